@@ -1,0 +1,1 @@
+//! The vectorised wave interpreter. Internal to wavetank: no stable interface.

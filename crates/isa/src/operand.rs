@@ -1,0 +1,193 @@
+//! The named operands and modifier fields through which everything else sees an instruction.
+
+/// What an operand is for. A role means the same in every encoding and on every target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    /// The result: of an ALU operation (a compare's lane mask and `v_readlane`'s scalar too), of a load, or the old
+    /// value of a returning atomic. The register of a SOPK compare or `s_setreg` is `Src0`, not this.
+    Dst,
+    /// The second, lane-mask result: a carry out, or the flag of `v_div_scale`. VCC in the short encodings.
+    CarryOut,
+    /// The first source.
+    Src0,
+    /// The second source. Sources are numbered as printed, so `v_fmamk`'s constant is this and `v_fmaak`'s is `Src2`.
+    Src1,
+    /// The third source; also a carry in or `v_cndmask`'s selector (VCC in the short encodings). Absent where the
+    /// destination is the accumulator, as in `v_fmac`.
+    Src2,
+    /// The block scale of a scaled matrix instruction's A.
+    ScaleA,
+    /// The block scale of a scaled matrix instruction's B.
+    ScaleB,
+    /// The vector address, or a buffer's index and offset. Absent when `off`.
+    Addr,
+    /// The scalar base address or buffer resource. Absent when `off`.
+    Base,
+    /// The scalar offset of a buffer or scalar memory access.
+    ScalarOffset,
+    /// What a store or an atomic sends to memory.
+    Data0,
+    /// The second datum of an LDS instruction.
+    Data1,
+}
+
+/// A register that has a name. A pair such as `vcc` is its low half with a width of two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Special {
+    VccLo,
+    VccHi,
+    ExecLo,
+    ExecHi,
+    M0,
+    Null,
+    FlatScratchLo,
+    FlatScratchHi,
+    XnackMaskLo,
+    XnackMaskHi,
+    SharedBase,
+    SharedLimit,
+    PrivateBase,
+    PrivateLimit,
+    PopsExitingWaveId,
+    Vccz,
+    Execz,
+    Scc,
+    LdsDirect,
+}
+
+/// A float that an operand field can name; its bits depend on the operand's type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum InlineFloat {
+    Half,
+    MinusHalf,
+    One,
+    MinusOne,
+    Two,
+    MinusTwo,
+    Four,
+    MinusFour,
+    InvTwoPi,
+}
+
+/// Where an operand's value is. A register range is named by its first register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Value {
+    /// A scalar register.
+    Sgpr(u8),
+    /// A trap temporary.
+    Ttmp(u8),
+    /// A vector register.
+    Vgpr(u8),
+    /// An accumulation register.
+    Agpr(u8),
+    /// A named register.
+    Special(Special),
+    /// An inline integer, from -16 to 64.
+    Int(i8),
+    /// An inline float.
+    Float(InlineFloat),
+    /// The dword that follows the instruction.
+    Literal(u32),
+}
+
+/// One operand, with the source modifiers that its encoding gives it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Operand {
+    /// The register or constant.
+    pub value: Value,
+    /// Its width in 32-bit registers.
+    pub dwords: u8,
+    /// Negate, after `abs`. Packed instructions use [`Field::NegLo`] and [`Field::NegHi`] instead.
+    pub neg: bool,
+    /// Take the magnitude.
+    pub abs: bool,
+    /// Sign-extend an SDWA selection.
+    pub sext: bool,
+    /// The high half of a 16-bit register (`v0.h`).
+    pub high: bool,
+}
+
+/// A modifier or immediate of an instruction. Values are as encoded unless said otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Field {
+    /// The 16 bits of a SOPK or SOPP instruction, zero-extended; also the mode of `s_set_gpr_idx_on`.
+    Simm16,
+    /// Clamp or saturate the result.
+    Clamp,
+    /// Scale the result: none, times 2, times 4, halved.
+    Omod,
+    /// Bit N selects the high half of source N; outside packed instructions, bit 3 that of the result.
+    OpSel,
+    /// Bit N selects the half of source N that feeds the high result.
+    OpSelHi,
+    /// Bit N negates source N for the low result.
+    NegLo,
+    /// Bit N negates source N for the high result; in the `mix` instructions it takes the magnitude.
+    NegHi,
+    /// The eight-bit truth table of `v_bitop3`.
+    BitOp3,
+    /// SDWA: the part of the destination that is written.
+    DstSel,
+    /// SDWA: what becomes of the rest of the destination.
+    DstUnused,
+    /// SDWA: the part of the first source that is read.
+    Src0Sel,
+    /// SDWA: the part of the second source that is read.
+    Src1Sel,
+    /// DPP16: the permutation.
+    DppCtrl,
+    /// DPP16: the rows that are written.
+    RowMask,
+    /// DPP16: the banks that are written.
+    BankMask,
+    /// DPP16 and `v_permlane*`: read zero from a missing lane rather than skip the write.
+    BoundCtrl,
+    /// DPP and `v_permlane*`: read inactive lanes too.
+    FetchInactive,
+    /// DPP8: eight three-bit lane numbers.
+    Dpp8,
+    /// MFMA: the broadcast size, or A's format.
+    Cbsz,
+    /// MFMA: the block of A that is broadcast.
+    Abid,
+    /// MFMA: B's lane pattern, B's format, or the negations of the f64 forms.
+    Blgp,
+    /// A memory instruction's immediate offset, sign-extended where it is signed. All 16 bits for one-address LDS forms.
+    Offset,
+    /// The first offset of a two-address LDS instruction, in elements.
+    Offset0,
+    /// The second offset of a two-address LDS instruction, in elements.
+    Offset1,
+    /// The instruction addresses the global data share.
+    Gds,
+    /// A buffer address has a per-lane offset.
+    Offen,
+    /// A buffer address has a per-lane index.
+    Idxen,
+    /// A buffer load's result goes to LDS.
+    Lds,
+    /// A typed buffer instruction's data and number format.
+    Format,
+    /// Report a fetch from an unmapped texture.
+    Tfe,
+    /// Cache policy, before gfx942 and on gfx11.
+    Glc,
+    /// Cache policy, before gfx942 and on gfx11.
+    Slc,
+    /// Cache policy on gfx11.
+    Dlc,
+    /// Cache policy on gfx90a.
+    Scc,
+    /// Cache scope, low bit, on gfx942 and gfx950.
+    Sc0,
+    /// Cache scope, high bit, on gfx942 and gfx950.
+    Sc1,
+    /// Non-temporal, on gfx942 and gfx950.
+    Nt,
+    /// Temporal hint on gfx12.
+    Th,
+    /// Cache scope on gfx12.
+    Scope,
+}

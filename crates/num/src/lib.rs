@@ -1,0 +1,1 @@
+//! Float formats and rounding. Internal to wavetank: no stable interface.
