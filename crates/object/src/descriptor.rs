@@ -1,0 +1,180 @@
+//! The 64 bytes that tell hardware how to start a kernel.
+
+use std::ops::Range;
+
+use wavetank_isa::{Family, Target, WaveSize};
+
+/// A kernel descriptor, with its bit fields kept as raw words.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct KernelDescriptor {
+    /// Static LDS, in bytes per workgroup.
+    pub group_segment_size: u32,
+    /// Static scratch, in bytes per lane.
+    pub private_segment_size: u32,
+    /// The size of the argument segment; hand-written kernels may leave it 0.
+    pub kernarg_size: u32,
+    /// From the descriptor's own address to the first instruction.
+    pub entry_offset: i64,
+    /// `COMPUTE_PGM_RSRC1`.
+    pub rsrc1: u32,
+    /// `COMPUTE_PGM_RSRC2`.
+    pub rsrc2: u32,
+    /// `COMPUTE_PGM_RSRC3`.
+    pub rsrc3: u32,
+    /// The kernel code properties: user SGPRs, wave size and dynamic stack.
+    pub properties: u16,
+    /// The length and offset of the preloaded arguments.
+    pub preload: u16,
+}
+
+/// A value that a kernel can ask to find in its first scalar registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UserSgpr {
+    /// The buffer resource for scratch.
+    PrivateSegmentBuffer,
+    /// The address of the AQL dispatch packet.
+    DispatchPtr,
+    /// The address of the queue structure.
+    QueuePtr,
+    /// The address of the arguments.
+    KernargSegmentPtr,
+    /// The packet's index in its queue.
+    DispatchId,
+    /// The base of scratch, for flat accesses.
+    FlatScratchInit,
+    /// Scratch bytes per lane.
+    PrivateSegmentSize,
+}
+
+impl UserSgpr {
+    /// In the order of both their enable bits and their registers.
+    const ALL: [Self; 7] = [
+        Self::PrivateSegmentBuffer,
+        Self::DispatchPtr,
+        Self::QueuePtr,
+        Self::KernargSegmentPtr,
+        Self::DispatchId,
+        Self::FlatScratchInit,
+        Self::PrivateSegmentSize,
+    ];
+
+    /// How many registers it takes.
+    pub const fn dwords(self) -> u32 {
+        match self {
+            Self::PrivateSegmentBuffer => 4,
+            Self::PrivateSegmentSize => 1,
+            _ => 2,
+        }
+    }
+}
+
+fn bits(word: impl Into<u32>, low: u32, count: u32) -> u32 {
+    (word.into() >> low) & ((1 << count) - 1)
+}
+
+fn field<const N: usize>(bytes: &[u8; 64], at: usize) -> [u8; N] {
+    std::array::from_fn(|index| bytes[at + index])
+}
+
+impl KernelDescriptor {
+    /// Reads a descriptor, ignoring its reserved bytes.
+    pub fn parse(bytes: &[u8; 64]) -> Self {
+        let word = |at| u32::from_le_bytes(field(bytes, at));
+        Self {
+            group_segment_size: word(0),
+            private_segment_size: word(4),
+            kernarg_size: word(8),
+            entry_offset: i64::from_le_bytes(field(bytes, 16)),
+            rsrc3: word(44),
+            rsrc1: word(48),
+            rsrc2: word(52),
+            properties: u16::from_le_bytes(field(bytes, 56)),
+            preload: u16::from_le_bytes(field(bytes, 58)),
+        }
+    }
+
+    /// The descriptor as it is stored.
+    pub fn to_bytes(&self) -> [u8; 64] {
+        let mut bytes = [0; 64];
+        let mut put = |at: usize, value: &[u8]| bytes[at..at + value.len()].copy_from_slice(value);
+        put(0, &self.group_segment_size.to_le_bytes());
+        put(4, &self.private_segment_size.to_le_bytes());
+        put(8, &self.kernarg_size.to_le_bytes());
+        put(16, &self.entry_offset.to_le_bytes());
+        put(44, &self.rsrc3.to_le_bytes());
+        put(48, &self.rsrc1.to_le_bytes());
+        put(52, &self.rsrc2.to_le_bytes());
+        put(56, &self.properties.to_le_bytes());
+        put(58, &self.preload.to_le_bytes());
+        bytes
+    }
+
+    /// The number of lanes in each of the kernel's waves.
+    pub fn wave_size(&self, target: Target) -> WaveSize {
+        let can_choose = target.info().default_wave == WaveSize::Wave32;
+        if can_choose && bits(self.properties, 10, 1) == 1 { WaveSize::Wave32 } else { WaveSize::Wave64 }
+    }
+
+    /// The vector registers allocated to each wave, accumulation registers included.
+    pub fn vgpr_count(&self, target: Target) -> u32 {
+        let granule = if target.info().has_agprs || self.wave_size(target) == WaveSize::Wave32 { 8 } else { 4 };
+        (bits(self.rsrc1, 0, 6) + 1) * granule
+    }
+
+    /// Where the accumulation registers start among the vector registers.
+    pub fn accum_offset(&self, target: Target) -> Option<u32> {
+        target.info().has_agprs.then(|| (bits(self.rsrc3, 0, 6) + 1) * 4)
+    }
+
+    /// The initial MODE register: rounding in bits 0-3, denormals in 4-7, DX10 clamp in 8, IEEE in 9, and fp16
+    /// overflow in 23.
+    pub fn mode(&self, target: Target) -> u32 {
+        let always = bits(self.rsrc1, 12, 8) | bits(self.rsrc1, 26, 1) << 23;
+        match target.info().family {
+            Family::Gfx9 | Family::Gfx11 => always | bits(self.rsrc1, 21, 1) << 8 | bits(self.rsrc1, 23, 1) << 9,
+            Family::Gfx12 => always,
+        }
+    }
+
+    /// The scalar registers that come before the workgroup ids, preloaded arguments included.
+    pub fn user_sgpr_count(&self) -> u32 {
+        bits(self.rsrc2, 1, 5)
+    }
+
+    /// The enabled user SGPRs, in register order.
+    pub fn user_sgprs(&self) -> impl Iterator<Item = UserSgpr> + use<> {
+        let properties = self.properties;
+        UserSgpr::ALL.into_iter().filter(move |&sgpr| bits(properties, sgpr as u32, 1) == 1)
+    }
+
+    /// The dwords of the argument segment that arrive in registers.
+    pub fn preload_dwords(&self) -> Range<u32> {
+        let offset = bits(self.preload, 7, 9);
+        offset..offset + bits(self.preload, 0, 7)
+    }
+
+    /// Whether the workgroup's id along `dim` (0 to 2) arrives in a register.
+    pub fn workgroup_id_enabled(&self, dim: usize) -> bool {
+        dim < 3 && bits(self.rsrc2, 7 + dim as u32, 1) == 1
+    }
+
+    /// Whether the workgroup information word follows the ids.
+    pub fn workgroup_info_enabled(&self) -> bool {
+        bits(self.rsrc2, 10, 1) == 1
+    }
+
+    /// Whether waves are given scratch.
+    pub fn private_segment_enabled(&self) -> bool {
+        bits(self.rsrc2, 0, 1) == 1
+    }
+
+    /// How many of the work-item ids x, y and z are set up.
+    pub fn workitem_id_dims(&self) -> u32 {
+        (bits(self.rsrc2, 11, 2) + 1).min(3)
+    }
+
+    /// Whether the stack can grow past `private_segment_size`, as with recursion or indirect calls.
+    pub fn uses_dynamic_stack(&self) -> bool {
+        bits(self.properties, 11, 1) == 1
+    }
+}
