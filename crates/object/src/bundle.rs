@@ -1,0 +1,159 @@
+//! Fat binaries: clang's offload bundles, plain or compressed, alone or inside a host program.
+
+use std::{borrow::Cow, io::Read, ops::Range};
+
+use object::{
+    LittleEndian as Le, elf,
+    read::elf::{FileHeader, SectionHeader},
+};
+use wavetank_isa::Target;
+
+use crate::{CodeObject, Error, Machine, elf::Header, error::damaged, extent::Source};
+
+pub(crate) const PLAIN_MAGIC: &[u8; 24] = b"__CLANG_OFFLOAD_BUNDLE__";
+pub(crate) const COMPRESSED_MAGIC: &[u8; 4] = b"CCOB";
+const MAX_ENTRIES: u64 = 4096;
+
+/// Every code object in `file`, which is a code object, a fat binary, or a host program or library with HIP code.
+pub fn code_objects(file: &[u8]) -> Result<Vec<Cow<'_, [u8]>>, Error> {
+    let mut found = Vec::new();
+    if !file.starts_with(&elf::ELFMAG) {
+        unpack(file, &mut found)?;
+        return Ok(found);
+    }
+    let header = Header::parse(file)?;
+    if header.e_machine(header.endian()?) == elf::EM_AMDGPU {
+        return Ok(vec![Cow::Borrowed(file)]);
+    }
+    let (_, section) = header.sections(Le, file)?.section_by_name(Le, b".hip_fatbin").ok_or(Error::Unrecognised)?;
+    // The linker puts one bundle from each source file in the section, with zeros between them.
+    let mut rest = section.data(Le, file)?;
+    while let Some(start) = rest.iter().position(|&byte| byte != 0) {
+        let length = unpack(&rest[start..], &mut found)?;
+        rest = &rest[start + length..];
+    }
+    Ok(found)
+}
+
+/// The code object in `file` that suits `target` best: its own before its family's, and one that works with XNACK off
+/// before one that needs it on.
+pub fn select(file: &[u8], target: Target) -> Result<Cow<'_, [u8]>, Error> {
+    const XNACK_ON: u32 = 0x300;
+    let mut objects = code_objects(file)?;
+    let mut found: Vec<Machine> = Vec::new();
+    let mut suitable = Vec::new();
+    for (index, bytes) in objects.iter().enumerate() {
+        let object = CodeObject::parse(bytes)?;
+        let machine = object.machine();
+        if machine.runs_on(target) {
+            let needs_xnack = object.header.e_flags(Le).0 & XNACK_ON == XNACK_ON;
+            suitable.push((machine.0 != target.info().elf_machine, needs_xnack, index));
+        } else if !found.contains(&machine) {
+            found.push(machine);
+        }
+    }
+    let (.., best) = suitable.into_iter().min().ok_or(Error::WrongGpu { wanted: target, found })?;
+    Ok(objects.swap_remove(best))
+}
+
+/// Adds the code objects of the bundle that starts `bytes`, and returns the bundle's length.
+fn unpack<'a>(bytes: &'a [u8], found: &mut Vec<Cow<'a, [u8]>>) -> Result<usize, Error> {
+    if !bytes.starts_with(COMPRESSED_MAGIC) {
+        return unpack_plain(bytes, |object| found.push(Cow::Borrowed(object)));
+    }
+    let header = Compressed::parse(&bytes)?;
+    let plain = header.decompress(part(bytes, header.payload.clone())?)?;
+    unpack_plain(&plain, |object| found.push(Cow::Owned(object.to_vec())))?;
+    Ok(header.payload.end as usize)
+}
+
+fn unpack_plain<'a>(bytes: &'a [u8], mut add: impl FnMut(&'a [u8])) -> Result<usize, Error> {
+    if !bytes.starts_with(PLAIN_MAGIC) {
+        return Err(Error::Unrecognised);
+    }
+    let table = Table::parse(&bytes)?;
+    part(bytes, 0..table.length)?;
+    for entry in table.entries {
+        // The host's entry is empty, and SPIR-V or bitcode is not machine code.
+        let contents = part(bytes, entry)?;
+        if contents.starts_with(&elf::ELFMAG) && CodeObject::parse(contents).err() != Some(Error::Unrecognised) {
+            add(contents);
+        }
+    }
+    Ok(table.length as usize)
+}
+
+fn part(bytes: &[u8], range: Range<u64>) -> Result<&[u8], Error> {
+    bytes.get(range.start as usize..range.end as usize).ok_or_else(|| damaged("the fat binary is cut short"))
+}
+
+/// The head of a plain bundle.
+pub(crate) struct Table {
+    entries: Vec<Range<u64>>,
+    pub length: u64,
+}
+
+impl Table {
+    pub fn parse(source: &impl Source) -> Result<Self, Error> {
+        let mut at = PLAIN_MAGIC.len() as u64;
+        let count = source.number(at, 8)?;
+        if count > MAX_ENTRIES {
+            return Err(damaged(format!("the fat binary claims {count} entries")));
+        }
+        at += 8;
+        let mut entries = Vec::new();
+        for _ in 0..count {
+            let (offset, size) = (source.number(at, 8)?, source.number(at + 8, 8)?);
+            entries.push(offset..offset.saturating_add(size));
+            at += 24 + source.number(at + 16, 8)?.min(u32::MAX.into());
+        }
+        let length = entries.iter().map(|entry| entry.end).fold(at, u64::max);
+        Ok(Self { entries, length })
+    }
+}
+
+/// The head of a compressed bundle.
+pub(crate) struct Compressed {
+    method: u64,
+    plain_size: u64,
+    pub payload: Range<u64>,
+}
+
+impl Compressed {
+    pub fn parse(source: &impl Source) -> Result<Self, Error> {
+        // Magic, version and method; the two sizes; an 8-byte hash.
+        let width = match source.number(4, 2)? {
+            2 => 4,
+            3 => 8,
+            other => return Err(Error::Unsupported(format!("version {other} of the compressed fat binary"))),
+        };
+        Ok(Self {
+            method: source.number(6, 2)?,
+            plain_size: source.number(8 + width as u64, width)?,
+            payload: 16 + 2 * width as u64..source.number(8, width)?,
+        })
+    }
+
+    fn decompress(&self, payload: &[u8]) -> Result<Vec<u8>, Error> {
+        let plain = match self.method {
+            0 => miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(payload, self.plain_size as usize).ok(),
+            1 => unzstd(payload, self.plain_size),
+            other => return Err(Error::Unsupported(format!("compression method {other}"))),
+        };
+        let whole = plain.filter(|plain| plain.len() as u64 == self.plain_size);
+        whole.ok_or_else(|| damaged("the fat binary does not decompress"))
+    }
+}
+
+fn unzstd(payload: &[u8], limit: u64) -> Option<Vec<u8>> {
+    let mut plain = Vec::new();
+    // LLVM makes the window as large as the bundle, to match code across GPUs.
+    let mut decoder = ruzstd::decoding::FrameDecoder::new();
+    decoder.set_max_window_size(1 << 31);
+    ruzstd::decoding::StreamingDecoder::new_with_decoder(payload, decoder)
+        .ok()?
+        .take(limit)
+        .read_to_end(&mut plain)
+        .ok()?;
+    Some(plain)
+}

@@ -1,0 +1,29 @@
+//! The `wavetank` command.
+
+mod info;
+
+use std::{io, process::ExitCode};
+
+use clap::Parser;
+
+/// Run AMD GPU programs on a machine with no GPU.
+#[derive(Parser)]
+#[command(name = "wavetank", version)]
+enum Command {
+    /// List a file's kernels, with their arguments and resources
+    Info(info::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Info(args) => info::run(&args).map(|()| ExitCode::SUCCESS),
+    };
+    outcome.unwrap_or_else(|error| {
+        // A reader such as `head` has seen enough.
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        eprintln!("wavetank: {error:#}");
+        ExitCode::FAILURE
+    })
+}
