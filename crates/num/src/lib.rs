@@ -1,1 +1,13 @@
 //! Float formats and rounding. Internal to wavetank: no stable interface.
+//!
+//! [`Format`] is the exact, general and slow way to round. The free functions cover the common cases without
+//! branches, so that a loop over lanes vectorises, and give the same bits on every host.
+
+mod convert;
+mod format;
+mod fused;
+mod transcendental;
+
+pub use convert::{bf16_from_f32, f16_from_f32, f16_to_f32, fma_to_odd, i32_from_f32, u32_from_f32};
+pub use format::{Format, Overflow, Rounding};
+pub use transcendental::{cos_turns, exp2, log2, power_of_two, sin_turns, two_over_pi_bits};
