@@ -1,7 +1,30 @@
 //! AMD GPU targets and instructions as data. Internal to wavetank: no stable interface.
+//!
+//! ```
+//! use wavetank_isa::{Role, Target, Value, WaveSize, assemble_line, decode};
+//!
+//! let inst = decode(Target::Gfx950, WaveSize::Wave64, &[0x01, 0x05, 0x00, 0x02])?;
+//! assert_eq!(inst.to_string(), "v_add_f32_e32 v0, v1, v2");
+//! assert_eq!(inst.operand(Role::Src1).map(|operand| operand.value), Some(Value::Vgpr(2)));
+//! assert_eq!(assemble_line(Target::Gfx950, WaveSize::Wave64, "v_add_f32 v0, v1, v2")?, inst);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod decode;
+mod encode;
+mod inst;
+#[doc(hidden)]
+pub mod layout;
 mod operand;
+mod register;
+mod syntax;
+mod table;
 mod target;
 
-pub use operand::{Field, InlineFloat, Operand, Role, Special, Value};
+pub use decode::{DecodeError, Invalid, decode};
+pub use encode::{BuildError, encodings};
+pub use inst::{DUAL, Inst};
+pub use operand::{Element, Encoding, Field, InlineFloat, Operand, OperandType, Role, Special, Value};
+pub use syntax::{ParseError, assemble_line, wait_counts};
+pub use table::mnemonics;
 pub use target::{Family, Fp8, Target, TargetInfo, UnknownTarget, WaveSize};

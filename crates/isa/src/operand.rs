@@ -190,4 +190,108 @@ pub enum Field {
     Th,
     /// Cache scope on gfx12.
     Scope,
+    /// gfx12's 8-bit float conversions: the byte that is read or written.
+    ByteSel,
+    /// SWMMAC: the part of the index register that is used.
+    IndexKey,
+    /// The length of a scalar prefetch, or the kind of an address probe.
+    Count,
+}
+
+/// One of the ways in which an operation can be encoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Encoding {
+    /// SOP1, SOP2, SOPC, SOPK or SOPP.
+    Scalar,
+    /// SMEM.
+    ScalarMemory,
+    /// VOP1, VOP2 or VOPC.
+    E32,
+    /// One of those three with sub-dword selection.
+    Sdwa,
+    /// One of those three with DPP16.
+    Dpp16,
+    /// One of those three with DPP8.
+    Dpp8,
+    /// VOP3.
+    E64,
+    /// VOP3 with DPP16.
+    E64Dpp16,
+    /// VOP3 with DPP8.
+    E64Dpp8,
+    /// VOP3P, matrix instructions included.
+    Packed,
+    /// VOP3P with DPP16.
+    PackedDpp16,
+    /// VOP3P with DPP8.
+    PackedDpp8,
+    /// A VOPD pair.
+    Dual,
+    /// The first half of a VOPD pair.
+    DualX,
+    /// The second half of a VOPD pair.
+    DualY,
+    /// DS.
+    Lds,
+    /// MUBUF or MTBUF.
+    Buffer,
+    /// A flat address.
+    Flat,
+    /// A global address.
+    Global,
+    /// A scratch address.
+    Scratch,
+}
+
+/// The type of the elements that an operand holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Element {
+    B8,
+    B16,
+    B32,
+    B64,
+    I4,
+    U4,
+    I8,
+    U8,
+    I16,
+    U16,
+    I24,
+    U24,
+    I32,
+    U32,
+    I64,
+    U64,
+    Fp4,
+    Fp6,
+    Bf6,
+    Fp8,
+    Bf8,
+    /// The format that [`Field::Cbsz`] or [`Field::Blgp`] names.
+    F8f6f4,
+    F16,
+    Bf16,
+    F32,
+    F64,
+    /// One bit for each lane.
+    LaneMask,
+    /// An address, an index or a buffer resource.
+    Address,
+}
+
+/// What an operand holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct OperandType {
+    /// The type of one element.
+    pub element: Element,
+    /// Several elements lie side by side.
+    pub packed: bool,
+}
+
+impl Operand {
+    /// An operand without modifiers.
+    pub const fn new(value: Value, dwords: u8) -> Self {
+        Self { value, dwords, neg: false, abs: false, sext: false, high: false }
+    }
 }

@@ -1,0 +1,204 @@
+//! Building an instruction from its name, operands and fields.
+
+use crate::{
+    decode::Invalid,
+    inst::Inst,
+    layout::{Bits, Coding, Syntax},
+    operand::{Encoding, Field, Operand, Role, Special, Value},
+    register,
+    table::{self, OperandSpec, Row, allow},
+    target::{Target, WaveSize},
+};
+
+/// Why an instruction cannot be built.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum BuildError {
+    #[error("{target} has no instruction {name:?} for waves of {} lanes", wave.lanes())]
+    UnknownName { target: Target, wave: WaveSize, name: String },
+    #[error("{name} has no {encoding:?} encoding")]
+    NoEncoding { name: &'static str, encoding: Encoding },
+    #[error("{name} has no {field:?} in the {encoding:?} encoding")]
+    NoField { name: &'static str, encoding: Encoding, field: Field },
+    #[error("{role:?} of {name} must be {needed} dwords wide, not {given}")]
+    Width { name: &'static str, role: Role, needed: u8, given: u8 },
+    #[error("{first} and {second} cannot be a pair: {problem}")]
+    Pair { first: &'static str, second: &'static str, problem: &'static str },
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+}
+
+/// The encodings that the instruction called `name` has, shortest first.
+pub fn encodings(target: Target, wave: WaveSize, name: &str) -> impl Iterator<Item = Encoding> + use<> {
+    rows_named(target, wave, name).unwrap_or_default().iter().map(|row| row.shape().format.encoding)
+}
+
+pub(crate) fn rows_named(target: Target, wave: WaveSize, name: &str) -> Result<&'static [Row], BuildError> {
+    let rows = table::table(target, wave).map(|table| table.rows_named(name)).filter(|rows| !rows.is_empty());
+    rows.ok_or_else(|| BuildError::UnknownName { target, wave, name: name.to_owned() })
+}
+
+fn find<K: PartialEq, V: Copy>(pairs: &[(K, V)], key: K) -> Option<V> {
+    pairs.iter().find(|pair| pair.0 == key).map(|pair| pair.1)
+}
+
+impl Inst {
+    /// The instruction whose [`operands`](Self::operands) and [`fields`](Self::fields) are these.
+    ///
+    /// A field that is left out has the value that leaving it out of the text gives it. A buffer or scalar atomic's
+    /// `Dst` may be left out too. Like decoding, this does not check rules that span operands, such as the constant bus.
+    pub fn build(
+        target: Target,
+        wave: WaveSize,
+        name: &str,
+        encoding: Encoding,
+        operands: &[(Role, Operand)],
+        fields: &[(Field, i32)],
+    ) -> Result<Self, BuildError> {
+        let rows = rows_named(target, wave, name)?;
+        let row = rows.iter().find(|row| row.shape().format.encoding == encoding);
+        let row = row.ok_or(BuildError::NoEncoding { name: rows[0].name(), encoding })?;
+        Self::with_fields(target, wave, row, fields)?.with_operands(operands, fields)
+    }
+
+    /// The VOPD pair of a [`Encoding::DualX`] and a [`Encoding::DualY`] instruction.
+    pub fn pair(first: Self, second: Self) -> Result<Self, BuildError> {
+        let refuse = |problem| Err(BuildError::Pair { first: first.name(), second: second.name(), problem });
+        if (first.encoding(), second.encoding()) != (Encoding::DualX, Encoding::DualY) || first.target != second.target
+        {
+            return refuse("they are not a first and a second half for one GPU");
+        }
+        let own_bits = |half: Self| half.word & !half.shape().ignored & half.shape().format.mask();
+        let literals = [first, second].map(|half| half.has_literal().then(|| half.literal()));
+        if matches!(literals, [Some(a), Some(b)] if a != b) {
+            return refuse("they need different literals");
+        }
+        let literal = u128::from(literals[0].or(literals[1]).unwrap_or(0)) << 64;
+        let pair =
+            Self { word: own_bits(first) | own_bits(second) | literal, second: Some(second.row), ..first }.sized();
+        if pair.dual() == Some([first, second]) {
+            Ok(pair)
+        } else {
+            refuse("one destination must be even and the other odd")
+        }
+    }
+
+    /// The first step of building, after which it is known which operands there are. Not yet a valid instruction.
+    pub(crate) fn with_fields(
+        target: Target,
+        wave: WaveSize,
+        row: &'static Row,
+        fields: &[(Field, i32)],
+    ) -> Result<Self, BuildError> {
+        let shape = row.shape();
+        let mut word = shape.format.opcode.put(shape.template, row.opcode.into());
+        for spec in shape.modifiers.iter().filter(|spec| spec.modifier.syntax != Syntax::Hidden) {
+            word = spec.modifier.put(word, spec.modifier.default());
+        }
+        for &(field, value) in fields {
+            let no_field = BuildError::NoField { name: row.name(), encoding: shape.format.encoding, field };
+            let spec = shape.modifiers.iter().find(|spec| spec.modifier.field == field).ok_or(no_field)?;
+            word = spec.modifier.put(word, value);
+        }
+        let kept = shape.fixed | shape.ignored;
+        Ok(Self { word: word & !kept | shape.template & kept, row, second: None, target, wave, size: 0 })
+    }
+
+    /// The second step: places `operands`, and reads everything back to see that it fitted.
+    pub(crate) fn with_operands(
+        mut self,
+        operands: &[(Role, Operand)],
+        fields: &[(Field, i32)],
+    ) -> Result<Self, BuildError> {
+        let name = self.name();
+        let refuse = |role, problem| Err(Invalid::Operand { name, role, problem }.into());
+        if let Some(&(role, _)) = operands.iter().find(|operand| self.spec(operand.0).is_none()) {
+            return refuse(role, "does not exist");
+        }
+        for spec in self.shape().operands.iter().filter(|spec| !spec.allows(allow::ALIAS)) {
+            let operand = find(operands, spec.role);
+            if let Some(problem) = operand.and_then(|operand| self.operand_problem(spec, operand)) {
+                return refuse(spec.role, problem);
+            }
+            let code = match operand.map(|operand| register::code(self.target.info().family, operand.value)) {
+                Some(None) => return refuse(spec.role, "is not a register or inline constant of this GPU"),
+                code => code.flatten(),
+            };
+            self.place_code(spec, code, find(fields, Field::Offset).is_some());
+            operand.into_iter().for_each(|operand| self.place_modifiers(spec, operand));
+        }
+        let inst = self.sized();
+        for spec in inst.shape().operands {
+            inst.confirm(spec, find(operands, spec.role))?;
+        }
+        if let Some(&(field, value)) = fields.iter().find(|&&(field, value)| inst.field(field) != Some(value)) {
+            return Err(Invalid::Field { name, field, value }.into());
+        }
+        inst.check()?;
+        Ok(inst)
+    }
+
+    fn place_code(&mut self, spec: &OperandSpec, code: Option<u16>, offset_given: bool) {
+        let (slot, word) = (spec.slot, self.word);
+        self.word = match (slot.coding, code) {
+            (Coding::Optional(off), None) => slot.put(word, off),
+            (Coding::Gfx9ScalarOffset { immediate, .. }, None) => immediate.put(word, 1),
+            (Coding::Gfx9ScalarOffset { separate, immediate, .. }, Some(code)) if offset_given => {
+                separate.put(immediate.put(slot.put(word, code), 1), 1)
+            }
+            (Coding::Gfx9ScalarOffset { shared, .. }, Some(code)) => shared.put(word, code.into()),
+            // A buffer's count is its `offen` and `idxen`, which are fields.
+            (Coding::Counted(count), Some(code)) if count.width() == 1 => count.put(slot.put(word, code), 1),
+            (Coding::OppositeOf(other), Some(code)) => other.put(slot.put(word, code), (!code).into()),
+            (_, Some(code)) => slot.put(word, code),
+            (_, None) => word,
+        };
+    }
+
+    /// Only sets bits, since operands share some with each other and with fields.
+    fn place_modifiers(&mut self, spec: &OperandSpec, operand: Operand) {
+        let slot = spec.slot;
+        let mut set =
+            |wanted: bool, flag, bits: Bits| self.word |= if wanted && spec.allows(flag) { bits.mask() } else { 0 };
+        set(operand.neg, allow::NEG, slot.neg);
+        set(operand.abs, allow::ABS, slot.abs);
+        set(operand.sext, allow::SEXT, slot.sext);
+        set(operand.high, allow::HALF, slot.high);
+        set(matches!(operand.value, Value::Agpr(_)), allow::V, slot.acc);
+        if operand.high && spec.allows(allow::HALF) && slot.high.width() == 0 {
+            self.word |= slot.bits.put(0, 0x80);
+        }
+        if let Value::Literal(literal) = operand.value {
+            let format = self.shape().format;
+            self.word = self.word & format.mask() | u128::from(literal) << (32 * format.dwords);
+        }
+    }
+
+    /// Checks that the operand of `spec` reads back as `given`.
+    fn confirm(&self, spec: &OperandSpec, given: Option<Operand>) -> Result<(), BuildError> {
+        let (name, role) = (self.name(), spec.role);
+        let problem = match (given, self.written_operand(spec)) {
+            _ if given == self.written_operand(spec) || given == self.operand(role) => return Ok(()),
+            (None, _) if spec.allows(allow::ALIAS) => return Ok(()),
+            (Some(Operand { value: Value::Special(Special::Null), .. }), None) if role == Role::ScalarOffset => {
+                return Ok(());
+            }
+            (None, _) => "is missing",
+            (Some(_), None) => "must be off or left out, with these modifiers and operands",
+            (Some(given), Some(found)) => match (given.value, found.value) {
+                _ if given.dwords != found.dwords => {
+                    return Err(BuildError::Width { name, role, needed: found.dwords, given: given.dwords });
+                }
+                (Value::Literal(a), Value::Literal(b)) if a != b => "would be a second literal",
+                (Value::Vgpr(_), Value::Agpr(_)) => {
+                    "must be an accumulation register, as the operand that it goes with is"
+                }
+                _ if spec.slot.coding == Coding::Vcc => "must be VCC in this encoding",
+                (a, b) if a != b => "cannot be that register in this encoding",
+                _ => "cannot have that modifier or half in this encoding",
+            },
+        };
+        Err(Invalid::Operand { name, role, problem }.into())
+    }
+}

@@ -1,0 +1,221 @@
+//! An instruction: its bits, and the row of the tables that says what they mean.
+
+use std::fmt;
+
+use crate::{
+    layout::{Coding, Immediate, LITERAL, Syntax, VECTOR},
+    operand::{Element, Encoding, Field, Operand, OperandType, Role, Value},
+    register,
+    table::{ModifierSpec, OperandSpec, Row, Shape, allow},
+    target::{Target, WaveSize},
+};
+
+/// The name of a VOPD pair, which has no operands or fields of its own.
+pub const DUAL: &str = "v_dual";
+
+/// One valid instruction. Two are equal if they differ only in bits that mean nothing.
+#[derive(Clone, Copy)]
+pub struct Inst {
+    /// The literal, if any, follows the format's dwords.
+    pub(crate) word: u128,
+    pub(crate) row: &'static Row,
+    /// The second half, if this is a pair; `row` is then the first.
+    pub(crate) second: Option<&'static Row>,
+    pub(crate) target: Target,
+    pub(crate) wave: WaveSize,
+    pub(crate) size: u8,
+}
+
+impl Inst {
+    /// LLVM's mnemonic, without an encoding suffix. A VOPD pair is [`DUAL`].
+    pub fn name(&self) -> &'static str {
+        if self.second.is_some() { DUAL } else { self.row.name() }
+    }
+
+    /// The length in bytes, literal included. Each half of a pair has the pair's.
+    pub fn size(&self) -> usize {
+        self.size.into()
+    }
+
+    /// The GPU that it is for.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// The wave size that it was decoded or built for.
+    pub fn wave(&self) -> WaveSize {
+        self.wave
+    }
+
+    /// How it is encoded.
+    pub fn encoding(&self) -> Encoding {
+        if self.second.is_some() { Encoding::Dual } else { self.shape().format.encoding }
+    }
+
+    /// The two halves of a VOPD pair.
+    pub fn dual(&self) -> Option<[Self; 2]> {
+        Some([self.row, self.second?].map(|row| Self { row, second: None, ..*self }))
+    }
+
+    /// The operand that plays `role`, unless there is none or it is `off`.
+    pub fn operand(&self, role: Role) -> Option<Operand> {
+        let operand = self.written_operand(self.spec(role)?)?;
+        // The mix instructions' signs are written on their sources, but are fields like any packed instruction's.
+        let in_fields = (operand.neg || operand.abs) && self.field(Field::NegLo).is_some();
+        Some(if in_fields { Operand { neg: false, abs: false, ..operand } } else { operand })
+    }
+
+    /// Every operand, in printed order.
+    pub fn operands(&self) -> impl Iterator<Item = (Role, Operand)> {
+        self.shape().operands.iter().filter_map(|spec| Some((spec.role, self.operand(spec.role)?)))
+    }
+
+    /// What the operand that plays `role` holds.
+    pub fn operand_type(&self, role: Role) -> Option<OperandType> {
+        self.spec(role).filter(|spec| self.code(spec).is_some()).map(|spec| spec.ty)
+    }
+
+    /// The value of `field`, if this instruction has it in this encoding.
+    pub fn field(&self, field: Field) -> Option<i32> {
+        self.shape().modifiers.iter().find(|spec| spec.modifier.field == field).map(|spec| self.value(spec))
+    }
+
+    /// Every field, in printed order.
+    pub fn fields(&self) -> impl Iterator<Item = (Field, i32)> {
+        self.shape().modifiers.iter().map(|spec| (spec.modifier.field, self.value(spec)))
+    }
+
+    /// Where a relative branch or call goes, if the instruction is one and stands at `address`.
+    pub fn branch_target(&self, address: u64) -> Option<u64> {
+        let spec = self.shape().modifiers.first()?;
+        let distance = || 4 + 4 * i64::from(self.value(spec) as i16);
+        (spec.modifier.syntax == Syntax::Positional(Immediate::Branch)).then(|| address.wrapping_add_signed(distance()))
+    }
+
+    /// The instruction's bytes: for a decoded one, those that it was decoded from.
+    pub fn encode(&self) -> Vec<u8> {
+        self.word.to_le_bytes()[..self.size()].to_vec()
+    }
+
+    #[inline]
+    pub(crate) fn shape(&self) -> &'static Shape {
+        self.row.shape()
+    }
+
+    pub(crate) fn spec(&self, role: Role) -> Option<&'static OperandSpec> {
+        self.shape().operands.iter().find(|spec| spec.role == role && self.second.is_none())
+    }
+
+    #[inline]
+    pub(crate) fn value(&self, spec: &ModifierSpec) -> i32 {
+        if spec.modifier.syntax == Syntax::ScalarOffset && !self.has_immediate_offset() {
+            return 0;
+        }
+        spec.modifier.get(self.word & !self.shape().ignored)
+    }
+
+    /// Whether a scalar access's offset bits are a number, which on gfx9 they need not be.
+    pub(crate) fn has_immediate_offset(&self) -> bool {
+        match self.spec(Role::ScalarOffset).map(|spec| spec.slot.coding) {
+            Some(Coding::Gfx9ScalarOffset { immediate, .. }) => immediate.get(self.word) != 0,
+            _ => true,
+        }
+    }
+
+    pub(crate) fn is_set(&self, field: Field) -> bool {
+        self.field(field).is_some_and(|value| value != 0)
+    }
+
+    fn has_base(&self) -> bool {
+        self.spec(Role::Base).is_some_and(|spec| spec.slot.get(self.word).is_some())
+    }
+
+    /// Whether `spec` is a destination that the modifiers take away, so that not even `off` is written for it.
+    #[inline]
+    pub(crate) fn omits(&self, spec: &OperandSpec) -> bool {
+        let format = self.shape().format;
+        spec.role == Role::Dst
+            && match format.encoding {
+                _ if spec.allows(allow::RETURNED) => format.returns.get(self.word) == 0,
+                Encoding::Buffer | Encoding::Global | Encoding::Scratch => self.is_set(Field::Lds),
+                _ => false,
+            }
+    }
+
+    /// The operand code of `spec`, if there is an operand.
+    #[inline]
+    pub(crate) fn code(&self, spec: &OperandSpec) -> Option<u16> {
+        let absent = self.omits(spec) || matches!(spec.slot.coding, Coding::UnlessBase) && self.has_base();
+        spec.slot.get(self.word).filter(|_| !absent)
+    }
+
+    pub(crate) fn has_literal(&self) -> bool {
+        self.shape().operands.iter().any(|spec| spec.allows(allow::L) && spec.slot.get(self.word) == Some(LITERAL))
+    }
+
+    #[inline]
+    pub(crate) fn literal(&self) -> u32 {
+        self.word.checked_shr(32 * u32::from(self.shape().format.dwords)).unwrap_or(0) as u32
+    }
+
+    #[inline]
+    pub(crate) fn dwords(&self, spec: &OperandSpec) -> u8 {
+        match spec.slot.coding {
+            _ if spec.dwords == 0 => (self.wave.lanes() / 32) as u8,
+            Coding::Counted(count) => count.get(self.word).count_ones() as u8,
+            Coding::GlobalAddress => 2 - u8::from(self.has_base()),
+            _ if spec.ty.element == Element::F8f6f4 => {
+                match self.field(if spec.role == Role::Src0 { Field::Cbsz } else { Field::Blgp }) {
+                    Some(2 | 3) => 6,
+                    Some(4) => 4,
+                    _ => 8,
+                }
+            }
+            // The status of the fetch follows the data.
+            Coding::Vector if self.shape().format.encoding == Encoding::Buffer => {
+                spec.dwords + u8::from(self.is_set(Field::Tfe))
+            }
+            _ => spec.dwords,
+        }
+    }
+
+    /// The operand as it is printed. `None` if it is absent, or if its code is reserved, which decoding refuses.
+    #[inline]
+    pub(crate) fn written_operand(&self, spec: &OperandSpec) -> Option<Operand> {
+        let (slot, mut code) = (spec.slot, self.code(spec)?);
+        let is_set = |flag, bits: crate::layout::Bits| spec.allows(flag) && bits.get(self.word) != 0;
+        let mut high = false;
+        if spec.allows(allow::HALF) && code >= VECTOR {
+            (code, high) = match slot.high.width() {
+                0 => (code & !0x80, code & 0x80 != 0),
+                _ => (code, slot.high.get(self.word) != 0),
+            };
+        }
+        let value = match register::value(self.target.info().family, code, self.literal())? {
+            Value::Vgpr(number) if spec.allow & (allow::V | allow::A) == allow::A => Value::Agpr(number),
+            Value::Vgpr(number) if is_set(allow::A, slot.acc) => Value::Agpr(number),
+            value => value,
+        };
+        let (neg, abs, sext) =
+            (is_set(allow::NEG, slot.neg), is_set(allow::ABS, slot.abs), is_set(allow::SEXT, slot.sext));
+        Some(Operand { value, dwords: self.dwords(spec), neg, abs, sext, high })
+    }
+}
+
+impl PartialEq for Inst {
+    fn eq(&self, other: &Self) -> bool {
+        (self.target, self.wave, self.name(), self.encoding())
+            == (other.target, other.wave, other.name(), other.encoding())
+            && self.dual() == other.dual()
+            && self.operands().eq(other.operands())
+            && self.fields().eq(other.fields())
+    }
+}
+
+impl Eq for Inst {}
+
+impl fmt::Debug for Inst {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Inst({}: {self})", self.target)
+    }
+}

@@ -1,0 +1,116 @@
+//! Operand codes, and the names of registers.
+
+use crate::{
+    layout::{LITERAL, VECTOR},
+    operand::{InlineFloat, Special, Value},
+    target::Family,
+};
+
+const FIRST_TTMP: u16 = 108;
+const FIRST_FLOAT: u16 = 240;
+const ZERO: u16 = 128;
+const MINUS_ONE: u16 = 193;
+pub(crate) const TTMPS: u16 = 16;
+
+/// In the order of their codes.
+pub(crate) const FLOATS: [InlineFloat; 9] = {
+    use InlineFloat::*;
+    [Half, MinusHalf, One, MinusOne, Two, MinusTwo, Four, MinusFour, InvTwoPi]
+};
+
+/// A named register: its name, its name as the start of a pair, and its code on gfx9, gfx11 and gfx12.
+struct Named(Special, &'static str, Option<&'static str>, [Option<u16>; 3]);
+
+const fn everywhere(special: Special, name: &'static str, pair: Option<&'static str>, code: u16) -> Named {
+    Named(special, name, pair, [Some(code); 3])
+}
+
+const fn provided(special: Special, name: &'static str, code: u16) -> Named {
+    everywhere(special, name, Some(name), code)
+}
+
+/// In the order of [`Special`].
+const NAMED: [Named; 19] = [
+    everywhere(Special::VccLo, "vcc_lo", Some("vcc"), 106),
+    everywhere(Special::VccHi, "vcc_hi", None, 107),
+    everywhere(Special::ExecLo, "exec_lo", Some("exec"), 126),
+    everywhere(Special::ExecHi, "exec_hi", None, 127),
+    Named(Special::M0, "m0", None, [Some(124), Some(125), Some(125)]),
+    Named(Special::Null, "null", Some("null"), [None, Some(124), Some(124)]),
+    Named(Special::FlatScratchLo, "flat_scratch_lo", Some("flat_scratch"), [Some(102), None, None]),
+    Named(Special::FlatScratchHi, "flat_scratch_hi", None, [Some(103), None, None]),
+    Named(Special::XnackMaskLo, "xnack_mask_lo", Some("xnack_mask"), [Some(104), None, None]),
+    Named(Special::XnackMaskHi, "xnack_mask_hi", None, [Some(105), None, None]),
+    provided(Special::SharedBase, "src_shared_base", 235),
+    provided(Special::SharedLimit, "src_shared_limit", 236),
+    provided(Special::PrivateBase, "src_private_base", 237),
+    provided(Special::PrivateLimit, "src_private_limit", 238),
+    Named(Special::PopsExitingWaveId, "src_pops_exiting_wave_id", None, [Some(239), None, None]),
+    Named(Special::Vccz, "src_vccz", Some("src_vccz"), [Some(251), None, None]),
+    Named(Special::Execz, "src_execz", Some("src_execz"), [Some(252), None, None]),
+    provided(Special::Scc, "src_scc", 253),
+    Named(Special::LdsDirect, "src_lds_direct", None, [None; 3]),
+];
+
+impl Special {
+    /// LLVM's name for `dwords` registers that start with this one, if there is such a range.
+    pub fn name(self, dwords: u8) -> Option<&'static str> {
+        let Named(_, single, pair, _) = NAMED[self as usize];
+        match dwords {
+            1 => Some(single),
+            2 => pair,
+            _ => (self == Self::Null).then_some(single),
+        }
+    }
+
+    /// The register called `name`, and its width unless that is whatever the instruction needs.
+    pub(crate) fn from_name(name: &str) -> Option<(Self, Option<u8>)> {
+        NAMED.iter().find_map(|&Named(special, single, pair, _)| {
+            if pair == Some(single) {
+                (name == single || Some(name) == single.strip_prefix("src_")).then_some((special, None))
+            } else if name == single {
+                Some((special, Some(1)))
+            } else {
+                (Some(name) == pair).then_some((special, Some(2)))
+            }
+        })
+    }
+}
+
+/// The number of scalar registers that can be named.
+pub(crate) const fn sgprs(family: Family) -> u16 {
+    match family {
+        Family::Gfx9 => 102,
+        Family::Gfx11 | Family::Gfx12 => 106,
+    }
+}
+
+/// What `code` means, unless it is reserved. Accumulation registers share the vector registers' codes.
+#[inline]
+pub(crate) fn value(family: Family, code: u16, literal: u32) -> Option<Value> {
+    Some(match code {
+        VECTOR.. => Value::Vgpr(code as u8),
+        _ if code < sgprs(family) => Value::Sgpr(code as u8),
+        FIRST_TTMP..124 => Value::Ttmp((code - FIRST_TTMP) as u8),
+        ZERO..MINUS_ONE => Value::Int((code - ZERO) as i8),
+        MINUS_ONE..209 => Value::Int(-1 - (code - MINUS_ONE) as i8),
+        FIRST_FLOAT..249 => Value::Float(FLOATS[usize::from(code - FIRST_FLOAT)]),
+        LITERAL => Value::Literal(literal),
+        _ => Value::Special(NAMED.iter().find(|named| named.3[family as usize] == Some(code))?.0),
+    })
+}
+
+/// The code of `value`, if the family has it.
+pub(crate) fn code(family: Family, value: Value) -> Option<u16> {
+    match value {
+        Value::Vgpr(number) | Value::Agpr(number) => Some(VECTOR + u16::from(number)),
+        Value::Sgpr(number) => Some(number.into()).filter(|&number| number < sgprs(family)),
+        Value::Ttmp(number) => (u16::from(number) < TTMPS).then(|| FIRST_TTMP + u16::from(number)),
+        Value::Special(special) => NAMED[special as usize].3[family as usize],
+        Value::Int(number @ 0..=64) => Some(ZERO + number as u16),
+        Value::Int(number @ -16..0) => Some(MINUS_ONE + (-1 - number) as u16),
+        Value::Int(_) => None,
+        Value::Float(float) => Some(FIRST_FLOAT + float as u16),
+        Value::Literal(_) => Some(LITERAL),
+    }
+}

@@ -1,0 +1,148 @@
+//! Inline constants and literals, whose notation depends on the operand's type.
+
+use std::fmt::{self, Write};
+
+use super::{arguments, integer, write_decimal, write_hex};
+use crate::{
+    layout::Coding,
+    operand::{Element, InlineFloat, Value},
+    register::FLOATS,
+    table::OperandSpec,
+};
+
+const FLOAT_NAMES: [&str; 9] = ["0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "-4.0", "0.15915494"];
+const INV_TWO_PI_F64: u64 = 0x3fc4_5f30_6dc9_c882;
+
+/// How an operand widens constants.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Class {
+    Int16,
+    /// A 16-bit float with this many exponent bits.
+    Float16(u32),
+    /// Two of them.
+    Packed16(u32),
+    Bits32,
+    Int64,
+    Float64,
+}
+
+impl Class {
+    pub fn of(spec: &OperandSpec) -> Self {
+        match (spec.ty.element, spec.ty.packed) {
+            (Element::B16 | Element::I16 | Element::U16, false) => Self::Int16,
+            (Element::F16, false) => Self::Float16(5),
+            (Element::Bf16, false) => Self::Float16(8),
+            (Element::F16, true) => Self::Packed16(5),
+            (Element::Bf16, true) => Self::Packed16(8),
+            (Element::B64 | Element::I64 | Element::U64, _) => Self::Int64,
+            (Element::F64, _) => Self::Float64,
+            _ => Self::Bits32,
+        }
+    }
+
+    /// The bits of `value` as a float of this class, unless it is too large or too small for one.
+    fn float_bits(self, value: f64) -> Option<u64> {
+        match self {
+            Self::Int64 | Self::Float64 => Some(value.to_bits()),
+            Self::Float16(exponent) | Self::Packed16(exponent) => narrow(value, exponent, 15 - exponent),
+            Self::Int16 | Self::Bits32 => narrow(value, 8, 23),
+        }
+    }
+
+    fn inline_bits(self, float: InlineFloat) -> u64 {
+        let values = [0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, f64::from_bits(INV_TWO_PI_F64)];
+        match (self, float) {
+            // Hardware cuts this one short, where rounding would go up.
+            (Self::Float16(8) | Self::Packed16(8), InlineFloat::InvTwoPi) => 0x3e22,
+            _ => self.float_bits(values[float as usize]).unwrap_or(0),
+        }
+    }
+
+    /// The inline constant that has these bits.
+    fn inline(self, bits: u64) -> Option<Value> {
+        let (bits, signed) = match self {
+            Self::Float16(_) => (bits & 0xffff, i64::from(bits as i16)),
+            Self::Int64 | Self::Float64 => (bits, bits as i64),
+            _ => (bits & 0xffff_ffff, i64::from(bits as i32)),
+        };
+        if (-16..=64).contains(&signed) {
+            return Some(Value::Int(signed as i8));
+        }
+        FLOATS.into_iter().find(|&float| self.inline_bits(float) == bits).map(Value::Float)
+    }
+}
+
+/// Rounds `value` to a binary format, to nearest even. `None` if it overflows, or underflows and is inexact.
+fn narrow(value: f64, exponent_bits: u32, fraction_bits: u32) -> Option<u64> {
+    let least_exponent = 2 - (1 << (exponent_bits - 1));
+    let exponent = ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).max(least_exponent);
+    let scaled = value.abs() * f64::from_bits(((1023 + fraction_bits as i32 - exponent).max(1) as u64) << 52);
+    let significand = scaled.round_ties_even();
+    let magnitude = (((exponent - least_exponent) as u64) << fraction_bits).saturating_add(significand as u64);
+    let underflows = magnitude >> fraction_bits == 0 && significand != scaled;
+    let sign = u64::from(value.is_sign_negative()) << (exponent_bits + fraction_bits);
+    (magnitude >> fraction_bits < (1 << exponent_bits) - 1 && !underflows).then_some(sign | magnitude)
+}
+
+/// Whether `value` is written as `lit(...)`, because the bare number would be read as an inline constant.
+pub(super) fn needs_lit(spec: &OperandSpec, value: Value) -> bool {
+    let class = Class::of(spec);
+    matches!(value, Value::Literal(bits) if class != Class::Float64 && class.inline(bits.into()).is_some())
+        && spec.slot.coding != Coding::Literal
+}
+
+/// Writes `value`, which is not a register.
+pub(super) fn write(out: &mut impl Write, spec: &OperandSpec, value: Value) -> fmt::Result {
+    let class = Class::of(spec);
+    match value {
+        Value::Int(number) => write_decimal(out, number),
+        Value::Float(float) => match class {
+            Class::Int16 => write_hex(out, Class::Float16(5).inline_bits(float) as u32),
+            Class::Int64 | Class::Float64 if float == InlineFloat::InvTwoPi => out.write_str("0.15915494309189532"),
+            _ => out.write_str(FLOAT_NAMES[float as usize]),
+        },
+        Value::Literal(bits) if needs_lit(spec, value) => write!(out, "lit({bits:#x})"),
+        Value::Literal(bits) => {
+            let inline = match class {
+                Class::Float64 => class.inline(u64::from(bits) << 32),
+                // Only `s_setreg_imm32_b32` has a constant that is not a float.
+                Class::Bits32 if spec.ty.element == Element::B32 => class.inline(bits.into()),
+                _ => None,
+            };
+            match (inline, class) {
+                (Some(inline), _) => write(out, spec, inline),
+                (None, Class::Int16 | Class::Float16(_)) if spec.slot.coding != Coding::Literal => {
+                    write_hex(out, bits & 0xffff)
+                }
+                (None, _) => write_hex(out, bits),
+            }
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Reads a number: as an inline constant if there is one for it, and otherwise as a literal.
+pub(super) fn read(spec: &OperandSpec, text: &str) -> Option<Result<Value, &'static str>> {
+    let forced = arguments(text, "lit");
+    let (class, text) = (Class::of(spec), forced.unwrap_or(text));
+    let may_inline = forced.is_none() && spec.slot.coding != Coding::Literal;
+    let inline = |bits| class.inline(bits).filter(|_| may_inline);
+    let value = if let Some(number) = integer(text) {
+        let width = if matches!(class, Class::Int16 | Class::Float16(_)) && may_inline { 16 } else { 32 };
+        let fits = (-1 << (width - 1)..1 << width).contains(&number);
+        let inline = inline(number as u64).filter(|_| fits || matches!(class, Class::Int64 | Class::Float64));
+        inline.or(fits.then_some(Value::Literal(number as u32 & u32::MAX >> (32 - width))))
+    } else {
+        let is_number =
+            text.trim_start_matches('-').starts_with(|letter: char| letter.is_ascii_digit() || letter == '.');
+        let number = text.parse::<f64>().ok().filter(|_| is_number)?;
+        let named = FLOAT_NAMES.iter().position(|&name| name == text).filter(|_| may_inline);
+        let bits = class.float_bits(number);
+        named.map(|index| Value::Float(FLOATS[index])).or_else(|| inline(bits?)).or_else(|| match class {
+            Class::Float64 => bits.filter(|&bits| bits as u32 == 0).map(|bits| Value::Literal((bits >> 32) as u32)),
+            Class::Int64 | Class::Int16 => None,
+            _ => bits.map(|bits| Value::Literal(bits as u32)),
+        })
+    };
+    Some(value.ok_or("the number does not fit the operand"))
+}

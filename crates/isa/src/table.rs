@@ -1,0 +1,162 @@
+//! The measured tables, which the build script turns from `tables/*.txt` into static data.
+
+use crate::{
+    layout::{self, Format, Modifier, Slot},
+    operand::{Element, OperandType, Role},
+    target::{Family, Target, WaveSize},
+};
+
+include!(concat!(env!("OUT_DIR"), "/tables.rs"));
+
+/// What an operand may be, and which of its slot's bits apply. The tables' letters and words are these names.
+pub(crate) mod allow {
+    /// A vector register.
+    pub const V: u32 = 1;
+    /// An accumulation register.
+    pub const A: u32 = 1 << 1;
+    /// A scalar register, trap temporary, VCC, or other register pair below M0.
+    pub const S: u32 = 1 << 2;
+    /// M0.
+    pub const M: u32 = 1 << 3;
+    /// EXEC.
+    pub const E: u32 = 1 << 4;
+    /// `null`.
+    pub const N: u32 = 1 << 5;
+    /// A value that hardware provides, such as `src_scc`.
+    pub const X: u32 = 1 << 6;
+    /// An inline constant.
+    pub const I: u32 = 1 << 7;
+    /// A literal.
+    pub const L: u32 = 1 << 8;
+    pub const NEG: u32 = 1 << 9;
+    pub const ABS: u32 = 1 << 10;
+    pub const SEXT: u32 = 1 << 11;
+    /// Vector registers are named by halves.
+    pub const HALF: u32 = 1 << 12;
+    /// A range of vector registers starts at an even one.
+    pub const EVEN: u32 = 1 << 13;
+    /// It is there only when an atomic returns.
+    pub const RETURNED: u32 = 1 << 14;
+    /// It is not written, since it is another operand's register.
+    pub const ALIAS: u32 = 1 << 15;
+}
+
+/// State that an instruction reads or writes without naming it.
+pub(crate) mod implicit {
+    pub const EXEC: u16 = 1;
+    pub const VCC: u16 = 1 << 1;
+    pub const SCC: u16 = 1 << 2;
+    pub const M0: u16 = 1 << 3;
+    pub const MODE: u16 = 1 << 4;
+    /// The destination is read too.
+    pub const DST: u16 = 1 << 5;
+    /// The first source is written too.
+    pub const SRC0: u16 = 1 << 6;
+    /// Registers that are chosen at run time.
+    pub const INDEXED: u16 = 1 << 7;
+}
+
+#[derive(Debug)]
+pub(crate) struct OperandSpec {
+    pub slot: &'static Slot,
+    pub role: Role,
+    pub allow: u32,
+    /// Zero for a lane mask, whose width is the wave's.
+    pub dwords: u8,
+    pub ty: OperandType,
+}
+
+impl OperandSpec {
+    #[inline]
+    pub fn allows(&self, any: u32) -> bool {
+        self.allow & any != 0
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct ModifierSpec {
+    pub modifier: &'static Modifier,
+    /// The number of entries, if it is written as a list.
+    pub entries: u8,
+    /// How many operands are written before it, if it stands among them.
+    pub position: u8,
+}
+
+/// What instructions that differ only in name and opcode have in common.
+#[derive(Debug)]
+pub(crate) struct Shape {
+    pub format: &'static Format,
+    /// In printed order.
+    pub operands: &'static [OperandSpec],
+    /// In printed order.
+    pub modifiers: &'static [ModifierSpec],
+    /// Bits that must be as they are in `template`.
+    pub fixed: u128,
+    /// Bits that mean nothing.
+    pub ignored: u128,
+    /// The pattern, the fixed bits, and the ignored bits as LLVM writes them.
+    pub template: u128,
+    pub reads: u16,
+    pub writes: u16,
+}
+
+/// One instruction in one format. It holds no pointers, so loading the program has nothing to fix up in it.
+#[derive(Debug)]
+pub(crate) struct Row {
+    name_start: u32,
+    name_len: u8,
+    /// With the encoding's suffix, where LLVM prints one.
+    printed_len: u8,
+    pub opcode: u16,
+    shape: u16,
+}
+
+impl Row {
+    #[inline]
+    pub fn name(&self) -> &'static str {
+        &NAMES[self.name_start as usize..][..self.name_len.into()]
+    }
+
+    #[inline]
+    pub fn printed_name(&self) -> &'static str {
+        &NAMES[self.name_start as usize..][..self.printed_len.into()]
+    }
+
+    #[inline]
+    pub fn shape(&self) -> &'static Shape {
+        &SHAPES[usize::from(self.shape)]
+    }
+}
+
+/// The instructions of one target at one wave size.
+pub(crate) struct Table {
+    /// Sorted by name, and then by encoding, shortest first.
+    pub rows: &'static [Row],
+    /// For each format of the family and each opcode, an index into `rows`, or a number past its end.
+    pub by_opcode: &'static [&'static [u16]],
+}
+
+impl Table {
+    #[inline]
+    pub fn row(&self, format_index: usize, opcode: u32) -> Option<&'static Row> {
+        self.rows.get(usize::from(*self.by_opcode[format_index].get(opcode as usize)?))
+    }
+
+    pub fn rows_named(&self, name: &str) -> &'static [Row] {
+        let rest = &self.rows[self.rows.partition_point(|row| row.name() < name)..];
+        &rest[..rest.iter().take_while(|row| row.name() == name).count()]
+    }
+}
+
+/// The numbers that have names in LLVM's syntax.
+pub(crate) struct Symbols {
+    pub hwreg: &'static [(u16, &'static str)],
+    pub sendmsg: &'static [(u16, &'static str)],
+    pub format: &'static [(u16, &'static str)],
+}
+
+/// Every mnemonic of `target`, in order, without encoding suffixes.
+pub fn mnemonics(target: Target) -> impl Iterator<Item = &'static str> {
+    let rows = table(target, target.info().default_wave).map_or(&[][..], |table| table.rows);
+    rows.chunk_by(|a, b| a.name() == b.name()).map(|rows| rows[0].name())
+}
