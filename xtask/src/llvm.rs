@@ -1,0 +1,115 @@
+//! Asks `llvm-mc` about many instructions at once.
+
+use std::{
+    fmt::Write as _,
+    io::Write as _,
+    process::{Command, Stdio},
+    thread,
+};
+
+use anyhow::{Context, Result, ensure};
+use wavetank_isa::{Family, Target, WaveSize};
+
+/// Stands between candidates, so that one that LLVM refuses does not shift the others' answers.
+const MARKER: (&str, &str) = ("s_nop 0x7e57", "0x57 0x7e 0x80 0xbf");
+
+/// A target in one of its wave sizes.
+#[derive(Clone, Copy)]
+pub struct Machine {
+    pub target: Target,
+    pub wave: WaveSize,
+}
+
+/// What LLVM made of one instruction.
+pub struct Answer {
+    pub text: String,
+    /// LLVM's own encoding of it, if that was asked for.
+    pub bytes: Vec<u8>,
+}
+
+/// The features under which LLVM's syntax is ours.
+pub fn features(target: Target) -> &'static str {
+    if target.info().family == Family::Gfx9 { "" } else { "+real-true16" }
+}
+
+impl Machine {
+    /// The target in each of its wave sizes, the default first.
+    pub fn of(target: Target) -> impl Iterator<Item = Self> {
+        let waves = [WaveSize::Wave32, WaveSize::Wave64].into_iter();
+        waves.skip_while(move |&wave| wave != target.info().default_wave).map(move |wave| Self { target, wave })
+    }
+
+    /// Disassembles the first instruction of each candidate. One with an operand that LLVM marks as invalid is `None`.
+    pub fn disassemble(self, candidates: &[Vec<u8>], encode: bool) -> Result<Vec<Option<Answer>>> {
+        let line = |bytes: &Vec<u8>| {
+            let mut line = String::from("[");
+            bytes.iter().for_each(|byte| write!(line, "{byte} ").expect("writing to a string"));
+            line + "] [" + MARKER.1 + "]\n"
+        };
+        let options: &[&str] = if encode { &["--disassemble", "--show-encoding"] } else { &["--disassemble"] };
+        self.ask(options, &candidates.iter().map(line).collect::<Vec<_>>())
+    }
+
+    /// Assembles each line.
+    pub fn assemble(self, lines: &[String]) -> Result<Vec<Option<Answer>>> {
+        self.ask(&["--show-encoding"], &lines.iter().map(|line| format!("{line}\n{}\n", MARKER.0)).collect::<Vec<_>>())
+    }
+
+    fn ask(self, options: &[&str], questions: &[String]) -> Result<Vec<Option<Answer>>> {
+        let mut answers = Vec::with_capacity(questions.len());
+        for batch in questions.chunks(20_000) {
+            match (self.run(options, &batch.concat())?, batch.len()) {
+                (Some(output), count) => {
+                    let before = answers.len();
+                    answers.extend(split(&output));
+                    ensure!(answers.len() == before + count, "llvm-mc-22 {options:?} did not answer every question");
+                }
+                // Some malformed words crash it. Halving finds them.
+                (None, 1) => answers.push(None),
+                (None, count) => {
+                    for part in batch.chunks(count.div_ceil(4)) {
+                        answers.extend(self.ask(options, part)?);
+                    }
+                }
+            }
+        }
+        Ok(answers)
+    }
+
+    /// The output, or `None` after a crash.
+    fn run(self, options: &[&str], input: &str) -> Result<Option<String>> {
+        let mut child = Command::new("llvm-mc-22")
+            .args(["--triple=amdgcn-amd-amdhsa", &format!("--mcpu={}", self.target)])
+            .arg(format!("--mattr=+wavefrontsize{},{}", self.wave.lanes(), features(self.target)))
+            .args(options)
+            .env("LLVM_DISABLE_SYMBOLIZATION", "1")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .context("cannot run llvm-mc-22")?;
+        let mut stdin = child.stdin.take().expect("it was piped");
+        let output = thread::scope(|scope| {
+            // If it stops reading, its status or its count of answers says so.
+            scope.spawn(move || stdin.write_all(input.as_bytes()));
+            child.wait_with_output()
+        })?;
+        Ok(output.status.code().map(|_| String::from_utf8_lossy(&output.stdout).into_owned()))
+    }
+}
+
+/// The first instruction before each marker.
+fn split(output: &str) -> Vec<Option<Answer>> {
+    let (mut answers, mut first) = (Vec::new(), None);
+    for line in output.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with(['.', ';'])) {
+        let (text, encoding) = line.split_once("; encoding: [").unwrap_or((line, ""));
+        if text.trim_end() == MARKER.0 {
+            answers.push(first.take().filter(|answer: &Answer| !answer.text.contains("/*")));
+        } else if first.is_none() {
+            let bytes =
+                encoding.split([',', ']']).filter_map(|byte| u8::from_str_radix(byte.strip_prefix("0x")?, 16).ok());
+            first = Some(Answer { text: text.trim_end().to_owned(), bytes: bytes.collect() });
+        }
+    }
+    answers
+}

@@ -1,0 +1,44 @@
+//! wavetank's development tasks. Run `cargo xtask --help`.
+
+mod llvm;
+mod suites;
+mod tables;
+mod tools;
+
+use std::process::ExitCode;
+
+use clap::{Arg, ArgAction, Command, value_parser};
+
+fn command() -> Command {
+    let flag = |name: &'static str, help: &'static str| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
+    let tables = Command::new("tables")
+        .about("Measure the instruction tables with llvm-mc, and write them to crates/isa/tables")
+        .arg(flag("check", "Write nothing, and fail if the committed tables differ"));
+    let test = Command::new("test")
+        .about("Run the tests that need LLVM, Python or a download, installing what is missing")
+        .arg(Arg::new("suite").num_args(0..).value_parser(suites::names()).help("The suites to run [default: all]"))
+        .arg(
+            Arg::new("seed").long("seed").value_parser(value_parser!(u64)).default_value("1").help("Seeds the samples"),
+        )
+        .arg(flag("full", "Test everything rather than a sample"));
+    Command::new("cargo xtask").subcommand_required(true).arg_required_else_help(true).subcommands([tables, test])
+}
+
+fn main() -> ExitCode {
+    let result = match command().get_matches().subcommand() {
+        Some(("tables", matches)) => tables::run(matches.get_flag("check")),
+        Some(("test", matches)) => {
+            let names: Vec<&str> =
+                matches.get_many::<String>("suite").into_iter().flatten().map(String::as_str).collect();
+            suites::run(&names, *matches.get_one("seed").expect("it has a default"), matches.get_flag("full"))
+        }
+        _ => unreachable!("clap accepts only the subcommands above"),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The second tier of tests. A suite is a module with a `run` function, and a line in [`SUITES`].
+
+mod tables;
+
+use std::{fmt::Display, time::Instant};
+
+use anyhow::{Result, ensure};
+
+type Suite = fn(&mut Session) -> Result<()>;
+
+/// An error that a suite returns, such as a tool that cannot be installed, counts as one failure.
+const SUITES: &[(&str, Suite)] = &[("tables", tables::run)];
+
+/// What a suite was asked for, and where it records its tests.
+#[derive(Default)]
+pub struct Session {
+    /// Seeds every sample.
+    pub seed: u64,
+    /// Test everything rather than a sample.
+    pub full: bool,
+    suite: &'static str,
+    passed: usize,
+    failed: usize,
+    skipped: usize,
+}
+
+impl Session {
+    /// Records one test. A pass is printed with its value, which says what was checked.
+    pub fn record(&mut self, test: impl Display, result: Result<impl Display>) {
+        match result {
+            Ok(detail) => {
+                self.passed += 1;
+                println!("ok      {} {test}: {detail}", self.suite);
+            }
+            Err(error) => {
+                self.failed += 1;
+                println!("FAILED  {} {test}: {error:#}", self.suite);
+            }
+        }
+    }
+
+    /// Records a test that cannot run here.
+    pub fn skip(&mut self, test: impl Display, reason: impl Display) {
+        self.skipped += 1;
+        println!("skipped {} {test}: {reason}", self.suite);
+    }
+}
+
+pub fn names() -> Vec<&'static str> {
+    SUITES.iter().map(|suite| suite.0).collect()
+}
+
+/// Runs the suites in `names`, or all of them if there are none.
+pub fn run(names: &[&str], seed: u64, full: bool) -> Result<()> {
+    let mut session = Session { seed, full, ..Session::default() };
+    for &(name, suite) in SUITES.iter().filter(|suite| names.is_empty() || names.contains(&suite.0)) {
+        let start = Instant::now();
+        session.suite = name;
+        if let Err(error) = suite(&mut session) {
+            session.record("(the suite itself)", Err::<&str, _>(error));
+        }
+        println!("        {name} took {:.0?}", start.elapsed());
+    }
+    let Session { passed, failed, skipped, .. } = session;
+    println!(
+        "{passed} passed, {failed} failed{}",
+        if skipped > 0 { format!(", {skipped} skipped") } else { String::new() }
+    );
+    ensure!(failed == 0, "tests failed with --seed {seed}");
+    Ok(())
+}

@@ -1,0 +1,15 @@
+//! The committed instruction tables are what the sweep measures.
+
+use anyhow::Result;
+use wavetank_isa::Target;
+
+use super::Session;
+use crate::{tables, tools};
+
+pub fn run(session: &mut Session) -> Result<()> {
+    tools::require_llvm()?;
+    for target in Target::ALL {
+        session.record(target, tables::check(target).map(|()| "no drift"));
+    }
+    Ok(())
+}

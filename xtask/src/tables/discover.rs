@@ -1,0 +1,118 @@
+//! Finds which opcodes exist, and one valid word for each.
+
+use anyhow::Result;
+use wavetank_isa::{
+    Encoding, Field,
+    layout::{self, Coding, Format, NULL, Syntax, VECTOR, bits},
+};
+
+use super::probe::{Listing, Oracle};
+
+/// The opcode of `v_dual_mov_b32`, which stands in the other half of a pair.
+const DUAL_MOV: u32 = 8;
+
+/// One valid word of an instruction, in which as many operands as possible are printed.
+pub struct Specimen {
+    pub opcode: u32,
+    pub word: u128,
+    pub listing: Listing,
+    /// The same instruction as LLVM encodes it.
+    pub canonical: u128,
+}
+
+/// The format of the other half of a pair.
+pub fn other_half(oracle: &Oracle) -> Option<&'static Format> {
+    let wanted = match oracle.format.encoding {
+        Encoding::DualX => Encoding::DualY,
+        Encoding::DualY => Encoding::DualX,
+        _ => return None,
+    };
+    layout::formats(oracle.machine.target.info().family).iter().copied().find(|format| format.encoding == wanted)
+}
+
+/// Words to try for each opcode, the most revealing first.
+fn templates(oracle: &Oracle) -> Vec<u128> {
+    let format = oracle.format;
+    let mut word = other_half(oracle).map_or(0, |other| other.opcode.put(0, DUAL_MOV)) | format.pattern.value;
+    // Groups of bits that are better set, and groups that are better clear; some instructions insist on the opposite.
+    let (mut set, mut clear) = (vec![format.returns.mask()], Vec::new());
+    for slot in format.slots {
+        match slot.coding {
+            Coding::Code if slot.bits.width() == 9 => set.push(slot.put(0, VECTOR)),
+            Coding::SdwaMask => word = slot.put(word, 0),
+            Coding::Counted(count) => set.push(count.put(0, 1)),
+            Coding::Optional(off) => clear.push(slot.put(0, off)),
+            Coding::Gfx9ScalarOffset { separate, immediate, .. } => set.push(separate.mask() | immediate.mask()),
+            _ => {}
+        }
+    }
+    for modifier in format.modifiers {
+        match (modifier.syntax, modifier.field) {
+            (Syntax::DppCtrl, _) => word = modifier.put(word, 0x151),
+            (Syntax::Dpp8Fetch, _) => word = modifier.put(word, 0),
+            (Syntax::ListOfOnes, _) => set.push(modifier.bits.mask()),
+            (Syntax::ScalarOffset, _) => set.push(modifier.put(0, 0x14)),
+            (Syntax::Positional(_), Field::Simm16) if modifier.bits.width() == 16 => set.push(modifier.put(0, 1)),
+            (_, Field::Gds | Field::Lds) => clear.push(modifier.bits.mask()),
+            _ => {}
+        }
+    }
+    if format.encoding == Encoding::Flat {
+        // RDNA wants the unused scalar base to be null.
+        clear.push(if format.dwords == 3 { bits(0, 6) } else { bits(48, 54) }.put(0, NULL.into()));
+    }
+    word |= set.iter().fold(0, |all, group| all | group);
+    let mut groups = [set, clear].concat();
+    groups.retain(|&group| group != 0);
+    groups.sort_unstable();
+    groups.dedup();
+    let mut choices: Vec<u32> = (0..1 << groups.len()).collect();
+    choices.sort_by_key(|choice| choice.count_ones());
+    let flip =
+        |choice: u32| (0..groups.len()).filter(|at| choice >> at & 1 != 0).fold(word, |word, at| word ^ groups[at]);
+    choices.into_iter().map(flip).collect()
+}
+
+/// Whether `word` is another format's, or one that is refused.
+fn belongs_elsewhere(oracle: &Oracle, word: u128) -> bool {
+    let (family, own) = (oracle.machine.target.info().family, oracle.format.pattern.mask);
+    let narrower =
+        layout::formats(family).iter().map(|format| format.pattern).filter(|it| it.mask != own && it.mask & own == own);
+    narrower.chain(layout::refused(family).iter().map(|refused| refused.1)).any(|pattern| pattern.matches(word))
+}
+
+fn is_wanted(format: &Format, listing: &Listing) -> bool {
+    let name = &listing.mnemonic;
+    let is_matrix = name.contains("mfma") && !name.contains("ld_scale");
+    // On gfx90a, the bit that later says that scratch has a vector address makes a load go to LDS.
+    let is_diverted = format.encoding == Encoding::Scratch && listing.modifiers.iter().any(|it| it == "lds");
+    is_matrix == format.name.contains("mfma") && !name.starts_with("v_interp") && !is_diverted
+}
+
+/// A specimen of every instruction in the oracle's format, by opcode.
+pub fn specimens(oracle: &Oracle) -> Result<Vec<Specimen>> {
+    let format = oracle.format;
+    let mut missing: Vec<u32> = (0..1 << format.opcode.width()).collect();
+    let mut found: Vec<Specimen> = Vec::new();
+    for template in templates(oracle) {
+        missing.retain(|&opcode| !belongs_elsewhere(oracle, format.opcode.put(template, opcode)));
+        let words: Vec<u128> = missing.iter().map(|&opcode| format.opcode.put(template, opcode)).collect();
+        for (&word, answer) in words.iter().zip(oracle.disassemble(&words, true)?) {
+            let Some(answer) = answer.filter(|answer| answer.bytes.len() >= 4 * usize::from(format.dwords)) else {
+                continue;
+            };
+            let canonical = answer.bytes.iter().rev().fold(0, |word, &byte| word << 8 | u128::from(byte));
+            // LLVM accepts the opcodes that some instructions had on earlier GPUs, but its own encoding is the truth.
+            let opcode = format.opcode.get(word);
+            if let Some(listing) = oracle.listing(&answer.text).filter(|listing| is_wanted(format, listing))
+                && format.pattern.matches(canonical)
+                && format.opcode.get(canonical) == opcode
+            {
+                found.push(Specimen { opcode, word, listing, canonical });
+            }
+        }
+        missing.retain(|&opcode| found.iter().all(|specimen| specimen.opcode != opcode));
+    }
+    found.sort_by_key(|specimen| specimen.opcode);
+    Ok(found)
+}
