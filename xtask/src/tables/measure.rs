@@ -86,7 +86,7 @@ impl<'a> Probe<'a> {
         let dwords = register(text).map_or(1, |register| register.2);
         let is_gfx9 = self.oracle.machine.target.info().family == Family::Gfx9;
         let candidates = [
-            ('v', VECTOR + 8, true),
+            ('v', VECTOR + 8 + u16::from(matches!(slot.coding, Coding::OppositeOf(_))), true),
             ('u', VECTOR + 1, dwords > 1 && is_gfx9),
             ('s', 8, true),
             ('m', if is_gfx9 { 124 } else { 125 }, dwords == 1),
