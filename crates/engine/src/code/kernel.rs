@@ -1,0 +1,86 @@
+//! A kernel and the code that has been pre-decoded for it so far.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use wavetank_isa::{Inst, Target, WaveSize, decode};
+use wavetank_object::KernelDescriptor;
+
+use super::{Op, OpPtr, trace};
+use crate::{AddressSpace, DispatchError, FaultKind, VectorLevel, mode::Mode};
+
+/// Everything that pre-decoding depends on, besides the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct TraceKey {
+    pub address: u64,
+    pub mode: Mode,
+    pub observed: bool,
+}
+
+/// An entry point. Its code, and the functions that it calls, are pre-decoded as waves first reach them.
+pub struct Kernel {
+    pub(crate) target: Target,
+    pub(crate) level: VectorLevel,
+    pub(crate) memory: Arc<AddressSpace>,
+    pub(crate) descriptor: KernelDescriptor,
+    pub(crate) entry: u64,
+    pub(crate) wave_size: WaveSize,
+    /// Vector and accumulation registers together.
+    pub(crate) vgprs: u32,
+    traces: Mutex<HashMap<TraceKey, Vec<Op>>>,
+}
+
+impl Kernel {
+    /// The kernel whose descriptor lies at `descriptor_address`. Its code must be mapped as executable in `memory`,
+    /// and must not change while the kernel lives.
+    pub fn new(
+        target: Target,
+        level: VectorLevel,
+        memory: Arc<AddressSpace>,
+        descriptor: KernelDescriptor,
+        descriptor_address: u64,
+    ) -> Result<Self, DispatchError> {
+        if !level.is_available() {
+            return Err(DispatchError::VectorLevel(level));
+        }
+        Ok(Self {
+            target,
+            level,
+            memory,
+            entry: descriptor_address.wrapping_add_signed(descriptor.entry_offset),
+            wave_size: descriptor.wave_size(target),
+            vgprs: descriptor.vgpr_count(target).clamp(1, 512),
+            descriptor,
+            traces: Mutex::default(),
+        })
+    }
+
+    /// The descriptor that it was made from.
+    pub fn descriptor(&self) -> &KernelDescriptor {
+        &self.descriptor
+    }
+
+    /// How many workgroups of `items` work-items and `lds_bytes` of LDS one compute unit holds at once.
+    pub fn occupancy(&self, items: u32, lds_bytes: u32) -> u32 {
+        let info = self.target.info();
+        let registers = info.vgprs_per_simd * info.default_wave.lanes() / self.wave_size.lanes();
+        let waves = (registers / self.vgprs).min(info.waves_per_simd) * info.simds_per_unit;
+        let by_lds = (info.lds_bytes_per_unit / info.lds_granule).checked_div(lds_bytes.div_ceil(info.lds_granule));
+        (waves / items.div_ceil(self.wave_size.lanes()).max(1)).min(by_lds.unwrap_or(u32::MAX))
+    }
+
+    /// The instruction at a guest address.
+    pub fn instruction_at(&self, address: u64) -> Result<Inst, FaultKind> {
+        let region = self.memory.find(address).filter(|region| region.is_executable() && address.is_multiple_of(4));
+        let mut bytes = [0; 20];
+        let count = region.ok_or(FaultKind::NoCode { address })?.read(address, &mut bytes);
+        decode(self.target, self.wave_size, &bytes[..count]).map_err(|error| FaultKind::IllegalInstruction(error.to_string()))
+    }
+
+    pub(crate) fn trace(&self, key: TraceKey) -> OpPtr {
+        let mut traces = self.traces.lock().unwrap_or_else(PoisonError::into_inner);
+        OpPtr::first(traces.entry(key).or_insert_with(|| trace::build(self, key)))
+    }
+}

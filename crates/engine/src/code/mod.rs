@@ -1,0 +1,15 @@
+//! Pre-decoding: from guest instructions to runs of [`Op`]s, each a handler with its operands resolved.
+
+mod emit;
+mod kernel;
+mod lane;
+mod op;
+mod trace;
+mod vocabulary;
+
+pub(crate) use emit::{Arg, Emitter, Lowered, required, unsupported};
+pub use kernel::Kernel;
+pub(crate) use kernel::TraceKey;
+pub(crate) use lane::{Bf16, Bf16Pair, F16, F16Pair, Kind, Lane, Operation, Output, Wide, operation};
+pub(crate) use op::{Body, Detail, Flow, Handler, Link, Op, OpPtr, handler, plain_handler};
+pub(crate) use vocabulary::canonical_name;

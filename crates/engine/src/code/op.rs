@@ -1,0 +1,185 @@
+//! One step of pre-decoded code, and how steps chain.
+
+use std::{
+    ptr::NonNull,
+    sync::atomic::{AtomicPtr, Ordering},
+};
+
+use super::TraceKey;
+#[cfg(target_arch = "x86_64")]
+use crate::simd::{Avx2, Avx512};
+use crate::{
+    VectorLevel, Wave,
+    matrix::Product,
+    memory::Transfer,
+    schedule::Context,
+    simd::{Portable, Simd},
+    wave::{Row, RowId, Scalar, Slot, slot},
+};
+
+/// Runs an op and those after it, up to a jump or a stop. Returns where to go on, or none if the wave has stopped.
+pub(crate) type Handler = unsafe fn(&mut Wave, OpPtr, &mut Context) -> Option<OpPtr>;
+
+/// The body of an instruction that is too rare to deserve a handler of its own.
+pub(crate) type Action = Box<dyn Fn(&mut Wave, &mut Context) -> Flow + Send + Sync>;
+
+/// One step. An instruction is any number of these; the handler gives the fields their meaning.
+pub(crate) struct Op {
+    pub run: Handler,
+    /// A row, or a scalar slot.
+    pub dst: RowId,
+    /// Rows, or scalar slots.
+    pub src: [RowId; 3],
+    /// The constant of each scalar source.
+    pub imm: [u32; 3],
+    /// Where a lane mask goes, or which remembered allocation a memory access tries first.
+    pub aux: Slot,
+    pub detail: Option<Box<Detail>>,
+    /// The guest address of the instruction.
+    pub address: u64,
+}
+
+/// What does not fit in an [`Op`].
+pub(crate) enum Detail {
+    Action(Action),
+    Link(Link),
+    Lanes(Box<Row>),
+    Transfer(Transfer),
+    Product(Box<Product>),
+}
+
+impl Op {
+    pub fn new(run: Handler) -> Self {
+        Self { run, dst: 0, src: [slot::ZERO.into(); 3], imm: [0; 3], aux: slot::SINK, detail: None, address: 0 }
+    }
+
+    pub fn with_scalar(mut self, index: usize, source: Scalar) -> Self {
+        (self.src[index], self.imm[index]) = (source.slot.into(), source.constant);
+        self
+    }
+
+    pub fn with_detail(self, detail: Detail) -> Self {
+        Self { detail: Some(Box::new(detail)), ..self }
+    }
+
+    #[inline(always)]
+    pub fn scalar(&self, index: usize) -> Scalar {
+        Scalar { slot: self.src[index] as Slot, constant: self.imm[index] }
+    }
+}
+
+/// Points at an op of a kernel that outlives the pointer: a grid holds its kernel, which never drops a trace.
+#[derive(Clone, Copy)]
+pub(crate) struct OpPtr(NonNull<Op>);
+
+// SAFETY: it is a shared reference to a `Sync` value in all but lifetime.
+unsafe impl Send for OpPtr {}
+// SAFETY: as above.
+unsafe impl Sync for OpPtr {}
+
+impl OpPtr {
+    /// `trace` must end in an op that never falls through and is never resumed after.
+    pub(super) fn first(trace: &[Op]) -> Self {
+        Self(NonNull::from(trace).cast())
+    }
+
+    #[inline(always)]
+    pub fn get<'a>(self) -> &'a Op {
+        // SAFETY: the type's invariant.
+        unsafe { self.0.as_ref() }
+    }
+
+    /// Runs ops from here up to the next jump or stop.
+    #[inline(always)]
+    pub fn run(self, wave: &mut Wave, cx: &mut Context) -> Option<OpPtr> {
+        // SAFETY: a kernel only accepts a vector level that the CPU has.
+        unsafe { (self.get().run)(wave, self, cx) }
+    }
+}
+
+/// A jump's destination, which is pre-decoded when it is first taken.
+pub(crate) struct Link {
+    key: TraceKey,
+    target: AtomicPtr<Op>,
+}
+
+impl Link {
+    pub fn new(key: TraceKey) -> Self {
+        Self { key, target: AtomicPtr::default() }
+    }
+
+    #[inline(always)]
+    pub fn follow(&self, cx: &Context) -> OpPtr {
+        NonNull::new(self.target.load(Ordering::Acquire)).map_or_else(|| self.resolve(cx), OpPtr)
+    }
+
+    #[cold]
+    fn resolve(&self, cx: &Context) -> OpPtr {
+        let target = cx.kernel.trace(self.key);
+        self.target.store(target.0.as_ptr(), Ordering::Release);
+        target
+    }
+}
+
+/// Where a wave goes after an op.
+#[must_use]
+pub(crate) enum Flow {
+    Next,
+    Jump(OpPtr),
+    /// The reason is in the context. If the wave can resume, it does so at the next op.
+    Stop,
+}
+
+/// What a handler does, written once for every vector level. `run` must be `#[inline(always)]`.
+pub(crate) trait Body {
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow;
+}
+
+#[inline(always)]
+fn step<B: Body, V: Simd>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> {
+    // SAFETY: at most one past the end, and that one is never read: see `OpPtr::first`.
+    let next = OpPtr(unsafe { op.0.add(1) });
+    match B::run::<V>(wave, op.get(), cx) {
+        // The optimiser makes this a jump. Where it does not, a trace's length bounds the depth.
+        Flow::Next if !cfg!(debug_assertions) => next.run(wave, cx),
+        Flow::Next => Some(next),
+        Flow::Jump(target) => Some(target),
+        Flow::Stop => {
+            wave.position.address = op.get().address;
+            cx.resume = Some(next);
+            None
+        }
+    }
+}
+
+fn portable<B: Body>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> {
+    step::<B, Portable>(wave, op, cx)
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
+fn avx2<B: Body>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> {
+    step::<B, Avx2>(wave, op, cx)
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,bmi1,bmi2,lzcnt,popcnt")]
+fn avx512<B: Body>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> {
+    step::<B, Avx512>(wave, op, cx)
+}
+
+/// `B`, compiled for `level`.
+pub(crate) fn handler<B: Body>(level: VectorLevel) -> Handler {
+    match level {
+        #[cfg(target_arch = "x86_64")]
+        VectorLevel::Avx512 => avx512::<B>,
+        #[cfg(target_arch = "x86_64")]
+        VectorLevel::Avx2 => avx2::<B>,
+        _ => portable::<B>,
+    }
+}
+
+/// `B`, compiled once, for a body that gains nothing from vectors.
+pub(crate) fn plain_handler<B: Body>() -> Handler {
+    portable::<B>
+}

@@ -1,0 +1,59 @@
+//! Pre-decodes one trace: straight-line code that runs on through conditional branches until an unconditional one.
+
+use wavetank_isa::Inst;
+
+use super::{Emitter, Flow, Kernel, Lowered, Op, TraceKey, canonical_name, unsupported};
+use crate::{Step, matrix, memory, scalar, schedule::Stop, vector};
+
+/// Bounds the stack depth where handlers are not tail calls, and how much code overlapping traces repeat.
+const MOST_OPS: usize = 256;
+
+pub(super) fn build(kernel: &Kernel, key: TraceKey) -> Vec<Op> {
+    let mut e = Emitter::new(kernel, key);
+    while !e.has_ended() {
+        if e.len() >= MOST_OPS {
+            e.begin(0);
+            scalar::jump(&mut e, 0);
+            break;
+        }
+        let inst = kernel.instruction_at(e.next_address());
+        e.begin(inst.as_ref().map_or(0, Inst::size));
+        if let (Ok(inst), true) = (&inst, key.observed) {
+            announce(&mut e, inst.clone());
+        }
+        // An error is only raised if a wave gets here: what follows a branch may be data.
+        let before = e.len();
+        if let Err(kind) = inst.and_then(|inst| lower(&mut e, &inst)) {
+            e.truncate(before);
+            e.action(move |_, cx| cx.fail(kind.clone(), None));
+            e.end();
+        }
+    }
+    e.finish()
+}
+
+fn announce(e: &mut Emitter, inst: Inst) {
+    let address = e.address();
+    e.action(move |wave, cx| match cx.observer.as_mut().map(|observer| observer.instruction(wave, address, &inst)) {
+        Some(Step::Suspend) => cx.stop(Stop::Preempted),
+        _ => Flow::Next,
+    });
+}
+
+fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
+    if let Some(halves) = inst.dual() {
+        return vector::lower_dual(e, &halves);
+    }
+    let name = canonical_name(inst.name());
+    match name.split_once('_') {
+        Some(("s", rest)) if memory::is_scalar_access(rest) => memory::lower_scalar(e, inst, rest),
+        Some(("s", _)) => scalar::lower(e, inst, name),
+        Some(("v", rest)) if rest.starts_with("mfma") || rest.starts_with("smfmac") => matrix::lower(e, inst),
+        Some(("v", _)) => vector::lower(e, inst, name),
+        Some(("ds", rest)) => memory::lower_lds(e, inst, rest),
+        Some((family @ ("global" | "flat" | "scratch" | "buffer"), rest)) => memory::lower(e, inst, family, rest),
+        _ => Err(unsupported(inst)),
+    }?;
+    e.confine_exec(inst);
+    Ok(())
+}

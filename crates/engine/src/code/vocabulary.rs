@@ -1,0 +1,40 @@
+//! RDNA renamed many operations. Each has one body, under its gfx9 name.
+
+/// The name under which an instruction's semantics are written.
+pub(crate) fn canonical_name(name: &'static str) -> &'static str {
+    match name {
+        "s_add_co_u32" => "s_add_u32",
+        "s_add_co_i32" => "s_add_i32",
+        "s_add_co_ci_u32" => "s_addc_u32",
+        "s_sub_co_u32" => "s_sub_u32",
+        "s_sub_co_i32" => "s_sub_i32",
+        "s_sub_co_ci_u32" => "s_subb_u32",
+        "s_addk_co_i32" => "s_addk_i32",
+        "s_and_not1_b32" => "s_andn2_b32",
+        "s_and_not1_b64" => "s_andn2_b64",
+        "s_or_not1_b32" => "s_orn2_b32",
+        "s_or_not1_b64" => "s_orn2_b64",
+        "s_and_not1_saveexec_b32" => "s_andn2_saveexec_b32",
+        "s_and_not1_saveexec_b64" => "s_andn2_saveexec_b64",
+        "v_add_nc_u32" | "v_dual_add_nc_u32" => "v_add_u32",
+        "v_sub_nc_u32" => "v_sub_u32",
+        "v_subrev_nc_u32" => "v_subrev_u32",
+        "v_add_co_ci_u32" => "v_addc_co_u32",
+        "v_sub_co_ci_u32" => "v_subb_co_u32",
+        "v_subrev_co_ci_u32" => "v_subbrev_co_u32",
+        "v_mad_co_u64_u32" => "v_mad_u64_u32",
+        "v_mad_co_i64_i32" => "v_mad_i64_i32",
+        "v_dual_add_f32" => "v_add_f32",
+        "v_dual_and_b32" => "v_and_b32",
+        "v_dual_cndmask_b32" => "v_cndmask_b32",
+        "v_dual_fmaak_f32" => "v_fmaak_f32",
+        "v_dual_fmac_f32" => "v_fmac_f32",
+        "v_dual_fmamk_f32" => "v_fmamk_f32",
+        "v_dual_lshlrev_b32" => "v_lshlrev_b32",
+        "v_dual_mov_b32" => "v_mov_b32",
+        "v_dual_mul_f32" => "v_mul_f32",
+        "v_dual_sub_f32" => "v_sub_f32",
+        "v_dual_subrev_f32" => "v_subrev_f32",
+        _ => name,
+    }
+}

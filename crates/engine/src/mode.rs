@@ -1,0 +1,47 @@
+//! The MODE register. Code is pre-decoded once for each mode that it runs in, so no handler tests it.
+
+use wavetank_num::{Format, Overflow, Rounding};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Mode(pub u32);
+
+impl Mode {
+    pub const GPR_INDEXING: u32 = 1 << 27;
+    /// Single-stepping, the exception traps and VSKIP.
+    pub const UNSUPPORTED: u32 = 0x3ff << 11 | 1 << 28;
+
+    /// The two-bit field at `first` for f32, or the one after it for f16 and f64.
+    fn field(self, first: u32, format: Format) -> u32 {
+        self.0 >> (first + if format == Format::F32 { 0 } else { 2 }) & 3
+    }
+
+    pub fn rounding(self, format: Format) -> Rounding {
+        [Rounding::NearestEven, Rounding::Up, Rounding::Down, Rounding::TowardZero][self.field(0, format) as usize]
+    }
+
+    pub fn flushes_inputs(self, format: Format) -> bool {
+        self.field(4, format) & 1 == 0
+    }
+
+    pub fn flushes_outputs(self, format: Format) -> bool {
+        self.field(4, format) & 2 == 0
+    }
+
+    pub fn clamps_nan_to_zero(self) -> bool {
+        self.0 & 1 << 8 != 0
+    }
+
+    pub fn is_ieee(self) -> bool {
+        self.0 & 1 << 9 != 0
+    }
+
+    /// FP16_OVFL, which governs f16 and the 8-bit formats.
+    pub fn overflow(self, format: Format) -> Overflow {
+        let governed = format == Format::F16 || format.bits() == 8;
+        if governed && self.0 & 1 << 23 != 0 { Overflow::Saturate } else { Overflow::Escape }
+    }
+
+    pub fn indexes_gprs(self) -> bool {
+        self.0 & Self::GPR_INDEXING != 0
+    }
+}

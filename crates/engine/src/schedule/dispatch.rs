@@ -1,0 +1,114 @@
+//! The description of a launch, and its limits.
+
+use std::sync::{Arc, Mutex};
+
+use crate::{Kernel, Observer, VectorLevel, mode::Mode};
+
+/// Called on the running thread when a wave interrupts the host, with the value of M0.
+pub type Interrupt = Arc<dyn Fn(u32) + Send + Sync>;
+
+const MOST_ITEMS: u64 = 1024;
+
+/// One launch of a kernel: what an AQL dispatch packet says.
+#[derive(Clone)]
+pub struct Dispatch {
+    /// What to run.
+    pub kernel: Arc<Kernel>,
+    /// The grid, in work-items. Where it is no multiple of the workgroup, the last workgroup is smaller.
+    pub grid: [u64; 3],
+    /// The workgroup, in work-items.
+    pub workgroup: [u32; 3],
+    /// LDS per workgroup, static and dynamic together.
+    pub lds_bytes: u32,
+    /// Scratch per work-item, fixed and stack together.
+    pub scratch_bytes: u32,
+    /// The guest address of the arguments, which must be in place when the [`Grid`](crate::Grid) is made.
+    pub kernarg_address: u64,
+    /// The guest address of the dispatch packet.
+    pub packet_address: u64,
+    /// The guest address of the queue structure.
+    pub queue_address: u64,
+    /// The packet's index in its queue.
+    pub id: u64,
+    /// What `s_sendmsg` interrupts.
+    pub interrupt: Option<Interrupt>,
+    /// What watches the launch. It is locked for each turn, so an observed launch runs on one thread at a time.
+    pub observer: Option<Arc<Mutex<dyn Observer>>>,
+}
+
+/// Why a launch cannot start.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum DispatchError {
+    #[error("this CPU cannot run the {0} vector level")]
+    VectorLevel(VectorLevel),
+    #[error("the grid is empty: {0:?} work-items")]
+    EmptyGrid([u64; 3]),
+    #[error("the grid of {0:?} work-items has too many workgroups")]
+    GridTooLarge([u64; 3]),
+    #[error("a workgroup has 1 to {MOST_ITEMS} work-items, not {0:?}")]
+    WorkgroupSize([u32; 3]),
+    #[error("the launch needs {needed} bytes of LDS, but a workgroup can have {limit}")]
+    TooMuchLds { needed: u32, limit: u32 },
+    #[error("the launch needs {needed} bytes of scratch per work-item, but one can have {limit}")]
+    TooMuchScratch { needed: u32, limit: u32 },
+    #[error("{items} work-items with {vgprs} vector registers each do not fit in a compute unit")]
+    TooManyRegisters { items: u32, vgprs: u32 },
+    #[error("the kernel's descriptor {0}")]
+    Descriptor(&'static str),
+}
+
+impl Dispatch {
+    /// A launch with the descriptor's own LDS and scratch, and no packet, queue, interrupt or observer.
+    pub fn new(kernel: Arc<Kernel>, grid: [u64; 3], workgroup: [u32; 3], kernarg_address: u64) -> Self {
+        Self {
+            lds_bytes: kernel.descriptor.group_segment_size,
+            scratch_bytes: kernel.descriptor.private_segment_size,
+            kernel,
+            grid,
+            workgroup,
+            kernarg_address,
+            packet_address: 0,
+            queue_address: 0,
+            id: 0,
+            interrupt: None,
+            observer: None,
+        }
+    }
+
+    /// Checks the launch against the target's limits.
+    pub fn validate(&self) -> Result<(), DispatchError> {
+        let (kernel, info) = (&self.kernel, self.kernel.target.info());
+        let items = self.workgroup.iter().fold(1u64, |product, &size| product.saturating_mul(size.into()));
+        let scratch_limit = info.scratch_bytes_per_wave / kernel.wave_size.lanes();
+        if !(1..=MOST_ITEMS).contains(&items) {
+            Err(DispatchError::WorkgroupSize(self.workgroup))
+        } else if self.grid.contains(&0) {
+            Err(DispatchError::EmptyGrid(self.grid))
+        } else if self.workgroup_count().is_none() {
+            Err(DispatchError::GridTooLarge(self.grid))
+        } else if self.lds_bytes > info.lds_bytes {
+            Err(DispatchError::TooMuchLds { needed: self.lds_bytes, limit: info.lds_bytes })
+        } else if self.scratch_bytes > scratch_limit {
+            Err(DispatchError::TooMuchScratch { needed: self.scratch_bytes, limit: scratch_limit })
+        } else if kernel.occupancy(self.items(), self.lds_bytes) == 0 {
+            Err(DispatchError::TooManyRegisters { items: self.items(), vgprs: kernel.vgprs })
+        } else if kernel.descriptor.mode(kernel.target) & Mode::UNSUPPORTED != 0 {
+            Err(DispatchError::Descriptor("enables a debug mode that is not implemented"))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn items(&self) -> u32 {
+        self.workgroup.iter().product()
+    }
+
+    pub(super) fn workgroups(&self) -> [u64; 3] {
+        [0, 1, 2].map(|axis| self.grid[axis].div_ceil(self.workgroup[axis].into()))
+    }
+
+    pub(super) fn workgroup_count(&self) -> Option<u64> {
+        self.workgroups().into_iter().try_fold(1u64, |product, count| product.checked_mul(count).filter(|_| count <= 1 << 32))
+    }
+}

@@ -1,0 +1,153 @@
+//! The registers that a wave starts with.
+
+use wavetank_object::UserSgpr;
+
+use super::{Dispatch, DispatchError};
+use crate::{
+    Position, Wave,
+    address_space::SCRATCH_BACKING,
+    code::{OpPtr, TraceKey},
+    mode::Mode,
+    wave::{Row, Slot, row, slot},
+};
+
+const MOST_USER_SGPRS: usize = 32;
+/// With argument preload, firmware skips this much code, which only loads the same values.
+const PRELOAD_PROLOGUE: u64 = 256;
+
+/// What the waves of one launch share at their start.
+pub(super) struct Entry {
+    pub code: OpPtr,
+    mode: Mode,
+    user: [u32; MOST_USER_SGPRS],
+    /// Where the workgroup's ids, its info word and the scratch offset go.
+    system: [Slot; 5],
+    architected_ids: bool,
+    lanes: u32,
+    id_dims: u32,
+    grid: [u64; 3],
+    workgroups: [u64; 3],
+    size: [u32; 3],
+    /// The work-item ids and EXEC of each wave of a whole workgroup.
+    whole: Vec<(Row, u64)>,
+}
+
+impl Entry {
+    pub fn new(dispatch: &Dispatch) -> Result<Self, DispatchError> {
+        let kernel = &dispatch.kernel;
+        let (descriptor, info) = (&kernel.descriptor, kernel.target.info());
+        let mut values = user_values(dispatch);
+        if values.len() > descriptor.user_sgpr_count() as usize || values.len() > MOST_USER_SGPRS {
+            return Err(DispatchError::Descriptor("enables more user registers than it counts"));
+        }
+        values.resize(MOST_USER_SGPRS, 0);
+
+        let mut next = descriptor.user_sgpr_count() as Slot;
+        let id = |axis| descriptor.workgroup_id_enabled(axis) && !info.architected_ids;
+        let offset = descriptor.private_segment_enabled() && !info.architected_scratch;
+        let system = [id(0), id(1), id(2), descriptor.workgroup_info_enabled(), offset].map(|enabled| {
+            next += Slot::from(enabled);
+            if enabled { next - 1 } else { slot::SINK }
+        });
+
+        let skipped = if descriptor.preload_dwords().is_empty() { 0 } else { PRELOAD_PROLOGUE };
+        let mode = Mode(descriptor.mode(kernel.target));
+        let key = TraceKey { address: kernel.entry.wrapping_add(skipped), mode, observed: dispatch.observer.is_some() };
+        let mut entry = Self {
+            code: kernel.trace(key),
+            mode,
+            user: std::array::from_fn(|index| values[index]),
+            system,
+            architected_ids: info.architected_ids,
+            lanes: kernel.wave_size.lanes(),
+            id_dims: descriptor.workitem_id_dims(),
+            grid: dispatch.grid,
+            workgroups: dispatch.workgroups(),
+            size: dispatch.workgroup,
+            whole: Vec::new(),
+        };
+        entry.whole = entry.work_items(entry.size);
+        Ok(entry)
+    }
+
+    pub fn most_waves(&self) -> usize {
+        self.whole.len()
+    }
+
+    fn work_items(&self, [x, y, z]: [u32; 3]) -> Vec<(Row, u64)> {
+        let kept = (1 << (10 * self.id_dims)) - 1;
+        let mut waves = vec![(Row::ZERO, 0); (x * y * z).div_ceil(self.lanes) as usize];
+        let ids = (0..z).flat_map(|z| (0..y).flat_map(move |y| (0..x).map(move |x| x | y << 10 | z << 20)));
+        let shift = self.lanes.ilog2();
+        ids.enumerate().for_each(|(item, id)| {
+            let ((row, exec), lane) = (&mut waves[item >> shift], item & (self.lanes as usize - 1));
+            row[lane] = id & kept;
+            *exec |= 1 << lane;
+        });
+        waves
+    }
+
+    /// Starts the waves of the workgroup with this index, and says how many it has.
+    pub fn start(&self, index: u64, waves: &mut [Wave]) -> usize {
+        let [columns, rows, _] = self.workgroups;
+        let id = if index < columns { [index, 0, 0] } else { [index % columns, index / columns % rows, index / columns / rows] };
+        let size = [0, 1, 2].map(|axis| {
+            let whole = u64::from(self.size[axis]);
+            (self.grid[axis] - id[axis] * whole).min(whole) as u32
+        });
+        let partial;
+        let items = if size == self.size {
+            &self.whole
+        } else {
+            partial = self.work_items(size);
+            &partial
+        };
+        let workgroup = id.map(|id| id as u32);
+        let [x, y, z] = workgroup;
+        for ((wave, (ids, exec)), number) in waves.iter_mut().zip(items).zip(0..) {
+            wave.scalars[..MOST_USER_SGPRS].copy_from_slice(&self.user);
+            let info = u32::from(number == 0) << 31 | number << 20 | items.len() as u32;
+            for (slot, value) in self.system.into_iter().zip([x, y, z, info, 0]) {
+                wave.set_scalar(slot, value);
+            }
+            let temporaries = if self.architected_ids { [z << 16 | y & 0xffff, number << 25, x, 0, 0] } else { [0, x, y, z, number] };
+            wave.scalars[usize::from(slot::TTMP) + 7..][..5].copy_from_slice(&temporaries);
+            wave.set_pair(slot::EXEC, *exec);
+            *wave.row_mut(row::V0) = *ids;
+            wave.mode = self.mode;
+            wave.position = Position { workgroup, wave: number, address: self.code.get().address };
+            wave.polls.reset();
+        }
+        items.len()
+    }
+}
+
+fn user_values(dispatch: &Dispatch) -> Vec<u32> {
+    let kernel = &dispatch.kernel;
+    let pair = |value: u64| [value as u32, (value >> 32) as u32];
+    let mut values = Vec::with_capacity(MOST_USER_SGPRS);
+    for register in kernel.descriptor.user_sgprs() {
+        match register {
+            UserSgpr::PrivateSegmentBuffer => {
+                // Swizzled by dwords over 64 lanes, with the lane number as the index.
+                values.extend(pair(SCRATCH_BACKING | 1 << 63).into_iter().chain([u32::MAX, 0x00ea_4fac]));
+            }
+            UserSgpr::DispatchPtr => values.extend(pair(dispatch.packet_address)),
+            UserSgpr::QueuePtr => values.extend(pair(dispatch.queue_address)),
+            UserSgpr::KernargSegmentPtr => values.extend(pair(dispatch.kernarg_address)),
+            UserSgpr::DispatchId => values.extend(pair(dispatch.id)),
+            UserSgpr::FlatScratchInit => values.extend(pair(SCRATCH_BACKING)),
+            UserSgpr::PrivateSegmentSize => values.push(dispatch.scratch_bytes.next_multiple_of(4)),
+        }
+    }
+    let arguments = kernel.memory.find(dispatch.kernarg_address);
+    for dword in kernel.descriptor.preload_dwords() {
+        // Compilers preload past the end of a short argument block.
+        let mut bytes = [0; 4];
+        if let Some(arguments) = &arguments {
+            arguments.read(dispatch.kernarg_address + 4 * u64::from(dword), &mut bytes);
+        }
+        values.push(u32::from_le_bytes(bytes));
+    }
+    values
+}

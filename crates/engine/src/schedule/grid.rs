@@ -1,0 +1,272 @@
+//! A launch in flight.
+//!
+//! Workgroups normally run one after another in the same storage. One that cannot go on is parked, and more are
+//! admitted, up to what the real GPU would hold; so workgroups that wait for each other finish if they would there.
+
+use std::{
+    collections::VecDeque,
+    ops::Range,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use super::{
+    Context, Dispatch, DispatchError, Stop, WaveState, Worker,
+    entry::Entry,
+    float_env::DefaultFloatEnv,
+    workgroup::{Pause, Shape, Workgroup},
+};
+use crate::{
+    Fault, Observer, Position,
+    memory::{GlobalSync, RegionCache},
+    wave::Row,
+};
+
+/// The work in one turn: about a millisecond.
+const TURN_BUDGET: i64 = 400_000;
+/// The work that a thread takes on at once, so that it seldom locks and the threads still finish together.
+const CLAIM_BUDGET: i64 = 10_000;
+/// What admitting a wave costs.
+const WAVE_START: i64 = 8;
+/// A workgroup that runs for this many turns may be spinning in a way that was not recognised.
+const SUSPECT_AGE: u32 = 32;
+/// Hardware too holds fewer workgroups when their scratch would not fit.
+const MOST_SCRATCH: u64 = 16 << 30;
+
+/// What a turn did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// It got work done.
+    Worked,
+    /// Every workgroup that it ran is waiting for something else: another thread, launch or the host.
+    Waiting,
+    /// It found nothing to do: other threads hold what is left, or the launch is over.
+    Idle,
+    /// It ended the launch. Exactly one turn says this, after all others have left.
+    Finished,
+}
+
+/// How a launch ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Every wave ended.
+    Completed,
+    /// A wave faulted; the others were abandoned.
+    Faulted(Box<Fault>),
+    /// It was cancelled. These are the waves that were resident.
+    Cancelled(Vec<(Position, WaveState)>),
+}
+
+#[derive(Default)]
+struct State {
+    /// Workgroups below this index have been admitted.
+    admitted: u64,
+    finished: u64,
+    /// Admitted, but handed back before they started.
+    unstarted: Vec<Range<u64>>,
+    parked: VecDeque<Workgroup>,
+    /// The turns under way.
+    turns: u32,
+    fault: Option<Box<Fault>>,
+    cancelled: bool,
+    outcome: Option<Outcome>,
+}
+
+impl State {
+    fn is_stopping(&self) -> bool {
+        self.fault.is_some() || self.cancelled
+    }
+}
+
+/// A launch that any number of threads can advance at once.
+pub struct Grid {
+    dispatch: Dispatch,
+    entry: Entry,
+    shape: Shape,
+    total: u64,
+    most_resident: u64,
+    state: Mutex<State>,
+    global_sync: Mutex<GlobalSync>,
+}
+
+impl Grid {
+    /// Checks a launch and prepares it. Nothing runs until the first turn.
+    pub fn new(dispatch: Dispatch) -> Result<Self, DispatchError> {
+        dispatch.validate()?;
+        let entry = Entry::new(&dispatch)?;
+        let shape = Shape::new(&dispatch, &entry);
+        let kernel = &dispatch.kernel;
+        let by_units = kernel.occupancy(dispatch.items(), dispatch.lds_bytes) * kernel.target.info().compute_units;
+        let by_scratch = MOST_SCRATCH / (u64::from(dispatch.scratch_bytes) * 64 * shape.waves as u64).max(1);
+        Ok(Self {
+            total: dispatch.workgroup_count().unwrap_or_default(),
+            most_resident: by_scratch.min(by_units.into()),
+            dispatch,
+            entry,
+            shape,
+            state: Mutex::default(),
+            global_sync: Mutex::default(),
+        })
+    }
+
+    /// How many workgroups have finished, and how many there are.
+    pub fn progress(&self) -> (u64, u64) {
+        (self.state().finished, self.total)
+    }
+
+    /// How the launch ended, once a turn has said [`Turn::Finished`].
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.state().outcome.clone()
+    }
+
+    /// Abandons the launch. It still takes a turn to finish.
+    pub fn cancel(&self) {
+        self.state().cancelled = true;
+    }
+
+    /// Whether a turn that starts now would find something to do. Only another turn or a cancellation changes this.
+    pub fn has_work(&self) -> bool {
+        let state = self.state();
+        if state.outcome.is_some() || state.is_stopping() {
+            return state.outcome.is_none() && state.turns == 0;
+        }
+        !state.parked.is_empty() || !state.unstarted.is_empty() || self.room(&state) > 0
+    }
+
+    /// Runs workgroups on this thread for about a millisecond at most.
+    pub fn turn(&self, worker: &mut Worker) -> Turn {
+        self.state().turns += 1;
+        let turn = self.work(worker);
+        let mut state = self.state();
+        state.turns -= 1;
+        if state.turns > 0 || state.outcome.is_some() || !state.is_stopping() && state.finished < self.total {
+            return turn;
+        }
+        let parked = std::mem::take(&mut state.parked);
+        state.outcome = Some(match state.fault.clone() {
+            Some(fault) => Outcome::Faulted(fault),
+            None if state.finished == self.total => Outcome::Completed,
+            None => {
+                let mut waves: Vec<_> = parked.iter().flat_map(Workgroup::positions).collect();
+                waves.sort_by_key(|(Position { workgroup: [x, y, z], wave, .. }, _)| (*z, *y, *x, *wave));
+                Outcome::Cancelled(waves)
+            }
+        });
+        Turn::Finished
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// How many more workgroups can be admitted now.
+    fn room(&self, state: &State) -> u64 {
+        (self.total - state.admitted).min(self.most_resident - (state.admitted - state.finished))
+    }
+
+    fn work(&self, worker: &mut Worker) -> Turn {
+        let _default = DefaultFloatEnv::enter();
+        let mut observer =
+            self.dispatch.observer.as_ref().map(|observer| observer.lock().unwrap_or_else(PoisonError::into_inner));
+        let kernel = &*self.dispatch.kernel;
+        let mut cx = Context {
+            offsets: Row::ZERO,
+            kernel,
+            regions: RegionCache::new(&kernel.memory),
+            lds: Vec::new(),
+            matrix: &mut worker.matrix,
+            budget: TURN_BUDGET,
+            observer: observer.as_deref_mut().map(|observer| observer as &mut dyn Observer),
+            interrupt: self.dispatch.interrupt.as_ref(),
+            global_sync: &self.global_sync,
+            resume: None,
+            stopped: Stop::Ended,
+            fault: None,
+            jumps: [None; _],
+        };
+        let mut tally = Tally { turn: Turn::Idle, finished: 0, spare: &mut worker.spare };
+
+        // The longest-parked workgroup goes first. If it is simply slow, it uses up the turn and nothing is admitted.
+        let mut to_resume = self.state().parked.len();
+        let mut batch = 1;
+        let mut admit_next = false;
+        while cx.budget > 0 {
+            let mut state = self.state();
+            state.finished += std::mem::take(&mut tally.finished);
+            if state.is_stopping() {
+                break;
+            }
+            let claim = if admit_next || to_resume == 0 { self.claim(&mut state, batch) } else { None };
+            if let Some(claim) = claim {
+                drop(state);
+                let (before, count) = (cx.budget, claim.end - claim.start);
+                self.run_new(claim, &mut cx, &mut tally);
+                batch = (count * CLAIM_BUDGET as u64 / (before - cx.budget).max(1) as u64).max(1);
+                continue;
+            }
+            let Some(mut workgroup) = (to_resume > 0).then(|| state.parked.pop_front()).flatten() else { break };
+            drop(state);
+            (to_resume, admit_next) = (to_resume - 1, true);
+            let pause = workgroup.run(&mut cx);
+            if matches!(pause, Ok(Pause::Preempted)) && workgroup.age % SUSPECT_AGE == SUSPECT_AGE - 1 {
+                cx.budget = TURN_BUDGET / 2;
+            }
+            self.settle(workgroup, pause, &mut tally);
+        }
+        self.state().finished += tally.finished;
+        tally.turn
+    }
+
+    /// Takes up to `batch` workgroups that have not started.
+    fn claim(&self, state: &mut State, batch: u64) -> Option<Range<u64>> {
+        state.unstarted.pop().or_else(|| {
+            let (first, count) = (state.admitted, batch.min(self.room(state).div_ceil(8)));
+            state.admitted += count;
+            (count > 0).then_some(first..first + count)
+        })
+    }
+
+    fn run_new(&self, mut claim: Range<u64>, cx: &mut Context, tally: &mut Tally) {
+        let mut workgroup = Workgroup::obtain(tally.spare.take(), self.shape);
+        let pause = loop {
+            workgroup.start(&self.entry, claim.start);
+            claim.start += 1;
+            let pause = workgroup.run(cx);
+            cx.budget -= WAVE_START * self.shape.waves as i64;
+            if !matches!(pause, Ok(Pause::Finished)) || claim.is_empty() || cx.budget <= 0 {
+                break pause;
+            }
+            tally.finished += 1;
+            tally.turn = Turn::Worked;
+        };
+        if !claim.is_empty() {
+            self.state().unstarted.push(claim);
+        }
+        self.settle(workgroup, pause, tally);
+    }
+
+    fn settle(&self, mut workgroup: Workgroup, pause: Result<Pause, Box<Fault>>, tally: &mut Tally) {
+        let stalled = matches!(pause, Ok(Pause::Stalled));
+        tally.turn = if stalled && tally.turn != Turn::Worked { Turn::Waiting } else { Turn::Worked };
+        match pause {
+            Ok(Pause::Finished) => {
+                tally.finished += 1;
+                *tally.spare = Some(workgroup);
+            }
+            Ok(Pause::Preempted | Pause::Stalled) => {
+                workgroup.age = workgroup.age.wrapping_add(1);
+                self.state().parked.push_back(workgroup);
+            }
+            Err(fault) => {
+                self.state().fault.get_or_insert(fault);
+            }
+        }
+    }
+}
+
+/// What a turn has done so far.
+struct Tally<'a> {
+    turn: Turn,
+    /// Workgroups that the shared state does not count yet.
+    finished: u64,
+    spare: &'a mut Option<Workgroup>,
+}

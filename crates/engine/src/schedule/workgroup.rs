@@ -1,0 +1,154 @@
+//! One resident workgroup. Its waves take turns on one thread, so LDS needs no locks.
+
+use super::{Context, Dispatch, Stop, entry::Entry};
+use crate::{Fault, Position, Wave, code::OpPtr};
+
+/// The work that a wave does before the others of its workgroup get a go.
+const WAVE_QUANTUM: i64 = 50_000;
+
+/// What a suspended wave is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaveState {
+    /// Computing.
+    Running,
+    /// Waiting for the rest of its workgroup.
+    AtBarrier,
+    /// Sleeping, or reading the same value again and again.
+    Polling,
+}
+
+/// Why a workgroup left off.
+pub(super) enum Pause {
+    Finished,
+    /// The turn is over.
+    Preempted,
+    /// It cannot go on until something else runs.
+    Stalled,
+}
+
+/// The storage that a workgroup needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Shape {
+    pub waves: usize,
+    vgprs: u32,
+    is_wave32: bool,
+    scratch_dwords: usize,
+    lds_bytes: usize,
+}
+
+impl Shape {
+    pub fn new(dispatch: &Dispatch, entry: &Entry) -> Self {
+        Self {
+            waves: entry.most_waves(),
+            vgprs: dispatch.kernel.vgprs,
+            is_wave32: dispatch.kernel.wave_size.lanes() == 32,
+            scratch_dwords: dispatch.scratch_bytes.div_ceil(4) as usize,
+            lds_bytes: dispatch.lds_bytes.next_multiple_of(dispatch.kernel.target.info().lds_granule) as usize,
+        }
+    }
+}
+
+pub(super) struct Workgroup {
+    shape: Shape,
+    waves: Vec<Wave>,
+    /// For each wave that has started, where it goes on and why it stopped.
+    progress: Vec<(OpPtr, Stop)>,
+    /// The wave that runs next.
+    cursor: usize,
+    lds: Vec<u8>,
+    /// How many turns have ended with it still running.
+    pub age: u32,
+}
+
+impl Workgroup {
+    /// Storage of the given shape, which is `spare` if that fits. Like hardware, it is not cleared in between.
+    pub fn obtain(spare: Option<Self>, shape: Shape) -> Self {
+        spare.filter(|spare| spare.shape == shape).unwrap_or_else(|| Self {
+            shape,
+            waves: (0..shape.waves).map(|_| Wave::new(shape.vgprs, shape.scratch_dwords, shape.is_wave32)).collect(),
+            progress: Vec::new(),
+            cursor: 0,
+            lds: vec![0; shape.lds_bytes],
+            age: 0,
+        })
+    }
+
+    pub fn start(&mut self, entry: &Entry, index: u64) {
+        let count = entry.start(index, &mut self.waves);
+        self.progress.clear();
+        self.progress.resize(count, (entry.code, Stop::Preempted));
+        (self.cursor, self.age) = (0, 0);
+    }
+
+    pub fn run(&mut self, cx: &mut Context) -> Result<Pause, Box<Fault>> {
+        std::mem::swap(&mut self.lds, &mut cx.lds);
+        let pause = self.run_rounds(cx);
+        std::mem::swap(&mut self.lds, &mut cx.lds);
+        pause
+    }
+
+    fn run_rounds(&mut self, cx: &mut Context) -> Result<Pause, Box<Fault>> {
+        loop {
+            let first = std::mem::take(&mut self.cursor);
+            for (index, (wave, (next, stop))) in self.waves.iter_mut().zip(&mut self.progress).enumerate().skip(first) {
+                if matches!(stop, Stop::Ended | Stop::Barrier) {
+                    continue;
+                }
+                if cx.budget <= 0 {
+                    self.cursor = index;
+                    return Ok(Pause::Preempted);
+                }
+                *stop = run_wave(wave, next, cx);
+                if *stop == Stop::Faulted {
+                    return Err(fault(wave, cx));
+                }
+            }
+            let seen = self.progress.iter().fold(0, |seen, &(_, stop)| seen | 1 << stop as u32);
+            let any = |stop: Stop| seen & 1 << stop as u32 != 0;
+            if any(Stop::Preempted) {
+                continue;
+            } else if any(Stop::Polling) {
+                return Ok(Pause::Stalled);
+            } else if !any(Stop::Barrier) {
+                return Ok(Pause::Finished);
+            }
+            // Waves that have ended do not hold up a barrier.
+            for (_, stop) in self.progress.iter_mut().filter(|(_, stop)| *stop == Stop::Barrier) {
+                *stop = Stop::Preempted;
+            }
+        }
+    }
+
+    /// Where each unfinished wave is.
+    pub fn positions(&self) -> impl Iterator<Item = (Position, WaveState)> {
+        self.waves.iter().zip(&self.progress).filter_map(|(wave, &(next, stop))| match stop {
+            Stop::Ended | Stop::Faulted => None,
+            Stop::Barrier => Some((wave.position, WaveState::AtBarrier)),
+            Stop::Polling => Some((wave.position, WaveState::Polling)),
+            Stop::Preempted => Some((Position { address: next.get().address, ..wave.position }, WaveState::Running)),
+        })
+    }
+}
+
+#[inline(always)]
+fn run_wave(wave: &mut Wave, next: &mut OpPtr, cx: &mut Context) -> Stop {
+    let limit = cx.budget - WAVE_QUANTUM;
+    let mut op = *next;
+    while let Some(target) = op.run(wave, cx) {
+        op = target;
+        // In a debug build this is also reached between the steps of an instruction, but only jumps spend.
+        if cx.budget < limit {
+            *next = op;
+            return Stop::Preempted;
+        }
+    }
+    *next = cx.resume.unwrap_or(op);
+    cx.stopped
+}
+
+#[cold]
+fn fault(wave: &Wave, cx: &mut Context) -> Box<Fault> {
+    let (kind, lane) = cx.fault.take().expect("a wave that faults says why");
+    let instruction = cx.kernel.instruction_at(wave.position.address).ok().map(|inst| inst.to_string());
+    Box::new(Fault { kind, position: wave.position, lane, instruction })
+}

@@ -1,0 +1,204 @@
+//! The primitives in AVX2, on two registers at a time.
+
+// Every block is an intrinsic, sound for the reason given on `Simd`, on memory that is borrowed or promised.
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+use std::arch::x86_64::*;
+
+use super::{DEFAULT_NAN, Simd, gather_by_lane, scatter_by_lane};
+use crate::wave::Row;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Avx2([__m256i; 2]);
+
+/// Evaluates an expression for each half. A closure would not inherit the handler's target features.
+macro_rules! halves {
+    ($half:ident => $value:expr) => {
+        unsafe {
+            Avx2([
+                {
+                    let $half = 0;
+                    $value
+                },
+                {
+                    let $half = 1;
+                    $value
+                },
+            ])
+        }
+    };
+}
+
+/// Moves each lane's bit of `mask` to the top of the lane.
+#[inline(always)]
+fn spread(mask: u16) -> Avx2 {
+    halves!(half => _mm256_sllv_epi32(
+        _mm256_set1_epi32(i32::from(mask) >> (8 * half)),
+        _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24),
+    ))
+}
+
+#[inline(always)]
+fn float(vector: __m256i) -> __m256 {
+    unsafe { _mm256_castsi256_ps(vector) }
+}
+
+/// Transposes four vectors within each 128 bits.
+#[inline(always)]
+fn transpose([a, b, c, d]: [__m256i; 4]) -> [__m256i; 4] {
+    unsafe {
+        let (ab_low, ab_high) = (_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
+        let (cd_low, cd_high) = (_mm256_unpacklo_epi32(c, d), _mm256_unpackhi_epi32(c, d));
+        [
+            _mm256_unpacklo_epi64(ab_low, cd_low),
+            _mm256_unpackhi_epi64(ab_low, cd_low),
+            _mm256_unpacklo_epi64(ab_high, cd_high),
+            _mm256_unpackhi_epi64(ab_high, cd_high),
+        ]
+    }
+}
+
+impl Avx2 {
+    #[inline(always)]
+    fn where_sign(self, signs: Self, other: Self) -> Self {
+        halves!(half => _mm256_castps_si256(
+            _mm256_blendv_ps(float(other.0[half]), float(self.0[half]), float(signs.0[half])),
+        ))
+    }
+}
+
+impl Simd for Avx2 {
+    const QUADS: usize = 1;
+
+    #[inline(always)]
+    fn splat(value: u32) -> Self {
+        Self([unsafe { _mm256_set1_epi32(value as i32) }; 2])
+    }
+
+    #[inline(always)]
+    fn load(lanes: &[u32; 16]) -> Self {
+        halves!(half => _mm256_loadu_si256(lanes.as_ptr().add(8 * half).cast()))
+    }
+
+    #[inline(always)]
+    fn store(self, lanes: &mut [u32; 16]) {
+        for half in 0..2 {
+            unsafe { _mm256_storeu_si256(lanes.as_mut_ptr().add(8 * half).cast(), self.0[half]) }
+        }
+    }
+
+    #[inline(always)]
+    fn select(self, mask: u16, other: Self) -> Self {
+        self.where_sign(spread(mask), other)
+    }
+
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        halves!(half => _mm256_add_epi32(self.0[half], other.0[half]))
+    }
+
+    #[inline(always)]
+    fn equal(self, other: Self) -> u16 {
+        halves!(half => _mm256_cmpeq_epi32(self.0[half], other.0[half])).signs()
+    }
+
+    #[inline(always)]
+    fn at_most(self, other: Self) -> u16 {
+        halves!(half => _mm256_min_epu32(self.0[half], other.0[half])).equal(self)
+    }
+
+    #[inline(always)]
+    fn signs(self) -> u16 {
+        unsafe { (_mm256_movemask_ps(float(self.0[0])) | _mm256_movemask_ps(float(self.0[1])) << 8) as u16 }
+    }
+
+    #[inline(always)]
+    fn fma(self, factor: Self, addend: Self) -> Self {
+        halves!(half => _mm256_castps_si256(
+            _mm256_fmadd_ps(float(self.0[half]), float(factor.0[half]), float(addend.0[half])),
+        ))
+    }
+
+    #[inline(always)]
+    fn canonical(self) -> Self {
+        let nans = halves!(half => _mm256_castps_si256(
+            _mm256_cmp_ps::<_CMP_UNORD_Q>(float(self.0[half]), float(self.0[half])),
+        ));
+        Self::splat(DEFAULT_NAN).where_sign(nans, self)
+    }
+
+    #[inline(always)]
+    fn widen_f16(self) -> [Self; 2] {
+        let sorted = halves!(half => _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_shuffle_epi8(
+            self.0[half],
+            _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15)),
+        )));
+        [
+            halves!(half => _mm256_castps_si256(_mm256_cvtph_ps(_mm256_castsi256_si128(sorted.0[half])))),
+            halves!(half => _mm256_castps_si256(_mm256_cvtph_ps(_mm256_extracti128_si256::<1>(sorted.0[half])))),
+        ]
+    }
+
+    #[inline(always)]
+    fn pick_from(self, row: &Row) -> Self {
+        halves!(half => _mm256_i32gather_epi32::<4>(
+            row.0.as_ptr().cast(),
+            _mm256_and_si256(self.0[half], _mm256_set1_epi32(63)),
+        ))
+    }
+
+    #[inline(always)]
+    unsafe fn read(from: *const u8, mask: u16) -> Self {
+        let mask = spread(mask);
+        halves!(half => _mm256_maskload_epi32(from.wrapping_add(32 * half).cast(), mask.0[half]))
+    }
+
+    #[inline(always)]
+    unsafe fn write(self, to: *mut u8, mask: u16) {
+        for half in 0..2 {
+            let to = to.wrapping_add(32 * half);
+            // A masked store is microcoded on AMD CPUs.
+            match mask.to_le_bytes()[half] {
+                0 => {}
+                u8::MAX => unsafe { _mm256_storeu_si256(to.cast(), self.0[half]) },
+                _ => unsafe { _mm256_maskstore_epi32(to.cast(), spread(mask).0[half], self.0[half]) },
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn gather<const N: usize>(base: *const u8, offsets: &[u32; 16]) -> [Self; N] {
+        if N != 4 {
+            return unsafe { gather_by_lane(base, offsets) };
+        }
+        let at = |lane: usize| base.wrapping_add(offsets[lane] as usize).cast();
+        let mut result = [Self::splat(0); N];
+        for half in 0..2 {
+            let mut quads = [result[0].0[half]; 4];
+            for (lane, quad) in quads.iter_mut().enumerate() {
+                *quad = unsafe { _mm256_loadu2_m128i(at(8 * half + lane + 4), at(8 * half + lane)) };
+            }
+            for (vector, transposed) in result.iter_mut().zip(transpose(quads)) {
+                vector.0[half] = transposed;
+            }
+        }
+        result
+    }
+
+    #[inline(always)]
+    unsafe fn scatter<const N: usize>(data: [Self; N], base: *mut u8, offsets: &[u32; 16], mask: u16) {
+        unsafe {
+            let (&[a, b, c, d], u16::MAX) = (&data[..], mask) else {
+                return scatter_by_lane(data, base, offsets, mask);
+            };
+            for half in 0..2 {
+                let quads = transpose([a.0[half], b.0[half], c.0[half], d.0[half]]);
+                for lane in 0..8 {
+                    let quad = quads[lane % 4];
+                    let part = if lane < 4 { _mm256_castsi256_si128(quad) } else { _mm256_extracti128_si256::<1>(quad) };
+                    _mm_storeu_si128(base.wrapping_add(offsets[8 * half + lane] as usize).cast(), part);
+                }
+            }
+        }
+    }
+}

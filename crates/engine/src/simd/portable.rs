@@ -1,0 +1,101 @@
+//! The primitives in plain Rust: the definition that the other levels must match.
+
+use std::array::from_fn;
+
+use wavetank_num::f16_to_f32;
+
+use super::{DEFAULT_NAN, Simd};
+use crate::wave::{LANES, Row, lanes_of};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Portable([u32; 16]);
+
+const BITS: [u32; 16] = [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768];
+
+#[inline(always)]
+fn mask_where(test: impl Fn(usize) -> bool) -> u16 {
+    (0..16).fold(0, |mask, lane| mask | if test(lane) { BITS[lane] } else { 0 }) as u16
+}
+
+impl Simd for Portable {
+    const QUADS: usize = 1;
+
+    #[inline(always)]
+    fn splat(value: u32) -> Self {
+        Self([value; 16])
+    }
+
+    #[inline(always)]
+    fn load(lanes: &[u32; 16]) -> Self {
+        Self(*lanes)
+    }
+
+    #[inline(always)]
+    fn store(self, lanes: &mut [u32; 16]) {
+        *lanes = self.0;
+    }
+
+    #[inline]
+    fn select(self, mask: u16, other: Self) -> Self {
+        Self(from_fn(|lane| if u32::from(mask) & BITS[lane] != 0 { self.0[lane] } else { other.0[lane] }))
+    }
+
+    #[inline]
+    fn add(self, other: Self) -> Self {
+        Self(from_fn(|lane| self.0[lane].wrapping_add(other.0[lane])))
+    }
+
+    #[inline]
+    fn equal(self, other: Self) -> u16 {
+        mask_where(|lane| self.0[lane] == other.0[lane])
+    }
+
+    #[inline]
+    fn at_most(self, other: Self) -> u16 {
+        mask_where(|lane| self.0[lane] <= other.0[lane])
+    }
+
+    #[inline]
+    fn signs(self) -> u16 {
+        mask_where(|lane| self.0[lane] >> 31 != 0)
+    }
+
+    #[inline]
+    fn fma(self, factor: Self, addend: Self) -> Self {
+        let float = |vector: &Self, lane: usize| f32::from_bits(vector.0[lane]);
+        Self(from_fn(|lane| float(&self, lane).mul_add(float(&factor, lane), float(&addend, lane)).to_bits()))
+    }
+
+    #[inline]
+    fn canonical(self) -> Self {
+        Self(self.0.map(|bits| if f32::from_bits(bits).is_nan() { DEFAULT_NAN } else { bits }))
+    }
+
+    #[inline]
+    fn widen_f16(self) -> [Self; 2] {
+        [0, 16].map(|shift| Self(self.0.map(|bits| f16_to_f32(bits >> shift).to_bits())))
+    }
+
+    #[inline]
+    fn pick_from(self, row: &Row) -> Self {
+        Self(self.0.map(|lane| row[lane as usize % LANES]))
+    }
+
+    #[inline]
+    unsafe fn read(from: *const u8, mask: u16) -> Self {
+        let mut result = [0; 16];
+        for lane in lanes_of(mask.into()) {
+            // SAFETY: the caller's promise.
+            result[lane] = unsafe { from.wrapping_add(4 * lane).cast::<u32>().read_unaligned() };
+        }
+        Self(result)
+    }
+
+    #[inline]
+    unsafe fn write(self, to: *mut u8, mask: u16) {
+        for lane in lanes_of(mask.into()) {
+            // SAFETY: the caller's promise.
+            unsafe { to.wrapping_add(4 * lane).cast::<u32>().write_unaligned(self.0[lane]) };
+        }
+    }
+}
