@@ -1,4 +1,7 @@
 //! Turns `tables/*.txt` into static data, and checks that every bit of every instruction is accounted for.
+//!
+//! The sweep is built on this crate. If a change to a format stops the old tables from building, cut each down to its
+//! `version` line and run `cargo xtask tables`.
 
 #![allow(dead_code, unused_imports)]
 

@@ -27,6 +27,13 @@ pub struct Answer {
     pub bytes: Vec<u8>,
 }
 
+impl Answer {
+    /// Its bytes as one number.
+    pub fn word(&self) -> u128 {
+        self.bytes.iter().rev().fold(0, |word, &byte| word << 8 | u128::from(byte))
+    }
+}
+
 /// The features under which LLVM's syntax is ours.
 pub fn features(target: Target) -> &'static str {
     if target.info().family == Family::Gfx9 { "" } else { "+real-true16" }

@@ -80,6 +80,8 @@ pub fn decode(target: Target, wave: WaveSize, bytes: &[u8]) -> Result<Inst, Deco
                     if needed > available { Err(Invalid::Truncated { needed, available }) } else { inst.check() };
                 match checked {
                     Ok(()) => return Ok(inst),
+                    // Its first half alone is an instruction too, which would hide the fault.
+                    Err(cause) if format.dwords == 4 => return Err(error(cause, 4)),
                     Err(cause) => invalid = invalid.or(Some((cause, needed / 4))),
                 }
             }
@@ -141,6 +143,9 @@ impl Inst {
         for spec in shape.operands {
             let problem = match self.written_operand(spec) {
                 Some(operand) => self.operand_problem(spec, operand),
+                None if self.is_set(Field::Lds) && spec.slot.acc.get(self.word) != 0 => {
+                    Some("goes to LDS, and so cannot be an accumulation register")
+                }
                 None => self.code(spec).map(|_| "has a reserved operand code"),
             };
             if let Some(problem) = problem {
@@ -202,7 +207,8 @@ fn kind_of(special: Special) -> u32 {
     use Special::*;
     match special {
         VccLo | VccHi | FlatScratchLo | FlatScratchHi | XnackMaskLo | XnackMaskHi => allow::S,
-        ExecLo | ExecHi => allow::E,
+        ExecLo => allow::E,
+        ExecHi => allow::H,
         M0 => allow::M,
         Null => allow::N,
         SharedBase | SharedLimit | PrivateBase | PrivateLimit | PopsExitingWaveId | Vccz | Execz | Scc | LdsDirect => {

@@ -11,17 +11,21 @@
 //! ```
 
 mod decode;
+mod effects;
 mod encode;
 mod inst;
 #[doc(hidden)]
 pub mod layout;
 mod operand;
+#[cfg(test)]
+mod properties;
 mod register;
 mod syntax;
 mod table;
 mod target;
 
 pub use decode::{DecodeError, Invalid, decode};
+pub use effects::{Effects, Register};
 pub use encode::{BuildError, encodings};
 pub use inst::{DUAL, Inst};
 pub use operand::{Element, Encoding, Field, InlineFloat, Operand, OperandType, Role, Special, Value};

@@ -29,6 +29,8 @@ const fn provided(special: Special, name: &'static str, code: u16) -> Named {
     everywhere(special, name, Some(name), code)
 }
 
+const POPS: &str = "src_pops_exiting_wave_id";
+
 /// In the order of [`Special`].
 const NAMED: [Named; 19] = [
     everywhere(Special::VccLo, "vcc_lo", Some("vcc"), 106),
@@ -45,7 +47,7 @@ const NAMED: [Named; 19] = [
     provided(Special::SharedLimit, "src_shared_limit", 236),
     provided(Special::PrivateBase, "src_private_base", 237),
     provided(Special::PrivateLimit, "src_private_limit", 238),
-    Named(Special::PopsExitingWaveId, "src_pops_exiting_wave_id", None, [Some(239), None, None]),
+    Named(Special::PopsExitingWaveId, POPS, Some(POPS), [Some(239), None, None]),
     Named(Special::Vccz, "src_vccz", Some("src_vccz"), [Some(251), None, None]),
     Named(Special::Execz, "src_execz", Some("src_execz"), [Some(252), None, None]),
     provided(Special::Scc, "src_scc", 253),

@@ -18,8 +18,10 @@ pub(crate) mod allow {
     pub const S: u32 = 1 << 2;
     /// M0.
     pub const M: u32 = 1 << 3;
-    /// EXEC.
+    /// `exec` or `exec_lo`.
     pub const E: u32 = 1 << 4;
+    /// `exec_hi`.
+    pub const H: u32 = 1 << 19;
     /// `null`.
     pub const N: u32 = 1 << 5;
     /// A value that hardware provides, such as `src_scc`.
@@ -37,8 +39,14 @@ pub(crate) mod allow {
     pub const EVEN: u32 = 1 << 13;
     /// It is there only when an atomic returns.
     pub const RETURNED: u32 = 1 << 14;
-    /// It is not written, since it is another operand's register.
+    /// It is not written, since it is another operand's register or can only be VCC.
     pub const ALIAS: u32 = 1 << 15;
+    /// Its constants are written as 32-bit ones, whatever its type.
+    pub const WIDE: u32 = 1 << 16;
+    /// Its inline floats are written as the bits of a half.
+    pub const BITS: u32 = 1 << 17;
+    /// Only the low half of its literal is written.
+    pub const SHORT: u32 = 1 << 18;
 }
 
 /// State that an instruction reads or writes without naming it.

@@ -1,5 +1,8 @@
 //! The second tier of tests. A suite is a module with a `run` function, and a line in [`SUITES`].
 
+mod disasm;
+mod encodings;
+mod operands;
 mod tables;
 
 use std::{fmt::Display, time::Instant};
@@ -9,7 +12,13 @@ use anyhow::{Result, ensure};
 type Suite = fn(&mut Session) -> Result<()>;
 
 /// An error that a suite returns, such as a tool that cannot be installed, counts as one failure.
-const SUITES: &[(&str, Suite)] = &[("tables", tables::run)];
+#[rustfmt::skip]
+const SUITES: &[(&str, Suite)] = &[
+    ("tables", tables::run),
+    ("encodings", encodings::run),
+    ("operands", operands::run),
+    ("disasm", disasm::run),
+];
 
 /// What a suite was asked for, and where it records its tests.
 #[derive(Default)]

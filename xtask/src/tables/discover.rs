@@ -3,7 +3,7 @@
 use anyhow::Result;
 use wavetank_isa::{
     Encoding, Field,
-    layout::{self, Coding, Format, NULL, Syntax, VECTOR, bits},
+    layout::{self, Coding, Format, NULL, Syntax, VECTOR, bit, bits},
 };
 
 use super::probe::{Listing, Oracle};
@@ -61,6 +61,10 @@ fn templates(oracle: &Oracle) -> Vec<u128> {
         // RDNA wants the unused scalar base to be null.
         clear.push(if format.dwords == 3 { bits(0, 6) } else { bits(48, 54) }.put(0, NULL.into()));
     }
+    if format.name == "scaled_mfma" {
+        // This bit of the matrix instruction's unused `abid` says that it takes the scales.
+        word |= bit(75).mask();
+    }
     word |= set.iter().fold(0, |all, group| all | group);
     let mut groups = [set, clear].concat();
     groups.retain(|&group| group != 0);
@@ -89,11 +93,15 @@ fn is_wanted(format: &Format, listing: &Listing) -> bool {
     is_matrix == format.name.contains("mfma") && !name.starts_with("v_interp") && !is_diverted
 }
 
+fn is_same(format: &Format, opcode: u32, word: u128) -> bool {
+    format.pattern.matches(word) && format.opcode.get(word) == opcode
+}
+
 /// A specimen of every instruction in the oracle's format, by opcode.
 pub fn specimens(oracle: &Oracle) -> Result<Vec<Specimen>> {
     let format = oracle.format;
     let mut missing: Vec<u32> = (0..1 << format.opcode.width()).collect();
-    let mut found: Vec<Specimen> = Vec::new();
+    let (mut found, mut texts) = (Vec::<Specimen>::new(), Vec::new());
     for template in templates(oracle) {
         missing.retain(|&opcode| !belongs_elsewhere(oracle, format.opcode.put(template, opcode)));
         let words: Vec<u128> = missing.iter().map(|&opcode| format.opcode.put(template, opcode)).collect();
@@ -101,17 +109,22 @@ pub fn specimens(oracle: &Oracle) -> Result<Vec<Specimen>> {
             let Some(answer) = answer.filter(|answer| answer.bytes.len() >= 4 * usize::from(format.dwords)) else {
                 continue;
             };
-            let canonical = answer.bytes.iter().rev().fold(0, |word, &byte| word << 8 | u128::from(byte));
+            let canonical = answer.word();
             // LLVM accepts the opcodes that some instructions had on earlier GPUs, but its own encoding is the truth.
             let opcode = format.opcode.get(word);
             if let Some(listing) = oracle.listing(&answer.text).filter(|listing| is_wanted(format, listing))
-                && format.pattern.matches(canonical)
-                && format.opcode.get(canonical) == opcode
+                && is_same(format, opcode, canonical)
             {
                 found.push(Specimen { opcode, word, listing, canonical });
+                texts.push(answer.text);
             }
         }
         missing.retain(|&opcode| found.iter().all(|specimen| specimen.opcode != opcode));
+    }
+    // In a few unused bits, LLVM's assembler differs from its disassembler's re-encoding. Compilers write the former's.
+    for (specimen, answer) in found.iter_mut().zip(oracle.machine.assemble(&texts)?) {
+        let assembled = answer.map(|answer| answer.word()).filter(|&word| is_same(format, specimen.opcode, word));
+        specimen.canonical = assembled.unwrap_or(specimen.canonical);
     }
     found.sort_by_key(|specimen| specimen.opcode);
     Ok(found)

@@ -18,7 +18,7 @@ const fn rule(state: &'static str, used_by: &'static str, except: &'static str) 
 const READS: &[Rule] = &[
     rule(
         "exec",
-        "v_* ds_* buffer_* tbuffer_* flat_* global_* scratch_* s_*_saveexec_* s_*_wrexec_* s_cbranch_exec* s_cbranch_*_fork",
+        "v_* ds_* buffer_* tbuffer_* flat_* global_* scratch_* s_*_saveexec_* s_*_wrexec_* s_cbranch_exec* s_cbranch_*_fork s_subvector_*",
         "v_readlane_b32 v_writelane_b32 v_nop v_pipeflush v_illegal buffer_inv* buffer_wb* buffer_gl*_inv global_inv global_wb*",
     ),
     rule("vcc", "v_div_fmas_* s_cbranch_vcc*", ""),
@@ -26,7 +26,7 @@ const READS: &[Rule] = &[
     rule(
         "m0",
         "*_movrel* v_swaprel_* s_set_gpr_idx_on s_set_gpr_idx_idx s_set_gpr_idx_mode s_sendmsg s_sendmsghalt s_ttracedata \
-         *_load_lds_* buffer_store_lds_* ds_*_addtid_* ds_append ds_consume ds_gws_* ds_ordered_count",
+         *_load_lds_* *_block buffer_store_lds_* ds_*_addtid_* ds_append ds_consume ds_gws_* ds_ordered_count",
         "",
     ),
     rule(
@@ -40,14 +40,14 @@ const READS: &[Rule] = &[
         "*_fmac_* v_mac_* v_dot*c_* v_dual_dot2acc_* v_smfmac_* v_swmmac_* v_writelane_b32 v_swap* v_permlane* s_cmov* \
          s_bitset* s_addk_* s_mulk_i32 v_cvt_pkaccum_* v_*_mixlo_* v_*_mixhi_* *_load*_d16* ds_read*_d16* v_cvt_sr_* \
          v_cvt_pk_*8_f32 v_cvt_scalef32_pk_*8_*f* v_cvt_scalef32_pk_fp4_* v_cvt_scalef32_sr_*8_* v_cvt_scalef32_sr_pk_fp4_* \
-         v_cvt_scalef32_f16_* v_ashr_pk_*",
+         v_cvt_scalef32_f16_* v_ashr_pk_* *_load_block s_subvector_*",
         "v_permlane64_b32 v_cvt_pk_u8_f32 *_d16_format_xy *_d16_format_xyzw *_format_d16_xy *_format_d16_xyzw",
     ),
     rule("indexed", "*_movrels_* *_movrelsd* v_swaprel_* s_cbranch_join", ""),
 ];
 
 const WRITES: &[Rule] = &[
-    rule("exec", "v_cmpx_* s_*_saveexec_* s_*_wrexec_* s_cbranch_*_fork s_cbranch_join", ""),
+    rule("exec", "v_cmpx_* s_*_saveexec_* s_*_wrexec_* s_cbranch_*_fork s_cbranch_join s_subvector_*", ""),
     rule(
         "scc",
         "s_add*_u32 s_add*_i32 s_sub*_u32 s_sub*_i32 s_abs* s_min_*32 s_max_*32 s_and* s_or* s_xor* s_nand* s_nor* \
@@ -75,9 +75,15 @@ pub fn effects(target: Target, format: &Format, name: &str) -> [String; 2] {
             .collect()
     };
     let (mut reads, writes) = (states(READS), states(WRITES));
-    // On gfx9, a 16-bit operation that exists only in VOP3 keeps the other half of its destination.
-    let keeps_half = "v_mad_f16 v_mad_u16 v_mad_i16 v_fma_f16 v_div_fixup_f16 v_m*3_f16 v_m*3_i16 v_m*3_u16 v_add_i16 v_sub_i16 v_bitop3_b16";
-    if target.info().family == Family::Gfx9 && format.encoding == Encoding::E64 && matches(keeps_half, name) {
+    let keeps_other_half = match (target.info().family, format.encoding) {
+        (Family::Gfx9, Encoding::E64) => {
+            "v_mad_f16 v_mad_u16 v_mad_i16 v_fma_f16 v_div_fixup_f16 v_m*3_f16 v_m*3_i16 v_m*3_u16 v_add_i16 v_sub_i16 \
+             v_bitop3_b16"
+        }
+        (Family::Gfx11, _) => "v_wmma_f16_* v_wmma_bf16_*",
+        _ => "",
+    };
+    if matches(keeps_other_half, name) {
         reads.push("dst");
     }
     [reads.join(","), writes.join(",")]

@@ -91,9 +91,11 @@ impl<'a> Probe<'a> {
             ('s', 8, true),
             ('m', if is_gfx9 { 124 } else { 125 }, dwords == 1),
             ('e', 126, dwords <= 2),
+            ('h', 127, dwords == 1),
             ('n', NULL, !is_gfx9),
             ('x', 253, dwords <= 2),
             ('i', 129, true),
+            ('f', 242, true),
             ('l', LITERAL, self.oracle.format.literal),
         ];
         let fits = |code| slot.get(slot.put(self.word, code)) == Some(code);
@@ -108,6 +110,12 @@ impl<'a> Probe<'a> {
                 }
                 ('u', None) => flags.push("even"),
                 ('u', Some(_)) | (_, None) => {}
+                ('i', Some(text)) if text != "1" => {}
+                ('f', Some(text)) => flags.extend((text == "0x3c00").then_some("bits")),
+                ('l', Some(text)) => {
+                    kinds.push('l');
+                    flags.extend((*text == format!("{:#x}", probe::LITERAL as u16)).then_some("short"));
+                }
                 (_, Some(_)) => kinds.push(kind),
             }
         }
@@ -238,7 +246,10 @@ pub fn measure(oracle: &Oracle, specimen: &Specimen) -> Result<Measured, Pending
     let foreign =
         other_half(oracle).map_or(0, |other| other.slots.iter().fold(other.opcode.mask(), |mask, it| mask | it.mask()));
     let open = single_bits(format.mask() & !known & !foreign);
-    let flips: Flips = open.clone().zip(probe.ask(open.map(|bit| specimen.word ^ bit))?).collect();
+    // Given an `op_sel` bit for a source that is not there, LLVM drops every half from the text. Refuse that.
+    let halves = |listing: &Listing| listing.operands.iter().filter(|text| text.contains('.')).count();
+    let listings = probe.ask(open.clone().map(|bit| specimen.word ^ bit))?;
+    let flips: Flips = open.zip(listings.into_iter().map(|it| it.filter(|it| halves(it) == halves(base)))).collect();
     let select = |test: &dyn Fn(Option<&Listing>) -> bool| {
         flips.iter().filter(|flip| test(*flip.1)).map(|flip| flip.0).sum::<u128>()
     };
@@ -265,8 +276,9 @@ pub fn measure(oracle: &Oracle, specimen: &Specimen) -> Result<Measured, Pending
     let fixed = invalid | unexplained;
     let ones = specimen.word & fixed | specimen.canonical & ignored;
     // LLVM prints two modifiers of later GPUs for gfx12, and signs for an instruction without sources.
-    let is_stray =
-        |it: &Listing| it.mnemonic == "v_nop" || it.modifiers.iter().any(|it| it == "nv" || it == "scale_offset");
+    let is_stray = |it: &Listing| {
+        it.mnemonic == "v_nop" || it.modifiers.iter().chain(&it.operands).any(|it| it == "nv" || it == "scale_offset")
+    };
     let unexplained = unexplained & !select(&|it| it.is_some_and(is_stray));
     Ok(Measured { positions, modifiers, fixed, ignored: ignored | foreign, ones, unexplained })
 }

@@ -62,10 +62,13 @@ fn describe(target: Target, format: &Format, mnemonic: &str, measured: &Measured
         let mut add = |role: Role, dwords: u16, extra: &[&str]| {
             let ty = meaning::operand_type(format, name, role, dwords);
             let (width, kinds) = match ty.as_str() {
-                "mask" => ("wave".to_owned(), operand.kinds.replace('m', "")),
+                // Only a wave32 mask can be probed with single registers, but one row serves both wave sizes.
+                "mask" => ("wave".to_owned(), operand.kinds.replace(['m', 'h'], "").replace('e', "eh")),
                 _ => (dwords.to_string(), operand.kinds.clone()),
             };
-            let parts = [&[operand.slot.name, &kinds, &width, &ty], &operand.flags[..], extra].concat();
+            // No probe tells this one's literals from those of any other pair of halves.
+            let wide: &[&str] = if (name, role) == ("v_pk_fmac_f16", Role::Src0) { &["wide"] } else { &[] };
+            let parts = [&[operand.slot.name, &kinds, &width, &ty], &operand.flags[..], wide, extra].concat();
             words.push(format!("{role:?}={}", parts.join(":")));
         };
         let role = next_role.next().expect("one role for each operand");
@@ -74,6 +77,8 @@ fn describe(target: Target, format: &Format, mnemonic: &str, measured: &Measured
             add(Role::Dst, operand.dwords >> u8::from(name.contains("cmpswap")), &["returned", "alias"]);
         }
     }
+    // LLVM does not print the selector of this one, but a role means the same in every encoding.
+    words.extend((name == "v_dual_cndmask_b32").then(|| "Src2=vcc:s:wave:mask:alias".to_owned()));
     words.extend(measured.modifiers.iter().map(|&(modifier, entries)| match entries {
         0 => modifier.name.to_owned(),
         _ => format!("{}*{entries}", modifier.name),
@@ -106,6 +111,11 @@ fn sweep(machine: Machine, format: &'static Format) -> Result<Vec<Row>> {
     }
     rows.sort();
     Ok(rows)
+}
+
+/// One valid word for each instruction that LLVM has in `format`.
+pub fn specimens(machine: Machine, format: &'static Format) -> Result<Vec<u128>> {
+    Ok(discover::specimens(&Oracle::new(machine, format))?.iter().map(|specimen| specimen.word).collect())
 }
 
 /// The rows of one format, under a heading for each shape.
@@ -147,15 +157,11 @@ fn symbols(target: Target) -> Result<String> {
     ];
     let mut text = String::from("\n");
     for (kind, line, numbers, place) in kinds {
-        let bytes = machine
-            .assemble(&[line.to_owned()])?
-            .pop()
-            .flatten()
-            .with_context(|| format!("LLVM refuses {line}"))?
-            .bytes;
-        let word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u128::from(byte));
+        let answer = machine.assemble(&[line.to_owned()])?.pop().flatten();
+        let answer = answer.with_context(|| format!("LLVM refuses {line}"))?;
+        let (word, length) = (answer.word(), answer.bytes.len());
         let words: Vec<_> =
-            numbers.iter().map(|&number| place(word, number).to_le_bytes()[..bytes.len()].to_vec()).collect();
+            numbers.iter().map(|&number| place(word, number).to_le_bytes()[..length].to_vec()).collect();
         for (number, answer) in numbers.iter().zip(machine.disassemble(&words, false)?) {
             let Some(answer) = answer else { continue };
             let name = answer.text.split_once(&format!(" {kind}")).map(|parts| parts.1.trim_matches(['(', ')', ':']));

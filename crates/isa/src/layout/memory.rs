@@ -247,7 +247,7 @@ pub mod gfx12 {
             let prefetch = immediate("", Field::Offset, offset.bits, Immediate::Hex).signed("prefetch_offset");
             [COUNT, prefetch, offset, offset.signed("signed_offset"), hint, scope]
         },
-        ..format("smem", Encoding::ScalarMemory, 2, prefix(26, 0x3d), bits(13, 20))
+        ..format("smem", Encoding::ScalarMemory, 2, prefix(26, 0x3d), bits(13, 18))
     };
 
     pub static DS: Format = RDNA_DS;

@@ -283,7 +283,7 @@ pub mod rdna {
     // Each half of a pair is a format that ignores the other's bits.
     pub static VOPD_X: Format = Format {
         literal: true,
-        slots: &[vgpr("vdst", Role::Dst, 56), SRC0, SRC1, CONSTANT],
+        slots: &[vgpr("vdst", Role::Dst, 56), SRC0, SRC1, CONSTANT, MASK],
         ..format("vopd_x", Encoding::DualX, 2, prefix(26, 0x32), bits(22, 25))
     };
 
@@ -294,6 +294,7 @@ pub mod rdna {
             source("src0", bits(32, 40)),
             vgpr("vsrc1", Role::Src0, 41),
             CONSTANT,
+            MASK,
         ],
         ..format("vopd_y", Encoding::DualY, 2, VOPD_X.pattern, bits(17, 21))
     };

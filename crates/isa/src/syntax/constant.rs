@@ -7,13 +7,13 @@ use crate::{
     layout::Coding,
     operand::{Element, InlineFloat, Value},
     register::FLOATS,
-    table::OperandSpec,
+    table::{OperandSpec, allow},
 };
 
 const FLOAT_NAMES: [&str; 9] = ["0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "-4.0", "0.15915494"];
 const INV_TWO_PI_F64: u64 = 0x3fc4_5f30_6dc9_c882;
 
-/// How an operand widens constants.
+/// How LLVM reads and writes an operand's constants. It is not always what the operand's type suggests.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Class {
     Int16,
@@ -29,8 +29,10 @@ pub(super) enum Class {
 impl Class {
     pub fn of(spec: &OperandSpec) -> Self {
         match (spec.ty.element, spec.ty.packed) {
-            (Element::B16 | Element::I16 | Element::U16, false) => Self::Int16,
-            (Element::F16, false) => Self::Float16(5),
+            _ if spec.allows(allow::WIDE) => Self::Bits32,
+            _ if spec.allows(allow::BITS) => Self::Int16,
+            _ if spec.allows(allow::SHORT) => Self::Float16(5),
+            (Element::F16, false) if spec.slot.coding == Coding::Literal || !spec.allows(allow::L) => Self::Float16(5),
             (Element::Bf16, false) => Self::Float16(8),
             (Element::F16, true) => Self::Packed16(5),
             (Element::Bf16, true) => Self::Packed16(8),
@@ -111,9 +113,7 @@ pub(super) fn write(out: &mut impl Write, spec: &OperandSpec, value: Value) -> f
             };
             match (inline, class) {
                 (Some(inline), _) => write(out, spec, inline),
-                (None, Class::Int16 | Class::Float16(_)) if spec.slot.coding != Coding::Literal => {
-                    write_hex(out, bits & 0xffff)
-                }
+                (None, _) if spec.allows(allow::SHORT) => write_hex(out, bits & 0xffff),
                 (None, _) => write_hex(out, bits),
             }
         }

@@ -1,5 +1,6 @@
 //! The `wavetank` command.
 
+mod disasm;
 mod info;
 
 use std::{io, process::ExitCode};
@@ -10,12 +11,15 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "wavetank", version)]
 enum Command {
+    /// Print a file's machine code in LLVM's syntax
+    Disasm(disasm::Args),
     /// List a file's kernels, with their arguments and resources
     Info(info::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Disasm(args) => disasm::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Info(args) => info::run(&args).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {

@@ -1,0 +1,89 @@
+//! `wavetank disasm` prints what `llvm-objdump` prints, for the corpus and for AMD's hand-written aiter kernels.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use wavetank_isa::Target;
+
+use super::Session;
+use crate::{llvm, tools};
+
+const AITER: (&str, &str) = ("amd-aiter", "0.1.7.post2.dev18");
+const SAMPLE: usize = 100;
+/// The offset of `e_flags` in an ELF file. Its low byte names the GPU.
+const MACHINE_BYTE: usize = 48;
+
+#[derive(Default)]
+struct Tally {
+    instructions: usize,
+    ours: Duration,
+    theirs: Duration,
+}
+
+fn timed(command: &mut Command) -> Result<(String, Duration)> {
+    let start = Instant::now();
+    Ok((tools::output(command)?, start.elapsed()))
+}
+
+fn compare(wavetank: &Path, file: &Path) -> Result<Tally> {
+    let target =
+        fs::read(file)?.get(MACHINE_BYTE).and_then(|&byte| Target::from_elf_machine(byte)).context("unknown GPU")?;
+    let features = format!("--mattr={}", llvm::features(target));
+    let (expected, theirs) = timed(Command::new("llvm-objdump-22").args(["-d", &features]).arg(file))?;
+    let (found, ours) = timed(Command::new(wavetank).arg("disasm").arg(file))?;
+    if let Some((expected, found)) = expected.lines().zip(found.lines()).find(|(expected, found)| expected != found) {
+        bail!("{}\n  llvm-objdump: {expected}\n  wavetank:     {found}", file.display());
+    }
+    ensure!(expected == found, "{}: one listing ends before the other", file.display());
+    let instructions = found.lines().filter(|line| line.contains("// ") && !line.starts_with("\t.")).count();
+    Ok(Tally { instructions, ours, theirs })
+}
+
+fn compare_all(wavetank: &Path, files: &[PathBuf]) -> Result<String> {
+    let (mut total, mut failures) = (Tally::default(), Vec::new());
+    for result in tools::parallel(files, |file| compare(wavetank, file)) {
+        match result {
+            Ok(Tally { instructions, ours, theirs }) => {
+                total = Tally {
+                    instructions: total.instructions + instructions,
+                    ours: total.ours + ours,
+                    theirs: total.theirs + theirs,
+                };
+            }
+            Err(error) => failures.push(format!("{error:#}")),
+        }
+    }
+    let (count, Tally { instructions, ours, theirs }) = (files.len(), total);
+    ensure!(
+        failures.is_empty(),
+        "{} of {count} files differ\n{}",
+        failures.len(),
+        failures[..failures.len().min(5)].join("\n")
+    );
+    ensure!(instructions > 0, "there was nothing to compare");
+    let ratio = theirs.as_secs_f64() / ours.as_secs_f64();
+    Ok(format!(
+        "{instructions} instructions in {count} files; {ours:.1?} against llvm-objdump's {theirs:.1?}, {ratio:.1}x"
+    ))
+}
+
+pub fn run(session: &mut Session) -> Result<()> {
+    tools::require_llvm()?;
+    let wavetank = tools::wavetank()?;
+    match tools::shared("corpus/cases") {
+        Some(cases) => session.record("corpus", compare_all(&wavetank, &tools::files(&cases, "hsaco")?)),
+        None => session.skip("corpus", "../shared is absent"),
+    }
+    let mut files = tools::files(&tools::unpacked_wheel(AITER.0, AITER.1)?, "co")?;
+    if !session.full {
+        fastrand::Rng::with_seed(session.seed).shuffle(&mut files);
+        files.truncate(SAMPLE);
+    }
+    session.record("aiter", compare_all(&wavetank, &files));
+    Ok(())
+}

@@ -1,0 +1,175 @@
+//! Every instruction that LLVM has, with random operands and modifiers, against `llvm-mc` in both directions.
+//!
+//! - What we decode, LLVM prints with the same text.
+//! - What LLVM disassembles and then assembles to the same bytes, we decode.
+//! - What LLVM assembles from our text, we assemble to the same bytes.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use fastrand::Rng;
+use wavetank_isa::{
+    Encoding, Family, Field, Inst, Invalid, Operand, Target, Value, assemble_line, decode,
+    layout::{self, Format},
+};
+
+use super::Session;
+use crate::{llvm::Machine, tables, tools};
+
+/// Operand codes at the edges of their kinds.
+const CODES: &[u16] = &[
+    0, 2, 4, 100, 101, 102, 104, 105, 106, 107, 108, 112, 123, 124, 125, 126, 127, 128, 192, 193, 208, 209, 235, 238,
+    239, 240, 242, 247, 248, 251, 252, 253, 254, 255, 255, 255, 256, 257, 383, 384, 480, 508, 510, 511,
+];
+
+/// Literals that some operand types can write inline and others cannot.
+const LITERALS: &[u32] = &[
+    0,
+    1,
+    64,
+    65,
+    0x3118,
+    0x3c00,
+    0x3e22,
+    0x3f80,
+    0x8000,
+    0xfff0,
+    0xffff,
+    0x3c00_3c00,
+    0x3e22_f983,
+    0x3f80_0000,
+    0x3ff0_0000,
+    0x8000_0000,
+    0xffff_ffef,
+    0xffff_ffff,
+];
+
+/// LLVM accepts these, but AMD's manuals do not have them on our targets.
+fn is_not_in_hardware(text: &str) -> bool {
+    let has = |words: &[&str]| words.iter().any(|word| text.contains(word));
+    has(&[" nv", " scale_offset", "src_lds_direct"])
+        || has(&["_e64_dpp"]) && has(&["0x1234", "0xbf801234"])
+        || has(&["f8f6f4"]) && has(&["cbsz:5", "cbsz:6", "cbsz:7", "blgp:5", "blgp:6", "blgp:7"])
+}
+
+/// LLVM crashes on a reserved SDWA selection and on a literal where gfx9 has none, and finding which is slow.
+fn crashes_llvm(machine: Machine, format: &Format, word: u128, cause: Invalid) -> bool {
+    let has_literal = format.slots.iter().any(|slot| slot.get(word) == Some(layout::LITERAL));
+    format.encoding == Encoding::Sdwa && matches!(cause, Invalid::Field { .. })
+        || machine.target.info().family == Family::Gfx9 && !format.literal && has_literal
+}
+
+/// LLVM prints these valid instructions wrongly, or marks them invalid.
+fn is_misprinted(inst: &Inst) -> bool {
+    // It takes the permutation of a mix instruction for an inline constant.
+    let looks_inline = inst.field(Field::DppCtrl).is_some_and(|control| (128..256).contains(&control));
+    let is_three_ttmps = |operand: Operand| matches!((operand.value, operand.dwords), (Value::Ttmp(_), 3));
+    inst.name().starts_with("v_fma_mix") && looks_inline || inst.operands().any(|operand| is_three_ttmps(operand.1))
+}
+
+/// `word` with one operand, modifier or bit changed.
+fn mutate(rng: &mut Rng, format: &Format, word: u128) -> u128 {
+    match (rng.u8(0..8), rng.choice(format.slots), rng.choice(format.modifiers)) {
+        (0 | 1, Some(slot), _) => slot.put(word, CODES[rng.usize(..CODES.len())]),
+        (2 | 3, Some(slot), _) => slot.put(word, rng.u16(..512) & !rng.u16(..4)),
+        (4, Some(slot), _) => word ^ [slot.neg, slot.abs, slot.sext, slot.high, slot.acc][rng.usize(..5)].mask(),
+        (..7, _, Some(modifier)) => modifier.put(word, rng.i32(..) >> [0, rng.u32(16..32)][rng.usize(..2)]),
+        _ => word ^ 1 << rng.u8(..32 * format.dwords) & !format.pattern.mask & !format.opcode.mask(),
+    }
+}
+
+/// Random walks that start at each instruction of `format`, and move on from each word that we accept.
+fn candidates(
+    machine: Machine,
+    format: &'static Format,
+    rng: &mut Rng,
+    steps: usize,
+) -> Result<Vec<(Vec<u8>, Option<Inst>)>> {
+    let mut candidates = Vec::new();
+    for mut accepted in tables::specimens(machine, format)? {
+        for step in 0..steps {
+            let word = (0..step.min(rng.usize(1..3))).fold(accepted, |word, _| mutate(rng, format, word));
+            let literal =
+                if rng.bool() { LITERALS[rng.usize(..LITERALS.len())] } else { rng.u32(..) >> (16 * rng.u8(..2)) };
+            let bytes =
+                |literal: u32| [&word.to_le_bytes()[..4 * usize::from(format.dwords)], &literal.to_le_bytes()].concat();
+            let inst = match decode(machine.target, machine.wave, &bytes(literal)) {
+                Err(error) if crashes_llvm(machine, format, word, error.cause) => continue,
+                result => result.ok(),
+            };
+            accepted = if inst.is_some() { word } else { accepted };
+            // After a word that we refuse comes an `s_nop`, in case LLVM does not take it as a literal.
+            candidates.push((inst.map_or_else(|| bytes(0xbf80_1234), |inst| inst.encode()), inst));
+        }
+    }
+    Ok(candidates)
+}
+
+/// The number of words that were tried, and a line for each disagreement under the name of its kind.
+fn compare(
+    machine: Machine,
+    format: &'static Format,
+    seed: u64,
+    steps: usize,
+) -> Result<(usize, Vec<(&'static str, String)>)> {
+    let candidates = candidates(machine, format, &mut Rng::with_seed(seed ^ format.pattern.value as u64), steps)?;
+    let listings = machine.disassemble(&candidates.iter().map(|it| it.0.clone()).collect::<Vec<_>>(), false)?;
+    let texts: Vec<String> =
+        listings.into_iter().map(|listing| listing.map_or_else(String::new, |it| it.text)).collect();
+    let mut problems = Vec::new();
+    for (((bytes, inst), text), assembled) in candidates.iter().zip(&texts).zip(machine.assemble(&texts)?) {
+        // LLVM's assembler misreads a few things that its disassembler prints, such as `|lit(0x1)|`.
+        let is_misread =
+            |bytes: &[u8]| decode(machine.target, machine.wave, bytes).is_ok_and(|it| it.to_string() != *text);
+        let theirs = assembled.map(|answer| answer.bytes).filter(|bytes| !is_misread(bytes));
+        match (inst, theirs) {
+            (Some(inst), _) if is_misprinted(inst) => {}
+            (Some(inst), _) if inst.to_string() != *text => {
+                problems.push(("printed differently", format!("{inst} | {bytes:02x?} | LLVM: {text}")))
+            }
+            (Some(_), Some(theirs)) => {
+                match assemble_line(machine.target, machine.wave, text).map(|inst| inst.encode()) {
+                    Ok(ours) if ours == theirs => {}
+                    Ok(ours) => {
+                        problems.push(("assembled differently", format!("{text} | {ours:02x?} | LLVM: {theirs:02x?}")))
+                    }
+                    Err(error) => problems.push(("not assembled", format!("{text} | {error}"))),
+                }
+            }
+            (None, Some(theirs)) if bytes.starts_with(&theirs) && !is_not_in_hardware(text) => {
+                if let Err(error) = decode(machine.target, machine.wave, bytes) {
+                    problems.push(("not decoded", format!("{text} | {error}")));
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok((candidates.len(), problems))
+}
+
+fn check(machine: Machine, seed: u64, steps: usize) -> Result<String> {
+    let (mut words, mut kinds) = (0, BTreeMap::<_, Vec<String>>::new());
+    for result in
+        tools::parallel(layout::formats(machine.target.info().family), |format| compare(machine, format, seed, steps))
+    {
+        let (count, problems) = result?;
+        words += count;
+        problems.into_iter().for_each(|(kind, line)| kinds.entry(kind).or_default().push(line));
+    }
+    let all = kinds.iter().flat_map(|(kind, lines)| lines.iter().map(move |line| format!("{kind}: {line}\n")));
+    let log = tools::cache("encodings")?.join(format!("{}-wave{}.txt", machine.target, machine.wave.lanes()));
+    std::fs::write(&log, all.collect::<String>())?;
+    let summary: String =
+        kinds.iter().map(|(kind, lines)| format!("\n  {} {kind}, such as {}", lines.len(), lines[0])).collect();
+    ensure!(kinds.is_empty(), "{} lists the disagreements in {words} words{summary}", log.display());
+    Ok(format!("{words} words"))
+}
+
+pub fn run(session: &mut Session) -> Result<()> {
+    tools::require_llvm()?;
+    for machine in Target::ALL.into_iter().flat_map(Machine::of) {
+        let result = check(machine, session.seed, if session.full { 200 } else { 20 });
+        session.record(format_args!("{} wave{}", machine.target, machine.wave.lanes()), result);
+    }
+    Ok(())
+}
