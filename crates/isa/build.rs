@@ -153,7 +153,7 @@ impl Output {
                 [] => {}
             }
         }
-        rows.sort_by_key(|row| (row.name, formats[row.format].dwords, formats[row.format].encoding as u8));
+        rows.sort_by_key(|row| (row.name, formats[row.format].encoding as u8));
         for wave in [WaveSize::Wave32, WaveSize::Wave64] {
             if wave.lanes() >= target.info().default_wave.lanes() {
                 let rows: Vec<&Row> = rows.iter().filter(|row| row.only.is_none_or(|only| only == wave)).collect();

@@ -29,7 +29,7 @@ pub enum BuildError {
     Invalid(#[from] Invalid),
 }
 
-/// The encodings that the instruction called `name` has, shortest first.
+/// The encodings that the instruction called `name` has, plainest first.
 pub fn encodings(target: Target, wave: WaveSize, name: &str) -> impl Iterator<Item = Encoding> + use<> {
     rows_named(target, wave, name).unwrap_or_default().iter().map(|row| row.shape().format.encoding)
 }

@@ -198,7 +198,7 @@ pub enum Field {
     Count,
 }
 
-/// One of the ways in which an operation can be encoded.
+/// One of the ways in which an operation can be encoded. The assembler tries them in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Encoding {
     /// SOP1, SOP2, SOPC, SOPK or SOPP.
@@ -207,14 +207,14 @@ pub enum Encoding {
     ScalarMemory,
     /// VOP1, VOP2 or VOPC.
     E32,
-    /// One of those three with sub-dword selection.
+    /// VOP3.
+    E64,
+    /// VOP1, VOP2 or VOPC with sub-dword selection.
     Sdwa,
     /// One of those three with DPP16.
     Dpp16,
     /// One of those three with DPP8.
     Dpp8,
-    /// VOP3.
-    E64,
     /// VOP3 with DPP16.
     E64Dpp16,
     /// VOP3 with DPP8.

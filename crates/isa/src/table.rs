@@ -138,7 +138,7 @@ impl Row {
 
 /// The instructions of one target at one wave size.
 pub(crate) struct Table {
-    /// Sorted by name, and then by encoding, shortest first.
+    /// Sorted by name, and then by encoding.
     pub rows: &'static [Row],
     /// For each format of the family and each opcode, an index into `rows`, or a number past its end.
     pub by_opcode: &'static [&'static [u16]],

@@ -32,7 +32,7 @@ const SUFFIXES: [(&str, &[Encoding]); 5] = [
 
 /// Assembles one instruction, written as it is printed. Branches take numbers; there are no labels or expressions.
 ///
-/// A mnemonic without a suffix gets the shortest encoding that can hold its operands and modifiers.
+/// A mnemonic without a suffix gets the plainest encoding that can hold its operands and modifiers.
 pub fn assemble_line(target: Target, wave: WaveSize, text: &str) -> Result<Inst, ParseError> {
     let parser = Parser { target, wave, line: text };
     let code = text.split(';').next().and_then(|code| code.split("//").next()).unwrap_or(text).trim();
