@@ -4,10 +4,7 @@ use std::{
     any::Any,
     collections::BTreeMap,
     fmt,
-    sync::{
-        Arc, PoisonError, RwLock, RwLockReadGuard,
-        atomic::AtomicU64,
-    },
+    sync::{Arc, PoisonError, RwLock, RwLockReadGuard, atomic::AtomicU64},
 };
 
 /// The flat address of a workgroup's LDS. The aperture is 4 GiB long.
@@ -50,7 +47,13 @@ impl Region {
     ///
     /// # Safety
     /// The bytes must stay readable, and writable if `permission` allows it, until `owner` is dropped.
-    pub unsafe fn new(start: u64, host: *mut u8, len: u64, permission: Permission, owner: impl Any + Send + Sync) -> Self {
+    pub unsafe fn new(
+        start: u64,
+        host: *mut u8,
+        len: u64,
+        permission: Permission,
+        owner: impl Any + Send + Sync,
+    ) -> Self {
         Self { start, len, host, permission, owner: Box::new(owner) }
     }
 

@@ -1,4 +1,26 @@
 //! The vectorised wave interpreter. Internal to wavetank: no stable interface.
 //!
-//! The interface is in `address_space.rs`, `fault.rs`, `observer.rs`, `code/kernel.rs`, `schedule/dispatch.rs`,
-//! `schedule/grid.rs` and `simd/mod.rs`. Its `pub` items are exported from the crate root once the semantics are in.
+//! Map memory into an [`AddressSpace`], make a [`Kernel`] of a descriptor and its code there, and describe a launch
+//! in a [`Dispatch`]. Its [`Grid`] then advances whenever some thread gives it a [turn](Grid::turn). The engine owns
+//! no threads and does no I/O.
+
+mod address_space;
+mod code;
+mod fault;
+mod matrix;
+mod memory;
+mod mode;
+mod observer;
+mod scalar;
+mod schedule;
+mod simd;
+mod vector;
+mod wave;
+
+pub use address_space::{AddressSpace, MapError, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE};
+pub use code::Kernel;
+pub use fault::{AccessKind, Fault, FaultKind, Position};
+pub use observer::{Access, Observer, Place, Step};
+pub use schedule::{Dispatch, DispatchError, Grid, Interrupt, Outcome, Turn, WaveState, Worker};
+pub use simd::VectorLevel;
+pub use wave::Wave;

@@ -9,6 +9,8 @@ impl Mode {
     pub const GPR_INDEXING: u32 = 1 << 27;
     /// Single-stepping, the exception traps and VSKIP.
     pub const UNSUPPORTED: u32 = 0x3ff << 11 | 1 << 28;
+    /// The bits that mean anything here. Dropping the rest bounds how often code is pre-decoded.
+    pub const DEFINED: u32 = 0x3ff | 1 << 23 | Self::GPR_INDEXING | Self::UNSUPPORTED;
 
     /// The two-bit field at `first` for f32, or the one after it for f16 and f64.
     fn field(self, first: u32, format: Format) -> u32 {

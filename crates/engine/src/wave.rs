@@ -180,6 +180,14 @@ impl Wave {
         unsafe { self.scalars.as_ptr().add(slot.into()).cast::<u64>().read_unaligned() }
     }
 
+    /// Reads a pair that was probably written a half at a time, where one wide load would stall.
+    #[inline(always)]
+    pub(crate) fn split_pair(&self, slot: Slot) -> u64 {
+        // SAFETY: it is a reference. Being volatile only keeps the optimiser from merging the two loads.
+        let high = unsafe { std::ptr::read_volatile(&self.scalars[usize::from(slot) + 1]) };
+        u64::from(self.scalar(slot)) | u64::from(high) << 32
+    }
+
     #[inline(always)]
     pub(crate) fn set_pair(&mut self, slot: Slot, value: u64) {
         // SAFETY: as in `pair`.

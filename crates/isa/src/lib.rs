@@ -16,6 +16,7 @@ mod encode;
 mod inst;
 #[doc(hidden)]
 pub mod layout;
+mod matrix;
 mod operand;
 #[cfg(test)]
 mod properties;
@@ -28,6 +29,7 @@ pub use decode::{DecodeError, Invalid, decode};
 pub use effects::{Effects, Register};
 pub use encode::{BuildError, encodings};
 pub use inst::{DUAL, Inst};
+pub use matrix::{MatrixPlace, MatrixShape};
 pub use operand::{Element, Encoding, Field, InlineFloat, Operand, OperandType, Role, Special, Value};
 pub use syntax::{ParseError, assemble_line, wait_counts};
 pub use table::mnemonics;

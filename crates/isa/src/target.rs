@@ -99,6 +99,10 @@ pub struct TargetInfo {
     pub fp8: Option<Fp8>,
     /// 16-bit dot and matrix instructions flush denormals whatever the mode.
     pub dot_flushes_denormals: bool,
+    /// An f32 atomic add in global memory flushes denormals. This follows LLVM; the CDNA4 manual says that all do.
+    pub f32_atomics_flush_denormals: bool,
+    /// Registers have ECC, so a load into one half of a register clears the other.
+    pub register_ecc: bool,
 }
 
 const GFX90A: TargetInfo = TargetInfo {
@@ -122,6 +126,8 @@ const GFX90A: TargetInfo = TargetInfo {
     argument_preload: true,
     fp8: None,
     dot_flushes_denormals: true,
+    f32_atomics_flush_denormals: true,
+    register_ecc: true,
 };
 
 const GFX942: TargetInfo = TargetInfo {
@@ -133,6 +139,7 @@ const GFX942: TargetInfo = TargetInfo {
     architected_scratch: true,
     fp8: Some(Fp8::Fnuz),
     dot_flushes_denormals: false,
+    f32_atomics_flush_denormals: false,
     ..GFX90A
 };
 
@@ -170,6 +177,8 @@ const GFX1100: TargetInfo = TargetInfo {
     argument_preload: false,
     fp8: None,
     dot_flushes_denormals: false,
+    f32_atomics_flush_denormals: false,
+    register_ecc: false,
 };
 
 const GFX1201: TargetInfo = TargetInfo {

@@ -147,6 +147,20 @@ impl Format {
         f64::from_bits(sign | magnitude.to_bits())
     }
 
+    /// [`decode`](Self::decode) for a format of at most 8 bits, free of branches. A NaN comes out as the default one.
+    #[inline(always)]
+    pub fn widen_small(self, bits: u32) -> f32 {
+        let (sign, largest) = (self.sign() as u32, self.largest() as u32);
+        let (magnitude, negative) = (bits & (sign - 1), bits & sign != 0);
+        let normal = f32::from_bits((magnitude << (23 - self.fraction_bits)) + (((127 - self.bias) as u32) << 23));
+        let denormal = magnitude as i32 as f32 * f32::from_bits((128 - self.bias as u32 - self.fraction_bits) << 23);
+        let finite = if magnitude >> self.fraction_bits == 0 { denormal } else { normal };
+        let value = if magnitude > largest { f32::INFINITY } else { finite };
+        let is_nan = (magnitude > largest + u32::from(self.specials == Specials::Ieee))
+            | (self.specials == Specials::SignNan) & negative & (magnitude == 0);
+        if is_nan { f32::NAN } else { f32::from_bits(value.to_bits() | u32::from(negative) << 31) }
+    }
+
     /// Rounds `value` once. A NaN stays one where the format allows; an IEEE format keeps a true infinity even when
     /// it saturates, unless it is 8 bits wide.
     pub fn encode(self, value: f64, rounding: Rounding, overflow: Overflow) -> u64 {
@@ -178,7 +192,14 @@ impl Format {
     }
 
     /// Rounds `integer * 2^exponent`, where `integer` is below 2^127.
-    pub(crate) fn round(self, negative: bool, integer: u128, exponent: i32, rounding: Rounding, overflow: Overflow) -> u64 {
+    pub(crate) fn round(
+        self,
+        negative: bool,
+        integer: u128,
+        exponent: i32,
+        rounding: Rounding,
+        overflow: Overflow,
+    ) -> u64 {
         let sign = if negative { self.sign() } else { 0 };
         let zero = if self.specials == Specials::SignNan { 0 } else { sign };
         if integer == 0 {

@@ -104,6 +104,18 @@ fn small_formats_have_their_published_values() {
 }
 
 #[test]
+fn small_formats_widen_to_their_exact_values() {
+    for format in
+        [Format::E4M3, Format::E5M2, Format::E4M3_FNUZ, Format::E5M2_FNUZ, Format::E2M3, Format::E3M2, Format::E2M1]
+    {
+        for bits in 0..512 {
+            let (got, exact) = (f64::from(format.widen_small(bits)), format.decode(bits.into()));
+            assert!(got.to_bits() == exact.to_bits() || got.is_nan() && exact.is_nan(), "{bits:x} in {format:?}");
+        }
+    }
+}
+
+#[test]
 fn stochastic_rounding_goes_up_as_often_as_the_dropped_fraction() {
     let up = |random| Format::E2M1.encode(1.125, Rounding::Stochastic(random), Overflow::Escape) == 3;
     assert_eq!((0..256).filter(|step| up(step << 24)).count(), 64);

@@ -39,6 +39,15 @@ impl Arg {
         Self::Scalar(Scalar::constant(value))
     }
 
+    /// One lane of a source `dwords` wide.
+    pub fn lane(self, wave: &Wave, lane: usize, dwords: u8) -> u64 {
+        match self {
+            Self::Row(row) => wave.lane(row, lane, dwords),
+            Self::Scalar(scalar) if dwords == 2 => wave.read_pair(scalar),
+            Self::Scalar(scalar) => wave.read(scalar).into(),
+        }
+    }
+
     /// The second dword of a 64-bit source.
     pub fn high(self) -> Self {
         match self {

@@ -76,7 +76,8 @@ impl Kernel {
         let region = self.memory.find(address).filter(|region| region.is_executable() && address.is_multiple_of(4));
         let mut bytes = [0; 20];
         let count = region.ok_or(FaultKind::NoCode { address })?.read(address, &mut bytes);
-        decode(self.target, self.wave_size, &bytes[..count]).map_err(|error| FaultKind::IllegalInstruction(error.to_string()))
+        decode(self.target, self.wave_size, &bytes[..count])
+            .map_err(|error| FaultKind::IllegalInstruction(error.to_string()))
     }
 
     pub(crate) fn trace(&self, key: TraceKey) -> OpPtr {

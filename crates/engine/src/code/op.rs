@@ -34,6 +34,8 @@ pub(crate) struct Op {
     pub imm: [u32; 3],
     /// Where a lane mask goes, or which remembered allocation a memory access tries first.
     pub aux: Slot,
+    /// Bit `n` is set if source `n` is a scalar.
+    pub form: u8,
     pub detail: Option<Box<Detail>>,
     /// The guest address of the instruction.
     pub address: u64,
@@ -50,7 +52,16 @@ pub(crate) enum Detail {
 
 impl Op {
     pub fn new(run: Handler) -> Self {
-        Self { run, dst: 0, src: [slot::ZERO.into(); 3], imm: [0; 3], aux: slot::SINK, detail: None, address: 0 }
+        Self {
+            run,
+            dst: 0,
+            src: [slot::ZERO.into(); 3],
+            imm: [0; 3],
+            aux: slot::SINK,
+            form: 0,
+            detail: None,
+            address: 0,
+        }
     }
 
     pub fn with_scalar(mut self, index: usize, source: Scalar) -> Self {

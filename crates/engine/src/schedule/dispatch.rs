@@ -109,6 +109,8 @@ impl Dispatch {
     }
 
     pub(super) fn workgroup_count(&self) -> Option<u64> {
-        self.workgroups().into_iter().try_fold(1u64, |product, count| product.checked_mul(count).filter(|_| count <= 1 << 32))
+        self.workgroups()
+            .into_iter()
+            .try_fold(1u64, |product, count| product.checked_mul(count).filter(|_| count <= 1 << 32))
     }
 }

@@ -90,7 +90,11 @@ impl Entry {
     /// Starts the waves of the workgroup with this index, and says how many it has.
     pub fn start(&self, index: u64, waves: &mut [Wave]) -> usize {
         let [columns, rows, _] = self.workgroups;
-        let id = if index < columns { [index, 0, 0] } else { [index % columns, index / columns % rows, index / columns / rows] };
+        let id = if index < columns {
+            [index, 0, 0]
+        } else {
+            [index % columns, index / columns % rows, index / columns / rows]
+        };
         let size = [0, 1, 2].map(|axis| {
             let whole = u64::from(self.size[axis]);
             (self.grid[axis] - id[axis] * whole).min(whole) as u32
@@ -110,7 +114,8 @@ impl Entry {
             for (slot, value) in self.system.into_iter().zip([x, y, z, info, 0]) {
                 wave.set_scalar(slot, value);
             }
-            let temporaries = if self.architected_ids { [z << 16 | y & 0xffff, number << 25, x, 0, 0] } else { [0, x, y, z, number] };
+            let temporaries =
+                if self.architected_ids { [z << 16 | y & 0xffff, number << 25, x, 0, 0] } else { [0, x, y, z, number] };
             wave.scalars[usize::from(slot::TTMP) + 7..][..5].copy_from_slice(&temporaries);
             wave.set_pair(slot::EXEC, *exec);
             *wave.row_mut(row::V0) = *ids;

@@ -60,6 +60,13 @@ fn transpose([a, b, c, d]: [__m256i; 4]) -> [__m256i; 4] {
 
 impl Avx2 {
     #[inline(always)]
+    fn pick_from_one(self, from: Self) -> Self {
+        let low = halves!(half => _mm256_permutevar8x32_epi32(from.0[0], self.0[half]));
+        let high = halves!(half => _mm256_permutevar8x32_epi32(from.0[1], self.0[half]));
+        high.where_sign(halves!(half => _mm256_slli_epi32::<28>(self.0[half])), low)
+    }
+
+    #[inline(always)]
     fn where_sign(self, signs: Self, other: Self) -> Self {
         halves!(half => _mm256_castps_si256(
             _mm256_blendv_ps(float(other.0[half]), float(self.0[half]), float(signs.0[half])),
@@ -148,6 +155,12 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    fn pick_from_pair(self, low: Self, high: Self) -> Self {
+        let upper = halves!(half => _mm256_slli_epi32::<27>(self.0[half]));
+        self.pick_from_one(high).where_sign(upper, self.pick_from_one(low))
+    }
+
+    #[inline(always)]
     unsafe fn read(from: *const u8, mask: u16) -> Self {
         let mask = spread(mask);
         halves!(half => _mm256_maskload_epi32(from.wrapping_add(32 * half).cast(), mask.0[half]))
@@ -195,7 +208,8 @@ impl Simd for Avx2 {
                 let quads = transpose([a.0[half], b.0[half], c.0[half], d.0[half]]);
                 for lane in 0..8 {
                     let quad = quads[lane % 4];
-                    let part = if lane < 4 { _mm256_castsi256_si128(quad) } else { _mm256_extracti128_si256::<1>(quad) };
+                    let part =
+                        if lane < 4 { _mm256_castsi256_si128(quad) } else { _mm256_extracti128_si256::<1>(quad) };
                     _mm_storeu_si128(base.wrapping_add(offsets[8 * half + lane] as usize).cast(), part);
                 }
             }

@@ -93,11 +93,14 @@ impl Simd for Avx512 {
 
     #[inline(always)]
     fn pick_from(self, row: &Row) -> Self {
-        unsafe {
-            let low = _mm512_permutex2var_epi32(Self::load(row.chunk(0)).0, self.0, Self::load(row.chunk(1)).0);
-            let high = _mm512_permutex2var_epi32(Self::load(row.chunk(2)).0, self.0, Self::load(row.chunk(3)).0);
-            Self(high).select(_mm512_test_epi32_mask(self.0, _mm512_set1_epi32(32)), Self(low))
-        }
+        let low = self.pick_from_pair(Self::load(row.chunk(0)), Self::load(row.chunk(1)));
+        let high = self.pick_from_pair(Self::load(row.chunk(2)), Self::load(row.chunk(3)));
+        high.select(unsafe { _mm512_test_epi32_mask(self.0, _mm512_set1_epi32(32)) }, low)
+    }
+
+    #[inline(always)]
+    fn pick_from_pair(self, low: Self, high: Self) -> Self {
+        Self(unsafe { _mm512_permutex2var_epi32(low.0, self.0, high.0) })
     }
 
     #[inline(always)]

@@ -10,9 +10,9 @@ mod portable;
 
 use std::{fmt, str::FromStr};
 
+pub(crate) use portable::Portable;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use {avx2::Avx2, avx512::Avx512};
-pub(crate) use portable::Portable;
 
 use crate::wave::{CHUNKS, Row};
 
@@ -97,6 +97,8 @@ pub(crate) trait Simd: Copy {
     fn widen_f16(self) -> [Self; 2];
     /// The lanes of `row` that the low six bits of `self` name.
     fn pick_from(self, row: &Row) -> Self;
+    /// The lanes of `low` and then `high` that the low five bits of `self` name.
+    fn pick_from_pair(self, low: Self, high: Self) -> Self;
 
     /// Reads consecutive dwords into the lanes of `mask`, and zeroes the rest.
     ///
@@ -140,7 +142,8 @@ unsafe fn gather_by_lane<V: Simd, const N: usize>(base: *const u8, offsets: &[u3
         let mut lanes = [0; 16];
         for lane in 0..16 {
             // SAFETY: the caller's promise.
-            lanes[lane] = unsafe { base.wrapping_add(offsets[lane] as usize + 4 * index).cast::<u32>().read_unaligned() };
+            lanes[lane] =
+                unsafe { base.wrapping_add(offsets[lane] as usize + 4 * index).cast::<u32>().read_unaligned() };
         }
         *vector = V::load(&lanes);
     }

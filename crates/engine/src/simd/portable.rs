@@ -82,6 +82,11 @@ impl Simd for Portable {
     }
 
     #[inline]
+    fn pick_from_pair(self, low: Self, high: Self) -> Self {
+        Self(self.0.map(|lane| if lane & 16 == 0 { low } else { high }.0[lane as usize % 16]))
+    }
+
+    #[inline]
     unsafe fn read(from: *const u8, mask: u16) -> Self {
         let mut result = [0; 16];
         for lane in lanes_of(mask.into()) {

@@ -1,0 +1,181 @@
+//! Widens the A and B operands of a matrix instruction to f32, which holds every narrower element exactly.
+
+use wavetank_num::{Format, power_of_two};
+
+use super::{MOST_ITEMS, Product, Workspace};
+use crate::{
+    Wave,
+    code::Arg,
+    simd::Simd,
+    wave::{CHUNKS, LANES, Row, RowId},
+};
+
+/// A block scale covers this many steps.
+const SCALE_BLOCK: usize = 32;
+/// Scales within this many powers of two of 1 can be folded into the elements without overflow or underflow.
+const MODEST_SCALE: u32 = 100;
+
+pub(super) struct Input {
+    /// None for 8-bit integers.
+    format: Option<Format>,
+    pub items: usize,
+    pub rows: RowId,
+    pub flushes: bool,
+    /// Keeps ten bits of the fraction.
+    pub truncates: bool,
+    /// The lane that each lane reads instead of its own.
+    lanes: Option<Box<Row>>,
+    /// The scales, and the bit at which they start.
+    pub scale: Option<(Arg, u32)>,
+}
+
+impl Input {
+    pub fn new(format: Option<Format>, items: usize) -> Self {
+        Self { format, items, rows: 0, flushes: false, truncates: false, lanes: None, scale: None }
+    }
+
+    pub fn bits(&self) -> usize {
+        self.format.map_or(8, |format| format.bits() as usize)
+    }
+
+    pub fn dwords(&self) -> usize {
+        (self.items * self.bits()).div_ceil(32)
+    }
+
+    fn read_lanes(&mut self, source: impl Fn(usize) -> usize) {
+        let lanes = Row::from_fn(|lane| source(lane) as u32);
+        self.lanes = (0..LANES).any(|lane| source(lane) != lane).then(|| Box::new(lanes));
+    }
+
+    /// Within each group of `2^size` blocks, all use the A of block `chosen`.
+    pub fn broadcast_block(&mut self, block_lanes: usize, size: usize, chosen: usize) {
+        let group = block_lanes << size;
+        self.read_lanes(|lane| {
+            if size == 0 { lane } else { lane / group * group + chosen * block_lanes + lane % block_lanes }
+        });
+    }
+
+    /// B's lane-group patterns.
+    pub fn permute_groups(&mut self, pattern: usize) {
+        self.read_lanes(|lane| match pattern {
+            0 => lane,
+            1 | 2 => lane % 32 + 32 * (pattern - 1),
+            3 => (lane + 16) % LANES,
+            _ => lane % 16 + 16 * (pattern % 4),
+        });
+    }
+
+    /// The exponent of the scale for `lane`'s row or column, in the block that holds step `k`.
+    pub fn scale_exponent(&self, wave: &Wave, size: usize, index: usize, k: usize) -> u8 {
+        self.scale
+            .map_or(127, |(source, shift)| (source.lane(wave, index + size * (k / SCALE_BLOCK), 1) >> shift) as u8)
+    }
+
+    #[inline(always)]
+    pub fn widen<V: Simd>(&self, wave: &Wave, items: &mut [Row; MOST_ITEMS]) {
+        let register = |index: usize| wave.row(self.rows + index as RowId);
+        match self.format {
+            Some(Format::F16) => {
+                for (index, pair) in items[..self.items].chunks_exact_mut(2).enumerate() {
+                    for chunk in 0..CHUNKS {
+                        let [low, high] = V::load(register(index).chunk(chunk)).widen_f16();
+                        low.store(pair[0].chunk_mut(chunk));
+                        high.store(pair[1].chunk_mut(chunk));
+                    }
+                }
+            }
+            Some(Format::BF16) => {
+                for (index, pair) in items[..self.items].chunks_exact_mut(2).enumerate() {
+                    for lane in 0..LANES {
+                        (pair[0][lane], pair[1][lane]) =
+                            (register(index)[lane] << 16, register(index)[lane] & 0xffff_0000);
+                    }
+                }
+            }
+            Some(Format::F32) => {
+                let kept = if self.truncates { u32::MAX << 13 } else { u32::MAX };
+                for (index, item) in items[..self.items].iter_mut().enumerate() {
+                    for lane in 0..LANES {
+                        let bits = register(index)[lane];
+                        item[lane] = if f32::from_bits(bits).is_nan() { bits } else { bits & kept };
+                    }
+                }
+            }
+            Some(format) => {
+                let bits = format.bits() as usize;
+                for (index, item) in items[..self.items].iter_mut().enumerate() {
+                    let (first, shift) = (index * bits / 32, (index * bits % 32) as u32);
+                    let (low, high) = (register(first), register((index * bits + bits - 1) / 32));
+                    for lane in 0..LANES {
+                        item[lane] = format.widen_small(low[lane] >> shift | high[lane] << 1 << (31 - shift)).to_bits();
+                    }
+                }
+            }
+            None => {
+                for (index, item) in items[..self.items].iter_mut().enumerate() {
+                    for lane in 0..LANES {
+                        item[lane] =
+                            (((register(index / 4)[lane] << (24 - index % 4 * 8)) as i32 >> 24) as f32).to_bits();
+                    }
+                }
+            }
+        }
+        if self.flushes {
+            let smallest = if self.format == Some(Format::F16) { power_of_two(-14) as f32 } else { f32::MIN_POSITIVE };
+            for item in &mut items[..self.items] {
+                for bits in &mut item.0 {
+                    *bits = if f32::from_bits(*bits).abs() < smallest { *bits & 1 << 31 } else { *bits };
+                }
+            }
+        }
+        if let Some(lanes) = &self.lanes {
+            permute(&mut items[..self.items], lanes);
+        }
+    }
+}
+
+#[cold]
+fn permute(items: &mut [Row], lanes: &Row) {
+    for item in items {
+        *item = Row::from_fn(|lane| item[lanes[lane] as usize]);
+    }
+}
+
+/// Folds any block scales into the widened elements. Says whether that could be done exactly; if not, changes nothing.
+#[inline(always)]
+pub(super) fn scale(product: &Product, wave: &Wave, workspace: &mut Workspace) -> bool {
+    if product.a.scale.is_none() {
+        return true;
+    }
+    let shape = &product.shape;
+    let mut factors = [[Row::ZERO; 2]; 2];
+    for (input, halves) in [&product.a, &product.b].into_iter().zip(&mut factors) {
+        // Each half of a lane's items lies within one block.
+        for k in (0..shape.depth).step_by(MOST_ITEMS / 2) {
+            let place = shape.input(0, 0, k, input.bits());
+            for index in 0..shape.size {
+                let exponent = u32::from(input.scale_exponent(wave, shape.size, index, k));
+                if exponent.abs_diff(127) > MODEST_SCALE && !is_zero_block(input, wave, place.item, place.lane + index)
+                {
+                    return false;
+                }
+                halves[place.item / (MOST_ITEMS / 2)][place.lane + index] = exponent.max(1) << 23;
+            }
+        }
+    }
+    for (items, halves) in [&mut workspace.a, &mut workspace.b].into_iter().zip(&factors) {
+        for (index, item) in items.iter_mut().enumerate() {
+            for lane in 0..LANES {
+                item[lane] =
+                    (f32::from_bits(item[lane]) * f32::from_bits(halves[index / (MOST_ITEMS / 2)][lane])).to_bits();
+            }
+        }
+    }
+    true
+}
+
+/// Whether the half of a lane's items that starts at `item` is all zeros, as the padding of a tile is.
+fn is_zero_block(input: &Input, wave: &Wave, item: usize, lane: usize) -> bool {
+    let dwords = item * input.bits() / 32..(item + MOST_ITEMS / 2) * input.bits() / 32;
+    dwords.into_iter().all(|dword| wave.row(input.rows + dword as RowId)[lane] == 0)
+}

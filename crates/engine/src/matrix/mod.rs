@@ -1,0 +1,170 @@
+//! Matrix instructions.
+//!
+//! Each result is C plus a chain of fused multiply-adds in a fixed order, the same on every host. Hardware sums in
+//! wider groups, so its last bits differ for inputs narrower than f32. EXEC is ignored, as in hardware.
+
+mod general;
+mod input;
+mod tiles;
+
+use input::Input;
+use wavetank_isa::{Field, Inst, MatrixShape, Role, Value};
+use wavetank_num::Format;
+
+use crate::{
+    FaultKind, Wave,
+    code::{Arg, Body, Detail, Emitter, Flow, Kind, Lowered, Op, handler, required, unsupported},
+    schedule::Context,
+    simd::Simd,
+    vector::small_float::format_named,
+    wave::{Row, RowId},
+};
+
+/// The most items that a lane holds of any operand.
+const MOST_ITEMS: usize = 32;
+
+/// Operands widened to f32, an item per row.
+pub(crate) struct Workspace {
+    a: [Row; MOST_ITEMS],
+    b: [Row; MOST_ITEMS],
+    c: [Row; MOST_ITEMS],
+}
+
+impl Default for Workspace {
+    fn default() -> Self {
+        Self { a: [Row::ZERO; _], b: [Row::ZERO; _], c: [Row::ZERO; _] }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sum {
+    I32,
+    F32,
+    F64,
+}
+
+/// One matrix instruction.
+pub(crate) struct Product {
+    shape: MatrixShape,
+    sum: Sum,
+    a: Input,
+    b: Input,
+    c: Arg,
+    dst: RowId,
+    /// The register that says which elements of a sparse A are stored, and the first bit that counts.
+    indices: Option<(RowId, u32)>,
+    /// For the f64 forms: A, B and C.
+    negated: [bool; 3],
+    flushes_result: bool,
+    plan: Option<tiles::Plan>,
+}
+
+impl Product {
+    fn result_dwords(&self) -> u8 {
+        if self.sum == Sum::F64 { 2 } else { 1 }
+    }
+
+    /// The steps in the order in which they are summed. Pairs of 16-bit elements go odd first, as `vdpbf16ps` takes them.
+    fn steps(&self) -> impl Iterator<Item = usize> {
+        let flip = usize::from(self.a.bits() == 16);
+        (0..self.shape.depth).map(move |k| k ^ flip)
+    }
+}
+
+struct Multiply;
+
+impl Body for Multiply {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
+        let Some(Detail::Product(product)) = op.detail.as_deref() else { unreachable!() };
+        if product.sum != Sum::F64 {
+            product.a.widen::<V>(wave, &mut cx.matrix.a);
+            product.b.widen::<V>(wave, &mut cx.matrix.b);
+        }
+        match &product.plan {
+            Some(plan) if input::scale(product, wave, cx.matrix) => plan.run::<V>(product, wave, cx.matrix),
+            _ => general::run(product, wave, cx.matrix),
+        }
+        Flow::Next
+    }
+}
+
+pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let shape = MatrixShape::of(inst.name()).ok_or_else(|| unsupported(inst))?;
+    let [cbsz, abid, blgp] =
+        [Field::Cbsz, Field::Abid, Field::Blgp].map(|field| inst.field(field).unwrap_or(0) as usize);
+    let illegal = |what: &str| FaultKind::IllegalInstruction(format!("{what} in `{inst}`"));
+    let sum = match shape.result {
+        "i32" => Sum::I32,
+        "f64" => Sum::F64,
+        _ => Sum::F32,
+    };
+    let picks_formats = shape.inputs[0] == "f8f6f4";
+    let input = |e: &Emitter, index: usize, role: Role, code: usize| {
+        let name = if picks_formats {
+            *["fp8", "bf8", "fp6", "bf6", "fp4"].get(code).ok_or_else(|| illegal("an unknown format"))?
+        } else {
+            shape.inputs[index]
+        };
+        let format = match name {
+            "i8" => None,
+            "xf32" => Some(Format::F32),
+            "f64" => Some(Format::F64),
+            _ => Some(format_named(name, e.info).ok_or_else(|| unsupported(inst))?),
+        };
+        let items = shape.input_items() / if shape.is_sparse && index == 0 { 2 } else { 1 };
+        let mut input = Input::new(format, items);
+        input.rows = e.rows_of(inst, role, input.dwords() as u8)?;
+        input.truncates = name == "xf32";
+        input.flushes = match format {
+            Some(Format::F32) => e.mode.flushes_inputs(Format::F32) && !input.truncates,
+            _ => input.bits() == 16 && e.info.dot_flushes_denormals,
+        };
+        Ok::<_, FaultKind>(input)
+    };
+    let (mut a, mut b) = (input(e, 0, Role::Src0, cbsz)?, input(e, 1, Role::Src1, blgp)?);
+    if !picks_formats && !shape.is_sparse && sum != Sum::F64 {
+        if 1 << cbsz > shape.blocks || cbsz > 0 && abid >= 1 << cbsz {
+            return Err(illegal("a broadcast of a block that does not exist"));
+        }
+        a.broadcast_block(shape.size, cbsz, abid);
+        b.permute_groups(blgp);
+    }
+    for (index, (input, role)) in [(&mut a, Role::ScaleA), (&mut b, Role::ScaleB)].into_iter().enumerate() {
+        let Some(operand) = inst.operand(role) else { continue };
+        let bit = |field| inst.field(field).unwrap_or(0) as u32 >> index & 1;
+        let (source, byte) = (e.source(operand, Kind::F32)?, bit(Field::OpSel) + 2 * bit(Field::OpSelHi));
+        // Of an inline float, the exponent counts.
+        let is_float = matches!(operand.value, Value::Float(_));
+        input.scale = Some((source, if is_float { 23 } else { 8 * byte }));
+    }
+
+    let result_dwords = if sum == Sum::F64 { 2 } else { 1 };
+    let registers = (shape.result_items() * result_dwords) as u8;
+    let dst = e.rows_of(inst, Role::Dst, registers)?;
+    let third = required(inst, Role::Src2)?;
+    let c = match e.source(third, if sum == Sum::F64 { Kind::F64 } else { Kind::F32 }) {
+        _ if shape.is_sparse => Arg::Row(dst),
+        Ok(Arg::Row(_)) => Arg::Row(e.rows(third, registers)?),
+        other => other?,
+    };
+    let index_bits = 2 * a.items;
+    let set = if cbsz & 3 == 0 { abid % (32 / index_bits).max(1) } else { 0 };
+    let mut product = Product {
+        shape,
+        sum,
+        c,
+        dst,
+        indices: shape.is_sparse.then(|| e.rows(third, 1).map(|row| (row, (set * index_bits) as u32))).transpose()?,
+        negated: [0, 1, 2].map(|bit| sum == Sum::F64 && blgp >> bit & 1 != 0),
+        flushes_result: a.flushes && a.bits() == 16,
+        plan: None,
+        a,
+        b,
+    };
+    product.plan = tiles::Plan::new(&product);
+    let work = shape.size * shape.size * shape.depth * shape.blocks;
+    e.charge((work / if product.plan.is_some() { 128 } else { 2 }) as u32);
+    e.push(Op::new(handler::<Multiply>(e.level)).with_detail(Detail::Product(Box::new(product))));
+    Ok(())
+}

@@ -1,0 +1,331 @@
+//! Loads and stores through a [`Window`]. Each 16 lanes are contiguous, uniform, or gathered.
+
+use std::marker::PhantomData;
+
+use super::{
+    Addressing, Direction, Element, Transfer,
+    general::lds_destination,
+    regions::hint,
+    window::{FromBase, InLds, Locate, RawBuffer, Wide, Window},
+};
+use crate::{
+    VectorLevel, Wave,
+    code::{Body, Detail, Emitter, Flow, Handler, Op, handler, plain_handler},
+    schedule::Context,
+    simd::{Simd, chunk_mask, store_chunk},
+    wave::{CHUNKS, LANES, RowId, Scalar, lanes_of},
+};
+
+/// Where a pair keeps the distance to its second half.
+const GAP: usize = 1;
+
+/// The byte offsets of 16 consecutive dwords.
+const DWORD_STEPS: [u32; 16] = [0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 52, 56, 60];
+
+#[cold]
+#[inline(never)]
+fn general(wave: &mut Wave, op: &Op, cx: &mut Context) -> bool {
+    let Some(Detail::Transfer(transfer)) = op.detail.as_deref() else { unreachable!() };
+    matches!(transfer.run(wave, cx, op.aux), Flow::Next)
+}
+
+#[inline(always)]
+pub(super) fn fall_back(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
+    if general(wave, op, cx) { Flow::Next } else { Flow::Stop }
+}
+
+struct General;
+
+impl Body for General {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
+        fall_back(wave, op, cx)
+    }
+}
+
+/// What is done with a window.
+pub(super) trait Move {
+    const WRITES: bool = false;
+
+    /// The bytes that each lane needs.
+    fn size(op: &Op) -> u32;
+
+    /// Says whether it could do the work.
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: &Window<V>) -> bool;
+}
+
+pub(super) struct Windowed<L, M>(PhantomData<(L, M)>);
+
+impl<L: Locate, M: Move> Body for Windowed<L, M> {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
+        if wave.exec() == 0 {
+            return Flow::Next;
+        }
+        match L::locate::<V>(wave, op, cx, M::size(op), M::WRITES) {
+            Some(window) if M::run(wave, op, cx, &window) => Flow::Next,
+            _ => fall_back(wave, op, cx),
+        }
+    }
+}
+
+impl<V: Simd> Window<V> {
+    /// Puts the offsets where they can be read one at a time. A lane that has none gets the first lane's.
+    #[inline(always)]
+    pub fn spill(&self, cx: &mut Context) {
+        for chunk in 0..CHUNKS {
+            let offsets = self.offsets[chunk].select(chunk_mask(self.lanes, chunk), V::splat(self.first));
+            offsets.store(cx.offsets.chunk_mut(chunk));
+        }
+    }
+
+    /// The address of lane 0's dword, if the lanes' dwords follow one another.
+    #[inline(always)]
+    fn contiguous(&self) -> Option<*mut u8> {
+        let start = self.first.checked_sub(4 * self.lanes.trailing_zeros()).filter(|&start| start < u32::MAX - 256)?;
+        let mut differing = 0;
+        for chunk in 0..CHUNKS {
+            let expected = V::load(&DWORD_STEPS).add(V::splat(start + 64 * chunk as u32));
+            differing |= chunk_mask(self.lanes, chunk) & !self.offsets[chunk].equal(expected);
+        }
+        (differing == 0).then(|| self.base.wrapping_add(start as usize))
+    }
+}
+
+/// Loads `RUNS` runs of `N` dwords.
+struct Load<const N: usize, const RUNS: usize>;
+
+impl<const N: usize, const RUNS: usize> Move for Load<N, RUNS> {
+    #[inline(always)]
+    fn size(op: &Op) -> u32 {
+        4 * N as u32 + if RUNS == 2 { op.imm[GAP] } else { 0 }
+    }
+
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: &Window<V>) -> bool {
+        let (exec, gap) = (wave.exec(), op.imm[GAP] as usize);
+        if let (1, Some(start)) = (N, if N == 1 { window.contiguous() } else { None }) {
+            for run in 0..RUNS {
+                let row = wave.row_mut(op.dst + run as RowId);
+                for chunk in 0..CHUNKS {
+                    // SAFETY: these are the window's lanes, at their own offsets.
+                    let data =
+                        unsafe { V::read(start.wrapping_add(run * gap + 64 * chunk), chunk_mask(window.lanes, chunk)) };
+                    store_chunk(row.chunk_mut(chunk), data, chunk_mask(exec, chunk));
+                }
+            }
+            return true;
+        }
+        window.spill(cx);
+        let is_whole = window.lanes == u64::MAX;
+        for chunk in 0..CHUNKS {
+            let (active, valid) = (chunk_mask(exec, chunk), chunk_mask(window.lanes, chunk));
+            if active == 0 {
+                continue;
+            }
+            let offsets = cx.offsets.chunk(chunk);
+            let (spilled, first) = (V::load(offsets), V::splat(offsets[0]));
+            let is_uniform = spilled.equal(first) == u16::MAX;
+            let is_contiguous =
+                N == 1 && spilled.equal(first.add(V::load(&DWORD_STEPS))) == u16::MAX && offsets[0] < offsets[15];
+            for run in 0..RUNS {
+                let base = window.base.wrapping_add(run * gap);
+                let mut data = [V::splat(0); N];
+                // SAFETY: if any lane is valid, every spilled offset is that of a valid lane.
+                unsafe {
+                    if valid == 0 {
+                    } else if is_uniform {
+                        for (index, dword) in data.iter_mut().enumerate() {
+                            *dword = V::splat(base.add(offsets[0] as usize + 4 * index).cast::<u32>().read_unaligned());
+                        }
+                    } else if is_contiguous {
+                        data[0] = V::read(base.add(offsets[0] as usize), u16::MAX);
+                    } else {
+                        data = V::gather(base, offsets);
+                    }
+                }
+                for (index, dword) in data.into_iter().enumerate() {
+                    let to = wave.row_mut(op.dst + (run * N + index) as RowId).chunk_mut(chunk);
+                    if is_whole { dword.store(to) } else { store_chunk(to, dword.select(valid, V::splat(0)), active) }
+                }
+            }
+        }
+        true
+    }
+}
+
+struct Store<const N: usize>;
+
+impl<const N: usize> Move for Store<N> {
+    const WRITES: bool = true;
+
+    #[inline(always)]
+    fn size(_: &Op) -> u32 {
+        4 * N as u32
+    }
+
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: &Window<V>) -> bool {
+        if let Some(start) = if N == 1 { window.contiguous() } else { None } {
+            for chunk in 0..CHUNKS {
+                let data = V::load(wave.row(op.dst).chunk(chunk));
+                // SAFETY: these are the window's lanes, at their own offsets.
+                unsafe { data.write(start.wrapping_add(64 * chunk), chunk_mask(window.lanes, chunk)) };
+            }
+            return true;
+        }
+        window.spill(cx);
+        for chunk in 0..CHUNKS {
+            let (valid, offsets) = (chunk_mask(window.lanes, chunk), cx.offsets.chunk(chunk));
+            let mut data = [V::splat(0); N];
+            for (index, dword) in data.iter_mut().enumerate() {
+                *dword = V::load(wave.row(op.dst + index as RowId).chunk(chunk));
+            }
+            let steps = V::splat(offsets[0]).add(V::load(&DWORD_STEPS));
+            // SAFETY: these are the window's lanes, at their own offsets.
+            unsafe {
+                if N == 1 && V::load(offsets).equal(steps) == u16::MAX && offsets[0] < offsets[15] {
+                    data[0].write(window.base.wrapping_add(offsets[0] as usize), valid);
+                } else {
+                    V::scatter(data, window.base, offsets, valid);
+                }
+            }
+        }
+        true
+    }
+}
+
+struct LoadNarrow<T>(PhantomData<T>);
+
+impl<T: Copy + Into<i32>> Move for LoadNarrow<T> {
+    #[inline(always)]
+    fn size(_: &Op) -> u32 {
+        size_of::<T>() as u32
+    }
+
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: &Window<V>) -> bool {
+        window.spill(cx);
+        let exec = wave.exec();
+        let row = wave.row_mut(op.dst);
+        // SAFETY: only called for the window's lanes, and `T` is an integer.
+        let read = |lane: usize| {
+            unsafe { window.base.add(cx.offsets[lane] as usize).cast::<T>().read_unaligned() }.into() as u32
+        };
+        if window.lanes == u64::MAX {
+            (0..LANES).for_each(|lane| row[lane] = read(lane));
+        } else {
+            lanes_of(exec).for_each(|lane| row[lane] = if window.lanes >> lane & 1 != 0 { read(lane) } else { 0 });
+        }
+        true
+    }
+}
+
+struct StoreNarrow<const BYTES: usize>;
+
+impl<const BYTES: usize> Move for StoreNarrow<BYTES> {
+    const WRITES: bool = true;
+
+    #[inline(always)]
+    fn size(_: &Op) -> u32 {
+        BYTES as u32
+    }
+
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: &Window<V>) -> bool {
+        window.spill(cx);
+        let row = wave.row(op.dst);
+        for lane in lanes_of(window.lanes) {
+            // SAFETY: this is one of the window's lanes, at its own offset.
+            unsafe { window.base.add(cx.offsets[lane] as usize).copy_from((&raw const row[lane]).cast(), BYTES) };
+        }
+        true
+    }
+}
+
+struct ToLds<const BYTES: usize>;
+
+impl<const BYTES: usize> Move for ToLds<BYTES> {
+    #[inline(always)]
+    fn size(_: &Op) -> u32 {
+        BYTES as u32
+    }
+
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: &Window<V>) -> bool {
+        window.spill(cx);
+        let start = lds_destination(wave, op.imm[0] as i32) as usize;
+        let Some(to) = cx.lds.get_mut(start..start + LANES * BYTES) else { return false };
+        let to = to.as_chunks_mut::<BYTES>().0;
+        // SAFETY: only called for the window's lanes.
+        let read = |lane: usize| unsafe { window.base.add(cx.offsets[lane] as usize).cast::<[u8; BYTES]>().read() };
+        if window.lanes == u64::MAX {
+            (0..LANES).for_each(|lane| to[lane] = read(lane));
+        } else {
+            lanes_of(wave.exec())
+                .for_each(|lane| to[lane] = if window.lanes >> lane & 1 != 0 { read(lane) } else { [0; BYTES] });
+        }
+        true
+    }
+}
+
+fn handler_for<L: Locate>(level: VectorLevel, transfer: &Transfer) -> Option<Handler> {
+    Some(match (transfer.direction, transfer.element) {
+        (Direction::Load, Element::U8) => handler::<Windowed<L, LoadNarrow<u8>>>(level),
+        (Direction::Load, Element::I8) => handler::<Windowed<L, LoadNarrow<i8>>>(level),
+        (Direction::Load, Element::U16) => handler::<Windowed<L, LoadNarrow<u16>>>(level),
+        (Direction::Load, Element::I16) => handler::<Windowed<L, LoadNarrow<i16>>>(level),
+        (Direction::Load, Element::Dwords(1)) => handler::<Windowed<L, Load<1, 1>>>(level),
+        (Direction::Load, Element::Dwords(2)) => handler::<Windowed<L, Load<2, 1>>>(level),
+        (Direction::Load, Element::Dwords(3)) => handler::<Windowed<L, Load<3, 1>>>(level),
+        (Direction::Load, Element::Dwords(4)) => handler::<Windowed<L, Load<4, 1>>>(level),
+        (Direction::Store, Element::U8) => handler::<Windowed<L, StoreNarrow<1>>>(level),
+        (Direction::Store, Element::U16) => handler::<Windowed<L, StoreNarrow<2>>>(level),
+        (Direction::Store, Element::Dwords(1)) => handler::<Windowed<L, Store<1>>>(level),
+        (Direction::Store, Element::Dwords(2)) => handler::<Windowed<L, Store<2>>>(level),
+        (Direction::Store, Element::Dwords(3)) => handler::<Windowed<L, Store<3>>>(level),
+        (Direction::Store, Element::Dwords(4)) => handler::<Windowed<L, Store<4>>>(level),
+        (Direction::ToLds, Element::Dwords(1)) => handler::<Windowed<L, ToLds<4>>>(level),
+        (Direction::ToLds, Element::Dwords(4)) => handler::<Windowed<L, ToLds<16>>>(level),
+        _ => return None,
+    })
+}
+
+/// Emits a transfer with the fastest handler that can try it.
+pub(super) fn emit(e: &mut Emitter, transfer: Transfer) {
+    let level = e.level;
+    let mut op = Op { dst: transfer.data, aux: hint(e.address()), ..Op::new(plain_handler::<General>()) };
+    let fast = match (transfer.addressing, transfer.element) {
+        (Addressing::Lds { address }, Element::Pair { dwords, gap }) => {
+            (op.src[0], op.imm[GAP]) = (address, gap as u32);
+            let pair = if dwords == 1 {
+                handler::<Windowed<InLds, Load<1, 2>>>
+            } else {
+                handler::<Windowed<InLds, Load<2, 2>>>
+            };
+            (gap >= 0).then(|| pair(level))
+        }
+        (Addressing::Lds { address }, _) => {
+            op.src[0] = address;
+            handler_for::<InLds>(level, &transfer)
+        }
+        (Addressing::Wide { address, is_flat }, _) => {
+            (op.src[0], op.imm[2]) = (address, is_flat.into());
+            handler_for::<Wide>(level, &transfer)
+        }
+        (Addressing::Based { base, offsets }, _) => {
+            op = Op { src: [offsets; 3], ..op }.with_scalar(1, Scalar::register(base));
+            handler_for::<FromBase>(level, &transfer)
+        }
+        (Addressing::Buffer { resource, scalar_offset, index: None, offsets }, _) => {
+            op =
+                Op { src: [offsets; 3], ..op }.with_scalar(1, Scalar::register(resource)).with_scalar(2, scalar_offset);
+            handler_for::<RawBuffer>(level, &transfer)
+        }
+        (Addressing::Buffer { .. } | Addressing::Scratch { .. }, _) => None,
+    };
+    op.imm[0] = transfer.offset as u32;
+    op.run = fast.filter(|_| !e.observed).unwrap_or(op.run);
+    e.charge(4 * u32::from(transfer.element.dwords()));
+    e.push(op.with_detail(Detail::Transfer(transfer)));
+}

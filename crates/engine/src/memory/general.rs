@@ -1,0 +1,256 @@
+//! Loads and stores, lane by lane and dword by dword: the definition, and the only path that faults or is observed.
+
+use super::Addressing;
+use crate::{
+    Access, AccessKind, FaultKind, Place, Wave,
+    code::Flow,
+    schedule::Context,
+    wave::{LANES, RowId, lanes_of, slot},
+};
+
+/// What one lane moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Element {
+    U8,
+    I8,
+    U16,
+    I16,
+    Dwords(u8),
+    /// Two runs of this many dwords, the second `gap` bytes after the first.
+    Pair {
+        dwords: u8,
+        gap: i32,
+    },
+}
+
+impl Element {
+    /// By the end of a mnemonic, in any family's spelling.
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "ubyte" | "byte" | "u8" | "b8" => Self::U8,
+            "sbyte" | "i8" => Self::I8,
+            "ushort" | "short" | "u16" | "b16" => Self::U16,
+            "sshort" | "i16" => Self::I16,
+            "dword" | "b32" => Self::Dwords(1),
+            "dwordx2" | "b64" => Self::Dwords(2),
+            "dwordx3" | "b96" => Self::Dwords(3),
+            "dwordx4" | "b128" => Self::Dwords(4),
+            "dwordx8" | "b256" => Self::Dwords(8),
+            "dwordx16" | "b512" => Self::Dwords(16),
+            _ => return None,
+        })
+    }
+
+    /// The registers that it fills.
+    pub fn dwords(self) -> u8 {
+        match self {
+            Self::Dwords(count) => count,
+            Self::Pair { dwords, .. } => 2 * dwords,
+            _ => 1,
+        }
+    }
+
+    /// The bytes behind each register.
+    fn part_size(self) -> u32 {
+        match self {
+            Self::U8 | Self::I8 => 1,
+            Self::U16 | Self::I16 => 2,
+            _ => 4,
+        }
+    }
+
+    fn part_offset(self, part: u8) -> i32 {
+        match self {
+            Self::Pair { dwords, gap } => gap * i32::from(part / dwords) + 4 * i32::from(part % dwords),
+            _ => 4 * i32::from(part),
+        }
+    }
+
+    fn extend(self, bits: u32) -> u32 {
+        match self {
+            Self::I8 => bits as i8 as u32,
+            Self::I16 => bits as i16 as u32,
+            _ => bits,
+        }
+    }
+
+    /// The distance between lanes in a load into LDS.
+    pub fn lds_stride(self) -> u32 {
+        4 * u32::from(self.dwords()).next_power_of_two()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Direction {
+    Load,
+    Store,
+    /// A load whose result goes to LDS, at M0 plus the immediate offset.
+    ToLds,
+}
+
+/// A vector load or store.
+#[derive(Clone, Copy)]
+pub(crate) struct Transfer {
+    pub(super) addressing: Addressing,
+    pub(super) offset: i32,
+    pub(super) element: Element,
+    pub(super) direction: Direction,
+    pub(super) data: RowId,
+}
+
+/// Where a load into LDS puts lane 0.
+#[inline(always)]
+pub(super) fn lds_destination(wave: &Wave, offset: i32) -> u32 {
+    (wave.scalar(slot::M0) & 0x3_fffc).wrapping_add_signed(offset)
+}
+
+impl Transfer {
+    #[inline(never)]
+    pub(super) fn run(&self, wave: &mut Wave, cx: &mut Context, hint: u8) -> Flow {
+        if cx.observer.is_none() && self.copy_scratch_rows(wave) {
+            return Flow::Next;
+        }
+        cx.budget -= 100;
+        for lane in lanes_of(wave.exec()) {
+            if let Err(kind) = self.run_lane(wave, cx, hint, lane) {
+                return cx.fail(self.whole_access(kind, wave, lane), Some(lane));
+            }
+        }
+        Flow::Next
+    }
+
+    fn run_lane(&self, wave: &mut Wave, cx: &mut Context, hint: u8, lane: usize) -> Result<(), FaultKind> {
+        let (size, parts) = (self.element.part_size(), self.element.dwords());
+        let kind = if self.direction == Direction::Store { AccessKind::Store } else { AccessKind::Load };
+        // The destination may be the address register.
+        let mut values = [0; 4];
+        for (part, value) in (0..parts).zip(&mut values) {
+            let offset = self.offset + self.element.part_offset(part);
+            let Some(place) = self.addressing.place(wave, lane, offset, size) else { continue };
+            let access = Access { kind, place, size, lane: Some(lane as u32) };
+            match self.direction {
+                Direction::Store => {
+                    drop(exchange(wave, cx, hint, access, wave.row(self.data + RowId::from(part))[lane])?)
+                }
+                _ => *value = self.element.extend(exchange(wave, cx, hint, access, 0)?),
+            }
+        }
+        for (part, value) in (0..parts).zip(values) {
+            if self.direction == Direction::Load {
+                wave.row_mut(self.data + RowId::from(part))[lane] = value;
+            } else if self.direction == Direction::ToLds {
+                let within = self.element.lds_stride() * lane as u32 + 4 * u32::from(part);
+                let place = Place::Lds(lds_destination(wave, self.offset).wrapping_add(within));
+                exchange(
+                    wave,
+                    cx,
+                    hint,
+                    Access { kind: AccessKind::Store, place, size: 4, lane: Some(lane as u32) },
+                    value,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Widens a fault on one dword to the lane's whole access, which is what the programmer wrote.
+    fn whole_access(&self, kind: FaultKind, wave: &Wave, lane: usize) -> FaultKind {
+        match (kind, self.addressing.place(wave, lane, self.offset, 1)) {
+            (FaultKind::OutOfBounds { access, size, .. }, Some(Place::Global(address))) => {
+                FaultKind::OutOfBounds { access, address, size: size * u32::from(self.element.dwords()) }
+            }
+            (kind, _) => kind,
+        }
+    }
+
+    /// A spill or a reload, which moves whole rows. Says whether this was one.
+    fn copy_scratch_rows(&self, wave: &mut Wave) -> bool {
+        let (Element::Dwords(count), Direction::Load | Direction::Store) = (self.element, self.direction) else {
+            return false;
+        };
+        let Some(offset) = self.addressing.uniform_scratch(wave, self.offset) else { return false };
+        let first = offset as usize / 4 * LANES;
+        if offset % 4 != 0 || first + usize::from(count) * LANES > wave.scratch.len() {
+            return false;
+        }
+        let (mut scratch, exec) = (std::mem::take(&mut wave.scratch), wave.exec());
+        for (part, spilled) in (0..count).zip(scratch[first..].as_chunks_mut::<LANES>().0) {
+            let register = &mut wave.row_mut(self.data + RowId::from(part)).0;
+            let (to, from) = if self.direction == Direction::Load { (register, spilled) } else { (spilled, register) };
+            if exec == u64::MAX {
+                *to = *from;
+            } else {
+                lanes_of(exec).for_each(|lane| to[lane] = from[lane]);
+            }
+        }
+        wave.scratch = scratch;
+        true
+    }
+}
+
+/// Makes one access of at most a dword: returns what a load reads, or stores `value`.
+#[inline]
+pub(super) fn exchange(
+    wave: &mut Wave,
+    cx: &mut Context,
+    hint: u8,
+    access: Access,
+    value: u32,
+) -> Result<u32, FaultKind> {
+    if let Some(observer) = &mut cx.observer {
+        observer.access(wave, access);
+    }
+    unobserved(wave, cx, hint, access, value)
+}
+
+#[inline]
+pub(super) fn unobserved(
+    wave: &mut Wave,
+    cx: &mut Context,
+    hint: u8,
+    access: Access,
+    value: u32,
+) -> Result<u32, FaultKind> {
+    let Access { kind, place, size, lane } = access;
+    let is_load = kind == AccessKind::Load;
+    let pointer = match place {
+        Place::Global(address) => cx.regions.host(hint, kind, address, size)?,
+        // Beyond a workgroup's LDS, hardware reads zero and drops writes.
+        Place::Lds(offset) => match cx.lds.get_mut(offset as usize..offset as usize + size as usize) {
+            Some(bytes) => bytes.as_mut_ptr(),
+            None => return Ok(0),
+        },
+        Place::Scratch(offset) => {
+            let limit = (wave.scratch.len() / LANES * 4) as u32;
+            if offset.checked_add(size).is_none_or(|end| end > limit) {
+                return Err(FaultKind::StackOverflow { access: kind, offset, size, limit });
+            }
+            return Ok(exchange_scratch(&mut wave.scratch[lane.unwrap_or(0) as usize..], offset, size, is_load, value));
+        }
+    };
+    // SAFETY: `size` bytes at the pointer were just found to be in LDS, or in a held region that allows this access.
+    unsafe {
+        match (is_load, size) {
+            (true, 1) => return Ok(pointer.read().into()),
+            (true, 2) => return Ok(pointer.cast::<u16>().read_unaligned().into()),
+            (true, _) => return Ok(pointer.cast::<u32>().read_unaligned()),
+            (false, 1) => pointer.write(value as u8),
+            (false, 2) => pointer.cast::<u16>().write_unaligned(value as u16),
+            (false, _) => pointer.cast::<u32>().write_unaligned(value),
+        }
+    }
+    Ok(0)
+}
+
+/// `column` starts at the lane's first dword. An unaligned access spans two rows.
+fn exchange_scratch(column: &mut [u32], offset: u32, size: u32, is_load: bool, value: u32) -> u32 {
+    let (low, high) = (offset as usize / 4 * LANES, (offset + size - 1) as usize / 4 * LANES);
+    let (both, shift) = (u64::from(column[low]) | u64::from(column[high]) << 32, offset % 4 * 8);
+    let mask = u64::MAX >> (64 - 8 * size) << shift;
+    if !is_load {
+        let merged = both & !mask | u64::from(value) << shift & mask;
+        column[high] = (merged >> 32) as u32;
+        column[low] = merged as u32;
+    }
+    ((both & mask) >> shift) as u32
+}

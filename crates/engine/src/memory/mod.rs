@@ -1,0 +1,96 @@
+//! Memory instructions.
+//!
+//! `general` defines them lane by lane. `fast` recognises the common case, in which all lanes fall within one
+//! allocation, and hands everything else back, so that faults and observers are dealt with in one place.
+
+mod address;
+mod atomic;
+mod fast;
+mod general;
+mod lds;
+mod polling;
+mod regions;
+mod scalar;
+mod transpose;
+mod window;
+
+use address::Addressing;
+pub(crate) use general::Transfer;
+use general::{Direction, Element};
+pub(crate) use lds::{GlobalSync, lower as lower_lds};
+pub(crate) use polling::Polls;
+pub(crate) use regions::RegionCache;
+pub(crate) use scalar::{is_access as is_scalar_access, lower as lower_scalar};
+use wavetank_isa::{Field, Inst, Role};
+
+use crate::{
+    FaultKind,
+    code::{Arg, Emitter, Lowered, unsupported},
+    vector::steps,
+};
+
+/// The `global`, `flat`, `scratch` and `buffer` instructions. `name` lacks the family.
+pub(crate) fn lower(e: &mut Emitter, inst: &Inst, family: &str, name: &str) -> Lowered {
+    if matches!(name, "inv" | "wbl2" | "invl2" | "wbinvl1" | "wbinvl1_vol" | "wb" | "wbinv") {
+        fence(e);
+        return Ok(());
+    }
+    if inst.field(Field::Tfe) == Some(1) {
+        return Err(FaultKind::Unsupported(format!("the tfe modifier of {}", inst.name())));
+    }
+    let (verb, rest) = name.split_once('_').ok_or_else(|| unsupported(inst))?;
+    let addressing = Addressing::of_vector(e, inst, family)?;
+    let offset = inst.field(Field::Offset).unwrap_or(0);
+    match verb {
+        "atomic" => polling::watch(e, inst, |e| atomic::lower_vector(e, inst, addressing, offset, rest)),
+        "store" => store(e, inst, addressing, offset, rest),
+        "load" if inst.operand(Role::Dst).is_none() => {
+            let element = Element::named(rest.strip_prefix("lds_").unwrap_or(rest)).ok_or_else(|| unsupported(inst))?;
+            fast::emit(e, Transfer { addressing, offset, element, direction: Direction::ToLds, data: 0 });
+            Ok(())
+        }
+        "load" if is_coherent(inst) => {
+            fence(e);
+            polling::watch(e, inst, |e| load(e, inst, addressing, offset, rest))
+        }
+        "load" => load(e, inst, addressing, offset, rest),
+        _ => Err(unsupported(inst)),
+    }
+}
+
+/// Whether a load must see what other workgroups and the host have written.
+fn is_coherent(inst: &Inst) -> bool {
+    [Field::Glc, Field::Sc1, Field::Scope].into_iter().any(|field| inst.field(field).is_some_and(|value| value != 0))
+}
+
+/// There are no caches to write back or invalidate, but the host may reorder accesses too.
+fn fence(e: &mut Emitter) {
+    e.effect(|_| std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst));
+}
+
+/// Splits off the suffix that names half of a register, and says whether it is the high one.
+fn register_half(name: &str) -> (&str, Option<bool>) {
+    let high = name.strip_suffix("_d16_hi").map(|name| (name, Some(true)));
+    high.or(name.strip_suffix("_d16").map(|name| (name, Some(false)))).unwrap_or((name, None))
+}
+
+fn load(e: &mut Emitter, inst: &Inst, addressing: Addressing, offset: i32, name: &str) -> Lowered {
+    let (name, half) = register_half(name);
+    let element = Element::named(name).ok_or_else(|| unsupported(inst))?;
+    let dst = e.rows_of(inst, Role::Dst, element.dwords())?;
+    let data = if half.is_some() { e.temporary(element.dwords())? } else { dst };
+    fast::emit(e, Transfer { addressing, offset, element, direction: Direction::Load, data });
+    let Some(high) = half else { return Ok(()) };
+    let rest = if e.info.register_ecc { Arg::constant(0) } else { Arg::Row(dst) };
+    steps::insert(e, dst, Arg::Row(data), 16 * u32::from(high), 16, rest)
+}
+
+fn store(e: &mut Emitter, inst: &Inst, addressing: Addressing, offset: i32, name: &str) -> Lowered {
+    let (name, half) = register_half(name);
+    let element = Element::named(name).ok_or_else(|| unsupported(inst))?;
+    let whole = Arg::Row(e.rows_of(inst, Role::Data0, element.dwords())?);
+    let data = steps::half(e, whole, half == Some(true))?;
+    let data = steps::in_rows(e, data, 1)?;
+    fast::emit(e, Transfer { addressing, offset, element, direction: Direction::Store, data });
+    Ok(())
+}

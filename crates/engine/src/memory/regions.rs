@@ -1,0 +1,88 @@
+//! The allocations that a turn has used. Holding them keeps their memory alive even if they are freed meanwhile.
+
+use std::sync::Arc;
+
+use crate::{AccessKind, AddressSpace, FaultKind, Region};
+
+const REMEMBERED: usize = 32;
+
+/// A region, as far as an access needs to know it.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub start: u64,
+    pub len: u64,
+    pub host: *mut u8,
+    pub is_writable: bool,
+}
+
+impl Span {
+    const NONE: Self = Self { start: 0, len: 0, host: std::ptr::null_mut(), is_writable: false };
+}
+
+pub(crate) struct RegionCache<'a> {
+    /// What each instruction used last, indexed by its hint.
+    recent: [Span; REMEMBERED],
+    /// In order of address.
+    held: Vec<Arc<Region>>,
+    memory: &'a AddressSpace,
+}
+
+/// Spreads neighbouring instructions over the remembered allocations.
+pub(super) fn hint(address: u64) -> u8 {
+    (address / 8) as u8
+}
+
+impl<'a> RegionCache<'a> {
+    pub fn new(memory: &'a AddressSpace) -> Self {
+        Self { recent: [Span::NONE; REMEMBERED], held: Vec::new(), memory }
+    }
+
+    /// The span that this instruction used last, whether or not it is the right one now.
+    #[inline(always)]
+    pub(super) fn recent(&self, hint: u8) -> Span {
+        self.recent[usize::from(hint) % REMEMBERED]
+    }
+
+    /// The span that holds `address`, or an empty one.
+    #[inline(always)]
+    pub(super) fn span(&mut self, hint: u8, address: u64) -> Span {
+        let recent = self.recent(hint);
+        if address.wrapping_sub(recent.start) >= recent.len {
+            self.look_up(hint, address);
+        }
+        self.recent(hint)
+    }
+
+    #[cold]
+    fn look_up(&mut self, hint: u8, address: u64) {
+        let above = self.held.partition_point(|region| region.start() <= address);
+        let region = match above.checked_sub(1).filter(|&index| address < self.held[index].end()) {
+            Some(index) => Some(&self.held[index]),
+            None => self.memory.find(address).map(|region| {
+                let index = self.held.partition_point(|held| held.start() <= region.start());
+                self.held.insert(index, region);
+                &self.held[index]
+            }),
+        };
+        self.recent[usize::from(hint) % REMEMBERED] = region.map_or(Span::NONE, |region| Span {
+            start: region.start(),
+            len: region.end() - region.start(),
+            host: region.host(),
+            is_writable: region.is_writable(),
+        });
+    }
+
+    /// The host address of `size` bytes, valid for this kind of access until the turn ends.
+    #[inline]
+    pub(super) fn host(&mut self, hint: u8, access: AccessKind, address: u64, size: u32) -> Result<*mut u8, FaultKind> {
+        let span = self.span(hint, address);
+        let offset = address.wrapping_sub(span.start);
+        if offset >= span.len || span.len - offset < size.into() {
+            Err(FaultKind::OutOfBounds { access, address, size })
+        } else if access != AccessKind::Load && !span.is_writable {
+            Err(FaultKind::ReadOnly { access, address, size })
+        } else {
+            Ok(span.host.wrapping_add(offset as usize))
+        }
+    }
+}

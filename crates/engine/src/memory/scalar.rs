@@ -1,0 +1,194 @@
+//! Scalar loads, stores and atomics.
+
+use wavetank_isa::{Family, Field, Inst, Role};
+
+use super::{Element, address::Resource, atomic, fence, general::exchange, is_coherent, polling, regions::hint};
+use crate::{
+    Access, AccessKind, FaultKind, Place, Wave,
+    code::{Body, Detail, Emitter, Flow, Kind, Lowered, Op, plain_handler, unsupported},
+    schedule::Context,
+    simd::Simd,
+    wave::{Scalar, Slot, slot},
+};
+
+/// Whether the mnemonic that follows `s_` is this module's.
+pub(crate) fn is_access(name: &str) -> bool {
+    ["load_", "store_", "atomic_", "buffer_", "dcache_", "atc_probe"].iter().any(|prefix| name.starts_with(prefix))
+}
+
+#[derive(Clone, Copy)]
+struct Address {
+    base: Slot,
+    is_buffer: bool,
+    scalar_offset: Scalar,
+    offset: i32,
+}
+
+impl Address {
+    /// The address of the dword `at` bytes in, unless a buffer's range check drops it.
+    fn of(self, wave: &Wave, at: u32) -> Option<u64> {
+        let offset = (u64::from(wave.read(self.scalar_offset)) + u64::from(at)).wrapping_add_signed(self.offset.into());
+        if !self.is_buffer {
+            return Some(wave.pair(self.base).wrapping_add(offset) & !3);
+        }
+        let resource = Resource::read(wave, self.base);
+        let size = u64::from(resource.records) * u64::from(resource.stride().max(1));
+        ((offset & !3) < size).then(|| (resource.base() & !3) + (offset & !3))
+    }
+}
+
+/// A load that lies within the allocation that it used last. Anything else is left to the op's action.
+struct Load<const DWORDS: usize>;
+
+impl<const DWORDS: usize> Body for Load<DWORDS> {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
+        let offset = u64::from(wave.read(op.scalar(2))).wrapping_add(op.imm[0] as i32 as u64);
+        let span = cx.regions.recent(op.aux);
+        let within = (wave.split_pair(op.src[0] as Slot).wrapping_add(offset) & !3).wrapping_sub(span.start);
+        if within >= span.len || span.len - within < 4 * DWORDS as u64 {
+            return if general(wave, op, cx) { Flow::Next } else { Flow::Stop };
+        }
+        // SAFETY: the bytes were just found to be in a held region.
+        let data = unsafe { span.host.add(within as usize).cast::<[u32; DWORDS]>().read_unaligned() };
+        wave.scalars[usize::from(op.dst as Slot)..][..DWORDS].copy_from_slice(&data);
+        Flow::Next
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn general(wave: &mut Wave, op: &Op, cx: &mut Context) -> bool {
+    let Some(Detail::Action(action)) = op.detail.as_deref() else { unreachable!() };
+    matches!(action(wave, cx), Flow::Next)
+}
+
+/// Compilers widen a scalar load to its alignment, so only its first byte has to be in an allocation. The rest of a
+/// dword or a range that runs past the end reads as zero.
+fn read_dword(wave: &Wave, cx: &mut Context, hint: u8, first: u64, address: u64, size: u32) -> Result<u32, FaultKind> {
+    let span = cx.regions.span(hint, first);
+    if span.len == 0 {
+        return Err(FaultKind::OutOfBounds { access: AccessKind::Load, address: first, size });
+    }
+    let within = address.wrapping_sub(span.start);
+    let count = span.len.saturating_sub(within).min(4) as usize;
+    if let (Some(observer), 1..) = (&mut cx.observer, count) {
+        observer.access(
+            wave,
+            Access { kind: AccessKind::Load, place: Place::Global(address), size: count as u32, lane: None },
+        );
+    }
+    let mut bytes = [0; 4];
+    if count > 0 {
+        // SAFETY: `count` bytes from here lie in a held region.
+        unsafe { span.host.add(within as usize).copy_to(bytes.as_mut_ptr(), count) };
+    }
+    Ok(u32::from_le_bytes(bytes))
+}
+
+fn load(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
+    let (dst, hint) = (e.slots_of(inst, Role::Dst, dwords)?, hint(e.address()));
+    let action = move |wave: &mut Wave, cx: &mut Context| {
+        let mut data = [0; 16];
+        for (index, dword) in (0..dwords.into()).zip(&mut data) {
+            let (Some(first), Some(at)) = (address.of(wave, 0), address.of(wave, 4 * index)) else { continue };
+            match read_dword(wave, cx, hint, first, at, 4 * u32::from(dwords)) {
+                Ok(value) => *dword = value,
+                Err(kind) => return cx.fail(kind, None),
+            }
+        }
+        wave.scalars[dst.into()..][..dwords.into()].copy_from_slice(&data[..dwords.into()]);
+        Flow::Next
+    };
+    let run = match dwords {
+        _ if address.is_buffer || e.observed => None,
+        1 => Some(plain_handler::<Load<1>>()),
+        2 => Some(plain_handler::<Load<2>>()),
+        4 => Some(plain_handler::<Load<4>>()),
+        8 => Some(plain_handler::<Load<8>>()),
+        16 => Some(plain_handler::<Load<16>>()),
+        _ => None,
+    };
+    match run {
+        Some(run) => {
+            let op = Op {
+                dst: dst.into(),
+                src: [address.base.into(); 3],
+                imm: [address.offset as u32; 3],
+                aux: hint,
+                ..Op::new(run)
+            };
+            e.push(op.with_scalar(2, address.scalar_offset).with_detail(Detail::Action(Box::new(action))));
+        }
+        None => e.action(action),
+    }
+    Ok(())
+}
+
+fn store(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
+    let (data, hint) = (e.slots_of(inst, Role::Data0, dwords)?, hint(e.address()));
+    e.action(move |wave, cx| {
+        for index in 0..dwords {
+            let Some(at) = address.of(wave, 4 * u32::from(index)) else { continue };
+            let access = Access { kind: AccessKind::Store, place: Place::Global(at), size: 4, lane: None };
+            if let Err(kind) = exchange(wave, cx, hint, access, wave.scalar(data + index)) {
+                return cx.fail(kind, None);
+            }
+        }
+        Flow::Next
+    });
+    Ok(())
+}
+
+fn atomic(e: &mut Emitter, inst: &Inst, address: Address, name: &str) -> Lowered {
+    let update = atomic::Update::named(name).ok_or_else(|| unsupported(inst))?;
+    let (dwords, hint) = (update.dwords, hint(e.address()));
+    let extra = if update.is_binary() { dwords } else { 0 };
+    let data = e.slots_of(inst, Role::Data0, dwords + extra)?;
+    let dst = if inst.operand(Role::Dst).is_some() { data } else { slot::SINK };
+    e.action(move |wave, cx| {
+        let [first, second] = [data, data + extra].map(|slot| wave.pair(slot) & u64::MAX >> (64 - 32 * dwords));
+        let old = address.of(wave, 0).map_or(Ok(0), |at| {
+            let access =
+                Access { kind: AccessKind::Atomic, place: Place::Global(at), size: 4 * u32::from(dwords), lane: None };
+            atomic::update(wave, cx, hint, access, |old| update.apply(old, first, second))
+        });
+        match old {
+            Ok(old) if dwords == 2 => wave.set_pair(dst, old),
+            Ok(old) => wave.set_scalar(dst, old as u32),
+            Err(kind) => return cx.fail(kind, None),
+        }
+        Flow::Next
+    });
+    Ok(())
+}
+
+/// `name` lacks its `s_`.
+pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
+    if name.starts_with("dcache_") || name.starts_with("atc_probe") {
+        fence(e);
+        return Ok(());
+    }
+    let (name, is_buffer) = name.strip_prefix("buffer_").map_or((name, false), |name| (name, true));
+    let (verb, rest) = name
+        .split_once('_')
+        .filter(|_| !is_buffer || e.info.family == Family::Gfx9)
+        .ok_or_else(|| unsupported(inst))?;
+    let address = Address {
+        base: e.slots_of(inst, Role::Base, if is_buffer { 4 } else { 2 })?,
+        is_buffer,
+        scalar_offset: inst
+            .operand(Role::ScalarOffset)
+            .map_or(Ok(Scalar::constant(0)), |offset| e.scalar(offset, Kind::Int32))?,
+        offset: inst.field(Field::Offset).unwrap_or(0),
+    };
+    match (verb, Element::named(rest)) {
+        ("atomic", _) => polling::watch(e, inst, |e| atomic(e, inst, address, rest)),
+        ("store", Some(Element::Dwords(dwords))) => store(e, inst, address, dwords),
+        ("load", Some(Element::Dwords(dwords))) if is_coherent(inst) => {
+            polling::watch(e, inst, |e| load(e, inst, address, dwords))
+        }
+        ("load", Some(Element::Dwords(dwords))) => load(e, inst, address, dwords),
+        _ => Err(unsupported(inst)),
+    }
+}

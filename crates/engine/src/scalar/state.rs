@@ -1,0 +1,129 @@
+//! Hardware registers, clocks, and registers that M0 selects.
+
+use std::{sync::LazyLock, time::Instant};
+
+use wavetank_isa::{Family, Inst, Role};
+
+use super::{control::jump_to, immediate};
+use crate::{
+    FaultKind,
+    code::{Emitter, Flow, Kind, Lowered},
+    mode::Mode,
+    wave::{Scalar, slot},
+};
+
+const MODE: u16 = 1;
+const TRAP_STATUS: u16 = 3;
+const HARDWARE_ID: u16 = 4;
+const CHIPLET_ID: u16 = 20;
+
+/// The register, the shift and the unshifted mask that an instruction names.
+fn bit_field(inst: &Inst) -> (u16, u32, u32) {
+    let bits = immediate(inst);
+    (bits & 63, u32::from(bits >> 6 & 31), u32::MAX >> (31 - (bits >> 11)))
+}
+
+fn unknown_register(inst: &Inst) -> FaultKind {
+    FaultKind::Unsupported(format!("the hardware register in `{inst}`"))
+}
+
+fn unknown_mode(mode: Mode) -> Option<FaultKind> {
+    let bits = mode.0 & Mode::UNSUPPORTED;
+    (bits != 0).then(|| FaultKind::Unsupported(format!("setting the bits {bits:#x} of MODE")))
+}
+
+fn set_mode(e: &mut Emitter, mode: Mode) -> Lowered {
+    unknown_mode(mode).map_or(Ok(()), Err)?;
+    e.mode = mode;
+    e.effect(move |wave| wave.mode = mode);
+    Ok(())
+}
+
+fn set_register(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let ((MODE, shift, mask), mode) = (bit_field(inst), e.mode) else { return Err(unknown_register(inst)) };
+    let merged = move |value: u32| Mode((mode.0 & !(mask << shift) | (value & mask) << shift) & Mode::DEFINED);
+    let source = e.scalar_of(inst, Role::Src0, Kind::Int32)?;
+    if source.slot == slot::ZERO {
+        return set_mode(e, merged(source.constant));
+    }
+    e.action(move |wave, cx| {
+        wave.mode = merged(wave.read(source));
+        unknown_mode(wave.mode).map_or(Flow::Next, |kind| cx.fail(kind, None))
+    });
+    let next = e.wide_constant(e.next_address());
+    jump_to(e, next);
+    Ok(())
+}
+
+fn get_register(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let (register, shift, mask) = bit_field(inst);
+    let value = match register {
+        MODE => e.mode.0,
+        // No exception is recorded, and every wave sits in the first slot of the first compute unit.
+        TRAP_STATUS | HARDWARE_ID | CHIPLET_ID if e.info.family == Family::Gfx9 => 0,
+        _ => return Err(unknown_register(inst)),
+    };
+    let dst = e.slots_of(inst, Role::Dst, 1)?;
+    e.effect(move |wave| wave.set_scalar(dst, value >> shift & mask));
+    Ok(())
+}
+
+/// Replaces the bits of `mask` in M0.
+fn update_m0(e: &mut Emitter, mask: u32, source: Scalar) {
+    e.effect(move |wave| wave.set_scalar(slot::M0, wave.scalar(slot::M0) & !mask | wave.read(source) & mask));
+}
+
+fn move_relative(e: &mut Emitter, inst: &Inst, kind: Kind, indexes_source: bool) -> Lowered {
+    let dwords = kind.dwords();
+    let (dst, source) = (e.slots_of(inst, Role::Dst, dwords)?, e.scalar_of(inst, Role::Src0, kind)?);
+    e.action(move |wave, cx| {
+        let first = u64::from(if indexes_source { source.slot } else { dst }) + u64::from(wave.scalar(slot::M0));
+        if first + u64::from(dwords) > slot::VCC.into() {
+            let fault = FaultKind::RegisterOutOfRange { register: format!("s{first}"), allotted: slot::VCC.into() };
+            return cx.fail(fault, None);
+        }
+        let (to, from) = if indexes_source { (dst, Scalar::register(first as u8)) } else { (first as u8, source) };
+        if dwords == 2 {
+            wave.set_pair(to, wave.read_pair(from))
+        } else {
+            wave.set_scalar(to, wave.read(from))
+        }
+        Flow::Next
+    });
+    Ok(())
+}
+
+/// Both clocks follow the host's, so that a kernel that waits for some time to pass does finish.
+fn read_clock(e: &mut Emitter, inst: &Inst, nanoseconds_per_tick: u128) -> Lowered {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let dst = e.slots_of(inst, Role::Dst, 2)?;
+    e.effect(move |wave| wave.set_pair(dst, (START.elapsed().as_nanos() / nanoseconds_per_tick) as u64));
+    Ok(())
+}
+
+/// Says whether `name` is one of this module's.
+pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
+    let indexed_operands = Scalar::constant(u32::from(immediate(inst)) << 12);
+    match name {
+        "s_setreg_b32" | "s_setreg_imm32_b32" => set_register(e, inst)?,
+        "s_getreg_b32" => get_register(e, inst)?,
+        "s_memtime" => read_clock(e, inst, 1)?,
+        "s_memrealtime" => read_clock(e, inst, 10)?,
+        "s_movrels_b32" => move_relative(e, inst, Kind::Int32, true)?,
+        "s_movrels_b64" => move_relative(e, inst, Kind::Uint64, true)?,
+        "s_movreld_b32" => move_relative(e, inst, Kind::Int32, false)?,
+        "s_movreld_b64" => move_relative(e, inst, Kind::Uint64, false)?,
+        "s_set_gpr_idx_off" => set_mode(e, Mode(e.mode.0 & !Mode::GPR_INDEXING))?,
+        "s_set_gpr_idx_mode" => update_m0(e, 0xf000, indexed_operands),
+        "s_set_gpr_idx_idx" | "s_set_gpr_idx_on" => {
+            let index = e.scalar_of(inst, Role::Src0, Kind::Int32)?;
+            update_m0(e, 0xff, index);
+            if name == "s_set_gpr_idx_on" {
+                update_m0(e, 0xf000, indexed_operands);
+                set_mode(e, Mode(e.mode.0 | Mode::GPR_INDEXING))?;
+            }
+        }
+        _ => return Ok(false),
+    }
+    Ok(true)
+}

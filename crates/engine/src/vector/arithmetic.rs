@@ -1,0 +1,203 @@
+//! One operation on prepared sources, under the wave's float modes and the instruction's output modifiers.
+
+use wavetank_isa::{Field, Inst};
+use wavetank_num::{Format, Overflow, Rounding};
+
+use super::{
+    compare, convert, division, float, integer,
+    recipe::{B, Denormals, Recipe, rare, rows},
+    steps,
+};
+use crate::{
+    FaultKind,
+    code::{Arg, Emitter, F16, Kind, Lowered, unsupported},
+    wave::{RowId, Slot, lanes_of},
+};
+
+const EXCHANGED: [usize; 3] = [1, 0, 2];
+
+/// An operation, ready to be given its sources in the instruction's order.
+pub(super) struct Arithmetic<'a> {
+    name: &'a str,
+    pub recipe: Recipe,
+    /// For each of the recipe's sources, its number in the instruction.
+    order: [usize; 3],
+    clamp: bool,
+    omod: i32,
+}
+
+impl<'a> Arithmetic<'a> {
+    /// The operation `name`, with the output modifiers of `inst`.
+    pub fn find(e: &Emitter, inst: &Inst, name: &'a str) -> Lowered<Self> {
+        let (name, mut order) = base_operation(name);
+        let level = e.level;
+        let mut recipe = if let Some((recipe, exchanged)) = compare::recipe(name, level) {
+            order = if exchanged { EXCHANGED } else { order };
+            recipe
+        } else {
+            integer::recipe(name, level)
+                .or_else(|| float::recipe(name, e))
+                .or_else(|| convert::recipe(name, level))
+                .or_else(|| division::recipe(name, level))
+                .ok_or_else(|| unsupported(inst))?
+        };
+        let clamp = inst.field(Field::Clamp) == Some(1);
+        // A comparison's clamp only signals, and a conversion to one integer saturates anyway.
+        if clamp && recipe.output != Kind::None && recipe.output.format().is_none() {
+            if let Some(mut saturating) = integer::saturating(name, level) {
+                saturating.keeps_other_half = recipe.keeps_other_half;
+                recipe = saturating;
+            } else if recipe.inputs[0].format().is_none() || recipe.inputs[1] != Kind::None {
+                return Err(FaultKind::Unsupported(format!("the clamp modifier of {}", inst.name())));
+            }
+        }
+        Ok(Self { name, recipe, order, clamp, omod: inst.field(Field::Omod).unwrap_or(0) })
+    }
+
+    /// The same operation without output modifiers, for a step that is not the instruction's last.
+    pub fn unmodified(self) -> Self {
+        Self { clamp: false, omod: 0, ..self }
+    }
+
+    /// The types of the sources, in the instruction's order.
+    pub fn inputs(&self) -> [Kind; 3] {
+        // Each order is its own inverse.
+        self.order.map(|index| self.recipe.inputs[index])
+    }
+
+    pub fn emit(&self, e: &mut Emitter, dst: RowId, flag: Slot, sources: [Arg; 3]) -> Lowered {
+        let (recipe, mode) = (&self.recipe, e.mode);
+        let format_of = |kind: Kind| if kind == Kind::F16Pair { Some(Format::F16) } else { kind.format() };
+        let mut args = self.order.map(|index| sources[index]);
+        for (arg, kind) in args.iter_mut().zip(recipe.inputs) {
+            let by_mode =
+                recipe.denormals == Denormals::ByMode && format_of(kind).is_some_and(|f| mode.flushes_inputs(f));
+            if let (true, Some(flush)) = (by_mode || recipe.denormals == Denormals::Flushed, steps::flush(e, kind)) {
+                *arg = flush.value(e, &[*arg])?;
+            }
+        }
+
+        let Some(format) = format_of(recipe.output) else { return recipe.emit_with_flag(e, dst, flag, &args) };
+        let (rounding, overflow) = (mode.rounding(format), mode.overflow(format));
+        if (rounding, overflow) != (Rounding::NearestEven, Overflow::Escape) && rounds(self.name) {
+            self.emit_directed(e, dst, args, format)?;
+        } else if self.name.starts_with("v_div_fmas") {
+            division::scaled_fma(e, recipe, dst, args, format)?;
+        } else {
+            recipe.emit_with_flag(e, dst, flag, &args)?;
+        }
+
+        let result = Arg::Row(dst);
+        // The output modifier only works where the result need not be IEEE's.
+        if self.omod != 0 && !mode.is_ieee() && mode.flushes_outputs(format) {
+            let factor = [1.0f32, 2.0, 4.0, 0.5][self.omod as usize % 4];
+            scaling(recipe.output)?.emit(e, dst, &[result, Arg::constant(factor.to_bits())])?;
+        }
+        let by_mode = recipe.denormals != Denormals::Kept && mode.flushes_outputs(format);
+        if let (true, Some(flush)) = (by_mode || recipe.denormals == Denormals::Flushed, steps::flush(e, recipe.output))
+        {
+            flush.emit(e, dst, &[result])?;
+        }
+        if self.clamp {
+            clamping(e, recipe.output).emit(e, dst, &[result, Arg::constant(mode.clamps_nan_to_zero().into())])?;
+        }
+        Ok(())
+    }
+
+    /// Rounds in a direction, or saturates, by way of the exact multiply-add.
+    fn emit_directed(&self, e: &mut Emitter, dst: RowId, args: [Arg; 3], format: Format) -> Lowered {
+        let (rounding, overflow) = (e.mode.rounding(format), e.mode.overflow(format));
+        // Adding this changes nothing, not even the sign of a zero.
+        let nothing = if rounding == Rounding::Down { 0.0 } else { -0.0 };
+        let terms: fn([f64; 3], f64) -> ([f64; 3], i32) = match stem(self.name) {
+            "add" => |[a, b, _], _| ([a, 1.0, b], 0),
+            "sub" => |[a, b, _], _| ([a, 1.0, if b.is_nan() { b } else { -b }], 0),
+            "mul" if self.name != "v_mul_legacy_f32" => |[a, b, _], nothing| ([a, b, nothing], 0),
+            "fma" => |terms, _| (terms, 0),
+            "cvt" => |[a, ..], nothing| ([a, 1.0, nothing], 0),
+            "ldexp" => |[a, b, _], nothing| ([a, 1.0, nothing], b as i32),
+            _ => {
+                return Err(FaultKind::Unsupported(format!(
+                    "{} under a directed rounding mode or FP16_OVFL",
+                    self.name
+                )));
+            }
+        };
+        let (kinds, dwords) = (self.recipe.inputs, self.recipe.output.dwords());
+        let unsigned = self.name.ends_with("_u32") || self.name.ends_with("_u16");
+        e.charge(500);
+        e.effect(move |wave| {
+            for lane in lanes_of(wave.exec()) {
+                let values = [0, 1, 2].map(|index| {
+                    let bits = args[index].lane(wave, lane, kinds[index].dwords());
+                    match (kinds[index], unsigned) {
+                        (Kind::Int16, true) => (bits as u16).into(),
+                        (Kind::Int16, false) => (bits as i16).into(),
+                        (Kind::Int32, true) => (bits as u32).into(),
+                        (kind, _) => kind.format().map_or((bits as i32).into(), |format| format.decode(bits)),
+                    }
+                });
+                let (terms, scale) = terms(values, nothing);
+                wave.set_lane(dst, lane, dwords, format.fused(terms, scale, rounding, overflow));
+            }
+        });
+        Ok(())
+    }
+}
+
+fn stem(name: &str) -> &str {
+    name.split('_').nth(1).unwrap_or_default()
+}
+
+/// Whether the rounding mode can change the result. Transcendentals, dot products and packed conversions ignore it.
+fn rounds(name: &str) -> bool {
+    match stem(name) {
+        "cvt" => !(name.contains("_ubyte") || name.contains("_off_") || name.contains("_pk")),
+        "div" => name.starts_with("v_div_fmas"),
+        stem => matches!(stem, "add" | "sub" | "mul" | "fma" | "mad" | "ldexp" | "fract"),
+    }
+}
+
+/// The operation that an instruction is a spelling of, and the order in which that takes the instruction's sources.
+fn base_operation(name: &str) -> (&str, [usize; 3]) {
+    let name = match name {
+        "v_subrev_f32" => return ("v_sub_f32", EXCHANGED),
+        "v_subrev_f16" => return ("v_sub_f16", EXCHANGED),
+        "v_subrev_u32" => return ("v_sub_u32", EXCHANGED),
+        "v_subrev_u16" => return ("v_sub_u16", EXCHANGED),
+        "v_subrev_co_u32" => return ("v_sub_co_u32", EXCHANGED),
+        "v_subbrev_co_u32" => return ("v_subb_co_u32", EXCHANGED),
+        _ if name.starts_with("v_div_fixup") => return (name, [2, 1, 0]),
+        "v_fmac_f32" | "v_fmaak_f32" | "v_fmamk_f32" => "v_fma_f32",
+        "v_fmac_f64" => "v_fma_f64",
+        "v_fmac_f16" => "v_fma_f16",
+        "v_mac_f32" | "v_madak_f32" | "v_madmk_f32" => "v_mad_f32",
+        "v_mac_f16" | "v_madak_f16" | "v_madmk_f16" => "v_mad_legacy_f16",
+        _ => name,
+    };
+    (name, [0, 1, 2])
+}
+
+/// The output modifier, which also turns -0 into +0.
+fn scaling(kind: Kind) -> Lowered<Recipe> {
+    Ok(match kind {
+        Kind::F16 => rare!(|a: F16, factor: f32| -> F16 { F16(a.0 * factor + 0.0) }),
+        Kind::F32 => rare!(|a: f32, factor: f32| -> f32 { a * factor + 0.0 }),
+        Kind::F64 => rare!(|a: f64, factor: f32| -> f64 { a * f64::from(factor) + 0.0 }),
+        _ => return Err(FaultKind::Unsupported("an output modifier on a packed conversion".into())),
+    })
+}
+
+/// Clamps to [0, 1]; the second source says whether NaN becomes zero.
+fn clamping(e: &Emitter, kind: Kind) -> Recipe {
+    macro_rules! clamp {
+        ($value:expr, $nan_is_zero:expr) => {
+            if ($value <= 0.0) | $value.is_nan() & ($nan_is_zero != 0) { 0.0 } else { $value.clamp(0.0, 1.0) }
+        };
+    }
+    match kind {
+        Kind::F16 => rare!(|a: F16, zero: u32| -> F16 { F16(clamp!(a.0, zero)) }),
+        Kind::F64 => rare!(|a: f64, zero: u32| -> f64 { clamp!(a, zero) }),
+        _ => rows!(e.level, [B] |a: f32, zero: u32| -> f32 { clamp!(a, zero) }),
+    }
+}

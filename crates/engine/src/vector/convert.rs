@@ -1,0 +1,76 @@
+//! Conversions between integers and floats of 16 bits or more.
+
+use wavetank_num::{bf16_from_f32, f16_from_f32, f16_to_f32, i32_from_f32, u32_from_f32};
+
+use super::recipe::{A, Recipe, rare, rows};
+use crate::{
+    VectorLevel,
+    code::{Bf16, F16, F16Pair, Lane},
+};
+
+#[inline(always)]
+fn quiet_f16(value: f32) -> u32 {
+    f16_from_f32(f32::from_bits(value.to_bits() | u32::from(value.is_nan()) << 22))
+}
+
+#[inline(always)]
+fn f16_toward_zero(value: f32) -> u32 {
+    let nearest = quiet_f16(value);
+    nearest.wrapping_sub(u32::from(f16_to_f32(nearest).abs() > value.abs()))
+}
+
+fn signed_norm(value: f32) -> u32 {
+    u32::from((f64::from(value).clamp(-1.0, 1.0) * 32767.0).round_ties_even() as i16 as u16)
+}
+
+fn unsigned_norm(value: f32) -> u32 {
+    (f64::from(value).clamp(0.0, 1.0) * 65535.0).round_ties_even() as u32
+}
+
+fn with_byte(value: f32, index: u32, rest: u32) -> u32 {
+    let mut bytes = rest.to_le_bytes();
+    bytes[index as usize % 4] = value.round_ties_even() as u8;
+    u32::from_le_bytes(bytes)
+}
+
+#[rustfmt::skip]
+pub(super) fn recipe(name: &str, level: VectorLevel) -> Option<Recipe> {
+    Some(match name {
+        "v_cvt_f32_i32" => rows!(level, [A] |a: i32| -> f32 { a as f32 }),
+        "v_cvt_f32_u32" => rows!(level, [A] |a: u32| -> f32 { a as f32 }),
+        "v_cvt_i32_f32" => rows!(level, |a: f32| -> i32 { i32_from_f32(a) }),
+        "v_cvt_u32_f32" => rows!(level, |a: f32| -> u32 { u32_from_f32(a) }),
+        "v_cvt_flr_i32_f32" => rows!(level, |a: f32| -> i32 { i32_from_f32(a.floor()) }),
+        "v_cvt_rpi_i32_f32" => rare!(|a: f32| -> i32 { (f64::from(a) + 0.5).floor() as i32 }),
+        "v_cvt_f32_ubyte0" => rows!(level, |a: i32| -> f32 { (a & 0xff) as f32 }),
+        "v_cvt_f32_ubyte1" => rows!(level, |a: i32| -> f32 { (a >> 8 & 0xff) as f32 }),
+        "v_cvt_f32_ubyte2" => rows!(level, |a: i32| -> f32 { (a >> 16 & 0xff) as f32 }),
+        "v_cvt_f32_ubyte3" => rows!(level, |a: i32| -> f32 { (a >> 24 & 0xff) as f32 }),
+        "v_cvt_off_f32_i4" => rare!(|a: i32| -> f32 { (a << 28 >> 28) as f32 / 16.0 }),
+        "v_cvt_f64_i32" => rows!(level, |a: i32| -> f64 { a.into() }),
+        "v_cvt_f64_u32" => rows!(level, |a: u32| -> f64 { a.into() }),
+        "v_cvt_i32_f64" => rows!(level, |a: f64| -> i32 { a as i32 }),
+        "v_cvt_u32_f64" => rows!(level, |a: f64| -> u32 { a as u32 }),
+        "v_cvt_f64_f32" => rows!(level, |a: f32| -> f64 { a.into() }),
+        "v_cvt_f32_f64" => rows!(level, |a: f64| -> f32 { a as f32 }),
+        "v_cvt_f16_f32" => rows!(level, |a: f32| -> F16 { F16(a) }),
+        "v_cvt_f32_f16" => rows!(level, |a: F16| -> f32 { a.0 }),
+        "v_cvt_f32_bf16" => rows!(level, |a: Bf16| -> u32 { u32::from(a.0) << 16 }),
+        "v_cvt_f16_u16" => rows!(level, |a: u16| -> F16 { F16(a.into()) }),
+        "v_cvt_f16_i16" => rows!(level, |a: i16| -> F16 { F16(a.into()) }),
+        "v_cvt_u16_f16" => rare!(|a: F16| -> u16 { a.0 as u16 }),
+        "v_cvt_i16_f16" => rare!(|a: F16| -> i16 { a.0 as i16 }),
+        "v_cvt_pk_f16_f32" => rows!(level, |a: f32, b: f32| -> F16Pair { F16Pair(quiet_f16(a) | quiet_f16(b) << 16) }),
+        "v_cvt_pkrtz_f16_f32" => rows!(level, |a: f32, b: f32| -> F16Pair { F16Pair(f16_toward_zero(a) | f16_toward_zero(b) << 16) }),
+        "v_cvt_pk_bf16_f32" => rows!(level, |a: f32, b: f32| -> u32 { bf16_from_f32(a) | bf16_from_f32(b) << 16 }),
+        "v_pack_b32_f16" => rows!(level, |a: F16, b: F16| -> u32 { a.words()[0] | b.words()[0] << 16 }),
+        "v_cvt_norm_i16_f16" => rare!(|a: F16| -> u16 { signed_norm(a.0) as u16 }),
+        "v_cvt_norm_u16_f16" => rare!(|a: F16| -> u16 { unsigned_norm(a.0) as u16 }),
+        "v_cvt_pknorm_i16_f32" => rare!(|a: f32, b: f32| -> u32 { signed_norm(a) | signed_norm(b) << 16 }),
+        "v_cvt_pknorm_u16_f32" => rare!(|a: f32, b: f32| -> u32 { unsigned_norm(a) | unsigned_norm(b) << 16 }),
+        "v_cvt_pknorm_i16_f16" => rare!(|a: F16, b: F16| -> u32 { signed_norm(a.0) | signed_norm(b.0) << 16 }),
+        "v_cvt_pknorm_u16_f16" => rare!(|a: F16, b: F16| -> u32 { unsigned_norm(a.0) | unsigned_norm(b.0) << 16 }),
+        "v_cvt_pk_u8_f32" | "v_cvt_pkaccum_u8_f32" => rare!(|a: f32, b: u32, c: u32| -> u32 { with_byte(a, b, c) }),
+        _ => return None,
+    })
+}

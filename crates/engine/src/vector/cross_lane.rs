@@ -1,0 +1,262 @@
+//! Operations that move data between lanes, or depend on a lane's number.
+
+use wavetank_isa::{Field, Inst, Role};
+
+use super::{
+    bit, preserving_exec,
+    recipe::{A, rows},
+    sources, steps,
+};
+use crate::{
+    FaultKind, Wave,
+    code::{Arg, Body, Detail, Emitter, Flow, Kind, Lowered, Op, handler, plain_handler, required, unsupported},
+    schedule::Context,
+    simd::{Simd, chunk_mask, mask_to_row, store_row},
+    wave::{CHUNKS, LANES, Row, RowId, Scalar, Slot, lanes_of, slot},
+};
+
+/// Marks a lane that has nothing to read, in a table of source lanes.
+const NO_LANE: u32 = 1 << 31;
+
+/// Each lane's pick from `data`, and the lanes whose pick exists and is active. The others get zero.
+#[inline(always)]
+fn pick<V: Simd>(data: &Row, picks: &Row, exec: u64) -> (Row, u64) {
+    let (mut result, mut found) = (Row::ZERO, 0);
+    let active = mask_to_row::<V>(exec);
+    for chunk in 0..CHUNKS {
+        let picks = V::load(picks.chunk(chunk));
+        let valid = !picks.signs() & if exec == u64::MAX { u16::MAX } else { picks.pick_from(&active).signs() };
+        picks.pick_from(data).select(valid, V::splat(0)).store(result.chunk_mut(chunk));
+        found |= u64::from(valid) << (16 * chunk);
+    }
+    (result, found)
+}
+
+/// Permutes source 0 by a fixed table, and narrows EXEC to the lanes that the instruction goes on to write: those
+/// in the mask of constants 0 and 1 that found a source, or all of them if constant 2 is set.
+struct FixedPermute;
+
+impl Body for FixedPermute {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, _: &mut Context) -> Flow {
+        let Some(Detail::Lanes(picks)) = op.detail.as_deref() else { unreachable!() };
+        let exec = wave.exec();
+        let (result, found) = pick::<V>(wave.row(op.src[0]), picks, exec);
+        store_row::<V>(wave.row_mut(op.dst), &result, exec);
+        let enabled = u64::from(op.imm[0]) | u64::from(op.imm[1]) << 32;
+        wave.set_pair(slot::EXEC, exec & enabled & if op.imm[2] != 0 { u64::MAX } else { found });
+        Flow::Next
+    }
+}
+
+fn fixed_permute(e: &mut Emitter, dst: RowId, source: RowId, picks: Row, enabled: u64, reads_zero: bool) {
+    let imm = [enabled as u32, (enabled >> 32) as u32, reads_zero.into()];
+    let op = Op { dst, src: [source; 3], imm, ..Op::new(handler::<FixedPermute>(e.level)) };
+    e.push(op.with_detail(Detail::Lanes(Box::new(picks))));
+}
+
+/// The lane that `lane` reads under a DPP control: none for a control that does not exist.
+fn dpp_source(control: u32, lane: u32) -> Option<u32> {
+    let (row, column, count) = (lane & 48, lane & 15, control & 15);
+    let or_none = |exists: bool, source: u32| if exists { source } else { NO_LANE };
+    Some(match control {
+        0..=0xff => lane & !3 | control >> (2 * (lane & 3)) & 3,
+        0x101..=0x10f => or_none(column + count < 16, lane + count),
+        0x111..=0x11f => or_none(column >= count, lane.wrapping_sub(count)),
+        0x121..=0x12f => row | column.wrapping_sub(count) & 15,
+        0x130 => or_none(lane < 63, lane + 1),
+        0x134 => (lane + 1) % 64,
+        0x138 => or_none(lane > 0, lane.wrapping_sub(1)),
+        0x13c => (lane + 63) % 64,
+        0x140 => lane ^ 15,
+        0x141 => lane ^ 7,
+        0x142 => or_none(lane >= 16, row.wrapping_sub(1)),
+        0x143 => or_none(lane >= 32, 31),
+        0x150..=0x15f => row | count,
+        _ => return None,
+    })
+}
+
+/// The first source as DPP permutes it. The caller restores EXEC.
+pub(super) fn dpp(e: &mut Emitter, inst: &Inst, source: Arg, dwords: u8) -> Lowered<Arg> {
+    let refused = || FaultKind::Unsupported(format!("the lane permutation in `{inst}`"));
+    if inst.field(Field::Dpp8).is_some() || inst.field(Field::FetchInactive) == Some(1) {
+        return Err(refused());
+    }
+    let Some(control) = inst.field(Field::DppCtrl) else { return Ok(source) };
+    dpp_source(control as u32, 0).ok_or_else(refused)?;
+    let picks = Row::from_fn(|lane| dpp_source(control as u32, lane as u32).unwrap_or(NO_LANE));
+    let is_enabled = |&lane: &usize| bit(inst, Field::RowMask, lane / 16) && bit(inst, Field::BankMask, lane / 4 % 4);
+    let enabled = (0..LANES).filter(is_enabled).map(|lane| 1 << lane).sum();
+    let (source, result) = (steps::in_rows(e, source, dwords)?, e.temporary(dwords)?);
+    if dwords == 2 {
+        fixed_permute(e, result + 1, source + 1, picks, u64::MAX, true);
+    }
+    fixed_permute(e, result, source, picks, enabled, inst.field(Field::BoundCtrl) == Some(1));
+    Ok(Arg::Row(result))
+}
+
+/// The lane that `lane` reads under `ds_swizzle_b32`, within its group of 32.
+fn swizzle_source(pattern: u32, lane: u32) -> u32 {
+    let (mask, second, third, own) = (pattern & 31, pattern >> 5 & 31, pattern >> 10 & 31, lane & 31);
+    let source = match pattern {
+        0xe000.. => own.reverse_bits() >> 27 >> mask.count_ones() | own & mask,
+        0xc000.. => own.wrapping_add(if third & 1 == 0 { second } else { second.wrapping_neg() }) & !mask | own & mask,
+        0x8000.. => own & !3 | pattern >> (2 * (own & 3)) & 3,
+        _ => (own & mask | second) ^ third,
+    };
+    lane & 32 | source & 31
+}
+
+/// Each lane reads source 1 from the lane whose byte address, plus constant 0, is in source 0.
+struct Pull;
+
+impl Body for Pull {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, _: &mut Context) -> Flow {
+        let (addresses, exec) = (wave.row(op.src[0]), wave.exec());
+        let mut picks = Row::ZERO;
+        for lane in 0..LANES {
+            picks[lane] = (addresses[lane].wrapping_add(op.imm[0]) >> 2) & op.imm[1];
+        }
+        let (result, _) = pick::<V>(wave.row(op.src[1]), &picks, exec);
+        store_row::<V>(wave.row_mut(op.dst), &result, exec);
+        Flow::Next
+    }
+}
+
+fn last_lane(e: &Emitter) -> u32 {
+    if e.is_wave32() { 31 } else { 63 }
+}
+
+/// The permutes that use the LDS crossbar but not its memory. `name` lacks its `ds_`.
+pub(crate) fn lower_lds_permute(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
+    let (dst, address) = (e.rows_of(inst, Role::Dst, 1)?, e.rows_of(inst, Role::Addr, 1)?);
+    let offset = inst.field(Field::Offset).unwrap_or(0) as u32;
+    if name == "swizzle_b32" {
+        fixed_permute(e, dst, address, Row::from_fn(|lane| swizzle_source(offset, lane as u32)), u64::MAX, true);
+        return Ok(());
+    }
+    let (data, last_lane) = (e.rows_of(inst, Role::Data0, 1)?, last_lane(e));
+    if last_lane >= e.info.default_wave.lanes() {
+        return Err(unsupported(inst));
+    } else if name == "bpermute_b32" {
+        e.push(Op { dst, src: [address, data, 0], imm: [offset, last_lane, 0], ..Op::new(handler::<Pull>(e.level)) });
+        return Ok(());
+    }
+    let pushed = e.temporary(1)?;
+    e.effect(move |wave| {
+        *wave.row_mut(pushed) = Row::ZERO;
+        for lane in lanes_of(wave.exec()) {
+            let to = wave.row(address)[lane].wrapping_add(offset) >> 2 & last_lane;
+            wave.row_mut(pushed)[to as usize] = wave.row(data)[lane];
+        }
+    });
+    steps::copy(e, dst, Arg::Row(pushed), 1)
+}
+
+/// Copies one lane of a row to a scalar: the lane in source 1, masked by constant 2, or else the first active one.
+struct ReadLane<const FIRST: bool>;
+
+impl<const FIRST: bool> Body for ReadLane<FIRST> {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, _: &mut Context) -> Flow {
+        let lane = if FIRST { wave.first_lane() } else { (wave.read(op.scalar(1)) & op.imm[2]) as usize % LANES };
+        wave.set_scalar(op.dst as Slot, wave.row(op.src[0])[lane]);
+        Flow::Next
+    }
+}
+
+struct WriteLane;
+
+impl Body for WriteLane {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, _: &mut Context) -> Flow {
+        let lane = (wave.read(op.scalar(1)) & op.imm[2]) as usize % LANES;
+        wave.row_mut(op.dst)[lane] = wave.read(op.scalar(0));
+        Flow::Next
+    }
+}
+
+/// Exchanges the odd groups of `GROUP` chunks in the destination with the even ones in source 0.
+struct SwapRows<const GROUP: usize>;
+
+impl<const GROUP: usize> Body for SwapRows<GROUP> {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, _: &mut Context) -> Flow {
+        let exec = wave.exec();
+        for even in [0, 2 / GROUP] {
+            let odd = even + GROUP;
+            let (first, second) = (V::load(wave.row(op.dst).chunk(odd)), V::load(wave.row(op.src[0]).chunk(even)));
+            second.select(chunk_mask(exec, odd), first).store(wave.row_mut(op.dst).chunk_mut(odd));
+            first.select(chunk_mask(exec, even), second).store(wave.row_mut(op.src[0]).chunk_mut(even));
+        }
+        Flow::Next
+    }
+}
+
+fn read_lane(e: &mut Emitter, inst: &Inst, lane: Option<Scalar>) -> Lowered {
+    let dst = e.slots_of(inst, Role::Dst, 1)?;
+    match e.source(required(inst, Role::Src0)?, Kind::Int32)? {
+        Arg::Scalar(value) => e.effect(move |wave| wave.set_scalar(dst, wave.read(value))),
+        Arg::Row(row) => {
+            let run =
+                if lane.is_some() { plain_handler::<ReadLane<false>>() } else { plain_handler::<ReadLane<true>>() };
+            let op = Op { dst: dst.into(), src: [row; 3], ..Op::new(run) };
+            e.push(with_lane(e, op, lane.unwrap_or(Scalar::constant(0))));
+        }
+    }
+    Ok(())
+}
+
+fn with_lane(e: &Emitter, op: Op, lane: Scalar) -> Op {
+    op.with_scalar(1, lane).with_scalar(2, Scalar::constant(last_lane(e)))
+}
+
+/// Counts the set bits of source 0 that stand for lower lanes, among the 32 from `first` on.
+fn count_below(e: &mut Emitter, inst: &Inst, first: usize) -> Lowered {
+    let below = Row::from_fn(|lane| (!(u64::MAX << lane) >> first) as u32);
+    let (dst, masks) = (e.rows_of(inst, Role::Dst, 1)?, e.temporary(1)?);
+    e.effect(move |wave| *wave.row_mut(masks) = below);
+    let [bits, addend, _] = sources(e, inst, [Kind::Int32, Kind::Int32, Kind::None])?;
+    let count =
+        rows!(e.level, [A] |bits: u32, sum: u32, mask: u32| -> u32 { (bits & mask).count_ones().wrapping_add(sum) });
+    count.emit(e, dst, &[bits, addend, Arg::Row(masks)])
+}
+
+/// Says whether `name` is one of this module's.
+pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
+    match name {
+        "v_readfirstlane_b32" => read_lane(e, inst, None)?,
+        "v_readlane_b32" => {
+            let lane = e.scalar_of(inst, Role::Src1, Kind::Int32)?;
+            read_lane(e, inst, Some(lane))?;
+        }
+        "v_writelane_b32" => {
+            let (value, lane) =
+                (e.scalar_of(inst, Role::Src0, Kind::Int32)?, e.scalar_of(inst, Role::Src1, Kind::Int32)?);
+            let op = Op { dst: e.rows_of(inst, Role::Dst, 1)?, ..Op::new(plain_handler::<WriteLane>()) };
+            e.push(with_lane(e, op.with_scalar(0, value), lane));
+        }
+        "v_mbcnt_lo_u32_b32" => preserving_exec(e, inst, |e| count_below(e, inst, 0))?,
+        "v_mbcnt_hi_u32_b32" => preserving_exec(e, inst, |e| count_below(e, inst, 32))?,
+        "v_swap_b32" => {
+            let (first, second, held) =
+                (e.rows_of(inst, Role::Dst, 1)?, e.rows_of(inst, Role::Src0, 1)?, e.temporary(1)?);
+            for (to, from) in [(held, first), (first, second), (second, held)] {
+                steps::copy(e, to, Arg::Row(from), 1)?;
+            }
+        }
+        "v_permlane16_swap_b32" | "v_permlane32_swap_b32" => {
+            let run =
+                if name.contains("16") { handler::<SwapRows<1>>(e.level) } else { handler::<SwapRows<2>>(e.level) };
+            e.push(Op {
+                dst: e.rows_of(inst, Role::Dst, 1)?,
+                src: [e.rows_of(inst, Role::Src0, 1)?; 3],
+                ..Op::new(run)
+            });
+        }
+        _ => return Ok(false),
+    }
+    Ok(true)
+}

@@ -1,0 +1,104 @@
+//! The three helpers of the compiler's full-precision division, which scale its operands out of the ranges where
+//! the Newton steps would overflow or lose bits, and scale the quotient back.
+
+use wavetank_num::{Format, Overflow, Rounding, power_of_two};
+
+use super::recipe::{Denormals, Recipe, rare, rows};
+use crate::{
+    VectorLevel,
+    code::{Arg, Emitter, F16, Lowered},
+    wave::{RowId, lanes_of, slot},
+};
+
+/// The power of two by which operands are scaled.
+const fn step(format: Format) -> i32 {
+    if format.bits() == 32 { 64 } else { 128 }
+}
+
+/// `$spread` is the difference of exponents from which a quotient is too large or too small to refine, and `$faint`
+/// the greatest exponent of a numerator whose remainder would underflow.
+macro_rules! helpers {
+    ($module:ident, $T:ty, $format:expr, $spread:expr, $faint:expr) => {
+        mod $module {
+            use super::*;
+
+            const FORMAT: Format = $format;
+
+            #[inline(always)]
+            fn exponent(value: $T) -> i32 {
+                (value.abs().to_bits() >> FORMAT.fraction_bits()) as i32
+            }
+
+            /// Scales `value`, which is one of the other two, and says whether the quotient must be scaled back.
+            #[inline(always)]
+            pub fn scale(value: $T, denominator: $T, numerator: $T) -> ($T, bool) {
+                let (up, down) = (power_of_two(step(FORMAT)) as $T, power_of_two(-step(FORMAT)) as $T);
+                let (above, below) = (exponent(numerator), exponent(denominator));
+                let (huge, tiny) = (above - below >= $spread, above - below <= -$spread);
+                let reciprocal_underflows = below >= 2 * FORMAT.bias() - 1;
+                let (of_denominator, of_numerator) = match () {
+                    () if huge => (up, 1.0),
+                    () if below == 0 => (up, up),
+                    () if reciprocal_underflows => (down, if tiny { 1.0 } else { down }),
+                    () if tiny => (1.0, up),
+                    () if above <= $faint => (up, up),
+                    () => (1.0, 1.0),
+                };
+                let scaled = value * if value == denominator { of_denominator } else { of_numerator };
+                let zero = (numerator == 0.0) | (denominator == 0.0);
+                (if zero { <$T>::NAN } else { scaled }, !zero & (huge | tiny))
+            }
+
+            /// Takes the numerator first, so that its NaN is the one that propagates.
+            #[inline(always)]
+            pub fn fix(numerator: $T, denominator: $T, quotient: $T) -> $T {
+                let vanishes =
+                    exponent(numerator) - exponent(denominator) < -(FORMAT.bias() + FORMAT.fraction_bits() as i32);
+                let infinite = (denominator == 0.0) | numerator.is_infinite();
+                let zero = (numerator == 0.0) | denominator.is_infinite();
+                let magnitude = if infinite | !quotient.is_finite() { <$T>::INFINITY } else { quotient.abs() };
+                let magnitude = if !infinite & (zero | vanishes) { 0.0 } else { magnitude };
+                let signed = magnitude.copysign(<$T>::from_bits(numerator.to_bits() ^ denominator.to_bits()));
+                if infinite & zero | numerator.is_nan() | denominator.is_nan() { <$T>::NAN } else { signed }
+            }
+        }
+    };
+}
+
+helpers!(single, f32, Format::F32, 96, 23);
+helpers!(double, f64, Format::F64, 768, 53);
+
+/// The `fixup` recipes take their sources in reverse.
+pub(super) fn recipe(name: &str, level: VectorLevel) -> Option<Recipe> {
+    Some(match name {
+        "v_div_scale_f32" => rows!(level, |a: f32, b: f32, c: f32| -> (f32, bool) { single::scale(a, b, c) }),
+        "v_div_scale_f64" => rows!(level, |a: f64, b: f64, c: f64| -> (f64, bool) { double::scale(a, b, c) }),
+        "v_div_fixup_f32" => rows!(level, |a: f32, b: f32, c: f32| -> f32 { single::fix(a, b, c) }),
+        "v_div_fixup_f64" => rows!(level, |a: f64, b: f64, c: f64| -> f64 { double::fix(a, b, c) }),
+        "v_div_fixup_legacy_f16" => rare!(|a: F16, b: F16, c: F16| -> F16 { F16(single::fix(a.0, b.0, c.0)) }),
+        "v_div_fixup_f16" => recipe("v_div_fixup_legacy_f16", level)?.keeping_other_half(),
+        "v_div_fmas_f32" => {
+            rows!(level, |a: f32, b: f32, c: f32| -> f32 { a.mul_add(b, c) }).denormals(Denormals::InputsKept)
+        }
+        "v_div_fmas_f64" => {
+            rows!(level, |a: f64, b: f64, c: f64| -> f64 { a.mul_add(b, c) }).denormals(Denormals::InputsKept)
+        }
+        _ => return None,
+    })
+}
+
+/// `v_div_fmas`: a multiply-add that is scaled back, before its one rounding, in the lanes of VCC.
+pub(super) fn scaled_fma(e: &mut Emitter, fma: &Recipe, dst: RowId, args: [Arg; 3], format: Format) -> Lowered {
+    let dwords = fma.output.dwords();
+    let result = e.temporary(dwords)?;
+    fma.emit(e, result, &args)?;
+    e.effect(move |wave| {
+        for lane in lanes_of(wave.exec() & wave.pair(slot::VCC)) {
+            let values = args.map(|arg| format.decode(arg.lane(wave, lane, dwords)));
+            // A quotient that was scaled at all is either far above one or far below it.
+            let scale = if values[2].abs() >= 2.0 { step(format) } else { -step(format) };
+            wave.set_lane(result, lane, dwords, format.fused(values, scale, Rounding::NearestEven, Overflow::Escape));
+        }
+    });
+    super::steps::copy(e, dst, Arg::Row(result), dwords)
+}

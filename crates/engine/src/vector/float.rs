@@ -1,0 +1,268 @@
+//! Float arithmetic, rounded to nearest even. `arithmetic` applies the other modes.
+
+use wavetank_num::{Format, cos_turns, exp2, f16_to_f32, fma_to_odd, log2, power_of_two, sin_turns, two_over_pi_bits};
+
+use super::recipe::{A, B, C, Denormals, Recipe, rare, rows};
+use crate::code::{Bf16Pair, Emitter, F16, F16Pair, Lane};
+
+/// What minima and maxima need of a float.
+trait Ordered: Lane + PartialOrd {
+    fn is_signalling(self) -> bool;
+    /// Given an equal value, which can differ only as zeros do, the lesser or the greater.
+    fn break_tie(self, other: Self, greater: bool) -> Self;
+}
+
+macro_rules! ordered {
+    ($T:ty) => {
+        impl Ordered for $T {
+            #[inline(always)]
+            fn is_signalling(self) -> bool {
+                self.is_nan() & (self.to_bits() & 1 << (<$T>::MANTISSA_DIGITS - 2) == 0)
+            }
+
+            #[inline(always)]
+            fn break_tie(self, other: Self, greater: bool) -> Self {
+                Self::from_bits(if greater {
+                    self.to_bits() & other.to_bits()
+                } else {
+                    self.to_bits() | other.to_bits()
+                })
+            }
+        }
+    };
+}
+
+ordered!(f32);
+ordered!(f64);
+
+/// How a minimum or maximum treats NaN.
+#[derive(Clone, Copy, PartialEq)]
+enum Nans {
+    Ignored,
+    SignallingWins,
+    Win,
+}
+
+#[inline(always)]
+fn extreme<T: Ordered>(a: T, b: T, greater: bool, nans: Nans) -> T {
+    let wins = |value: T| nans == Nans::Win && value.is_nan() || nans == Nans::SignallingWins && value.is_signalling();
+    let first = (if greater { a > b } else { a < b }) | b.is_nan();
+    let chosen = if (first | wins(a)) & !wins(b) { a } else { b };
+    if a == b { a.break_tie(b, greater) } else { chosen }
+}
+
+#[inline(always)]
+fn extreme3(a: f32, b: f32, c: f32, greater: bool, nans: Nans) -> f32 {
+    // The first step makes a signalling NaN quiet.
+    let first = extreme(a, b, greater, nans);
+    extreme(if first.is_nan() { f32::NAN } else { first }, c, greater, nans)
+}
+
+#[inline(always)]
+fn median(a: f32, b: f32, c: f32, nans: Nans) -> f32 {
+    let (least, most) = (extreme(a, b, false, nans), extreme(a, b, true, nans));
+    let ordered = extreme(least, extreme(most, c, false, nans), true, nans);
+    if a.is_nan() | b.is_nan() | c.is_nan() { extreme3(a, b, c, false, nans) } else { ordered }
+}
+
+macro_rules! extremes {
+    ($name:expr, $make:ident!($($prefix:tt)*), $nans:expr) => {
+        match $name {
+            "v_min_f32" => $make!($($prefix)* |a: f32, b: f32| -> f32 { extreme(a, b, false, $nans) }),
+            "v_max_f32" => $make!($($prefix)* |a: f32, b: f32| -> f32 { extreme(a, b, true, $nans) }),
+            "v_min_f64" => $make!($($prefix)* |a: f64, b: f64| -> f64 { extreme(a, b, false, $nans) }),
+            "v_max_f64" => $make!($($prefix)* |a: f64, b: f64| -> f64 { extreme(a, b, true, $nans) }),
+            "v_min_f16" => $make!($($prefix)* |a: F16, b: F16| -> F16 { F16(extreme(a.0, b.0, false, $nans)) }),
+            "v_max_f16" => $make!($($prefix)* |a: F16, b: F16| -> F16 { F16(extreme(a.0, b.0, true, $nans)) }),
+            "v_min3_f32" => $make!($($prefix)* |a: f32, b: f32, c: f32| -> f32 { extreme3(a, b, c, false, $nans) }),
+            "v_max3_f32" => $make!($($prefix)* |a: f32, b: f32, c: f32| -> f32 { extreme3(a, b, c, true, $nans) }),
+            "v_med3_f32" => $make!($($prefix)* |a: f32, b: f32, c: f32| -> f32 { median(a, b, c, $nans) }),
+            "v_min3_f16" => rare!(|a: F16, b: F16, c: F16| -> F16 { F16(extreme3(a.0, b.0, c.0, false, $nans)) }).keeping_other_half(),
+            "v_max3_f16" => rare!(|a: F16, b: F16, c: F16| -> F16 { F16(extreme3(a.0, b.0, c.0, true, $nans)) }).keeping_other_half(),
+            "v_med3_f16" => rare!(|a: F16, b: F16, c: F16| -> F16 { F16(median(a.0, b.0, c.0, $nans)) }).keeping_other_half(),
+            _ => return None,
+        }
+    };
+}
+
+#[inline(always)]
+fn scale(value: f32, exponent: i32) -> f32 {
+    (f64::from(value) * power_of_two(exponent.clamp(-400, 400))) as f32
+}
+
+/// The part above the floor, kept below one.
+#[inline(always)]
+fn fraction(value: f32, below_one: f32) -> f32 {
+    let part = value - value.floor();
+    if part > below_one { below_one } else { part }
+}
+
+/// A mantissa from 0.5 up to 1 and its exponent; zero, infinity and NaN keep their value and have exponent 0.
+#[inline(always)]
+fn split(value: f32) -> (f32, i32) {
+    let bits = f64::from(value).to_bits();
+    let mantissa = f64::from_bits(bits & !Format::F64.exponent_mask() | 1022 << 52) as f32;
+    if value.is_finite() & (value != 0.0) { (mantissa, (bits >> 52 & 0x7ff) as i32 - 1022) } else { (value, 0) }
+}
+
+/// A multiply-add whose product is rounded and flushed first.
+fn unfused(a: f32, b: f32, c: f32) -> f32 {
+    f32::from_raw(Format::F32.flush((a * b).raw())) + c
+}
+
+/// For the old multiply, in which zero times anything is zero.
+fn legacy_factors(a: f32, b: f32) -> [f32; 2] {
+    if a == 0.0 || b == 0.0 { [0.0; 2] } else { [a, b] }
+}
+
+/// The products and their sum are formed in f64, so that in effect only the result is rounded.
+#[inline(always)]
+fn dot2(a: [f32; 2], b: [f32; 2], c: f32) -> f32 {
+    (f64::from(a[0]) * f64::from(b[0]) + f64::from(a[1]) * f64::from(b[1]) + f64::from(c)) as f32
+}
+
+#[inline(always)]
+fn halves(pair: F16Pair) -> [f32; 2] {
+    [f16_to_f32(pair.0), f16_to_f32(pair.0 >> 16)]
+}
+
+#[inline(always)]
+fn brain_halves(pair: Bf16Pair) -> [f32; 2] {
+    [f32::from_bits(pair.0 << 16), f32::from_bits(pair.0 & 0xffff_0000)]
+}
+
+/// The face, the two coordinates on it, and twice the major axis, for a direction in a cube map.
+fn cube(x: f32, y: f32, z: f32) -> [f32; 4] {
+    if z.abs() >= x.abs() && z.abs() >= y.abs() {
+        if z < 0.0 { [5.0, -x, -y, 2.0 * z] } else { [4.0, x, -y, 2.0 * z] }
+    } else if y.abs() >= x.abs() {
+        if y < 0.0 { [3.0, x, -z, 2.0 * y] } else { [2.0, x, z, 2.0 * y] }
+    } else if x < 0.0 {
+        [1.0, z, -y, 2.0 * x]
+    } else {
+        [0.0, -z, -y, 2.0 * x]
+    }
+}
+
+/// One 53-bit segment of 2/pi, chosen and scaled for reducing `angle`.
+fn reduction_segment(angle: u64, segment: u32) -> f64 {
+    let exponent = (angle >> 52 & 0x7ff) as u32;
+    let skipped = 53 * (segment & 31) + exponent.saturating_sub(1077);
+    libm::ldexp(two_over_pi_bits(skipped) as f64, if exponent >= 1968 { 128 } else { 0 } - 53 - skipped as i32)
+}
+
+pub(super) fn recipe(name: &str, e: &Emitter) -> Option<Recipe> {
+    single(name, e).or_else(|| double(name, e)).or_else(|| half(name, e)).or_else(|| minimum_or_maximum(name, e))
+}
+
+fn minimum_or_maximum(name: &str, e: &Emitter) -> Option<Recipe> {
+    let level = e.level;
+    Some(match name {
+        "v_minimum3_f32" => rows!(level, |a: f32, b: f32, c: f32| -> f32 { extreme3(a, b, c, false, Nans::Win) }),
+        "v_maximum3_f32" => rows!(level, |a: f32, b: f32, c: f32| -> f32 { extreme3(a, b, c, true, Nans::Win) }),
+        "v_minimum3_f16" => rare!(|a: F16, b: F16, c: F16| -> F16 { F16(extreme3(a.0, b.0, c.0, false, Nans::Win)) }),
+        "v_maximum3_f16" => rare!(|a: F16, b: F16, c: F16| -> F16 { F16(extreme3(a.0, b.0, c.0, true, Nans::Win)) }),
+        _ if e.mode.is_ieee() => extremes!(name, rows!(level,), Nans::SignallingWins),
+        _ => extremes!(name, rare!(), Nans::Ignored),
+    })
+}
+
+#[rustfmt::skip]
+fn single(name: &str, e: &Emitter) -> Option<Recipe> {
+    let level = e.level;
+    let dots = if e.info.dot_flushes_denormals { Denormals::Flushed } else { Denormals::Kept };
+    Some(match name {
+        "v_add_f32" => rows!(level, [A, B] |a: f32, b: f32| -> f32 { a + b }),
+        "v_sub_f32" => rows!(level, [A, B] |a: f32, b: f32| -> f32 { a - b }),
+        "v_mul_f32" => rows!(level, [A, B] |a: f32, b: f32| -> f32 { a * b }),
+        "v_fma_f32" => rows!(level, [A, B, C] |a: f32, b: f32, c: f32| -> f32 { a.mul_add(b, c) }),
+        "v_mad_f32" => rare!(|a: f32, b: f32, c: f32| -> f32 { unfused(a, b, c) }).denormals(Denormals::Flushed),
+        "v_mul_legacy_f32" => rare!(|a: f32, b: f32| -> f32 { legacy_factors(a, b).iter().product() }),
+        "v_mad_legacy_f32" => rare!(|a: f32, b: f32, c: f32| -> f32 {
+            let [a, b] = legacy_factors(a, b);
+            unfused(a, b, c)
+        }).denormals(Denormals::Flushed),
+        "v_floor_f32" => rows!(level, |a: f32| -> f32 { a.floor() }),
+        "v_ceil_f32" => rows!(level, |a: f32| -> f32 { a.ceil() }),
+        "v_trunc_f32" => rows!(level, |a: f32| -> f32 { a.trunc() }),
+        "v_rndne_f32" => rows!(level, |a: f32| -> f32 { a.round_ties_even() }),
+        "v_fract_f32" => rows!(level, |a: f32| -> f32 { fraction(a, 1f32.next_down()) }),
+        "v_ldexp_f32" => rows!(level, |a: f32, b: i32| -> f32 { scale(a, b) }),
+        "v_frexp_mant_f32" => rows!(level, |a: f32| -> f32 { split(a).0 }),
+        "v_frexp_exp_i32_f32" => rows!(level, |a: f32| -> i32 { split(a).1 }),
+        "v_rcp_f32" | "v_rcp_iflag_f32" => rows!(level, |a: f32| -> f32 { 1.0 / a }).denormals(Denormals::Flushed),
+        "v_sqrt_f32" => rows!(level, |a: f32| -> f32 { a.sqrt() }).denormals(Denormals::Flushed),
+        "v_rsq_f32" => rows!(level, |a: f32| -> f32 { (1.0 / f64::from(a).sqrt()) as f32 }).denormals(Denormals::Flushed),
+        "v_exp_f32" | "v_exp_legacy_f32" => rows!(level, |a: f32| -> f32 { exp2(a) }).denormals(Denormals::Flushed),
+        "v_log_f32" | "v_log_legacy_f32" => rows!(level, |a: f32| -> f32 { log2(a) }).denormals(Denormals::Flushed),
+        "v_sin_f32" => rows!(level, |a: f32| -> f32 { sin_turns(a) }),
+        "v_cos_f32" => rows!(level, |a: f32| -> f32 { cos_turns(a) }),
+        "v_dot2_f32_f16" | "v_dot2c_f32_f16" => {
+            rows!(level, |a: F16Pair, b: F16Pair, c: f32| -> f32 { dot2(halves(a), halves(b), c) }).denormals(dots)
+        }
+        "v_dot2_f32_bf16" | "v_dot2c_f32_bf16" => {
+            rows!(level, |a: Bf16Pair, b: Bf16Pair, c: f32| -> f32 { dot2(brain_halves(a), brain_halves(b), c) }).denormals(dots)
+        }
+        "v_cubeid_f32" => rare!(|x: f32, y: f32, z: f32| -> f32 { cube(x, y, z)[0] }),
+        "v_cubesc_f32" => rare!(|x: f32, y: f32, z: f32| -> f32 { cube(x, y, z)[1] }),
+        "v_cubetc_f32" => rare!(|x: f32, y: f32, z: f32| -> f32 { cube(x, y, z)[2] }),
+        "v_cubema_f32" => rare!(|x: f32, y: f32, z: f32| -> f32 { cube(x, y, z)[3] }),
+        _ => return None,
+    })
+}
+
+#[rustfmt::skip]
+fn double(name: &str, e: &Emitter) -> Option<Recipe> {
+    let level = e.level;
+    Some(match name {
+        "v_add_f64" => rows!(level, |a: f64, b: f64| -> f64 { a + b }),
+        "v_mul_f64" => rows!(level, |a: f64, b: f64| -> f64 { a * b }),
+        "v_fma_f64" => rows!(level, |a: f64, b: f64, c: f64| -> f64 { a.mul_add(b, c) }),
+        "v_floor_f64" => rows!(level, |a: f64| -> f64 { a.floor() }),
+        "v_ceil_f64" => rows!(level, |a: f64| -> f64 { a.ceil() }),
+        "v_trunc_f64" => rows!(level, |a: f64| -> f64 { a.trunc() }),
+        "v_rndne_f64" => rows!(level, |a: f64| -> f64 { a.round_ties_even() }),
+        "v_rcp_f64" => rows!(level, |a: f64| -> f64 { 1.0 / a }),
+        "v_sqrt_f64" => rows!(level, |a: f64| -> f64 { a.sqrt() }),
+        "v_rsq_f64" => rows!(level, |a: f64| -> f64 { 1.0 / a.sqrt() }),
+        "v_fract_f64" => rare!(|a: f64| -> f64 { (a - a.floor()).clamp(0.0, 1f64.next_down()) }),
+        "v_ldexp_f64" => rare!(|a: f64, b: i32| -> f64 { libm::ldexp(a, b) }),
+        "v_frexp_mant_f64" => rare!(|a: f64| -> f64 { libm::frexp(a).0 }),
+        "v_frexp_exp_i32_f64" => rare!(|a: f64| -> i32 { if a.is_finite() { libm::frexp(a).1 } else { 0 } }),
+        "v_trig_preop_f64" => rare!(|a: f64, b: u32| -> f64 { reduction_segment(a.to_bits(), b) }),
+        _ => return None,
+    })
+}
+
+/// An f32 has over twice the bits of an f16, so rounding a sum, product, quotient or root twice does no harm.
+#[rustfmt::skip]
+fn half(name: &str, e: &Emitter) -> Option<Recipe> {
+    let level = e.level;
+    Some(match name {
+        "v_fma_f16" => half("v_fma_legacy_f16", e)?.keeping_other_half(),
+        "v_mad_f16" => half("v_mad_legacy_f16", e)?.keeping_other_half(),
+        "v_add_f16" => rows!(level, |a: F16, b: F16| -> F16 { F16(a.0 + b.0) }),
+        "v_sub_f16" => rows!(level, |a: F16, b: F16| -> F16 { F16(a.0 - b.0) }),
+        "v_mul_f16" => rows!(level, |a: F16, b: F16| -> F16 { F16(a.0 * b.0) }),
+        "v_fma_legacy_f16" => rows!(level, |a: F16, b: F16, c: F16| -> F16 { F16(fma_to_odd(a.0, b.0, c.0)) }),
+        "v_mad_legacy_f16" => rare!(|a: F16, b: F16, c: F16| -> F16 {
+            F16(F16::from_raw(Format::F16.flush(F16(a.0 * b.0).raw())).0 + c.0)
+        }).denormals(Denormals::Flushed),
+        "v_floor_f16" => rare!(|a: F16| -> F16 { F16(a.0.floor()) }),
+        "v_ceil_f16" => rare!(|a: F16| -> F16 { F16(a.0.ceil()) }),
+        "v_trunc_f16" => rare!(|a: F16| -> F16 { F16(a.0.trunc()) }),
+        "v_rndne_f16" => rare!(|a: F16| -> F16 { F16(a.0.round_ties_even()) }),
+        "v_fract_f16" => rare!(|a: F16| -> F16 { F16(fraction(a.0, f16_to_f32(0x3bff))) }),
+        "v_ldexp_f16" => rare!(|a: F16, b: i16| -> F16 { F16(scale(a.0, b.into())) }),
+        "v_frexp_mant_f16" => rare!(|a: F16| -> F16 { F16(split(a.0).0) }),
+        "v_frexp_exp_i16_f16" => rare!(|a: F16| -> i16 { split(a.0).1 as i16 }),
+        "v_rcp_f16" => rows!(level, |a: F16| -> F16 { F16(1.0 / a.0) }),
+        "v_sqrt_f16" => rare!(|a: F16| -> F16 { F16(a.0.sqrt()) }),
+        "v_rsq_f16" => rare!(|a: F16| -> F16 { F16(1.0 / a.0.sqrt()) }),
+        "v_exp_f16" => rare!(|a: F16| -> F16 { F16(exp2(a.0)) }),
+        "v_log_f16" => rare!(|a: F16| -> F16 { F16(log2(a.0)) }),
+        "v_sin_f16" => rare!(|a: F16| -> F16 { F16(sin_turns(a.0)) }),
+        "v_cos_f16" => rare!(|a: F16| -> F16 { F16(cos_turns(a.0)) }),
+        _ => return None,
+    })
+}

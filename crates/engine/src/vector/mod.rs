@@ -1,0 +1,166 @@
+//! The vector unit.
+//!
+//! An instruction becomes a few steps over whole rows: its sources are selected, permuted and signed into temporaries,
+//! one handler computes, and the result is modified and merged. Most instructions need only the middle step.
+
+mod arithmetic;
+pub(crate) mod bits;
+mod compare;
+mod convert;
+mod cross_lane;
+mod division;
+mod float;
+mod indexing;
+mod integer;
+mod packed;
+mod recipe;
+pub(crate) mod small_float;
+pub(crate) mod steps;
+mod truth_table;
+
+use arithmetic::Arithmetic;
+pub(crate) use cross_lane::lower_lds_permute;
+use wavetank_isa::{Family, Field, Inst, Role};
+
+use crate::{
+    FaultKind,
+    code::{Arg, Emitter, Kind, Lowered, canonical_name, required},
+    scalar::copy_pair,
+    wave::{RowId, Scalar, slot},
+};
+
+const SOURCES: [Role; 3] = [Role::Src0, Role::Src1, Role::Src2];
+const UNUSED: Arg = Arg::constant(0);
+
+/// Bit `index` of a field that has one per operand.
+fn bit(inst: &Inst, field: Field, index: usize) -> bool {
+    inst.field(field).is_some_and(|bits| bits >> index & 1 != 0)
+}
+
+/// The offset and width of an SDWA selection.
+fn selection(inst: &Inst, field: Field) -> Lowered<(u32, u32)> {
+    match inst.field(field).unwrap_or(6) as u32 {
+        byte @ 0..4 => Ok((8 * byte, 8)),
+        word @ 4..6 => Ok((16 * (word - 4), 16)),
+        6 => Ok((0, 32)),
+        _ => Err(FaultKind::IllegalInstruction(format!("a reserved {field:?} in `{inst}`"))),
+    }
+}
+
+pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
+    if matches!(name, "v_nop" | "v_clrexcp") {
+        return Ok(());
+    }
+    for lower in [cross_lane::lower, packed::lower, small_float::lower, truth_table::lower] {
+        if lower(e, inst, name)? {
+            return indexing::refuse(e, inst);
+        }
+    }
+    lower_plain(e, inst, name, None)
+}
+
+/// Both halves of a dual instruction read before either writes.
+pub(crate) fn lower_dual(e: &mut Emitter, [first, second]: &[Inst; 2]) -> Lowered {
+    let held = e.temporary(1)?;
+    lower_plain(e, first, canonical_name(first.name()), Some(held))?;
+    lower_plain(e, second, canonical_name(second.name()), None)?;
+    let dst = e.rows_of(first, Role::Dst, 1)?;
+    steps::copy(e, dst, Arg::Row(held), 1)
+}
+
+/// The sources with every modifier applied. Under DPP, EXEC is narrowed to the lanes that get a result.
+fn sources(e: &mut Emitter, inst: &Inst, kinds: [Kind; 3]) -> Lowered<[Arg; 3]> {
+    let mut args = [UNUSED; 3];
+    for (index, kind) in kinds.into_iter().enumerate().filter(|&(_, kind)| kind != Kind::None) {
+        let Some(operand) = inst.operand(SOURCES[index]) else {
+            // The destination is the accumulator; a missing carry is zero.
+            if kind != Kind::Mask {
+                let accumulator = e.source(required(inst, Role::Dst)?, kind)?;
+                args[index] = indexing::source(e, accumulator, kind, indexing::DESTINATION)?;
+            }
+            continue;
+        };
+        let mut arg = e.source(operand, kind)?;
+        if kind != Kind::Mask {
+            arg = indexing::source(e, arg, kind, index)?;
+            if index == 0 {
+                arg = cross_lane::dpp(e, inst, arg, kind.dwords())?;
+            }
+            if let Some(&field) = [Field::Src0Sel, Field::Src1Sel].get(index) {
+                let (offset, width) = selection(inst, field)?;
+                arg = steps::extract(e, arg, offset, width, operand.sext)?;
+            }
+            arg = steps::half(e, arg, kind.is_16_bit() && (operand.high || bit(inst, Field::OpSel, index)))?;
+            arg = steps::with_sign(e, arg, kind, operand.abs, operand.neg)?;
+        }
+        args[index] = arg;
+    }
+    Ok(args)
+}
+
+/// Runs `body` and then undoes what DPP did to EXEC.
+fn preserving_exec(e: &mut Emitter, inst: &Inst, body: impl FnOnce(&mut Emitter) -> Lowered) -> Lowered {
+    let saved = inst.field(Field::DppCtrl).map(|_| e.temporary_pair());
+    if let Some(saved) = saved {
+        copy_pair(e, saved, Scalar::register(slot::EXEC));
+    }
+    body(e)?;
+    if let Some(saved) = saved {
+        copy_pair(e, slot::EXEC, Scalar::register(saved));
+    }
+    Ok(())
+}
+
+fn lower_plain(e: &mut Emitter, inst: &Inst, name: &str, instead: Option<RowId>) -> Lowered {
+    let operation = Arithmetic::find(e, inst, name)?;
+    let output = operation.recipe.output;
+    let flag = match inst.operand(if output == Kind::None { Role::Dst } else { Role::CarryOut }) {
+        Some(operand) if operation.recipe.has_flag => e.slots(operand, e.mask_dwords())?,
+        _ => slot::SINK,
+    };
+    preserving_exec(e, inst, |e| {
+        let args = sources(e, inst, operation.inputs())?;
+        if output == Kind::None {
+            return operation.emit(e, 0, flag, args);
+        }
+        let keeps_other_half = operation.recipe.keeps_other_half || e.info.family != Family::Gfx9;
+        let dst = instead.map_or_else(|| e.rows_of(inst, Role::Dst, output.dwords()), Ok)?;
+        indexing::destination(e, dst, output, |e, dst| {
+            write_part(e, inst, dst, output.is_16_bit(), keeps_other_half, |e, dst| operation.emit(e, dst, flag, args))
+        })
+    })?;
+    if name.starts_with("v_cmpx") {
+        e.effect(move |wave| wave.set_mask(slot::EXEC, wave.pair(flag)));
+    }
+    Ok(())
+}
+
+/// Has `compute` write the part of `dst` that SDWA or a 16-bit selection names.
+fn write_part(
+    e: &mut Emitter,
+    inst: &Inst,
+    dst: RowId,
+    is_16_bit: bool,
+    keeps_other_half: bool,
+    compute: impl FnOnce(&mut Emitter, RowId) -> Lowered,
+) -> Lowered {
+    const SIGN_EXTEND: i32 = 1;
+    const PRESERVE: i32 = 2;
+    let high = bit(inst, Field::OpSel, 3) || required(inst, Role::Dst)?.high;
+    let ((offset, width), unused) = match inst.field(Field::DstUnused) {
+        Some(unused) => (selection(inst, Field::DstSel)?, unused),
+        None if is_16_bit && (high || keeps_other_half) => ((16 * u32::from(high), 16), PRESERVE),
+        None => ((0, 32), 0),
+    };
+    if width == 32 {
+        return compute(e, dst);
+    }
+    let result = e.temporary(2)?;
+    compute(e, result)?;
+    let result = Arg::Row(result);
+    if unused == PRESERVE {
+        return steps::insert(e, dst, result, offset, width, Arg::Row(dst));
+    }
+    let extended = steps::extract(e, result, 0, width, unused == SIGN_EXTEND)?;
+    steps::step(e, "v_lshlrev_b32").emit(e, dst, &[Arg::constant(offset), extended])
+}

@@ -1,0 +1,146 @@
+//! Packed and mixed-precision instructions, each as the plain operation done once per half.
+
+use wavetank_isa::{Field, Inst, Operand, Role, Value};
+
+use super::{Arithmetic, SOURCES, UNUSED, bit, cross_lane, preserving_exec, steps};
+use crate::{
+    code::{Arg, Emitter, Kind, Lowered, required},
+    wave::slot,
+};
+
+/// Says whether `name` is one of this module's.
+pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
+    let lower = match name.strip_prefix("v_pk_") {
+        Some(rest) if rest.ends_with("32") => pair_of_dwords,
+        Some(_) => pair_of_halves,
+        None if name.starts_with("v_fma_mix") => mixed,
+        None if name.starts_with("v_dot") && inst.operand(Role::Src2).is_some() => dot,
+        None => return Ok(false),
+    };
+    preserving_exec(e, inst, |e| lower(e, inst, &name.replace("v_pk_", "v_")))?;
+    Ok(true)
+}
+
+/// Whether source `index` gives its high half to the low or the high result, and whether it is negated there.
+fn selectors(inst: &Inst, index: usize, high: bool) -> (bool, bool) {
+    if high {
+        (inst.field(Field::OpSelHi).is_none() || bit(inst, Field::OpSelHi, index), bit(inst, Field::NegHi, index))
+    } else {
+        (bit(inst, Field::OpSel, index), bit(inst, Field::NegLo, index))
+    }
+}
+
+fn is_constant(operand: Operand) -> bool {
+    matches!(operand.value, Value::Int(_) | Value::Float(_) | Value::Literal(_))
+}
+
+/// Source `index` after DPP, or the destination where that is the accumulator.
+fn whole_source(e: &mut Emitter, inst: &Inst, index: usize, kind: Kind) -> Lowered<Arg> {
+    let operand = inst.operand(SOURCES[index]).map_or_else(|| required(inst, Role::Dst), Ok)?;
+    let arg = e.source(operand, kind)?;
+    if index == 0 { cross_lane::dpp(e, inst, arg, kind.dwords()) } else { Ok(arg) }
+}
+
+fn pair_of_dwords(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
+    let operation = Arithmetic::find(e, inst, name)?;
+    let dst = e.rows_of(inst, Role::Dst, 2)?;
+    // A move takes each half from a source of its own.
+    let is_move = name == "v_mov_b32";
+    let mut args = [[UNUSED; 3]; 2];
+    for (index, role) in SOURCES.into_iter().enumerate() {
+        let Some(operand) = inst.operand(role) else { continue };
+        let whole = whole_source(e, inst, index, if is_constant(operand) { Kind::F32 } else { Kind::Uint64 })?;
+        for high in [false, true].into_iter().filter(|&high| !is_move || index == usize::from(high)) {
+            let (takes_high, neg) = selectors(inst, index, high && !is_move);
+            let arg = if takes_high && !is_constant(operand) { whole.high() } else { whole };
+            args[usize::from(high)][if is_move { 0 } else { index }] = steps::with_sign(e, arg, Kind::F32, false, neg)?;
+        }
+    }
+    let [low, high] = args;
+    if !high.contains(&Arg::Row(dst)) {
+        operation.emit(e, dst, slot::SINK, low)?;
+        operation.emit(e, dst + 1, slot::SINK, high)
+    } else if !low.contains(&Arg::Row(dst + 1)) {
+        operation.emit(e, dst + 1, slot::SINK, high)?;
+        operation.emit(e, dst, slot::SINK, low)
+    } else {
+        let held = e.temporary(1)?;
+        operation.emit(e, held, slot::SINK, low)?;
+        operation.emit(e, dst + 1, slot::SINK, high)?;
+        steps::copy(e, dst, Arg::Row(held), 1)
+    }
+}
+
+fn pair_of_halves(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
+    let operation = Arithmetic::find(e, inst, name)?;
+    let mut args = [[UNUSED; 3]; 2];
+    for (index, kind) in operation.inputs().into_iter().enumerate().filter(|&(_, kind)| kind != Kind::None) {
+        let whole = whole_source(e, inst, index, kind)?;
+        for high in [false, true] {
+            let (takes_high, neg) = selectors(inst, index, high);
+            let half = steps::half(e, whole, takes_high)?;
+            args[usize::from(high)][index] = steps::with_sign(e, half, kind, false, neg)?;
+        }
+    }
+    let (dst, results) = (e.rows_of(inst, Role::Dst, 1)?, e.temporary(2)?);
+    operation.emit(e, results, slot::SINK, args[0])?;
+    operation.emit(e, results + 1, slot::SINK, args[1])?;
+    steps::insert(e, dst, Arg::Row(results + 1), 16, 16, Arg::Row(results))
+}
+
+/// An f32 multiply-add, each of whose sources may be an f16.
+fn mixed(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
+    let mut args = [UNUSED; 3];
+    for (index, arg) in args.iter_mut().enumerate() {
+        let is_half = bit(inst, Field::OpSelHi, index);
+        *arg = whole_source(e, inst, index, if is_half { Kind::F16 } else { Kind::F32 })?;
+        if is_half {
+            let (half, widened) = (steps::half(e, *arg, bit(inst, Field::OpSel, index))?, e.temporary(1)?);
+            Arithmetic::find(e, inst, "v_cvt_f32_f16")?.unmodified().emit(
+                e,
+                widened,
+                slot::SINK,
+                [half, UNUSED, UNUSED],
+            )?;
+            *arg = Arg::Row(widened);
+        }
+        *arg = steps::with_sign(e, *arg, Kind::F32, bit(inst, Field::NegHi, index), bit(inst, Field::NegLo, index))?;
+    }
+    let (fma, dst) = (Arithmetic::find(e, inst, "v_fma_f32")?, e.rows_of(inst, Role::Dst, 1)?);
+    if name == "v_fma_mix_f32" {
+        return fma.emit(e, dst, slot::SINK, args);
+    }
+    let result = e.temporary(1)?;
+    fma.unmodified().emit(e, result, slot::SINK, args)?;
+    Arithmetic::find(e, inst, "v_cvt_f16_f32")?.emit(e, result, slot::SINK, [Arg::Row(result), UNUSED, UNUSED])?;
+    steps::insert(e, dst, Arg::Row(result), if name == "v_fma_mixhi_f16" { 16 } else { 0 }, 16, Arg::Row(dst))
+}
+
+fn dot(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
+    let operation = Arithmetic::find(e, inst, name)?;
+    let mut args = [UNUSED; 3];
+    for (index, kind) in operation.inputs().into_iter().enumerate() {
+        let mut arg = whole_source(e, inst, index, kind)?;
+        let ((low_is_high, neg_low), (high_is_high, neg_high)) =
+            (selectors(inst, index, false), selectors(inst, index, true));
+        if index == 2 {
+            let is_modified = name == "v_dot2_f32_f16";
+            args[index] = steps::with_sign(e, arg, Kind::F32, neg_high && is_modified, neg_low && is_modified)?;
+            continue;
+        }
+        if name.starts_with("v_dot2") && (low_is_high || !high_is_high) {
+            let (low, high, pair) =
+                (steps::half(e, arg, low_is_high)?, steps::half(e, arg, high_is_high)?, e.temporary(1)?);
+            steps::insert(e, pair, high, 16, 16, low)?;
+            arg = Arg::Row(pair);
+        }
+        if (neg_low || neg_high) && kind != Kind::Int32 {
+            let signed = e.temporary(1)?;
+            steps::clear_and_flip(e, signed, arg, 0, u32::from(neg_low) << 15 | u32::from(neg_high) << 31)?;
+            arg = Arg::Row(signed);
+        }
+        args[index] = arg;
+    }
+    let dst = e.rows_of(inst, Role::Dst, 1)?;
+    operation.emit(e, dst, slot::SINK, args)
+}

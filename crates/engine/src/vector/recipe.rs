@@ -1,0 +1,245 @@
+//! Turns an [`Operation`] on one lane into handlers over whole rows.
+
+use std::marker::PhantomData;
+
+use wavetank_num::{Format, Overflow, Rounding};
+
+use crate::{
+    VectorLevel, Wave,
+    code::{Arg, Body, Emitter, Flow, Handler, Kind, Lane, Lowered, Op, Operation, Output, handler, plain_handler},
+    schedule::Context,
+    simd::{Simd, mask_to_row, row_to_mask, store_row},
+    wave::{LANES, Row, RowId, Slot, lanes_of, slot},
+};
+
+/// A form says which sources a handler takes from scalars. These are its bits.
+pub(super) const A: u8 = 1;
+pub(super) const B: u8 = 2;
+pub(super) const C: u8 = 4;
+
+/// One source, as rows or as a scalar.
+struct Source<'a> {
+    low: &'a Row,
+    high: &'a Row,
+    scalar: u64,
+}
+
+impl<'a> Source<'a> {
+    #[inline(always)]
+    fn new<T: Lane>(wave: &'a Wave, op: &Op, index: usize, is_scalar: bool) -> Self {
+        let (zero, dwords) = (&Row::ZERO, T::KIND.dwords());
+        if is_scalar || matches!(T::KIND, Kind::None | Kind::Mask) {
+            let wide = dwords == 2 || matches!(T::KIND, Kind::Mask);
+            let scalar = if wide { wave.read_pair(op.scalar(index)) } else { wave.read(op.scalar(index)).into() };
+            return Self { low: zero, high: zero, scalar };
+        }
+        let high = if dwords == 2 { wave.row(op.src[index] + 1) } else { zero };
+        Self { low: wave.row(op.src[index]), high, scalar: 0 }
+    }
+
+    #[inline(always)]
+    fn lane<T: Lane>(&self, lane: usize, is_scalar: bool) -> T {
+        if is_scalar { T::from_raw(self.scalar) } else { T::from_words(self.low[lane], self.high[lane]) }
+    }
+}
+
+struct WholeRows<F, const FORM: u8>(PhantomData<F>);
+
+impl<F: Operation, const FORM: u8> Body for WholeRows<F, FORM> {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, _: &mut Context) -> Flow {
+        let exec = wave.exec();
+        let a = Source::new::<F::A>(wave, op, 0, FORM & A != 0);
+        let b = Source::new::<F::B>(wave, op, 1, FORM & B != 0);
+        let c = Source::new::<F::C>(wave, op, 2, FORM & C != 0);
+        let mask;
+        let c = if const { matches!(F::C::KIND, Kind::Mask) } {
+            mask = mask_to_row::<V>(c.scalar);
+            Source { low: &mask, ..c }
+        } else {
+            c
+        };
+        let (mut low, mut high, mut flags) = (Row::ZERO, Row::ZERO, Row::ZERO);
+        let mut nans = Row::ZERO;
+        for lane in 0..LANES {
+            let (a, b, c) = (a.lane(lane, FORM & A != 0), b.lane(lane, FORM & B != 0), c.lane(lane, FORM & C != 0));
+            let (value, flag) = F::apply(a, b, c).split();
+            [low[lane], high[lane]] = value.words();
+            flags[lane] = u32::from(flag).wrapping_neg();
+            nans[lane] = u32::from(value.is_nan()).wrapping_neg();
+        }
+        if const { F::OUTPUT.format().is_some() } && row_to_mask::<V>(&nans) & exec != 0 {
+            by_lane::<F>(wave, op);
+            return Flow::Next;
+        }
+        if const { F::OUTPUT.dwords() >= 1 } {
+            store_row::<V>(wave.row_mut(op.dst), &low, exec);
+        }
+        if const { F::OUTPUT.dwords() == 2 } {
+            store_row::<V>(wave.row_mut(op.dst + 1), &high, exec);
+        }
+        if F::Out::HAS_FLAG {
+            wave.set_mask(op.aux, row_to_mask::<V>(&flags) & exec);
+        }
+        Flow::Next
+    }
+}
+
+struct ByLane<F>(PhantomData<F>);
+
+impl<F: Operation> Body for ByLane<F> {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, _: &mut Context) -> Flow {
+        by_lane::<F>(wave, op);
+        Flow::Next
+    }
+}
+
+/// The definition of every operation. Hosts differ in which NaN they give, so that is settled here.
+#[cold]
+#[inline(never)]
+fn by_lane<F: Operation>(wave: &mut Wave, op: &Op) {
+    each_lane(wave, op, F::INPUTS, F::OUTPUT, F::Out::HAS_FLAG, |[a, b, c]| {
+        let (value, flag) = F::apply(Lane::from_raw(a), Lane::from_raw(b), Lane::from_raw(c)).split();
+        ((!value.is_nan()).then(|| value.raw()), flag)
+    });
+}
+
+/// From the bits of the sources to those of the result, unless it is a NaN, and the flag.
+type OnBits = fn([u64; 3]) -> (Option<u64>, bool);
+
+#[inline(never)]
+fn each_lane(wave: &mut Wave, op: &Op, inputs: [Kind; 3], output: Kind, has_flag: bool, apply: OnBits) {
+    let mut flags = 0;
+    for lane in lanes_of(wave.exec()) {
+        let raw = [0, 1, 2].map(|index| match inputs[index] {
+            Kind::None => 0,
+            Kind::Mask => wave.read_pair(op.scalar(index)) >> lane & 1,
+            _ if op.form >> index & 1 != 0 => wave.read_pair(op.scalar(index)),
+            kind => wave.lane(op.src[index], lane, kind.dwords()),
+        });
+        let (bits, flag) = apply(raw);
+        if output != Kind::None {
+            wave.set_lane(op.dst, lane, output.dwords(), bits.unwrap_or_else(|| nan_result(inputs, raw, output)));
+        }
+        flags |= u64::from(flag) << lane;
+    }
+    if has_flag {
+        wave.set_mask(op.aux, flags);
+    }
+}
+
+/// The first source that is a NaN, made quiet; or, where the operation itself is invalid, the negative default NaN.
+fn nan_result(kinds: [Kind; 3], raw: [u64; 3], output: Kind) -> u64 {
+    let nan =
+        |index: usize| kinds[index].format().map(|format| format.decode(raw[index])).filter(|value| value.is_nan());
+    let value = (0..3).find_map(nan).unwrap_or(-f64::NAN.abs());
+    output.format().unwrap_or(Format::F32).encode(value, Rounding::NearestEven, Overflow::Escape)
+}
+
+/// How an operation treats denormals.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Denormals {
+    ByMode,
+    Flushed,
+    Kept,
+    InputsKept,
+}
+
+/// The handlers of one operation, and its signature.
+#[derive(Clone, Copy)]
+pub(super) struct Recipe {
+    /// Indexed by form.
+    forms: [Option<Handler>; 8],
+    cost: u32,
+    pub inputs: [Kind; 3],
+    pub output: Kind,
+    pub has_flag: bool,
+    pub denormals: Denormals,
+    /// A 16-bit result leaves the register's other half alone.
+    pub keeps_other_half: bool,
+}
+
+impl Recipe {
+    #[inline(never)]
+    fn new(run: Handler, is_by_lane: bool, inputs: [Kind; 3], output: Kind, has_flag: bool) -> Self {
+        let mut forms = [is_by_lane.then_some(run); 8];
+        forms[0] = Some(run);
+        let cost = if is_by_lane { 150 } else { 1 };
+        Self { forms, cost, inputs, output, has_flag, denormals: Denormals::ByMode, keeps_other_half: false }
+    }
+
+    pub fn whole_rows<F: Operation>(level: VectorLevel) -> Self {
+        Self::new(handler::<WholeRows<F, 0>>(level), false, F::INPUTS, F::OUTPUT, F::Out::HAS_FLAG)
+    }
+
+    pub fn by_lane<F: Operation>() -> Self {
+        Self::new(plain_handler::<ByLane<F>>(), true, F::INPUTS, F::OUTPUT, F::Out::HAS_FLAG)
+    }
+
+    pub fn with_form<F: Operation, const FORM: u8>(mut self, level: VectorLevel) -> Self {
+        self.forms[usize::from(FORM)] = Some(handler::<WholeRows<F, FORM>>(level));
+        self
+    }
+
+    pub fn denormals(self, denormals: Denormals) -> Self {
+        Self { denormals, ..self }
+    }
+
+    pub fn keeping_other_half(self) -> Self {
+        Self { keeps_other_half: true, ..self }
+    }
+
+    /// Computes the active lanes of `dst`, and any flag into `flag`. No mode or modifier applies.
+    pub fn emit_with_flag(&self, e: &mut Emitter, dst: RowId, flag: Slot, args: &[Arg]) -> Lowered {
+        let is_data = |index: usize| !matches!(self.inputs[index], Kind::None | Kind::Mask);
+        let is_scalar = |index: usize| is_data(index) && matches!(args[index], Arg::Scalar(_));
+        let scalars: u8 = (0..args.len()).filter(|&index| is_scalar(index)).map(|index| 1 << index).sum();
+        let (form, run) = (0..8u8)
+            .filter_map(|form| Some((form, self.forms[usize::from(form)].filter(|_| form & !scalars == 0)?)))
+            .max_by_key(|(form, _)| form.count_ones())
+            .expect("every recipe takes rows");
+        let mut op = Op { dst, aux: flag, form, ..Op::new(run) };
+        for (index, &arg) in args.iter().enumerate() {
+            match arg {
+                Arg::Scalar(scalar) if !is_data(index) || form >> index & 1 != 0 => op = op.with_scalar(index, scalar),
+                _ => op.src[index] = super::steps::in_rows(e, arg, self.inputs[index].dwords())?,
+            }
+        }
+        e.charge(self.cost);
+        e.push(op);
+        Ok(())
+    }
+
+    pub fn emit(&self, e: &mut Emitter, dst: RowId, args: &[Arg]) -> Lowered {
+        self.emit_with_flag(e, dst, slot::SINK, args)
+    }
+
+    /// Computes into a temporary.
+    pub fn value(&self, e: &mut Emitter, args: &[Arg]) -> Lowered<Arg> {
+        let dst = e.temporary(self.output.dwords())?;
+        self.emit(e, dst, args).map(|()| Arg::Row(dst))
+    }
+}
+
+/// A vectorised [`Recipe`]. The brackets list the forms that are frequent enough for a handler of their own; for the
+/// others, scalars are first spread over a row.
+macro_rules! rows {
+    ($level:expr, [$($form:expr),*] $($closure:tt)*) => {{
+        $crate::code::operation!(F = $($closure)*);
+        $crate::vector::recipe::Recipe::whole_rows::<F>($level)$(.with_form::<F, { $form }>($level))*
+    }};
+    ($level:expr, $($closure:tt)*) => {
+        $crate::vector::recipe::rows!($level, [] $($closure)*)
+    };
+}
+
+/// A [`Recipe`] for a rare operation, which is compiled once and runs lane by lane.
+macro_rules! rare {
+    ($($closure:tt)*) => {{
+        $crate::code::operation!(F = $($closure)*);
+        $crate::vector::recipe::Recipe::by_lane::<F>()
+    }};
+}
+
+pub(super) use {rare, rows};

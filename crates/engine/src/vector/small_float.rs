@@ -1,0 +1,171 @@
+//! Conversions to and from the 8-, 6- and 4-bit floats, scaled or stochastic. Their names spell out what they do, so
+//! one routine serves them all.
+
+use wavetank_isa::{Family, Field, Fp8, Inst, Role, TargetInfo};
+use wavetank_num::{Format, Overflow, Rounding, power_of_two};
+
+use super::{SOURCES, bits::next_random, cross_lane, preserving_exec, selection, steps};
+use crate::{
+    Wave,
+    code::{Arg, Emitter, Kind, Lowered, required, unsupported},
+    wave::{RowId, lanes_of},
+};
+
+/// The format that a mnemonic calls `name`.
+pub(crate) fn format_named(name: &str, info: &TargetInfo) -> Option<Format> {
+    Some(match (name, info.fp8) {
+        ("f32", _) => Format::F32,
+        ("f16", _) => Format::F16,
+        ("bf16", _) => Format::BF16,
+        ("fp8", Some(Fp8::Ocp)) => Format::E4M3,
+        ("bf8", Some(Fp8::Ocp)) => Format::E5M2,
+        ("fp8", Some(Fp8::Fnuz)) => Format::E4M3_FNUZ,
+        ("bf8", Some(Fp8::Fnuz)) => Format::E5M2_FNUZ,
+        ("fp6", _) => Format::E2M3,
+        ("bf6", _) => Format::E3M2,
+        ("fp4", _) => Format::E2M1,
+        _ => return None,
+    })
+}
+
+/// The value of an E8M0 scale.
+pub(crate) fn scale_value(exponent: u8) -> f64 {
+    if exponent == u8::MAX { f64::NAN } else { power_of_two(i32::from(exponent) - 127) }
+}
+
+/// The row and the shift of bit `offset` in a lane's registers, and how many dwords `width` bits from there touch.
+fn locate(first: RowId, offset: u32, width: u32) -> (RowId, u32, u8) {
+    (first + (offset / 32) as RowId, offset % 32, (offset % 32 + width).div_ceil(32) as u8)
+}
+
+struct Conversion {
+    from: Format,
+    to: Format,
+    count: u32,
+    /// With two sources, the elements come from each in turn.
+    sources: Vec<RowId>,
+    source_offset: u32,
+    dst: RowId,
+    dst_offset: u32,
+    random: Option<Arg>,
+    scale: Option<Arg>,
+    overflow: Overflow,
+    flushes_input: bool,
+    flushes_output: bool,
+}
+
+impl Conversion {
+    fn run_lane(&self, wave: &mut Wave, lane: usize) {
+        let scale = self.scale.map_or(1.0, |scale| scale_value((scale.lane(wave, lane, 1) >> 23) as u8));
+        // Scaling undoes itself: what is divided on the way into a small format is multiplied on the way out.
+        let factor = if self.to.bits() < self.from.bits() { 1.0 / scale } else { scale };
+        let mut random = self.random.map(|random| random.lane(wave, lane, 1) as u32);
+        let (from_bits, to_bits, sources) = (self.from.bits(), self.to.bits(), self.sources.len() as u32);
+        let mut results = [0; 32];
+        for index in 0..self.count {
+            let offset = self.source_offset + index / sources * from_bits;
+            let (row, shift, dwords) = locate(self.sources[(index % sources) as usize], offset, from_bits);
+            let bits = wave.lane(row, lane, dwords) >> shift;
+            let value = self.from.decode(if self.flushes_input { self.from.flush(bits) } else { bits });
+            let value = if value.is_nan() {
+                value
+            } else if factor.is_nan() {
+                f64::NAN.abs()
+            } else {
+                value * factor
+            };
+            let bits = self.to.encode(value, random.map_or(Rounding::NearestEven, Rounding::Stochastic), self.overflow);
+            results[index as usize] = if self.flushes_output { self.to.flush(bits) } else { bits };
+            random = random.map(next_random);
+        }
+        for index in 0..self.count {
+            let (row, shift, dwords) = locate(self.dst, self.dst_offset + index * to_bits, to_bits);
+            let rest = wave.lane(row, lane, dwords) & !(u64::MAX >> (64 - to_bits) << shift);
+            wave.set_lane(row, lane, dwords, rest | results[index as usize] << shift);
+        }
+    }
+}
+
+/// Says whether `name` is one of this module's.
+pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
+    let Some(words) = name.strip_prefix("v_cvt_").map(|rest| rest.split('_').collect::<Vec<_>>()) else {
+        return Ok(false);
+    };
+    let [prefixes @ .., to, from] = &words[..] else { return Ok(false) };
+    let (Some(to), Some(from)) = (format_named(to, e.info), format_named(from, e.info)) else { return Ok(false) };
+    if to.bits().min(from.bits()) > 8 && !prefixes.contains(&"sr") {
+        return Ok(false);
+    } else if e.info.family != Family::Gfx9 {
+        return Err(unsupported(inst));
+    }
+    preserving_exec(e, inst, |e| convert(e, inst, prefixes, to, from))?;
+    Ok(true)
+}
+
+fn source_rows(e: &mut Emitter, inst: &Inst, role: Role, format: Format, bits: u32) -> Lowered<RowId> {
+    let operand = required(inst, role)?;
+    let kind = match format {
+        _ if bits > 32 => return e.rows(operand, bits.div_ceil(32) as u8),
+        Format::F32 => Kind::F32,
+        Format::F16 => Kind::F16Pair,
+        Format::BF16 => Kind::Bf16Pair,
+        _ => Kind::Int32,
+    };
+    let mut arg = e.source(operand, kind)?;
+    if role == Role::Src0 {
+        arg = cross_lane::dpp(e, inst, arg, 1)?;
+    }
+    if kind != Kind::Int32 {
+        arg = steps::with_sign(e, arg, kind, operand.abs, operand.neg)?;
+    }
+    steps::in_rows(e, arg, 1)
+}
+
+fn convert(e: &mut Emitter, inst: &Inst, prefixes: &[&str], to: Format, from: Format) -> Lowered {
+    let has = |word| prefixes.contains(&word);
+    let count = if has("pk32") || has("2xpk16") { 32 } else { 1 + u32::from(has("pk")) };
+    let source_count = if has("2xpk16") || has("pk") && from == Format::F32 && !has("sr") { 2 } else { 1 };
+    let (source_bits, dst_bits) = (count / source_count * from.bits(), count * to.bits());
+    let op_sel = inst.field(Field::OpSel).unwrap_or(0) as u32;
+    // A byte is chosen by two bits, and a half by one.
+    let source_offset = match source_bits {
+        _ if inst.field(Field::Src0Sel).is_some() => match selection(inst, Field::Src0Sel)? {
+            (offset, width) if width == source_bits => offset,
+            _ => 0,
+        },
+        8 => 8 * (op_sel & 3),
+        16 => 16 * (op_sel & 1),
+        _ => 0,
+    };
+    let dst_offset = match dst_bits {
+        8 => 8 * (op_sel >> 2 & 3),
+        16 => 16 * (op_sel >> 3 & 1),
+        _ => 0,
+    };
+
+    let (data, rest) = SOURCES.split_at(source_count as usize);
+    let sources = data.iter().map(|&role| source_rows(e, inst, role, from, source_bits)).collect::<Lowered<_>>()?;
+    let mut rest = rest.iter();
+    let mut next_source = |wanted: bool| match wanted.then(|| rest.next()).flatten() {
+        Some(&role) => e.source(required(inst, role)?, Kind::F32).map(Some),
+        None => Ok(None),
+    };
+    let (random, scale) = (next_source(has("sr"))?, next_source(has("scalef32"))?);
+    let conversion = Conversion {
+        from,
+        to,
+        count,
+        sources,
+        source_offset,
+        dst: e.rows_of(inst, Role::Dst, dst_bits.div_ceil(32) as u8)?,
+        dst_offset,
+        random,
+        scale,
+        overflow: e.mode.overflow(to),
+        flushes_input: from == Format::F32 && e.mode.flushes_inputs(from),
+        flushes_output: to == Format::F32 && e.mode.flushes_outputs(to),
+    };
+    e.charge(200 * count);
+    e.effect(move |wave| lanes_of(wave.exec()).for_each(|lane| conversion.run_lane(wave, lane)));
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! The small row operations out of which modifiers and sub-dword operands are built.
+
+use wavetank_num::Format;
+
+use super::{
+    integer,
+    recipe::{A, B, C, Recipe, rows},
+};
+use crate::{
+    code::{Arg, Emitter, Kind, Lowered},
+    wave::{RowId, Scalar, slot},
+};
+
+/// One of the integer instructions, for use as a step.
+pub(super) fn step(e: &Emitter, name: &str) -> Recipe {
+    integer::recipe(name, e.level).expect("steps name existing operations")
+}
+
+/// Copies the active lanes.
+pub(crate) fn copy(e: &mut Emitter, dst: RowId, source: Arg, dwords: u8) -> Lowered {
+    step(e, if dwords == 2 { "v_mov_b64" } else { "v_mov_b32" }).emit(e, dst, &[source])
+}
+
+/// The rows that hold `source`, which is spread over a temporary if it is a scalar.
+pub(crate) fn in_rows(e: &mut Emitter, source: Arg, dwords: u8) -> Lowered<RowId> {
+    if let Arg::Row(row) = source {
+        return Ok(row);
+    }
+    let row = e.temporary(dwords)?;
+    copy(e, row, source, dwords).map(|()| row)
+}
+
+/// The `width` bits that start at bit `offset`.
+pub(crate) fn extract(e: &mut Emitter, source: Arg, offset: u32, width: u32, signed: bool) -> Lowered<Arg> {
+    if width == 32 {
+        return Ok(source);
+    }
+    let recipe = step(e, if signed { "v_bfe_i32" } else { "v_bfe_u32" });
+    recipe.value(e, &[source, Arg::constant(offset), Arg::constant(width)])
+}
+
+/// `source` for an operation that reads 16 bits, with the high half moved down if asked.
+pub(crate) fn half(e: &mut Emitter, source: Arg, high: bool) -> Lowered<Arg> {
+    match source {
+        _ if !high => Ok(source),
+        Arg::Scalar(Scalar { slot: slot::ZERO, constant }) => Ok(Arg::constant(constant >> 16)),
+        _ => extract(e, source, 16, 16, false),
+    }
+}
+
+/// Writes the low `width` bits of `value` at bit `offset` of `dst`, and takes the other bits from `rest`.
+pub(crate) fn insert(e: &mut Emitter, dst: RowId, value: Arg, offset: u32, width: u32, rest: Arg) -> Lowered {
+    let recipe = rows!(e.level, [C] |value: u32, rest: u32, mask: u32| -> u32 {
+        value.wrapping_shl(mask.trailing_zeros()) & mask | rest & !mask
+    });
+    recipe.emit(e, dst, &[value, rest, Arg::constant(u32::MAX >> (32 - width) << offset)])
+}
+
+/// Clears and then flips bits.
+pub(super) fn clear_and_flip(e: &mut Emitter, dst: RowId, source: Arg, cleared: u32, flipped: u32) -> Lowered {
+    let recipe =
+        rows!(e.level, [B | C, A | B | C] |value: u32, kept: u32, flipped: u32| -> u32 { value & kept ^ flipped });
+    recipe.emit(e, dst, &[source, Arg::constant(!cleared), Arg::constant(flipped)])
+}
+
+/// The `abs` and `neg` modifiers, which act on the sign bit whatever the type.
+pub(super) fn with_sign(e: &mut Emitter, source: Arg, kind: Kind, abs: bool, neg: bool) -> Lowered<Arg> {
+    if !abs && !neg {
+        return Ok(source);
+    }
+    let sign = match kind {
+        Kind::F16Pair | Kind::Bf16Pair => 0x8000_8000,
+        _ if kind.is_16_bit() => 0x8000,
+        _ => 1 << 31,
+    };
+    let (cleared, flipped) = (sign * u32::from(abs), sign * u32::from(neg));
+    let dst = e.temporary(kind.dwords())?;
+    if kind.dwords() == 2 {
+        copy(e, dst, source, 1)?;
+        clear_and_flip(e, dst + 1, source.high(), cleared, flipped)?;
+    } else {
+        clear_and_flip(e, dst, source, cleared, flipped)?;
+    }
+    Ok(Arg::Row(dst))
+}
+
+/// The recipe that replaces a denormal by the zero of its sign.
+pub(super) fn flush(e: &Emitter, kind: Kind) -> Option<Recipe> {
+    #[inline(always)]
+    fn flush(bits: u32, format: Format) -> u32 {
+        format.flush(bits.into()) as u32
+    }
+    Some(match kind {
+        Kind::F16 => rows!(e.level, |a: u32| -> u32 { flush(a & 0xffff, Format::F16) }),
+        Kind::F16Pair => {
+            rows!(e.level, |a: u32| -> u32 { flush(a & 0xffff, Format::F16) | flush(a >> 16, Format::F16) << 16 })
+        }
+        Kind::F32 => rows!(e.level, |a: u32| -> u32 { flush(a, Format::F32) }),
+        Kind::F64 => rows!(e.level, |a: u64| -> u64 { Format::F64.flush(a) }),
+        _ => return None,
+    })
+}

@@ -1,0 +1,50 @@
+//! `v_bitop3`: any function of three bits.
+
+use wavetank_isa::{Field, Inst, Role};
+
+use super::{preserving_exec, sources, steps, write_part};
+use crate::{
+    Wave,
+    code::{Body, Emitter, Flow, Kind, Lowered, Op, handler},
+    schedule::Context,
+    simd::{Simd, store_row},
+    wave::{LANES, Row},
+};
+
+struct Lookup;
+
+impl Body for Lookup {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, _: &mut Context) -> Flow {
+        let (a, b, c) = (wave.row(op.src[0]), wave.row(op.src[1]), wave.row(op.src[2]));
+        let entry = |index: u32| (op.imm[0] >> index & 1).wrapping_neg();
+        let choose = |selector: u32, clear: u32, set: u32| selector & set | !selector & clear;
+        let mut result = Row::ZERO;
+        for lane in 0..LANES {
+            let by_c = |index| choose(c[lane], entry(index), entry(index + 1));
+            result[lane] = choose(a[lane], choose(b[lane], by_c(0), by_c(2)), choose(b[lane], by_c(4), by_c(6)));
+        }
+        let exec = wave.exec();
+        store_row::<V>(wave.row_mut(op.dst), &result, exec);
+        Flow::Next
+    }
+}
+
+/// Says whether `name` is one of this module's.
+pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
+    let kind = match name {
+        "v_bitop3_b32" => Kind::Int32,
+        "v_bitop3_b16" => Kind::Int16,
+        _ => return Ok(false),
+    };
+    preserving_exec(e, inst, |e| {
+        let [a, b, c] = sources(e, inst, [kind; 3])?;
+        let src = [steps::in_rows(e, a, 1)?, steps::in_rows(e, b, 1)?, steps::in_rows(e, c, 1)?];
+        let (dst, imm) = (e.rows_of(inst, Role::Dst, 1)?, [inst.field(Field::BitOp3).unwrap_or(0) as u32, 0, 0]);
+        write_part(e, inst, dst, kind.is_16_bit(), true, |e, dst| {
+            e.push(Op { dst, src, imm, ..Op::new(handler::<Lookup>(e.level)) });
+            Ok(())
+        })
+    })?;
+    Ok(true)
+}

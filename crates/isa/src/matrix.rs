@@ -1,0 +1,88 @@
+//! The shapes of the MFMA instructions, and where their matrices lie in registers.
+//!
+//! An *item* is one element of a lane: items are packed little-endian into the operand's registers.
+
+/// What a matrix instruction computes: for each block, D (`size` by `size`) = A (`size` by `depth`) times B, plus C.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MatrixShape {
+    /// The rows of A, and the columns of B.
+    pub size: usize,
+    /// The columns of A, zeros of a sparse one included.
+    pub depth: usize,
+    /// How many independent products there are.
+    pub blocks: usize,
+    /// Only two of every four elements of A are stored.
+    pub is_sparse: bool,
+    /// The type of C and D, as the mnemonic spells it.
+    pub result: &'static str,
+    /// The types of A and B, as the mnemonic spells them.
+    pub inputs: [&'static str; 2],
+}
+
+/// An element's place in an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct MatrixPlace {
+    pub item: usize,
+    pub lane: usize,
+}
+
+impl MatrixShape {
+    /// The shape that an MFMA or SMFMAC mnemonic spells out.
+    pub fn of(name: &'static str) -> Option<Self> {
+        let sparse = name.strip_prefix("v_smfmac_");
+        let rest = sparse.or(name.strip_prefix("v_mfma_scale_")).or(name.strip_prefix("v_mfma_"))?;
+        let (result, rest) = rest.split_once('_')?;
+        let mut sizes = rest.splitn(3, 'x');
+        let (size, rest): (usize, _) = (sizes.next()?.parse().ok()?, sizes.nth(1)?);
+        let (depth, rest) = rest.split_at(rest.find(|letter: char| !letter.is_ascii_digit())?);
+        let depth: usize = depth.parse().ok()?;
+        let mut words = rest.split('_').filter(|word| !word.is_empty() && !word.ends_with('b') && *word != "1k");
+        let first = words.next()?;
+        let inputs = [first, words.next().unwrap_or(first)];
+        // gfx90a's names leave out the block count: there are as many blocks as it takes to fill the lanes.
+        let per_lane = match first {
+            "f32" | "f64" => 1,
+            "bf16" if !name.ends_with("_1k") && !name.ends_with("_bf16") => 2,
+            "xf32" => 2,
+            _ => 4,
+        };
+        let blocks = (64 * per_lane / (size * depth)).max(1);
+        Some(Self { size, depth, blocks, is_sparse: sparse.is_some(), result, inputs })
+    }
+
+    /// The items that each lane holds of B, or of a dense A.
+    pub fn input_items(&self) -> usize {
+        self.size * self.depth * self.blocks / 64
+    }
+
+    /// The items that each lane holds of C and D.
+    pub fn result_items(&self) -> usize {
+        self.size * self.size * self.blocks / 64
+    }
+
+    /// Where step `k` of row `index` of A, or of column `index` of B, lies. `bits` is the width of an element.
+    pub fn input(&self, block: usize, index: usize, k: usize, bits: usize) -> MatrixPlace {
+        // An operand of eight registers is laid out as two of four, each with half the depth.
+        let halves = if self.input_items() * bits == 256 { 2 } else { 1 };
+        let (run, half_depth) = (self.input_items() / halves, self.depth / halves);
+        let group = k % half_depth / run;
+        MatrixPlace { item: k / half_depth * run + k % run, lane: index + self.size * (block + self.blocks * group) }
+    }
+
+    /// Where the first of the two stored elements lies for the four steps from `k` on, in a sparse A.
+    pub fn sparse_input(&self, row: usize, k: usize) -> MatrixPlace {
+        MatrixPlace { item: k % self.input_items() / 2, lane: row + self.size * (k / self.input_items()) }
+    }
+
+    /// Where an element of C or D lies.
+    pub fn result(&self, block: usize, row: usize, column: usize) -> MatrixPlace {
+        if self.result == "f64" && self.blocks > 1 {
+            return MatrixPlace { item: 0, lane: column + 4 * block + 16 * row };
+        }
+        // Rows come in runs of consecutive items; the runs of all blocks fill the lanes, and then further items.
+        let height = if self.result == "f64" { 1 } else { 4 };
+        let position = (block * self.size + row) / height * self.size + column;
+        MatrixPlace { item: position / 64 * height + row % height, lane: position % 64 }
+    }
+}
