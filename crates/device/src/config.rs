@@ -1,0 +1,112 @@
+//! A device's settings, and their text in flags and the environment.
+
+use std::{env, num::NonZeroUsize, thread, time::Duration};
+
+use wavetank_engine::VectorLevel;
+use wavetank_isa::Target;
+
+use crate::{Error, pages};
+
+const SETTINGS: [&str; 5] = ["gpu", "threads", "memory", "timeout", "vector"];
+const MOST_THREADS: usize = 1024;
+
+/// A device's settings.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The GPU.
+    pub target: Target,
+    /// The most threads that run kernels at one time.
+    pub threads: NonZeroUsize,
+    /// The size of device memory.
+    pub memory: u64,
+    /// The longest that a launch may run.
+    pub timeout: Option<Duration>,
+    /// The CPU instructions that the engine uses.
+    pub vector: VectorLevel,
+    /// The first value of the stack size, in bytes per work-item.
+    pub stack_size: u32,
+}
+
+impl Config {
+    /// The defaults.
+    pub fn new(target: Target) -> Self {
+        Self {
+            target,
+            threads: thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
+            memory: pages::physical_memory(),
+            timeout: None,
+            vector: VectorLevel::detect(),
+            stack_size: 1024,
+        }
+    }
+
+    /// The environment variable for a setting.
+    pub fn variable(setting: &str) -> String {
+        format!("WAVETANK_{}", setting.to_uppercase())
+    }
+
+    /// The defaults, changed by the environment.
+    pub fn from_env() -> Result<Self, Error> {
+        Self::from_settings([])
+    }
+
+    /// The defaults, changed by pairs of a flag's name and its value, and otherwise by the environment.
+    pub fn from_settings<'a>(flags: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self, Error> {
+        let flags: Vec<_> = flags.into_iter().collect();
+        let mut config = Self::new(Target::Gfx950);
+        for setting in SETTINGS {
+            let variable = Self::variable(setting);
+            let (source, value) = match (flags.iter().find(|flag| flag.0 == setting), env::var_os(&variable)) {
+                (Some(flag), _) => (format!("--{setting} "), flag.1.to_owned()),
+                (None, Some(value)) if !value.is_empty() => (variable + "=", value.to_string_lossy().into_owned()),
+                _ => continue,
+            };
+            config.set(setting, &value).map_err(|cause| Error::Config(format!("{source}{value}: {cause}")))?;
+        }
+        config.check().map(|()| config)
+    }
+
+    fn set(&mut self, setting: &str, value: &str) -> Result<(), String> {
+        match setting {
+            "gpu" => self.target = value.parse::<Target>().map_err(|error| error.to_string())?,
+            "threads" => self.threads = value.parse().map_err(|_| "expected a whole number, 1 or more")?,
+            "memory" => self.memory = parse_size(value).ok_or("expected a size such as 512M or 16G")?,
+            "timeout" => self.timeout = Some(parse_seconds(value).ok_or("expected a positive number of seconds")?),
+            _ => self.vector = value.parse().map_err(|_| "expected avx512, avx2 or portable")?,
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if self.threads.get() > MOST_THREADS {
+            Err(Error::Config(format!("a device has at most {MOST_THREADS} threads, not {}", self.threads)))
+        } else if !self.vector.is_available() {
+            Err(Error::Config(format!("this CPU cannot run the {} vector level", self.vector)))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn parse_seconds(text: &str) -> Option<Duration> {
+    let seconds = text.strip_suffix('s').unwrap_or(text).parse().ok()?;
+    Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero())
+}
+
+/// A whole number of bytes, or of K, M, G or T, which are powers of 1024 however they are spelt.
+fn parse_size(text: &str) -> Option<u64> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = text[number.len()..].to_uppercase();
+    let unit = unit.strip_suffix("IB").or(unit.strip_suffix('B')).unwrap_or(&unit);
+    let power = ["", "K", "M", "G", "T"].iter().position(|&known| known == unit)?;
+    number.trim_end().parse::<u64>().ok()?.checked_mul(1 << (10 * power))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn sizes_have_binary_units() {
+        let sizes = ["7", "2k", "3 MiB", "16GB", "1T", "1.5G", "G", "4X"].map(super::parse_size);
+        assert_eq!(sizes, [Some(7), Some(2048), Some(3 << 20), Some(16 << 30), Some(1 << 40), None, None, None]);
+    }
+}

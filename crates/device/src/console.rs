@@ -1,0 +1,148 @@
+//! The listener of a device inside someone else's program: it reports to stderr and to `wavetank run`.
+
+use std::{
+    collections::HashSet,
+    env,
+    io::{IsTerminal, stderr},
+    path::Path,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use crate::{Counters, Dependency, Fault, FaultKind, Ledger, Listener, Note, Output, Progress, Task, Work, lock};
+
+/// A program that fails in a loop should not bury the first reports.
+const MOST_WARNINGS: usize = 100;
+const MOST_FAULT_NOTES: u64 = 100;
+const CLEAR_LINE: &str = "\r\x1b[K";
+
+unsafe extern "C" {
+    #[link_name = "stdout"]
+    static C_STDOUT: *mut libc::FILE;
+}
+
+/// Reports to stderr, and to the `wavetank run` above this process if there is one.
+pub struct Console {
+    ledger: Option<Ledger>,
+    said: Mutex<HashSet<String>>,
+    progress_shown: AtomicBool,
+}
+
+/// Writes to stderr without Rust's lock, which a forked child may find held.
+fn write_stderr(mut bytes: &[u8]) {
+    while !bytes.is_empty() {
+        // SAFETY: the pointer and length are a slice's.
+        match unsafe { libc::write(libc::STDERR_FILENO, bytes.as_ptr().cast(), bytes.len()) } {
+            written @ 1.. => bytes = &bytes[written as usize..],
+            -1 if std::io::Error::last_os_error().kind() == std::io::ErrorKind::Interrupted => {}
+            _ => break,
+        }
+    }
+}
+
+impl Console {
+    /// Joins the run that the environment names.
+    pub fn from_env() -> Self {
+        let ledger = env::var_os(Ledger::VARIABLE).and_then(|path| {
+            let warn = |error: &_| Self::say(&format!("`wavetank run` will not hear from this process: {error}"));
+            Ledger::open(Path::new(&path)).inspect_err(warn).ok()
+        });
+        Self { ledger, said: Mutex::default(), progress_shown: AtomicBool::new(false) }
+    }
+
+    /// Prints a message, taking no lock.
+    pub fn say(message: &str) {
+        write_stderr(format!("wavetank: {message}\n").as_bytes());
+    }
+
+    /// Prints a message unless it has been printed before.
+    pub fn warn_once(&self, message: &str) {
+        let mut said = lock(&self.said);
+        if said.len() < MOST_WARNINGS && said.insert(message.to_owned()) {
+            self.progress(None);
+            Self::say(message);
+            if said.len() == MOST_WARNINGS {
+                Self::say("further failed calls will not be explained");
+            }
+        }
+    }
+
+    /// Names a call that was refused because wavetank lacks it.
+    pub fn unsupported(&self, call: &str) {
+        static NAMED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+        let mut named = lock(&NAMED);
+        if !named.iter().any(|earlier| earlier == call) {
+            named.push(call.to_owned());
+            Self::say(&format!("{call} is not supported"));
+            self.note(Note::Unsupported, call);
+        }
+    }
+
+    /// Says that the process is ending with `launches` unfinished.
+    pub fn abandoned(&self, launches: u64) {
+        self.progress(None);
+        self.count(|counters| &counters.abandoned, launches);
+    }
+
+    /// Returns the count so far.
+    fn count(&self, counter: impl FnOnce(&Counters) -> &AtomicU64, amount: u64) -> u64 {
+        self.ledger.as_ref().map_or(0, |ledger| counter(ledger.counters()).fetch_add(amount, Relaxed))
+    }
+
+    fn note(&self, kind: Note, text: &str) {
+        // The counters decide the exit status, and stderr has the details, so a lost note does little harm.
+        let _ = self.ledger.as_ref().map(|ledger| ledger.note(kind, text));
+    }
+}
+
+impl Listener for Console {
+    fn submitted(&self, _task: Task, work: &Work, _dependencies: &[Dependency]) {
+        if matches!(work, Work::Launch(_)) {
+            self.count(|counters| &counters.launches, 1);
+        }
+    }
+
+    fn fault(&self, fault: &Fault) {
+        if fault.kind != FaultKind::Abandoned {
+            if self.count(|counters| &counters.faults, 1) < MOST_FAULT_NOTES {
+                self.note(Note::Fault, &fault.headline());
+            }
+            self.progress(None);
+            Self::say(&fault.to_string());
+        }
+    }
+
+    fn print(&self, output: Output, text: &[u8]) {
+        self.progress(None);
+        match output {
+            Output::Stderr => write_stderr(text),
+            // Through C's buffer, so that it keeps its place among the host's own `printf`s.
+            // SAFETY: C's streams are thread-safe, and the pointer and length are a slice's.
+            Output::Stdout => unsafe {
+                libc::fwrite(text.as_ptr().cast(), 1, text.len(), C_STDOUT);
+                libc::fflush(C_STDOUT);
+            },
+        }
+    }
+
+    fn progress(&self, progress: Option<Progress<'_>>) {
+        let Some(Progress { kernel, finished, total, elapsed }) = progress else {
+            if self.progress_shown.swap(false, Relaxed) {
+                write_stderr(CLEAR_LINE.as_bytes());
+            }
+            return;
+        };
+        if stderr().is_terminal() && !self.ledger.as_ref().is_some_and(Ledger::is_quiet) {
+            self.progress_shown.store(true, Relaxed);
+            let seconds = elapsed.as_secs();
+            let line = format!("{CLEAR_LINE}wavetank: {kernel:.24}: {finished} of {total} workgroups, {seconds} s");
+            write_stderr(line.as_bytes());
+        }
+    }
+
+    fn interrupts(&self) -> u64 {
+        self.ledger.as_ref().map_or(0, |ledger| ledger.counters().interrupts.load(Relaxed))
+    }
+}

@@ -1,0 +1,238 @@
+//! The device's interface.
+
+use std::{
+    ptr,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use wavetank_engine::Permission;
+use wavetank_isa::Target;
+
+use crate::{
+    Allocation, Arguments, Config, Error, FaultKind, Function, Launch, Layout, Listener, MemoryKind, Module, Place,
+    Scope, Shape, StreamId, Task, Work,
+    hostcall::{Caller, Hostcalls},
+    lock,
+    memory::Memory,
+    pool::{Guard, Pool},
+};
+
+/// One emulated GPU. Any thread may use it. Dropping it drops whatever work is unfinished.
+pub struct Device {
+    pub(crate) memory: Arc<Memory>,
+    pub(crate) launches_made: AtomicU64,
+    pool: Arc<Pool>,
+    stack_size: AtomicU32,
+    hostcalls: Mutex<Option<Arc<Hostcalls>>>,
+}
+
+impl Device {
+    /// Makes a device. It starts no thread until it is given work.
+    pub fn new(config: Config, listener: Arc<dyn Listener>) -> Result<Self, Error> {
+        config.check()?;
+        let (memory, stack_size) = (Arc::new(Memory::new(config.memory)), config.stack_size);
+        let pool = Pool::new(config, memory.clone(), listener);
+        let device = Self { memory, launches_made: 0.into(), pool, stack_size: 0.into(), hostcalls: Mutex::default() };
+        device.set_stack_size(stack_size.into()).map(|()| device)
+    }
+
+    /// Its settings.
+    pub fn config(&self) -> &Config {
+        &self.pool.config
+    }
+
+    /// The GPU that it emulates.
+    pub fn target(&self) -> Target {
+        self.config().target
+    }
+
+    /// Whether it has started threads, which a forked child would lack.
+    pub fn has_threads(&self) -> bool {
+        self.pool.has_threads.load(Relaxed)
+    }
+
+    /// The stack that a kernel with recursion or indirect calls gets, in bytes per work-item.
+    pub fn stack_size(&self) -> u32 {
+        self.stack_size.load(Relaxed)
+    }
+
+    /// Changes the stack size of later launches.
+    pub fn set_stack_size(&self, bytes: u64) -> Result<(), Error> {
+        let info = self.target().info();
+        let most = info.scratch_bytes_per_wave / info.default_wave.lanes();
+        if bytes > most.into() {
+            return Err(Error::Config(format!("a stack has at most {most} bytes of scratch, not {bytes}")));
+        }
+        self.stack_size.store((bytes as u32).next_multiple_of(4), Relaxed);
+        Ok(())
+    }
+
+    /// The device memory that is free.
+    pub fn available(&self) -> u64 {
+        self.memory.available()
+    }
+
+    /// Allocates zeroed memory. Before it runs out, it waits for the frees that are queued.
+    pub fn allocate(&self, size: u64, kind: MemoryKind, flags: u32) -> Result<Arc<Allocation>, Error> {
+        self.memory.allocate(size, kind, flags).or_else(|_| {
+            let state = self.pool.lock();
+            let frees = state.schedule.graph.blocked().filter(|(_, work)| matches!(work, Work::Free(_)));
+            let frees: Vec<_> = frees.map(|(task, _)| task).collect();
+            drop(self.pool.wait(state, &frees, None));
+            self.memory.allocate(size, kind, flags)
+        })
+    }
+
+    /// Lets kernels reach memory that the caller owns.
+    ///
+    /// # Safety
+    /// It must stay readable and writable until it has been [freed](Self::free) and no task that uses it is unfinished.
+    pub unsafe fn adopt(&self, host: *mut u8, size: u64, flags: u32) -> Result<Arc<Allocation>, Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.memory.map(host, size, MemoryKind::Registered, flags, Permission::Write, None) }
+    }
+
+    /// Frees at once. A kernel that goes on to use the memory faults.
+    pub fn free(&self, allocation: &Allocation) {
+        self.memory.free(allocation);
+    }
+
+    /// The allocation that holds `address`.
+    pub fn find(&self, address: u64) -> Option<Arc<Allocation>> {
+        self.memory.find(address)
+    }
+
+    /// A box for a transfer; `None` if it starts in no allocation, and an error if it leaves the one that it starts in.
+    pub fn place(&self, layout: Layout, extent: [u64; 3]) -> Result<Option<Place>, Error> {
+        self.find(layout.address).map(|allocation| Place::within(allocation, layout, extent)).transpose()
+    }
+
+    fn access(&self, address: u64, length: usize, copy: impl FnMut(*mut u8)) -> Result<(), Error> {
+        if length > 0 {
+            let place = self.place(Layout::linear(address), [length as u64, 1, 1])?;
+            place.ok_or_else(|| Error::Range(format!("{address:#x} is not in any allocation")))?.rows().for_each(copy);
+        }
+        Ok(())
+    }
+
+    /// Copies to guest memory now, whatever work is queued.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Error> {
+        // SAFETY: `access` gives as many bytes as were asked for.
+        self.access(address, bytes.len(), |host| unsafe { ptr::copy(bytes.as_ptr(), host, bytes.len()) })
+    }
+
+    /// Copies from guest memory now, whatever work is queued.
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Error> {
+        // SAFETY: as above.
+        self.access(address, bytes.len(), |host| unsafe { ptr::copy(host, bytes.as_mut_ptr(), bytes.len()) })
+    }
+
+    /// Loads a code object, or this GPU's part of a fat binary.
+    pub fn load(&self, file: &[u8]) -> Result<Arc<Module>, Error> {
+        Module::load(file, &self.memory, self.config())
+    }
+
+    /// Checks a launch of a function of this device, and takes a copy of its arguments.
+    pub fn prepare(&self, function: &Function, shape: Shape, arguments: Arguments<'_>) -> Result<Arc<Launch>, Error> {
+        Launch::new(self, function, shape, arguments).map(Arc::new)
+    }
+
+    pub(crate) fn caller(&self) -> Result<Arc<Caller>, Error> {
+        let mut slot = lock(&self.hostcalls);
+        let create = || Hostcalls::new(&self.memory, self.pool.listener.clone()).map(Arc::new);
+        let hostcalls = slot.take().map_or_else(create, Ok)?;
+        Ok(Arc::new(Caller::new(slot.insert(hostcalls).clone())))
+    }
+
+    /// Makes a stream. A blocking one keeps its order with the null stream.
+    pub fn create_stream(&self, blocking: bool) -> StreamId {
+        self.pool.lock().schedule.graph.create_stream(blocking)
+    }
+
+    /// Closes a stream to new work. What it holds still runs.
+    pub fn destroy_stream(&self, stream: StreamId) {
+        self.pool.lock().schedule.graph.destroy_stream(stream);
+    }
+
+    /// Queues work. This waits only if the stream is far behind.
+    pub fn submit(&self, stream: StreamId, work: Work) -> Result<Task, Error> {
+        self.submit_after(stream, work, &[])
+    }
+
+    /// Queues work that must also wait for tasks of other streams.
+    pub fn submit_after(&self, stream: StreamId, work: Work, after: &[Task]) -> Result<Task, Error> {
+        self.pool.submit(stream, work, after)
+    }
+
+    /// Runs a launch to its end, in no order with other work.
+    pub fn run(&self, launch: Arc<Launch>) -> Result<(), Error> {
+        let stream = self.create_stream(false);
+        let outcome = self.submit(stream, Work::Launch(launch)).and_then(|task| self.wait(Scope::Task(task)));
+        self.destroy_stream(stream);
+        outcome
+    }
+
+    fn finish(&self, scope: Scope, deadline: Option<Instant>) -> Result<(Guard<'_>, Vec<Task>), Error> {
+        let state = self.pool.lock();
+        let frontier = state.schedule.graph.frontier(scope)?;
+        Ok((self.pool.wait(state, &frontier, deadline), frontier))
+    }
+
+    fn report(&self, mut state: Guard<'_>, scope: Scope, frontier: &[Task]) -> Result<(), Error> {
+        self.pool.listener.awaited(frontier);
+        state.schedule.graph.take_fault(scope, frontier).map_or(Ok(()), |fault| Err(Error::Fault(fault)))
+    }
+
+    /// Waits for the work in `scope`. The first fault in it, or in what it came after, is returned to one caller.
+    pub fn wait(&self, scope: Scope) -> Result<(), Error> {
+        let (state, frontier) = self.finish(scope, None)?;
+        self.report(state, scope, &frontier)
+    }
+
+    /// Says whether [`wait`](Self::wait) would return at once, and if so does as it would.
+    pub fn poll(&self, scope: Scope) -> Result<bool, Error> {
+        let state = self.pool.lock();
+        let frontier = state.schedule.graph.frontier(scope)?;
+        if frontier.iter().all(|&task| state.schedule.graph.is_finished(task)) {
+            return self.report(state, scope, &frontier).map(|()| true);
+        }
+        self.pool.hurry(&state);
+        Ok(false)
+    }
+
+    /// Waits for all work, and leaves any fault for a later [`wait`](Self::wait).
+    pub fn settle(&self) {
+        if let Ok((_state, frontier)) = self.finish(Scope::Device, None) {
+            self.pool.listener.awaited(&frontier);
+        }
+    }
+
+    /// The fault that a wait for the finished `task` would return.
+    pub fn fault_before(&self, task: Task) -> Option<Error> {
+        self.pool.lock().schedule.graph.fault_before(task).map(Error::Fault)
+    }
+
+    /// Gives the work in hand some time to finish, then ends the launches that are left and says how many there were.
+    pub fn abandon_after(&self, grace: Duration) -> u64 {
+        let finished = self.finish(Scope::Device, Some(Instant::now() + grace));
+        finished
+            .map_or(0, |(state, _)| state.schedule.stop_launches(u64::MAX, FaultKind::Abandoned, "the program ended"))
+    }
+
+    /// Waits for all work, forgets its faults, and frees what the program allocated.
+    pub fn reset(&self) {
+        let _ = self.wait(Scope::Device);
+        self.memory.free_all();
+        self.stack_size.store(self.config().stack_size, Relaxed);
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        self.pool.close();
+    }
+}

@@ -1,0 +1,253 @@
+//! A launch: checked, laid out in guest memory, and then advanced a turn at a time.
+
+use std::{
+    panic::{self, AssertUnwindSafe},
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use wavetank_engine::{Dispatch, DispatchError, Grid, Outcome, Permission, Region, Turn, Worker};
+use wavetank_object::{ArgumentKind, Hidden, UserSgpr};
+
+use crate::{
+    Arguments, Device, Error, Fault, FaultKind, Function, Listener, Progress,
+    fault::Scene,
+    hostcall::Caller,
+    kernarg::{self, Block},
+    lock,
+    memory::Memory,
+};
+
+/// The most work-items in a workgroup.
+pub const MAX_GROUP_SIZE: u32 = 1024;
+
+/// Launches' blocks take turns at slots above the host's addresses.
+const FIRST_SLOT: u64 = 0xe000 << 32;
+const SLOT_SIZE: u64 = 1 << 20;
+const SLOTS: u64 = 1 << 24;
+
+const PROGRESS_AFTER: Duration = Duration::from_secs(2);
+
+/// The size of a launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    /// The grid, in work-items.
+    pub items: [u64; 3],
+    /// The workgroup, in work-items.
+    pub group: [u32; 3],
+    /// LDS beyond what the kernel declares.
+    pub dynamic_lds: u64,
+    /// Whether the whole grid must be resident, so that it can synchronise.
+    pub cooperative: bool,
+}
+
+impl Shape {
+    /// A grid of whole workgroups.
+    pub fn new(groups: [u32; 3], group: [u32; 3], dynamic_lds: u64) -> Self {
+        let items = [0, 1, 2].map(|axis| u64::from(groups[axis]) * u64::from(group[axis]));
+        Self { items, group, dynamic_lds, cooperative: false }
+    }
+
+    fn groups(&self) -> [u64; 3] {
+        [0, 1, 2].map(|axis| self.items[axis].div_ceil(self.group[axis].max(1).into()))
+    }
+
+    pub(crate) fn workgroups(&self) -> u64 {
+        self.groups().into_iter().fold(1, u64::saturating_mul)
+    }
+}
+
+fn by<T: std::fmt::Display>([x, y, z]: [T; 3]) -> String {
+    format!("{x} x {y} x {z}")
+}
+
+fn refusal(error: DispatchError, function: &Function, shape: &Shape, device: &Device) -> Error {
+    let (kernel, grid) = (function.name(), by(shape.groups()));
+    match error {
+        DispatchError::WorkgroupSize(group) => Error::Shape(format!(
+            "kernel `{kernel}`: a workgroup has 1 to {MAX_GROUP_SIZE} work-items, not {}",
+            by(group)
+        )),
+        DispatchError::EmptyGrid(_) => Error::Shape(format!("kernel `{kernel}`: the grid of {grid} is empty")),
+        DispatchError::GridTooLarge(_) => Error::Shape(format!("kernel `{kernel}`: the grid of {grid} is too large")),
+        DispatchError::TooMuchLds { .. } => {
+            let fixed = function.info().descriptor.group_segment_size;
+            Error::TooMuchLds { kernel, fixed, dynamic: shape.dynamic_lds, target: device.target() }
+        }
+        other => Error::Resources(format!("kernel `{kernel}`: {other}")),
+    }
+}
+
+/// The checks that need the metadata, which the engine does not see.
+fn check_against_metadata(function: &Function, shape: &Shape, device: &Device) -> Result<(), Error> {
+    let (info, items) = (function.info(), shape.group.iter().product());
+    let compiled_for = |what| {
+        Error::LaunchBounds(format!("kernel `{}` takes workgroups of {what}, not {}", function.name(), by(shape.group)))
+    };
+    if items > function.max_group_size() {
+        return Err(compiled_for(format!("at most {} work-items", function.max_group_size())));
+    }
+    if let Some(required) = info.required_workgroup_size.filter(|&required| required != shape.group) {
+        return Err(compiled_for(by(required)));
+    }
+    let reads_packet = info.descriptor.user_sgprs().any(|sgpr| sgpr == UserSgpr::DispatchPtr);
+    if reads_packet && shape.items.iter().any(|&items| items > u32::MAX.into()) {
+        let (kernel, grid) = (function.name(), by(shape.items));
+        return Err(Error::Shape(format!(
+            "kernel `{kernel}`: {grid} work-items do not fit in the packet that it reads"
+        )));
+    }
+    if shape.cooperative {
+        let most = u64::from(function.groups_per_unit(items, shape.dynamic_lds) * device.target().info().compute_units);
+        if shape.workgroups() > most {
+            return Err(Error::NotResident { kernel: function.name(), wanted: shape.workgroups(), most });
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn has_hidden(function: &Function, hidden: Hidden) -> bool {
+    function.info().arguments.iter().flatten().any(|argument| argument.kind == ArgumentKind::Hidden(hidden))
+}
+
+/// What a launch holds in the device's memory.
+struct Holdings {
+    function: Function,
+    memory: Arc<Memory>,
+    block: Arc<Region>,
+}
+
+impl Drop for Holdings {
+    fn drop(&mut self) {
+        self.memory.space.unmap(self.block.start());
+    }
+}
+
+/// A launch that has passed its checks.
+pub struct Launch {
+    grid: Grid,
+    shape: Shape,
+    /// Let go at the end, although other threads may still refer to the launch.
+    holdings: Mutex<Option<Holdings>>,
+    caller: Option<Arc<Caller>>,
+    stopped: OnceLock<(FaultKind, String)>,
+    began: OnceLock<Instant>,
+    /// The second in which progress was last reported.
+    reported: AtomicU64,
+}
+
+impl Launch {
+    pub(crate) fn new(
+        device: &Device,
+        function: &Function,
+        shape: Shape,
+        arguments: Arguments<'_>,
+    ) -> Result<Self, Error> {
+        let refuse = |error| refusal(error, function, &shape, device);
+        let mut dispatch = Dispatch::new(function.kernel().clone(), shape.items, shape.group, 0);
+        dispatch.lds_bytes = dispatch.lds_bytes.saturating_add(shape.dynamic_lds.try_into().unwrap_or(u32::MAX));
+        if function.info().descriptor.uses_dynamic_stack() {
+            let room = device.target().info().scratch_bytes_per_wave / function.lanes();
+            dispatch.scratch_bytes += device.stack_size().min(room.saturating_sub(dispatch.scratch_bytes));
+        }
+        dispatch.validate().map_err(refuse)?;
+        check_against_metadata(function, &shape, device)?;
+
+        let caller = has_hidden(function, Hidden::HostcallBuffer).then(|| device.caller()).transpose()?;
+        dispatch.interrupt = caller.clone().map(|caller| Arc::new(move |_| caller.serve()) as _);
+        let hostcall_buffer = caller.as_ref().map_or(0, |caller| caller.buffer());
+        // A slot is still taken only if its launch has outlasted millions of others.
+        let block = loop {
+            dispatch.id = device.launches_made.fetch_add(1, Relaxed);
+            let slot = FIRST_SLOT + dispatch.id % SLOTS * SLOT_SIZE;
+            dispatch.packet_address = slot + kernarg::PACKET;
+            dispatch.queue_address = slot + kernarg::QUEUE;
+            dispatch.kernarg_address = slot + kernarg::KERNARG;
+            let bytes = Block { function, shape: &shape, dispatch: &dispatch, hostcall_buffer }.bytes(arguments)?;
+            if let Ok(block) = device.memory.space.map(Region::from_bytes(slot, &bytes, Permission::Write)) {
+                break block;
+            }
+        };
+        let holdings = Mutex::new(Some(Holdings { function: function.clone(), memory: device.memory.clone(), block }));
+        let (stopped, began, reported) = Default::default();
+        Ok(Self { grid: Grid::new(dispatch).map_err(refuse)?, shape, holdings, caller, stopped, began, reported })
+    }
+
+    /// The kernel, until the launch has ended.
+    pub fn function(&self) -> Option<Function> {
+        lock(&self.holdings).as_ref().map(|holdings| holdings.function.clone())
+    }
+
+    /// Its size.
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    /// Whether one more thread than `threads` would find something to do.
+    pub(crate) fn wants_thread(&self, threads: usize) -> bool {
+        let (finished, total) = self.grid.progress();
+        (threads as u64) < (total - finished).max(1) && self.grid.has_work()
+    }
+
+    /// Ends the launch at its next turn. The first reason is the one reported.
+    pub(crate) fn stop(&self, kind: FaultKind, cause: &str) {
+        if self.stopped.set((kind, cause.to_owned())).is_ok() {
+            self.grid.cancel();
+        }
+    }
+
+    /// Runs for about a millisecond at most. After [`Turn::Finished`], call [`Launch::conclude`].
+    pub(crate) fn turn(&self, worker: &mut Worker, timeout: Option<Duration>, listener: &dyn Listener) -> Turn {
+        let began = *self.began.get_or_init(Instant::now);
+        let Ok(turn) = panic::catch_unwind(AssertUnwindSafe(|| self.grid.turn(worker))) else {
+            *worker = Worker::default();
+            self.stop(FaultKind::Other, "the engine panicked; this is a bug in wavetank");
+            return Turn::Finished;
+        };
+        if turn == Turn::Finished {
+            return turn;
+        }
+        let elapsed = began.elapsed();
+        if let Some(limit) = timeout.filter(|&limit| elapsed > limit) {
+            self.stop(FaultKind::Timeout, &format!("still running after {} s", limit.as_secs_f64()));
+        }
+        if let Some(cause) = self.caller.as_ref().and_then(|caller| caller.refusal.get()) {
+            self.stop(FaultKind::Unsupported, cause);
+        }
+        if elapsed > PROGRESS_AFTER
+            && self.reported.swap(elapsed.as_secs(), Relaxed) < elapsed.as_secs()
+            && let Some(function) = self.function()
+        {
+            let (finished, total) = self.grid.progress();
+            listener.progress(Some(Progress { kernel: &function.name(), finished, total, elapsed }));
+        }
+        turn
+    }
+
+    /// Lets go of the launch's memory, and reports its fault if it had one.
+    pub(crate) fn conclude(&self, listener: &dyn Listener) -> Option<Arc<Fault>> {
+        let holdings = lock(&self.holdings).take()?;
+        if self.reported.load(Relaxed) > 0 {
+            listener.progress(None);
+        }
+        let Holdings { function, memory, block } = &holdings;
+        let scene = Scene { function, memory, block, shape: &self.shape };
+        let stopped = |waves: &[_]| {
+            let (kind, cause) = self.stopped.get().cloned().unwrap_or((FaultKind::Other, String::new()));
+            scene.stopped(kind, cause, self.grid.progress(), waves)
+        };
+        let fault = match self.grid.outcome() {
+            Some(Outcome::Completed) => return None,
+            Some(Outcome::Faulted(fault)) => {
+                scene.faulted(&fault, self.caller.as_ref().is_some_and(|caller| caller.complained.load(Relaxed)))
+            }
+            Some(Outcome::Cancelled(waves)) => stopped(&waves),
+            None => stopped(&[]),
+        };
+        listener.fault(&fault);
+        Some(Arc::new(fault))
+    }
+}

@@ -1,0 +1,45 @@
+//! The emulated GPU behind every front door. Internal to wavetank: no stable interface.
+//!
+//! A [`Device`] owns memory, modules and a graph of tasks, and the threads that run them. It does no I/O: it tells its
+//! [`Listener`], such as the [`Console`] that reports to `wavetank run`.
+
+mod config;
+mod console;
+mod device;
+mod error;
+mod fault;
+mod graph;
+mod hostcall;
+mod kernarg;
+mod launch;
+mod ledger;
+mod listener;
+mod memory;
+mod module;
+mod pages;
+mod pool;
+mod printf;
+mod schedule;
+mod transfer;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use config::Config;
+pub use console::Console;
+pub use device::Device;
+pub use error::Error;
+pub use fault::{Fault, FaultKind};
+pub use graph::{Dependency, Reason, Scope, StreamId, Task};
+pub use kernarg::{Arguments, MAX_KERNARG_SIZE};
+pub use launch::{Launch, MAX_GROUP_SIZE, Shape};
+pub use ledger::{Counters, Ledger, Note};
+pub use listener::{Listener, Output, Progress};
+pub use memory::{Allocation, MemoryKind};
+pub use module::{Function, Module, Variable};
+pub use schedule::Work;
+pub use transfer::{Layout, Place, Transfer};
+pub use wavetank_engine::VectorLevel;
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

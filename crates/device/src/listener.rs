@@ -1,0 +1,50 @@
+//! What a device tells whoever owns it. The device itself does no I/O.
+
+use std::time::Duration;
+
+use crate::{Dependency, Fault, Task, Work};
+
+/// How far a long launch has come.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress<'a> {
+    /// The kernel's name.
+    pub kernel: &'a str,
+    /// Workgroups that have ended.
+    pub finished: u64,
+    /// Workgroups in the grid.
+    pub total: u64,
+    /// Time since it began.
+    pub elapsed: Duration,
+}
+
+/// Where a kernel's `printf` goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// Standard output.
+    Stdout,
+    /// Standard error.
+    Stderr,
+}
+
+/// Hears what a device does, on any of its threads. No method may call back into the device.
+pub trait Listener: Send + Sync {
+    /// A task was accepted. Calls come in the order of the tasks' numbers, before the task can run.
+    fn submitted(&self, _task: Task, _work: &Work, _dependencies: &[Dependency]) {}
+
+    /// The host has seen these tasks finish, so whatever it submits next comes after them.
+    fn awaited(&self, _tasks: &[Task]) {}
+
+    /// A launch has failed.
+    fn fault(&self, _fault: &Fault) {}
+
+    /// A kernel printed something.
+    fn print(&self, output: Output, text: &[u8]);
+
+    /// A launch is taking long, or with `None`, such a launch has ended.
+    fn progress(&self, _progress: Option<Progress<'_>>) {}
+
+    /// How often the user has interrupted. Launches that outlast an interrupt by much are ended.
+    fn interrupts(&self) -> u64 {
+        0
+    }
+}

@@ -1,0 +1,207 @@
+//! Allocations, and the map that shows them to kernels.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use wavetank_engine::{AddressSpace, MapError, Permission, Region};
+
+use crate::{
+    Error, lock,
+    pages::{self, Pages},
+};
+
+/// How many freed allocations a fault report can still name.
+const FREED_REMEMBERED: usize = 256;
+
+/// Where an allocation came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    /// `hipMalloc`.
+    Device,
+    /// `hipMallocManaged`.
+    Managed,
+    /// `hipHostMalloc`.
+    Host,
+    /// The program's own memory, lent to the device.
+    Registered,
+    /// A segment of a loaded code object.
+    Module,
+    /// The device's own use.
+    Runtime,
+}
+
+impl MemoryKind {
+    /// Whether it would be in the GPU's memory, out of the host's sight.
+    pub fn is_on_device(self) -> bool {
+        matches!(self, Self::Device | Self::Module)
+    }
+
+    fn takes_capacity(self) -> bool {
+        matches!(self, Self::Device | Self::Managed | Self::Module)
+    }
+
+    pub(crate) fn noun(self) -> &'static str {
+        match self {
+            Self::Device => "device buffer",
+            Self::Managed => "managed buffer",
+            Self::Host => "pinned host buffer",
+            Self::Registered => "registered host range",
+            Self::Module => "module segment",
+            Self::Runtime => "runtime buffer",
+        }
+    }
+}
+
+/// A range that kernels can reach. Its memory lasts as long as any reference to it, even after it is freed.
+#[derive(Debug)]
+pub struct Allocation {
+    /// Never reused, although addresses are.
+    pub id: u64,
+    /// The guest address of the first byte.
+    pub address: u64,
+    /// In bytes, exactly as was asked for.
+    pub size: u64,
+    /// Where it came from.
+    pub kind: MemoryKind,
+    /// The front door's own flags.
+    pub flags: u32,
+    host: *mut u8,
+    retired: AtomicBool,
+    _pages: Option<Arc<Pages>>,
+}
+
+// SAFETY: `host` is plain memory that lives as long as the allocation, and only raw pointers reach it.
+unsafe impl Send for Allocation {}
+// SAFETY: as above.
+unsafe impl Sync for Allocation {}
+
+impl Allocation {
+    /// Where the host finds `length` bytes at `offset`, if they lie within.
+    pub(crate) fn host(&self, offset: u64, length: u64) -> Option<*mut u8> {
+        (offset.checked_add(length)? <= self.size).then(|| self.host.wrapping_add(offset as usize))
+    }
+
+    /// Whether the program allocated it, and so may free it.
+    pub fn is_owned(&self) -> bool {
+        matches!(self.kind, MemoryKind::Device | MemoryKind::Managed | MemoryKind::Host)
+    }
+
+    /// Takes the right to free it, which only the first caller gets. A reset leaves it to that caller.
+    pub fn retire(&self) -> bool {
+        !self.retired.swap(true, Relaxed)
+    }
+
+    pub(crate) fn of(region: &Region) -> Option<Arc<Self>> {
+        region.owner().downcast_ref::<Arc<Self>>().cloned()
+    }
+}
+
+/// What is left of a freed allocation.
+#[derive(Clone, Copy)]
+pub(crate) struct Freed {
+    pub address: u64,
+    pub size: u64,
+    pub kind: MemoryKind,
+}
+
+pub(crate) struct Memory {
+    pub space: Arc<AddressSpace>,
+    available: AtomicU64,
+    allocations_made: AtomicU64,
+    freed: Mutex<VecDeque<Freed>>,
+}
+
+impl Memory {
+    pub fn new(capacity: u64) -> Self {
+        Self { space: Arc::default(), available: capacity.into(), allocations_made: 0.into(), freed: Mutex::default() }
+    }
+
+    pub fn available(&self) -> u64 {
+        self.available.load(Relaxed)
+    }
+
+    /// Pages for an allocation of `kind`, if there is room. [`Memory::map`] is what takes the room.
+    pub fn pages(&self, size: u64, kind: MemoryKind) -> Result<Arc<Pages>, Error> {
+        let available = if kind.takes_capacity() { self.available() } else { pages::physical_memory() };
+        let pages = (size <= available).then(|| Pages::new(size)).flatten();
+        pages.map(Arc::new).ok_or(Error::OutOfMemory { wanted: size, available })
+    }
+
+    pub fn allocate(&self, size: u64, kind: MemoryKind, flags: u32) -> Result<Arc<Allocation>, Error> {
+        let pages = self.pages(size, kind)?;
+        // SAFETY: the allocation keeps the pages.
+        unsafe { self.map(pages.start(), size, kind, flags, Permission::Write, Some(pages)) }
+    }
+
+    /// Shows `size` bytes to kernels, at the host's own address.
+    ///
+    /// # Safety
+    /// They must be part of `pages`, or else stay valid until the allocation is freed and no task uses it.
+    pub unsafe fn map(
+        &self,
+        host: *mut u8,
+        size: u64,
+        kind: MemoryKind,
+        flags: u32,
+        permission: Permission,
+        pages: Option<Arc<Pages>>,
+    ) -> Result<Arc<Allocation>, Error> {
+        let (id, address) = (self.allocations_made.fetch_add(1, Relaxed) + 1, host as u64);
+        let allocation = Allocation { id, address, size, kind, flags, host, retired: false.into(), _pages: pages };
+        let allocation = Arc::new(allocation);
+        if size == 0 {
+            return Ok(allocation);
+        }
+        let taken = if kind.takes_capacity() { size } else { 0 };
+        self.available
+            .fetch_update(Relaxed, Relaxed, |available| available.checked_sub(taken))
+            .map_err(|available| Error::OutOfMemory { wanted: size, available })?;
+        // SAFETY: the caller's promise, and the region keeps the allocation.
+        let mapped = self.space.map(unsafe { Region::new(address, host, size, permission, allocation.clone()) });
+        mapped.map(|_| allocation).map_err(|error| {
+            self.available.fetch_add(taken, Relaxed);
+            match error {
+                MapError::Overlap(address) => Error::AlreadyMapped { address },
+                MapError::OutOfRange => Error::Range(error.to_string()),
+            }
+        })
+    }
+
+    pub fn find(&self, address: u64) -> Option<Arc<Allocation>> {
+        Allocation::of(&*self.space.find(address)?)
+    }
+
+    /// Takes an allocation from the kernels' sight. Freeing it again does nothing.
+    pub fn free(&self, allocation: &Allocation) {
+        let &Allocation { id, address, size, kind, .. } = allocation;
+        let mut freed = lock(&self.freed);
+        if self.find(address).is_some_and(|found| found.id == id) {
+            self.space.unmap(address);
+            self.available.fetch_add(if kind.takes_capacity() { size } else { 0 }, Relaxed);
+            freed.truncate(FREED_REMEMBERED - 1);
+            freed.push_front(Freed { address, size, kind });
+        }
+    }
+
+    /// Frees what the program allocated or registered.
+    pub fn free_all(&self) {
+        let mut address = 0;
+        while let [_, Some(next)] = self.space.neighbours(address) {
+            address = next.start();
+            let programs = |found: &Arc<Allocation>| found.is_owned() || found.kind == MemoryKind::Registered;
+            if let Some(allocation) = Allocation::of(&next).filter(|found| programs(found) && found.retire()) {
+                self.free(&allocation);
+            }
+        }
+    }
+
+    /// The latest freed allocation that held `address`.
+    pub fn freed_at(&self, address: u64) -> Option<Freed> {
+        lock(&self.freed).iter().find(|freed| address.wrapping_sub(freed.address) < freed.size).copied()
+    }
+}

@@ -1,0 +1,173 @@
+//! Loaded code objects, and the kernels in them.
+
+use std::{collections::HashMap, sync::Arc};
+
+use wavetank_engine::{Kernel, Permission};
+use wavetank_isa::Target;
+use wavetank_object::{CodeObject, KernelInfo, KernelKind, SourceLine, SymbolKind, demangle};
+
+use crate::{Allocation, Config, Error, MAX_GROUP_SIZE, MemoryKind, memory::Memory};
+
+/// Compilers widen an aligned scalar load by up to this much, even past the last variable of a segment.
+const WIDEST_LOAD: u64 = 64;
+const NAMES_LISTED: usize = 8;
+
+/// A `__device__` or `__constant__` variable.
+#[derive(Clone, Copy, Debug)]
+pub struct Variable {
+    /// Its guest address.
+    pub address: u64,
+    /// Its size in bytes.
+    pub size: u64,
+}
+
+/// A loaded code object. It leaves the device's memory when the last reference goes, which may be a launch's.
+pub struct Module {
+    memory: Arc<Memory>,
+    target: Target,
+    file: Vec<u8>,
+    base: u64,
+    segments: Vec<Arc<Allocation>>,
+    kernels: Vec<(KernelInfo, Arc<Kernel>)>,
+    variables: HashMap<String, Variable>,
+}
+
+impl Module {
+    pub(crate) fn load(file: &[u8], memory: &Arc<Memory>, config: &Config) -> Result<Arc<Self>, Error> {
+        let file = wavetank_object::select(file, config.target)?.into_owned();
+        let object = CodeObject::parse(&file)?;
+        let size = object.image_size()?.checked_next_multiple_of(WIDEST_LOAD).unwrap_or(u64::MAX);
+        let pages = memory.pages(size, MemoryKind::Module)?;
+        let base = pages.start() as u64;
+        // SAFETY: the pages are `size` bytes long, and nothing else refers to them yet.
+        object.load(unsafe { std::slice::from_raw_parts_mut(pages.start(), size as usize) }, base)?;
+
+        // From here on, an error drops the module, which unmaps what it has.
+        let ((segments, kernels, variables), target) = (Default::default(), config.target);
+        let mut module = Self { memory: memory.clone(), target, file: Vec::new(), base, segments, kernels, variables };
+        let segments = object.segments()?;
+        for (index, segment) in segments.iter().enumerate() {
+            let next = segments.get(index + 1).map_or(size, |next| next.range.start);
+            let (start, end) = (segment.range.start, segment.range.end.next_multiple_of(WIDEST_LOAD).min(next));
+            let permission = match (segment.executable, segment.writable) {
+                (true, true) => return Err(Error::Unsupported("code in a writable segment".to_owned())),
+                (true, false) => Permission::Execute,
+                (false, true) => Permission::Write,
+                (false, false) => Permission::Read,
+            };
+            // SAFETY: the segment lies within the pages.
+            let mapped = unsafe {
+                let host = pages.start().add(start as usize);
+                memory.map(host, end - start, MemoryKind::Module, 0, permission, Some(pages.clone()))
+            };
+            module.segments.push(mapped?);
+        }
+        for info in object.kernels()? {
+            if info.kind != KernelKind::Normal {
+                return Err(Error::Unsupported(format!("constructing or destroying globals with `{}`", info.name)));
+            }
+            let (descriptor, address) = (info.descriptor.clone(), base.wrapping_add(info.descriptor_address));
+            let kernel = Kernel::new(config.target, config.vector, memory.space.clone(), descriptor, address);
+            module.kernels.push((info, Arc::new(kernel.map_err(|error| Error::Config(error.to_string()))?)));
+        }
+        for symbol in object.symbols()?.into_iter().filter(|symbol| symbol.kind == SymbolKind::Object) {
+            let variable = Variable { address: base.wrapping_add(symbol.address), size: symbol.size };
+            let holds = |segment: &Arc<Allocation>| {
+                segment.host(variable.address.wrapping_sub(segment.address), variable.size).is_some()
+            };
+            if module.segments.iter().any(holds) {
+                module.variables.insert(symbol.name.into_owned(), variable);
+            }
+        }
+        module.file = file;
+        Ok(Arc::new(module))
+    }
+
+    /// The kernels' symbol names.
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        self.kernels.iter().map(|kernel| kernel.0.name.as_str())
+    }
+
+    /// The kernel with this symbol name.
+    pub fn function(self: &Arc<Self>, name: &str) -> Result<Function, Error> {
+        let index = self.kernel_names().position(|known| known == name).ok_or_else(|| {
+            let listed: Vec<_> = self.kernel_names().take(NAMES_LISTED).collect();
+            let others = match self.kernels.len() {
+                0 => "no kernel at all".to_owned(),
+                1..=NAMES_LISTED => listed.join(", "),
+                count => format!("{} and {} more", listed.join(", "), count - NAMES_LISTED),
+            };
+            Error::NotFound(format!("the module has no kernel `{name}`; it has {others}"))
+        })?;
+        Ok(Function { module: self.clone(), index })
+    }
+
+    /// The variable with this symbol name.
+    pub fn variable(&self, name: &str) -> Result<Variable, Error> {
+        self.variables.get(name).copied().ok_or_else(|| Error::NotFound(format!("the module has no variable `{name}`")))
+    }
+
+    /// The source lines of a guest address, innermost first.
+    pub(crate) fn source_lines(&self, address: u64) -> Vec<SourceLine> {
+        let lines = CodeObject::parse(&self.file).map(|object| object.source_lines(address.wrapping_sub(self.base)));
+        lines.unwrap_or_default()
+    }
+
+    /// A guest address as `symbol+offset`, if it is in a function or a variable of this module.
+    pub(crate) fn symbolise(&self, address: u64) -> Option<String> {
+        let symbols = CodeObject::parse(&self.file).ok()?.symbols().ok()?;
+        let offset = |start: u64| address.wrapping_sub(self.base).wrapping_sub(start);
+        let symbol = symbols.iter().find(|symbol| offset(symbol.address) < symbol.size)?;
+        Some(format!("{}+{:#x}", demangle(&symbol.name), offset(symbol.address)))
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        self.segments.iter().for_each(|segment| self.memory.free(segment));
+    }
+}
+
+/// A kernel, which keeps its module loaded.
+#[derive(Clone)]
+pub struct Function {
+    pub(crate) module: Arc<Module>,
+    index: usize,
+}
+
+impl Function {
+    /// What the code object says about it.
+    pub fn info(&self) -> &KernelInfo {
+        &self.module.kernels[self.index].0
+    }
+
+    pub(crate) fn kernel(&self) -> &Arc<Kernel> {
+        &self.module.kernels[self.index].1
+    }
+
+    pub(crate) fn descriptor_address(&self) -> u64 {
+        self.module.base.wrapping_add(self.info().descriptor_address)
+    }
+
+    /// The number of lanes in each of its waves.
+    pub fn lanes(&self) -> u32 {
+        self.info().descriptor.wave_size(self.module.target).lanes()
+    }
+
+    /// Its name as it was written.
+    pub fn name(&self) -> String {
+        demangle(&self.info().name).into_owned()
+    }
+
+    /// The largest workgroup that it was compiled for.
+    pub fn max_group_size(&self) -> u32 {
+        self.info().max_workgroup_size.filter(|&most| most > 0).unwrap_or(MAX_GROUP_SIZE).min(MAX_GROUP_SIZE)
+    }
+
+    /// How many workgroups of `items` work-items one compute unit holds at once.
+    pub fn groups_per_unit(&self, items: u32, dynamic_lds: u64) -> u32 {
+        let lds = dynamic_lds.saturating_add(self.info().descriptor.group_segment_size.into());
+        let fits = items <= self.max_group_size() && lds <= self.module.target.info().lds_bytes.into();
+        if fits { self.kernel().occupancy(items, lds as u32) } else { 0 }
+    }
+}
