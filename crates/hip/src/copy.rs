@@ -1,0 +1,265 @@
+//! Copies. Every form becomes one of a three-dimensional box.
+
+use wavetank_device::{Layout, MemoryKind, Place, Scope, Transfer, Work};
+
+use crate::{
+    context,
+    error::{Code, Result, require},
+    fatbin, pointer,
+    runtime::{device, not_supported},
+    stream,
+    types::{Address, Extent, Handle, In, Pitched},
+};
+
+const HOST_TO_HOST: u32 = 0;
+const HOST_TO_DEVICE: u32 = 1;
+const DEVICE_TO_HOST: u32 = 2;
+const DEVICE_TO_DEVICE: u32 = 3;
+const INFERRED: u32 = 4;
+const DEVICE_TO_DEVICE_BY_DMA: u32 = 1024;
+
+/// Which stream a transfer goes to, and whether the call waits for it.
+#[derive(Clone, Copy)]
+pub enum Order {
+    /// The null stream. As in HIP, the call waits unless the host cannot see the memory.
+    Default,
+    Wait(Handle),
+    Async(Handle),
+}
+
+pub fn enqueue(transfer: Transfer, order: Order) -> Result {
+    let (stream, must_wait) = match order {
+        Order::Default => (0, transfer.kinds().any(|kind| !kind.is_some_and(MemoryKind::is_on_device))),
+        Order::Wait(stream) => (stream, true),
+        // The caller may reuse pageable memory as soon as the call returns.
+        Order::Async(stream) => (stream, transfer.kinds().any(|kind| kind.is_none())),
+    };
+    let task = device()?.submit(stream::resolve(stream)?, Work::Transfer(transfer))?;
+    if must_wait { Ok(device()?.wait(Scope::Task(task))?) } else { Ok(()) }
+}
+
+/// Where a box lies: in an allocation, which must hold all of it, or else in the program's own memory.
+pub fn place(layout: Layout, extent: [u64; 3], must_be_allocated: bool) -> Result<Place> {
+    let rows_overlap = extent[1] > 1 && layout.pitch < extent[0];
+    if rows_overlap || extent[2] > 1 && layout.slice < layout.span([extent[0], extent[1], 1])? {
+        return Err(Code::INVALID_PITCH.into());
+    }
+    if let Some(place) = device()?.place(layout, extent)? {
+        return Ok(place);
+    }
+    if must_be_allocated || !pointer::is_mapped(layout.address, layout.span(extent)?) {
+        let what = if must_be_allocated { "in any allocation" } else { "valid memory" };
+        return Err(Code::INVALID_VALUE.because(format!("{:#x} is not {what}", layout.address)));
+    }
+    // SAFETY: HIP's contract says that the box is valid during the call, and `enqueue` waits for such a place.
+    Ok(unsafe { Place::pageable(layout, extent) })
+}
+
+fn copy(to: Layout, from: Layout, extent: [u64; 3], kind: u32, order: Order) -> Result {
+    let is_allocated = |side: Layout| device().is_ok_and(|device| device.find(side.address).is_some());
+    let (to_device, from_device) = match kind {
+        HOST_TO_HOST | INFERRED => (false, false),
+        // AMD's runtime goes by the pointers, so programs get away with swapping these two.
+        HOST_TO_DEVICE => (!is_allocated(from), false),
+        DEVICE_TO_HOST => (false, !is_allocated(to)),
+        DEVICE_TO_DEVICE | DEVICE_TO_DEVICE_BY_DMA => (true, true),
+        _ => return Err(Code::INVALID_DIRECTION.into()),
+    };
+    if extent.contains(&0) {
+        return Ok(());
+    }
+    enqueue(Transfer::copy(place(to, extent, to_device)?, place(from, extent, from_device)?), order)
+}
+
+fn linear(to: Address, from: Address, size: u64, kind: u32, order: Order) -> Result {
+    copy(Layout::linear(to), Layout::linear(from), [size, 1, 1], kind, order)
+}
+
+pub fn memcpy(to: Address, from: Address, size: u64, kind: u32) -> Result {
+    linear(to, from, size, kind, Order::Default)
+}
+
+pub fn memcpy_async(to: Address, from: Address, size: u64, kind: u32, stream: Handle) -> Result {
+    linear(to, from, size, kind, Order::Async(stream))
+}
+
+pub fn with_stream(to: Address, from: Address, size: u64, kind: u32, stream: Handle) -> Result {
+    linear(to, from, size, kind, Order::Wait(stream))
+}
+
+/// `hipMemcpyHtoD` and its kin.
+pub fn directed<const KIND: u32>(to: Address, from: Address, size: u64) -> Result {
+    memcpy(to, from, size, KIND)
+}
+
+pub fn directed_async<const KIND: u32>(to: Address, from: Address, size: u64, stream: Handle) -> Result {
+    memcpy_async(to, from, size, KIND, stream)
+}
+
+pub fn peer(to: Address, to_ordinal: i32, from: Address, from_ordinal: i32, size: u64) -> Result {
+    peer_async(to, to_ordinal, from, from_ordinal, size, 0)
+}
+
+pub fn peer_async(to: Address, to_ordinal: i32, from: Address, from_ordinal: i32, size: u64, stream: Handle) -> Result {
+    context::check_device(to_ordinal)?;
+    context::check_device(from_ordinal)?;
+    memcpy_async(to, from, size, DEVICE_TO_DEVICE, stream)
+}
+
+fn within(symbol: Address, offset: u64, size: u64) -> Result<Address> {
+    let (address, whole) = fatbin::variable(symbol)?;
+    if offset.checked_add(size).is_none_or(|end| end > whole) {
+        return Err(Code::INVALID_VALUE.because(format!("{size} bytes at {offset} overrun a {whole}-byte variable")));
+    }
+    Ok(address + offset)
+}
+
+pub fn to_symbol(symbol: Address, from: Address, size: u64, offset: u64, kind: u32) -> Result {
+    memcpy(within(symbol, offset, size)?, from, size, kind)
+}
+
+pub fn to_symbol_async(symbol: Address, from: Address, size: u64, offset: u64, kind: u32, stream: Handle) -> Result {
+    memcpy_async(within(symbol, offset, size)?, from, size, kind, stream)
+}
+
+pub fn from_symbol(to: Address, symbol: Address, size: u64, offset: u64, kind: u32) -> Result {
+    memcpy(to, within(symbol, offset, size)?, size, kind)
+}
+
+pub fn from_symbol_async(to: Address, symbol: Address, size: u64, offset: u64, kind: u32, stream: Handle) -> Result {
+    memcpy_async(to, within(symbol, offset, size)?, size, kind, stream)
+}
+
+pub fn rows(to: Address, to_pitch: u64, from: Address, from_pitch: u64, width: u64, height: u64, kind: u32) -> Result {
+    copy(Layout::rows(to, to_pitch), Layout::rows(from, from_pitch), [width, height, 1], kind, Order::Default)
+}
+
+pub fn rows_async(
+    to: Address,
+    to_pitch: u64,
+    from: Address,
+    from_pitch: u64,
+    width: u64,
+    height: u64,
+    kind: u32,
+    stream: Handle,
+) -> Result {
+    copy(Layout::rows(to, to_pitch), Layout::rows(from, from_pitch), [width, height, 1], kind, Order::Async(stream))
+}
+
+/// The box that starts at `corner` of a pitched block.
+pub fn corner_of(block: Pitched, Extent(corner): Extent) -> Result<Layout> {
+    let whole = Layout { address: block.address, pitch: block.pitch, slice: block.pitch.saturating_mul(block.height) };
+    let offset = whole.offset(corner).and_then(|offset| offset.checked_add(block.address));
+    Ok(Layout { address: offset.ok_or(Code::INVALID_VALUE)?, ..whole })
+}
+
+/// One of HIP's three structures that describe a copy.
+pub trait Description: Copy {
+    /// Destination, source, extent and kind.
+    fn parts(self) -> Result<(Layout, Layout, [u64; 3], u32)>;
+}
+
+pub fn described<D: Description>(description: In<D>) -> Result {
+    let (to, from, extent, kind) = description.get()?.parts()?;
+    copy(to, from, extent, kind, Order::Default)
+}
+
+pub fn described_async<D: Description>(description: In<D>, stream: Handle) -> Result {
+    let (to, from, extent, kind) = description.get()?.parts()?;
+    copy(to, from, extent, kind, Order::Async(stream))
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Block {
+    array: Handle,
+    corner: Extent,
+    memory: Pitched,
+}
+
+/// `hipMemcpy3DParms`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Runtime3D {
+    from: Block,
+    to: Block,
+    extent: Extent,
+    kind: u32,
+}
+
+impl Description for Runtime3D {
+    fn parts(self) -> Result<(Layout, Layout, [u64; 3], u32)> {
+        let layout = |block: Block| match block.array {
+            0 => corner_of(block.memory, block.corner),
+            _ => Err(not_supported("for an array")),
+        };
+        Ok((layout(self.to)?, layout(self.from)?, self.extent.0, self.kind))
+    }
+}
+
+/// The middle of each half of `hip_Memcpy2D` and `HIP_MEMCPY3D`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Typed {
+    memory_type: u32,
+    on_host: Address,
+    on_device: Address,
+    array: Handle,
+    pitch: u64,
+}
+
+impl Typed {
+    fn layout(self, height: u64, corner: [u64; 3]) -> Result<Layout> {
+        const ARRAY: u32 = 10;
+        const UNIFIED: u32 = 11;
+        let address = match self.memory_type {
+            pointer::HOST => self.on_host,
+            pointer::DEVICE | pointer::MANAGED | UNIFIED => self.on_device,
+            ARRAY => return Err(not_supported("for an array")),
+            _ => return Err(Code::INVALID_VALUE.into()),
+        };
+        require(address != 0)?;
+        corner_of(Pitched { address, pitch: self.pitch, width: 0, height }, Extent(corner))
+    }
+}
+
+/// `hip_Memcpy2D`: source, destination and extent.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Driver2D([Half2D; 2], [u64; 2]);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Half2D {
+    corner: [u64; 2],
+    memory: Typed,
+}
+
+impl Description for Driver2D {
+    fn parts(self) -> Result<(Layout, Layout, [u64; 3], u32)> {
+        let [from, to] = self.0.map(|Half2D { corner: [x, y], memory }| memory.layout(0, [x, y, 0]));
+        Ok((to?, from?, [self.1[0], self.1[1], 1], INFERRED))
+    }
+}
+
+/// `HIP_MEMCPY3D`: source, destination and extent.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Driver3D([Half3D; 2], [u64; 3]);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Half3D {
+    corner: [u64; 3],
+    level: u64,
+    memory: Typed,
+    height: u64,
+}
+
+impl Description for Driver3D {
+    fn parts(self) -> Result<(Layout, Layout, [u64; 3], u32)> {
+        let [from, to] = self.0.map(|half| half.memory.layout(half.height, half.corner));
+        Ok((to?, from?, self.1, INFERRED))
+    }
+}

@@ -1,0 +1,150 @@
+//! The code that a HIP program carries, and registers before `main`. Each fat binary is loaded at its first use.
+
+use std::{
+    collections::BTreeMap,
+    ffi::c_char,
+    sync::{Arc, Mutex},
+};
+
+use wavetank_device::{Allocation, MemoryKind};
+
+use crate::{
+    error::{Code, Result},
+    module::{Loaded, image_at},
+    runtime::{Table, device, lock},
+    types::{Address, Handle, In, Out},
+};
+
+/// What clang puts in `.hipFatBinSegment`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Wrapper {
+    magic: u32,
+    version: u32,
+    image: Address,
+}
+
+const WRAPPER_MAGIC: u32 = 0x4849_5046;
+
+#[derive(Default)]
+struct Binary {
+    image: Address,
+    loaded: Option<Loaded>,
+    /// The host addresses that it has put in [`NAMES`].
+    registered: Vec<Address>,
+    /// Each `__managed__` variable, with the name of the device's pointer to it.
+    managed: Vec<(String, Arc<Allocation>)>,
+}
+
+type Shared = Arc<Mutex<Binary>>;
+
+/// A symbol, and the fat binary that has it.
+type Name = (Shared, Arc<str>);
+
+static BINARIES: Table<Shared> = Table::new();
+
+/// The device's name for each host stub or variable. Libraries that share a template register the same address.
+static NAMES: Mutex<BTreeMap<Address, Vec<Name>>> = Mutex::new(BTreeMap::new());
+
+impl Binary {
+    fn load(&mut self) -> Result<&mut Loaded> {
+        let loaded = match self.loaded.take() {
+            Some(loaded) => loaded,
+            None => {
+                let loaded = Loaded::new(&image_at(self.image)?)?;
+                for (name, storage) in &self.managed {
+                    device()?.write(loaded.module.variable(name)?.address, &storage.address.to_le_bytes())?;
+                }
+                loaded
+            }
+        };
+        Ok(self.loaded.insert(loaded))
+    }
+
+    fn unload(&mut self) {
+        if let Some(loaded) = self.loaded.take() {
+            loaded.unload();
+        }
+    }
+}
+
+pub fn register(wrapper: In<Wrapper>) -> Result<Handle> {
+    let Wrapper { magic: WRAPPER_MAGIC, version: 1, image } = wrapper.get()? else {
+        return Err(Code::INVALID_IMAGE.because("the fat binary's wrapper is of an unknown kind"));
+    };
+    Ok(BINARIES.add(Arc::new(Mutex::new(Binary { image, ..Binary::default() }))))
+}
+
+pub fn unregister(handle: Handle) -> Result {
+    let shared = BINARIES.remove(handle)?;
+    let mut binary = std::mem::take(&mut *lock(&shared));
+    let mut names = lock(&NAMES);
+    for address in &binary.registered {
+        names.entry(*address).or_default().retain(|entry| !Arc::ptr_eq(&entry.0, &shared));
+        if names[address].is_empty() {
+            names.remove(address);
+        }
+    }
+    binary.unload();
+    Ok(())
+}
+
+pub fn unload_all() {
+    let binaries: Vec<Shared> = BINARIES.entries().values().cloned().collect();
+    binaries.iter().for_each(|binary| lock(binary).unload());
+}
+
+/// Registers a kernel or a variable: both calls start with these four arguments.
+pub fn register_name(handle: Handle, on_host: Address, _host_name: Address, name: In<c_char>) -> Result {
+    let binary = BINARIES.get(handle)?;
+    lock(&binary).registered.push(on_host);
+    lock(&NAMES).entry(on_host).or_default().push((binary, name.text()?.into()));
+    Ok(())
+}
+
+pub fn register_managed(handle: Handle, pointer: Out<Address>, initial: In<u8>, name: In<c_char>, size: u64) -> Result {
+    let binary = BINARIES.get(handle)?;
+    let storage = device()?.allocate(size.max(1), MemoryKind::Managed, 0)?;
+    // Nothing frees it, not even a reset: destructors can use it after the fat binary has gone.
+    storage.retire();
+    // SAFETY: the compiler's initial value is as large as the variable.
+    device()?.write(storage.address, unsafe { initial.bytes(size as usize)? })?;
+    pointer.set(storage.address)?;
+    lock(&binary).managed.push((name.text()?.into_owned(), storage));
+    Ok(())
+}
+
+fn lookup(on_host: Address) -> Option<Name> {
+    lock(&NAMES).get(&on_host)?.first().cloned()
+}
+
+/// The function behind a kernel's host stub. As in AMD's runtime, a function handle stands for itself.
+pub fn function(stub: Address) -> Result<Handle> {
+    if let Some((binary, name)) = lookup(stub) {
+        return lock(&binary).load()?.function(&name);
+    }
+    let is_handle = crate::function::FUNCTIONS.entries().contains_key(&(stub as Handle));
+    is_handle.then_some(stub as Handle).ok_or_else(|| Code::INVALID_FUNCTION.because(format!("{stub:#x} is no kernel")))
+}
+
+/// The address and size of the device variable whose host shadow is at `symbol`.
+pub fn variable(symbol: Address) -> Result<(Address, u64)> {
+    if let Some((binary, name)) = lookup(symbol) {
+        let variable = lock(&binary).load()?.module.variable(&name)?;
+        return Ok((variable.address, variable.size));
+    }
+    let managed = device()?.find(symbol).filter(|found| found.kind == MemoryKind::Managed && found.address == symbol);
+    Ok((symbol, managed.ok_or(Code::INVALID_SYMBOL)?.size))
+}
+
+pub fn function_by_symbol(out: Out<Handle>, stub: Address) -> Result {
+    out.set(function(stub)?)
+}
+
+pub fn symbol_address(out: Out<Address>, symbol: Address) -> Result {
+    out.set(variable(symbol)?.0)
+}
+
+pub fn symbol_size(out: Out<u64>, symbol: Address) -> Result {
+    out.set(variable(symbol)?.1)
+}

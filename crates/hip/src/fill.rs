@@ -1,0 +1,63 @@
+//! Setting memory to a value. `T` is the type of an element, and widths count elements.
+
+use wavetank_device::{Layout, Transfer};
+
+use crate::{
+    copy::{Order, corner_of, enqueue, place},
+    error::{Code, Result},
+    types::{Address, Extent, Handle, Pitched},
+};
+
+fn fill<T: Into<u64>>(to: Layout, value: T, [width, height, depth]: [u64; 3], order: Order) -> Result {
+    let extent = [width.checked_mul(size_of::<T>() as u64).ok_or(Code::INVALID_VALUE)?, height, depth];
+    if extent.contains(&0) {
+        return Ok(());
+    }
+    enqueue(Transfer::fill(place(to, extent, true)?, &value.into().to_le_bytes()[..size_of::<T>()]), order)
+}
+
+pub fn elements<T: Into<u64>>(to: Address, value: T, count: u64) -> Result {
+    fill(Layout::linear(to), value, [count, 1, 1], Order::Default)
+}
+
+pub fn elements_async<T: Into<u64>>(to: Address, value: T, count: u64, stream: Handle) -> Result {
+    fill(Layout::linear(to), value, [count, 1, 1], Order::Async(stream))
+}
+
+pub fn rows<T: Into<u64>>(to: Address, pitch: u64, value: T, width: u64, height: u64) -> Result {
+    fill(Layout::rows(to, pitch), value, [width, height, 1], Order::Default)
+}
+
+pub fn rows_async<T: Into<u64>>(to: Address, pitch: u64, value: T, width: u64, height: u64, stream: Handle) -> Result {
+    fill(Layout::rows(to, pitch), value, [width, height, 1], Order::Async(stream))
+}
+
+// The runtime's calls take an `int` and use its low byte.
+
+pub fn bytes(to: Address, value: i32, size: u64) -> Result {
+    elements(to, value as u8, size)
+}
+
+pub fn bytes_async(to: Address, value: i32, size: u64, stream: Handle) -> Result {
+    elements_async(to, value as u8, size, stream)
+}
+
+pub fn byte_rows(to: Address, pitch: u64, value: i32, width: u64, height: u64) -> Result {
+    rows(to, pitch, value as u8, width, height)
+}
+
+pub fn byte_rows_async(to: Address, pitch: u64, value: i32, width: u64, height: u64, stream: Handle) -> Result {
+    rows_async(to, pitch, value as u8, width, height, stream)
+}
+
+pub fn block(to: Pitched, value: i32, extent: Extent) -> Result {
+    fill(corner_of(to, Extent([0; 3]))?, value as u8, extent.0, Order::Default)
+}
+
+pub fn block_async(to: Pitched, value: i32, extent: Extent, stream: Handle) -> Result {
+    fill(corner_of(to, Extent([0; 3]))?, value as u8, extent.0, Order::Async(stream))
+}
+
+pub fn write_value<T: Into<u64>>(stream: Handle, to: Address, value: T) -> Result {
+    elements_async(to, value, 1, stream)
+}

@@ -1,0 +1,114 @@
+//! A kernel's attributes and occupancy. Each call takes a function handle or a host stub.
+
+use std::{
+    ffi::{CString, c_char},
+    sync::Arc,
+};
+
+use wavetank_device::Function;
+
+use crate::{
+    error::{Code, Result, require},
+    fatbin,
+    runtime::{Table, device},
+    types::{Address, Handle, Out},
+};
+
+/// Each function, with its name as C wants it.
+pub static FUNCTIONS: Table<(Function, Arc<CString>)> = Table::new();
+
+pub fn add(function: Function) -> Handle {
+    let name = CString::new(function.info().name.as_str()).unwrap_or_default();
+    FUNCTIONS.add((function, Arc::new(name)))
+}
+
+pub fn by_handle(handle: Handle) -> Result<Function> {
+    FUNCTIONS.update(handle, |entry| entry.0.clone())
+}
+
+pub fn by_stub(stub: Address) -> Result<Function> {
+    by_handle(fatbin::function(stub)?)
+}
+
+pub fn name(kernel: Address) -> Result<*const c_char> {
+    FUNCTIONS.update(fatbin::function(kernel)?, |entry| entry.1.as_ptr())
+}
+
+/// `hipFuncAttributes`.
+#[repr(C)]
+#[derive(Default)]
+pub struct Attributes {
+    binary_version: i32,
+    cache_mode: i32,
+    constant_bytes: u64,
+    scratch_bytes: u64,
+    max_dynamic_lds: i32,
+    max_threads: i32,
+    registers: i32,
+    carveout: i32,
+    ptx_version: i32,
+    lds_bytes: u64,
+}
+
+fn describe(function: &Function) -> Result<Attributes> {
+    let (target, info) = (device()?.target(), function.info());
+    let [major, minor, _] = target.info().version.map(i32::from);
+    Ok(Attributes {
+        binary_version: major * 10 + minor,
+        ptx_version: major * 10 + minor,
+        scratch_bytes: info.descriptor.private_segment_size.into(),
+        max_dynamic_lds: target.info().lds_bytes.saturating_sub(info.descriptor.group_segment_size) as i32,
+        max_threads: function.max_group_size() as i32,
+        // Callers divide by it.
+        registers: info.vgprs.unwrap_or(info.descriptor.vgpr_count(target)).max(1) as i32,
+        lds_bytes: info.descriptor.group_segment_size.into(),
+        ..Attributes::default()
+    })
+}
+
+pub fn attributes(out: Out<Attributes>, kernel: Address) -> Result {
+    out.set(describe(&by_stub(kernel)?)?)
+}
+
+pub fn attribute(out: Out<i32>, attribute: u32, handle: Handle) -> Result {
+    let all = describe(&by_handle(handle)?)?;
+    let in_order = [
+        all.max_threads,
+        all.lds_bytes as i32,
+        all.constant_bytes as i32,
+        all.scratch_bytes as i32,
+        all.registers,
+        all.ptx_version,
+        all.binary_version,
+        all.cache_mode,
+        all.max_dynamic_lds,
+        all.carveout,
+    ];
+    out.set(*in_order.get(attribute as usize).ok_or(Code::INVALID_VALUE)?)
+}
+
+/// AMD's GPUs need no leave to use all of their LDS, so this only checks.
+pub fn set_attribute(kernel: Address, attribute: u32, value: i32) -> Result {
+    let most = describe(&by_stub(kernel)?)?.max_dynamic_lds;
+    require(attribute == 8 && (0..=most).contains(&value) || attribute == 9 && (-1..=100).contains(&value))
+}
+
+pub fn accept_hint(kernel: Address) -> Result {
+    by_stub(kernel).map(drop)
+}
+
+pub fn active_blocks(out: Out<i32>, kernel: Address, threads: i32, dynamic_lds: u64) -> Result {
+    require(threads > 0)?;
+    out.set(by_stub(kernel)?.groups_per_unit(threads as u32, dynamic_lds) as i32)
+}
+
+/// The largest block that keeps the most threads resident, and the grid that fills the device with it.
+pub fn best_block_size(grid: Out<i32>, block: Out<i32>, kernel: Address, dynamic_lds: u64, limit: i32) -> Result {
+    let (function, target) = (by_stub(kernel)?, device()?.target());
+    let most = u32::try_from(limit).ok().filter(|&limit| limit > 0).unwrap_or(u32::MAX).min(function.max_group_size());
+    let lanes = function.lanes();
+    let sizes = (1..=most.div_ceil(lanes)).map(|waves| most.min(waves * lanes));
+    let best = sizes.max_by_key(|&size| size * function.groups_per_unit(size, dynamic_lds)).unwrap_or(0);
+    grid.set((function.groups_per_unit(best, dynamic_lds) * target.info().compute_units) as i32)?;
+    block.set(best as i32)
+}

@@ -1,0 +1,26 @@
+//! `libamdhip64.so` over the emulated device. Internal to wavetank: its interface is HIP's C API.
+//!
+//! Each HIP call is an ordinary function that returns a `Result`. The table in `exports` gives it its C names and
+//! symbol versions, and `boundary` turns errors and panics into HIP's codes.
+
+// The signatures are HIP's.
+#![allow(clippy::too_many_arguments)]
+
+mod boundary;
+mod context;
+mod copy;
+mod error;
+mod event;
+mod exports;
+mod fatbin;
+mod fill;
+mod function;
+mod launch;
+mod memory;
+mod misc;
+mod module;
+mod pointer;
+mod properties;
+mod runtime;
+mod stream;
+mod types;

@@ -1,0 +1,123 @@
+//! Modules that the program loads itself.
+
+use std::{
+    collections::HashMap,
+    ffi::{OsStr, c_char},
+    fs,
+    os::unix::ffi::OsStrExt,
+    sync::Arc,
+};
+
+use wavetank_device::{Error as DeviceError, Module};
+
+use crate::{
+    error::{Code, Result, require},
+    function::{self, FUNCTIONS},
+    pointer,
+    runtime::{Table, device},
+    types::{Address, Handle, In, Out},
+};
+
+/// A module, and the handles of the functions that have been looked up in it.
+#[derive(Clone)]
+pub struct Loaded {
+    pub module: Arc<Module>,
+    functions: HashMap<String, Handle>,
+}
+
+static MODULES: Table<Loaded> = Table::new();
+
+impl Loaded {
+    pub fn new(image: &[u8]) -> Result<Self> {
+        Ok(Self { module: device()?.load(image)?, functions: HashMap::new() })
+    }
+
+    pub fn function(&mut self, name: &str) -> Result<Handle> {
+        if let Some(&handle) = self.functions.get(name) {
+            return Ok(handle);
+        }
+        let handle = function::add(self.module.function(name)?);
+        self.functions.insert(name.to_owned(), handle);
+        Ok(handle)
+    }
+
+    /// Launches that are under way keep the module until they end.
+    pub fn unload(self) {
+        for handle in self.functions.values() {
+            FUNCTIONS.entries().remove(handle);
+        }
+    }
+}
+
+/// Copies the program's memory, or returns false if some of it cannot be read.
+fn read(address: Address, into: &mut [u8]) -> bool {
+    let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
+    let remote = libc::iovec { iov_base: address as *mut _, iov_len: into.len() };
+    // SAFETY: the kernel checks `remote`, and `local` is `into`.
+    let copied = unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0) };
+    if copied >= 0 || std::io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT) {
+        return copied == into.len() as isize;
+    }
+    // Some sandboxes forbid that call.
+    pointer::is_mapped(address, into.len() as u64) && {
+        // SAFETY: the range is mapped, and the caller has offered it for reading.
+        unsafe { std::ptr::copy(address as *const u8, into.as_mut_ptr(), into.len()) };
+        true
+    }
+}
+
+/// The code object or fat binary at `address`. HIP gives no length, so a damaged header can point anywhere.
+pub fn image_at(address: Address) -> Result<Vec<u8>> {
+    const STEP: u64 = 16 << 20;
+    require(address != 0)?;
+    let length = wavetank_object::image_length(|at, into| read(address.wrapping_add(at), into));
+    let (length, mut image) = (length.map_err(DeviceError::Object)?, Vec::new());
+    for at in (0..length).step_by(STEP as usize) {
+        image.resize(length.min(at + STEP) as usize, 0);
+        if !read(address.wrapping_add(at), &mut image[at as usize..]) {
+            return Err(Code::INVALID_IMAGE.because(format!("damaged code object: it is not {length} bytes long")));
+        }
+    }
+    Ok(image)
+}
+
+pub fn load_data(out: Out<Handle>, image: Address) -> Result {
+    out.check()?;
+    out.set(MODULES.add(Loaded::new(&image_at(image)?)?))
+}
+
+pub fn load_file(out: Out<Handle>, path: In<c_char>) -> Result {
+    out.check()?;
+    let name = path.text()?;
+    let image = fs::read(OsStr::from_bytes(path.c_str()?.to_bytes()));
+    let image = image.map_err(|error| Code::FILE_NOT_FOUND.because(format!("{name}: {error}")))?;
+    out.set(MODULES.add(Loaded::new(&image)?))
+}
+
+pub fn unload(handle: Handle) -> Result {
+    MODULES.remove(handle).map(Loaded::unload)
+}
+
+pub fn unload_all() {
+    std::mem::take(&mut *MODULES.entries()).into_values().for_each(Loaded::unload);
+}
+
+fn module(handle: Handle) -> Result<Arc<Module>> {
+    MODULES.update(handle, |loaded| loaded.module.clone())
+}
+
+pub fn get_function(out: Out<Handle>, handle: Handle, name: In<c_char>) -> Result {
+    let name = name.text()?;
+    out.set(MODULES.update(handle, |loaded| loaded.function(&name))??)
+}
+
+pub fn function_count(out: Out<u32>, handle: Handle) -> Result {
+    out.set(module(handle)?.kernel_names().count() as u32)
+}
+
+pub fn get_global(address: Out<Address>, size: Out<u64>, handle: Handle, name: In<c_char>) -> Result {
+    let variable = module(handle)?.variable(&name.text()?)?;
+    address.set_if_wanted(variable.address);
+    size.set_if_wanted(variable.size);
+    Ok(())
+}

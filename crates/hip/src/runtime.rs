@@ -1,0 +1,135 @@
+//! The process's one device, the handles that it has given out, and what happens at `fork` and at exit.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError,
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use wavetank_device::{Config, Console, Device};
+
+use crate::{
+    boundary,
+    error::{Code, Error, Result},
+    types::Handle,
+};
+
+/// How long work that nobody waited for may go on at exit, so that its faults and its output are not lost.
+const GRACE_AT_EXIT: Duration = Duration::from_secs(1);
+
+static CONSOLE: OnceLock<Arc<Console>> = OnceLock::new();
+static DEVICE: OnceLock<std::result::Result<Device, String>> = OnceLock::new();
+static CALLS_IN_PROGRESS: AtomicUsize = AtomicUsize::new(0);
+static BROKEN_BY_FORK: AtomicBool = AtomicBool::new(false);
+
+fn console() -> &'static Arc<Console> {
+    CONSOLE.get_or_init(|| Arc::new(Console::from_env()))
+}
+
+/// The device, which the first call that needs it sets up from the environment.
+pub fn device() -> Result<&'static Device> {
+    let device = DEVICE.get_or_init(|| {
+        // SAFETY: `at_exit` lives as long as the process, since the library is never unloaded.
+        unsafe { libc::atexit(at_exit) };
+        Config::from_env().and_then(|config| Device::new(config, console().clone())).map_err(|error| error.to_string())
+    });
+    device.as_ref().map_err(|cause| Code::NOT_INITIALIZED.because(cause))
+}
+
+/// The device, if `ordinal` names it.
+pub fn device_at(ordinal: i32) -> Result<&'static Device> {
+    if ordinal == 0 { device() } else { Err(Code::INVALID_DEVICE.into()) }
+}
+
+/// Tells the user why `call` failed.
+pub fn complain(call: &str, cause: &str) {
+    let message = format!("{call}: {cause}");
+    if BROKEN_BY_FORK.load(SeqCst) { Console::say(&message) } else { console().warn_once(&message) }
+}
+
+/// Refuses the current call, or the use of it that `detail` names.
+pub fn not_supported(detail: &str) -> Error {
+    console().unsupported(format!("{} {detail}", boundary::current_call()).trim_end());
+    Code::NOT_SUPPORTED.into()
+}
+
+/// A call in progress.
+pub struct Entered(());
+
+impl Entered {
+    pub fn new() -> Result<Self> {
+        static WATCH_FOR_FORK: Once = Once::new();
+        if BROKEN_BY_FORK.load(SeqCst) {
+            // Exit handlers make this call in every child, and lose nothing by its failing.
+            let is_routine = boundary::current_call() == "__hipUnregisterFatBinary";
+            let cause = "this process was forked after its parent began to use the GPU; fork earlier, or spawn instead";
+            return Err(Error { code: Code::NOT_INITIALIZED, cause: (!is_routine).then(|| cause.to_owned()) });
+        }
+        CALLS_IN_PROGRESS.fetch_add(1, SeqCst);
+        WATCH_FOR_FORK.call_once(|| {
+            // SAFETY: `in_child` lives as long as the process, and touches only atomics.
+            unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        });
+        Ok(Self(()))
+    }
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        CALLS_IN_PROGRESS.fetch_sub(1, SeqCst);
+    }
+}
+
+/// A child has none of its parent's other threads, so their work would never end and their locks never open.
+extern "C" fn in_child() {
+    let had_threads = matches!(DEVICE.get(), Some(Ok(device)) if device.has_threads());
+    if had_threads || CALLS_IN_PROGRESS.load(SeqCst) > 0 {
+        BROKEN_BY_FORK.store(true, SeqCst);
+    }
+}
+
+extern "C" fn at_exit() {
+    if let (false, Some(Ok(device))) = (BROKEN_BY_FORK.load(SeqCst), DEVICE.get()) {
+        console().abandoned(device.abandon_after(GRACE_AT_EXIT));
+    }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The objects of one kind that the program holds. A stale handle, or one of another kind, is refused.
+pub struct Table<T>(Mutex<BTreeMap<Handle, T>>);
+
+impl<T: Clone> Table<T> {
+    pub const fn new() -> Self {
+        Self(Mutex::new(BTreeMap::new()))
+    }
+
+    pub fn entries(&self) -> MutexGuard<'_, BTreeMap<Handle, T>> {
+        lock(&self.0)
+    }
+
+    pub fn add(&self, value: T) -> Handle {
+        // Aligned like a pointer, and never the address of anything.
+        static NEXT: AtomicUsize = AtomicUsize::new(0x7a << 48);
+        let handle = NEXT.fetch_add(16, SeqCst);
+        self.entries().insert(handle, value);
+        handle
+    }
+
+    pub fn get(&self, handle: Handle) -> Result<T> {
+        Ok(self.entries().get(&handle).ok_or(Code::INVALID_HANDLE)?.clone())
+    }
+
+    pub fn update<R>(&self, handle: Handle, change: impl FnOnce(&mut T) -> R) -> Result<R> {
+        Ok(change(self.entries().get_mut(&handle).ok_or(Code::INVALID_HANDLE)?))
+    }
+
+    pub fn remove(&self, handle: Handle) -> Result<T> {
+        Ok(self.entries().remove(&handle).ok_or(Code::INVALID_HANDLE)?)
+    }
+}
