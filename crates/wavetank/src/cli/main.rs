@@ -2,6 +2,9 @@
 
 mod disasm;
 mod info;
+mod library;
+mod run;
+mod supervise;
 
 use std::{io, process::ExitCode};
 
@@ -13,6 +16,8 @@ use clap::Parser;
 enum Command {
     /// Print a file's machine code in LLVM's syntax
     Disasm(disasm::Args),
+    /// Run a HIP program on an emulated GPU
+    Run(run::Args),
     /// List a file's kernels, with their arguments and resources
     Info(info::Args),
 }
@@ -20,6 +25,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Disasm(args) => disasm::run(&args).map(|()| ExitCode::SUCCESS),
+        Command::Run(args) => run::run(&args),
         Command::Info(args) => info::run(&args).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {

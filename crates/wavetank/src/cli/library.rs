@@ -1,0 +1,113 @@
+//! The HIP library that this program carries, and where it is unpacked.
+
+use std::{
+    env,
+    fs::{self, DirBuilder, File},
+    io::{self, Write},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirBuilderExt, MetadataExt, symlink},
+    },
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Result, bail, ensure};
+
+static LIBRARY: (&[u8], u64) = wavetank_embed::shared_library!(wavetank_hip);
+
+const FILE_NAME: &str = "libamdhip64.so.7";
+/// Links, not copies: a process that reached the library by two names would otherwise get two devices.
+const OTHER_NAMES: [&str; 2] = ["libamdhip64.so", "libamdhip64.so.6"];
+const KEEP_UNUSED_FOR: Duration = Duration::from_secs(3600);
+
+/// A folder that holds the library. While this lives, no other `wavetank` removes it.
+pub struct Unpacked {
+    pub folder: PathBuf,
+    _in_use: File,
+}
+
+/// Unpacks the library into the user's cache, or failing that, a temporary folder of their own.
+///
+/// The path is the same for every run of one build, because Triton compiles it into a cached extension.
+pub fn unpack() -> Result<Unpacked> {
+    ensure!(!LIBRARY.0.is_empty(), "this build of wavetank holds no HIP library");
+    let absolute = |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
+    let temporary = [absolute("TMPDIR"), Some("/tmp".into()), Some("/dev/shm".into())].into_iter().flatten();
+    let roots = cache.map(|cache| cache.join("wavetank")).into_iter();
+    let mut problems = String::new();
+    for root in roots.chain(temporary.map(|folder| folder.join(format!("wavetank-{}", user())))) {
+        match unpack_under(&root) {
+            Ok(unpacked) => return Ok(unpacked),
+            Err(error) => problems += &format!("\n  {}: {error}", root.display()),
+        }
+    }
+    bail!("nowhere to unpack the HIP library; set XDG_CACHE_HOME to a folder that you can write to{problems}")
+}
+
+fn user() -> u32 {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::geteuid() }
+}
+
+fn unpack_under(root: &Path) -> io::Result<Unpacked> {
+    make_private(root)?;
+    let build = root.join(format!("hip-{}-{:016x}", env!("CARGO_PKG_VERSION"), LIBRARY.1));
+    let folder = build.join("lib");
+    fs::create_dir_all(&folder)?;
+    let in_use = File::open(&build)?;
+    in_use.set_modified(SystemTime::now())?;
+    // Without locks, as on some network file systems, nothing is ever removed.
+    let _ = in_use.lock_shared();
+
+    let path = folder.join(FILE_NAME);
+    if !fs::metadata(&path).is_ok_and(|file| file.len() == LIBRARY.0.len() as u64) {
+        let mut partial = tempfile::NamedTempFile::new_in(&folder)?;
+        partial.write_all(LIBRARY.0)?;
+        partial.persist(&path)?;
+        remove_unused(root);
+    }
+    for name in OTHER_NAMES {
+        match symlink(FILE_NAME, folder.join(name)) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(Unpacked { folder, _in_use: in_use })
+}
+
+/// Programs will run code from `root`, so nobody else may be able to put any there.
+fn make_private(root: &Path) -> io::Result<()> {
+    if root.as_os_str().as_bytes().iter().any(|byte| b":;".contains(byte)) {
+        return Err(io::Error::other("the library search path cannot hold this name"));
+    }
+    DirBuilder::new().recursive(true).mode(0o700).create(root)?;
+    let (name, folder) = (fs::symlink_metadata(root)?, fs::metadata(root)?);
+    if name.uid() != user() || folder.uid() != user() || folder.mode() & 0o022 != 0 {
+        return Err(io::Error::other("others can write to it"));
+    }
+    let opened = File::open(root)?;
+    let mut mount = std::mem::MaybeUninit::<libc::statvfs>::uninit();
+    // SAFETY: `fstatvfs` fills `mount` when it succeeds.
+    let forbids_code = unsafe {
+        libc::fstatvfs(std::os::fd::AsRawFd::as_raw_fd(&opened), mount.as_mut_ptr()) == 0
+            && mount.assume_init().f_flag & libc::ST_NOEXEC != 0
+    };
+    if forbids_code { Err(io::Error::other("it is mounted noexec")) } else { Ok(()) }
+}
+
+/// Removes the libraries of other builds, unless they are in use or were lately.
+fn remove_unused(root: &Path) {
+    let remove = |build: &Path| -> io::Result<()> {
+        let folder = File::open(build)?;
+        folder.try_lock()?;
+        let unused = folder.metadata()?.modified()?.elapsed().is_ok_and(|age| age > KEEP_UNUSED_FOR);
+        if unused { fs::remove_dir_all(build) } else { Ok(()) }
+    };
+    for entry in fs::read_dir(root).into_iter().flatten().flatten() {
+        if entry.file_name().as_bytes().starts_with(b"hip-") {
+            let _ = remove(&entry.path());
+        }
+    }
+}

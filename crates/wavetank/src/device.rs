@@ -1,0 +1,139 @@
+use std::{fmt, num::NonZeroUsize, str::FromStr, sync::Arc, time::Duration};
+
+use bytemuck::Pod;
+use wavetank_device::{Config, Error as Inner, Listener, MemoryKind, Output};
+use wavetank_isa::Target;
+
+use crate::{Buffer, Error, Module};
+
+/// A GPU to emulate. Its text is LLVM's name, such as `gfx950`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Gpu {
+    /// CDNA2: MI200.
+    Gfx90a,
+    /// CDNA3: MI300.
+    Gfx942,
+    /// CDNA4: MI350.
+    Gfx950,
+    /// RDNA3: Radeon RX 7900.
+    Gfx1100,
+    /// RDNA4: Radeon RX 9070.
+    Gfx1201,
+}
+
+impl Gpu {
+    fn target(self) -> Target {
+        match self {
+            Self::Gfx90a => Target::Gfx90a,
+            Self::Gfx942 => Target::Gfx942,
+            Self::Gfx950 => Target::Gfx950,
+            Self::Gfx1100 => Target::Gfx1100,
+            Self::Gfx1201 => Target::Gfx1201,
+        }
+    }
+}
+
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.target().fmt(f)
+    }
+}
+
+impl FromStr for Gpu {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Ok(match name.parse::<Target>().map_err(|error| Error(Inner::Config(error.to_string())))? {
+            Target::Gfx90a => Self::Gfx90a,
+            Target::Gfx942 => Self::Gfx942,
+            Target::Gfx950 => Self::Gfx950,
+            Target::Gfx1100 => Self::Gfx1100,
+            Target::Gfx1201 => Self::Gfx1201,
+        })
+    }
+}
+
+/// The settings of a [`Device`] that is yet to be made.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct DeviceBuilder(Config);
+
+impl DeviceBuilder {
+    /// How many threads run kernels. The default is one for each core. With one, runs repeat bit for bit.
+    pub fn threads(self, threads: NonZeroUsize) -> Self {
+        Self(Config { threads, ..self.0 })
+    }
+
+    /// The size of the device's memory. The default is the machine's.
+    pub fn memory(self, bytes: u64) -> Self {
+        Self(Config { memory: bytes, ..self.0 })
+    }
+
+    /// Ends any launch that runs for longer than this. By default there is no limit.
+    pub fn timeout(self, limit: Duration) -> Self {
+        Self(Config { timeout: Some(limit), ..self.0 })
+    }
+
+    /// The stack, in bytes per work-item, of kernels that recurse or call through pointers. The default is 1,024.
+    pub fn stack_size(self, bytes: u32) -> Self {
+        Self(Config { stack_size: bytes, ..self.0 })
+    }
+
+    /// Makes the device.
+    pub fn build(self) -> Result<Device, Error> {
+        Ok(Device(Arc::new(wavetank_device::Device::new(self.0, Arc::new(Printer)).map_err(Error)?)))
+    }
+}
+
+/// Faults come back as errors, so only what kernels print is shown.
+struct Printer;
+
+impl Listener for Printer {
+    fn print(&self, output: Output, text: &[u8]) {
+        match output {
+            Output::Stdout => print!("{}", String::from_utf8_lossy(text)),
+            Output::Stderr => eprint!("{}", String::from_utf8_lossy(text)),
+        }
+    }
+}
+
+/// An emulated GPU. Clones share it, and it lasts until they and all of its buffers and kernels are dropped.
+#[derive(Clone)]
+pub struct Device(pub(crate) Arc<wavetank_device::Device>);
+
+impl Device {
+    /// A device with the default settings.
+    pub fn new(gpu: Gpu) -> Result<Self, Error> {
+        Self::builder(gpu).build()
+    }
+
+    /// Starts from the default settings.
+    pub fn builder(gpu: Gpu) -> DeviceBuilder {
+        DeviceBuilder(Config::new(gpu.target()))
+    }
+
+    /// Loads a code object, or the code for this GPU in a fat binary.
+    pub fn load(&self, code: &[u8]) -> Result<Module, Error> {
+        Ok(Module { device: self.clone(), inner: self.0.load(code).map_err(Error)? })
+    }
+
+    /// Allocates `len` elements, all zero.
+    pub fn zeroed<T: Pod>(&self, len: usize) -> Result<Buffer<T>, Error> {
+        let size = (len as u64).saturating_mul(size_of::<T>() as u64);
+        Ok(Buffer::allocated(self.clone(), self.0.allocate(size, MemoryKind::Device, 0).map_err(Error)?, len))
+    }
+
+    /// Allocates a copy of `values`.
+    pub fn upload<T: Pod>(&self, values: &[T]) -> Result<Buffer<T>, Error> {
+        let buffer = self.zeroed(values.len())?;
+        buffer.write(0, values)?;
+        Ok(buffer)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.0.target()).finish()
+    }
+}
