@@ -1,7 +1,10 @@
 //! The second tier of tests. A suite is a module with a `run` function, and a line in [`SUITES`].
 
+mod corpus;
 mod disasm;
 mod encodings;
+mod hip;
+mod install;
 mod operands;
 mod tables;
 
@@ -18,6 +21,9 @@ const SUITES: &[(&str, Suite)] = &[
     ("encodings", encodings::run),
     ("operands", operands::run),
     ("disasm", disasm::run),
+    ("corpus", corpus::run),
+    ("hip", hip::run),
+    ("install", install::run),
 ];
 
 /// What a suite was asked for, and where it records its tests.
