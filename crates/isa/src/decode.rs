@@ -66,38 +66,28 @@ pub fn decode(target: Target, wave: WaveSize, bytes: &[u8]) -> Result<Inst, Deco
     let table = table::table(target, wave).ok_or_else(|| error(Invalid::WaveSize, 1))?;
     let family = target.info().family;
 
-    // Patterns overlap, so a failure counts only if no later format has the instruction.
-    let (mut invalid, mut unknown) = (None, None::<&Format>);
-    for (index, &format) in layout::formats(family).iter().enumerate() {
-        if !format.pattern.matches(word) || format.encoding == Encoding::DualY {
-            continue;
-        }
+    let mut unknown = None::<&Format>;
+    for (index, _) in layout::formats(family).iter().enumerate().filter(|(_, format)| format.starts(word)) {
         match rows(table, family, index, word) {
             Ok((row, second)) => {
                 let inst = Inst { word, row, second, target, wave, size: 0 }.sized();
                 let needed = inst.size;
                 let checked =
                     if needed > available { Err(Invalid::Truncated { needed, available }) } else { inst.check() };
-                match checked {
-                    Ok(()) => return Ok(inst),
-                    // Its first half alone is an instruction too, which would hide the fault.
-                    Err(cause) if format.dwords == 4 => return Err(error(cause, 4)),
-                    Err(cause) => invalid = invalid.or(Some((cause, needed / 4))),
-                }
+                return checked.map(|()| inst).map_err(|cause| error(cause, needed / 4));
             }
-            // The format with the longest pattern is the one that was meant.
+            // Patterns overlap. If no format has the opcode, the one with the longest pattern was meant.
             Err(format) => {
-                let prefix = |format: &Format| (format.pattern.mask as u32).count_ones();
-                unknown = unknown.filter(|best| prefix(best) >= prefix(format)).or(Some(format));
+                let length = |format: &Format| (format.pattern.mask as u32).count_ones();
+                unknown = unknown.filter(|best| length(best) >= length(format)).or(Some(format));
             }
         }
     }
     let refused = layout::refused(family).iter().find(|(_, pattern)| pattern.matches(word));
-    Err(match (invalid, refused, unknown) {
+    Err(match (refused, unknown) {
         _ if available < 4 => error(Invalid::Truncated { needed: 4, available }, 0),
-        (Some((cause, dwords)), ..) => error(cause, dwords),
-        (_, Some((kind, _)), _) => error(Invalid::Unsupported(kind), 2),
-        (_, _, Some(format)) => {
+        (Some((kind, _)), _) => error(Invalid::Unsupported(kind), 2),
+        (_, Some(format)) => {
             error(Invalid::Opcode { format: format.name, opcode: format.opcode.get(word) as u16 }, format.dwords)
         }
         _ => error(Invalid::Format, 1),
@@ -180,7 +170,7 @@ impl Inst {
                 (first & (alignment - 1) != 0).then_some("is a misaligned register range")
             }
         };
-        let scalar_alignment = dwords.next_power_of_two().min(4);
+        let scalar_alignment = dwords.min(4).next_power_of_two();
         let vector_alignment = if spec.allows(allow::EVEN) && dwords > 1 { 2 } else { 1 };
         let (kind, refusal, problem) = match value {
             Value::Vgpr(first) => (allow::V, "cannot be a vector register", range(first, 256, vector_alignment)),

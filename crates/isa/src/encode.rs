@@ -4,7 +4,7 @@ use crate::{
     decode::Invalid,
     inst::Inst,
     layout::{Bits, Coding, Syntax},
-    operand::{Encoding, Field, Operand, Role, Special, Value},
+    operand::{Encoding, Field, Operand, Role, Value},
     register,
     table::{self, OperandSpec, Row, allow},
     target::{Target, WaveSize},
@@ -181,9 +181,6 @@ impl Inst {
         let problem = match (given, self.written_operand(spec)) {
             _ if given == self.written_operand(spec) || given == self.operand(role) => return Ok(()),
             (None, _) if spec.allows(allow::ALIAS) => return Ok(()),
-            (Some(Operand { value: Value::Special(Special::Null), .. }), None) if role == Role::ScalarOffset => {
-                return Ok(());
-            }
             (None, _) => "is missing",
             (Some(_), None) => "must be off or left out, with these modifiers and operands",
             (Some(given), Some(found)) => match (given.value, found.value) {

@@ -13,7 +13,13 @@ fn names(registers: &[Register]) -> String {
         Register::Agpr(number) => format!("a{number}"),
         other => format!("{other:?}"),
     };
-    registers.iter().map(name).collect::<Vec<_>>().join(" ").replace("ExecLo ExecHi", "Exec").replace("VccLo VccHi", "Vcc")
+    registers
+        .iter()
+        .map(name)
+        .collect::<Vec<_>>()
+        .join(" ")
+        .replace("ExecLo ExecHi", "Exec")
+        .replace("VccLo VccHi", "Vcc")
 }
 
 /// Each line is `instruction | reads | writes`.
@@ -58,7 +64,11 @@ fn cdna() {
         global_atomic_add v[0:1], v2, off | v0 v1 v2 Exec |
         scratch_load_dword v0, v1, off | v1 Exec | v0";
     check(Target::Gfx950, WaveSize::Wave64, lines);
-    check(Target::Gfx90a, WaveSize::Wave64, "scratch_load_dword v0, v1, off | v1 Exec FlatScratchLo FlatScratchHi | v0");
+    check(
+        Target::Gfx90a,
+        WaveSize::Wave64,
+        "scratch_load_dword v0, v1, off | v1 Exec FlatScratchLo FlatScratchHi | v0",
+    );
 }
 
 #[test]

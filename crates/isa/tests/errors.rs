@@ -88,7 +88,10 @@ fn loose_text_means_what_llvm_takes_it_to_mean() {
         ("v_add_f16 v0, 3.14159, v1", "v_add_f16_e32 v0, 0x4248, v1"),
         ("v_rcp_f64 v[0:1], 3.0", "v_rcp_f64_e32 v[0:1], 0x40080000"),
         ("v_mov_b32 v0, v1 row_shr:1", "v_mov_b32_dpp v0, v1 row_shr:1 row_mask:0xf bank_mask:0xf"),
-        ("v_mov_b32 v0, v1 dst_sel:BYTE_1", "v_mov_b32_sdwa v0, v1 dst_sel:BYTE_1 dst_unused:UNUSED_PRESERVE src0_sel:DWORD"),
+        (
+            "v_mov_b32 v0, v1 dst_sel:BYTE_1",
+            "v_mov_b32_sdwa v0, v1 dst_sel:BYTE_1 dst_unused:UNUSED_PRESERVE src0_sel:DWORD",
+        ),
         ("s_branch -3", "s_branch 65533"),
         ("s_waitcnt vmcnt(1) & lgkmcnt(2)", "s_waitcnt vmcnt(1) lgkmcnt(2)"),
         ("s_load_dword s0, s[2:3], 16", "s_load_dword s0, s[2:3], 0x10"),

@@ -56,6 +56,16 @@ const fn format(name: &'static str, encoding: Encoding, dwords: u8, pattern: Pat
 }
 
 impl Format {
+    /// Whether an instruction of this format can start with `word`. A pair starts with its first half.
+    #[inline]
+    pub fn starts(&self, word: u128) -> bool {
+        // DPP8's pattern covers four source codes, of which only two announce it.
+        let is_other_code = |last: &Modifier| last.syntax == Syntax::Dpp8Fetch && !matches!(last.get(word), 0 | 1);
+        self.pattern.matches(word)
+            && self.encoding != Encoding::DualY
+            && !self.modifiers.last().is_some_and(is_other_code)
+    }
+
     /// Every bit of the format.
     pub const fn mask(&self) -> u128 {
         u128::MAX >> (128 - 32 * self.dwords as u32)

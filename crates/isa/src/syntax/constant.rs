@@ -131,6 +131,9 @@ pub(super) fn read(spec: &OperandSpec, text: &str) -> Option<Result<Value, &'sta
         let width = if matches!(class, Class::Int16 | Class::Float16(_)) && may_inline { 16 } else { 32 };
         let fits = (-1 << (width - 1)..1 << width).contains(&number);
         let inline = inline(number as u64).filter(|_| fits || matches!(class, Class::Int64 | Class::Float64));
+        // Where there can be no literal, the bits of a half can only be the inline float that is printed so.
+        let is_half = class == Class::Int16 && fits && !spec.allows(allow::L);
+        let inline = inline.or_else(|| Class::Float16(5).inline(number as u64).filter(|_| is_half));
         inline.or(fits.then_some(Value::Literal(number as u32 & u32::MAX >> (32 - width))))
     } else {
         let is_number =

@@ -4,7 +4,7 @@ use super::{arguments, at_most, constant, integer};
 use crate::{
     encode::{BuildError, rows_named},
     inst::Inst,
-    layout::{Immediate, Syntax},
+    layout::{Coding, Immediate, NULL, Syntax},
     operand::{Encoding, Field, Operand, Role, Special, Value},
     table::{ModifierSpec, OperandSpec, Row, allow},
     target::{Target, WaveSize},
@@ -225,7 +225,8 @@ impl Parser<'_> {
                     let is_negative_simm16 = spec.modifier.field == Field::Simm16 && (-0x8000..0).contains(&value);
                     fields.push((spec.modifier.field, if is_negative_simm16 { value & 0xffff } else { value }));
                 }
-                Position::Operand(_) if token == "off" => {}
+                Position::Operand(spec)
+                    if token == "off" || token == "null" && spec.slot.coding == Coding::Optional(NULL) => {}
                 Position::Operand(spec) => match integer(token) {
                     Some(offset)
                         if spec.role == Role::ScalarOffset && shape.format.encoding == Encoding::ScalarMemory =>
