@@ -130,7 +130,7 @@ impl Transfer {
             let access = Access { kind, place, size, lane: Some(lane as u32) };
             match self.direction {
                 Direction::Store => {
-                    drop(exchange(wave, cx, hint, access, wave.row(self.data + RowId::from(part))[lane])?)
+                    exchange(wave, cx, hint, access, wave.row(self.data + RowId::from(part))[lane])?;
                 }
                 _ => *value = self.element.extend(exchange(wave, cx, hint, access, 0)?),
             }

@@ -139,6 +139,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
             Flow::Next
         }),
         "s_sendmsg" if immediate == DEALLOCATE_VGPRS && e.info.family != Family::Gfx9 => {}
+        "s_sendmsg" => return Err(FaultKind::Unsupported(format!("the message in `{inst}`"))),
         _ => return Ok(false),
     }
     Ok(true)

@@ -1,0 +1,10 @@
+//! The engine's tests run assembled code. One binary, because each takes a while to link.
+
+mod arithmetic;
+mod harness;
+mod lanes;
+mod matrix;
+mod memory;
+mod random;
+mod scheduling;
+mod small_floats;
