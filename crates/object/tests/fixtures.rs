@@ -134,3 +134,15 @@ fn altered_files_never_panic() {
         assert!(refused > rounds / 20, "only {refused} of {rounds} were refused");
     }
 }
+
+#[test]
+fn older_compressed_bundles_hold_the_same_code() {
+    let zstd = include_bytes!("../../../fixtures/small-v2.hipfb");
+    assert_eq!((zstd[4], code_objects(zstd)), (2, code_objects(BUNDLE)));
+
+    // An LLVM without zstd writes method 0.
+    let payload = miniz_oxide::deflate::compress_to_vec_zlib(BUNDLE, 6);
+    let total = 24 + payload.len() as u32;
+    let zlib = [&zstd[..6], &[0, 0], &total.to_le_bytes(), &zstd[12..24], &payload].concat();
+    assert_eq!(code_objects(&zlib), code_objects(BUNDLE));
+}
