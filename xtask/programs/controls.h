@@ -1,7 +1,7 @@
 // The constants that AMD's device libraries take from the oclc_* bitcode files, which the Triton wheel leaves out.
 #ifdef __HIP_DEVICE_COMPILE__
 #define CONTROL(type, name, value) \
-    extern "C" __attribute__((device, constant, used, weak)) const type __oclc_##name = value;
+    extern "C" __attribute__((device, constant, used)) const type __oclc_##name = value;
 #if defined(__gfx90a__)
 CONTROL(int, ISA_version, 9010)
 #elif defined(__gfx942__)

@@ -60,7 +60,7 @@ void templates_globals_and_two_streams() {
     OK(hipStreamCreateWithFlags(&second, hipStreamNonBlocking));
     OK(hipEventCreate(&tripled));
     const int odd_only[2] = {0, 1};
-    OK(hipMemcpyToSymbolAsync(HIP_SYMBOL(weights), odd_only, sizeof odd_only, 0, hipMemcpyHostToDevice, second));
+    OK(hipMemcpyToSymbolAsync(weights, odd_only, sizeof odd_only, 0, hipMemcpyHostToDevice, second));
 
     int factor = 3;
     transform<<<11, 100, 0, first>>>(integers.pointer, 1024, [=] __device__(int x) { return factor * x; });
@@ -75,10 +75,10 @@ void templates_globals_and_two_streams() {
     OK(hipStreamSynchronize(second));
 
     unsigned long long sum;
-    OK(hipMemcpyFromSymbol(&sum, HIP_SYMBOL(grand_total), sizeof sum));
+    OK(hipMemcpyFromSymbol(&sum, (const void *)&grand_total, sizeof sum));
     EXPECT(called && visits == 13 && sum == 1000 + 3 * 512 * 512);
     EXPECT(std::fabs(angles.read()[2] - std::sin(100.0)) < 1e-15);
-    EXPECT(hipMemcpyToSymbol(HIP_SYMBOL(weights), odd_only, 8, 4) == hipErrorInvalidValue);
+    EXPECT(hipMemcpyToSymbol(weights, odd_only, 8, 4) == hipErrorInvalidValue);
     EXPECT(hipGetLastError() == hipErrorInvalidValue);
 }
 
@@ -180,8 +180,9 @@ __global__ void greet(const char *name) { printf("%s %d of %u, %.2f\n", name, in
 
 __global__ void insist(int value) { assert(value == 1); }
 
+// The sizes are constants, because with these device libraries `gridDim` would bring in the 32-bit dispatch packet.
 __global__ void count_last(unsigned long long *last) {
-    if (blockIdx.x == gridDim.x - 1) atomicMax(last, (unsigned long long)blockIdx.x * blockDim.x + threadIdx.x);
+    if (blockIdx.x == 1 << 22) atomicMax(last, blockIdx.x * 1024ull + threadIdx.x);
 }
 
 int main(int, char **arguments) {
@@ -192,6 +193,7 @@ int main(int, char **arguments) {
     } else if (mode == "huge") {
         Buffer<unsigned long long> last({0});
         count_last<<<(1 << 22) + 1, 1024>>>(last.pointer);
+        OK(hipGetLastError());
         std::printf("%llu\n", last.read()[0]);
     } else if (mode == "errors") {
         for (int code = 0; code < 1100; code++) std::printf("%s = %d\n", hipGetErrorName(hipError_t(code)), code);
