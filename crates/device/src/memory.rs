@@ -12,7 +12,7 @@ use wavetank_engine::{AddressSpace, MapError, Permission, Region};
 
 use crate::{
     Error, lock,
-    pages::{self, Pages},
+    pages::{self, PageSource, Pages},
 };
 
 /// How many freed allocations a fault report can still name.
@@ -111,6 +111,7 @@ pub(crate) struct Freed {
 
 pub(crate) struct Memory {
     pub space: Arc<AddressSpace>,
+    source: Arc<PageSource>,
     available: AtomicU64,
     allocations_made: AtomicU64,
     freed: Mutex<VecDeque<Freed>>,
@@ -118,7 +119,8 @@ pub(crate) struct Memory {
 
 impl Memory {
     pub fn new(capacity: u64) -> Self {
-        Self { space: Arc::default(), available: capacity.into(), allocations_made: 0.into(), freed: Mutex::default() }
+        let (space, source, allocations_made, freed) = Default::default();
+        Self { space, source, available: capacity.into(), allocations_made, freed }
     }
 
     pub fn available(&self) -> u64 {
@@ -128,7 +130,7 @@ impl Memory {
     /// Pages for an allocation of `kind`, if there is room. [`Memory::map`] is what takes the room.
     pub fn pages(&self, size: u64, kind: MemoryKind) -> Result<Arc<Pages>, Error> {
         let available = if kind.takes_capacity() { self.available() } else { pages::physical_memory() };
-        let pages = (size <= available).then(|| Pages::new(size)).flatten();
+        let pages = (size <= available).then(|| self.source.take(size)).flatten();
         pages.map(Arc::new).ok_or(Error::OutOfMemory { wanted: size, available })
     }
 

@@ -1,44 +1,72 @@
 //! Host memory for the device's allocations.
 
-use std::ptr::{self, NonNull};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ffi::c_void,
+    ptr,
+    sync::{Arc, Mutex},
+};
+
+use crate::lock;
 
 /// Address space left unused after each allocation, so that a modest overrun cannot land in a neighbour.
 const GAP: usize = 64 << 10;
+const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
+/// Smaller allocations keep their addresses when they are freed. Unmapping each would leave so many holes that the
+/// process could reach Linux's limit on mappings.
+const LARGEST_KEPT: usize = 2 << 20;
+/// How many others of its size are freed before an address is used again, so that a stale pointer goes on faulting.
+const QUARANTINE: usize = 256;
+
+/// Where pages come from. It holds the addresses of small freed allocations, by length.
+#[derive(Debug, Default)]
+pub struct PageSource(Mutex<BTreeMap<usize, VecDeque<usize>>>);
+
+impl PageSource {
+    pub fn take(self: &Arc<Self>, size: u64) -> Option<Pages> {
+        let size = usize::try_from(size).ok()?;
+        let is_small = size <= LARGEST_KEPT;
+        let length = if is_small { size.max(PAGE).next_power_of_two() } else { size }.checked_add(GAP)?;
+        let kept = lock(&self.0).get_mut(&length).filter(|kept| kept.len() > QUARANTINE).and_then(VecDeque::pop_front);
+        Some(Pages { start: kept.or_else(|| map(length))?, length, source: is_small.then(|| self.clone()) })
+    }
+}
+
+impl Drop for PageSource {
+    fn drop(&mut self) {
+        for (&length, kept) in lock(&self.0).iter() {
+            // SAFETY: each is a mapping that no allocation has.
+            kept.iter().for_each(|&start| _ = unsafe { libc::munmap(start as *mut c_void, length) });
+        }
+    }
+}
+
+fn map(length: usize) -> Option<usize> {
+    // The gap has the same protection as the rest, so that Linux merges neighbours into one mapping.
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: a new anonymous mapping disturbs nothing, and the advice is about that mapping.
+    unsafe {
+        let start = libc::mmap(ptr::null_mut(), length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
+        if start == libc::MAP_FAILED {
+            return None;
+        }
+        libc::madvise(start, length, if length > 2 * HUGE_PAGE { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE });
+        Some(start as usize)
+    }
+}
 
 /// Zeroed, page-aligned memory that costs nothing until it is touched.
 #[derive(Debug)]
 pub struct Pages {
-    start: NonNull<u8>,
+    start: usize,
     length: usize,
+    source: Option<Arc<PageSource>>,
 }
 
-// SAFETY: this is plain memory, which only raw pointers reach.
-unsafe impl Send for Pages {}
-// SAFETY: as above.
-unsafe impl Sync for Pages {}
-
 impl Pages {
-    pub fn new(size: u64) -> Option<Self> {
-        let size = usize::try_from(size).ok()?;
-        let length = size.checked_add(GAP)?;
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // The gap has the same protection, so that Linux merges neighbours and stays under its limit on mappings.
-        // SAFETY: a new anonymous mapping disturbs nothing, and the advice is about that mapping.
-        unsafe {
-            let start = libc::mmap(ptr::null_mut(), length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
-            if start == libc::MAP_FAILED {
-                return None;
-            }
-            if size >= 2 * HUGE_PAGE {
-                libc::madvise(start, length, libc::MADV_HUGEPAGE);
-            }
-            Some(Self { start: NonNull::new(start.cast())?, length })
-        }
-    }
-
     pub fn start(&self) -> *mut u8 {
-        self.start.as_ptr()
+        self.start as *mut u8
     }
 }
 
@@ -46,9 +74,11 @@ impl Drop for Pages {
     fn drop(&mut self) {
         // SAFETY: the mapping is this value's own, and nothing refers to it any more.
         unsafe {
-            // Splitting a merged mapping can pass Linux's limit; the pages themselves can still go back.
-            if libc::munmap(self.start().cast(), self.length) != 0 {
-                libc::madvise(self.start().cast(), self.length, libc::MADV_DONTNEED);
+            match &self.source {
+                Some(source) if libc::madvise(self.start().cast(), self.length, libc::MADV_DONTNEED) == 0 => {
+                    lock(&source.0).entry(self.length).or_default().push_back(self.start);
+                }
+                _ => _ = libc::munmap(self.start().cast(), self.length),
             }
         }
     }

@@ -109,6 +109,17 @@ fn memory_runs_out_and_comes_back() {
 }
 
 #[test]
+fn scattered_frees_leave_few_mappings_and_reused_memory_is_zero() {
+    let device = Device::new(Gpu::Gfx950).unwrap();
+    let mut buffers: Vec<_> = (0..10_000).map(|_| device.upload(&[7u32]).unwrap()).collect();
+    let mut keep = [true, false].into_iter().cycle();
+    buffers.retain(|_| keep.next().unwrap());
+    let mappings = std::fs::read_to_string("/proc/self/maps").unwrap().lines().count();
+    assert!(mappings < 2500, "{mappings} mappings");
+    assert!((0..1000).all(|_| device.zeroed::<u32>(1).unwrap().to_vec() == [0]));
+}
+
+#[test]
 fn a_fault_report_says_where_and_how_far() {
     for gpu in CDNA {
         let device = Device::new(gpu).unwrap();
