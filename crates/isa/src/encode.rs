@@ -47,7 +47,8 @@ impl Inst {
     /// The instruction whose [`operands`](Self::operands) and [`fields`](Self::fields) are these.
     ///
     /// A field that is left out has the value that leaving it out of the text gives it. A buffer or scalar atomic's
-    /// `Dst` may be left out too. Like decoding, this does not check rules that span operands, such as the constant bus.
+    /// `Dst` may be left out too. Like decoding, this does not check rules that span operands, such as the
+    /// constant bus.
     pub fn build(
         target: Target,
         wave: WaveSize,

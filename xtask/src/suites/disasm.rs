@@ -18,6 +18,27 @@ const SAMPLE: usize = 100;
 /// The offset of `e_flags` in an ELF file. Its low byte names the GPU.
 const MACHINE_BYTE: usize = 48;
 
+/// What compilers do not emit: words that are no instruction, runs of zeros, shared addresses, and a cut-off end.
+const ODD_CORNERS: &str = "
+    s_nop 0
+    .type function,@function
+function:
+also_here:
+    s_branch later
+    s_cbranch_scc0 1
+    s_call_b64 s[0:1], function
+    .long 0xffffffff, 0xbfff0000
+    .zero 12
+    s_branch 2000
+later:
+    .long 0
+    s_endpgm
+    .section .text.more,\"ax\"
+    s_branch -5
+    .long 0x7e0002ff
+    .byte 1, 2
+";
+
 #[derive(Default)]
 struct Tally {
     instructions: usize,
@@ -72,9 +93,21 @@ fn compare_all(wavetank: &Path, files: &[PathBuf]) -> Result<String> {
     ))
 }
 
+fn assemble_odd_corners() -> Result<Vec<PathBuf>> {
+    let source = tools::cache("disasm")?.join("odd.s");
+    fs::write(&source, ODD_CORNERS)?;
+    let assemble = |target: Target| {
+        let object = source.with_file_name(format!("odd-{target}.o"));
+        let options = ["--triple=amdgcn-amd-amdhsa", "--filetype=obj", &format!("--mcpu={target}"), "-o"];
+        tools::output(Command::new("llvm-mc-22").args(options).args([&object, &source])).map(|_| object)
+    };
+    Target::ALL.into_iter().map(assemble).collect()
+}
+
 pub fn run(session: &mut Session) -> Result<()> {
     tools::require_llvm()?;
     let wavetank = tools::wavetank()?;
+    session.record("odd corners", compare_all(&wavetank, &assemble_odd_corners()?));
     match tools::shared("corpus/cases") {
         Some(cases) => session.record("corpus", compare_all(&wavetank, &tools::files(&cases, "hsaco")?)),
         None => session.skip("corpus", "../shared is absent"),

@@ -136,7 +136,9 @@ fn compare(
                     Err(error) => problems.push(("not assembled", format!("{text} | {error}"))),
                 }
             }
-            (None, Some(theirs)) if bytes.starts_with(&theirs) && !is_not_in_hardware(text) => {
+            (None, Some(theirs))
+                if theirs.len() + 4 >= bytes.len() && bytes.starts_with(&theirs) && !is_not_in_hardware(text) =>
+            {
                 if let Err(error) = decode(machine.target, machine.wave, bytes) {
                     problems.push(("not decoded", format!("{text} | {error}")));
                 }

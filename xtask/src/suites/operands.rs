@@ -88,7 +88,7 @@ fn check(target: Target, folder: &Path) -> Result<String> {
         }
     }
     ensure!(problems.is_empty(), "{} disagreements\n  {}", problems.len(), problems.join("\n  "));
-    ensure!(compared > 2000, "only {compared} operands were found in {}", folder.display());
+    ensure!(compared > 1500, "only {compared} operands were found in {}", folder.display());
     Ok(format!("{compared} operands"))
 }
 

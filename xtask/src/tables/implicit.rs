@@ -18,29 +18,32 @@ const fn rule(state: &'static str, used_by: &'static str, except: &'static str) 
 const READS: &[Rule] = &[
     rule(
         "exec",
-        "v_* ds_* buffer_* tbuffer_* flat_* global_* scratch_* s_*_saveexec_* s_*_wrexec_* s_cbranch_exec* s_cbranch_*_fork s_subvector_*",
-        "v_readlane_b32 v_writelane_b32 v_nop v_pipeflush v_illegal buffer_inv* buffer_wb* buffer_gl*_inv global_inv global_wb*",
+        "v_* ds_* buffer_* tbuffer_* flat_* global_* scratch_* s_*_saveexec_* s_*_wrexec_* s_cbranch_exec* \
+         s_cbranch_*_fork s_subvector_*",
+        "v_readlane_b32 v_writelane_b32 v_nop v_pipeflush v_illegal buffer_inv* buffer_wb* buffer_gl*_inv \
+         global_inv global_wb*",
     ),
     rule("vcc", "v_div_fmas_* s_cbranch_vcc*", ""),
     rule("scc", "s_addc_u32 s_subb_u32 s_*_co_ci_u32 s_cselect_* s_cmov* s_cbranch_scc*", ""),
     rule(
         "m0",
-        "*_movrel* v_swaprel_* s_set_gpr_idx_on s_set_gpr_idx_idx s_set_gpr_idx_mode s_sendmsg s_sendmsghalt s_ttracedata \
-         *_load_lds_* *_block buffer_store_lds_* ds_*_addtid_* ds_append ds_consume ds_gws_* ds_ordered_count",
+        "*_movrel* v_swaprel_* s_set_gpr_idx_on s_set_gpr_idx_idx s_set_gpr_idx_mode s_sendmsg s_sendmsghalt \
+         s_ttracedata *_load_lds_* *_block buffer_store_lds_* ds_*_addtid_* ds_append ds_consume ds_gws_* \
+         ds_ordered_count",
         "",
     ),
     rule(
         "mode",
-        "v_*f16* v_*f32* v_*f64* s_*f16* s_*f32* ds_*_f32 ds_*_f64 ds_pk_add_*f16 s_getreg_b32 s_setreg_* s_round_mode \
-         s_denorm_mode s_set_gpr_idx_* s_setvskip s_cbranch_*_fork s_cbranch_join",
+        "v_*f16* v_*f32* v_*f64* s_*f16* s_*f32* ds_*_f32 ds_*_f64 ds_pk_add_*f16 s_getreg_b32 s_setreg_* \
+         s_round_mode s_denorm_mode s_set_gpr_idx_* s_setvskip s_cbranch_*_fork s_cbranch_join",
         "v_cmp*_class_*",
     ),
     rule(
         "dst",
-        "*_fmac_* v_mac_* v_dot*c_* v_dual_dot2acc_* v_smfmac_* v_swmmac_* v_writelane_b32 v_swap* v_permlane* s_cmov* \
-         s_bitset* s_addk_* s_mulk_i32 v_cvt_pkaccum_* v_*_mixlo_* v_*_mixhi_* *_load*_d16* ds_read*_d16* v_cvt_sr_* \
-         v_cvt_pk_*8_f32 v_cvt_scalef32_pk_*8_*f* v_cvt_scalef32_pk_fp4_* v_cvt_scalef32_sr_*8_* v_cvt_scalef32_sr_pk_fp4_* \
-         v_cvt_scalef32_f16_* v_ashr_pk_* *_load_block s_subvector_*",
+        "*_fmac_* v_mac_* v_dot*c_* v_dual_dot2acc_* v_smfmac_* v_swmmac_* v_writelane_b32 v_swap* v_permlane* \
+         s_cmov* s_bitset* s_addk_* s_mulk_i32 v_cvt_pkaccum_* v_*_mixlo_* v_*_mixhi_* *_load*_d16* ds_read*_d16* \
+         v_cvt_sr_* v_cvt_pk_*8_f32 v_cvt_scalef32_pk_*8_*f* v_cvt_scalef32_pk_fp4_* v_cvt_scalef32_sr_*8_* \
+         v_cvt_scalef32_sr_pk_fp4_* v_cvt_scalef32_f16_* v_ashr_pk_* *_load_block s_subvector_*",
         "v_permlane64_b32 v_cvt_pk_u8_f32 *_d16_format_xy *_d16_format_xyzw *_format_d16_xy *_format_d16_xyzw",
     ),
     rule("indexed", "*_movrels_* *_movrelsd* v_swaprel_* s_cbranch_join", ""),
@@ -58,7 +61,8 @@ const WRITES: &[Rule] = &[
     rule("m0", "s_set_gpr_idx_on s_set_gpr_idx_idx s_set_gpr_idx_mode", ""),
     rule(
         "mode",
-        "s_setreg_* s_round_mode s_denorm_mode s_set_gpr_idx_on s_set_gpr_idx_off s_setvskip s_cbranch_*_fork s_cbranch_join",
+        "s_setreg_* s_round_mode s_denorm_mode s_set_gpr_idx_on s_set_gpr_idx_off s_setvskip s_cbranch_*_fork \
+         s_cbranch_join",
         "",
     ),
     rule("src0", "v_swap* v_permlane*_swap_*", ""),

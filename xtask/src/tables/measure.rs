@@ -239,7 +239,9 @@ pub fn measure(oracle: &Oracle, specimen: &Specimen) -> Result<Measured, Pending
                 bits.mask()
             }
             Position::Operand(operand) => operand.slot.mask(),
-            Position::Immediate(modifier) => modifier.bits.mask(),
+            Position::Immediate(modifier) if modifier.field == Field::Simm16 => modifier.bits.mask(),
+            // Some instructions take only part of such a field.
+            Position::Immediate(_) => 0,
         };
     }
     known |= format.modifiers.iter().filter(|it| is_permutation(it)).fold(0, |mask, it| mask | it.bits.mask());
@@ -257,9 +259,10 @@ pub fn measure(oracle: &Oracle, specimen: &Specimen) -> Result<Measured, Pending
 
     let mut explained = 0;
     for (at, position) in positions.iter_mut().enumerate() {
-        if let Position::Operand(operand) = position {
-            explained |= operand.learn_modifiers(at, &flips);
-        }
+        explained |= match position {
+            Position::Operand(operand) => operand.learn_modifiers(at, &flips),
+            Position::Immediate(modifier) => modifier.bits.mask(),
+        };
     }
     let mut modifiers: Vec<(&Modifier, u8)> = Vec::new();
     for modifier in format.modifiers {

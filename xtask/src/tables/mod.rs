@@ -11,7 +11,7 @@ use std::{fmt::Write, fs, path::PathBuf};
 use anyhow::{Context, Result, bail};
 use wavetank_isa::{
     Family, Role, Target,
-    layout::{self, Format},
+    layout::{self, Bits, Format, bits},
 };
 
 use self::{
@@ -84,8 +84,8 @@ fn describe(target: Target, format: &Format, mnemonic: &str, measured: &Measured
         _ => format!("{}*{entries}", modifier.name),
     }));
     let [reads, writes] = implicit::effects(target, format, name);
-    let bits = [("fixed", measured.fixed), ("ignored", measured.ignored), ("ones", measured.ones)];
-    let lists = [("reads", reads), ("writes", writes)].into_iter().chain(bits.map(|(key, mask)| (key, ranges(mask))));
+    let masks = [("fixed", measured.fixed), ("ignored", measured.ignored), ("ones", measured.ones)];
+    let lists = [("reads", reads), ("writes", writes)].into_iter().chain(masks.map(|(key, mask)| (key, ranges(mask))));
     words.extend(lists.filter(|list| !list.1.is_empty()).map(|(key, list)| format!("{key}={list}")));
     words.join(" ")
 }
@@ -148,20 +148,18 @@ fn symbols(target: Target) -> Result<String> {
     let typed =
         formats.flat_map(|it| it.modifiers).find(|it| it.keyword == "format").context("no typed buffer format")?;
     let messages = (0..1024).filter(|number| number & if is_gfx9 { 0x80 } else { 0x300 } == 0).collect();
-    let kinds: [(&str, &str, Vec<u32>, &dyn Fn(u128, u32) -> u128); 3] = [
-        ("hwreg", "s_getreg_b32 s0, hwreg(0)", (0..64).collect(), &|word, number| word | u128::from(number)),
-        ("sendmsg", "s_sendmsg 0", messages, &|word, number| word | u128::from(number)),
-        ("format", "tbuffer_load_format_x v0, off, s[0:3], s0", (0..128).collect(), &|word, number| {
-            typed.bits.put(word, number)
-        }),
+    let kinds: [(&str, &str, Vec<u32>, Bits); 3] = [
+        ("hwreg", "s_getreg_b32 s0, hwreg(0)", (0..64).collect(), bits(0, 5)),
+        ("sendmsg", "s_sendmsg 0", messages, bits(0, 15)),
+        ("format", "tbuffer_load_format_x v0, off, s[0:3], s0", (0..128).collect(), typed.bits),
     ];
     let mut text = String::from("\n");
-    for (kind, line, numbers, place) in kinds {
+    for (kind, line, numbers, field) in kinds {
         let answer = machine.assemble(&[line.to_owned()])?.pop().flatten();
         let answer = answer.with_context(|| format!("LLVM refuses {line}"))?;
         let (word, length) = (answer.word(), answer.bytes.len());
         let words: Vec<_> =
-            numbers.iter().map(|&number| place(word, number).to_le_bytes()[..length].to_vec()).collect();
+            numbers.iter().map(|&number| field.put(word, number).to_le_bytes()[..length].to_vec()).collect();
         for (number, answer) in numbers.iter().zip(machine.disassemble(&words, false)?) {
             let Some(answer) = answer else { continue };
             let name = answer.text.split_once(&format!(" {kind}")).map(|parts| parts.1.trim_matches(['(', ')', ':']));

@@ -54,7 +54,7 @@ impl Class {
     fn inline_bits(self, float: InlineFloat) -> u64 {
         let values = [0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, f64::from_bits(INV_TWO_PI_F64)];
         match (self, float) {
-            // Hardware cuts this one short, where rounding would go up.
+            // This one is cut short, where rounding would go up.
             (Self::Float16(8) | Self::Packed16(8), InlineFloat::InvTwoPi) => 0x3e22,
             _ => self.float_bits(values[float as usize]).unwrap_or(0),
         }

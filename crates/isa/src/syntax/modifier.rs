@@ -30,7 +30,8 @@ fn hints(access: Access, scope: u32) -> [&'static str; 8] {
             names!("TH_ATOMIC_": "RT" "RETURN" "NT" "NT_RETURN" "0x4" "0x5" "0x6"; "TH_ATOMIC_0x7")
         }
         (Access::Atomic, _) => {
-            names!("TH_ATOMIC_": "RT" "RETURN" "NT" "NT_RETURN" "CASCADE_RT" "CASCADE_RT" "CASCADE_NT"; "TH_ATOMIC_CASCADE_NT")
+            names!("TH_ATOMIC_": "RT" "RETURN" "NT" "NT_RETURN"
+                "CASCADE_RT" "CASCADE_RT" "CASCADE_NT"; "TH_ATOMIC_CASCADE_NT")
         }
     }
 }

@@ -80,12 +80,12 @@ pub(super) fn write_swizzle(out: &mut impl Write, pattern: i32) -> fmt::Result {
     let group = 32 - and;
     match pattern {
         FFT.. => write!(out, "swizzle(FFT,{and})"),
-        ROTATE.. => write!(out, "swizzle(ROTATE,{},{or})", xor & 1),
+        ROTATE..FFT => write!(out, "swizzle(ROTATE,{},{or})", xor & 1),
         QUAD..0x8100 => {
             let [a, b, c, d] = [0, 2, 4, 6].map(|shift| pattern >> shift & 3);
             write!(out, "swizzle(QUAD_PERM,{a},{b},{c},{d})")
         }
-        QUAD.. => write_decimal(out, pattern),
+        0x8100..ROTATE => write_decimal(out, pattern),
         _ if (and, or) == (31, 0) && xor.count_ones() == 1 => write!(out, "swizzle(SWAP,{xor})"),
         _ if (and, or) == (31, 0) && xor > 0 && (xor + 1).count_ones() == 1 => {
             write!(out, "swizzle(REVERSE,{})", xor + 1)
