@@ -21,7 +21,7 @@ pub(crate) mod allow {
     /// `exec` or `exec_lo`.
     pub const E: u32 = 1 << 4;
     /// `exec_hi`.
-    pub const H: u32 = 1 << 19;
+    pub const H: u32 = 1 << 16;
     /// `null`.
     pub const N: u32 = 1 << 5;
     /// A value that hardware provides, such as `src_scc`.
@@ -41,12 +41,20 @@ pub(crate) mod allow {
     pub const RETURNED: u32 = 1 << 14;
     /// It is not written, since it is another operand's register or can only be VCC.
     pub const ALIAS: u32 = 1 << 15;
-    /// Its constants are written as 32-bit ones, whatever its type.
-    pub const WIDE: u32 = 1 << 16;
     /// Its inline floats are written as the bits of a half.
     pub const BITS: u32 = 1 << 17;
+    /// Its constants are written as 64-bit ones.
+    pub const LONG: u32 = 1 << 18;
     /// Only the low half of its literal is written.
-    pub const SHORT: u32 = 1 << 18;
+    pub const SHORT: u32 = 1 << 19;
+    /// Its inline floats have the bits of a half.
+    pub const F16: u32 = 1 << 20;
+    /// Its inline floats have the bits of a bfloat16.
+    pub const BF16: u32 = 1 << 21;
+    /// Likewise, and the upper half of its literal does not count.
+    pub const LOW_BF16: u32 = 1 << 23;
+    /// Its inline constants have the bits of a half, in both halves.
+    pub const TWICE: u32 = 1 << 22;
 }
 
 /// State that an instruction reads or writes without naming it.

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use wavetank_isa::{
-    Encoding, Family, Field, Inst, Invalid, Operand, Target, Value, assemble_line, decode,
+    Encoding, Family, Field, Inst, Invalid, Operand, Role, Target, Value, assemble_line, decode,
     layout::{self, Format},
 };
 
@@ -61,10 +61,22 @@ fn crashes_llvm(machine: Machine, format: &Format, word: u128, cause: Invalid) -
 
 /// LLVM prints these valid instructions wrongly, or marks them invalid.
 fn is_misprinted(inst: &Inst) -> bool {
-    // It takes the permutation of a mix instruction for an inline constant.
-    let looks_inline = inst.field(Field::DppCtrl).is_some_and(|control| (128..256).contains(&control));
-    let is_three_ttmps = |operand: Operand| matches!((operand.value, operand.dwords), (Value::Ttmp(_), 3));
-    inst.name().starts_with("v_fma_mix") && looks_inline || inst.operands().any(|operand| is_three_ttmps(operand.1))
+    let name = inst.name();
+    // In some instructions it takes a permutation or a mandatory literal for the code of an inline constant.
+    let looks_inline = |field| inst.field(field).is_some_and(|value| (128..256).contains(&value));
+    let has_constant = name.contains("ak_f") || name.contains("mk_f");
+    let is_misread = |(role, Operand { value, dwords, .. })| match value {
+        Value::Literal(128..256) => has_constant,
+        // It lacks these ranges of registers.
+        Value::Ttmp(_) => dwords == 3,
+        Value::Vgpr(249..) | Value::Agpr(249..) if name.ends_with("f8f6f4") => matches!(role, Role::Src0 | Role::Src1),
+        Value::Agpr(_) => name.contains("_atomic_") && name.ends_with("_f64") && inst.field(Field::Sc1) == Some(1),
+        _ => false,
+    };
+    looks_inline(Field::Dpp8)
+        || looks_inline(Field::DppCtrl) && (name.starts_with("v_fma_mix") || name.ends_with("8_f32"))
+        || inst.operands().any(is_misread)
+        || inst.dual().is_some_and(|halves| halves.iter().any(is_misprinted))
 }
 
 /// `word` with one operand, modifier or bit changed.

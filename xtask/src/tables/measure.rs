@@ -95,7 +95,6 @@ impl<'a> Probe<'a> {
             ('n', NULL, !is_gfx9),
             ('x', 253, dwords <= 2),
             ('i', 129, true),
-            ('f', 242, true),
             ('l', LITERAL, self.oracle.format.literal),
         ];
         let fits = |code| slot.get(slot.put(self.word, code)) == Some(code);
@@ -111,19 +110,36 @@ impl<'a> Probe<'a> {
                 ('u', None) => flags.push("even"),
                 ('u', Some(_)) | (_, None) => {}
                 ('i', Some(text)) if text != "1" => {}
-                ('f', Some(text)) => flags.extend((text == "0x3c00").then_some("bits")),
-                ('l', Some(text)) => {
-                    kinds.push('l');
-                    flags.extend((*text == format!("{:#x}", probe::LITERAL as u16)).then_some("short"));
-                }
                 (_, Some(_)) => kinds.push(kind),
             }
         }
+        flags.extend(self.notation(slot, at, &kinds)?);
         // These are one register wide in the specimen, but can be two.
         if is_gfx9 && matches!(slot.coding, Coding::Counted(_) | Coding::GlobalAddress) && dwords == 1 {
             flags.push("even");
         }
         Ok(Position::Operand(Operand { slot, kinds, dwords, flags }))
+    }
+
+    /// The flag for how the constants of the operand at `at` are printed, unless that is as 32-bit values.
+    fn notation(&self, slot: &Slot, at: usize, kinds: &str) -> Result<Option<&'static str>, Pending> {
+        const INV_TWO_PI: u16 = 248;
+        let tests = [
+            ("bits", INV_TWO_PI, 0, "0x3118"),
+            ("long", INV_TWO_PI, 0, "0.15915494309189532"),
+            ("short", LITERAL, 0x1234_5678, "0x5678"),
+            ("f16", LITERAL, 0x3c00, "lit(0x3c00)"),
+            ("low_bf16", LITERAL, 0x1234_3f80, "lit(0x12343f80)"),
+            ("bf16", LITERAL, 0x3f80, "lit(0x3f80)"),
+            ("twice", LITERAL, 0x3c00_3c00, "lit(0x3c003c00)"),
+        ];
+        let tests = &tests[..if kinds.contains('l') { tests.len() } else { 2 * usize::from(kinds.contains('i')) }];
+        let shift = 32 * u32::from(self.oracle.format.dwords);
+        let word = |code, literal: u128| slot.put(self.word, code) | literal.unbounded_shl(shift);
+        let answers = self.ask(tests.iter().map(|test| word(test.1, test.2)))?;
+        let holds =
+            |(test, answer): &(&(_, _, _, &str), Option<&Listing>)| answer.is_some_and(|it| it.operands[at] == test.3);
+        Ok(tests.iter().zip(answers).find(holds).map(|(test, _)| test.0))
     }
 
     /// Whether `modifier` is what is printed at `at`.

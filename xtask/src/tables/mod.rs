@@ -6,7 +6,7 @@ mod meaning;
 mod measure;
 mod probe;
 
-use std::{fmt::Write, fs, path::PathBuf};
+use std::{collections::HashSet, fmt::Write, fs, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use wavetank_isa::{
@@ -61,14 +61,8 @@ fn describe(target: Target, format: &Format, mnemonic: &str, measured: &Measured
         };
         let mut add = |role: Role, dwords: u16, extra: &[&str]| {
             let ty = meaning::operand_type(format, name, role, dwords);
-            let (width, kinds) = match ty.as_str() {
-                // Only a wave32 mask can be probed with single registers, but one row serves both wave sizes.
-                "mask" => ("wave".to_owned(), operand.kinds.replace(['m', 'h'], "").replace('e', "eh")),
-                _ => (dwords.to_string(), operand.kinds.clone()),
-            };
-            // No probe tells this one's literals from those of any other pair of halves.
-            let wide: &[&str] = if (name, role) == ("v_pk_fmac_f16", Role::Src0) { &["wide"] } else { &[] };
-            let parts = [&[operand.slot.name, &kinds, &width, &ty], &operand.flags[..], wide, extra].concat();
+            let width = if ty == "mask" { "wave".to_owned() } else { dwords.to_string() };
+            let parts = [&[operand.slot.name, &operand.kinds, &width, &ty], &operand.flags[..], extra].concat();
             words.push(format!("{role:?}={}", parts.join(":")));
         };
         let role = next_role.next().expect("one role for each operand");
@@ -122,10 +116,16 @@ pub fn specimens(machine: Machine, format: &'static Format) -> Result<Vec<u128>>
 fn section(target: Target, format: &'static Format) -> Result<String> {
     let machines: Vec<Machine> = Machine::of(target).collect();
     let sweeps = machines.iter().map(|&machine| sweep(machine, format)).collect::<Result<Vec<_>>>()?;
+    // Only a wave32 mask can be M0 or `exec_hi`. Widths keep those out of wave64, so one row can serve both.
+    let essence = |(opcode, mnemonic, shape): &Row| {
+        let word = |word: &str| if word.contains(":wave:") { word.replace(['m', 'h'], "") } else { word.to_owned() };
+        (*opcode, mnemonic.clone(), shape.split(' ').map(word).collect::<String>())
+    };
+    let essences: Vec<HashSet<Row>> = sweeps.iter().map(|rows| rows.iter().map(essence).collect()).collect();
     let mut groups: Vec<(String, String)> = Vec::new();
     for (index, rows) in sweeps.iter().enumerate() {
         for row @ (opcode, mnemonic, shape) in rows {
-            let heading = match (sweeps.iter().all(|rows| rows.contains(row)), index) {
+            let heading = match (essences.iter().all(|rows| rows.contains(&essence(row))), index) {
                 (true, 0) => format!("{} {shape}", format.name),
                 (true, _) => continue,
                 (false, _) => format!("{}/{} {shape}", format.name, machines[index].wave.lanes()),

@@ -7,7 +7,7 @@ use wavetank_isa::{Encoding, layout::Format};
 
 use crate::llvm::{Answer, Machine};
 
-/// Follows every probe. It is an `s_nop` if the instruction does not take it as its literal.
+/// Follows every probe that has no literal of its own. It is an `s_nop` if the instruction does not take it as its literal.
 pub const LITERAL: u32 = 0xbf80_1234;
 
 /// An instruction as LLVM prints it.
@@ -64,7 +64,10 @@ impl Oracle {
 
     pub fn disassemble(&self, words: &[u128], encode: bool) -> Result<Vec<Option<Answer>>> {
         let length = 4 * usize::from(self.format.dwords);
-        let bytes = |word: &u128| [&word.to_le_bytes()[..length], &LITERAL.to_le_bytes()].concat();
+        let bytes = |word: &u128| {
+            let literal = word.checked_shr(8 * length as u32).filter(|&own| own != 0).map_or(LITERAL, |own| own as u32);
+            [&word.to_le_bytes()[..length], &literal.to_le_bytes()].concat()
+        };
         self.machine.disassemble(&words.iter().map(bytes).collect::<Vec<_>>(), encode)
     }
 

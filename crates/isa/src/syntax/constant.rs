@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use super::{arguments, integer, write_decimal, write_hex};
 use crate::{
     layout::Coding,
-    operand::{Element, InlineFloat, Value},
+    operand::{Element, InlineFloat, OperandType, Value},
     register::FLOATS,
     table::{OperandSpec, allow},
 };
@@ -21,6 +21,8 @@ pub(super) enum Class {
     Float16(u32),
     /// Two of them.
     Packed16(u32),
+    /// The same half in both halves.
+    Twice16,
     Bits32,
     Int64,
     Float64,
@@ -28,16 +30,21 @@ pub(super) enum Class {
 
 impl Class {
     pub fn of(spec: &OperandSpec) -> Self {
-        match (spec.ty.element, spec.ty.packed) {
-            _ if spec.allows(allow::WIDE) => Self::Bits32,
+        let OperandType { element, packed } = spec.ty;
+        // The tables tell float formats apart by how literals are printed, so without a choice of literal the type decides.
+        let by_type = spec.slot.coding == Coding::Literal || !spec.allows(allow::L);
+        let float16 = |exponent| if packed { Self::Packed16(exponent) } else { Self::Float16(exponent) };
+        match element {
             _ if spec.allows(allow::BITS) => Self::Int16,
+            Element::F64 => Self::Float64,
+            _ if spec.allows(allow::LONG) => Self::Int64,
             _ if spec.allows(allow::SHORT) => Self::Float16(5),
-            (Element::F16, false) if spec.slot.coding == Coding::Literal || !spec.allows(allow::L) => Self::Float16(5),
-            (Element::Bf16, false) => Self::Float16(8),
-            (Element::F16, true) => Self::Packed16(5),
-            (Element::Bf16, true) => Self::Packed16(8),
-            (Element::B64 | Element::I64 | Element::U64, _) => Self::Int64,
-            (Element::F64, _) => Self::Float64,
+            _ if spec.allows(allow::F16) => Self::Packed16(5),
+            _ if spec.allows(allow::LOW_BF16) => Self::Float16(8),
+            _ if spec.allows(allow::BF16) => Self::Packed16(8),
+            _ if spec.allows(allow::TWICE) => Self::Twice16,
+            Element::F16 if by_type => float16(5),
+            Element::Bf16 if by_type => float16(8),
             _ => Self::Bits32,
         }
     }
@@ -47,6 +54,7 @@ impl Class {
         match self {
             Self::Int64 | Self::Float64 => Some(value.to_bits()),
             Self::Float16(exponent) | Self::Packed16(exponent) => narrow(value, exponent, 15 - exponent),
+            Self::Twice16 => narrow(value, 5, 10).map(|half| half << 16 | half),
             Self::Int16 | Self::Bits32 => narrow(value, 8, 23),
         }
     }
@@ -63,6 +71,7 @@ impl Class {
     /// The inline constant that has these bits.
     fn inline(self, bits: u64) -> Option<Value> {
         let (bits, signed) = match self {
+            Self::Twice16 if bits as u32 >> 16 == bits as u32 & 0xffff => return Self::Float16(5).inline(bits),
             Self::Float16(_) => (bits & 0xffff, i64::from(bits as i16)),
             Self::Int64 | Self::Float64 => (bits, bits as i64),
             _ => (bits & 0xffff_ffff, i64::from(bits as i32)),
@@ -113,7 +122,9 @@ pub(super) fn write(out: &mut impl Write, spec: &OperandSpec, value: Value) -> f
             };
             match (inline, class) {
                 (Some(inline), _) => write(out, spec, inline),
-                (None, _) if spec.allows(allow::SHORT) => write_hex(out, bits & 0xffff),
+                (None, Class::Int16 | Class::Float16(5)) if spec.slot.coding != Coding::Literal => {
+                    write_hex(out, bits & 0xffff)
+                }
                 (None, _) => write_hex(out, bits),
             }
         }
