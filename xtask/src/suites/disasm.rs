@@ -35,7 +35,6 @@ later:
     s_endpgm
     .section .text.more,\"ax\"
     s_branch -5
-    .long 0x7e0002ff
     .byte 1, 2
 ";
 

@@ -14,7 +14,10 @@ use wavetank_isa::{
 };
 
 use super::Session;
-use crate::{llvm::Machine, tables, tools};
+use crate::{
+    llvm::{Answer, Machine},
+    tables, tools,
+};
 
 /// Operand codes at the edges of their kinds.
 const CODES: &[u16] = &[
@@ -117,6 +120,33 @@ fn candidates(
     Ok(candidates)
 }
 
+/// The walks start from the sweep's own findings. To catch a row that it missed, asks for each vector instruction in
+/// every other encoding, and returns those that LLVM assembles but we do not decode.
+fn missing_variants(machine: Machine, candidates: &[(Vec<u8>, Option<Inst>)]) -> Result<Vec<String>> {
+    const VARIANTS: [(&str, &str); 7] = [
+        ("_e64", ""),
+        ("_sdwa", ""),
+        ("_dpp", "row_newbcast:1"),
+        ("_dpp", "row_share:1"),
+        ("_dpp", "dpp8:[0,0,0,0,0,0,0,0]"),
+        ("_e64_dpp", "row_share:1"),
+        ("_e64_dpp", "dpp8:[0,0,0,0,0,0,0,0]"),
+    ];
+    let is_plain = |inst: &Inst| matches!(inst.encoding(), Encoding::E32 | Encoding::E64 | Encoding::Packed);
+    let mut specimens: Vec<Inst> = candidates.iter().filter_map(|candidate| candidate.1).filter(is_plain).collect();
+    specimens.dedup_by_key(|inst| inst.name());
+    let variants = |inst: &Inst| {
+        let (name, text) = (inst.name(), inst.to_string());
+        let operands = text.split_once(' ').map_or("", |parts| parts.1);
+        VARIANTS.map(|(suffix, control)| format!("{name}{suffix} {operands} {control}"))
+    };
+    let answers = machine.assemble(&specimens.iter().flat_map(variants).collect::<Vec<_>>())?.into_iter().flatten();
+    let problem = |answer: Answer| {
+        Some(format!("{} | {}", answer.text, decode(machine.target, machine.wave, &answer.bytes).err()?))
+    };
+    Ok(answers.filter_map(problem).collect())
+}
+
 /// The number of words that were tried, and a line for each disagreement under the name of its kind.
 fn compare(
     machine: Machine,
@@ -128,7 +158,8 @@ fn compare(
     let listings = machine.disassemble(&candidates.iter().map(|it| it.0.clone()).collect::<Vec<_>>(), false)?;
     let texts: Vec<String> =
         listings.into_iter().map(|listing| listing.map_or_else(String::new, |it| it.text)).collect();
-    let mut problems = Vec::new();
+    let mut problems: Vec<_> =
+        missing_variants(machine, &candidates)?.into_iter().map(|line| ("missing", line)).collect();
     for (((bytes, inst), text), assembled) in candidates.iter().zip(&texts).zip(machine.assemble(&texts)?) {
         // LLVM's assembler misreads a few things that its disassembler prints, such as `|lit(0x1)|`.
         let is_misread =

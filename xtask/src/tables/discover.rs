@@ -50,6 +50,7 @@ fn templates(oracle: &Oracle) -> Vec<u128> {
         match (modifier.syntax, modifier.field) {
             (Syntax::DppCtrl, _) => word = modifier.put(word, 0x151),
             (Syntax::Dpp8Fetch, _) => word = modifier.put(word, 0),
+            (Syntax::Select, _) => clear.push(modifier.put(0, modifier.default())),
             (Syntax::ListOfOnes, _) => set.push(modifier.bits.mask()),
             (Syntax::ScalarOffset, _) => set.push(modifier.put(0, 0x14)),
             (Syntax::Positional(_), Field::Simm16) if modifier.bits.width() == 16 => set.push(modifier.put(0, 1)),
