@@ -223,6 +223,11 @@ impl Wave {
         unsafe { self.rows.get_unchecked_mut(usize::from(id)) }
     }
 
+    #[inline(always)]
+    pub(crate) fn rows_pointer(&mut self) -> *mut Row {
+        self.rows.as_mut_ptr()
+    }
+
     /// One lane of a pair of rows.
     #[inline(always)]
     pub(crate) fn wide(&self, id: RowId, lane: usize) -> u64 {

@@ -204,10 +204,10 @@ pub(crate) trait Operation {
 /// Declares `$name` as the [`Operation`] that a typed closure describes.
 macro_rules! operation {
     ($name:ident = |$a:ident: $A:ty| -> $out:ty $body:block) => {
-        $crate::code::operation!($name = |$a: $A, _b: (), _c: ()| -> $out $body)
+        $crate::code::operation!($name = |$a: $A, _b: (), _c: ()| -> $out $body);
     };
     ($name:ident = |$a:ident: $A:ty, $b:ident: $B:ty| -> $out:ty $body:block) => {
-        $crate::code::operation!($name = |$a: $A, $b: $B, _c: ()| -> $out $body)
+        $crate::code::operation!($name = |$a: $A, $b: $B, _c: ()| -> $out $body);
     };
     ($name:ident = |$a:ident: $A:ty, $b:ident: $B:ty, $c:ident: $C:ty| -> $out:ty $body:block) => {
         struct $name;

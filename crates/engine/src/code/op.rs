@@ -179,15 +179,20 @@ fn avx512<B: Body>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr
     step::<B, Avx512>(wave, op, cx)
 }
 
-/// `B`, compiled for `level`.
-pub(crate) fn handler<B: Body>(level: VectorLevel) -> Handler {
+/// `B`, compiled for `level` unless that is the portable one, which does without some handlers to save build time.
+pub(crate) fn vector_handler<B: Body>(level: VectorLevel) -> Option<Handler> {
     match level {
         #[cfg(target_arch = "x86_64")]
-        VectorLevel::Avx512 => avx512::<B>,
+        VectorLevel::Avx512 => Some(avx512::<B>),
         #[cfg(target_arch = "x86_64")]
-        VectorLevel::Avx2 => avx2::<B>,
-        _ => portable::<B>,
+        VectorLevel::Avx2 => Some(avx2::<B>),
+        _ => None,
     }
+}
+
+/// `B`, compiled for `level`.
+pub(crate) fn handler<B: Body>(level: VectorLevel) -> Handler {
+    vector_handler::<B>(level).unwrap_or(portable::<B>)
 }
 
 /// `B`, compiled once, for a body that gains nothing from vectors.

@@ -85,10 +85,10 @@ impl Input {
                 }
             }
             Some(Format::BF16) => {
-                for (index, pair) in items[..self.items].chunks_exact_mut(2).enumerate() {
+                for (index, [low, high]) in items[..self.items].as_chunks_mut().0.iter_mut().enumerate() {
+                    let pairs = *register(index);
                     for lane in 0..LANES {
-                        (pair[0][lane], pair[1][lane]) =
-                            (register(index)[lane] << 16, register(index)[lane] & 0xffff_0000);
+                        (low[lane], high[lane]) = (pairs[lane] << 16, pairs[lane] & 0xffff_0000);
                     }
                 }
             }

@@ -9,13 +9,16 @@ use crate::{
     wave::{LANES, Row, RowId},
 };
 
+/// Integer products are summed from zero, and C is added afterwards.
+static ZEROS: [Row; MOST_ITEMS] = [Row::ZERO; _];
+
 /// Sixteen rows by sixteen columns of the result.
 struct Tile {
     /// The lane of the first row in A, and of the first column in B, at step 0.
     a_lane: usize,
     b_lane: usize,
-    /// For each four rows, the first of their four items, and the chunk.
-    quads: [(RowId, usize); 4],
+    /// For each four rows, how many dwords into the result the first lies. The others are in the next items.
+    quads: [usize; 4],
 }
 
 pub(super) struct Plan {
@@ -41,7 +44,7 @@ impl Plan {
                 tiles.push(Tile {
                     a_lane: shape.input(block, row, 0, product.a.bits()).lane,
                     b_lane: shape.input(block, column, 0, product.b.bits()).lane,
-                    quads: quads.map(|place| (place.item as RowId, place.lane / 16)),
+                    quads: quads.map(|place| place.item * LANES + place.lane),
                 });
             }
         }
@@ -54,7 +57,11 @@ impl Plan {
         let fits = |tile: &Tile| {
             steps.iter().flatten().all(|&at| usize::from(at) + tile.a_lane.max(tile.b_lane) + 16 <= MOST_ITEMS * LANES)
         };
-        assert!(tiles.iter().all(fits), "a matrix shape reaches outside the workspace");
+        let quad_fits = |&at: &usize| at + 3 * LANES + 16 <= shape.result_items().min(MOST_ITEMS) * LANES;
+        assert!(
+            tiles.iter().all(|tile| fits(tile) && tile.quads.iter().all(quad_fits)),
+            "a tile reaches outside its operands"
+        );
         let overlaps = |c: RowId| c != product.dst && usize::from(c.abs_diff(product.dst)) < shape.result_items();
         let copies_c = !matches!(product.c, Arg::Row(c) if !overlaps(c)) || product.sum == Sum::I32;
         Some(Self { tiles, steps, copies_c })
@@ -71,12 +78,22 @@ impl Plan {
                 };
             }
         }
+        let rows = wave.rows_pointer();
+        let c = match product.c {
+            _ if product.sum == Sum::I32 => ZEROS.as_ptr(),
+            Arg::Row(first) if !self.copies_c => rows.wrapping_add(first.into()),
+            _ => workspace.c.as_ptr(),
+        };
+        let result = rows.wrapping_add(product.dst.into());
         for tile in &self.tiles {
-            if V::QUADS == 4 {
-                self.rows::<V, 16>(product, wave, workspace, tile, 0);
-            } else {
-                for quad in 0..4 {
-                    self.rows::<V, 4>(product, wave, workspace, tile, quad);
+            // SAFETY: the registers were checked when the instruction was decoded, and the others are long enough.
+            unsafe {
+                if V::QUADS == 4 {
+                    self.quads::<V, 4>(workspace, tile, 0, c, result);
+                } else {
+                    for quad in 0..4 {
+                        self.quads::<V, 1>(workspace, tile, quad, c, result);
+                    }
                 }
             }
         }
@@ -95,44 +112,44 @@ impl Plan {
         }
     }
 
-    /// Computes `ROWS` rows of a tile, from `first_quad` on.
+    /// Computes `QUADS` times four rows of a tile, from `first_quad` on. `c` and `result` may be the same.
+    ///
+    /// # Safety
+    /// `c` and `result` must each point at as many rows as the result has items.
     #[inline(always)]
-    fn rows<V: Simd, const ROWS: usize>(
+    #[allow(clippy::needless_range_loop)]
+    unsafe fn quads<V: Simd, const QUADS: usize>(
         &self,
-        product: &Product,
-        wave: &mut Wave,
         workspace: &Workspace,
         tile: &Tile,
         first_quad: usize,
+        c: *const Row,
+        result: *mut Row,
     ) {
-        let place = |row: usize| {
-            let (item, chunk) = tile.quads[(first_quad + row / 4) % 4];
-            (item + (row % 4) as RowId, chunk % 4)
-        };
-        let mut sums = [V::splat(0); ROWS];
-        if product.sum != Sum::I32 {
-            for (row, sum) in sums.iter_mut().enumerate() {
-                let (item, chunk) = place(row);
-                let c = match product.c {
-                    Arg::Row(first) if !self.copies_c => wave.row(first + item),
-                    _ => &workspace.c[usize::from(item) % MOST_ITEMS],
-                };
-                *sum = V::load(c.chunk(chunk));
-            }
-        }
+        let at = |quad: usize, row: usize| tile.quads[(first_quad + quad) % 4] + row * LANES;
         let a = workspace.a.as_ptr().cast::<u32>().wrapping_add(tile.a_lane + 4 * first_quad);
         let b = workspace.b.as_ptr().cast::<u32>().wrapping_add(tile.b_lane);
-        for &[a_step, b_step] in &self.steps {
-            // SAFETY: `new` checked that sixteen dwords from each of these places lie in the workspace.
-            let (column, row) =
-                unsafe { (&*a.add(a_step.into()).cast::<[u32; ROWS]>(), V::load(&*b.add(b_step.into()).cast())) };
-            for index in 0..ROWS {
-                sums[index] = V::splat(column[index]).fma(row, sums[index]);
+        // SAFETY: `new` checked that sixteen dwords from each of these places lie in their operands.
+        unsafe {
+            let mut sums = [[V::splat(0); 4]; QUADS];
+            for quad in 0..QUADS {
+                for row in 0..4 {
+                    sums[quad][row] = V::read(c.cast::<u32>().add(at(quad, row)).cast());
+                }
             }
-        }
-        for (row, sum) in sums.into_iter().enumerate() {
-            let (item, chunk) = place(row);
-            sum.canonical().store(wave.row_mut(product.dst + item).chunk_mut(chunk));
+            for &[a_step, b_step] in &self.steps {
+                let (column, across) = (a.add(a_step.into()), V::read(b.add(b_step.into()).cast()));
+                for quad in 0..QUADS {
+                    for row in 0..4 {
+                        sums[quad][row] = V::splat(*column.add(4 * quad + row)).fma(across, sums[quad][row]);
+                    }
+                }
+            }
+            for quad in 0..QUADS {
+                for row in 0..4 {
+                    sums[quad][row].canonical().store(&mut *result.cast::<u32>().add(at(quad, row)).cast());
+                }
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Loads and stores through a [`Window`]. Each 16 lanes are contiguous, uniform, or gathered.
+//! Loads and stores through a [`Window`]. The lanes are consecutive, uniform, or gathered.
 
 use std::marker::PhantomData;
 
@@ -12,8 +12,8 @@ use crate::{
     VectorLevel, Wave,
     code::{Body, Detail, Emitter, Flow, Handler, Op, handler, plain_handler},
     schedule::Context,
-    simd::{Simd, chunk_mask, store_chunk},
-    wave::{CHUNKS, LANES, RowId, Scalar, lanes_of},
+    simd::{Simd, chunk_mask, prefetch, store_chunk, store_row},
+    wave::{CHUNKS, LANES, Row, RowId, Scalar, lanes_of},
 };
 
 /// Where a pair keeps the distance to its second half.
@@ -30,7 +30,7 @@ fn general(wave: &mut Wave, op: &Op, cx: &mut Context) -> bool {
 }
 
 #[inline(always)]
-pub(super) fn fall_back(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
+fn fall_back(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
     if general(wave, op, cx) { Flow::Next } else { Flow::Stop }
 }
 
@@ -44,17 +44,17 @@ impl Body for General {
 }
 
 /// What is done with a window.
-pub(super) trait Move {
+trait Move {
     const WRITES: bool = false;
 
     /// The bytes that each lane needs.
     fn size(op: &Op) -> u32;
 
     /// Says whether it could do the work.
-    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: &Window<V>) -> bool;
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: Window) -> bool;
 }
 
-pub(super) struct Windowed<L, M>(PhantomData<(L, M)>);
+struct Windowed<L, M>(PhantomData<(L, M)>);
 
 impl<L: Locate, M: Move> Body for Windowed<L, M> {
     #[inline(always)]
@@ -63,37 +63,61 @@ impl<L: Locate, M: Move> Body for Windowed<L, M> {
             return Flow::Next;
         }
         match L::locate::<V>(wave, op, cx, M::size(op), M::WRITES) {
-            Some(window) if M::run(wave, op, cx, &window) => Flow::Next,
+            Some(window) if M::run::<V>(wave, op, cx, window) => Flow::Next,
             _ => fall_back(wave, op, cx),
         }
     }
 }
 
-impl<V: Simd> Window<V> {
-    /// Puts the offsets where they can be read one at a time. A lane that has none gets the first lane's.
-    #[inline(always)]
-    pub fn spill(&self, cx: &mut Context) {
-        for chunk in 0..CHUNKS {
-            let offsets = self.offsets[chunk].select(chunk_mask(self.lanes, chunk), V::splat(self.first));
-            offsets.store(cx.offsets.chunk_mut(chunk));
-        }
+/// Whether the offsets of each 16 lanes are those of their first plus `steps`.
+#[inline(always)]
+fn follow<V: Simd>(offsets: &Row, steps: V) -> bool {
+    let mut greatest = V::splat(0);
+    for chunk in 0..CHUNKS {
+        let lanes = offsets.chunk(chunk);
+        greatest = greatest.max(V::load(lanes).xor(V::splat(lanes[0]).add(steps)));
     }
-
-    /// The address of lane 0's dword, if the lanes' dwords follow one another.
-    #[inline(always)]
-    fn contiguous(&self) -> Option<*mut u8> {
-        let start = self.first.checked_sub(4 * self.lanes.trailing_zeros()).filter(|&start| start < u32::MAX - 256)?;
-        let mut differing = 0;
-        for chunk in 0..CHUNKS {
-            let expected = V::load(&DWORD_STEPS).add(V::splat(start + 64 * chunk as u32));
-            differing |= chunk_mask(self.lanes, chunk) & !self.offsets[chunk].equal(expected);
-        }
-        (differing == 0).then(|| self.base.wrapping_add(start as usize))
-    }
+    greatest.equal(V::splat(0)) == u16::MAX
 }
 
 /// Loads `RUNS` runs of `N` dwords.
 struct Load<const N: usize, const RUNS: usize>;
+
+impl<const N: usize, const RUNS: usize> Load<N, RUNS> {
+    #[inline(always)]
+    fn put<V: Simd>(wave: &mut Wave, op: &Op, window: Window, exec: u64, (run, chunk): (usize, usize), data: [V; N]) {
+        for (index, dword) in data.into_iter().enumerate() {
+            let to = wave.row_mut(op.dst + (run * N + index) as RowId).chunk_mut(chunk);
+            if window.lanes == u64::MAX {
+                dword.store(to);
+            } else {
+                store_chunk(to, dword.select(chunk_mask(window.lanes, chunk), V::splat(0)), chunk_mask(exec, chunk));
+            }
+        }
+    }
+
+    /// The whole wave, when each 16 lanes read consecutive dwords or all the same ones.
+    #[inline(always)]
+    fn regular<V: Simd, const CONSECUTIVE: bool>(wave: &mut Wave, op: &Op, offsets: &Row, window: Window) {
+        let (exec, gap) = (wave.exec(), op.imm[GAP] as usize);
+        for run in 0..RUNS {
+            let mut rows = [Row::ZERO; N];
+            for chunk in 0..CHUNKS {
+                let from = window.base.wrapping_add(offsets[16 * chunk] as usize + run * gap).cast::<u32>();
+                for (index, row) in rows.iter_mut().enumerate() {
+                    // SAFETY: these are the dwords at the window's offsets.
+                    let data = unsafe {
+                        if CONSECUTIVE { V::read(from.cast()) } else { V::splat(from.add(index).read_unaligned()) }
+                    };
+                    data.store(row.chunk_mut(chunk));
+                }
+            }
+            for (index, row) in rows.iter().enumerate() {
+                store_row::<V>(wave.row_mut(op.dst + (run * N + index) as RowId), row, exec);
+            }
+        }
+    }
+}
 
 impl<const N: usize, const RUNS: usize> Move for Load<N, RUNS> {
     #[inline(always)]
@@ -102,51 +126,22 @@ impl<const N: usize, const RUNS: usize> Move for Load<N, RUNS> {
     }
 
     #[inline(always)]
-    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: &Window<V>) -> bool {
-        let (exec, gap) = (wave.exec(), op.imm[GAP] as usize);
-        if let (1, Some(start)) = (N, if N == 1 { window.contiguous() } else { None }) {
-            for run in 0..RUNS {
-                let row = wave.row_mut(op.dst + run as RowId);
-                for chunk in 0..CHUNKS {
-                    // SAFETY: these are the window's lanes, at their own offsets.
-                    let data =
-                        unsafe { V::read(start.wrapping_add(run * gap + 64 * chunk), chunk_mask(window.lanes, chunk)) };
-                    store_chunk(row.chunk_mut(chunk), data, chunk_mask(exec, chunk));
-                }
-            }
-            return true;
-        }
-        window.spill(cx);
-        let is_whole = window.lanes == u64::MAX;
-        for chunk in 0..CHUNKS {
-            let (active, valid) = (chunk_mask(exec, chunk), chunk_mask(window.lanes, chunk));
-            if active == 0 {
-                continue;
-            }
-            let offsets = cx.offsets.chunk(chunk);
-            let (spilled, first) = (V::load(offsets), V::splat(offsets[0]));
-            let is_uniform = spilled.equal(first) == u16::MAX;
-            let is_contiguous =
-                N == 1 && spilled.equal(first.add(V::load(&DWORD_STEPS))) == u16::MAX && offsets[0] < offsets[15];
-            for run in 0..RUNS {
-                let base = window.base.wrapping_add(run * gap);
-                let mut data = [V::splat(0); N];
-                // SAFETY: if any lane is valid, every spilled offset is that of a valid lane.
-                unsafe {
-                    if valid == 0 {
-                    } else if is_uniform {
-                        for (index, dword) in data.iter_mut().enumerate() {
-                            *dword = V::splat(base.add(offsets[0] as usize + 4 * index).cast::<u32>().read_unaligned());
-                        }
-                    } else if is_contiguous {
-                        data[0] = V::read(base.add(offsets[0] as usize), u16::MAX);
-                    } else {
-                        data = V::gather(base, offsets);
-                    }
-                }
-                for (index, dword) in data.into_iter().enumerate() {
-                    let to = wave.row_mut(op.dst + (run * N + index) as RowId).chunk_mut(chunk);
-                    if is_whole { dword.store(to) } else { store_chunk(to, dword.select(valid, V::splat(0)), active) }
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: Window) -> bool {
+        let exec = wave.exec();
+        if N == 1 && window.lanes == exec && follow(&cx.offsets, V::load(&DWORD_STEPS)) {
+            Self::regular::<V, true>(wave, op, &cx.offsets, window);
+        } else if window.lanes == exec && follow(&cx.offsets, V::splat(0)) {
+            Self::regular::<V, false>(wave, op, &cx.offsets, window);
+        } else {
+            for chunk in (0..CHUNKS).filter(|&chunk| chunk_mask(exec, chunk) != 0) {
+                for run in 0..RUNS {
+                    let base = window.base.wrapping_add(run * op.imm[GAP] as usize);
+                    let data = match chunk_mask(window.lanes, chunk) {
+                        0 => [V::splat(0); N],
+                        // SAFETY: the window has lanes, so it covers every offset.
+                        _ => unsafe { V::gather(base, cx.offsets.chunk(chunk)) },
+                    };
+                    Self::put(wave, op, window, exec, (run, chunk), data);
                 }
             }
         }
@@ -165,31 +160,22 @@ impl<const N: usize> Move for Store<N> {
     }
 
     #[inline(always)]
-    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: &Window<V>) -> bool {
-        if let Some(start) = if N == 1 { window.contiguous() } else { None } {
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: Window) -> bool {
+        if N == 1 && window.lanes != 0 && follow(&cx.offsets, V::load(&DWORD_STEPS)) {
             for chunk in 0..CHUNKS {
-                let data = V::load(wave.row(op.dst).chunk(chunk));
+                let (data, to) = (V::load(wave.row(op.dst).chunk(chunk)), cx.offsets[16 * chunk] as usize);
                 // SAFETY: these are the window's lanes, at their own offsets.
-                unsafe { data.write(start.wrapping_add(64 * chunk), chunk_mask(window.lanes, chunk)) };
+                unsafe { data.write(window.base.add(to), chunk_mask(window.lanes, chunk)) };
             }
             return true;
         }
-        window.spill(cx);
-        for chunk in 0..CHUNKS {
-            let (valid, offsets) = (chunk_mask(window.lanes, chunk), cx.offsets.chunk(chunk));
+        for chunk in (0..CHUNKS).filter(|&chunk| chunk_mask(window.lanes, chunk) != 0) {
             let mut data = [V::splat(0); N];
             for (index, dword) in data.iter_mut().enumerate() {
                 *dword = V::load(wave.row(op.dst + index as RowId).chunk(chunk));
             }
-            let steps = V::splat(offsets[0]).add(V::load(&DWORD_STEPS));
             // SAFETY: these are the window's lanes, at their own offsets.
-            unsafe {
-                if N == 1 && V::load(offsets).equal(steps) == u16::MAX && offsets[0] < offsets[15] {
-                    data[0].write(window.base.wrapping_add(offsets[0] as usize), valid);
-                } else {
-                    V::scatter(data, window.base, offsets, valid);
-                }
-            }
+            unsafe { V::scatter(data, window.base, cx.offsets.chunk(chunk), chunk_mask(window.lanes, chunk)) };
         }
         true
     }
@@ -204,8 +190,7 @@ impl<T: Copy + Into<i32>> Move for LoadNarrow<T> {
     }
 
     #[inline(always)]
-    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: &Window<V>) -> bool {
-        window.spill(cx);
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: Window) -> bool {
         let exec = wave.exec();
         let row = wave.row_mut(op.dst);
         // SAFETY: only called for the window's lanes, and `T` is an integer.
@@ -232,8 +217,7 @@ impl<const BYTES: usize> Move for StoreNarrow<BYTES> {
     }
 
     #[inline(always)]
-    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: &Window<V>) -> bool {
-        window.spill(cx);
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: Window) -> bool {
         let row = wave.row(op.dst);
         for lane in lanes_of(window.lanes) {
             // SAFETY: this is one of the window's lanes, at its own offset.
@@ -252,8 +236,7 @@ impl<const BYTES: usize> Move for ToLds<BYTES> {
     }
 
     #[inline(always)]
-    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: &Window<V>) -> bool {
-        window.spill(cx);
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: Window) -> bool {
         let start = lds_destination(wave, op.imm[0] as i32) as usize;
         let Some(to) = cx.lds.get_mut(start..start + LANES * BYTES) else { return false };
         let to = to.as_chunks_mut::<BYTES>().0;
@@ -261,6 +244,8 @@ impl<const BYTES: usize> Move for ToLds<BYTES> {
         let read = |lane: usize| unsafe { window.base.add(cx.offsets[lane] as usize).cast::<[u8; BYTES]>().read() };
         if window.lanes == u64::MAX {
             (0..LANES).for_each(|lane| to[lane] = read(lane));
+            // A tiled loop reads on along the same rows, which the CPU's own prefetcher does not follow.
+            (0..LANES).step_by(4).for_each(|lane| prefetch(window.base.wrapping_add(cx.offsets[lane] as usize + 128)));
         } else {
             lanes_of(wave.exec())
                 .for_each(|lane| to[lane] = if window.lanes >> lane & 1 != 0 { read(lane) } else { [0; BYTES] });

@@ -1,4 +1,6 @@
 //! The bounds check for a whole wave at once.
+//!
+//! Each test first asks about all 64 lanes, which needs no lane masks, and only then about the active ones.
 
 use super::address::Resource;
 use crate::{
@@ -6,71 +8,106 @@ use crate::{
     code::Op,
     schedule::Context,
     simd::{Simd, chunk_mask},
-    wave::{CHUNKS, LANES, RowId, Slot},
+    wave::{CHUNKS, LANES, Row, RowId, Slot},
 };
 
-/// Proof that every lane of `lanes` may access the bytes it asked for, at `base` plus its offset.
-/// The active lanes that are not in `lanes` were dropped by a buffer's range check.
-pub(super) struct Window<V> {
+/// Offsets stay below this, so that no run of them wraps around.
+const MOST_OFFSET: u32 = u32::MAX - 1024;
+
+/// Proof that the bytes asked for may be accessed at `base` plus *any* of the context's offsets, unless `lanes` is
+/// empty. Those of `lanes` are the lanes' own; the other active lanes were dropped by a buffer's range check.
+#[derive(Clone, Copy)]
+pub(super) struct Window {
     pub base: *mut u8,
-    pub offsets: [V; CHUNKS],
     pub lanes: u64,
-    /// The offset of the first of `lanes`.
-    pub first: u32,
 }
 
 /// One way of addressing. Source 0 is the vector address, source 1 the scalar base, source 2 a buffer's scalar
 /// offset, and constant 0 the immediate offset. No window means that the general path must decide.
 pub(super) trait Locate {
     /// EXEC is not zero.
-    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, writes: bool) -> Option<Window<V>>;
+    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, writes: bool) -> Option<Window>;
 }
 
-/// Each lane of a row, plus `shift`.
-#[inline(always)]
-fn shifted<V: Simd>(wave: &Wave, row: RowId, shift: u32) -> [V; CHUNKS] {
-    let mut offsets = [V::splat(shift); CHUNKS];
-    for (chunk, offset) in offsets.iter_mut().enumerate() {
-        *offset = offset.add(V::load(wave.row(row).chunk(chunk)));
-    }
-    offsets
+/// A register's lanes, each plus a constant.
+#[derive(Clone, Copy)]
+struct Offsets<'a> {
+    row: &'a Row,
+    shift: u32,
 }
 
-#[inline(always)]
-fn at_most<V: Simd>(offsets: &[V; CHUNKS], limit: u32) -> u64 {
-    let mut lanes = 0;
-    for (chunk, offset) in offsets.iter().enumerate() {
-        lanes |= u64::from(offset.at_most(V::splat(limit))) << (16 * chunk);
+impl<'a> Offsets<'a> {
+    #[inline(always)]
+    fn new(wave: &'a Wave, row: RowId, shift: u32) -> Self {
+        Self { row: wave.row(row), shift }
     }
-    lanes
-}
 
-/// The window onto the allocation that holds the first of `lanes`, whose addresses are `base + (row + shift)`.
-#[inline(always)]
-fn in_allocation<V: Simd>(
-    (wave, op, cx): (&Wave, &Op, &mut Context),
-    (base, shift): (u64, u32),
-    lanes: u64,
-    size: u32,
-    writes: bool,
-) -> Option<Window<V>> {
-    let first = wave.row(op.src[0])[lanes.trailing_zeros() as usize % LANES].wrapping_add(shift);
-    let span = cx.regions.span(op.aux, base.wrapping_add(first.into()));
-    // The first lane is in the span, so these differences are small.
-    let start = span.start.wrapping_sub(base) as i64;
-    let last = start.wrapping_add(span.len as i64).wrapping_sub(size.into());
-    let (least, most) = (start.max(0), last.min(u32::MAX.into()));
-    if span.len == 0 || least > most || writes && !span.is_writable {
-        return None;
+    #[inline(always)]
+    fn chunk<V: Simd>(self, chunk: usize) -> V {
+        V::load(self.row.chunk(chunk)).add(V::splat(self.shift))
     }
-    let offsets = shifted(wave, op.src[0], shift.wrapping_sub(least as u32));
-    let base = span.host.wrapping_offset((least - start) as isize);
-    (lanes & !at_most(&offsets, (most - least) as u32) == 0).then(|| Window {
-        base,
-        offsets,
-        lanes,
-        first: first.wrapping_sub(least as u32),
-    })
+
+    #[inline(always)]
+    fn first_of(self, lanes: u64) -> u32 {
+        self.row[lanes.trailing_zeros() as usize % LANES].wrapping_add(self.shift)
+    }
+
+    #[inline(always)]
+    fn all_at_most<V: Simd>(self, limit: u32) -> bool {
+        let greatest = self.chunk::<V>(0).max(self.chunk(1)).max(self.chunk::<V>(2).max(self.chunk(3)));
+        greatest.at_most(V::splat(limit)) == u16::MAX
+    }
+
+    #[inline(always)]
+    fn at_most<V: Simd>(self, limit: u32) -> u64 {
+        let mut lanes = 0;
+        for chunk in 0..CHUNKS {
+            lanes |= u64::from(self.chunk::<V>(chunk).at_most(V::splat(limit))) << (16 * chunk);
+        }
+        lanes
+    }
+
+    /// Checks `lanes` against `limit`. Any other lane that exceeds it is given the first one's offset.
+    #[inline(always)]
+    fn window<V: Simd>(self, to: &mut Row, base: *mut u8, lanes: u64, limit: u32) -> Option<Window> {
+        if self.all_at_most::<V>(limit) {
+            for chunk in 0..CHUNKS {
+                self.chunk::<V>(chunk).store(to.chunk_mut(chunk));
+            }
+        } else if lanes & !self.at_most::<V>(limit) == 0 {
+            for chunk in 0..CHUNKS {
+                let first = V::splat(self.first_of(lanes));
+                self.chunk::<V>(chunk).select(chunk_mask(lanes, chunk), first).store(to.chunk_mut(chunk));
+            }
+        } else {
+            return None;
+        }
+        Some(Window { base, lanes })
+    }
+
+    /// The window onto the allocation that holds the first of `lanes`, when these offsets count from `base`.
+    #[inline(always)]
+    fn in_allocation<V: Simd>(
+        self,
+        op: &Op,
+        cx: &mut Context,
+        base: u64,
+        lanes: u64,
+        size: u32,
+        writes: bool,
+    ) -> Option<Window> {
+        let span = cx.regions.span(op.aux, base.wrapping_add(self.first_of(lanes).into()));
+        // Unless the span is empty the first lane is in it, so these differences are small.
+        let start = span.start.wrapping_sub(base) as i64;
+        let last = start.wrapping_add(span.len as i64).wrapping_sub(size.into());
+        let (least, most) = (start.max(0), last.min(MOST_OFFSET.into()));
+        if least > most || writes && !span.is_writable {
+            return None;
+        }
+        let within = Self { shift: self.shift.wrapping_sub(least as u32), ..self };
+        let host = span.host.wrapping_offset(least.wrapping_sub(start) as isize);
+        within.window::<V>(&mut cx.offsets, host, lanes, (most - least) as u32)
+    }
 }
 
 #[inline(always)]
@@ -82,11 +119,9 @@ pub(super) struct InLds;
 
 impl Locate for InLds {
     #[inline(always)]
-    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, _: bool) -> Option<Window<V>> {
-        let (lanes, offsets) = (wave.exec(), shifted(wave, op.src[0], op.imm[0]));
-        let first = wave.row(op.src[0])[wave.first_lane()].wrapping_add(op.imm[0]);
+    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, _: bool) -> Option<Window> {
         let limit = (cx.lds.len() as u32).checked_sub(size)?;
-        (lanes & !at_most(&offsets, limit) == 0).then(|| Window { base: cx.lds.as_mut_ptr(), offsets, lanes, first })
+        Offsets::new(wave, op.src[0], op.imm[0]).window::<V>(&mut cx.offsets, cx.lds.as_mut_ptr(), wave.exec(), limit)
     }
 }
 
@@ -94,9 +129,9 @@ pub(super) struct FromBase;
 
 impl Locate for FromBase {
     #[inline(always)]
-    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, writes: bool) -> Option<Window<V>> {
+    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, writes: bool) -> Option<Window> {
         let base = wave.split_pair(op.src[1] as Slot).wrapping_add(immediate(op));
-        in_allocation((wave, op, cx), (base, 0), wave.exec(), size, writes)
+        Offsets::new(wave, op.src[0], 0).in_allocation::<V>(op, cx, base, wave.exec(), size, writes)
     }
 }
 
@@ -105,17 +140,23 @@ pub(super) struct Wide;
 
 impl Locate for Wide {
     #[inline(always)]
-    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, writes: bool) -> Option<Window<V>> {
-        let (highs, exec) = (wave.row(op.src[0] + 1), wave.exec());
-        let high = highs[wave.first_lane()];
-        let mut differing = 0;
-        for chunk in 0..CHUNKS {
-            differing |= chunk_mask(exec, chunk) & !V::load(highs.chunk(chunk)).equal(V::splat(high));
+    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, writes: bool) -> Option<Window> {
+        let exec = wave.exec();
+        let high = wave.row(op.src[0] + 1)[wave.first_lane()];
+        let differences = Offsets::new(wave, op.src[0] + 1, high.wrapping_neg());
+        if !differences.all_at_most::<V>(0) && exec & !differences.at_most::<V>(0) != 0 {
+            return None;
         }
         match u64::from(high) << 32 {
-            _ if differing != 0 => None,
-            SHARED_APERTURE if op.imm[2] != 0 => InLds::locate(wave, op, cx, size, writes),
-            base => in_allocation((wave, op, cx), (base.wrapping_add(immediate(op)), 0), exec, size, writes),
+            SHARED_APERTURE if op.imm[2] != 0 => InLds::locate::<V>(wave, op, cx, size, writes),
+            base => Offsets::new(wave, op.src[0], 0).in_allocation::<V>(
+                op,
+                cx,
+                base.wrapping_add(immediate(op)),
+                exec,
+                size,
+                writes,
+            ),
         }
     }
 }
@@ -124,20 +165,21 @@ pub(super) struct RawBuffer;
 
 impl Locate for RawBuffer {
     #[inline(always)]
-    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, writes: bool) -> Option<Window<V>> {
+    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, writes: bool) -> Option<Window> {
         let (resource, scalar_offset) = (Resource::read(wave, op.src[1] as Slot), wave.read(op.scalar(2)));
         let room = resource.records.checked_sub(scalar_offset).filter(|&room| resource.is_raw() && room >= size)?;
-        let (offsets, exec) = (shifted::<V>(wave, op.src[0], op.imm[0]), wave.exec());
-        let lanes = exec & at_most(&offsets, room - size);
-        if lanes != exec {
+        let (offsets, mut lanes) = (Offsets::new(wave, op.src[0], op.imm[0]), wave.exec());
+        if !offsets.all_at_most::<V>(room - size) {
             // A lane is partly in range if it starts in range, or wraps around into it.
-            let wrapped = shifted::<V>(wave, op.src[0], op.imm[0].wrapping_add(size));
-            if exec & !lanes & (at_most(&offsets, room - 1) | at_most(&wrapped, size - 1)) != 0 {
+            let ends = Offsets { shift: offsets.shift.wrapping_add(size), ..offsets };
+            let touching = lanes & (offsets.at_most::<V>(room - 1) | ends.at_most::<V>(size - 1));
+            lanes &= offsets.at_most::<V>(room - size);
+            if touching != lanes {
                 return None;
             } else if lanes == 0 {
-                return Some(Window { base: std::ptr::null_mut(), offsets, lanes, first: 0 });
+                return Some(Window { base: std::ptr::null_mut(), lanes });
             }
         }
-        in_allocation((wave, op, cx), (resource.base() + u64::from(scalar_offset), op.imm[0]), lanes, size, writes)
+        offsets.in_allocation::<V>(op, cx, resource.base() + u64::from(scalar_offset), lanes, size, writes)
     }
 }

@@ -4,7 +4,7 @@ use super::{Context, Dispatch, Stop, entry::Entry};
 use crate::{Fault, Position, Wave, code::OpPtr};
 
 /// The work that a wave does before the others of its workgroup get a go.
-const WAVE_QUANTUM: i64 = 50_000;
+const WAVE_QUANTUM: i64 = 25_000;
 
 /// What a suspended wave is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,8 +53,6 @@ pub(super) struct Workgroup {
     waves: Vec<Wave>,
     /// For each wave that has started, where it goes on and why it stopped.
     progress: Vec<(OpPtr, Stop)>,
-    /// The wave that runs next.
-    cursor: usize,
     lds: Vec<u8>,
     /// How many turns have ended with it still running.
     pub age: u32,
@@ -67,7 +65,6 @@ impl Workgroup {
             shape,
             waves: (0..shape.waves).map(|_| Wave::new(shape.vgprs, shape.scratch_dwords, shape.is_wave32)).collect(),
             progress: Vec::new(),
-            cursor: 0,
             lds: vec![0; shape.lds_bytes],
             age: 0,
         })
@@ -77,7 +74,7 @@ impl Workgroup {
         let count = entry.start(index, &mut self.waves);
         self.progress.clear();
         self.progress.resize(count, (entry.code, Stop::Preempted));
-        (self.cursor, self.age) = (0, 0);
+        self.age = 0;
     }
 
     pub fn run(&mut self, cx: &mut Context) -> Result<Pause, Box<Fault>> {
@@ -88,33 +85,29 @@ impl Workgroup {
     }
 
     fn run_rounds(&mut self, cx: &mut Context) -> Result<Pause, Box<Fault>> {
+        // Whether the waves that wait at a barrier go on. After a pause, a round in which none runs finds that out again.
+        let mut is_open = false;
         loop {
-            let first = std::mem::take(&mut self.cursor);
-            for (index, (wave, (next, stop))) in self.waves.iter_mut().zip(&mut self.progress).enumerate().skip(first) {
-                if matches!(stop, Stop::Ended | Stop::Barrier) {
-                    continue;
-                }
-                if cx.budget <= 0 {
-                    self.cursor = index;
-                    return Ok(Pause::Preempted);
-                }
-                *stop = run_wave(wave, next, cx);
-                if *stop == Stop::Faulted {
-                    return Err(fault(wave, cx));
-                }
+            if cx.budget <= 0 {
+                return Ok(Pause::Preempted);
             }
-            let seen = self.progress.iter().fold(0, |seen, &(_, stop)| seen | 1 << stop as u32);
+            let mut seen = 0;
+            for (wave, (next, stop)) in self.waves.iter_mut().zip(&mut self.progress) {
+                if *stop != Stop::Ended && (*stop != Stop::Barrier || is_open) {
+                    *stop = run_wave(wave, next, cx);
+                    if *stop == Stop::Faulted {
+                        return Err(fault(wave, cx));
+                    }
+                }
+                seen |= 1 << *stop as u32;
+            }
             let any = |stop: Stop| seen & 1 << stop as u32 != 0;
-            if any(Stop::Preempted) {
-                continue;
-            } else if any(Stop::Polling) {
-                return Ok(Pause::Stalled);
-            } else if !any(Stop::Barrier) {
-                return Ok(Pause::Finished);
-            }
             // Waves that have ended do not hold up a barrier.
-            for (_, stop) in self.progress.iter_mut().filter(|(_, stop)| *stop == Stop::Barrier) {
-                *stop = Stop::Preempted;
+            is_open = !any(Stop::Preempted);
+            if is_open && any(Stop::Polling) {
+                return Ok(Pause::Stalled);
+            } else if is_open && !any(Stop::Barrier) {
+                return Ok(Pause::Finished);
             }
         }
     }

@@ -60,6 +60,11 @@ fn transpose([a, b, c, d]: [__m256i; 4]) -> [__m256i; 4] {
 
 impl Avx2 {
     #[inline(always)]
+    fn either_nan(self, other: Self) -> Self {
+        halves!(half => _mm256_castps_si256(_mm256_cmp_ps::<_CMP_UNORD_Q>(float(self.0[half]), float(other.0[half]))))
+    }
+
+    #[inline(always)]
     fn pick_from_one(self, from: Self) -> Self {
         let low = halves!(half => _mm256_permutevar8x32_epi32(from.0[0], self.0[half]));
         let high = halves!(half => _mm256_permutevar8x32_epi32(from.0[1], self.0[half]));
@@ -105,6 +110,16 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    fn xor(self, other: Self) -> Self {
+        halves!(half => _mm256_xor_si256(self.0[half], other.0[half]))
+    }
+
+    #[inline(always)]
+    fn max(self, other: Self) -> Self {
+        halves!(half => _mm256_max_epu32(self.0[half], other.0[half]))
+    }
+
+    #[inline(always)]
     fn equal(self, other: Self) -> u16 {
         halves!(half => _mm256_cmpeq_epi32(self.0[half], other.0[half])).signs()
     }
@@ -127,11 +142,13 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    fn unordered(self, other: Self) -> u16 {
+        self.either_nan(other).signs()
+    }
+
+    #[inline(always)]
     fn canonical(self) -> Self {
-        let nans = halves!(half => _mm256_castps_si256(
-            _mm256_cmp_ps::<_CMP_UNORD_Q>(float(self.0[half]), float(self.0[half])),
-        ));
-        Self::splat(DEFAULT_NAN).where_sign(nans, self)
+        Self::splat(DEFAULT_NAN).where_sign(self.either_nan(self), self)
     }
 
     #[inline(always)]
@@ -161,9 +178,8 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn read(from: *const u8, mask: u16) -> Self {
-        let mask = spread(mask);
-        halves!(half => _mm256_maskload_epi32(from.wrapping_add(32 * half).cast(), mask.0[half]))
+    unsafe fn read(from: *const u8) -> Self {
+        halves!(half => _mm256_loadu_si256(from.add(32 * half).cast()))
     }
 
     #[inline(always)]

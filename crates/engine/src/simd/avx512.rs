@@ -55,6 +55,16 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn xor(self, other: Self) -> Self {
+        Self(unsafe { _mm512_xor_si512(self.0, other.0) })
+    }
+
+    #[inline(always)]
+    fn max(self, other: Self) -> Self {
+        Self(unsafe { _mm512_max_epu32(self.0, other.0) })
+    }
+
+    #[inline(always)]
     fn equal(self, other: Self) -> u16 {
         unsafe { _mm512_cmpeq_epi32_mask(self.0, other.0) }
     }
@@ -78,9 +88,13 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn unordered(self, other: Self) -> u16 {
+        unsafe { _mm512_cmpunord_ps_mask(_mm512_castsi512_ps(self.0), _mm512_castsi512_ps(other.0)) }
+    }
+
+    #[inline(always)]
     fn canonical(self) -> Self {
-        let nans = unsafe { _mm512_cmpunord_ps_mask(_mm512_castsi512_ps(self.0), _mm512_castsi512_ps(self.0)) };
-        Self::splat(DEFAULT_NAN).select(nans, self)
+        Self::splat(DEFAULT_NAN).select(self.unordered(self), self)
     }
 
     #[inline(always)]
@@ -104,8 +118,8 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn read(from: *const u8, mask: u16) -> Self {
-        Self(unsafe { _mm512_maskz_loadu_epi32(mask, from.cast()) })
+    unsafe fn read(from: *const u8) -> Self {
+        Self(unsafe { _mm512_loadu_si512(from.cast()) })
     }
 
     #[inline(always)]

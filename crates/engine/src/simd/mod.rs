@@ -84,6 +84,9 @@ pub(crate) trait Simd: Copy {
     /// `self` in the lanes of `mask`, and `other` elsewhere.
     fn select(self, mask: u16, other: Self) -> Self;
     fn add(self, other: Self) -> Self;
+    fn xor(self, other: Self) -> Self;
+    /// Unsigned.
+    fn max(self, other: Self) -> Self;
     fn equal(self, other: Self) -> u16;
     /// Unsigned.
     fn at_most(self, other: Self) -> u16;
@@ -91,6 +94,8 @@ pub(crate) trait Simd: Copy {
     fn signs(self) -> u16;
     /// `self * factor + addend` in f32.
     fn fma(self, factor: Self, addend: Self) -> Self;
+    /// The lanes in which either is an f32 NaN.
+    fn unordered(self, other: Self) -> u16;
     /// Replaces every f32 NaN by the positive default one, since hosts disagree on which they propagate.
     fn canonical(self) -> Self;
     /// The low and the high f16 of each lane, as f32.
@@ -100,11 +105,15 @@ pub(crate) trait Simd: Copy {
     /// The lanes of `low` and then `high` that the low five bits of `self` name.
     fn pick_from_pair(self, low: Self, high: Self) -> Self;
 
-    /// Reads consecutive dwords into the lanes of `mask`, and zeroes the rest.
+    /// Reads consecutive dwords.
     ///
     /// # Safety
-    /// The dwords of the lanes of `mask` must be readable. They need no alignment.
-    unsafe fn read(from: *const u8, mask: u16) -> Self;
+    /// 64 bytes must be readable. They need no alignment.
+    #[inline(always)]
+    unsafe fn read(from: *const u8) -> Self {
+        // SAFETY: the caller's promise.
+        Self::load(&unsafe { from.cast::<[u32; 16]>().read_unaligned() })
+    }
 
     /// Writes the lanes of `mask` to consecutive dwords, and does not touch the rest.
     ///
@@ -116,21 +125,13 @@ pub(crate) trait Simd: Copy {
     ///
     /// # Safety
     /// `4 * N` bytes must be readable at every offset.
-    #[inline(always)]
-    unsafe fn gather<const N: usize>(base: *const u8, offsets: &[u32; 16]) -> [Self; N] {
-        // SAFETY: the caller's promise.
-        unsafe { gather_by_lane(base, offsets) }
-    }
+    unsafe fn gather<const N: usize>(base: *const u8, offsets: &[u32; 16]) -> [Self; N];
 
     /// Writes `N` consecutive dwords for each lane of `mask`, lowest lane first.
     ///
     /// # Safety
     /// `4 * N` bytes must be writable at those lanes' offsets.
-    #[inline(always)]
-    unsafe fn scatter<const N: usize>(data: [Self; N], base: *mut u8, offsets: &[u32; 16], mask: u16) {
-        // SAFETY: the caller's promise.
-        unsafe { scatter_by_lane(data, base, offsets, mask) }
-    }
+    unsafe fn scatter<const N: usize>(data: [Self; N], base: *mut u8, offsets: &[u32; 16], mask: u16);
 }
 
 /// # Safety
@@ -167,6 +168,17 @@ unsafe fn scatter_by_lane<V: Simd, const N: usize>(data: [V; N], base: *mut u8, 
     }
 }
 
+/// Hints that the line at `address`, which need not be valid, will be read before long.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    let _ = address;
+}
+
 /// The part of a wave's mask that covers one chunk.
 #[inline(always)]
 pub(crate) fn chunk_mask(mask: u64, chunk: usize) -> u16 {
@@ -199,6 +211,22 @@ pub(crate) fn row_to_mask<V: Simd>(row: &Row) -> u64 {
     let mut mask = 0;
     for chunk in 0..CHUNKS {
         mask |= u64::from(V::load(row.chunk(chunk)).signs()) << (16 * chunk);
+    }
+    mask
+}
+
+/// Whether any lane holds an f32 NaN.
+#[inline(always)]
+pub(crate) fn has_nan<V: Simd>(row: &Row) -> bool {
+    V::load(row.chunk(0)).unordered(V::load(row.chunk(1))) | V::load(row.chunk(2)).unordered(V::load(row.chunk(3))) != 0
+}
+
+/// The lanes that hold an f32 NaN.
+#[inline(always)]
+pub(crate) fn nan_lanes<V: Simd>(row: &Row) -> u64 {
+    let mut mask = 0;
+    for chunk in 0..CHUNKS {
+        mask |= u64::from(V::load(row.chunk(chunk)).unordered(V::splat(0))) << (16 * chunk);
     }
     mask
 }

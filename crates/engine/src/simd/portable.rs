@@ -1,10 +1,12 @@
 //! The primitives in plain Rust: the definition that the other levels must match.
+//!
+//! The long ones are kept out of line: inlined in every handler, they would double the time that the engine takes to build.
 
 use std::array::from_fn;
 
 use wavetank_num::f16_to_f32;
 
-use super::{DEFAULT_NAN, Simd};
+use super::{DEFAULT_NAN, Simd, gather_by_lane, scatter_by_lane};
 use crate::wave::{LANES, Row, lanes_of};
 
 #[derive(Clone, Copy)]
@@ -35,7 +37,7 @@ impl Simd for Portable {
         *lanes = self.0;
     }
 
-    #[inline]
+    #[inline(never)]
     fn select(self, mask: u16, other: Self) -> Self {
         Self(from_fn(|lane| if u32::from(mask) & BITS[lane] != 0 { self.0[lane] } else { other.0[lane] }))
     }
@@ -46,24 +48,39 @@ impl Simd for Portable {
     }
 
     #[inline]
+    fn xor(self, other: Self) -> Self {
+        Self(from_fn(|lane| self.0[lane] ^ other.0[lane]))
+    }
+
+    #[inline(never)]
+    fn max(self, other: Self) -> Self {
+        Self(from_fn(|lane| self.0[lane].max(other.0[lane])))
+    }
+
+    #[inline(never)]
     fn equal(self, other: Self) -> u16 {
         mask_where(|lane| self.0[lane] == other.0[lane])
     }
 
-    #[inline]
+    #[inline(never)]
     fn at_most(self, other: Self) -> u16 {
         mask_where(|lane| self.0[lane] <= other.0[lane])
     }
 
-    #[inline]
+    #[inline(never)]
     fn signs(self) -> u16 {
         mask_where(|lane| self.0[lane] >> 31 != 0)
     }
 
-    #[inline]
+    #[inline(never)]
     fn fma(self, factor: Self, addend: Self) -> Self {
         let float = |vector: &Self, lane: usize| f32::from_bits(vector.0[lane]);
         Self(from_fn(|lane| float(&self, lane).mul_add(float(&factor, lane), float(&addend, lane)).to_bits()))
+    }
+
+    #[inline(never)]
+    fn unordered(self, other: Self) -> u16 {
+        mask_where(|lane| f32::from_bits(self.0[lane]).is_nan() | f32::from_bits(other.0[lane]).is_nan())
     }
 
     #[inline]
@@ -71,32 +88,34 @@ impl Simd for Portable {
         Self(self.0.map(|bits| if f32::from_bits(bits).is_nan() { DEFAULT_NAN } else { bits }))
     }
 
-    #[inline]
+    #[inline(never)]
     fn widen_f16(self) -> [Self; 2] {
         [0, 16].map(|shift| Self(self.0.map(|bits| f16_to_f32(bits >> shift).to_bits())))
     }
 
-    #[inline]
+    #[inline(never)]
     fn pick_from(self, row: &Row) -> Self {
         Self(self.0.map(|lane| row[lane as usize % LANES]))
     }
 
-    #[inline]
+    #[inline(never)]
     fn pick_from_pair(self, low: Self, high: Self) -> Self {
         Self(self.0.map(|lane| if lane & 16 == 0 { low } else { high }.0[lane as usize % 16]))
     }
 
-    #[inline]
-    unsafe fn read(from: *const u8, mask: u16) -> Self {
-        let mut result = [0; 16];
-        for lane in lanes_of(mask.into()) {
-            // SAFETY: the caller's promise.
-            result[lane] = unsafe { from.wrapping_add(4 * lane).cast::<u32>().read_unaligned() };
-        }
-        Self(result)
+    #[inline(never)]
+    unsafe fn gather<const N: usize>(base: *const u8, offsets: &[u32; 16]) -> [Self; N] {
+        // SAFETY: the caller's promise.
+        unsafe { gather_by_lane(base, offsets) }
     }
 
-    #[inline]
+    #[inline(never)]
+    unsafe fn scatter<const N: usize>(data: [Self; N], base: *mut u8, offsets: &[u32; 16], mask: u16) {
+        // SAFETY: the caller's promise.
+        unsafe { scatter_by_lane(data, base, offsets, mask) }
+    }
+
+    #[inline(never)]
     unsafe fn write(self, to: *mut u8, mask: u16) {
         for lane in lanes_of(mask.into()) {
             // SAFETY: the caller's promise.

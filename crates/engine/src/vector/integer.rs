@@ -4,7 +4,13 @@ use super::{
     bits::{leading_sign_bits, next_random, position_or_none},
     recipe::{A, B, C, Recipe, rare, rows},
 };
-use crate::{VectorLevel, code::Wide};
+use crate::{
+    VectorLevel,
+    code::{Wide, operation},
+};
+
+operation!(Move = |a: u32| -> u32 { a });
+operation!(MoveWide = |a: Wide| -> Wide { a });
 
 #[inline(always)]
 fn u24(value: u32) -> u32 {
@@ -117,8 +123,8 @@ pub(super) fn recipe(name: &str, level: VectorLevel) -> Option<Recipe> {
 #[rustfmt::skip]
 fn bitwise(name: &str, level: VectorLevel) -> Option<Recipe> {
     Some(match name {
-        "v_mov_b32" | "v_accvgpr_read_b32" | "v_accvgpr_write_b32" | "v_accvgpr_mov_b32" => rows!(level, [A] |a: u32| -> u32 { a }),
-        "v_mov_b64" => rows!(level, [A] |a: Wide| -> Wide { a }),
+        "v_mov_b32" | "v_accvgpr_read_b32" | "v_accvgpr_write_b32" | "v_accvgpr_mov_b32" => Recipe::spreading::<Move>(level),
+        "v_mov_b64" => Recipe::spreading::<MoveWide>(level),
         "v_cndmask_b32" => rows!(level, [A, A | B] |a: u32, b: u32, c: bool| -> u32 { if c { b } else { a } }),
         "v_not_b32" => rows!(level, |a: u32| -> u32 { !a }),
         "v_and_b32" => rows!(level, [A] |a: u32, b: u32| -> u32 { a & b }),

@@ -6,9 +6,12 @@ use wavetank_num::{Format, Overflow, Rounding};
 
 use crate::{
     VectorLevel, Wave,
-    code::{Arg, Body, Emitter, Flow, Handler, Kind, Lane, Lowered, Op, Operation, Output, handler, plain_handler},
+    code::{
+        Arg, Body, Emitter, Flow, Handler, Kind, Lane, Lowered, Op, Operation, Output, handler, plain_handler,
+        vector_handler,
+    },
     schedule::Context,
-    simd::{Simd, mask_to_row, row_to_mask, store_row},
+    simd::{Simd, has_nan, mask_to_row, nan_lanes, row_to_mask, store_row},
     wave::{LANES, Row, RowId, Slot, lanes_of, slot},
 };
 
@@ -68,7 +71,12 @@ impl<F: Operation, const FORM: u8> Body for WholeRows<F, FORM> {
             flags[lane] = u32::from(flag).wrapping_neg();
             nans[lane] = u32::from(value.is_nan()).wrapping_neg();
         }
-        if const { F::OUTPUT.format().is_some() } && row_to_mask::<V>(&nans) & exec != 0 {
+        let made_nan = match F::OUTPUT {
+            Kind::F32 => has_nan::<V>(&low) && nan_lanes::<V>(&low) & exec != 0,
+            Kind::F16 | Kind::F64 => row_to_mask::<V>(&nans) & exec != 0,
+            _ => false,
+        };
+        if made_nan {
             by_lane::<F>(wave, op);
             return Flow::Next;
         }
@@ -178,8 +186,15 @@ impl Recipe {
     }
 
     pub fn with_form<F: Operation, const FORM: u8>(mut self, level: VectorLevel) -> Self {
-        self.forms[usize::from(FORM)] = Some(handler::<WholeRows<F, FORM>>(level));
+        self.forms[usize::from(FORM)] = vector_handler::<WholeRows<F, FORM>>(level);
         self
+    }
+
+    /// A move, which takes a scalar at every level, because it is what spreads scalars for the other operations.
+    pub fn spreading<F: Operation>(level: VectorLevel) -> Self {
+        let mut recipe = Self::whole_rows::<F>(level);
+        recipe.forms[usize::from(A)] = Some(handler::<WholeRows<F, A>>(level));
+        recipe
     }
 
     pub fn denormals(self, denormals: Denormals) -> Self {
