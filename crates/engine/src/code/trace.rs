@@ -19,7 +19,7 @@ pub(super) fn build(kernel: &Kernel, key: TraceKey) -> Vec<Op> {
         let inst = kernel.instruction_at(e.next_address());
         e.begin(inst.as_ref().map_or(0, Inst::size));
         if let (Ok(inst), true) = (&inst, key.observed) {
-            announce(&mut e, inst.clone());
+            announce(&mut e, *inst);
         }
         // An error is only raised if a wave gets here: what follows a branch may be data.
         let before = e.len();

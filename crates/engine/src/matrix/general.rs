@@ -51,8 +51,7 @@ pub(super) fn run(product: &Product, wave: &mut Wave, workspace: &mut Workspace)
             }
             let first = shape.result(block, row, 0);
             let register = first.item * usize::from(dwords);
-            for column in 0..shape.size {
-                let lane = first.lane + column;
+            for (column, lane) in (first.lane..first.lane + shape.size).enumerate() {
                 let c = match product.c {
                     Arg::Row(c) => wave.lane(c + register as RowId, lane, dwords),
                     constant => constant.lane(wave, lane, dwords),

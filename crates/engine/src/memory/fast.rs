@@ -193,8 +193,8 @@ impl<T: Copy + Into<i32>> Move for LoadNarrow<T> {
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: Window) -> bool {
         let exec = wave.exec();
         let row = wave.row_mut(op.dst);
-        // SAFETY: only called for the window's lanes, and `T` is an integer.
         let read = |lane: usize| {
+            // SAFETY: only called for the window's lanes, and `T` is an integer.
             unsafe { window.base.add(cx.offsets[lane] as usize).cast::<T>().read_unaligned() }.into() as u32
         };
         if window.lanes == u64::MAX {

@@ -256,7 +256,7 @@ fn division_is_correctly_rounded() {
         let mut before = State::new();
         for lane in 0..64 {
             for index in [0, 1, 10, 11, 12, 13] {
-                let extreme = rng.u32(..) & 0x81ff_ffff | 0x7e00_0000 * rng.u32(..2);
+                let extreme = rng.u32(..) & 0x81ff_ffff | (0x7e00_0000 * rng.u32(..2));
                 before.v[index][lane] =
                     [edgy(&mut rng), extreme, extreme & 0xfe3f_ffff, extreme | 0x01c0_0000][rng.usize(..4)];
             }

@@ -199,7 +199,8 @@ impl State {
 
     /// The code that loads the state, or that stores it and ends. The block holds scalars, then rows, then LDS.
     fn frame(&self, stores: bool) -> Vec<u8> {
-        static BUILT: Mutex<Vec<((Target, usize, bool), Vec<u8>)>> = Mutex::new(Vec::new());
+        type Key = (Target, usize, bool);
+        static BUILT: Mutex<Vec<(Key, Vec<u8>)>> = Mutex::new(Vec::new());
         let key = (self.target, self.lds.len(), stores);
         let mut built = BUILT.lock().unwrap();
         if let Some((_, code)) = built.iter().find(|(known, _)| *known == key) {

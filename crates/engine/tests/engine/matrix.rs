@@ -195,7 +195,8 @@ fn formats_mix_freely_and_scales_apply_per_block() {
 
 #[test]
 fn broadcasts() {
-    let cases: [(&str, &str, fn(usize) -> usize, fn(usize) -> usize); 5] = [
+    type Map = fn(usize) -> usize;
+    let cases: [(&str, &str, Map, Map); 5] = [
         ("v_mfma_f32_32x32x1_2b_f32", "cbsz:1 abid:1 blgp:2", |_| 1, |lane| lane % 32 + 32),
         ("v_mfma_i32_16x16x4_4b_i8", "cbsz:2 abid:3 blgp:3", |_| 3, |lane| (lane + 16) % 64),
         ("v_mfma_f32_16x16x4_4b_f16", "cbsz:1 abid:1", |block| block | 1, |lane| lane),

@@ -100,11 +100,11 @@ fn transfers_match_a_byte_model() {
             (std::iter::repeat_with(|| rng.u8(..)).take(7680).collect::<Vec<_>>(), [7680, start + 256][round % 7 % 2]);
         let mut before = State { lds: random.clone(), ..State::new().with_buffer(random, records) };
         before.exec = [u64::MAX, u64::MAX, rng.u64(..), 1 << rng.u32(..64), u64::MAX >> rng.u32(..64)][rng.usize(..5)];
-        for lane in 0..64 {
-            let address = DATA + u64::from(offsets[lane]);
+        for (lane, &offset) in offsets.iter().enumerate() {
+            let address = DATA + u64::from(offset);
             (before.v[0][lane], before.v[2][lane], before.v[3][lane]) =
-                (offsets[lane], address as u32, (address >> 32) as u32);
-            (before.v[4][lane], before.v[5][lane]) = (offsets[lane], 0x1_0000);
+                (offset, address as u32, (address >> 32) as u32);
+            (before.v[4][lane], before.v[5][lane]) = (offset, 0x1_0000);
             (8..12).for_each(|index| before.v[index][lane] = rng.u32(..));
         }
         let data = if size <= 4 { "v8".into() } else { format!("v[8:{}]", 7 + size / 4) };

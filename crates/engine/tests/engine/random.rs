@@ -53,8 +53,8 @@ fn random_words(rng: &mut fastrand::Rng) -> Vec<u8> {
 /// The same instruction on the registers that the harness fills and compares.
 fn confined(inst: &Inst) -> Option<Inst> {
     let low = |operand: Operand| match operand.value {
-        Value::Vgpr(index) => Operand { value: Value::Vgpr(index % 32 & !1), ..operand },
-        Value::Sgpr(index) => Operand { value: Value::Sgpr(index % 16 & !3), ..operand },
+        Value::Vgpr(index) => Operand { value: Value::Vgpr(index & 30), ..operand },
+        Value::Sgpr(index) => Operand { value: Value::Sgpr(index & 12), ..operand },
         _ => operand,
     };
     let operands: Vec<_> = inst.operands().map(|(role, operand)| (role, low(operand))).collect();
