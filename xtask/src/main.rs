@@ -1,5 +1,6 @@
 //! wavetank's development tasks. Run `cargo xtask --help`.
 
+mod bench;
 mod llvm;
 mod suites;
 mod tables;
@@ -21,7 +22,11 @@ fn command() -> Command {
             Arg::new("seed").long("seed").value_parser(value_parser!(u64)).default_value("1").help("Seeds the samples"),
         )
         .arg(flag("full", "Test everything rather than a sample"));
-    Command::new("cargo xtask").subcommand_required(true).arg_required_else_help(true).subcommands([tables, test])
+    let bench = Command::new("bench").about("Time wavetank beside native code, PoCL and Oclgrind");
+    Command::new("cargo xtask")
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommands([tables, test, bench])
 }
 
 fn main() -> ExitCode {
@@ -32,6 +37,7 @@ fn main() -> ExitCode {
                 matches.get_many::<String>("suite").into_iter().flatten().map(String::as_str).collect();
             suites::run(&names, *matches.get_one("seed").expect("it has a default"), matches.get_flag("full"))
         }
+        Some(("bench", _)) => bench::run(),
         _ => unreachable!("clap accepts only the subcommands above"),
     };
     match result {

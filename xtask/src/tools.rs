@@ -51,7 +51,7 @@ fn is_installed(program: &str) -> bool {
     env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
 }
 
-fn apt_install(packages: &[&str]) -> Result<()> {
+pub fn apt_install(packages: &[&str]) -> Result<()> {
     let list = packages.join(" ");
     ensure!(is_installed("apt-get"), "there is no apt-get here; install the equivalent of Debian's {list}");
     eprintln!("installing {list}");

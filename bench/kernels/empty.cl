@@ -1,0 +1,2 @@
+#include "common.h"
+KERNEL void empty(void) {}

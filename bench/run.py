@@ -1,0 +1,66 @@
+"""Times wavetank beside native code, PoCL and Oclgrind, one after another on this machine: `cargo xtask bench`."""
+
+from __future__ import annotations
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from measure import seconds
+
+VECTOR = ["saxpy", "mandel", "sgemm", "reduce"]
+MATRIX = ["mma_f16", "mma_bf16"]
+OCLGRIND = "/usr/lib/oclgrind/liboclgrind-rt.so"
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "POCL_MAX_PTHREAD_COUNT": "1", "OCLGRIND_NUM_THREADS": "1"}
+# These would hold OpenBLAS below its best kernel.
+HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+def measure(engine: str, *prefix: str) -> dict[str, Any]:
+    inherited = {name: value for name, value in os.environ.items() if name not in HANDICAPS}
+    environment = {**inherited, **ONE_THREAD, "OCL_ICD_VENDORS": "pocl.icd"}
+    command = [*prefix, sys.executable, "-B", str(Path(__file__).with_name("measure.py")), engine]
+    measured: dict[str, Any] = json.loads(
+        subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
+    )
+    return measured
+
+
+def print_row(label: str, values: dict[str, float], digits: int) -> None:
+    cells = [f"{values[name]:.{digits}f}" if name in values else "" for name in VECTOR + MATRIX]
+    mean = statistics.geometric_mean(values[name] for name in VECTOR)
+    print(f"| {label} | {' | '.join(cells)} | {mean:.{digits}f} |", flush=True)
+
+
+def main(wavetank: str, matmul: str) -> None:
+    def emulated(*options: str) -> list[str]:
+        return [wavetank, "run", "--quiet", *options, "--"]
+
+    def over(above: dict[str, Any], below: dict[str, Any]) -> dict[str, float]:
+        return {name: above[name] / below[name] for name in VECTOR + MATRIX if name in above and name in below}
+
+    native, one = measure("native"), measure("hip", *emulated("--threads", "1"))
+    print(f"| | {' | '.join(VECTOR + MATRIX)} | vector geomean |\n|{'---|' * 8}")
+    print_row("wavetank, 1 thread, ms", {name: time * 1e3 for name, time in one.items()}, 2)
+    print_row("wavetank's time over native", over(one, native), 1)
+    print_row("speed-up with 2 threads", over(one, measure("hip", *emulated("--threads", "2"))), 2)
+    peers = {"PoCL": measure("libOpenCL.so.1"), "Oclgrind": measure(OCLGRIND)}
+    for name, times in peers.items():
+        print_row(f"{name}'s time over wavetank", over(times, one), 1)
+
+    overheads = measure("overheads", *emulated())
+    start = statistics.median(
+        seconds(lambda: subprocess.run([*emulated(), matmul], check=True, stdout=subprocess.DEVNULL)) for _ in range(21)
+    )
+    print(f"\nThe whole matmul example, start-up included: {start * 1e3:.0f} ms")
+    print(f"An empty launch and its wait, called from Python: {overheads['launch'] * 1e6:.1f} microseconds")
+    print(f"Growth of peak memory over a million workgroups: {overheads['growth']} KiB")
+    print(*(times["version"] for times in peers.values()), sep="\n")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
