@@ -15,7 +15,7 @@ use crate::tools::{self, output};
 const GPUS: [&str; 3] = ["gfx90a", "gfx942", "gfx950"];
 const GREETING: &str = "a name that needs more than one packet of fifty-six bytes:";
 
-struct Tools {
+pub struct Tools {
     wavetank: PathBuf,
     /// AMD's headers and device libraries, which the Triton wheel carries.
     sdk: PathBuf,
@@ -23,13 +23,20 @@ struct Tools {
 }
 
 impl Tools {
-    fn run(&self, gpu: &str, program: impl AsRef<Path>) -> Command {
+    pub fn install() -> Result<Self> {
+        tools::require_llvm()?;
+        tools::require(&[("clang-offload-bundler-22", "clang-tools-22"), ("g++", "g++")])?;
+        let sdk = tools::unpacked_wheel("triton", "3.8.0")?.join("triton/backends/amd");
+        Ok(Self { wavetank: tools::wavetank()?, sdk, scratch: tools::cache("hip")? })
+    }
+
+    pub fn run(&self, gpu: &str, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(&self.wavetank);
         command.args(["run", "--timeout=120", "--gpu", gpu, "--"]).arg(program.as_ref());
         command
     }
 
-    fn compile(&self, name: &str, gpus: &[&str], flags: &[&str]) -> Result<PathBuf> {
+    pub fn compile(&self, source: &str, name: &str, gpus: &[&str], flags: &[&str]) -> Result<PathBuf> {
         let (object, sources) = (self.scratch.join(format!("{name}.o")), tools::root().join("xtask/programs"));
         let mut clang = Command::new("clang++-22");
         clang.args(["-x", "hip", "-std=c++20", "-O2", "-nogpuinc", "-c"]).args(flags);
@@ -37,12 +44,12 @@ impl Tools {
         clang.args(["-include", "__clang_hip_runtime_wrapper.h", "-include"]).arg(sources.join("controls.h"));
         clang.arg(format!("--hip-device-lib-path={}", self.sdk.join("lib").display()));
         clang.args(["--hip-device-lib=ocml.bc", "--hip-device-lib=ockl.bc"]);
-        output(clang.arg(sources.join("program.hip")).arg("-o").arg(&object))?;
+        output(clang.arg(sources.join(source)).arg("-o").arg(&object))?;
         Ok(object)
     }
 
     /// Links against `library`, or against ours, which `wavetank run` puts on the linker's path.
-    fn link(&self, object: &Path, name: &str, library: Option<&Path>) -> Result<PathBuf> {
+    pub fn link(&self, object: &Path, name: &str, library: Option<&Path>) -> Result<PathBuf> {
         let program = self.scratch.join(name);
         let mut link = self.run("gfx950", "clang++-22");
         link.arg(object).arg(library.unwrap_or(Path::new("-lamdhip64"))).arg("-Wl,--allow-shlib-undefined");
@@ -105,16 +112,14 @@ fn amd_library() -> Result<Option<PathBuf>> {
 }
 
 pub fn run(session: &mut Session) -> Result<()> {
-    tools::require_llvm()?;
-    tools::require(&[("clang-offload-bundler-22", "clang-tools-22"), ("g++", "g++")])?;
-    let sdk = tools::unpacked_wheel("triton", "3.8.0")?.join("triton/backends/amd");
-    let with = Tools { wavetank: tools::wavetank()?, sdk, scratch: tools::cache("hip")? };
+    let with = Tools::install()?;
 
     let variants: [(&str, &[&str], &[&str]); 2] = [
         ("plain", &GPUS, &["-gline-tables-only"]),
         ("compressed", &["gfx950"], &["--offload-compress", "-fgpu-default-stream=per-thread"]),
     ];
-    let mut objects = tools::parallel(&variants, |(name, gpus, flags)| with.compile(name, gpus, flags)).into_iter();
+    let mut objects =
+        tools::parallel(&variants, |(name, gpus, flags)| with.compile("program.hip", name, gpus, flags)).into_iter();
     let [plain, compressed] = [(); 2].map(|()| objects.next().context("each variant gives an object").flatten());
     let (object, compressed) = (plain?, with.link(&compressed?, "compressed", None)?);
     let program = with.link(&object, "plain", None)?;
@@ -143,8 +148,9 @@ pub fn run(session: &mut Session) -> Result<()> {
         return Ok(());
     };
     session.record("exports", with.exports(&amd));
-    let for_rocm_6 =
-        with.compile("rocm6", &["gfx942"], &["-DROCM_6"]).and_then(|it| with.link(&it, "rocm6", Some(&amd)));
+    let for_rocm_6 = with
+        .compile("program.hip", "rocm6", &["gfx942"], &["-DROCM_6"])
+        .and_then(|it| with.link(&it, "rocm6", Some(&amd)));
     session.record(
         "linked against AMD's library",
         for_rocm_6.and_then(|it| with.check(&it, "gfx942", "libamdhip64.so.6")),

@@ -1,5 +1,6 @@
 //! The second tier of tests. A suite is a module with a `run` function, and a line in [`SUITES`].
 
+mod arithmetic;
 mod corpus;
 mod disasm;
 mod encodings;
@@ -23,6 +24,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("disasm", disasm::run),
     ("corpus", corpus::run),
     ("hip", hip::run),
+    ("arithmetic", arithmetic::run),
     ("install", install::run),
 ];
 

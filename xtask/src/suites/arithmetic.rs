@@ -1,0 +1,24 @@
+//! The same C++ expressions, compiled by clang for the GPU and for this CPU, must give the same values.
+
+use anyhow::Result;
+
+use super::{Session, hip::Tools};
+use crate::tools::{self, output};
+
+/// Each build selects other instructions. A sample takes the first two.
+const BUILDS: [(&str, &str); 5] =
+    [("gfx950", "-O3"), ("gfx90a", "-O1"), ("gfx942", "-O2"), ("gfx950", "-O0"), ("gfx90a", "-O0")];
+
+pub fn run(session: &mut Session) -> Result<()> {
+    let (with, seed) = (Tools::install()?, session.seed.to_string());
+    let builds = &BUILDS[..if session.full { BUILDS.len() } else { 2 }];
+    let results = tools::parallel(builds, |&(gpu, level)| {
+        let name = format!("arithmetic-{gpu}{level}");
+        let object = with.compile("arithmetic.hip", &name, &[gpu], &[level, "-Xarch_host", "-O0", "-fwrapv"])?;
+        output(with.run(gpu, with.link(&object, &name, None)?).arg(&seed))
+    });
+    for ((gpu, level), result) in builds.iter().zip(results) {
+        session.record(format!("{gpu} {level}"), result);
+    }
+    Ok(())
+}
