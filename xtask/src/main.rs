@@ -5,6 +5,7 @@ mod llvm;
 mod suites;
 mod tables;
 mod tools;
+mod torch_env;
 
 use std::process::ExitCode;
 

@@ -1,7 +1,7 @@
 //! The listener of a device inside someone else's program: it reports to stderr and to `wavetank run`.
 
 use std::{
-    collections::HashSet,
+    collections::{HashSet, VecDeque},
     env,
     io::{IsTerminal, stderr},
     path::Path,
@@ -16,6 +16,7 @@ use crate::{Counters, Dependency, Fault, FaultKind, Ledger, Listener, Note, Outp
 /// A program that fails in a loop should not bury the first reports.
 const MOST_WARNINGS: usize = 100;
 const MOST_FAULT_NOTES: u64 = 100;
+const MOST_REPORTS_KEPT: usize = 1000;
 const CLEAR_LINE: &str = "\r\x1b[K";
 
 unsafe extern "C" {
@@ -27,6 +28,7 @@ unsafe extern "C" {
 pub struct Console {
     ledger: Option<Ledger>,
     said: Mutex<HashSet<String>>,
+    reports: Mutex<VecDeque<String>>,
     progress_shown: AtomicBool,
 }
 
@@ -49,7 +51,7 @@ impl Console {
             let warn = |error: &_| Self::say(&format!("`wavetank run` will not hear from this process: {error}"));
             Ledger::open(Path::new(&path)).inspect_err(warn).ok()
         });
-        Self { ledger, said: Mutex::default(), progress_shown: AtomicBool::new(false) }
+        Self { ledger, said: Mutex::default(), reports: Mutex::default(), progress_shown: AtomicBool::new(false) }
     }
 
     /// Prints a message, taking no lock.
@@ -78,6 +80,23 @@ impl Console {
             Self::say(&format!("{call} is not supported"));
             self.note(Note::Unsupported, call);
         }
+    }
+
+    /// Adds a line to the run's summary, once.
+    pub fn remark(&self, text: &str) {
+        if lock(&self.said).insert(text.to_owned()) {
+            self.note(Note::Remark, text);
+        }
+    }
+
+    /// The oldest fault report that has not been taken.
+    pub fn take_report(&self) -> Option<String> {
+        lock(&self.reports).pop_front()
+    }
+
+    /// Keeps some faults from failing the run.
+    pub fn excuse(&self, faults: u64) {
+        self.count(|counters| &counters.excused, faults);
     }
 
     /// Says that the process is ending with `launches` unfinished.
@@ -110,7 +129,11 @@ impl Listener for Console {
                 self.note(Note::Fault, &fault.headline());
             }
             self.progress(None);
-            Self::say(&fault.to_string());
+            let (report, mut reports) = (fault.to_string(), lock(&self.reports));
+            Self::say(&report);
+            if reports.len() < MOST_REPORTS_KEPT {
+                reports.push_back(report);
+            }
         }
     }
 

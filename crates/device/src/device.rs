@@ -96,6 +96,15 @@ impl Device {
         unsafe { self.memory.map(host, size, MemoryKind::Registered, flags, Permission::Write, None) }
     }
 
+    /// Lets kernels reach a tensor's storage, at the address of the allocation that this returns.
+    ///
+    /// # Safety
+    /// As for [`adopt`](Self::adopt).
+    pub unsafe fn lend(&self, host: *mut u8, size: u64) -> Result<Arc<Allocation>, Error> {
+        // SAFETY: the caller's promise.
+        unsafe { self.memory.lend(host, size) }
+    }
+
     /// Frees at once. A kernel that goes on to use the memory faults.
     pub fn free(&self, allocation: &Allocation) {
         self.memory.free(allocation);

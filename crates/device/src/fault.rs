@@ -189,13 +189,13 @@ impl Scene<'_> {
     fn pointer_arguments(&self) -> Vec<(String, u64)> {
         let mut pointers = Vec::new();
         for (index, argument) in self.function.info().explicit_arguments().enumerate() {
-            let name = argument.name.as_ref().map(|name| format!(" (`{name}`)")).unwrap_or_default();
+            let name = self.function.describe_argument(index);
             let range = argument.range();
             for at in range.clone().filter(|at| at % 8 == 0 && at + 8 <= range.end) {
                 let mut word = [0; 8];
                 self.block.read(self.block.start() + kernarg::KERNARG + at as u64, &mut word);
                 let part = if range.len() > 8 { format!("byte {} of ", at - range.start) } else { String::new() };
-                pointers.push((format!("{part}argument {index}{name}"), u64::from_le_bytes(word)));
+                pointers.push((format!("{part}{name}"), u64::from_le_bytes(word)));
             }
         }
         pointers

@@ -12,7 +12,7 @@ use std::{
 };
 
 const PAGE: usize = 4096;
-const VERSION: u64 = u64::from_le_bytes(*b"wtledg01");
+const VERSION: u64 = u64::from_le_bytes(*b"wtledg02");
 
 /// The numbers that every process adds to.
 #[repr(C)]
@@ -28,6 +28,8 @@ pub struct Counters {
     pub faults: AtomicU64,
     /// Launches that had not finished when their process ended.
     pub abandoned: AtomicU64,
+    /// Faults that a test asked for.
+    pub excused: AtomicU64,
 }
 
 /// The kinds of line.
@@ -37,6 +39,8 @@ pub enum Note {
     Fault,
     /// A call that is not supported.
     Unsupported,
+    /// Something to bear in mind about the results.
+    Remark,
 }
 
 impl Note {
@@ -44,6 +48,7 @@ impl Note {
         match self {
             Self::Fault => "fault ",
             Self::Unsupported => "unsupported ",
+            Self::Remark => "remark ",
         }
     }
 }

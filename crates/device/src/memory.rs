@@ -2,6 +2,7 @@
 
 use std::{
     collections::VecDeque,
+    ops::Range,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -18,6 +19,11 @@ use crate::{
 /// How many freed allocations a fault report can still name.
 const FREED_REMEMBERED: usize = 256;
 
+/// The guest addresses of tensors. Linux gives programs nothing here unless they ask.
+const TENSOR_ADDRESSES: Range<u64> = 0x2000 << 32..0x5000 << 32;
+/// Tensors lie at least this far apart, however close the host's allocator has put them.
+const TENSOR_GAP: u64 = 256 << 20;
+
 /// Where an allocation came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryKind {
@@ -29,6 +35,8 @@ pub enum MemoryKind {
     Host,
     /// The program's own memory, lent to the device.
     Registered,
+    /// A tensor's storage: the program's own memory, which kernels see at another address.
+    Tensor,
     /// A segment of a loaded code object.
     Module,
     /// The device's own use.
@@ -38,7 +46,7 @@ pub enum MemoryKind {
 impl MemoryKind {
     /// Whether it would be in the GPU's memory, out of the host's sight.
     pub fn is_on_device(self) -> bool {
-        matches!(self, Self::Device | Self::Module)
+        matches!(self, Self::Device | Self::Tensor | Self::Module)
     }
 
     fn takes_capacity(self) -> bool {
@@ -51,6 +59,7 @@ impl MemoryKind {
             Self::Managed => "managed buffer",
             Self::Host => "pinned host buffer",
             Self::Registered => "registered host range",
+            Self::Tensor => "tensor storage",
             Self::Module => "module segment",
             Self::Runtime => "runtime buffer",
         }
@@ -114,13 +123,14 @@ pub(crate) struct Memory {
     source: Arc<PageSource>,
     available: AtomicU64,
     allocations_made: AtomicU64,
+    tensor_addresses_used: AtomicU64,
     freed: Mutex<VecDeque<Freed>>,
 }
 
 impl Memory {
     pub fn new(capacity: u64) -> Self {
-        let (space, source, allocations_made, freed) = Default::default();
-        Self { space, source, available: capacity.into(), allocations_made, freed }
+        let (space, source, allocations_made, tensor_addresses_used, freed) = Default::default();
+        Self { space, source, available: capacity.into(), allocations_made, tensor_addresses_used, freed }
     }
 
     pub fn available(&self) -> u64 {
@@ -153,8 +163,40 @@ impl Memory {
         permission: Permission,
         pages: Option<Arc<Pages>>,
     ) -> Result<Arc<Allocation>, Error> {
-        let (id, address) = (self.allocations_made.fetch_add(1, Relaxed) + 1, host as u64);
+        let (id, address) = (self.next_id(), host as u64);
         let allocation = Allocation { id, address, size, kind, flags, host, retired: false.into(), _pages: pages };
+        // SAFETY: the caller's promise.
+        unsafe { self.insert(allocation, permission) }
+    }
+
+    /// Shows `size` bytes to kernels, at an address that has long been unused and has nothing near it.
+    ///
+    /// # Safety
+    /// They must stay valid until the allocation is freed and no task uses it.
+    pub unsafe fn lend(&self, host: *mut u8, size: u64) -> Result<Arc<Allocation>, Error> {
+        let (room, kind) = (TENSOR_ADDRESSES.end - TENSOR_ADDRESSES.start, MemoryKind::Tensor);
+        let span = size.min(room).next_multiple_of(TENSOR_GAP) + TENSOR_GAP;
+        for _ in 0..room / span {
+            let address = TENSOR_ADDRESSES.start + self.tensor_addresses_used.fetch_add(span, Relaxed) % room;
+            let [below, _] = self.space.neighbours(address + span - 1);
+            if address + span <= TENSOR_ADDRESSES.end && below.is_none_or(|below| below.end() + TENSOR_GAP <= address) {
+                let (id, retired) = (self.next_id(), false.into());
+                let allocation = Allocation { id, address, size, kind, flags: 0, host, retired, _pages: None };
+                // SAFETY: the caller's promise.
+                return unsafe { self.insert(allocation, Permission::Write) };
+            }
+        }
+        Err(Error::Range(format!("no device addresses are left for a tensor of {size} bytes")))
+    }
+
+    fn next_id(&self) -> u64 {
+        self.allocations_made.fetch_add(1, Relaxed) + 1
+    }
+
+    /// # Safety
+    /// The allocation's memory must stay valid until it is freed and no task uses it.
+    unsafe fn insert(&self, allocation: Allocation, permission: Permission) -> Result<Arc<Allocation>, Error> {
+        let Allocation { address, size, kind, host, .. } = allocation;
         let allocation = Arc::new(allocation);
         if size == 0 {
             return Ok(allocation);

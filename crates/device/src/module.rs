@@ -1,6 +1,9 @@
 //! Loaded code objects, and the kernels in them.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
 
 use wavetank_engine::{Kernel, Permission};
 use wavetank_isa::Target;
@@ -21,6 +24,12 @@ pub struct Variable {
     pub size: u64,
 }
 
+struct Loaded {
+    info: KernelInfo,
+    kernel: Arc<Kernel>,
+    argument_names: OnceLock<Vec<String>>,
+}
+
 /// A loaded code object. It leaves the device's memory when the last reference goes, which may be a launch's.
 pub struct Module {
     memory: Arc<Memory>,
@@ -28,7 +37,7 @@ pub struct Module {
     file: Vec<u8>,
     base: u64,
     segments: Vec<Arc<Allocation>>,
-    kernels: Vec<(KernelInfo, Arc<Kernel>)>,
+    kernels: Vec<Loaded>,
     variables: HashMap<String, Variable>,
 }
 
@@ -68,7 +77,8 @@ impl Module {
             }
             let (descriptor, address) = (info.descriptor.clone(), base.wrapping_add(info.descriptor_address));
             let kernel = Kernel::new(config.target, config.vector, memory.space.clone(), descriptor, address);
-            module.kernels.push((info, Arc::new(kernel.map_err(|error| Error::Config(error.to_string()))?)));
+            let kernel = Arc::new(kernel.map_err(|error| Error::Config(error.to_string()))?);
+            module.kernels.push(Loaded { info, kernel, argument_names: OnceLock::new() });
         }
         for symbol in object.symbols()?.into_iter().filter(|symbol| symbol.kind == SymbolKind::Object) {
             let variable = Variable { address: base.wrapping_add(symbol.address), size: symbol.size };
@@ -85,7 +95,7 @@ impl Module {
 
     /// The kernels' symbol names.
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
-        self.kernels.iter().map(|kernel| kernel.0.name.as_str())
+        self.kernels.iter().map(|kernel| kernel.info.name.as_str())
     }
 
     /// The kernel with this symbol name.
@@ -138,11 +148,27 @@ pub struct Function {
 impl Function {
     /// What the code object says about it.
     pub fn info(&self) -> &KernelInfo {
-        &self.module.kernels[self.index].0
+        &self.module.kernels[self.index].info
     }
 
     pub(crate) fn kernel(&self) -> &Arc<Kernel> {
-        &self.module.kernels[self.index].1
+        &self.module.kernels[self.index].kernel
+    }
+
+    /// Names its first arguments, for a compiler that leaves names out of the metadata. Only the first call counts.
+    pub fn name_arguments(&self, names: Vec<String>) {
+        let _ = self.module.kernels[self.index].argument_names.set(names);
+    }
+
+    /// How a report refers to an explicit argument.
+    pub(crate) fn describe_argument(&self, index: usize) -> String {
+        // A given name comes from a signature whose positions can differ from the kernel's.
+        let given = self.module.kernels[self.index].argument_names.get().and_then(|names| names.get(index));
+        match (given, self.info().explicit_arguments().nth(index).and_then(|argument| argument.name.as_ref())) {
+            (Some(name), _) => format!("argument `{name}`"),
+            (None, Some(name)) => format!("argument {index} (`{name}`)"),
+            (None, None) => format!("argument {index}"),
+        }
     }
 
     pub(crate) fn descriptor_address(&self) -> u64 {

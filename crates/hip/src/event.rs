@@ -81,6 +81,7 @@ pub fn elapsed_time(milliseconds: Out<f32>, start: Handle, stop: Handle) -> Resu
         Ok(*time.get().ok_or(Code::NOT_READY)?)
     };
     let (start, stop) = (reached(start)?, reached(stop)?);
+    crate::runtime::console().remark("event times are the emulator's, not hardware times");
     // Each of these is zero if its events are the other way round.
     milliseconds.set(1e3 * (stop.duration_since(start).as_secs_f32() - start.duration_since(stop).as_secs_f32()))
 }

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use wavetank_device::{Arguments, Function, Shape, Work};
 
 use crate::{
+    adapter,
     error::{Code, Result, require},
     event,
     function::{by_handle, by_stub},
@@ -41,8 +42,7 @@ fn unpack<'a>(extra: Extra) -> Result<&'a [u8]> {
 
 fn submit(function: &Function, shape: Shape, arguments: Arguments<'_>, stream: Handle) -> Result {
     let device = device()?;
-    device.submit(stream::resolve(stream)?, Work::Launch(device.prepare(function, shape, arguments)?))?;
-    Ok(())
+    adapter::finish(device.submit(stream::resolve(stream)?, Work::Launch(device.prepare(function, shape, arguments)?))?)
 }
 
 fn launch(function: &Function, shape: Shape, parameters: Parameters, extra: Option<Extra>, stream: Handle) -> Result {

@@ -6,6 +6,7 @@
 // The signatures are HIP's.
 #![allow(clippy::too_many_arguments)]
 
+mod adapter;
 mod boundary;
 mod context;
 mod copy;

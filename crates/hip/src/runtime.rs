@@ -25,7 +25,7 @@ static DEVICE: OnceLock<std::result::Result<Device, String>> = OnceLock::new();
 static CALLS_IN_PROGRESS: AtomicUsize = AtomicUsize::new(0);
 static BROKEN_BY_FORK: AtomicBool = AtomicBool::new(false);
 
-fn console() -> &'static Arc<Console> {
+pub fn console() -> &'static Arc<Console> {
     CONSOLE.get_or_init(|| Arc::new(Console::from_env()))
 }
 
@@ -37,6 +37,11 @@ pub fn device() -> Result<&'static Device> {
         Config::from_env().and_then(|config| Device::new(config, console().clone())).map_err(|error| error.to_string())
     });
     device.as_ref().map_err(|cause| Code::NOT_INITIALIZED.because(cause))
+}
+
+/// The device, if a call has set it up.
+pub fn existing_device() -> Option<&'static Device> {
+    DEVICE.get()?.as_ref().ok()
 }
 
 /// The device, if `ordinal` names it.
@@ -85,14 +90,14 @@ impl Drop for Entered {
 
 /// A child has none of its parent's other threads, so their work would never end and their locks never open.
 extern "C" fn in_child() {
-    let had_threads = matches!(DEVICE.get(), Some(Ok(device)) if device.has_threads());
+    let had_threads = existing_device().is_some_and(Device::has_threads);
     if had_threads || CALLS_IN_PROGRESS.load(SeqCst) > 0 {
         BROKEN_BY_FORK.store(true, SeqCst);
     }
 }
 
 extern "C" fn at_exit() {
-    if let (false, Some(Ok(device))) = (BROKEN_BY_FORK.load(SeqCst), DEVICE.get()) {
+    if let (false, Some(device)) = (BROKEN_BY_FORK.load(SeqCst), existing_device()) {
         console().abandoned(device.abandon_after(GRACE_AT_EXIT));
     }
 }

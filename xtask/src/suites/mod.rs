@@ -7,6 +7,7 @@ mod encodings;
 mod hip;
 mod install;
 mod operands;
+mod python;
 mod tables;
 
 use std::{fmt::Display, time::Instant};
@@ -25,6 +26,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("corpus", corpus::run),
     ("hip", hip::run),
     ("arithmetic", arithmetic::run),
+    ("python", python::run),
     ("install", install::run),
 ];
 

@@ -1,7 +1,8 @@
 //! The calls that work. A handler may leave off trailing arguments that it has no use for.
 
 use crate::{
-    context, copy, error, event, fatbin, fill, function, launch, memory, misc, module, pointer, properties, stream,
+    adapter, context, copy, error, event, fatbin, fill, function, launch, memory, misc, module, pointer, properties,
+    stream,
 };
 
 exports! {
@@ -196,4 +197,14 @@ exports! {
     misc::channel_format => hipCreateChannelDesc@4.2;
     misc::to_half => __gnu_f2h_ieee@4.2;
     misc::from_half => __gnu_h2f_ieee@4.2;
+
+    adapter::lend => wavetankLend@4.2;
+    adapter::take_back => wavetankTakeBack@4.2;
+    adapter::block_launches => wavetankBlockLaunches@4.2;
+    adapter::launch_report => wavetankLaunchReport@4.2;
+    adapter::settle => wavetankSettle@4.2;
+    adapter::next_report => wavetankNextReport@4.2;
+    adapter::excuse => wavetankExcuse@4.2;
+    adapter::name_arguments => wavetankNameArguments@4.2;
+    adapter::remark => wavetankRemark@4.2;
 }

@@ -1,8 +1,9 @@
-//! The HIP library that this program carries, and where it is unpacked.
+//! The HIP library and the Python package that this program carries, and where they are unpacked.
 
 use std::{
     env,
     fs::{self, DirBuilder, File},
+    hash::{DefaultHasher, Hash, Hasher},
     io::{self, Write},
     os::unix::{
         ffi::OsStrExt,
@@ -14,6 +15,8 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 
+use crate::python;
+
 static LIBRARY: (&[u8], u64) = wavetank_embed::shared_library!(wavetank_hip);
 
 const FILE_NAME: &str = "libamdhip64.so.7";
@@ -24,6 +27,8 @@ const KEEP_UNUSED_FOR: Duration = Duration::from_secs(3600);
 /// A folder that holds the library. While this lives, no other `wavetank` removes it.
 pub struct Unpacked {
     pub folder: PathBuf,
+    /// The folder for `PYTHONPATH`.
+    pub python: PathBuf,
     _in_use: File,
 }
 
@@ -53,7 +58,9 @@ fn user() -> u32 {
 
 fn unpack_under(root: &Path) -> io::Result<Unpacked> {
     make_private(root)?;
-    let build = root.join(format!("hip-{}-{:016x}", env!("CARGO_PKG_VERSION"), LIBRARY.1));
+    let mut hasher = DefaultHasher::new();
+    (LIBRARY.1, python::files().collect::<Vec<_>>()).hash(&mut hasher);
+    let build = root.join(format!("hip-{}-{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish()));
     let folder = build.join("lib");
     fs::create_dir_all(&folder)?;
     let in_use = File::open(&build)?;
@@ -61,12 +68,12 @@ fn unpack_under(root: &Path) -> io::Result<Unpacked> {
     // Without locks, as on some network file systems, nothing is ever removed.
     let _ = in_use.lock_shared();
 
-    let path = folder.join(FILE_NAME);
-    if !fs::metadata(&path).is_ok_and(|file| file.len() == LIBRARY.0.len() as u64) {
-        let mut partial = tempfile::NamedTempFile::new_in(&folder)?;
-        partial.write_all(LIBRARY.0)?;
-        partial.persist(&path)?;
+    if write_if_missing(&folder.join(FILE_NAME), LIBRARY.0)? {
         remove_unused(root);
+    }
+    let python = build.join("python");
+    for (path, text) in python::files() {
+        write_if_missing(&python.join(path), text.as_bytes())?;
     }
     for name in OTHER_NAMES {
         match symlink(FILE_NAME, folder.join(name)) {
@@ -74,7 +81,19 @@ fn unpack_under(root: &Path) -> io::Result<Unpacked> {
             _ => {}
         }
     }
-    Ok(Unpacked { folder, _in_use: in_use })
+    Ok(Unpacked { folder, python, _in_use: in_use })
+}
+
+/// Says whether it wrote. No reader ever sees a part of the file.
+fn write_if_missing(path: &Path, bytes: &[u8]) -> io::Result<bool> {
+    let is_missing = !fs::metadata(path).is_ok_and(|file| file.len() == bytes.len() as u64);
+    if let (true, Some(folder)) = (is_missing, path.parent()) {
+        fs::create_dir_all(folder)?;
+        let mut partial = tempfile::NamedTempFile::new_in(folder)?;
+        partial.write_all(bytes)?;
+        partial.persist(path)?;
+    }
+    Ok(is_missing)
 }
 
 /// Programs will run code from `root`, so nobody else may be able to put any there.

@@ -3,6 +3,7 @@
 mod disasm;
 mod info;
 mod library;
+mod python;
 mod run;
 mod supervise;
 

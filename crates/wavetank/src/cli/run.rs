@@ -4,7 +4,6 @@ use std::{
     env,
     ffi::OsString,
     io::{self, Write},
-    path::Path,
     process::{Command, ExitCode},
     sync::atomic::Ordering::Relaxed,
     time::{Duration, Instant},
@@ -60,7 +59,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]).env(Ledger::VARIABLE, file.path());
     command.envs(args.settings().map(|(name, value)| (Config::variable(name), value)));
-    point_at_library(&mut command, &library.folder);
+    point_at_library(&mut command, &library);
+    // The pytest plugin starts a run for each GPU.
+    command.envs(env::current_exe().map(|path| ("WAVETANK_INTERNAL_COMMAND", path)));
 
     let start = Instant::now();
     let status = match supervise::run(command, || _ = ledger.counters().interrupts.fetch_add(1, Relaxed)) {
@@ -76,13 +77,13 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let _ = io::stderr().write_all(summary(&config, &ledger, start.elapsed()).as_bytes());
     }
     drop(file);
-    let faulted = ledger.counters().faults.load(Relaxed) > 0;
+    let faulted = ledger.counters().faults.load(Relaxed) > ledger.counters().excused.load(Relaxed);
     Ok(if status.success() && faulted { ExitCode::FAILURE } else { supervise::mirror(status) })
 }
 
-fn point_at_library(command: &mut Command, folder: &Path) {
+fn point_at_library(command: &mut Command, library::Unpacked { folder, python, .. }: &library::Unpacked) {
     // The first is for running, and the second for linking with `-lamdhip64`.
-    for variable in ["LD_LIBRARY_PATH", "LIBRARY_PATH"] {
+    for (variable, folder) in [("LD_LIBRARY_PATH", folder), ("LIBRARY_PATH", folder), ("PYTHONPATH", python)] {
         let mut path = folder.as_os_str().to_owned();
         if let Some(inherited) = env::var_os(variable).filter(|inherited| !inherited.is_empty()) {
             path.push(":");
@@ -99,18 +100,23 @@ fn counted(count: u64, one: &str, many: &str) -> String {
 
 fn summary(config: &Config, ledger: &Ledger, elapsed: Duration) -> String {
     let counters = ledger.counters();
-    let [launches, faults, abandoned] =
-        [&counters.launches, &counters.faults, &counters.abandoned].map(|counter| counter.load(Relaxed));
+    let [launches, faults, excused, abandoned] =
+        [&counters.launches, &counters.faults, &counters.excused, &counters.abandoned]
+            .map(|counter| counter.load(Relaxed));
     let mut lines = vec![format!(
         "{}, {}: {}, {}, {:.2} s",
         config.target,
         counted(config.threads.get() as u64, "thread", "threads"),
         counted(launches, "launch", "launches"),
-        counted(faults, "fault", "faults"),
+        counted(faults, "fault", "faults")
+            + &if excused > 0 { format!(" ({excused} expected)") } else { String::new() },
         elapsed.as_secs_f64(),
     )];
     let notes = |kind| ledger.notes(kind).unwrap_or_default();
-    lines.extend(notes(Note::Fault).iter().take(FAULTS_LISTED).map(|headline| format!("  {headline}")));
+    if faults > excused {
+        lines.extend(notes(Note::Fault).iter().take(FAULTS_LISTED).map(|headline| format!("  {headline}")));
+    }
+    lines.extend(notes(Note::Remark).iter().map(|remark| format!("note: {remark}")));
     if let calls @ [_, ..] = &notes(Note::Unsupported)[..] {
         lines.push(format!("warning: refused as not supported: {}", calls.join(", ")));
     }

@@ -1,0 +1,225 @@
+"""The adapter, against what torch documents for a GPU and against the same sums on the host."""
+
+import copy
+import io
+import threading
+
+import numpy as np
+import pytest
+import torch
+from kernels import add
+from torch.utils.checkpoint import checkpoint
+
+import wavetank
+
+CUDA = torch.device("cuda", 0)
+
+
+def test_a_kernel_adds():
+    left, right = torch.rand(1000), torch.rand(1000)
+    assert torch.equal(add(left.cuda(), right.cuda()).cpu(), left + right)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch.ones(3, device="cuda"),
+        lambda: torch.ones(3, device=0),
+        lambda: torch.ones(3, device=torch.device(0)),
+        lambda: torch.tensor([1.0, 1.0, 1.0], device="cuda:0"),
+        lambda: torch.ones(3).to("cuda", torch.float32),
+        lambda: torch.ones(3).to(device=CUDA),
+        lambda: torch.ones(3).type_as(torch.ones(1).cuda()),
+        lambda: torch.ones(3).type("torch.cuda.FloatTensor"),
+        lambda: torch.ones_like(torch.zeros(3).cuda()),
+        lambda: torch.ones(2, 3).cuda().max(0).values,
+        lambda: torch.ones(6).cuda().split(3)[1],
+        lambda: copy.deepcopy(torch.ones(3).cuda()),
+        lambda: torch.rand(3, device="cuda", generator=torch.Generator("cuda")) * 0 + 1,
+    ],
+)
+def test_ways_to_the_device(make):
+    tensor = make()
+    assert (tensor.device, tensor.is_cuda, tensor.is_cpu) == (CUDA, True, False)
+    assert add(tensor, tensor).tolist() == [2, 2, 2]
+
+
+def test_crossing_copies_and_staying_does_not():
+    array = np.zeros(4, np.float32)
+    host = torch.from_numpy(array)
+    on_device = [host.cuda(), host.to("cuda"), torch.as_tensor(array, device=CUDA), torch.as_tensor(host, device=CUDA)]
+    for tensor in on_device:
+        back = [tensor.cpu(), tensor.to("cpu"), tensor.to(host), tensor.numpy(force=True)]
+        tensor += 1
+        assert [it.tolist() for it in (host, *back)] == [[0] * 4] * 5
+        assert tensor.cuda() is tensor and tensor.to("cuda") is tensor
+    assert host.cpu() is host and host.is_cpu
+    assert torch.zeros_like(on_device[0], device="cpu").is_cpu
+
+
+def test_mixing_raises_where_a_gpu_does():
+    host, device = torch.ones(3), torch.ones(3, device="cuda")
+    for mix in (
+        lambda: host + device,
+        lambda: torch.cat([device, host]),
+        lambda: torch.add(device, device, out=host),
+        lambda: host[device.long()],
+        lambda: torch.tensor(1.0).add_(device[0]),
+        lambda: torch.nn.Linear(3, 3)(device),
+    ):
+        with pytest.raises(RuntimeError, match="same device"):
+            mix()
+    for leave in (device.numpy, lambda: np.asarray(device)):
+        with pytest.raises(TypeError, match=r"Tensor\.cpu"):
+            leave()
+    with pytest.raises(ValueError, match="cpu tensor"):
+        add(host, host)
+    with pytest.raises(RuntimeError, match="invalid device ordinal"):
+        host.to("cuda:1")
+
+
+def test_mixing_works_where_a_gpu_allows_it():
+    host, device = torch.zeros(3), torch.arange(3.0, device="cuda")
+    assert (torch.tensor(2.0) * device).is_cuda and device[torch.tensor([2])].is_cuda
+    assert host.copy_(device).is_cpu and host.view_as(device).is_cpu
+    host[:2] = device[1:]
+    device[:] = host
+    assert host.is_cpu and device.tolist() == [1, 2, 2]
+
+
+def test_kernels_reach_pinned_memory():
+    for pinned in (torch.ones(3).pin_memory(), torch.ones(3, pin_memory=True)):
+        assert pinned.is_pinned() and pinned.is_cpu
+        assert add(torch.ones(3, device="cuda"), pinned).tolist() == [2, 2, 2]
+
+
+def test_default_device():
+    with torch.device("cuda"):
+        assert torch.ones(1).is_cuda and torch.nn.Linear(2, 2).weight.is_cuda and torch.ones(1, device="cpu").is_cpu
+    torch.set_default_device("cuda")
+    try:
+        assert add(torch.ones(2), torch.tensor([1.0, 2.0])).tolist() == [2, 3]
+        assert torch.get_default_device() == CUDA
+    finally:
+        torch.set_default_device(None)
+    assert torch.ones(1).is_cpu
+    with torch.device("meta"):
+        assert torch.ones(1).is_meta
+
+
+def test_threads():
+    sums = {}
+
+    def work(number):
+        tensor = torch.full((500,), float(number), device="cuda")
+        sums[number] = add(tensor, tensor).sum().item()
+
+    threads = [threading.Thread(target=work, args=(number,)) for number in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert sums == {number: 1000 * number for number in range(4)}
+
+
+class Double(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, tensor):
+        return add(tensor, tensor)
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return add(gradient, gradient + torch.zeros(gradient.shape, device=gradient.device))
+
+
+@pytest.mark.parametrize("double", [Double.apply, lambda it: checkpoint(Double.apply, it, use_reentrant=False)])
+def test_autograd(double):
+    host = torch.arange(3.0, requires_grad=True)
+    device, seen = host.cuda(), []
+    device.retain_grad()
+    device.register_hook(lambda gradient: seen.append(gradient.device))
+    double(device).square().sum().cpu().backward()
+    assert (host.grad.is_cpu, device.grad.is_cuda, seen) == (True, True, [CUDA])
+    assert host.grad.tolist() == device.grad.tolist() == [0, 8, 16]
+    (gradient,) = torch.autograd.grad(double(device).sum(), device)
+    assert gradient.is_cuda and gradient.tolist() == [2, 2, 2]
+
+
+def test_training_matches_the_host():
+    def train(model, device):
+        optimiser = torch.optim.AdamW(model.to(device).parameters())
+        for _ in range(3):
+            optimiser.zero_grad()
+            model(torch.ones(2, 4, device=device)).square().mean().backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimiser.step()
+        return model[0].weight
+
+    model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.LayerNorm(4), torch.nn.Linear(4, 1))
+    on_device = train(copy.deepcopy(model), "cuda")
+    assert on_device.is_cuda
+    torch.testing.assert_close(on_device.cpu(), train(model, "cpu"))
+
+
+def test_a_custom_operator_can_launch():
+    @torch.library.custom_op("wavetank_test::double", mutates_args=())
+    def double(tensor: torch.Tensor) -> torch.Tensor:
+        return add(tensor, tensor)
+
+    for call in (double, torch.ops.wavetank_test.double):
+        assert call(torch.ones(2, device="cuda")).tolist() == [2, 2]
+
+
+def test_autocast_applies_to_its_own_side():
+    host, device = torch.ones(2, 2), torch.ones(2, 2, device="cuda")
+    with torch.autocast("cuda"):
+        product = device @ device
+        assert (product.dtype, (host @ host).dtype) == (torch.float16, torch.float32)
+        assert product.softmax(0).dtype == torch.float32
+    with torch.autocast("cuda", torch.bfloat16):
+        assert (device @ device).dtype == torch.bfloat16
+    with torch.autocast("cpu"):
+        assert ((device @ device).dtype, (host @ host).dtype) == (torch.float32, torch.bfloat16)
+
+
+def test_events_and_streams():
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        assert torch.cuda.current_stream() is stream
+        start.record()
+        add(torch.ones(1, device="cuda"), torch.ones(1, device="cuda"))
+        end.record()
+    assert torch.cuda.current_stream() is torch.cuda.default_stream()
+    assert start.elapsed_time(end) > 0
+    with pytest.raises(ValueError, match="enable_timing"):
+        start.elapsed_time(stream.record_event())
+
+
+def test_saving_and_printing():
+    file = io.BytesIO()
+    torch.save(torch.ones(2, device="cuda"), file)
+    assert torch.load(io.BytesIO(file.getvalue()), map_location="cpu").is_cpu
+    assert repr(torch.load(io.BytesIO(file.getvalue()))) == "tensor([1., 1.], device='cuda:0')"
+
+
+def test_the_properties_are_those_of_the_gpu(wavetank_gpu):
+    properties = torch.cuda.get_device_properties(0)
+    assert properties.gcnArchName.partition(":")[0] == wavetank_gpu
+    assert "gfx{:x}{:x}".format(*torch.cuda.get_device_capability()) == wavetank_gpu[:-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "attempt"),
+    [
+        ("CUDAGraph", lambda: torch.cuda.CUDAGraph()),
+        ("torch.compile", lambda: torch.compile(torch.sin)(torch.ones(1))),
+        ("sparse", lambda: torch.ones(2, device="cuda").to_sparse()),
+        ("DLPack", lambda: torch.ones(2, device="cuda").__dlpack__()),
+        ("memory_allocated", lambda: torch.cuda.memory_allocated()),
+        ("get_sync_debug_mode", lambda: torch.cuda.get_sync_debug_mode()),
+    ],
+)
+def test_what_is_missing_is_named(name, attempt):
+    with pytest.raises(wavetank.Unsupported, match=name):
+        attempt()

@@ -1,0 +1,17 @@
+"""The package's exceptions."""
+
+
+class KernelFault(RuntimeError):
+    """A kernel faulted. The message is the report, and the device is still usable."""
+
+    __module__ = "wavetank"
+
+
+class Unsupported(NotImplementedError):
+    """The program asked torch for something that the adapter cannot do."""
+
+    __module__ = "wavetank"
+
+
+def unsupported(what: str) -> Unsupported:
+    return Unsupported(f"wavetank's torch adapter does not support {what}")
