@@ -70,6 +70,8 @@ fn is_misprinted(inst: &Inst) -> bool {
     let has_constant = name.contains("ak_f") || name.contains("mk_f");
     let is_misread = |(role, Operand { value, dwords, .. })| match value {
         Value::Literal(128..256) => has_constant,
+        // It reads the literal of an integer accumulator as the upper half of a double.
+        Value::Literal(_) => name.starts_with("v_wmma_i32"),
         // It lacks these ranges of registers.
         Value::Ttmp(_) => dwords == 3,
         Value::Vgpr(249..) | Value::Agpr(249..) if name.ends_with("f8f6f4") => matches!(role, Role::Src0 | Role::Src1),
@@ -162,8 +164,13 @@ fn compare(
         missing_variants(machine, &candidates)?.into_iter().map(|line| ("missing", line)).collect();
     for (((bytes, inst), text), assembled) in candidates.iter().zip(&texts).zip(machine.assemble(&texts)?) {
         // LLVM's assembler misreads a few things that its disassembler prints, such as `|lit(0x1)|`.
-        let is_misread =
-            |bytes: &[u8]| decode(machine.target, machine.wave, bytes).is_ok_and(|it| it.to_string() != *text);
+        let is_misread = |bytes: &[u8]| match decode(machine.target, machine.wave, bytes) {
+            Ok(theirs) => theirs.to_string() != *text,
+            // It can turn an inline half into a literal where DPP leaves no room for one.
+            Err(error) => {
+                inst.is_some() && matches!(error.cause, Invalid::Operand { problem: "cannot be a literal", .. })
+            }
+        };
         let theirs = assembled.map(|answer| answer.bytes).filter(|bytes| !is_misread(bytes));
         match (inst, theirs) {
             (Some(inst), _) if is_misprinted(inst) => {}
