@@ -182,6 +182,13 @@ def test_autocast_applies_to_its_own_side():
         assert ((device @ device).dtype, (host @ host).dtype) == (torch.float32, torch.bfloat16)
 
 
+def test_layer_norm_sums_gradients_in_32_bits():
+    gradient = torch.randn(4000, 8, generator=torch.Generator().manual_seed(1)).half().cuda()
+    norm = torch.nn.LayerNorm(8, device="cuda", dtype=torch.float16)
+    norm(gradient).backward(gradient)
+    torch.testing.assert_close(norm.bias.grad, gradient.double().sum(0).half())
+
+
 def test_events_and_streams():
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     stream = torch.cuda.Stream()
@@ -200,7 +207,8 @@ def test_saving_and_printing():
     file = io.BytesIO()
     torch.save(torch.ones(2, device="cuda"), file)
     assert torch.load(io.BytesIO(file.getvalue()), map_location="cpu").is_cpu
-    assert repr(torch.load(io.BytesIO(file.getvalue()))) == "tensor([1., 1.], device='cuda:0')"
+    loaded = torch.load(io.BytesIO(file.getvalue()))
+    assert repr(loaded) == f"{loaded}" == "tensor([1., 1.], device='cuda:0')"
 
 
 def test_the_properties_are_those_of_the_gpu(wavetank_gpu):

@@ -22,16 +22,19 @@ def _widen(value: object) -> object:
     return value.float() if isinstance(value, Tensor) and value.dtype in (torch.float16, torch.bfloat16) else value
 
 
+def call_widened(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return function(*map(_widen, args), **{name: _widen(value) for name, value in kwargs.items()})
+
+
 def call_on_device(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Calls an operator under the device's settings in place of the host's."""
     host_enabled, host_type = torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu")
     enabled = torch.is_autocast_enabled("cuda")
-    if enabled and getattr(function, "__name__", "") in _WIDENED and kwargs.get("out") is None:
-        args, kwargs = tuple(map(_widen, args)), {name: _widen(value) for name, value in kwargs.items()}
+    widens = enabled and getattr(function, "__name__", "") in _WIDENED and kwargs.get("out") is None
     torch.set_autocast_enabled("cpu", enabled)
     torch.set_autocast_dtype("cpu", torch.get_autocast_dtype("cuda"))
     try:
-        return function(*args, **kwargs)
+        return call_widened(function, args, kwargs) if widens else function(*args, **kwargs)
     finally:
         torch.set_autocast_enabled("cpu", host_enabled)
         torch.set_autocast_dtype("cpu", host_type)

@@ -1,5 +1,6 @@
 """The torch function mode that gives CPU tensors a GPU's manners. It sees every call into torch, and is off inside."""
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -246,6 +247,25 @@ def _repr(function: Function, args: Args, kwargs: Kwargs) -> Any:
         return function(*args, **kwargs)
     with Mode():
         return torch._tensor_str._str(*args, **kwargs)  # type: ignore[no-untyped-call]
+
+
+@_handles(Tensor.__format__)
+def _format(function: Function, args: Args, kwargs: Kwargs) -> Any:
+    tensor, specification = args
+    return _repr(Tensor.__repr__, (tensor,), {}) if tensor.dim() and not specification else function(*args, **kwargs)
+
+
+@_handles(torch.layer_norm, torch.nn.functional.layer_norm)
+def _layer_norm(function: Function, args: Args, kwargs: Kwargs) -> Any:
+    """The CPU sums the gradients of 16-bit weights in 16 bits, which is too rough a reference. A GPU uses 32."""
+    tensor = args[0] if args else kwargs["input"]
+    if not is_on_device(tensor) or torch.is_autocast_enabled("cuda"):
+        return _call(function, args, kwargs)
+
+    def widened(*args: Any, **kwargs: Any) -> Any:
+        return _autocast.call_widened(function, args, kwargs).to(tensor.dtype)
+
+    return _call(functools.wraps(function)(widened), args, kwargs)
 
 
 @_handles(torch.device)

@@ -45,9 +45,6 @@ def _compile(model: Callable[..., Any] | None = None, *, disable: bool = False, 
 
 
 def adapt(_module: ModuleType) -> None:
-    # Runs inside runs each ask.
-    if torch.compile is _compile:
-        return
     torch.compile = _compile
     # Triton picks its back end by these.
     torch.version.hip, torch.version.cuda = _HIP_VERSION, None
