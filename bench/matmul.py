@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def matmul(a: Any, b: Any, c: Any, m: Any, n: Any, k: Any, tile: tl.constexpr, step: tl.constexpr) -> None:
+def matmul(
+    a: tl.tensor,
+    b: tl.tensor,
+    c: tl.tensor,
+    m: tl.tensor,
+    n: tl.tensor,
+    k: tl.tensor,
+    tile: tl.constexpr,
+    step: tl.constexpr,
+) -> None:
     rows = tl.program_id(0) * tile + tl.arange(0, tile)[:, None]
     cols = tl.program_id(1) * tile + tl.arange(0, tile)[None, :]
     total = tl.zeros([tile, tile], tl.float32)
