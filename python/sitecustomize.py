@@ -1,4 +1,4 @@
-"""What `wavetank run` puts first on PYTHONPATH: it adapts torch and Triton as they are imported.
+"""What `wavetank run` puts first on PYTHONPATH: it adapts torch, Triton and tinygrad as they are imported.
 
 Every Python under the run imports this file, so it loads little and needs nothing recent.
 """
@@ -25,6 +25,8 @@ class _Finder:
     def find_spec(
         self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
+        if name == "tinygrad":
+            importlib.import_module("wavetank._tinygrad").prepare()
         if name not in _ADAPTERS:
             return None
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]

@@ -1,4 +1,4 @@
-//! The HIP library and the Python package that this program carries, and where they are unpacked.
+//! The libraries and the Python package that this program carries, and where they are unpacked.
 
 use std::{
     env,
@@ -18,6 +18,7 @@ use anyhow::{Result, bail, ensure};
 use crate::python;
 
 static LIBRARY: (&[u8], u64) = wavetank_embed::shared_library!(wavetank_hip);
+static COMPILER: (&[u8], u64) = wavetank_embed::shared_library!(wavetank_comgr);
 
 const FILE_NAME: &str = "libamdhip64.so.7";
 /// Links, not copies: a process that reached the library by two names would otherwise get two devices.
@@ -59,7 +60,7 @@ fn user() -> u32 {
 fn unpack_under(root: &Path) -> io::Result<Unpacked> {
     make_private(root)?;
     let mut hasher = DefaultHasher::new();
-    (LIBRARY.1, python::files().collect::<Vec<_>>()).hash(&mut hasher);
+    (LIBRARY.1, COMPILER.1, python::files().collect::<Vec<_>>()).hash(&mut hasher);
     let build = root.join(format!("hip-{}-{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish()));
     let folder = build.join("lib");
     fs::create_dir_all(&folder)?;
@@ -71,6 +72,8 @@ fn unpack_under(root: &Path) -> io::Result<Unpacked> {
     if write_if_missing(&folder.join(FILE_NAME), LIBRARY.0)? {
         remove_unused(root);
     }
+    // Off the library path, where it would hide AMD's own from programs that need more of it.
+    write_if_missing(&build.join("tinygrad/libamd_comgr.so"), COMPILER.0)?;
     let python = build.join("python");
     for (path, text) in python::files() {
         write_if_missing(&python.join(path), text.as_bytes())?;

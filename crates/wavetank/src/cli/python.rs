@@ -18,6 +18,7 @@ const SOURCES: &[(&str, &str)] = &files! {
     "wavetank/_matrix.py"
     "wavetank/_mode.py"
     "wavetank/_storage.py"
+    "wavetank/_tinygrad.py"
     "wavetank/_torch.py"
     "wavetank/_triton.py"
     "wavetank/py.typed"
