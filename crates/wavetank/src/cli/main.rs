@@ -1,6 +1,7 @@
 //! The `wavetank` command.
 
 mod disasm;
+mod doctor;
 mod info;
 mod library;
 mod python;
@@ -21,11 +22,14 @@ enum Command {
     Run(run::Args),
     /// List a file's kernels, with their arguments and resources
     Info(info::Args),
+    /// Say what this machine has, and what to do about anything missing
+    Doctor(doctor::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Disasm(args) => disasm::run(&args).map(|()| ExitCode::SUCCESS),
+        Command::Doctor(args) => doctor::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Info(args) => info::run(&args).map(|()| ExitCode::SUCCESS),
     };
