@@ -7,7 +7,7 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def matmul(
     a: tl.tensor,
     b: tl.tensor,

@@ -22,7 +22,7 @@ HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 def measure(engine: str, *prefix: str) -> dict[str, Any]:
     inherited = {name: value for name, value in os.environ.items() if name not in HANDICAPS}
-    environment = {**inherited, **ONE_THREAD, "OCL_ICD_VENDORS": "pocl.icd"}
+    environment = {**inherited, **ONE_THREAD, "OCL_ICD_VENDORS": "pocl.icd", "TRITON_DEFAULT_FP_FUSION": "1"}
     command = [*prefix, sys.executable, "-B", str(Path(__file__).with_name("measure.py")), engine]
     measured: dict[str, Any] = json.loads(
         subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout

@@ -8,6 +8,7 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any
 
 import numpy as np
+
 from workloads import Workload
 
 Launch = Callable[[], None]

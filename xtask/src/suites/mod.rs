@@ -1,6 +1,7 @@
 //! The second tier of tests. A suite is a module with a `run` function, and a line in [`SUITES`].
 
 mod arithmetic;
+mod clients;
 mod corpus;
 mod disasm;
 mod encodings;
@@ -27,6 +28,8 @@ const SUITES: &[(&str, Suite)] = &[
     ("hip", hip::run),
     ("arithmetic", arithmetic::run),
     ("python", python::run),
+    ("frameworks", clients::frameworks),
+    ("model", clients::model),
     ("install", install::run),
 ];
 
