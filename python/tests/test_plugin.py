@@ -33,7 +33,7 @@ def scale():
     assert hip.hipModuleGetFunction(ctypes.byref(function), module, b"scale") == 0
 
     def launch(size):
-        buffer, factor = ctypes.c_void_p(), ctypes.c_float(2)
+        buffer, factor = ctypes.c_void_p(), ctypes.c_uint(2)
         assert hip.hipMalloc(ctypes.byref(buffer), ctypes.c_size_t(size)) == 0
         arguments = (ctypes.c_void_p * 2)(ctypes.addressof(buffer), ctypes.addressof(factor))
         assert hip.hipModuleLaunchKernel(function, 1, 1, 1, 64, 1, 1, 0, None, arguments, None) == 0

@@ -10,6 +10,7 @@ mod install;
 mod operands;
 mod python;
 mod tables;
+mod triton;
 
 use std::{fmt::Display, time::Instant};
 
@@ -30,6 +31,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("python", python::run),
     ("frameworks", clients::frameworks),
     ("model", clients::model),
+    ("triton", triton::run),
     ("install", install::run),
 ];
 

@@ -1,0 +1,111 @@
+//! Triton's own tutorials and a sample of its `test_core.py`, from a checkout that the user names.
+
+use std::{
+    collections::BTreeSet,
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::Session;
+use crate::{
+    tools::{self, output},
+    torch_env,
+};
+
+const VARIABLE: &str = "WAVETANK_TEST_TRITON_SOURCE";
+const TUTORIALS: [&str; 5] =
+    ["01-vector-add", "02-fused-softmax", "03-matrix-multiplication", "05-layer-norm", "06-fused-attention"];
+const SHORT_SAMPLE: usize = 60;
+const FULL_SAMPLE: usize = 1600;
+
+struct Tools {
+    wavetank: PathBuf,
+    python: PathBuf,
+    source: PathBuf,
+    scratch: PathBuf,
+}
+
+/// The cases of a sample that did not skip.
+struct Sample {
+    passed: Vec<String>,
+    /// Each with its reason.
+    failed: Vec<String>,
+}
+
+impl Sample {
+    fn describe(&self) -> String {
+        let all = self.passed.iter().chain(&self.failed);
+        let functions: BTreeSet<_> = all.clone().filter_map(|case| case.split(['[', '\t']).next()).collect();
+        format!("{} of {} cases from {} functions pass", self.passed.len(), all.count(), functions.len())
+    }
+}
+
+impl Tools {
+    fn python(&self) -> Command {
+        let mut command = Command::new(&self.wavetank);
+        command.args(["run", "--gpu", "gfx950", "--timeout", "120", "--"]).arg(&self.python);
+        command.current_dir(&self.scratch).env("TRITON_CACHE_DIR", &self.scratch);
+        command.env("PYTHONPATH", tools::root().join("xtask/programs"));
+        command
+    }
+
+    fn tutorial(&self, name: &str, autotune: &str) -> Result<&'static str> {
+        let mut command = self.python();
+        command.args(["-m", "tutorial"]).arg(self.source.join(format!("python/tutorials/{name}.py")));
+        output(command.env("WAVETANK_AUTOTUNE", autotune)).map(|_| "its values are right")
+    }
+
+    fn sample(&self, name: &str, size: usize, seed: u64, options: &[&str]) -> Result<Sample> {
+        let results = self.scratch.join(format!("{name}.tsv"));
+        fs::write(&results, "")?;
+        let mut command = self.python();
+        command.args(["-m", "pytest", "-q", "--tb=no", "-p", "no:cacheprovider", "-p", "core_sample"]).args(options);
+        command.args([format!("--sample-size={size}"), format!("--sample-seed={seed}")]);
+        command.arg(format!("--sample-results={}", results.display()));
+        // It fails if any case does, so the results decide.
+        let ran = output(command.arg(self.source.join("python/test/unit/language/test_core.py")));
+        let text = fs::read_to_string(&results)?;
+        let with = |outcome| text.lines().filter_map(|line| line.strip_prefix(outcome)).map(str::to_owned).collect();
+        let sample = Sample { passed: with("passed\t"), failed: with("failed\t") };
+        if sample.passed.len() + sample.failed.len() < size {
+            return ran.and(Err(anyhow::anyhow!("too few cases"))).context("the sample did not finish");
+        }
+        Ok(sample)
+    }
+}
+
+fn judge(sample: &Sample) -> Result<String> {
+    let report = [sample.describe()].iter().chain(&sample.failed).cloned().collect::<Vec<_>>().join("\n          ");
+    ensure!(sample.failed.len() <= (sample.passed.len() + sample.failed.len()).div_ceil(100), "{report}");
+    Ok(report)
+}
+
+pub fn run(session: &mut Session) -> Result<()> {
+    let Some(source) = env::var_os(VARIABLE) else {
+        for part in ["tutorials", "test_core.py"] {
+            session.skip(part, format!("set {VARIABLE} to a checkout of Triton 3.8"));
+        }
+        return Ok(());
+    };
+    let source = Path::new(&source).canonicalize().with_context(|| format!("{VARIABLE}={}", source.display()))?;
+    ensure!(source.join("python/tutorials").is_dir(), "{} has no python/tutorials", source.display());
+    let with =
+        Tools { wavetank: tools::wavetank()?, python: torch_env::python()?, source, scratch: tools::cache("triton")? };
+
+    let (size, autotune) = if session.full { (FULL_SAMPLE, "once") } else { (SHORT_SAMPLE, "first") };
+    for (name, result) in TUTORIALS.iter().zip(tools::parallel(&TUTORIALS, |name| with.tutorial(name, autotune))) {
+        session.record(name, result);
+    }
+    let sample = with.sample("test_core", size, session.seed, &[])?;
+    session.record("test_core.py", judge(&sample));
+    // Many cases check only what the compiler does, so the share that passes means little without this one.
+    let baseline = with.sample("baseline", size, session.seed, &["--do-nothing"]).and_then(|baseline| {
+        ensure!(baseline.passed.len() < sample.passed.len(), "as many cases pass as when kernels run");
+        Ok(baseline.describe())
+    });
+    session.record("test_core.py when kernels do nothing", baseline);
+    Ok(())
+}
