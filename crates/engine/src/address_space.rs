@@ -46,7 +46,8 @@ impl Region {
     /// which may be a running [turn](crate::Grid::turn), lets go of it.
     ///
     /// # Safety
-    /// The bytes must stay readable, and writable if `permission` allows it, until `owner` is dropped.
+    /// The bytes must stay readable, and writable if `permission` allows it, until `owner` is dropped. So must the
+    /// rest of the aligned dword that holds the last of them, whose value a narrow atomic leaves as it is.
     pub unsafe fn new(
         start: u64,
         host: *mut u8,

@@ -127,6 +127,12 @@ impl Transfer {
         for (part, value) in (0..parts).zip(&mut values) {
             let offset = self.offset + self.element.part_offset(part);
             let Some(place) = self.addressing.place(wave, lane, offset, size) else { continue };
+            // Only a lone dword may overhang its allocation.
+            if let (Place::Global(address), AccessKind::Load, 2..) = (place, kind, parts)
+                && cx.regions.host(hint, kind, address.wrapping_add(3), 1).is_err()
+            {
+                return Err(FaultKind::OutOfBounds { access: kind, address, size });
+            }
             let access = Access { kind, place, size, lane: Some(lane as u32) };
             match self.direction {
                 Direction::Store => {

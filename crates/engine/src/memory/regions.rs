@@ -77,7 +77,10 @@ impl<'a> RegionCache<'a> {
     pub(super) fn host(&mut self, hint: u8, access: AccessKind, address: u64, size: u32) -> Result<*mut u8, FaultKind> {
         let span = self.span(hint, address);
         let offset = address.wrapping_sub(span.start);
-        if offset >= span.len || span.len - offset < size.into() {
+        // Compilers build 8- and 16-bit atomics from a load and an atomic of the aligned dword that holds the value.
+        let is_widened =
+            size == 4 && access != AccessKind::Store && (span.host.addr() as u64).wrapping_add(offset) % 4 == 0;
+        if offset >= span.len || span.len - offset < size.into() && !is_widened {
             Err(FaultKind::OutOfBounds { access, address, size })
         } else if access != AccessKind::Load && !span.is_writable {
             Err(FaultKind::ReadOnly { access, address, size })

@@ -166,6 +166,22 @@ fn a_stray_lane_is_named() {
     assert_eq!(kind("s_setpc_b64 s[0:1]"), FaultKind::NoCode { address: DATA });
 }
 
+/// This is how compilers reach the last element of an odd number of halves.
+#[test]
+fn a_narrow_atomic_may_use_the_whole_of_the_last_dword() {
+    let before = State::new().with_buffer(vec![1, 2, 3, 4, 5, 6], u32::MAX).uniform(&[4, 0, 0x0908, 0x0605]);
+    let after = before.run("global_load_dword v8, v0, s[0:1]; global_atomic_cmpswap v0, v[2:3], s[0:1]");
+    assert_eq!((after.v[8][0], &after.memory[..]), (0x0605, &[1, 2, 3, 4, 8, 9][..]));
+    for code in [
+        "global_store_dword v0, v0, s[0:1]",
+        "global_load_dwordx2 v[8:9], v1, s[0:1]",
+        "global_load_dword v8, v1, s[0:1] offset:3",
+        "global_load_ushort v8, v1, s[0:1] offset:6",
+    ] {
+        assert!(matches!(before.try_run(code).unwrap_err().kind, FaultKind::OutOfBounds { .. }), "{code}");
+    }
+}
+
 #[test]
 fn a_widened_scalar_load_reads_zero_past_the_end() {
     assert_eq!(
