@@ -49,7 +49,7 @@ def run(command, folder, **variables):
     environment.pop("LD_LIBRARY_PATH")
     environment["PATH"] = f"{Path(os.environ['WAVETANK_INTERNAL_COMMAND']).parent}:{environment['PATH']}"
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    return subprocess.run(command, cwd=folder, env={**environment, **variables}, text=True, **streams)
+    return subprocess.run(command, cwd=folder, env={**environment, **variables}, text=True, check=False, **streams)
 
 
 @pytest.fixture

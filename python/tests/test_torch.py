@@ -7,10 +7,9 @@ import threading
 import numpy as np
 import pytest
 import torch
+import wavetank
 from kernels import add
 from torch.utils.checkpoint import checkpoint
-
-import wavetank
 
 CUDA = torch.device("cuda", 0)
 
@@ -34,6 +33,10 @@ def test_a_kernel_adds():
         lambda: torch.ones_like(torch.zeros(3).cuda()),
         lambda: torch.ones(2, 3).cuda().max(0).values,
         lambda: torch.ones(6).cuda().split(3)[1],
+        lambda: torch.ones(3, device=torch.accelerator.current_accelerator()),
+        lambda: torch.vmap(torch.cos)(torch.zeros(3).cuda()),
+        lambda: torch.func.grad(lambda it: (it * torch.ones(3, device=it.device)).sum())(torch.zeros(3).cuda()),
+        lambda: torch.jit.CompilationUnit("def f(x):\n  return x + 1\n").f(torch.zeros(3).cuda()),
         lambda: copy.deepcopy(torch.ones(3).cuda()),
         lambda: torch.rand(3, device="cuda", generator=torch.Generator("cuda")) * 0 + 1,
     ],
@@ -91,6 +94,13 @@ def test_kernels_reach_pinned_memory():
     for pinned in (torch.ones(3).pin_memory(), torch.ones(3, pin_memory=True)):
         assert pinned.is_pinned() and pinned.is_cpu
         assert add(torch.ones(3, device="cuda"), pinned).tolist() == [2, 2, 2]
+
+
+def test_a_loader_forks_and_pins_after_a_launch():
+    tensor = torch.ones(2, device="cuda")
+    add(tensor, tensor)
+    batches = list(torch.utils.data.DataLoader(torch.ones(2, 2), num_workers=1, pin_memory=True))
+    assert [add(tensor, batch[0]).tolist() for batch in batches] == [[2, 2]] * 2
 
 
 def test_default_device():

@@ -4,7 +4,7 @@ import contextlib
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import torch
@@ -69,7 +69,7 @@ class Stream:
         _check(device)
         self.priority = priority
 
-    def __enter__(self) -> "Stream":
+    def __enter__(self) -> "Stream":  # noqa: PYI034
         _current.streams.append(self)
         return self
 
@@ -83,6 +83,9 @@ class Stream:
 
     def query(self) -> bool:
         return True
+
+    def is_capturing(self) -> bool:
+        return False
 
     def wait_event(self, event: Event) -> None:
         pass
@@ -117,7 +120,7 @@ class Generator(torch._C.Generator, metaclass=_AnyGenerator):
 
     _on_device: bool
 
-    def __new__(cls, device: Any = "cpu") -> "Generator":
+    def __new__(cls, device: Any = "cpu") -> "Generator":  # noqa: PYI034
         on_device = names_the_device(device)
         generator: Generator = super().__new__(cls, "cpu" if on_device else device)  # type: ignore[call-arg]
         generator._on_device = on_device
@@ -149,7 +152,7 @@ def _lazy_init() -> NoReturn:
     raise unsupported(f"the use of the GPU in {where} ({caller.f_code.co_filename}:{caller.f_lineno})")
 
 
-def _replacements() -> Iterator[tuple[str, Callable[..., Any]]]:
+def _replacements() -> Iterator[tuple[str, object]]:
     """Each is an object of its own, since torch's compiler keeps tables of them."""
     for name in ("is_available", "is_initialized", "is_bf16_supported"):
         yield name, lambda *_args, **_kwargs: True
@@ -193,4 +196,17 @@ def _replacements() -> Iterator[tuple[str, Callable[..., Any]]]:
 def adapt_cuda() -> None:
     for name, replacement in _replacements():
         setattr(torch.cuda, name, replacement)
+    for name, replacement in {
+        "is_available": lambda: True,
+        "device_count": lambda: 1,
+        "current_accelerator": lambda check_available=False: torch.device("cuda"),
+        "current_device_index": lambda: 0,
+        "set_device_index": lambda device: _check(device),
+        "device_index": lambda device: _DeviceContext(device),
+        "current_stream": lambda device=None: torch.cuda.current_stream(),
+        "set_stream": lambda stream: _set_stream(stream),
+        "synchronize": lambda device=None: _check(device),
+        "empty_cache": lambda: None,
+    }.items():
+        setattr(torch.accelerator, name, replacement)
     torch.Generator = Generator  # type: ignore[misc]

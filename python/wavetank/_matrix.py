@@ -10,8 +10,12 @@ from pathlib import Path
 
 import pytest
 
-# Set in the sessions that this module starts.
-SESSION_VARIABLE = "WAVETANK_INTERNAL_PYTEST_SESSION"
+_SESSION_VARIABLE = "WAVETANK_INTERNAL_PYTEST_SESSION"
+
+
+def is_session() -> bool:
+    """Whether this module started this process or its xdist controller. A pytest that a test starts is a new one."""
+    return _SESSION_VARIABLE in os.environ and "PYTEST_CURRENT_TEST" not in os.environ
 
 
 def _command() -> str:
@@ -30,7 +34,9 @@ def _interpreter() -> list[str]:
 
 
 def _run(command: list[str], folder: Path) -> int:
-    with subprocess.Popen(command, cwd=folder, env={**os.environ, SESSION_VARIABLE: "1"}) as session:
+    environment = {**os.environ, _SESSION_VARIABLE: "1"}
+    environment.pop("PYTEST_CURRENT_TEST", None)
+    with subprocess.Popen(command, cwd=folder, env=environment) as session:
         try:
             return session.wait()
         except KeyboardInterrupt:
@@ -44,7 +50,9 @@ def run_each(invocation: pytest.Config.InvocationParams, options: argparse.Names
     run, gpus = [_command(), "run"], list(dict.fromkeys(gpu.strip() for gpu in options.wavetank_gpu.split(",")))
     # A misspelt name should not have to wait for the sessions before it.
     for gpu in gpus:
-        trial = subprocess.run([*run, "--quiet", "--gpu", gpu, "--", "true"], capture_output=True, text=True)
+        trial = subprocess.run(
+            [*run, "--quiet", "--gpu", gpu, "--", "true"], capture_output=True, text=True, check=False
+        )
         if trial.returncode:
             raise pytest.UsageError(trial.stderr.strip())
 

@@ -192,6 +192,20 @@ class Mode(TorchFunctionMode):
         return (_call if kwargs.get("device") is None else _call_with_device)(func, args, kwargs)
 
 
+def as_operator(function: Function) -> Function:
+    """Treats a call that runs wholly out of the mode's sight, such as TorchScript, as one operator."""
+
+    # A pybind11 method cannot be hashed.
+    def script(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with torch._C.DisableTorchFunction():
+            return _call(script, args, kwargs)
+
+    return call
+
+
 def _handles(*functions: object) -> Callable[[Handler], Handler]:
     def register(handler: Handler) -> Handler:
         _HANDLERS.update(dict.fromkeys(functions, handler))

@@ -59,11 +59,13 @@ class Placement:
 
 
 def storage_of(tensor: Tensor) -> UntypedStorage | None:
-    """None for tensors that have no memory of their own, such as meta, sparse and batched ones."""
+    """None for tensors that have no memory of their own, such as meta and sparse ones."""
     try:
         return tensor.untyped_storage() if tensor.is_cpu else None
     except (NotImplementedError, RuntimeError):
-        return None
+        # vmap and the other function transforms wrap a tensor that has.
+        functorch = torch._C._functorch
+        return storage_of(functorch.get_unwrapped(tensor)) if functorch.is_functorch_wrapped_tensor(tensor) else None
 
 
 def placement(storage: UntypedStorage | None) -> Placement | None:
@@ -119,10 +121,10 @@ def adapt_storages() -> None:
         return self
 
     def share_memory_(self: UntypedStorage, *args: Any, **kwargs: Any) -> Any:
-        return self if holds_device_memory(self) else share(self, *args, **kwargs)  # type: ignore[no-untyped-call]
+        return self if holds_device_memory(self) else share(self, *args, **kwargs)
 
     def copy(storage: UntypedStorage) -> UntypedStorage:
-        return UntypedStorage(storage.nbytes()).copy_(storage)  # type: ignore[no-untyped-call,return-value]
+        return UntypedStorage(storage.nbytes()).copy_(storage)  # type: ignore[no-untyped-call]
 
     def cpu(self: UntypedStorage) -> UntypedStorage:
         return copy(self) if holds_device_memory(self) else self

@@ -12,7 +12,7 @@ import torch
 from wavetank._autograd import adapt_autograd
 from wavetank._cuda import adapt_cuda
 from wavetank._errors import unsupported
-from wavetank._mode import Mode
+from wavetank._mode import Mode, as_operator
 from wavetank._storage import adapt_storages
 
 # That of the library.
@@ -48,6 +48,8 @@ def adapt(_module: ModuleType) -> None:
     torch.compile = _compile
     # Triton picks its back end by these.
     torch.version.hip, torch.version.cuda = _HIP_VERSION, None
+    for script in (torch._C.ScriptFunction, torch._C.ScriptMethod):
+        script.__call__ = as_operator(script.__call__)  # type: ignore[method-assign]
     adapt_storages()
     adapt_cuda()
     adapt_autograd()

@@ -25,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> Generator[None, object, object]:
     options = early_config.known_args_namespace
-    if options.wavetank_gpu is not None and not options.help and _matrix.SESSION_VARIABLE not in os.environ:
+    if options.wavetank_gpu is not None and not options.help and not _matrix.is_session():
         # This process only starts the sessions. A conftest may need a GPU, and the arguments may need a conftest.
         early_config.stash[_MATRIX_OPTIONS] = options
         options.noconftest, options.capture = True, "no"

@@ -32,6 +32,18 @@ pub struct Counters {
     pub excused: AtomicU64,
 }
 
+impl Counters {
+    /// Counts what a run inside this one did.
+    pub fn add(&self, inner: &Self) {
+        let Self { launches, faults, abandoned, excused, .. } = self;
+        let totals = [launches, faults, abandoned, excused];
+        for (total, part) in totals.into_iter().zip([&inner.launches, &inner.faults, &inner.abandoned, &inner.excused])
+        {
+            total.fetch_add(part.load(Relaxed), Relaxed);
+        }
+    }
+}
+
 /// The kinds of line.
 #[derive(Clone, Copy)]
 pub enum Note {

@@ -77,6 +77,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let _ = io::stderr().write_all(summary(&config, &ledger, start.elapsed()).as_bytes());
     }
     drop(file);
+    if let Some(outer) = env::var_os(Ledger::VARIABLE).and_then(|path| Ledger::open(path.as_ref()).ok()) {
+        outer.counters().add(ledger.counters());
+    }
     let faulted = ledger.counters().faults.load(Relaxed) > ledger.counters().excused.load(Relaxed);
     Ok(if status.success() && faulted { ExitCode::FAILURE } else { supervise::mirror(status) })
 }

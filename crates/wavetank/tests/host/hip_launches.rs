@@ -101,6 +101,24 @@ fn a_fault_is_reported_once_and_fails_the_run_even_if_ignored() {
 }
 
 #[test]
+fn neighbouring_tensors_are_far_apart_and_their_launches_block() {
+    let stderr = guest("", || {
+        let (kernels, mut host) = (Kernels::load(), [3u32, 4]);
+        let [first, second] = host.each_mut().map(|word| get!(wavetankLend(word, 4)));
+        ok!(wavetankBlockLaunches());
+        ok!(wavetankNameArguments(kernels.function("add"), c"sum\nleft\nright"));
+        kernels.launch("add", 0, &[first, second, second]);
+        assert_eq!(*std::hint::black_box(&mut host), [8, 4]);
+        assert_eq!(kernels.try_launch("add", [1, 1, 0], 0, &[second, second, first + 4]), 700);
+        ok!(wavetankTakeBack(first));
+        assert_eq!(kernels.try_launch("add", [1, 1, 0], 0, &[second, second, first]), 700);
+        ok!(wavetankExcuse(2));
+    })
+    .exits_with(0);
+    assert_mentions(stderr, &["4-byte tensor storage", "argument `right`", "has been freed", "2 faults (2 expected)"]);
+}
+
+#[test]
 fn a_timeout_ends_a_hang() {
     let stderr = guest("--timeout 0.3", || {
         Kernels::load().start_spinning(0);
