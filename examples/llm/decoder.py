@@ -1,4 +1,4 @@
-"""A Llama, Qwen2 or Qwen3 decoder on the kernels of `operations.py`. torch only looks up embeddings and joins the cache."""
+"""A Llama, Qwen2 or Qwen3 decoder on Triton kernels. torch only looks up embeddings and joins the cache."""
 
 import math
 from collections.abc import Iterator
