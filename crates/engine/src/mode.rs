@@ -7,10 +7,11 @@ pub(crate) struct Mode(pub u32);
 
 impl Mode {
     pub const GPR_INDEXING: u32 = 1 << 27;
-    /// Single-stepping, the exception traps and VSKIP.
-    pub const UNSUPPORTED: u32 = 0x3ff << 11 | 1 << 28;
+    pub const VECTOR_SKIP: u32 = 1 << 28;
+    /// Single-stepping and the exception traps.
+    pub const UNSUPPORTED: u32 = 0x3ff << 11;
     /// The bits that mean anything here. Dropping the rest bounds how often code is pre-decoded.
-    pub const DEFINED: u32 = 0x3ff | 1 << 23 | Self::GPR_INDEXING | Self::UNSUPPORTED;
+    pub const DEFINED: u32 = 0x3ff | 1 << 23 | Self::GPR_INDEXING | Self::VECTOR_SKIP | Self::UNSUPPORTED;
 
     /// The two-bit field at `first` for f32, or the one after it for f16 and f64.
     fn field(self, first: u32, format: Format) -> u32 {
@@ -45,5 +46,9 @@ impl Mode {
 
     pub fn indexes_gprs(self) -> bool {
         self.0 & Self::GPR_INDEXING != 0
+    }
+
+    pub fn skips_vectors(self) -> bool {
+        self.0 & Self::VECTOR_SKIP != 0
     }
 }

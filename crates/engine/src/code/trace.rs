@@ -41,6 +41,9 @@ fn announce(e: &mut Emitter, inst: Inst) {
 }
 
 fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
+    if e.mode.skips_vectors() && !inst.name().starts_with("s_") {
+        return Ok(());
+    }
     if let Some(halves) = inst.dual() {
         return vector::lower_dual(e, &halves);
     }

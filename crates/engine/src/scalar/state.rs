@@ -6,7 +6,7 @@ use wavetank_isa::{Family, Inst, Role};
 
 use super::{control::jump_to, immediate};
 use crate::{
-    FaultKind,
+    FaultKind, Wave,
     code::{Emitter, Flow, Kind, Lowered},
     mode::Mode,
     wave::{Scalar, slot},
@@ -46,12 +46,28 @@ fn set_register(e: &mut Emitter, inst: &Inst) -> Lowered {
     if source.slot == slot::ZERO {
         return set_mode(e, merged(source.constant));
     }
+    compute_mode(e, move |wave| merged(wave.read(source)));
+    Ok(())
+}
+
+/// Ends the trace, since what follows depends on a mode that is not known yet.
+fn compute_mode(e: &mut Emitter, mode: impl Fn(&Wave) -> Mode + Send + Sync + 'static) {
     e.action(move |wave, cx| {
-        wave.mode = merged(wave.read(source));
+        wave.mode = mode(wave);
         unknown_mode(wave.mode).map_or(Flow::Next, |kind| cx.fail(kind, None))
     });
     let next = e.wide_constant(e.next_address());
     jump_to(e, next);
+}
+
+fn set_vector_skip(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let (bits, index) = (e.scalar_of(inst, Role::Src0, Kind::Int32)?, e.scalar_of(inst, Role::Src1, Kind::Int32)?);
+    let others = e.mode.0 & !Mode::VECTOR_SKIP;
+    let chosen = move |bits: u32, index: u32| Mode(others | ((bits.wrapping_shr(index) & 1) * Mode::VECTOR_SKIP));
+    if bits.slot == slot::ZERO && index.slot == slot::ZERO {
+        return set_mode(e, chosen(bits.constant, index.constant));
+    }
+    compute_mode(e, move |wave| chosen(wave.read(bits), wave.read(index)));
     Ok(())
 }
 
@@ -107,6 +123,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
     match name {
         "s_setreg_b32" | "s_setreg_imm32_b32" => set_register(e, inst)?,
         "s_getreg_b32" => get_register(e, inst)?,
+        "s_setvskip" => set_vector_skip(e, inst)?,
         "s_memtime" => read_clock(e, inst, 1)?,
         "s_memrealtime" => read_clock(e, inst, 10)?,
         "s_movrels_b32" => move_relative(e, inst, Kind::Int32, true)?,

@@ -88,3 +88,21 @@ fn single_lanes_ignore_exec() {
     let after = State { exec: 0x5 << 40 | 1 << 20, ..numbered() }.run(code);
     assert_eq!((after.s[0], after.s[1], after.v[8][7], after.v[9][42]), (120, 103, 103, 2));
 }
+
+#[test]
+fn vskip_passes_over_vector_instructions_only() {
+    for (index, skipped) in [(2, true), (34, true), (3, false)] {
+        let after = numbered().run(&format!(
+            "s_mov_b32 s0, 4
+             s_mov_b32 s1, {index}
+             s_setvskip s0, s1
+             v_mov_b32 v8, v1
+             ds_swizzle_b32 v9, v1 offset:swizzle(QUAD_PERM,0,1,2,3)
+             s_mov_b32 s2, 7
+             s_setvskip 0, 0
+             v_mov_b32 v10, v1"
+        ));
+        let moved = if skipped { MARKER } else { 105 };
+        assert_eq!([after.v[8][5], after.v[9][5], after.s[2], after.v[10][5]], [moved, moved, 7, 105], "bit {index}");
+    }
+}

@@ -25,7 +25,6 @@ const REFUSED: &[&str] = &[
     "s_sendmsghalt",
     "s_sethalt",
     "s_setkill",
-    "s_setvskip",
     "v_mfma_ld_scale",
     "v_mqsad_u32_u8",
     "v_screen_partition",
