@@ -63,5 +63,7 @@ def _run_the_next_sitecustomize() -> None:
         sys.modules.setdefault(__name__, this)
 
 
-sys.meta_path.insert(0, _Finder())
+# An editable install puts this file on the path of every Python.
+if "WAVETANK_INTERNAL_LEDGER" in os.environ:
+    sys.meta_path.insert(0, _Finder())
 _run_the_next_sitecustomize()

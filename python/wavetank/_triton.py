@@ -1,5 +1,6 @@
 """Better reports and cheaper autotuning for Triton. Its compiler, and what it launches, are left as they are."""
 
+import functools
 import os
 from collections.abc import Callable, Iterator
 from types import ModuleType
@@ -79,6 +80,8 @@ def adapt_autotuner(module: ModuleType) -> None:
         tune()
         return False
 
-    autotuner.do_bench = property(lambda self: timed(self) if _policy() == "timed" else run_once)
+    autotuner.do_bench = functools.cached_property(lambda self: timed(self) if _policy() == "timed" else run_once)
+    autotuner.do_bench.__set_name__(autotuner, "do_bench")
+    autotuner._wavetank_has_winner = False
     autotuner.prune_configs, autotuner._bench = begin_tuning, try_configuration
     autotuner.check_disk_cache = skip_disk_cache
