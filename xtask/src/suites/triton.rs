@@ -79,7 +79,7 @@ impl Tools {
 
 fn judge(sample: &Sample) -> Result<String> {
     let report = [sample.describe()].iter().chain(&sample.failed).cloned().collect::<Vec<_>>().join("\n          ");
-    ensure!(sample.failed.len() <= (sample.passed.len() + sample.failed.len()).div_ceil(100), "{report}");
+    ensure!(99 * sample.failed.len() <= sample.passed.len(), "{report}");
     Ok(report)
 }
 

@@ -78,8 +78,9 @@ impl<'a> RegionCache<'a> {
         let span = self.span(hint, address);
         let offset = address.wrapping_sub(span.start);
         // Compilers build 8- and 16-bit atomics from a load and an atomic of the aligned dword that holds the value.
-        let is_widened =
-            size == 4 && access != AccessKind::Store && (span.host.addr() as u64).wrapping_add(offset) % 4 == 0;
+        let is_widened = size == 4
+            && access != AccessKind::Store
+            && span.host.addr().wrapping_add(offset as usize).is_multiple_of(4);
         if offset >= span.len || span.len - offset < size.into() && !is_widened {
             Err(FaultKind::OutOfBounds { access, address, size })
         } else if access != AccessKind::Load && !span.is_writable {
