@@ -7,9 +7,10 @@ import threading
 import numpy as np
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
+
 import wavetank
 from kernels import add
-from torch.utils.checkpoint import checkpoint
 
 CUDA = torch.device("cuda", 0)
 

@@ -3,11 +3,12 @@
 import inspect
 from pathlib import Path
 
-import kernels
 import pytest
 import torch
 import triton
 import triton.language as tl
+
+import kernels
 from kernels import follow_kernel, peek
 from wavetank import KernelFault
 
