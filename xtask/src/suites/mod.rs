@@ -8,6 +8,7 @@ mod encodings;
 mod hip;
 mod install;
 mod operands;
+mod probe;
 mod python;
 mod tables;
 mod triton;
@@ -32,6 +33,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("frameworks", clients::frameworks),
     ("model", clients::model),
     ("triton", triton::run),
+    ("probe", probe::run),
     ("install", install::run),
 ];
 

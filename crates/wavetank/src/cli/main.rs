@@ -4,6 +4,7 @@ mod disasm;
 mod doctor;
 mod info;
 mod library;
+mod probe;
 mod python;
 mod run;
 mod supervise;
@@ -22,6 +23,8 @@ enum Command {
     Run(run::Args),
     /// List a file's kernels, with their arguments and resources
     Info(info::Args),
+    /// Ask an installed LLVM which intrinsics it can lower for each GPU
+    Probe(probe::Args),
     /// Say what this machine has, and what to do about anything missing
     Doctor(doctor::Args),
 }
@@ -31,6 +34,7 @@ fn main() -> ExitCode {
         Command::Disasm(args) => disasm::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Doctor(args) => doctor::run(&args),
         Command::Run(args) => run::run(&args),
+        Command::Probe(args) => probe::run(&args),
         Command::Info(args) => info::run(&args).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {

@@ -1,0 +1,48 @@
+//! The tables inside the binary.
+
+use std::fs;
+
+use clap::Parser;
+use serde_json::Value;
+
+fn probe(line: &[&str]) -> String {
+    let mut out = String::new();
+    let command = wavetank_probe::Command::parse_from(["probe"].iter().chain(line));
+    assert!(wavetank_probe::run(&command, &mut out).unwrap(), "{out}");
+    out
+}
+
+#[test]
+fn every_key_has_every_target_and_no_error() {
+    for version in [19, 21, 22] {
+        let path = format!("tables/llvm-{version}.json");
+        // With no tools, drift checks all but the measurements.
+        assert!(probe(&["drift", &path, "--llvm-bin", "tables"]).contains(&format!("it needs LLVM {version}.")));
+        let table: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+        for name in table["declarations"].as_object().unwrap().keys() {
+            let targets: Vec<_> = table["keys"][name].as_object().unwrap().keys().collect();
+            assert_eq!(targets, ["gfx1100", "gfx1201", "gfx1250", "gfx90a", "gfx942", "gfx950"], "{name}");
+        }
+    }
+}
+
+#[test]
+fn queries_need_no_compiler() {
+    let answer = probe(&["query", "cvt.scalef32.pk.f32.fp8"]);
+    assert!(answer.contains("gfx950   ok                v_cvt_scalef32_pk_f32_fp8"), "{answer}");
+    assert!(answer.contains("gfx942   illegal_encoding"), "{answer}");
+    assert!(probe(&["diff", "21", "22"]).contains("From LLVM 21.1.8 to 22.1.8"));
+    let folder = tempfile::tempdir().unwrap();
+    let page = folder.path().join("matrix.html");
+    probe(&["matrix", "-o", page.to_str().unwrap()]);
+    assert!(fs::read_to_string(page).unwrap().contains("\"llvm.amdgcn.permlane16.swap\":{"));
+}
+
+#[test]
+fn what_the_engine_refuses_is_never_marked_as_emulated() {
+    let engine_test = fs::read_to_string("../engine/tests/engine/random.rs").unwrap();
+    let list = engine_test.split_once("const REFUSED").unwrap().1.split_once("];").unwrap().0;
+    let ours = fs::read_to_string("data/refused.txt").unwrap();
+    let missing: Vec<_> = list.split('"').skip(1).step_by(2).filter(|name| !ours.contains(name)).collect();
+    assert!(missing.is_empty(), "data/refused.txt lacks {missing:?}");
+}
