@@ -1,5 +1,6 @@
 //! The MODE register. Code is pre-decoded once for each mode that it runs in, so no handler tests it.
 
+use wavetank_isa::Family;
 use wavetank_num::{Format, Overflow, Rounding};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -10,8 +11,15 @@ impl Mode {
     pub const VECTOR_SKIP: u32 = 1 << 28;
     /// Single-stepping and the exception traps.
     pub const UNSUPPORTED: u32 = 0x3ff << 11;
+
     /// The bits that mean anything here. Dropping the rest bounds how often code is pre-decoded.
-    pub const DEFINED: u32 = 0x3ff | 1 << 23 | Self::GPR_INDEXING | Self::VECTOR_SKIP | Self::UNSUPPORTED;
+    pub fn defined(family: Family) -> u32 {
+        match family {
+            Family::Gfx9 => Self::defined(Family::Gfx11) | Self::GPR_INDEXING | Self::VECTOR_SKIP,
+            Family::Gfx11 => Self::defined(Family::Gfx12) | 3 << 8 | Self::UNSUPPORTED,
+            Family::Gfx12 => 0xff | 1 << 23,
+        }
+    }
 
     /// The two-bit field at `first` for f32, or the one after it for f16 and f64.
     fn field(self, first: u32, format: Format) -> u32 {

@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use crate::{Position, mode::Mode};
+use crate::{Position, mode::Mode, scalar::Arrival};
 
 /// A row always has this many lanes. A wave32 keeps the upper half of EXEC clear.
 pub(crate) const LANES: usize = 64;
@@ -121,6 +121,7 @@ pub struct Wave {
     /// Dword `n` of lane `l` is at `n * LANES + l`, so that a spill is a row copy.
     pub(crate) scratch: Vec<u32>,
     pub(crate) is_wave32: bool,
+    pub(crate) arrival: Arrival,
     pub(crate) mode: Mode,
     pub(crate) position: Position,
     pub(crate) polls: crate::memory::Polls,
@@ -133,6 +134,7 @@ impl Wave {
             rows: vec![Row::ZERO; usize::from(row::V0) + vgprs as usize].into(),
             scratch: vec![0; scratch_dwords * LANES],
             is_wave32,
+            arrival: Arrival::None,
             mode: Mode::default(),
             position: Position::default(),
             polls: Default::default(),

@@ -103,6 +103,11 @@ pub struct TargetInfo {
     pub f32_atomics_flush_denormals: bool,
     /// Registers have ECC, so a load into one half of a register clears the other.
     pub register_ecc: bool,
+    /// MODE has the IEEE and DX10_CLAMP bits. Without them, minima ignore every NaN, a clamp turns NaN into zero, and
+    /// the output modifier always applies.
+    pub has_ieee_mode: bool,
+    /// `ds_permute` and `ds_bpermute` move data within groups of at most this many lanes.
+    pub permute_lanes: u32,
 }
 
 const GFX90A: TargetInfo = TargetInfo {
@@ -128,6 +133,8 @@ const GFX90A: TargetInfo = TargetInfo {
     dot_flushes_denormals: true,
     f32_atomics_flush_denormals: true,
     register_ecc: true,
+    has_ieee_mode: true,
+    permute_lanes: 64,
 };
 
 const GFX942: TargetInfo = TargetInfo {
@@ -179,6 +186,8 @@ const GFX1100: TargetInfo = TargetInfo {
     dot_flushes_denormals: false,
     f32_atomics_flush_denormals: false,
     register_ecc: false,
+    has_ieee_mode: true,
+    permute_lanes: 32,
 };
 
 const GFX1201: TargetInfo = TargetInfo {
@@ -191,6 +200,8 @@ const GFX1201: TargetInfo = TargetInfo {
     scratch_bytes_per_wave: 262_143 << 8,
     architected_ids: true,
     fp8: Some(Fp8::Ocp),
+    has_ieee_mode: false,
+    permute_lanes: 64,
     ..GFX1100
 };
 

@@ -5,13 +5,22 @@ use anyhow::Result;
 use super::{Session, hip::Tools};
 use crate::tools::{self, output};
 
-/// Each build selects other instructions. A sample takes the first two.
-const BUILDS: [(&str, &str); 5] =
-    [("gfx950", "-O3"), ("gfx90a", "-O1"), ("gfx942", "-O2"), ("gfx950", "-O0"), ("gfx90a", "-O0")];
+/// Each build selects other instructions. A sample takes the first four.
+const BUILDS: [(&str, &str); 9] = [
+    ("gfx950", "-O3"),
+    ("gfx90a", "-O1"),
+    ("gfx1201", "-O3"),
+    ("gfx1100", "-O2"),
+    ("gfx942", "-O2"),
+    ("gfx950", "-O0"),
+    ("gfx90a", "-O0"),
+    ("gfx1201", "-O0"),
+    ("gfx1100", "-O0"),
+];
 
 pub fn run(session: &mut Session) -> Result<()> {
     let (with, seed) = (Tools::install()?, session.seed.to_string());
-    let builds = &BUILDS[..if session.full { BUILDS.len() } else { 2 }];
+    let builds = &BUILDS[..if session.full { BUILDS.len() } else { 4 }];
     let results = tools::parallel(builds, |&(gpu, level)| {
         let name = format!("arithmetic-{gpu}{level}");
         let object = with.compile("arithmetic.hip", &name, &[gpu], &[level, "-Xarch_host", "-O0", "-fwrapv"])?;

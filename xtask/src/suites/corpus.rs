@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::Session;
 use crate::tools;
 
-const GPUS: [&str; 3] = ["gfx950", "gfx942", "gfx90a"];
+const GPUS: [&str; 5] = ["gfx950", "gfx942", "gfx90a", "gfx1100", "gfx1201"];
 const LEVELS: [&str; 3] = ["portable", "avx2", "avx512"];
 
 pub fn run(session: &mut Session) -> Result<()> {
@@ -17,10 +17,10 @@ pub fn run(session: &mut Session) -> Result<()> {
     };
     let (wavetank, python) = (tools::wavetank()?, tools::python(&["numpy"])?);
     // Returns the digests of the outputs, and the closing count.
-    let cases = |flags: &str, only: &str| -> Result<(String, String)> {
+    let cases = |flags: &str| -> Result<(String, String)> {
         let mut command = Command::new(&wavetank);
         command.args(["run", "--timeout=60"]).args(flags.split(' ')).arg("--").arg(&python);
-        command.arg(corpus.join("run_cases.py")).arg(corpus.join("cases")).args(["--digest", "--only", only]);
+        command.arg(corpus.join("run_cases.py")).arg(corpus.join("cases")).arg("--digest");
         let text = tools::output(&mut command)?;
         let (digests, count) = text.trim_end().rsplit_once('\n').unwrap_or_default();
         Ok((digests.to_owned(), count.to_owned()))
@@ -33,7 +33,7 @@ pub fn run(session: &mut Session) -> Result<()> {
         for level in LEVELS.into_iter().filter(|level| cpu_has(&wavetank, level)) {
             for threads in [1, 2] {
                 let flags = format!("--gpu={gpu} --vector={level} --threads={threads}");
-                let result = cases(&flags, "*").and_then(|(digests, count)| {
+                let result = cases(&flags).and_then(|(digests, count)| {
                     let first: &String = reference.get_or_insert_with(|| digests.clone());
                     let differing: Vec<_> = digests.lines().filter(|line| !first.contains(line)).collect();
                     ensure!(differing.is_empty(), "the bits differ from the first run's:\n{}", differing.join("\n"));
@@ -43,7 +43,6 @@ pub fn run(session: &mut Session) -> Result<()> {
             }
         }
     }
-    session.record("triton_vector_add on gfx1201", cases("--gpu=gfx1201", "triton_vector_add").map(|run| run.1));
     Ok(())
 }
 

@@ -10,7 +10,7 @@ use super::TraceKey;
 use crate::simd::{Avx2, Avx512};
 use crate::{
     VectorLevel, Wave,
-    matrix::Product,
+    matrix::{Product, WaveProduct},
     memory::Transfer,
     schedule::Context,
     simd::{Portable, Simd},
@@ -48,6 +48,7 @@ pub(crate) enum Detail {
     Lanes(Box<Row>),
     Transfer(Transfer),
     Product(Box<Product>),
+    WaveProduct(Box<WaveProduct>),
 }
 
 impl Op {

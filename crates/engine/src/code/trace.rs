@@ -47,11 +47,14 @@ fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
     if let Some(halves) = inst.dual() {
         return vector::lower_dual(e, &halves);
     }
-    let name = canonical_name(inst.name());
+    let name = &*canonical_name(inst);
     match name.split_once('_') {
         Some(("s", rest)) if memory::is_scalar_access(rest) => memory::lower_scalar(e, inst, rest),
+        Some(("s", rest)) if rest.contains("_f32") || rest.contains("_f16") => vector::lower_uniform(e, inst, rest),
         Some(("s", _)) => scalar::lower(e, inst, name),
         Some(("v", rest)) if rest.starts_with("mfma") || rest.starts_with("smfmac") => matrix::lower(e, inst),
+        Some(("v", rest)) if rest.starts_with("wmma_") => matrix::lower_wmma(e, inst, &rest["wmma_".len()..]),
+        Some(("v", rest)) if rest.starts_with("s_") => vector::lower_uniform(e, inst, &rest["s_".len()..]),
         Some(("v", _)) => vector::lower(e, inst, name),
         Some(("ds", rest)) => memory::lower_lds(e, inst, rest),
         Some((family @ ("global" | "flat" | "scratch" | "buffer"), rest)) => memory::lower(e, inst, family, rest),

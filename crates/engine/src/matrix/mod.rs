@@ -6,10 +6,12 @@
 mod general;
 mod input;
 mod tiles;
+mod wmma;
 
 use input::Input;
 use wavetank_isa::{Field, Inst, MatrixShape, Role, Value};
 use wavetank_num::Format;
+pub(crate) use wmma::{WaveProduct, lower as lower_wmma};
 
 use crate::{
     FaultKind, Wave,

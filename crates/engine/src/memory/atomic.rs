@@ -21,6 +21,8 @@ enum Verb {
     Add,
     Subtract,
     SubtractFrom,
+    SubtractToZero,
+    SubtractIfEnough,
     Min,
     Max,
     And,
@@ -47,6 +49,8 @@ pub(super) struct Update {
     number: Number,
     pub dwords: u8,
     flushes: bool,
+    /// A minimum or maximum passes over a signalling NaN as over a quiet one.
+    ignores_signalling: bool,
 }
 
 impl Update {
@@ -56,12 +60,16 @@ impl Update {
         let (word, suffix) = (name.split('_').next()?, name.rsplit('_').next()?);
         let verb = match word {
             "swap" | "wrxchg" => Verb::Swap,
-            "cmpswap" | "cmpst" => Verb::CompareSwap,
+            "cmpswap" | "cmpst" | "cmpstore" => Verb::CompareSwap,
+            _ if name.contains("gs_reg") => return None,
             "add" => Verb::Add,
-            "sub" if !name.contains("clamp") => Verb::Subtract,
+            "csub" => Verb::SubtractToZero,
+            "sub" if name.contains("clamp") => Verb::SubtractToZero,
+            "sub" => Verb::Subtract,
+            "cond" => Verb::SubtractIfEnough,
             "rsub" => Verb::SubtractFrom,
-            "min" | "smin" | "umin" if !name.contains("num") => Verb::Min,
-            "max" | "smax" | "umax" if !name.contains("num") => Verb::Max,
+            "min" | "smin" | "umin" => Verb::Min,
+            "max" | "smax" | "umax" => Verb::Max,
             "and" => Verb::And,
             "or" => Verb::Or,
             "xor" => Verb::Xor,
@@ -84,6 +92,7 @@ impl Update {
             number,
             dwords: if suffix == "x2" || suffix.ends_with("64") { 2 } else { 1 },
             flushes: false,
+            ignores_signalling: false,
         })
     }
 
@@ -112,6 +121,8 @@ impl Update {
             (_, Verb::Add) => old.wrapping_add(data),
             (_, Verb::Subtract) => old.wrapping_sub(data),
             (_, Verb::SubtractFrom) => data.wrapping_sub(old),
+            (_, Verb::SubtractToZero) => old.saturating_sub(data),
+            (_, Verb::SubtractIfEnough) => old.checked_sub(data).unwrap_or(old),
             (_, Verb::Min) => choose(is_less(data, old)),
             (_, Verb::Max) => choose(is_less(old, data)),
             (_, Verb::And) => old & data,
@@ -149,6 +160,13 @@ impl Update {
             Verb::Add if format == Format::F32 && !(a + b).is_nan() => flushed(((a + b) as f32).to_bits().into()),
             Verb::Add => flushed(format.fused([a, 1.0, b], 0, Rounding::NearestEven, Overflow::Escape)),
             Verb::CompareSwap => flushed(if a == value(second) { data } else { old }),
+            _ if self.ignores_signalling && a.is_nan() != b.is_nan() => {
+                if a.is_nan() {
+                    data
+                } else {
+                    old
+                }
+            }
             _ if is_signalling(old) => old | format.quiet_bit(),
             _ if is_signalling(data) => data | format.quiet_bit(),
             _ if b.is_nan() => old,
@@ -212,6 +230,7 @@ fn emit(
     update: Update,
     data: [RowId; 2],
 ) -> Lowered {
+    let update = Update { ignores_signalling: !e.info.has_ieee_mode, ..update };
     let (dwords, hint) = (update.dwords, hint(e.address()));
     let dst = inst.operand(Role::Dst).map(|dst| e.rows(dst, dwords)).transpose()?;
     e.charge(100);
@@ -257,6 +276,6 @@ pub(super) fn lower_lds(e: &mut Emitter, inst: &Inst, addressing: Addressing, of
         addressing,
         offset,
         update,
-        if update.verb == Verb::CompareSwap { [second, first] } else { [first, second] },
+        if name.starts_with("cmpst_") { [second, first] } else { [first, second] },
     )
 }

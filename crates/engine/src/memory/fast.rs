@@ -302,9 +302,10 @@ pub(super) fn emit(e: &mut Emitter, transfer: Transfer) {
             op = Op { src: [offsets; 3], ..op }.with_scalar(1, Scalar::register(base));
             handler_for::<FromBase>(level, &transfer)
         }
-        (Addressing::Buffer { resource, scalar_offset, index: None, offsets }, _) => {
-            op =
-                Op { src: [offsets; 3], ..op }.with_scalar(1, Scalar::register(resource)).with_scalar(2, scalar_offset);
+        (Addressing::Buffer { resource, is_rdna, scalar_offset, index: None, offsets }, _) => {
+            op = Op { src: [offsets; 3], form: is_rdna.into(), ..op }
+                .with_scalar(1, Scalar::register(resource))
+                .with_scalar(2, scalar_offset);
             handler_for::<RawBuffer>(level, &transfer)
         }
         (Addressing::Buffer { .. } | Addressing::Scratch { .. }, _) => None,

@@ -22,7 +22,7 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
         _ if inst.field(Field::Gds) == Some(1) => {
             return Err(FaultKind::Unsupported(format!("{} on the global data share", inst.name())));
         }
-        "swizzle_b32" | "permute_b32" | "bpermute_b32" => return lower_lds_permute(e, inst, name),
+        "swizzle_b32" | "permute_b32" | "bpermute_b32" | "bpermute_fi_b32" => return lower_lds_permute(e, inst, name),
         "append" | "consume" => return count_lanes(e, inst, offset, name == "append"),
         _ => {}
     }

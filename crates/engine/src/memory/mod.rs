@@ -10,6 +10,7 @@ mod general;
 mod lds;
 mod polling;
 mod regions;
+mod resource;
 mod scalar;
 mod transpose;
 mod window;
@@ -27,11 +28,12 @@ use crate::{
     FaultKind,
     code::{Arg, Emitter, Lowered, unsupported},
     vector::steps,
+    wave::Row,
 };
 
 /// The `global`, `flat`, `scratch` and `buffer` instructions. `name` lacks the family.
 pub(crate) fn lower(e: &mut Emitter, inst: &Inst, family: &str, name: &str) -> Lowered {
-    if matches!(name, "inv" | "wbl2" | "invl2" | "wbinvl1" | "wbinvl1_vol" | "wb" | "wbinv") {
+    if matches!(name, "inv" | "wbl2" | "invl2" | "wbinvl1" | "wbinvl1_vol" | "wb" | "wbinv" | "gl0_inv" | "gl1_inv") {
         fence(e);
         return Ok(());
     }
@@ -39,7 +41,16 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, family: &str, name: &str) -> L
         return Err(FaultKind::Unsupported(format!("the tfe modifier of {}", inst.name())));
     }
     let (verb, rest) = name.split_once('_').ok_or_else(|| unsupported(inst))?;
-    let addressing = Addressing::of_vector(e, inst, family)?;
+    let mut addressing = Addressing::of_vector(e, inst, family)?;
+    let rest = match (rest.strip_prefix("addtid_"), &mut addressing) {
+        (Some(rest), Addressing::Based { offsets, .. }) => {
+            let lanes = e.temporary(1)?;
+            e.effect(move |wave| *wave.row_mut(lanes) = Row::from_fn(|lane| 4 * lane as u32));
+            *offsets = lanes;
+            rest
+        }
+        _ => rest,
+    };
     let offset = inst.field(Field::Offset).unwrap_or(0);
     match verb {
         "atomic" => polling::watch(e, inst, |e| atomic::lower_vector(e, inst, addressing, offset, rest)),
@@ -68,10 +79,11 @@ fn fence(e: &mut Emitter) {
     e.effect(|_| std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst));
 }
 
-/// Splits off the suffix that names half of a register, and says whether it is the high one.
+/// Splits off the part that names half of a register, and says whether it is the high one.
 fn register_half(name: &str) -> (&str, Option<bool>) {
-    let high = name.strip_suffix("_d16_hi").map(|name| (name, Some(true)));
-    high.or(name.strip_suffix("_d16").map(|name| (name, Some(false)))).unwrap_or((name, None))
+    let high = name.strip_suffix("_d16_hi").or(name.strip_prefix("d16_hi_")).map(|name| (name, Some(true)));
+    let low = name.strip_suffix("_d16").or(name.strip_prefix("d16_")).map(|name| (name, Some(false)));
+    high.or(low).unwrap_or((name, None))
 }
 
 fn load(e: &mut Emitter, inst: &Inst, addressing: Addressing, offset: i32, name: &str) -> Lowered {

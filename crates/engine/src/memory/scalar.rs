@@ -2,7 +2,7 @@
 
 use wavetank_isa::{Family, Field, Inst, Role};
 
-use super::{Element, address::Resource, atomic, fence, general::exchange, is_coherent, polling, regions::hint};
+use super::{Element, atomic, fence, general::exchange, is_coherent, polling, regions::hint, resource::Resource};
 use crate::{
     Access, AccessKind, FaultKind, Place, Wave,
     code::{Body, Detail, Emitter, Flow, Kind, Lowered, Op, plain_handler, unsupported},
@@ -13,13 +13,17 @@ use crate::{
 
 /// Whether the mnemonic that follows `s_` is this module's.
 pub(crate) fn is_access(name: &str) -> bool {
-    ["load_", "store_", "atomic_", "buffer_", "dcache_", "atc_probe"].iter().any(|prefix| name.starts_with(prefix))
+    ["load_", "store_", "atomic_", "buffer_", "dcache_", "atc_probe", "gl1_inv"]
+        .iter()
+        .any(|prefix| name.starts_with(prefix))
+        && !name.contains("prefetch")
 }
 
 #[derive(Clone, Copy)]
 struct Address {
     base: Slot,
     is_buffer: bool,
+    is_rdna: bool,
     scalar_offset: Scalar,
     offset: i32,
 }
@@ -27,13 +31,18 @@ struct Address {
 impl Address {
     /// The address of the dword `at` bytes in, unless a buffer's range check drops it.
     fn of(self, wave: &Wave, at: u32) -> Option<u64> {
+        self.aligned(wave, at, !3)
+    }
+
+    /// The same for any unit. `kept` has the bits of an address that its alignment leaves.
+    fn aligned(self, wave: &Wave, at: u32, kept: u64) -> Option<u64> {
         let offset = (u64::from(wave.read(self.scalar_offset)) + u64::from(at)).wrapping_add_signed(self.offset.into());
         if !self.is_buffer {
-            return Some(wave.pair(self.base).wrapping_add(offset) & !3);
+            return Some(wave.pair(self.base).wrapping_add(offset) & kept);
         }
-        let resource = Resource::read(wave, self.base);
+        let resource = Resource::read(wave, self.base, self.is_rdna);
         let size = u64::from(resource.records) * u64::from(resource.stride().max(1));
-        ((offset & !3) < size).then(|| (resource.base() & !3) + (offset & !3))
+        ((offset & kept) < size).then(|| (resource.base() & kept) + (offset & kept))
     }
 }
 
@@ -104,6 +113,7 @@ fn load(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
         _ if address.is_buffer || e.observed => None,
         1 => Some(plain_handler::<Load<1>>()),
         2 => Some(plain_handler::<Load<2>>()),
+        3 => Some(plain_handler::<Load<3>>()),
         4 => Some(plain_handler::<Load<4>>()),
         8 => Some(plain_handler::<Load<8>>()),
         16 => Some(plain_handler::<Load<16>>()),
@@ -122,6 +132,22 @@ fn load(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
         }
         None => e.action(action),
     }
+    Ok(())
+}
+
+fn load_narrow(e: &mut Emitter, inst: &Inst, address: Address, type_name: &str) -> Lowered {
+    let (size, signed): (u32, _) = (if type_name.ends_with('8') { 1 } else { 2 }, type_name.starts_with('i'));
+    let (dst, hint, sign) = (e.slots_of(inst, Role::Dst, 1)?, hint(e.address()), u32::from(signed) << (8 * size - 1));
+    e.action(move |wave, cx| {
+        let value = address.aligned(wave, 0, !u64::from(size - 1)).map_or(Ok(0), |at| {
+            exchange(wave, cx, hint, Access { kind: AccessKind::Load, place: Place::Global(at), size, lane: None }, 0)
+        });
+        match value {
+            Ok(value) => wave.set_scalar(dst, (value ^ sign).wrapping_sub(sign)),
+            Err(kind) => return cx.fail(kind, None),
+        }
+        Flow::Next
+    });
     Ok(())
 }
 
@@ -165,18 +191,16 @@ fn atomic(e: &mut Emitter, inst: &Inst, address: Address, name: &str) -> Lowered
 
 /// `name` lacks its `s_`.
 pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
-    if name.starts_with("dcache_") || name.starts_with("atc_probe") {
+    if name.starts_with("dcache_") || name.starts_with("atc_probe") || name == "gl1_inv" {
         fence(e);
         return Ok(());
     }
     let (name, is_buffer) = name.strip_prefix("buffer_").map_or((name, false), |name| (name, true));
-    let (verb, rest) = name
-        .split_once('_')
-        .filter(|_| !is_buffer || e.info.family == Family::Gfx9)
-        .ok_or_else(|| unsupported(inst))?;
+    let (verb, rest) = name.split_once('_').ok_or_else(|| unsupported(inst))?;
     let address = Address {
         base: e.slots_of(inst, Role::Base, if is_buffer { 4 } else { 2 })?,
         is_buffer,
+        is_rdna: e.info.family != Family::Gfx9,
         scalar_offset: inst
             .operand(Role::ScalarOffset)
             .map_or(Ok(Scalar::constant(0)), |offset| e.scalar(offset, Kind::Int32))?,
@@ -189,6 +213,7 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
             polling::watch(e, inst, |e| load(e, inst, address, dwords))
         }
         ("load", Some(Element::Dwords(dwords))) => load(e, inst, address, dwords),
+        ("load", Some(_)) => load_narrow(e, inst, address, rest),
         _ => Err(unsupported(inst)),
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Each test first asks about all 64 lanes, which needs no lane masks, and only then about the active ones.
 
-use super::address::Resource;
+use super::resource::Resource;
 use crate::{
     SHARED_APERTURE, Wave,
     code::Op,
@@ -161,12 +161,14 @@ impl Locate for Wide {
     }
 }
 
+/// The op's form says whether the resource is RDNA's.
 pub(super) struct RawBuffer;
 
 impl Locate for RawBuffer {
     #[inline(always)]
     fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, writes: bool) -> Option<Window> {
-        let (resource, scalar_offset) = (Resource::read(wave, op.src[1] as Slot), wave.read(op.scalar(2)));
+        let (resource, scalar_offset) =
+            (Resource::read(wave, op.src[1] as Slot, op.form != 0), wave.read(op.scalar(2)));
         let room = resource.records.checked_sub(scalar_offset).filter(|&room| resource.is_raw() && room >= size)?;
         let (offsets, mut lanes) = (Offsets::new(wave, op.src[0], op.imm[0]), wave.exec());
         if !offsets.all_at_most::<V>(room - size) {

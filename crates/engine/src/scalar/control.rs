@@ -1,4 +1,4 @@
-//! Branches, calls, barriers, messages and the end of a wave.
+//! Branches, calls, messages and the end of a wave.
 
 use wavetank_isa::{Family, Inst, Role};
 
@@ -28,15 +28,6 @@ impl<const BITS: u32, const IF_ZERO: bool> Body for Branch<BITS, IF_ZERO> {
         let Some(Detail::Link(link)) = op.detail.as_deref() else { unreachable!() };
         cx.budget -= i64::from(op.imm[COST]);
         Flow::Jump(link.follow(cx))
-    }
-}
-
-struct Barrier;
-
-impl Body for Barrier {
-    #[inline(always)]
-    fn run<V: Simd>(_: &mut Wave, _: &Op, cx: &mut Context) -> Flow {
-        cx.stop(Stop::Barrier)
     }
 }
 
@@ -101,7 +92,8 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
         _ if name.starts_with("s_waitcnt") || name.starts_with("s_wait_") => {}
         // Hints, and a debugger that is never attached.
         "s_setprio" | "s_wakeup" | "s_icache_inv" | "s_incperflevel" | "s_decperflevel" | "s_ttracedata" => {}
-        _ if name.starts_with("s_cbranch_cdbg") => {}
+        "s_version" | "s_ttracedata_imm" => {}
+        _ if name.starts_with("s_cbranch_cdbg") || name.contains("_prefetch_") => {}
         "s_trap" if immediate as u8 == DEBUG_TRAP => {}
         "s_trap" => return Err(FaultKind::Trap(immediate as u8)),
         "s_branch" => jump(e, offset),
@@ -130,8 +122,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
             e.push(leaving(e, plain_handler::<End>()));
             e.end();
         }
-        "s_barrier" => e.push(Op::new(plain_handler::<Barrier>())),
-        "s_sleep" => e.action(|_, cx| cx.stop(Stop::Polling)),
+        "s_sleep" | "s_sleep_var" => e.action(|_, cx| cx.stop(Stop::Polling)),
         "s_sendmsg" if immediate == INTERRUPT => e.action(|wave, cx| {
             if let Some(interrupt) = cx.interrupt {
                 interrupt(wave.scalar(slot::M0));

@@ -1,18 +1,24 @@
 //! The scalar unit: arithmetic, control flow and the hardware registers.
 
 mod alu;
+mod barrier;
 mod control;
 mod state;
 
 pub(crate) use alu::copy_pair;
+pub(crate) use barrier::Arrival;
 pub(crate) use control::jump;
 use wavetank_isa::{Field, Inst};
 
 use crate::code::{Emitter, Lowered, unsupported};
 
 pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
-    let lowered = alu::lower(e, inst, name)? || control::lower(e, inst, name)? || state::lower(e, inst, name)?;
-    if lowered { Ok(()) } else { Err(unsupported(inst)) }
+    for lower in [alu::lower, control::lower, barrier::lower, state::lower] {
+        if lower(e, inst, name)? {
+            return Ok(());
+        }
+    }
+    Err(unsupported(inst))
 }
 
 fn immediate(inst: &Inst) -> u16 {

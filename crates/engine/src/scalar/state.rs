@@ -16,6 +16,12 @@ const MODE: u16 = 1;
 const TRAP_STATUS: u16 = 3;
 const HARDWARE_ID: u16 = 4;
 const CHIPLET_ID: u16 = 20;
+const RDNA_HARDWARE_ID_1: u16 = 23;
+const RDNA_HARDWARE_ID_2: u16 = 24;
+const CYCLES: u16 = 29;
+const CYCLES_HIGH: u16 = 30;
+/// The message that asks for the constant-rate clock.
+const GET_REALTIME: u16 = 0x83;
 
 /// The register, the shift and the unshifted mask that an instruction names.
 fn bit_field(inst: &Inst) -> (u16, u32, u32) {
@@ -41,7 +47,8 @@ fn set_mode(e: &mut Emitter, mode: Mode) -> Lowered {
 
 fn set_register(e: &mut Emitter, inst: &Inst) -> Lowered {
     let ((MODE, shift, mask), mode) = (bit_field(inst), e.mode) else { return Err(unknown_register(inst)) };
-    let merged = move |value: u32| Mode((mode.0 & !(mask << shift) | (value & mask) << shift) & Mode::DEFINED);
+    let defined = Mode::defined(e.info.family);
+    let merged = move |value: u32| Mode((mode.0 & !(mask << shift) | (value & mask) << shift) & defined);
     let source = e.scalar_of(inst, Role::Src0, Kind::Int32)?;
     if source.slot == slot::ZERO {
         return set_mode(e, merged(source.constant));
@@ -73,13 +80,20 @@ fn set_vector_skip(e: &mut Emitter, inst: &Inst) -> Lowered {
 
 fn get_register(e: &mut Emitter, inst: &Inst) -> Lowered {
     let (register, shift, mask) = bit_field(inst);
+    let (family, dst) = (e.info.family, e.slots_of(inst, Role::Dst, 1)?);
     let value = match register {
         MODE => e.mode.0,
         // No exception is recorded, and every wave sits in the first slot of the first compute unit.
-        TRAP_STATUS | HARDWARE_ID | CHIPLET_ID if e.info.family == Family::Gfx9 => 0,
+        TRAP_STATUS | HARDWARE_ID | CHIPLET_ID if family == Family::Gfx9 => 0,
+        RDNA_HARDWARE_ID_1 | RDNA_HARDWARE_ID_2 if family != Family::Gfx9 => 0,
+        CYCLES | CYCLES_HIGH if family == Family::Gfx12 || family == Family::Gfx11 && register == CYCLES => {
+            // gfx11's counter has 20 bits.
+            let (first, kept) = (32 * (register - CYCLES), if family == Family::Gfx11 { 0xf_ffff } else { u32::MAX });
+            e.effect(move |wave| wave.set_scalar(dst, ((nanoseconds() >> first) as u32 & kept) >> shift & mask));
+            return Ok(());
+        }
         _ => return Err(unknown_register(inst)),
     };
-    let dst = e.slots_of(inst, Role::Dst, 1)?;
     e.effect(move |wave| wave.set_scalar(dst, value >> shift & mask));
     Ok(())
 }
@@ -109,11 +123,18 @@ fn move_relative(e: &mut Emitter, inst: &Inst, kind: Kind, indexes_source: bool)
     Ok(())
 }
 
-/// Both clocks follow the host's, so that a kernel that waits for some time to pass does finish.
-fn read_clock(e: &mut Emitter, inst: &Inst, nanoseconds_per_tick: u128) -> Lowered {
+/// Every clock follows the host's, so that a kernel that waits for some time to pass does finish.
+fn nanoseconds() -> u64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    let dst = e.slots_of(inst, Role::Dst, 2)?;
-    e.effect(move |wave| wave.set_pair(dst, (START.elapsed().as_nanos() / nanoseconds_per_tick) as u64));
+    START.elapsed().as_nanos() as u64
+}
+
+fn read_clock(e: &mut Emitter, inst: &Inst, nanoseconds_per_tick: u64, dwords: u8) -> Lowered {
+    let dst = e.slots_of(inst, Role::Dst, dwords)?;
+    e.effect(move |wave| match nanoseconds() / nanoseconds_per_tick {
+        ticks if dwords == 2 => wave.set_pair(dst, ticks),
+        ticks => wave.set_scalar(dst, ticks as u32),
+    });
     Ok(())
 }
 
@@ -124,8 +145,15 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
         "s_setreg_b32" | "s_setreg_imm32_b32" => set_register(e, inst)?,
         "s_getreg_b32" => get_register(e, inst)?,
         "s_setvskip" => set_vector_skip(e, inst)?,
-        "s_memtime" => read_clock(e, inst, 1)?,
-        "s_memrealtime" => read_clock(e, inst, 10)?,
+        "s_memtime" => read_clock(e, inst, 1, 2)?,
+        "s_memrealtime" => read_clock(e, inst, 10, 2)?,
+        "s_sendmsg_rtn_b32" | "s_sendmsg_rtn_b64" if immediate(inst) != GET_REALTIME => {
+            return Err(FaultKind::Unsupported(format!("the message in `{inst}`")));
+        }
+        "s_sendmsg_rtn_b32" => read_clock(e, inst, 10, 1)?,
+        "s_sendmsg_rtn_b64" => read_clock(e, inst, 10, 2)?,
+        "s_round_mode" => set_mode(e, Mode(e.mode.0 & !0xf | u32::from(immediate(inst) & 15)))?,
+        "s_denorm_mode" => set_mode(e, Mode(e.mode.0 & !0xf0 | u32::from(immediate(inst) & 15) << 4))?,
         "s_movrels_b32" => move_relative(e, inst, Kind::Int32, true)?,
         "s_movrels_b64" => move_relative(e, inst, Kind::Uint64, true)?,
         "s_movreld_b32" => move_relative(e, inst, Kind::Int32, false)?,

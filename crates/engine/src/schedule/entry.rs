@@ -8,6 +8,7 @@ use crate::{
     address_space::SCRATCH_BACKING,
     code::{OpPtr, TraceKey},
     mode::Mode,
+    scalar::Arrival,
     wave::{Row, Slot, row, slot},
 };
 
@@ -119,7 +120,7 @@ impl Entry {
             wave.scalars[usize::from(slot::TTMP) + 7..][..5].copy_from_slice(&temporaries);
             wave.set_pair(slot::EXEC, *exec);
             *wave.row_mut(row::V0) = *ids;
-            wave.mode = self.mode;
+            (wave.mode, wave.arrival) = (self.mode, Arrival::None);
             wave.position = Position { workgroup, wave: number, address: self.code.get().address };
             wave.polls.reset();
         }

@@ -1,7 +1,7 @@
 //! One resident workgroup. Its waves take turns on one thread, so LDS needs no locks.
 
 use super::{Context, Dispatch, Stop, entry::Entry};
-use crate::{Fault, Position, Wave, code::OpPtr};
+use crate::{Fault, Position, Wave, code::OpPtr, scalar::Arrival};
 
 /// The work that a wave does before the others of its workgroup get a go.
 const WAVE_QUANTUM: i64 = 25_000;
@@ -104,12 +104,29 @@ impl Workgroup {
             let any = |stop: Stop| seen & 1 << stop as u32 != 0;
             // Waves that have ended do not hold up a barrier.
             is_open = !any(Stop::Preempted);
-            if is_open && any(Stop::Polling) {
+            if any(Stop::Barrier) && (!is_open || any(Stop::Polling)) && self.complete_split_barrier() {
+                is_open = false;
+            } else if is_open && any(Stop::Polling) {
                 return Ok(Pause::Stalled);
             } else if is_open && !any(Stop::Barrier) {
                 return Ok(Pause::Finished);
             }
         }
+    }
+
+    /// Lets the waiting waves go on if all the others have signalled, and says whether they had.
+    #[cold]
+    fn complete_split_barrier(&mut self) -> bool {
+        let is_busy = |stop: Stop| matches!(stop, Stop::Preempted | Stop::Polling);
+        let mut waves = self.waves.iter().zip(&self.progress);
+        let is_complete = waves.all(|(wave, &(_, stop))| !is_busy(stop) || wave.arrival == Arrival::Signalled);
+        for (wave, (_, stop)) in self.waves.iter_mut().zip(&mut self.progress).filter(|_| is_complete) {
+            match *stop {
+                Stop::Barrier => *stop = Stop::Preempted,
+                _ => wave.arrival = Arrival::Complete,
+            }
+        }
+        is_complete
     }
 
     /// Where each unfinished wave is.

@@ -4,7 +4,7 @@ use wavetank_isa::{Field, Inst};
 use wavetank_num::{Format, Overflow, Rounding};
 
 use super::{
-    compare, convert, division, float, integer,
+    compare, convert, division, dot, extremes, float, integer,
     recipe::{B, Denormals, Recipe, rare, rows},
     steps,
 };
@@ -37,8 +37,10 @@ impl<'a> Arithmetic<'a> {
         } else {
             integer::recipe(name, level)
                 .or_else(|| float::recipe(name, e))
+                .or_else(|| extremes::recipe(name, e))
                 .or_else(|| convert::recipe(name, level))
                 .or_else(|| division::recipe(name, level))
+                .or_else(|| dot::recipe(name, e))
                 .ok_or_else(|| unsupported(inst))?
         };
         let clamp = inst.field(Field::Clamp) == Some(1);
@@ -88,18 +90,20 @@ impl<'a> Arithmetic<'a> {
         }
 
         let result = Arg::Row(dst);
-        // The output modifier only works where the result need not be IEEE's.
-        if self.omod != 0 && !mode.is_ieee() && mode.flushes_outputs(format) {
+        // Where there is an IEEE mode, the output modifier only works if the result need not be IEEE's.
+        let scales = self.omod != 0 && (!e.info.has_ieee_mode || !mode.is_ieee() && mode.flushes_outputs(format));
+        if scales {
             let factor = [1.0f32, 2.0, 4.0, 0.5][self.omod as usize % 4];
             scaling(recipe.output)?.emit(e, dst, &[result, Arg::constant(factor.to_bits())])?;
         }
         let by_mode = recipe.denormals != Denormals::Kept && mode.flushes_outputs(format);
-        if let (true, Some(flush)) = (by_mode || recipe.denormals == Denormals::Flushed, steps::flush(e, recipe.output))
-        {
+        let flushes = by_mode || scales || recipe.denormals == Denormals::Flushed;
+        if let (true, Some(flush)) = (flushes, steps::flush(e, recipe.output)) {
             flush.emit(e, dst, &[result])?;
         }
         if self.clamp {
-            clamping(e, recipe.output).emit(e, dst, &[result, Arg::constant(mode.clamps_nan_to_zero().into())])?;
+            let nan_is_zero = mode.clamps_nan_to_zero() || !e.info.has_ieee_mode;
+            clamping(e, recipe.output).emit(e, dst, &[result, Arg::constant(nan_is_zero.into())])?;
         }
         Ok(())
     }
@@ -113,7 +117,7 @@ impl<'a> Arithmetic<'a> {
             "add" => |[a, b, _], _| ([a, 1.0, b], 0),
             "sub" => |[a, b, _], _| ([a, 1.0, if b.is_nan() { b } else { -b }], 0),
             "mul" if self.name != "v_mul_legacy_f32" => |[a, b, _], nothing| ([a, b, nothing], 0),
-            "fma" => |terms, _| (terms, 0),
+            "fma" if self.name != "v_fma_legacy_f32" => |terms, _| (terms, 0),
             "cvt" => |[a, ..], nothing| ([a, 1.0, nothing], 0),
             "ldexp" => |[a, b, _], nothing| ([a, 1.0, nothing], b as i32),
             _ => {
@@ -170,7 +174,8 @@ fn base_operation(name: &str) -> (&str, [usize; 3]) {
         _ if name.starts_with("v_div_fixup") => return (name, [2, 1, 0]),
         "v_fmac_f32" | "v_fmaak_f32" | "v_fmamk_f32" => "v_fma_f32",
         "v_fmac_f64" => "v_fma_f64",
-        "v_fmac_f16" => "v_fma_f16",
+        "v_fmac_f16" | "v_fmaak_f16" | "v_fmamk_f16" => "v_fma_f16",
+        "v_fmac_legacy_f32" => "v_fma_legacy_f32",
         "v_mac_f32" | "v_madak_f32" | "v_madmk_f32" => "v_mad_f32",
         "v_mac_f16" | "v_madak_f16" | "v_madmk_f16" => "v_mad_legacy_f16",
         _ => name,

@@ -70,6 +70,8 @@ pub(super) fn recipe(name: &str, level: VectorLevel) -> Option<Recipe> {
         "v_cvt_pknorm_u16_f32" => rare!(|a: f32, b: f32| -> u32 { unsigned_norm(a) | unsigned_norm(b) << 16 }),
         "v_cvt_pknorm_i16_f16" => rare!(|a: F16, b: F16| -> u32 { signed_norm(a.0) | signed_norm(b.0) << 16 }),
         "v_cvt_pknorm_u16_f16" => rare!(|a: F16, b: F16| -> u32 { unsigned_norm(a.0) | unsigned_norm(b.0) << 16 }),
+        "v_cvt_pk_u16_f32" => rare!(|a: f32, b: f32| -> u32 { u32::from(a as u16) | u32::from(b as u16) << 16 }),
+        "v_cvt_pk_i16_f32" => rare!(|a: f32, b: f32| -> u32 { u32::from(a as i16 as u16) | u32::from(b as i16 as u16) << 16 }),
         "v_cvt_pk_u8_f32" | "v_cvt_pkaccum_u8_f32" => rare!(|a: f32, b: u32, c: u32| -> u32 { with_byte(a, b, c) }),
         _ => return None,
     })

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     FaultKind, Wave,
-    code::{Arg, Body, Detail, Emitter, Flow, Kind, Lowered, Op, handler, plain_handler, required, unsupported},
+    code::{Arg, Body, Detail, Emitter, Flow, Kind, Lowered, Op, handler, plain_handler, required},
     schedule::Context,
     simd::{Simd, chunk_mask, mask_to_row, store_row},
     wave::{CHUNKS, LANES, Row, RowId, Scalar, Slot, lanes_of, slot},
@@ -20,7 +20,7 @@ const NO_LANE: u32 = 1 << 31;
 
 /// Each lane's pick from `data`, and the lanes whose pick exists and is active. The others get zero.
 #[inline(always)]
-fn pick<V: Simd>(data: &Row, picks: &Row, exec: u64) -> (Row, u64) {
+pub(super) fn pick<V: Simd>(data: &Row, picks: &Row, exec: u64) -> (Row, u64) {
     let (mut result, mut found) = (Row::ZERO, 0);
     let active = mask_to_row::<V>(exec);
     for chunk in 0..CHUNKS {
@@ -33,7 +33,8 @@ fn pick<V: Simd>(data: &Row, picks: &Row, exec: u64) -> (Row, u64) {
 }
 
 /// Permutes source 0 by a fixed table, and narrows EXEC to the lanes that the instruction goes on to write: those
-/// in the mask of constants 0 and 1 that found a source, or all of them if constant 2 is set.
+/// in the mask of constants 0 and 1 that found a source, or all of them if constant 2 is set. If the op has a form,
+/// inactive lanes can be read.
 struct FixedPermute;
 
 impl Body for FixedPermute {
@@ -41,7 +42,7 @@ impl Body for FixedPermute {
     fn run<V: Simd>(wave: &mut Wave, op: &Op, _: &mut Context) -> Flow {
         let Some(Detail::Lanes(picks)) = op.detail.as_deref() else { unreachable!() };
         let exec = wave.exec();
-        let (result, found) = pick::<V>(wave.row(op.src[0]), picks, exec);
+        let (result, found) = pick::<V>(wave.row(op.src[0]), picks, if op.form == 0 { exec } else { u64::MAX });
         store_row::<V>(wave.row_mut(op.dst), &result, exec);
         let enabled = u64::from(op.imm[0]) | u64::from(op.imm[1]) << 32;
         wave.set_pair(slot::EXEC, exec & enabled & if op.imm[2] != 0 { u64::MAX } else { found });
@@ -49,10 +50,31 @@ impl Body for FixedPermute {
     }
 }
 
-fn fixed_permute(e: &mut Emitter, dst: RowId, source: RowId, picks: Row, enabled: u64, reads_zero: bool) {
-    let imm = [enabled as u32, (enabled >> 32) as u32, reads_zero.into()];
-    let op = Op { dst, src: [source; 3], imm, ..Op::new(handler::<FixedPermute>(e.level)) };
-    e.push(op.with_detail(Detail::Lanes(Box::new(picks))));
+#[derive(Clone, Copy)]
+struct Permutation {
+    picks: Row,
+    enabled: u64,
+    reads_zero: bool,
+    reads_inactive: bool,
+}
+
+impl Permutation {
+    /// Every active lane is written, with zero where its source is missing.
+    fn new(source: impl Fn(u32) -> u32) -> Self {
+        Self {
+            picks: Row::from_fn(|lane| source(lane as u32)),
+            enabled: u64::MAX,
+            reads_zero: true,
+            reads_inactive: false,
+        }
+    }
+
+    fn emit(self, e: &mut Emitter, dst: RowId, source: RowId) {
+        let (imm, form) =
+            ([self.enabled as u32, (self.enabled >> 32) as u32, self.reads_zero.into()], self.reads_inactive.into());
+        let op = Op { dst, src: [source; 3], imm, form, ..Op::new(handler::<FixedPermute>(e.level)) };
+        e.push(op.with_detail(Detail::Lanes(Box::new(self.picks))));
+    }
 }
 
 /// The lane that `lane` reads under a DPP control: none for a control that does not exist.
@@ -73,26 +95,34 @@ fn dpp_source(control: u32, lane: u32) -> Option<u32> {
         0x142 => or_none(lane >= 16, row.wrapping_sub(1)),
         0x143 => or_none(lane >= 32, 31),
         0x150..=0x15f => row | count,
+        0x160..=0x16f => lane ^ count,
         _ => return None,
     })
 }
 
 /// The first source as DPP permutes it. The caller restores EXEC.
 pub(super) fn dpp(e: &mut Emitter, inst: &Inst, source: Arg, dwords: u8) -> Lowered<Arg> {
-    let refused = || FaultKind::Unsupported(format!("the lane permutation in `{inst}`"));
-    if inst.field(Field::Dpp8).is_some() || inst.field(Field::FetchInactive) == Some(1) {
-        return Err(refused());
-    }
-    let Some(control) = inst.field(Field::DppCtrl) else { return Ok(source) };
-    dpp_source(control as u32, 0).ok_or_else(refused)?;
-    let picks = Row::from_fn(|lane| dpp_source(control as u32, lane as u32).unwrap_or(NO_LANE));
-    let is_enabled = |&lane: &usize| bit(inst, Field::RowMask, lane / 16) && bit(inst, Field::BankMask, lane / 4 % 4);
-    let enabled = (0..LANES).filter(is_enabled).map(|lane| 1 << lane).sum();
+    let mut permutation = if let Some(picks) = inst.field(Field::Dpp8) {
+        Permutation::new(|lane| lane & !7 | picks as u32 >> (lane % 8 * 3) & 7)
+    } else if let Some(control) = inst.field(Field::DppCtrl) {
+        dpp_source(control as u32, 0)
+            .ok_or_else(|| FaultKind::Unsupported(format!("the lane permutation in `{inst}`")))?;
+        let is_enabled =
+            |&lane: &usize| bit(inst, Field::RowMask, lane / 16) && bit(inst, Field::BankMask, lane / 4 % 4);
+        Permutation {
+            enabled: (0..LANES).filter(is_enabled).map(|lane| 1 << lane).sum(),
+            reads_zero: inst.field(Field::BoundCtrl) == Some(1),
+            ..Permutation::new(|lane| dpp_source(control as u32, lane).unwrap_or(NO_LANE))
+        }
+    } else {
+        return Ok(source);
+    };
+    permutation.reads_inactive = inst.field(Field::FetchInactive) == Some(1);
     let (source, result) = (steps::in_rows(e, source, dwords)?, e.temporary(dwords)?);
     if dwords == 2 {
-        fixed_permute(e, result + 1, source + 1, picks, u64::MAX, true);
+        Permutation { enabled: u64::MAX, reads_zero: true, ..permutation }.emit(e, result + 1, source + 1);
     }
-    fixed_permute(e, result, source, picks, enabled, inst.field(Field::BoundCtrl) == Some(1));
+    permutation.emit(e, result, source);
     Ok(Arg::Row(result))
 }
 
@@ -108,7 +138,8 @@ fn swizzle_source(pattern: u32, lane: u32) -> u32 {
     lane & 32 | source & 31
 }
 
-/// Each lane reads source 1 from the lane whose byte address, plus constant 0, is in source 0.
+/// Each lane reads source 1 from the lane whose byte address, plus constant 0, is in source 0. Constant 1 has
+/// the bits of a lane's number that this decides, and constant 2 lets inactive lanes be read.
 struct Pull;
 
 impl Body for Pull {
@@ -117,9 +148,9 @@ impl Body for Pull {
         let (addresses, exec) = (wave.row(op.src[0]), wave.exec());
         let mut picks = Row::ZERO;
         for lane in 0..LANES {
-            picks[lane] = (addresses[lane].wrapping_add(op.imm[0]) >> 2) & op.imm[1];
+            picks[lane] = (addresses[lane].wrapping_add(op.imm[0]) >> 2) & op.imm[1] | lane as u32 & !op.imm[1];
         }
-        let (result, _) = pick::<V>(wave.row(op.src[1]), &picks, exec);
+        let (result, _) = pick::<V>(wave.row(op.src[1]), &picks, if op.imm[2] == 0 { exec } else { u64::MAX });
         store_row::<V>(wave.row_mut(op.dst), &result, exec);
         Flow::Next
     }
@@ -134,21 +165,20 @@ pub(crate) fn lower_lds_permute(e: &mut Emitter, inst: &Inst, name: &str) -> Low
     let (dst, address) = (e.rows_of(inst, Role::Dst, 1)?, e.rows_of(inst, Role::Addr, 1)?);
     let offset = inst.field(Field::Offset).unwrap_or(0) as u32;
     if name == "swizzle_b32" {
-        fixed_permute(e, dst, address, Row::from_fn(|lane| swizzle_source(offset, lane as u32)), u64::MAX, true);
+        Permutation::new(|lane| swizzle_source(offset, lane)).emit(e, dst, address);
         return Ok(());
     }
-    let (data, last_lane) = (e.rows_of(inst, Role::Data0, 1)?, last_lane(e));
-    if last_lane >= e.info.default_wave.lanes() {
-        return Err(unsupported(inst));
-    } else if name == "bpermute_b32" {
-        e.push(Op { dst, src: [address, data, 0], imm: [offset, last_lane, 0], ..Op::new(handler::<Pull>(e.level)) });
+    let (data, last_lane) = (e.rows_of(inst, Role::Data0, 1)?, last_lane(e).min(e.info.permute_lanes - 1));
+    if name.starts_with("bpermute") {
+        let imm = [offset, last_lane, (name == "bpermute_fi_b32").into()];
+        e.push(Op { dst, src: [address, data, 0], imm, ..Op::new(handler::<Pull>(e.level)) });
         return Ok(());
     }
     let pushed = e.temporary(1)?;
     e.effect(move |wave| {
         *wave.row_mut(pushed) = Row::ZERO;
         for lane in lanes_of(wave.exec()) {
-            let to = wave.row(address)[lane].wrapping_add(offset) >> 2 & last_lane;
+            let to = wave.row(address)[lane].wrapping_add(offset) >> 2 & last_lane | lane as u32 & !last_lane;
             wave.row_mut(pushed)[to as usize] = wave.row(data)[lane];
         }
     });
@@ -224,6 +254,19 @@ fn count_below(e: &mut Emitter, inst: &Inst, first: usize) -> Lowered {
     count.emit(e, dst, &[bits, addend, Arg::Row(masks)])
 }
 
+fn swap_halves(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let operands = [required(inst, Role::Dst)?, required(inst, Role::Src0)?];
+    let mut halves = Vec::new();
+    for operand in operands {
+        let (row, offset) = (e.rows(operand, 1)?, 16 * u32::from(operand.high));
+        halves.push((row, offset, steps::extract(e, Arg::Row(row), offset, 16, false)?));
+    }
+    for ((row, offset, _), (.., value)) in halves.iter().zip(halves.iter().rev()) {
+        steps::insert(e, *row, *value, *offset, 16, Arg::Row(*row))?;
+    }
+    Ok(())
+}
+
 /// Says whether `name` is one of this module's.
 pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
     match name {
@@ -247,6 +290,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
                 steps::copy(e, to, Arg::Row(from), 1)?;
             }
         }
+        "v_swap_b16" => swap_halves(e, inst)?,
         "v_permlane16_swap_b32" | "v_permlane32_swap_b32" => {
             let run =
                 if name.contains("16") { handler::<SwapRows<1>>(e.level) } else { handler::<SwapRows<2>>(e.level) };

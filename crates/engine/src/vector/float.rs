@@ -3,87 +3,7 @@
 use wavetank_num::{Format, cos_turns, exp2, f16_to_f32, fma_to_odd, log2, power_of_two, sin_turns, two_over_pi_bits};
 
 use super::recipe::{A, B, C, Denormals, Recipe, rare, rows};
-use crate::code::{Bf16Pair, Emitter, F16, F16Pair, Lane};
-
-/// What minima and maxima need of a float.
-trait Ordered: Lane + PartialOrd {
-    fn is_signalling(self) -> bool;
-    /// Given an equal value, which can differ only as zeros do, the lesser or the greater.
-    fn break_tie(self, other: Self, greater: bool) -> Self;
-}
-
-macro_rules! ordered {
-    ($T:ty) => {
-        impl Ordered for $T {
-            #[inline(always)]
-            fn is_signalling(self) -> bool {
-                self.is_nan() & (self.to_bits() & 1 << (<$T>::MANTISSA_DIGITS - 2) == 0)
-            }
-
-            #[inline(always)]
-            fn break_tie(self, other: Self, greater: bool) -> Self {
-                Self::from_bits(if greater {
-                    self.to_bits() & other.to_bits()
-                } else {
-                    self.to_bits() | other.to_bits()
-                })
-            }
-        }
-    };
-}
-
-ordered!(f32);
-ordered!(f64);
-
-/// How a minimum or maximum treats NaN.
-#[derive(Clone, Copy, PartialEq)]
-enum Nans {
-    Ignored,
-    SignallingWins,
-    Win,
-}
-
-#[inline(always)]
-fn extreme<T: Ordered>(a: T, b: T, greater: bool, nans: Nans) -> T {
-    let wins = |value: T| nans == Nans::Win && value.is_nan() || nans == Nans::SignallingWins && value.is_signalling();
-    let first = (if greater { a > b } else { a < b }) | b.is_nan();
-    let chosen = if (first | wins(a)) & !wins(b) { a } else { b };
-    if a == b { a.break_tie(b, greater) } else { chosen }
-}
-
-#[inline(always)]
-fn extreme3(a: f32, b: f32, c: f32, greater: bool, nans: Nans) -> f32 {
-    // The first step makes a signalling NaN quiet.
-    let first = extreme(a, b, greater, nans);
-    extreme(if first.is_nan() { f32::NAN } else { first }, c, greater, nans)
-}
-
-#[inline(always)]
-fn median(a: f32, b: f32, c: f32, nans: Nans) -> f32 {
-    let (least, most) = (extreme(a, b, false, nans), extreme(a, b, true, nans));
-    let ordered = extreme(least, extreme(most, c, false, nans), true, nans);
-    if a.is_nan() | b.is_nan() | c.is_nan() { extreme3(a, b, c, false, nans) } else { ordered }
-}
-
-macro_rules! extremes {
-    ($name:expr, $make:ident!($($prefix:tt)*), $nans:expr) => {
-        match $name {
-            "v_min_f32" => $make!($($prefix)* |a: f32, b: f32| -> f32 { extreme(a, b, false, $nans) }),
-            "v_max_f32" => $make!($($prefix)* |a: f32, b: f32| -> f32 { extreme(a, b, true, $nans) }),
-            "v_min_f64" => $make!($($prefix)* |a: f64, b: f64| -> f64 { extreme(a, b, false, $nans) }),
-            "v_max_f64" => $make!($($prefix)* |a: f64, b: f64| -> f64 { extreme(a, b, true, $nans) }),
-            "v_min_f16" => $make!($($prefix)* |a: F16, b: F16| -> F16 { F16(extreme(a.0, b.0, false, $nans)) }),
-            "v_max_f16" => $make!($($prefix)* |a: F16, b: F16| -> F16 { F16(extreme(a.0, b.0, true, $nans)) }),
-            "v_min3_f32" => $make!($($prefix)* |a: f32, b: f32, c: f32| -> f32 { extreme3(a, b, c, false, $nans) }),
-            "v_max3_f32" => $make!($($prefix)* |a: f32, b: f32, c: f32| -> f32 { extreme3(a, b, c, true, $nans) }),
-            "v_med3_f32" => $make!($($prefix)* |a: f32, b: f32, c: f32| -> f32 { median(a, b, c, $nans) }),
-            "v_min3_f16" => rare!(|a: F16, b: F16, c: F16| -> F16 { F16(extreme3(a.0, b.0, c.0, false, $nans)) }).keeping_other_half(),
-            "v_max3_f16" => rare!(|a: F16, b: F16, c: F16| -> F16 { F16(extreme3(a.0, b.0, c.0, true, $nans)) }).keeping_other_half(),
-            "v_med3_f16" => rare!(|a: F16, b: F16, c: F16| -> F16 { F16(median(a.0, b.0, c.0, $nans)) }).keeping_other_half(),
-            _ => return None,
-        }
-    };
-}
+use crate::code::{Emitter, F16, Lane};
 
 #[inline(always)]
 fn scale(value: f32, exponent: i32) -> f32 {
@@ -115,22 +35,6 @@ fn legacy_factors(a: f32, b: f32) -> [f32; 2] {
     if a == 0.0 || b == 0.0 { [0.0; 2] } else { [a, b] }
 }
 
-/// The products and their sum are formed in f64, so that in effect only the result is rounded.
-#[inline(always)]
-fn dot2(a: [f32; 2], b: [f32; 2], c: f32) -> f32 {
-    (f64::from(a[0]) * f64::from(b[0]) + f64::from(a[1]) * f64::from(b[1]) + f64::from(c)) as f32
-}
-
-#[inline(always)]
-fn halves(pair: F16Pair) -> [f32; 2] {
-    [f16_to_f32(pair.0), f16_to_f32(pair.0 >> 16)]
-}
-
-#[inline(always)]
-fn brain_halves(pair: Bf16Pair) -> [f32; 2] {
-    [f32::from_bits(pair.0 << 16), f32::from_bits(pair.0 & 0xffff_0000)]
-}
-
 /// The face, the two coordinates on it, and twice the major axis, for a direction in a cube map.
 fn cube(x: f32, y: f32, z: f32) -> [f32; 4] {
     if z.abs() >= x.abs() && z.abs() >= y.abs() {
@@ -152,25 +56,12 @@ fn reduction_segment(angle: u64, segment: u32) -> f64 {
 }
 
 pub(super) fn recipe(name: &str, e: &Emitter) -> Option<Recipe> {
-    single(name, e).or_else(|| double(name, e)).or_else(|| half(name, e)).or_else(|| minimum_or_maximum(name, e))
-}
-
-fn minimum_or_maximum(name: &str, e: &Emitter) -> Option<Recipe> {
-    let level = e.level;
-    Some(match name {
-        "v_minimum3_f32" => rows!(level, |a: f32, b: f32, c: f32| -> f32 { extreme3(a, b, c, false, Nans::Win) }),
-        "v_maximum3_f32" => rows!(level, |a: f32, b: f32, c: f32| -> f32 { extreme3(a, b, c, true, Nans::Win) }),
-        "v_minimum3_f16" => rare!(|a: F16, b: F16, c: F16| -> F16 { F16(extreme3(a.0, b.0, c.0, false, Nans::Win)) }),
-        "v_maximum3_f16" => rare!(|a: F16, b: F16, c: F16| -> F16 { F16(extreme3(a.0, b.0, c.0, true, Nans::Win)) }),
-        _ if e.mode.is_ieee() => extremes!(name, rows!(level,), Nans::SignallingWins),
-        _ => extremes!(name, rare!(), Nans::Ignored),
-    })
+    single(name, e).or_else(|| double(name, e)).or_else(|| half(name, e))
 }
 
 #[rustfmt::skip]
 fn single(name: &str, e: &Emitter) -> Option<Recipe> {
     let level = e.level;
-    let dots = if e.info.dot_flushes_denormals { Denormals::Flushed } else { Denormals::Kept };
     Some(match name {
         "v_add_f32" => rows!(level, [A, B] |a: f32, b: f32| -> f32 { a + b }),
         "v_sub_f32" => rows!(level, [A, B] |a: f32, b: f32| -> f32 { a - b }),
@@ -182,6 +73,7 @@ fn single(name: &str, e: &Emitter) -> Option<Recipe> {
             let [a, b] = legacy_factors(a, b);
             unfused(a, b, c)
         }).denormals(Denormals::Flushed),
+        "v_fma_legacy_f32" => rare!(|a: f32, b: f32, c: f32| -> f32 { if a == 0.0 || b == 0.0 { c } else { a.mul_add(b, c) } }),
         "v_floor_f32" => rows!(level, |a: f32| -> f32 { a.floor() }),
         "v_ceil_f32" => rows!(level, |a: f32| -> f32 { a.ceil() }),
         "v_trunc_f32" => rows!(level, |a: f32| -> f32 { a.trunc() }),
@@ -197,12 +89,6 @@ fn single(name: &str, e: &Emitter) -> Option<Recipe> {
         "v_log_f32" | "v_log_legacy_f32" => rows!(level, |a: f32| -> f32 { log2(a) }).denormals(Denormals::Flushed),
         "v_sin_f32" => rows!(level, |a: f32| -> f32 { sin_turns(a) }),
         "v_cos_f32" => rows!(level, |a: f32| -> f32 { cos_turns(a) }),
-        "v_dot2_f32_f16" | "v_dot2c_f32_f16" => {
-            rows!(level, |a: F16Pair, b: F16Pair, c: f32| -> f32 { dot2(halves(a), halves(b), c) }).denormals(dots)
-        }
-        "v_dot2_f32_bf16" | "v_dot2c_f32_bf16" => {
-            rows!(level, |a: Bf16Pair, b: Bf16Pair, c: f32| -> f32 { dot2(brain_halves(a), brain_halves(b), c) }).denormals(dots)
-        }
         "v_cubeid_f32" => rare!(|x: f32, y: f32, z: f32| -> f32 { cube(x, y, z)[0] }),
         "v_cubesc_f32" => rare!(|x: f32, y: f32, z: f32| -> f32 { cube(x, y, z)[1] }),
         "v_cubetc_f32" => rare!(|x: f32, y: f32, z: f32| -> f32 { cube(x, y, z)[2] }),

@@ -1,7 +1,8 @@
-//! GPR indexing, the mode in which M0 adds to the numbers of chosen vector operands.
+//! Vector registers that M0 selects: under CDNA's GPR indexing mode, and in RDNA's relative moves.
 
-use wavetank_isa::Inst;
+use wavetank_isa::{Field, Inst, Role};
 
+use super::{sources, steps};
 use crate::{
     FaultKind, Wave,
     code::{Arg, Emitter, Flow, Kind, Lowered},
@@ -11,21 +12,34 @@ use crate::{
 /// The destination's place among the operands that M0 can enable.
 pub(super) const DESTINATION: usize = 3;
 
-fn indexed(wave: &Wave, first: RowId, dwords: u8, operand: usize) -> Result<RowId, FaultKind> {
+/// Which bits of M0 add to a register's number.
+#[derive(Clone, Copy)]
+enum Index {
+    /// The low byte, if M0 enables this operand.
+    Operand(usize),
+    Whole,
+    TenBitsFrom(u32),
+}
+
+fn indexed(wave: &Wave, first: RowId, dwords: u8, index: Index) -> Result<RowId, FaultKind> {
     let m0 = wave.scalar(slot::M0);
-    let first = first + RowId::from(if m0 >> (12 + operand) & 1 != 0 { m0 as u8 } else { 0 });
-    let last = u32::from(first - row::V0) + u32::from(dwords) - 1;
-    if last < wave.vgpr_count() {
-        Ok(first)
+    let offset = match index {
+        Index::Operand(operand) => (m0 >> (12 + operand) & 1) * (m0 & 0xff),
+        Index::Whole => m0,
+        Index::TenBitsFrom(bit) => m0 >> bit & 0x3ff,
+    };
+    let last = u64::from(first - row::V0) + u64::from(offset) + u64::from(dwords) - 1;
+    if last < wave.vgpr_count().into() {
+        Ok(first + offset as RowId)
     } else {
         Err(FaultKind::RegisterOutOfRange { register: format!("v{last}"), allotted: wave.vgpr_count() })
     }
 }
 
 /// Copies whole rows between `held` and the indexed registers.
-fn transfer(e: &mut Emitter, first: RowId, held: RowId, dwords: u8, operand: usize, is_write: bool) {
+fn transfer(e: &mut Emitter, first: RowId, held: RowId, dwords: u8, index: Index, is_write: bool) {
     e.action(move |wave, cx| {
-        let register = match indexed(wave, first, dwords, operand) {
+        let register = match indexed(wave, first, dwords, index) {
             Ok(register) => register,
             Err(kind) => return cx.fail(kind, None),
         };
@@ -40,7 +54,7 @@ fn transfer(e: &mut Emitter, first: RowId, held: RowId, dwords: u8, operand: usi
 pub(super) fn source(e: &mut Emitter, arg: Arg, kind: Kind, operand: usize) -> Lowered<Arg> {
     let (Arg::Row(first), true) = (arg, e.mode.indexes_gprs()) else { return Ok(arg) };
     let held = e.temporary(kind.dwords())?;
-    transfer(e, first, held, kind.dwords(), operand, false);
+    transfer(e, first, held, kind.dwords(), Index::Operand(operand), false);
     Ok(Arg::Row(held))
 }
 
@@ -54,9 +68,9 @@ pub(super) fn destination(
         return write(e, first);
     }
     let held = e.temporary(kind.dwords())?;
-    transfer(e, first, held, kind.dwords(), DESTINATION, false);
+    transfer(e, first, held, kind.dwords(), Index::Operand(DESTINATION), false);
     write(e, held)?;
-    transfer(e, first, held, kind.dwords(), DESTINATION, true);
+    transfer(e, first, held, kind.dwords(), Index::Operand(DESTINATION), true);
     Ok(())
 }
 
@@ -67,4 +81,38 @@ pub(super) fn refuse(e: &Emitter, inst: &Inst) -> Lowered {
     } else {
         Ok(())
     }
+}
+
+/// Says whether `name` is one of this module's.
+pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
+    let (from, to) = match name {
+        "v_movrels_b32" => (Some(Index::Whole), None),
+        "v_movreld_b32" => (None, Some(Index::Whole)),
+        "v_movrelsd_b32" => (Some(Index::Whole), Some(Index::Whole)),
+        "v_movrelsd_2_b32" | "v_swaprel_b32" => (Some(Index::TenBitsFrom(0)), Some(Index::TenBitsFrom(16))),
+        _ => return Ok(false),
+    };
+    let is_modified = inst.operands().any(|(_, operand)| operand.neg || operand.abs);
+    if is_modified || inst.field(Field::DppCtrl).or(inst.field(Field::Dpp8)).is_some() {
+        return Err(FaultKind::Unsupported(format!("the modifiers in `{inst}`")));
+    }
+    let ([mut source, ..], dst) =
+        (sources(e, inst, [Kind::Int32, Kind::None, Kind::None])?, e.rows_of(inst, Role::Dst, 1)?);
+    let (read, written, old) = (e.temporary(1)?, e.temporary(1)?, e.temporary(1)?);
+    if let Some(from) = from {
+        let first = e.rows_of(inst, Role::Src0, 1)?;
+        transfer(e, first, read, 1, from, false);
+        source = Arg::Row(read);
+    }
+    let Some(to) = to else { return steps::copy(e, dst, source, 1).map(|()| true) };
+    transfer(e, dst, written, 1, to, false);
+    steps::copy(e, old, Arg::Row(written), 1)?;
+    steps::copy(e, written, source, 1)?;
+    transfer(e, dst, written, 1, to, true);
+    if let ("v_swaprel_b32", Some(from)) = (name, from) {
+        let first = e.rows_of(inst, Role::Src0, 1)?;
+        steps::copy(e, read, Arg::Row(old), 1)?;
+        transfer(e, first, read, 1, from, true);
+    }
+    Ok(true)
 }

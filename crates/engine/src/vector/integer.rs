@@ -99,6 +99,8 @@ macro_rules! ordered {
             "v_max" => rows!($level, |a: $T, b: $T| -> $T { a.max(b) }),
             "v_min3" => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.min(b).min(c) }).keeping_other_half(),
             "v_max3" => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.max(b).max(c) }).keeping_other_half(),
+            "v_minmax" => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.min(b).max(c) }),
+            "v_maxmin" => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.max(b).min(c) }),
             "v_med3" => {
                 rows!($level, |a: $T, b: $T, c: $T| -> $T { a.min(b).max(a.max(b).min(c)) }).keeping_other_half()
             }
@@ -132,6 +134,7 @@ fn bitwise(name: &str, level: VectorLevel) -> Option<Recipe> {
         "v_xor_b32" => rows!(level, [A] |a: u32, b: u32| -> u32 { a ^ b }),
         "v_xnor_b32" => rows!(level, |a: u32, b: u32| -> u32 { !(a ^ b) }),
         "v_or3_b32" => rows!(level, |a: u32, b: u32, c: u32| -> u32 { a | b | c }),
+        "v_xor3_b32" => rows!(level, |a: u32, b: u32, c: u32| -> u32 { a ^ b ^ c }),
         "v_and_or_b32" => rows!(level, [B] |a: u32, b: u32, c: u32| -> u32 { a & b | c }),
         "v_lshl_or_b32" => rows!(level, [B, A | B] |a: u32, b: u32, c: u32| -> u32 { a.wrapping_shl(b) | c }),
         "v_bfi_b32" => rows!(level, [A] |a: u32, b: u32, c: u32| -> u32 { a & b | !a & c }),
@@ -231,6 +234,14 @@ fn narrow(name: &str, level: VectorLevel) -> Option<Recipe> {
         "v_add_i16" => narrow("v_add_u16", level)?.keeping_other_half(),
         "v_sub_i16" => narrow("v_sub_u16", level)?.keeping_other_half(),
         "v_mad_u16" | "v_mad_i16" => narrow("v_mad_legacy_u16", level)?.keeping_other_half(),
+        "v_mov_b16" => rows!(level, |a: u16| -> u16 { a }),
+        "v_not_b16" => rows!(level, |a: u16| -> u16 { !a }),
+        "v_and_b16" => rows!(level, |a: u16, b: u16| -> u16 { a & b }),
+        "v_or_b16" => rows!(level, |a: u16, b: u16| -> u16 { a | b }),
+        "v_xor_b16" => rows!(level, |a: u16, b: u16| -> u16 { a ^ b }),
+        "v_cndmask_b16" => rows!(level, |a: u16, b: u16, c: bool| -> u16 { if c { b } else { a } }),
+        "v_cvt_u32_u16" => rows!(level, |a: u16| -> u32 { a.into() }),
+        "v_cvt_i32_i16" => rows!(level, |a: i16| -> i32 { a.into() }),
         "v_add_u16" => rows!(level, |a: u16, b: u16| -> u16 { a.wrapping_add(b) }),
         "v_sub_u16" => rows!(level, |a: u16, b: u16| -> u16 { a.wrapping_sub(b) }),
         "v_mul_lo_u16" => rows!(level, |a: u16, b: u16| -> u16 { a.wrapping_mul(b) }),

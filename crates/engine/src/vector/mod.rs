@@ -9,17 +9,22 @@ mod compare;
 mod convert;
 mod cross_lane;
 mod division;
+mod dot;
+mod extremes;
 mod float;
 mod indexing;
 mod integer;
 mod packed;
+mod permlane;
 mod recipe;
 pub(crate) mod small_float;
 pub(crate) mod steps;
 mod truth_table;
+mod uniform;
 
 use arithmetic::Arithmetic;
 pub(crate) use cross_lane::lower_lds_permute;
+pub(crate) use uniform::lower as lower_uniform;
 use wavetank_isa::{Family, Field, Inst, Role};
 
 use crate::{
@@ -48,10 +53,18 @@ fn selection(inst: &Inst, field: Field) -> Lowered<(u32, u32)> {
 }
 
 pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
-    if matches!(name, "v_nop" | "v_clrexcp") {
+    if matches!(name, "v_nop" | "v_clrexcp" | "v_pipeflush") {
         return Ok(());
     }
-    for lower in [cross_lane::lower, packed::lower, small_float::lower, truth_table::lower] {
+    for lower in [
+        cross_lane::lower,
+        permlane::lower,
+        indexing::lower,
+        packed::lower,
+        dot::lower,
+        small_float::lower,
+        truth_table::lower,
+    ] {
         if lower(e, inst, name)? {
             return indexing::refuse(e, inst);
         }
@@ -61,11 +74,13 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
 
 /// Both halves of a dual instruction read before either writes.
 pub(crate) fn lower_dual(e: &mut Emitter, [first, second]: &[Inst; 2]) -> Lowered {
-    let held = e.temporary(1)?;
-    lower_plain(e, first, canonical_name(first.name()), Some(held))?;
-    lower_plain(e, second, canonical_name(second.name()), None)?;
-    let dst = e.rows_of(first, Role::Dst, 1)?;
-    steps::copy(e, dst, Arg::Row(held), 1)
+    let dst = required(first, Role::Dst)?;
+    let is_read = second.operands().any(|(_, operand)| operand.value == dst.value);
+    let held = is_read.then(|| e.temporary(1)).transpose()?;
+    lower_plain(e, first, &canonical_name(first), held)?;
+    lower_plain(e, second, &canonical_name(second), None)?;
+    let dst = e.rows(dst, 1)?;
+    held.map_or(Ok(()), |held| steps::copy(e, dst, Arg::Row(held), 1))
 }
 
 /// The sources with every modifier applied. Under DPP, EXEC is narrowed to the lanes that get a result.
@@ -76,7 +91,8 @@ fn sources(e: &mut Emitter, inst: &Inst, kinds: [Kind; 3]) -> Lowered<[Arg; 3]> 
             // The destination is the accumulator; a missing carry is zero.
             if kind != Kind::Mask {
                 let accumulator = e.source(required(inst, Role::Dst)?, kind)?;
-                args[index] = indexing::source(e, accumulator, kind, indexing::DESTINATION)?;
+                let accumulator = indexing::source(e, accumulator, kind, indexing::DESTINATION)?;
+                args[index] = steps::half(e, accumulator, required(inst, Role::Dst)?.high)?;
             }
             continue;
         };
@@ -90,7 +106,7 @@ fn sources(e: &mut Emitter, inst: &Inst, kinds: [Kind; 3]) -> Lowered<[Arg; 3]> 
                 let (offset, width) = selection(inst, field)?;
                 arg = steps::extract(e, arg, offset, width, operand.sext)?;
             }
-            arg = steps::half(e, arg, kind.is_16_bit() && (operand.high || bit(inst, Field::OpSel, index)))?;
+            arg = steps::half(e, arg, operand.high || kind.is_16_bit() && bit(inst, Field::OpSel, index))?;
             arg = steps::with_sign(e, arg, kind, operand.abs, operand.neg)?;
         }
         args[index] = arg;
@@ -113,9 +129,12 @@ fn preserving_exec(e: &mut Emitter, inst: &Inst, body: impl FnOnce(&mut Emitter)
 
 fn lower_plain(e: &mut Emitter, inst: &Inst, name: &str, instead: Option<RowId>) -> Lowered {
     let operation = Arithmetic::find(e, inst, name)?;
-    let output = operation.recipe.output;
+    let (output, writes_exec) = (operation.recipe.output, name.starts_with("v_cmpx"));
     let flag = match inst.operand(if output == Kind::None { Role::Dst } else { Role::CarryOut }) {
         Some(operand) if operation.recipe.has_flag => e.slots(operand, e.mask_dwords())?,
+        // RDNA's `v_cmpx` writes EXEC alone.
+        None if writes_exec && inst.field(Field::DppCtrl).is_none() => slot::EXEC,
+        None if writes_exec => e.temporary_pair(),
         _ => slot::SINK,
     };
     preserving_exec(e, inst, |e| {
@@ -129,7 +148,7 @@ fn lower_plain(e: &mut Emitter, inst: &Inst, name: &str, instead: Option<RowId>)
             write_part(e, inst, dst, output.is_16_bit(), keeps_other_half, |e, dst| operation.emit(e, dst, flag, args))
         })
     })?;
-    if name.starts_with("v_cmpx") {
+    if writes_exec && flag != slot::EXEC {
         e.effect(move |wave| wave.set_mask(slot::EXEC, wave.pair(flag)));
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! Packed and mixed-precision instructions, each as the plain operation done once per half.
 
-use wavetank_isa::{Field, Inst, Operand, Role, Value};
+use wavetank_isa::{Family, Field, Inst, Operand, Role, Value};
 
 use super::{Arithmetic, SOURCES, UNUSED, bit, cross_lane, preserving_exec, steps};
 use crate::{
@@ -14,7 +14,6 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
         Some(rest) if rest.ends_with("32") => pair_of_dwords,
         Some(_) => pair_of_halves,
         None if name.starts_with("v_fma_mix") => mixed,
-        None if name.starts_with("v_dot") && inst.operand(Role::Src2).is_some() => dot,
         None => return Ok(false),
     };
     preserving_exec(e, inst, |e| lower(e, inst, &name.replace("v_pk_", "v_")))?;
@@ -22,7 +21,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
 }
 
 /// Whether source `index` gives its high half to the low or the high result, and whether it is negated there.
-fn selectors(inst: &Inst, index: usize, high: bool) -> (bool, bool) {
+pub(super) fn selectors(inst: &Inst, index: usize, high: bool) -> (bool, bool) {
     if high {
         (inst.field(Field::OpSelHi).is_none() || bit(inst, Field::OpSelHi, index), bit(inst, Field::NegHi, index))
     } else {
@@ -35,10 +34,20 @@ fn is_constant(operand: Operand) -> bool {
 }
 
 /// Source `index` after DPP, or the destination where that is the accumulator.
-fn whole_source(e: &mut Emitter, inst: &Inst, index: usize, kind: Kind) -> Lowered<Arg> {
+pub(super) fn whole_source(e: &mut Emitter, inst: &Inst, index: usize, kind: Kind) -> Lowered<Arg> {
     let operand = inst.operand(SOURCES[index]).map_or_else(|| required(inst, Role::Dst), Ok)?;
     let arg = e.source(operand, kind)?;
     if index == 0 { cross_lane::dpp(e, inst, arg, kind.dwords()) } else { Ok(arg) }
+}
+
+/// Source `index`, for the few instructions that repeat an inline constant in the high half.
+pub(super) fn in_both_halves(inst: &Inst, index: usize, arg: Arg) -> Arg {
+    match (inst.operand(SOURCES[index]).map(|operand| operand.value), arg) {
+        (Some(Value::Int(_) | Value::Float(_)), Arg::Scalar(value)) => {
+            Arg::constant((value.constant & 0xffff) * 0x1_0001)
+        }
+        _ => arg,
+    }
 }
 
 fn pair_of_dwords(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
@@ -75,7 +84,10 @@ fn pair_of_halves(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
     let operation = Arithmetic::find(e, inst, name)?;
     let mut args = [[UNUSED; 3]; 2];
     for (index, kind) in operation.inputs().into_iter().enumerate().filter(|&(_, kind)| kind != Kind::None) {
-        let whole = whole_source(e, inst, index, kind)?;
+        let mut whole = whole_source(e, inst, index, kind)?;
+        if inst.field(Field::OpSelHi).is_none() && e.info.family != Family::Gfx9 {
+            whole = in_both_halves(inst, index, whole);
+        }
         for high in [false, true] {
             let (takes_high, neg) = selectors(inst, index, high);
             let half = steps::half(e, whole, takes_high)?;
@@ -114,33 +126,4 @@ fn mixed(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
     fma.unmodified().emit(e, result, slot::SINK, args)?;
     Arithmetic::find(e, inst, "v_cvt_f16_f32")?.emit(e, result, slot::SINK, [Arg::Row(result), UNUSED, UNUSED])?;
     steps::insert(e, dst, Arg::Row(result), if name == "v_fma_mixhi_f16" { 16 } else { 0 }, 16, Arg::Row(dst))
-}
-
-fn dot(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
-    let operation = Arithmetic::find(e, inst, name)?;
-    let mut args = [UNUSED; 3];
-    for (index, kind) in operation.inputs().into_iter().enumerate() {
-        let mut arg = whole_source(e, inst, index, kind)?;
-        let ((low_is_high, neg_low), (high_is_high, neg_high)) =
-            (selectors(inst, index, false), selectors(inst, index, true));
-        if index == 2 {
-            let is_modified = name == "v_dot2_f32_f16";
-            args[index] = steps::with_sign(e, arg, Kind::F32, neg_high && is_modified, neg_low && is_modified)?;
-            continue;
-        }
-        if name.starts_with("v_dot2") && (low_is_high || !high_is_high) {
-            let (low, high, pair) =
-                (steps::half(e, arg, low_is_high)?, steps::half(e, arg, high_is_high)?, e.temporary(1)?);
-            steps::insert(e, pair, high, 16, 16, low)?;
-            arg = Arg::Row(pair);
-        }
-        if (neg_low || neg_high) && kind != Kind::Int32 {
-            let signed = e.temporary(1)?;
-            steps::clear_and_flip(e, signed, arg, 0, u32::from(neg_low) << 15 | u32::from(neg_high) << 31)?;
-            arg = Arg::Row(signed);
-        }
-        args[index] = arg;
-    }
-    let dst = e.rows_of(inst, Role::Dst, 1)?;
-    operation.emit(e, dst, slot::SINK, args)
 }

@@ -1,13 +1,13 @@
 //! Conversions to and from the 8-, 6- and 4-bit floats, scaled or stochastic. Their names spell out what they do, so
 //! one routine serves them all.
 
-use wavetank_isa::{Family, Field, Fp8, Inst, Role, TargetInfo};
+use wavetank_isa::{Field, Fp8, Inst, Role, TargetInfo};
 use wavetank_num::{Format, Overflow, Rounding, power_of_two};
 
 use super::{SOURCES, bits::next_random, cross_lane, preserving_exec, selection, steps};
 use crate::{
     Wave,
-    code::{Arg, Emitter, Kind, Lowered, required, unsupported},
+    code::{Arg, Emitter, Kind, Lowered, required},
     wave::{RowId, lanes_of},
 };
 
@@ -95,8 +95,6 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
     let (Some(to), Some(from)) = (format_named(to, e.info), format_named(from, e.info)) else { return Ok(false) };
     if to.bits().min(from.bits()) > 8 && !prefixes.contains(&"sr") {
         return Ok(false);
-    } else if e.info.family != Family::Gfx9 {
-        return Err(unsupported(inst));
     }
     preserving_exec(e, inst, |e| convert(e, inst, prefixes, to, from))?;
     Ok(true)
@@ -127,19 +125,20 @@ fn convert(e: &mut Emitter, inst: &Inst, prefixes: &[&str], to: Format, from: Fo
     let source_count = if has("2xpk16") || has("pk") && from == Format::F32 && !has("sr") { 2 } else { 1 };
     let (source_bits, dst_bits) = (count / source_count * from.bits(), count * to.bits());
     let op_sel = inst.field(Field::OpSel).unwrap_or(0) as u32;
+    let byte = inst.field(Field::ByteSel).map(|byte| byte as u32);
     // A byte is chosen by two bits, and a half by one.
     let source_offset = match source_bits {
         _ if inst.field(Field::Src0Sel).is_some() => match selection(inst, Field::Src0Sel)? {
             (offset, width) if width == source_bits => offset,
             _ => 0,
         },
-        8 => 8 * (op_sel & 3),
-        16 => 16 * (op_sel & 1),
+        8 => 8 * byte.unwrap_or(op_sel & 3),
+        16 => 16 * (op_sel & 1 | u32::from(required(inst, Role::Src0)?.high)),
         _ => 0,
     };
     let dst_offset = match dst_bits {
-        8 => 8 * (op_sel >> 2 & 3),
-        16 => 16 * (op_sel >> 3 & 1),
+        8 => 8 * byte.unwrap_or(op_sel >> 2 & 3),
+        16 => 16 * (op_sel >> 3 & 1 | u32::from(required(inst, Role::Dst)?.high)),
         _ => 0,
     };
 

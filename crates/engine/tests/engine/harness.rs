@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use wavetank_engine::*;
-use wavetank_isa::{Inst, Target, WaveSize, assemble_line};
+use wavetank_isa::{Family, Inst, Target, WaveSize, assemble_line};
 use wavetank_object::KernelDescriptor;
 
 pub const CODE: u64 = 0x10_0000;
@@ -30,10 +30,13 @@ pub fn words(bytes: &[u8]) -> Vec<u32> {
 
 /// Instructions, separated by newlines or semicolons. A branch may name a `label:`.
 pub fn assemble(target: Target, text: &str) -> Vec<u8> {
+    assemble_for(target, WaveSize::Wave64, text)
+}
+
+fn assemble_for(target: Target, wave: WaveSize, text: &str) -> Vec<u8> {
     let lines: Vec<_> = text.split(['\n', ';']).map(str::trim).filter(|line| !line.is_empty()).collect();
-    let encode = |line: &str| {
-        assemble_line(target, WaveSize::Wave64, line).unwrap_or_else(|error| panic!("{line}: {error}")).encode()
-    };
+    let encode =
+        |line: &str| assemble_line(target, wave, line).unwrap_or_else(|error| panic!("{line}: {error}")).encode();
     let label = |line: &str| line.split_once(" @").map(|(_, label)| format!("{label}:"));
     let size = |line: &&str| {
         if line.ends_with(':') {
@@ -112,6 +115,8 @@ impl Observer for Stepper {
 #[derive(Clone, Debug, PartialEq)]
 pub struct State {
     pub target: Target,
+    /// A wave32 leaves the upper half of each row alone, and has no LDS here.
+    pub wave: WaveSize,
     pub v: Vec<Row>,
     pub a: Vec<Row>,
     pub s: [u32; 32],
@@ -131,6 +136,7 @@ impl State {
         let s = [MARKER; 32];
         Self {
             target,
+            wave: WaveSize::Wave64,
             v,
             a,
             s,
@@ -142,6 +148,10 @@ impl State {
             lds: vec![],
             scratch_bytes: 0,
         }
+    }
+
+    pub fn wave32(target: Target) -> Self {
+        Self { wave: WaveSize::Wave32, exec: u32::MAX.into(), ..Self::on(target) }
     }
 
     pub fn new() -> Self {
@@ -173,7 +183,7 @@ impl State {
     }
 
     pub fn try_run(&self, text: &str) -> Result<Self, Box<Fault>> {
-        self.try_code(&assemble(self.target, text), text)
+        self.try_code(&assemble_for(self.target, self.wave, text), text)
     }
 
     pub fn try_code(&self, code: &[u8], label: &str) -> Result<Self, Box<Fault>> {
@@ -199,9 +209,9 @@ impl State {
 
     /// The code that loads the state, or that stores it and ends. The block holds scalars, then rows, then LDS.
     fn frame(&self, stores: bool) -> Vec<u8> {
-        type Key = (Target, usize, bool);
+        type Key = (Target, WaveSize, usize, bool);
         static BUILT: Mutex<Vec<(Key, Vec<u8>)>> = Mutex::new(Vec::new());
-        let key = (self.target, self.lds.len(), stores);
+        let key = (self.target, self.wave, self.lds.len(), stores);
         let mut built = BUILT.lock().unwrap();
         if let Some((_, code)) = built.iter().find(|(known, _)| *known == key) {
             return code.clone();
@@ -221,10 +231,14 @@ impl State {
             let (before, after) = if stores { (before, "") } else { ("", after) };
             text += &format!("{before}; {access}, s[96:97]; {after}; v_add_u32 v255, 0x100, v255;");
         };
-        let gather: String = (0..38).map(|index| format!("v_writelane_b32 v252, s{index}, {index};")).collect();
-        transfer(&gather, "v252", "");
+        for (register, scalars) in [("v251", 0..32), ("v252", 32..38)] {
+            let gather: String = scalars.map(|at| format!("v_writelane_b32 {register}, s{at}, {};", at % 32)).collect();
+            transfer(&gather, register, "");
+        }
         (0..VGPRS).for_each(|index| transfer("", &format!("v{index}"), ""));
-        (0..AGPRS).for_each(|index| transfer("", &format!("a{index}"), ""));
+        let letter = if self.target.info().has_agprs { 'a' } else { 'v' };
+        let first = if self.target.info().has_agprs { 0 } else { VGPRS };
+        (first..first + AGPRS).for_each(|index| transfer("", &format!("{letter}{index}"), ""));
         for offset in (0..self.lds.len()).step_by(256) {
             transfer(
                 &format!("ds_read_b32 v254, v253 offset:{offset}"),
@@ -235,16 +249,32 @@ impl State {
         if stores {
             text += "s_endpgm";
         } else {
-            text.extend((0..38).map(|index| format!("v_readlane_b32 s{index}, v252, {index};")));
+            text.extend(
+                (0..38).map(|index| format!("v_readlane_b32 s{index}, v{}, {};", 251 + index / 32, index % 32)),
+            );
             text += "s_mov_b64 vcc, s[32:33]; s_mov_b64 exec, s[34:35]; s_mov_b32 m0, s36; s_cmp_lg_u32 s37, 0";
         }
-        built.push((key, assemble(self.target, &text)));
+        if self.target.info().family != Family::Gfx9 {
+            for (old, new) in [
+                ("_dword", "_b32"),
+                ("v_add_u32", "v_add_nc_u32"),
+                ("ds_read", "ds_load"),
+                ("ds_write", "ds_store"),
+                ("s_set_gpr_idx_off", ""),
+            ] {
+                text = text.replace(old, new);
+            }
+        }
+        built.push((key, assemble_for(self.target, self.wave, &text)));
         built.last().unwrap().1.clone()
     }
 
     fn run_at(&self, code: &[u8], level: VectorLevel, observed: bool) -> Result<Self, Box<Fault>> {
-        let machine = Machine::new(self.target, level, descriptor(), code, &self.memory);
+        let properties = descriptor().properties | u16::from(self.wave == WaveSize::Wave32) << 10;
+        let machine =
+            Machine::new(self.target, level, KernelDescriptor { properties, ..descriptor() }, code, &self.memory);
         let mut scalars = self.s.to_vec();
+        scalars.resize(64, 0);
         scalars.extend([
             self.vcc as u32,
             (self.vcc >> 32) as u32,
@@ -253,7 +283,7 @@ impl State {
             self.m0,
             self.scc.into(),
         ]);
-        scalars.resize(64, 0);
+        scalars.resize(128, 0);
         let block = [&bytes(scalars)[..], &bytes(self.v.iter().chain(&self.a).flatten().copied()), &self.lds].concat();
         machine.space.map(Region::from_bytes(STATE, &block, Permission::Write)).unwrap();
         let observer = observed.then(|| Arc::new(Mutex::new(Stepper)) as Arc<Mutex<dyn Observer>>);
@@ -261,7 +291,7 @@ impl State {
             lds_bytes: self.lds.len() as u32,
             scratch_bytes: self.scratch_bytes,
             observer,
-            ..machine.dispatch(1, 64)
+            ..machine.dispatch(1, self.wave.lanes())
         };
         if let Outcome::Faulted(fault) = finish(&Grid::new(dispatch).unwrap()) {
             return Err(fault);
@@ -271,15 +301,15 @@ impl State {
         let rows = all.as_chunks::<64>().0;
         let pair = |index: usize| u64::from(all[index]) | u64::from(all[index + 1]) << 32;
         Ok(Self {
-            v: rows[1..][..VGPRS].to_vec(),
-            a: rows[1 + VGPRS..][..AGPRS].to_vec(),
+            v: rows[2..][..VGPRS].to_vec(),
+            a: rows[2 + VGPRS..][..AGPRS].to_vec(),
             s: all[..32].try_into().unwrap(),
-            vcc: pair(32),
-            exec: pair(34),
-            m0: all[36],
-            scc: all[37] != 0,
+            vcc: pair(64),
+            exec: pair(66),
+            m0: all[68],
+            scc: all[69] != 0,
             memory: machine.read(DATA),
-            lds: block[256 * (1 + VGPRS + AGPRS)..].to_vec(),
+            lds: block[256 * (2 + VGPRS + AGPRS)..].to_vec(),
             ..*self
         })
     }

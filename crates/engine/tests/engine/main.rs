@@ -6,5 +6,7 @@ mod lanes;
 mod matrix;
 mod memory;
 mod random;
+mod rdna;
 mod scheduling;
 mod small_floats;
+mod wmma;

@@ -4,11 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use wavetank_engine::*;
-use wavetank_isa::{Inst, Operand, Target, Value, WaveSize, decode, mnemonics};
+use wavetank_isa::{Family, Inst, Operand, Target, Value, WaveSize, decode, mnemonics};
 
 use crate::harness::*;
 
-/// What the CDNA targets have and the engine refuses by name. `docs/engine.md` gives the reasons.
+/// What the engine refuses by name. `docs/engine.md` gives the reasons.
 const REFUSED: &[&str] = &[
     "_format_",
     "buffer_store_lds_dword",
@@ -28,14 +28,40 @@ const REFUSED: &[&str] = &[
     "v_mfma_ld_scale",
     "v_mqsad_u32_u8",
     "v_screen_partition",
+    // RDNA's own.
+    "_block",
+    "_gs_reg_",
+    "_load_tr_",
+    "ds_bvh_",
+    "ds_direct_load",
+    "ds_ordered_count",
+    "ds_param_load",
+    "global_atomic_ordered_add",
+    "image_",
+    "lds_direct_load",
+    "lds_param_load",
+    "s_alloc_vgpr",
+    "s_barrier_",
+    "s_code_end",
+    "s_get_barrier_state",
+    "s_movrelsd_2",
+    "s_subvector_loop",
+    "v_illegal",
+    "v_interp_",
+    "v_mullit",
+    "v_swmmac",
 ];
 
 /// Random words with runs of zeros, since unused fields must be zero.
-fn random_words(rng: &mut fastrand::Rng) -> Vec<u8> {
+fn random_words(rng: &mut fastrand::Rng, target: Target) -> Vec<u8> {
     let mut bits = rng.u128(..);
+    let encodings = match target.info().family {
+        Family::Gfx9 => [0x2f, 0x30, 0x34, 0x34, 0x34, 0x36, 0x37, 0x38, 0x3a, 0x1f],
+        Family::Gfx11 => [0x2f, 0x32, 0x33, 0x35, 0x35, 0x36, 0x37, 0x38, 0x3d, 0x1f],
+        Family::Gfx12 => [0x2f, 0x32, 0x33, 0x35, 0x35, 0x36, 0x3b, 0x31, 0x3d, 0x1f],
+    };
     if rng.bool() {
-        bits =
-            bits & !(0x3f << 26) | [0x2f, 0x30, 0x34, 0x34, 0x34, 0x36, 0x37, 0x38, 0x3a, 0x1f][rng.usize(..10)] << 26;
+        bits = bits & !(0x3f << 26) | encodings[rng.usize(..10)] << 26;
     }
     if rng.u32(..8) == 0 {
         bits = bits & !0x1ff | [0xf9, 0xfa][rng.usize(..2)];
@@ -45,6 +71,10 @@ fn random_words(rng: &mut fastrand::Rng) -> Vec<u8> {
             [(0, 8), (8, 8), (11, 4), (9, 8), (17, 8), (32, 8), (40, 8), (41, 18), (48, 8), (50, 9), (56, 8), (59, 5)]
                 [rng.usize(..12)];
         bits &= !(((1 << count) - 1) << first);
+    }
+    // gfx12's flat instructions need a null scalar base.
+    if target.info().family == Family::Gfx12 && rng.u32(..8) == 0 {
+        bits = bits & !0xff | 0x7c;
     }
     bits.to_le_bytes().to_vec()
 }
@@ -61,11 +91,11 @@ fn confined(inst: &Inst) -> Option<Inst> {
         .ok()
 }
 
-fn samples(target: Target, each: usize) -> Vec<Inst> {
+fn samples(target: Target, wave: WaveSize, each: usize) -> Vec<Inst> {
     let mut rng = fastrand::Rng::with_seed(5);
     let mut found = BTreeMap::<_, Vec<_>>::new();
     for _ in 0..1_500_000 {
-        let Ok(inst) = decode(target, WaveSize::Wave64, &random_words(&mut rng)) else { continue };
+        let Ok(inst) = decode(target, wave, &random_words(&mut rng, target)) else { continue };
         let same = found.entry((inst.name(), inst.encoding() as u8)).or_default();
         if same.len() < each {
             same.extend(confined(&inst));
@@ -74,48 +104,62 @@ fn samples(target: Target, each: usize) -> Vec<Inst> {
     found.into_values().flatten().collect()
 }
 
-fn check_every_instruction(target: Target) {
+/// Runs `each` of every instruction that the sample finds, and returns the mnemonics that it lacks.
+fn check_instructions(blank: State, each: usize) -> Vec<&'static str> {
+    let target = blank.target;
     let mut rng = fastrand::Rng::with_seed(6);
     let mut states = [u64::MAX, rng.u64(..)].map(|exec| State {
-        exec,
+        exec: exec & blank.exec,
         vcc: rng.u64(..),
         lds: vec![3; 256],
         scratch_bytes: 64,
-        ..State::on(target)
+        ..blank.clone()
     });
     for state in &mut states {
         state.v.iter_mut().flatten().chain(&mut state.s).for_each(|value| *value = edgy(&mut rng));
     }
     let (mut seen, mut lowered) = (BTreeSet::new(), BTreeSet::new());
-    for (index, inst) in samples(target, 2).into_iter().enumerate() {
+    for (index, inst) in samples(target, blank.wave, each).into_iter().enumerate() {
         let name = inst.name();
         seen.insert(name);
         // These leave the harness's code, wait, or read a clock.
         let escapes = inst.branch_target(0).is_some()
             || name.contains("memtime")
             || name.contains("realtime")
-            || name == "ds_gws_barrier";
+            || name == "ds_gws_barrier"
+            || name.starts_with("s_sendmsg_rtn")
+            || inst.to_string().contains("CYCLES");
         let outcome =
             if escapes { Ok(()) } else { states[index % 2].try_code(&inst.encode(), &inst.to_string()).map(drop) };
         if !outcome.is_err_and(|fault| fault.kind == FaultKind::Unsupported(format!("the instruction {name}"))) {
             lowered.insert(name);
         }
     }
-    let missing: Vec<_> =
-        seen.difference(&lowered).filter(|name| !REFUSED.iter().any(|part| name.contains(part))).collect();
+    let missing: Vec<_> = seen
+        .difference(&lowered)
+        .filter(|name| !matches!(**name, "exp" | "export") && !REFUSED.iter().any(|part| name.contains(part)))
+        .collect();
     assert_eq!(missing, [] as [&&str; 0]);
-    let unseen: Vec<_> = mnemonics(target).filter(|name| !seen.contains(name) && !name.contains("mfma")).collect();
-    assert!(unseen.len() < 10, "the sample lacks {unseen:?}");
+    mnemonics(target).filter(|name| !seen.contains(name) && !name.contains("mfma")).collect()
 }
 
 #[test]
-fn gfx950_instructions_agree_on_every_path() {
-    check_every_instruction(Target::Gfx950);
+fn cdna_instructions_agree_on_every_path() {
+    for target in [Target::Gfx950, Target::Gfx90a] {
+        let unseen = check_instructions(State::on(target), 2);
+        assert!(unseen.len() < 10, "the sample lacks {unseen:?}");
+    }
 }
 
 #[test]
-fn gfx90a_instructions_agree_on_every_path() {
-    check_every_instruction(Target::Gfx90a);
+fn rdna_instructions_agree_on_every_path() {
+    for blank in [State::on(Target::Gfx1100), State::wave32(Target::Gfx1201)] {
+        let unseen = check_instructions(blank, 1);
+        // A dual instruction cannot be moved to other registers as one.
+        let is_expected = |name: &&str| REFUSED.iter().chain(&["v_dual_"]).any(|part| name.contains(part));
+        let unseen: Vec<_> = unseen.into_iter().filter(|name| !is_expected(name)).collect();
+        assert!(unseen.len() < 40, "the sample lacks {unseen:?}");
+    }
 }
 
 #[test]
@@ -126,7 +170,7 @@ fn random_words_end_cleanly_and_write_nothing_outside_their_memory() {
         let target = Target::ALL[round % Target::ALL.len()];
         let mut code = Vec::new();
         while code.len() < 64 {
-            let words = random_words(&mut rng);
+            let words = random_words(&mut rng, target);
             let size = decode(target, target.info().default_wave, &words)
                 .map_or(4 * usize::from(rng.u32(..20) == 0), |inst| inst.size());
             code.extend(&words[..size]);
