@@ -5,8 +5,9 @@ use anyhow::Result;
 use super::{Session, hip::Tools};
 use crate::tools::{self, output};
 
-/// Each build selects other instructions. A sample takes the first four.
-const BUILDS: [(&str, &str); 9] = [
+/// Each build selects other instructions. A sample takes the first four. gfx1100 is not built at -O0, where
+/// clang 22 moves each half of a 64-bit byte swap with `v_mov_b16`, and so loses bits.
+const BUILDS: [(&str, &str); 8] = [
     ("gfx950", "-O3"),
     ("gfx90a", "-O1"),
     ("gfx1201", "-O3"),
@@ -15,7 +16,6 @@ const BUILDS: [(&str, &str); 9] = [
     ("gfx950", "-O0"),
     ("gfx90a", "-O0"),
     ("gfx1201", "-O0"),
-    ("gfx1100", "-O0"),
 ];
 
 pub fn run(session: &mut Session) -> Result<()> {
