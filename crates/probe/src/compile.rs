@@ -59,7 +59,9 @@ fn without_host_detail(line: &str) -> String {
     let words = message.map_or(line, |found| found.1).split_whitespace();
     let words =
         words.filter(|word| !word.contains("0x") || !word.trim_start_matches(['(', '[', '<']).starts_with("0x"));
-    words.map(|word| word.rsplit('/').next().unwrap_or(word)).collect::<Vec<_>>().join(" ").chars().take(240).collect()
+    let is_path = |word: &str| word.trim_start_matches(['\'', '"', '(']).starts_with('/');
+    let words = words.map(|word| if is_path(word) { word.rsplit('/').next().unwrap_or(word) } else { word });
+    words.collect::<Vec<_>>().join(" ").chars().take(240).collect()
 }
 
 impl<'a> Driver<'a> {
@@ -110,7 +112,7 @@ impl<'a> Driver<'a> {
 }
 
 /// The GPU in a name such as `gfx942:xnack-`, if we have its tables.
-pub fn known_target(name: &str) -> Option<Target> {
+fn known_target(name: &str) -> Option<Target> {
     Target::ALL.into_iter().find(|target| name.split(':').next() == Some(target.info().name))
 }
 

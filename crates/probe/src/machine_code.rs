@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use wavetank_isa::{Family, Invalid, Target, decode};
+use wavetank_isa::{Invalid, Target, decode};
 use wavetank_object::{CodeObject, SymbolKind};
 
 use crate::data::rows;
@@ -47,10 +47,10 @@ pub fn decode_object(target: Target, bytes: &[u8]) -> Result<Decoded> {
     Ok(decoded)
 }
 
-/// Whether the emulator has all of `instructions`. It is known only where the emulator's coverage is complete.
-pub fn is_emulated(target: Target, instructions: &BTreeSet<String>) -> Option<bool> {
-    let is_refused = |name: &String| {
-        name.starts_with('(') || rows(include_str!("../data/refused.txt")).any(|it| name.contains(it.0))
-    };
-    (target.info().family == Family::Gfx9).then(|| !instructions.iter().any(is_refused))
+/// Whether the emulator has all of `instructions`.
+pub fn is_emulated(instructions: &BTreeSet<String>) -> bool {
+    let is_listed = |name: &str| rows(include_str!("../data/refused.txt")).any(|row| name.contains(row.0));
+    // The engine has these two for the workgroup's own barrier.
+    let is_barrier = |name: &str| matches!(name, "s_barrier_signal" | "s_barrier_wait");
+    !instructions.iter().any(|name| name.starts_with('(') || is_listed(name) && !is_barrier(name))
 }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::{
     catalogue::Catalogue,
-    compile::{Blame, Driver, Failure, known_target, scratch_with},
+    compile::{Blame, Driver, Failure, scratch_with},
     data::{PREFIX, matches, rows},
     ir::{self, Declaration},
     machine_code::{Decoded, is_emulated},
@@ -144,7 +144,7 @@ impl Sweep<'_> {
                 (cell.status, cell.evidence) = (Status::IllegalEncoding, Some(why))
             }
             Some(Decoded { instructions, .. }) => {
-                cell.emulated = known_target(target).and_then(|target| is_emulated(target, &instructions));
+                cell.emulated = Some(is_emulated(&instructions));
                 cell.instructions = Some(instructions.difference(scaffold).cloned().collect());
             }
             None => {}

@@ -48,7 +48,10 @@ pub fn run(session: &mut Session) -> Result<()> {
     for kernel in ["add_kernel", "peek_kernel", "follow_kernel"] {
         let is_wanted = |module: &&PathBuf| {
             let metadata = fs::read_to_string(module.with_extension("json")).unwrap_or_default();
-            module.file_stem().is_some_and(|stem| stem == kernel) && metadata.contains("\"arch\": \"gfx950\"")
+            let is_ours = || fs::read_to_string(module).is_ok_and(|text| text.contains("filename: \"kernels.py\""));
+            module.file_stem().is_some_and(|stem| stem == kernel)
+                && is_ours()
+                && metadata.contains("\"arch\": \"gfx950\"")
         };
         let test = format!("gate, Triton's {kernel}");
         let Some(module) = modules.iter().find(is_wanted) else {
@@ -57,7 +60,8 @@ pub fn run(session: &mut Session) -> Result<()> {
         };
         match probe("gate", module, "--strict --llvm 22 --targets gfx950")? {
             (true, _) => session.record(test, Ok("green")),
-            (_, report) if report.contains("the tool failed: expected ") => {
+            // Only the parser points at a column.
+            (_, report) if report.contains("| ^") => {
                 session.skip(test, "Triton's LLVM is newer than 22, which cannot parse this module");
             }
             (_, report) => session.record(test, Err::<&str, _>(anyhow!(report))),
