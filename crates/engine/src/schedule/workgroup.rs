@@ -119,14 +119,16 @@ impl Workgroup {
     fn complete_split_barrier(&mut self) -> bool {
         let is_busy = |stop: Stop| matches!(stop, Stop::Preempted | Stop::Polling);
         let mut waves = self.waves.iter().zip(&self.progress);
-        let is_complete = waves.all(|(wave, &(_, stop))| !is_busy(stop) || wave.arrival == Arrival::Signalled);
-        for (wave, (_, stop)) in self.waves.iter_mut().zip(&mut self.progress).filter(|_| is_complete) {
+        if waves.any(|(wave, &(_, stop))| is_busy(stop) && wave.arrival != Arrival::Signalled) {
+            return false;
+        }
+        for (wave, (_, stop)) in self.waves.iter_mut().zip(&mut self.progress) {
             match *stop {
                 Stop::Barrier => *stop = Stop::Preempted,
                 _ => wave.arrival = Arrival::Complete,
             }
         }
-        is_complete
+        true
     }
 
     /// Where each unfinished wave is.

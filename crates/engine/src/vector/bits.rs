@@ -1,4 +1,6 @@
-//! Bit counting that the scalar and vector units share.
+//! Work on bits that several operations share.
+
+use wavetank_num::Format;
 
 /// A count of bits, or all ones if it ran off the end of a value `width` bits wide.
 #[inline(always)]
@@ -16,4 +18,16 @@ pub(crate) fn leading_sign_bits(value: i64, width: u32) -> u32 {
 #[inline(always)]
 pub(crate) fn next_random(state: u32) -> u32 {
     state << 1 ^ (197 * (state >> 31))
+}
+
+/// One of a word's `bits`-wide integers, counted from the top.
+#[inline(always)]
+pub(super) fn element(word: u32, bits: u32, index: u32, signed: bool) -> i64 {
+    let top = word << (bits * index);
+    if signed { i64::from(top as i32 >> (32 - bits)) } else { i64::from(top >> (32 - bits)) }
+}
+
+/// `value`, or the zero of its sign if it is denormal.
+pub(super) fn flushed(value: f32) -> f32 {
+    f32::from_bits(Format::F32.flush(value.to_bits().into()) as u32)
 }

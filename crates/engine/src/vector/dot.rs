@@ -5,6 +5,7 @@ use wavetank_num::{Format, bf16_from_f32, f16_to_f32};
 
 use super::{
     Arithmetic, UNUSED, bit,
+    bits::{element, flushed},
     packed::{in_both_halves, selectors, whole_source},
     preserving_exec,
     recipe::{Denormals, Recipe, rare, rows},
@@ -29,10 +30,6 @@ fn halves(pair: F16Pair) -> [f32; 2] {
 #[inline(always)]
 fn brain_halves(pair: Bf16Pair) -> [f32; 2] {
     [f32::from_bits(pair.0 << 16), f32::from_bits(pair.0 & 0xffff_0000)]
-}
-
-fn flushed(value: f32) -> f32 {
-    f32::from_bits(Format::F32.flush(value.to_bits().into()) as u32)
 }
 
 fn dot4(a: u32, a_format: Format, b: u32, b_format: Format, c: f32) -> f32 {
@@ -95,15 +92,12 @@ fn of_chosen_signs(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
     }
     let ([a, b, c], dst) = (sources(e, inst, [Kind::Int32; 3])?, e.rows_of(inst, Role::Dst, 1)?);
     let (bits, saturates) = (if name.ends_with('8') { 8 } else { 4 }, inst.field(Field::Clamp) == Some(1));
-    let element = move |word: u32, index: u32, signed: bool| {
-        let top = word << (bits * index);
-        if signed { top as i32 >> (32 - bits) } else { (top >> (32 - bits)) as i32 }
-    };
     e.charge(150);
     e.effect(move |wave| {
         for lane in lanes_of(wave.exec()) {
             let [a, b, c] = [a, b, c].map(|arg| arg.lane(wave, lane, 1) as u32);
-            let dot: i32 = (0..32 / bits).map(|at| element(a, at, signed[0]) * element(b, at, signed[1])).sum();
+            let products = (0..32 / bits).map(|at| element(a, bits, at, signed[0]) * element(b, bits, at, signed[1]));
+            let dot = products.sum::<i64>() as i32;
             wave.row_mut(dst)[lane] =
                 if saturates { dot.saturating_add(c as i32) } else { dot.wrapping_add(c as i32) } as u32;
         }

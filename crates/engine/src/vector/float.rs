@@ -2,7 +2,10 @@
 
 use wavetank_num::{Format, cos_turns, exp2, f16_to_f32, fma_to_odd, log2, power_of_two, sin_turns, two_over_pi_bits};
 
-use super::recipe::{A, B, C, Denormals, Recipe, rare, rows};
+use super::{
+    bits::flushed,
+    recipe::{A, B, C, Denormals, Recipe, rare, rows},
+};
 use crate::code::{Emitter, F16, Lane};
 
 #[inline(always)]
@@ -27,7 +30,7 @@ fn split(value: f32) -> (f32, i32) {
 
 /// A multiply-add whose product is rounded and flushed first.
 fn unfused(a: f32, b: f32, c: f32) -> f32 {
-    f32::from_raw(Format::F32.flush((a * b).raw())) + c
+    flushed(a * b) + c
 }
 
 /// For the old multiply, in which zero times anything is zero.

@@ -106,10 +106,13 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
     }
     let Some(to) = to else { return steps::copy(e, dst, source, 1).map(|()| true) };
     transfer(e, dst, written, 1, to, false);
-    steps::copy(e, old, Arg::Row(written), 1)?;
+    let swapped = from.filter(|_| name == "v_swaprel_b32");
+    if swapped.is_some() {
+        steps::copy(e, old, Arg::Row(written), 1)?;
+    }
     steps::copy(e, written, source, 1)?;
     transfer(e, dst, written, 1, to, true);
-    if let ("v_swaprel_b32", Some(from)) = (name, from) {
+    if let Some(from) = swapped {
         let first = e.rows_of(inst, Role::Src0, 1)?;
         steps::copy(e, read, Arg::Row(old), 1)?;
         transfer(e, first, read, 1, from, true);

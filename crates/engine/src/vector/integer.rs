@@ -1,7 +1,7 @@
 //! Integer and bitwise vector operations.
 
 use super::{
-    bits::{leading_sign_bits, next_random, position_or_none},
+    bits::{element, leading_sign_bits, next_random, position_or_none},
     recipe::{A, B, C, Recipe, rare, rows},
 };
 use crate::{
@@ -64,11 +64,7 @@ fn permuted_byte(high: u32, low: u32, selectors: u32, at: u32) -> u32 {
 /// The sum of the products of `BITS`-wide elements.
 #[inline(always)]
 fn dot<const BITS: u32, const SIGNED: bool>(a: u32, b: u32) -> i64 {
-    let element = |word: u32, index: u32| {
-        let top = word << (BITS * index);
-        if SIGNED { i64::from(top as i32 >> (32 - BITS)) } else { i64::from(top >> (32 - BITS)) }
-    };
-    (0..32 / BITS).map(|index| element(a, index) * element(b, index)).sum()
+    (0..32 / BITS).map(|index| element(a, BITS, index, SIGNED) * element(b, BITS, index, SIGNED)).sum()
 }
 
 /// The sum of the bytes' differences. `masked` leaves out those where `b`'s is zero.
