@@ -10,6 +10,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod counter;
 mod decode;
 mod effects;
 mod encode;
@@ -25,6 +26,7 @@ mod syntax;
 mod table;
 mod target;
 
+pub use counter::{Counter, Ticket};
 pub use decode::{DecodeError, Invalid, decode};
 pub use effects::{Effects, Register};
 pub use encode::{BuildError, encodings};
