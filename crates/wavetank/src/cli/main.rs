@@ -6,6 +6,7 @@ mod info;
 mod library;
 mod probe;
 mod python;
+mod report;
 mod run;
 mod supervise;
 

@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result};
 use wavetank_device::{Config, Ledger, Note};
 
-use crate::{library, supervise};
+use crate::{library, report, supervise};
 
 const FAULTS_LISTED: usize = 5;
 
@@ -33,6 +33,8 @@ pub struct Args {
     /// The CPU instructions to use: avx512, avx2 or portable [default: the best there is]
     #[arg(long, value_name = "LEVEL")]
     vector: Option<String>,
+    #[command(flatten)]
+    report: report::Args,
     /// Leave out the summary and the progress line
     #[arg(long)]
     quiet: bool,
@@ -51,6 +53,7 @@ impl Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let config = Config::from_settings(args.settings())?;
+    args.report.prepare()?;
     let library = library::unpack()?;
     let file = tempfile::Builder::new().prefix("run-").tempfile_in(library.folder.join(".."))?;
     let ledger = Ledger::create(file.path()).with_context(|| file.path().display().to_string())?;
@@ -76,6 +79,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         // A closed stderr must not change the status.
         let _ = io::stderr().write_all(summary(&config, &ledger, start.elapsed()).as_bytes());
     }
+    args.report.write(&Default::default(), [])?;
     drop(file);
     if let Some(outer) = env::var_os(Ledger::VARIABLE).and_then(|path| Ledger::open(path.as_ref()).ok()) {
         outer.counters().add(ledger.counters());

@@ -1,0 +1,5 @@
+//! The checkers, and their findings. Internal to wavetank: no stable interface.
+
+mod report;
+
+pub use report::{Check, Checks, Finding, Findings, Kind, Located, Source, Suppressions, Witness, printable};

@@ -1,0 +1,167 @@
+//! The checks, and the kinds of thing that each finds.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+/// A check that can be turned on by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Check {
+    Waits,
+    Races,
+    Uninit,
+    Memory,
+    Barriers,
+    Hangs,
+    Hazards,
+    /// Instructions that the target forbids, and descriptors that do not fit their code.
+    Legality,
+}
+
+const CHECKS: [(Check, &str); 8] = [
+    (Check::Waits, "waits"),
+    (Check::Races, "races"),
+    (Check::Uninit, "uninit"),
+    (Check::Memory, "memory"),
+    (Check::Barriers, "barriers"),
+    (Check::Hangs, "hangs"),
+    (Check::Hazards, "hazards"),
+    (Check::Legality, "legality"),
+];
+
+/// A set of checks. Its text is `all`, or names joined by commas.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Checks(u8);
+
+impl Checks {
+    /// Every check.
+    pub const ALL: Self = Self(u8::MAX);
+
+    /// Whether `check` is on.
+    pub fn has(self, check: Check) -> bool {
+        self.0 >> check as u8 & 1 != 0
+    }
+
+    /// Whether none is on.
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+}
+
+impl FromStr for Checks {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.split(',').map(str::trim).try_fold(Self(0), |checks, name| {
+            match CHECKS.iter().find(|check| check.1 == name) {
+                Some(&(check, _)) => Ok(Self(checks.0 | 1 << check as u8)),
+                None if name == "all" => Ok(Self::ALL),
+                None => Err(format!("there is no check {name:?}; there are {}", CHECKS.map(|it| it.1).join(", "))),
+            }
+        })
+    }
+}
+
+/// What was found. Reports and suppressions use these names, in kebab case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[allow(missing_docs)]
+pub enum Kind {
+    MissingWait,
+    LdsRace,
+    GlobalRace,
+    Uninitialised,
+    OutOfRange,
+    UseAfterFree,
+    Barrier,
+    Hang,
+    Hazard,
+    IllegalInstruction,
+    Descriptor,
+    Fault,
+    FlagAccess,
+    SameValue,
+    Leak,
+}
+
+struct Facts(Kind, &'static str, Option<Check>, &'static str);
+
+/// In the order of [`Kind`].
+const KINDS: [Facts; 15] = [
+    Facts(
+        Kind::MissingWait,
+        "missing-wait",
+        Some(Check::Waits),
+        "A register or LDS byte is used while a memory operation owns it",
+    ),
+    Facts(Kind::LdsRace, "lds-race", Some(Check::Races), "Nothing orders two waves' accesses to LDS"),
+    Facts(Kind::GlobalRace, "global-race", Some(Check::Races), "Nothing orders two waves' accesses to global memory"),
+    Facts(
+        Kind::Uninitialised,
+        "uninitialised",
+        Some(Check::Uninit),
+        "A value that was never set reaches a store, an address or a branch",
+    ),
+    Facts(Kind::OutOfRange, "out-of-range", Some(Check::Memory), "An access is outside its buffer, LDS or scratch"),
+    Facts(Kind::UseAfterFree, "use-after-free", Some(Check::Memory), "An access is to a buffer that has been freed"),
+    Facts(Kind::Barrier, "barrier", Some(Check::Barriers), "Not every wave of a workgroup reaches a barrier"),
+    Facts(Kind::Hang, "hang", Some(Check::Hangs), "A launch does not end"),
+    Facts(Kind::Hazard, "hazard", Some(Check::Hazards), "Two instructions are closer than the hardware allows"),
+    Facts(Kind::IllegalInstruction, "illegal-instruction", Some(Check::Legality), "The target forbids an instruction"),
+    Facts(Kind::Descriptor, "descriptor", Some(Check::Legality), "A kernel's descriptor does not fit its code"),
+    Facts(Kind::Fault, "fault", None, "A launch was stopped by a trap or by something unsupported"),
+    Facts(Kind::FlagAccess, "flag-access", Some(Check::Races), "An unordered access that may be an atomic one"),
+    Facts(Kind::SameValue, "same-value", Some(Check::Races), "Unordered writes of one value to one place"),
+    Facts(Kind::Leak, "leak", Some(Check::Memory), "A buffer was never freed"),
+];
+
+impl Kind {
+    pub(super) fn all() -> impl Iterator<Item = Self> {
+        KINDS.iter().map(|facts| facts.0)
+    }
+
+    /// Its name in reports.
+    pub fn name(self) -> &'static str {
+        KINDS[self as usize].1
+    }
+
+    /// Whether one of `checks` looks for it.
+    pub fn is_among(self, checks: Checks) -> bool {
+        KINDS[self as usize].2.is_none_or(|check| checks.has(check))
+    }
+
+    pub(super) fn summary(self) -> &'static str {
+        KINDS[self as usize].3
+    }
+
+    /// A note does not fail a run.
+    pub fn is_note(self) -> bool {
+        matches!(self, Self::FlagAccess | Self::SameValue | Self::Leak)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kind_has_one_name_in_text_and_json() {
+        for (index, kind) in Kind::all().enumerate() {
+            assert_eq!((kind as usize, serde_json::json!(kind)), (index, kind.name().into()));
+        }
+    }
+
+    #[test]
+    fn checks_are_chosen_by_name() {
+        let checks: Checks = "waits, races".parse().unwrap();
+        assert!(checks.has(Check::Races) && !checks.has(Check::Uninit));
+        assert!("wait".parse::<Checks>().unwrap_err().contains("\"wait\"; there are waits"));
+    }
+}
