@@ -34,6 +34,15 @@ impl Counter {
         names[self as usize]
     }
 
+    /// The counter that does its job on `target`: itself, or the one that it is a part of there.
+    pub fn shared_as(self, target: Target) -> Self {
+        match (self, target.info().family) {
+            (Self::Store, Family::Gfx9) => Self::Load,
+            (Self::Scalar, Family::Gfx9 | Family::Gfx11) => Self::Lds,
+            _ => self,
+        }
+    }
+
     /// The most that it can count. A wave stalls rather than exceed it, and a wait for this count waits for nothing.
     pub fn limit(self, target: Target) -> u32 {
         match (self, target.info().family) {

@@ -14,6 +14,7 @@ mod counter;
 mod decode;
 mod effects;
 mod encode;
+pub mod hazard;
 mod inst;
 #[doc(hidden)]
 pub mod layout;

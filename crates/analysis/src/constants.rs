@@ -1,0 +1,95 @@
+//! The scalar arithmetic that builds a jump's address from `s_getpc_b64`.
+
+use wavetank_isa::{Encoding, Inst, Operand, Register, Role, Value};
+
+/// A known value, with the address of the earliest instruction that it depends on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Known {
+    pub value: u64,
+    pub since: u64,
+}
+
+/// The scalar registers whose values are known along one straight run of code.
+#[derive(Default)]
+pub(crate) struct Constants {
+    registers: Vec<(Register, Known)>,
+}
+
+/// The registers of a scalar operand, from the lowest.
+fn registers_of(operand: Operand) -> impl Iterator<Item = Option<Register>> {
+    (0..operand.dwords).map(move |index| match operand.value {
+        Value::Sgpr(first) => Some(Register::Sgpr(first + index)),
+        Value::Special(wavetank_isa::Special::VccLo) => {
+            Some([Register::VccLo, Register::VccHi][usize::from(index & 1)])
+        }
+        Value::Special(wavetank_isa::Special::VccHi) => Some(Register::VccHi),
+        _ => None,
+    })
+}
+
+impl Constants {
+    fn get(&self, register: Register) -> Option<Known> {
+        self.registers.iter().find(|it| it.0 == register).map(|it| it.1)
+    }
+
+    /// The value of the operand that plays `role` in the instruction at `address`.
+    pub fn operand(&self, inst: &Inst, role: Role, address: u64) -> Option<Known> {
+        let operand = inst.operand(role)?;
+        let mask = if operand.dwords == 1 { u32::MAX.into() } else { u64::MAX };
+        match operand.value {
+            Value::Int(number) => Some(Known { value: number as u64 & mask, since: address }),
+            Value::Literal(bits) => Some(Known { value: bits.into(), since: address }),
+            _ => registers_of(operand).take(2).zip([0, 32]).try_fold(
+                Known { value: 0, since: address },
+                |low, (register, shift)| {
+                    let part = self.get(register?)?;
+                    Some(Known { value: low.value | part.value << shift, since: low.since.min(part.since) })
+                },
+            ),
+        }
+    }
+
+    /// The result of `inst`. For a 32-bit sum or difference, bit 32 is the carry.
+    fn result(&self, inst: &Inst, address: u64) -> Option<Known> {
+        let source = |role| self.operand(inst, role, address);
+        let combine = |a: Known, b: Known, with: fn(u64, u64) -> u64| Known {
+            value: with(a.value, b.value),
+            since: a.since.min(b.since),
+        };
+        let both = |with| Some(combine(source(Role::Src0)?, source(Role::Src1)?, with));
+        let with_carry = |with| Some(combine(both(with)?, self.get(Register::Scc)?, with));
+        match inst.name() {
+            "s_getpc_b64" => Some(Known { value: address.wrapping_add(inst.size() as u64), since: address }),
+            "s_mov_b32" | "s_mov_b64" => source(Role::Src0),
+            "s_sext_i32_i16" => source(Role::Src0).map(|it| Known { value: it.value as i16 as u64, ..it }),
+            "s_add_u32" | "s_add_co_u32" | "s_add_i32" | "s_add_co_i32" | "s_add_nc_u64" => both(u64::wrapping_add),
+            "s_sub_u32" | "s_sub_co_u32" | "s_sub_i32" | "s_sub_co_i32" | "s_sub_nc_u64" => both(u64::wrapping_sub),
+            "s_addc_u32" | "s_add_co_ci_u32" => with_carry(u64::wrapping_add),
+            "s_subb_u32" | "s_sub_co_ci_u32" => with_carry(u64::wrapping_sub),
+            _ => None,
+        }
+    }
+
+    /// Goes past `inst`, which is at `address`.
+    pub fn pass(&mut self, inst: &Inst, address: u64) {
+        let is_scalar = inst.encoding() == Encoding::Scalar;
+        let result = is_scalar.then(|| self.result(inst, address)).flatten();
+        let writes_scalars = is_scalar
+            || [Role::Dst, Role::CarryOut]
+                .into_iter()
+                .filter_map(|role| inst.operand(role))
+                .any(|operand| !matches!(operand.value, Value::Vgpr(_) | Value::Agpr(_)));
+        if writes_scalars && !self.registers.is_empty() {
+            let effects = inst.effects();
+            self.registers.retain(|it| !effects.writes_indexed && !effects.writes.contains(&it.0));
+        }
+        let (Some(result), Some(destination)) = (result, inst.operand(Role::Dst)) else { return };
+        for (register, shift) in registers_of(destination).zip([0, 32]) {
+            let part = Known { value: result.value >> shift & u64::from(u32::MAX), ..result };
+            self.registers.extend(register.map(|register| (register, part)));
+        }
+        if inst.name().ends_with("_u32") {
+            self.registers.push((Register::Scc, Known { value: result.value >> 32 & 1, ..result }));
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Why taking out one wait or one piece of padding leads to no finding.
+
+use std::collections::{BTreeSet, HashSet};
+
+use wavetank_isa::{
+    Counter, Encoding,
+    hazard::{Cure, Profile, Rule, UNBOUNDED, kind},
+};
+
+use crate::{
+    dataflow::Analysis,
+    graph::{Boundary, Place},
+    hazards::is_padding,
+    in_flight::{InFlight, Pending},
+    open_hazards::{Open, OpenHazards},
+    waits::is_wait,
+};
+
+/// What stands in for a wait or a piece of padding.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cover {
+    /// Nothing does: an instruction needs it.
+    Needed {
+        /// The instruction.
+        by: Place,
+    },
+    /// No register depends on the wait, but it may order memory, which only a run can judge.
+    OrdersMemory {
+        /// An operation that it waits for, or `None` for a caller's.
+        operation: Option<Place>,
+        /// The barrier, cache control or access that could then overtake the operation.
+        before: Place,
+    },
+    /// On every path, its counters are already low enough.
+    NothingInFlight {
+        /// The nearest earlier waits for them. There are none on a path that has not used them.
+        since: Vec<Place>,
+    },
+    /// All that it waits for ends before it matters.
+    LaterWaits {
+        /// The waits, the operations that fill a counter, and the ends of the program that end it.
+        at: Vec<Place>,
+    },
+    /// No hazard that it could cure is open.
+    NoHazard,
+    /// Every hazard that it could cure ends before an instruction that it applies to.
+    Spacing {
+        /// The rule that stays open longest.
+        rule: &'static Rule,
+        /// The instruction that opened it.
+        first: Place,
+        /// The instructions that complete its distance, or end it otherwise.
+        ended_at: Vec<Place>,
+    },
+}
+
+impl Analysis<'_> {
+    /// What covers for the wait or padding at `place`, under the rules that `include` picks. `None` for any other
+    /// instruction, or one that cannot be reached.
+    pub fn cover(&self, place: Place, include: impl Fn(&Rule) -> bool) -> Option<Cover> {
+        match &self.graph[place] {
+            inst if is_wait(inst) => self.cover_wait(place),
+            inst if is_padding(inst) => self.cover_padding(place, &self.rules(include)),
+            _ => None,
+        }
+    }
+
+    /// The instructions that can run right after the one at `place`.
+    fn next_places(&self, place: Place) -> Vec<Place> {
+        let (mut found, mut seen) = (Vec::new(), HashSet::new());
+        let mut waiting = vec![Place { index: place.index + 1, ..place }];
+        while let Some(place) = waiting.pop() {
+            let block = &self.graph.blocks[place.block];
+            if place.index < block.insts.len() {
+                found.push(place);
+            } else if seen.insert(place.block) {
+                waiting.extend(block.successors.iter().map(|&block| Place { block, index: 0 }));
+            }
+        }
+        found
+    }
+
+    fn cover_wait(&self, wait: Place) -> Option<Cover> {
+        let mut before = None;
+        self.run(InFlight::at_entry(self, true), &mut before, |state, place, before| {
+            if let Some(before) = before.filter(|_| place == wait) {
+                *before = Some(state.clone());
+            }
+            state.pass(self, place);
+        });
+        let mut before: InFlight = before?;
+        let mut ended = std::mem::take(&mut before.pending);
+        ended.retain(|pending| self.graph[wait].waits().any(|wait| pending.is_ended_by(wait)));
+        if ended.is_empty() {
+            return Some(Cover::NothingInFlight { since: self.earlier_waits(wait) });
+        }
+        let (mut ends, mut ordering) = (BTreeSet::new(), None);
+        for pending in ended {
+            let mut alone = before.clone();
+            alone.pending = vec![pending];
+            match self.follow_operation(alone, wait, &mut ends) {
+                Some(needed @ Cover::Needed { .. }) => return Some(needed),
+                other => ordering = ordering.or(other),
+            }
+        }
+        ordering.or(Some(Cover::LaterWaits { at: ends.into_iter().collect() }))
+    }
+
+    /// Follows the one operation in `state` from the absent `wait` to its `ends`. Returns what goes wrong before them.
+    fn follow_operation(&self, state: InFlight, wait: Place, ends: &mut BTreeSet<Place>) -> Option<Cover> {
+        let (mut seen, mut ordering) = (HashSet::new(), None);
+        let mut waiting: Vec<_> = self.next_places(wait).into_iter().map(|next| (next, state.clone())).collect();
+        while let Some((place, mut state)) = waiting.pop() {
+            let pending = state.pending[0];
+            if place == wait || !seen.insert((place, pending.count())) {
+                continue;
+            }
+            if state.conflicts(self, place).next().is_some() {
+                return Some(Cover::Needed { by: place });
+            }
+            if self.may_overtake(place, &pending) {
+                ordering.get_or_insert(Cover::OrdersMemory { operation: pending.operation, before: place });
+            }
+            state.pass(self, place);
+            // What the instruction issued comes after the operation, unless that has ended.
+            let issued = self.graph[place].tickets().count();
+            state.pending.truncate(state.pending.len() - issued);
+            let next = self.next_places(place);
+            if state.pending.is_empty() || next.is_empty() {
+                ends.insert(place);
+            } else {
+                waiting.extend(next.into_iter().map(|next| (next, state.clone())));
+            }
+        }
+        ordering
+    }
+
+    /// Whether it could matter to memory that the instruction at `place` runs before `pending` is over.
+    fn may_overtake(&self, place: Place, pending: &Pending) -> bool {
+        let (inst, profile) = (&self.graph[place], self.profile(place));
+        let name = inst.name();
+        let is_fence = name.starts_with("s_barrier") || name.contains("_inv") || name.contains("_wb");
+        let is_access = profile.is(kind::VMEM | kind::LDS | kind::SMEM) || name.starts_with("s_sendmsg");
+        let Some(operation) = pending.operation else { return is_fence || is_access };
+        let writes = |place: Place| {
+            let (inst, profile) = (&self.graph[place], self.profile(place));
+            profile.is(kind::STORE) || inst.name().contains("_wb") || inst.operand(wavetank_isa::Role::Data0).is_some()
+        };
+        match self.graph[operation].encoding() {
+            // The scalar cache is not coherent, so scalar loads are only of what does not change.
+            Encoding::ScalarMemory if !writes(operation) => false,
+            // One wave's LDS accesses stay in order.
+            Encoding::Lds if profile.is(kind::LDS) => false,
+            _ => is_fence || is_access && (writes(operation) || writes(place)),
+        }
+    }
+
+    /// The last waits before `wait`, on each path, for any of its counters.
+    fn earlier_waits(&self, wait: Place) -> Vec<Place> {
+        let counters: Vec<Counter> = self.graph[wait].waits().map(|(counter, _)| counter).collect();
+        let is_earlier = |place: &Place| {
+            self.graph[*place].waits().any(|(counter, _)| counters.contains(&counter))
+                || self.graph.boundary(*place) == Some(Boundary::Call)
+        };
+        let mut predecessors = vec![Vec::new(); self.graph.blocks.len()];
+        for (index, block) in self.graph.blocks.iter().enumerate() {
+            block.successors.iter().for_each(|&next| predecessors[next].push(index));
+        }
+        let (mut found, mut seen, mut waiting) = (BTreeSet::new(), HashSet::new(), vec![(wait.block, wait.index)]);
+        while let Some((block, end)) = waiting.pop() {
+            match self.places(block).take(end).filter(|&place| place != wait).filter(is_earlier).last() {
+                Some(place) => drop(found.insert(place)),
+                None => waiting
+                    .extend(predecessors[block].iter().filter(|&&it| seen.insert(it)).map(|&it| (it, usize::MAX))),
+            }
+        }
+        found.into_iter().collect()
+    }
+
+    fn cover_padding(&self, padding: Place, rules: &[&'static Rule]) -> Option<Cover> {
+        let mut before = None;
+        self.run(OpenHazards::at_entry(self, rules), &mut before, |state, place, before| {
+            if let Some(before) = before.filter(|_| place == padding) {
+                *before = Some((state.open.clone(), state.primed));
+            }
+            self.pass_hazards(state, place);
+        });
+        let (mut open, primed): (Vec<Open>, u128) = before?;
+        open.retain(|open| is_helped_by(open.rule, self.profile(padding)));
+        open.sort_by_key(|open| open.left);
+        let mut cover = Cover::NoHazard;
+        for open in open {
+            match self.follow_hazard(open, primed, padding) {
+                needed @ Cover::Needed { .. } => return Some(needed),
+                spacing => cover = spacing,
+            }
+        }
+        Some(cover)
+    }
+
+    fn follow_hazard(&self, open: Open, primed: u128, padding: Place) -> Cover {
+        let (mut seen, mut ends) = (HashSet::new(), BTreeSet::new());
+        let mut waiting: Vec<_> = self.next_places(padding).into_iter().map(|next| (next, open)).collect();
+        while let Some((place, mut open)) = waiting.pop() {
+            if !seen.insert((place, open.left)) {
+                continue;
+            }
+            if open.is_hit_by(self.profile(place), self) {
+                return Cover::Needed { by: place };
+            }
+            let is_outlasted = self.graph.boundary(place).is_some() && open.left != UNBOUNDED;
+            let survives = place == padding || open.survives(self.profile(place), primed) && !is_outlasted;
+            let next = self.next_places(place);
+            if !survives || next.is_empty() {
+                ends.insert(place);
+            } else {
+                waiting.extend(next.into_iter().map(|next| (next, open)));
+            }
+        }
+        Cover::Spacing { rule: open.rule, first: open.first, ended_at: ends.into_iter().collect() }
+    }
+}
+
+fn is_helped_by(rule: &Rule, padding: &Profile) -> bool {
+    match rule.cure {
+        Cure::Drain(counter) if padding.drains(counter) => true,
+        _ => rule.distances[0] != UNBOUNDED && rule.counted.admits(padding),
+    }
+}

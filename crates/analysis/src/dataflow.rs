@@ -1,0 +1,119 @@
+//! Forward dataflow over a graph.
+
+use std::collections::BTreeSet;
+
+use wavetank_isa::{Target, WaveSize, hazard::Profile};
+
+use crate::graph::{Graph, Place};
+
+/// What is known at a point, over all the paths that lead there.
+pub(crate) trait State: Clone {
+    /// Adds the paths of `other`, and says whether that changed anything.
+    fn join(&mut self, other: &Self) -> bool;
+}
+
+/// A graph that is ready to be checked.
+pub struct Analysis<'a> {
+    pub(crate) graph: &'a Graph,
+    pub(crate) target: Target,
+    pub(crate) wave: WaveSize,
+    profiles: Vec<Vec<Profile>>,
+}
+
+impl<'a> Analysis<'a> {
+    /// Prepares to look for certain faults: a register that is indexed at run time is taken to be its base.
+    pub fn new(graph: &'a Graph) -> Self {
+        // A graph with no instruction needs nothing on any target.
+        let machine = graph.insts().next().map(|(_, inst)| (inst.target(), inst.wave()));
+        let (target, wave) = machine.unwrap_or((Target::Gfx950, WaveSize::Wave64));
+        let profiles = graph.blocks.iter().map(|block| block.insts.iter().map(Profile::of).collect()).collect();
+        Self { graph, target, wave, profiles }
+    }
+
+    /// Prepares to repair: an indexed register may be any from its base up.
+    pub(crate) fn cautious(graph: &'a Graph) -> Self {
+        let mut analysis = Self::new(graph);
+        let mut indexing = Vec::new();
+        let step = |is_on: &mut bool, place, found: Option<&mut Vec<_>>| {
+            *is_on = match graph[place].name() {
+                "s_set_gpr_idx_on" => true,
+                "s_set_gpr_idx_off" => false,
+                _ => *is_on,
+            };
+            found.into_iter().for_each(|found| found.push((place, *is_on)));
+        };
+        analysis.run(false, &mut indexing, step);
+        for (place, is_on) in indexing {
+            analysis.profiles[place.block][place.index].widen_indexed(is_on);
+        }
+        analysis
+    }
+
+    pub(crate) fn profile(&self, place: Place) -> &Profile {
+        &self.profiles[place.block][place.index]
+    }
+
+    pub(crate) fn places(&self, block: usize) -> impl Iterator<Item = Place> + use<> {
+        (0..self.profiles[block].len()).map(move |index| Place { block, index })
+    }
+
+    /// Takes `step` over the instructions until the states settle, and then once more, in the order of their places
+    /// and with `output` to fill.
+    ///
+    /// A step may act as if it had made a repair, and so need not be monotonic. The result is still sound: states
+    /// only grow, and the last pass repeats what each block did last.
+    pub(crate) fn run<S: State, O>(&self, entry: S, output: &mut O, step: impl Fn(&mut S, Place, Option<&mut O>)) {
+        let order = self.graph.reverse_postorder();
+        let mut ranks = vec![0; self.graph.blocks.len()];
+        order.iter().enumerate().for_each(|(rank, &block)| ranks[block] = rank);
+        let mut states: Vec<Option<S>> = vec![None; ranks.len()];
+        let Some(first) = states.first_mut() else { return };
+        *first = Some(entry);
+
+        let mut waiting = BTreeSet::from([0]);
+        while let Some(rank) = waiting.pop_first() {
+            let (block, successors) = (order[rank], &self.graph.blocks[order[rank]].successors);
+            let Some(mut state) = states[block].clone().filter(|_| !successors.is_empty()) else { continue };
+            self.places(block).for_each(|place| step(&mut state, place, None));
+            for &next in successors {
+                let is_new = states[next].is_none();
+                if states[next].get_or_insert_with(|| state.clone()).join(&state) || is_new {
+                    waiting.insert(ranks[next]);
+                }
+            }
+        }
+        for (block, state) in states.into_iter().enumerate() {
+            let Some(mut state) = state else { continue };
+            self.places(block).for_each(|place| step(&mut state, place, Some(output)));
+        }
+    }
+}
+
+impl State for bool {
+    fn join(&mut self, other: &Self) -> bool {
+        let grows = *other && !*self;
+        *self |= other;
+        grows
+    }
+}
+
+/// Adds `theirs` to `ours`. Of two items with one key the one of greater `urgency` stays. Says whether `ours` changed.
+pub(crate) fn join_by_key<T: Copy, K: Ord, U: Ord>(
+    ours: &mut Vec<T>,
+    theirs: &[T],
+    key: impl Fn(&T) -> K,
+    urgency: impl Fn(&T) -> U,
+) -> bool {
+    ours.sort_by(|a, b| key(a).cmp(&key(b)).then_with(|| urgency(b).cmp(&urgency(a))));
+    ours.dedup_by(|a, b| key(a) == key(b));
+    let (known, mut is_changed) = (ours.len(), false);
+    for item in theirs {
+        match ours[..known].binary_search_by_key(&key(item), &key) {
+            Ok(index) if urgency(item) <= urgency(&ours[index]) => continue,
+            Ok(index) => ours[index] = *item,
+            Err(_) => ours.push(*item),
+        }
+        is_changed = true;
+    }
+    is_changed
+}

@@ -1,0 +1,183 @@
+//! The memory operations that may be unfinished at a point.
+
+use std::cmp::Reverse;
+
+use wavetank_isa::{
+    Counter, Inst, Role, Target, Ticket, Value,
+    hazard::{Profile, RegisterRange, file, kind, usage},
+};
+
+use crate::{
+    dataflow::{Analysis, State, join_by_key},
+    graph::{Boundary, Place},
+};
+
+/// One operation's part in one counter.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pending {
+    /// `None` stands for whatever a caller left.
+    pub operation: Option<Place>,
+    /// The registers that it is going to write. Empty for a store.
+    pub registers: RegisterRange,
+    pub ticket: Ticket,
+    /// The fewest in-order operations that have followed it on its counter.
+    followers: u32,
+    /// It has two counters.
+    is_flat: bool,
+    /// It was issued under the present VSKIP, so later operations are skipped only if it was.
+    shares_skip: bool,
+}
+
+impl Pending {
+    /// The greatest count whose wait ends it.
+    pub fn count(&self) -> u32 {
+        if self.ticket.in_order { self.followers } else { 0 }
+    }
+
+    pub fn is_ended_by(&self, (counter, count): (Counter, u32)) -> bool {
+        self.ticket.counter == counter && count <= self.count()
+    }
+}
+
+/// The state of a wave's counters.
+#[derive(Clone, Debug)]
+pub(crate) struct InFlight {
+    target: Target,
+    pub pending: Vec<Pending>,
+    /// The most that each counter can stand at.
+    highest: [u32; Counter::ALL.len()],
+    /// VSKIP may be set, in which case vector memory instructions are not issued and not counted.
+    may_skip: bool,
+    /// Operations are kept one by one, even those that write no register.
+    keeps_all: bool,
+}
+
+impl InFlight {
+    pub fn at_entry(analysis: &Analysis<'_>, keeps_all: bool) -> Self {
+        let target = analysis.target;
+        let mut state = Self { target, pending: Vec::new(), highest: [0; _], may_skip: false, keeps_all };
+        if analysis.graph.is_function {
+            state.highest = Counter::ALL.map(|counter| counter.limit(target));
+            let owners = [
+                (Counter::Load, RegisterRange::VECTORS),
+                (Counter::Lds, RegisterRange::VECTORS),
+                (Counter::Scalar.shared_as(target), RegisterRange::LOADABLE_SCALARS),
+            ];
+            for (counter, registers) in owners {
+                state.push(None, registers, Ticket { counter, in_order: false }, false);
+            }
+        }
+        state
+    }
+
+    /// Whether a wait for `count` could have anything to wait for.
+    pub fn may_exceed(&self, (counter, count): (Counter, u32)) -> bool {
+        self.highest[counter as usize] > count && counter == counter.shared_as(self.target)
+    }
+
+    pub fn wait(&mut self, (counter, count): (Counter, u32)) {
+        self.pending.retain(|pending| !pending.is_ended_by((counter, count)));
+        self.highest[counter as usize] = self.highest[counter as usize].min(count);
+    }
+
+    /// The operations that own a register which the instruction at `place` needs. With each come those registers, and
+    /// whether the instruction reads them.
+    pub fn conflicts<'a>(
+        &'a self,
+        analysis: &'a Analysis<'_>,
+        place: Place,
+    ) -> impl Iterator<Item = (&'a Pending, RegisterRange, bool)> {
+        let (inst, profile) = (&analysis.graph[place], analysis.profile(place));
+        // A load into half a register keeps the other half without reading it.
+        let is_load = profile.is(kind::VMEM | kind::LDS) && !profile.is(kind::STORE);
+        self.pending.iter().filter_map(move |pending| {
+            let common = |usage, files| profile.registers(usage, files).find(|it| it.overlaps(pending.registers));
+            let touched = common(usage::READ | usage::WRITE, !0)?;
+            let read = match is_load {
+                true => common(usage::SOURCE, file::VECTOR).or(common(usage::READ, file::SCALAR)),
+                false => common(usage::READ, !0),
+            };
+            let follows = |earlier| inst.overwrites_in_order(&analysis.graph[earlier]);
+            if read.is_none() && pending.operation.is_some_and(follows) {
+                return None;
+            }
+            Some((pending, read.unwrap_or(touched).intersection(pending.registers), read.is_some()))
+        })
+    }
+
+    /// Goes past the instruction at `place`.
+    pub fn pass(&mut self, analysis: &Analysis<'_>, place: Place) {
+        let (inst, profile) = (&analysis.graph[place], analysis.profile(place));
+        if profile.is(kind::SALU) {
+            inst.waits().for_each(|wait| self.wait(wait));
+        }
+        if profile.is(kind::SETVSKIP | kind::SETREG_VSKIP) {
+            self.may_skip = !clears_vskip(inst);
+            self.pending.iter_mut().for_each(|pending| pending.shares_skip = false);
+        }
+        if profile.is(kind::CALL) && analysis.graph.boundary(place) == Some(Boundary::Call) {
+            self.pending.retain(|pending| pending.ticket.counter == Counter::Store);
+            self.highest = [0; _];
+            self.highest[Counter::Store as usize] = Counter::Store.limit(self.target);
+        }
+        if !profile.is(kind::VALU) {
+            self.issue(inst, profile, place);
+        }
+    }
+
+    fn issue(&mut self, inst: &Inst, profile: &Profile, place: Place) {
+        let registers = profile.registers(usage::RESULT, !0).next().unwrap_or_default();
+        let tickets = inst.tickets().count();
+        if tickets == 0 && profile.is(kind::VMEM) {
+            // Nothing relies on a cache invalidation being counted, but a wait after one is not redundant.
+            self.highest[Counter::Load as usize] = Counter::Load.limit(self.target);
+        }
+        for ticket in inst.tickets() {
+            let limit = ticket.counter.limit(self.target);
+            let highest = &mut self.highest[ticket.counter as usize];
+            // A scalar load can count for more than one.
+            *highest = if ticket.in_order { limit.min(*highest + 1) } else { limit };
+            if ticket.in_order {
+                let may_skip = self.may_skip;
+                self.pending.retain_mut(|earlier| {
+                    earlier.followers += u32::from(earlier.ticket == ticket && (!may_skip || earlier.shares_skip));
+                    earlier.followers < limit
+                });
+            }
+            if self.keeps_all || !registers.is_empty() {
+                self.push(Some(place), registers, ticket, tickets > 1);
+            }
+        }
+    }
+
+    fn push(&mut self, operation: Option<Place>, registers: RegisterRange, ticket: Ticket, is_flat: bool) {
+        self.pending.push(Pending { operation, registers, ticket, followers: 0, is_flat, shares_skip: self.may_skip });
+    }
+}
+
+/// Whether `inst` is an `s_setvskip` that tests a constant's clear bit.
+fn clears_vskip(inst: &Inst) -> bool {
+    let value = |role| inst.operand(role).map(|operand| operand.value);
+    match (value(Role::Src0), value(Role::Src1)) {
+        _ if inst.name() != "s_setvskip" => false,
+        (Some(Value::Int(0)), _) => true,
+        (Some(Value::Int(bits)), Some(Value::Int(bit))) => i32::from(bits) >> (bit & 31) & 1 == 0,
+        _ => false,
+    }
+}
+
+impl State for InFlight {
+    fn join(&mut self, other: &Self) -> bool {
+        let keeps_all = self.keeps_all;
+        let key = |it: &Pending| {
+            let operation = it.operation.filter(|_| keeps_all);
+            (it.registers, it.ticket.counter, it.ticket.in_order, it.is_flat, it.shares_skip, operation)
+        };
+        let mut is_changed = join_by_key(&mut self.pending, &other.pending, key, |it| Reverse(it.followers));
+        for (ours, theirs) in self.highest.iter_mut().zip(other.highest) {
+            is_changed |= theirs > *ours;
+            *ours = theirs.max(*ours);
+        }
+        self.may_skip.join(&other.may_skip) || is_changed
+    }
+}

@@ -1,0 +1,127 @@
+//! The rules that span the operands of one instruction. Decoding and building have checked each operand alone.
+
+use wavetank_isa::{
+    Encoding, Family, Inst, MatrixShape, Operand, Register, Role, Special, Value, hazard::RegisterRange,
+};
+
+/// Why an instruction that can be encoded does not work.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Illegal {
+    #[error("it reads {used} scalar registers or literals, and the constant bus carries {limit}")]
+    ConstantBus { used: usize, limit: usize },
+    #[error("its result overlaps its source {0}")]
+    ResultOverlapsSource(RegisterRange),
+    #[error("its addend {0} overlaps its result in part")]
+    AddendOverlapsResult(RegisterRange),
+    #[error("its two halves read v{0} and v{1} through the same port of one register bank")]
+    DualBanks(u8, u8),
+}
+
+impl Illegal {
+    /// The rule's name in reports.
+    pub fn rule(&self) -> &'static str {
+        match self {
+            Self::ConstantBus { .. } => "constant-bus",
+            Self::ResultOverlapsSource(_) => "result-overlaps-source",
+            Self::AddendOverlapsResult(_) => "addend-overlaps-result",
+            Self::DualBanks(..) => "dual-issue-banks",
+        }
+    }
+
+    /// What to do about it.
+    pub fn fix(&self) -> &'static str {
+        match self {
+            Self::ConstantBus { .. } => "move one of the scalar operands into a vector register first",
+            Self::ResultOverlapsSource(_) => "give the result registers of its own",
+            Self::AddendOverlapsResult(_) => "make the addend the same registers as the result, or wholly other ones",
+            Self::DualBanks(..) => "renumber one of the two registers, or issue the halves apart",
+        }
+    }
+}
+
+/// Every rule that `inst` breaks.
+pub fn illegalities(inst: &Inst) -> Vec<Illegal> {
+    if !inst.name().starts_with("v_") {
+        return Vec::new();
+    }
+    [constant_bus(inst), overlap(inst), inst.dual().and_then(dual_banks)].into_iter().flatten().collect()
+}
+
+const SOURCES: [Role; 5] = [Role::Src0, Role::Src1, Role::Src2, Role::ScaleA, Role::ScaleB];
+
+fn constant_bus(inst: &Inst) -> Option<Illegal> {
+    let name = inst.name();
+    let is_wide_shift = matches!(name, "v_lshlrev_b64" | "v_lshrrev_b64" | "v_ashrrev_i64");
+    let limit = if inst.target().info().family == Family::Gfx9 || is_wide_shift { 1 } else { 2 };
+
+    let mut values = Vec::new();
+    let mut carry = |value: (Value, u8)| {
+        if !values.contains(&value) {
+            values.push(value);
+        }
+    };
+    let halves = inst.dual();
+    for half in halves.as_ref().map_or(std::slice::from_ref(inst), |halves| halves) {
+        for (role, Operand { value, dwords, .. }) in half.operands().filter(|(role, _)| SOURCES.contains(role)) {
+            match value {
+                Value::Vgpr(_) | Value::Agpr(_) | Value::Int(_) | Value::Float(_) | Value::Special(Special::Null) => {}
+                // A lane number in M0 takes another way.
+                Value::Special(Special::M0) if name == "v_writelane_b32" && role == Role::Src1 => {}
+                _ => carry((value, dwords)),
+            }
+        }
+    }
+    if name.starts_with("v_div_fmas") {
+        carry((Value::Special(Special::VccLo), (inst.wave().lanes() / 32) as u8));
+    }
+    if name.contains("rel") && inst.effects().reads.contains(&Register::M0) {
+        carry((Value::Special(Special::M0), 1));
+    }
+    (values.len() > limit).then_some(Illegal::ConstantBus { used: values.len(), limit })
+}
+
+fn overlap(inst: &Inst) -> Option<Illegal> {
+    let registers = |role| inst.operand(role).and_then(RegisterRange::of_operand);
+    let name = inst.name();
+    if name.contains("qsad_") {
+        // These write their result in parts, while they still read.
+        let result = registers(Role::Dst)?;
+        return SOURCES
+            .into_iter()
+            .filter_map(registers)
+            .find(|it| it.overlaps(result))
+            .map(Illegal::ResultOverlapsSource);
+    }
+    if inst.encoding() != Encoding::Packed || MatrixShape::of(name)?.is_sparse {
+        return None;
+    }
+    // A result of up to four registers is written only after all of the addend has been read.
+    let (result, addend) = (registers(Role::Dst)?, registers(Role::Src2)?);
+    let is_shifted = inst.operand(Role::Dst)?.dwords > 4 && addend != result && addend.overlaps(result);
+    is_shifted.then_some(Illegal::AddendOverlapsResult(addend))
+}
+
+/// The vector register that one half of a pair reads through each of the three ports.
+fn ports(half: &Inst) -> [Option<u8>; 3] {
+    let vgpr = |role| match half.operand(role)?.value {
+        Value::Vgpr(number) => Some(number),
+        _ => None,
+    };
+    let accumulates = half.name().contains("fmac") || half.name().contains("acc");
+    [vgpr(Role::Src0), vgpr(Role::Src1), vgpr(if accumulates { Role::Dst } else { Role::Src2 })]
+}
+
+fn dual_banks([first, second]: [Inst; 2]) -> Option<Illegal> {
+    let is_gfx12 = first.target().info().family == Family::Gfx12;
+    // On gfx12 the second of two moves reads through the third port, and one register can serve both halves.
+    if is_gfx12 && [first, second].iter().all(|half| half.name() == "v_dual_mov_b32") {
+        return None;
+    }
+    let banks = [4, 4, 2];
+    ports(&first).into_iter().zip(ports(&second)).zip(banks).find_map(|((a, b), banks)| {
+        let (a, b) = (a?, b?);
+        (a % banks == b % banks && !(is_gfx12 && a == b)).then_some(Illegal::DualBanks(a, b))
+    })
+}

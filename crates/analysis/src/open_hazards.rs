@@ -1,0 +1,184 @@
+//! The hazards that earlier instructions have opened, and that are not yet over at a point.
+
+use wavetank_isa::hazard::{Cure, Link, Primer, Profile, RegisterRange, Rule, Side, UNBOUNDED, file, kind, usage};
+
+use crate::{
+    dataflow::{Analysis, State, join_by_key},
+    graph::Place,
+};
+
+/// A rule whose first instruction has been seen.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Open {
+    pub rule: &'static Rule,
+    pub first: Place,
+    pub registers: RegisterRange,
+    /// The distance that is still missing.
+    pub left: u8,
+    /// The other result of [`Link::WithLaterResult`], once there is one.
+    later: RegisterRange,
+    has_seen_via: bool,
+    has_seen_one_ender: bool,
+}
+
+impl Open {
+    /// Whether `second` would be the rule's second instruction.
+    pub fn is_hit_by(&self, second: &Profile, analysis: &Analysis<'_>) -> bool {
+        let Rule { second: side, link, via, .. } = self.rule;
+        if !side.admits(second) || via.is_some() && !self.has_seen_via {
+            return false;
+        }
+        let overlaps = |registers| side.registers(second).any(|it| it.overlaps(registers));
+        let is_same = || side.registers(second).any(|it| it == self.registers);
+        match link {
+            Link::Always => side.matches(second),
+            Link::Overlap => overlaps(self.registers),
+            Link::Same => is_same(),
+            Link::Shifted => overlaps(self.registers) && !is_same(),
+            Link::OtherOperation => overlaps(self.registers) && analysis.profile(self.first).name != second.name,
+            Link::WithLaterResult(_) => overlaps(self.registers) && overlaps(self.later),
+        }
+    }
+
+    /// Goes past an instruction, and says whether the hazard is still open.
+    #[inline]
+    pub fn survives(&mut self, profile: &Profile, primed: u128) -> bool {
+        let rule = self.rule;
+        let ends = |side: &Side| match rule.primer {
+            Some(_) if side.usage != 0 => side.registers(profile).any(|it| it.scalar_bits() & primed != 0),
+            _ => side.matches(profile),
+        };
+        if matches!(rule.cure, Cure::Drain(counter) if profile.drains(counter)) || rule.ended_by.iter().any(ends) {
+            return false;
+        }
+        if rule.ended_by_two.is_some_and(|side| side.matches(profile))
+            && std::mem::replace(&mut self.has_seen_one_ender, true)
+        {
+            return false;
+        }
+        if self.is_superseded_by(profile) {
+            return false;
+        }
+        self.has_seen_via |= rule.via.is_some_and(|side| side.matches(profile));
+        if self.left != UNBOUNDED && rule.counted.admits(profile) {
+            self.left = self.left.saturating_sub(profile.wait_states);
+        }
+        self.left > 0
+    }
+
+    /// Whether the result that the hazard is about has given way to a newer one, with hazards of its own.
+    fn is_superseded_by(&self, profile: &Profile) -> bool {
+        let mut results = profile.registers(usage::RESULT, file::VECTOR);
+        match self.rule.link {
+            Link::WithLaterResult(_) if profile.is(kind::VALU) => {
+                results.any(|it| it.contains(self.registers) || !self.later.is_empty() && it.contains(self.later))
+            }
+            _ if profile.is(kind::MFMA) && self.rule.first.usage == usage::RESULT => {
+                self.rule.first.kinds & kind::MFMA != 0 && results.any(|it| it.contains(self.registers))
+            }
+            _ => false,
+        }
+    }
+}
+
+/// The hazards that are open, under some of a target's rules.
+#[derive(Clone, Debug)]
+pub(crate) struct OpenHazards<'a> {
+    rules: &'a [&'static Rule],
+    primer: Option<Primer>,
+    pub open: Vec<Open>,
+    /// A bit for each scalar register that the rules' primer has touched. A target has only one primer.
+    pub primed: u128,
+}
+
+impl<'a> OpenHazards<'a> {
+    pub fn at_entry(analysis: &Analysis<'_>, rules: &'a [&'static Rule]) -> Self {
+        let primer = rules.iter().find_map(|rule| rule.primer);
+        let mut state = Self { rules, primer, open: Vec::new(), primed: 0 };
+        if analysis.graph.is_function {
+            state.meet_unknown_code();
+        }
+        state
+    }
+
+    /// Code outside the graph may have read any register.
+    pub fn meet_unknown_code(&mut self) {
+        self.primed = u128::MAX;
+    }
+
+    /// Goes past an instruction that is at `place`, or is inserted there.
+    pub fn pass(&mut self, profile: &Profile, place: Place) {
+        let with_later = self.pair_with_later_results(profile);
+        let primed = self.primed;
+        self.open.retain_mut(|open| open.survives(profile, primed));
+        self.open.extend(with_later);
+
+        let primer = self.primer;
+        let bits = |side: Side| side.registers(profile).fold(0, |bits, it| bits | it.scalar_bits());
+        let read =
+            primer.map_or(0, |primer| if primer.in_pairs { in_pairs(bits(primer.read)) } else { bits(primer.read) });
+        let is_once = primer.is_some_and(|primer| primer.once);
+        if !is_once {
+            self.primed |= read;
+        }
+        for &rule in self.rules.iter().filter(|rule| rule.first.admits(profile)) {
+            self.start(rule, profile, place);
+        }
+        if is_once {
+            let written = profile.registers(usage::WRITE, file::SCALAR).fold(0, |bits, it| bits | it.scalar_bits());
+            self.primed = self.primed & !written | read;
+        }
+    }
+
+    fn start(&mut self, rule: &'static Rule, profile: &Profile, first: Place) {
+        let (left, none) = (rule.distance(profile), RegisterRange::default());
+        if left == 0 {
+            return;
+        }
+        let open =
+            Open { rule, first, registers: none, left, later: none, has_seen_via: false, has_seen_one_ender: false };
+        if rule.first.usage == 0 {
+            self.open.push(open);
+        }
+        for registers in rule.first.registers(profile) {
+            if rule.primer.is_some() {
+                if registers.scalar_bits() & self.primed == 0 {
+                    continue;
+                }
+                self.open.retain(|it| !std::ptr::eq(it.rule, rule) || it.registers != registers);
+            }
+            self.open.push(Open { registers, ..open });
+        }
+    }
+
+    /// The hazards that begin when `profile` writes the later result of a [`Link::WithLaterResult`].
+    fn pair_with_later_results(&self, profile: &Profile) -> Vec<Open> {
+        let mut paired = Vec::new();
+        for open in self.open.iter().filter(|open| open.has_seen_via && open.later.is_empty()) {
+            if let Link::WithLaterResult(left) = open.rule.link {
+                let results = open.rule.first.registers(profile).filter(|later| !later.contains(open.registers));
+                paired.extend(results.map(|later| Open { later, left, ..*open }));
+            }
+        }
+        paired
+    }
+}
+
+fn in_pairs(bits: u128) -> u128 {
+    const EVEN: u128 = u128::MAX / 3;
+    bits | (bits & EVEN) << 1 | (bits & !EVEN) >> 1
+}
+
+impl State for OpenHazards<'_> {
+    fn join(&mut self, other: &Self) -> bool {
+        let key = |it: &Open| {
+            // Which instruction it was matters only where its mnemonic does. The rules lie in one slice.
+            let first = (it.rule.link == Link::OtherOperation).then_some(it.first);
+            (std::ptr::from_ref(it.rule), it.registers, it.later, it.has_seen_via, it.has_seen_one_ender, first)
+        };
+        let is_changed = join_by_key(&mut self.open, &other.open, key, |it| it.left);
+        let grows = other.primed & !self.primed != 0;
+        self.primed |= other.primed;
+        is_changed || grows
+    }
+}

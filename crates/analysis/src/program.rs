@@ -1,0 +1,310 @@
+//! The graph of a kernel and the functions that it calls, recovered from their bytes.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use wavetank_isa::{DecodeError, Inst, Operand, Role, Target, WaveSize, decode};
+
+use crate::{
+    constants::Constants,
+    graph::{Block, Graph, Place},
+};
+
+/// Machine code.
+#[derive(Clone, Copy, Debug)]
+pub struct Code<'a> {
+    /// What it is for.
+    pub target: Target,
+    /// The wave size that it runs with.
+    pub wave: WaveSize,
+    /// Each run of bytes, with its address.
+    pub sections: &'a [(u64, &'a [u8])],
+    /// The addresses of the functions that are not kernels. A call through a pointer may reach any of them.
+    pub functions: &'a [u64],
+}
+
+/// Why a path cannot be followed further.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Gap {
+    #[error(transparent)]
+    Undecodable(DecodeError),
+    #[error("execution goes on at {0:#x}, where there is no code")]
+    LeavesCode(u64),
+    #[error("where this jump goes is known only at run time")]
+    UnknownJump,
+}
+
+/// All the code that can be reached from one entry.
+#[derive(Clone, Debug)]
+pub struct Program {
+    /// Calls lead into their functions, and returns lead to after every call of theirs.
+    pub graph: Graph,
+    /// The address of each instruction of each block.
+    pub addresses: Vec<Vec<u64>>,
+    /// For each block, whether it can be reached without guessing where a pointer leads.
+    pub is_certain: Vec<bool>,
+    /// Where paths were lost, by the address of the last instruction or of the word that is none.
+    pub gaps: Vec<(u64, Gap)>,
+}
+
+/// How execution goes on after an instruction.
+#[derive(Clone, Debug, Default)]
+struct Flow {
+    /// The next instruction can run, at once or after a return.
+    continues: bool,
+    target: Option<u64>,
+    /// The registers that hold the target, if it is not certain.
+    pointer: Option<Operand>,
+    /// The registers that a call leaves its return address in.
+    link: Option<Operand>,
+}
+
+impl Flow {
+    fn is_plain(&self) -> bool {
+        self.continues && self.target.is_none() && self.pointer.is_none()
+    }
+}
+
+/// The instructions that have been found so far.
+struct Search<'a> {
+    code: Code<'a>,
+    insts: BTreeMap<u64, Inst>,
+    /// For the instructions that do anything but go on to the next.
+    flows: BTreeMap<u64, Flow>,
+    /// The addresses that something jumps to.
+    targets: BTreeSet<u64>,
+    /// Each jump whose address was worked out, with where that work began.
+    computed: Vec<(u64, u64)>,
+    gaps: Vec<(u64, Gap)>,
+}
+
+impl Search<'_> {
+    fn bytes_at(&self, address: u64) -> Option<&[u8]> {
+        self.code.sections.iter().find_map(|&(start, bytes)| {
+            bytes.get(usize::try_from(address.checked_sub(start)?).ok()?..).filter(|rest| !rest.is_empty())
+        })
+    }
+
+    /// Decodes all that `entry` leads to by known addresses.
+    fn explore(&mut self, entry: u64) {
+        let mut waiting = vec![(entry, entry)];
+        while let Some((mut from, mut address)) = waiting.pop() {
+            self.targets.insert(address);
+            let mut constants = Constants::default();
+            while !self.insts.contains_key(&address) {
+                let Some(inst) = self.decode(from, address) else { break };
+                self.insts.insert(address, inst);
+                let flow = self.flow(&inst, address, &constants);
+                constants.pass(&inst, address);
+                waiting.extend(flow.target.map(|target| (address, target)));
+                if !flow.is_plain() {
+                    self.flows.insert(address, flow.clone());
+                }
+                if !flow.continues {
+                    break;
+                }
+                (from, address) = (address, address.wrapping_add(inst.size() as u64));
+                if self.insts.contains_key(&address) {
+                    self.targets.insert(address);
+                }
+            }
+        }
+    }
+
+    fn decode(&mut self, from: u64, address: u64) -> Option<Inst> {
+        let gap = match self.bytes_at(address).map(|bytes| decode(self.code.target, self.code.wave, bytes)) {
+            Some(Ok(inst)) if inst.name() != "s_code_end" => return Some(inst),
+            Some(Err(error)) => (address, Gap::Undecodable(error)),
+            _ => (from, Gap::LeavesCode(address)),
+        };
+        self.gaps.push(gap);
+        None
+    }
+
+    fn flow(&mut self, inst: &Inst, address: u64, constants: &Constants) -> Flow {
+        let link = || inst.operand(Role::Dst);
+        match inst.name() {
+            "s_branch" => Flow { target: inst.branch_target(address), ..Flow::default() },
+            "s_call_b64" => Flow { continues: true, target: inst.branch_target(address), pointer: None, link: link() },
+            "s_setpc_b64" | "s_swappc_b64" => {
+                let known = constants.operand(inst, Role::Src0, address);
+                // In an object that is not linked yet, the offset is still zero.
+                let known = known.filter(|known| !(known.since..=address).contains(&known.value));
+                self.computed.extend(known.map(|known| (address, known.since)));
+                let pointer = inst.operand(Role::Src0).filter(|_| known.is_none());
+                Flow { continues: link().is_some(), target: known.map(|known| known.value), pointer, link: link() }
+            }
+            "s_cbranch_g_fork" | "s_cbranch_join" => {
+                self.gaps.push((address, Gap::UnknownJump));
+                Flow { continues: true, ..Flow::default() }
+            }
+            name if name.starts_with("s_endpgm") || name.starts_with("s_rfe") => Flow::default(),
+            // `llvm.trap` does not return, and nothing need follow it.
+            "s_trap" if inst.fields().any(|(_, number)| number == 2) => Flow::default(),
+            _ => Flow { continues: true, target: inst.branch_target(address), ..Flow::default() },
+        }
+    }
+
+    /// A computed address is not the only one if another path enters the computation half way.
+    fn doubt_computed_jumps(&mut self) {
+        for &(jump, since) in &self.computed {
+            if self.targets.range(since..=jump).any(|&target| target != since) {
+                let pointer = self.insts[&jump].operand(Role::Src0);
+                self.flows.entry(jump).and_modify(|flow| flow.pointer = pointer);
+            }
+        }
+    }
+
+    /// Whether some jump goes through a pointer that is not a return address.
+    fn needs_guess(&self) -> bool {
+        self.flows.values().any(|flow| flow.pointer.is_some() && !self.is_return(flow))
+    }
+
+    fn is_return(&self, jump: &Flow) -> bool {
+        let is_pointer_only = jump.link.is_none() && jump.target.is_none() && jump.pointer.is_some();
+        is_pointer_only && self.flows.values().any(|call| call.link == jump.pointer)
+    }
+}
+
+/// A block, before calls and returns are tied together.
+#[derive(Default)]
+struct Exits {
+    next: Option<usize>,
+    known: Option<usize>,
+    guessed: Vec<usize>,
+    is_call: bool,
+    is_return: bool,
+}
+
+impl Exits {
+    fn destinations(&self) -> impl Iterator<Item = usize> {
+        self.known.into_iter().chain(self.guessed.iter().copied())
+    }
+}
+
+impl Program {
+    /// Follows every path from `entry`.
+    pub fn recover(code: Code<'_>, entry: u64) -> Self {
+        let (insts, flows, targets) = Default::default();
+        let mut search = Search { code, insts, flows, targets, computed: Vec::new(), gaps: Vec::new() };
+        search.explore(entry);
+        search.doubt_computed_jumps();
+        if search.needs_guess() {
+            code.functions.iter().for_each(|&function| search.explore(function));
+            search.doubt_computed_jumps();
+        }
+        let (mut blocks, addresses) = split(&search, entry);
+        let exits = exits(&mut search, &addresses);
+        tie(&mut blocks, &exits);
+        let certain = reachable(exits.len(), 0, |block| exits[block].next.into_iter().chain(exits[block].known));
+        let mut is_certain = vec![false; blocks.len()];
+        certain.into_iter().for_each(|block| is_certain[block] = true);
+        search.gaps.sort_by_key(|gap| gap.0);
+        search.gaps.dedup();
+        Self { graph: Graph::kernel(blocks), addresses, is_certain, gaps: search.gaps }
+    }
+
+    /// The address of the instruction at `place`.
+    pub fn address(&self, place: Place) -> u64 {
+        self.addresses[place.block][place.index]
+    }
+
+    /// Where the instruction at `address` is, if it can be reached.
+    pub fn place(&self, address: u64) -> Option<Place> {
+        let mut blocks = self.addresses.iter().enumerate();
+        blocks.find_map(|(block, addresses)| Some(Place { block, index: addresses.binary_search(&address).ok()? }))
+    }
+
+    /// Takes out the instruction at `place`. The others keep their addresses.
+    pub fn remove(&mut self, place: Place) {
+        self.graph.blocks[place.block].insts.remove(place.index);
+        self.addresses[place.block].remove(place.index);
+    }
+}
+
+/// Cuts the instructions into blocks: the entry's, and then the others by address.
+fn split(search: &Search<'_>, entry: u64) -> (Vec<Block>, Vec<Vec<u64>>) {
+    let after_jumps = search.flows.iter().filter(|(_, flow)| flow.continues);
+    let mut starts = search.targets.clone();
+    starts.extend(after_jumps.map(|(&address, _)| address.wrapping_add(search.insts[&address].size() as u64)));
+    let others = starts.iter().copied().filter(|&start| start != entry);
+    let starts_of_code = [entry].into_iter().chain(others).filter(|start| search.insts.contains_key(start));
+    starts_of_code
+        .map(|mut address| {
+            let (mut block, mut addresses) = (Block::default(), Vec::new());
+            while let Some(&inst) = search.insts.get(&address) {
+                block.insts.push(inst);
+                addresses.push(address);
+                let next = address.wrapping_add(inst.size() as u64);
+                if search.flows.contains_key(&address) || starts.contains(&next) {
+                    break;
+                }
+                address = next;
+            }
+            (block, addresses)
+        })
+        .unzip()
+}
+
+fn exits(search: &mut Search<'_>, addresses: &[Vec<u64>]) -> Vec<Exits> {
+    let by_start: HashMap<u64, usize> = addresses.iter().enumerate().map(|(block, it)| (it[0], block)).collect();
+    let block_at = |address: u64| by_start.get(&address).copied();
+    let mut all = Vec::new();
+    for &last in addresses.iter().filter_map(|addresses| addresses.last()) {
+        let flow = search.flows.get(&last).cloned().unwrap_or(Flow { continues: true, ..Flow::default() });
+        let mut exits = Exits {
+            next: block_at(last.wrapping_add(search.insts[&last].size() as u64)).filter(|_| flow.continues),
+            known: flow.target.and_then(block_at),
+            guessed: Vec::new(),
+            is_call: flow.link.is_some(),
+            is_return: search.is_return(&flow),
+        };
+        if flow.pointer.is_some() && !exits.is_return {
+            exits.guessed = search.code.functions.iter().filter_map(|&function| block_at(function)).collect();
+            if exits.destinations().next().is_none() {
+                search.gaps.push((last, Gap::UnknownJump));
+            }
+        }
+        all.push(exits);
+    }
+    all
+}
+
+/// Gives the blocks their successors.
+fn tie(blocks: &mut [Block], exits: &[Exits]) {
+    let mut return_sites: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    for (block, exits) in blocks.iter_mut().zip(exits) {
+        block.successors = exits.destinations().collect();
+        if exits.is_call && !block.successors.is_empty() {
+            block.crosses_call = true;
+            exits.destinations().for_each(|function| return_sites.entry(function).or_default().extend(exits.next));
+        } else {
+            block.successors.extend(exits.next);
+        }
+    }
+    for (function, sites) in return_sites {
+        let within = |block: usize| {
+            let exits = &exits[block];
+            exits.next.into_iter().chain(exits.destinations().filter(|_| !exits.is_call))
+        };
+        for block in reachable(exits.len(), function, within).into_iter().filter(|&block| exits[block].is_return) {
+            blocks[block].successors.extend(&sites);
+            blocks[block].crosses_call = true;
+        }
+    }
+    for block in blocks {
+        block.successors.sort_unstable();
+        block.successors.dedup();
+    }
+}
+
+fn reachable<I: Iterator<Item = usize>>(count: usize, start: usize, next: impl Fn(usize) -> I) -> BTreeSet<usize> {
+    let mut found = BTreeSet::new();
+    let mut waiting = Vec::from_iter((start < count).then_some(start));
+    while let Some(block) = waiting.pop() {
+        if found.insert(block) {
+            waiting.extend(next(block));
+        }
+    }
+    found
+}

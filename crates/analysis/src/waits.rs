@@ -1,0 +1,156 @@
+//! Waits for memory: those that are missing, and those that wait for nothing.
+
+use wavetank_isa::{Counter, Family, Inst, Target, WaveSize, assemble_line, hazard::RegisterRange};
+
+use crate::{
+    dataflow::Analysis,
+    graph::{Boundary, Edit, Graph, Place},
+    in_flight::InFlight,
+};
+
+/// An instruction that uses a register which, on some path, a memory operation has yet to write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MissingWait {
+    /// The instruction.
+    pub at: Place,
+    /// The operation, or `None` for one that a caller left unfinished.
+    pub operation: Option<Place>,
+    /// The registers.
+    pub registers: RegisterRange,
+    /// Whether they are read, and not only overwritten.
+    pub is_read: bool,
+    /// The counter to wait for.
+    pub counter: Counter,
+    /// The greatest count that will do.
+    pub count: u32,
+}
+
+/// For each counter, the count to wait for.
+type Counts = [Option<u32>; Counter::ALL.len()];
+
+fn tighten(counts: &mut Counts, (counter, count): (Counter, u32)) {
+    counts[counter as usize] = Some(counts[counter as usize].map_or(count, |known| known.min(count)));
+}
+
+fn listed(counts: Counts) -> impl Iterator<Item = (Counter, u32)> {
+    Counter::ALL.into_iter().zip(counts).filter_map(|(counter, count)| Some((counter, count?)))
+}
+
+/// Whether `inst` does nothing but wait for memory counters.
+pub fn is_wait(inst: &Inst) -> bool {
+    let name = inst.name();
+    name.starts_with("s_wait") && name.contains("cnt") && name != "s_waitcnt_depctr"
+}
+
+/// The fewest instructions that wait until each counter is at most its count.
+pub fn wait_instructions(target: Target, wave: WaveSize, waits: impl IntoIterator<Item = (Counter, u32)>) -> Vec<Inst> {
+    let mut counts = Counts::default();
+    for (counter, count) in waits.into_iter().filter(|&(counter, count)| count < counter.limit(target)) {
+        tighten(&mut counts, (counter.shared_as(target), count));
+    }
+    let mut lines = Vec::new();
+    let partner = [Counter::Load, Counter::Store].into_iter().find(|&counter| counts[counter as usize].is_some());
+    if let (Some(partner), Some(lds)) = (partner, counts[Counter::Lds as usize]) {
+        let (name, count) = (partner.name(target), counts[partner as usize].unwrap_or(0));
+        let line = match (target.info().family, partner) {
+            (Family::Gfx12, _) => Some(format!("s_wait_{name}_dscnt {}", count << 8 | lds)),
+            (_, Counter::Load) => Some(format!("s_waitcnt vmcnt({count}) lgkmcnt({lds})")),
+            _ => None,
+        };
+        if let Some(line) = line {
+            lines.push(line);
+            (counts[partner as usize], counts[Counter::Lds as usize]) = (None, None);
+        }
+    }
+    lines.extend(listed(counts).map(|(counter, count)| counter.wait_text(target, count)));
+    lines.iter().map(|line| assemble_line(target, wave, line).expect("a target can wait for its counters")).collect()
+}
+
+impl Analysis<'_> {
+    /// Every use of a register that a memory operation may still own, at most one for each instruction and counter.
+    /// After each, the check goes on as if the wait were there.
+    pub fn missing_waits(&self) -> Vec<MissingWait> {
+        let mut found = Vec::new();
+        self.run(InFlight::at_entry(self, false), &mut found, |state, place, found| {
+            let missing = self.missing_at(state, place);
+            missing.iter().for_each(|missing| state.wait((missing.counter, missing.count)));
+            state.pass(self, place);
+            if let Some(found) = found {
+                found.extend(missing);
+            }
+        });
+        found
+    }
+
+    fn missing_at(&self, state: &InFlight, at: Place) -> Vec<MissingWait> {
+        let mut missing: Vec<_> = (state.conflicts(self, at))
+            .map(|(pending, registers, is_read)| {
+                let (operation, counter, count) = (pending.operation, pending.ticket.counter, pending.count());
+                MissingWait { at, operation, registers, is_read, counter, count }
+            })
+            .collect();
+        missing.sort_by_key(|it| (it.counter, it.count, !it.is_read));
+        missing.dedup_by_key(|it| it.counter);
+        missing
+    }
+}
+
+/// The weakest and latest waits that keep every instruction from the registers of unfinished memory operations, and
+/// that the calling convention asks for. Waits that are there stay, and one that is just before is tightened.
+///
+/// These do not order memory. For a barrier or a fence, first put in the waits that it needs, or waits for everything
+/// and then [`redundant_wait_edits`].
+pub fn wait_edits(graph: &Graph) -> Vec<Edit> {
+    let (analysis, mut edits) = (Analysis::cautious(graph), Vec::new());
+    analysis.run(InFlight::at_entry(&analysis, false), &mut edits, |state, place, edits| {
+        let mut counts = Counts::default();
+        for (pending, ..) in state.conflicts(&analysis, place) {
+            tighten(&mut counts, (pending.ticket.counter, pending.count()));
+        }
+        if graph.boundary(place) == Some(Boundary::Return) {
+            let drained = [Counter::Load, Counter::Lds, Counter::Scalar].map(|counter| (counter, 0));
+            drained.into_iter().filter(|&wait| state.may_exceed(wait)).for_each(|wait| tighten(&mut counts, wait));
+        }
+        listed(counts).for_each(|wait| state.wait(wait));
+        state.pass(&analysis, place);
+        if let Some(edits) = edits.filter(|_| counts != Counts::default()) {
+            edits.push(insertion(&analysis, place, counts));
+        }
+    });
+    edits
+}
+
+fn insertion(analysis: &Analysis<'_>, at: Place, counts: Counts) -> Edit {
+    let build = |waits: Vec<_>| wait_instructions(analysis.target, analysis.wave, waits);
+    let inserts = build(listed(counts).collect());
+    let before = at.index.checked_sub(1).map(|index| Place { index, ..at });
+    if let Some(before) = before.filter(|&before| is_plain_wait(&analysis.graph[before])) {
+        let merged = build(listed(counts).chain(analysis.graph[before].waits()).collect());
+        if merged.len() <= inserts.len() {
+            return Edit { at: before, inserts: merged, removes: true };
+        }
+    }
+    Edit { at, inserts, removes: false }
+}
+
+/// Whether [`Inst::waits`] says all that `inst` does, so that it can be rewritten.
+fn is_plain_wait(inst: &Inst) -> bool {
+    let has_count_register = inst.operands().any(|(_, operand)| RegisterRange::of_operand(operand).is_some());
+    is_wait(inst) && !has_count_register && inst.waits().next().is_some()
+}
+
+/// Takes out each wait, or part of one, whose counter cannot be above its count on any path.
+pub fn redundant_wait_edits(graph: &Graph) -> Vec<Edit> {
+    let (analysis, mut edits) = (Analysis::new(graph), Vec::new());
+    analysis.run(InFlight::at_entry(&analysis, false), &mut edits, |state, at, edits| {
+        if let Some(edits) = edits.filter(|_| is_plain_wait(&graph[at])) {
+            let useful: Vec<_> = graph[at].waits().filter(|&wait| state.may_exceed(wait)).collect();
+            if useful.len() < graph[at].waits().count() {
+                let inserts = wait_instructions(analysis.target, analysis.wave, useful);
+                edits.push(Edit { at, inserts, removes: true });
+            }
+        }
+        state.pass(&analysis, at);
+    });
+    edits
+}

@@ -1,0 +1,103 @@
+//! What ends a hazard, and the instructions that do it.
+
+use std::sync::LazyLock;
+
+use crate::{
+    inst::Inst,
+    operand::{Encoding, Field, Operand, Role, Value},
+    syntax::assemble_line,
+    target::{Family, Target, WaveSize},
+};
+
+/// The most wait states that one `s_nop` gives on every target.
+pub(super) const LONGEST_NOP: u8 = 16;
+
+/// One of RDNA's counts of unfinished ALU work, which `s_wait_alu` waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AluCounter {
+    /// Scalar instructions that write a scalar register.
+    SaSdst,
+    /// Vector instructions that write a vector register.
+    VaVdst,
+    /// Vector instructions that write a numbered scalar register.
+    VaSdst,
+    /// Vector instructions that write VCC.
+    VaVcc,
+}
+
+impl AluCounter {
+    /// Every counter that a hazard needs.
+    pub const ALL: [Self; 4] = [Self::SaSdst, Self::VaVdst, Self::VaSdst, Self::VaVcc];
+
+    /// LLVM's name.
+    pub fn name(self) -> &'static str {
+        ["depctr_sa_sdst", "depctr_va_vdst", "depctr_va_sdst", "depctr_va_vcc"][self as usize]
+    }
+
+    /// The immediate that waits for this counter alone. The syntax knows where the fields lie.
+    fn immediate(self) -> i32 {
+        static IMMEDIATES: LazyLock<[i32; 4]> = LazyLock::new(|| {
+            AluCounter::ALL.map(|counter| {
+                let wait =
+                    assemble_line(Target::Gfx1201, WaveSize::Wave32, &format!("s_wait_alu {}(0)", counter.name()));
+                wait.ok().and_then(|wait| wait.field(Field::Simm16)).expect("the syntax knows every counter")
+            })
+        });
+        IMMEDIATES[self as usize]
+    }
+
+    /// Whether `inst` waits until this counter is zero.
+    pub fn is_drained_by(self, inst: &Inst) -> bool {
+        let field = || Self::ALL.into_iter().fold(0, |all, counter| all | counter.immediate()) & !self.immediate();
+        match inst.name() {
+            "s_wait_alu" | "s_waitcnt_depctr" => inst.field(Field::Simm16).is_some_and(|bits| bits & field() == 0),
+            name => name == "s_wait_idle",
+        }
+    }
+}
+
+/// What to put before the second instruction of a hazard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cure {
+    /// Enough `s_nop`, or other instructions, to make up the distance.
+    WaitStates,
+    /// A `v_nop`, or any other vector instruction.
+    VectorNop,
+    /// A vector instruction that is really issued, which `v_nop` is not.
+    VectorMove,
+    /// An `s_wait_alu`, which RDNA3 calls `s_waitcnt_depctr`, that drains this counter.
+    Drain(AluCounter),
+}
+
+impl Cure {
+    /// The fewest instructions to put before `second` that give each cure. The numbers are the missing distances.
+    pub fn instructions(cures: &[(Self, u8)], second: &Inst) -> Vec<Inst> {
+        let (target, wave) = (second.target(), second.wave());
+        let build = |name, encoding, operands: &[_], fields: &[_]| {
+            Inst::build(target, wave, name, encoding, operands, fields).expect("a target has the cures of its hazards")
+        };
+        let scalar = |name, immediate| build(name, Encoding::Scalar, &[], &[(Field::Simm16, immediate)]);
+        let missing = |wanted| cures.iter().filter(|cure| cure.0 == wanted).map(|cure| cure.1).max();
+        let mut insts = Vec::new();
+        if missing(Self::VectorMove).is_some() {
+            // Every wave has v0, and moving it onto itself changes nothing; but a load may own it.
+            let source = second.operand(Role::Src0).filter(|source| matches!(source.value, Value::Vgpr(_)));
+            let register = Operand::new(source.map_or(Value::Vgpr(0), |source| source.value), 1);
+            insts.push(build("v_mov_b32", Encoding::E32, &[(Role::Dst, register), (Role::Src0, register)], &[]));
+        } else if missing(Self::VectorNop).is_some() {
+            insts.push(build("v_nop", Encoding::E32, &[], &[]));
+        }
+        let drained = AluCounter::ALL.into_iter().filter(|&counter| missing(Self::Drain(counter)).is_some());
+        if let Some(immediate) = drained.map(AluCounter::immediate).reduce(|a, b| a & b) {
+            let name = if target.info().family == Family::Gfx11 { "s_waitcnt_depctr" } else { "s_wait_alu" };
+            insts.push(scalar(name, immediate));
+        }
+        let mut states = missing(Self::WaitStates).unwrap_or(0);
+        while states > 0 {
+            let now = states.min(LONGEST_NOP);
+            insts.push(scalar("s_nop", i32::from(now) - 1));
+            states -= now;
+        }
+        insts
+    }
+}

@@ -1,0 +1,373 @@
+//! An instruction as the hazard rules see it: its kinds, and what it does with each range of registers.
+
+use super::{
+    cure::{AluCounter, LONGEST_NOP},
+    range::{RegisterRange, file},
+};
+use crate::{
+    effects::Register,
+    inst::Inst,
+    matrix::MatrixShape,
+    operand::{Element, Encoding, Field, Role, Special, Value},
+    target::{Family, Target},
+};
+
+/// The kinds of instruction that rules tell apart, as bits. An instruction has several.
+pub mod kind {
+    /// Every instruction.
+    pub const ANY: u64 = 1;
+    /// Scalar arithmetic and control.
+    pub const SALU: u64 = 1 << 1;
+    /// Vector arithmetic, matrix instructions included.
+    pub const VALU: u64 = 1 << 2;
+    /// A scalar memory instruction.
+    pub const SMEM: u64 = 1 << 3;
+    /// A buffer instruction.
+    pub const BUFFER: u64 = 1 << 4;
+    /// A flat, global or scratch instruction.
+    pub const FLAT: u64 = 1 << 5;
+    /// An LDS instruction.
+    pub const LDS: u64 = 1 << 6;
+    /// An MFMA or SMFMAC that the matrix core runs: on gfx90a all but f64, and later all but f32 and f64.
+    pub const XDL: u64 = 1 << 7;
+    /// An f32 MFMA, after gfx90a.
+    pub const SGEMM: u64 = 1 << 8;
+    /// The 4x4 f64 MFMA.
+    pub const DGEMM_4: u64 = 1 << 9;
+    /// The 16x16 f64 MFMA.
+    pub const DGEMM_16: u64 = 1 << 10;
+    /// WMMA or SWMMAC.
+    pub const WMMA: u64 = 1 << 11;
+    /// A dot product.
+    pub const DOT: u64 = 1 << 12;
+    /// A transcendental.
+    pub const TRANS: u64 = 1 << 13;
+    /// It has DPP.
+    pub const DPP: u64 = 1 << 14;
+    /// `v_readlane` or `v_readfirstlane`.
+    pub const READ_LANE: u64 = 1 << 15;
+    /// `v_writelane`.
+    pub const WRITE_LANE: u64 = 1 << 16;
+    /// `v_permlane*`.
+    pub const PERMLANE: u64 = 1 << 17;
+    /// `v_div_fmas`.
+    pub const DIV_FMAS: u64 = 1 << 18;
+    /// An f64 fused multiply-add.
+    pub const FMA_F64: u64 = 1 << 19;
+    /// A vector compare.
+    pub const COMPARE: u64 = 1 << 20;
+    /// `v_nop`.
+    pub const V_NOP: u64 = 1 << 21;
+    /// SDWA or `op_sel` puts its result in a part of the register.
+    pub const PARTIAL_RESULT: u64 = 1 << 22;
+    /// A packed instruction with bit 0 of `op_sel_hi` set, which LLVM takes for a partial result.
+    pub const PACKED_HIGH: u64 = 1 << 23;
+    /// It writes memory.
+    pub const STORE: u64 = 1 << 24;
+    /// It sends more than two dwords to vector memory, and has no scalar offset register to delay it.
+    pub const WIDE_STORE: u64 = 1 << 25;
+    /// A memory instruction whose result overwrites one of its own sources.
+    pub const OVERWRITES_SOURCE: u64 = 1 << 26;
+    /// It takes M0 without waiting for the scalar unit.
+    pub const EARLY_M0: u64 = 1 << 27;
+    /// `s_setreg`.
+    pub const SETREG: u64 = 1 << 28;
+    /// `s_getreg`.
+    pub const GETREG: u64 = 1 << 29;
+    /// `s_setvskip`.
+    pub const SETVSKIP: u64 = 1 << 30;
+    /// An `s_setreg` that covers MODE's VSKIP bit.
+    pub const SETREG_VSKIP: u64 = 1 << 31;
+    /// A return from a trap.
+    pub const RFE: u64 = 1 << 32;
+    /// A call.
+    pub const CALL: u64 = 1 << 33;
+    /// `s_nop`.
+    pub const S_NOP: u64 = 1 << 34;
+    /// The message that gives up the wave's vector registers.
+    pub const DEALLOC: u64 = 1 << 35;
+
+    /// Any vector memory instruction.
+    pub const VMEM: u64 = BUFFER | FLAT;
+    /// Any f64 MFMA.
+    pub const DGEMM: u64 = DGEMM_4 | DGEMM_16;
+    /// Any MFMA or SMFMAC.
+    pub const MFMA: u64 = XDL | SGEMM | DGEMM;
+}
+
+/// What an instruction does with a register, as bits.
+pub mod usage {
+    /// It is read, named or not.
+    pub const READ: u16 = 1;
+    /// It is written, named or not.
+    pub const WRITE: u16 = 1 << 1;
+    /// The result operand.
+    pub const RESULT: u16 = 1 << 2;
+    /// A source operand that is not one of the next three.
+    pub const SOURCE: u16 = 1 << 3;
+    /// The addend of a matrix instruction or a dot product.
+    pub const ADDEND: u16 = 1 << 4;
+    /// A carry in, or `v_cndmask`'s selector.
+    pub const MASK: u16 = 1 << 5;
+    /// The lane number of `v_readlane` or `v_writelane`.
+    pub const LANE: u16 = 1 << 6;
+    /// The first source.
+    pub const FIRST: u16 = 1 << 7;
+    /// What a store or an atomic sends.
+    pub const DATA: u16 = 1 << 8;
+    /// It is tested for zero, as `src_vccz` or `src_execz`.
+    pub const ZERO_TEST: u16 = 1 << 9;
+}
+
+const MODE: u16 = 1;
+const TRAPSTS: u16 = 3;
+const VSKIP_BIT: i32 = 28;
+const SDWA_DWORD: i32 = 6;
+const MSG_DEALLOC_VGPRS: i32 = 3;
+
+/// A range of registers, and its [`usage`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Use {
+    pub registers: RegisterRange,
+    pub usage: u16,
+    file: u8,
+}
+
+/// All that the rules need to know about an instruction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Profile {
+    /// The mnemonic.
+    pub name: &'static str,
+    /// Its [`kind`]s.
+    pub kinds: u64,
+    /// How long an MFMA takes, in units of four cycles; otherwise 0.
+    pub passes: u8,
+    /// How many wait states it stands for.
+    pub wait_states: u8,
+    /// A bit for each [`AluCounter`] that it waits for.
+    drained: u8,
+    reads_indexed: bool,
+    writes_indexed: bool,
+    uses: Vec<Use>,
+}
+
+impl Profile {
+    /// The profile of `inst`.
+    pub fn of(inst: &Inst) -> Self {
+        let (name, effects) = (inst.name(), inst.effects());
+        let mut profile = Self {
+            name,
+            kinds: kind::ANY | kinds(inst),
+            passes: 0,
+            wait_states: 1,
+            drained: 0,
+            reads_indexed: effects.reads_indexed,
+            writes_indexed: effects.writes_indexed,
+            uses: Vec::with_capacity(8),
+        };
+        if let Some(shape) = MatrixShape::of(name) {
+            let matrix_kind = matrix_kind(inst.target(), &shape);
+            (profile.kinds, profile.passes) = (profile.kinds | matrix_kind, passes(inst, &shape));
+        }
+        if profile.is(kind::S_NOP) {
+            profile.wait_states += inst.field(Field::Simm16).unwrap_or(0) as u8 % LONGEST_NOP;
+        }
+        if name.starts_with("s_wait") {
+            let drained = AluCounter::ALL.into_iter().filter(|counter| counter.is_drained_by(inst));
+            profile.drained = drained.fold(0, |bits, counter| bits | 1 << counter as u8);
+        }
+        match inst.dual() {
+            Some(halves) => halves.iter().for_each(|half| profile.add_operands(half)),
+            None => profile.add_operands(inst),
+        }
+        profile.add_runs(&effects.reads, usage::READ);
+        profile.add_runs(&effects.writes, usage::WRITE);
+        profile.add_hardware_register(inst);
+        let is_source = |result: RegisterRange| profile.registers(usage::SOURCE, !0).any(|it| it.overlaps(result));
+        if profile.is(kind::SMEM | kind::VMEM) && profile.registers(usage::RESULT, !0).any(is_source) {
+            profile.kinds |= kind::OVERWRITES_SOURCE;
+        }
+        profile
+    }
+
+    /// Whether it has any of `kinds`.
+    #[inline]
+    pub fn is(&self, kinds: u64) -> bool {
+        self.kinds & kinds != 0
+    }
+
+    /// Whether it waits until `counter` is zero.
+    #[inline]
+    pub fn drains(&self, counter: AluCounter) -> bool {
+        self.drained >> counter as u8 & 1 != 0
+    }
+
+    /// Its registers that have any of these [`usage`]s and lie in any of these [`file`](mod@file)s.
+    #[inline]
+    pub fn registers(&self, usage: u16, files: u8) -> impl Iterator<Item = RegisterRange> + use<'_> {
+        self.uses.iter().filter(move |it| it.usage & usage != 0 && it.file & files != 0).map(|it| it.registers)
+    }
+
+    /// Takes each register that is indexed at run time to be any from its base up. `vectors_are_indexed` says that
+    /// `s_set_gpr_idx_on` is in force.
+    pub fn widen_indexed(&mut self, vectors_are_indexed: bool) {
+        let is_in_mode = vectors_are_indexed && self.is(kind::VALU);
+        let indexed_file = if self.is(kind::VALU) { file::VECTOR } else { file::SGPR };
+        for it in self.uses.iter_mut().filter(|it| it.file == indexed_file) {
+            let is_written = it.usage & (usage::WRITE | usage::RESULT) != 0;
+            if is_in_mode || if is_written { self.writes_indexed } else { self.reads_indexed } {
+                it.registers = it.registers.and_above();
+            }
+        }
+    }
+
+    fn add(&mut self, registers: RegisterRange, usage: u16) {
+        self.uses.push(Use { registers, usage, file: registers.file() });
+    }
+
+    fn add_operands(&mut self, inst: &Inst) {
+        let has_addend = self.is(kind::MFMA | kind::WMMA | kind::DOT);
+        // The third source of a sparse product is its index.
+        let is_sparse = self.name.starts_with("v_smfmac") || self.name.starts_with("v_swmmac");
+        let adds_to_result = has_addend && (is_sparse || inst.operand_type(Role::Src2).is_none());
+        for (role, operand) in inst.operands() {
+            let is_mask = || inst.operand_type(role).is_some_and(|ty| ty.element == Element::LaneMask);
+            let usage = match role {
+                Role::Dst if adds_to_result => usage::RESULT | usage::ADDEND,
+                Role::Dst | Role::CarryOut => usage::RESULT,
+                Role::Src0 => usage::SOURCE | usage::FIRST,
+                Role::Src1 if self.is(kind::READ_LANE | kind::WRITE_LANE) => usage::LANE,
+                Role::Src2 if has_addend && !is_sparse => usage::ADDEND,
+                Role::Src2 if is_mask() => usage::MASK,
+                Role::Data0 | Role::Data1 => usage::SOURCE | usage::DATA,
+                _ => usage::SOURCE,
+            };
+            match (operand.value, RegisterRange::of_operand(operand)) {
+                (Value::Special(Special::Vccz), _) => self.add(RegisterRange::VCC, usage::ZERO_TEST),
+                (Value::Special(Special::Execz), _) => self.add(RegisterRange::EXEC, usage::ZERO_TEST),
+                (_, Some(registers)) => self.add(registers, usage),
+                (_, None) => {}
+            }
+        }
+    }
+
+    fn add_runs(&mut self, registers: &[Register], usage: u16) {
+        let first_run = self.uses.len();
+        for next in registers.iter().filter_map(|&register| RegisterRange::of_register(register)) {
+            if !self.uses[first_run..].last_mut().is_some_and(|run| run.registers.extend(next)) {
+                self.add(next, usage);
+            }
+        }
+    }
+
+    fn add_hardware_register(&mut self, inst: &Inst) {
+        if self.is(kind::SETREG | kind::GETREG) {
+            let bits = inst.field(Field::Simm16).unwrap_or(0);
+            let (number, first_bit, extent) = (bits as u16 & 63, bits >> 6 & 31, bits >> 11 & 31);
+            self.add(RegisterRange::hardware(number), if self.is(kind::SETREG) { usage::WRITE } else { usage::READ });
+            if self.is(kind::SETREG) && number == MODE && (first_bit..=first_bit + extent).contains(&VSKIP_BIT) {
+                self.kinds |= kind::SETREG_VSKIP;
+            }
+        } else if self.is(kind::SETVSKIP) {
+            self.add(RegisterRange::hardware(MODE), usage::WRITE);
+        } else if self.is(kind::RFE) {
+            self.add(RegisterRange::hardware(TRAPSTS), usage::READ);
+        }
+    }
+}
+
+fn when(condition: bool, kinds: u64) -> u64 {
+    if condition { kinds } else { 0 }
+}
+
+fn kinds(inst: &Inst) -> u64 {
+    match inst.encoding() {
+        Encoding::Scalar => kind::SALU | scalar_kinds(inst),
+        Encoding::ScalarMemory => kind::SMEM | when(inst.operand(Role::Data0).is_some(), kind::STORE),
+        Encoding::Lds => {
+            let name = inst.name();
+            let is_global = inst.is_set(Field::Gds) || name.starts_with("ds_gws");
+            kind::LDS | when(is_global || name.contains("addtid"), kind::EARLY_M0)
+        }
+        Encoding::Buffer => kind::BUFFER | vector_memory_kinds(inst),
+        Encoding::Flat | Encoding::Global | Encoding::Scratch => kind::FLAT | vector_memory_kinds(inst),
+        Encoding::Dual => kind::VALU,
+        _ => kind::VALU | vector_kinds(inst),
+    }
+}
+
+fn scalar_kinds(inst: &Inst) -> u64 {
+    let is_cdna = inst.target().info().family == Family::Gfx9;
+    match inst.name() {
+        "s_nop" => kind::S_NOP,
+        "s_setreg_b32" | "s_setreg_imm32_b32" => kind::SETREG,
+        "s_getreg_b32" => kind::GETREG,
+        "s_setvskip" => kind::SETVSKIP,
+        "s_rfe_b64" | "s_rfe_restore_b64" => kind::RFE,
+        "s_swappc_b64" | "s_call_b64" => kind::CALL,
+        "s_sendmsg" if !is_cdna && inst.field(Field::Simm16) == Some(MSG_DEALLOC_VGPRS) => kind::DEALLOC,
+        "s_sendmsg" | "s_sendmsghalt" | "s_ttracedata" => kind::EARLY_M0,
+        name => when(name.starts_with("s_movrel"), kind::EARLY_M0),
+    }
+}
+
+fn vector_memory_kinds(inst: &Inst) -> u64 {
+    let data = inst.operand(Role::Data0);
+    let has_offset_register = inst.operand(Role::ScalarOffset).and_then(RegisterRange::of_operand).is_some();
+    let moves_lds = inst.is_set(Field::Lds) || inst.name().contains("_lds_");
+    when(data.is_some() || moves_lds, kind::STORE)
+        | when(data.is_some_and(|data| data.dwords > 2) && !has_offset_register, kind::WIDE_STORE)
+        | when(moves_lds, kind::EARLY_M0)
+}
+
+fn vector_kinds(inst: &Inst) -> u64 {
+    let name = inst.name();
+    let operation = name.trim_start_matches("v_").trim_start_matches("s_").split('_').next().unwrap_or(name);
+    let by_name = match operation {
+        "exp" | "log" | "rcp" | "rsq" | "sqrt" | "sin" | "cos" => kind::TRANS,
+        "wmma" | "swmmac" => kind::WMMA,
+        "readlane" | "readfirstlane" => kind::READ_LANE,
+        "writelane" => kind::WRITE_LANE,
+        "cmp" | "cmpx" => kind::COMPARE,
+        "nop" => kind::V_NOP,
+        "div" => when(name.starts_with("v_div_fmas"), kind::DIV_FMAS),
+        "fma" | "fmac" => when(name.ends_with("f64"), kind::FMA_F64),
+        _ => when(operation.starts_with("dot"), kind::DOT) | when(operation.starts_with("permlane"), kind::PERMLANE),
+    };
+    let has_bits = |field, bits| inst.field(field).is_some_and(|value| value & bits != 0);
+    let by_encoding = match inst.encoding() {
+        Encoding::Sdwa => when(inst.field(Field::DstSel).is_some_and(|part| part != SDWA_DWORD), kind::PARTIAL_RESULT),
+        Encoding::E64 => {
+            // Conversions to 8 and 4 bits choose a byte of the result with two bits of `op_sel`.
+            let result = inst.operand_type(Role::Dst).map(|ty| ty.element);
+            let picks_byte = name.contains("_sr_") && matches!(result, Some(Element::Fp8 | Element::Bf8));
+            let selectors = if picks_byte { 0b1100 } else { 0b1000 };
+            when(has_bits(Field::OpSel, selectors) || result == Some(Element::Fp4), kind::PARTIAL_RESULT)
+        }
+        Encoding::Packed => when(has_bits(Field::OpSelHi, 1), kind::PACKED_HIGH),
+        _ => when(inst.field(Field::DppCtrl).or(inst.field(Field::Dpp8)).is_some(), kind::DPP),
+    };
+    by_name | by_encoding
+}
+
+fn matrix_kind(target: Target, shape: &MatrixShape) -> u64 {
+    match (shape.inputs[0], shape.size) {
+        ("f64", 4) => kind::DGEMM_4,
+        ("f64", _) => kind::DGEMM_16,
+        ("f32", _) if target != Target::Gfx90a => kind::SGEMM,
+        _ => kind::XDL,
+    }
+}
+
+fn passes(inst: &Inst, shape: &MatrixShape) -> u8 {
+    let is_fast = match shape.inputs[0] {
+        "f64" if shape.size == 4 => return 4,
+        "f64" => return if inst.target() == Target::Gfx950 { 16 } else { 8 },
+        "f32" => false,
+        // Formats 0 and 1 have eight bits.
+        "f8f6f4" => [Field::Cbsz, Field::Blgp].into_iter().all(|format| inst.field(format) > Some(1)),
+        _ => shape.blocks == 1 && inst.target() != Target::Gfx90a,
+    };
+    (shape.size / if is_fast { 4 } else { 2 }) as u8
+}

@@ -1,0 +1,185 @@
+//! Runs of registers, in one numbering for every register file.
+
+use std::fmt;
+
+use crate::{
+    effects::Register,
+    operand::{Operand, Special, Value},
+};
+
+/// The register files, as bits.
+pub mod file {
+    /// Numbered scalar registers, trap temporaries, and CDNA's scratch base and XNACK mask.
+    pub const SGPR: u8 = 1;
+    /// VCC.
+    pub const VCC: u8 = 1 << 1;
+    /// M0.
+    pub const M0: u8 = 1 << 2;
+    /// EXEC.
+    pub const EXEC: u8 = 1 << 3;
+    /// Vector and accumulation registers.
+    pub const VECTOR: u8 = 1 << 4;
+    /// What `s_setreg` and `s_getreg` name.
+    pub const HARDWARE: u8 = 1 << 5;
+    /// Everything that a scalar operand can name.
+    pub const SCALAR: u8 = SGPR | VCC | M0 | EXEC;
+}
+
+const FLAT_SCRATCH: u16 = 102;
+const XNACK_MASK: u16 = 104;
+const VCC: u16 = 106;
+const TTMP: u16 = 108;
+const M0: u16 = 124;
+const EXEC: u16 = 126;
+const VGPR: u16 = 256;
+const AGPR: u16 = 512;
+const HARDWARE: u16 = 768;
+
+/// Consecutive registers of one file. Scalar registers are numbered below 128.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RegisterRange {
+    start: u16,
+    end: u16,
+}
+
+impl RegisterRange {
+    /// Every scalar register that memory can be loaded into.
+    pub const LOADABLE_SCALARS: Self = Self { start: 0, end: M0 };
+    /// Every vector and accumulation register.
+    pub const VECTORS: Self = Self { start: VGPR, end: HARDWARE };
+    pub(super) const VCC: Self = Self::new(VCC, 2);
+    pub(super) const EXEC: Self = Self::new(EXEC, 2);
+
+    const fn new(start: u16, count: u16) -> Self {
+        Self { start, end: start + count }
+    }
+
+    pub(super) fn hardware(number: u16) -> Self {
+        Self::new(HARDWARE + number, 1)
+    }
+
+    /// One register. SCC and MODE have no number.
+    pub fn of_register(register: Register) -> Option<Self> {
+        let start = match register {
+            Register::Sgpr(number) => number.into(),
+            Register::Ttmp(number) => TTMP + u16::from(number),
+            Register::Vgpr(number) => VGPR + u16::from(number),
+            Register::Agpr(number) => AGPR + u16::from(number),
+            Register::VccLo => VCC,
+            Register::VccHi => VCC + 1,
+            Register::ExecLo => EXEC,
+            Register::ExecHi => EXEC + 1,
+            Register::M0 => M0,
+            Register::FlatScratchLo => FLAT_SCRATCH,
+            Register::FlatScratchHi => FLAT_SCRATCH + 1,
+            Register::XnackMaskLo => XNACK_MASK,
+            Register::XnackMaskHi => XNACK_MASK + 1,
+            Register::Scc | Register::Mode => return None,
+        };
+        Some(Self::new(start, 1))
+    }
+
+    /// The registers that an operand names, if it names any.
+    pub fn of_operand(operand: Operand) -> Option<Self> {
+        let first = match operand.value {
+            Value::Sgpr(number) => Register::Sgpr(number),
+            Value::Ttmp(number) => Register::Ttmp(number),
+            Value::Vgpr(number) => Register::Vgpr(number),
+            Value::Agpr(number) => Register::Agpr(number),
+            Value::Special(Special::VccLo) => Register::VccLo,
+            Value::Special(Special::VccHi) => Register::VccHi,
+            Value::Special(Special::ExecLo) => Register::ExecLo,
+            Value::Special(Special::ExecHi) => Register::ExecHi,
+            Value::Special(Special::M0) => Register::M0,
+            Value::Special(Special::FlatScratchLo) => Register::FlatScratchLo,
+            Value::Special(Special::FlatScratchHi) => Register::FlatScratchHi,
+            Value::Special(Special::XnackMaskLo) => Register::XnackMaskLo,
+            Value::Special(Special::XnackMaskHi) => Register::XnackMaskHi,
+            _ => return None,
+        };
+        Some(Self::new(Self::of_register(first)?.start, operand.dwords.into()))
+    }
+
+    /// Its [`file`](mod@file).
+    #[inline]
+    pub fn file(self) -> u8 {
+        match self.start {
+            HARDWARE.. => file::HARDWARE,
+            VGPR.. => file::VECTOR,
+            EXEC.. => file::EXEC,
+            M0.. => file::M0,
+            VCC..TTMP => file::VCC,
+            _ => file::SGPR,
+        }
+    }
+
+    /// Whether it has no register, as the default has not.
+    pub fn is_empty(self) -> bool {
+        self.start >= self.end
+    }
+
+    /// Whether the two have a register in common.
+    #[inline]
+    pub fn overlaps(self, other: Self) -> bool {
+        self.start < other.end && other.start < self.end
+    }
+
+    /// Whether all of `other` lies within this.
+    #[inline]
+    pub fn contains(self, other: Self) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
+
+    /// The registers that the two have in common.
+    pub fn intersection(self, other: Self) -> Self {
+        Self { start: self.start.max(other.start), end: self.end.min(other.end) }
+    }
+
+    /// A bit for each of its scalar registers.
+    #[inline]
+    pub fn scalar_bits(self) -> u128 {
+        if self.is_empty() || self.end > 128 { 0 } else { u128::MAX >> (128 - (self.end - self.start)) << self.start }
+    }
+
+    /// It and all that an index could reach from it.
+    pub(super) fn and_above(self) -> Self {
+        let end = match self.start {
+            0..VCC => VCC,
+            VGPR..AGPR => AGPR,
+            AGPR..HARDWARE => HARDWARE,
+            _ => self.end,
+        };
+        Self { end, ..self }
+    }
+
+    /// Adds `next`, if it follows directly in the same file.
+    pub(super) fn extend(&mut self, next: Self) -> bool {
+        let follows = self.end == next.start && self.file() == next.file() && ![TTMP, AGPR].contains(&next.start);
+        if follows {
+            self.end = next.end;
+        }
+        follows
+    }
+}
+
+impl fmt::Display for RegisterRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let count = self.end.saturating_sub(self.start);
+        let half = match (count, self.start % 2) {
+            (1, 0) => "_lo",
+            (1, _) => "_hi",
+            _ => "",
+        };
+        let (prefix, first) = match self.start {
+            HARDWARE.. => return write!(f, "hardware register {}", self.start - HARDWARE),
+            AGPR.. => ("a", self.start - AGPR),
+            VGPR.. => ("v", self.start - VGPR),
+            EXEC.. => return write!(f, "exec{half}"),
+            M0.. => return f.write_str("m0"),
+            TTMP.. => ("ttmp", self.start - TTMP),
+            VCC.. => return write!(f, "vcc{half}"),
+            _ => ("s", self.start),
+        };
+        if count > 1 { write!(f, "{prefix}[{first}:{}]", first + count - 1) } else { write!(f, "{prefix}{first}") }
+    }
+}
