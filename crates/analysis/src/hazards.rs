@@ -88,7 +88,8 @@ impl Analysis<'_> {
     pub(crate) fn pass_hazards(&self, state: &mut OpenHazards<'_>, place: Place) {
         state.pass(self.profile(place), place);
         match self.graph.boundary(place) {
-            Some(Boundary::Followed) => state.open.retain(|open| open.left == UNBOUNDED),
+            // LLVM's functions return through the link registers without waiting for the call that wrote them.
+            Some(Boundary::Followed) => state.open.retain(|open| open.left == UNBOUNDED && open.first != place),
             Some(Boundary::Call | Boundary::Return) => {
                 state.open.retain(|open| open.left == UNBOUNDED && open.first == place);
                 state.meet_unknown_code();

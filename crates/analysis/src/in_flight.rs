@@ -24,6 +24,8 @@ pub(crate) struct Pending {
     followers: u32,
     /// It has two counters.
     is_flat: bool,
+    /// It may fill only half of its register, and so cannot stand for another load of that register.
+    is_partial: bool,
     /// It was issued under the present VSKIP, so later operations are skipped only if it was.
     shares_skip: bool,
 }
@@ -64,7 +66,7 @@ impl InFlight {
                 (Counter::Scalar.shared_as(target), RegisterRange::LOADABLE_SCALARS),
             ];
             for (counter, registers) in owners {
-                state.push(None, registers, Ticket { counter, in_order: false }, false);
+                state.push(None, registers, Ticket { counter, in_order: false }, None);
             }
         }
         state
@@ -98,7 +100,8 @@ impl InFlight {
                 false => common(usage::READ, !0),
             };
             let follows = |earlier| inst.overwrites_in_order(&analysis.graph[earlier]);
-            if read.is_none() && pending.operation.is_some_and(follows) {
+            let keeps_off = |earlier| inst.keeps_off_half_loaded_by(&analysis.graph[earlier]);
+            if read.is_none() && pending.operation.is_some_and(follows) || pending.operation.is_some_and(keeps_off) {
                 return None;
             }
             Some((pending, read.unwrap_or(touched).intersection(pending.registers), read.is_some()))
@@ -127,8 +130,7 @@ impl InFlight {
 
     fn issue(&mut self, inst: &Inst, profile: &Profile, place: Place) {
         let registers = profile.registers(usage::RESULT, !0).next().unwrap_or_default();
-        let tickets = inst.tickets().count();
-        if tickets == 0 && profile.is(kind::VMEM) {
+        if inst.tickets().next().is_none() && profile.is(kind::VMEM) {
             // Nothing relies on a cache invalidation being counted, but a wait after one is not redundant.
             self.highest[Counter::Load as usize] = Counter::Load.limit(self.target);
         }
@@ -145,13 +147,15 @@ impl InFlight {
                 });
             }
             if self.keeps_all || !registers.is_empty() {
-                self.push(Some(place), registers, ticket, tickets > 1);
+                self.push(Some(place), registers, ticket, Some(inst));
             }
         }
     }
 
-    fn push(&mut self, operation: Option<Place>, registers: RegisterRange, ticket: Ticket, is_flat: bool) {
-        self.pending.push(Pending { operation, registers, ticket, followers: 0, is_flat, shares_skip: self.may_skip });
+    fn push(&mut self, operation: Option<Place>, registers: RegisterRange, ticket: Ticket, inst: Option<&Inst>) {
+        let is_flat = inst.is_some_and(|inst| inst.tickets().count() > 1);
+        let (is_partial, shares_skip) = (inst.is_some_and(|inst| inst.name().contains("_d16")), self.may_skip);
+        self.pending.push(Pending { operation, registers, ticket, followers: 0, is_flat, is_partial, shares_skip });
     }
 }
 
@@ -170,7 +174,7 @@ impl State for InFlight {
     fn join(&mut self, other: &Self) -> bool {
         let keeps_all = self.keeps_all;
         let key = |it: &Pending| {
-            let operation = it.operation.filter(|_| keeps_all);
+            let operation = it.operation.filter(|_| keeps_all || it.is_partial);
             (it.registers, it.ticket.counter, it.ticket.in_order, it.is_flat, it.shares_skip, operation)
         };
         let mut is_changed = join_by_key(&mut self.pending, &other.pending, key, |it| Reverse(it.followers));

@@ -15,6 +15,8 @@ pub(crate) struct Open {
     pub registers: RegisterRange,
     /// The distance that is still missing.
     pub left: u8,
+    /// The halves of a 16-bit result's register that it has.
+    halves: u8,
     /// The other result of [`Link::WithLaterResult`], once there is one.
     later: RegisterRange,
     has_seen_via: bool,
@@ -28,6 +30,9 @@ impl Open {
         if !side.admits(second) || via.is_some() && !self.has_seen_via {
             return false;
         }
+        if !second.reads_halves(self.registers, self.halves) {
+            return false;
+        }
         let overlaps = |registers| side.registers(second).any(|it| it.overlaps(registers));
         let is_same = || side.registers(second).any(|it| it == self.registers);
         match link {
@@ -36,7 +41,12 @@ impl Open {
             Link::Same => is_same(),
             Link::Shifted => overlaps(self.registers) && !is_same(),
             Link::OtherOperation => overlaps(self.registers) && analysis.profile(self.first).name != second.name,
-            Link::WithLaterResult(_) => overlaps(self.registers) && overlaps(self.later),
+            Link::WithLaterResult(_) => {
+                // Forwarding works by operand, so the two results must arrive in different ones.
+                let mut operands = second.registers(usage::SOURCE | usage::ADDEND | usage::RESULT, file::VECTOR);
+                let is_apart = operands.any(|it| it.overlaps(self.registers) && !it.overlaps(self.later));
+                is_apart && overlaps(self.registers) && overlaps(self.later)
+            }
         }
     }
 
@@ -135,8 +145,16 @@ impl<'a> OpenHazards<'a> {
         if left == 0 {
             return;
         }
-        let open =
-            Open { rule, first, registers: none, left, later: none, has_seen_via: false, has_seen_one_ender: false };
+        let open = Open {
+            rule,
+            first,
+            registers: none,
+            left,
+            halves: profile.halves_written,
+            later: none,
+            has_seen_via: false,
+            has_seen_one_ender: false,
+        };
         if rule.first.usage == 0 {
             self.open.push(open);
         }
@@ -174,7 +192,15 @@ impl State for OpenHazards<'_> {
         let key = |it: &Open| {
             // Which instruction it was matters only where its mnemonic does. The rules lie in one slice.
             let first = (it.rule.link == Link::OtherOperation).then_some(it.first);
-            (std::ptr::from_ref(it.rule), it.registers, it.later, it.has_seen_via, it.has_seen_one_ender, first)
+            (
+                std::ptr::from_ref(it.rule),
+                it.registers,
+                it.halves,
+                it.later,
+                it.has_seen_via,
+                it.has_seen_one_ender,
+                first,
+            )
         };
         let is_changed = join_by_key(&mut self.open, &other.open, key, |it| it.left);
         let grows = other.primed & !self.primed != 0;

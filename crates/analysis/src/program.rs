@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use wavetank_isa::{DecodeError, Inst, Operand, Role, Target, WaveSize, decode};
+use wavetank_isa::{DecodeError, Inst, Operand, Role, Target, Value, WaveSize, decode};
 
 use crate::{
     constants::Constants,
@@ -68,6 +68,8 @@ impl Flow {
 /// The instructions that have been found so far.
 struct Search<'a> {
     code: Code<'a>,
+    /// The registers that hold the address to return to, if the entry is a function's.
+    entry_link: Option<Operand>,
     insts: BTreeMap<u64, Inst>,
     /// For the instructions that do anything but go on to the next.
     flows: BTreeMap<u64, Flow>,
@@ -162,7 +164,7 @@ impl Search<'_> {
 
     fn is_return(&self, jump: &Flow) -> bool {
         let is_pointer_only = jump.link.is_none() && jump.target.is_none() && jump.pointer.is_some();
-        is_pointer_only && self.flows.values().any(|call| call.link == jump.pointer)
+        is_pointer_only && (self.entry_link == jump.pointer || self.flows.values().any(|it| it.link == jump.pointer))
     }
 }
 
@@ -183,10 +185,19 @@ impl Exits {
 }
 
 impl Program {
-    /// Follows every path from `entry`.
+    /// Follows every path from a kernel's `entry`.
     pub fn recover(code: Code<'_>, entry: u64) -> Self {
+        Self::follow(code, entry, None)
+    }
+
+    /// Follows every path from the `entry` of a function that keeps to LLVM's calling convention.
+    pub fn recover_function(code: Code<'_>, entry: u64) -> Self {
+        Self::follow(code, entry, Some(Operand::new(Value::Sgpr(30), 2)))
+    }
+
+    fn follow(code: Code<'_>, entry: u64, entry_link: Option<Operand>) -> Self {
         let (insts, flows, targets) = Default::default();
-        let mut search = Search { code, insts, flows, targets, computed: Vec::new(), gaps: Vec::new() };
+        let mut search = Search { code, entry_link, insts, flows, targets, computed: Vec::new(), gaps: Vec::new() };
         search.explore(entry);
         search.doubt_computed_jumps();
         if search.needs_guess() {
@@ -201,7 +212,7 @@ impl Program {
         certain.into_iter().for_each(|block| is_certain[block] = true);
         search.gaps.sort_by_key(|gap| gap.0);
         search.gaps.dedup();
-        Self { graph: Graph::kernel(blocks), addresses, is_certain, gaps: search.gaps }
+        Self { graph: Graph { blocks, is_function: entry_link.is_some() }, addresses, is_certain, gaps: search.gaps }
     }
 
     /// The address of the instruction at `place`.

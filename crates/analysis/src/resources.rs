@@ -90,7 +90,8 @@ impl<T: Copy> RegisterUse<T> {
     /// What is wrong with `descriptor`, each with the instruction that shows it, if one does.
     pub fn mismatches(&self, target: Target, descriptor: &KernelDescriptor) -> Vec<(Mismatch, Option<T>)> {
         let (total, offset) = (descriptor.vgpr_count(target), descriptor.accum_offset(target));
-        let vgprs = offset.map_or(total, |offset| offset.min(total));
+        // The two files are one: code with no accumulation registers can reach all of it as vector registers.
+        let vgprs = offset.filter(|_| self.agprs.is_some()).map_or(total, |offset| offset.min(total));
         let files = [
             ('s', self.sgprs, sgprs_provided(target, descriptor)),
             ('v', self.vgprs, vgprs),

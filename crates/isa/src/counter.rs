@@ -2,8 +2,9 @@
 
 use crate::{
     inst::Inst,
-    operand::{Encoding, Field, Role},
+    operand::{Encoding, Field, Operand, Role, Value},
     syntax::wait_counts,
+    table::allow,
     target::{Family, Target},
 };
 
@@ -125,6 +126,36 @@ impl Inst {
         let counts = Counter::ALL.into_iter().zip(counts);
         counts
             .filter_map(move |(counter, count)| Some((counter, count.filter(|&count| count < counter.limit(target))?)))
+    }
+
+    /// Whether it can run while the unfinished `load` fills one half of a vector register, since it needs only the
+    /// other half. Where registers have ECC, such a load writes both halves.
+    pub fn keeps_off_half_loaded_by(&self, load: &Self) -> bool {
+        let Some((register, loaded)) = load.operand(Role::Dst).zip(load.half(Role::Dst)) else { return false };
+        let Value::Vgpr(number) = register.value else { return false };
+        let names_it = |operand: &Operand| match operand.value {
+            Value::Vgpr(first) => number.checked_sub(first).is_some_and(|index| index < operand.dwords),
+            _ => false,
+        };
+        // On gfx11 the load puts the other half back as it found it, which would undo a write.
+        let is_undone = |role| role == Role::Dst && self.target.info().family == Family::Gfx11;
+        let mut uses = self.operands().filter(|(_, operand)| names_it(operand)).peekable();
+        !self.target.info().register_ecc
+            && uses.peek().is_some()
+            && uses.all(|(role, _)| self.half(role) == Some(!loaded) && !is_undone(role))
+    }
+
+    /// If the operand is only half of a vector register, whether it is the high one.
+    pub(crate) fn half(&self, role: Role) -> Option<bool> {
+        let (name, operand) = (self.name(), self.operand(role).filter(|operand| operand.dwords == 1)?);
+        match (self.encoding(), role) {
+            (Encoding::Lds | Encoding::Buffer | Encoding::Flat | Encoding::Global | Encoding::Scratch, _) => {
+                let is_narrow_store = name.contains("_store_") && (name.ends_with("_b8") || name.ends_with("_b16"));
+                let is_half = name.contains("_d16") && !name.contains("_xy") || is_narrow_store;
+                (is_half && matches!(role, Role::Dst | Role::Data0)).then(|| name.contains("_d16_hi"))
+            }
+            _ => self.spec(role)?.allows(allow::HALF).then_some(operand.high),
+        }
     }
 
     /// Whether its result may go to a register that the unfinished `earlier` is also going to write.

@@ -43,6 +43,7 @@ const GENERAL: &[Row] = &[
     (rule("setvskip-then-getreg", any(SETVSKIP).writing(HARDWARE), Overlap, GETREG_READ).not_in_llvm(), all(2)),
     (rule("setreg-vskip-then-vector", any(SETREG_VSKIP), Always, any(VALU | VMEM | LDS)).not_in_llvm(), all(2)),
     (rule("m0-then-use", any(SALU).writing(M0), Always, any(EARLY_M0)), all(1)),
+    (rule("m0-then-buffer-load", any(SALU).writing(M0), Always, any(BUFFER_TO_LDS)).precaution(), all(1)),
 
     (rule("valu-mask-then-zero-test", SCALAR_RESULT, Overlap, any(VALU).using(ZERO_TEST, SCALAR)).not_in_llvm(), all(5)),
     (rule("valu-sgpr-then-lane-select", SCALAR_RESULT, Overlap, any(LANE_ACCESS).using(LANE, SCALAR)), all(4)),
@@ -50,7 +51,7 @@ const GENERAL: &[Row] = &[
     (rule("valu-sgpr-then-valu", SCALAR_RESULT, Overlap, any(VALU).using(SOURCE | ADDEND, SCALAR)), each(0, 2, 2)),
     (rule("valu-sgpr-then-carry-in", SCALAR_RESULT, Overlap, any(VALU).using(MASK, SCALAR)).precaution(), each(0, 2, 2)),
     (rule("valu-vcc-then-div-fmas", any(VALU).writing(VCC), Always, any(DIV_FMAS)), all(4)),
-    (rule("valu-exec-then-vmem", EXEC_RESULT, Overlap, any(VMEM).reading(EXEC)).precaution(), all(5)),
+    (rule("valu-exec-then-vmem", EXEC_RESULT, Always, any(VMEM)).precaution(), all(5)),
     (rule("valu-exec-then-dpp", EXEC_RESULT, Always, any(DPP)), all(5)),
     (rule("valu-exec-then-lane-access", EXEC_RESULT, Always, any(LANE_ACCESS)), each(0, 4, 4)),
     (rule("valu-exec-then-permlane", any(COMPARE).writing(EXEC), Always, any(PERMLANE)), each(0, 0, 4)),
@@ -127,7 +128,7 @@ fn clause_rules(names: [&'static str; 4], unit: u64) -> [Rule; 4] {
     let (member, load) = (any(unit), any(unit).using(RESULT, SCALAR | VECTOR));
     let overwriter = any(OVERWRITES_SOURCE).except(others);
     let sides = [
-        (member.except(STORE).using(SOURCE, SCALAR | VECTOR), Overlap, load),
+        (any(RETURNS).except(others).using(SOURCE, SCALAR | VECTOR), Overlap, load),
         (load, Always, overwriter),
         (overwriter, Always, member),
         (load, Always, any(STORE).except(others)),

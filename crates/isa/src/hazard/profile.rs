@@ -86,6 +86,10 @@ pub mod kind {
     pub const S_NOP: u64 = 1 << 34;
     /// The message that gives up the wave's vector registers.
     pub const DEALLOC: u64 = 1 << 35;
+    /// A buffer load into LDS.
+    pub const BUFFER_TO_LDS: u64 = 1 << 36;
+    /// A scalar or vector memory instruction that has a result register.
+    pub const RETURNS: u64 = 1 << 37;
 
     /// Any vector memory instruction.
     pub const VMEM: u64 = BUFFER | FLAT;
@@ -119,6 +123,8 @@ pub mod usage {
     pub const ZERO_TEST: u16 = 1 << 9;
 }
 
+/// A bit for the low half of a register, and one for the high.
+const BOTH_HALVES: u8 = 3;
 const MODE: u16 = 1;
 const TRAPSTS: u16 = 3;
 const VSKIP_BIT: i32 = 28;
@@ -150,6 +156,10 @@ pub struct Profile {
     reads_indexed: bool,
     writes_indexed: bool,
     uses: Vec<Use>,
+    /// The halves of its vector result that it writes.
+    pub halves_written: u8,
+    /// The vector registers of which it names a half, each with the halves whose values it takes.
+    halves_read: Vec<(RegisterRange, u8)>,
 }
 
 impl Profile {
@@ -165,10 +175,14 @@ impl Profile {
             reads_indexed: effects.reads_indexed,
             writes_indexed: effects.writes_indexed,
             uses: Vec::with_capacity(8),
+            halves_written: BOTH_HALVES,
+            halves_read: Vec::new(),
         };
         if let Some(shape) = MatrixShape::of(name) {
             let matrix_kind = matrix_kind(inst.target(), &shape);
-            (profile.kinds, profile.passes) = (profile.kinds | matrix_kind, passes(inst, &shape));
+            // Its `op_sel` picks scales, not halves.
+            profile.kinds = profile.kinds & !kind::PACKED_HIGH | matrix_kind;
+            profile.passes = passes(inst, &shape);
         }
         if profile.is(kind::S_NOP) {
             profile.wait_states += inst.field(Field::Simm16).unwrap_or(0) as u8 % LONGEST_NOP;
@@ -184,10 +198,12 @@ impl Profile {
         profile.add_runs(&effects.reads, usage::READ);
         profile.add_runs(&effects.writes, usage::WRITE);
         profile.add_hardware_register(inst);
-        let is_source = |result: RegisterRange| profile.registers(usage::SOURCE, !0).any(|it| it.overlaps(result));
-        if profile.is(kind::SMEM | kind::VMEM) && profile.registers(usage::RESULT, !0).any(is_source) {
-            profile.kinds |= kind::OVERWRITES_SOURCE;
+        if profile.is(kind::VALU) && inst.target().info().family != Family::Gfx9 {
+            profile.add_halves(inst);
         }
+        let is_source = |result: RegisterRange| profile.registers(usage::SOURCE, !0).any(|it| it.overlaps(result));
+        let result = profile.registers(usage::RESULT, !0).next().filter(|_| profile.is(kind::SMEM | kind::VMEM));
+        profile.kinds |= result.map_or(0, |result| kind::RETURNS | when(is_source(result), kind::OVERWRITES_SOURCE));
         profile
     }
 
@@ -207,6 +223,12 @@ impl Profile {
     #[inline]
     pub fn registers(&self, usage: u16, files: u8) -> impl Iterator<Item = RegisterRange> + use<'_> {
         self.uses.iter().filter(move |it| it.usage & usage != 0 && it.file & files != 0).map(|it| it.registers)
+    }
+
+    /// Whether it takes the value of any of these `halves` of `register`, given that it reads the register.
+    #[inline]
+    pub fn reads_halves(&self, register: RegisterRange, halves: u8) -> bool {
+        self.halves_read.iter().all(|&(known, read)| known != register || read & halves != 0)
     }
 
     /// Takes each register that is indexed at run time to be any from its base up. `vectors_are_indexed` says that
@@ -249,6 +271,17 @@ impl Profile {
                 (_, Some(registers)) => self.add(registers, usage),
                 (_, None) => {}
             }
+        }
+    }
+
+    fn add_halves(&mut self, inst: &Inst) {
+        let halves = |role| inst.half(role).map_or(BOTH_HALVES, |is_high| 1 << u8::from(is_high));
+        let registers = || inst.operands().filter_map(|(role, it)| Some((role, RegisterRange::of_operand(it)?)));
+        let reads_result = self.is(kind::DPP) || self.name.contains("mac") || self.name.contains("swap");
+        self.halves_written = if self.name.contains("swap") { BOTH_HALVES } else { halves(Role::Dst) };
+        for (_, register) in registers().filter(|it| it.1.file() == file::VECTOR && halves(it.0) != BOTH_HALVES) {
+            let sources = registers().filter(|it| it.1.overlaps(register) && (it.0 != Role::Dst || reads_result));
+            self.halves_read.push((register, sources.fold(0, |read, (role, _)| read | halves(role))));
         }
     }
 
@@ -318,7 +351,7 @@ fn vector_memory_kinds(inst: &Inst) -> u64 {
     let moves_lds = inst.is_set(Field::Lds) || inst.name().contains("_lds_");
     when(data.is_some() || moves_lds, kind::STORE)
         | when(data.is_some_and(|data| data.dwords > 2) && !has_offset_register, kind::WIDE_STORE)
-        | when(moves_lds, kind::EARLY_M0)
+        | when(moves_lds, if inst.name().starts_with("buffer_load") { kind::BUFFER_TO_LDS } else { kind::EARLY_M0 })
 }
 
 fn vector_kinds(inst: &Inst) -> u64 {

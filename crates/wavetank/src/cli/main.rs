@@ -1,5 +1,6 @@
 //! The `wavetank` command.
 
+mod check;
 mod disasm;
 mod doctor;
 mod info;
@@ -22,6 +23,8 @@ enum Command {
     Disasm(disasm::Args),
     /// Run a HIP program on an emulated GPU
     Run(run::Args),
+    /// Look for hazards, missing waits and illegal code in a file, without running it
+    Check(check::Args),
     /// List a file's kernels, with their arguments and resources
     Info(info::Args),
     /// Ask an installed LLVM which intrinsics it can lower for each GPU
@@ -35,6 +38,7 @@ fn main() -> ExitCode {
         Command::Disasm(args) => disasm::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Doctor(args) => doctor::run(&args),
         Command::Run(args) => run::run(&args),
+        Command::Check(args) => check::run(&args),
         Command::Probe(args) => probe::run(&args),
         Command::Info(args) => info::run(&args).map(|()| ExitCode::SUCCESS),
     };

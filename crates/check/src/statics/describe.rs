@@ -1,0 +1,98 @@
+//! The words of each static finding.
+
+use wavetank_analysis::{Gap, Hazard, Illegal, Mismatch, MissingWait, Place, Program};
+use wavetank_isa::hazard::{Cure, Standing, UNBOUNDED};
+
+use super::Layout;
+use crate::{Finding, Kind, Located};
+
+/// Describes what is found in one kernel's code.
+pub(super) struct Describer<'a> {
+    layout: &'a Layout<'a>,
+    section: usize,
+    kernel: &'a str,
+    pub program: &'a Program,
+}
+
+fn counted(count: u8, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+impl<'a> Describer<'a> {
+    pub fn new(layout: &'a Layout<'a>, section: usize, kernel: &'a str, program: &'a Program) -> Self {
+        Self { layout, section, kernel, program }
+    }
+
+    fn locate_address(&self, role: &str, address: u64, text: String) -> Located {
+        let (symbol, source) = (self.layout.name(self.section, address), self.layout.source(address));
+        Located { role: role.to_owned(), text, symbol, source, witness: None }
+    }
+
+    fn locate(&self, role: &str, place: Place) -> Located {
+        self.locate_address(role, self.program.address(place), self.program.graph[place].to_string())
+    }
+
+    fn finding(&self, kind: Kind, message: String, fix: &str, instructions: Vec<Located>) -> Finding {
+        Finding { instructions, ..Finding::new(kind, self.kernel, message, fix) }
+    }
+
+    pub fn hazard(&self, hazard: &Hazard) -> Finding {
+        let Hazard { rule, first, second, registers, needed, missing } = *hazard;
+        let graph = &self.program.graph;
+        let gap = match rule.cure {
+            Cure::WaitStates => format!("{}, and has {}", counted(needed, "wait state"), needed - missing),
+            Cure::Drain(counter) if needed == UNBOUNDED => format!("a wait for {}", counter.name()),
+            Cure::Drain(counter) => format!("a wait for {}, or more vector instructions", counter.name()),
+            Cure::VectorNop | Cure::VectorMove => "another vector instruction".to_owned(),
+        };
+        let shared = if registers.is_empty() { String::new() } else { format!(" of {registers}") };
+        let standing = match rule.standing {
+            Standing::Required => "",
+            Standing::UnderXnack => ", with XNACK on",
+            Standing::Precaution => ", a precaution",
+        };
+        let (earlier, later) = (graph[first].name(), graph[second].name());
+        let message = format!("after {earlier}{shared}, {later} needs {gap} (rule {}{standing})", rule.name);
+        let cure = Cure::instructions(&[(rule.cure, missing)], &graph[second]);
+        let cure: Vec<_> = cure.iter().map(|inst| format!("`{inst}`")).collect();
+        let instructions = vec![self.locate("too soon", second), self.locate("after", first)];
+        self.finding(Kind::Hazard, message, &format!("put {} before the {later}", cure.join(" and ")), instructions)
+    }
+
+    pub fn missing_wait(&self, missing: &MissingWait) -> Finding {
+        let MissingWait { at, operation, registers, is_read, counter, count } = *missing;
+        let graph = &self.program.graph;
+        let (role, verb) = if is_read { ("read", "read") } else { ("write", "overwritten") };
+        let owner = operation.map_or("a caller's load", |operation| graph[operation].name());
+        let message = format!("{registers} is {verb} while {owner} may still be going to write it");
+        let fix = format!("put `{}` before the {role}", counter.wait_text(self.layout.target(), count));
+        let places = [Some((role, at)), operation.map(|operation| ("unfinished", operation))];
+        let instructions = places.into_iter().flatten().map(|(role, place)| self.locate(role, place)).collect();
+        self.finding(Kind::MissingWait, message, &fix, instructions)
+    }
+
+    pub fn illegal(&self, illegal: &Illegal, place: Place) -> Finding {
+        let message = format!("{} is illegal: {illegal} (rule {})", self.program.graph[place].name(), illegal.rule());
+        self.finding(Kind::IllegalInstruction, message, illegal.fix(), vec![self.locate("instruction", place)])
+    }
+
+    pub fn mismatch(&self, mismatch: &Mismatch, place: Option<Place>) -> Finding {
+        let instructions = place.map(|place| self.locate("use", place)).into_iter().collect();
+        self.finding(Kind::Descriptor, format!("{mismatch} (rule {})", mismatch.rule()), mismatch.fix(), instructions)
+    }
+
+    pub fn broken_path(&self, address: u64, gap: &Gap) -> Finding {
+        let (instruction, fix) = match self.program.place(address) {
+            Some(place) => (self.locate("last", place), "end the path with s_endpgm, or mend the branch"),
+            None => (
+                self.locate_address("word", address, "(no instruction)".to_owned()),
+                "assemble the code for this GPU, and keep data off its paths",
+            ),
+        };
+        self.finding(Kind::IllegalInstruction, gap.to_string(), fix, vec![instruction])
+    }
+
+    pub fn unfollowed(&self, address: u64, gap: &Gap) -> String {
+        format!("a path is not followed from {}: {gap}", self.layout.name(self.section, address))
+    }
+}

@@ -1,0 +1,140 @@
+//! Where a code object's kernels and functions are, and what its header promises.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use wavetank_analysis::{Code, Padding, Program};
+use wavetank_isa::{Target, WaveSize};
+use wavetank_object::{CodeObject, CodeSection, Error, KernelInfo, Symbol, SymbolKind, demangle};
+
+use crate::Source;
+
+/// Offsets in the ELF header, which [`CodeObject::parse`] has found whole.
+const TYPE_BYTE: usize = 16;
+const FEATURES_BYTE: usize = 49;
+const RELOCATABLE: u8 = 1;
+const XNACK_BITS: u8 = 3;
+const XNACK_ANY: u8 = 1;
+const XNACK_ON: u8 = 3;
+
+/// The code of one code object.
+///
+/// In an object that is not linked yet every section starts at 0, so an address goes with its section's index.
+pub struct Layout<'a> {
+    object: CodeObject<'a>,
+    target: Target,
+    kernels: Vec<KernelInfo>,
+    sections: BTreeMap<usize, CodeSection<'a>>,
+    /// Kernels' entries and functions, by section and address.
+    symbols: Vec<Symbol<'a>>,
+    /// Indices into `symbols`.
+    by_name: HashMap<String, usize>,
+    /// The addresses of the functions that are not kernels, by section.
+    functions: HashMap<usize, Vec<u64>>,
+}
+
+impl<'a> Layout<'a> {
+    /// Reads the symbols and descriptors of `object`.
+    pub fn of(object: CodeObject<'a>) -> Result<Self, Error> {
+        let (target, kernels) = (object.target()?, object.kernels()?);
+        let sections: BTreeMap<_, _> = object.code_sections()?.into_iter().map(|it| (it.index, it)).collect();
+        let kernel_names: HashSet<&str> = kernels.iter().map(|kernel| &*kernel.name).collect();
+        let mut symbols = object.symbols()?;
+        symbols.retain(|symbol| {
+            let is_entry = symbol.kind == SymbolKind::Function || kernel_names.contains(&*symbol.name);
+            is_entry && sections.contains_key(&symbol.section)
+        });
+        symbols.sort_by_key(|symbol| (symbol.section, symbol.address));
+        let by_name = symbols.iter().enumerate().map(|(index, symbol)| (symbol.name.to_string(), index)).collect();
+        let mut layout = Self { object, target, kernels, sections, symbols, by_name, functions: HashMap::new() };
+        let entries: HashSet<_> = layout.kernels.iter().filter_map(|kernel| layout.entry(kernel)).collect();
+        for symbol in layout.symbols.iter().filter(|it| !entries.contains(&(it.section, it.address))) {
+            layout.functions.entry(symbol.section).or_default().push(symbol.address);
+        }
+        Ok(layout)
+    }
+
+    /// The target whose rules apply.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// Every kernel.
+    pub fn kernels(&self) -> &[KernelInfo] {
+        &self.kernels
+    }
+
+    /// The hazard rules that the code must keep.
+    pub fn required_padding(&self) -> Padding {
+        Padding { xnack: self.xnack() == XNACK_ON, precautions: false }
+    }
+
+    /// The hazard rules that LLVM keeps in such an object, and the manuals' others.
+    pub fn cautious_padding(&self) -> Padding {
+        Padding { xnack: matches!(self.xnack(), XNACK_ON | XNACK_ANY), precautions: true }
+    }
+
+    fn xnack(&self) -> u8 {
+        self.object.bytes()[FEATURES_BYTE] & XNACK_BITS
+    }
+
+    fn is_linked(&self) -> bool {
+        self.object.bytes()[TYPE_BYTE] != RELOCATABLE
+    }
+
+    pub(super) fn functions(&self) -> impl Iterator<Item = &Symbol<'a>> {
+        let is_function = |symbol: &&Symbol<'a>| {
+            self.functions.get(&symbol.section).is_some_and(|all| all.binary_search(&symbol.address).is_ok())
+        };
+        self.symbols.iter().filter(is_function)
+    }
+
+    fn entry(&self, kernel: &KernelInfo) -> Option<(usize, u64)> {
+        if !self.is_linked() {
+            return self
+                .by_name
+                .get(&kernel.name)
+                .map(|&index| (self.symbols[index].section, self.symbols[index].address));
+        }
+        let address = kernel.descriptor_address.wrapping_add_signed(kernel.descriptor.entry_offset);
+        let holds = |it: &&CodeSection<'a>| address.wrapping_sub(it.address) < it.bytes.len() as u64;
+        self.sections.values().find(holds).map(|section| (section.index, address))
+    }
+
+    /// The index of the section that `kernel` starts in, and all the code that it can reach.
+    pub fn kernel_program(&self, kernel: &KernelInfo) -> Result<(usize, Program), Error> {
+        let lost = || Error::Damaged(format!("the descriptor of `{}` points to no code", kernel.name));
+        let (section, entry) = self.entry(kernel).ok_or_else(lost)?;
+        let wave = kernel.descriptor.wave_size(self.target);
+        Ok((section, self.with_code(section, wave, |code| Program::recover(code, entry))))
+    }
+
+    /// A function has the wave size of its object's kernels.
+    pub(super) fn function_program(&self, function: &Symbol<'a>) -> Program {
+        let of_kernel = self.kernels.first().map(|kernel| kernel.descriptor.wave_size(self.target));
+        let wave = of_kernel.unwrap_or(self.target.info().default_wave);
+        self.with_code(function.section, wave, |code| Program::recover_function(code, function.address))
+    }
+
+    fn with_code(&self, section: usize, wave: WaveSize, recover: impl FnOnce(Code<'_>) -> Program) -> Program {
+        let visible = if self.is_linked() { self.sections.range(..) } else { self.sections.range(section..=section) };
+        let sections: Vec<_> = visible.map(|(_, it)| (it.address, it.bytes)).collect();
+        // Until it is linked, a call may as well leave the object, so the calling convention is all that is known.
+        let functions = self.functions.get(&section).filter(|_| self.is_linked()).map_or(&[][..], Vec::as_slice);
+        recover(Code { target: self.target, wave, sections: &sections, functions })
+    }
+
+    /// `symbol+offset`.
+    pub(super) fn name(&self, section: usize, address: u64) -> String {
+        let before = &self.symbols[..self.symbols.partition_point(|it| (it.section, it.address) <= (section, address))];
+        match before.last().filter(|symbol| symbol.section == section) {
+            Some(symbol) => format!("{}+{:#x}", demangle(&symbol.name), address - symbol.address),
+            None => format!("{address:#x}"),
+        }
+    }
+
+    /// An object that is not linked yet has DWARF whose references are still to be filled in.
+    pub(super) fn source(&self, address: u64) -> Vec<Source> {
+        let lines = if self.is_linked() { self.object.source_lines(address) } else { Vec::new() };
+        lines.into_iter().map(Source::from).collect()
+    }
+}

@@ -1,0 +1,132 @@
+//! The checks that need no launch: hazards, waits, legality, and descriptors against their code.
+
+mod describe;
+mod layout;
+
+use std::collections::HashSet;
+
+use wavetank_analysis::{Analysis, Gap, Padding, Program, RegisterUse, illegalities};
+use wavetank_isa::Invalid;
+use wavetank_object::{CodeObject, Error, KernelInfo, demangle};
+
+use self::describe::Describer;
+pub use self::layout::Layout;
+use crate::{Check, Checks, Finding};
+
+/// What came of checking some code.
+#[derive(Debug, Default)]
+pub struct Checked {
+    /// In the order of their checks, with repeats of a site not yet merged.
+    pub findings: Vec<Finding>,
+    /// A sentence for each place beyond which a path could not be followed.
+    pub unfollowed: Vec<String>,
+    /// How many kernels were checked.
+    pub kernels: usize,
+    /// How many functions that no kernel calls were checked.
+    pub functions: usize,
+    /// How many instructions were looked at. A function's count once for each kernel that calls it.
+    pub instructions: usize,
+}
+
+/// A code object that is ready to be checked. Making one reads its symbols, and none of its code.
+pub struct Checker<'a> {
+    layout: Layout<'a>,
+    checks: Checks,
+    padding: Padding,
+}
+
+impl<'a> Checker<'a> {
+    /// Prepares those of `checks` that need no launch.
+    pub fn new(object: CodeObject<'a>, checks: Checks) -> Result<Self, Error> {
+        let layout = Layout::of(object)?;
+        let padding = layout.required_padding();
+        Ok(Self { layout, checks, padding })
+    }
+
+    /// Also applies the hazard rules that are only precautions.
+    pub fn strict(self) -> Self {
+        Self { padding: self.layout.cautious_padding(), ..self }
+    }
+
+    /// Checks one kernel, and all that it can call. The work is in proportion to that code, not to the object.
+    pub fn kernel(&self, kernel: &KernelInfo) -> Result<Checked, Error> {
+        let mut checked = Checked::default();
+        self.add_kernel(kernel, &mut checked)?;
+        Ok(checked)
+    }
+
+    /// Checks every kernel, and every function that none of them calls.
+    pub fn all(&self) -> Result<Checked, Error> {
+        let (mut checked, mut called) = (Checked::default(), HashSet::new());
+        for kernel in self.layout.kernels() {
+            called.extend(self.add_kernel(kernel, &mut checked)?);
+        }
+        for function in self.layout.functions() {
+            if called.insert((function.section, function.address)) {
+                let program = self.layout.function_program(function);
+                let name = demangle(&function.name);
+                self.add_code(&Describer::new(&self.layout, function.section, &name, &program), &mut checked);
+                called.extend(block_starts(function.section, &program));
+                checked.functions += 1;
+            }
+        }
+        Ok(checked)
+    }
+
+    /// Returns where the blocks of its code start.
+    fn add_kernel(&self, kernel: &KernelInfo, checked: &mut Checked) -> Result<Vec<(usize, u64)>, Error> {
+        let (section, program) = self.layout.kernel_program(kernel)?;
+        let name = demangle(&kernel.name);
+        let describer = Describer::new(&self.layout, section, &name, &program);
+        self.add_code(&describer, checked);
+        if self.checks.has(Check::Legality) {
+            // A function that a pointer might lead to may be meant for another kernel, with more registers.
+            let used = RegisterUse::of(program.graph.insts().filter(|(place, _)| program.is_certain[place.block]));
+            let mismatches = used.mismatches(self.layout.target(), &kernel.descriptor);
+            checked.findings.extend(mismatches.iter().map(|(mismatch, at)| describer.mismatch(mismatch, *at)));
+        }
+        checked.kernels += 1;
+        Ok(block_starts(section, &program).collect())
+    }
+
+    fn add_code(&self, describer: &Describer<'_>, checked: &mut Checked) {
+        let (program, findings) = (describer.program, &mut checked.findings);
+        checked.instructions += program.addresses.iter().map(Vec::len).sum::<usize>();
+        for (address, gap) in &program.gaps {
+            if is_fault(gap) && self.checks.has(Check::Legality) {
+                findings.push(describer.broken_path(*address, gap));
+            } else {
+                checked.unfollowed.push(describer.unfollowed(*address, gap));
+            }
+        }
+        if self.checks.has(Check::Legality) {
+            for (place, inst) in program.graph.insts() {
+                findings.extend(illegalities(inst).iter().map(|illegal| describer.illegal(illegal, place)));
+            }
+        }
+        if !self.checks.has(Check::Waits) && !self.checks.has(Check::Hazards) {
+            return;
+        }
+        let analysis = Analysis::new(&program.graph);
+        if self.checks.has(Check::Waits) {
+            findings.extend(analysis.missing_waits().iter().map(|missing| describer.missing_wait(missing)));
+        }
+        if self.checks.has(Check::Hazards) {
+            let hazards = analysis.hazards(|rule| self.padding.includes(rule));
+            findings.extend(hazards.iter().map(|hazard| describer.hazard(hazard)));
+        }
+    }
+}
+
+fn block_starts(section: usize, program: &Program) -> impl Iterator<Item = (usize, u64)> {
+    program.addresses.iter().map(move |addresses| (section, addresses[0]))
+}
+
+/// Whether the code is at fault for `gap`, and not the checker.
+fn is_fault(gap: &Gap) -> bool {
+    match gap {
+        Gap::Undecodable(error) => !matches!(error.cause, Invalid::Unsupported(_)),
+        Gap::LeavesCode(_) => true,
+        Gap::UnknownJump => false,
+    }
+}
