@@ -5,6 +5,7 @@ mod clients;
 mod corpus;
 mod disasm;
 mod encodings;
+mod hazards;
 mod hip;
 mod install;
 mod operands;
@@ -26,6 +27,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("encodings", encodings::run),
     ("operands", operands::run),
     ("disasm", disasm::run),
+    ("hazards", hazards::run),
     ("corpus", corpus::run),
     ("hip", hip::run),
     ("arithmetic", arithmetic::run),

@@ -1,0 +1,54 @@
+//! Where the table differs from `llc` on purpose, because the manuals do.
+
+use wavetank_isa::{
+    Family, Inst, Register, assemble_line,
+    hazard::{Profile, kind},
+};
+
+use super::{Difference, hazards, mir::Padded};
+
+fn is(inst: &Inst, kinds: u64) -> bool {
+    Profile::of(inst).is(kinds)
+}
+
+/// The name of the known cause of `difference`, if it has one. `docs/static-checks.md` has the reasons.
+pub fn cause(difference: &Difference, sequence: &[Padded]) -> Option<&'static str> {
+    let insts: Vec<Inst> = sequence.iter().map(|it| it.inst).collect();
+    let causes = match *difference {
+        Difference::OnlyTable(hazard) => {
+            let (first, second) = (&insts[hazard.first.index], &insts[hazard.second.index]);
+            let between = &insts[hazard.first.index + 1..hazard.second.index];
+            [
+                ("rfe-restore", second.name() == "s_rfe_restore_b64"),
+                ("older-mfma", is(first, kind::MFMA) && between.iter().any(|it| is(it, kind::MFMA))),
+                ("movreld-result", first.name().starts_with("s_movreld")),
+                ("cmov-source", second.name().starts_with("s_cmov")),
+            ]
+        }
+        Difference::OnlyLlc(index) => {
+            let has = |test: fn(&Inst) -> bool| insts.iter().any(test);
+            let is_cdna = insts[index].target().info().family == Family::Gfx9;
+            [
+                ("lds-load-as-valu", has(|it| is(it, kind::VMEM) && is(it, kind::BUFFER_TO_LDS | kind::EARLY_M0))),
+                ("half-load-source", is_cdna && has(|it| is(it, kind::RETURNS) && it.name().contains("_d16"))),
+                ("cmpswap-result", is_cdna && has(|it| it.name().starts_with("buffer_atomic_cmpswap"))),
+                ("unread-mask", !is_cdna && awaits_reader(&insts[..index])),
+            ]
+        }
+    };
+    causes.into_iter().find(|cause| cause.1).map(|cause| cause.0)
+}
+
+/// Whether the table would ask for a wait after `insts` on gfx11, if what the last one writes were read next.
+fn awaits_reader(insts: &[Inst]) -> bool {
+    let Some(last) = insts.last().filter(|last| last.target().info().family == Family::Gfx11) else { return false };
+    let name = |register| match register {
+        Register::Sgpr(number) => Some(format!("s{number}")),
+        Register::VccLo => Some("vcc_lo".to_owned()),
+        Register::VccHi => Some("vcc_hi".to_owned()),
+        _ => None,
+    };
+    let reader = |name| assemble_line(last.target(), last.wave(), &format!("v_mov_b32 v99, {name}")).ok();
+    let mut readers = last.effects().writes.into_iter().filter_map(name).filter_map(reader);
+    readers.any(|reader| !hazards([insts, &[reader]].concat()).is_empty())
+}
