@@ -18,9 +18,10 @@ mod vector;
 mod wave;
 
 pub use address_space::{AddressSpace, MapError, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE};
-pub use code::Kernel;
+pub use code::{Kernel, canonical_name};
 pub use fault::{AccessKind, Fault, FaultKind, Position};
-pub use observer::{Access, Observer, Place, Step};
+pub use observer::{Access, LaneBytes, Observer, Site, Space, Step};
 pub use schedule::{Dispatch, DispatchError, Grid, Interrupt, Outcome, Turn, WaveState, Worker};
 pub use simd::VectorLevel;
-pub use wave::Wave;
+pub use vector::{dpp_source, swizzle_source};
+pub use wave::{Wave, lanes_of};

@@ -1,34 +1,90 @@
 //! The one interface through which checkers and tracers watch a launch.
 //!
-//! An observed launch runs its own pre-decoded copy of the kernel, so an unobserved one pays nothing. The registers
-//! that an instruction touches follow from its operand effects, whichever handler runs it.
+//! An observed launch runs its own pre-decoded copy of the kernel, so an unobserved one pays nothing. That copy has
+//! the same handlers, with an op in front of them that tells the observer, so no fast path can hide anything. The
+//! registers that an instruction touches follow from its operands.
 
 use wavetank_isa::Inst;
 
-use crate::{AccessKind, Wave};
+use crate::{AccessKind, AddressSpace, Wave};
 
-/// Where some bytes are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
-    /// At a guest address.
-    Global(u64),
-    /// At an offset in the workgroup's LDS.
-    Lds(u32),
-    /// At an offset in the lane's scratch.
-    Scratch(u32),
+/// An instruction of a kernel, or of a function that it calls.
+#[derive(Clone, Copy, Debug)]
+pub struct Site {
+    /// Sites are numbered from 0 in each [`Kernel`](crate::Kernel), so that an observer can keep a table of them.
+    pub id: u32,
+    /// Its guest address.
+    pub address: u64,
+    /// What stands there.
+    pub inst: Inst,
+    /// It runs under GPR indexing, so M0 moves its vector operands.
+    pub indexes_gprs: bool,
 }
 
-/// One lane's access. Wide loads and stores come a dword at a time; what a buffer's range check drops does not come.
+/// A kind of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Access {
+pub enum Space {
+    /// Guest addresses.
+    Global,
+    /// Offsets in the workgroup's LDS.
+    Lds,
+    /// Offsets in each lane's scratch.
+    Scratch,
+}
+
+/// The bytes of one lane's access. Only a scalar load has more.
+pub type LaneBytes = [u8; 16];
+
+/// What some lanes of a wave are about to access. It has not been checked yet, and may be going to fault.
+///
+/// An instruction makes several if its lanes lie far apart, if it has two addresses, or if it loads into LDS. What a
+/// buffer's range check drops does not come.
+#[derive(Clone, Copy)]
+pub struct Access<'a> {
     /// Load, store or atomic.
     pub kind: AccessKind,
-    /// The first byte.
-    pub place: Place,
-    /// How many bytes.
+    /// Where the addresses point.
+    pub space: Space,
+    /// Never empty. The scalar unit counts as lane 0.
+    pub lanes: u64,
+    /// What each offset is added to.
+    pub base: u64,
+    /// One for each lane.
+    pub offsets: &'a [u32; 64],
+    /// The bytes that each lane accesses.
     pub size: u32,
-    /// The lane; none for the scalar unit.
-    pub lane: Option<u32>,
+    /// The first vector register that is loaded or stored, if whole registers are moved as they are.
+    pub register: Option<u16>,
+    pub(crate) stored: &'a dyn Fn(usize) -> LaneBytes,
+    pub(crate) lds: &'a [u8],
+    pub(crate) memory: &'a AddressSpace,
+}
+
+impl Access<'_> {
+    /// A lane's first byte.
+    #[inline]
+    pub fn address(&self, lane: usize) -> u64 {
+        self.base.wrapping_add(self.offsets[lane].into())
+    }
+
+    /// What a lane of a store is going to write.
+    pub fn stored(&self, lane: usize) -> LaneBytes {
+        (self.stored)(lane)
+    }
+
+    /// What a lane's bytes of global memory or LDS hold now, with zeros where there are none.
+    pub fn present(&self, lane: usize) -> LaneBytes {
+        let (address, mut bytes) = (self.address(lane), LaneBytes::default());
+        let wanted = &mut bytes[..self.size.min(16) as usize];
+        match self.space {
+            Space::Global => _ = self.memory.find(address).map(|region| region.read(address, wanted)),
+            Space::Lds => {
+                wanted.iter_mut().zip(self.lds.iter().skip(address as usize)).for_each(|(to, from)| *to = *from)
+            }
+            Space::Scratch => {}
+        }
+        bytes
+    }
 }
 
 /// What a wave does next.
@@ -38,13 +94,21 @@ pub enum Step {
     Continue,
     /// Let the other waves run first.
     Suspend,
+    /// The same, and the wave is waiting for memory to change.
+    Poll,
 }
 
-/// Watches the waves of a launch.
+/// Watches the waves of a launch. A workgroup is named by its index in the grid, in which x varies fastest.
 pub trait Observer: Send {
-    /// Comes before each instruction, waits and no-ops included.
-    fn instruction(&mut self, wave: &Wave, address: u64, inst: &Inst) -> Step;
+    /// A workgroup of `waves` waves is admitted.
+    fn start(&mut self, _workgroup: u64, _waves: usize) {}
 
-    /// Comes before each access that the wave's current instruction makes.
-    fn access(&mut self, wave: &Wave, access: Access);
+    /// A wave is about to run. The calls that follow are about it, until the next one of these.
+    fn resume(&mut self, _workgroup: u64, _wave: usize) {}
+
+    /// Comes before each instruction, waits and no-ops included.
+    fn instruction(&mut self, wave: &Wave, site: &Site) -> Step;
+
+    /// Comes before the wave's current instruction accesses memory.
+    fn access(&mut self, wave: &Wave, access: &Access);
 }

@@ -51,7 +51,7 @@ impl IndexMut<usize> for Row {
 
 /// The lanes of `mask`, lowest first.
 #[inline(always)]
-pub(crate) fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
+pub fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % LANES);
         mask &= mask.wrapping_sub(1);
@@ -153,8 +153,14 @@ impl Wave {
     }
 
     /// A scalar register, by its gfx9 operand code: VCC is 106 and M0 is 124.
+    #[inline]
     pub fn sgpr(&self, code: u8) -> Option<u32> {
         (code < slot::ZERO).then(|| self.scalar(code))
+    }
+
+    /// The scalar condition.
+    pub fn scc(&self) -> bool {
+        self.scalar(slot::SCC) != 0
     }
 
     /// A vector register. Accumulation registers follow at the descriptor's offset.

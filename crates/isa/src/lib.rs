@@ -20,6 +20,7 @@ mod inst;
 pub mod layout;
 mod matrix;
 mod operand;
+mod ordering;
 #[cfg(test)]
 mod properties;
 mod register;
@@ -34,6 +35,7 @@ pub use encode::{BuildError, encodings};
 pub use inst::{DUAL, Inst};
 pub use matrix::{MatrixPlace, MatrixShape};
 pub use operand::{Element, Encoding, Field, InlineFloat, Operand, OperandType, Role, Special, Value};
+pub use ordering::{Caches, Reach};
 pub use syntax::{ParseError, assemble_line, wait_counts};
 pub use table::mnemonics;
 pub use target::{Family, Fp8, Target, TargetInfo, UnknownTarget, WaveSize};

@@ -173,6 +173,11 @@ impl KernelDescriptor {
         (bits(self.rsrc2, 11, 2) + 1).min(3)
     }
 
+    /// Whether a workgroup's waves can run on different compute units: in RDNA's WGP mode, or CDNA's split mode.
+    pub fn splits_workgroups(&self, target: Target) -> bool {
+        if target.info().has_agprs { bits(self.rsrc3, 16, 1) == 1 } else { bits(self.rsrc1, 29, 1) == 1 }
+    }
+
     /// Whether the stack can grow past `private_segment_size`, as with recursion or indirect calls.
     pub fn uses_dynamic_stack(&self) -> bool {
         bits(self.properties, 11, 1) == 1

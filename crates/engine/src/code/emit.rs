@@ -138,6 +138,10 @@ impl<'a> Emitter<'a> {
         self.next_address
     }
 
+    pub fn has_fast_paths(&self) -> bool {
+        self.kernel.has_fast_paths
+    }
+
     pub fn is_wave32(&self) -> bool {
         self.kernel.wave_size == WaveSize::Wave32
     }

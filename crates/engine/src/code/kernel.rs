@@ -9,7 +9,7 @@ use wavetank_isa::{Inst, Target, WaveSize, decode};
 use wavetank_object::KernelDescriptor;
 
 use super::{Op, OpPtr, trace};
-use crate::{AddressSpace, DispatchError, FaultKind, VectorLevel, mode::Mode};
+use crate::{AddressSpace, DispatchError, FaultKind, Site, VectorLevel, mode::Mode};
 
 /// Everything that pre-decoding depends on, besides the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,7 +29,10 @@ pub struct Kernel {
     pub(crate) wave_size: WaveSize,
     /// Vector and accumulation registers together.
     pub(crate) vgprs: u32,
+    pub(crate) has_fast_paths: bool,
     traces: Mutex<HashMap<TraceKey, Vec<Op>>>,
+    /// The number of each observed site, by its address and whether it indexes registers.
+    sites: Mutex<HashMap<(u64, bool), u32>>,
 }
 
 impl Kernel {
@@ -53,13 +56,43 @@ impl Kernel {
             wave_size: descriptor.wave_size(target),
             vgprs: descriptor.vgpr_count(target).clamp(1, 512),
             descriptor,
+            has_fast_paths: true,
             traces: Mutex::default(),
+            sites: Mutex::default(),
         })
+    }
+
+    /// Makes every access go lane by lane, which is the definition that tests hold the fast paths to.
+    pub fn without_fast_paths(self) -> Self {
+        Self { has_fast_paths: false, ..self }
+    }
+
+    /// The GPU that it is for.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// The guest address of its first instruction.
+    pub fn entry(&self) -> u64 {
+        self.entry
     }
 
     /// The descriptor that it was made from.
     pub fn descriptor(&self) -> &KernelDescriptor {
         &self.descriptor
+    }
+
+    /// Which of these follow the user registers: the workgroup's three ids, its info word, and the scratch offset.
+    pub(crate) fn system_sgprs(&self) -> [bool; 5] {
+        let (descriptor, info) = (&self.descriptor, self.target.info());
+        let id = |axis| descriptor.workgroup_id_enabled(axis) && !info.architected_ids;
+        let offset = descriptor.private_segment_enabled() && !info.architected_scratch;
+        [id(0), id(1), id(2), descriptor.workgroup_info_enabled(), offset]
+    }
+
+    /// How many scalar registers hold something when a wave starts.
+    pub fn initial_sgprs(&self) -> u32 {
+        self.descriptor.user_sgpr_count() + self.system_sgprs().into_iter().map(u32::from).sum::<u32>()
     }
 
     /// How many workgroups of `items` work-items and `lds_bytes` of LDS one compute unit holds at once.
@@ -78,6 +111,13 @@ impl Kernel {
         let count = region.ok_or(FaultKind::NoCode { address })?.read(address, &mut bytes);
         decode(self.target, self.wave_size, &bytes[..count])
             .map_err(|error| FaultKind::IllegalInstruction(error.to_string()))
+    }
+
+    pub(super) fn site(&self, address: u64, inst: Inst, mode: Mode) -> Site {
+        let (mut sites, indexes_gprs) =
+            (self.sites.lock().unwrap_or_else(PoisonError::into_inner), mode.indexes_gprs());
+        let next = sites.len() as u32;
+        Site { id: *sites.entry((address, indexes_gprs)).or_insert(next), address, inst, indexes_gprs }
     }
 
     pub(crate) fn trace(&self, key: TraceKey) -> OpPtr {

@@ -12,4 +12,4 @@ pub use kernel::Kernel;
 pub(crate) use kernel::TraceKey;
 pub(crate) use lane::{Bf16, Bf16Pair, F16, F16Pair, Kind, Lane, Operation, Output, Wide, operation};
 pub(crate) use op::{Body, Detail, Flow, Handler, Link, Op, OpPtr, handler, plain_handler, vector_handler};
-pub(crate) use vocabulary::canonical_name;
+pub use vocabulary::canonical_name;

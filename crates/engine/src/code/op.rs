@@ -9,7 +9,7 @@ use super::TraceKey;
 #[cfg(target_arch = "x86_64")]
 use crate::simd::{Avx2, Avx512};
 use crate::{
-    VectorLevel, Wave,
+    Site, VectorLevel, Wave,
     matrix::{Product, WaveProduct},
     memory::Transfer,
     schedule::Context,
@@ -46,6 +46,7 @@ pub(crate) enum Detail {
     Action(Action),
     Link(Link),
     Lanes(Box<Row>),
+    Site(Box<Site>),
     Transfer(Transfer),
     Product(Box<Product>),
     WaveProduct(Box<WaveProduct>),

@@ -2,8 +2,13 @@
 
 use wavetank_isa::Inst;
 
-use super::{Emitter, Flow, Kernel, Lowered, Op, TraceKey, canonical_name, unsupported};
-use crate::{Step, matrix, memory, scalar, schedule::Stop, vector};
+use super::{Body, Detail, Emitter, Flow, Kernel, Lowered, Op, TraceKey, canonical_name, plain_handler, unsupported};
+use crate::{
+    Step, Wave, matrix, memory, scalar,
+    schedule::{Context, Stop},
+    simd::Simd,
+    vector,
+};
 
 /// Bounds the stack depth where handlers are not tail calls, and how much code overlapping traces repeat.
 const MOST_OPS: usize = 256;
@@ -18,11 +23,16 @@ pub(super) fn build(kernel: &Kernel, key: TraceKey) -> Vec<Op> {
         }
         let inst = kernel.instruction_at(e.next_address());
         e.begin(inst.as_ref().map_or(0, Inst::size));
+        if e.mode.skips_vectors() && inst.as_ref().is_ok_and(|inst| !inst.name().starts_with("s_")) {
+            continue;
+        }
+        let before = e.len();
         if let (Ok(inst), true) = (&inst, key.observed) {
-            announce(&mut e, *inst);
+            let site = Box::new(kernel.site(e.address(), *inst, e.mode));
+            e.charge(4);
+            e.push(Op::new(plain_handler::<Announce>()).with_detail(Detail::Site(site)));
         }
         // An error is only raised if a wave gets here: what follows a branch may be data.
-        let before = e.len();
         if let Err(kind) = inst.and_then(|inst| lower(&mut e, &inst)) {
             e.truncate(before);
             e.action(move |_, cx| cx.fail(kind.clone(), None));
@@ -32,18 +42,21 @@ pub(super) fn build(kernel: &Kernel, key: TraceKey) -> Vec<Op> {
     e.finish()
 }
 
-fn announce(e: &mut Emitter, inst: Inst) {
-    let address = e.address();
-    e.action(move |wave, cx| match cx.observer.as_mut().map(|observer| observer.instruction(wave, address, &inst)) {
-        Some(Step::Suspend) => cx.stop(Stop::Preempted),
-        _ => Flow::Next,
-    });
+struct Announce;
+
+impl Body for Announce {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
+        let Some(Detail::Site(site)) = op.detail.as_deref() else { unreachable!() };
+        match cx.observer.as_mut().map(|observer| observer.instruction(wave, site)) {
+            Some(Step::Suspend) => cx.stop(Stop::Preempted),
+            Some(Step::Poll) => cx.stop(Stop::Polling),
+            _ => Flow::Next,
+        }
+    }
 }
 
 fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
-    if e.mode.skips_vectors() && !inst.name().starts_with("s_") {
-        return Ok(());
-    }
     if let Some(halves) = inst.dual() {
         return vector::lower_dual(e, &halves);
     }

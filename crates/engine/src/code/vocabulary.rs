@@ -40,7 +40,7 @@ const RENAMED: &[(&str, &str)] = &[
 ];
 
 /// The name under which an instruction's semantics are written.
-pub(crate) fn canonical_name(inst: &Inst) -> Cow<'static, str> {
+pub fn canonical_name(inst: &Inst) -> Cow<'static, str> {
     let name = Cow::Borrowed(inst.name());
     if inst.target().info().family == Family::Gfx9 {
         return name;

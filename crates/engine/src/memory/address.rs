@@ -2,9 +2,9 @@
 
 use wavetank_isa::{Family, Field, Inst, Role};
 
-use super::resource::Resource;
+use super::{Place, resource::Resource};
 use crate::{
-    PRIVATE_APERTURE, Place, SHARED_APERTURE, Wave,
+    PRIVATE_APERTURE, SHARED_APERTURE, Wave,
     code::{Emitter, Kind, Lowered},
     wave::{RowId, Scalar, Slot, lanes_of, row, slot},
 };

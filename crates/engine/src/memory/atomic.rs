@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use wavetank_isa::{Inst, Role};
 use wavetank_num::{Format, Overflow, Rounding};
 
-use super::{Addressing, general::unobserved, regions::hint};
+use super::{Access, Addressing, Place, announce::Run, general::exchange, regions::hint};
 use crate::{
-    Access, AccessKind, FaultKind, Place, Wave,
+    AccessKind, FaultKind, Wave,
     code::{Emitter, Flow, Lowered, unsupported},
     schedule::Context,
     wave::{RowId, lanes_of},
@@ -184,9 +184,6 @@ pub(super) fn update(
     access: Access,
     change: impl Fn(u64) -> u64,
 ) -> Result<u64, FaultKind> {
-    if let Some(observer) = &mut cx.observer {
-        observer.access(wave, access);
-    }
     let Access { kind, place, size, .. } = access;
     let (offset, in_lds) = match place {
         Place::Global(address) => {
@@ -214,10 +211,10 @@ pub(super) fn update(
     };
     let mut old = 0;
     for index in 0..size / 4 {
-        old |= u64::from(unobserved(wave, cx, hint, dword(index, AccessKind::Load), 0)?) << (32 * index);
+        old |= u64::from(exchange(wave, cx, hint, dword(index, AccessKind::Load), 0)?) << (32 * index);
     }
     for index in 0..size / 4 {
-        unobserved(wave, cx, hint, dword(index, AccessKind::Store), (change(old) >> (32 * index)) as u32)?;
+        exchange(wave, cx, hint, dword(index, AccessKind::Store), (change(old) >> (32 * index)) as u32)?;
     }
     Ok(old)
 }
@@ -233,6 +230,7 @@ fn emit(
     let update = Update { ignores_signalling: !e.info.has_ieee_mode, ..update };
     let (dwords, hint) = (update.dwords, hint(e.address()));
     let dst = inst.operand(Role::Dst).map(|dst| e.rows(dst, dwords)).transpose()?;
+    Run { kind: AccessKind::Atomic, addressing, offset, size: 4 * u32::from(dwords), data: data[0] }.emit(e);
     e.charge(100);
     e.action(move |wave, cx| {
         for lane in lanes_of(wave.exec()) {

@@ -278,6 +278,7 @@ fn handler_for<L: Locate>(level: VectorLevel, transfer: &Transfer) -> Option<Han
 
 /// Emits a transfer with the fastest handler that can try it.
 pub(super) fn emit(e: &mut Emitter, transfer: Transfer) {
+    transfer.announce(e);
     let level = e.level;
     let mut op = Op { dst: transfer.data, aux: hint(e.address()), ..Op::new(plain_handler::<General>()) };
     let fast = match (transfer.addressing, transfer.element) {
@@ -311,7 +312,7 @@ pub(super) fn emit(e: &mut Emitter, transfer: Transfer) {
         (Addressing::Buffer { .. } | Addressing::Scratch { .. }, _) => None,
     };
     op.imm[0] = transfer.offset as u32;
-    op.run = fast.filter(|_| !e.observed).unwrap_or(op.run);
+    op.run = fast.filter(|_| e.has_fast_paths()).unwrap_or(op.run);
     e.charge(4 * u32::from(transfer.element.dwords()));
     e.push(op.with_detail(Detail::Transfer(transfer)));
 }

@@ -1,12 +1,32 @@
-//! Loads and stores, lane by lane and dword by dword: the definition, and the only path that faults or is observed.
+//! Loads and stores, lane by lane and dword by dword: the definition, and the only path that faults.
 
 use super::Addressing;
 use crate::{
-    Access, AccessKind, FaultKind, Place, Wave,
+    AccessKind, FaultKind, Wave,
     code::Flow,
     schedule::Context,
     wave::{LANES, RowId, lanes_of, slot},
 };
+
+/// Where some bytes are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Place {
+    Global(u64),
+    /// At an offset in the workgroup's LDS.
+    Lds(u32),
+    /// At an offset in the lane's scratch.
+    Scratch(u32),
+}
+
+/// One lane's access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Access {
+    pub kind: AccessKind,
+    pub place: Place,
+    pub size: u32,
+    /// None for the scalar unit.
+    pub lane: Option<u32>,
+}
 
 /// What one lane moves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +71,7 @@ impl Element {
     }
 
     /// The bytes behind each register.
-    fn part_size(self) -> u32 {
+    pub fn part_size(self) -> u32 {
         match self {
             Self::U8 | Self::I8 => 1,
             Self::U16 | Self::I16 => 2,
@@ -66,7 +86,7 @@ impl Element {
         }
     }
 
-    fn extend(self, bits: u32) -> u32 {
+    pub fn extend(self, bits: u32) -> u32 {
         match self {
             Self::I8 => bits as i8 as u32,
             Self::I16 => bits as i16 as u32,
@@ -107,7 +127,7 @@ pub(super) fn lds_destination(wave: &Wave, offset: i32) -> u32 {
 impl Transfer {
     #[inline(never)]
     pub(super) fn run(&self, wave: &mut Wave, cx: &mut Context, hint: u8) -> Flow {
-        if cx.observer.is_none() && self.copy_scratch_rows(wave) {
+        if cx.kernel.has_fast_paths && self.copy_scratch_rows(wave) {
             return Flow::Next;
         }
         cx.budget -= 100;
@@ -197,20 +217,6 @@ impl Transfer {
 /// Makes one access of at most a dword: returns what a load reads, or stores `value`.
 #[inline]
 pub(super) fn exchange(
-    wave: &mut Wave,
-    cx: &mut Context,
-    hint: u8,
-    access: Access,
-    value: u32,
-) -> Result<u32, FaultKind> {
-    if let Some(observer) = &mut cx.observer {
-        observer.access(wave, access);
-    }
-    unobserved(wave, cx, hint, access, value)
-}
-
-#[inline]
-pub(super) fn unobserved(
     wave: &mut Wave,
     cx: &mut Context,
     hint: u8,

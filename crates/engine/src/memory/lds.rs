@@ -4,9 +4,11 @@ use std::sync::PoisonError;
 
 use wavetank_isa::{Field, Inst, Role};
 
-use super::{Addressing, Direction, Element, Transfer, atomic, fast, load, store, transpose};
+use super::{
+    Access, Addressing, Direction, Element, Place, Transfer, announce::Places, atomic, fast, load, store, transpose,
+};
 use crate::{
-    Access, AccessKind, FaultKind, Place,
+    AccessKind, FaultKind, Space,
     code::{Arg, Emitter, Flow, Lowered, TraceKey, unsupported},
     schedule::Stop,
     vector::{lower_lds_permute, steps},
@@ -92,7 +94,9 @@ fn pair(e: &mut Emitter, inst: &Inst, addressing: Addressing, verb: &str) -> Low
 fn count_lanes(e: &mut Emitter, inst: &Inst, offset: i32, adds: bool) -> Lowered {
     let (dst, old) = (e.rows_of(inst, Role::Dst, 1)?, e.temporary_pair());
     e.action(move |wave, cx| {
-        let place = Place::Lds((wave.scalar(slot::M0) & 0xffff).wrapping_add_signed(offset));
+        let address = (wave.scalar(slot::M0) & 0xffff).wrapping_add_signed(offset);
+        let (place, places) = (Place::Lds(address), Places::single(Space::Lds, address.into()));
+        places.tell(wave, cx, AccessKind::Atomic, 4, row::ZERO, &|_| [0; _]);
         let count = if adds { wave.exec().count_ones() } else { wave.exec().count_ones().wrapping_neg() };
         let access = Access { kind: AccessKind::Atomic, place, size: 4, lane: Some(wave.first_lane() as u32) };
         match atomic::update(wave, cx, 0, access, |old| old.wrapping_add(count.into())) {

@@ -1,9 +1,10 @@
 //! Memory instructions.
 //!
 //! `general` defines them lane by lane. `fast` recognises the common case, in which all lanes fall within one
-//! allocation, and hands everything else back, so that faults and observers are dealt with in one place.
+//! allocation, and hands everything else back, so that faults are dealt with in one place.
 
 mod address;
+mod announce;
 mod atomic;
 mod fast;
 mod general;
@@ -17,7 +18,7 @@ mod window;
 
 use address::Addressing;
 pub(crate) use general::Transfer;
-use general::{Direction, Element};
+use general::{Access, Direction, Element, Place};
 pub(crate) use lds::{GlobalSync, lower as lower_lds};
 pub(crate) use polling::Polls;
 pub(crate) use regions::RegionCache;

@@ -1,7 +1,8 @@
 //! Buffer resources, and their range checks.
 
+use super::Place;
 use crate::{
-    Place, Wave,
+    Wave,
     address_space::SCRATCH_BACKING,
     wave::{LANES, Slot},
 };

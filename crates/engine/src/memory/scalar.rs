@@ -2,13 +2,21 @@
 
 use wavetank_isa::{Family, Field, Inst, Role};
 
-use super::{Element, atomic, fence, general::exchange, is_coherent, polling, regions::hint, resource::Resource};
+use super::{
+    Access, Element, Place,
+    announce::{Places, bytes_of},
+    atomic, fence,
+    general::exchange,
+    is_coherent, polling,
+    regions::hint,
+    resource::Resource,
+};
 use crate::{
-    Access, AccessKind, FaultKind, Place, Wave,
+    AccessKind, FaultKind, Space, Wave,
     code::{Body, Detail, Emitter, Flow, Kind, Lowered, Op, plain_handler, unsupported},
     schedule::Context,
     simd::Simd,
-    wave::{Scalar, Slot, slot},
+    wave::{Scalar, Slot, row, slot},
 };
 
 /// Whether the mnemonic that follows `s_` is this module's.
@@ -44,6 +52,23 @@ impl Address {
         let size = u64::from(resource.records) * u64::from(resource.stride().max(1));
         ((offset & kept) < size).then(|| (resource.base() & kept) + (offset & kept))
     }
+
+    /// Tells any observer of an access of `size` bytes, which stores the registers from `data` on.
+    fn announce(self, e: &mut Emitter, kind: AccessKind, size: u32, data: Slot) {
+        if !e.observed {
+            return;
+        }
+        let unit = size.min(4);
+        e.action(move |wave, cx| {
+            let at = |part: u32| self.aligned(wave, unit * part, !u64::from(unit - 1));
+            let kept = (0..size / unit).take_while(|&part| !self.is_buffer || at(part).is_some()).count() as u32;
+            if let Some(first) = at(0) {
+                let stored = |_| bytes_of(wave.scalars[data.into()..].iter().copied());
+                Places::single(Space::Global, first).tell(wave, cx, kind, unit * kept, row::ZERO, &stored);
+            }
+            Flow::Next
+        });
+    }
 }
 
 /// A load that lies within the allocation that it used last. Anything else is left to the op's action.
@@ -74,19 +99,13 @@ fn general(wave: &mut Wave, op: &Op, cx: &mut Context) -> bool {
 
 /// Compilers widen a scalar load to its alignment, so only its first byte has to be in an allocation. The rest of a
 /// dword or a range that runs past the end reads as zero.
-fn read_dword(wave: &Wave, cx: &mut Context, hint: u8, first: u64, address: u64, size: u32) -> Result<u32, FaultKind> {
+fn read_dword(cx: &mut Context, hint: u8, first: u64, address: u64, size: u32) -> Result<u32, FaultKind> {
     let span = cx.regions.span(hint, first);
     if span.len == 0 {
         return Err(FaultKind::OutOfBounds { access: AccessKind::Load, address: first, size });
     }
     let within = address.wrapping_sub(span.start);
     let count = span.len.saturating_sub(within).min(4) as usize;
-    if let (Some(observer), 1..) = (&mut cx.observer, count) {
-        observer.access(
-            wave,
-            Access { kind: AccessKind::Load, place: Place::Global(address), size: count as u32, lane: None },
-        );
-    }
     let mut bytes = [0; 4];
     if count > 0 {
         // SAFETY: `count` bytes from here lie in a held region.
@@ -97,11 +116,12 @@ fn read_dword(wave: &Wave, cx: &mut Context, hint: u8, first: u64, address: u64,
 
 fn load(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
     let (dst, hint) = (e.slots_of(inst, Role::Dst, dwords)?, hint(e.address()));
+    address.announce(e, AccessKind::Load, 4 * u32::from(dwords), dst);
     let action = move |wave: &mut Wave, cx: &mut Context| {
         let mut data = [0; 16];
         for (index, dword) in (0..dwords.into()).zip(&mut data) {
             let (Some(first), Some(at)) = (address.of(wave, 0), address.of(wave, 4 * index)) else { continue };
-            match read_dword(wave, cx, hint, first, at, 4 * u32::from(dwords)) {
+            match read_dword(cx, hint, first, at, 4 * u32::from(dwords)) {
                 Ok(value) => *dword = value,
                 Err(kind) => return cx.fail(kind, None),
             }
@@ -110,7 +130,7 @@ fn load(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
         Flow::Next
     };
     let run = match dwords {
-        _ if address.is_buffer || e.observed => None,
+        _ if address.is_buffer || !e.has_fast_paths() => None,
         1 => Some(plain_handler::<Load<1>>()),
         2 => Some(plain_handler::<Load<2>>()),
         3 => Some(plain_handler::<Load<3>>()),
@@ -138,6 +158,7 @@ fn load(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
 fn load_narrow(e: &mut Emitter, inst: &Inst, address: Address, type_name: &str) -> Lowered {
     let (size, signed): (u32, _) = (if type_name.ends_with('8') { 1 } else { 2 }, type_name.starts_with('i'));
     let (dst, hint, sign) = (e.slots_of(inst, Role::Dst, 1)?, hint(e.address()), u32::from(signed) << (8 * size - 1));
+    address.announce(e, AccessKind::Load, size, dst);
     e.action(move |wave, cx| {
         let value = address.aligned(wave, 0, !u64::from(size - 1)).map_or(Ok(0), |at| {
             exchange(wave, cx, hint, Access { kind: AccessKind::Load, place: Place::Global(at), size, lane: None }, 0)
@@ -153,6 +174,7 @@ fn load_narrow(e: &mut Emitter, inst: &Inst, address: Address, type_name: &str) 
 
 fn store(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
     let (data, hint) = (e.slots_of(inst, Role::Data0, dwords)?, hint(e.address()));
+    address.announce(e, AccessKind::Store, 4 * u32::from(dwords), data);
     e.action(move |wave, cx| {
         for index in 0..dwords {
             let Some(at) = address.of(wave, 4 * u32::from(index)) else { continue };
@@ -172,6 +194,7 @@ fn atomic(e: &mut Emitter, inst: &Inst, address: Address, name: &str) -> Lowered
     let extra = if update.is_binary() { dwords } else { 0 };
     let data = e.slots_of(inst, Role::Data0, dwords + extra)?;
     let dst = if inst.operand(Role::Dst).is_some() { data } else { slot::SINK };
+    address.announce(e, AccessKind::Atomic, 4 * u32::from(dwords), data);
     e.action(move |wave, cx| {
         let [first, second] = [data, data + extra].map(|slot| wave.pair(slot) & u64::MAX >> (64 - 32 * dwords));
         let old = address.of(wave, 0).map_or(Ok(0), |at| {

@@ -34,6 +34,8 @@ pub struct Dispatch {
     pub interrupt: Option<Interrupt>,
     /// What watches the launch. It is locked for each turn, so an observed launch runs on one thread at a time.
     pub observer: Option<Arc<Mutex<dyn Observer>>>,
+    /// Chooses another order for workgroups and waves.
+    pub schedule_seed: Option<u64>,
 }
 
 /// Why a launch cannot start.
@@ -73,6 +75,7 @@ impl Dispatch {
             id: 0,
             interrupt: None,
             observer: None,
+            schedule_seed: None,
         }
     }
 
@@ -100,11 +103,13 @@ impl Dispatch {
         }
     }
 
-    pub(super) fn items(&self) -> u32 {
+    /// The work-items in a whole workgroup.
+    pub fn items(&self) -> u32 {
         self.workgroup.iter().product()
     }
 
-    pub(super) fn workgroups(&self) -> [u64; 3] {
+    /// The grid, in workgroups.
+    pub fn workgroups(&self) -> [u64; 3] {
         [0, 1, 2].map(|axis| self.grid[axis].div_ceil(self.workgroup[axis].into()))
     }
 

@@ -44,9 +44,7 @@ impl Entry {
         values.resize(MOST_USER_SGPRS, 0);
 
         let mut next = descriptor.user_sgpr_count() as Slot;
-        let id = |axis| descriptor.workgroup_id_enabled(axis) && !info.architected_ids;
-        let offset = descriptor.private_segment_enabled() && !info.architected_scratch;
-        let system = [id(0), id(1), id(2), descriptor.workgroup_info_enabled(), offset].map(|enabled| {
+        let system = kernel.system_sgprs().map(|enabled| {
             next += Slot::from(enabled);
             if enabled { next - 1 } else { slot::SINK }
         });

@@ -13,6 +13,7 @@ use super::{
     Context, Dispatch, DispatchError, Stop, WaveState, Worker,
     entry::Entry,
     float_env::DefaultFloatEnv,
+    shuffle::Shuffle,
     workgroup::{Pause, Shape, Workgroup},
 };
 use crate::{
@@ -228,7 +229,9 @@ impl Grid {
     fn run_new(&self, mut claim: Range<u64>, cx: &mut Context, tally: &mut Tally) {
         let mut workgroup = Workgroup::obtain(tally.spare.take(), self.shape);
         let pause = loop {
-            workgroup.start(&self.entry, claim.start);
+            let seed = self.dispatch.schedule_seed;
+            let place = |seed| Shuffle::workgroup(seed, claim.start, self.total, self.most_resident);
+            workgroup.start(&self.entry, seed.map_or(claim.start, place), seed, cx);
             claim.start += 1;
             let pause = workgroup.run(cx);
             cx.budget -= WAVE_START * self.shape.waves as i64;

@@ -5,6 +5,7 @@ mod dispatch;
 mod entry;
 mod float_env;
 mod grid;
+mod shuffle;
 mod workgroup;
 
 pub use context::Worker;

@@ -1,10 +1,11 @@
 //! One resident workgroup. Its waves take turns on one thread, so LDS needs no locks.
 
-use super::{Context, Dispatch, Stop, entry::Entry};
+use super::{Context, Dispatch, Stop, entry::Entry, shuffle::Shuffle};
 use crate::{Fault, Position, Wave, code::OpPtr, scalar::Arrival};
 
 /// The work that a wave does before the others of its workgroup get a go.
 const WAVE_QUANTUM: i64 = 25_000;
+const MOST_WAVES: usize = 32;
 
 /// What a suspended wave is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +55,9 @@ pub(super) struct Workgroup {
     /// For each wave that has started, where it goes on and why it stopped.
     progress: Vec<(OpPtr, Stop)>,
     lds: Vec<u8>,
+    /// Its place in the grid.
+    index: u64,
+    shuffle: Option<Shuffle>,
     /// How many turns have ended with it still running.
     pub age: u32,
 }
@@ -66,15 +70,20 @@ impl Workgroup {
             waves: (0..shape.waves).map(|_| Wave::new(shape.vgprs, shape.scratch_dwords, shape.is_wave32)).collect(),
             progress: Vec::new(),
             lds: vec![0; shape.lds_bytes],
+            index: 0,
+            shuffle: None,
             age: 0,
         })
     }
 
-    pub fn start(&mut self, entry: &Entry, index: u64) {
+    pub fn start(&mut self, entry: &Entry, index: u64, seed: Option<u64>, cx: &mut Context) {
         let count = entry.start(index, &mut self.waves);
         self.progress.clear();
         self.progress.resize(count, (entry.code, Stop::Preempted));
-        self.age = 0;
+        (self.age, self.index, self.shuffle) = (0, index, seed.map(|seed| Shuffle::new(seed, index)));
+        if let Some(observer) = &mut cx.observer {
+            observer.start(index, count);
+        }
     }
 
     pub fn run(&mut self, cx: &mut Context) -> Result<Pause, Box<Fault>> {
@@ -87,13 +96,22 @@ impl Workgroup {
     fn run_rounds(&mut self, cx: &mut Context) -> Result<Pause, Box<Fault>> {
         // Whether the waves that wait at a barrier go on. After a pause, a round in which none runs finds that out again.
         let mut is_open = false;
+        let mut order: [u8; MOST_WAVES] = std::array::from_fn(|number| number as u8);
+        let order = &mut order[..self.progress.len()];
         loop {
             if cx.budget <= 0 {
                 return Ok(Pause::Preempted);
             }
             let mut seen = 0;
-            for (wave, (next, stop)) in self.waves.iter_mut().zip(&mut self.progress) {
+            if let Some(shuffle) = &mut self.shuffle {
+                shuffle.apply(order);
+            }
+            for number in order.iter().map(|&number| usize::from(number)) {
+                let (wave, (next, stop)) = (&mut self.waves[number], &mut self.progress[number]);
                 if *stop != Stop::Ended && (*stop != Stop::Barrier || is_open) {
+                    if let Some(observer) = &mut cx.observer {
+                        observer.resume(self.index, number);
+                    }
                     *stop = run_wave(wave, next, cx);
                     if *stop == Stop::Faulted {
                         return Err(fault(wave, cx));

@@ -77,8 +77,8 @@ impl Permutation {
     }
 }
 
-/// The lane that `lane` reads under a DPP control: none for a control that does not exist.
-fn dpp_source(control: u32, lane: u32) -> Option<u32> {
+/// The lane that `lane` reads under a DPP control: above 63 if it has none, and `None` for a control that does not exist.
+pub fn dpp_source(control: u32, lane: u32) -> Option<u32> {
     let (row, column, count) = (lane & 48, lane & 15, control & 15);
     let or_none = |exists: bool, source: u32| if exists { source } else { NO_LANE };
     Some(match control {
@@ -127,7 +127,7 @@ pub(super) fn dpp(e: &mut Emitter, inst: &Inst, source: Arg, dwords: u8) -> Lowe
 }
 
 /// The lane that `lane` reads under `ds_swizzle_b32`, within its group of 32.
-fn swizzle_source(pattern: u32, lane: u32) -> u32 {
+pub fn swizzle_source(pattern: u32, lane: u32) -> u32 {
     let (mask, second, third, own) = (pattern & 31, pattern >> 5 & 31, pattern >> 10 & 31, lane & 31);
     let source = match pattern {
         0xe000.. => own.reverse_bits() >> 27 >> mask.count_ones() | own & mask,

@@ -24,6 +24,7 @@ mod uniform;
 
 use arithmetic::Arithmetic;
 pub(crate) use cross_lane::lower_lds_permute;
+pub use cross_lane::{dpp_source, swizzle_source};
 pub(crate) use uniform::lower as lower_uniform;
 use wavetank_isa::{Family, Field, Inst, Role};
 

@@ -1,9 +1,9 @@
-//! Runs a few instructions on a given state: at every vector level, and observed, which takes the general paths.
+//! Runs a few instructions on a given state: at every vector level, and observed on the general paths.
 
 use std::sync::{Arc, Mutex};
 
 use wavetank_engine::*;
-use wavetank_isa::{Family, Inst, Target, WaveSize, assemble_line};
+use wavetank_isa::{Family, Target, WaveSize, assemble_line};
 use wavetank_object::KernelDescriptor;
 
 pub const CODE: u64 = 0x10_0000;
@@ -80,6 +80,11 @@ impl Machine {
         Self { kernel: Arc::new(Kernel::new(target, level, space.clone(), descriptor, CODE).unwrap()), space }
     }
 
+    fn without_fast_paths(self) -> Self {
+        let kernel = Arc::into_inner(self.kernel).unwrap().without_fast_paths();
+        Self { kernel: Arc::new(kernel), ..self }
+    }
+
     /// The kernel's argument pointer is [`DATA`].
     pub fn dispatch(&self, workgroups: u64, items: u32) -> Dispatch {
         Dispatch::new(self.kernel.clone(), [workgroups * u64::from(items), 1, 1], [items, 1, 1], DATA)
@@ -105,11 +110,11 @@ pub fn finish(grid: &Grid) -> Outcome {
 struct Stepper;
 
 impl Observer for Stepper {
-    fn instruction(&mut self, _: &Wave, _: u64, _: &Inst) -> Step {
+    fn instruction(&mut self, _: &Wave, _: &Site) -> Step {
         Step::Suspend
     }
 
-    fn access(&mut self, _: &Wave, _: Access) {}
+    fn access(&mut self, _: &Wave, _: &Access) {}
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -273,6 +278,7 @@ impl State {
         let properties = descriptor().properties | u16::from(self.wave == WaveSize::Wave32) << 10;
         let machine =
             Machine::new(self.target, level, KernelDescriptor { properties, ..descriptor() }, code, &self.memory);
+        let machine = if observed { machine.without_fast_paths() } else { machine };
         let mut scalars = self.s.to_vec();
         scalars.resize(64, 0);
         scalars.extend([

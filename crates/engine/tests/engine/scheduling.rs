@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use wavetank_engine::*;
-use wavetank_isa::{Inst, Target};
+use wavetank_isa::Target;
 use wavetank_object::KernelDescriptor;
 
 use crate::harness::*;
@@ -146,13 +146,14 @@ fn the_callers_float_modes_are_ignored_and_preserved() {
 struct Log(Vec<String>);
 
 impl Observer for Log {
-    fn instruction(&mut self, wave: &Wave, _: u64, inst: &Inst) -> Step {
+    fn instruction(&mut self, wave: &Wave, Site { inst, .. }: &Site) -> Step {
         self.0.push(format!("{} {}", wave.position().wave, inst.name()));
         if inst.name() == "s_waitcnt" { Step::Suspend } else { Step::Continue }
     }
 
-    fn access(&mut self, _: &Wave, access: Access) {
-        self.0.push(format!("{} {:x?} {:?}", access.kind, access.place, access.lane));
+    fn access(&mut self, _: &Wave, access: &Access) {
+        let places = lanes_of(access.lanes).map(|lane| format!("{lane}:{:x}", access.address(lane)));
+        self.0.push(format!("{} {:?} {}", access.kind, access.space, places.collect::<String>()));
     }
 }
 
@@ -163,7 +164,25 @@ fn an_observer_sees_every_instruction_and_access_and_can_suspend() {
     assert_eq!(finish_on(1, Dispatch { observer: Some(log.clone()), ..machine.dispatch(1, 128) }), Outcome::Completed);
     assert_eq!(
         log.lock().unwrap().0.join("; "),
-        "0 s_mov_b64; 0 s_waitcnt; 1 s_mov_b64; 1 s_waitcnt; 0 global_load_ubyte; load Global(7fffff001) Some(1); 0 s_endpgm; \
-         1 global_load_ubyte; load Global(7fffff041) Some(1); 1 s_endpgm"
+        "0 s_mov_b64; 0 s_waitcnt; 1 s_mov_b64; 1 s_waitcnt; 0 global_load_ubyte; load Global 1:7fffff001; 0 s_endpgm; \
+         1 global_load_ubyte; load Global 1:7fffff041; 1 s_endpgm"
     );
+}
+
+#[test]
+fn a_seed_chooses_another_order_and_repeats_it() {
+    let order = |schedule_seed| {
+        let machine = machine(
+            "s_mov_b64 exec, 1; v_mov_b32 v1, 0; v_mov_b32 v2, 4; global_atomic_add v1, v1, v2, s[0:1] sc0
+            v_lshl_add_u32 v0, s2, 8, v0; global_store_dword v1, v0, s[0:1] offset:4; s_endpgm",
+            161,
+        );
+        assert_eq!(finish_on(1, Dispatch { schedule_seed, ..machine.dispatch(40, 256) }), Outcome::Completed);
+        words(&machine.read(DATA))[1..].to_vec()
+    };
+    let (plain, mut shuffled) = (order(None), order(Some(1)));
+    assert!(plain.is_sorted() && shuffled != plain && shuffled != order(Some(2)));
+    assert_eq!(shuffled, order(Some(1)));
+    shuffled.sort();
+    assert_eq!(shuffled, plain);
 }

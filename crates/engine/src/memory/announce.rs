@@ -1,0 +1,195 @@
+//! Tells an observer what a memory instruction is about to access, a wave at a time.
+
+use super::{Addressing, Direction, Element, Place, Transfer, general::lds_destination, resource::Resource};
+use crate::{
+    Access, AccessKind, LaneBytes, PRIVATE_APERTURE, SHARED_APERTURE, Space, Wave,
+    code::{Emitter, Flow},
+    schedule::Context,
+    wave::{Row, RowId, lanes_of, row},
+};
+
+/// A run of bytes that every active lane accesses.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub kind: AccessKind,
+    pub addressing: Addressing,
+    pub offset: i32,
+    pub size: u32,
+    pub data: RowId,
+}
+
+/// Some lanes' places.
+#[derive(Clone, Copy)]
+pub(super) struct Places<'a> {
+    pub space: Space,
+    pub lanes: u64,
+    pub base: u64,
+    pub offsets: &'a Row,
+}
+
+impl Places<'_> {
+    /// The one place of the scalar unit, or of a whole wave.
+    pub fn single(space: Space, base: u64) -> Places<'static> {
+        Places { space, lanes: 1, base, offsets: &Row::ZERO }
+    }
+
+    pub fn tell(
+        self,
+        wave: &Wave,
+        cx: &mut Context,
+        kind: AccessKind,
+        size: u32,
+        data: RowId,
+        stored: &dyn Fn(usize) -> LaneBytes,
+    ) {
+        let Self { space, lanes, base, offsets: Row(offsets) } = self;
+        if let (Some(observer), 1..) = (&mut cx.observer, lanes) {
+            let (register, lds, memory) = (data.checked_sub(row::V0), &cx.lds[..], &*cx.kernel.memory);
+            observer.access(wave, &Access { kind, space, lanes, base, offsets, size, register, stored, lds, memory });
+        }
+    }
+}
+
+pub(super) fn bytes_of(dwords: impl IntoIterator<Item = u32>) -> LaneBytes {
+    let mut bytes = LaneBytes::default();
+    bytes.as_chunks_mut().0.iter_mut().zip(dwords).for_each(|(to, dword)| *to = dword.to_le_bytes());
+    bytes
+}
+
+#[inline]
+fn shifted(row: &Row, shift: u32) -> Row {
+    Row::from_fn(|lane| row[lane].wrapping_add(shift))
+}
+
+#[inline]
+fn lanes_where(lanes: u64, row: &Row, test: impl Fn(u32) -> bool) -> u64 {
+    if row.0.iter().fold(true, |all, &value| all & test(value)) {
+        return lanes;
+    }
+    lanes_of(lanes).filter(|&lane| test(row[lane])).map(|lane| 1 << lane).sum()
+}
+
+/// Splits `lanes` by their values in `row`.
+fn groups(mut lanes: u64, row: &Row) -> impl Iterator<Item = (u32, u64)> {
+    std::iter::from_fn(move || {
+        let value = row[lanes_of(lanes).next()?];
+        let alike = lanes_where(lanes, row, |other| other == value);
+        lanes &= !alike;
+        Some((value, alike))
+    })
+}
+
+impl Run {
+    pub fn emit(self, e: &mut Emitter) {
+        if e.observed {
+            e.action(move |wave, cx| {
+                self.announce(wave, cx);
+                Flow::Next
+            });
+        }
+    }
+
+    fn tell(self, wave: &Wave, cx: &mut Context, places: Places) {
+        let rows = self.data..self.data + self.size.div_ceil(4) as RowId;
+        let stored = |lane| bytes_of(rows.clone().map(|row| wave.row(row)[lane]));
+        places.tell(wave, cx, self.kind, self.size, self.data, &stored);
+    }
+
+    fn announce(self, wave: &Wave, cx: &mut Context) {
+        let (lanes, offset) = (wave.exec(), self.offset);
+        let narrow = |cx: &mut Context, space, lanes, row: RowId, shift: u32| {
+            let offsets = &shifted(wave.row(row), shift.wrapping_add_signed(offset));
+            self.tell(wave, cx, Places { space, lanes, base: 0, offsets });
+        };
+        let global = |cx: &mut Context, lanes, base: u64, row: RowId| {
+            let base = base.wrapping_add_signed(offset.into());
+            self.tell(wave, cx, Places { space: Space::Global, lanes, base, offsets: wave.row(row) });
+        };
+        match self.addressing {
+            Addressing::Lds { address } => narrow(cx, Space::Lds, lanes, address, 0),
+            Addressing::Scratch { base, offsets } => narrow(cx, Space::Scratch, lanes, offsets, wave.read(base)),
+            Addressing::Based { base, offsets } => global(cx, lanes, wave.pair(base), offsets),
+            Addressing::Wide { address, is_flat } => {
+                for (high, lanes) in groups(lanes, wave.row(address + 1)) {
+                    match u64::from(high) << 32 {
+                        SHARED_APERTURE if is_flat => narrow(cx, Space::Lds, lanes, address, 0),
+                        PRIVATE_APERTURE if is_flat => narrow(cx, Space::Scratch, lanes, address, 0),
+                        base => global(cx, lanes, base, address),
+                    }
+                }
+            }
+            Addressing::Buffer { resource, is_rdna, scalar_offset, index, offsets } => {
+                let (resource, skipped) = (Resource::read(wave, resource, is_rdna), wave.read(scalar_offset));
+                if resource.is_scratch() {
+                    return narrow(cx, Space::Scratch, lanes, offsets, resource.scratch_offset(skipped));
+                }
+                let offsets = &shifted(wave.row(offsets), offset as u32);
+                let last = resource.records.checked_sub(skipped).and_then(|room| room.checked_sub(self.size));
+                let whole = match last {
+                    Some(last) if resource.is_raw() && index.is_none() => lanes_where(lanes, offsets, |at| at <= last),
+                    _ => 0,
+                };
+                let base = resource.base() + u64::from(skipped);
+                self.tell(wave, cx, Places { space: Space::Global, lanes: whole, base, offsets });
+                if whole != lanes {
+                    self.by_dwords(wave, cx, lanes & !whole);
+                }
+            }
+        }
+    }
+
+    /// For a buffer's lanes whose dwords may be dropped one by one, or lie apart.
+    fn by_dwords(self, wave: &Wave, cx: &mut Context, lanes: u64) {
+        let size = if self.kind == AccessKind::Atomic { self.size } else { self.size.min(4) };
+        for part in 0..self.size / size {
+            let (mut low, mut high, mut kept) = (Row::ZERO, Row::ZERO, 0);
+            for lane in lanes_of(lanes) {
+                if let Some(Place::Global(at)) = self.addressing.place(wave, lane, self.offset + 4 * part as i32, size)
+                {
+                    (low[lane], high[lane], kept) = (at as u32, (at >> 32) as u32, kept | 1 << lane);
+                }
+            }
+            let run = Self { size, data: self.data + part as RowId, ..self };
+            for (high, lanes) in groups(kept, &high) {
+                run.tell(wave, cx, Places { space: Space::Global, lanes, base: u64::from(high) << 32, offsets: &low });
+            }
+        }
+    }
+}
+
+impl Transfer {
+    pub(super) fn announce(self, e: &mut Emitter) {
+        let Self { addressing, offset, element, direction, data } = self;
+        let kind = if direction == Direction::Store { AccessKind::Store } else { AccessKind::Load };
+        let run = Run { kind, addressing, offset, size: element.part_size() * u32::from(element.dwords()), data };
+        if let Element::Pair { dwords, gap } = element {
+            let first = Run { size: run.size / 2, ..run };
+            first.emit(e);
+            return Run { offset: offset + gap, data: data + RowId::from(dwords), ..first }.emit(e);
+        }
+        run.emit(e);
+        if direction == Direction::ToLds && e.observed {
+            e.action(move |wave, cx| {
+                self.announce_arrival(wave, cx);
+                Flow::Next
+            });
+        }
+    }
+
+    /// The second half of a load into LDS.
+    fn announce_arrival(self, wave: &Wave, cx: &mut Context) {
+        let (Self { addressing, offset, element, .. }, memory) = (self, &cx.kernel.memory);
+        let loaded = |lane, part: u8| {
+            let (size, mut bytes) = (element.part_size(), [0; 4]);
+            if let Some(Place::Global(at)) = addressing.place(wave, lane, offset + 4 * i32::from(part), size) {
+                memory.find(at).map(|region| region.read(at, &mut bytes[..size as usize]));
+            }
+            element.extend(u32::from_le_bytes(bytes))
+        };
+        let stored = |lane| bytes_of((0..element.dwords()).map(|part| loaded(lane, part)));
+        let (start, stride) = (lds_destination(wave, offset), element.lds_stride());
+        let offsets = &Row::from_fn(|lane| start.wrapping_add(stride * lane as u32));
+        let places = Places { space: Space::Lds, lanes: wave.exec(), base: 0, offsets };
+        places.tell(wave, cx, AccessKind::Store, 4 * u32::from(element.dwords()), row::ZERO, &stored);
+    }
+}
