@@ -2,5 +2,7 @@
 
 mod report;
 pub mod statics;
+mod watch;
 
 pub use report::{Check, Checks, Finding, Findings, Kind, Located, Source, Suppressions, Witness, printable};
+pub use watch::{Buffer, Checker, Finder, KernelStats, Plans, Scene, Stats, Written};

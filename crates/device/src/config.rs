@@ -2,12 +2,13 @@
 
 use std::{env, num::NonZeroUsize, thread, time::Duration};
 
+use wavetank_check::Checks;
 use wavetank_engine::VectorLevel;
 use wavetank_isa::Target;
 
 use crate::{Error, pages};
 
-const SETTINGS: [&str; 5] = ["gpu", "threads", "memory", "timeout", "vector"];
+const SETTINGS: [&str; 8] = ["gpu", "threads", "memory", "timeout", "vector", "check", "stats", "schedule-seed"];
 const MOST_THREADS: usize = 1024;
 
 /// A device's settings.
@@ -25,6 +26,12 @@ pub struct Config {
     pub vector: VectorLevel,
     /// The first value of the stack size, in bytes per work-item.
     pub stack_size: u32,
+    /// What is checked in each launch.
+    pub checks: Checks,
+    /// Whether launches count what they do.
+    pub stats: bool,
+    /// Chooses another order for each launch's workgroups and waves.
+    pub schedule_seed: Option<u64>,
 }
 
 impl Config {
@@ -37,12 +44,15 @@ impl Config {
             timeout: None,
             vector: VectorLevel::detect(),
             stack_size: 1024,
+            checks: Checks::default(),
+            stats: false,
+            schedule_seed: None,
         }
     }
 
     /// The environment variable for a setting.
     pub fn variable(setting: &str) -> String {
-        format!("WAVETANK_{}", setting.to_uppercase())
+        format!("WAVETANK_{}", setting.to_uppercase().replace('-', "_"))
     }
 
     /// The defaults, changed by the environment.
@@ -72,6 +82,9 @@ impl Config {
             "threads" => self.threads = value.parse().map_err(|_| "expected a whole number, 1 or more")?,
             "memory" => self.memory = parse_size(value).ok_or("expected a size such as 512M or 16G")?,
             "timeout" => self.timeout = Some(parse_seconds(value).ok_or("expected a positive number of seconds")?),
+            "check" => self.checks = value.parse()?,
+            "stats" => self.stats = value.parse::<u8>().ok().filter(|&on| on <= 1).ok_or("expected 0 or 1")? == 1,
+            "schedule-seed" => self.schedule_seed = Some(value.parse().map_err(|_| "expected a whole number")?),
             _ => self.vector = value.parse().map_err(|_| "expected avx512, avx2 or portable")?,
         }
         Ok(())

@@ -11,7 +11,11 @@ use std::{
     },
 };
 
-use crate::{Counters, Dependency, Fault, FaultKind, Ledger, Listener, Note, Output, Progress, Task, Work, lock};
+use wavetank_check::{Finding, KernelStats, Suppressions};
+
+use crate::{
+    Counters, Dependency, Fault, FaultKind, Ledger, Listener, Note, Output, Progress, Task, Work, lock, tally::Tally,
+};
 
 /// A program that fails in a loop should not bury the first reports.
 const MOST_WARNINGS: usize = 100;
@@ -28,7 +32,10 @@ unsafe extern "C" {
 pub struct Console {
     ledger: Option<Ledger>,
     said: Mutex<HashSet<String>>,
-    reports: Mutex<VecDeque<String>>,
+    /// Each with the site of its finding, if it is one.
+    reports: Mutex<VecDeque<(Option<String>, String)>>,
+    suppressions: Suppressions,
+    tally: Mutex<Tally>,
     progress_shown: AtomicBool,
 }
 
@@ -51,7 +58,11 @@ impl Console {
             let warn = |error: &_| Self::say(&format!("`wavetank run` will not hear from this process: {error}"));
             Ledger::open(Path::new(&path)).inspect_err(warn).ok()
         });
-        Self { ledger, said: Mutex::default(), reports: Mutex::default(), progress_shown: AtomicBool::new(false) }
+        // `wavetank run` has read them already, and refused bad ones.
+        let suppressions = env::var_os(Ledger::SUPPRESSIONS).and_then(|path| std::fs::read(path).ok());
+        let suppressions = suppressions.and_then(|bytes| Suppressions::parse(&bytes).ok()).unwrap_or_default();
+        let (said, reports, tally, progress_shown) = Default::default();
+        Self { ledger, said, reports, suppressions, tally, progress_shown }
     }
 
     /// Prints a message, taking no lock.
@@ -89,19 +100,20 @@ impl Console {
         }
     }
 
-    /// The oldest fault report that has not been taken.
+    /// The oldest report of a fault or a finding that has not been taken.
     pub fn take_report(&self) -> Option<String> {
-        lock(&self.reports).pop_front()
+        lock(&self.reports).pop_front().map(|report| report.1)
     }
 
-    /// Keeps some faults from failing the run.
+    /// Keeps some reports from failing the run.
     pub fn excuse(&self, faults: u64) {
         self.count(|counters| &counters.excused, faults);
     }
 
     /// Says that the process is ending with `launches` unfinished.
-    pub fn abandoned(&self, launches: u64) {
+    pub fn close(&self, launches: u64) {
         self.progress(None);
+        lock(&self.tally).flush(&|kind, text| self.note(kind, text));
         self.count(|counters| &counters.abandoned, launches);
     }
 
@@ -132,9 +144,35 @@ impl Listener for Console {
             let (report, mut reports) = (fault.to_string(), lock(&self.reports));
             Self::say(&report);
             if reports.len() < MOST_REPORTS_KEPT {
-                reports.push_back(report);
+                reports.push_back((None, report));
             }
+            lock(&self.tally).add(&fault.finding, &|kind, text| self.note(kind, text));
         }
+    }
+
+    fn finding(&self, finding: Finding) {
+        if self.suppressions.cover(&finding) {
+            return;
+        }
+        let is_new = lock(&self.tally).add(&finding, &|kind, text| self.note(kind, text));
+        if finding.kind.is_note() {
+            return;
+        }
+        // The count so far would mislead.
+        let (site, report) = (Some(finding.site()), Finding { count: 1, ..finding }.to_string());
+        if is_new {
+            self.progress(None);
+            write_stderr(format!("{report}\n").as_bytes());
+        }
+        let mut reports = lock(&self.reports);
+        if reports.len() < MOST_REPORTS_KEPT && reports.iter().all(|report| report.0 != site) {
+            self.count(|counters| &counters.findings, 1);
+            reports.push_back((site, report));
+        }
+    }
+
+    fn stats(&self, stats: KernelStats) {
+        lock(&self.tally).add_stats(stats, &|kind, text| self.note(kind, text));
     }
 
     fn print(&self, output: Output, text: &[u8]) {

@@ -9,12 +9,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use wavetank_check::Check;
 use wavetank_engine::Permission;
 use wavetank_isa::Target;
 
 use crate::{
     Allocation, Arguments, Config, Error, FaultKind, Function, Launch, Layout, Listener, MemoryKind, Module, Place,
-    Scope, Shape, StreamId, Task, Work,
+    Scope, Shape, StreamId, Task, Work, checking,
     hostcall::{Caller, Hostcalls},
     lock,
     memory::Memory,
@@ -34,7 +35,8 @@ impl Device {
     /// Makes a device. It starts no thread until it is given work.
     pub fn new(config: Config, listener: Arc<dyn Listener>) -> Result<Self, Error> {
         config.check()?;
-        let (memory, stack_size) = (Arc::new(Memory::new(config.memory)), config.stack_size);
+        let (memory, stack_size) =
+            (Arc::new(Memory::new(config.memory, config.checks.has(Check::Uninit))), config.stack_size);
         let pool = Pool::new(config, memory.clone(), listener);
         let device = Self { memory, launches_made: 0.into(), pool, stack_size: 0.into(), hostcalls: Mutex::default() };
         device.set_stack_size(stack_size.into()).map(|()| device)
@@ -120,24 +122,29 @@ impl Device {
         self.find(layout.address).map(|allocation| Place::within(allocation, layout, extent)).transpose()
     }
 
-    fn access(&self, address: u64, length: usize, copy: impl FnMut(*mut u8)) -> Result<(), Error> {
+    fn access(&self, address: u64, length: usize, copy: impl FnOnce(&Place)) -> Result<(), Error> {
         if length > 0 {
             let place = self.place(Layout::linear(address), [length as u64, 1, 1])?;
-            place.ok_or_else(|| Error::Range(format!("{address:#x} is not in any allocation")))?.rows().for_each(copy);
+            copy(&place.ok_or_else(|| Error::Range(format!("{address:#x} is not in any allocation")))?);
         }
         Ok(())
     }
 
     /// Copies to guest memory now, whatever work is queued.
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Error> {
-        // SAFETY: `access` gives as many bytes as were asked for.
-        self.access(address, bytes.len(), |host| unsafe { ptr::copy(bytes.as_ptr(), host, bytes.len()) })
+        self.access(address, bytes.len(), |place| {
+            place.mark_written(None);
+            // SAFETY: `access` gives as many bytes as were asked for.
+            place.rows().for_each(|host| unsafe { ptr::copy(bytes.as_ptr(), host, bytes.len()) });
+        })
     }
 
     /// Copies from guest memory now, whatever work is queued.
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Error> {
-        // SAFETY: as above.
-        self.access(address, bytes.len(), |host| unsafe { ptr::copy(host, bytes.as_mut_ptr(), bytes.len()) })
+        self.access(address, bytes.len(), |place| {
+            // SAFETY: as above.
+            place.rows().for_each(|host| unsafe { ptr::copy(host, bytes.as_mut_ptr(), bytes.len()) });
+        })
     }
 
     /// Loads a code object, or this GPU's part of a fat binary.
@@ -230,6 +237,14 @@ impl Device {
         let finished = self.finish(Scope::Device, Some(Instant::now() + grace));
         finished
             .map_or(0, |(state, _)| state.schedule.stop_launches(u64::MAX, FaultKind::Abandoned, "the program ended"))
+    }
+
+    /// Tells the listener what the program has not freed, if that is checked.
+    pub fn note_leaks(&self) {
+        let leaks = self.config().checks.has(Check::Memory).then(|| checking::leaks(&self.memory));
+        if let Some(note) = leaks.flatten() {
+            self.pool.listener.finding(note);
+        }
     }
 
     /// Waits for all work, forgets its faults, and frees what the program allocated.

@@ -2,10 +2,15 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use wavetank_engine::{self as engine, FaultKind as Cause, Position, Region, WaveState};
+use wavetank_check::{Finding, Kind, Located, Scene as _, Witness};
+use wavetank_engine::{self as engine, FaultKind as Cause, Position, Region, Space, WaveState};
 use wavetank_object::{Hidden, SourceLine};
 
-use crate::{Allocation, Function, Shape, kernarg, launch::has_hidden, memory::Memory};
+use crate::{
+    Allocation, Function, MemoryKind, Shape, kernarg,
+    launch::has_hidden,
+    memory::{Freed, Memory},
+};
 
 const PLACES_LISTED: usize = 8;
 /// An address below this is taken for an offset from a null pointer.
@@ -28,6 +33,8 @@ pub enum FaultKind {
     Assert,
     /// The launch ran past the device's timeout.
     Timeout,
+    /// Its waves wait for something that cannot happen.
+    Hang,
     /// The user interrupted it.
     Interrupted,
     /// It was dropped because the program, or the work before it, was ending.
@@ -46,6 +53,7 @@ impl FaultKind {
             Self::Trap => "trap",
             Self::Assert => "failed assertion",
             Self::Timeout => "timeout",
+            Self::Hang => "hang",
             Self::Interrupted => "interrupt",
             Self::Abandoned => "abandoned launch",
             Self::Other => "internal error",
@@ -62,6 +70,8 @@ pub struct Fault {
     pub kernel: String,
     /// The line of the faulting instruction, then those of the calls that it was inlined through.
     pub source: Vec<SourceLine>,
+    /// The same, as reports store it.
+    pub finding: Finding,
     details: Vec<(&'static str, String)>,
 }
 
@@ -130,7 +140,34 @@ impl Scene<'_> {
             Cause::Trap(_) => FaultKind::Trap,
         };
         let source = self.function.module.source_lines(fault.position.address);
-        Fault { kind, kernel: self.function.name(), source, details }
+        let finding = self.finding(fault, &details);
+        Fault { kind, kernel: self.function.name(), source, finding, details }
+    }
+
+    fn finding(&self, fault: &engine::Fault, details: &[(&str, String)]) -> Finding {
+        let (kind, fix) = match fault.kind {
+            Cause::OutOfBounds { address, .. } if self.freed_at(address).is_some() => {
+                (Kind::UseAfterFree, "free the buffer after the launch has finished")
+            }
+            Cause::OutOfBounds { .. } => (Kind::OutOfRange, "check the index, the mask and the buffer's size"),
+            Cause::StackOverflow { .. } => (Kind::OutOfRange, "check the index, or raise the stack size"),
+            Cause::IllegalInstruction(_) => (Kind::IllegalInstruction, ""),
+            Cause::RegisterOutOfRange { .. } => (Kind::Descriptor, "declare more registers"),
+            _ => (Kind::Fault, ""),
+        };
+        Finding {
+            instructions: vec![self.located("instruction", &fault.position, fault.lane)],
+            buffer: details.iter().find(|detail| detail.0 == "address").map(|detail| detail.1.clone()),
+            ..Finding::new(kind, self.function.name(), fault.kind.to_string(), fix)
+        }
+    }
+
+    fn located(&self, role: &str, position: &Position, lane: Option<u32>) -> Located {
+        Located { role: role.to_owned(), witness: Some(Witness::new(*position, lane)), ..self.locate(position.address) }
+    }
+
+    fn freed_at(&self, address: u64) -> Option<Freed> {
+        self.memory.freed_at(address).filter(|_| self.memory.find(address).is_none())
     }
 
     /// The report on a launch that was stopped from outside, with its waves grouped by where they were.
@@ -140,6 +177,7 @@ impl Scene<'_> {
         cause: String,
         progress: (u64, u64),
         waves: &[(Position, WaveState)],
+        polled: impl Fn(&Position) -> Option<(Space, u64)>,
     ) -> Fault {
         let mut places: BTreeMap<(u64, &str), Vec<&Position>> = BTreeMap::new();
         for (position, state) in waves {
@@ -154,24 +192,33 @@ impl Scene<'_> {
         places.sort_by_key(|place| std::cmp::Reverse(place.1.len()));
 
         let progress = format!("{} of {} workgroups had finished", progress.0, progress.1);
+        let mut finding = match kind {
+            FaultKind::Timeout | FaultKind::Hang | FaultKind::Interrupted => {
+                let fix = "see what should end each wait; a workgroup cannot wait for one that is not yet resident";
+                Finding::new(Kind::Hang, self.function.name(), format!("the launch does not end: {cause}"), fix)
+            }
+            _ => Finding::new(Kind::Fault, self.function.name(), &cause, ""),
+        };
         let mut details = vec![("cause", cause), ("progress", progress)];
         for ((address, state), waves) in places.iter().take(PLACES_LISTED) {
             details.push(("waves", format!("{} {state}, the first being {}", waves.len(), wave_name(waves[0]))));
             details.push(("", self.instruction(*address)));
             details.extend(self.function.module.source_lines(*address).iter().map(|line| ("", format!("at {line}"))));
+            let awaited =
+                polled(waves[0]).filter(|_| *state != "at a barrier").map(|(space, at)| self.place(space, at));
+            details.extend(awaited.iter().map(|place| ("", format!("waiting for a change to {place}"))));
+            finding.instructions.push(self.located(state, waves[0], None));
+            finding.buffer = finding.buffer.or(awaited);
         }
         if let Some(rest @ [_, ..]) = places.get(PLACES_LISTED..) {
             details.push(("waves", format!("{} elsewhere", rest.iter().map(|place| place.1.len()).sum::<usize>())));
         }
-        Fault { kind, kernel: self.function.name(), source: Vec::new(), details }
+        Fault { kind, kernel: self.function.name(), source: Vec::new(), finding, details }
     }
 
     fn instruction(&self, address: u64) -> String {
-        let place = self.function.module.symbolise(address).unwrap_or_else(|| format!("{address:#x}"));
-        self.function
-            .kernel()
-            .instruction_at(address)
-            .map_or_else(|_| place.clone(), |text| format!("{text}  ; {place}"))
+        let Located { text, symbol, .. } = self.locate(address);
+        if text.is_empty() { symbol } else { format!("{text}  ; {symbol}") }
     }
 
     fn work_item(&self, position: &Position, lane: u32) -> String {
@@ -201,15 +248,17 @@ impl Scene<'_> {
         pointers
     }
 
+    /// A buffer, with the arguments that point into it.
+    pub fn buffer(&self, kind: MemoryKind, start: u64, length: u64) -> String {
+        let inside = self.pointer_arguments().into_iter().filter(|argument| argument.1.wrapping_sub(start) <= length);
+        let names: Vec<_> = inside.map(|argument| argument.0).collect();
+        let passed = if names.is_empty() { String::new() } else { format!(", passed as {}", names.join(" and ")) };
+        format!("the {length}-byte {} at {start:#x}{passed}", kind.noun())
+    }
+
     /// What lies around a bad address.
     fn surroundings(&self, address: u64, size: u64) -> Vec<(&'static str, String)> {
         let arguments = self.pointer_arguments();
-        let describe = |noun: &str, start: u64, length: u64| {
-            let inside = arguments.iter().filter(|argument| argument.1.wrapping_sub(start) <= length);
-            let names: Vec<_> = inside.map(|argument| argument.0.as_str()).collect();
-            let passed = if names.is_empty() { String::new() } else { format!(", passed as {}", names.join(" and ")) };
-            format!("the {length}-byte {noun} at {start:#x}{passed}")
-        };
         let relate = |allocation: &Allocation| {
             let end = allocation.address + allocation.size;
             let relation = match distance(allocation, address) {
@@ -217,7 +266,7 @@ impl Scene<'_> {
                 gap if address >= end => format!("{gap} bytes past the end of"),
                 _ => format!("runs {} bytes over the end of", (address + size).saturating_sub(end)),
             };
-            ("address", format!("{relation} {}", describe(allocation.kind.noun(), allocation.address, allocation.size)))
+            ("address", format!("{relation} {}", self.buffer(allocation.kind, allocation.address, allocation.size)))
         };
 
         if address < NEAR_NULL {
@@ -227,11 +276,8 @@ impl Scene<'_> {
             }
             return lines;
         }
-        let freed = self.memory.freed_at(address).filter(|_| self.memory.find(address).is_none()).map(|freed| {
-            (
-                "address",
-                format!("was in {}, which has been freed", describe(freed.kind.noun(), freed.address, freed.size)),
-            )
+        let freed = self.freed_at(address).map(|freed| {
+            ("address", format!("was in {}, which has been freed", self.buffer(freed.kind, freed.address, freed.size)))
         });
         let nearest = |all: Vec<Arc<Allocation>>| all.into_iter().min_by_key(|found| distance(found, address));
         let any = nearest(

@@ -14,6 +14,7 @@ use wavetank_object::{ArgumentKind, Hidden, UserSgpr};
 
 use crate::{
     Arguments, Device, Error, Fault, FaultKind, Function, Listener, Progress,
+    checking::{PATIENCE, Watch},
     fault::Scene,
     hostcall::Caller,
     kernarg::{self, Block},
@@ -120,6 +121,12 @@ struct Holdings {
     block: Arc<Region>,
 }
 
+impl Holdings {
+    fn scene<'a>(&'a self, shape: &'a Shape) -> Scene<'a> {
+        Scene { function: &self.function, memory: &self.memory, block: &self.block, shape }
+    }
+}
+
 impl Drop for Holdings {
     fn drop(&mut self) {
         self.memory.space.unmap(self.block.start());
@@ -133,6 +140,9 @@ pub struct Launch {
     /// Let go at the end, although other threads may still refer to the launch.
     holdings: Mutex<Option<Holdings>>,
     caller: Option<Arc<Caller>>,
+    watch: Option<Watch>,
+    /// It is observed, or its order is to be repeatable.
+    is_serial: bool,
     stopped: OnceLock<(FaultKind, String)>,
     began: OnceLock<Instant>,
     /// The second in which progress was last reported.
@@ -172,8 +182,11 @@ impl Launch {
             }
         };
         let holdings = Mutex::new(Some(Holdings { function: function.clone(), memory: device.memory.clone(), block }));
-        let (stopped, began, reported) = Default::default();
-        Ok(Self { grid: Grid::new(dispatch).map_err(refuse)?, shape, holdings, caller, stopped, began, reported })
+        dispatch.schedule_seed = device.config().schedule_seed;
+        let watch = Watch::attach(&mut dispatch, function, &device.memory, device.config());
+        let is_serial = watch.is_some() || dispatch.schedule_seed.is_some();
+        let (grid, (stopped, began, reported)) = (Grid::new(dispatch).map_err(refuse)?, Default::default());
+        Ok(Self { grid, shape, holdings, caller, watch, is_serial, stopped, began, reported })
     }
 
     /// The kernel, until the launch has ended.
@@ -189,7 +202,7 @@ impl Launch {
     /// Whether one more thread than `threads` would find something to do.
     pub(crate) fn wants_thread(&self, threads: usize) -> bool {
         let (finished, total) = self.grid.progress();
-        (threads as u64) < (total - finished).max(1) && self.grid.has_work()
+        (threads as u64) < if self.is_serial { 1 } else { (total - finished).max(1) } && self.grid.has_work()
     }
 
     /// Ends the launch at its next turn. The first reason is the one reported.
@@ -200,7 +213,20 @@ impl Launch {
     }
 
     /// Runs for about a millisecond at most. After [`Turn::Finished`], call [`Launch::conclude`].
-    pub(crate) fn turn(&self, worker: &mut Worker, timeout: Option<Duration>, listener: &dyn Listener) -> Turn {
+    ///
+    /// `activity` changes whenever anything happens that a polling wave might be waiting for.
+    pub(crate) fn turn(
+        &self,
+        worker: &mut Worker,
+        timeout: Option<Duration>,
+        activity: u64,
+        listener: &dyn Listener,
+    ) -> Turn {
+        if let (Some(watch), None) = (&self.watch, self.began.get())
+            && let Some(function) = self.function()
+        {
+            watch.tell_static_findings(&function, listener);
+        }
         let began = *self.began.get_or_init(Instant::now);
         let Ok(turn) = panic::catch_unwind(AssertUnwindSafe(|| self.grid.turn(worker))) else {
             *worker = Worker::default();
@@ -209,6 +235,14 @@ impl Launch {
         };
         if turn == Turn::Finished {
             return turn;
+        }
+        if let Some(watch) = &self.watch
+            && let Some(holdings) = &*lock(&self.holdings)
+        {
+            watch.tell_news(&holdings.scene(&self.shape), listener);
+            if turn == Turn::Waiting && timeout.is_none() && watch.is_hung(activity, &holdings.memory) {
+                self.stop(FaultKind::Hang, &format!("every wave has been waiting for {} s", PATIENCE.as_secs()));
+            }
         }
         let elapsed = began.elapsed();
         if let Some(limit) = timeout.filter(|&limit| elapsed > limit) {
@@ -233,21 +267,22 @@ impl Launch {
         if self.reported.load(Relaxed) > 0 {
             listener.progress(None);
         }
-        let Holdings { function, memory, block } = &holdings;
-        let scene = Scene { function, memory, block, shape: &self.shape };
+        let scene = holdings.scene(&self.shape);
         let stopped = |waves: &[_]| {
             let (kind, cause) = self.stopped.get().cloned().unwrap_or((FaultKind::Other, String::new()));
-            scene.stopped(kind, cause, self.grid.progress(), waves)
+            scene.stopped(kind, cause, self.grid.progress(), waves, |position| self.watch.as_ref()?.polled(position))
         };
         let fault = match self.grid.outcome() {
-            Some(Outcome::Completed) => return None,
+            Some(Outcome::Completed) => None,
             Some(Outcome::Faulted(fault)) => {
-                scene.faulted(&fault, self.caller.as_ref().is_some_and(|caller| caller.complained.load(Relaxed)))
+                Some(scene.faulted(&fault, self.caller.as_ref().is_some_and(|caller| caller.complained.load(Relaxed))))
             }
-            Some(Outcome::Cancelled(waves)) => stopped(&waves),
-            None => stopped(&[]),
+            Some(Outcome::Cancelled(waves)) => Some(stopped(&waves)),
+            None => Some(stopped(&[])),
         };
-        listener.fault(&fault);
-        Some(Arc::new(fault))
+        if let Some(watch) = &self.watch {
+            watch.finish(&scene, listener);
+        }
+        fault.inspect(|fault| listener.fault(fault)).map(Arc::new)
     }
 }

@@ -3,6 +3,7 @@
 //! Every entry is in the file at once, so a process that crashes loses nothing.
 
 use std::{
+    collections::HashSet,
     fs::{File, OpenOptions},
     io::{self, Write},
     os::{fd::AsRawFd, unix::fs::FileExt},
@@ -12,7 +13,7 @@ use std::{
 };
 
 const PAGE: usize = 4096;
-const VERSION: u64 = u64::from_le_bytes(*b"wtledg02");
+const VERSION: u64 = u64::from_le_bytes(*b"wtledg03");
 
 /// The numbers that every process adds to.
 #[repr(C)]
@@ -28,19 +29,20 @@ pub struct Counters {
     pub faults: AtomicU64,
     /// Launches that had not finished when their process ended.
     pub abandoned: AtomicU64,
-    /// Faults that a test asked for.
+    /// Findings that fail the run, other than faults.
+    pub findings: AtomicU64,
+    /// Faults and findings that a test asked for.
     pub excused: AtomicU64,
 }
 
 impl Counters {
-    /// Counts what a run inside this one did.
-    pub fn add(&self, inner: &Self) {
-        let Self { launches, faults, abandoned, excused, .. } = self;
-        let totals = [launches, faults, abandoned, excused];
-        for (total, part) in totals.into_iter().zip([&inner.launches, &inner.faults, &inner.abandoned, &inner.excused])
-        {
-            total.fetch_add(part.load(Relaxed), Relaxed);
-        }
+    fn totals(&self) -> [&AtomicU64; 5] {
+        [&self.launches, &self.faults, &self.abandoned, &self.findings, &self.excused]
+    }
+
+    /// Whether anything went wrong that no test asked for.
+    pub fn has_failed(&self) -> bool {
+        self.faults.load(Relaxed) + self.findings.load(Relaxed) > self.excused.load(Relaxed)
     }
 }
 
@@ -53,6 +55,10 @@ pub enum Note {
     Unsupported,
     /// Something to bear in mind about the results.
     Remark,
+    /// A finding, as JSON. Lines from one site add up.
+    Finding,
+    /// A kernel's counters, likewise.
+    Stats,
 }
 
 impl Note {
@@ -61,6 +67,8 @@ impl Note {
             Self::Fault => "fault ",
             Self::Unsupported => "unsupported ",
             Self::Remark => "remark ",
+            Self::Finding => "finding ",
+            Self::Stats => "stats ",
         }
     }
 }
@@ -79,6 +87,9 @@ unsafe impl Sync for Ledger {}
 impl Ledger {
     /// The environment variable that holds the file's path.
     pub const VARIABLE: &str = "WAVETANK_INTERNAL_LEDGER";
+
+    /// The one that holds the path of the run's own copy of its suppressions.
+    pub const SUPPRESSIONS: &str = "WAVETANK_INTERNAL_SUPPRESSIONS";
 
     /// Starts a ledger in an empty file.
     pub fn create(path: &Path) -> io::Result<Self> {
@@ -120,14 +131,27 @@ impl Ledger {
         File::options().append(true).open(&self.path)?.write_all(line.as_bytes())
     }
 
-    /// The lines of one kind, each once, in order.
-    pub fn notes(&self, kind: Note) -> io::Result<Vec<String>> {
+    /// The lines of one kind, in order.
+    pub fn lines(&self, kind: Note) -> io::Result<Vec<String>> {
         let file = std::fs::read(&self.path)?;
-        let mut notes = Vec::new();
-        for line in String::from_utf8_lossy(file.get(PAGE..).unwrap_or_default()).lines() {
-            notes.extend(line.strip_prefix(kind.prefix()).map(str::to_owned).filter(|text| !notes.contains(text)));
+        let text = String::from_utf8_lossy(file.get(PAGE..).unwrap_or_default());
+        Ok(text.lines().filter_map(|line| line.strip_prefix(kind.prefix())).map(str::to_owned).collect())
+    }
+
+    /// The same, each once.
+    pub fn notes(&self, kind: Note) -> io::Result<Vec<String>> {
+        let (mut lines, mut seen) = (self.lines(kind)?, HashSet::new());
+        lines.retain(|line| seen.insert(line.clone()));
+        Ok(lines)
+    }
+
+    /// Takes in what a run inside this one did.
+    pub fn add(&self, inner: &Self) -> io::Result<()> {
+        for (total, part) in self.counters().totals().into_iter().zip(inner.counters().totals()) {
+            total.fetch_add(part.load(Relaxed), Relaxed);
         }
-        Ok(notes)
+        let forward = |kind| inner.lines(kind)?.iter().try_for_each(|line| self.note(kind, line));
+        [Note::Finding, Note::Stats].into_iter().try_for_each(forward)
     }
 }
 

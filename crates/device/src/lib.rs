@@ -3,6 +3,7 @@
 //! A [`Device`] owns memory, modules and a graph of tasks, and the threads that run them. It does no I/O: it tells its
 //! [`Listener`], such as the [`Console`] that reports to `wavetank run`.
 
+mod checking;
 mod config;
 mod console;
 mod device;
@@ -20,6 +21,7 @@ mod pages;
 mod pool;
 mod printf;
 mod schedule;
+mod tally;
 mod transfer;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

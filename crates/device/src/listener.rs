@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use wavetank_check::{Finding, KernelStats};
+
 use crate::{Dependency, Fault, Task, Work};
 
 /// How far a long launch has come.
@@ -36,6 +38,12 @@ pub trait Listener: Send + Sync {
 
     /// A launch has failed.
     fn fault(&self, _fault: &Fault) {}
+
+    /// A check has found something. The same site comes again with its further count, and in each later launch.
+    fn finding(&self, _finding: Finding) {}
+
+    /// A launch has ended, with these counters.
+    fn stats(&self, _stats: KernelStats) {}
 
     /// A kernel printed something.
     fn print(&self, output: Output, text: &[u8]);

@@ -9,6 +9,7 @@ use std::{
     },
 };
 
+use wavetank_check::Written;
 use wavetank_engine::{AddressSpace, MapError, Permission, Region};
 
 use crate::{
@@ -79,6 +80,8 @@ pub struct Allocation {
     pub kind: MemoryKind,
     /// The front door's own flags.
     pub flags: u32,
+    /// Kept only while uninitialised values are looked for, and only where the host cannot write.
+    pub(crate) written: Option<Arc<Written>>,
     host: *mut u8,
     retired: AtomicBool,
     _pages: Option<Arc<Pages>>,
@@ -93,6 +96,11 @@ impl Allocation {
     /// Where the host finds `length` bytes at `offset`, if they lie within.
     pub(crate) fn host(&self, offset: u64, length: u64) -> Option<*mut u8> {
         (offset.checked_add(length)? <= self.size).then(|| self.host.wrapping_add(offset as usize))
+    }
+
+    /// Makes all of it count as written, for a front door that promises zeros.
+    pub fn mark_written(&self) {
+        self.written.as_ref().inspect(|written| written.copy(self.address, self.size, None));
     }
 
     /// Whether the program allocated it, and so may free it.
@@ -121,6 +129,7 @@ pub(crate) struct Freed {
 pub(crate) struct Memory {
     pub space: Arc<AddressSpace>,
     source: Arc<PageSource>,
+    tracks_writes: bool,
     available: AtomicU64,
     allocations_made: AtomicU64,
     tensor_addresses_used: AtomicU64,
@@ -128,9 +137,17 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
-    pub fn new(capacity: u64) -> Self {
+    pub fn new(capacity: u64, tracks_writes: bool) -> Self {
         let (space, source, allocations_made, tensor_addresses_used, freed) = Default::default();
-        Self { space, source, available: capacity.into(), allocations_made, tensor_addresses_used, freed }
+        Self {
+            space,
+            source,
+            tracks_writes,
+            available: capacity.into(),
+            allocations_made,
+            tensor_addresses_used,
+            freed,
+        }
     }
 
     pub fn available(&self) -> u64 {
@@ -164,7 +181,10 @@ impl Memory {
         pages: Option<Arc<Pages>>,
     ) -> Result<Arc<Allocation>, Error> {
         let (id, address) = (self.next_id(), host as u64);
-        let allocation = Allocation { id, address, size, kind, flags, host, retired: false.into(), _pages: pages };
+        let is_tracked = self.tracks_writes && kind == MemoryKind::Device;
+        let written = is_tracked.then(|| Arc::new(Written::new(address..address + size)));
+        let allocation =
+            Allocation { id, address, size, kind, flags, written, host, retired: false.into(), _pages: pages };
         // SAFETY: the caller's promise.
         unsafe { self.insert(allocation, permission) }
     }
@@ -181,7 +201,8 @@ impl Memory {
             let [below, _] = self.space.neighbours(address + span - 1);
             if address + span <= TENSOR_ADDRESSES.end && below.is_none_or(|below| below.end() + TENSOR_GAP <= address) {
                 let (id, retired) = (self.next_id(), false.into());
-                let allocation = Allocation { id, address, size, kind, flags: 0, host, retired, _pages: None };
+                let allocation =
+                    Allocation { id, address, size, kind, flags: 0, written: None, host, retired, _pages: None };
                 // SAFETY: the caller's promise.
                 return unsafe { self.insert(allocation, Permission::Write) };
             }
@@ -232,16 +253,17 @@ impl Memory {
         }
     }
 
+    /// Every allocation, by address.
+    pub fn allocations(&self) -> impl Iterator<Item = Arc<Allocation>> {
+        let above = |address| self.space.neighbours(address).into_iter().nth(1).flatten();
+        std::iter::successors(above(0), move |region| above(region.start()))
+            .filter_map(|region| Allocation::of(&region))
+    }
+
     /// Frees what the program allocated or registered.
     pub fn free_all(&self) {
-        let mut address = 0;
-        while let [_, Some(next)] = self.space.neighbours(address) {
-            address = next.start();
-            let programs = |found: &Arc<Allocation>| found.is_owned() || found.kind == MemoryKind::Registered;
-            if let Some(allocation) = Allocation::of(&next).filter(|found| programs(found) && found.retire()) {
-                self.free(&allocation);
-            }
-        }
+        let programs = self.allocations().filter(|found| found.is_owned() || found.kind == MemoryKind::Registered);
+        programs.filter(|found| found.retire()).for_each(|allocation| self.free(&allocation));
     }
 
     /// The latest freed allocation that held `address`.

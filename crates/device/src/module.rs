@@ -2,14 +2,15 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, OnceLock},
 };
 
+use wavetank_check::{Check, Checks, Finding, Located, Plans, statics};
 use wavetank_engine::{Kernel, Permission};
 use wavetank_isa::Target;
 use wavetank_object::{CodeObject, KernelInfo, KernelKind, SourceLine, SymbolKind, demangle};
 
-use crate::{Allocation, Config, Error, MAX_GROUP_SIZE, MemoryKind, memory::Memory};
+use crate::{Allocation, Config, Error, MAX_GROUP_SIZE, MemoryKind, lock, memory::Memory};
 
 /// Compilers widen an aligned scalar load by up to this much, even past the last variable of a segment.
 const WIDEST_LOAD: u64 = 64;
@@ -28,6 +29,9 @@ struct Loaded {
     info: KernelInfo,
     kernel: Arc<Kernel>,
     argument_names: OnceLock<Vec<String>>,
+    plans: OnceLock<Arc<Plans>>,
+    static_findings: OnceLock<Vec<Finding>>,
+    located: Mutex<HashMap<u64, Located>>,
 }
 
 /// A loaded code object. It leaves the device's memory when the last reference goes, which may be a launch's.
@@ -78,7 +82,8 @@ impl Module {
             let (descriptor, address) = (info.descriptor.clone(), base.wrapping_add(info.descriptor_address));
             let kernel = Kernel::new(config.target, config.vector, memory.space.clone(), descriptor, address);
             let kernel = Arc::new(kernel.map_err(|error| Error::Config(error.to_string()))?);
-            module.kernels.push(Loaded { info, kernel, argument_names: OnceLock::new() });
+            let (argument_names, plans, static_findings, located) = Default::default();
+            module.kernels.push(Loaded { info, kernel, argument_names, plans, static_findings, located });
         }
         for symbol in object.symbols()?.into_iter().filter(|symbol| symbol.kind == SymbolKind::Object) {
             let variable = Variable { address: base.wrapping_add(symbol.address), size: symbol.size };
@@ -153,6 +158,47 @@ impl Function {
 
     pub(crate) fn kernel(&self) -> &Arc<Kernel> {
         &self.module.kernels[self.index].kernel
+    }
+
+    pub(crate) fn plans(&self) -> Arc<Plans> {
+        self.module.kernels[self.index].plans.get_or_init(|| Arc::new(Plans::new(self.kernel().clone()))).clone()
+    }
+
+    /// What is wrong with its code on any path. Waits are left to the launch, which knows the path. They count once.
+    pub(crate) fn static_findings(&self, checks: Checks) -> impl Iterator<Item = Finding> {
+        let (mut is_first, checks) = (false, checks.without(Check::Waits));
+        let findings = self.module.kernels[self.index].static_findings.get_or_init(|| {
+            is_first = true;
+            let check = |object| statics::Checker::new(object, checks)?.kernel(self.info());
+            let is_wanted = checks.has(Check::Hazards) || checks.has(Check::Legality);
+            let checked = is_wanted.then(|| CodeObject::parse(&self.module.file).and_then(check));
+            match checked.unwrap_or_else(|| Ok(Default::default())) {
+                Ok(checked) => checked.findings,
+                Err(error) => {
+                    let message = format!("the kernel's code cannot be checked: {error}");
+                    vec![Finding::new(
+                        wavetank_check::Kind::Descriptor,
+                        self.name(),
+                        message,
+                        "build the code object again",
+                    )]
+                }
+            }
+        });
+        findings
+            .iter()
+            .map(move |finding| Finding { count: if is_first { finding.count } else { 0 }, ..finding.clone() })
+    }
+
+    /// The instruction at a guest address, with its symbol and source lines.
+    pub(crate) fn locate(&self, address: u64) -> Located {
+        let look_up = || Located {
+            text: self.kernel().instruction_at(address).map(|inst| inst.to_string()).unwrap_or_default(),
+            symbol: self.module.symbolise(address).unwrap_or_else(|| format!("{address:#x}")),
+            source: self.module.source_lines(address).into_iter().map(Into::into).collect(),
+            ..Located::default()
+        };
+        lock(&self.module.kernels[self.index].located).entry(address).or_insert_with(look_up).clone()
     }
 
     /// Names its first arguments, for a compiler that leaves names out of the metadata. Only the first call counts.

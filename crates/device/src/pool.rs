@@ -56,6 +56,8 @@ pub(crate) struct State {
     interrupts: u64,
     /// When to end the launches that the last interrupt found, and the number of the last of them.
     doom: Option<(Instant, u64)>,
+    /// Counts the jobs that did more than poll, or that ran while the program was free to do something else.
+    activity: u64,
     closed: bool,
 }
 
@@ -83,6 +85,7 @@ impl Pool {
             has_host_thread: false,
             interrupts: listener.interrupts(),
             doom: None,
+            activity: 0,
             closed: false,
         });
         let (beds, news, has_threads) = Default::default();
@@ -224,22 +227,25 @@ impl Pool {
     fn run_job<'a>(&'a self, mut state: Guard<'a>) -> Result<Guard<'a>, Guard<'a>> {
         let Some((task, job, mut worker)) = state.schedule.take_job() else { return Err(state) };
         self.offer_jobs(&state);
+        let (activity, mut has_polled) = (state.activity, false);
         drop(state);
         let ending = match job {
             Job::Transfer(transfer) => {
                 transfer.run();
                 Some(None)
             }
-            Job::Turn(launch) => match launch.turn(&mut worker, self.config.timeout, &*self.listener) {
+            Job::Turn(launch) => match launch.turn(&mut worker, self.config.timeout, activity, &*self.listener) {
                 Turn::Finished => Some(launch.conclude(&*self.listener)),
                 Turn::Worked => None,
                 Turn::Waiting | Turn::Idle => {
+                    has_polled = true;
                     thread::yield_now();
                     None
                 }
             },
         };
         let mut state = self.lock();
+        state.activity += u64::from(!has_polled || state.awaited.is_empty());
         state.schedule.put_back(task, worker, ending.is_some());
         if let Some(fault) = ending {
             state.schedule.graph.finish(task, fault);

@@ -2,6 +2,8 @@
 
 use std::{ptr, sync::Arc};
 
+use wavetank_check::Written;
+
 use crate::{Allocation, Error, MemoryKind};
 
 /// Where a box starts, and how far apart its rows and slices are.
@@ -69,10 +71,27 @@ impl Place {
         Self { host: layout.address as *mut u8, layout, extent, allocation: None }
     }
 
-    pub(crate) fn rows(&self) -> impl Iterator<Item = *mut u8> {
+    fn row_offsets(&self) -> impl Iterator<Item = u64> {
         let Layout { pitch, slice, .. } = self.layout;
-        let offsets = (0..self.extent[2]).flat_map(move |z| (0..self.extent[1]).map(move |y| z * slice + y * pitch));
-        offsets.map(|offset| self.host.wrapping_add(offset as usize))
+        (0..self.extent[2]).flat_map(move |z| (0..self.extent[1]).map(move |y| z * slice + y * pitch))
+    }
+
+    pub(crate) fn rows(&self) -> impl Iterator<Item = *mut u8> {
+        self.row_offsets().map(|offset| self.host.wrapping_add(offset as usize))
+    }
+
+    /// What says which of its bytes are written, if anything does, with the address of each row.
+    fn tracked_rows(&self) -> Option<impl Iterator<Item = (&Written, u64)>> {
+        let written = self.allocation.as_ref()?.written.as_deref()?;
+        Some(self.row_offsets().map(move |offset| (written, self.layout.address + offset)))
+    }
+
+    /// Records that it has been written, with bytes as defined as those of `source`.
+    pub(crate) fn mark_written(&self, source: Option<&Self>) {
+        let mut sources = source.and_then(Self::tracked_rows).into_iter().flatten();
+        for (written, address) in self.tracked_rows().into_iter().flatten() {
+            written.copy(address, self.extent[0], sources.next());
+        }
     }
 }
 
@@ -103,11 +122,18 @@ impl Transfer {
 
     /// The kind of each memory that it touches; `None` is the program's own.
     pub fn kinds(&self) -> impl Iterator<Item = Option<MemoryKind>> {
-        let source = if let Source::Memory(from) = &self.from { Some(from) } else { None };
-        source.into_iter().chain([&self.to]).map(|place| place.allocation.as_ref().map(|allocation| allocation.kind))
+        self.source()
+            .into_iter()
+            .chain([&self.to])
+            .map(|place| place.allocation.as_ref().map(|allocation| allocation.kind))
+    }
+
+    fn source(&self) -> Option<&Place> {
+        if let Source::Memory(from) = &self.from { Some(from) } else { None }
     }
 
     pub(crate) fn run(&self) {
+        self.to.mark_written(self.source());
         let width = self.to.extent[0] as usize;
         // SAFETY: each row of a `Place` is `width` bytes of valid memory.
         unsafe {

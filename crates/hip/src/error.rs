@@ -160,7 +160,7 @@ fn fault_code(kind: FaultKind) -> Code {
     match kind {
         FaultKind::Memory | FaultKind::StackOverflow => Code::ILLEGAL_ADDRESS,
         FaultKind::Assert => Code::ASSERT,
-        FaultKind::Timeout => Code::TIMEOUT,
+        FaultKind::Timeout | FaultKind::Hang => Code::TIMEOUT,
         _ => Code::LAUNCH_FAILURE,
     }
 }

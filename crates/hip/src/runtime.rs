@@ -98,7 +98,9 @@ extern "C" fn in_child() {
 
 extern "C" fn at_exit() {
     if let (false, Some(device)) = (BROKEN_BY_FORK.load(SeqCst), existing_device()) {
-        console().abandoned(device.abandon_after(GRACE_AT_EXIT));
+        let abandoned = device.abandon_after(GRACE_AT_EXIT);
+        device.note_leaks();
+        console().close(abandoned);
     }
 }
 

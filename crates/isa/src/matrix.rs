@@ -2,6 +2,8 @@
 //!
 //! An *item* is one element of a lane: items are packed little-endian into the operand's registers.
 
+use crate::target::{Family, WaveSize};
+
 /// What a matrix instruction computes: for each block, D (`size` by `size`) = A (`size` by `depth`) times B, plus C.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MatrixShape {
@@ -84,5 +86,17 @@ impl MatrixShape {
         let height = if self.result == "f64" { 1 } else { 4 };
         let position = (block * self.size + row) / height * self.size + column;
         MatrixPlace { item: position / 64 * height + row % height, lane: position % 64 }
+    }
+}
+
+impl MatrixPlace {
+    /// Where the first column of a row lies in the 16 by 16 result of a WMMA. The other columns take the next lanes.
+    pub fn in_wmma_result(family: Family, wave: WaveSize, row: usize) -> Self {
+        let groups = wave.lanes() as usize / 16;
+        let (group, item) = match family {
+            Family::Gfx11 => (row % groups, row / groups),
+            _ => (row / 8 + row % 8 / (16 / groups) * 2, row % (16 / groups)),
+        };
+        Self { item, lane: 16 * group }
     }
 }

@@ -1,10 +1,17 @@
-use std::{fmt, num::NonZeroUsize, str::FromStr, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    num::NonZeroUsize,
+    str::FromStr,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use bytemuck::Pod;
+use wavetank_check::{Checks, Findings};
 use wavetank_device::{Config, Error as Inner, Listener, MemoryKind, Output};
 use wavetank_isa::Target;
 
-use crate::{Buffer, Error, Module};
+use crate::{Buffer, Error, Finding, Module};
 
 /// A GPU to emulate. Its text is LLVM's name, such as `gfx950`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -80,16 +87,32 @@ impl DeviceBuilder {
         Self(Config { stack_size: bytes, ..self.0 })
     }
 
+    /// Checks every launch, as `wavetank run --check` does. See [`Device::take_findings`].
+    pub fn check(self) -> Self {
+        Self(Config { checks: Checks::ALL, ..self.0 })
+    }
+
+    /// Runs workgroups and waves in another order, which is the same for the same seed.
+    pub fn schedule_seed(self, seed: u64) -> Self {
+        Self(Config { schedule_seed: Some(seed), ..self.0 })
+    }
+
     /// Makes the device.
     pub fn build(self) -> Result<Device, Error> {
-        Ok(Device(Arc::new(wavetank_device::Device::new(self.0, Arc::new(Printer)).map_err(Error)?)))
+        let printer = Arc::new(Printer::default());
+        Ok(Device(Arc::new(wavetank_device::Device::new(self.0, printer.clone()).map_err(Error)?), printer))
     }
 }
 
-/// Faults come back as errors, so only what kernels print is shown.
-struct Printer;
+/// Faults come back as errors, and findings are kept, so only what kernels print is shown.
+#[derive(Default)]
+struct Printer(Mutex<Findings>);
 
 impl Listener for Printer {
+    fn finding(&self, finding: wavetank_check::Finding) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).add(finding);
+    }
+
     fn print(&self, output: Output, text: &[u8]) {
         match output {
             Output::Stdout => print!("{}", String::from_utf8_lossy(text)),
@@ -100,7 +123,7 @@ impl Listener for Printer {
 
 /// An emulated GPU. Clones share it, and it lasts until they and all of its buffers and kernels are dropped.
 #[derive(Clone)]
-pub struct Device(pub(crate) Arc<wavetank_device::Device>);
+pub struct Device(pub(crate) Arc<wavetank_device::Device>, Arc<Printer>);
 
 impl Device {
     /// A device with the default settings.
@@ -121,7 +144,9 @@ impl Device {
     /// Allocates `len` elements, all zero.
     pub fn zeroed<T: Pod>(&self, len: usize) -> Result<Buffer<T>, Error> {
         let size = (len as u64).saturating_mul(size_of::<T>() as u64);
-        Ok(Buffer::allocated(self.clone(), self.0.allocate(size, MemoryKind::Device, 0).map_err(Error)?, len))
+        let allocation = self.0.allocate(size, MemoryKind::Device, 0).map_err(Error)?;
+        allocation.mark_written();
+        Ok(Buffer::allocated(self.clone(), allocation, len))
     }
 
     /// Allocates a copy of `values`.
@@ -129,6 +154,13 @@ impl Device {
         let buffer = self.zeroed(values.len())?;
         buffer.write(0, values)?;
         Ok(buffer)
+    }
+
+    /// What the [checks](DeviceBuilder::check) have found since the last call, one for each site. A finding does not
+    /// make its launch fail.
+    pub fn take_findings(&self) -> Vec<Finding> {
+        let findings = std::mem::take(&mut *self.1.0.lock().unwrap_or_else(PoisonError::into_inner));
+        findings.iter().cloned().map(Finding).collect()
     }
 }
 

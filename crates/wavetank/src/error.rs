@@ -31,7 +31,7 @@ pub enum ErrorKind {
     Trap,
     /// The kernel reached an instruction that is invalid, or that wavetank cannot run.
     IllegalInstruction,
-    /// The launch ran for longer than the device's timeout.
+    /// The launch ran for longer than the device's timeout, or was found to hang.
     Timeout,
     /// Anything else.
     Other,
@@ -55,7 +55,7 @@ impl Error {
                 FaultKind::Trap | FaultKind::Assert => ErrorKind::Trap,
                 FaultKind::Instruction => ErrorKind::IllegalInstruction,
                 FaultKind::Unsupported => ErrorKind::Unsupported,
-                FaultKind::Timeout => ErrorKind::Timeout,
+                FaultKind::Timeout | FaultKind::Hang => ErrorKind::Timeout,
                 FaultKind::Interrupted | FaultKind::Abandoned | FaultKind::Other => ErrorKind::Other,
             },
         }

@@ -25,9 +25,11 @@
 mod buffer;
 mod device;
 mod error;
+mod finding;
 mod kernel;
 
 pub use buffer::Buffer;
 pub use device::{Device, DeviceBuilder, Gpu};
 pub use error::{Error, ErrorKind};
+pub use finding::Finding;
 pub use kernel::{Kernel, Launch, Module};

@@ -43,6 +43,11 @@ impl Checks {
         self.0 >> check as u8 & 1 != 0
     }
 
+    /// These, less `check`.
+    pub fn without(self, check: Check) -> Self {
+        Self(self.0 & !(1 << check as u8))
+    }
+
     /// Whether none is on.
     pub fn is_empty(self) -> bool {
         self.0 == 0

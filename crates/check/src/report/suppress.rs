@@ -13,7 +13,11 @@ struct Rule {
 
 /// Lines of `KIND KERNEL [PLACE]`, in which `*` and `?` are wildcards.
 #[derive(Clone, Debug, Default)]
-pub struct Suppressions(Vec<Rule>);
+pub struct Suppressions {
+    rules: Vec<Rule>,
+    /// What they were read from.
+    pub text: String,
+}
 
 impl Suppressions {
     /// Reads a file's bytes. The error starts with the number of the line at fault.
@@ -40,7 +44,7 @@ impl Suppressions {
             }
             rules.push(rule);
         }
-        Ok(Self(rules))
+        Ok(Self { rules, text: text.to_owned() })
     }
 
     /// Whether a line accepts `finding`.
@@ -54,7 +58,7 @@ impl Suppressions {
                 place.matches(&instruction.symbol) || lines.any(|line| is_tail(format!("/{line}")))
             })
         };
-        self.0.iter().any(|Rule { kind, kernel, place }| {
+        self.rules.iter().any(|Rule { kind, kernel, place }| {
             kind.matches(finding.kind.name())
                 && (kernel.matches(&finding.kernel) || kernel.matches(bare_name))
                 && place.as_ref().is_none_or(is_at)

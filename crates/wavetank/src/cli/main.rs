@@ -9,6 +9,7 @@ mod probe;
 mod python;
 mod report;
 mod run;
+mod summary;
 mod supervise;
 
 use std::{io, process::ExitCode};

@@ -6,15 +6,13 @@ use std::{
     io::{self, Write},
     process::{Command, ExitCode},
     sync::atomic::Ordering::Relaxed,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use anyhow::{Context, Result};
-use wavetank_device::{Config, Ledger, Note};
+use wavetank_device::{Config, Ledger};
 
-use crate::{library, report, supervise};
-
-const FAULTS_LISTED: usize = 5;
+use crate::{library, report, summary, supervise};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,6 +31,15 @@ pub struct Args {
     /// The CPU instructions to use: avx512, avx2 or portable [default: the best there is]
     #[arg(long, value_name = "LEVEL")]
     vector: Option<String>,
+    /// Look for bugs: all, or some of waits, races, uninit, memory, barriers, hangs, hazards and legality
+    #[arg(long, value_name = "A,B", num_args = 0..=1, require_equals = true, default_missing_value = "all")]
+    check: Option<String>,
+    /// Run workgroups and waves in another order, which is the same for the same number
+    #[arg(long, value_name = "N")]
+    schedule_seed: Option<String>,
+    /// Print counters for each kernel and its source lines, and add them to --report
+    #[arg(long, num_args = 0, default_missing_value = "1")]
+    stats: Option<String>,
     #[command(flatten)]
     report: report::Args,
     /// Leave out the summary and the progress line
@@ -45,17 +52,19 @@ pub struct Args {
 
 impl Args {
     fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
-        let Self { gpu, threads, memory, timeout, vector, .. } = self;
+        let Self { gpu, threads, memory, timeout, vector, check, stats, schedule_seed, .. } = self;
         let all = [("gpu", gpu), ("threads", threads), ("memory", memory), ("timeout", timeout), ("vector", vector)];
-        all.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)))
+        let checking = [("check", check), ("stats", stats), ("schedule-seed", schedule_seed)];
+        all.into_iter().chain(checking).filter_map(|(name, value)| Some((name, value.as_deref()?)))
     }
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let config = Config::from_settings(args.settings())?;
-    args.report.prepare()?;
+    let suppressions = args.report.prepare()?;
     let library = library::unpack()?;
-    let file = tempfile::Builder::new().prefix("run-").tempfile_in(library.folder.join(".."))?;
+    let scrap = || tempfile::Builder::new().prefix("run-").tempfile_in(library.folder.join(".."));
+    let file = scrap()?;
     let ledger = Ledger::create(file.path()).with_context(|| file.path().display().to_string())?;
     ledger.counters().quiet.store(args.quiet.into(), Relaxed);
 
@@ -63,6 +72,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     command.args(&args.command[1..]).env(Ledger::VARIABLE, file.path());
     command.envs(args.settings().map(|(name, value)| (Config::variable(name), value)));
     point_at_library(&mut command, &library);
+    let mut copy = args.report.suppressions.as_ref().map(|_| scrap()).transpose()?;
+    if let Some(copy) = &mut copy {
+        copy.write_all(suppressions.text.as_bytes())?;
+        command.env(Ledger::SUPPRESSIONS, copy.path());
+    }
     // The pytest plugin starts a run for each GPU.
     command.envs(env::current_exe().map(|path| ("WAVETANK_INTERNAL_COMMAND", path)));
 
@@ -75,17 +89,20 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
         }
     };
+    let summary::Outcome { findings, stats } =
+        summary::Outcome::read(&ledger).context("cannot read what the run found")?;
     if !args.quiet {
+        let text = stats.to_string() + &summary::text(&config, &ledger, &findings, start.elapsed());
         // A closed stderr must not change the status.
-        let _ = io::stderr().write_all(summary(&config, &ledger, start.elapsed()).as_bytes());
+        let _ = io::stderr().write_all(text.as_bytes());
     }
-    args.report.write(&Default::default(), [])?;
-    drop(file);
     if let Some(outer) = env::var_os(Ledger::VARIABLE).and_then(|path| Ledger::open(path.as_ref()).ok()) {
-        outer.counters().add(ledger.counters());
+        outer.add(&ledger).context("cannot tell the outer run what this one found")?;
     }
-    let faulted = ledger.counters().faults.load(Relaxed) > ledger.counters().excused.load(Relaxed);
-    Ok(if status.success() && faulted { ExitCode::FAILURE } else { supervise::mirror(status) })
+    // Ending by the program's signal runs no destructor.
+    drop((file, copy));
+    args.report.write(&findings, config.stats.then(|| ("stats", serde_json::json!(stats))))?;
+    Ok(if status.success() && ledger.counters().has_failed() { ExitCode::FAILURE } else { supervise::mirror(status) })
 }
 
 fn point_at_library(command: &mut Command, library::Unpacked { folder, python, .. }: &library::Unpacked) {
@@ -99,39 +116,4 @@ fn point_at_library(command: &mut Command, library::Unpacked { folder, python, .
         command.env(variable, path);
     }
     command.env("TRITON_LIBHIP_PATH", folder.join("libamdhip64.so"));
-}
-
-fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
-}
-
-fn summary(config: &Config, ledger: &Ledger, elapsed: Duration) -> String {
-    let counters = ledger.counters();
-    let [launches, faults, excused, abandoned] =
-        [&counters.launches, &counters.faults, &counters.excused, &counters.abandoned]
-            .map(|counter| counter.load(Relaxed));
-    let mut lines = vec![format!(
-        "{}, {}: {}, {}, {:.2} s",
-        config.target,
-        counted(config.threads.get() as u64, "thread", "threads"),
-        counted(launches, "launch", "launches"),
-        counted(faults, "fault", "faults")
-            + &if excused > 0 { format!(" ({excused} expected)") } else { String::new() },
-        elapsed.as_secs_f64(),
-    )];
-    let notes = |kind| ledger.notes(kind).unwrap_or_default();
-    if faults > excused {
-        lines.extend(notes(Note::Fault).iter().take(FAULTS_LISTED).map(|headline| format!("  {headline}")));
-    }
-    lines.extend(notes(Note::Remark).iter().map(|remark| format!("note: {remark}")));
-    if let calls @ [_, ..] = &notes(Note::Unsupported)[..] {
-        lines.push(format!("warning: refused as not supported: {}", calls.join(", ")));
-    }
-    if abandoned > 0 {
-        lines.push(format!("warning: {} unfinished at exit", counted(abandoned, "launch was", "launches were")));
-    }
-    if launches == 0 {
-        lines.push("warning: the program launched no kernel on the emulated GPU".to_owned());
-    }
-    lines.iter().map(|line| format!("wavetank: {line}\n")).collect()
 }

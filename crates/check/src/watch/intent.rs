@@ -1,0 +1,153 @@
+//! Guesses from the code around an access what it is for, where its encoding does not say.
+
+use rustc_hash::FxHashSet;
+use wavetank_engine::Kernel;
+use wavetank_isa::{Encoding, Field, Inst, Reach, Register, Role, Value};
+
+/// How far a spin loop can reach, in instructions.
+const LONGEST_PATH: usize = 40;
+const MOST_STEPS: usize = 300;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Intent {
+    Data,
+    /// It is repeated, with nothing done in between. No compiler would do that to ordinary data.
+    Polls,
+    /// It gives a compare-and-swap its first guess.
+    Seeds,
+}
+
+/// What a kernel can synchronise through. What it cannot is not tracked.
+#[derive(Clone, Copy, Default)]
+pub struct Habits {
+    pub lds_flags: bool,
+    pub global_flags: bool,
+    /// It can make use of the order that a flag gives it with another workgroup.
+    pub across_workgroups: bool,
+}
+
+/// Whether each lane moves no more than an atomic could.
+pub fn is_narrow(inst: &Inst) -> bool {
+    let dwords = |role| inst.operand(role).map(|operand| operand.dwords);
+    is_atomic(inst)
+        || inst.field(Field::Offset1).is_none() && matches!(dwords(Role::Dst).or(dwords(Role::Data0)), Some(..=2))
+}
+
+fn is_memory(inst: &Inst) -> bool {
+    use Encoding::*;
+    matches!(inst.encoding(), ScalarMemory | Lds | Buffer | Flat | Global)
+}
+
+fn is_load(inst: &Inst) -> bool {
+    is_memory(inst) && (inst.name().contains("_load") || inst.name().starts_with("ds_read"))
+}
+
+fn is_atomic(inst: &Inst) -> bool {
+    let name = inst.name();
+    let is_other = ["_store_", "_write", "permute"].iter().any(|part| name.contains(part));
+    name.contains("_atomic_") || inst.encoding() == Encoding::Lds && inst.operand(Role::Data0).is_some() && !is_other
+}
+
+pub fn is_compare_swap(inst: &Inst) -> bool {
+    is_memory(inst) && inst.name().contains("_cmps")
+}
+
+pub fn is_swap(inst: &Inst) -> bool {
+    is_memory(inst) && (inst.name().contains("_swap") || inst.name().contains("xchg"))
+}
+
+fn successors(inst: &Inst, address: u64) -> impl Iterator<Item = u64> + use<> {
+    let ends = matches!(inst.name(), "s_branch" | "s_endpgm" | "s_setpc_b64");
+    (!ends).then_some(address + inst.size() as u64).into_iter().chain(inst.branch_target(address))
+}
+
+/// Whether `register` holds the same value each time round `path`.
+fn is_steady(register: Register, path: &[Inst], depth: u8) -> bool {
+    let last_write = path.iter().rev().map(|inst| (inst, inst.effects())).find(|it| it.1.writes.contains(&register));
+    last_write.is_none_or(|(inst, effects)| {
+        let mut sources = effects.reads.into_iter().filter(|read| !matches!(read, Register::ExecLo | Register::ExecHi));
+        inst.name().contains("_mov_b") && depth > 0 && sources.all(|source| is_steady(source, path, depth - 1))
+    })
+}
+
+/// Whether `again`, at the end of `path`, does just what the path's first instruction did.
+fn repeats(path: &[Inst], again: &Inst) -> bool {
+    let first = &path[0];
+    let is_kept = |role| {
+        let registers = |operand: wavetank_isa::Operand| {
+            (0..operand.dwords).filter_map(move |index| match operand.value {
+                Value::Vgpr(first) => Some(Register::Vgpr(first + index)),
+                Value::Sgpr(first) => Some(Register::Sgpr(first + index)),
+                _ => None,
+            })
+        };
+        first.operand(role) == again.operand(role)
+            && again.operand(role).into_iter().flat_map(registers).all(|register| is_steady(register, path, 2))
+    };
+    first.name() == again.name()
+        && first.field(Field::Offset) == again.field(Field::Offset)
+        && [Role::Addr, Role::Base, Role::ScalarOffset, Role::Data0, Role::Data1].into_iter().all(is_kept)
+}
+
+pub fn of(kernel: &Kernel, address: u64, first: &Inst) -> Intent {
+    if !is_narrow(first) || first.operand(Role::Dst).is_none() || !is_load(first) && !is_atomic(first) {
+        return Intent::Data;
+    }
+    let (mut path, mut visited) = (vec![*first], FxHashSet::default());
+    let mut open: Vec<_> = successors(first, address).map(|next| (next, 1)).collect();
+    for _ in 0..MOST_STEPS {
+        let Some((address, length)) = open.pop() else { break };
+        let Some(inst) = kernel.instruction_at(address).ok().filter(|_| visited.insert(address)) else { continue };
+        path.truncate(length);
+        if repeats(&path, &inst) {
+            return Intent::Polls;
+        } else if is_load(first) && is_compare_swap(&inst) {
+            return Intent::Seeds;
+        }
+        let does_more = inst.name().starts_with("s_barrier")
+            || is_memory(&inst) && inst.operand(Role::Dst).is_none() && inst.operand(Role::Data0).is_some();
+        if !does_more && length < LONGEST_PATH {
+            path.push(inst);
+            open.extend(successors(&inst, address).map(|next| (next, length + 1)));
+        }
+    }
+    Intent::Data
+}
+
+pub fn habits(kernel: &Kernel) -> Habits {
+    let (mut habits, mut code, mut open) = (Habits::default(), std::collections::BTreeMap::new(), vec![kernel.entry()]);
+    while let Some(address) = open.pop() {
+        if let (false, Ok(inst)) = (code.contains_key(&address), kernel.instruction_at(address)) {
+            open.extend(successors(&inst, address));
+            code.insert(address, inst);
+        }
+    }
+    for (&address, inst) in &code {
+        if matches!(inst.name(), "s_swappc_b64" | "s_setpc_b64" | "ds_gws_barrier") {
+            return Habits { lds_flags: true, global_flags: true, across_workgroups: true };
+        }
+        habits.across_workgroups |= inst.invalidates();
+        if is_atomic(inst) && inst.operand(Role::Dst).is_some() || is_load(inst) && inst.reach() > Reach::Wave {
+            habits.add_flag(inst);
+            // A wide load that passes the caches needs no invalidation.
+            habits.across_workgroups |= !is_narrow(inst);
+        }
+        let start = inst.branch_target(address).filter(|&start| start <= address);
+        let body =
+            start.map(|start| code.range(start..address)).filter(|body| body.clone().nth(LONGEST_PATH).is_none());
+        for (_, inst) in
+            body.into_iter().flatten().filter(|(address, inst)| of(kernel, **address, inst) == Intent::Polls)
+        {
+            habits.add_flag(inst);
+            habits.across_workgroups |= inst.encoding() != Encoding::Lds;
+        }
+    }
+    habits
+}
+
+impl Habits {
+    fn add_flag(&mut self, inst: &Inst) {
+        self.lds_flags |= matches!(inst.encoding(), Encoding::Lds | Encoding::Flat);
+        self.global_flags |= inst.encoding() != Encoding::Lds;
+    }
+}

@@ -1,0 +1,304 @@
+//! The observer that checks a launch as it runs.
+//!
+//! Most instructions touch no register that is awaited or undefined, and cost a few bit tests. Everything else is
+//! kept off that path.
+
+mod barriers;
+mod buffers;
+mod footprint;
+mod intent;
+mod log;
+mod plan;
+mod races;
+mod registers;
+mod stats;
+mod uninit;
+mod waits;
+
+use std::sync::Arc;
+
+pub use buffers::{Buffer, Finder, Written};
+pub use log::Scene;
+pub use plan::Plans;
+use rustc_hash::FxHashMap;
+pub use stats::{KernelStats, Stats};
+use wavetank_engine::{Access, AccessKind, Dispatch, Observer, Position, Site, Space, Step, Wave};
+
+use self::{
+    barriers::Tally,
+    buffers::Buffers,
+    footprint::Footprint,
+    log::{Log, Sighting},
+    plan::{Event, Plan, Table},
+    races::{GroupOrder, Races, WaveOrder},
+    stats::Counts,
+    uninit::{Definedness, Undefined},
+    waits::InFlight,
+};
+use crate::{Check, Checks, Finding, Kind};
+
+/// A wave that loads from one place this often in a row, and does nothing else to memory, may be polling it.
+const REPEATS_OF_A_POLL: u32 = 64;
+
+#[derive(Default)]
+struct WaveState {
+    in_flight: InFlight,
+    undefined: Undefined,
+    order: WaveOrder,
+    /// The place of its last access, if that was narrow and not a store, and how often in a row it has read it.
+    last_read: Option<(Space, u64)>,
+    repeats: u32,
+}
+
+impl WaveState {
+    fn polled(&self) -> Option<(Space, u64)> {
+        self.last_read.filter(|_| self.repeats > 0)
+    }
+}
+
+#[derive(Default)]
+struct Group {
+    index: u64,
+    waves: Vec<WaveState>,
+    running: usize,
+    barriers: Tally,
+    order: GroupOrder,
+    /// A bit for each byte of LDS that holds a value.
+    lds_written: Vec<u64>,
+}
+
+/// Checks one launch, and counts what it does.
+pub struct Checker {
+    checks: Checks,
+    plans: Arc<Plans>,
+    table: Table,
+    lds_bytes: u32,
+    scratch_bytes: u32,
+    group: Box<Group>,
+    parked: FxHashMap<u64, Box<Group>>,
+    #[expect(clippy::vec_box, reason = "groups move between here and the other two")]
+    spare: Vec<Box<Group>>,
+    wave: usize,
+    site: u32,
+    step: Step,
+    footprint: Footprint,
+    buffers: Buffers,
+    races: Races,
+    counts: Option<Counts>,
+    log: Log,
+}
+
+impl Checker {
+    /// A checker for `dispatch`, whose kernel `plans` belongs to.
+    pub fn new(dispatch: &Dispatch, plans: Arc<Plans>, checks: Checks, counts: bool, finder: Finder) -> Self {
+        Self {
+            checks,
+            table: plans.take(),
+            lds_bytes: dispatch.lds_bytes,
+            scratch_bytes: dispatch.scratch_bytes,
+            group: Box::default(),
+            parked: FxHashMap::default(),
+            spare: Vec::new(),
+            wave: 0,
+            site: 0,
+            step: Step::Continue,
+            footprint: Footprint::default(),
+            buffers: Buffers::new(finder),
+            races: Races::new(&plans, dispatch.workgroups(), checks),
+            counts: counts.then(|| Counts::new(dispatch)),
+            log: Log::new(checks),
+            plans,
+        }
+    }
+
+    /// What has been found at new sites since the last call.
+    pub fn news(&mut self, scene: &dyn Scene) -> Vec<Finding> {
+        self.log.drain(scene, false)
+    }
+
+    /// The places that waves are reading again and again.
+    pub fn polled_places(&self) -> Vec<(Space, u64)> {
+        let groups = self.parked.values().chain(Some(&self.group).filter(|group| group.running > 0));
+        groups.flat_map(|group| &group.waves).filter_map(WaveState::polled).collect()
+    }
+
+    /// The place that one wave is reading again and again.
+    pub fn polled(&self, position: &Position) -> Option<(Space, u64)> {
+        let index = self.races.index_of(position.workgroup);
+        let mut groups = std::iter::once(&self.group).chain(self.parked.get(&index));
+        groups.find(|group| group.index == index)?.waves.get(position.wave as usize)?.polled()
+    }
+
+    /// Ends the launch. Returns the findings and the repeats that have not been told, and the counters.
+    pub fn finish(&mut self, scene: &dyn Scene) -> (Vec<Finding>, Option<KernelStats>) {
+        let stats = self.counts.take().map(|counts| {
+            let shadow_bytes = self.races.shadow_bytes() + self.buffers.shadow_bytes();
+            counts.summarise(&self.table, scene, shadow_bytes, self.buffers.touched_bytes())
+        });
+        self.races.clear();
+        self.buffers.release();
+        self.plans.put_back(std::mem::take(&mut self.table));
+        (self.group, self.parked, self.spare) = Default::default();
+        (self.log.drain(scene, true), stats)
+    }
+
+    /// Makes `next` the running workgroup.
+    fn switch(&mut self, next: Box<Group>) {
+        let last = std::mem::replace(&mut self.group, next);
+        if last.running > 0 { _ = self.parked.insert(last.index, last) } else { self.spare.push(last) }
+    }
+
+    /// An instruction that counts, waits or synchronises.
+    #[inline(never)]
+    fn take_effect(&mut self, wave: &Wave) {
+        let (plan, group) = (&self.table[self.site], &mut *self.group);
+        let state = &mut group.waves[self.wave];
+        state.in_flight.execute(plan, wave.exec());
+        if matches!(plan.event, Event::Barrier | Event::Signal) {
+            group.barriers.arrive(self.wave, plan);
+        }
+        if plan.event == Event::End {
+            group.running -= 1;
+            state.in_flight.drain();
+            state.last_read = None;
+            group.barriers.end(self.wave, plan);
+            if group.running == 0 {
+                group.barriers.compare(wave.position(), &self.table, &mut self.log);
+            }
+        }
+        if plan.event != Event::None {
+            self.races.synchronise(plan.event, &mut group.order, state, self.wave);
+        }
+    }
+
+    fn beyond_lds(&mut self, wave: &Wave, access: &Access) {
+        let (plan, limit) = (&self.table[self.site], u64::from(self.lds_bytes));
+        let is_beyond = |&lane: &usize| access.address(lane) + u64::from(access.size) > limit;
+        let Some(lane) = wavetank_engine::lanes_of(access.lanes).find(is_beyond) else { return };
+        self.log.add(Kind::OutOfRange, [plan.id; 2], || {
+            let (size, kind, offset) = (access.size, access.kind, access.address(lane));
+            let message = format!("{size}-byte {kind} at LDS offset {offset}, but the workgroup has {limit} bytes");
+            Sighting::new(message, "check the index, and the dynamic LDS that the launch asks for").by(
+                kind.to_string(),
+                plan,
+                wave,
+                Some(lane),
+            )
+        });
+    }
+
+    /// Makes a wave give way when it polls with plain loads, which the engine does not recognise.
+    fn follow_reads(&mut self, access: &Access) {
+        let (plan, state) = (&self.table[self.site], &mut self.group.waves[self.wave]);
+        let first = access.address(access.lanes.trailing_zeros() as usize % 64);
+        let read = (access.kind != AccessKind::Store && plan.is_narrow).then_some((access.space, first));
+        state.repeats = if read.is_some() && state.last_read == read { state.repeats.saturating_add(1) } else { 0 };
+        state.last_read = read;
+        if state.repeats >= REPEATS_OF_A_POLL && plan.polls(&self.plans) {
+            self.step = Step::Poll;
+        }
+    }
+}
+
+impl Observer for Checker {
+    fn start(&mut self, workgroup: u64, waves: usize) {
+        if self.group.running > 0 {
+            let spare = self.spare.pop().unwrap_or_default();
+            self.switch(spare);
+        }
+        let group = &mut *self.group;
+        (group.index, group.running) = (workgroup, waves);
+        group.barriers.reset(waves);
+        group.lds_written.clear();
+        group.lds_written.resize(self.lds_bytes.div_ceil(64) as usize, 0);
+        self.races.start(&mut group.order, workgroup, waves, self.lds_bytes);
+        group.waves.resize_with(waves, WaveState::default);
+        for state in &mut group.waves {
+            state.in_flight.drain();
+            state.in_flight.issued = 0;
+            state.order.reset(&group.order);
+            (state.last_read, state.repeats) = (None, 0);
+            if self.checks.has(Check::Uninit) {
+                state.undefined.reset(&self.plans, self.scratch_bytes);
+            }
+        }
+    }
+
+    fn resume(&mut self, workgroup: u64, wave: usize) {
+        if (self.group.index != workgroup || self.group.running == 0)
+            && let Some(group) = self.parked.remove(&workgroup)
+        {
+            self.switch(group);
+        }
+        (self.wave, self.step) = (wave, Step::Continue);
+        let group = &mut *self.group;
+        group.waves[wave].order.resume(&mut group.order);
+    }
+
+    #[inline]
+    fn instruction(&mut self, wave: &Wave, site: &Site) -> Step {
+        self.site = site.id;
+        self.table.prepare(site, &self.plans);
+        let (plan, state) = (&self.table[site.id], &mut self.group.waves[self.wave]);
+        let (mut awaited, mut undefined_reads, mut undefined_writes) = (0, 0, 0);
+        for part in plan.uses.iter() {
+            let undefined = state.undefined.word(part.word);
+            awaited |= state.in_flight.owned.word(part.word) & (part.reads | part.writes);
+            undefined_reads |= undefined & part.reads;
+            undefined_writes |= undefined & part.writes;
+        }
+        if awaited != 0 {
+            state.in_flight.blame(plan, wave, &self.table, &mut self.log);
+        }
+        if undefined_reads != 0 || plan.is_indexed && self.checks.has(Check::Uninit) {
+            state.undefined.propagate(plan, wave, &self.table, &mut self.log);
+        } else if undefined_writes != 0 {
+            state.undefined.define(plan, wave);
+        }
+        if let Some(counts) = &mut self.counts {
+            counts.instruction(site.id, wave.exec());
+        }
+        if plan.has_effect {
+            self.take_effect(wave);
+        }
+        self.step
+    }
+
+    fn access(&mut self, wave: &Wave, access: &Access) {
+        if let Some(counts) = &mut self.counts {
+            counts.access(self.site, access);
+        }
+        if self.checks.is_empty() {
+            return;
+        }
+        self.follow_reads(access);
+        match access.space {
+            Space::Scratch => {}
+            Space::Global => self.footprint.measure(access),
+            Space::Lds => {
+                self.footprint.measure(access);
+                if self.footprint.clip(self.lds_bytes) {
+                    self.beyond_lds(wave, access);
+                }
+            }
+        }
+        let (plan, group): (&Plan, _) = (&self.table[self.site], &mut *self.group);
+        let state = &mut group.waves[self.wave];
+        let seen = Seen { wave, access, plan, footprint: &self.footprint, table: &self.table, plans: &self.plans };
+        let mut memory = Definedness { lds: &mut group.lds_written, buffers: &mut self.buffers };
+        if self.checks.has(Check::Uninit) {
+            state.undefined.access(&seen, &mut memory, &mut self.log);
+        }
+        self.races.access(&seen, &mut group.order, state, &mut self.buffers, &mut self.log);
+    }
+}
+
+/// An access, with all that is known about it.
+struct Seen<'a> {
+    wave: &'a Wave,
+    access: &'a Access<'a>,
+    plan: &'a Plan,
+    footprint: &'a Footprint,
+    table: &'a Table,
+    plans: &'a Plans,
+}

@@ -1,0 +1,204 @@
+//! What the checkers need to know about each instruction, worked out when it first runs.
+
+use std::{
+    cell::OnceCell,
+    ops::{Index, Range},
+    sync::{Arc, Mutex, OnceLock, PoisonError},
+};
+
+use wavetank_engine::{Kernel, Site};
+use wavetank_isa::{Counter, Encoding, Field, Inst, Reach, Register, Role, Ticket};
+
+use super::{
+    intent::{self, Habits, Intent},
+    registers::{self, Id, Numbering, Set, V0},
+    uninit::Rule,
+};
+
+/// What outlasts a kernel's launches.
+pub struct Plans {
+    pub(super) kernel: Arc<Kernel>,
+    pub(super) numbering: Numbering,
+    /// The registers that hold nothing when a wave starts.
+    pub(super) unset: Set,
+    habits: OnceLock<Habits>,
+    table: Mutex<Table>,
+}
+
+impl Plans {
+    /// Nothing is worked out until a launch needs it.
+    pub fn new(kernel: Arc<Kernel>) -> Self {
+        let (descriptor, target) = (kernel.descriptor(), kernel.target());
+        let numbering = Numbering { first_agpr: V0 + descriptor.accum_offset(target).unwrap_or(256) as Id };
+        let sgprs = kernel.initial_sgprs() as Id..registers::FLAT_SCRATCH;
+        let vgprs = V0 + 1..V0 + descriptor.vgpr_count(target).min(512) as Id;
+        let named = [registers::VCC, registers::VCC + 1, registers::M0, registers::SCC];
+        let unset = sgprs.chain(vgprs).chain(named).collect();
+        Self { kernel, numbering, unset, habits: OnceLock::new(), table: Mutex::default() }
+    }
+
+    pub(super) fn habits(&self) -> Habits {
+        *self.habits.get_or_init(|| intent::habits(&self.kernel))
+    }
+
+    /// A launch has the table to itself. One that overlaps it fills another.
+    pub(super) fn take(&self) -> Table {
+        std::mem::take(&mut self.table.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(super) fn put_back(&self, table: Table) {
+        *self.table.lock().unwrap_or_else(PoisonError::into_inner) = table;
+    }
+}
+
+/// The plans of the sites that have run, by their ids.
+#[derive(Default)]
+pub struct Table(Vec<Option<Box<Plan>>>);
+
+impl Table {
+    #[inline(always)]
+    pub fn prepare(&mut self, site: &Site, plans: &Plans) {
+        if !matches!(self.0.get(site.id as usize), Some(Some(_))) {
+            self.add(site, plans);
+        }
+    }
+
+    #[cold]
+    fn add(&mut self, site: &Site, plans: &Plans) {
+        self.0.resize_with(self.0.len().max(site.id as usize + 1), || None);
+        self.0[site.id as usize] = Some(Box::new(Plan::new(site, plans.numbering)));
+    }
+}
+
+impl Index<u32> for Table {
+    type Output = Plan;
+
+    #[inline(always)]
+    fn index(&self, id: u32) -> &Plan {
+        self.0[id as usize].as_deref().expect("a site is planned before it runs")
+    }
+}
+
+/// An instruction's part in synchronisation, apart from its accesses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Event {
+    None,
+    Barrier,
+    /// The halves of a split barrier.
+    Signal,
+    Await,
+    GridBarrier,
+    Invalidate,
+    WriteBack,
+    End,
+}
+
+/// The registers that an instruction touches within one word of a [`Set`].
+pub struct Use {
+    pub word: u8,
+    pub reads: u64,
+    pub writes: u64,
+}
+
+#[repr(C)]
+pub struct Plan {
+    pub uses: Box<[Use]>,
+    /// It raises a counter, waits, or has an event.
+    pub has_effect: bool,
+    /// M0 chooses some of its registers, which `uses` leaves out.
+    pub is_indexed: bool,
+    /// Each lane moves no more than an atomic could.
+    pub is_narrow: bool,
+    pub is_scalar: bool,
+    /// It reads or writes inactive lanes too.
+    pub crosses_lanes: bool,
+    pub event: Event,
+    pub reach: Reach,
+    pub id: u32,
+    /// Each with its counter's limit.
+    pub tickets: [Option<(Ticket, u8)>; 2],
+    pub waits: [Option<u8>; Counter::ALL.len()],
+    pub dst: Range<Id>,
+    pub address: u64,
+    pub inst: Inst,
+    pub numbering: Numbering,
+    pub indexes_gprs: bool,
+    intent: OnceCell<Intent>,
+    rule: OnceCell<Rule>,
+}
+
+impl Plan {
+    fn new(site: &Site, numbering: Numbering) -> Self {
+        let (inst, name) = (site.inst, site.inst.name());
+        let effects = inst.effects();
+        let is_indexed = effects.reads_indexed || effects.writes_indexed || site.indexes_gprs && name.starts_with("v_");
+        let set = |registers: &[Register]| -> Set {
+            registers.iter().filter_map(|&register| numbering.id(register)).filter(|_| !is_indexed).collect()
+        };
+        let (reads, writes) = (set(&effects.reads), set(&effects.writes));
+        let uses = (0..16).map(|word| Use { word, reads: reads.word(word), writes: writes.word(word) });
+        // EXEC alone is never undefined, and hardly ever loaded.
+        let matters = |part: &Use| part.writes != 0 || part.reads & !(u64::from(part.word == 1) * (3 << 62)) != 0;
+
+        let mut tickets = inst.tickets().map(|ticket| (ticket, ticket.counter.limit(inst.target()) as u8));
+        let (tickets, mut waits) = ([tickets.next(), tickets.next()], [None; _]);
+        inst.waits().for_each(|(counter, count)| waits[counter as usize] = Some(count as u8));
+        let event = match name {
+            "s_barrier" => Event::Barrier,
+            "s_barrier_signal" | "s_barrier_signal_isfirst" => Event::Signal,
+            "s_barrier_wait" => Event::Await,
+            "ds_gws_barrier" => Event::GridBarrier,
+            "s_endpgm" => Event::End,
+            _ if inst.invalidates() => Event::Invalidate,
+            _ if inst.writes_back() => Event::WriteBack,
+            _ => Event::None,
+        };
+        Self {
+            uses: uses.filter(matters).collect(),
+            has_effect: event != Event::None || tickets[0].is_some() || waits.iter().any(Option::is_some),
+            is_indexed,
+            is_narrow: intent::is_narrow(&inst),
+            is_scalar: matches!(inst.encoding(), Encoding::Scalar | Encoding::ScalarMemory),
+            crosses_lanes: [
+                "_readlane",
+                "_readfirstlane",
+                "_swap_",
+                "_fi_",
+                "_writelane",
+                "_mfma",
+                "_smfmac",
+                "wmma",
+                "_swmmac",
+                "_permlane64",
+            ]
+            .iter()
+            .any(|part| name.contains(part))
+                && !name.contains("atomic")
+                || inst.field(Field::FetchInactive) == Some(1),
+            event,
+            reach: inst.reach(),
+            id: site.id,
+            tickets,
+            waits,
+            dst: inst.operand(Role::Dst).map_or(0..0, |dst| numbering.range(dst)),
+            address: site.address,
+            inst,
+            numbering,
+            indexes_gprs: site.indexes_gprs,
+            intent: OnceCell::new(),
+            rule: OnceCell::new(),
+        }
+    }
+
+    pub fn intent(&self, plans: &Plans) -> Intent {
+        *self.intent.get_or_init(|| intent::of(&plans.kernel, self.address, &self.inst))
+    }
+
+    pub fn polls(&self, plans: &Plans) -> bool {
+        self.intent(plans) == Intent::Polls
+    }
+
+    pub fn rule(&self) -> &Rule {
+        self.rule.get_or_init(|| Rule::new(&self.inst, self.numbering))
+    }
+}

@@ -1,0 +1,238 @@
+//! The accesses that each line has had, as far as they can still take part in a race.
+
+use super::clock::Class;
+
+const END: u32 = 0;
+/// How many records a list takes before it is cleared of those that others stand for.
+const PUSHES_BEFORE_TIDYING: u16 = 16;
+/// Records of other running workgroups' reads. More are dropped, which can hide a write's race with them.
+const MOST_FOREIGN: usize = 6;
+const MOST_TWINS: usize = 64;
+
+/// A wave: its workgroup's index, and five bits of its own number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Who(u32);
+
+impl Who {
+    pub const MOST_WORKGROUPS: u64 = 1 << 27;
+
+    pub fn new(group: u32, wave: usize) -> Self {
+        Self(group << 5 | wave as u32)
+    }
+
+    #[inline(always)]
+    pub fn group(self) -> u32 {
+        self.0 >> 5
+    }
+
+    #[inline(always)]
+    pub fn wave(self) -> usize {
+        self.0 as usize % 32
+    }
+}
+
+/// One instruction's access to one line.
+#[derive(Clone, Copy)]
+pub struct Record {
+    pub bytes: u64,
+    pub who: Who,
+    pub time: u32,
+    /// The site, whether the access is atomic, and its class.
+    what: u32,
+    next: u32,
+}
+
+impl Record {
+    pub fn new(who: Who, time: u32, site: u32, class: Class, is_atomic: bool) -> Self {
+        Self { bytes: 0, who, time, what: site << 4 | u32::from(is_atomic) << 3 | class as u32, next: END }
+    }
+
+    pub fn site(&self) -> u32 {
+        self.what >> 4
+    }
+
+    #[inline(always)]
+    pub fn is_atomic(&self) -> bool {
+        self.what & 8 != 0
+    }
+
+    #[inline(always)]
+    pub fn class(&self) -> Class {
+        use Class::*;
+        [Lds, Arrival, Load, Store, Cached, Scalar, Flushed, Signal][self.what as usize % 8]
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum List {
+    /// Plain stores. Two hold the same byte only if they are twins: unordered, but of the same value.
+    Writes,
+    Reads,
+    /// Updates and atomic stores.
+    Atomics,
+}
+
+#[derive(Clone, Copy)]
+pub struct Line {
+    /// The bytes with a read that no later write can be ordered after. Further reads of them add nothing.
+    pub sealed: u64,
+    heads: [u32; 3],
+    pushes: u16,
+}
+
+impl Line {
+    pub const EMPTY: Self = Self { sealed: 0, heads: [END; 3], pushes: 0 };
+
+    #[inline(always)]
+    pub fn has(&self, list: List) -> bool {
+        self.heads[list as usize] != END
+    }
+
+    pub fn is_touched(&self) -> bool {
+        self.heads != [END; 3]
+    }
+}
+
+/// What has become of a record's workgroup.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    Running,
+    /// It has ended, and another may still come to be ordered after it.
+    Released,
+    /// It has ended without a release.
+    Sealed,
+}
+
+/// The records of many lines, in lists that start with the newest.
+pub struct History {
+    records: Vec<Record>,
+    free: u32,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self { records: vec![Record::new(Who(0), 0, 0, Class::Lds, false)], free: END }
+    }
+}
+
+impl History {
+    pub fn clear(&mut self) {
+        self.records.truncate(1);
+        self.free = END;
+    }
+
+    pub fn bytes(&self) -> u64 {
+        size_of_val(&self.records[..]) as u64
+    }
+
+    #[inline(always)]
+    pub fn iter(&self, line: &Line, list: List) -> impl Iterator<Item = &Record> + use<'_> {
+        let mut index = line.heads[list as usize];
+        std::iter::from_fn(move || {
+            let record = (index != END).then(|| &self.records[index as usize])?;
+            index = record.next;
+            Some(record)
+        })
+    }
+
+    /// Leaves each record the bytes that `keep` returns for it.
+    #[inline(always)]
+    pub fn retain(&mut self, line: &mut Line, list: List, mut keep: impl FnMut(&Record) -> u64) {
+        let (mut before, mut index) = (END, line.heads[list as usize]);
+        while index != END {
+            let record = &mut self.records[index as usize];
+            let next = record.next;
+            record.bytes &= keep(record);
+            if record.bytes != 0 {
+                before = index;
+            } else {
+                (record.next, self.free) = (self.free, index);
+                *(if before == END {
+                    &mut line.heads[list as usize]
+                } else {
+                    &mut self.records[before as usize].next
+                }) = next;
+            }
+            index = next;
+        }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, line: &mut Line, list: List, record: Record) {
+        let head = &mut line.heads[list as usize];
+        let record = Record { next: *head, ..record };
+        if self.free == END {
+            *head = self.records.len() as u32;
+            self.records.push(record);
+        } else {
+            *head = self.free;
+            self.free = std::mem::replace(&mut self.records[*head as usize], record).next;
+        }
+    }
+
+    /// Adds a read or an atomic. These do not replace each other, so their lists are tidied now and then.
+    #[inline(always)]
+    pub fn share(&mut self, line: &mut Line, list: List, record: Record, fate: impl Fn(u32) -> Fate) {
+        let head = line.heads[list as usize];
+        if head != END {
+            let newest = &mut self.records[head as usize];
+            let is_repeat = newest.time == record.time || newest.bytes & !record.bytes == 0;
+            if newest.who == record.who && newest.what == record.what && is_repeat {
+                (newest.bytes, newest.time) = (newest.bytes | record.bytes, record.time);
+                return;
+            }
+            line.pushes += 1;
+            if line.pushes >= PUSHES_BEFORE_TIDYING || newest.who.group() != record.who.group() {
+                self.tidy(line, list, record.who.group(), fate);
+                if list == List::Reads && record.bytes & !line.sealed == 0 {
+                    return;
+                }
+            }
+        }
+        self.push(line, list, record);
+    }
+
+    #[inline(never)]
+    fn tidy(&mut self, line: &mut Line, list: List, group: u32, fate: impl Fn(u32) -> Fate) {
+        // For each wave of this workgroup, its newest kind of access and the bytes of all that are alike.
+        let mut newer = [(u32::MAX, 0); 32];
+        let (mut sealed, mut foreign) = ([0; 2], 0);
+        self.retain(line, list, |record| {
+            let covered = if record.who.group() == group {
+                let (kind, bytes) = &mut newer[record.who.wave()];
+                *kind = if *kind == u32::MAX { record.what % 16 } else { *kind };
+                if *kind != record.what % 16 {
+                    return u64::MAX;
+                }
+                bytes
+            } else if fate(record.who.group()) == Fate::Sealed {
+                &mut sealed[usize::from(record.is_atomic())]
+            } else {
+                foreign += 1;
+                return if foreign > MOST_FOREIGN { 0 } else { u64::MAX };
+            };
+            !std::mem::replace(covered, *covered | record.bytes)
+        });
+        line.pushes = 0;
+        if list == List::Reads {
+            line.sealed = sealed[0];
+        }
+    }
+
+    /// Takes `bytes` from every record, since a write stands for them now, but leaves its `twins`.
+    #[inline(always)]
+    pub fn overwrite(&mut self, line: &mut Line, record: Record, twins: u64, fate: impl Fn(u32) -> Fate) {
+        let mut kept = 0;
+        self.retain(line, List::Writes, |earlier| {
+            let stays =
+                twins & earlier.bytes != 0 && earlier.who != record.who && fate(earlier.who.group()) == Fate::Running;
+            kept += usize::from(stays);
+            !record.bytes | if stays && kept <= MOST_TWINS { twins } else { 0 }
+        });
+        for list in [List::Reads, List::Atomics] {
+            self.retain(line, list, |_| !record.bytes | twins);
+        }
+        line.sealed &= !record.bytes;
+        self.push(line, List::Writes, record);
+    }
+}

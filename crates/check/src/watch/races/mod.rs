@@ -1,0 +1,285 @@
+//! Races, by happens-before: each access is compared with the history of its lines.
+
+mod clock;
+mod flags;
+mod history;
+mod order;
+mod verdict;
+
+pub use history::Line;
+pub use order::{GroupOrder, WaveOrder};
+use wavetank_engine::{AccessKind, Space, lanes_of};
+use wavetank_isa::{Caches, Counter, Family, Reach};
+
+use self::{
+    clock::{Class, Foreign, Stamp, View},
+    flags::Flags,
+    history::{Fate, History, List, Record, Who},
+};
+use super::{Seen, WaveState, buffers::Buffers, footprint::Piece, intent::Habits, log::Log, plan::Plans};
+use crate::{Check, Checks};
+
+/// The order among a launch's workgroups, and the history of global memory.
+pub struct Races {
+    is_on: bool,
+    /// LDS is also followed for the sake of loads into it.
+    follows_lds: bool,
+    caches: Caches,
+    is_split: bool,
+    store_counter: Counter,
+    habits: Habits,
+    workgroups: [u64; 3],
+    levels: u32,
+    fates: Vec<Fate>,
+    history: History,
+    flags: Flags,
+}
+
+/// One access, on its way through the lines that it touches.
+struct Visit<'a> {
+    seen: &'a Seen<'a>,
+    record: Record,
+    list: List,
+    view: &'a View,
+    /// The stamps of the other workgroups that count for a write of theirs.
+    visible: &'a Foreign,
+    state: &'a WaveState,
+    caches: Caches,
+    workgroups: [u64; 3],
+    levels: u32,
+    fates: &'a [Fate],
+}
+
+impl Races {
+    pub fn new(plans: &Plans, workgroups: [u64; 3], checks: Checks) -> Self {
+        let (target, is_on) = (plans.kernel.target(), checks.has(Check::Races));
+        let is_split = plans.kernel.descriptor().splits_workgroups(target);
+        let total = workgroups.into_iter().fold(1, u64::saturating_mul).min(Who::MOST_WORKGROUPS);
+        Self {
+            is_on,
+            follows_lds: is_on || checks.has(Check::Waits),
+            caches: target.caches(is_split),
+            is_split,
+            store_counter: if target.info().family == Family::Gfx9 { Counter::Load } else { Counter::Store },
+            habits: if is_on { plans.habits() } else { Habits::default() },
+            workgroups,
+            levels: Foreign::levels(total),
+            fates: Vec::new(),
+            history: History::default(),
+            flags: Flags::default(),
+        }
+    }
+
+    pub fn index_of(&self, [x, y, z]: [u32; 3]) -> u64 {
+        u64::from(x) + self.workgroups[0] * (u64::from(y) + self.workgroups[1] * u64::from(z))
+    }
+
+    pub fn shadow_bytes(&self) -> u64 {
+        self.history.bytes() + self.fates.len() as u64
+    }
+
+    pub fn clear(&mut self) {
+        (self.fates, self.history, self.flags) = Default::default();
+    }
+
+    fn retire(&mut self, group: u32, fate: Fate) {
+        if u64::from(group) < Who::MOST_WORKGROUPS {
+            self.fates.resize(self.fates.len().max(group as usize + 1), Fate::Running);
+            self.fates[group as usize] = fate;
+        }
+    }
+
+    #[inline]
+    pub fn access(
+        &mut self,
+        seen: &Seen,
+        group: &mut GroupOrder,
+        state: &mut WaveState,
+        buffers: &mut Buffers,
+        log: &mut Log,
+    ) {
+        let Seen { access, plan, .. } = *seen;
+        let is_lds = access.space == Space::Lds;
+        let is_followed = if is_lds { self.follows_lds } else { self.is_on && access.space == Space::Global };
+        if !is_followed || u64::from(group.index) >= Who::MOST_WORKGROUPS {
+            return;
+        }
+        let is_coherent = !is_lds && plan.reach == Reach::Device;
+        let is_atomic = access.kind == AccessKind::Atomic || is_coherent && plan.is_narrow;
+        let class = match access.kind {
+            _ if is_lds => {
+                if matches!(plan.tickets, [Some((ticket, _)), None] if ticket.counter == Counter::Load) {
+                    Class::Arrival
+                } else {
+                    Class::Lds
+                }
+            }
+            _ if plan.is_scalar => Class::Scalar,
+            AccessKind::Load => Class::Load,
+            AccessKind::Atomic if !plan.dst.is_empty() => Class::Load,
+            _ if is_atomic || is_coherent => Class::Store,
+            _ => Class::Cached,
+        };
+        let view = &state.order.view;
+        let visit = Visit {
+            seen,
+            record: Record::new(
+                Who::new(group.index, seen.wave.position().wave as usize),
+                state.in_flight.issued,
+                plan.id,
+                class,
+                is_atomic,
+            ),
+            list: match access.kind {
+                AccessKind::Load => List::Reads,
+                _ if is_atomic => List::Atomics,
+                _ => List::Writes,
+            },
+            view,
+            visible: if access.kind == AccessKind::Load && !is_coherent { &view.fresh } else { &view.ordered },
+            state,
+            caches: self.caches,
+            workgroups: self.workgroups,
+            levels: self.levels,
+            fates: &self.fates,
+        };
+        for &piece in &seen.footprint.pieces {
+            if is_lds {
+                visit.line(piece, &mut group.lines[piece.line as usize], &mut group.history, log);
+            } else if let Some(buffer) = buffers.at(piece.address()) {
+                visit.line(piece, buffer.line(piece.line), &mut self.history, log);
+            }
+        }
+        if plan.is_narrow && if is_lds { self.habits.lds_flags } else { self.habits.global_flags } {
+            self.signal(seen, group, state);
+        }
+    }
+
+    /// Passes order through an access that is, or may be, atomic.
+    #[inline(never)]
+    fn signal(&mut self, Seen { access, plan, wave, plans, .. }: &Seen, group: &mut GroupOrder, state: &mut WaveState) {
+        let (is_lds, updates) = (access.space == Space::Lds, access.kind == AccessKind::Atomic);
+        let is_marked = updates || !is_lds && plan.reach > Reach::Wave;
+        let has_releases = !if is_lds { &group.flags } else { &self.flags }.is_empty();
+        // An update whose result is dropped cannot tell who came first.
+        let acquires = has_releases
+            && access.kind != AccessKind::Store
+            && !plan.dst.is_empty()
+            && (is_marked || plan.polls(plans));
+        let releases =
+            access.kind != AccessKind::Load && (is_marked || is_lds || self.caches.plain_stores > Reach::Wave);
+        if !acquires && !releases {
+            return;
+        }
+        let places = flags::places(access);
+        if acquires {
+            for release in if is_lds { &group.flags } else { &self.flags }.read(places.as_deref()) {
+                state.order.acquire(release, group.index, self.levels, state.in_flight.issued);
+            }
+        }
+        if releases {
+            let release = self.release(group, state, wave.position().wave as usize, is_lds);
+            if is_lds { &mut group.flags } else { &mut self.flags }.publish(
+                places.as_deref(),
+                &release,
+                updates,
+                is_marked,
+            );
+        }
+    }
+}
+
+impl Visit<'_> {
+    #[inline(always)]
+    fn fate(&self, group: u32) -> Fate {
+        self.fates.get(group as usize).copied().unwrap_or(Fate::Running)
+    }
+
+    #[inline(always)]
+    fn covers(stamp: &Stamp, earlier: &Record, class: Class) -> bool {
+        stamp.get(class) >= earlier.time || stamp.get(Class::Signal) == earlier.time
+    }
+
+    #[inline(always)]
+    fn is_after(&self, earlier: &Record, list: List) -> bool {
+        if earlier.who == self.record.who {
+            // A wave's own LDS accesses are in order, except with its loads into LDS.
+            earlier.class() != Class::Arrival || self.has_arrived(earlier)
+        } else if earlier.who.group() == self.record.who.group() {
+            Self::covers(&self.view.peers[earlier.who.wave()], earlier, earlier.class())
+        } else {
+            self.is_known(earlier, if list == List::Reads { &self.view.ordered } else { self.visible })
+        }
+    }
+
+    fn has_arrived(&self, earlier: &Record) -> bool {
+        self.record.class() == Class::Arrival || earlier.time <= self.state.in_flight.finished(Counter::Load)
+    }
+
+    fn is_known(&self, earlier: &Record, foreign: &Foreign) -> bool {
+        let class = if earlier.class() == Class::Cached { Class::Flushed } else { earlier.class() };
+        let stamp = foreign.group(self.levels, earlier.who.group()).get(earlier.who.wave());
+        stamp.is_some_and(|stamp| Self::covers(stamp, earlier, class))
+    }
+
+    /// The bytes of `piece` that `list` has a record of which is not ordered before this, and those with one that is.
+    #[inline(always)]
+    fn compare(&self, piece: Piece, line: &Line, history: &History, list: List) -> (u64, u64) {
+        let (mut unordered, mut ordered) = (0, 0);
+        for earlier in history.iter(line, list) {
+            let both = earlier.bytes & piece.bytes;
+            if both != 0 && !(earlier.is_atomic() && self.record.is_atomic()) {
+                *(if self.is_after(earlier, list) { &mut ordered } else { &mut unordered }) |= both;
+            }
+        }
+        (unordered, ordered)
+    }
+
+    #[inline(always)]
+    fn line(&self, piece: Piece, line: &mut Line, history: &mut History, log: &mut Log) {
+        let (mut unordered, ordered) = self.compare(piece, line, history, List::Writes);
+        let mut twins = 0;
+        if unordered != 0 && self.list == List::Writes {
+            twins = self.unchanged(Piece { bytes: unordered, ..piece });
+            self.note_twins(Piece { bytes: twins, ..piece }, line, history, log);
+            unordered &= !twins;
+        } else if self.list == List::Reads {
+            // One twin is as good as another.
+            unordered &= !ordered;
+        }
+        if unordered != 0 {
+            self.report(Piece { bytes: unordered, ..piece }, line, history, List::Writes, log);
+        }
+        for list in [List::Reads, List::Atomics] {
+            if line.has(list) && list != self.list {
+                let bytes = self.compare(piece, line, history, list).0 & !twins;
+                if bytes != 0 {
+                    self.report(Piece { bytes, ..piece }, line, history, list, log);
+                }
+            }
+        }
+        let mut record = self.record;
+        record.bytes = piece.bytes;
+        match self.list {
+            List::Writes => history.overwrite(line, record, twins, |group| self.fate(group)),
+            List::Reads if piece.bytes & !line.sealed == 0 => {}
+            list => history.share(line, list, record, |group| self.fate(group)),
+        }
+    }
+
+    /// The bytes of `piece` that a store leaves as they are.
+    #[cold]
+    fn unchanged(&self, piece: Piece) -> u64 {
+        let (access, mut same) = (self.seen.access, piece.bytes);
+        let is_near =
+            |&lane: &usize| (piece.line * 64 + 63).wrapping_sub(access.address(lane)) < 63 + u64::from(access.size);
+        for lane in lanes_of(access.lanes).filter(is_near) {
+            let (stored, present) = (access.stored(lane), access.present(lane));
+            if stored[..access.size as usize] != present[..access.size as usize] {
+                // A value that differs in one byte is another value.
+                piece.overlap(access.address(lane), access.size).for_each(|(_, bit)| same &= !bit);
+            }
+        }
+        same
+    }
+}

@@ -1,0 +1,204 @@
+//! How barriers, flags and cache operations order waves.
+
+use wavetank_isa::Counter;
+
+use super::{
+    Races,
+    clock::{Class, Foreign, Stamp, View, join_all},
+    flags::{Flags, Release},
+    history::{Fate, History, Line},
+};
+use crate::watch::{WaveState, plan::Event, waits::InFlight};
+
+/// The place that stands for the hardware's grid barrier among the flags.
+const GRID_BARRIER: &[u64] = &[u64::MAX];
+
+#[derive(Default)]
+pub struct GroupOrder {
+    pub index: u32,
+    pub lines: Vec<Line>,
+    pub history: History,
+    pub flags: Flags,
+    /// What the waves bring to a barrier, and take from it. A wave can be one barrier ahead of another.
+    meetings: [View; 2],
+    arrivals: [usize; 2],
+    /// How many barriers have opened.
+    opened: u32,
+    running: usize,
+    has_released: bool,
+}
+
+impl GroupOrder {
+    fn open_if_complete(&mut self) {
+        let phase = self.opened as usize % 2;
+        if self.arrivals[phase] >= self.running.max(1) {
+            self.arrivals[phase] = 0;
+            self.opened = self.opened.wrapping_add(1);
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct WaveOrder {
+    pub view: View,
+    /// The barriers that it has arrived at, and whether it has yet to leave the last.
+    arrived: u32,
+    is_waiting: bool,
+    has_signalled: bool,
+    /// It knows something that it did not get from a barrier.
+    has_news: bool,
+    /// The time of its last acquire from another workgroup, and what it knew before.
+    acquired: (u32, Foreign),
+    /// The time of an unfinished write-back, and how far each wave's stores had come.
+    write_back: Option<(u32, Vec<u32>)>,
+}
+
+impl WaveOrder {
+    pub fn reset(&mut self, group: &GroupOrder) {
+        self.view.reset(group.running);
+        (self.arrived, self.is_waiting, self.has_signalled, self.has_news) = Default::default();
+        (self.acquired, self.write_back) = Default::default();
+    }
+
+    /// Leaves the barrier that the wave waits at, if that has opened.
+    #[inline]
+    pub fn resume(&mut self, group: &mut GroupOrder) {
+        if self.is_waiting && self.arrived == group.opened {
+            self.view.join(&group.meetings[self.arrived.wrapping_sub(1) as usize % 2]);
+            (self.is_waiting, self.has_signalled) = (false, false);
+        }
+    }
+
+    fn finish_write_back(&mut self, in_flight: &InFlight) {
+        if let Some((_, times)) = self.write_back.take_if(|pending| pending.0 <= in_flight.finished(Counter::Load)) {
+            self.view.peers.iter_mut().zip(times).for_each(|(peer, time)| peer.raise(Class::Flushed, time));
+            self.has_news = true;
+        }
+    }
+
+    pub fn acquire(&mut self, release: &Release, group: u32, levels: u32, time: u32) {
+        self.has_news = true;
+        match &release.near {
+            Some((writer, view)) if *writer == group => self.view.join(view),
+            _ => join_all(&mut self.view.peers, release.far.group(levels, group)),
+        }
+        let before = self.view.ordered.clone();
+        self.view.ordered.join(&release.far);
+        if !before.is(&self.view.ordered) {
+            self.acquired = (time, before);
+        }
+    }
+}
+
+impl Races {
+    pub fn start(&mut self, group: &mut GroupOrder, index: u64, waves: usize, lds_bytes: u32) {
+        group.meetings.iter_mut().for_each(|view| view.reset(waves));
+        (group.index, group.running) = (index.min(u32::MAX.into()) as u32, waves);
+        (group.arrivals, group.opened, group.has_released) = Default::default();
+        group.history.clear();
+        group.lines.clear();
+        group.lines.resize(lds_bytes.div_ceil(64) as usize, Line::EMPTY);
+        if !group.flags.is_empty() {
+            group.flags = Flags::default();
+        }
+    }
+
+    /// How far a wave's own operations have come, for its workgroup or for the others.
+    #[inline]
+    fn stamp(&self, in_flight: &InFlight, is_near: bool) -> Stamp {
+        let (issued, loads) = (in_flight.issued, in_flight.finished(Counter::Load));
+        // Waves that share a cache see each other's accesses in the order of their issue.
+        let [load, store] =
+            if is_near && !self.is_split { [issued; 2] } else { [loads, in_flight.finished(self.store_counter)] };
+        let flushed = if self.caches.write_back.is_some() { 0 } else { store };
+        Stamp([in_flight.finished(Counter::Lds), loads, load, store, store, issued, flushed, 0])
+    }
+
+    /// What the wave's current instruction carries to whoever reads it.
+    pub(super) fn release(&self, group: &mut GroupOrder, state: &mut WaveState, wave: usize, is_lds: bool) -> Release {
+        let WaveState { in_flight, order, .. } = state;
+        order.finish_write_back(in_flight);
+        let signed = |is_near| {
+            let mut stamp = self.stamp(in_flight, is_near);
+            stamp.raise(
+                Class::Flushed,
+                if self.caches.write_back.is_some() { order.view.peers[wave].get(Class::Flushed) } else { 0 },
+            );
+            stamp.raise(Class::Signal, in_flight.issued);
+            // LDS serves every wave's operations in one order.
+            stamp.raise(Class::Lds, if is_lds { in_flight.issued } else { 0 });
+            stamp
+        };
+        let (mut near, mut far) = (order.view.clone(), Foreign::default());
+        near.peers[wave].join(&signed(true));
+        if !is_lds && self.habits.across_workgroups {
+            let mut stamps = order.view.peers.clone();
+            stamps[wave] = signed(false);
+            far = Foreign::single(self.levels, group.index, stamps);
+            far.join(&order.view.ordered);
+            group.has_released = true;
+        }
+        Release { near: Some((group.index, near)), far }
+    }
+
+    #[inline]
+    fn arrive(&self, group: &mut GroupOrder, state: &mut WaveState, wave: usize) {
+        let WaveState { in_flight, order, .. } = state;
+        order.finish_write_back(in_flight);
+        let meeting = &mut group.meetings[order.arrived as usize % 2];
+        meeting.peers[wave].join(&self.stamp(in_flight, true));
+        // What came from a barrier is known to all, and what is older is still in the meeting.
+        if std::mem::take(&mut order.has_news) {
+            meeting.join(&order.view);
+        }
+    }
+
+    pub fn synchronise(&mut self, event: Event, group: &mut GroupOrder, state: &mut WaveState, wave: usize) {
+        match event {
+            Event::None => {}
+            Event::Barrier | Event::Signal => {
+                self.arrive(group, state, wave);
+                group.arrivals[state.order.arrived as usize % 2] += 1;
+                state.order.arrived = state.order.arrived.wrapping_add(1);
+                (state.order.has_signalled, state.order.is_waiting) = (true, event == Event::Barrier);
+                group.open_if_complete();
+            }
+            Event::Await => {
+                state.order.is_waiting = true;
+                state.order.resume(group);
+            }
+            Event::End => {
+                group.running -= 1;
+                if group.running == 0 {
+                    return self.retire(group.index, if group.has_released { Fate::Released } else { Fate::Sealed });
+                }
+                // A barrier opens only when the wave has ended, and so after all that it did.
+                if state.order.has_signalled && state.order.arrived != group.opened {
+                    group.arrivals[group.opened as usize % 2] -= 1;
+                }
+                state.order.arrived = group.opened;
+                self.arrive(group, state, wave);
+                group.open_if_complete();
+            }
+            Event::GridBarrier => {
+                let release = self.release(group, state, wave, false);
+                self.flags.publish(Some(GRID_BARRIER), &release, true, true);
+                let releases = self.flags.read(Some(GRID_BARRIER));
+                releases.for_each(|release| state.order.acquire(release, group.index, self.levels, 0));
+            }
+            Event::Invalidate => {
+                let WaveOrder { view, acquired, has_news, .. } = &mut state.order;
+                let has_returned = acquired.0 <= state.in_flight.finished(Counter::Load);
+                let known = if has_returned { &view.ordered } else { &acquired.1 };
+                *has_news |= !view.fresh.is(known);
+                view.fresh.join(known);
+            }
+            Event::WriteBack => {
+                state.order.finish_write_back(&state.in_flight);
+                let mut times: Vec<_> = state.order.view.peers.iter().map(|peer| peer.get(Class::Cached)).collect();
+                times[wave] = state.in_flight.issued;
+                state.order.write_back = Some((state.in_flight.issued, times));
+            }
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! What to say about two accesses that nothing ordered.
+
+use wavetank_engine::{AccessKind, Position, Space};
+use wavetank_isa::{Counter, Reach};
+
+use super::{
+    Visit,
+    clock::{Class, Stamp},
+    history::{History, Line, List, Record},
+};
+use crate::{
+    Kind, Witness,
+    watch::{
+        footprint::Piece,
+        intent::{self, Intent},
+        log::{Log, Sighting},
+        plan::Plan,
+    },
+};
+
+/// One of the two accesses.
+struct Side<'a> {
+    plan: &'a Plan,
+    kind: AccessKind,
+}
+
+impl Side<'_> {
+    fn noun(&self) -> &'static str {
+        match self.kind {
+            AccessKind::Load => "read",
+            AccessKind::Store => "write",
+            AccessKind::Atomic => "atomic",
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Atomicity {
+    No,
+    /// An atomic would compile to the same.
+    Perhaps,
+    Yes,
+}
+
+impl Visit<'_> {
+    fn sides(&self, earlier: &Record, list: List) -> [Side<'_>; 2] {
+        let plan = &self.seen.table[earlier.site()];
+        let kind = match list {
+            List::Reads => AccessKind::Load,
+            List::Atomics if !plan.inst.name().contains("_store_") => AccessKind::Atomic,
+            _ => AccessKind::Store,
+        };
+        [Side { plan: self.seen.plan, kind: self.seen.access.kind }, Side { plan, kind }]
+    }
+
+    fn atomicity(&self, Side { plan, kind }: &Side, distance: Reach) -> Atomicity {
+        let plain = if *kind == AccessKind::Load { self.caches.plain_loads } else { self.caches.plain_stores };
+        let is_lds = self.seen.access.space == Space::Lds;
+        if !plan.is_narrow {
+            Atomicity::No
+        } else if *kind == AccessKind::Atomic
+            || !is_lds && plan.reach >= distance
+            || plan.intent(self.seen.plans) == Intent::Seeds
+        {
+            Atomicity::Yes
+        } else if is_lds || plain >= distance {
+            Atomicity::Perhaps
+        } else {
+            Atomicity::No
+        }
+    }
+
+    /// Whether it is the sort of access that a flag gets, rather than data or a counter.
+    fn is_flag_style(&self, Side { plan, kind }: &Side) -> bool {
+        match kind {
+            AccessKind::Atomic => {
+                intent::is_compare_swap(&plan.inst) || intent::is_swap(&plan.inst) || plan.polls(self.seen.plans)
+            }
+            _ => self.seen.access.space == Space::Global && plan.reach > Reach::Wave || plan.polls(self.seen.plans),
+        }
+    }
+
+    #[cold]
+    pub(super) fn report(&self, piece: Piece, line: &Line, history: &History, list: List, log: &mut Log) {
+        let is_lds = self.seen.access.space == Space::Lds;
+        for earlier in history.iter(line, list).filter(|it| it.bytes & piece.bytes != 0 && !self.is_after(it, list)) {
+            let (sides, piece) = (self.sides(earlier, list), Piece { bytes: piece.bytes & earlier.bytes, ..piece });
+            let sites = sides.each_ref().map(|side| side.plan.id);
+            if earlier.who == self.record.who {
+                log.add(Kind::MissingWait, sites, || self.early_use(piece, earlier, &sides));
+                continue;
+            }
+            let is_near = earlier.who.group() == self.record.who.group();
+            let distance = if is_near { Reach::Workgroup } else { Reach::Device };
+            let [ours, theirs] = sides.each_ref().map(|side| self.atomicity(side, distance));
+            let (now, before) = (sides[0].noun(), sides[1].noun());
+            let whose = if is_near { "another wave's" } else { "another workgroup's" };
+            match ours.min(theirs) {
+                Atomicity::Yes => {}
+                Atomicity::Perhaps if sides.iter().any(|side| self.is_flag_style(side)) => {
+                    log.add(Kind::FlagAccess, sites, || {
+                        let message = format!("a flag's {now} is not ordered with {whose} {before}");
+                        let fix =
+                            "none if both are atomic in the source; this GPU compiles such atomics to plain accesses";
+                        self.with_both(Sighting::new(message, fix), piece, earlier, &sides)
+                    })
+                }
+                _ => log.add(if is_lds { Kind::LdsRace } else { Kind::GlobalRace }, sites, || {
+                    let memory = if is_lds { "LDS" } else { "global" };
+                    let message = format!("{memory} {now} races with {whose} {before}");
+                    self.with_both(Sighting::new(message, self.fix(earlier, before)), piece, earlier, &sides)
+                }),
+            }
+        }
+    }
+
+    #[cold]
+    pub(super) fn note_twins(&self, piece: Piece, line: &Line, history: &History, log: &mut Log) {
+        let is_twin = |it: &&Record| it.bytes & piece.bytes != 0 && !self.is_after(it, List::Writes);
+        let Some(earlier) = history.iter(line, List::Writes).find(is_twin) else { return };
+        let (sides, piece) = (self.sides(earlier, List::Writes), Piece { bytes: piece.bytes & earlier.bytes, ..piece });
+        let sites = sides.each_ref().map(|side| side.plan.id);
+        if earlier.who == self.record.who {
+            return log.add(Kind::MissingWait, sites, || self.early_use(piece, earlier, &sides));
+        }
+        log.add(Kind::SameValue, sites, || {
+            let sighting = Sighting::new(
+                "two waves write the same value to one place, in no order",
+                "none if the values are always equal",
+            );
+            self.with_both(sighting, piece, earlier, &sides)
+        });
+    }
+
+    fn with_both(&self, sighting: Sighting, piece: Piece, earlier: &Record, [now, before]: &[Side; 2]) -> Sighting {
+        let ([columns, rows, _], index) = (self.workgroups, u64::from(earlier.who.group()));
+        let workgroup = [index % columns, index / columns % rows, index / columns / rows].map(|id| id as u32);
+        let witness = Witness::new(Position { workgroup, wave: earlier.who.wave() as u32, address: 0 }, None);
+        sighting
+            .by(now.noun(), now.plan, self.seen.wave, piece.lane(self.seen.access))
+            .and(format!("other {}", before.noun()), before.plan, Some(witness))
+            .at(self.seen.access.space, piece.address())
+    }
+
+    fn early_use(&self, piece: Piece, earlier: &Record, [now, before]: &[Side; 2]) -> Sighting {
+        let count = self.state.in_flight.count_after(Counter::Load, earlier.time);
+        let wait = Counter::Load.wait_text(now.plan.inst.target(), count);
+        let verb = if now.kind == AccessKind::Load { "read" } else { "overwritten" };
+        Sighting::new(
+            format!("LDS is {verb} before the load into it has finished"),
+            format!("put `{wait}` before the {}", now.noun()),
+        )
+        .by(now.noun(), now.plan, self.seen.wave, piece.lane(self.seen.access))
+        .and("load", before.plan, None)
+        .at(Space::Lds, piece.address())
+    }
+
+    /// The likely fix, from how much of the order there is.
+    fn fix(&self, earlier: &Record, noun: &str) -> String {
+        let is_near = earlier.who.group() == self.record.who.group();
+        let stamps = if is_near { &self.view.peers } else { self.view.ordered.group(self.levels, earlier.who.group()) };
+        let has_passed = |stamp: &Stamp, class| stamp.get(class) >= earlier.time;
+        let Some(stamp) = stamps.get(earlier.who.wave()).filter(|stamp| has_passed(stamp, Class::Scalar)) else {
+            return if is_near {
+                "put a barrier between them, or make both atomic"
+            } else {
+                "order them with a release and an acquire at device scope, make both atomic, or use two launches"
+            }
+            .to_owned();
+        };
+        let counter = match earlier.class() {
+            Class::Lds => Counter::Lds,
+            Class::Store | Class::Cached => Counter::Store,
+            _ => Counter::Load,
+        };
+        let wait = counter.wait_text(self.seen.plan.inst.target(), 0);
+        match self.caches.write_back {
+            _ if is_near => {
+                format!("the other {noun} may be unfinished at the barrier or flag: put `{wait}` before that")
+            }
+            _ if self.is_known(earlier, &self.view.ordered) => {
+                format!(
+                    "the read may be served from a stale cache: acquire at device scope, which adds {}",
+                    self.caches.invalidate
+                )
+            }
+            Some(write_back) if earlier.class() == Class::Cached && !has_passed(stamp, Class::Flushed) => {
+                format!(
+                    "the write may still be in a cache: release at device scope, which adds `{write_back}` and `{wait}`"
+                )
+            }
+            _ => format!("the other {noun} may be unfinished at the release: put `{wait}` before that"),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! One numbering for all of a wave's registers, and sets of them.
+
+use std::ops::Range;
+
+use wavetank_engine::Wave;
+use wavetank_isa::{Operand, Register, Special, Value};
+
+/// Scalars have their gfx9 operand codes. Vector registers follow, and then accumulation registers.
+pub type Id = u16;
+
+pub const FLAT_SCRATCH: Id = 102;
+const XNACK_MASK: Id = 104;
+pub const VCC: Id = 106;
+pub const TTMP: Id = 108;
+pub const M0: Id = 124;
+pub const SCC: Id = 125;
+pub const EXEC: Id = 126;
+pub const V0: Id = 128;
+pub const COUNT: usize = V0 as usize + 512;
+
+/// Numbers the registers of one kernel.
+#[derive(Clone, Copy)]
+pub struct Numbering {
+    pub first_agpr: Id,
+}
+
+impl Numbering {
+    pub fn id(self, register: Register) -> Option<Id> {
+        Some(match register {
+            Register::Sgpr(index) => index.into(),
+            Register::Ttmp(index) => TTMP + Id::from(index),
+            Register::Vgpr(index) => V0 + Id::from(index),
+            Register::Agpr(index) => self.first_agpr + Id::from(index),
+            Register::VccLo => VCC,
+            Register::VccHi => VCC + 1,
+            Register::ExecLo => EXEC,
+            Register::ExecHi => EXEC + 1,
+            Register::M0 => M0,
+            Register::FlatScratchLo => FLAT_SCRATCH,
+            Register::FlatScratchHi => FLAT_SCRATCH + 1,
+            Register::XnackMaskLo => XNACK_MASK,
+            Register::XnackMaskHi => XNACK_MASK + 1,
+            Register::Scc => SCC,
+            Register::Mode => return None,
+        })
+    }
+
+    /// The registers of an operand: none for a constant.
+    pub fn range(self, operand: Operand) -> Range<Id> {
+        let first = self.first(operand.value);
+        first.map_or(0..0, |first| {
+            first..(first + Id::from(operand.dwords)).min(if first < V0 { V0 } else { COUNT as Id })
+        })
+    }
+
+    pub fn first(self, value: Value) -> Option<Id> {
+        self.id(match value {
+            Value::Sgpr(index) => Register::Sgpr(index),
+            Value::Ttmp(index) => Register::Ttmp(index),
+            Value::Vgpr(index) => Register::Vgpr(index),
+            Value::Agpr(index) => Register::Agpr(index),
+            Value::Special(Special::VccLo) => Register::VccLo,
+            Value::Special(Special::VccHi) => Register::VccHi,
+            Value::Special(Special::ExecLo) => Register::ExecLo,
+            Value::Special(Special::ExecHi) => Register::ExecHi,
+            Value::Special(Special::M0) => Register::M0,
+            Value::Special(Special::FlatScratchLo) => Register::FlatScratchLo,
+            Value::Special(Special::FlatScratchHi) => Register::FlatScratchHi,
+            Value::Special(Special::Scc) => Register::Scc,
+            _ => return None,
+        })
+    }
+
+    pub fn name(self, id: Id) -> String {
+        match id {
+            VCC | 107 => "vcc".to_owned(),
+            M0 => "m0".to_owned(),
+            SCC => "scc".to_owned(),
+            EXEC | 127 => "exec".to_owned(),
+            ..VCC => format!("s{id}"),
+            TTMP..M0 => format!("ttmp{}", id - TTMP),
+            _ if id >= self.first_agpr => format!("a{}", id - self.first_agpr),
+            _ => format!("v{}", id - V0),
+        }
+    }
+}
+
+/// What one lane sees in a register.
+#[inline]
+pub fn value(wave: &Wave, id: Id, lane: usize) -> u32 {
+    match id {
+        SCC => wave.scc().into(),
+        ..V0 => wave.sgpr(id as u8).unwrap_or(0),
+        _ => wave.vgpr(id - V0).map_or(0, |row| row[lane % 64]),
+    }
+}
+
+/// A set of registers. It has a power of two of words, so that masking an index stands for a bounds check.
+#[derive(Clone, Copy, Default)]
+pub struct Set([u64; 16]);
+
+impl Set {
+    #[inline(always)]
+    pub fn word(&self, index: u8) -> u64 {
+        self.0[usize::from(index) % 16]
+    }
+
+    #[inline(always)]
+    pub fn word_mut(&mut self, index: u8) -> &mut u64 {
+        &mut self.0[usize::from(index) % 16]
+    }
+
+    #[inline(always)]
+    pub fn has(&self, id: Id) -> bool {
+        self.word((id / 64) as u8) >> (id % 64) & 1 != 0
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, id: Id, is_in: bool) {
+        let word = self.word_mut((id / 64) as u8);
+        *word = *word & !(1 << (id % 64)) | u64::from(is_in) << (id % 64);
+    }
+}
+
+impl FromIterator<Id> for Set {
+    fn from_iter<T: IntoIterator<Item = Id>>(ids: T) -> Self {
+        let mut set = Self::default();
+        ids.into_iter().for_each(|id| set.set(id, true));
+        set
+    }
+}
+
+/// The members of one word of a set.
+#[inline(always)]
+pub fn members(word: u8, bits: u64) -> impl Iterator<Item = Id> {
+    wavetank_engine::lanes_of(bits).map(move |bit| 64 * Id::from(word) + bit as Id)
+}

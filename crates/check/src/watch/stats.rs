@@ -1,0 +1,292 @@
+//! Counters of what kernels do, for each kernel and each of its source lines.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+use wavetank_engine::{Access, AccessKind, Dispatch, Space, lanes_of};
+use wavetank_isa::{Encoding, Inst, MatrixShape, Role};
+
+use super::{log::Scene, plan::Table};
+use crate::{Source, printable};
+
+const LINES_SHOWN: usize = 10;
+
+macro_rules! counters {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// Instructions count once for a whole wave, and bytes once for each lane.
+        #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+        struct Counters {
+            $($(#[$doc])* $name: u64,)*
+        }
+
+        impl Counters {
+            fn add(&mut self, other: &Self) {
+                $(self.$name += other.$name;)*
+            }
+        }
+    };
+}
+
+counters! {
+    instructions,
+    scalar,
+    vector,
+    matrix,
+    lds,
+    memory,
+    /// Waits, no-ops, barriers and branches.
+    control,
+    /// Summed over the vector instructions.
+    active_lanes,
+    matrix_flops,
+    global_bytes_read,
+    global_bytes_written,
+    lds_bytes_read,
+    lds_bytes_written,
+    scratch_bytes_read,
+    scratch_bytes_written,
+    /// The passes that LDS accesses take, and those of them that a spread over all banks would save.
+    lds_passes,
+    lds_bank_conflicts,
+}
+
+/// What a launch uses, and what that leaves room for.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Resources {
+    lanes: u32,
+    vgprs: u32,
+    lds_bytes: u32,
+    scratch_bytes: u32,
+    waves_per_unit: u32,
+    most_waves_per_unit: u32,
+}
+
+/// One launch's counters, by site.
+pub struct Counts {
+    sites: Vec<Counters>,
+    banks: usize,
+    resources: Resources,
+}
+
+fn matrix_flops(inst: &Inst) -> Option<u64> {
+    let depth = || inst.name().split_once("_16x16x")?.1.split('_').next()?.parse::<usize>().ok();
+    let products = MatrixShape::of(inst.name()).map(|shape| shape.size * shape.size * shape.depth * shape.blocks);
+    Some(2 * products.or_else(|| Some(256 * depth()?))? as u64)
+}
+
+impl Counts {
+    pub fn new(dispatch: &Dispatch) -> Self {
+        let (kernel, items) = (&dispatch.kernel, dispatch.items());
+        let (target, lanes) = (kernel.target(), kernel.descriptor().wave_size(kernel.target()).lanes());
+        let resources = Resources {
+            lanes,
+            vgprs: kernel.descriptor().vgpr_count(target),
+            lds_bytes: dispatch.lds_bytes,
+            scratch_bytes: dispatch.scratch_bytes,
+            waves_per_unit: kernel.occupancy(items, dispatch.lds_bytes) * items.div_ceil(lanes),
+            most_waves_per_unit: target.info().waves_per_simd * target.info().simds_per_unit,
+        };
+        Self { sites: Vec::new(), banks: target.lds_banks() as usize, resources }
+    }
+
+    #[inline(never)]
+    pub fn instruction(&mut self, site: u32, exec: u64) {
+        self.sites.resize(self.sites.len().max(site as usize + 1), Counters::default());
+        let counters = &mut self.sites[site as usize];
+        counters.instructions += 1;
+        counters.active_lanes += u64::from(exec.count_ones());
+    }
+
+    #[inline(never)]
+    pub fn access(&mut self, site: u32, access: &Access) {
+        let it = &mut self.sites[site as usize];
+        let (read, written) = match access.space {
+            Space::Global => (&mut it.global_bytes_read, &mut it.global_bytes_written),
+            Space::Lds => (&mut it.lds_bytes_read, &mut it.lds_bytes_written),
+            Space::Scratch => (&mut it.scratch_bytes_read, &mut it.scratch_bytes_written),
+        };
+        let bytes = u64::from(access.lanes.count_ones() * access.size);
+        *read += if access.kind == AccessKind::Store { 0 } else { bytes };
+        *written += if access.kind == AccessKind::Load { 0 } else { bytes };
+        if access.space != Space::Lds {
+            return;
+        }
+        // Neighbouring lanes are served together, as many as would fill the banks. A bank serves one dword a pass.
+        let dwords = access.size.div_ceil(4).next_power_of_two() as usize;
+        let together = (self.banks / dwords).max(1);
+        for first in (0..64).step_by(together) {
+            let lanes = access.lanes >> first & u64::MAX >> (64 - together);
+            let (mut wanted, mut count, mut depths) = ([0; 64], 0, [0u64; 64]);
+            for dword in lanes_of(lanes).map(|lane| access.address(first + lane) as usize / 4) {
+                if !wanted[..count].contains(&dword) {
+                    (wanted[count], count) = (dword, count + 1);
+                    (0..access.size.div_ceil(4) as usize).for_each(|part| depths[(dword + part) % self.banks] += 1);
+                }
+            }
+            let passes = depths.into_iter().max().unwrap_or(0);
+            it.lds_passes += passes;
+            it.lds_bank_conflicts += passes.saturating_sub(1);
+        }
+    }
+
+    pub fn summarise(self, table: &Table, scene: &dyn Scene, shadow_bytes: u64, touched_bytes: u64) -> KernelStats {
+        let (kernel, resources) = (scene.kernel(), self.resources);
+        let mut stats =
+            KernelStats { kernel, launches: 1, resources, shadow_bytes, touched_bytes, ..Default::default() };
+        let mut lines: BTreeMap<(String, u32), Counters> = BTreeMap::new();
+        for (site, mut it) in (0..).zip(self.sites).filter(|site| site.1.instructions > 0) {
+            let (plan, lanes) = (&table[site], std::mem::take(&mut it.active_lanes));
+            let flops = matrix_flops(&plan.inst);
+            let has_operands = [Role::Dst, Role::Src0].iter().any(|&role| plan.inst.operand(role).is_some());
+            let is_control =
+                !has_operands || ["wait", "barrier", "pc_"].iter().any(|part| plan.inst.name().contains(part));
+            *match plan.inst.encoding() {
+                Encoding::Scalar if is_control => &mut it.control,
+                Encoding::Scalar => &mut it.scalar,
+                Encoding::Lds => &mut it.lds,
+                Encoding::ScalarMemory | Encoding::Buffer | Encoding::Flat | Encoding::Global | Encoding::Scratch => {
+                    &mut it.memory
+                }
+                _ if flops.is_some() => &mut it.matrix,
+                _ => &mut it.vector,
+            } = it.instructions;
+            it.active_lanes = if it.vector > 0 { lanes } else { 0 };
+            it.matrix_flops = flops.unwrap_or(0) * it.instructions;
+            stats.total.add(&it);
+            if let Some(Source { file, line }) = scene.locate(plan.address).source.into_iter().next() {
+                lines.entry((file, line)).or_default().add(&it);
+            }
+        }
+        stats.lines = lines
+            .into_iter()
+            .map(|((file, line), counters)| LineStats { source: Source { file, line }, counters })
+            .collect();
+        stats
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct LineStats {
+    #[serde(flatten)]
+    source: Source,
+    #[serde(flatten)]
+    counters: Counters,
+}
+
+/// The counters of one kernel, over its launches.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct KernelStats {
+    kernel: String,
+    launches: u64,
+    /// Of the launch with the least occupancy.
+    #[serde(flatten)]
+    resources: Resources,
+    #[serde(flatten)]
+    total: Counters,
+    /// The most that the checks kept about global memory in one launch, and the bytes of the lines that it touched.
+    shadow_bytes: u64,
+    touched_bytes: u64,
+    lines: Vec<LineStats>,
+}
+
+/// The counters of a run's kernels, in the order of their first launches.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Stats(Vec<KernelStats>);
+
+impl Stats {
+    /// Adds to the kernel of the same name.
+    pub fn add(&mut self, new: KernelStats) {
+        let Some(old) = self.0.iter_mut().find(|old| old.kernel == new.kernel) else { return self.0.push(new) };
+        old.launches += new.launches;
+        old.total.add(&new.total);
+        old.resources = std::cmp::min_by_key(old.resources, new.resources, |it| it.waves_per_unit);
+        (old.shadow_bytes, old.touched_bytes) =
+            (old.shadow_bytes, old.touched_bytes).max((new.shadow_bytes, new.touched_bytes));
+        for line in new.lines {
+            match old
+                .lines
+                .binary_search_by_key(&(&line.source.file, line.source.line), |it| (&it.source.file, it.source.line))
+            {
+                Ok(index) => old.lines[index].counters.add(&line.counters),
+                Err(index) => old.lines.insert(index, line),
+            }
+        }
+    }
+
+    /// Takes the kernels out.
+    pub fn drain(&mut self) -> impl Iterator<Item = KernelStats> {
+        self.0.drain(..)
+    }
+}
+
+impl fmt::Display for KernelStats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (it, Resources { lanes, vgprs, lds_bytes, scratch_bytes, waves_per_unit, most_waves_per_unit }) =
+            (&self.total, self.resources);
+        let Counters { instructions, scalar, vector, matrix, lds, memory, control, .. } = it;
+        writeln!(
+            f,
+            "kernel `{}`, {} launch{}",
+            printable(&self.kernel),
+            self.launches,
+            if self.launches == 1 { "" } else { "es" }
+        )?;
+        let mut row = |label: &str, text: String| writeln!(f, "  {label:<14} {text}");
+        let moved = |read: u64, written: u64| format!("{read} bytes read, {written} written");
+        row(
+            "instructions",
+            format!(
+                "{instructions}: {vector} vector, {matrix} matrix, {scalar} scalar, {lds} LDS, {memory} memory, {control} control"
+            ),
+        )?;
+        row(
+            "active lanes",
+            format!("{:.1} of {lanes} in a vector instruction", it.active_lanes as f64 / it.vector.max(1) as f64),
+        )?;
+        row("matrix work", format!("{} flops", it.matrix_flops))?;
+        row("global", moved(it.global_bytes_read, it.global_bytes_written))?;
+        row(
+            "LDS",
+            format!(
+                "{}; {} of {} passes are bank conflicts",
+                moved(it.lds_bytes_read, it.lds_bytes_written),
+                it.lds_bank_conflicts,
+                it.lds_passes
+            ),
+        )?;
+        row("spills, stack", moved(it.scratch_bytes_read, it.scratch_bytes_written))?;
+        row(
+            "occupancy",
+            format!(
+                "{waves_per_unit} of {most_waves_per_unit} waves per compute unit, with {vgprs} VGPRs, {lds_bytes} bytes of LDS and {scratch_bytes} of scratch"
+            ),
+        )?;
+        let mut lines: Vec<_> = self.lines.iter().collect();
+        lines.sort_by_key(|line| std::cmp::Reverse(line.counters.instructions));
+        if !lines.is_empty() {
+            writeln!(
+                f,
+                "  instructions   matrix flops   global bytes      LDS bytes      conflicts  scratch bytes  line"
+            )?;
+        }
+        lines.into_iter().take(LINES_SHOWN).try_for_each(|LineStats { source, counters: it }| {
+            let (global, lds) =
+                (it.global_bytes_read + it.global_bytes_written, it.lds_bytes_read + it.lds_bytes_written);
+            let columns = [
+                it.instructions,
+                it.matrix_flops,
+                global,
+                lds,
+                it.lds_bank_conflicts,
+                it.scratch_bytes_read + it.scratch_bytes_written,
+            ];
+            writeln!(f, "{} {}", columns.map(|count| format!("{count:>14} ")).concat(), printable(&source.to_string()))
+        })
+    }
+}
+
+impl fmt::Display for Stats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|kernel| write!(f, "wavetank: {kernel}"))
+    }
+}

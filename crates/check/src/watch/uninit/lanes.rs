@@ -1,0 +1,104 @@
+//! Instructions that move values between lanes.
+
+use wavetank_engine::{Wave, lanes_of, swizzle_source};
+use wavetank_isa::{Field, Inst, Role, Value};
+
+use super::{Undefined, cell::Cell};
+use crate::watch::{
+    plan::Plan,
+    registers::{self, Id},
+};
+
+#[derive(Clone, Copy)]
+pub enum Shuffle {
+    ReadFirst,
+    Read,
+    Write,
+    Swizzle,
+    Pull,
+    Push,
+    /// From the same row of 16 lanes, or this far away; by a scalar table or by each lane's own choice.
+    InRow(usize, bool),
+    OtherHalf,
+    /// Exchanges groups of this many lanes between two registers.
+    Swap(usize),
+}
+
+impl Shuffle {
+    pub fn of(inst: &Inst, name: &str) -> Option<Self> {
+        Some(match name {
+            "v_readfirstlane_b32" => Self::ReadFirst,
+            "v_readlane_b32" => Self::Read,
+            "v_writelane_b32" => Self::Write,
+            "ds_swizzle_b32" => Self::Swizzle,
+            "ds_bpermute_b32" | "ds_bpermute_fi_b32" => Self::Pull,
+            "ds_permute_b32" => Self::Push,
+            "v_permlane16_swap_b32" => Self::Swap(16),
+            "v_permlane32_swap_b32" => Self::Swap(32),
+            "v_permlane64_b32" if inst.wave().lanes() == 64 => Self::OtherHalf,
+            _ if name.starts_with("v_permlane16_") => Self::InRow(0, name.contains("_var_")),
+            _ if name.starts_with("v_permlanex16_") => Self::InRow(16, name.contains("_var_")),
+            _ => return None,
+        })
+    }
+}
+
+impl Undefined {
+    pub(super) fn shuffle(&mut self, shuffle: Shuffle, plan: &Plan, wave: &Wave) {
+        let (inst, exec, dst) = (&plan.inst, wave.exec(), plan.dst.start);
+        let id = |role| inst.operand(role).and_then(|operand| plan.numbering.first(operand.value));
+        let held = |role| id(role).map_or(Cell::DEFINED, |id: Id| self.snapshot(id));
+        let value = |role, lane| match inst.operand(role).map(|operand| operand.value) {
+            Some(Value::Int(value)) => value as u32,
+            Some(Value::Literal(value)) => value,
+            _ => id(role).map_or(0, |id| registers::value(wave, id, lane)),
+        };
+        let (lanes, offset) = (inst.wave().lanes() as usize, inst.field(Field::Offset).unwrap_or(0) as u32);
+        let reach = lanes.min(inst.target().info().permute_lanes as usize);
+        let addressed =
+            |lane: usize| (value(Role::Addr, lane).wrapping_add(offset) / 4) as usize % reach + lane / reach * reach;
+        let reads_inactive = plan.crosses_lanes || inst.name().contains("_fi_");
+        let data = held(
+            [Role::Data0, Role::Addr, Role::Src0]
+                .into_iter()
+                .find(|&role| inst.operand(role).is_some())
+                .unwrap_or(Role::Src0),
+        );
+        let from = |lane: usize| (reads_inactive || exec >> lane & 1 != 0).then(|| data.get(lane));
+        let mut write =
+            |id, lanes, new: &dyn Fn(usize, u32) -> u32| self.edit(id, |cell| cell.change(lanes, data.origin, new));
+        match shuffle {
+            _ if plan.dst.is_empty() => {}
+            Shuffle::ReadFirst => self.set_scalar(dst, data.get(exec.trailing_zeros() as usize), data.origin),
+            Shuffle::Read => self.set_scalar(dst, data.get(value(Role::Src1, 0) as usize % lanes), data.origin),
+            Shuffle::Write if data.lanes == 0 => {
+                self.edit(dst, |cell| cell.define(1 << (value(Role::Src1, 0) as usize % lanes), u32::MAX))
+            }
+            Shuffle::Write => write(dst, 1 << (value(Role::Src1, 0) as usize % lanes), &|_, _| data.get(0)),
+            Shuffle::Swizzle => {
+                write(dst, exec, &|lane, _| from(swizzle_source(offset, lane as u32) as usize).unwrap_or(0))
+            }
+            Shuffle::Pull => write(dst, exec, &|lane, _| from(addressed(lane)).unwrap_or(0)),
+            Shuffle::Push => {
+                let mut pushed = [0; 64];
+                lanes_of(exec).for_each(|lane| pushed[addressed(lane)] = data.get(lane));
+                write(dst, exec, &|lane, _| pushed[lane]);
+            }
+            Shuffle::InRow(distance, by_lane) => write(dst, exec, &|lane, old| {
+                let table = if lane % 16 < 8 { Role::Src1 } else { Role::Src2 };
+                let column = if by_lane { value(Role::Src1, lane) } else { value(table, 0) >> (lane % 8 * 4) };
+                from((lane & 48 ^ distance) + column as usize % 16)
+                    .unwrap_or(if inst.field(Field::BoundCtrl) == Some(1) { 0 } else { old })
+            }),
+            Shuffle::OtherHalf => write(dst, exec, &|lane, _| data.get(lane ^ 32)),
+            Shuffle::Swap(group) => {
+                let (first, odd) =
+                    (self.snapshot(dst), (0..64).filter(|lane| lane & group != 0).map(|lane| 1 << lane).sum::<u64>());
+                self.edit(dst, |cell| cell.change(exec & odd, data.origin, |lane, _| data.get(lane ^ group)));
+                if let Some(second) = id(Role::Src0) {
+                    self.edit(second, |cell| cell.change(exec & !odd, first.origin, |lane, _| first.get(lane ^ group)));
+                }
+            }
+        }
+    }
+}

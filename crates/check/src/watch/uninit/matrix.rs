@@ -1,0 +1,90 @@
+//! Matrix products: an element of the result needs its row of A, its column of B and its own element of C.
+
+use std::ops::Range;
+
+use wavetank_engine::lanes_of;
+use wavetank_isa::{Field, Inst, MatrixPlace, MatrixShape, Role};
+
+use super::{Undefined, cell::Origin};
+use crate::watch::registers::{Id, Numbering};
+
+pub struct Product {
+    factors: [Range<Id>; 2],
+    addend: Range<Id>,
+    dst: Range<Id>,
+    /// The lanes of a factor hold this many rows or columns, over all blocks, and then repeat.
+    period: usize,
+    /// For each register of the result and each lane, the row of A and the column of B that feed it.
+    feeds: Vec<[[u8; 2]; 64]>,
+    lanes: u64,
+}
+
+impl Product {
+    pub fn of(inst: &Inst, numbering: Numbering) -> Option<Box<Self>> {
+        let (name, wave) = (inst.name(), inst.wave());
+        let shape = MatrixShape::of(name);
+        if shape.is_none() && !name.starts_with("v_wmma_") && !name.starts_with("v_swmmac_") {
+            return None;
+        }
+        let range = |role| inst.operand(role).map_or(0..0, |operand| numbering.range(operand));
+        let (size, blocks) = shape.map_or((16, 1), |shape| (shape.size, shape.blocks));
+        let (dst, items) = (range(Role::Dst), size * size * blocks / wave.lanes() as usize);
+        let mut feeds = vec![[[0; 2]; 64]; dst.len()];
+        for (block, row, column) in (0..blocks * size * size).map(|at| (at / size / size, at / size % size, at % size))
+        {
+            let MatrixPlace { item, lane } = shape.map_or_else(
+                || {
+                    let first = MatrixPlace::in_wmma_result(inst.target().info().family, wave, row);
+                    MatrixPlace { lane: first.lane + column, ..first }
+                },
+                |shape| shape.result(block, row, column),
+            );
+            for register in
+                feeds.iter_mut().take(((item + 1) * dst.len()).div_ceil(items)).skip(item * dst.len() / items)
+            {
+                register[lane] = [row, column].map(|index| (block * size + index) as u8);
+            }
+        }
+        // Broadcasts make a factor's other lanes unused. Such a factor is taken as defined.
+        let is_sparse = name.contains("mac_");
+        let factor = |role, field| match inst.field(field) {
+            Some(1..) if !is_sparse && !name.contains("f8f6f4") && !name.contains("f64") => 0..0,
+            _ => range(role),
+        };
+        let (factors, addend) = (
+            [factor(Role::Src0, Field::Cbsz), factor(Role::Src1, Field::Blgp)],
+            range(if is_sparse { Role::Dst } else { Role::Src2 }),
+        );
+        Some(Box::new(Self {
+            factors,
+            addend,
+            dst,
+            period: size * blocks,
+            feeds,
+            lanes: u64::MAX >> (64 - wave.lanes()),
+        }))
+    }
+}
+
+impl Undefined {
+    pub(super) fn multiply(&mut self, product: &Product) {
+        let mut origin = Origin::Register(0);
+        let [rows, columns] = product.factors.clone().map(|factor| {
+            factor.fold(0u64, |found, id| {
+                let lanes = self.cell(id).lanes_with(u32::MAX) & product.lanes;
+                origin = if lanes != 0 { self.origin(id) } else { origin };
+                lanes_of(lanes).fold(found, |found, lane| found | 1 << (lane % product.period))
+            })
+        });
+        let mut addends =
+            product.addend.clone().map(|id| (self.cell(id).lanes_without_value(), self.origin(id))).collect::<Vec<_>>();
+        addends.resize(product.dst.len(), (0, origin));
+        for ((id, feeds), (lanes, own_origin)) in product.dst.clone().zip(&product.feeds).zip(addends) {
+            let origin = if lanes != 0 { own_origin } else { origin };
+            let is_spoilt = |lane: usize| (rows >> feeds[lane][0] | columns >> feeds[lane][1] | lanes >> lane) & 1 != 0;
+            self.edit(id, |cell| {
+                cell.change(product.lanes, origin, |lane, _| if is_spoilt(lane) { u32::MAX } else { 0 })
+            });
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Undefined bytes on their way into and out of LDS, scratch and global memory.
+
+use wavetank_engine::{Access, AccessKind, Space, lanes_of};
+
+use super::{
+    Undefined, Use,
+    cell::{Cell, Origin},
+    rule::{Rule, Transfer},
+};
+use crate::watch::{
+    Seen,
+    buffers::Buffers,
+    footprint::{LINE, Piece},
+    intent,
+    log::Log,
+    registers::{Id, V0},
+};
+
+/// Which bytes of LDS and global memory have been written.
+pub struct Definedness<'a> {
+    pub lds: &'a mut [u64],
+    pub buffers: &'a mut Buffers,
+}
+
+impl Definedness<'_> {
+    #[inline]
+    fn missing(&mut self, space: Space, piece: Piece) -> u64 {
+        piece.bytes
+            & !match space {
+                Space::Lds => self.lds.get(piece.line as usize).copied(),
+                _ => self
+                    .buffers
+                    .at(piece.address())
+                    .and_then(|found| Some(found.buffer.written.as_ref()?.line(piece.line))),
+            }
+            .unwrap_or(u64::MAX)
+    }
+
+    #[inline]
+    fn mark(&mut self, space: Space, piece: Piece, is_written: bool) {
+        let written = if is_written { piece.bytes } else { 0 };
+        if space == Space::Lds {
+            if let Some(line) = self.lds.get_mut(piece.line as usize) {
+                *line = *line & !piece.bytes | written;
+            }
+        } else if let Some(bytes) = self.buffers.at(piece.address()).and_then(|found| found.buffer.written.as_ref()) {
+            bytes.update(piece.line, piece.bytes, written);
+        }
+    }
+
+    /// A bit for each of a lane's bytes that is unwritten.
+    fn missing_in_lane(&mut self, access: &Access, lane: usize) -> u64 {
+        (0..access.size).map(|at| u64::from(self.missing(access.space, byte(access, lane, at)) != 0) << at).sum()
+    }
+}
+
+fn byte(access: &Access, lane: usize, at: u32) -> Piece {
+    let address = access.address(lane).wrapping_add(at.into());
+    Piece { line: address / LINE, bytes: 1 << (address % LINE) }
+}
+
+/// From four bits to four bytes.
+fn widen(bytes: u64) -> u32 {
+    (0..4).map(|at| (bytes >> at & 1) as u32 * (0xff << (8 * at))).sum()
+}
+
+/// The registers that an access fills or takes, and which of their bits.
+struct Data {
+    first: Id,
+    dwords: Id,
+    shift: u32,
+    bits: u32,
+}
+
+impl Data {
+    fn new(Seen { access, plan, .. }: &Seen, transfer: &Transfer) -> Option<Self> {
+        let named = if access.kind == AccessKind::Store { &transfer.data } else { &plan.dst };
+        let own = access.register.map(|register| V0 + register).filter(|_| access.kind != AccessKind::Atomic);
+        let first = own.or(named.clone().next()).filter(|_| !named.is_empty())?;
+        let bits = u32::MAX >> (32 - 8 * access.size.clamp(1, 4)) << transfer.shift;
+        Some(Self { first, dwords: access.size.div_ceil(4) as Id, shift: transfer.shift, bits })
+    }
+}
+
+impl Undefined {
+    #[inline]
+    pub fn access(&mut self, seen: &Seen, memory: &mut Definedness, log: &mut Log) {
+        let Seen { access, footprint, .. } = *seen;
+        if access.space == Space::Scratch {
+            return self.access_scratch(seen);
+        }
+        if access.kind != AccessKind::Store {
+            self.undefined_arrivals = None;
+            if footprint.pieces.iter().any(|&piece| memory.missing(access.space, piece) != 0) {
+                self.load_undefined(seen, memory, log);
+            }
+            return;
+        }
+        footprint.pieces.iter().for_each(|&piece| memory.mark(access.space, piece, true));
+        if self.undefined_arrivals.is_some() || seen.plan.uses.iter().any(|part| part.reads & self.word(part.word) != 0)
+        {
+            self.store_undefined(seen, memory, log);
+        }
+    }
+
+    #[cold]
+    fn load_undefined(&mut self, seen: &Seen, memory: &mut Definedness, log: &mut Log) {
+        let Seen { access, plan, wave, table, .. } = *seen;
+        let Rule::Transfer(transfer) = plan.rule() else { return };
+        let mut missing = [0; 64];
+        lanes_of(access.lanes).for_each(|lane| missing[lane] = memory.missing_in_lane(access, lane));
+        let Some(lane) = missing.iter().position(|&bytes| bytes != 0) else { return };
+        let address = access.address(lane) + u64::from(missing[lane].trailing_zeros());
+        let origin = Origin::Load { site: plan.id, space: access.space, address };
+        if access.kind == AccessKind::Atomic && (access.space == Space::Global || intent::is_swap(&plan.inst)) {
+            seen.footprint.pieces.iter().for_each(|&piece| memory.mark(access.space, piece, true));
+            if !intent::is_swap(&plan.inst) {
+                return Use::Update.report(origin, plan, wave, Some(lane), table, log);
+            }
+        }
+        let Some(data) = Data::new(seen, transfer) else {
+            return self.undefined_arrivals = (access.kind == AccessKind::Load).then(|| Box::new(missing));
+        };
+        if let Some(bits) = transfer.transposes {
+            let (per_lane, source) = (64 / bits as usize, missing);
+            let is_missing = |lane: usize, row: usize| {
+                let element = 16 * row + lane % 16;
+                source[lane / 16 * 16 + element / per_lane] >> (element % per_lane * bits as usize / 8) & 1
+            };
+            let bytes = |lane, row: usize| {
+                (is_missing(lane, row) * if bits == 16 { 3 } else { 1 }) << (row * bits as usize / 8)
+            };
+            missing = std::array::from_fn(|lane| (0..per_lane).fold(0, |all, row| all | bytes(lane, row)));
+        }
+        for dword in 0..data.dwords {
+            let bits = |lane: usize| widen(missing[lane] >> (4 * dword)) << data.shift;
+            if plan.is_scalar {
+                self.set_scalar(data.first + dword, bits(0), origin);
+            } else {
+                self.edit(data.first + dword, |cell| cell.change(access.lanes, origin, |lane, old| old | bits(lane)));
+            }
+        }
+    }
+
+    #[cold]
+    fn store_undefined(&mut self, seen: &Seen, memory: &mut Definedness, log: &mut Log) {
+        let Seen { access, plan, wave, table, .. } = *seen;
+        let Rule::Transfer(transfer) = plan.rule() else { return };
+        let Some(data) = Data::new(seen, transfer) else {
+            let Some(missing) = self.undefined_arrivals.take() else { return };
+            for (lane, at) in lanes_of(access.lanes).flat_map(|lane| lanes_of(missing[lane]).map(move |at| (lane, at)))
+            {
+                memory.mark(Space::Lds, byte(access, lane, at as u32), false);
+            }
+            return;
+        };
+        for (dword, id) in (0..).zip(data.first..data.first + data.dwords) {
+            let cell = self.cell(id);
+            for lane in lanes_of(cell.lanes_with(data.bits) & access.lanes) {
+                if access.space == Space::Global && memory.buffers.at(access.address(lane)).is_some() {
+                    return Use::Store.report(self.origin(id), plan, wave, Some(lane), table, log);
+                }
+                let undefined =
+                    (0..access.size.min(4)).filter(|at| cell.get(lane) >> data.shift >> (8 * at) & 0xff != 0);
+                undefined.for_each(|at| memory.mark(access.space, byte(access, lane, 4 * dword + at), false));
+            }
+        }
+    }
+
+    /// Scratch keeps single bits, because lane masks are spilled there.
+    fn access_scratch(&mut self, seen: &Seen) {
+        let Seen { access, plan, .. } = *seen;
+        let Rule::Transfer(transfer) = plan.rule() else { return };
+        let Some(data) = Data::new(seen, transfer).filter(|_| access.kind != AccessKind::Atomic) else { return };
+        let mut lanes = access.lanes;
+        while let Some(lane) = lanes_of(lanes).next() {
+            let offset = access.offsets[lane];
+            let is_uniform = access.offsets.iter().fold(true, |all, &other| all & (other == offset));
+            let alike = if is_uniform {
+                lanes
+            } else {
+                lanes_of(lanes).filter(|&other| access.offsets[other] == offset).map(|lane| 1 << lane).sum()
+            };
+            lanes &= !alike;
+            let end = (offset as usize + access.size as usize).div_ceil(4);
+            if end > self.scratch_dwords {
+                continue;
+            }
+            self.scratch.resize(self.scratch.len().max(end), Cell::undefined(Origin::Scratch));
+            let origin = Origin::Load { site: plan.id, space: Space::Scratch, address: offset.into() };
+            // Whole dwords move as they are, and anything else a byte at a time.
+            let unit = if offset % 4 == 0 && access.size % 4 == 0 { 4 } else { 1 };
+            for at in (0..access.size).step_by(unit) {
+                let (id, slot) = (data.first + (at / 4) as Id, (offset + at) as usize / 4);
+                let (in_register, in_slot) = (8 * (at % 4) + data.shift, 8 * ((offset + at) % 4));
+                let mut scratch = std::mem::take(&mut self.scratch);
+                if access.kind == AccessKind::Store {
+                    transfer_bits(&mut scratch[slot], in_slot, &self.snapshot(id), in_register, unit, alike);
+                } else if scratch[slot].lanes & alike != 0 {
+                    let mut from = scratch[slot].clone();
+                    from.origin = if matches!(from.origin, Origin::Scratch) { origin } else { from.origin };
+                    self.edit(id, |cell| transfer_bits(cell, in_register, &from, in_slot, unit, alike));
+                }
+                self.scratch = scratch;
+            }
+        }
+    }
+}
+
+fn transfer_bits(to: &mut Cell, to_shift: u32, from: &Cell, from_shift: u32, bytes: usize, lanes: u64) {
+    if bytes == 4 {
+        return to.copy(lanes, from);
+    }
+    to.define(lanes, 0xff << to_shift);
+    let undefined = from.lanes_with(0xff << from_shift) & lanes;
+    if undefined != 0 {
+        to.change(undefined, from.origin, |lane, old| old | (from.get(lane) >> from_shift & 0xff) << to_shift);
+    }
+}

@@ -1,0 +1,210 @@
+//! Values that were never set. They may be copied and computed with; only some uses are reported.
+
+mod bits;
+mod cell;
+mod formula;
+mod lanes;
+mod matrix;
+mod memory;
+mod rule;
+
+pub use memory::Definedness;
+pub use rule::Rule;
+use wavetank_engine::{Space, Wave, lanes_of};
+use wavetank_isa::Encoding;
+
+use self::cell::{Cell, Origin};
+use super::{
+    log::{Log, Sighting},
+    plan::{Plan, Plans, Table},
+    registers::{EXEC, Id, Set, V0, members},
+};
+use crate::Kind;
+
+/// The uses of an undefined value that are reported.
+#[derive(Clone, Copy)]
+enum Use {
+    Store,
+    Update,
+    Address,
+    Branch,
+}
+
+impl Use {
+    fn report(self, origin: Origin, plan: &Plan, wave: &Wave, lane: Option<usize>, table: &Table, log: &mut Log) {
+        log.add(Kind::Uninitialised, [plan.id; 2], || {
+            let (role, what) = match self {
+                Self::Store => ("store", "is stored to global memory"),
+                Self::Update => ("atomic", "is updated by an atomic"),
+                Self::Address => ("access", "is used in an address"),
+                Self::Branch => ("branch", "decides a branch"),
+            };
+            let (source, fix) = match origin {
+                Origin::Register(id) => (plan.numbering.name(id), "give the variable a value on every path"),
+                Origin::Load { space: Space::Global, .. } => {
+                    ("device memory".to_owned(), "fill or copy into the buffer before the launch")
+                }
+                Origin::Load { space: Space::Lds, .. } => {
+                    ("LDS".to_owned(), "write those bytes of LDS first; it is not cleared")
+                }
+                _ => ("scratch".to_owned(), "give the local variable or array a value first"),
+            };
+            let sighting =
+                Sighting::new(format!("an uninitialised value from {source} {what}"), fix).by(role, plan, wave, lane);
+            match origin {
+                Origin::Load { site, space, address } if site == plan.id => sighting.at(space, address),
+                Origin::Load { site, space, address } => {
+                    sighting.and("loaded by", &table[site], None).at(space, address)
+                }
+                _ => sighting,
+            }
+        });
+    }
+}
+
+/// A wave's undefined bits.
+#[derive(Default)]
+pub struct Undefined {
+    /// The registers with any. Only their cells mean anything.
+    tainted: Set,
+    /// Those that have not been written at all, whose cells mean nothing either.
+    unset: Set,
+    cells: Vec<Cell>,
+    wave_lanes: u64,
+    /// As far as it has been reached.
+    scratch: Vec<Cell>,
+    scratch_dwords: usize,
+    /// The undefined bytes in each lane of the current load into LDS.
+    undefined_arrivals: Option<Box<[u64; 64]>>,
+}
+
+static DEFINED: Cell = Cell::DEFINED;
+static UNSET: Cell = Cell::undefined(Origin::Scratch);
+
+impl Undefined {
+    pub fn reset(&mut self, plans: &Plans, scratch_bytes: u32) {
+        (self.tainted, self.unset, self.scratch_dwords) =
+            (plans.unset, plans.unset, scratch_bytes.div_ceil(4) as usize);
+        self.wave_lanes = u64::MAX >> (64 - plans.kernel.descriptor().wave_size(plans.kernel.target()).lanes());
+        self.scratch.clear();
+    }
+
+    #[inline(always)]
+    pub fn word(&self, index: u8) -> u64 {
+        self.tainted.word(index)
+    }
+
+    #[inline]
+    fn cell(&self, id: Id) -> &Cell {
+        match (self.tainted.has(id), self.unset.has(id)) {
+            (false, _) => &DEFINED,
+            (true, true) => &UNSET,
+            (true, false) => &self.cells[usize::from(id)],
+        }
+    }
+
+    fn origin(&self, id: Id) -> Origin {
+        if self.unset.has(id) || !self.tainted.has(id) { Origin::Register(id) } else { self.cell(id).origin }
+    }
+
+    fn snapshot(&self, id: Id) -> Cell {
+        let mut cell = self.cell(id).clone();
+        cell.origin = self.origin(id);
+        cell
+    }
+
+    #[inline]
+    fn edit(&mut self, id: Id, change: impl FnOnce(&mut Cell)) {
+        if usize::from(id) >= self.cells.len() {
+            self.cells.resize(usize::from(id + 1).next_multiple_of(32), Cell::DEFINED);
+        }
+        if !self.tainted.has(id) || self.unset.has(id) {
+            self.cells[usize::from(id)] = self.snapshot(id);
+        }
+        let cell = &mut self.cells[usize::from(id)];
+        change(cell);
+        self.tainted.set(id, cell.lanes & self.wave_lanes != 0 && cell.bits != 0);
+        self.unset.set(id, false);
+    }
+
+    fn set_scalar(&mut self, id: Id, bits: u32, origin: Origin) {
+        if bits == 0 {
+            return self.tainted.set(id, false);
+        }
+        self.edit(id, |cell| {
+            *cell = Cell::undefined(origin);
+            cell.bits = bits;
+        });
+    }
+
+    /// An instruction with no undefined source.
+    #[inline]
+    pub fn define(&mut self, plan: &Plan, wave: &Wave) {
+        let is_whole = wave.exec() == self.wave_lanes;
+        for part in plan.uses.iter() {
+            if is_whole || Id::from(part.word) < V0 / 64 {
+                *self.tainted.word_mut(part.word) &= !part.writes;
+            } else {
+                let written = members(part.word, part.writes & self.tainted.word(part.word));
+                written.for_each(|id| self.edit(id, |cell| cell.lanes &= !wave.exec()));
+            }
+        }
+    }
+
+    #[inline(never)]
+    pub fn propagate(&mut self, plan: &Plan, wave: &Wave, table: &Table, log: &mut Log) {
+        let exec = if plan.is_scalar { 1 } else { wave.exec() };
+        let is_harmless = |id| id >= V0 && self.cell(id).lanes & exec == 0;
+        let reads = |part: &super::plan::Use| members(part.word, part.reads & self.tainted.word(part.word));
+        if !plan.crosses_lanes && !plan.is_indexed && plan.uses.iter().flat_map(reads).all(is_harmless) {
+            return self.define(plan, wave);
+        }
+        let first_undefined = |this: &Self, ids: &mut dyn Iterator<Item = Id>| {
+            ids.filter_map(|id| Some((this.origin(id), lanes_of(this.cell(id).lanes_with(u32::MAX) & exec).next()?)))
+                .next()
+        };
+        match plan.rule() {
+            Rule::Defines => self.define(plan, wave),
+            Rule::Formulas(formulas) => {
+                if plan.dst.len() > 2 {
+                    self.define(plan, wave);
+                }
+                self.apply(formulas, plan, wave);
+            }
+            Rule::Shuffle(shuffle) => self.shuffle(*shuffle, plan, wave),
+            Rule::Product(product) => self.multiply(product),
+            Rule::Branch(part, tests_zero) => {
+                let value = self.read(*part, wave, 0);
+                if (if *tests_zero { value.is_any() } else { value }).undefined != 0 {
+                    Use::Branch.report(self.taint(*part).1, plan, wave, None, table, log);
+                }
+                self.define(plan, wave);
+            }
+            Rule::Transfer(transfer) => {
+                if let Some((origin, lane)) = first_undefined(self, &mut transfer.address.iter().copied()) {
+                    Use::Address.report(origin, plan, wave, Some(lane), table, log);
+                }
+                // An atomic's result may replace its data.
+                let is_global_atomic = plan.inst.name().contains("_atomic_") && plan.inst.encoding() != Encoding::Flat;
+                if let (true, Some((origin, lane))) =
+                    (is_global_atomic, first_undefined(self, &mut transfer.data.clone()))
+                {
+                    Use::Store.report(origin, plan, wave, Some(lane), table, log);
+                }
+                if transfer.keeps_half && !plan.dst.is_empty() {
+                    self.edit(plan.dst.start, |cell| cell.define(exec, 0xffff << transfer.shift));
+                } else {
+                    self.define(plan, wave);
+                }
+            }
+        }
+        // Which lanes go on is a branch too. After one report, they count as chosen.
+        for id in [EXEC, EXEC + 1].into_iter().take((self.wave_lanes >> 63) as usize + 1) {
+            if let bits @ 1.. = self.cell(id).get(0) {
+                let lane = bits.trailing_zeros() as usize + 32 * usize::from(id - EXEC);
+                Use::Branch.report(self.origin(id), plan, wave, Some(lane), table, log);
+                self.tainted.set(id, false);
+            }
+        }
+    }
+}

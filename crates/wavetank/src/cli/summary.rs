@@ -1,0 +1,72 @@
+//! What `wavetank run` has to say when the program has ended.
+
+use std::{fmt::Write, sync::atomic::Ordering::Relaxed, time::Duration};
+
+use wavetank_check::{Findings, Stats};
+use wavetank_device::{Config, Ledger, Note};
+
+const LISTED: usize = 5;
+
+/// What the run's processes have left in the ledger.
+pub struct Outcome {
+    pub findings: Findings,
+    pub stats: Stats,
+}
+
+impl Outcome {
+    /// A line that a dying process left unfinished is passed over.
+    pub fn read(ledger: &Ledger) -> std::io::Result<Self> {
+        let findings = ledger.lines(Note::Finding)?.iter().flat_map(|line| serde_json::from_str(line)).collect();
+        let mut stats = Stats::default();
+        ledger.lines(Note::Stats)?.iter().flat_map(|line| serde_json::from_str(line)).for_each(|part| stats.add(part));
+        Ok(Self { findings, stats })
+    }
+}
+
+fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+pub fn text(config: &Config, ledger: &Ledger, findings: &Findings, elapsed: Duration) -> String {
+    let counters = ledger.counters();
+    let [launches, faults, excused, abandoned] =
+        [&counters.launches, &counters.faults, &counters.excused, &counters.abandoned]
+            .map(|counter| counter.load(Relaxed));
+    let is_checked = !config.checks.is_empty();
+    let mut counts = counted(launches, "launch", "launches") + ", " + &counted(faults, "fault", "faults");
+    if is_checked {
+        let [errors, notes] = [findings.errors(), findings.notes()].map(|count| count as u64);
+        let _ = write!(counts, ", {}, {}", counted(errors, "finding", "findings"), counted(notes, "note", "notes"));
+    }
+    if excused > 0 {
+        let _ = write!(counts, " ({excused} expected)");
+    }
+    let threads = counted(config.threads.get() as u64, "thread", "threads");
+    let mut lines = vec![format!("{}, {threads}: {counts}, {:.2} s", config.target, elapsed.as_secs_f64())];
+    let notes = |kind| ledger.notes(kind).unwrap_or_default();
+    if is_checked {
+        for is_note in [false, true].into_iter().filter(|&is_note| is_note || counters.has_failed()) {
+            let mut all = findings.iter().filter(|finding| finding.kind.is_note() == is_note);
+            lines.extend(all.by_ref().take(LISTED).map(|finding| match finding.count {
+                ..=1 => format!("  {}", finding.headline()),
+                count => format!("  {}, {count} times", finding.headline()),
+            }));
+            lines.extend(
+                Some(all.count()).filter(|&rest| rest > 0).map(|rest| format!("  and {rest} more; --report has all")),
+            );
+        }
+    } else if counters.has_failed() {
+        lines.extend(notes(Note::Fault).iter().take(LISTED).map(|headline| format!("  {headline}")));
+    }
+    lines.extend(notes(Note::Remark).iter().map(|remark| format!("note: {remark}")));
+    if let calls @ [_, ..] = &notes(Note::Unsupported)[..] {
+        lines.push(format!("warning: refused as not supported: {}", calls.join(", ")));
+    }
+    if abandoned > 0 {
+        lines.push(format!("warning: {} unfinished at exit", counted(abandoned, "launch was", "launches were")));
+    }
+    if launches == 0 {
+        lines.push("warning: the program launched no kernel on the emulated GPU".to_owned());
+    }
+    lines.iter().map(|line| format!("wavetank: {line}\n")).collect()
+}
