@@ -7,6 +7,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,10 @@ ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "POCL_MAX_PTHREAD_COUNT": "1", "OCLGR
 HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
-def measure(engine: str, *prefix: str) -> dict[str, Any]:
+def measure(engine: str, *prefix: str, **settings: str) -> dict[str, Any]:
     inherited = {name: value for name, value in os.environ.items() if name not in HANDICAPS}
     environment = {**inherited, **ONE_THREAD, "OCL_ICD_VENDORS": "pocl.icd", "TRITON_DEFAULT_FP_FUSION": "1"}
+    environment.update(settings)
     command = [*prefix, sys.executable, "-B", str(Path(__file__).with_name("measure.py")), engine]
     measured: dict[str, Any] = json.loads(
         subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
@@ -34,6 +36,16 @@ def print_row(label: str, values: dict[str, float], digits: int) -> None:
     cells = [f"{values[name]:.{digits}f}" if name in values else "" for name in VECTOR + MATRIX]
     mean = statistics.geometric_mean(values[name] for name in VECTOR)
     print(f"| {label} | {' | '.join(cells)} | {mean:.{digits}f} |", flush=True)
+
+
+def shadow_per_byte(wavetank: str) -> dict[str, float]:
+    """Fails if the checks find anything."""
+    with tempfile.NamedTemporaryFile() as report:
+        measure("hip", wavetank, "run", "--quiet", "--check", "--stats", "--report", report.name, "--")
+        kernels = json.loads(Path(report.name).read_text())["stats"]
+    ratios = {kernel["kernel"]: kernel["shadow_bytes"] / kernel["touched_bytes"] for kernel in kernels}
+    # The matrix kernels share a name, so this is the larger of the two.
+    return {**ratios, **dict.fromkeys(MATRIX, ratios["matmul"])}
 
 
 def main(wavetank: str, matmul: str) -> None:
@@ -51,6 +63,12 @@ def main(wavetank: str, matmul: str) -> None:
     peers = {"PoCL": measure("libOpenCL.so.1"), "Oclgrind": measure(OCLGRIND)}
     for name, times in peers.items():
         print_row(f"{name}'s time over wavetank", over(times, one), 1)
+
+    checked = measure("hip", *emulated("--threads", "1", "--check"))
+    print_row("time with `--check` over time without", over(checked, one), 1)
+    print_row("shadow bytes for each byte touched", shadow_per_byte(wavetank), 1)
+    races = measure(OCLGRIND, OCLGRIND_DATA_RACES="1")
+    print_row("`oclgrind --data-races`, over `--check`", over(races, checked), 0)
 
     overheads = measure("overheads", *emulated())
     start = statistics.median(

@@ -132,7 +132,9 @@ impl InFlight {
                 let read = operation.dst.clone().find(|&id| touches(id, |part| part.reads) && is_source(id));
                 let written = operation.dst.clone().find(|&id| touches(id, |part| part.writes));
                 let written = written.filter(|_| !plan.inst.overwrites_in_order(&earlier.inst));
-                let Some(id) = read.or(written) else { continue };
+                let Some(id) = read.or(written).filter(|_| !plan.inst.keeps_off_half_loaded_by(&earlier.inst)) else {
+                    continue;
+                };
                 log.add(Kind::MissingWait, [plan.id, earlier.id], || {
                     let (role, verb) = if read.is_some() { ("read", "read") } else { ("write", "overwritten") };
                     let wait = counter.wait_text(plan.inst.target(), self.count_after(counter, operation.time));

@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, sync::atomic::Ordering::Relaxed, time::Duration};
 
-use wavetank_check::{Findings, Stats};
+use wavetank_check::{Finding, Findings, Stats, printable};
 use wavetank_device::{Config, Ledger, Note};
 
 const LISTED: usize = 5;
@@ -27,6 +27,13 @@ fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 
+fn listed(finding: &Finding) -> String {
+    let kernel =
+        if finding.kernel.is_empty() { String::new() } else { format!(" in `{}`", printable(&finding.kernel)) };
+    let count = if finding.count > 1 { format!(", {} times", finding.count) } else { String::new() };
+    format!("  {}{kernel}{count}", finding.headline())
+}
+
 pub fn text(config: &Config, ledger: &Ledger, findings: &Findings, elapsed: Duration) -> String {
     let counters = ledger.counters();
     let [launches, faults, excused, abandoned] =
@@ -47,10 +54,7 @@ pub fn text(config: &Config, ledger: &Ledger, findings: &Findings, elapsed: Dura
     if is_checked {
         for is_note in [false, true].into_iter().filter(|&is_note| is_note || counters.has_failed()) {
             let mut all = findings.iter().filter(|finding| finding.kind.is_note() == is_note);
-            lines.extend(all.by_ref().take(LISTED).map(|finding| match finding.count {
-                ..=1 => format!("  {}", finding.headline()),
-                count => format!("  {}, {count} times", finding.headline()),
-            }));
+            lines.extend(all.by_ref().take(LISTED).map(listed));
             lines.extend(
                 Some(all.count()).filter(|&rest| rest > 0).map(|rest| format!("  and {rest} more; --report has all")),
             );

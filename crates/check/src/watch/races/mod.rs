@@ -9,7 +9,7 @@ mod verdict;
 pub use history::Line;
 pub use order::{GroupOrder, WaveOrder};
 use wavetank_engine::{AccessKind, Space, lanes_of};
-use wavetank_isa::{Caches, Counter, Family, Reach};
+use wavetank_isa::{Caches, Counter, Reach};
 
 use self::{
     clock::{Class, Foreign, Stamp, View},
@@ -60,7 +60,7 @@ impl Races {
             follows_lds: is_on || checks.has(Check::Waits),
             caches: target.caches(is_split),
             is_split,
-            store_counter: if target.info().family == Family::Gfx9 { Counter::Load } else { Counter::Store },
+            store_counter: Counter::Store.shared_as(target),
             habits: if is_on { plans.habits() } else { Habits::default() },
             workgroups,
             levels: Foreign::levels(total),
