@@ -2,6 +2,7 @@
 
 mod bench;
 mod llvm;
+mod report;
 mod suites;
 mod tables;
 mod tools;

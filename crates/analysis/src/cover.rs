@@ -1,9 +1,9 @@
-//! Why taking out one wait or one piece of padding leads to no finding.
+//! Why taking out one wait, barrier or piece of padding leads to no finding.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use wavetank_isa::{
-    Counter, Encoding,
+    Counter, Encoding, Field, Inst, Role,
     hazard::{Cure, Profile, Rule, UNBOUNDED, kind},
 };
 
@@ -16,7 +16,7 @@ use crate::{
     waits::is_wait,
 };
 
-/// What stands in for a wait or a piece of padding.
+/// What stands in for a wait, a barrier or a piece of padding.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cover {
     /// Nothing does: an instruction needs it.
@@ -24,11 +24,11 @@ pub enum Cover {
         /// The instruction.
         by: Place,
     },
-    /// No register depends on the wait, but it may order memory, which only a run can judge.
+    /// No register depends on it, but it may order memory, which only a run can judge.
     OrdersMemory {
         /// An operation that it waits for, or `None` for a caller's.
         operation: Option<Place>,
-        /// The barrier, cache control or access that could then overtake the operation.
+        /// The barrier, cache control or access that could then overtake that operation.
         before: Place,
     },
     /// On every path, its counters are already low enough.
@@ -39,6 +39,11 @@ pub enum Cover {
     /// All that it waits for ends before it matters.
     LaterWaits {
         /// The waits, the operations that fill a counter, and the ends of the program that end it.
+        at: Vec<Place>,
+    },
+    /// Between the barriers on either side, no access before it could conflict with one after it.
+    Barriers {
+        /// Those barriers. The start and the end of the program count too, and are not listed.
         at: Vec<Place>,
     },
     /// No hazard that it could cure is open.
@@ -55,12 +60,13 @@ pub enum Cover {
 }
 
 impl Analysis<'_> {
-    /// What covers for the wait or padding at `place`, under the rules that `include` picks. `None` for any other
+    /// What covers for the wait, barrier or padding at `place`, under the rules that `include` picks. `None` for any other
     /// instruction, or one that cannot be reached.
     pub fn cover(&self, place: Place, include: impl Fn(&Rule) -> bool) -> Option<Cover> {
         match &self.graph[place] {
             inst if is_wait(inst) => self.cover_wait(place),
             inst if is_padding(inst) => self.cover_padding(place, &self.rules(include)),
+            inst if is_barrier(inst) => Some(self.cover_barrier(place)),
             _ => None,
         }
     }
@@ -78,6 +84,42 @@ impl Analysis<'_> {
             }
         }
         found
+    }
+
+    /// The memory accesses on the paths from `start` to the next barriers, which are added to `barriers`.
+    fn accesses_from(
+        &self,
+        start: Place,
+        step: impl Fn(Place) -> Vec<Place>,
+        barriers: &mut BTreeSet<Place>,
+    ) -> Vec<Place> {
+        let (mut seen, mut waiting) = (BTreeSet::new(), step(start));
+        while let Some(place) = waiting.pop() {
+            if place != start && is_barrier(&self.graph[place]) {
+                barriers.insert(place);
+            } else if seen.insert(place) {
+                waiting.extend(step(place));
+            }
+        }
+        seen.into_iter().filter(|&place| self.profile(place).is(kind::VMEM | kind::LDS)).collect()
+    }
+
+    fn cover_barrier(&self, barrier: Place) -> Cover {
+        let mut earlier = HashMap::<_, Vec<_>>::new();
+        for (place, _) in self.graph.insts() {
+            self.next_places(place).into_iter().for_each(|next| earlier.entry(next).or_default().push(place));
+        }
+        let mut at = BTreeSet::new();
+        let before = self.accesses_from(barrier, |place| earlier.get(&place).cloned().unwrap_or_default(), &mut at);
+        let after = self.accesses_from(barrier, |place| self.next_places(place), &mut at);
+        let access = |&place: &Place| (place, Access::of(&self.graph[place]));
+        let after: Vec<_> = after.iter().map(access).collect();
+        for (operation, first) in before.iter().map(access) {
+            if let Some(&(before, _)) = after.iter().find(|(_, second)| first.may_conflict_with(*second)) {
+                return Cover::OrdersMemory { operation: Some(operation), before };
+            }
+        }
+        Cover::Barriers { at: at.into_iter().collect() }
     }
 
     fn cover_wait(&self, wait: Place) -> Option<Cover> {
@@ -140,18 +182,20 @@ impl Analysis<'_> {
         let (inst, profile) = (&self.graph[place], self.profile(place));
         let name = inst.name();
         let is_fence = name.starts_with("s_barrier") || name.contains("_inv") || name.contains("_wb");
-        let is_access = profile.is(kind::VMEM | kind::LDS | kind::SMEM) || name.starts_with("s_sendmsg");
-        let Some(operation) = pending.operation else { return is_fence || is_access };
-        let writes = |place: Place| {
-            let (inst, profile) = (&self.graph[place], self.profile(place));
-            profile.is(kind::STORE) || inst.name().contains("_wb") || inst.operand(wavetank_isa::Role::Data0).is_some()
+        let is_message = name.starts_with("s_sendmsg") && !profile.is(kind::DEALLOC);
+        let Some(operation) = pending.operation else {
+            return is_fence || is_message || profile.is(kind::VMEM | kind::LDS | kind::SMEM);
         };
+        let (earlier, later) = (Access::of(&self.graph[operation]), Access::of(inst));
         match self.graph[operation].encoding() {
             // The scalar cache is not coherent, so scalar loads are only of what does not change.
-            Encoding::ScalarMemory if !writes(operation) => false,
+            Encoding::ScalarMemory if earlier.writes == 0 => false,
+            // A permute goes through the LDS unit, but touches no memory.
+            Encoding::Lds if earlier.touches == 0 => false,
             // One wave's LDS accesses stay in order.
             Encoding::Lds if profile.is(kind::LDS) => false,
-            _ => is_fence || is_access && (writes(operation) || writes(place)),
+            // Any access may be the flag that tells another wave about the other.
+            _ => is_fence || is_message || later.touches != 0 && (earlier.writes | later.writes != 0),
         }
     }
 
@@ -181,16 +225,16 @@ impl Analysis<'_> {
         let mut before = None;
         self.run(OpenHazards::at_entry(self, rules), &mut before, |state, place, before| {
             if let Some(before) = before.filter(|_| place == padding) {
-                *before = Some((state.open.clone(), state.primed));
+                *before = Some((state.open.clone(), state.enders()));
             }
             self.pass_hazards(state, place);
         });
-        let (mut open, primed): (Vec<Open>, u128) = before?;
+        let (mut open, enders): (Vec<Open>, u128) = before?;
         open.retain(|open| is_helped_by(open.rule, self.profile(padding)));
         open.sort_by_key(|open| open.left);
         let mut cover = Cover::NoHazard;
         for open in open {
-            match self.follow_hazard(open, primed, padding) {
+            match self.follow_hazard(open, enders, padding) {
                 needed @ Cover::Needed { .. } => return Some(needed),
                 spacing => cover = spacing,
             }
@@ -198,7 +242,7 @@ impl Analysis<'_> {
         Some(cover)
     }
 
-    fn follow_hazard(&self, open: Open, primed: u128, padding: Place) -> Cover {
+    fn follow_hazard(&self, open: Open, enders: u128, padding: Place) -> Cover {
         let (mut seen, mut ends) = (HashSet::new(), BTreeSet::new());
         let mut waiting: Vec<_> = self.next_places(padding).into_iter().map(|next| (next, open)).collect();
         while let Some((place, mut open)) = waiting.pop() {
@@ -209,7 +253,7 @@ impl Analysis<'_> {
                 return Cover::Needed { by: place };
             }
             let is_outlasted = self.graph.boundary(place).is_some() && open.left != UNBOUNDED;
-            let survives = place == padding || open.survives(self.profile(place), primed) && !is_outlasted;
+            let survives = place == padding || open.survives(self.profile(place), enders) && !is_outlasted;
             let next = self.next_places(place);
             if !survives || next.is_empty() {
                 ends.insert(place);
@@ -225,5 +269,42 @@ fn is_helped_by(rule: &Rule, padding: &Profile) -> bool {
     match rule.cure {
         Cure::Drain(counter) if padding.drains(counter) => true,
         _ => rule.distances[0] != UNBOUNDED && rule.counted.admits(padding),
+    }
+}
+
+/// Whether the waves of a workgroup meet at `inst`. On gfx12 that is where they wait, not where they signal.
+pub fn is_barrier(inst: &Inst) -> bool {
+    matches!(inst.name(), "s_barrier" | "s_barrier_wait")
+}
+
+/// The memories that an instruction may touch and may write, as bits. A lane's own scratch is not among them.
+#[derive(Clone, Copy)]
+struct Access {
+    touches: u8,
+    writes: u8,
+}
+
+impl Access {
+    const LDS: u8 = 1;
+    const GLOBAL: u8 = 2;
+
+    fn of(inst: &Inst) -> Self {
+        let name = inst.name();
+        let touches = match inst.encoding() {
+            Encoding::Lds if name.contains("permute") || name.contains("swizzle") => 0,
+            Encoding::Lds => Self::LDS,
+            Encoding::Flat => Self::LDS | Self::GLOBAL,
+            Encoding::Buffer | Encoding::Global | Encoding::ScalarMemory => Self::GLOBAL,
+            _ => 0,
+        };
+        if inst.field(Field::Lds) == Some(1) || name.contains("_load_lds_") {
+            return Self { touches: touches | Self::LDS, writes: Self::LDS };
+        }
+        let only_reads = inst.operand(Role::Data0).is_none() && !name.contains("_wb");
+        Self { touches, writes: if only_reads { 0 } else { touches } }
+    }
+
+    fn may_conflict_with(self, other: Self) -> bool {
+        self.writes & other.touches | self.touches & other.writes != 0
     }
 }

@@ -89,7 +89,10 @@ impl Analysis<'_> {
         state.pass(self.profile(place), place);
         match self.graph.boundary(place) {
             // LLVM's functions return through the link registers without waiting for the call that wrote them.
-            Some(Boundary::Followed) => state.open.retain(|open| open.left == UNBOUNDED && open.first != place),
+            Some(Boundary::Followed) => {
+                state.open.retain(|open| open.left == UNBOUNDED && open.first != place);
+                state.cross_call();
+            }
             Some(Boundary::Call | Boundary::Return) => {
                 state.open.retain(|open| open.left == UNBOUNDED && open.first == place);
                 state.meet_unknown_code();

@@ -99,9 +99,9 @@ impl InFlight {
                 true => common(usage::SOURCE, file::VECTOR).or(common(usage::READ, file::SCALAR)),
                 false => common(usage::READ, !0),
             };
-            let follows = |earlier| inst.overwrites_in_order(&analysis.graph[earlier]);
+            let follows = pending.operation.is_some() && inst.overwrites_in_order_on(pending.ticket);
             let keeps_off = |earlier| inst.keeps_off_half_loaded_by(&analysis.graph[earlier]);
-            if read.is_none() && pending.operation.is_some_and(follows) || pending.operation.is_some_and(keeps_off) {
+            if read.is_none() && follows || pending.operation.is_some_and(keeps_off) {
                 return None;
             }
             Some((pending, read.unwrap_or(touched).intersection(pending.registers), read.is_some()))
@@ -143,7 +143,7 @@ impl InFlight {
                 let may_skip = self.may_skip;
                 self.pending.retain_mut(|earlier| {
                     earlier.followers += u32::from(earlier.ticket == ticket && (!may_skip || earlier.shares_skip));
-                    earlier.followers < limit
+                    earlier.ticket != ticket || earlier.followers < limit
                 });
             }
             if self.keeps_all || !registers.is_empty() {

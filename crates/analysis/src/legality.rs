@@ -1,7 +1,8 @@
 //! The rules that span the operands of one instruction. Decoding and building have checked each operand alone.
 
 use wavetank_isa::{
-    Encoding, Family, Inst, MatrixShape, Operand, Register, Role, Special, Value, hazard::RegisterRange,
+    Element, Encoding, Family, Field, Inst, MatrixShape, Operand, Register, Role, Special, Target, Value,
+    hazard::RegisterRange,
 };
 
 /// Why an instruction that can be encoded does not work.
@@ -17,6 +18,12 @@ pub enum Illegal {
     AddendOverlapsResult(RegisterRange),
     #[error("its two halves read v{0} and v{1} through the same port of one register bank")]
     DualBanks(u8, u8),
+    #[error("its lane mask is not in scalar registers")]
+    MaskSource,
+    #[error("with DPP, this GPU takes its second source only from a vector register")]
+    DppSource,
+    #[error("this GPU's dot products cannot select halves")]
+    DotSelect,
 }
 
 impl Illegal {
@@ -27,6 +34,9 @@ impl Illegal {
             Self::ResultOverlapsSource(_) => "result-overlaps-source",
             Self::AddendOverlapsResult(_) => "addend-overlaps-result",
             Self::DualBanks(..) => "dual-issue-banks",
+            Self::MaskSource => "mask-source",
+            Self::DppSource => "dpp-source",
+            Self::DotSelect => "dot-op-sel",
         }
     }
 
@@ -37,6 +47,9 @@ impl Illegal {
             Self::ResultOverlapsSource(_) => "give the result registers of its own",
             Self::AddendOverlapsResult(_) => "make the addend the same registers as the result, or wholly other ones",
             Self::DualBanks(..) => "renumber one of the two registers, or issue the halves apart",
+            Self::MaskSource => "make the mask with a compare, into VCC or scalar registers",
+            Self::DppSource => "move the second source into a vector register first",
+            Self::DotSelect => "leave out op_sel and op_sel_hi, and arrange the halves first",
         }
     }
 }
@@ -46,7 +59,25 @@ pub fn illegalities(inst: &Inst) -> Vec<Illegal> {
     if !inst.name().starts_with("v_") {
         return Vec::new();
     }
-    [constant_bus(inst), overlap(inst), inst.dual().and_then(dual_banks)].into_iter().flatten().collect()
+    let banks = inst.dual().and_then(dual_banks);
+    [constant_bus(inst), overlap(inst), banks, source_kinds(inst), dot_select(inst)].into_iter().flatten().collect()
+}
+
+fn source_kinds(inst: &Inst) -> Option<Illegal> {
+    let value = |role| inst.operand(role).map(|operand| operand.value);
+    let has_mask = inst.operand_type(Role::Src2).is_some_and(|ty| ty.element == Element::LaneMask);
+    if has_mask && !matches!(value(Role::Src2)?, Value::Sgpr(_) | Value::Ttmp(_) | Value::Special(_)) {
+        return Some(Illegal::MaskSource);
+    }
+    let has_dpp = inst.field(Field::DppCtrl).or(inst.field(Field::Dpp8)).is_some();
+    let is_scalar = !matches!(value(Role::Src1)?, Value::Vgpr(_));
+    (inst.target().info().family == Family::Gfx11 && has_dpp && is_scalar).then_some(Illegal::DppSource)
+}
+
+fn dot_select(inst: &Inst) -> Option<Illegal> {
+    let selects = inst.field(Field::OpSel)? != 0 || inst.field(Field::OpSelHi)? != 0b111;
+    let is_after_cdna2 = matches!(inst.target(), Target::Gfx942 | Target::Gfx950);
+    (is_after_cdna2 && inst.name().starts_with("v_dot") && selects).then_some(Illegal::DotSelect)
 }
 
 const SOURCES: [Role; 5] = [Role::Src0, Role::Src1, Role::Src2, Role::ScaleA, Role::ScaleB];

@@ -19,6 +19,8 @@ pub(crate) struct Open {
     halves: u8,
     /// The other result of [`Link::WithLaterResult`], once there is one.
     later: RegisterRange,
+    /// Which registers near each of the two results have been written since.
+    newer: [u64; 2],
     has_seen_via: bool,
     has_seen_one_ender: bool,
 }
@@ -30,7 +32,7 @@ impl Open {
         if !side.admits(second) || via.is_some() && !self.has_seen_via {
             return false;
         }
-        if !second.reads_halves(self.registers, self.halves) {
+        if second.ignores_halves(self.registers, self.halves) {
             return false;
         }
         let overlaps = |registers| side.registers(second).any(|it| it.overlaps(registers));
@@ -42,20 +44,21 @@ impl Open {
             Link::Shifted => overlaps(self.registers) && !is_same(),
             Link::OtherOperation => overlaps(self.registers) && analysis.profile(self.first).name != second.name,
             Link::WithLaterResult(_) => {
-                // Forwarding works by operand, so the two results must arrive in different ones.
-                let mut operands = second.registers(usage::SOURCE | usage::ADDEND | usage::RESULT, file::VECTOR);
-                let is_apart = operands.any(|it| it.overlaps(self.registers) && !it.overlaps(self.later));
-                is_apart && overlaps(self.registers) && overlaps(self.later)
+                // Forwarding works by operand, from the last instruction that wrote any part of it.
+                let is_forwarded = |(result, newer): (RegisterRange, u64)| {
+                    second.vector_inputs().any(|it| it.overlaps(result) && it.bits_near(result) & newer == 0)
+                };
+                [self.registers, self.later].into_iter().zip(self.newer).all(is_forwarded)
             }
         }
     }
 
     /// Goes past an instruction, and says whether the hazard is still open.
     #[inline]
-    pub fn survives(&mut self, profile: &Profile, primed: u128) -> bool {
+    pub fn survives(&mut self, profile: &Profile, enders: u128) -> bool {
         let rule = self.rule;
         let ends = |side: &Side| match rule.primer {
-            Some(_) if side.usage != 0 => side.registers(profile).any(|it| it.scalar_bits() & primed != 0),
+            Some(_) if side.usage != 0 => side.registers(profile).any(|it| it.scalar_bits() & enders != 0),
             _ => side.matches(profile),
         };
         if matches!(rule.cure, Cure::Drain(counter) if profile.drains(counter)) || rule.ended_by.iter().any(ends) {
@@ -69,6 +72,12 @@ impl Open {
         if self.is_superseded_by(profile) {
             return false;
         }
+        if matches!(rule.link, Link::WithLaterResult(_)) {
+            for written in rule.first.registers(profile) {
+                self.newer[0] |= written.bits_near(self.registers);
+                self.newer[1] |= written.bits_near(self.later);
+            }
+        }
         self.has_seen_via |= rule.via.is_some_and(|side| side.matches(profile));
         if self.left != UNBOUNDED && rule.counted.admits(profile) {
             self.left = self.left.saturating_sub(profile.wait_states);
@@ -78,16 +87,11 @@ impl Open {
 
     /// Whether the result that the hazard is about has given way to a newer one, with hazards of its own.
     fn is_superseded_by(&self, profile: &Profile) -> bool {
-        let mut results = profile.registers(usage::RESULT, file::VECTOR);
-        match self.rule.link {
-            Link::WithLaterResult(_) if profile.is(kind::VALU) => {
-                results.any(|it| it.contains(self.registers) || !self.later.is_empty() && it.contains(self.later))
-            }
-            _ if profile.is(kind::MFMA) && self.rule.first.usage == usage::RESULT => {
-                self.rule.first.kinds & kind::MFMA != 0 && results.any(|it| it.contains(self.registers))
-            }
-            _ => false,
-        }
+        let Side { kinds, usage, .. } = self.rule.first;
+        profile.is(kind::MFMA)
+            && kinds & kind::MFMA != 0
+            && usage == usage::RESULT
+            && profile.registers(usage::RESULT, file::VECTOR).any(|it| it.contains(self.registers))
     }
 }
 
@@ -98,13 +102,14 @@ pub(crate) struct OpenHazards<'a> {
     primer: Option<Primer>,
     pub open: Vec<Open>,
     /// A bit for each scalar register that the rules' primer has touched. A target has only one primer.
-    pub primed: u128,
+    primed: u128,
+    has_crossed_call: bool,
 }
 
 impl<'a> OpenHazards<'a> {
     pub fn at_entry(analysis: &Analysis<'_>, rules: &'a [&'static Rule]) -> Self {
         let primer = rules.iter().find_map(|rule| rule.primer);
-        let mut state = Self { rules, primer, open: Vec::new(), primed: 0 };
+        let mut state = Self { rules, primer, open: Vec::new(), primed: 0, has_crossed_call: false };
         if analysis.graph.is_function {
             state.meet_unknown_code();
         }
@@ -114,13 +119,27 @@ impl<'a> OpenHazards<'a> {
     /// Code outside the graph may have read any register.
     pub fn meet_unknown_code(&mut self) {
         self.primed = u128::MAX;
+        self.cross_call();
+    }
+
+    /// LLVM takes a read that affects only the next write to end with its function.
+    pub fn cross_call(&mut self) {
+        self.has_crossed_call = true;
+        if self.primer.is_some_and(|primer| primer.once) {
+            self.primed = 0;
+        }
+    }
+
+    /// The scalar registers whose use can end a hazard. LLVM trusts only primed ones, but after a call all are, to it.
+    pub fn enders(&self) -> u128 {
+        if self.has_crossed_call { u128::MAX } else { self.primed }
     }
 
     /// Goes past an instruction that is at `place`, or is inserted there.
     pub fn pass(&mut self, profile: &Profile, place: Place) {
         let with_later = self.pair_with_later_results(profile);
-        let primed = self.primed;
-        self.open.retain_mut(|open| open.survives(profile, primed));
+        let enders = self.enders();
+        self.open.retain_mut(|open| open.survives(profile, enders));
         self.open.extend(with_later);
 
         let primer = self.primer;
@@ -135,8 +154,7 @@ impl<'a> OpenHazards<'a> {
             self.start(rule, profile, place);
         }
         if is_once {
-            let written = profile.registers(usage::WRITE, file::SCALAR).fold(0, |bits, it| bits | it.scalar_bits());
-            self.primed = self.primed & !written | read;
+            self.primed = self.primed & !profile.renewed_scalars() | read;
         }
     }
 
@@ -152,6 +170,7 @@ impl<'a> OpenHazards<'a> {
             left,
             halves: profile.halves_written,
             later: none,
+            newer: [0; 2],
             has_seen_via: false,
             has_seen_one_ender: false,
         };
@@ -175,7 +194,12 @@ impl<'a> OpenHazards<'a> {
         for open in self.open.iter().filter(|open| open.has_seen_via && open.later.is_empty()) {
             if let Link::WithLaterResult(left) = open.rule.link {
                 let results = open.rule.first.registers(profile).filter(|later| !later.contains(open.registers));
-                paired.extend(results.map(|later| Open { later, left, ..*open }));
+                paired.extend(results.map(|later| Open {
+                    later,
+                    left,
+                    newer: [open.newer[0] | later.bits_near(open.registers), 0],
+                    ..*open
+                }));
             }
         }
         paired
@@ -197,6 +221,7 @@ impl State for OpenHazards<'_> {
                 it.registers,
                 it.halves,
                 it.later,
+                it.newer,
                 it.has_seen_via,
                 it.has_seen_one_ender,
                 first,
@@ -205,6 +230,6 @@ impl State for OpenHazards<'_> {
         let is_changed = join_by_key(&mut self.open, &other.open, key, |it| it.left);
         let grows = other.primed & !self.primed != 0;
         self.primed |= other.primed;
-        is_changed || grows
+        self.has_crossed_call.join(&other.has_crossed_call) || is_changed || grows
     }
 }

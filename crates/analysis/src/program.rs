@@ -30,12 +30,14 @@ pub enum Gap {
     Undecodable(DecodeError),
     #[error("execution goes on at {0:#x}, where there is no code")]
     LeavesCode(u64),
+    #[error("execution goes on past the end of the function")]
+    LeavesFunction,
     #[error("where this jump goes is known only at run time")]
     UnknownJump,
 }
 
 /// All the code that can be reached from one entry.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Program {
     /// Calls lead into their functions, and returns lead to after every call of theirs.
     pub graph: Graph,
@@ -70,6 +72,8 @@ struct Search<'a> {
     code: Code<'a>,
     /// The registers that hold the address to return to, if the entry is a function's.
     entry_link: Option<Operand>,
+    /// Where functions and kernels end, sorted. Execution does not go on into the next one.
+    ends: &'a [u64],
     insts: BTreeMap<u64, Inst>,
     /// For the instructions that do anything but go on to the next.
     flows: BTreeMap<u64, Flow>,
@@ -96,7 +100,13 @@ impl Search<'_> {
             while !self.insts.contains_key(&address) {
                 let Some(inst) = self.decode(from, address) else { break };
                 self.insts.insert(address, inst);
-                let flow = self.flow(&inst, address, &constants);
+                let mut flow = self.flow(&inst, address, &constants);
+                let next = address.wrapping_add(inst.size() as u64);
+                if flow.continues && self.ends.binary_search(&next).is_ok() {
+                    // LLVM puts nothing after a call that does not return, or a loop that does not end.
+                    self.gaps.extend(flow.is_plain().then_some((address, Gap::LeavesFunction)));
+                    flow.continues = false;
+                }
                 constants.pass(&inst, address);
                 waiting.extend(flow.target.map(|target| (address, target)));
                 if !flow.is_plain() {
@@ -105,7 +115,7 @@ impl Search<'_> {
                 if !flow.continues {
                     break;
                 }
-                (from, address) = (address, address.wrapping_add(inst.size() as u64));
+                (from, address) = (address, next);
                 if self.insts.contains_key(&address) {
                     self.targets.insert(address);
                 }
@@ -187,17 +197,15 @@ impl Exits {
 impl Program {
     /// Follows every path from a kernel's `entry`.
     pub fn recover(code: Code<'_>, entry: u64) -> Self {
-        Self::follow(code, entry, None)
+        Self::follow(code, &[], entry, false)
     }
 
-    /// Follows every path from the `entry` of a function that keeps to LLVM's calling convention.
-    pub fn recover_function(code: Code<'_>, entry: u64) -> Self {
-        Self::follow(code, entry, Some(Operand::new(Value::Sgpr(30), 2)))
-    }
-
-    fn follow(code: Code<'_>, entry: u64, entry_link: Option<Operand>) -> Self {
+    /// A function is taken to keep to LLVM's calling convention.
+    pub(crate) fn follow(code: Code<'_>, ends: &[u64], entry: u64, is_function: bool) -> Self {
+        let entry_link = is_function.then_some(Operand::new(Value::Sgpr(30), 2));
         let (insts, flows, targets) = Default::default();
-        let mut search = Search { code, entry_link, insts, flows, targets, computed: Vec::new(), gaps: Vec::new() };
+        let mut search =
+            Search { code, entry_link, ends, insts, flows, targets, computed: Vec::new(), gaps: Vec::new() };
         search.explore(entry);
         search.doubt_computed_jumps();
         if search.needs_guess() {
@@ -212,7 +220,7 @@ impl Program {
         certain.into_iter().for_each(|block| is_certain[block] = true);
         search.gaps.sort_by_key(|gap| gap.0);
         search.gaps.dedup();
-        Self { graph: Graph { blocks, is_function: entry_link.is_some() }, addresses, is_certain, gaps: search.gaps }
+        Self { graph: Graph { blocks, is_function }, addresses, is_certain, gaps: search.gaps }
     }
 
     /// The address of the instruction at `place`.

@@ -160,14 +160,20 @@ impl Inst {
 
     /// Whether its result may go to a register that the unfinished `earlier` is also going to write.
     pub fn overwrites_in_order(&self, earlier: &Self) -> bool {
-        let only = |inst: &Self| {
-            let mut tickets = inst.tickets();
-            tickets.next().filter(|ticket| ticket.in_order && tickets.next().is_none())
-        };
-        // gfx12 counts its loads in order, but may write their registers in another.
-        let is_reordered =
-            |ticket: Ticket| ticket.counter == Counter::Load && self.target.info().family == Family::Gfx12;
-        only(self).is_some_and(|ticket| Some(ticket) == only(earlier) && !is_reordered(ticket))
+        earlier.tickets().all(|ticket| self.overwrites_in_order_on(ticket))
+    }
+
+    /// The same, for the part of an earlier operation that has `ticket`.
+    pub fn overwrites_in_order_on(&self, ticket: Ticket) -> bool {
+        let mut tickets = self.tickets();
+        let only = tickets.next().filter(|own| own.in_order && tickets.next().is_none());
+        only.is_some_and(|own| own.counter == ticket.counter)
+            && match ticket.counter {
+                // A flat load may report early, but what it has from memory comes in order. gfx12 counts its loads in
+                // order, but may write their registers in another.
+                Counter::Load => self.target.info().family != Family::Gfx12,
+                _ => ticket.in_order,
+            }
     }
 }
 

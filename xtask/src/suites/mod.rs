@@ -8,9 +8,11 @@ mod encodings;
 mod hazards;
 mod hip;
 mod install;
+mod mutation;
 mod operands;
 mod probe;
 mod python;
+mod statics;
 mod tables;
 mod triton;
 
@@ -28,6 +30,8 @@ const SUITES: &[(&str, Suite)] = &[
     ("operands", operands::run),
     ("disasm", disasm::run),
     ("hazards", hazards::run),
+    ("static", statics::run),
+    ("mutation", mutation::run),
     ("corpus", corpus::run),
     ("hip", hip::run),
     ("arithmetic", arithmetic::run),
@@ -65,6 +69,15 @@ impl Session {
                 println!("FAILED  {} {test}: {error:#}", self.suite);
             }
         }
+    }
+
+    /// `count` of `all`, chosen by the seed, or every one in a full run.
+    pub fn sample<T>(&self, mut all: Vec<T>, count: usize) -> Vec<T> {
+        if !self.full {
+            fastrand::Rng::with_seed(self.seed).shuffle(&mut all);
+            all.truncate(count);
+        }
+        all
     }
 
     /// Records a test that cannot run here.

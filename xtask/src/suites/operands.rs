@@ -74,7 +74,9 @@ fn check(target: Target, folder: &Path) -> Result<String> {
                 };
                 compared += 1;
                 let is_alu = matches!(format.encoding, Scalar | E64 | Packed);
-                if bits.div_ceil(32) != operand.dwords.into() || is_alu && !is_compatible(name, ours.element, &theirs) {
+                if bits.div_ceil(32) != u32::from(operand.dwords)
+                    || is_alu && !is_compatible(name, ours.element, &theirs)
+                {
                     problems.push(format!(
                         "{role:?} of {inst} is {:?} here, and {bits} bits of {theirs} there",
                         ours.element

@@ -1,10 +1,9 @@
 //! The words of each static finding.
 
-use wavetank_analysis::{Gap, Hazard, Illegal, Mismatch, MissingWait, Place, Program};
+use wavetank_analysis::{Gap, Hazard, Illegal, Layout, Mismatch, MissingWait, Place, Program};
 use wavetank_isa::hazard::{Cure, Standing, UNBOUNDED};
 
-use super::Layout;
-use crate::{Finding, Kind, Located};
+use crate::{Finding, Kind, Located, Source};
 
 /// Describes what is found in one kernel's code.
 pub(super) struct Describer<'a> {
@@ -24,7 +23,8 @@ impl<'a> Describer<'a> {
     }
 
     fn locate_address(&self, role: &str, address: u64, text: String) -> Located {
-        let (symbol, source) = (self.layout.name(self.section, address), self.layout.source(address));
+        let symbol = self.layout.name(self.section, address);
+        let source = self.layout.source(address).into_iter().map(Source::from).collect();
         Located { role: role.to_owned(), text, symbol, source, witness: None }
     }
 

@@ -1,17 +1,17 @@
 //! The checks that need no launch: hazards, waits, legality, and descriptors against their code.
 
 mod describe;
-mod layout;
 
 use std::collections::HashSet;
 
-use wavetank_analysis::{Analysis, Gap, Padding, Program, RegisterUse, illegalities};
+use wavetank_analysis::{Analysis, Gap, Layout, Padding, Program, RegisterUse, illegalities};
 use wavetank_isa::Invalid;
 use wavetank_object::{CodeObject, Error, KernelInfo, demangle};
 
 use self::describe::Describer;
-pub use self::layout::Layout;
 use crate::{Check, Checks, Finding};
+
+const UNLINKED: &str = "calls are not followed, since the object is not linked; each function is checked alone";
 
 /// What came of checking some code.
 #[derive(Debug, Default)]
@@ -95,8 +95,10 @@ impl<'a> Checker<'a> {
         for (address, gap) in &program.gaps {
             if is_fault(gap) && self.checks.has(Check::Legality) {
                 findings.push(describer.broken_path(*address, gap));
-            } else {
+            } else if *gap != Gap::UnknownJump || self.layout.is_linked() {
                 checked.unfollowed.push(describer.unfollowed(*address, gap));
+            } else if !checked.unfollowed.iter().any(|known| known == UNLINKED) {
+                checked.unfollowed.push(UNLINKED.to_owned());
             }
         }
         if self.checks.has(Check::Legality) {
@@ -127,6 +129,7 @@ fn is_fault(gap: &Gap) -> bool {
     match gap {
         Gap::Undecodable(error) => !matches!(error.cause, Invalid::Unsupported(_)),
         Gap::LeavesCode(_) => true,
-        Gap::UnknownJump => false,
+        // LLVM leaves a function open where its source says that no path comes.
+        Gap::LeavesFunction | Gap::UnknownJump => false,
     }
 }

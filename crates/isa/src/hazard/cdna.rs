@@ -80,7 +80,7 @@ const FACTOR: Side = any(MFMA).using(SOURCE, VECTOR);
 const OTHER: Side = any(VALU | VMEM | LDS).except(MFMA);
 const OTHER_READ: Side = OTHER.reading(VECTOR);
 const OTHER_WRITE: Side = OTHER.writing(VECTOR);
-const MEMORY_READ: Side = any(VMEM | LDS).reading(VECTOR);
+const MEMORY_READ: Side = any(VMEM | LDS).using(SOURCE, VECTOR);
 
 /// Until the result is in the registers.
 const XDL_RESULT: [States; 3] = [[5, 0, 11, 19], [5, 7, 11, 19], [5, 8, 12, 20]];

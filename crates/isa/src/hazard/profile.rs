@@ -60,7 +60,7 @@ pub mod kind {
     pub const V_NOP: u64 = 1 << 21;
     /// SDWA or `op_sel` puts its result in a part of the register.
     pub const PARTIAL_RESULT: u64 = 1 << 22;
-    /// A packed instruction with bit 0 of `op_sel_hi` set, which LLVM takes for a partial result.
+    /// What only LLVM takes for a partial result: bit 0 of a packed instruction's `op_sel_hi`, or FP4 in byte 0.
     pub const PACKED_HIGH: u64 = 1 << 23;
     /// It writes memory.
     pub const STORE: u64 = 1 << 24;
@@ -195,6 +195,9 @@ impl Profile {
             Some(halves) => halves.iter().for_each(|half| profile.add_operands(half)),
             None => profile.add_operands(inst),
         }
+        if profile.is(kind::DIV_FMAS) {
+            profile.add(RegisterRange::VCC, usage::MASK);
+        }
         profile.add_runs(&effects.reads, usage::READ);
         profile.add_runs(&effects.writes, usage::WRITE);
         profile.add_hardware_register(inst);
@@ -225,10 +228,33 @@ impl Profile {
         self.uses.iter().filter(move |it| it.usage & usage != 0 && it.file & files != 0).map(|it| it.registers)
     }
 
-    /// Whether it takes the value of any of these `halves` of `register`, given that it reads the register.
+    /// Whether it touches `registers` only by naming halves of them, and takes the value of none of these `halves`.
     #[inline]
-    pub fn reads_halves(&self, register: RegisterRange, halves: u8) -> bool {
-        self.halves_read.iter().all(|&(known, read)| known != register || read & halves != 0)
+    pub fn ignores_halves(&self, registers: RegisterRange, halves: u8) -> bool {
+        let ignored = self.halves_read.iter().filter(|it| registers.contains(it.0) && it.1 & halves == 0).count();
+        let read = || self.registers(usage::READ, file::VECTOR).map(|it| it.intersection(registers).len());
+        ignored > 0 && read().sum::<usize>() <= ignored
+    }
+
+    /// A bit for each scalar register whose earlier read as a mask no longer matters after it.
+    pub fn renewed_scalars(&self) -> u128 {
+        // When LLVM reloads a spilled VCC, it takes the first of the two lane reads to renew both halves.
+        let whole = |it: RegisterRange| {
+            if it.file() == file::VCC && self.is(kind::READ_LANE) { RegisterRange::VCC } else { it }
+        };
+        self.registers(usage::WRITE, file::SCALAR).fold(0, |bits, it| bits | whole(it).scalar_bits())
+    }
+
+    /// The vector operands whose values it takes.
+    pub fn vector_inputs(&self) -> impl Iterator<Item = RegisterRange> + use<'_> {
+        let result = if self.takes_result() { usage::RESULT } else { 0 };
+        self.registers(usage::SOURCE | usage::ADDEND | result, file::VECTOR)
+    }
+
+    /// Whether the old value of its result is an input, and not only a part to be kept.
+    fn takes_result(&self) -> bool {
+        const WORDS: [&str; 8] = ["mac", "2acc", "swap", "permlane16", "permlanex16", "writelane", "mixlo", "mixhi"];
+        self.is(kind::DPP) || WORDS.iter().any(|word| self.name.contains(word))
     }
 
     /// Takes each register that is indexed at run time to be any from its base up. `vectors_are_indexed` says that
@@ -277,12 +303,14 @@ impl Profile {
     fn add_halves(&mut self, inst: &Inst) {
         let halves = |role| inst.half(role).map_or(BOTH_HALVES, |is_high| 1 << u8::from(is_high));
         let registers = || inst.operands().filter_map(|(role, it)| Some((role, RegisterRange::of_operand(it)?)));
-        let reads_result = self.is(kind::DPP) || self.name.contains("mac") || self.name.contains("swap");
+        let reads_result = self.takes_result();
         self.halves_written = if self.name.contains("swap") { BOTH_HALVES } else { halves(Role::Dst) };
         for (_, register) in registers().filter(|it| it.1.file() == file::VECTOR && halves(it.0) != BOTH_HALVES) {
             let sources = registers().filter(|it| it.1.overlaps(register) && (it.0 != Role::Dst || reads_result));
             self.halves_read.push((register, sources.fold(0, |read, (role, _)| read | halves(role))));
         }
+        self.halves_read.sort_unstable();
+        self.halves_read.dedup();
     }
 
     fn add_runs(&mut self, registers: &[Register], usage: u16) {
@@ -374,9 +402,14 @@ fn vector_kinds(inst: &Inst) -> u64 {
         Encoding::E64 => {
             // Conversions to 8 and 4 bits choose a byte of the result with two bits of `op_sel`.
             let result = inst.operand_type(Role::Dst).map(|ty| ty.element);
-            let picks_byte = name.contains("_sr_") && matches!(result, Some(Element::Fp8 | Element::Bf8));
+            let is_fp4 = result == Some(Element::Fp4);
+            let picks_byte = is_fp4 || name.contains("_sr_") && matches!(result, Some(Element::Fp8 | Element::Bf8));
             let selectors = if picks_byte { 0b1100 } else { 0b1000 };
-            when(has_bits(Field::OpSel, selectors) || result == Some(Element::Fp4), kind::PARTIAL_RESULT)
+            if has_bits(Field::OpSel, selectors) {
+                kind::PARTIAL_RESULT
+            } else {
+                when(is_fp4 && (name.ends_with("_f32") || name.contains("_sr_")), kind::PACKED_HIGH)
+            }
         }
         Encoding::Packed => when(has_bits(Field::OpSelHi, 1), kind::PACKED_HIGH),
         _ => when(inst.field(Field::DppCtrl).or(inst.field(Field::Dpp8)).is_some(), kind::DPP),

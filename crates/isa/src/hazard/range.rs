@@ -113,6 +113,11 @@ impl RegisterRange {
         }
     }
 
+    /// How many registers it has.
+    pub fn len(self) -> usize {
+        self.end.saturating_sub(self.start).into()
+    }
+
     /// Whether it has no register, as the default has not.
     pub fn is_empty(self) -> bool {
         self.start >= self.end
@@ -139,6 +144,14 @@ impl RegisterRange {
     #[inline]
     pub fn scalar_bits(self) -> u128 {
         if self.is_empty() || self.end > 128 { 0 } else { u128::MAX >> (128 - (self.end - self.start)) << self.start }
+    }
+
+    /// A bit for each of its registers that one operand could span together with some of `other`.
+    pub fn bits_near(self, other: Self) -> u64 {
+        const WIDEST: u16 = 16;
+        let first = other.start.saturating_sub(WIDEST);
+        (self.start.max(first)..self.end.min(other.end + WIDEST).min(first + 64))
+            .fold(0, |bits, it| bits | 1 << (it - first))
     }
 
     /// It and all that an index could reach from it.

@@ -1,5 +1,6 @@
 //! Tests of the Rust library, the HIP library and the command, with the kernels in `fixtures/`.
 
+mod check;
 mod command;
 mod guest;
 mod hip_launches;

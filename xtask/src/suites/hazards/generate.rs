@@ -26,8 +26,8 @@ pub fn specimens(machine: Machine) -> Result<Vec<Inst>> {
 
 /// Whether `inst` can stand in the middle of a block, and is not padding itself.
 fn is_straight(inst: &Inst) -> bool {
-    const CONTROL: [&str; 9] =
-        ["branch", "pc_b64", "call", "endpgm", "code_end", "s_trap", "gpr_idx", "subvector", "illegal"];
+    const CONTROL: [&str; 10] =
+        ["branch", "pc_b64", "call", "endpgm", "code_end", "s_trap", "gpr_idx", "subvector", "illegal", "wait_idle"];
     !CONTROL.iter().any(|word| inst.name().contains(word)) && !is_padding(inst) && !is_wait(inst)
 }
 
@@ -68,9 +68,9 @@ fn random_field(rng: &mut Rng, inst: &Inst, field: Field) -> Option<i32> {
 }
 
 /// `inst` with random registers and a few random modifiers, which need not be legal together.
-pub fn vary(rng: &mut Rng, inst: &Inst, value: fn(&mut Rng, u8) -> Value) -> Inst {
+pub fn vary(rng: &mut Rng, inst: &Inst) -> Inst {
     if let Some(halves) = inst.dual() {
-        let [first, second] = halves.map(|half| vary(rng, &half, value));
+        let [first, second] = halves.map(|half| vary(rng, &half));
         return Inst::pair(first, second).unwrap_or(*inst);
     }
     let build = |operands: &[(Role, Operand)], fields: &[(Field, i32)]| {
@@ -89,7 +89,7 @@ pub fn vary(rng: &mut Rng, inst: &Inst, value: fn(&mut Rng, u8) -> Value) -> Ins
         let mut operands: Vec<_> = varied.operands().collect();
         let attempt = |_| {
             let dwords = operands[index].1.dwords;
-            let new = value(rng, dwords);
+            let new = random_value(rng, dwords);
             // A matrix result and its addend are in one register file, so they change together.
             let is_accumulator = |role| inst.name().contains("mfma") && matches!(role, Role::Dst | Role::Src2);
             if operands[index].0 == Role::Dst {
@@ -109,9 +109,13 @@ pub fn pool(rng: &mut Rng, specimens: &[Inst], each: usize, is_sample: bool) -> 
     let mut classes: BTreeMap<_, Vec<Inst>> = BTreeMap::new();
     for specimen in specimens.iter().filter(|inst| is_straight(inst)) {
         // Rare kinds need more variants, to meet each other in every way.
-        let is_common = Profile::of(specimen).kinds & !(kind::ANY | kind::VALU | kind::DPP | kind::COMPARE) == 0;
-        for _ in 0..if is_common { 2 } else { 8 } {
-            let inst = vary(rng, specimen, random_value);
+        let variants = match Profile::of(specimen).kinds & !(kind::ANY | kind::VALU | kind::DPP | kind::COMPARE) {
+            0 => 2,
+            kinds if kinds & kind::DGEMM != 0 => 40,
+            _ => 8,
+        };
+        for _ in 0..variants {
+            let inst = vary(rng, specimen);
             if illegalities(&inst).is_empty() && can_be_generated(&inst) {
                 classes.entry(class(&inst)).or_default().push(inst);
             }

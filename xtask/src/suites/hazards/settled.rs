@@ -18,20 +18,25 @@ pub fn cause(difference: &Difference, sequence: &[Padded]) -> Option<&'static st
         Difference::OnlyTable(hazard) => {
             let (first, second) = (&insts[hazard.first.index], &insts[hazard.second.index]);
             let between = &insts[hazard.first.index + 1..hazard.second.index];
-            [
+            let keeps_part = !Profile::of(second).vector_inputs().any(|it| it.overlaps(hazard.registers));
+            vec![
                 ("rfe-restore", second.name() == "s_rfe_restore_b64"),
                 ("older-mfma", is(first, kind::MFMA) && between.iter().any(|it| is(it, kind::MFMA))),
-                ("movreld-result", first.name().starts_with("s_movreld")),
+                ("movreld-result", between.iter().chain([first]).any(|it| it.name().starts_with("s_movreld"))),
                 ("cmov-source", second.name().starts_with("s_cmov")),
+                ("class-compare", first.name().contains("_class_") && is(second, kind::PERMLANE)),
+                ("kept-part", hazard.rule.name == "trans-then-valu" && keeps_part),
             ]
         }
         Difference::OnlyLlc(index) => {
             let has = |test: fn(&Inst) -> bool| insts.iter().any(test);
             let is_cdna = insts[index].target().info().family == Family::Gfx9;
-            [
+            let dots: Vec<_> = insts.iter().filter(|it| is(it, kind::DOT)).collect();
+            vec![
                 ("lds-load-as-valu", has(|it| is(it, kind::VMEM) && is(it, kind::BUFFER_TO_LDS | kind::EARLY_M0))),
                 ("half-load-source", is_cdna && has(|it| is(it, kind::RETURNS) && it.name().contains("_d16"))),
                 ("cmpswap-result", is_cdna && has(|it| it.name().starts_with("buffer_atomic_cmpswap"))),
+                ("dot-encoding", matches!(dots[..], [a, b] if a.name() == b.name() && a.encoding() != b.encoding())),
                 ("unread-mask", !is_cdna && awaits_reader(&insts[..index])),
             ]
         }

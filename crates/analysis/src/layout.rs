@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use wavetank_analysis::{Code, Padding, Program};
 use wavetank_isa::{Target, WaveSize};
-use wavetank_object::{CodeObject, CodeSection, Error, KernelInfo, Symbol, SymbolKind, demangle};
+use wavetank_object::{CodeObject, CodeSection, Error, KernelInfo, SourceLine, Symbol, SymbolKind, demangle};
 
-use crate::Source;
+use crate::{Code, Padding, Program};
 
 /// Offsets in the ELF header, which [`CodeObject::parse`] has found whole.
 const TYPE_BYTE: usize = 16;
@@ -30,6 +29,8 @@ pub struct Layout<'a> {
     by_name: HashMap<String, usize>,
     /// The addresses of the functions that are not kernels, by section.
     functions: HashMap<usize, Vec<u64>>,
+    /// Where the symbols that have a size start and end, sorted, by section.
+    ends: HashMap<usize, Vec<u64>>,
 }
 
 impl<'a> Layout<'a> {
@@ -45,8 +46,14 @@ impl<'a> Layout<'a> {
         });
         symbols.sort_by_key(|symbol| (symbol.section, symbol.address));
         let by_name = symbols.iter().enumerate().map(|(index, symbol)| (symbol.name.to_string(), index)).collect();
-        let mut layout = Self { object, target, kernels, sections, symbols, by_name, functions: HashMap::new() };
-        let entries: HashSet<_> = layout.kernels.iter().filter_map(|kernel| layout.entry(kernel)).collect();
+        let mut ends = HashMap::<_, Vec<_>>::new();
+        for symbol in symbols.iter().filter(|symbol| symbol.size > 0) {
+            ends.entry(symbol.section).or_default().extend([symbol.address, symbol.address.wrapping_add(symbol.size)]);
+        }
+        ends.values_mut().for_each(|ends| ends.sort_unstable());
+        let mut layout = Self { object, target, kernels, sections, symbols, by_name, functions: HashMap::new(), ends };
+        let entries: HashSet<_> =
+            layout.kernels.iter().filter(|it| !layout.is_empty(it)).filter_map(|it| layout.entry(it)).collect();
         for symbol in layout.symbols.iter().filter(|it| !entries.contains(&(it.section, it.address))) {
             layout.functions.entry(symbol.section).or_default().push(symbol.address);
         }
@@ -77,15 +84,24 @@ impl<'a> Layout<'a> {
         self.object.bytes()[FEATURES_BYTE] & XNACK_BITS
     }
 
-    fn is_linked(&self) -> bool {
+    /// Whether its calls and its DWARF have their addresses.
+    pub fn is_linked(&self) -> bool {
         self.object.bytes()[TYPE_BYTE] != RELOCATABLE
     }
 
-    pub(super) fn functions(&self) -> impl Iterator<Item = &Symbol<'a>> {
+    /// The functions that are not kernels.
+    pub fn functions(&self) -> impl Iterator<Item = &Symbol<'a>> {
         let is_function = |symbol: &&Symbol<'a>| {
             self.functions.get(&symbol.section).is_some_and(|all| all.binary_search(&symbol.address).is_ok())
         };
         self.symbols.iter().filter(is_function)
+    }
+
+    /// Whether LLVM found that `kernel` cannot be reached, and so left its symbol at the start of something else.
+    fn is_empty(&self, kernel: &KernelInfo) -> bool {
+        let Some(symbol) = self.by_name.get(&kernel.name).map(|&index| &self.symbols[index]) else { return false };
+        symbol.size == 0
+            && self.ends.get(&symbol.section).is_some_and(|ends| ends.binary_search(&symbol.address).is_ok())
     }
 
     fn entry(&self, kernel: &KernelInfo) -> Option<(usize, u64)> {
@@ -102,29 +118,33 @@ impl<'a> Layout<'a> {
 
     /// The index of the section that `kernel` starts in, and all the code that it can reach.
     pub fn kernel_program(&self, kernel: &KernelInfo) -> Result<(usize, Program), Error> {
+        if self.is_empty(kernel) {
+            return Ok((0, Program::default()));
+        }
         let lost = || Error::Damaged(format!("the descriptor of `{}` points to no code", kernel.name));
         let (section, entry) = self.entry(kernel).ok_or_else(lost)?;
         let wave = kernel.descriptor.wave_size(self.target);
-        Ok((section, self.with_code(section, wave, |code| Program::recover(code, entry))))
+        Ok((section, self.program(section, wave, entry, false)))
     }
 
     /// A function has the wave size of its object's kernels.
-    pub(super) fn function_program(&self, function: &Symbol<'a>) -> Program {
+    pub fn function_program(&self, function: &Symbol<'a>) -> Program {
         let of_kernel = self.kernels.first().map(|kernel| kernel.descriptor.wave_size(self.target));
         let wave = of_kernel.unwrap_or(self.target.info().default_wave);
-        self.with_code(function.section, wave, |code| Program::recover_function(code, function.address))
+        self.program(function.section, wave, function.address, true)
     }
 
-    fn with_code(&self, section: usize, wave: WaveSize, recover: impl FnOnce(Code<'_>) -> Program) -> Program {
+    fn program(&self, section: usize, wave: WaveSize, entry: u64, is_function: bool) -> Program {
         let visible = if self.is_linked() { self.sections.range(..) } else { self.sections.range(section..=section) };
         let sections: Vec<_> = visible.map(|(_, it)| (it.address, it.bytes)).collect();
         // Until it is linked, a call may as well leave the object, so the calling convention is all that is known.
         let functions = self.functions.get(&section).filter(|_| self.is_linked()).map_or(&[][..], Vec::as_slice);
-        recover(Code { target: self.target, wave, sections: &sections, functions })
+        let ends = self.ends.get(&section).map_or(&[][..], Vec::as_slice);
+        Program::follow(Code { target: self.target, wave, sections: &sections, functions }, ends, entry, is_function)
     }
 
     /// `symbol+offset`.
-    pub(super) fn name(&self, section: usize, address: u64) -> String {
+    pub fn name(&self, section: usize, address: u64) -> String {
         let before = &self.symbols[..self.symbols.partition_point(|it| (it.section, it.address) <= (section, address))];
         match before.last().filter(|symbol| symbol.section == section) {
             Some(symbol) => format!("{}+{:#x}", demangle(&symbol.name), address - symbol.address),
@@ -132,9 +152,8 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// An object that is not linked yet has DWARF whose references are still to be filled in.
-    pub(super) fn source(&self, address: u64) -> Vec<Source> {
-        let lines = if self.is_linked() { self.object.source_lines(address) } else { Vec::new() };
-        lines.into_iter().map(Source::from).collect()
+    /// The source lines of the instruction at `address`, if there is DWARF and the object is linked.
+    pub fn source(&self, address: u64) -> Vec<SourceLine> {
+        if self.is_linked() { self.object.source_lines(address) } else { Vec::new() }
     }
 }

@@ -1,0 +1,23 @@
+// For gfx950. The sum comes too soon after the exponential, whose result is not forwarded.
+    .text
+    .globl hazard
+    .p2align 8
+    .type hazard,@function
+hazard:
+    s_load_dwordx2 s[2:3], s[0:1], 0
+    v_lshlrev_b32 v0, 2, v0
+    s_waitcnt lgkmcnt(0)
+    v_exp_f32 v1, 1.0
+    v_add_f32 v1, v1, v1
+    global_store_dword v0, v1, s[2:3]
+    s_endpgm
+
+    .rodata
+    .p2align 6
+    .amdhsa_kernel hazard
+        .amdhsa_user_sgpr_kernarg_segment_ptr 1
+        .amdhsa_kernarg_size 8
+        .amdhsa_next_free_sgpr 4
+        .amdhsa_next_free_vgpr 4
+        .amdhsa_accum_offset 4
+    .end_amdhsa_kernel

@@ -1,0 +1,80 @@
+//! Takes one wait, barrier, `s_nop` or `s_wait_alu` at a time out of the corpus, and sees whether a check notices.
+//!
+//! Each mutant's verdict, with what covers it if it is harmless, is written to `target/xtask/mutation/verdicts.txt`.
+
+mod launch;
+mod mutant;
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use wavetank_isa::Target;
+
+use self::{
+    launch::Runner,
+    mutant::{Case, Kind, Mutant, Outcome, Verdict},
+};
+use super::Session;
+use crate::tools;
+
+/// Of each kind.
+const SAMPLE: usize = 150;
+
+fn percent(part: usize, whole: usize) -> f64 {
+    100.0 * part as f64 / whole.max(1) as f64
+}
+
+fn score(verdicts: &[Verdict]) -> Result<String> {
+    use Verdict::*;
+    let [check, strict, run, covered, idle, missed] =
+        [CaughtByCheck, CaughtByStrictCheck, CaughtByRun, Covered, NeverExecuted, Missed]
+            .map(|verdict| verdicts.iter().filter(|&&it| it == verdict).count());
+    let (all, caught) = (verdicts.len(), check + strict + run);
+    let share = percent(caught, caught + missed);
+    let text = format!(
+        "{all} mutants; caught {check} by check, {strict} by --strict, {run} by a run; {covered} covered, {idle} never \
+         executed, {missed} missed; {:.1}% raw, {share:.1}% without the harmless",
+        percent(caught, all)
+    );
+    ensure!(share >= 95.0, "{text}");
+    Ok(text)
+}
+
+pub fn run(session: &mut Session) -> Result<()> {
+    let Some(corpus) = tools::shared("corpus") else {
+        session.skip("every kind", "../shared/corpus is not here");
+        return Ok(());
+    };
+    let mut cases = Vec::new();
+    for manifest in tools::files(&corpus.join("cases"), "json")? {
+        for target in Target::ALL {
+            cases.extend(Case::read(&manifest.with_file_name(""), target)?);
+        }
+    }
+    let mut mutants: Vec<Mutant> = Vec::new();
+    for kind in Kind::ALL {
+        let all = cases.iter().flat_map(Case::mutants).filter(|mutant| mutant.kind == kind).collect();
+        mutants.extend(session.sample(all, SAMPLE));
+    }
+    let mut outcomes: Vec<Outcome> = tools::parallel(&mutants, Mutant::judge).into_iter().collect::<Result<_>>()?;
+    let runner = Runner::new(corpus)?;
+    for target in Target::ALL {
+        let is_open = |(mutant, outcome): &(&Mutant, &mut Outcome)| {
+            let can_order_memory = matches!(mutant.kind, Kind::Wait | Kind::Barrier);
+            mutant.case.target == target && can_order_memory && matches!(outcome.0, Verdict::Covered | Verdict::Missed)
+        };
+        runner.judge(target, mutants.iter().zip(&mut outcomes).filter(is_open).collect())?;
+    }
+
+    let line =
+        |(mutant, (verdict, grounds)): (&Mutant, &Outcome)| format!("{verdict:?}\t{}\t{grounds}\n", mutant.title());
+    fs::write(
+        tools::cache("mutation")?.join("verdicts.txt"),
+        mutants.iter().zip(&outcomes).map(line).collect::<String>(),
+    )?;
+    for kind in Kind::ALL {
+        let of_kind = mutants.iter().zip(&outcomes).filter(|(mutant, _)| mutant.kind == kind);
+        session.record(kind.name(), score(&of_kind.map(|(_, outcome)| outcome.0).collect::<Vec<_>>()));
+    }
+    Ok(())
+}

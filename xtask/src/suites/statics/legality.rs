@@ -1,0 +1,45 @@
+//! The rules of legality against `llvm-mc`, on instructions with random operands.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use fastrand::Rng;
+use wavetank_analysis::{Illegal, illegalities};
+use wavetank_isa::{Family, Inst, Role};
+
+use crate::{llvm::Machine, suites::hazards::generate};
+
+/// The RDNA4 manual lets both halves of a pair read one register through one port. LLVM 22 does not.
+fn shares_a_source(inst: &Inst) -> bool {
+    let is_same =
+        |[first, second]: [Inst; 2], role| first.operand(role).is_some() && first.operand(role) == second.operand(role);
+    inst.target().info().family == Family::Gfx12
+        && inst
+            .dual()
+            .is_some_and(|halves| [Role::Src0, Role::Src1, Role::Src2].into_iter().any(|role| is_same(halves, role)))
+}
+
+pub fn compare(machine: Machine, seed: u64, full: bool) -> Result<String> {
+    let (mut rng, mut insts) = (Rng::with_seed(seed), Vec::new());
+    for specimen in generate::specimens(machine)?.iter().filter(|inst| inst.name().starts_with("v_")) {
+        insts.extend((0..if full { 10 } else { 1 }).map(|_| generate::vary(&mut rng, specimen)));
+    }
+    let answers = machine.assemble(&insts.iter().map(Inst::to_string).collect::<Vec<_>>())?;
+    let mut differences = BTreeMap::new();
+    for (inst, answer) in insts.iter().zip(&answers) {
+        match (illegalities(inst).first(), answer) {
+            // Code generation keeps these operands apart, though the assembler does not insist.
+            (Some(Illegal::ResultOverlapsSource(_)), _) => None,
+            (Some(Illegal::AddendOverlapsResult(_)), _) if inst.name().ends_with("f8f6f4") => None,
+            (None, None) if shares_a_source(inst) => None,
+            (None, None) => differences.insert(inst.name(), format!("only llvm-mc refuses {inst}")),
+            (Some(illegal), Some(_)) => differences.insert(inst.name(), format!("llvm-mc takes {inst}: {illegal}")),
+            _ => None,
+        };
+    }
+    let examples: Vec<_> = differences.values().take(30).map(String::as_str).collect();
+    ensure!(differences.is_empty(), "{} mnemonics differ\n{}", differences.len(), examples.join("\n"));
+    let refused = answers.iter().filter(|answer| answer.is_none()).count();
+    ensure!(refused > 0, "no instruction was illegal");
+    Ok(format!("{} instructions, of which llvm-mc refuses {refused}", insts.len()))
+}
