@@ -4,11 +4,14 @@ use std::{
     ops::Range,
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
-use super::{footprint::LINE, races::Line};
+use super::{
+    footprint::{LINE, Piece},
+    races::{Line, Lines},
+};
 
 const PAGE_LINES: usize = 64;
 /// The lines in each part of a [`Written`].
@@ -20,6 +23,9 @@ pub struct Written {
     first_line: u64,
     blocks: Box<[OnceLock<Box<[AtomicU64]>>]>,
     lines: usize,
+    size: u64,
+    /// One copy from the host has filled it, so the blocks mean nothing.
+    is_full: AtomicBool,
 }
 
 impl Written {
@@ -27,11 +33,19 @@ impl Written {
     pub fn new(range: Range<u64>) -> Self {
         let lines = (range.end.div_ceil(LINE) - range.start / LINE) as usize;
         let blocks = (0..lines.div_ceil(BLOCK_LINES)).map(|_| OnceLock::new()).collect();
-        Self { first_line: range.start / LINE, blocks, lines }
+        Self { first_line: range.start / LINE, blocks, lines, size: range.end - range.start, is_full: false.into() }
+    }
+
+    #[inline]
+    pub(super) fn is_full(&self) -> bool {
+        self.is_full.load(Relaxed)
     }
 
     #[inline]
     pub(super) fn line(&self, line: u64) -> u64 {
+        if self.is_full() {
+            return u64::MAX;
+        }
         let index = line.wrapping_sub(self.first_line) as usize;
         let block = self.blocks.get(index / BLOCK_LINES).and_then(OnceLock::get);
         block.and_then(|block| block.get(index % BLOCK_LINES)).map_or(0, |word| word.load(Relaxed))
@@ -50,6 +64,12 @@ impl Written {
 
     /// Records a copy of `size` bytes to `to`: from the host if `from` is none, or from that address of a buffer.
     pub fn copy(&self, to: u64, size: u64, from: Option<(&Self, u64)>) {
+        let from = from.filter(|from| !from.0.is_full());
+        if from.is_none() && (size == self.size || self.is_full()) {
+            return self.is_full.store(true, Relaxed);
+        } else if self.is_full.swap(false, Relaxed) {
+            (0..self.lines as u64).for_each(|index| self.update(self.first_line + index, u64::MAX, u64::MAX));
+        }
         let mut done = 0;
         while done < size {
             let (line, skipped) = ((to + done) / LINE, (to + done) % LINE);
@@ -82,10 +102,9 @@ pub struct Shadowed {
     pages: Vec<Option<Box<[Line; PAGE_LINES]>>>,
 }
 
-impl Shadowed {
-    /// The history of a line that starts or ends in the buffer.
-    #[inline]
-    pub fn line(&mut self, line: u64) -> &mut Line {
+impl Lines for Shadowed {
+    #[inline(always)]
+    fn line(&mut self, line: u64) -> &mut Line {
         let index = (line - self.buffer.range.start / LINE) as usize;
         &mut self.pages[index / PAGE_LINES].get_or_insert_with(|| Box::new([Line::EMPTY; _]))[index % PAGE_LINES]
     }
@@ -96,11 +115,12 @@ pub struct Buffers {
     /// By address.
     known: Vec<Shadowed>,
     recent: usize,
+    aimed: Option<usize>,
 }
 
 impl Buffers {
     pub fn new(finder: Finder) -> Self {
-        Self { finder, known: Vec::new(), recent: 0 }
+        Self { finder, known: Vec::new(), recent: 0, aimed: None }
     }
 
     /// None if the access is going to fault, or is the runtime's.
@@ -112,13 +132,36 @@ impl Buffers {
         Some(&mut self.known[self.recent]).filter(|found| !found.buffer.is_private)
     }
 
+    /// Finds the one buffer that holds all the pieces. There nearly always is one.
+    #[inline]
+    pub fn aim(&mut self, pieces: &[Piece]) {
+        let first = pieces.first().and_then(|first| self.search(first.address()));
+        self.aimed = first.filter(|&index| {
+            let Buffer { range, .. } = &self.known[index].buffer;
+            let inside = range.start.div_ceil(LINE)..range.end.div_ceil(LINE);
+            pieces[1..].iter().all(|piece| inside.contains(&piece.line))
+        });
+        self.recent = first.unwrap_or(self.recent);
+    }
+
+    /// The buffer that [`aim`](Self::aim) found.
+    #[inline]
+    pub fn aimed(&mut self) -> Option<&mut Shadowed> {
+        self.known.get_mut(self.aimed?).filter(|found| !found.buffer.is_private)
+    }
+
+    #[inline]
     fn search(&mut self, address: u64) -> Option<usize> {
         let index = self.known.partition_point(|known| known.buffer.range.end <= address);
-        if !self.known.get(index).is_some_and(|next| next.buffer.range.contains(&address)) {
-            let buffer = (self.finder)(address)?;
-            let lines = (buffer.range.end.div_ceil(LINE) - buffer.range.start / LINE) as usize;
-            self.known.insert(index, Shadowed { buffer, pages: vec![None; lines.div_ceil(PAGE_LINES)] });
-        }
+        let is_known = self.known.get(index).is_some_and(|next| next.buffer.range.contains(&address));
+        if is_known { Some(index) } else { self.meet(index, address) }
+    }
+
+    #[cold]
+    fn meet(&mut self, index: usize, address: u64) -> Option<usize> {
+        let buffer = (self.finder)(address)?;
+        let lines = (buffer.range.end.div_ceil(LINE) - buffer.range.start / LINE) as usize;
+        self.known.insert(index, Shadowed { buffer, pages: vec![None; lines.div_ceil(PAGE_LINES)] });
         Some(index)
     }
 

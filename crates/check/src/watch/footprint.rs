@@ -1,6 +1,7 @@
 //! The bytes that an access touches, as masks over lines of 64.
 
 use wavetank_engine::{Access, lanes_of};
+use wide::u32x4;
 
 pub const LINE: u64 = 64;
 
@@ -44,44 +45,50 @@ fn low_bits(count: u64) -> u64 {
     !u64::MAX.unbounded_shl(count.min(LINE) as u32)
 }
 
-impl Footprint {
-    #[inline(always)]
-    fn add(&mut self, line: u64, bytes: u64) {
-        match self.pieces.last_mut() {
-            Some(last) if last.line == line => last.bytes |= bytes,
-            _ => self.pieces.push(Piece { line, bytes }),
-        }
-    }
+/// Whether each offset is `step` above the one before.
+#[inline(always)]
+fn is_even(offsets: &[u32; 16], step: u32) -> bool {
+    let four =
+        |first: usize| u32x4::from_array([offsets[first], offsets[first + 1], offsets[first + 2], offsets[first + 3]]);
+    let wrong = |first: usize| (four(first + 1) - four(first)) ^ u32x4::splat(step);
+    (wrong(0) | wrong(4) | wrong(8) | wrong(11)) == u32x4::splat(0)
+}
 
+impl Footprint {
+    /// Adds a run of bytes. `open` is the last piece, which is kept out of memory while it grows.
     #[inline(always)]
-    fn add_run(&mut self, address: u64, size: u64) {
-        let (mut line, skipped) = (address / LINE, address % LINE);
-        self.add(line, low_bits(size) << skipped);
+    fn add_run(&mut self, open: &mut Piece, address: u64, size: u64) {
+        let (line, skipped) = (address / LINE, address % LINE);
+        if open.line != line && open.bytes != 0 {
+            self.pieces.push(std::mem::replace(open, Piece { line, bytes: 0 }));
+        }
+        *open = Piece { line, bytes: open.bytes | low_bits(size) << skipped };
         let mut left = size + skipped;
         while left > LINE {
-            (line, left) = (line + 1, left - LINE);
-            self.add(line, low_bits(left));
+            left -= LINE;
+            self.pieces.push(std::mem::replace(open, Piece { line: open.line + 1, bytes: low_bits(left) }));
         }
     }
 
     #[inline]
     pub fn measure(&mut self, access: &Access) {
         self.pieces.clear();
-        let size = u64::from(access.size);
-        for (chunk, offsets) in access.offsets.as_chunks::<16>().0.iter().enumerate() {
-            let lanes = access.lanes >> (16 * chunk) & 0xffff;
-            let steps_by = |step: u32| {
-                let expected = std::array::from_fn::<_, 16, _>(|lane| offsets[0].wrapping_add(lane as u32 * step));
-                offsets.iter().zip(expected).fold(0, |differences, (a, b)| differences | a ^ b) == 0
-            };
-            let (first, step) = (access.base.wrapping_add(offsets[0].into()), offsets[1].wrapping_sub(offsets[0]));
-            if lanes == 0xffff && step <= access.size && offsets[0] <= offsets[15] && steps_by(step) {
-                self.add_run(first, 15 * u64::from(step) + size);
+        let (size, mut open) = (u64::from(access.size), Piece { line: 0, bytes: 0 });
+        let mut lanes = access.lanes;
+        for offsets in access.offsets.as_chunks::<16>().0 {
+            let address = |lane: usize| access.base.wrapping_add(offsets[lane % 16].into());
+            let step = offsets[1].wrapping_sub(offsets[0]);
+            if lanes as u16 == u16::MAX && step <= access.size && offsets[0] <= offsets[15] && is_even(offsets, step) {
+                self.add_run(&mut open, address(0), 15 * u64::from(step) + size);
             } else {
-                lanes_of(lanes)
-                    .for_each(|lane| self.add_run(access.base.wrapping_add(offsets[lane % 16].into()), size));
+                lanes_of(lanes & 0xffff).for_each(|lane| self.add_run(&mut open, address(lane), size));
+            }
+            lanes >>= 16;
+            if lanes == 0 {
+                break;
             }
         }
+        self.pieces.push(open);
     }
 
     /// Drops the lines from `limit` on, and says whether any byte lay beyond it.

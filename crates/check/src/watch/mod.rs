@@ -15,7 +15,7 @@ mod stats;
 mod uninit;
 mod waits;
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 pub use buffers::{Buffer, Finder, Written};
 pub use log::Scene;
@@ -72,6 +72,8 @@ pub struct Checker {
     checks: Checks,
     plans: Arc<Plans>,
     table: Table,
+    /// Every wave reads these, and there is nothing to check about it.
+    arguments: Range<u64>,
     lds_bytes: u32,
     scratch_bytes: u32,
     group: Box<Group>,
@@ -94,6 +96,9 @@ impl Checker {
         Self {
             checks,
             table: plans.take(),
+            arguments: finder(dispatch.kernarg_address)
+                .filter(|block| block.is_private)
+                .map_or(0..0, |block| block.range),
             lds_bytes: dispatch.lds_bytes,
             scratch_bytes: dispatch.scratch_bytes,
             group: Box::default(),
@@ -148,9 +153,34 @@ impl Checker {
         if last.running > 0 { _ = self.parked.insert(last.index, last) } else { self.spare.push(last) }
     }
 
+    #[inline(never)]
+    fn examine(&mut self, wave: &Wave, site: &Site) -> Step {
+        self.table.prepare(site, &self.plans);
+        let (plan, state) = (&self.table[site.id], &mut self.group.waves[self.wave]);
+        let (mut awaited, mut undefined_reads, mut undefined_writes) = (0, 0, 0);
+        for part in plan.uses.iter() {
+            let undefined = state.undefined.word(part.word);
+            awaited |= state.in_flight.owned.word(part.word) & (part.reads | part.writes);
+            undefined_reads |= undefined & part.reads;
+            undefined_writes |= undefined & part.writes;
+        }
+        if awaited != 0 {
+            state.in_flight.blame(plan, wave, &self.table, &mut self.log);
+        }
+        if undefined_reads != 0 || plan.is_indexed && self.checks.has(Check::Uninit) {
+            state.undefined.propagate(plan, wave, &self.table, &mut self.log);
+        } else if undefined_writes != 0 {
+            state.undefined.define(plan, wave);
+        }
+        if let Some(counts) = &mut self.counts {
+            counts.instruction(site.id, wave.exec());
+        }
+        if plan.has_effect { self.take_effect(wave) } else { self.step }
+    }
+
     /// An instruction that counts, waits or synchronises.
     #[inline(never)]
-    fn take_effect(&mut self, wave: &Wave) {
+    fn take_effect(&mut self, wave: &Wave) -> Step {
         let (plan, group) = (&self.table[self.site], &mut *self.group);
         let state = &mut group.waves[self.wave];
         state.in_flight.execute(plan, wave.exec());
@@ -169,6 +199,7 @@ impl Checker {
         if plan.event != Event::None {
             self.races.synchronise(plan.event, &mut group.order, state, self.wave);
         }
+        self.step
     }
 
     fn beyond_lds(&mut self, wave: &Wave, access: &Access) {
@@ -235,33 +266,18 @@ impl Observer for Checker {
         group.waves[wave].order.resume(&mut group.order);
     }
 
-    #[inline]
     fn instruction(&mut self, wave: &Wave, site: &Site) -> Step {
         self.site = site.id;
-        self.table.prepare(site, &self.plans);
-        let (plan, state) = (&self.table[site.id], &mut self.group.waves[self.wave]);
-        let (mut awaited, mut undefined_reads, mut undefined_writes) = (0, 0, 0);
-        for part in plan.uses.iter() {
-            let undefined = state.undefined.word(part.word);
-            awaited |= state.in_flight.owned.word(part.word) & (part.reads | part.writes);
-            undefined_reads |= undefined & part.reads;
-            undefined_writes |= undefined & part.writes;
+        let (brief, state) = (self.table.briefs.get(site.id as usize), self.group.waves.get_mut(self.wave));
+        if let (Some(Some(brief)), Some(state), None) = (brief, state, &self.counts) {
+            let owned = state.in_flight.owned.first_words();
+            let awaited =
+                (0..owned.len()).fold(0, |all, word| all | owned[word] & (brief.reads[word] | brief.writes[word]));
+            if awaited == 0 && state.undefined.pass(brief, wave.exec()) {
+                return if brief.has_effect { self.take_effect(wave) } else { self.step };
+            }
         }
-        if awaited != 0 {
-            state.in_flight.blame(plan, wave, &self.table, &mut self.log);
-        }
-        if undefined_reads != 0 || plan.is_indexed && self.checks.has(Check::Uninit) {
-            state.undefined.propagate(plan, wave, &self.table, &mut self.log);
-        } else if undefined_writes != 0 {
-            state.undefined.define(plan, wave);
-        }
-        if let Some(counts) = &mut self.counts {
-            counts.instruction(site.id, wave.exec());
-        }
-        if plan.has_effect {
-            self.take_effect(wave);
-        }
-        self.step
+        self.examine(wave, site)
     }
 
     fn access(&mut self, wave: &Wave, access: &Access) {
@@ -274,7 +290,11 @@ impl Observer for Checker {
         self.follow_reads(access);
         match access.space {
             Space::Scratch => {}
-            Space::Global => self.footprint.measure(access),
+            Space::Global if self.arguments.contains(&access.address(0)) && self.table[self.site].is_scalar => return,
+            Space::Global => {
+                self.footprint.measure(access);
+                self.buffers.aim(&self.footprint.pieces);
+            }
             Space::Lds => {
                 self.footprint.measure(access);
                 if self.footprint.clip(self.lds_bytes) {

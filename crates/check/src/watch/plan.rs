@@ -11,7 +11,7 @@ use wavetank_isa::{Counter, Encoding, Field, Inst, Reach, Register, Role, Ticket
 
 use super::{
     intent::{self, Habits, Intent},
-    registers::{self, Id, Numbering, Set, V0},
+    registers::{self, FIRST_WORDS, Id, Numbering, Set, V0},
     uninit::Rule,
 };
 
@@ -53,20 +53,45 @@ impl Plans {
 
 /// The plans of the sites that have run, by their ids.
 #[derive(Default)]
-pub struct Table(Vec<Option<Box<Plan>>>);
+pub struct Table {
+    plans: Vec<Option<Box<Plan>>>,
+    /// Of the sites whose registers all lie in a set's first words.
+    pub briefs: Vec<Option<Brief>>,
+}
+
+/// All that is needed of a plan as long as nothing is awaited or undefined.
+#[derive(Clone, Copy)]
+pub struct Brief {
+    pub reads: [u64; FIRST_WORDS],
+    pub writes: [u64; FIRST_WORDS],
+    pub has_effect: bool,
+}
+
+impl Brief {
+    fn of(plan: &Plan) -> Option<Self> {
+        let mut brief = Self { reads: [0; _], writes: [0; _], has_effect: plan.has_effect };
+        for part in &plan.uses {
+            *brief.reads.get_mut(usize::from(part.word))? = part.reads;
+            brief.writes[usize::from(part.word)] = part.writes;
+        }
+        (!plan.is_indexed).then_some(brief)
+    }
+}
 
 impl Table {
     #[inline(always)]
     pub fn prepare(&mut self, site: &Site, plans: &Plans) {
-        if !matches!(self.0.get(site.id as usize), Some(Some(_))) {
+        if !matches!(self.plans.get(site.id as usize), Some(Some(_))) {
             self.add(site, plans);
         }
     }
 
     #[cold]
     fn add(&mut self, site: &Site, plans: &Plans) {
-        self.0.resize_with(self.0.len().max(site.id as usize + 1), || None);
-        self.0[site.id as usize] = Some(Box::new(Plan::new(site, plans.numbering)));
+        let (id, plan) = (site.id as usize, Plan::new(site, plans.numbering));
+        self.plans.resize_with(self.plans.len().max(id + 1), || None);
+        self.briefs.resize(self.plans.len(), None);
+        (self.briefs[id], self.plans[id]) = (Brief::of(&plan), Some(Box::new(plan)));
     }
 }
 
@@ -75,7 +100,7 @@ impl Index<u32> for Table {
 
     #[inline(always)]
     fn index(&self, id: u32) -> &Plan {
-        self.0[id as usize].as_deref().expect("a site is planned before it runs")
+        self.plans[id as usize].as_deref().expect("a site is planned before it runs")
     }
 }
 

@@ -18,6 +18,8 @@ pub const EXEC: Id = 126;
 pub const V0: Id = 128;
 pub const COUNT: usize = V0 as usize + 512;
 
+pub const FIRST_WORDS: usize = 4;
+
 /// Numbers the registers of one kernel.
 #[derive(Clone, Copy)]
 pub struct Numbering {
@@ -108,6 +110,12 @@ impl Set {
     #[inline(always)]
     pub fn word_mut(&mut self, index: u8) -> &mut u64 {
         &mut self.0[usize::from(index) % 16]
+    }
+
+    /// The scalars and the first 128 vector registers.
+    #[inline(always)]
+    pub fn first_words(&mut self) -> &mut [u64; FIRST_WORDS] {
+        self.0.first_chunk_mut().expect("a set is longer")
     }
 
     #[inline(always)]

@@ -73,7 +73,8 @@ fn lanes_where(lanes: u64, row: &Row, test: impl Fn(u32) -> bool) -> u64 {
 fn groups(mut lanes: u64, row: &Row) -> impl Iterator<Item = (u32, u64)> {
     std::iter::from_fn(move || {
         let value = row[lanes_of(lanes).next()?];
-        let alike = lanes_where(lanes, row, |other| other == value);
+        let is_uniform = row.0.iter().fold(0, |differences, other| differences | other ^ value) == 0;
+        let alike = if is_uniform { lanes } else { lanes_where(lanes, row, |other| other == value) };
         lanes &= !alike;
         Some((value, alike))
     })

@@ -93,6 +93,18 @@ impl Line {
     }
 }
 
+/// A memory's lines, by their numbers.
+pub trait Lines {
+    fn line(&mut self, line: u64) -> &mut Line;
+}
+
+impl Lines for [Line] {
+    #[inline(always)]
+    fn line(&mut self, line: u64) -> &mut Line {
+        &mut self[line as usize]
+    }
+}
+
 /// What has become of a record's workgroup.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fate {

@@ -6,7 +6,7 @@ mod history;
 mod order;
 mod verdict;
 
-pub use history::Line;
+pub use history::{Line, Lines};
 pub use order::{GroupOrder, WaveOrder};
 use wavetank_engine::{AccessKind, Space, lanes_of};
 use wavetank_isa::{Caches, Counter, Reach};
@@ -143,11 +143,16 @@ impl Races {
             levels: self.levels,
             fates: &self.fates,
         };
-        for &piece in &seen.footprint.pieces {
-            if is_lds {
-                visit.line(piece, &mut group.lines[piece.line as usize], &mut group.history, log);
-            } else if let Some(buffer) = buffers.at(piece.address()) {
-                visit.line(piece, buffer.line(piece.line), &mut self.history, log);
+        let pieces = &seen.footprint.pieces[..];
+        if is_lds {
+            visit.lines(pieces, &mut group.lines[..], &mut group.history, log);
+        } else if let Some(buffer) = buffers.aimed() {
+            visit.lines(pieces, buffer, &mut self.history, log);
+        } else {
+            for piece in pieces.chunks(1) {
+                if let Some(buffer) = buffers.at(piece[0].address()) {
+                    visit.lines(piece, buffer, &mut self.history, log);
+                }
             }
         }
         if plan.is_narrow && if is_lds { self.habits.lds_flags } else { self.habits.global_flags } {
@@ -236,7 +241,32 @@ impl Visit<'_> {
     }
 
     #[inline(always)]
-    fn line(&self, piece: Piece, line: &mut Line, history: &mut History, log: &mut Log) {
+    fn is_clear(&self, piece: Piece, line: &Line, history: &History, list: List) -> bool {
+        self.compare(piece, line, history, list).0 == 0
+    }
+
+    #[inline(never)]
+    fn lines(&self, pieces: &[Piece], lines: &mut (impl Lines + ?Sized), history: &mut History, log: &mut Log) {
+        let fate = |group| self.fate(group);
+        for &piece in pieces {
+            let line = lines.line(piece.line);
+            let is_clear = self.is_clear(piece, line, history, List::Writes)
+                && (self.list == List::Reads || self.is_clear(piece, line, history, List::Reads))
+                && (self.list == List::Atomics || self.is_clear(piece, line, history, List::Atomics));
+            let twins = if is_clear { 0 } else { self.conflict(piece, line, history, log) };
+            let mut record = self.record;
+            record.bytes = piece.bytes;
+            match self.list {
+                List::Writes => history.overwrite(line, record, twins, fate),
+                List::Reads if piece.bytes & !line.sealed == 0 => {}
+                list => history.share(line, list, record, fate),
+            }
+        }
+    }
+
+    /// Reports what is not ordered before this, and returns the bytes in which it has a twin.
+    #[cold]
+    fn conflict(&self, piece: Piece, line: &Line, history: &History, log: &mut Log) -> u64 {
         let (mut unordered, ordered) = self.compare(piece, line, history, List::Writes);
         let mut twins = 0;
         if unordered != 0 && self.list == List::Writes {
@@ -258,13 +288,7 @@ impl Visit<'_> {
                 }
             }
         }
-        let mut record = self.record;
-        record.bytes = piece.bytes;
-        match self.list {
-            List::Writes => history.overwrite(line, record, twins, |group| self.fate(group)),
-            List::Reads if piece.bytes & !line.sealed == 0 => {}
-            list => history.share(line, list, record, |group| self.fate(group)),
-        }
+        twins
     }
 
     /// The bytes of `piece` that a store leaves as they are.

@@ -89,14 +89,18 @@ impl Undefined {
         if access.space == Space::Scratch {
             return self.access_scratch(seen);
         }
+        let pieces = &footprint.pieces[..];
+        let whole = (access.space == Space::Global).then(|| memory.buffers.aimed()).flatten();
+        let is_full = whole.is_some_and(|found| found.buffer.written.as_ref().is_none_or(|written| written.is_full()));
         if access.kind != AccessKind::Store {
             self.undefined_arrivals = None;
-            if footprint.pieces.iter().any(|&piece| memory.missing(access.space, piece) != 0) {
+            if !is_full && pieces.iter().any(|&piece| memory.missing(access.space, piece) != 0) {
                 self.load_undefined(seen, memory, log);
             }
             return;
+        } else if !is_full {
+            pieces.iter().for_each(|&piece| memory.mark(access.space, piece, true));
         }
-        footprint.pieces.iter().for_each(|&piece| memory.mark(access.space, piece, true));
         if self.undefined_arrivals.is_some() || seen.plan.uses.iter().any(|part| part.reads & self.word(part.word) != 0)
         {
             self.store_undefined(seen, memory, log);

@@ -16,7 +16,7 @@ use wavetank_isa::Encoding;
 use self::cell::{Cell, Origin};
 use super::{
     log::{Log, Sighting},
-    plan::{Plan, Plans, Table},
+    plan::{Brief, Plan, Plans, Table},
     registers::{EXEC, Id, Set, V0, members},
 };
 use crate::Kind;
@@ -135,6 +135,22 @@ impl Undefined {
             *cell = Cell::undefined(origin);
             cell.bits = bits;
         });
+    }
+
+    /// Does what [`define`](Self::define) would, unless an instruction needs more than clearing bits. Says whether it did.
+    #[inline(always)]
+    pub fn pass(&mut self, brief: &Brief, exec: u64) -> bool {
+        let tainted = self.tainted.first_words();
+        let partly_written =
+            if exec == self.wave_lanes { 0 } else { tainted[2] & brief.writes[2] | tainted[3] & brief.writes[3] };
+        let is_plain =
+            tainted.iter().zip(brief.reads).fold(partly_written, |all, (word, reads)| all | word & reads) == 0;
+        if is_plain {
+            for (word, writes) in tainted.iter_mut().zip(&brief.writes) {
+                *word &= !writes;
+            }
+        }
+        is_plain
     }
 
     /// An instruction with no undefined source.
