@@ -6,11 +6,19 @@
 CONTROL(int, ISA_version, 9010)
 #elif defined(__gfx942__)
 CONTROL(int, ISA_version, 9402)
+#elif defined(__gfx1100__)
+CONTROL(int, ISA_version, 11000)
+#elif defined(__gfx1201__)
+CONTROL(int, ISA_version, 12001)
 #else
 CONTROL(int, ISA_version, 9500)
 #endif
 CONTROL(int, ABI_version, 600)
+#ifdef __GFX9__
 CONTROL(bool, wavefrontsize64, true)
+#else
+CONTROL(bool, wavefrontsize64, false)
+#endif
 CONTROL(bool, finite_only_opt, false)
 CONTROL(bool, unsafe_math_opt, false)
 CONTROL(bool, daz_opt, false)

@@ -1,4 +1,5 @@
-//! The same C++ expressions, compiled by clang for the GPU and for this CPU, must give the same values.
+//! The same C++ expressions, compiled by clang for the GPU and for this CPU, must give the same values, and
+//! nothing for the checks to find.
 
 use anyhow::Result;
 
@@ -24,7 +25,7 @@ pub fn run(session: &mut Session) -> Result<()> {
     let results = tools::parallel(builds, |&(gpu, level)| {
         let name = format!("arithmetic-{gpu}{level}");
         let object = with.compile("arithmetic.hip", &name, &[gpu], &[level, "-Xarch_host", "-O0", "-fwrapv"])?;
-        output(with.run(gpu, with.link(&object, &name, None)?).arg(&seed))
+        output(with.run(gpu, with.link(&object, &name, None)?).arg(&seed).env("WAVETANK_CHECK", "all"))
     });
     for ((gpu, level), result) in builds.iter().zip(results) {
         session.record(format!("{gpu} {level}"), result);

@@ -28,11 +28,12 @@ pub fn run(session: &mut Session) -> Result<()> {
     for level in LEVELS.into_iter().filter(|level| !cpu_has(&wavetank, level)) {
         session.skip(level, "this CPU lacks it");
     }
+    let shuffled = format!("--check --schedule-seed={}", session.seed);
     for gpu in GPUS {
         let mut reference = None;
         for level in LEVELS.into_iter().filter(|level| cpu_has(&wavetank, level)) {
-            for threads in [1, 2] {
-                let flags = format!("--gpu={gpu} --vector={level} --threads={threads}");
+            for how in ["--threads=1", "--threads=2", "--check", &shuffled] {
+                let flags = format!("--gpu={gpu} --vector={level} {how}");
                 let result = cases(&flags).and_then(|(digests, count)| {
                     let first: &String = reference.get_or_insert_with(|| digests.clone());
                     let differing: Vec<_> = digests.lines().filter(|line| !first.contains(line)).collect();

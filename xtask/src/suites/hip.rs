@@ -16,7 +16,7 @@ const GPUS: [&str; 3] = ["gfx90a", "gfx942", "gfx950"];
 const GREETING: &str = "a name that needs more than one packet of fifty-six bytes:";
 
 pub struct Tools {
-    wavetank: PathBuf,
+    pub wavetank: PathBuf,
     /// AMD's headers and device libraries, which the Triton wheel carries.
     sdk: PathBuf,
     scratch: PathBuf,
@@ -63,6 +63,7 @@ impl Tools {
             "it needs no {soname}"
         );
         let text = output(self.run(gpu, program).arg(gpu))?;
+        ensure!(text == output(self.run(gpu, program).arg(gpu).env("WAVETANK_CHECK", "all"))?, "checks change it");
         let expected = format!("before\n{GREETING} -1 of 2, 0.25\n{GREETING} 0 of 2, 0.25\nafter\n");
         ensure!(text == expected, "it printed {text:?}");
         Ok(format!("its own checks pass, through {soname}"))

@@ -1,6 +1,7 @@
 //! The second tier of tests. A suite is a module with a `run` function, and a line in [`SUITES`].
 
 mod arithmetic;
+mod checks;
 mod clients;
 mod corpus;
 mod disasm;
@@ -34,6 +35,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("mutation", mutation::run),
     ("corpus", corpus::run),
     ("hip", hip::run),
+    ("checks", checks::run),
     ("arithmetic", arithmetic::run),
     ("python", python::run),
     ("frameworks", clients::frameworks),

@@ -150,6 +150,10 @@ impl Buffers {
         self.known.get_mut(self.aimed?).filter(|found| !found.buffer.is_private)
     }
 
+    pub fn is_aimed_at_runtime(&self) -> bool {
+        self.aimed.is_some_and(|index| self.known[index].buffer.is_private)
+    }
+
     #[inline]
     fn search(&mut self, address: u64) -> Option<usize> {
         let index = self.known.partition_point(|known| known.buffer.range.end <= address);

@@ -1,9 +1,12 @@
 //! What atomics carry from the waves that write them to those that read them.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use wavetank_engine::{Access, lanes_of};
 
 use super::clock::{Foreign, View};
+use crate::watch::footprint::Piece;
 
 /// An access to more places than this shares one release with all such accesses. That may hide a race, but keeps a
 /// scatter of atomics from costing a join for each lane.
@@ -44,19 +47,21 @@ pub fn places(access: &Access) -> Option<Vec<u64>> {
 pub struct Flags {
     at: FxHashMap<u64, Release>,
     scattered: Release,
+    /// All of those two.
     everything: Release,
+    /// By line, for stores to many places that only may be atomic. Most are data, which must not order anything else.
+    stored: FxHashMap<u64, Arc<Release>>,
 }
 
 impl Flags {
     pub fn is_empty(&self) -> bool {
-        self.everything.near.is_none()
+        self.everything.near.is_none() && self.stored.is_empty()
     }
 
-    /// An update continues the releases before it, and a store does not. A store that only may be atomic does not
-    /// count among the scattered ones, or all data would.
-    pub fn publish(&mut self, places: Option<&[u64]>, release: &Release, updates: bool, is_atomic: bool) {
+    /// An update continues the releases before it, and a store does not.
+    pub fn publish(&mut self, places: Option<&[u64]>, release: &Release, updates: bool) {
         self.everything.join(release);
-        if places.is_none() && is_atomic {
+        if places.is_none() {
             self.scattered.join(release);
         }
         for &place in places.unwrap_or_default() {
@@ -65,8 +70,19 @@ impl Flags {
         }
     }
 
-    pub fn read<'a>(&'a self, places: Option<&'a [u64]>) -> impl Iterator<Item = &'a Release> {
+    pub fn publish_in_lines(&mut self, pieces: &[Piece], release: Release) {
+        let release = Arc::new(release);
+        for piece in pieces {
+            match self.stored.get_mut(&piece.line) {
+                Some(earlier) if piece.bytes != u64::MAX => Arc::make_mut(earlier).join(&release),
+                _ => _ = self.stored.insert(piece.line, release.clone()),
+            }
+        }
+    }
+
+    pub fn read<'a>(&'a self, places: Option<&'a [u64]>, pieces: &'a [Piece]) -> impl Iterator<Item = &'a Release> {
         let shared = if places.is_some() { &self.scattered } else { &self.everything };
-        places.unwrap_or_default().iter().filter_map(|place| self.at.get(place)).chain([shared])
+        let stored = pieces.iter().filter_map(|piece| self.stored.get(&piece.line)).map(|release| &**release);
+        places.unwrap_or_default().iter().filter_map(|place| self.at.get(place)).chain(stored).chain([shared])
     }
 }

@@ -157,12 +157,20 @@ impl Races {
         }
         if plan.is_narrow && if is_lds { self.habits.lds_flags } else { self.habits.global_flags } {
             self.signal(seen, group, state);
+            if !is_lds && buffers.is_aimed_at_runtime() {
+                state.order.trust();
+            }
         }
     }
 
     /// Passes order through an access that is, or may be, atomic.
     #[inline(never)]
-    fn signal(&mut self, Seen { access, plan, wave, plans, .. }: &Seen, group: &mut GroupOrder, state: &mut WaveState) {
+    fn signal(
+        &mut self,
+        Seen { access, plan, wave, plans, footprint, .. }: &Seen,
+        group: &mut GroupOrder,
+        state: &mut WaveState,
+    ) {
         let (is_lds, updates) = (access.space == Space::Lds, access.kind == AccessKind::Atomic);
         let is_marked = updates || !is_lds && plan.reach > Reach::Wave;
         let has_releases = !if is_lds { &group.flags } else { &self.flags }.is_empty();
@@ -178,18 +186,17 @@ impl Races {
         }
         let places = flags::places(access);
         if acquires {
-            for release in if is_lds { &group.flags } else { &self.flags }.read(places.as_deref()) {
+            for release in if is_lds { &group.flags } else { &self.flags }.read(places.as_deref(), &footprint.pieces) {
                 state.order.acquire(release, group.index, self.levels, state.in_flight.issued);
             }
         }
         if releases {
             let release = self.release(group, state, wave.position().wave as usize, is_lds);
-            if is_lds { &mut group.flags } else { &mut self.flags }.publish(
-                places.as_deref(),
-                &release,
-                updates,
-                is_marked,
-            );
+            let flags = if is_lds { &mut group.flags } else { &mut self.flags };
+            match places {
+                None if !is_marked => flags.publish_in_lines(&footprint.pieces, release),
+                _ => flags.publish(places.as_deref(), &release, updates),
+            }
         }
     }
 }

@@ -76,6 +76,11 @@ impl WaveOrder {
         }
     }
 
+    /// After the grid's barrier. AMD's library invalidates before that barrier, and reads no data in between.
+    pub fn trust(&mut self) {
+        self.view.fresh.join(&self.view.ordered);
+    }
+
     pub fn acquire(&mut self, release: &Release, group: u32, levels: u32, time: u32) {
         self.has_news = true;
         match &release.near {
@@ -182,9 +187,10 @@ impl Races {
             }
             Event::GridBarrier => {
                 let release = self.release(group, state, wave, false);
-                self.flags.publish(Some(GRID_BARRIER), &release, true, true);
-                let releases = self.flags.read(Some(GRID_BARRIER));
+                self.flags.publish(Some(GRID_BARRIER), &release, true);
+                let releases = self.flags.read(Some(GRID_BARRIER), &[]);
                 releases.for_each(|release| state.order.acquire(release, group.index, self.levels, 0));
+                state.order.trust();
             }
             Event::Invalidate => {
                 let WaveOrder { view, acquired, has_news, .. } = &mut state.order;

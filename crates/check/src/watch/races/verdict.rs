@@ -80,6 +80,13 @@ impl Visit<'_> {
         }
     }
 
+    /// Whether one only looks at a flag that the other exchanges. It sees the old value or the new, as an atomic would.
+    fn is_peek(sides: &[Side; 2], is_near: bool) -> bool {
+        let exchanges =
+            |Side { plan, .. }: &Side| intent::is_compare_swap(&plan.inst) || is_near && intent::is_swap(&plan.inst);
+        sides.iter().any(|side| side.kind == AccessKind::Load && side.plan.is_narrow) && sides.iter().any(exchanges)
+    }
+
     #[cold]
     pub(super) fn report(&self, piece: Piece, line: &Line, history: &History, list: List, log: &mut Log) {
         let is_lds = self.seen.access.space == Space::Lds;
@@ -95,13 +102,14 @@ impl Visit<'_> {
             let [ours, theirs] = sides.each_ref().map(|side| self.atomicity(side, distance));
             let (now, before) = (sides[0].noun(), sides[1].noun());
             let whose = if is_near { "another wave's" } else { "another workgroup's" };
-            match ours.min(theirs) {
+            let least = if Self::is_peek(&sides, is_near) { Atomicity::Perhaps } else { Atomicity::No };
+            match ours.min(theirs).max(least) {
                 Atomicity::Yes => {}
                 Atomicity::Perhaps if sides.iter().any(|side| self.is_flag_style(side)) => {
                     log.add(Kind::FlagAccess, sites, || {
                         let message = format!("a flag's {now} is not ordered with {whose} {before}");
                         let fix =
-                            "none if both are atomic in the source; this GPU compiles such atomics to plain accesses";
+                            "none if both are atomic in the source, or if the old value and the new are both acceptable";
                         self.with_both(Sighting::new(message, fix), piece, earlier, &sides)
                     })
                 }

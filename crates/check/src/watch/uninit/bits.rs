@@ -200,6 +200,9 @@ pub fn integer(stem: &str, is_scalar: bool) -> Option<Operation> {
         "cndmask" => |[a, b, c], _| c.spread().mixes(b, a),
         "cselect" | "cmov" => |[a, b, c], _| c.spread().mixes(a, b),
         "brev" | "bfrev" => |[a, ..], it| a.map(|bits| bits.reverse_bits() >> (64 - it.width)),
+        // A search ends at the first one.
+        "ffbl" | "ff1_i32" => |[a, ..], _| if a.ones().trailing_zeros() <= a.undefined.trailing_zeros() { Bits::known(0) } else { ALL },
+        "ffbh" | "flbit_i32" => |[a, ..], it| if a.ones() >= a.undefined && (!it.is_signed || a.undefined == 0) { Bits::known(0) } else { ALL },
         "lshl" => |[a, b, _], it| shifted(a, b, it.width),
         "lshr" | "ashr" => |[a, b, _], it| right(a, b, it),
         "lshl_or" => |[a, b, c], _| shifted(a, b, 32) | c,
@@ -232,7 +235,7 @@ mod tests {
     #[test]
     fn defined_bits_do_not_depend_on_undefined_ones() {
         type Plain = fn(u32, u32, u32) -> u32;
-        let plain: [(&str, Plain); 13] = [
+        let plain: [(&str, Plain); 15] = [
             ("and", |a, b, _| a & b),
             ("orn2", |a, b, _| a | !b),
             ("bfi", |a, b, c| a & b | !a & c),
@@ -245,6 +248,8 @@ mod tests {
             ("lshr", |a, b, _| a.wrapping_shr(b)),
             ("bfe", |a, b, c| a.wrapping_shr(b) & !u32::MAX.wrapping_shl(c)),
             ("alignbit", |a, b, c| ((u64::from(a) << 32 | u64::from(b)) >> (c % 32)) as u32),
+            ("ffbl", |a, _, _| a.trailing_zeros()),
+            ("ffbh", |a, _, _| a.leading_zeros()),
             ("cmp_eq", |a, b, _| (a != b).into()),
         ];
         let mut rng = fastrand::Rng::with_seed(1);

@@ -156,11 +156,9 @@ impl Reader<'_> {
         let is_float = matches!(suffix, "f16" | "bf16" | "f32" | "f64");
         let is_exact = !is_float && self.inst.field(Field::Clamp).unwrap_or(0) == 0;
         let [a, b, c] = sources;
+        let is_reversed = stem.contains("rev") && !matches!(stem, "brev" | "bfrev");
         let (stem, mut sources) =
-            match stem.contains("rev") && !stem.ends_with("brev") && stem != "bfrev" || stem.starts_with("subbrev") {
-                true => (stem.replace("rev", ""), [b, a, c]),
-                false => (stem.to_owned(), sources),
-            };
+            if is_reversed { (stem.replace("rev", ""), [b, a, c]) } else { (stem.to_owned(), sources) };
         // The usual ways to make a constant without one.
         let cancels =
             ["xor", "xnor", "sub", "sub_co", "subb", "subb_co", "cmp_eq", "cmp_ne", "cmp_lg"].contains(&&*stem);

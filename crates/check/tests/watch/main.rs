@@ -1,0 +1,7 @@
+//! The dynamic checks, on small kernels in assembly.
+
+mod harness;
+mod races;
+mod stats;
+mod uninit;
+mod waits;

@@ -1,0 +1,174 @@
+//! Ordering. The release and acquire sequences are those that LLVM's memory model lists for each target.
+
+use wavetank_isa::Target::{self, *};
+
+use crate::harness::*;
+
+const WAVES: Launch = Launch { checks: "races,barriers,memory", waves: 4, ..LAUNCH };
+/// v1 is a dword of the work-item's own, and v2 one of another wave's.
+const PLACES: &str = "v_lshlrev_b32 v1, 2, v0; v_xor_b32 v2, 0x100, v1";
+
+#[test]
+fn lds_needs_a_wait_and_a_barrier_each_way() {
+    let text = format!(
+        "{PLACES}; ds_write_b32 v1, v0; !s_waitcnt lgkmcnt(0); !s_barrier; ds_read_b32 v3, v2; !s_waitcnt lgkmcnt(0); !s_barrier; ds_write_b32 v1, v1"
+    );
+    WAVES.needs_each("lds-race", &text);
+}
+
+#[test]
+fn a_load_into_lds_needs_its_own_counter() {
+    let text = format!(
+        "{PLACES}; v_readfirstlane_b32 s3, v1; s_mov_b32 m0, s3; global_load_lds_dword v1, s[0:1]; s_waitcnt lgkmcnt(0)
+        !s_waitcnt vmcnt(0); !s_barrier; ds_read_b32 v3, v2"
+    );
+    WAVES.needs_each("lds-race", &text);
+}
+
+#[test]
+fn gfx12s_barrier_orders_from_the_signal_to_the_wait() {
+    let launch = Launch { target: Gfx1201, ..WAVES };
+    let text = |order: [usize; 4]| {
+        let parts =
+            ["ds_store_b32 v1, v0; s_wait_dscnt 0", "s_barrier_signal -1", "s_barrier_wait -1", "ds_load_b32 v3, v2"];
+        format!("{PLACES}; {}", order.map(|index| parts[index]).join("; "))
+    };
+    let orders = [[0, 1, 2, 3], [1, 0, 2, 3], [0, 1, 3, 2]];
+    assert_eq!(orders.map(|order| launch.kinds(&text(order))), ["", "lds-race", "lds-race"]);
+}
+
+#[test]
+fn global_memory_within_a_workgroup_needs_a_wait_only_across_compute_units() {
+    let text = format!("{PLACES}; global_store_dword v1, v0, s[0:1]; !s_barrier; global_load_dword v3, v2, s[0:1]");
+    WAVES.needs_each("global-race", &text);
+    let text = text.replace("_dword", "_b32").replace("!s_barrier", "!s_waitcnt_vscnt null, 0; !s_barrier");
+    Launch { target: Gfx1100, ..WAVES }.needs_each("global-race", &text);
+}
+
+#[test]
+fn bytes_of_one_dword_are_apart() {
+    let text = "v_lshrrev_b32 v1, 6, v0; ds_write_b8 v1, v1; ds_read_u8 v2, v1; global_store_byte v1, v1, s[0:1]";
+    assert_eq!(WAVES.kinds(text), "");
+    assert_eq!(WAVES.kinds(&text.replace("read_u8", "read_u16")), "lds-race");
+}
+
+#[test]
+fn equal_values_are_a_note_and_do_not_excuse_a_reader() {
+    let write = "v_mov_b32 v1, 0; v_mov_b32 v2, 7; ds_write_b32 v1, v2";
+    assert_eq!(WAVES.kinds(&format!("{write}; ds_read_b32 v3, v1")), "same-value");
+    assert_eq!(WAVES.kinds(&write.replace('7', "v0")), "lds-race");
+    let last_reads = format!(
+        "v_mov_b32 v1, 0; v_cmp_gt_u32 vcc, 192, v0; s_cbranch_vccz @read; {write}; s_endpgm; read: ds_read_b32 v3, v1"
+    );
+    assert_eq!(WAVES.kinds(&last_reads), "lds-race,same-value");
+}
+
+#[test]
+fn atomics_race_only_with_plain_accesses() {
+    let (launch, add) = (Launch { workgroups: 40, ..WAVES }, "v_mov_b32 v1, 0; global_atomic_add v1, v0, s[0:1]");
+    assert_eq!(launch.kinds(&format!("{add}; global_load_dword v2, v1, s[0:1] sc1")), "");
+    assert_eq!(launch.kinds(&format!("{add}; global_load_dword v2, v1, s[0:1]")), "global-race");
+}
+
+#[test]
+fn a_write_races_with_a_read_long_before_it() {
+    let text = "v_mov_b32 v1, 0; global_load_dword v2, v1, s[0:1]; s_cmp_eq_u32 s2, 999; s_cbranch_scc0 @end
+        global_store_dword v1, v2, s[0:1]; end: s_nop 0";
+    let found = Launch { workgroups: 1000, waves: 1, ..WAVES }.run(text).0;
+    assert_eq!(
+        found.iter().map(|it| &*it.message).collect::<Vec<_>>(),
+        ["global write races with another workgroup's read"]
+    );
+}
+
+/// Workgroup 0 writes data and then a flag, and workgroup 1 waits for the flag and reads the data.
+fn hand_over(target: Target, release: &str, [store, load]: [&str; 2], acquire: &str) {
+    let (group, wait) = if target == Gfx1201 { ("ttmp9", "s_wait_loadcnt 0") } else { ("s2", "s_waitcnt vmcnt(0)") };
+    let text = format!(
+        "v_lshlrev_b32 v1, 2, v0; v_mov_b32 v2, 0; v_mov_b32 v3, 1; s_cmp_eq_u32 {group}, 0; s_cbranch_scc0 @poll
+        global_store_dword v1, v0, s[0:1] offset:256; {release}; global_store_dword v2, v3, s[0:1] {store}; s_endpgm
+        poll: global_load_dword v3, v2, s[0:1] {load}; {wait}; v_cmp_eq_u32 vcc, 0, v3; s_cbranch_vccnz @poll
+        {acquire}; global_load_dword v4, v1, s[0:1] offset:256"
+    );
+    let text = if target.info().has_agprs { text } else { text.replace("_dword", "_b32") };
+    Launch { target, workgroups: 2, waves: 1, ..WAVES }.needs_each("global-race", &text);
+}
+
+#[test]
+fn each_part_of_a_release_and_an_acquire_is_needed() {
+    hand_over(Gfx90a, "!s_waitcnt vmcnt(0)", ["", "glc"], "!buffer_wbinvl1_vol");
+    hand_over(Gfx942, "!buffer_wbl2 sc1; !s_waitcnt vmcnt(0)", ["sc1"; 2], "buffer_inv sc0; !buffer_inv sc1");
+    hand_over(Gfx1100, "!s_waitcnt_vscnt null, 0", ["", "glc"], "!buffer_gl1_inv; buffer_gl0_inv");
+    hand_over(Gfx1201, "!s_wait_storecnt 0", ["scope:SCOPE_DEV"; 2], "!global_inv scope:SCOPE_DEV");
+}
+
+#[test]
+fn a_lock_passes_through_a_thousand_workgroups() {
+    let text = "s_mov_b64 exec, 1; v_mov_b32 v1, 0; v_mov_b32 v2, 1
+        lock: global_atomic_swap v3, v1, v2, s[0:1] sc0; s_waitcnt vmcnt(0); v_cmp_ne_u32 vcc, 0, v3; s_cbranch_vccnz @lock
+        !buffer_inv sc1; global_load_dword v4, v1, s[0:1] offset:4; s_waitcnt vmcnt(0); v_add_u32 v4, 1, v4
+        global_store_dword v1, v4, s[0:1] offset:4; !buffer_wbl2 sc1; !s_waitcnt vmcnt(0); global_store_dword v1, v1, s[0:1] sc1";
+    Launch { workgroups: 1000, waves: 1, ..WAVES }.needs_each("global-race", text);
+}
+
+#[test]
+fn a_barrier_that_a_wave_misses_is_reported_in_any_order() {
+    for (seed, wave) in [None, Some(1)].into_iter().flat_map(|seed| [(seed, 0), (seed, 192)]) {
+        let text = format!("s_barrier; v_cmp_eq_u32 vcc, {wave}, v0; s_cbranch_vccnz @end; s_barrier; end: s_nop 0");
+        let found = Launch { seed, ..WAVES }.run(&text).0;
+        assert_eq!(
+            found.iter().map(|it| &*it.message).collect::<Vec<_>>(),
+            ["only 3 of the workgroup's 4 waves reach a barrier"]
+        );
+    }
+    assert_eq!(
+        WAVES.kinds("v_cmp_eq_u32 vcc, 0, v0; s_cbranch_vccnz @other; s_barrier; s_endpgm; other: s_barrier"),
+        ""
+    );
+}
+
+#[test]
+fn lds_ends_where_the_launch_says() {
+    let text = |offset| format!("v_mov_b32 v1, {offset}; ds_read_b64 v[2:3], v1");
+    assert_eq!([4088, 4089, -8].map(|offset| WAVES.kinds(&text(offset))), ["", "out-of-range", "out-of-range"]);
+}
+
+/// Random accesses between barriers race exactly when a plain map of bytes says so.
+#[test]
+fn random_programs_agree_with_a_map_of_bytes() {
+    let (mut rng, mut racy) = (fastrand::Rng::with_seed(4), 0);
+    for _ in 0..300 {
+        let (mut text, mut expected, mut touched) = (String::new(), false, Vec::<(u32, u32, bool)>::new());
+        let (in_lds, waves) = (rng.bool(), rng.u32(2..4));
+        for step in 1..rng.u32(3..8) {
+            if rng.u8(..3) == 0 {
+                text += "s_waitcnt vmcnt(0) lgkmcnt(0); s_barrier;";
+                touched.clear();
+            }
+            let (size, writes) = (1 << rng.u32(..3), rng.u8(..3) == 0);
+            let (stride, offset) = (size * rng.u32(1..3), 256 * rng.u32(..8) + size * rng.u32(..2));
+            let (bits, name) = (8 * size, ["byte", "short", "", "dword"][size as usize - 1]);
+            // Each write has a value of its own.
+            text += &format!("v_mul_u32_u24 v1, {stride}, v0; v_mov_b32 v2, {};", 0x0101_0101 * step);
+            text += &match (in_lds, writes) {
+                (true, true) => format!("ds_write_b{bits} v1, v2"),
+                (true, false) => format!("ds_read_{}{bits} v3, v1", if size == 4 { 'b' } else { 'u' }),
+                (false, true) => format!("global_store_{name} v1, v2, s[0:1]"),
+                (false, false) => format!("global_load_{}{name} v3, v1, s[0:1]", if size == 4 { "" } else { "u" }),
+            };
+            text += &format!(" offset:{offset};");
+            let bytes = (0..64 * waves)
+                .flat_map(|item| (0..size).map(move |at| (offset + item * stride + at, item / 64, writes)));
+            let bytes: Vec<_> = bytes.collect();
+            let conflicts = |a: &(u32, u32, bool)| {
+                bytes.binary_search_by_key(&a.0, |b| b.0).is_ok_and(|at| a.1 != bytes[at].1 && (a.2 || writes))
+            };
+            expected |= touched.iter().any(conflicts);
+            touched.extend(bytes);
+        }
+        let launch = Launch { waves, seed: rng.bool().then(|| rng.u64(..)), ..WAVES };
+        assert_eq!(launch.kinds(&text).contains("race"), expected, "{text}");
+        racy += u32::from(expected);
+    }
+    assert!((60..240).contains(&racy), "{racy}");
+}
