@@ -104,7 +104,8 @@ fn constant_bus(inst: &Inst) -> Option<Illegal> {
             }
         }
     }
-    if name.starts_with("v_div_fmas") {
+    let names_vcc = || inst.operands().any(|(_, it)| it.value == Value::Special(Special::VccLo) && it.dwords == 2);
+    if name.starts_with("v_div_fmas") && !names_vcc() {
         carry((Value::Special(Special::VccLo), (inst.wave().lanes() / 32) as u8));
     }
     if name.contains("rel") && inst.effects().reads.contains(&Register::M0) {

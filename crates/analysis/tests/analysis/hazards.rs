@@ -56,7 +56,7 @@ fn targets_differ_as_they_do_in_llc() {
     assert_eq!([Gfx942, Gfx950].map(|target| spacing(target, mfma, "v_mov_b32 v8, v0")), [7, 8]);
 }
 
-/// LLVM's issue 202333: the store needs two wait states on the shortest path, and a branch is one.
+/// The store needs two wait states on the shortest path, and a branch is one.
 #[test]
 fn the_shortest_path_counts() {
     let text = |padding| {

@@ -1,4 +1,4 @@
-//! Short programs whose answers come from the manuals, from `llc` and `llvm-mc`, and from LLVM's bug reports.
+//! Short programs whose answers come from the manuals, and from what LLVM pads, waits for and refuses.
 
 mod cover;
 mod hazards;

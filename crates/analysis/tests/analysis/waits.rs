@@ -36,7 +36,7 @@ fn a_store_counts_with_loads_only_on_cdna() {
     assert_eq!(missing(Gfx1100, &text("b32")), ["s_waitcnt vmcnt(0)"]);
 }
 
-/// rocm-systems issue 11202: the counter holds 15, so the oldest of 16 has finished.
+/// The counter holds 15, so the oldest of 16 has finished.
 #[test]
 fn a_full_counter_ends_the_oldest_operation() {
     let text = |count| format!("ds_read_b32 v0, v9; {}v_mov_b32 v2, v0", "ds_read_b32 v1, v9; ".repeat(count));

@@ -60,7 +60,7 @@ pub mod kind {
     pub const V_NOP: u64 = 1 << 21;
     /// SDWA or `op_sel` puts its result in a part of the register.
     pub const PARTIAL_RESULT: u64 = 1 << 22;
-    /// What only LLVM takes for a partial result: bit 0 of a packed instruction's `op_sel_hi`, or FP4 in byte 0.
+    /// What only LLVM takes for a partial result: bit 0 of a packed instruction's `op_sel_hi`, or `_sr_` FP4 in byte 0.
     pub const PACKED_HIGH: u64 = 1 << 23;
     /// It writes memory.
     pub const STORE: u64 = 1 << 24;
@@ -408,7 +408,7 @@ fn vector_kinds(inst: &Inst) -> u64 {
             if has_bits(Field::OpSel, selectors) {
                 kind::PARTIAL_RESULT
             } else {
-                when(is_fp4 && (name.ends_with("_f32") || name.contains("_sr_")), kind::PACKED_HIGH)
+                when(is_fp4 && name.contains("_sr_"), kind::PACKED_HIGH)
             }
         }
         Encoding::Packed => when(has_bits(Field::OpSelHi, 1), kind::PACKED_HIGH),

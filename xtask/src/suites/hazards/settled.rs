@@ -2,7 +2,7 @@
 
 use wavetank_isa::{
     Family, Inst, Register, assemble_line,
-    hazard::{Profile, kind},
+    hazard::{Profile, file, kind, usage},
 };
 
 use super::{Difference, hazards, mir::Padded};
@@ -18,6 +18,7 @@ pub fn cause(difference: &Difference, sequence: &[Padded]) -> Option<&'static st
         Difference::OnlyTable(hazard) => {
             let (first, second) = (&insts[hazard.first.index], &insts[hazard.second.index]);
             let between = &insts[hazard.first.index + 1..hazard.second.index];
+            let is_vector_read = (hazard.rule.second.usage, hazard.registers.file()) == (usage::READ, file::VECTOR);
             let keeps_part = !Profile::of(second).vector_inputs().any(|it| it.overlaps(hazard.registers));
             vec![
                 ("rfe-restore", second.name() == "s_rfe_restore_b64"),
@@ -25,28 +26,33 @@ pub fn cause(difference: &Difference, sequence: &[Padded]) -> Option<&'static st
                 ("movreld-result", between.iter().chain([first]).any(|it| it.name().starts_with("s_movreld"))),
                 ("cmov-source", second.name().starts_with("s_cmov")),
                 ("class-compare", first.name().contains("_class_") && is(second, kind::PERMLANE)),
-                ("kept-part", hazard.rule.name == "trans-then-valu" && keeps_part),
+                ("kept-part", is_vector_read && keeps_part),
             ]
         }
         Difference::OnlyLlc(index) => {
             let has = |test: fn(&Inst) -> bool| insts.iter().any(test);
-            let is_cdna = insts[index].target().info().family == Family::Gfx9;
+            let family = insts[index].target().info().family;
+            let (is_cdna, is_gfx11) = (family == Family::Gfx9, family == Family::Gfx11);
             let dots: Vec<_> = insts.iter().filter(|it| is(it, kind::DOT)).collect();
             vec![
                 ("lds-load-as-valu", has(|it| is(it, kind::VMEM) && is(it, kind::BUFFER_TO_LDS | kind::EARLY_M0))),
                 ("half-load-source", is_cdna && has(|it| is(it, kind::RETURNS) && it.name().contains("_d16"))),
                 ("cmpswap-result", is_cdna && has(|it| it.name().starts_with("buffer_atomic_cmpswap"))),
                 ("dot-encoding", matches!(dots[..], [a, b] if a.name() == b.name() && a.encoding() != b.encoding())),
-                ("unread-mask", !is_cdna && awaits_reader(&insts[..index])),
+                ("unread-mask", is_gfx11 && awaits_reader(&insts[..index])),
+                (
+                    "vcc-reload",
+                    is_gfx11 && has(|it| is(it, kind::READ_LANE) && it.effects().writes == [Register::VccLo]),
+                ),
             ]
         }
     };
     causes.into_iter().find(|cause| cause.1).map(|cause| cause.0)
 }
 
-/// Whether the table would ask for a wait after `insts` on gfx11, if what the last one writes were read next.
+/// Whether the table would ask for a wait after `insts`, if what the last one writes were read next.
 fn awaits_reader(insts: &[Inst]) -> bool {
-    let Some(last) = insts.last().filter(|last| last.target().info().family == Family::Gfx11) else { return false };
+    let Some(last) = insts.last() else { return false };
     let name = |register| match register {
         Register::Sgpr(number) => Some(format!("s{number}")),
         Register::VccLo => Some("vcc_lo".to_owned()),

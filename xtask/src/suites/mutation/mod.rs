@@ -19,12 +19,16 @@ use crate::tools;
 
 /// Of each kind.
 const SAMPLE: usize = 150;
+const LEAST: f64 = 95.0;
+/// Lower, since a few barriers separate no conflict, and a sample of one kind is small.
+const LEAST_OF_A_KIND: f64 = 88.0;
 
 fn percent(part: usize, whole: usize) -> f64 {
     100.0 * part as f64 / whole.max(1) as f64
 }
 
-fn score(verdicts: &[Verdict]) -> Result<String> {
+/// Fails if less than `least` percent of the mutants that are not harmless are caught.
+fn score(verdicts: &[Verdict], least: f64) -> Result<String> {
     use Verdict::*;
     let [check, strict, run, covered, idle, missed] =
         [CaughtByCheck, CaughtByStrictCheck, CaughtByRun, Covered, NeverExecuted, Missed]
@@ -36,7 +40,7 @@ fn score(verdicts: &[Verdict]) -> Result<String> {
          executed, {missed} missed; {:.1}% raw, {share:.1}% without the harmless",
         percent(caught, all)
     );
-    ensure!(share >= 95.0, "{text}");
+    ensure!(share >= least, "{text}");
     Ok(text)
 }
 
@@ -74,7 +78,8 @@ pub fn run(session: &mut Session) -> Result<()> {
     )?;
     for kind in Kind::ALL {
         let of_kind = mutants.iter().zip(&outcomes).filter(|(mutant, _)| mutant.kind == kind);
-        session.record(kind.name(), score(&of_kind.map(|(_, outcome)| outcome.0).collect::<Vec<_>>()));
+        session.record(kind.name(), score(&of_kind.map(|(_, outcome)| outcome.0).collect::<Vec<_>>(), LEAST_OF_A_KIND));
     }
+    session.record("every kind", score(&outcomes.iter().map(|outcome| outcome.0).collect::<Vec<_>>(), LEAST));
     Ok(())
 }

@@ -19,6 +19,12 @@ fn shares_a_source(inst: &Inst) -> bool {
             .is_some_and(|halves| [Role::Src0, Role::Src1, Role::Src2].into_iter().any(|role| is_same(halves, role)))
 }
 
+/// LLVM counts `vcc_lo` twice in a pair that selects by it and also names it.
+fn names_its_mask(inst: &Inst) -> bool {
+    let text = inst.to_string();
+    text.contains("v_dual_cndmask") && text.contains("vcc_lo")
+}
+
 pub fn compare(machine: Machine, seed: u64, full: bool) -> Result<String> {
     let (mut rng, mut insts) = (Rng::with_seed(seed), Vec::new());
     for specimen in generate::specimens(machine)?.iter().filter(|inst| inst.name().starts_with("v_")) {
@@ -31,7 +37,7 @@ pub fn compare(machine: Machine, seed: u64, full: bool) -> Result<String> {
             // Code generation keeps these operands apart, though the assembler does not insist.
             (Some(Illegal::ResultOverlapsSource(_)), _) => None,
             (Some(Illegal::AddendOverlapsResult(_)), _) if inst.name().ends_with("f8f6f4") => None,
-            (None, None) if shares_a_source(inst) => None,
+            (None, None) if shares_a_source(inst) || names_its_mask(inst) => None,
             (None, None) => differences.insert(inst.name(), format!("only llvm-mc refuses {inst}")),
             (Some(illegal), Some(_)) => differences.insert(inst.name(), format!("llvm-mc takes {inst}: {illegal}")),
             _ => None,
