@@ -86,6 +86,13 @@ def test_a_fault_fails_its_test_and_no_other(suite, workers):
     assert "0 bytes past the end of the 8-byte device buffer" in done.stdout
 
 
+def test_a_finding_fails_each_test_that_causes_it(suite):
+    tests = "def test_one(scale): scale(256)\ndef test_none(): pass\ndef test_two(scale): scale(256)"
+    done = suite(tests, "--wavetank-gpu", "gfx950", WAVETANK_CHECK="all")
+    assert done.returncode == 1
+    assert "2 failed, 1 passed" in done.stdout and "uninitialised value from device memory" in done.stdout
+
+
 def test_an_allowed_fault_fails_nothing(suite):
     tests = "@pytest.mark.wavetank_allow_faults\ndef test_bad(scale): assert scale(8).hipDeviceSynchronize() == 700"
     done = suite(tests, "--wavetank-gpu", "gfx950", "--strict-markers")

@@ -19,7 +19,7 @@ pub fn frameworks(session: &mut Session) -> Result<()> {
     for gpu in gpus(session) {
         for client in ["tinygrad", "iree"] {
             let mut command = Command::new(&wavetank);
-            command.args(["run", "--timeout=60", "--gpu", gpu, "--"]).arg(&python);
+            command.args(["run", "--check", "--timeout=60", "--gpu", gpu, "--"]).arg(&python);
             command.arg(tools::root().join(format!("xtask/programs/clients/with_{client}.py"))).arg(gpu);
             session
                 .record(format!("{client} on {gpu}"), tools::output(&mut command).map(|text| text.trim().to_owned()));
@@ -45,7 +45,11 @@ pub fn model(session: &mut Session) -> Result<()> {
         // The small models compile the most kernels, so a sample runs them on one GPU.
         let chosen = if session.full || index == 0 { "test" } else { "smollm2" };
         let mut command = Command::new(&wavetank);
-        command.args(["run", "--timeout=60", "--gpu", gpu, "--"]).arg(&python);
+        command
+            .args(["run", "--timeout=60", "--gpu", gpu])
+            .args((session.full || index == 0).then_some("--check"))
+            .arg("--")
+            .arg(&python);
         command
             .args(["-B", "-m", "pytest", "-qs", "-p", "no:cacheprovider", "-k", chosen])
             .arg(tools::root().join("examples/llm"));

@@ -22,6 +22,7 @@ const SHORT_SAMPLE: usize = 60;
 const FULL_SAMPLE: usize = 1600;
 
 struct Tools {
+    gpu: String,
     wavetank: PathBuf,
     python: PathBuf,
     source: PathBuf,
@@ -46,7 +47,7 @@ impl Sample {
 impl Tools {
     fn python(&self) -> Command {
         let mut command = Command::new(&self.wavetank);
-        command.args(["run", "--gpu", "gfx950", "--timeout", "120", "--"]).arg(&self.python);
+        command.args(["run", "--gpu", &self.gpu, "--timeout", "120", "--"]).arg(&self.python);
         command.current_dir(&self.scratch).env("TRITON_CACHE_DIR", &self.scratch);
         command.env("PYTHONPATH", tools::root().join("xtask/programs"));
         command
@@ -55,7 +56,8 @@ impl Tools {
     fn tutorial(&self, name: &str, autotune: &str) -> Result<&'static str> {
         let mut command = self.python();
         command.args(["-m", "tutorial"]).arg(self.source.join(format!("python/tutorials/{name}.py")));
-        output(command.env("WAVETANK_AUTOTUNE", autotune)).map(|_| "its values are right")
+        output(command.env("WAVETANK_AUTOTUNE", autotune).env("WAVETANK_CHECK", "all"))
+            .map(|_| "its values are right, and it is clean")
     }
 
     fn sample(&self, name: &str, size: usize, seed: u64, options: &[&str]) -> Result<Sample> {
@@ -92,8 +94,13 @@ pub fn run(session: &mut Session) -> Result<()> {
     };
     let source = Path::new(&source).canonicalize().with_context(|| format!("{VARIABLE}={}", source.display()))?;
     ensure!(source.join("python/tutorials").is_dir(), "{} has no python/tutorials", source.display());
-    let with =
-        Tools { wavetank: tools::wavetank()?, python: torch_env::python()?, source, scratch: tools::cache("triton")? };
+    let with = Tools {
+        gpu: env::var("WAVETANK_GPU").unwrap_or("gfx950".to_owned()),
+        wavetank: tools::wavetank()?,
+        python: torch_env::python()?,
+        source,
+        scratch: tools::cache("triton")?,
+    };
 
     let (size, autotune) = if session.full { (FULL_SAMPLE, "once") } else { (SHORT_SAMPLE, "first") };
     for (name, result) in TUTORIALS.iter().zip(tools::parallel(&TUTORIALS, |name| with.tutorial(name, autotune))) {

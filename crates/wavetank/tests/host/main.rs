@@ -1,6 +1,7 @@
 //! Tests of the Rust library, the HIP library and the command, with the kernels in `fixtures/`.
 
 mod check;
+mod checks;
 mod command;
 mod guest;
 mod hip_launches;
