@@ -47,41 +47,83 @@ pub struct Effects {
 const SDWA_DWORD: i32 = 6;
 const SDWA_PRESERVE: i32 = 2;
 
+/// One use of a run of registers, or of one piece of state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Touch {
+    /// The operand that names the registers, unless they are implicit.
+    pub role: Option<Role>,
+    /// The first register.
+    pub first: Register,
+    /// How many there are. Only numbered registers come in runs.
+    pub count: u8,
+    /// They are read.
+    pub reads: bool,
+    /// They are written.
+    pub writes: bool,
+}
+
+impl Register {
+    fn plus(self, index: u8) -> Self {
+        match self {
+            Self::Sgpr(first) => Self::Sgpr(first + index),
+            Self::Ttmp(first) => Self::Ttmp(first + index),
+            Self::Vgpr(first) => Self::Vgpr(first + index),
+            Self::Agpr(first) => Self::Agpr(first + index),
+            named => named,
+        }
+    }
+}
+
 impl Inst {
     /// The registers that it reads and writes, implicit ones included.
     pub fn effects(&self) -> Effects {
         let mut effects = Effects::default();
-        match self.dual() {
-            Some(halves) => halves.iter().for_each(|half| half.add_effects(&mut effects)),
-            None => self.add_effects(&mut effects),
-        }
+        self.touches(|touch| {
+            let registers = (0..touch.count).map(move |index| touch.first.plus(index));
+            if touch.reads {
+                effects.reads.extend(registers.clone());
+            }
+            if touch.writes {
+                effects.writes.extend(registers);
+            }
+        });
         for registers in [&mut effects.reads, &mut effects.writes] {
             registers.sort_unstable();
             registers.dedup();
         }
+        effects.reads_indexed = self.shape().reads & implicit::INDEXED != 0;
+        effects.writes_indexed = self.shape().writes & implicit::INDEXED != 0;
         effects
     }
 
-    fn add_effects(&self, effects: &mut Effects) {
+    /// Reports what [`effects`](Self::effects) lists, operand by operand and without allocating.
+    pub fn touches(&self, mut report: impl FnMut(Touch)) {
+        match self.dual() {
+            Some(halves) => halves.iter().for_each(|half| half.own_touches(&mut report)),
+            None => self.own_touches(&mut report),
+        }
+    }
+
+    fn own_touches(&self, report: &mut impl FnMut(Touch)) {
         let shape = self.shape();
-        for (role, operand) in self.operands() {
+        for spec in shape.operands {
+            let (role, Some(operand)) = (spec.role, self.written_operand(spec)) else { continue };
             let is_result = matches!(role, Role::Dst | Role::CarryOut);
-            if !is_result || role == Role::Dst && self.keeps_some_of_dst() {
-                self.add_operand(&mut effects.reads, operand);
-            }
-            if is_result || role == Role::Src0 && shape.writes & implicit::SRC0 != 0 {
-                self.add_operand(&mut effects.writes, operand);
-            }
+            let reads = !is_result || role == Role::Dst && self.keeps_some_of_dst();
+            let writes = is_result || role == Role::Src0 && shape.writes & implicit::SRC0 != 0;
+            self.operand_registers(operand, |first, count| {
+                report(Touch { role: Some(role), first, count, reads, writes });
+            });
         }
         // M0 holds the LDS address of a load to LDS, and the window of the global data share.
         let m0 = if self.is_set(Field::Lds) || self.is_set(Field::Gds) { implicit::M0 } else { 0 };
-        self.add_implicit(&mut effects.reads, shape.reads | m0);
-        self.add_implicit(&mut effects.writes, shape.writes);
+        let mut implicit = |first, writes: bool| report(Touch { role: None, first, count: 1, reads: !writes, writes });
+        self.implicit_registers(shape.reads | m0, |register| implicit(register, false));
+        self.implicit_registers(shape.writes, |register| implicit(register, true));
         if matches!(self.encoding(), Encoding::Flat | Encoding::Scratch) && !self.target.info().architected_scratch {
-            effects.reads.extend([Register::FlatScratchLo, Register::FlatScratchHi]);
+            implicit(Register::FlatScratchLo, false);
+            implicit(Register::FlatScratchHi, false);
         }
-        effects.reads_indexed |= shape.reads & implicit::INDEXED != 0;
-        effects.writes_indexed |= shape.writes & implicit::INDEXED != 0;
     }
 
     /// Whether the destination's old value can matter in an active lane.
@@ -100,30 +142,29 @@ impl Inst {
             || spec.allows(allow::V) && (spec.allows(allow::HALF) || skips_lanes || keeps_bytes || writes_high_half)
     }
 
-    fn add_implicit(&self, registers: &mut Vec<Register>, state: u16) {
+    fn implicit_registers(&self, state: u16, mut report: impl FnMut(Register)) {
         use Register::*;
-        // An instruction that saves EXEC takes as much of it as its operands are wide, whatever the wave.
-        let saves_exec = self.encoding() == Encoding::Scalar && self.name().contains("exec_b");
-        let saved = self.operand(Role::Dst).filter(|_| saves_exec).map(|dst| usize::from(dst.dwords));
         for (flag, halves) in [(implicit::EXEC, [ExecLo, ExecHi]), (implicit::VCC, [VccLo, VccHi])] {
             if state & flag != 0 {
-                registers.extend(&halves[..saved.unwrap_or(self.wave.lanes() as usize / 32)]);
+                // An instruction that saves EXEC takes as much of it as its operands are wide, whatever the wave.
+                let saves_exec = self.encoding() == Encoding::Scalar && self.name().contains("exec_b");
+                let saved = saves_exec.then(|| self.operand(Role::Dst)).flatten().map(|dst| usize::from(dst.dwords));
+                halves[..saved.unwrap_or(self.wave.lanes() as usize / 32)].iter().for_each(|&half| report(half));
             }
         }
         let singles = [(implicit::SCC, Scc), (implicit::M0, M0), (implicit::MODE, Mode)];
-        registers.extend(singles.into_iter().filter(|it| state & it.0 != 0).map(|it| it.1));
+        singles.into_iter().filter(|it| state & it.0 != 0).for_each(|it| report(it.1));
     }
 
-    fn add_operand(&self, registers: &mut Vec<Register>, Operand { value, dwords, .. }: Operand) {
+    fn operand_registers(&self, Operand { value, dwords, .. }: Operand, mut report: impl FnMut(Register, u8)) {
         use Register::*;
-        let range = |file: fn(u8) -> Register, first: u8| (0..dwords).map(move |index| file(first + index));
         let named: &[Register] = match value {
-            Value::Sgpr(first) => return registers.extend(range(Sgpr, first)),
-            Value::Ttmp(first) => return registers.extend(range(Ttmp, first)),
-            Value::Vgpr(first) => return registers.extend(range(Vgpr, first)),
-            Value::Agpr(first) => return registers.extend(range(Agpr, first)),
-            Value::Special(Special::Vccz) => return self.add_implicit(registers, implicit::VCC),
-            Value::Special(Special::Execz) => return self.add_implicit(registers, implicit::EXEC),
+            Value::Sgpr(first) => return report(Sgpr(first), dwords),
+            Value::Ttmp(first) => return report(Ttmp(first), dwords),
+            Value::Vgpr(first) => return report(Vgpr(first), dwords),
+            Value::Agpr(first) => return report(Agpr(first), dwords),
+            Value::Special(Special::Vccz) => return self.implicit_registers(implicit::VCC, |it| report(it, 1)),
+            Value::Special(Special::Execz) => return self.implicit_registers(implicit::EXEC, |it| report(it, 1)),
             Value::Special(Special::VccLo) => &[VccLo, VccHi],
             Value::Special(Special::VccHi) => &[VccHi],
             Value::Special(Special::ExecLo) => &[ExecLo, ExecHi],
@@ -136,6 +177,6 @@ impl Inst {
             Value::Special(Special::Scc) => &[Scc],
             Value::Special(_) | Value::Int(_) | Value::Float(_) | Value::Literal(_) => &[],
         };
-        registers.extend(named.iter().take(dwords.into()));
+        named.iter().take(dwords.into()).for_each(|&register| report(register, 1));
     }
 }

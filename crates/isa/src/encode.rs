@@ -85,6 +85,70 @@ impl Inst {
         }
     }
 
+    /// The same instruction with other registers or constants, of the same widths and with the same modifiers.
+    pub fn with_values(&self, values: &[(Role, Value)]) -> Result<Self, BuildError> {
+        let changed = |(role, operand): (Role, Operand)| {
+            (role, Operand { value: find(values, role).unwrap_or(operand.value), ..operand })
+        };
+        if let Some(inst) = self.renumbered(values) {
+            return Ok(inst);
+        }
+        let operands: Vec<_> = self.operands().map(changed).collect();
+        let fields: Vec<_> = self.fields().filter(|it| it.0 != Field::Offset || self.has_immediate_offset()).collect();
+        Self::with_fields(self.target, self.wave, self.row, &fields)?.with_operands(&operands, &fields)
+    }
+
+    /// The quick way to [`with_values`](Self::with_values), where only the numbers of registers change.
+    fn renumbered(&self, values: &[(Role, Value)]) -> Option<Self> {
+        let mut inst = *self;
+        for &(role, value) in values {
+            let spec = self.spec(role)?;
+            let old = self.written_operand(spec)?;
+            let is_plain = !matches!(spec.slot.coding, Coding::Gfx9ScalarOffset { .. } | Coding::OppositeOf(_));
+            let is_register = matches!(value, Value::Sgpr(_) | Value::Vgpr(_) | Value::Agpr(_));
+            let new = Operand { value, ..old };
+            if !is_plain || !is_register || matches!(old.value, Value::Literal(_)) {
+                return None;
+            }
+            inst.word = spec.slot.put(inst.word, register::code(self.target.info().family, value)?);
+            if inst.written_operand(spec) != Some(new) || inst.operand_problem(spec, new).is_some() {
+                return None;
+            }
+        }
+        Some(inst)
+    }
+
+    /// The same instruction with `field` changed.
+    pub fn with_field(&self, field: Field, value: i32) -> Result<Self, BuildError> {
+        let is_kept = |it: Field| it != field && (it != Field::Offset || self.has_immediate_offset());
+        let fields: Vec<_> = self.fields().filter(|it| is_kept(it.0)).chain([(field, value)]).collect();
+        let operands: Vec<_> = self.operands().collect();
+        Self::with_fields(self.target, self.wave, self.row, &fields)?.with_operands(&operands, &fields)
+    }
+
+    /// The same instruction with another value in its literal, if it has one.
+    pub fn with_literal(&self, literal: u32) -> Option<Self> {
+        let format = self.shape().format;
+        let word = self.word & format.mask() | u128::from(literal).checked_shl(32 * u32::from(format.dwords))?;
+        (self.size > 4 * format.dwords).then_some(Self { word, ..*self })
+    }
+
+    /// The same instruction with the constant 0, instead of `s0`, in the source fields that RDNA's long encodings leave
+    /// unused. LLVMs after 22 write them so.
+    pub fn with_constant_in_unused_sources(&self) -> Self {
+        use Encoding::*;
+        let is_long = matches!(self.encoding(), E64 | E64Dpp16 | E64Dpp8 | Packed | PackedDpp16 | PackedDpp8);
+        let fields = [32, 41, 50].map(|low| crate::layout::bits(low, low + 8));
+        let unused = fields.into_iter().filter(|field| is_long && self.shape().ignored & field.mask() == field.mask());
+        let word = unused.fold(self.word, |word, field| field.put(word, 0x80));
+        if self.target.info().family == crate::Family::Gfx9 { *self } else { Self { word, ..*self } }
+    }
+
+    /// Appends the bytes that [`encode`](Self::encode) gives.
+    pub fn encode_into(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.word.to_le_bytes()[..self.size()]);
+    }
+
     /// The first step of building, after which it is known which operands there are. Not yet a valid instruction.
     pub(crate) fn with_fields(
         target: Target,

@@ -30,7 +30,7 @@ mod target;
 
 pub use counter::{Counter, Ticket};
 pub use decode::{DecodeError, Invalid, decode};
-pub use effects::{Effects, Register};
+pub use effects::{Effects, Register, Touch};
 pub use encode::{BuildError, encodings};
 pub use inst::{DUAL, Inst};
 pub use matrix::{MatrixPlace, MatrixShape};

@@ -62,7 +62,7 @@ fn bad_text_is_refused_at_its_place() {
         ("v_pk_add_f16 v0, v1, v2 ^op_sel:[0,0,1]", "not a valid value"),
     ];
     let gfx1100 = [
-        ("v_add_f16 ^v0, v1.l, v2.l", "expected a half"),
+        ("v_add_f32 ^v0.l, v1, v2", "expected a whole register"),
         ("v_add_f16_e32 ^v128.l, v1.l, v2.l", "cannot be that register"),
         ("^v_dual_mov_b32 v0, v1", "must be half of a pair"),
         ("^v_dual_mov_b32 v0, v1 :: v_dual_mov_b32 v2, v3", "even and the other odd"),

@@ -12,7 +12,7 @@ use crate::Error;
 
 pub(crate) type Header = elf::FileHeader64<Le>;
 
-const OS_ABI_HSA: u8 = 64;
+pub(crate) const OS_ABI_HSA: u8 = 64;
 
 /// The GPU, or family of GPUs, that code is built for: the low byte of `e_flags`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

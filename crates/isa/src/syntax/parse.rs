@@ -89,8 +89,8 @@ fn register(text: &str) -> Option<(Value, Option<u8>, Option<bool>)> {
     Some((value, Some(last.checked_sub(first).filter(|&extra| extra < 32)? + 1), half))
 }
 
-/// Reads an operand. A constant gets the width `dwords`.
-fn operand(spec: &OperandSpec, text: &str, dwords: u8) -> Result<Operand, &'static str> {
+/// Reads an operand of `inst`, whose fields are set.
+fn operand(inst: &Inst, spec: &OperandSpec, text: &str) -> Result<Operand, &'static str> {
     let strip = |text, inner: Option<_>| (inner.unwrap_or(text), inner.is_some());
     let (text, sext) = strip(text, arguments(text, "sext"));
     let negated = text.strip_prefix('-').filter(|rest| !rest.starts_with(|it: char| it.is_ascii_digit() || it == '.'));
@@ -101,10 +101,13 @@ fn operand(spec: &OperandSpec, text: &str, dwords: u8) -> Result<Operand, &'stat
         Some(register) => register,
         None => (constant::read(spec, text).ok_or("expected a register or a number")??, None, None),
     };
-    if matches!(value, Value::Vgpr(_)) && half.is_some() != spec.allows(allow::HALF) {
-        return Err(if half.is_some() { "expected a whole register" } else { "expected a half, such as v0.l" });
+    let has_halves = matches!(value, Value::Vgpr(_)) && spec.allows(allow::HALF);
+    if half.is_some() && !has_halves {
+        return Err("expected a whole register");
     }
-    Ok(Operand { value, dwords: width.unwrap_or(dwords), neg, abs, sext, high: half == Some(true) })
+    // Without its half, a register is written as LLVM's older syntax has it: `op_sel` chooses.
+    let high = half.unwrap_or(has_halves && spec.slot.high.get(inst.word) != 0);
+    Ok(Operand { value, dwords: width.unwrap_or(inst.dwords(spec)), neg, abs, sext, high })
 }
 
 struct Parser<'a> {
@@ -134,6 +137,16 @@ fn positions(inst: &Inst) -> Vec<Position> {
         positions.extend(written.map(Position::Operand));
     }
     positions
+}
+
+impl Inst {
+    /// The role of each thing that is written among its operands, in order. An immediate has none.
+    pub fn written_roles(&self) -> impl Iterator<Item = Option<Role>> + use<> {
+        positions(self).into_iter().map(|position| match position {
+            Position::Operand(spec) => Some(spec.role),
+            Position::Immediate(..) => None,
+        })
+    }
 }
 
 impl Parser<'_> {
@@ -235,7 +248,7 @@ impl Parser<'_> {
                             .push((Field::Offset, offset.try_into().map_err(|_| invalid("the offset is too large"))?));
                     }
                     _ => {
-                        operands.push((spec.role, operand(spec, token, inst.dwords(spec)).map_err(invalid)?));
+                        operands.push((spec.role, operand(&inst, spec, token).map_err(invalid)?));
                         places.push((spec.role, token));
                     }
                 },

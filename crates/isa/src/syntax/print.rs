@@ -27,6 +27,11 @@ impl Inst {
             out.write_str(" :: ")?;
             return second.write_to(out);
         }
+        self.write_renamed(out, |_| None)
+    }
+
+    /// Writes an instruction that is not a pair, with the text that `rename` gives in place of an operand's value.
+    pub fn write_renamed<'a>(&self, out: &mut impl Write, rename: impl Fn(Role) -> Option<&'a str>) -> fmt::Result {
         let shape = self.shape();
         out.write_str(self.row.printed_name())?;
         let mut separator = " ";
@@ -42,7 +47,7 @@ impl Inst {
             if !(spec.allows(allow::ALIAS) || operand.is_none() && (is_offset || self.omits(spec))) {
                 out.write_str(std::mem::replace(&mut separator, ", "))?;
                 match operand {
-                    Some(operand) => write_operand(out, spec, operand)?,
+                    Some(operand) => write_operand(out, spec, operand, rename(spec.role))?,
                     None => out.write_str("off")?,
                 }
             }
@@ -73,7 +78,7 @@ impl Inst {
     }
 }
 
-fn write_operand(out: &mut impl Write, spec: &OperandSpec, operand: Operand) -> fmt::Result {
+fn write_operand(out: &mut impl Write, spec: &OperandSpec, operand: Operand, name: Option<&str>) -> fmt::Result {
     let Operand { value, dwords, neg, abs, sext, high } = operand;
     let is_number = matches!(value, Value::Int(_) | Value::Float(_) | Value::Literal(_));
     let (open, close) = match (neg, abs) {
@@ -89,17 +94,16 @@ fn write_operand(out: &mut impl Write, spec: &OperandSpec, operand: Operand) -> 
         out.write_str(open)?;
     }
     match value {
-        Value::Vgpr(first) => {
-            write_range(out, "v", first, dwords)?;
-            if spec.allows(allow::HALF) {
-                out.write_str(if high { ".h" } else { ".l" })?;
-            }
-        }
+        _ if let Some(name) = name => out.write_str(name)?,
+        Value::Vgpr(first) => write_range(out, "v", first, dwords)?,
         Value::Agpr(first) => write_range(out, "a", first, dwords)?,
         Value::Sgpr(first) => write_range(out, "s", first, dwords)?,
         Value::Ttmp(first) => write_range(out, "ttmp", first, dwords)?,
         Value::Special(special) => out.write_str(special.name(dwords).unwrap_or("?"))?,
         _ => constant::write(out, spec, value)?,
+    }
+    if matches!(value, Value::Vgpr(_)) && spec.allows(allow::HALF) {
+        out.write_str(if high { ".h" } else { ".l" })?;
     }
     if close.is_empty() { Ok(()) } else { out.write_str(close) }
 }
