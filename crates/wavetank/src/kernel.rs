@@ -76,8 +76,12 @@ impl<'a> Launch<'a> {
     }
 
     /// Passes `value`, which must be as large as the kernel's parameter. A null pointer is `0u64`.
-    pub fn value<T: Pod>(mut self, value: T) -> Self {
-        self.arguments.push(bytemuck::bytes_of(&value).to_vec());
+    pub fn value<T: Pod>(self, value: T) -> Self {
+        self.bytes(bytemuck::bytes_of(&value).to_vec())
+    }
+
+    pub(crate) fn bytes(mut self, value: Vec<u8>) -> Self {
+        self.arguments.push(value);
         self
     }
 

@@ -23,12 +23,14 @@
 //! ```
 
 mod buffer;
+mod compile;
 mod device;
 mod error;
 mod finding;
 mod kernel;
 
 pub use buffer::Buffer;
+pub use compile::{CompileError, compile};
 pub use device::{Device, DeviceBuilder, Gpu};
 pub use error::{Error, ErrorKind};
 pub use finding::Finding;

@@ -1,6 +1,7 @@
 //! The `wavetank` command.
 
 mod check;
+mod compile;
 mod disasm;
 mod doctor;
 mod info;
@@ -26,6 +27,8 @@ enum Command {
     Run(run::Args),
     /// Look for hazards, missing waits and illegal code in a file, without running it
     Check(check::Args),
+    /// Assemble, allocate, schedule and validate kernels, with no LLVM
+    Compile(compile::Args),
     /// List a file's kernels, with their arguments and resources
     Info(info::Args),
     /// Ask an installed LLVM which intrinsics it can lower for each GPU
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
         Command::Doctor(args) => doctor::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Check(args) => check::run(&args),
+        Command::Compile(args) => compile::run(&args),
         Command::Probe(args) => probe::run(&args),
         Command::Info(args) => info::run(&args).map(|()| ExitCode::SUCCESS),
     };

@@ -1,0 +1,12 @@
+//! The registry of passes, their order, and the loop that runs them.
+
+mod memory_analysis;
+mod pass;
+mod plan;
+mod run;
+mod settings;
+
+pub use pass::{Context, Family, Job, Need, Pass};
+pub use plan::Registry;
+pub use run::{Emulator, Outputs, finish, run};
+pub use settings::{Allocator, MemoryDump, MemoryType, Settings};

@@ -1,0 +1,430 @@
+//! Which values of EXEC lie within which others.
+//!
+//! Each instruction that writes EXEC, and each block where different values of it meet, makes a [`Mask`]: the value
+//! that EXEC had when it was last passed. Masks form a tree, in which each has no lane that its parent lacks.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use wavetank_isa::{Element, Role, Special, Value};
+
+use super::Cfg;
+use crate::ir::{Arg, Function, Kind, Op, Span, Unit};
+
+/// A value of EXEC. Masks are numbered in the order of [`Cfg::order`], so a parent's number is the lower.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mask(u32);
+
+impl Mask {
+    /// Every lane.
+    pub const ALL: Self = Self(0);
+    /// The lanes that the function starts with.
+    pub const ENTRY: Self = Self(1);
+    /// No lane.
+    pub const NONE: Self = Self(u32::MAX);
+}
+
+/// What is known of a scalar value: it lies within a mask, and may be that very mask.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Bound {
+    within: Mask,
+    is_exact: bool,
+}
+
+const UNKNOWN: Bound = Bound { within: Mask::ALL, is_exact: false };
+
+/// A scalar unit, or with a number above zero, one more than a lane of a vector unit.
+type Holder = (Unit, u32);
+
+/// What is known at a point. Each dword that is listed holds the low or the high half of a bounded value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct State {
+    exec: Mask,
+    halves: Vec<(Holder, bool, Bound)>,
+}
+
+#[derive(Clone, Copy)]
+struct Node {
+    parent: Mask,
+    /// A further ancestor, which makes climbing logarithmic.
+    jump: Mask,
+    depth: u32,
+}
+
+/// The masks of one function.
+pub struct Masks {
+    nodes: Vec<Node>,
+    /// The mask that each block makes at its start, if it makes one. Those of its instructions follow.
+    firsts: Vec<Mask>,
+    /// For each block, EXEC at its start, and then after each instruction that writes it, with that one's index.
+    changes: Vec<(Mask, Vec<(usize, Mask)>)>,
+}
+
+/// The search for a fixed point.
+struct Solver<'f> {
+    function: &'f Function,
+    masks: Masks,
+    /// The masks that cannot be shown to equal an earlier one.
+    is_distinct: Vec<bool>,
+    /// A mask has become distinct, so what was found before may be less exact than it need be.
+    is_stale: bool,
+    is_changed: bool,
+    /// The units whose values can reach EXEC, each with the last rank at which it matters.
+    relevant: FxHashMap<Unit, usize>,
+}
+
+const EXEC: Span = Span::new(Unit::EXEC, 2);
+
+impl Masks {
+    /// The masks of `function`.
+    pub fn of(function: &Function, cfg: &Cfg) -> Self {
+        let mut masks = Self {
+            nodes: Vec::new(),
+            firsts: vec![Mask::NONE; function.blocks.len()],
+            changes: vec![(Mask::ENTRY, Vec::new()); function.blocks.len()],
+        };
+        let (mut count, mut seeds) = (Mask::ENTRY.0 + 1, Vec::new());
+        for &block in &cfg.order {
+            let writers =
+                function.blocks[block].ops.iter().enumerate().filter(|(_, op)| may_write_exec(op) && op.writes(EXEC));
+            masks.changes[block].1 =
+                writers.inspect(|(_, op)| seeds.push(*op)).map(|(index, _)| (index, Mask::ENTRY)).collect();
+            masks.firsts[block] = Mask(count);
+            count += 1 + masks.changes[block].1.len() as u32;
+        }
+        let root = Node { parent: Mask::ALL, jump: Mask::ALL, depth: 0 };
+        masks.nodes = vec![root, Node { depth: 1, ..root }];
+        if seeds.is_empty() {
+            return masks;
+        }
+        let relevant = relevant_units(function, cfg, &seeds);
+        let mut solver = Solver {
+            function,
+            masks,
+            is_distinct: vec![false; count as usize],
+            is_stale: true,
+            is_changed: true,
+            relevant,
+        };
+        let mut states = Vec::new();
+        while solver.is_changed || solver.is_stale {
+            if std::mem::take(&mut solver.is_stale) {
+                solver.masks.nodes.truncate(2);
+                solver.masks.nodes.resize(count as usize, Node { parent: Mask::NONE, ..root });
+                states = vec![None; function.blocks.len()];
+                states[0] = Some(State { exec: Mask::ENTRY, halves: Vec::new() });
+            }
+            solver.is_changed = false;
+            solver.sweep(cfg, &mut states);
+        }
+        solver.masks
+    }
+
+    /// EXEC at the start of `block`.
+    pub fn at_start(&self, block: usize) -> Mask {
+        self.changes[block].0
+    }
+
+    /// EXEC before the instruction with this index, or at the block's end.
+    pub fn before(&self, block: usize, index: usize) -> Mask {
+        let (start, changes) = &self.changes[block];
+        changes[..changes.partition_point(|change| change.0 < index)].last().map_or(*start, |change| change.1)
+    }
+
+    /// The mask that the instruction with this index makes, if it makes one.
+    pub(super) fn made_by(&self, block: usize, index: usize) -> Option<Mask> {
+        let changes = &self.changes[block].1;
+        let position = changes.binary_search_by_key(&index, |change| change.0).ok()?;
+        Some(changes[position].1).filter(|mask| mask.0 == self.firsts[block].0 + 1 + position as u32)
+    }
+
+    /// What `mask`, at the start of `block`, is known as at the end of its predecessor.
+    pub(super) fn across_edge(&self, mask: Mask, predecessor: usize, block: usize) -> Mask {
+        if mask == self.firsts[block] {
+            self.before(predecessor, usize::MAX)
+        } else {
+            self.older_than(mask, self.firsts[block])
+        }
+    }
+
+    /// The nearest of `mask` and its ancestors that was made before `limit`.
+    pub(super) fn older_than(&self, mut mask: Mask, limit: Mask) -> Mask {
+        while mask >= limit && mask != Mask::NONE {
+            let node = self.nodes[mask.0 as usize];
+            mask = if node.jump >= limit { node.jump } else { node.parent };
+        }
+        mask
+    }
+
+    /// The least mask that is known to have the lanes of both.
+    pub fn union(&self, mut a: Mask, mut b: Mask) -> Mask {
+        while a != b {
+            if a.max(b) == Mask::NONE {
+                return a.min(b);
+            }
+            (a, b) = (self.older_than(a.max(b), Mask(a.min(b).0 + 1)), a.min(b));
+        }
+        a
+    }
+
+    /// Whether `inner` is known to have no lane that `outer` lacks.
+    pub fn is_within(&self, inner: Mask, outer: Mask) -> bool {
+        self.union(inner, outer) == outer
+    }
+}
+
+/// Rules out most instructions without decoding their operands.
+fn may_write_exec(op: &Op) -> bool {
+    op.kind() != Kind::Vector
+        || op.name().starts_with("v_cmp")
+        || op.name().starts_with("v_read")
+        || op.inst().operand(Role::CarryOut).is_some()
+}
+
+/// The units that an operand of at most two dwords starts at.
+fn first_unit(arg: Arg) -> Option<Unit> {
+    match arg.operand.value {
+        Value::Special(Special::VccLo) => Some(Unit::VCC),
+        Value::Special(Special::VccHi) => Some(Unit::VCC.plus(1)),
+        _ => arg.span().map(|it| it.1.first),
+    }
+}
+
+fn is_mask_logic(op: &Op) -> bool {
+    let name = op.name();
+    matches!(name, "v_readlane_b32" | "v_writelane_b32")
+        || op.kind() == Kind::Scalar
+            && ["s_mov_b", "s_and", "s_or_", "s_xor_", "s_cselect_b"].iter().any(|it| name.starts_with(it))
+}
+
+fn relevant_units(function: &Function, cfg: &Cfg, seeds: &[&Op]) -> FxHashMap<Unit, usize> {
+    let sources = |op: &Op| {
+        let mut units = Vec::new();
+        op.uses(|it| {
+            units.extend(it.span.units().filter(|_| {
+                it.reads && it.role.is_some() && (is_mask_logic(op) || !function.virtuals.has_lanes(it.span.first))
+            }))
+        });
+        units
+    };
+    let mut writers: FxHashMap<Unit, Vec<&Op>> = FxHashMap::default();
+    for op in function.ops().filter(|op| is_mask_logic(op)) {
+        op.uses(|it| {
+            it.span
+                .units()
+                .filter(|_| it.writes && it.role.is_some())
+                .for_each(|unit| writers.entry(unit).or_default().push(op))
+        });
+    }
+    let (mut waiting, mut found): (Vec<Unit>, FxHashSet<Unit>) =
+        (seeds.iter().flat_map(|op| sources(op)).collect(), FxHashSet::default());
+    while let Some(unit) = waiting.pop() {
+        if found.insert(unit) {
+            waiting.extend(writers.get(&unit).into_iter().flatten().flat_map(|op| sources(op)));
+        }
+    }
+    let mut relevant = FxHashMap::default();
+    for (&block, horizon) in cfg.order.iter().zip(cfg.horizons()) {
+        let readers = function.blocks[block].ops.iter().filter(|op| op.kind() == Kind::Scalar || is_mask_logic(op));
+        relevant.extend(readers.flat_map(sources).filter(|unit| found.contains(unit)).map(|unit| (unit, horizon)));
+    }
+    relevant
+}
+
+impl Solver<'_> {
+    fn sweep(&mut self, cfg: &Cfg, states: &mut [Option<State>]) {
+        for (rank, &block) in cfg.order.iter().enumerate() {
+            let Some(mut state) = states[block].clone() else { continue };
+            let first = self.masks.firsts[block];
+            if self.is_distinct[first.0 as usize] {
+                state.exec = self.make(first, state.exec);
+            }
+            self.masks.changes[block].0 = state.exec;
+            let mut made = 0;
+            for (index, op) in self.function.blocks[block].ops.iter().enumerate() {
+                let writes_exec = self.masks.changes[block].1.get(made).is_some_and(|change| change.0 == index);
+                self.step(&mut state, op, writes_exec.then_some(Mask(first.0 + 1 + made as u32)));
+                if writes_exec {
+                    self.masks.changes[block].1[made].1 = state.exec;
+                    made += 1;
+                }
+            }
+            for &next in &cfg.successors[block] {
+                self.join(&mut states[next], &state, next, cfg.ranks[next], cfg.ranks[next] <= rank);
+            }
+        }
+    }
+
+    fn join(&mut self, known: &mut Option<State>, state: &State, block: usize, rank: usize, is_back_edge: bool) {
+        let (masks, first) = (&self.masks, self.masks.firsts[block]);
+        // What the loop's body has made will be made again, so it must not be relied on.
+        let carried = |bound: Bound| Bound {
+            within: masks.older_than(bound.within, first),
+            is_exact: bound.is_exact && (bound.within < first || bound.within == Mask::NONE),
+        };
+        let halves = state
+            .halves
+            .iter()
+            .filter(|it| self.relevant[&it.0.0] >= rank)
+            .map(|&(holder, half, bound)| (holder, half, carried(bound)));
+        let mut joined = State { exec: masks.older_than(state.exec, first), halves: halves.collect() };
+        if let Some(known) = known {
+            if known.exec != state.exec && !std::mem::replace(&mut self.is_distinct[first.0 as usize], true) {
+                self.is_stale |= is_back_edge;
+            }
+            joined.exec = masks.union(joined.exec, known.exec);
+            let both = |&(holder, half, ours): &(Holder, bool, Bound)| {
+                let is_empty = |bound: Bound| bound.within == Mask::NONE;
+                let &(_, their_half, theirs) = joined
+                    .halves
+                    .iter()
+                    .find(|it| it.0 == holder && (it.1 == half || is_empty(it.2) || is_empty(ours)))?;
+                let bound = Bound {
+                    within: masks.union(ours.within, theirs.within),
+                    is_exact: ours == theirs && ours.is_exact,
+                };
+                Some((holder, if is_empty(ours) && !is_empty(theirs) { their_half } else { half }, bound))
+            };
+            joined.halves = known.halves.iter().filter_map(both).collect();
+        }
+        self.is_changed |= is_back_edge && known.as_ref() != Some(&joined);
+        *known = Some(joined);
+    }
+
+    /// Notes that `mask` lies within `parent`.
+    fn make(&mut self, mask: Mask, parent: Mask) -> Mask {
+        let old = self.masks.nodes[mask.0 as usize].parent;
+        let parent = self.masks.union(old, parent);
+        self.is_changed |= old != Mask::NONE && old != parent;
+        let node = |mask: Mask| self.masks.nodes[mask.0 as usize];
+        let (near, far) = (node(parent), node(node(parent).jump));
+        let jump = if near.depth - far.depth == far.depth - node(far.jump).depth { far.jump } else { parent };
+        self.masks.nodes[mask.0 as usize] = Node { parent, jump, depth: near.depth + 1 };
+        mask
+    }
+
+    /// What is known of an operand that is as wide as a lane mask.
+    fn bound(&self, state: &State, op: &Op, role: Role) -> Bound {
+        let Some(arg) = op.arg(role).filter(|arg| u32::from(arg.operand.dwords) == self.function.mask_dwords()) else {
+            return UNKNOWN;
+        };
+        let half = |high: bool| {
+            self.half(state, arg, high.into())
+                .filter(|it| it.0 == high || matches!(it.1.within, Mask::NONE | Mask::ALL))
+                .map_or(UNKNOWN, |it| it.1)
+        };
+        let (low, high) = (half(false), half(arg.operand.dwords == 2));
+        Bound { within: self.masks.union(low.within, high.within), is_exact: low == high && low.is_exact }
+    }
+
+    /// What is known of one dword of an operand, and whether it is a high half.
+    fn half(&self, state: &State, arg: Arg, index: u32) -> Option<(bool, Bound)> {
+        let exact = |high, within| Some((high, Bound { within, is_exact: true }));
+        match arg.operand.value {
+            Value::Int(0) => exact(index == 1, Mask::NONE),
+            Value::Int(-1) => exact(index == 1, Mask::ALL),
+            Value::Special(Special::ExecLo) => exact(index == 1, state.exec),
+            Value::Special(Special::ExecHi) => exact(true, state.exec),
+            _ => first_unit(arg)
+                .and_then(|unit| state.halves.iter().find(|it| it.0 == (unit.plus(index), 0)))
+                .map(|it| (it.1, it.2)),
+        }
+    }
+
+    /// What is known of `a` and `b` under the logic that `name` starts with.
+    fn combine(&self, name: &str, a: Bound, b: Bound, exec: Mask) -> Bound {
+        let loose = |within| Bound { within, is_exact: false };
+        let is_within = |inner: Bound, outer: Bound| self.masks.is_within(inner.within, outer.within);
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+        if starts(&["s_andn2_", "s_and_not1_"]) {
+            loose(a.within)
+        } else if starts(&["s_andn1_", "s_and_not0_"]) {
+            loose(b.within)
+        } else if starts(&["s_and_"]) {
+            loose(if is_within(b, a) || b.within == exec && !is_within(a, b) { b.within } else { a.within })
+        } else if let Some(whole) = [(a, b), (b, a)]
+            .into_iter()
+            .find(|it| starts(&["s_or_b", "s_or_save"]) && it.0.is_exact && is_within(it.1, it.0))
+        {
+            whole.0
+        } else if starts(&["s_or_b", "s_or_save", "s_xor_", "s_cselect_b"]) {
+            loose(self.masks.union(a.within, b.within))
+        } else {
+            UNKNOWN
+        }
+    }
+
+    /// Goes past `op`, which makes the mask `site` if it writes EXEC.
+    fn step(&mut self, state: &mut State, op: &Op, site: Option<Mask>) {
+        let (name, exec) = (op.name(), Bound { within: state.exec, is_exact: true });
+        let is_compare = op.kind() == Kind::Vector && name.starts_with("v_cmp");
+        let is_logic = is_mask_logic(op);
+        if site.is_none() && !is_compare && !is_logic && state.halves.is_empty() {
+            return;
+        }
+        let dst = op.arg(Role::Dst);
+        let whole = |bound: Bound| {
+            (0..self.function.mask_dwords()).map(|index| (index, 0, Some((index == 1, bound)))).collect::<Vec<_>>()
+        };
+        let lane = || {
+            op.arg(Role::Src1).and_then(|arg| arg.integer()).map(|lane| lane as u32 % self.function.wave.lanes() + 1)
+        };
+        let source = |role| self.bound(state, op, role);
+        // What each dword or lane of the result holds, and what EXEC becomes if that is not the result.
+        let (results, new_exec) = match name {
+            _ if is_compare => {
+                let is_mask = op.inst().operand_type(Role::Dst).is_some_and(|it| it.element == Element::LaneMask);
+                let bound = Bound { is_exact: false, ..exec };
+                (if is_mask { whole(bound) } else { Vec::new() }, Some(bound).filter(|_| is_mask || dst.is_none()))
+            }
+            _ if !is_logic => (Vec::new(), None),
+            "v_writelane_b32" => (
+                Vec::from_iter(lane().zip(op.arg(Role::Src0)).map(|(lane, arg)| (0, lane, self.half(state, arg, 0)))),
+                None,
+            ),
+            "v_readlane_b32" => {
+                let holder = op.span(Role::Src0).map(|it| it.first).zip(lane());
+                (vec![(0, 0, state.halves.iter().find(|it| Some(it.0) == holder).map(|it| (it.1, it.2)))], None)
+            }
+            "s_mov_b32" | "s_mov_b64" => {
+                let halves = |arg: Arg| {
+                    (0..arg.operand.dwords.into()).map(|index| (index, 0, self.half(state, arg, index))).collect()
+                };
+                (op.arg(Role::Src0).map_or_else(Vec::new, halves), Some(source(Role::Src0)))
+            }
+            _ if dst.is_none_or(|dst| u32::from(dst.operand.dwords) != self.function.mask_dwords()) => {
+                (Vec::new(), None)
+            }
+            _ if name.contains("exec") => {
+                let new = self.combine(name, source(Role::Src0), exec, state.exec);
+                (whole(if name.contains("saveexec") { exec } else { new }), Some(new))
+            }
+            _ => {
+                let result = self.combine(name, source(Role::Src0), source(Role::Src1), state.exec);
+                (whole(result), Some(result))
+            }
+        };
+        if let Some(&(_, lane @ 1.., _)) = results.first() {
+            state.halves.retain(|it| Some(it.0) != dst.and_then(first_unit).map(|unit| (unit, lane)));
+        } else if !state.halves.is_empty() {
+            self.function.uses(op, |it| state.halves.retain(|half| !(it.writes && it.span.contains(half.0.0))));
+        }
+        for (index, lane, known) in results {
+            let unit = dst
+                .and_then(first_unit)
+                .map(|unit| unit.plus(index))
+                .filter(|it| self.relevant.contains_key(it) && !self.function.pinned.contains(*it));
+            state.halves.extend(unit.zip(known).map(|(unit, (high, bound))| ((unit, lane), high, bound)));
+        }
+        let Some(site) = site else { return };
+        let is_half = dst.is_some_and(|it| it.operand.value == Value::Special(Special::ExecHi));
+        let new = new_exec.filter(|_| !is_half).unwrap_or(UNKNOWN);
+        if is_half && self.function.mask_dwords() == 1 {
+            return;
+        } else if new.is_exact && new.within != Mask::NONE && !self.is_distinct[site.0 as usize] {
+            state.exec = new.within;
+            return;
+        }
+        self.is_stale |=
+            !std::mem::replace(&mut self.is_distinct[site.0 as usize], true) && new_exec.is_some_and(|_| !is_compare);
+        state.exec = self.make(site, if new.within == Mask::NONE { state.exec } else { new.within });
+    }
+}

@@ -1,0 +1,297 @@
+//! Finding the instructions that can run, and cutting them into functions and blocks.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use wavetank_isa::{Field, Inst, Register, Role, Value, WaveSize, decode};
+use wavetank_object::{CodeObject, Location as Place, Relocation, SectionKind, SymbolKind};
+
+use super::{Lifter, at};
+use crate::{
+    Error, Result,
+    ir::{Anchor, Arg, Block, Expr, Function, Kernel, Kind, Location, Op, Piece, Reference, Symbol, SymbolId},
+};
+
+/// How far after `s_getpc_b64` its two additions are looked for.
+const ADDRESS_REACH: usize = 16;
+/// A kernel with preloaded arguments starts this far after its entry.
+const PRELOAD_SKIP: u64 = 256;
+
+/// The state of the search.
+#[derive(Default)]
+struct Search {
+    /// The start of each function, with its wave size and the end that its symbol gives.
+    starts: BTreeMap<u64, (WaveSize, u64)>,
+    waiting: Vec<(u64, WaveSize)>,
+    /// For each section, whether an instruction starts at each dword.
+    is_decoded: Vec<Vec<bool>>,
+    ops: Vec<(u64, Op)>,
+    /// The halves of distances, by the address of the addition that holds each.
+    halves: FxHashMap<u64, (Role, Reference)>,
+    /// The relocations in code, by address.
+    relocations: FxHashMap<u64, Relocation>,
+}
+
+impl Search {
+    fn add_function(&mut self, address: u64, wave: WaveSize, size: u64) {
+        let end = &mut self.starts.entry(address).or_insert((wave, address)).1;
+        *end = address.saturating_add(size).max(*end);
+        self.waiting.push((address, self.starts[&address].0));
+    }
+}
+
+impl Lifter<'_> {
+    pub(super) fn read_code(&mut self, object: &CodeObject<'_>) -> Result {
+        let (image, target) = (self.image, self.module.target);
+        let is_code = |section: usize| image.sections[section].kind == SectionKind::Code;
+        let usual_wave =
+            self.descriptors.first().map_or(target.info().default_wave, |it| it.contents.wave_size(target));
+        let mut search = Search {
+            is_decoded: image.sections.iter().map(|it| vec![false; it.bytes.len().div_ceil(4)]).collect(),
+            ..Search::default()
+        };
+        let in_code = image.relocations.iter().filter(|it| is_code(it.section));
+        search.relocations =
+            in_code.map(|it| (image.sections[it.section].address.wrapping_add(it.offset), *it)).collect();
+        for descriptor in &self.descriptors {
+            let wave = descriptor.contents.wave_size(target);
+            search.add_function(descriptor.entry, wave, 0);
+            search.waiting.extend(
+                (!descriptor.contents.preload_dwords().is_empty())
+                    .then_some((descriptor.entry.wrapping_add(PRELOAD_SKIP), wave)),
+            );
+        }
+        for symbol in image.symbols.iter().filter(|it| it.kind == SymbolKind::Function) {
+            if let Place::At(section, offset) = symbol.location
+                && is_code(section)
+            {
+                search.add_function(image.sections[section].address + offset, usual_wave, symbol.size);
+            }
+        }
+        while !search.waiting.is_empty() || !self.taken.is_empty() {
+            if let Some((address, wave)) = search.waiting.pop() {
+                self.follow(&mut search, address, wave)?;
+            } else if let Some(address) = self.taken.pop() {
+                match search.starts.range(..=address).next_back().filter(|(_, (_, end))| address < *end) {
+                    Some((_, &(wave, _))) => search.waiting.push((address, wave)),
+                    None => search.add_function(address, usual_wave, 0),
+                }
+            }
+        }
+        search.ops.sort_by_key(|op| op.0);
+        let is_used = |address: u64| {
+            let after = search.ops.partition_point(|op| op.0 <= address);
+            after > 0 && address < search.ops[after - 1].0 + search.ops[after - 1].1.inst().size() as u64
+        };
+        if let Some((&address, relocation)) =
+            search.relocations.iter().filter(|it| is_used(*it.0)).min_by_key(|it| it.0)
+        {
+            return Err(Error::at(
+                at(address),
+                format_args!("relocation type {} in code is not supported here", relocation.kind),
+            ));
+        }
+        self.attach_lines(object, &mut search.ops);
+        self.cut(search)
+    }
+
+    fn decode_at(&self, address: u64, wave: WaveSize) -> Result<(usize, u64, Inst)> {
+        let place = self
+            .image
+            .locate(address)
+            .filter(|it| self.image.sections[it.0].kind == SectionKind::Code && it.1 % 4 == 0);
+        let (section, offset) =
+            place.ok_or_else(|| Error::at(at(address), "execution goes on here, where there is no code"))?;
+        let bytes = self.image.sections[section].bytes.get(offset as usize..).unwrap_or_default();
+        Ok((section, offset, decode(self.module.target, wave, bytes).map_err(|error| Error::at(at(address), error))?))
+    }
+
+    /// Decodes one straight run.
+    fn follow(&mut self, search: &mut Search, mut address: u64, wave: WaveSize) -> Result {
+        let owner = search.starts.range(..=address).next_back().map(|it| it.1.1);
+        let next_function = search.starts.range(address.saturating_add(1)..).next().map(|it| *it.0);
+        loop {
+            let (section, offset, inst) = self.decode_at(address, wave)?;
+            if std::mem::replace(&mut search.is_decoded[section][offset as usize / 4], true) {
+                return Ok(());
+            }
+            let (mut op, next) = (Op::new(inst, at(address)), address + inst.size() as u64);
+            if let Some(target) = inst.branch_target(address) {
+                let (section, offset, _) = self.decode_at(target, wave)?;
+                op = op.with_target(self.label(section, offset));
+                if op.kind() == Kind::Call {
+                    search.add_function(target, wave, 0)
+                } else {
+                    search.waiting.push((target, wave))
+                }
+            } else if op.kind() == Kind::GetPc {
+                self.read_address(search, &op, next)?;
+            } else if let Some((role, reference)) = search.halves.remove(&address) {
+                op.set_args(&[(role, Arg::value(Value::Literal(0x1234), 1))])
+                    .map_err(|error| Error::at(op.origin, error))?;
+                op.reference = Some(Box::new(reference));
+            } else if op.kind() == Kind::Branch || op.name().starts_with("s_rfe") {
+                return Err(Error::at(op.origin, format_args!("where {} goes cannot be known", op.name())));
+            }
+            let may_not_return =
+                op.kind() == Kind::Call || op.name() == "s_trap" && inst.field(Field::Simm16) == Some(2);
+            let is_at_end = Some(next) == next_function
+                || may_not_return && (Some(next) == owner || self.decode_at(next, wave).is_err());
+            let stops = matches!(op.kind(), Kind::Jump | Kind::End | Kind::SetPc) || is_at_end;
+            search.ops.push((address, op));
+            if stops {
+                return Ok(());
+            }
+            address = next;
+        }
+    }
+
+    /// Finds the two additions that turn `pc`, the result of `getpc`, into an address.
+    fn read_address(&mut self, search: &mut Search, getpc: &Op, pc: u64) -> Result {
+        let refusal = || {
+            Error::at(
+                getpc.origin,
+                "this s_getpc_b64 is not followed by the addition of a 64-bit constant, so the code cannot be moved",
+            )
+        };
+        let (wave, pair) = (getpc.inst().wave(), getpc.inst().effects().writes);
+        let (mut address, mut halves) = (pc, Vec::new());
+        for _ in 0..ADDRESS_REACH {
+            let inst = self.decode_at(address, wave)?.2;
+            let (effects, half) = (inst.effects(), pair.get(halves.len()).ok_or_else(refusal)?);
+            let names = [["s_add_u32", "s_add_co_u32"], ["s_addc_u32", "s_add_co_ci_u32"]][halves.len()];
+            let op = Op::new(inst, at(address));
+            let constant = [Role::Src0, Role::Src1].into_iter().find_map(|role| Some((role, op.arg(role)?.integer()?)));
+            let touches = |register: &Register| effects.reads.contains(register) || effects.writes.contains(register);
+            let is_extension =
+                inst.name() == "s_sext_i32_i16" && effects.reads == pair[1..] && effects.writes == pair[1..];
+            if let Some((role, value)) = constant.filter(|_| {
+                names.contains(&inst.name()) && effects.reads.contains(half) && effects.writes.contains(half)
+            }) {
+                halves.push((address, role, value));
+            } else if !is_extension && pair.iter().any(touches)
+                || op.kind().ends_block()
+                || !halves.is_empty() && touches(&Register::Scc)
+            {
+                break;
+            }
+            address += inst.size() as u64;
+            if let [low, high] = halves[..] {
+                let relocation = search.relocations.remove(&(low.0 + 4));
+                search.relocations.remove(&(high.0 + 4));
+                let known = self.taken.len();
+                let target = match relocation {
+                    None => self.address(pc.wrapping_add((high.2 as u64) << 32 | u64::from(low.2 as u32))),
+                    Some(Relocation { kind, symbol, addend, .. }) => {
+                        let addend = addend.wrapping_sub((low.0 + 4 - pc) as i64);
+                        match kind {
+                            Relocation::REL32_LO => self.symbol_plus(symbol, addend),
+                            Relocation::GOTPCREL32_LO => {
+                                symbol.and_then(|it| self.symbols[it]).map(|it| Expr::Got(it).plus(addend))
+                            }
+                            _ => None,
+                        }
+                    }
+                };
+                let target = target.ok_or_else(|| {
+                    Error::at(getpc.origin, "the address that is built here is outside the object's sections")
+                })?;
+                // A far branch's target is no function, whatever the symbols say.
+                let after = (0..4)
+                    .filter_map(|skipped| self.decode_at(address + 4 * skipped, wave).ok())
+                    .map(|it| Kind::of(&it.2));
+                if after.into_iter().find(|&kind| kind != Kind::Padding) == Some(Kind::SetPc) {
+                    search.waiting.extend(self.taken.drain(known..).map(|target| (target, wave)));
+                }
+                for ((address, role, _), high) in [(low, false), (high, true)] {
+                    search.halves.insert(
+                        address,
+                        (role, Reference::Distance { target: target.clone(), high, from: Anchor::Pc }),
+                    );
+                }
+                return Ok(());
+            }
+        }
+        Err(refusal())
+    }
+
+    fn attach_lines(&mut self, object: &CodeObject<'_>, ops: &mut [(u64, Op)]) {
+        let (Some(first), Some(last), true) = (ops.first(), ops.last(), self.image.linked) else { return };
+        let table = object.line_table(first.0..last.0 + 4);
+        let (mut rows, mut line) = (table.rows.iter().peekable(), Location::default());
+        for (address, op) in ops {
+            while let Some(row) = rows.next_if(|row| row.address <= *address) {
+                let place = u16::try_from(row.file + 1).ok().filter(|_| row.line != 0);
+                line = place.map_or_else(Location::default, |file| Location {
+                    file,
+                    line: row.line,
+                    column: row.column as u16,
+                });
+            }
+            op.line = line;
+        }
+        self.module.line_files.extend(table.files);
+    }
+
+    fn start_function(&mut self, address: u64, wave: WaveSize, names: &mut Vec<SymbolId>) -> Result {
+        let mut descriptors = self.descriptors.iter().filter(|it| it.entry == address);
+        let descriptor = descriptors.next();
+        if let Some(other) = descriptors.next() {
+            return Err(Error::at(at(address), format_args!("`{}` shares its code with another kernel", other.name)));
+        }
+        let symbol_of = |name: &SymbolId| &self.module.symbols[name.index()];
+        let own = names.iter().position(|name| {
+            descriptor.map_or(symbol_of(name).kind == SymbolKind::Function, |it| it.name == symbol_of(name).name)
+        });
+        let symbol = match (own, descriptor) {
+            (Some(position), _) => names.remove(position),
+            (None, Some(descriptor)) => self.module.add_symbol(Symbol::new(&descriptor.name)),
+            (None, None) if !names.is_empty() => names.remove(0),
+            (None, None) => self.module.new_label(),
+        };
+        self.module.symbols[symbol.index()].kind = SymbolKind::Function;
+        let mut function = Function::new(symbol, at(address), self.module.target, wave);
+        function.kernel = descriptor.map(|it| Kernel { descriptor: it.contents.clone(), ..Kernel::default() });
+        (function.alignment, function.ordered) = (if descriptor.is_some() { 256 } else { 4 }, true);
+        self.module.functions.push(function);
+        Ok(())
+    }
+
+    fn cut(&mut self, search: Search) -> Result {
+        let (mut end, mut body) = (0, None);
+        let in_code = self.labels.iter().filter(|(place, _)| self.image.sections[place.0].kind == SectionKind::Code);
+        let mut labels = in_code
+            .map(|(place, names)| (self.image.sections[place.0].address + place.1, names.clone()))
+            .collect::<BTreeMap<_, _>>()
+            .into_iter()
+            .peekable();
+        for (address, op) in search.ops {
+            if address < std::mem::replace(&mut end, address + op.inst().size() as u64) {
+                return Err(Error::at(op.origin, "a branch goes into the middle of an instruction"));
+            }
+            while labels.next_if(|label| label.0 < address).is_some() {}
+            let mut names = labels.next_if(|label| label.0 == address).map(|label| label.1).unwrap_or_default();
+            if let Some(&(wave, _)) = search.starts.get(&address) {
+                self.start_function(address, wave, &mut names)?;
+                let has_preload =
+                    self.descriptors.iter().any(|it| it.entry == address && !it.contents.preload_dwords().is_empty());
+                body = has_preload.then_some(address + PRELOAD_SKIP);
+            }
+            let function =
+                self.module.functions.last_mut().ok_or_else(|| Error::at(op.origin, "this code is in no function"))?;
+            let last = function.blocks.last_mut().expect("a function starts with a block");
+            last.tail.extend((body == Some(address)).then(|| Piece::align(PRELOAD_SKIP)));
+            if last
+                .ops
+                .last()
+                .is_some_and(|last| last.kind().ends_block() || !names.is_empty() || body == Some(address))
+            {
+                function.blocks.push(Block::default());
+            }
+            let block = function.blocks.last_mut().expect("a function starts with a block");
+            block.labels.extend(names);
+            block.ops.push(op);
+        }
+        Ok(())
+    }
+}

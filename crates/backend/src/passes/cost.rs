@@ -1,0 +1,38 @@
+//! A rough model of time: one wave alone, issuing in order, with a fixed latency for each kind of memory.
+//!
+//! The figures are guesses of the right size. They rank schedules, and have not been measured on hardware.
+
+use wavetank_isa::{Encoding, Field, hazard::Profile};
+
+use crate::ir::{Kind, Op};
+
+/// The cycles for which an instruction holds its wave, and those after which its result can be used.
+pub fn issue_and_latency(op: &Op) -> (u32, u32) {
+    let vector = if op.inst().target().info().has_agprs { 4 } else { op.inst().wave().lanes() / 32 };
+    match (op.kind(), op.inst().encoding()) {
+        (Kind::Matrix, _) => {
+            let cycles = 4 * u32::from(Profile::of(op.inst()).passes).max(4);
+            (cycles, cycles)
+        }
+        (Kind::Vector, _) => (vector, vector.max(4)),
+        (Kind::Padding, _) if op.name() == "s_nop" => {
+            (op.inst().field(Field::Simm16).map_or(1, |count| count as u32 % 16 + 1), 0)
+        }
+        (_, Encoding::Lds) => (vector, 64),
+        (_, Encoding::ScalarMemory) => (1, 40),
+        (kind, _) if kind.is_memory() => (vector, 400),
+        _ => (1, 2),
+    }
+}
+
+/// The cycles that `ops` take, if all that came before them is ready.
+pub fn cycles(ops: &[Op]) -> u64 {
+    let (mut now, mut ready) = (0, rustc_hash::FxHashMap::default());
+    for op in ops {
+        let (issue, latency) = issue_and_latency(op);
+        op.uses(|it| now = it.span.units().filter_map(|unit| ready.get(&unit).copied()).fold(now, u64::max));
+        op.uses(|it| ready.extend(it.span.units().filter(|_| it.writes).map(|unit| (unit, now + u64::from(latency)))));
+        now += u64::from(issue);
+    }
+    now
+}

@@ -1,0 +1,101 @@
+//! Changing what a kernel starts with, without changing what its code finds.
+
+use wavetank_isa::{Special, Target, Value};
+use wavetank_object::{KernelDescriptor, UserSgpr};
+
+use crate::{
+    Error, Result, descriptor,
+    ir::{Arg, Class, Function, Kind},
+};
+
+/// Something that a kernel can find in its first scalar registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Input {
+    User(UserSgpr),
+    WorkgroupId(usize),
+    WorkgroupInfo,
+    ScratchOffset,
+}
+
+/// Each input of a kernel, with its registers. Preloaded arguments are not listed.
+pub fn inputs(descriptor: &KernelDescriptor, target: Target) -> Vec<(Input, Arg)> {
+    let mut next = 0;
+    let mut take = |input, first: u32, dwords: u32| {
+        next = first.max(next) + dwords;
+        (input, Arg::value(Value::Sgpr((next - dwords) as u8), dwords))
+    };
+    let mut found: Vec<_> = descriptor.user_sgprs().map(|it| take(Input::User(it), 0, it.dwords())).collect();
+    let ids = (0..3)
+        .filter(|&axis| descriptor.workgroup_id_enabled(axis) && !target.info().architected_ids)
+        .map(Input::WorkgroupId);
+    let info = descriptor.workgroup_info_enabled().then_some(Input::WorkgroupInfo);
+    let offset =
+        (descriptor.private_segment_enabled() && !target.info().architected_scratch).then_some(Input::ScratchOffset);
+    found.extend(ids.chain(info).chain(offset).map(|input| take(input, descriptor.user_sgpr_count(), 1)));
+    found
+}
+
+/// Turns on the descriptor's `fields`, named as their directives are without `.amdhsa_`, and returns each input as a
+/// virtual register. The kernel's code still finds its inputs where they were. Preloaded arguments are loaded instead.
+pub fn enable_inputs(function: &mut Function, fields: &[&str]) -> Result<Vec<(Input, Arg)>> {
+    let (target, origin, model) = (function.target, function.origin, function.first_op()?);
+    let kernel = function.kernel.as_mut().ok_or_else(|| Error::at(origin, "only a kernel has inputs"))?;
+    let (old, descriptor) = (inputs(&kernel.descriptor, target), &mut kernel.descriptor);
+    descriptor.preload = 0;
+    let set = |descriptor: &mut _, name, value| {
+        descriptor::set(descriptor, target, name, value).map_err(|it| Error::at(origin, it))
+    };
+    fields.iter().try_for_each(|name| set(descriptor, name, 1))?;
+    set(descriptor, "user_sgpr_count", descriptor::implied_user_sgprs(descriptor).into())?;
+    let (mut saves, mut restores, mut copies) = (Vec::new(), Vec::new(), Vec::new());
+    for (input, new) in inputs(descriptor, target) {
+        let copy = function.virtuals.temporary(Class::Sgpr, new.operand.dwords.into());
+        for index in 0..new.operand.dwords.into() {
+            saves.push(model.build_move(copy.part(index, 1), new.part(index, 1))?);
+            if let Some((_, old)) = old.iter().find(|it| it.0 == input) {
+                restores.push(model.build_move(old.part(index, 1), copy.part(index, 1))?);
+            }
+        }
+        copies.push((input, copy));
+    }
+    let prologue = std::mem::take(&mut kernel.preload_prologue);
+    function.blocks[0].labels.extend(prologue.iter().flat_map(|block| &block.labels));
+    let loads = prologue
+        .into_iter()
+        .flat_map(|block| block.ops)
+        .filter(|op| !matches!(op.kind(), Kind::Jump | Kind::Wait | Kind::Padding));
+    function.blocks[0].ops.splice(0..0, saves.into_iter().chain(restores).chain(loads));
+    Ok(copies)
+}
+
+/// Lets a kernel use `scratch_` instructions, and returns the offset in scratch that is free for them.
+///
+/// The caller raises the descriptor's `private_segment_size` by what it takes.
+pub fn enable_scratch(function: &mut Function) -> Result<u32> {
+    let (target, origin, model) = (function.target, function.origin, function.first_op()?);
+    let kernel =
+        function.kernel.as_mut().ok_or_else(|| Error::at(origin, "a device function cannot be given scratch"))?;
+    if kernel.descriptor.uses_dynamic_stack() {
+        return Err(Error::at(origin, "this kernel needs more scratch, but its stack has no known end"));
+    }
+    let free = kernel.descriptor.private_segment_size.min(1 << 30).next_multiple_of(4);
+    if target.info().architected_scratch {
+        descriptor::set(&mut kernel.descriptor, target, "enable_private_segment", 1).map_err(Error::new)?;
+        return Ok(free);
+    }
+    let inputs =
+        enable_inputs(function, &["user_sgpr_flat_scratch_init", "system_sgpr_private_segment_wavefront_offset"])?;
+    let find = |input| {
+        inputs.iter().find(|it| it.0 == input).map(|it| it.1).ok_or_else(|| Error::at(origin, "scratch has no base"))
+    };
+    let (base, offset) = (find(Input::User(UserSgpr::FlatScratchInit))?, find(Input::ScratchOffset)?);
+    let [low, high] = [Special::FlatScratchLo, Special::FlatScratchHi].map(|half| Arg::value(Value::Special(half), 1));
+    let set_up = [
+        model.expand("s_add_u32 %0, %1, %2", &[low, base.part(0, 1), offset])?,
+        model.expand("s_addc_u32 %0, %1, 0", &[high, base.part(1, 1)])?,
+    ];
+    let saved = inputs.iter().map(|it| usize::from(it.1.operand.dwords)).sum::<usize>();
+    function.blocks[0].ops.splice(saved..saved, set_up);
+    Ok(free)
+}

@@ -1,0 +1,222 @@
+//! The waits that order memory, as against those that guard registers.
+//!
+//! Nothing in machine code marks a fence. So stripping keeps, for each barrier, atomic, coherent access, cache
+//! operation, call and return, the last wait before it; the first wait after an atomic or a coherent load; and the
+//! wait between a write and an access that goes through another unit.
+
+use wavetank_analysis::wait_instructions;
+use wavetank_isa::{Counter, Encoding, Family};
+
+use crate::{
+    Result,
+    driver::Context,
+    flow::Cfg,
+    ir::{Function, Kind, Op},
+};
+
+/// A set of counters.
+type Counters = u8;
+
+const fn only(counter: Counter) -> Counters {
+    1 << counter as u8
+}
+
+const VECTOR_MEMORY: Counters = only(Counter::Load) | only(Counter::Store);
+const EVERY: Counters = VECTOR_MEMORY | only(Counter::Lds) | only(Counter::Scalar);
+
+fn counters_of(op: &Op) -> Counters {
+    if op.kind().is_memory() { op.inst().tickets().fold(0, |all, ticket| all | only(ticket.counter)) } else { 0 }
+}
+
+/// The counters that `op` waits to be zero.
+fn drained_by(op: &Op) -> Counters {
+    if op.kind() == Kind::Wait {
+        op.inst().waits().filter(|wait| wait.1 == 0).fold(0, |all, wait| all | only(wait.0))
+    } else {
+        0
+    }
+}
+
+/// What may be unfinished at a point.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Unfinished {
+    /// Writes that another wave or unit can see.
+    writes: Counters,
+    /// Reads that may tell of another wave's progress, and invalidations.
+    acquires: Counters,
+    load_to_lds: bool,
+}
+
+impl Unfinished {
+    const ANYTHING: Self = Self { writes: EVERY, acquires: 0, load_to_lds: false };
+
+    fn drain(&mut self, counters: Counters) {
+        (self.writes, self.acquires) = (self.writes & !counters, self.acquires & !counters);
+        self.load_to_lds &= counters & only(Counter::Load) == 0;
+    }
+
+    fn pass(&mut self, op: &Op) {
+        let counters = if op.inst().encoding() == Encoding::Scratch { 0 } else { counters_of(op) };
+        match op.kind() {
+            Kind::Wait => self.drain(drained_by(op)),
+            Kind::Load if op.is_coherent() => self.acquires |= counters,
+            Kind::Store => self.writes |= counters,
+            Kind::LoadToLds => (self.writes, self.load_to_lds) = (self.writes | counters, true),
+            Kind::Atomic if op.arg(wavetank_isa::Role::Dst).is_none() => self.writes |= counters,
+            Kind::Atomic => (self.writes, self.acquires) = (self.writes | counters, self.acquires | counters),
+            Kind::Cache => self.acquires |= counters | only(Counter::Load),
+            Kind::Call => self.writes |= only(Counter::Store),
+            _ => {}
+        }
+    }
+}
+
+/// What may be unfinished at the start of each block.
+fn solve(function: &Function, cfg: &Cfg, step: impl Fn(&mut Unfinished, &[Op])) -> Vec<Unfinished> {
+    let mut states = vec![Unfinished::default(); function.blocks.len()];
+    states[0] = if function.kernel.is_some() { Unfinished::default() } else { Unfinished::ANYTHING };
+    let mut repeats = true;
+    while std::mem::take(&mut repeats) {
+        for &block in &cfg.order {
+            let (mut state, ops) = (states[block], &function.blocks[block].ops);
+            (0..ops.len()).for_each(|index| step(&mut state, &ops[..=index]));
+            for &next in &cfg.successors[block] {
+                let old = states[next];
+                states[next] = Unfinished {
+                    writes: old.writes | state.writes,
+                    acquires: old.acquires | state.acquires,
+                    load_to_lds: old.load_to_lds || state.load_to_lds,
+                };
+                repeats |= states[next] != old && cfg.ranks[next] <= cfg.ranks[block];
+            }
+        }
+    }
+    states
+}
+
+/// The counters whose last wait something further on relies on.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Wanted {
+    always: Counters,
+    /// Only if a write is unfinished.
+    after_writes: Counters,
+}
+
+impl Wanted {
+    /// Goes back past `op`, and returns the counters of it that must stay if it is a wait.
+    fn pass(&mut self, op: &Op, before: Unfinished, scalar_writes: bool) -> Counters {
+        let fenced = if scalar_writes { EVERY } else { EVERY & !only(Counter::Scalar) };
+        match op.kind() {
+            Kind::Wait => {
+                let writes = (self.always | self.after_writes) & before.writes;
+                let kept = before.acquires | writes | self.always & (drained_by(op) | only(Counter::Lds));
+                let done = kept & drained_by(op);
+                (self.always, self.after_writes) = (self.always & !done, self.after_writes & !done);
+                return kept;
+            }
+            Kind::Barrier | Kind::Atomic | Kind::Cache | Kind::Call => self.always |= fenced,
+            Kind::SetPc if op.target().is_none() => self.always |= fenced,
+            Kind::Effect if op.name().starts_with("s_sendmsg") || op.name() == "s_trap" => self.always |= fenced,
+            _ if op.is_coherent() => self.always |= fenced,
+            Kind::LoadToLds => self.always |= only(Counter::Lds),
+            Kind::Load | Kind::Store if op.inst().encoding() != Encoding::Scratch => {
+                self.after_writes |= match op.inst().encoding() {
+                    Encoding::Lds => VECTOR_MEMORY,
+                    Encoding::Buffer | Encoding::Global => EVERY & !VECTOR_MEMORY,
+                    _ => EVERY,
+                }
+            }
+            _ => {}
+        }
+        0
+    }
+}
+
+pub(super) fn strip_waits(function: &mut Function, _: &Context) -> Result {
+    if !function.ordered {
+        return Ok(());
+    }
+    let cfg = Cfg::of(function)?;
+    let states = solve(function, &cfg, |state, ops| ops.last().into_iter().for_each(|op| state.pass(op)));
+    let scalar_writes =
+        function.ops().any(|op| op.inst().encoding() == Encoding::ScalarMemory && op.kind() != Kind::Load);
+    let mut kept: Vec<Vec<Counters>> = function.blocks.iter().map(|block| vec![0; block.ops.len()]).collect();
+    let (mut wanted, mut repeats) = (vec![Wanted::default(); function.blocks.len()], true);
+    while std::mem::take(&mut repeats) {
+        for &block in cfg.order.iter().rev() {
+            let (ops, mut state) = (&function.blocks[block].ops, states[block]);
+            let before: Vec<Unfinished> = ops.iter().map(|op| (state, state.pass(op)).0).collect();
+            let later = cfg.successors[block].iter().map(|&next| wanted[next]);
+            let mut here = later.fold(Wanted::default(), |a, b| Wanted {
+                always: a.always | b.always,
+                after_writes: a.after_writes | b.after_writes,
+            });
+            for (index, op) in ops.iter().enumerate().rev() {
+                kept[block][index] |= here.pass(op, before[index], scalar_writes);
+            }
+            let grown = Wanted {
+                always: here.always | wanted[block].always,
+                after_writes: here.after_writes | wanted[block].after_writes,
+            };
+            repeats |= std::mem::replace(&mut wanted[block], grown) != grown
+                && cfg.predecessors[block].iter().any(|&it| cfg.ranks[it] >= cfg.ranks[block]);
+        }
+    }
+    let (target, wave) = (function.target, function.wave);
+    function.rewrite(|block, index, op, _, out| {
+        if op.kind() != Kind::Wait || op.args().any(|(_, arg)| arg.span().is_some()) {
+            out.push(op);
+        } else {
+            let waits = op.inst().waits().filter(|wait| kept[block][index] & only(wait.0) != 0);
+            out.extend(wait_instructions(target, wave, waits).into_iter().map(|inst| op.sibling(inst)));
+        }
+        Ok(())
+    })
+}
+
+/// What must have ended before the last of `ops`, in code that has no waits of its own.
+fn fence_before(state: Unfinished, ops: &[Op]) -> Counters {
+    let [earlier @ .., op] = ops else { return 0 };
+    // As in LLVM's code, loads stay in flight across a barrier where one cache serves the whole workgroup.
+    let loads = if op.inst().target().info().family == Family::Gfx9 { 0 } else { only(Counter::Load) };
+    match op.kind() {
+        _ if earlier.last().is_some_and(|it| it.kind() == Kind::Wait) => 0,
+        Kind::Barrier if op.name() != "s_barrier_wait" => state.writes | state.acquires | loads | only(Counter::Lds),
+        Kind::Cache => EVERY,
+        Kind::LoadToLds => only(Counter::Lds),
+        Kind::Load | Kind::Store | Kind::Atomic
+            if state.load_to_lds && matches!(op.inst().encoding(), Encoding::Lds | Encoding::Flat) =>
+        {
+            only(Counter::Load)
+        }
+        Kind::Call if state.load_to_lds => only(Counter::Load),
+        _ if earlier.last().is_some_and(|it| it.kind() == Kind::Cache && it.name().contains("_wb")) => EVERY,
+        _ => 0,
+    }
+}
+
+pub(super) fn order(function: &mut Function, _: &Context) -> Result {
+    if std::mem::replace(&mut function.ordered, true) {
+        return Ok(());
+    }
+    let step = |state: &mut Unfinished, ops: &[Op]| {
+        let fence = fence_before(*state, ops);
+        state.drain(fence);
+        ops.last().into_iter().for_each(|op| state.pass(op));
+        fence
+    };
+    let mut states = solve(function, &Cfg::of(function)?, |state, ops| _ = step(state, ops));
+    let (target, wave) = (function.target, function.wave);
+    function.rewrite(|block, _, op, _, out| {
+        out.push(op);
+        let (fence, last) = (step(&mut states[block], out), out.len() - 1);
+        if fence != 0 {
+            let is_own = |counter: &Counter| fence & only(*counter) != 0 && *counter == counter.shared_as(target);
+            let waits =
+                wait_instructions(target, wave, Counter::ALL.into_iter().filter(is_own).map(|counter| (counter, 0)));
+            let waits: Vec<Op> = waits.into_iter().map(|inst| out[last].sibling(inst)).collect();
+            out.splice(last..last, waits);
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,92 @@
+//! Waits and padding, by the dataflow that `wavetank check` uses.
+
+use wavetank_analysis::{
+    Analysis, Block, Edit, Graph, Padding, Place, padding_edits, redundant_wait_edits, wait_edits, wait_instructions,
+};
+
+use crate::{
+    Error, Problem, Result,
+    driver::{Context, Job},
+    flow::Cfg,
+    ir::{Function, Kind, Op},
+};
+
+fn graph(function: &Function) -> Result<Graph> {
+    let blocks = function.blocks.iter().zip(Cfg::of(function)?.successors);
+    let blocks = blocks
+        .map(|(block, successors)| Block::new(block.ops.iter().map(|op| *op.inst()).collect(), successors))
+        .collect();
+    Ok(if function.kernel.is_some() { Graph::kernel(blocks) } else { Graph::function(blocks) })
+}
+
+fn apply(function: &mut Function, edits: Vec<Edit>) -> Result {
+    if edits.is_empty() {
+        return Ok(());
+    }
+    let mut edits = edits.into_iter().peekable();
+    function.rewrite(|block, index, op, _, out| {
+        let mut stays = true;
+        while let Some(edit) = edits.next_if(|edit| edit.at == Place { block, index }) {
+            out.extend(edit.inserts.into_iter().map(|inst| op.sibling(inst)));
+            stays &= !edit.removes;
+        }
+        out.extend(stays.then_some(op));
+        Ok(())
+    })
+}
+
+pub(super) fn strip_padding(function: &mut Function, _: &Context) -> Result {
+    function.blocks.iter_mut().for_each(|block| block.ops.retain(|op| op.kind() != Kind::Padding));
+    Ok(())
+}
+
+pub(super) fn insert(function: &mut Function, _: &Context) -> Result {
+    apply(function, wait_edits(&graph(function)?))
+}
+
+pub(super) fn drop_redundant(function: &mut Function, _: &Context) -> Result {
+    apply(function, redundant_wait_edits(&graph(function)?))?;
+    let (target, wave) = (function.target, function.wave);
+    let is_plain = |op: &Op| {
+        op.kind() == Kind::Wait && op.inst().waits().next().is_some() && op.args().all(|it| it.1.span().is_none())
+    };
+    function.rewrite(|_, _, op, _, out| {
+        let earlier = if is_plain(&op) { out.iter().rev().take_while(|it| is_plain(it)).count() } else { 0 };
+        out.push(op);
+        if earlier > 0 {
+            let run = out.split_off(out.len() - 1 - earlier);
+            let waits = wait_instructions(target, wave, run.iter().flat_map(|it| it.inst().waits()));
+            out.extend(waits.into_iter().map(|inst| run[earlier].sibling(inst)));
+        }
+        Ok(())
+    })
+}
+
+pub(super) fn pad(function: &mut Function, context: &Context) -> Result {
+    apply(function, padding_edits(&graph(function)?, Padding { xnack: context.xnack, ..Padding::default() }))
+}
+
+/// The waits that `function` lacks, and the hazards that it has.
+pub(super) fn faults(function: &Function) -> Result<Vec<Problem>> {
+    let graph = graph(function)?;
+    let (analysis, op) = (Analysis::new(&graph), |at: Place| &function.blocks[at.block].ops[at.index]);
+    let waits = analysis.missing_waits().into_iter().map(|it| {
+        (
+            it.at,
+            format!(
+                "{} is used while a load may still own it; `{}` is missing",
+                it.registers,
+                it.counter.wait_text(function.target, it.count)
+            ),
+        )
+    });
+    let hazards = analysis.hazards(|rule| Padding { xnack: false, precautions: false }.includes(rule));
+    let hazards = hazards
+        .into_iter()
+        .map(|it| (it.second, format!("this comes too soon after `{}` ({})", op(it.first).inst(), it.rule.name)));
+    Ok(waits.chain(hazards).map(|(at, message)| Problem { at: Some(op(at).origin), message }).collect())
+}
+
+pub(super) fn check(job: &mut Job<'_>) -> Result {
+    Error::unless_empty(job.module.functions.iter().map(faults).collect::<Result<Vec<_>>>()?.concat())
+}

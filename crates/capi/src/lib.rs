@@ -1,0 +1,63 @@
+//! wavetank's C interface, as `include/wavetank.h` declares it. No panic crosses it.
+
+use std::{
+    ffi::{CStr, OsStr, c_char, c_int},
+    os::unix::ffi::OsStrExt,
+    panic::{AssertUnwindSafe, catch_unwind},
+    ptr,
+};
+
+/// A copy of `bytes` from `malloc`, with a zero after it.
+fn for_c(bytes: &[u8]) -> *mut c_char {
+    // SAFETY: the copy goes into a new allocation that is large enough, if there is one.
+    unsafe {
+        let copy = libc::calloc(bytes.len() + 1, 1).cast::<u8>();
+        if !copy.is_null() {
+            ptr::copy_nonoverlapping(bytes.as_ptr(), copy, bytes.len());
+        }
+        copy.cast()
+    }
+}
+
+/// See `include/wavetank.h`.
+///
+/// # Safety
+///
+/// `arguments` points to `count` C strings. Each of the other pointers is null, or can be written through.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavetank_compile(
+    count: c_int,
+    arguments: *const *const c_char,
+    output: *mut *mut c_char,
+    size: *mut usize,
+    error: *mut *mut c_char,
+) -> c_int {
+    let word = |index| {
+        // SAFETY: the caller has promised `count` strings; a null pointer is refused.
+        unsafe {
+            arguments
+                .as_ref()
+                .and_then(|_| arguments.add(index).read().as_ref())
+                .map(|start| OsStr::from_bytes(CStr::from_ptr(start).to_bytes()))
+        }
+    };
+    let (words, mut printed) =
+        (usize::try_from(count).ok().and_then(|count| (0..count).map(word).collect::<Option<Vec<_>>>()), Vec::new());
+    let (status, text) =
+        match words.map(|words| catch_unwind(AssertUnwindSafe(|| wavetank::compile(words, &mut printed)))) {
+            Some(Ok(Ok(()))) => (0, None),
+            Some(Ok(Err(failure))) => (failure.exit_code().into(), Some(failure.to_string())),
+            Some(Err(_)) => (1, Some("the compiler has a bug, and stopped".to_owned())),
+            None => (2, Some("the count is negative, or an argument is null".to_owned())),
+        };
+    // SAFETY: the caller has promised that each is null or can be written through.
+    unsafe {
+        output.as_mut().into_iter().for_each(|output| *output = for_c(&printed));
+        size.as_mut().into_iter().for_each(|size| *size = printed.len());
+        error
+            .as_mut()
+            .into_iter()
+            .for_each(|error| *error = text.as_ref().map_or(ptr::null_mut(), |text| for_c(text.as_bytes())));
+    }
+    status
+}

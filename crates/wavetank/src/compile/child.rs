@@ -1,0 +1,76 @@
+//! The same call in another process: now, or later from a script.
+
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    io::Write,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use super::{CompileError, files};
+
+/// Names the `wavetank` command, for a program that is not that command.
+const COMMAND_VARIABLE: &str = "WAVETANK_COMMAND";
+
+fn command() -> PathBuf {
+    let own = env::current_exe().ok().filter(|path| path.file_name().is_some_and(|name| name == "wavetank"));
+    own.or(env::var_os(COMMAND_VARIABLE).map(PathBuf::from)).unwrap_or_else(|| "wavetank".into())
+}
+
+/// `words` without `--replay-script` and its value, and without `--isolate` unless `isolates`.
+fn repeatable(words: &[OsString], isolates: bool) -> Vec<&OsStr> {
+    let (mut kept, mut words) = (Vec::new(), words.iter().map(OsString::as_os_str));
+    while let Some(word) = words.next() {
+        match word.as_bytes() {
+            b"--" => kept.extend([word].into_iter().chain(words.by_ref())),
+            b"--replay-script" => _ = words.next(),
+            b"--isolate" if !isolates => {}
+            other if other.starts_with(b"--replay-script=") => {}
+            _ => kept.push(word),
+        }
+    }
+    kept
+}
+
+pub(super) fn run(words: &[OsString], out: &mut dyn Write) -> Result<(), CompileError> {
+    let program = command();
+    let output = Command::new(&program).arg("compile").args(repeatable(words, false)).stdin(Stdio::inherit()).output();
+    let output = output.map_err(|error| {
+        CompileError::new(format_args!(
+            "--isolate cannot run {}: {error}; {COMMAND_VARIABLE} can name the command",
+            program.display()
+        ))
+    })?;
+    out.write_all(&output.stdout).map_err(CompileError::new)?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    match output.status.code() {
+        Some(0) => Ok(()),
+        Some(1) => Err(CompileError::new(said.strip_prefix("wavetank: ").unwrap_or(&said).trim_end())),
+        _ => Err(CompileError::new(format_args!(
+            "the isolated compiler ended with {}\n{}",
+            output.status,
+            said.trim_end()
+        ))),
+    }
+}
+
+fn quoted(word: &OsStr) -> Vec<u8> {
+    let parts: Vec<&[u8]> = word.as_bytes().split(|&byte| byte == b'\'').collect();
+    [&b"'"[..], &parts.join(&b"'\\''"[..]), b"'"].concat()
+}
+
+pub(super) fn write_replay_script(path: &Path, words: &[OsString]) -> Result<(), String> {
+    let write = || {
+        let call = [command().as_os_str(), "compile".as_ref()]
+            .into_iter()
+            .chain(repeatable(words, true))
+            .map(quoted)
+            .collect::<Vec<_>>();
+        let script =
+            [&b"#!/bin/sh\ncd "[..], &quoted(env::current_dir()?.as_os_str()), b" && exec ", &call.join(&b' '), b"\n"];
+        files::replace(path, &script.concat(), 0o777)
+    };
+    write().map_err(|error| format!("cannot write {}: {error}", path.display()))
+}

@@ -1,0 +1,105 @@
+//! Reading inputs of any kind, and writing outputs whole or not at all.
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    path::Path,
+};
+
+use wavetank_backend::{
+    Error, Result,
+    assemble::{AssembleOptions, assemble},
+    from_json,
+    ir::Module,
+    lift,
+};
+use wavetank_isa::WaveSize;
+use wavetank_object::{CodeObject, code_objects};
+
+use super::arguments::Arguments;
+
+fn is_standard(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+/// The modules in one input. Its contents say what it is, and its name does not.
+pub(super) fn read(path: &Path, arguments: &Arguments) -> Result<Vec<Module>> {
+    let name = if is_standard(path) { "<stdin>".to_owned() } else { path.display().to_string() };
+    let mut bytes = Vec::new();
+    let outcome = if is_standard(path) {
+        io::stdin().read_to_end(&mut bytes)
+    } else {
+        fs::File::open(path).and_then(|mut it| it.read_to_end(&mut bytes))
+    };
+    outcome.map_err(|error| Error::new(format_args!("cannot read {name}: {error}")))?;
+    if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+        return Err(Error::new(format_args!("{name}: this is UTF-16; save it as UTF-8")));
+    } else if bytes.starts_with(b"\x7fELF") || bytes.iter().take(64).any(|&byte| byte == 0) {
+        return lift_all(&name, &bytes, arguments);
+    }
+    let text = String::from_utf8_lossy(&bytes);
+    let module = if text.trim_start_matches('\u{feff}').trim_start().starts_with('{') {
+        from_json(&name, &text)?
+    } else {
+        let include = |from: &Path, wanted: &str| {
+            let folders =
+                from.parent().into_iter().chain(arguments.include_dir.iter().map(AsRef::as_ref)).chain([Path::new("")]);
+            let path =
+                folders.map(|folder| folder.join(wanted)).find(|path| path.is_file()).ok_or(io::ErrorKind::NotFound)?;
+            Ok((path.display().to_string(), String::from_utf8_lossy(&fs::read(&path)?).into_owned()))
+        };
+        let wave = arguments.wave64.then_some(WaveSize::Wave64);
+        assemble(
+            &name,
+            &text,
+            AssembleOptions { target: arguments.gpu, wave, defines: &arguments.define, include: Some(&include) },
+        )?
+    };
+    match arguments
+        .gpu
+        .filter(|&gpu| gpu != module.target && !wavetank_object::Machine(module.flags as u8).runs_on(gpu))
+    {
+        Some(gpu) => Err(Error::new(format_args!("{name}: this is for {}, but the GPU is {gpu}", module.target))),
+        None => Ok(vec![module]),
+    }
+}
+
+fn lift_all(name: &str, bytes: &[u8], arguments: &Arguments) -> Result<Vec<Module>> {
+    let named = |error: wavetank_object::Error| Error::new(format_args!("{name}: {error}"));
+    let files = code_objects(bytes).map_err(named)?;
+    let mut objects =
+        files.iter().map(|file| CodeObject::parse(file)).collect::<std::result::Result<Vec<_>, _>>().map_err(named)?;
+    let found: Vec<_> = objects.iter().map(CodeObject::machine).collect();
+    if let Some(wanted) = arguments.gpu {
+        let has_own = found.iter().any(|machine| machine.0 == wanted.info().elf_machine);
+        objects.retain(|it| {
+            if has_own { it.machine().0 == wanted.info().elf_machine } else { it.machine().runs_on(wanted) }
+        });
+        if objects.is_empty() {
+            return Err(named(wavetank_object::Error::WrongGpu { wanted, found }));
+        }
+    } else if found.is_empty() || found.iter().any(|&machine| machine != found[0]) {
+        return Err(Error::new(format_args!("{name}: this has code for {} GPUs; choose one with --gpu", found.len())));
+    }
+    objects.iter().map(|object| lift(name, object, arguments.gpu)).collect()
+}
+
+/// Replaces the file at `path` in one step, or for `-` writes to `out`.
+pub(super) fn write(path: &Path, bytes: &[u8], out: &mut dyn Write) -> Result {
+    let outcome = match fs::metadata(path) {
+        _ if is_standard(path) => out.write_all(bytes),
+        // A device or a pipe cannot be replaced.
+        Ok(existing) if !existing.is_file() => fs::write(path, bytes),
+        _ => replace(&fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()), bytes, 0o666),
+    };
+    outcome.map_err(|error| Error::new(format_args!("cannot write {}: {error}", path.display())))
+}
+
+pub(super) fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);
+    let mut file =
+        tempfile::Builder::new().permissions(permissions).tempfile_in(folder).map_err(|error| error.kind())?;
+    file.write_all(bytes)?;
+    file.persist(path).map(drop).map_err(|error| error.error)
+}
