@@ -59,7 +59,12 @@ impl Inst {
 
     /// The operand that plays `role`, unless there is none or it is `off`.
     pub fn operand(&self, role: Role) -> Option<Operand> {
-        let operand = self.written_operand(self.spec(role)?)?;
+        self.operand_of(self.spec(role)?)
+    }
+
+    #[inline]
+    fn operand_of(&self, spec: &OperandSpec) -> Option<Operand> {
+        let operand = self.written_operand(spec)?;
         // The mix instructions' signs are written on their sources, but are fields like any packed instruction's.
         let in_fields = (operand.neg || operand.abs) && self.field(Field::NegLo).is_some();
         Some(if in_fields { Operand { neg: false, abs: false, ..operand } } else { operand })
@@ -67,7 +72,8 @@ impl Inst {
 
     /// Every operand, in printed order.
     pub fn operands(&self) -> impl Iterator<Item = (Role, Operand)> {
-        self.shape().operands.iter().filter_map(|spec| Some((spec.role, self.operand(spec.role)?)))
+        let specs = if self.second.is_none() { self.shape().operands } else { &[] };
+        specs.iter().filter_map(|spec| Some((spec.role, self.operand_of(spec)?)))
     }
 
     /// What the operand that plays `role` holds.

@@ -36,6 +36,6 @@ pub use inst::{DUAL, Inst};
 pub use matrix::{MatrixPlace, MatrixShape};
 pub use operand::{Element, Encoding, Field, InlineFloat, Operand, OperandType, Role, Special, Value};
 pub use ordering::{Caches, Reach};
-pub use syntax::{ParseError, assemble_line, wait_counts};
+pub use syntax::{LineReader, ParseError, assemble_line, wait_counts};
 pub use table::mnemonics;
 pub use target::{Family, Fp8, Target, TargetInfo, UnknownTarget, WaveSize};

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::{Encoding, Inst, Target, WaveSize, assemble_line, decode, table};
+use crate::{Encoding, Inst, LineReader, Target, WaveSize, assemble_line, decode, table};
 
 fn machines() -> impl Iterator<Item = (Target, WaveSize, &'static table::Table)> {
     let pairs =
@@ -112,4 +112,24 @@ fn damaged_text_never_panics() {
         }
     }
     assert!(refused > 25_000);
+}
+
+#[test]
+fn the_quick_reader_agrees_with_the_full_one() {
+    let (mut rng, mut reader) = (Rng::with_seed(4), LineReader::default());
+    for (target, wave, _) in machines() {
+        let words = std::iter::repeat_with(|| rng.u128(..) & rng.u128(..) | u128::from(rng.u32(..)) & 0xff00_0000);
+        let insts: Vec<Inst> =
+            words.filter_map(|word| decode(target, wave, &word.to_le_bytes()).ok()).take(1500).collect();
+        for inst in insts {
+            let mut text = inst.to_string().into_bytes();
+            for _ in 0..8 {
+                let line = str::from_utf8(&text).unwrap();
+                let bytes = |outcome: Result<Inst, _>| outcome.map(|inst| inst.encode());
+                assert_eq!(bytes(reader.read(target, wave, line)), bytes(assemble_line(target, wave, line)), "{line}");
+                let digits = (inst.name().len()..text.len()).filter(|&at| text[at].is_ascii_digit());
+                rng.choice(digits.collect::<Vec<_>>()).into_iter().for_each(|at| text[at] = rng.u8(b'0'..=b'9'));
+            }
+        }
+    }
 }

@@ -4,7 +4,7 @@
 
 use std::fmt::Write;
 
-use wavetank_isa::{Element, Field, Inst, Role, Value, assemble_line, mnemonics};
+use wavetank_isa::{Field, Inst, Role, mnemonics};
 
 use super::{
     Assembler, Filling, Step, fault,
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     error::suggestion,
-    ir::{Anchor, Arg, Block, Class, Expr, Kind, Op, Operator, Reference, Span, Unit, Virtual},
+    ir::{Anchor, Block, Class, Expr, Op, Operator, Reference, Span, Unit, Virtual},
 };
 
 /// Stands for a literal that is not known yet. No inline constant has these bits, in any width.
@@ -124,10 +124,13 @@ struct Rewritten<'t> {
     /// The first unit of each virtual operand, by its position.
     virtuals: Vec<(usize, Unit)>,
     reference: Option<Reference>,
+    /// The position of the operand that the reference is for.
+    reference_position: usize,
 }
 
 impl Rewritten<'_> {
     fn refer(&mut self, part: &str, reference: Reference) -> Step {
+        self.reference_position = self.tokens.len() - 1;
         match self.reference.replace(reference) {
             Some(earlier) if Some(&earlier) != self.reference.as_ref() => {
                 Err(fault(part, "an instruction can have only one value that is not known yet"))
@@ -143,7 +146,7 @@ impl Assembler<'_> {
             self.expander.is_stopped = true;
             return Err(fault(text, "the GPU is not known; give --gpu, or put .amdgcn_target before this"));
         }
-        let plain = (!operands.contains('%')).then(|| assemble_line(self.module.target, self.wave, text).ok());
+        let plain = (!operands.contains('%')).then(|| self.plain_instruction(text).ok());
         let op = match plain.flatten() {
             Some(inst) => self.new_op(inst),
             None => self.symbolic_instruction(text, mnemonic)?,
@@ -173,8 +176,8 @@ impl Assembler<'_> {
             line.text.extend([if index == 0 { "" } else { " :: " }, mnemonic]);
             let name = mnemonic.to_ascii_lowercase();
             let is_branch = name.starts_with("s_cbranch_") || name == "s_branch" || name == "s_call_b64";
-            for token in split_operands(operands) {
-                line.text.push(' ');
+            for (position, token) in split_operands(operands).into_iter().enumerate() {
+                line.text.push_str(if position == 0 { " " } else { ", " });
                 line.tokens.push((line.text.len(), token));
                 self.rewrite(token, is_branch, &mut line)?;
             }
@@ -184,7 +187,7 @@ impl Assembler<'_> {
         }
         let inst = self.plain_instruction(&line.text).or_else(|error| {
             let blamed = line.tokens.iter().rposition(|token| token.0 <= error.offset);
-            blamed.and_then(|position| self.with_constant_in_register(&mut line, position)).ok_or_else(|| {
+            self.with_constants_in_registers(&mut line).ok_or_else(|| {
                 let name = mnemonic.to_ascii_lowercase();
                 let is_unknown = error.message.contains("has no instruction");
                 let near = if is_unknown { suggestion(&name, mnemonics(self.module.target)) } else { String::new() };
@@ -215,58 +218,43 @@ impl Assembler<'_> {
     }
 
     fn plain_instruction(&mut self, text: &str) -> Result<Inst, wavetank_isa::ParseError> {
-        if let Some(&inst) = self.known_lines.get(text).filter(|inst| inst.wave() == self.wave) {
-            return Ok(inst);
-        }
-        let inst = assemble_line(self.module.target, self.wave, text)?;
-        if self.known_lines.len() < 1 << 14 {
-            self.known_lines.insert(text.to_owned(), inst);
-        }
-        Ok(inst)
+        self.reader.read(self.module.target, self.wave, text)
     }
 
-    /// In code with virtual registers, moves a 32-bit constant that no encoding can hold into a new one.
-    fn with_constant_in_register(&mut self, line: &mut Rewritten<'_>, blamed: usize) -> Option<Inst> {
-        let positions = (0..line.tokens.len()).filter(|_| !line.virtuals.is_empty());
-        let choices = [blamed].into_iter().filter(|_| !line.virtuals.is_empty()).chain(positions);
-        for (position, class) in choices.flat_map(|it| [(it, Class::Sgpr), (it, Class::Vgpr)]).collect::<Vec<_>>() {
-            let start = line.tokens[position].0;
-            let end = line.tokens.get(position + 1).map_or(line.text.len(), |next| next.0 - 1);
-            let (constant, file) = (line.text[start..end].to_owned(), &class.name()[..1]);
-            if constant.parse::<f64>().is_err() {
-                continue;
-            }
-            let Ok(inst) = self.plain_instruction(&format!("{}{file}0{}", &line.text[..start], &line.text[end..]))
-            else {
-                continue;
-            };
-            let role = inst.written_roles().nth(position)??;
-            let holds = inst.operand_type(role)?;
-            let is_whole = matches!(
-                holds.element,
-                Element::B32
-                    | Element::I32
-                    | Element::U32
-                    | Element::I24
-                    | Element::U24
-                    | Element::F32
-                    | Element::Address
-            );
-            if role == Role::Dst || role == Role::CarryOut || holds.packed || !is_whole {
-                continue;
-            }
-            let mut copy =
-                Op::new(self.plain_instruction(&format!("{file}_mov_b32 {file}0, {constant}")).ok()?, self.at);
-            let register = self.virtuals.add(Virtual::new(class, 1));
+    /// In code with virtual registers, moves the fewest 32-bit constants into new ones that make the line encodable.
+    fn with_constants_in_registers(&mut self, line: &mut Rewritten<'_>) -> Option<Inst> {
+        let ends = line.tokens.iter().skip(1).map(|token| token.0 - 2).chain([line.text.len()]);
+        let places = line.tokens.iter().zip(ends).map(|(token, end)| token.0..end).enumerate();
+        let constants: Vec<_> = places.filter(|it| line.text[it.1.clone()].parse::<f64>().is_ok()).take(3).collect();
+        let subsets = [1, 2, 4, 3, 5, 6, 7]
+            .into_iter()
+            .filter(|subset| subset >> constants.len() == 0 && !line.virtuals.is_empty());
+        let (inst, class, moved) =
+            subsets.flat_map(|it| [(it, Class::Sgpr), (it, Class::Vgpr)]).find_map(|(subset, class)| {
+                let moved: Vec<_> =
+                    (0..3).filter(|bit| subset >> bit & 1 != 0).map(|bit| constants[bit].clone()).collect();
+                let mut text = line.text.clone();
+                moved.iter().rev().for_each(|it| text.replace_range(it.1.clone(), &format!("{}0", &class.name()[..1])));
+                let op = Op::new(self.plain_instruction(&text).ok()?, self.at);
+                let is_source = |role| role != Role::Dst && role != Role::CarryOut && op.takes_dword(role);
+                moved.iter().all(|it| op.inst().written_roles().nth(it.0).flatten().is_some_and(is_source)).then_some((
+                    *op.inst(),
+                    class,
+                    moved,
+                ))
+            })?;
+        for (position, place) in moved {
+            let text = format!("{0}_mov_b32 {0}0, {1}", &class.name()[..1], &line.text[place]);
+            let (mut copy, register) =
+                (Op::new(self.plain_instruction(&text).ok()?, self.at), self.virtuals.add(Virtual::new(class, 1)));
             copy.set_virtual(Role::Dst, register.first);
-            if copy.arg(Role::Src0) == Some(Arg::value(Value::Literal(UNKNOWN_LITERAL), 1)) {
+            if line.reference_position == position {
                 copy.reference = line.reference.take_if(|it| matches!(it, Reference::Literal(_))).map(Box::new);
             }
             self.push_op(copy)?;
             line.virtuals.push((position, register.first));
-            return Some(inst);
         }
-        None
+        Some(inst)
     }
 
     /// Appends the plain form of one operand or modifier.
@@ -444,7 +432,7 @@ impl Assembler<'_> {
         let blocks =
             self.sections.iter().filter_map(|it| if let Filling::Code(blocks) = &it.1 { Some(blocks) } else { None });
         let mut named = crate::ir::RegisterSet::default();
-        for op in blocks.flatten().flat_map(|block| &block.ops).filter(|op| op.kind() != Kind::Wait) {
+        for op in blocks.flatten().flat_map(|block| &block.ops) {
             op.uses(|it| named.extend(it.span.units()));
         }
         named.extent(class)

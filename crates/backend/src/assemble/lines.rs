@@ -44,6 +44,9 @@ pub(super) fn split_list(text: &str) -> Vec<&str> {
 /// The line without its comments. A block comment becomes spaces, so that columns stay.
 fn uncommented<'a>(line: &'a str, in_comment: &mut bool) -> Cow<'a, str> {
     let bytes = line.as_bytes();
+    if !*in_comment && !bytes.iter().fold(false, |found, byte| found | matches!(byte, b';' | b'/' | b'#')) {
+        return Cow::Borrowed(line);
+    }
     let (mut blanks, mut in_string, mut index, mut end) = (Vec::new(), false, 0, bytes.len());
     while index < end {
         let start = index;
@@ -85,6 +88,7 @@ pub(super) fn declared_waves(text: &str) -> Vec<(String, WaveSize)> {
         };
         Some((name.to_owned(), wave))
     };
+    let text = if text.contains(".amdhsa_wavefront_size32") { text } else { "" };
     text.split(".amdhsa_kernel").skip(1).filter_map(declared).collect()
 }
 

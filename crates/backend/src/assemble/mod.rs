@@ -11,7 +11,7 @@ mod macros;
 use std::{io, path::Path, sync::Arc};
 
 use rustc_hash::FxHashMap;
-use wavetank_isa::{Inst, Target, WaveSize};
+use wavetank_isa::{LineReader, Target, WaveSize};
 
 pub use macros::{MAX_EXPANDED_BYTES, MAX_EXPANDED_LINES, MAX_NESTING};
 
@@ -102,8 +102,7 @@ struct Assembler<'a> {
     virtual_names: FxHashMap<String, Span>,
     /// What `.pin` has named, with the section and the block that it stood in.
     pins: Vec<(usize, usize, Span)>,
-    /// Lines with virtual registers differ little once those are taken out.
-    known_lines: FxHashMap<String, Inst>,
+    reader: LineReader,
     /// What the last `.loc` said.
     line: Option<Location>,
 }
@@ -133,7 +132,7 @@ pub fn assemble(name: &str, text: &str, options: AssembleOptions<'_>) -> Result<
         virtuals: Virtuals::default(),
         virtual_names: FxHashMap::default(),
         pins: Vec::new(),
-        known_lines: FxHashMap::default(),
+        reader: LineReader::default(),
         line: None,
     };
     assembler.choose_wave();

@@ -100,8 +100,8 @@ impl Registry {
             [] => usual.map(|it| if it.0 == ALLOCATE { allocate } else { it.0 }).collect(),
             given => given.iter().map(String::as_str).collect(),
         };
-        let reports_engines =
-            !settings.engine_stream.is_empty() && !settings.add_pass.iter().any(|it| it == "engine-report");
+        let reports_engines = !settings.engine_stream.is_empty()
+            && !settings.add_pass.iter().chain(&settings.pass).any(|it| it == "engine-report");
         for last in ["codegen", "package"].into_iter().filter(|_| makes_object) {
             if !names.contains(&last) {
                 names.push(last);

@@ -404,7 +404,8 @@ impl Module {
         }
         for function in self.functions.iter_mut().filter(|function| function.kernel.is_none()) {
             let (named, mut available) = function.physical_registers();
-            if !function.virtuals.list.is_empty() {
+            available.extend(function.convention.available.iter());
+            if function.virtuals.list.iter().any(|it| it.name.is_some()) {
                 available.extend(CALLER_SAVED.into_iter().flat_map(Span::units));
             }
             function.convention = Convention { results: named, available, ..Convention::default() };

@@ -36,7 +36,9 @@ impl Module {
         let far_branches = self.functions.iter().flat_map(Function::ops).filter(|op| op.kind() == Kind::SetPc);
         far_branches.filter_map(|op| op.target()).for_each(|label| is_taken[label.index()] = false);
         for function in &mut self.functions {
-            let with_code = function.blocks.iter().filter(|block| !block.ops.is_empty());
+            // The labels of a device function's first instructions are other names for it.
+            let with_code =
+                function.blocks.iter().filter(|block| !block.ops.is_empty()).skip(function.kernel.is_none().into());
             function.taken_labels =
                 with_code.flat_map(|block| &block.labels).copied().filter(|it| is_taken[it.index()]).collect();
         }

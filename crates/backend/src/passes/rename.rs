@@ -10,7 +10,7 @@ use crate::{
     Error, Result,
     driver::Context,
     flow::{Liveness, Webs},
-    ir::{Arg, Function, Kind, Op, Span, Unit, Virtual, Virtuals},
+    ir::{Arg, Function, Kind, Op, Reference, Span, Unit, Virtual, Virtuals},
 };
 
 /// The values that share a register.
@@ -34,7 +34,10 @@ struct Mention {
 
 /// Whether a result must stay where the operand that it replaces was.
 fn updates_in_place(op: &Op) -> bool {
-    op.kind() == Kind::Matrix
+    // An address that is built in one pair of registers can be recognised again.
+    matches!(op.reference.as_deref(), Some(Reference::Distance { .. }))
+        || op.name() == "s_sext_i32_i16"
+        || op.kind() == Kind::Matrix
         || op.kind() == Kind::Atomic && matches!(op.inst().encoding(), Encoding::Buffer | Encoding::ScalarMemory)
 }
 

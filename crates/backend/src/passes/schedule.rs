@@ -12,7 +12,7 @@ use crate::{
     Result,
     driver::Context,
     flow::{Access, Cfg, Liveness},
-    ir::{Class, Function, Kind, Op, Span, Unit},
+    ir::{Class, Function, Kind, Op, Reference, Span, Unit},
 };
 
 const MOST_OPS: usize = 128;
@@ -119,15 +119,11 @@ impl Region {
     fn new<'a>(function: &Function, ops: &[Op], accesses: impl Fn(usize) -> &'a [Access], pressure: [u32; 3]) -> Self {
         let mut region = Self { nodes: ops.iter().map(|_| Node::default()).collect(), stays: Vec::new(), pressure };
         let mut units: FxHashMap<Unit, History> = FxHashMap::default();
-        let (mut last_memory, mut last_address) = (None, None);
+        let mut last_memory = None;
         for (index, op) in ops.iter().enumerate() {
             let (issue, latency) = cost::issue_and_latency(op);
-            let is_address = op.kind() == Kind::GetPc || op.reference.is_some();
-            let chains = [
-                op.kind().is_memory().then(|| last_memory.replace(index)),
-                is_address.then(|| last_address.replace(index)),
-            ];
-            let mut earlier: Vec<(usize, u32)> = chains.into_iter().flatten().flatten().map(|it| (it, 0)).collect();
+            let access_before = op.kind().is_memory().then(|| last_memory.replace(index)).flatten();
+            let mut earlier = Vec::from_iter(access_before.map(|it| (it, 0)));
             for access in accesses(index) {
                 let History { writer, readers, stay } = units.entry(access.unit).or_default();
                 earlier
@@ -218,9 +214,9 @@ impl Region {
 }
 
 fn can_move(op: &Op) -> bool {
-    let is_free =
-        op.kind().is_pure() || matches!(op.kind(), Kind::Load | Kind::Store | Kind::GetPc) && !op.is_coherent();
-    is_free && !op.writes(Span::new(Unit::EXEC, 2)) && !op.writes(Span::new(Unit::MODE, 1))
+    let is_free = op.kind().is_pure() || matches!(op.kind(), Kind::Load | Kind::Store) && !op.is_coherent();
+    let builds_address = matches!(op.reference.as_deref(), Some(Reference::Distance { .. }));
+    is_free && !builds_address && !op.writes(Span::new(Unit::EXEC, 2)) && !op.writes(Span::new(Unit::MODE, 1))
 }
 
 fn schedule(function: &mut Function, budget: impl Fn(&Ranges) -> [u32; 3]) -> Result {

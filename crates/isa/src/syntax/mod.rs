@@ -6,11 +6,13 @@ mod modifier;
 mod parse;
 mod permute;
 mod print;
+mod reader;
 
 use std::fmt::{self, Write};
 
 pub use immediate::wait_counts;
 pub use parse::{ParseError, assemble_line};
+pub use reader::LineReader;
 
 /// Writes a number without the formatting machinery, which would be most of a disassembler's time.
 fn write_digits<const RADIX: u64>(out: &mut impl Write, mut value: u64) -> fmt::Result {

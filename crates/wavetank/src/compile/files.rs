@@ -37,7 +37,7 @@ pub(super) fn read(path: &Path, arguments: &Arguments) -> Result<Vec<Module>> {
     } else if bytes.starts_with(b"\x7fELF") || bytes.iter().take(64).any(|&byte| byte == 0) {
         return lift_all(&name, &bytes, arguments);
     }
-    let text = String::from_utf8_lossy(&bytes);
+    let text = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
     let module = if text.trim_start_matches('\u{feff}').trim_start().starts_with('{') {
         from_json(&name, &text)?
     } else {

@@ -1,0 +1,26 @@
+; run: --pass insert-waits,dump
+; Each wait is as late and as weak as it can be.
+.include "kernel.inc"
+start
+    s_load_dwordx2 s[0:1], s[0:1], 0
+    v_lshlrev_b32 v0, 2, v0
+    global_load_dword v1, v0, s[0:1]
+    global_load_dword v2, v0, s[0:1] offset:512
+    v_exp_f32 v1, v1
+    v_add_f32 v1, v1, v2
+    global_store_dword v0, v1, s[0:1]
+    s_endpgm
+finish
+; expect:
+; k:
+;     s_load_dwordx2 s[0:1], s[0:1], 0x0
+;     v_lshlrev_b32_e32 v0, 2, v0
+;     s_waitcnt lgkmcnt(0)
+;     global_load_dword v1, v0, s[0:1]
+;     global_load_dword v2, v0, s[0:1] offset:512
+;     s_waitcnt vmcnt(1)
+;     v_exp_f32_e32 v1, v1
+;     s_waitcnt vmcnt(0)
+;     v_add_f32_e32 v1, v1, v2
+;     global_store_dword v0, v1, s[0:1]
+;     s_endpgm
