@@ -6,16 +6,28 @@ use anyhow::{Result, ensure};
 
 use crate::tools;
 
-pub fn run() -> Result<()> {
+pub fn run(part: Option<&str>) -> Result<()> {
     tools::require_llvm()?;
+    let parts = [("run", kernels as fn() -> Result<()>), ("compile", compiler)];
+    parts.into_iter().filter(|it| part.is_none_or(|part| part == it.0)).try_for_each(|it| it.1())
+}
+
+fn script(name: &str, arguments: &[&Path]) -> Result<()> {
+    let python = tools::python(&["numpy", "triton==3.9.0"])?;
+    let status = Command::new(python).arg("-B").arg(tools::root().join("bench").join(name)).args(arguments).status()?;
+    ensure!(status.success(), "the benchmark ended with {status}");
+    Ok(())
+}
+
+fn compiler() -> Result<()> {
+    script("compiler.py", &[&tools::wavetank()?])
+}
+
+fn kernels() -> Result<()> {
     tools::require(&[("oclgrind", "oclgrind")])?;
     if !Path::new("/etc/OpenCL/vendors/pocl.icd").exists() {
         tools::apt_install(&["pocl-opencl-icd"])?;
     }
-    let (python, wavetank) = (tools::python(&["numpy", "triton==3.9.0"])?, tools::wavetank()?);
-    let script = tools::root().join("bench/run.py");
-    let status =
-        Command::new(python).arg("-B").arg(script).arg(&wavetank).arg(wavetank.with_file_name("matmul")).status()?;
-    ensure!(status.success(), "the benchmark ended with {status}");
-    Ok(())
+    let wavetank = tools::wavetank()?;
+    script("run.py", &[&wavetank, &wavetank.with_file_name("matmul")])
 }

@@ -24,7 +24,9 @@ fn command() -> Command {
             Arg::new("seed").long("seed").value_parser(value_parser!(u64)).default_value("1").help("Seeds the samples"),
         )
         .arg(flag("full", "Test everything rather than a sample"));
-    let bench = Command::new("bench").about("Time wavetank beside native code, PoCL and Oclgrind");
+    let bench = Command::new("bench")
+        .about("Time wavetank beside native code, PoCL, Oclgrind and llvm-mc")
+        .arg(Arg::new("part").value_parser(["run", "compile"]).help("The part to run [default: both]"));
     Command::new("cargo xtask")
         .subcommand_required(true)
         .arg_required_else_help(true)
@@ -39,7 +41,7 @@ fn main() -> ExitCode {
                 matches.get_many::<String>("suite").into_iter().flatten().map(String::as_str).collect();
             suites::run(&names, *matches.get_one("seed").expect("it has a default"), matches.get_flag("full"))
         }
-        Some(("bench", _)) => bench::run(),
+        Some(("bench", matches)) => bench::run(matches.get_one::<String>("part").map(String::as_str)),
         _ => unreachable!("clap accepts only the subcommands above"),
     };
     match result {

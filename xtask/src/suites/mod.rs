@@ -3,6 +3,7 @@
 mod arithmetic;
 mod checks;
 mod clients;
+mod compile;
 mod corpus;
 mod disasm;
 mod encodings;
@@ -34,6 +35,8 @@ const SUITES: &[(&str, Suite)] = &[
     ("static", statics::run),
     ("mutation", mutation::run),
     ("corpus", corpus::run),
+    ("assemble", compile::assemble),
+    ("recompile", compile::recompile),
     ("hip", hip::run),
     ("checks", checks::run),
     ("arithmetic", arithmetic::run),

@@ -148,7 +148,10 @@ pub fn assemble(name: &str, text: &str, options: AssembleOptions<'_>) -> Result<
 
 impl Assembler<'_> {
     fn read_file(&mut self, name: String, text: &str) {
-        let text: Arc<str> = text.strip_prefix('\u{feff}').unwrap_or(text).into();
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        // A carriage return can end a line by itself too.
+        let text: Arc<str> =
+            if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text.into() };
         let known = self.module.sources.iter().position(|source| source.name == name);
         let file = known.unwrap_or_else(|| {
             self.module.sources.push(Source { name, text: Arc::clone(&text) });

@@ -331,6 +331,12 @@ impl Function {
         .collect()
     }
 
+    /// Whether passes can move its instructions and lengthen the lives of its values. A lifted device function cannot
+    /// spill and has no register to spare, so the numbers that it had must go on fitting.
+    pub fn can_rearrange(&self) -> bool {
+        !self.is_modal() && (self.kernel.is_some() || self.virtuals.list.iter().all(|it| it.former.is_none()))
+    }
+
     /// Whether a mode decides which registers its instructions reach, or whether they run at all.
     pub fn is_modal(&self) -> bool {
         self.ops().any(|op| !modal_classes(op).is_empty())

@@ -67,7 +67,7 @@ fn users(function: &Function, liveness: &Liveness, block: usize, index: usize) -
 }
 
 pub(super) fn run(function: &mut Function, _: &Context) -> Result {
-    if function.is_modal() {
+    if !function.can_rearrange() {
         return Ok(());
     }
     let cfg = Cfg::of(function)?;

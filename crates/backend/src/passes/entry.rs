@@ -5,7 +5,7 @@ use wavetank_object::{KernelDescriptor, UserSgpr};
 
 use crate::{
     Error, Result, descriptor,
-    ir::{Arg, Class, Function, Kind},
+    ir::{Arg, Class, Function, Kind, Op},
 };
 
 /// Something that a kernel can find in its first scalar registers.
@@ -73,6 +73,9 @@ pub fn enable_inputs(function: &mut Function, fields: &[&str]) -> Result<Vec<(In
 ///
 /// The caller raises the descriptor's `private_segment_size` by what it takes.
 pub fn enable_scratch(function: &mut Function) -> Result<u32> {
+    // Registers must not be given back while a store to scratch may be unfinished.
+    let frees_registers = |op: &Op| op.kind() == Kind::Effect && op.inst().to_string().contains("MSG_DEALLOC_VGPRS");
+    function.blocks.iter_mut().for_each(|block| block.ops.retain(|op| !frees_registers(op)));
     let (target, origin, model) = (function.target, function.origin, function.first_op()?);
     let kernel =
         function.kernel.as_mut().ok_or_else(|| Error::at(origin, "a device function cannot be given scratch"))?;

@@ -73,7 +73,7 @@ fn fused(first: &Op, second: &Op, is_dead: impl Fn(Unit) -> bool) -> Option<Op> 
 }
 
 pub(super) fn run(function: &mut Function, _: &Context) -> Result {
-    if function.is_modal() {
+    if !function.can_rearrange() {
         return Ok(());
     }
     let cfg = Cfg::of(function)?;

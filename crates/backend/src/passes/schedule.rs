@@ -220,7 +220,7 @@ fn can_move(op: &Op) -> bool {
 }
 
 fn schedule(function: &mut Function, budget: impl Fn(&Ranges) -> [u32; 3]) -> Result {
-    if function.is_modal() {
+    if !function.can_rearrange() {
         return Ok(());
     }
     let cfg = Cfg::of(function)?;

@@ -53,13 +53,11 @@ impl Numbers {
 }
 
 pub(super) fn run(function: &mut Function, _: &Context) -> Result {
-    if function.is_modal() {
+    if !function.can_rearrange() {
         return Ok(());
     }
     let cfg = Cfg::of(function)?;
     let (liveness, mut live) = (Liveness::of(function, &cfg), LiveSet::new(function));
-    // A device function cannot spill, so its values get no longer lives.
-    let reach = if function.kernel.is_some() { REACH } else { 0 };
     for &block in &cfg.order {
         let mut numbers = Numbers::default();
         live.reset(liveness.live_in(block).iter().copied());
@@ -85,7 +83,7 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
                 computation.as_ref().and_then(|it| numbers.results.get(it)).copied().filter(|&(from, number, when)| {
                     let mut units = from.span().into_iter().flat_map(|it| it.1.units().zip(number..));
                     units.all(|(unit, number)| {
-                        numbers.of_units.get(&unit) == Some(&number) && (live.contains(unit) || index - when <= reach)
+                        numbers.of_units.get(&unit) == Some(&number) && (live.contains(unit) || index - when <= REACH)
                     })
                 });
             live.pass(accesses);

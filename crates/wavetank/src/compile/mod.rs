@@ -109,6 +109,9 @@ fn body(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Inner> {
         }
     }
     Inner::unless_empty(problems)?;
+    if modules.iter().all(|module| module.functions.is_empty() && module.sections.is_empty()) {
+        return Err(Inner::new(format_args!("{} has no code and no data", arguments.inputs[0].display())));
+    }
     let mut job = Job::new(&arguments.settings, modules)?;
     let target = job.module.target;
     let emulator =

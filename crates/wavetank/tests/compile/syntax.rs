@@ -31,6 +31,7 @@ fn line_ends_marks_tabs_and_case_make_no_difference() {
         .replace(".include", ".INCLUDE");
     let variants = [
         plain.replace('\n', "\r\n"),
+        plain.replace('\n', "\r"),
         format!("\u{feff}{plain}"),
         plain.replace(' ', "\t"),
         plain.replace(", ", ","),
@@ -75,6 +76,7 @@ fn an_error_has_its_place_and_its_line() {
         ("^.error \"custom\"", "custom"),
         ("^v_add_f32 v0, s0, s1", "constant bus"),
     ];
+    assert_mentions(compile("; nothing", "--gpu gfx942").unwrap_err(), &["in.s has no code and no data"]);
     for (marked, message) in cases {
         let (line, column) = (marked.replace('^', ""), marked.find('^').unwrap() + 1);
         let error = compile(format!("s_nop 0\n{line}\n"), "--gpu gfx942").unwrap_err();

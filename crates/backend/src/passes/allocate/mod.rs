@@ -66,13 +66,13 @@ fn allocate(function: &mut Function, limits: Limits, solve: fn(&Puzzle<'_>) -> S
             if function.kernel.is_none() || solution.spills.iter().all(|&index| function.virtuals.list[index].resident)
             {
                 let room = if function.kernel.is_none() {
-                    "that a device function can change".to_owned()
+                    "a device function can change".to_owned()
                 } else {
-                    format!("{limit} that it can have")
+                    format!("the {limit} that it can have")
                 };
                 return Err(Error::at(
                     function.origin,
-                    format_args!("this needs more {}s at once than the {room}", class.name()),
+                    format_args!("this needs more {}s at once than {room}", class.name()),
                 ));
             }
             let agpr_room = limits
