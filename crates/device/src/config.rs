@@ -8,7 +8,8 @@ use wavetank_isa::Target;
 
 use crate::{Error, pages};
 
-const SETTINGS: [&str; 8] = ["gpu", "threads", "memory", "timeout", "vector", "check", "stats", "schedule-seed"];
+const SETTINGS: [&str; 9] =
+    ["gpu", "threads", "memory", "timeout", "vector", "matrix", "check", "stats", "schedule-seed"];
 const MOST_THREADS: usize = 1024;
 
 /// A device's settings.
@@ -26,6 +27,8 @@ pub struct Config {
     pub vector: VectorLevel,
     /// The first value of the stack size, in bytes per work-item.
     pub stack_size: u32,
+    /// Whether matrix instructions sum as the hardware does, where that is known.
+    pub has_exact_sums: bool,
     /// What is checked in each launch.
     pub checks: Checks,
     /// Whether launches count what they do.
@@ -44,6 +47,7 @@ impl Config {
             timeout: None,
             vector: VectorLevel::detect(),
             stack_size: 1024,
+            has_exact_sums: false,
             checks: Checks::default(),
             stats: false,
             schedule_seed: None,
@@ -82,6 +86,8 @@ impl Config {
             "threads" => self.threads = value.parse().map_err(|_| "expected a whole number, 1 or more")?,
             "memory" => self.memory = parse_size(value).ok_or("expected a size such as 512M or 16G")?,
             "timeout" => self.timeout = Some(parse_seconds(value).ok_or("expected a positive number of seconds")?),
+            "matrix" if !matches!(value, "fast" | "exact") => return Err("expected fast or exact".to_owned()),
+            "matrix" => self.has_exact_sums = value == "exact",
             "check" => self.checks = value.parse()?,
             "stats" => self.stats = value.parse::<u8>().ok().filter(|&on| on <= 1).ok_or("expected 0 or 1")? == 1,
             "schedule-seed" => self.schedule_seed = Some(value.parse().map_err(|_| "expected a whole number")?),

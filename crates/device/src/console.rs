@@ -34,6 +34,7 @@ pub struct Console {
     said: Mutex<HashSet<String>>,
     /// Each with the site of its finding, if it is one.
     reports: Mutex<VecDeque<(Option<String>, String)>>,
+    approximations: Mutex<HashSet<String>>,
     suppressions: Suppressions,
     tally: Mutex<Tally>,
     progress_shown: AtomicBool,
@@ -61,8 +62,8 @@ impl Console {
         // `wavetank run` has read them already, and refused bad ones.
         let suppressions = env::var_os(Ledger::SUPPRESSIONS).and_then(|path| std::fs::read(path).ok());
         let suppressions = suppressions.and_then(|bytes| Suppressions::parse(&bytes).ok()).unwrap_or_default();
-        let (said, reports, tally, progress_shown) = Default::default();
-        Self { ledger, said, reports, suppressions, tally, progress_shown }
+        let (said, reports, approximations, tally, progress_shown) = Default::default();
+        Self { ledger, said, reports, approximations, suppressions, tally, progress_shown }
     }
 
     /// Prints a message, taking no lock.
@@ -168,6 +169,12 @@ impl Listener for Console {
         if reports.len() < MOST_REPORTS_KEPT && reports.iter().all(|report| report.0 != site) {
             self.count(|counters| &counters.findings, 1);
             reports.push_back((site, report));
+        }
+    }
+
+    fn approximated(&self, name: &str) {
+        if lock(&self.approximations).insert(name.to_owned()) {
+            self.note(Note::Approximate, name);
         }
     }
 

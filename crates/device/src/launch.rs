@@ -267,6 +267,7 @@ impl Launch {
         if self.reported.load(Relaxed) > 0 {
             listener.progress(None);
         }
+        holdings.function.kernel().take_approximations().into_iter().for_each(|name| listener.approximated(name));
         let scene = holdings.scene(&self.shape);
         let stopped = |waves: &[_]| {
             let (kind, cause) = self.stopped.get().cloned().unwrap_or((FaultKind::Other, String::new()));

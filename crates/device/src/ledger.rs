@@ -55,6 +55,8 @@ pub enum Note {
     Unsupported,
     /// Something to bear in mind about the results.
     Remark,
+    /// An approximate instruction that has run.
+    Approximate,
     /// A finding, as JSON. Lines from one site add up.
     Finding,
     /// A kernel's counters, likewise.
@@ -67,6 +69,7 @@ impl Note {
             Self::Fault => "fault ",
             Self::Unsupported => "unsupported ",
             Self::Remark => "remark ",
+            Self::Approximate => "approximate ",
             Self::Finding => "finding ",
             Self::Stats => "stats ",
         }

@@ -45,6 +45,9 @@ pub trait Listener: Send + Sync {
     /// A launch has ended, with these counters.
     fn stats(&self, _stats: KernelStats) {}
 
+    /// An instruction has run whose last bits can differ from a GPU's. The same one can come again.
+    fn approximated(&self, _name: &str) {}
+
     /// A kernel printed something.
     fn print(&self, output: Output, text: &[u8]);
 

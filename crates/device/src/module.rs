@@ -81,7 +81,9 @@ impl Module {
             }
             let (descriptor, address) = (info.descriptor.clone(), base.wrapping_add(info.descriptor_address));
             let kernel = Kernel::new(config.target, config.vector, memory.space.clone(), descriptor, address);
-            let kernel = Arc::new(kernel.map_err(|error| Error::Config(error.to_string()))?);
+            let kernel = Arc::new(
+                kernel.map_err(|error| Error::Config(error.to_string()))?.with_exact_sums(config.has_exact_sums),
+            );
             let (argument_names, plans, static_findings, located) = Default::default();
             module.kernels.push(Loaded { info, kernel, argument_names, plans, static_findings, located });
         }

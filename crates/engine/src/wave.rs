@@ -2,7 +2,11 @@
 
 use std::ops::{Index, IndexMut};
 
-use crate::{Position, mode::Mode, scalar::Arrival};
+use crate::{
+    Position,
+    mode::Mode,
+    scalar::{Arrival, Signals},
+};
 
 /// A row always has this many lanes. A wave32 keeps the upper half of EXEC clear.
 pub(crate) const LANES: usize = 64;
@@ -122,6 +126,9 @@ pub struct Wave {
     pub(crate) scratch: Vec<u32>,
     pub(crate) is_wave32: bool,
     pub(crate) arrival: Arrival,
+    pub(crate) signals: Signals,
+    /// The entries on the branch stack.
+    pub(crate) branch_depth: u8,
     pub(crate) mode: Mode,
     pub(crate) position: Position,
     pub(crate) polls: crate::memory::Polls,
@@ -135,6 +142,8 @@ impl Wave {
             scratch: vec![0; scratch_dwords * LANES],
             is_wave32,
             arrival: Arrival::None,
+            signals: Signals::default(),
+            branch_depth: 0,
             mode: Mode::default(),
             position: Position::default(),
             polls: Default::default(),

@@ -56,6 +56,15 @@ pub enum Fp8 {
     Ocp,
 }
 
+/// How a matrix unit sums the products of inputs narrower than f32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MatrixSums {
+    /// In a tree of f32 additions.
+    Pairwise,
+    /// Aligned to the largest, in a wide adder.
+    Aligned,
+}
+
 /// What differs between targets. Ask this for a feature; do not match on a [`Target`].
 #[derive(Debug)]
 pub struct TargetInfo {
@@ -108,6 +117,8 @@ pub struct TargetInfo {
     pub has_ieee_mode: bool,
     /// `ds_permute` and `ds_bpermute` move data within groups of at most this many lanes.
     pub permute_lanes: u32,
+    /// Where a model has been published.
+    pub matrix_sums: Option<MatrixSums>,
 }
 
 const GFX90A: TargetInfo = TargetInfo {
@@ -135,6 +146,7 @@ const GFX90A: TargetInfo = TargetInfo {
     register_ecc: true,
     has_ieee_mode: true,
     permute_lanes: 64,
+    matrix_sums: Some(MatrixSums::Pairwise),
 };
 
 const GFX942: TargetInfo = TargetInfo {
@@ -147,6 +159,7 @@ const GFX942: TargetInfo = TargetInfo {
     fp8: Some(Fp8::Fnuz),
     dot_flushes_denormals: false,
     f32_atomics_flush_denormals: false,
+    matrix_sums: Some(MatrixSums::Aligned),
     ..GFX90A
 };
 
@@ -160,6 +173,7 @@ const GFX950: TargetInfo = TargetInfo {
     lds_bytes_per_unit: 160 << 10,
     lds_granule: 1280,
     fp8: Some(Fp8::Ocp),
+    matrix_sums: None,
     ..GFX942
 };
 
@@ -188,6 +202,7 @@ const GFX1100: TargetInfo = TargetInfo {
     register_ecc: false,
     has_ieee_mode: true,
     permute_lanes: 32,
+    matrix_sums: None,
 };
 
 const GFX1201: TargetInfo = TargetInfo {

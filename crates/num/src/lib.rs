@@ -6,8 +6,10 @@
 mod convert;
 mod format;
 mod fused;
+mod matrix;
 mod transcendental;
 
 pub use convert::{bf16_from_f32, f16_from_f32, f16_to_f32, fma_to_odd, i32_from_f32, u32_from_f32};
 pub use format::{Format, Overflow, Rounding};
+pub use matrix::{aligned_sum, pairwise_sum};
 pub use transcendental::{cos_turns, exp2, log2, power_of_two, sin_turns, two_over_pi_bits};

@@ -6,12 +6,12 @@ use anyhow::{Context, Result};
 use wavetank_isa::{Invalid, Target, decode};
 use wavetank_object::{CodeObject, SymbolKind};
 
-use crate::data::rows;
-
 #[derive(Default)]
 pub struct Decoded {
     /// Mnemonics. A graphics format, which the tables do not describe, is listed in brackets and ends its function.
     pub instructions: BTreeSet<String>,
+    /// One of them is refused by the emulator.
+    pub has_refused: bool,
     /// The first words that are no instruction of the target.
     pub illegal: Option<String>,
 }
@@ -31,11 +31,13 @@ pub fn decode_object(target: Target, bytes: &[u8]) -> Result<Decoded> {
             match decode(target, wave, code) {
                 Ok(inst) => {
                     decoded.instructions.insert(inst.name().into());
+                    decoded.has_refused |= target.fidelity(inst.name(), false).0.is_refused();
                     code = &code[inst.size()..];
                 }
                 Err(error) => {
                     if let Invalid::Unsupported(format) = error.cause {
                         decoded.instructions.insert(format!("({format})"));
+                        decoded.has_refused = true;
                     } else {
                         decoded.illegal.get_or_insert(error.to_string());
                     }
@@ -45,12 +47,4 @@ pub fn decode_object(target: Target, bytes: &[u8]) -> Result<Decoded> {
         }
     }
     Ok(decoded)
-}
-
-/// Whether the emulator has all of `instructions`.
-pub fn is_emulated(instructions: &BTreeSet<String>) -> bool {
-    let is_listed = |name: &str| rows(include_str!("../data/refused.txt")).any(|row| name.contains(row.0));
-    // The engine has these two for the workgroup's own barrier.
-    let is_barrier = |name: &str| matches!(name, "s_barrier_signal" | "s_barrier_wait");
-    !instructions.iter().any(|name| name.starts_with('(') || is_listed(name) && !is_barrier(name))
 }

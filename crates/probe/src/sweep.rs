@@ -14,7 +14,7 @@ use crate::{
     compile::{Blame, Driver, Failure, scratch_with},
     data::{PREFIX, matches, rows},
     ir::{self, Declaration},
-    machine_code::{Decoded, is_emulated},
+    machine_code::Decoded,
     table::{Cell, FORMAT, Method, Status, Table},
     toolchain::Toolchain,
     workers,
@@ -143,8 +143,8 @@ impl Sweep<'_> {
             Some(Decoded { illegal: Some(why), .. }) => {
                 (cell.status, cell.evidence) = (Status::IllegalEncoding, Some(why))
             }
-            Some(Decoded { instructions, .. }) => {
-                cell.emulated = Some(is_emulated(&instructions));
+            Some(Decoded { instructions, has_refused, .. }) => {
+                cell.emulated = Some(!has_refused);
                 cell.instructions = Some(instructions.difference(scaffold).cloned().collect());
             }
             None => {}

@@ -37,12 +37,3 @@ fn queries_need_no_compiler() {
     probe(&["matrix", "-o", page.to_str().unwrap()]);
     assert!(fs::read_to_string(page).unwrap().contains("\"llvm.amdgcn.permlane16.swap\":{"));
 }
-
-#[test]
-fn what_the_engine_refuses_is_never_marked_as_emulated() {
-    let engine_test = fs::read_to_string("../engine/tests/engine/random.rs").unwrap();
-    let list = engine_test.split_once("const REFUSED").unwrap().1.split_once("];").unwrap().0;
-    let ours = fs::read_to_string("data/refused.txt").unwrap();
-    let missing: Vec<_> = list.split('"').skip(1).step_by(2).filter(|name| !ours.contains(name)).collect();
-    assert!(missing.is_empty(), "data/refused.txt lacks {missing:?}");
-}

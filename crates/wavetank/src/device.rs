@@ -87,6 +87,11 @@ impl DeviceBuilder {
         Self(Config { stack_size: bytes, ..self.0 })
     }
 
+    /// Makes matrix instructions give the bits of a gfx90a or gfx942, much more slowly. No model is known for the others.
+    pub fn exact_matrix_sums(self) -> Self {
+        Self(Config { has_exact_sums: true, ..self.0 })
+    }
+
     /// Checks every launch, as `wavetank run --check` does. See [`Device::take_findings`].
     pub fn check(self) -> Self {
         Self(Config { checks: Checks::ALL, ..self.0 })

@@ -123,7 +123,7 @@ pub fn habits(kernel: &Kernel) -> Habits {
         }
     }
     for (&address, inst) in &code {
-        if matches!(inst.name(), "s_swappc_b64" | "s_setpc_b64" | "ds_gws_barrier") {
+        if matches!(inst.name(), "s_swappc_b64" | "s_setpc_b64") || inst.name().starts_with("ds_gws_") {
             return Habits { lds_flags: true, global_flags: true, across_workgroups: true };
         }
         habits.across_workgroups |= inst.invalidates();

@@ -172,7 +172,7 @@ impl Plan {
             "s_barrier" => Event::Barrier,
             "s_barrier_signal" | "s_barrier_signal_isfirst" => Event::Signal,
             "s_barrier_wait" => Event::Await,
-            "ds_gws_barrier" => Event::GridBarrier,
+            _ if name.starts_with("ds_gws_") => Event::GridBarrier,
             "s_endpgm" => Event::End,
             _ if inst.invalidates() => Event::Invalidate,
             _ if inst.writes_back() => Event::WriteBack,

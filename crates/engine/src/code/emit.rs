@@ -5,10 +5,10 @@ use wavetank_num::{Format, Overflow, Rounding};
 
 use super::{Body, Detail, Flow, Kernel, Kind, Op, TraceKey, plain_handler};
 use crate::{
-    FaultKind, PRIVATE_APERTURE, SHARED_APERTURE, VectorLevel, Wave,
+    FaultKind, PRIVATE_APERTURE, SHARED_APERTURE, Wave,
     mode::Mode,
     schedule::Context,
-    simd::Simd,
+    simd::{Level, Simd},
     wave::{RowId, Scalar, Slot, row, slot},
 };
 
@@ -71,7 +71,7 @@ impl Body for RunAction {
 pub(crate) struct Emitter<'a> {
     kernel: &'a Kernel,
     pub info: &'static TargetInfo,
-    pub level: VectorLevel,
+    pub level: Level,
     /// The mode that the next instruction runs in.
     pub mode: Mode,
     pub observed: bool,
@@ -89,7 +89,7 @@ impl<'a> Emitter<'a> {
         Self {
             kernel,
             info: kernel.target.info(),
-            level: kernel.level,
+            level: Level { vector: kernel.level, is_wave32: kernel.wave_size == WaveSize::Wave32 },
             mode: key.mode,
             observed: key.observed,
             ops: Vec::new(),
@@ -142,8 +142,12 @@ impl<'a> Emitter<'a> {
         self.kernel.has_fast_paths
     }
 
+    pub fn has_exact_sums(&self) -> bool {
+        self.kernel.has_exact_sums
+    }
+
     pub fn is_wave32(&self) -> bool {
-        self.kernel.wave_size == WaveSize::Wave32
+        self.level.is_wave32
     }
 
     pub fn push(&mut self, op: Op) {

@@ -30,6 +30,9 @@ pub struct Kernel {
     /// Vector and accumulation registers together.
     pub(crate) vgprs: u32,
     pub(crate) has_fast_paths: bool,
+    pub(crate) has_exact_sums: bool,
+    /// The approximate instructions that have run since they were last taken. One may come several times.
+    pub(super) approximations: Mutex<Vec<&'static str>>,
     traces: Mutex<HashMap<TraceKey, Vec<Op>>>,
     /// The number of each observed site, by its address and whether it indexes registers.
     sites: Mutex<HashMap<(u64, bool), u32>>,
@@ -57,6 +60,8 @@ impl Kernel {
             vgprs: descriptor.vgpr_count(target).clamp(1, 512),
             descriptor,
             has_fast_paths: true,
+            has_exact_sums: false,
+            approximations: Mutex::default(),
             traces: Mutex::default(),
             sites: Mutex::default(),
         })
@@ -65,6 +70,16 @@ impl Kernel {
     /// Makes every access go lane by lane, which is the definition that tests hold the fast paths to.
     pub fn without_fast_paths(self) -> Self {
         Self { has_fast_paths: false, ..self }
+    }
+
+    /// Makes matrix instructions sum as the hardware does, where that is known. It is much slower.
+    pub fn with_exact_sums(self, has_exact_sums: bool) -> Self {
+        Self { has_exact_sums, ..self }
+    }
+
+    /// The approximate instructions that have run for the first time since the last call.
+    pub fn take_approximations(&self) -> Vec<&'static str> {
+        std::mem::take(&mut self.approximations.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// The GPU that it is for.

@@ -11,5 +11,7 @@ pub(crate) use emit::{Arg, Emitter, Lowered, required, unsupported};
 pub use kernel::Kernel;
 pub(crate) use kernel::TraceKey;
 pub(crate) use lane::{Bf16, Bf16Pair, F16, F16Pair, Kind, Lane, Operation, Output, Wide, operation};
-pub(crate) use op::{Body, Detail, Flow, Handler, Link, Op, OpPtr, handler, plain_handler, vector_handler};
+pub(crate) use op::{
+    Body, Detail, Flow, Handler, Link, Op, OpPtr, handler, lane_handler, plain_handler, vector_handler,
+};
 pub use vocabulary::canonical_name;

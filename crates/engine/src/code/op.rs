@@ -2,7 +2,7 @@
 
 use std::{
     ptr::NonNull,
-    sync::atomic::{AtomicPtr, Ordering},
+    sync::atomic::{AtomicBool, AtomicPtr, Ordering},
 };
 
 use super::TraceKey;
@@ -13,8 +13,8 @@ use crate::{
     matrix::{Product, WaveProduct},
     memory::Transfer,
     schedule::Context,
-    simd::{Portable, Simd},
-    wave::{Row, RowId, Scalar, Slot, slot},
+    simd::{Level, Portable, Simd},
+    wave::{CHUNKS, Row, RowId, Scalar, Slot, slot},
 };
 
 /// Runs an op and those after it, up to a jump or a stop. Returns where to go on, or none if the wave has stopped.
@@ -46,6 +46,8 @@ pub(crate) enum Detail {
     Action(Action),
     Link(Link),
     Lanes(Box<Row>),
+    /// An approximate instruction, and whether it has run.
+    Approximation(&'static str, AtomicBool),
     Site(Box<Site>),
     Transfer(Transfer),
     Product(Box<Product>),
@@ -177,15 +179,14 @@ fn avx2<B: Body>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> 
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,bmi1,bmi2,lzcnt,popcnt")]
-fn avx512<B: Body>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> {
-    step::<B, Avx512>(wave, op, cx)
+fn avx512<B: Body, const CHUNKS: usize>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> {
+    step::<B, Avx512<CHUNKS>>(wave, op, cx)
 }
 
-/// `B`, compiled for `level` unless that is the portable one, which does without some handlers to save build time.
-pub(crate) fn vector_handler<B: Body>(level: VectorLevel) -> Option<Handler> {
-    match level {
+fn for_whole_rows<B: Body>(level: Level) -> Option<Handler> {
+    match level.vector {
         #[cfg(target_arch = "x86_64")]
-        VectorLevel::Avx512 => Some(avx512::<B>),
+        VectorLevel::Avx512 => Some(avx512::<B, CHUNKS>),
         #[cfg(target_arch = "x86_64")]
         VectorLevel::Avx2 => Some(avx2::<B>),
         _ => None,
@@ -193,7 +194,22 @@ pub(crate) fn vector_handler<B: Body>(level: VectorLevel) -> Option<Handler> {
 }
 
 /// `B`, compiled for `level`.
-pub(crate) fn handler<B: Body>(level: VectorLevel) -> Handler {
+pub(crate) fn handler<B: Body>(level: Level) -> Handler {
+    for_whole_rows::<B>(level).unwrap_or(portable::<B>)
+}
+
+/// The same for a body that keeps to `Simd::CHUNKS`, so that a wave32 pays for half a row. To save build time, that is
+/// only done with AVX-512, and the portable level has none.
+pub(crate) fn vector_handler<B: Body>(level: Level) -> Option<Handler> {
+    match level {
+        #[cfg(target_arch = "x86_64")]
+        Level { vector: VectorLevel::Avx512, is_wave32: true } => Some(avx512::<B, 2>),
+        _ => for_whole_rows::<B>(level),
+    }
+}
+
+/// [`vector_handler`], at every level.
+pub(crate) fn lane_handler<B: Body>(level: Level) -> Handler {
     vector_handler::<B>(level).unwrap_or(portable::<B>)
 }
 

@@ -1,7 +1,7 @@
-//! The product, element by element: for the 4 by 4, f64 and sparse forms, and for extreme block scales.
+//! The product, element by element: for the 4 by 4, f64 and sparse forms, for extreme block scales and for exact sums.
 
-use wavetank_isa::MatrixPlace;
-use wavetank_num::Format;
+use wavetank_isa::{MatrixPlace, MatrixSums};
+use wavetank_num::{Format, aligned_sum, pairwise_sum};
 
 use super::{Input, Product, Sum, Workspace};
 use crate::{
@@ -79,6 +79,16 @@ fn sum(product: &Product, c: u64, terms: impl Iterator<Item = (f64, f64)>) -> u6
         }
         Sum::F32 => {
             let c = f32::from_bits(c as u32);
+            if let (Some((sums, group)), Some(a), Some(b)) = (product.model, product.a.format, product.b.format) {
+                let mut factors = [[0.0; 2]; 32];
+                let count = factors.iter_mut().zip(terms).map(|(to, (a, b))| *to = [a, b]).count();
+                return match sums {
+                    MatrixSums::Pairwise => {
+                        canonical(Format::F32, pairwise_sum(c, &factors[..count], group).to_bits().into())
+                    }
+                    MatrixSums::Aligned => aligned_sum(c, &factors[..count], [a, b], group).to_bits().into(),
+                };
+            }
             // A product of narrow elements has so few bits that rounding the sum through f64 does no harm.
             let sum = match product.a.bits() {
                 32 => terms.fold(c, |sum, (a, b)| (a as f32).mul_add(b as f32, sum)),

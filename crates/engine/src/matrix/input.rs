@@ -17,7 +17,7 @@ const MODEST_SCALE: u32 = 100;
 
 pub(super) struct Input {
     /// None for 8-bit integers.
-    format: Option<Format>,
+    pub format: Option<Format>,
     pub items: usize,
     pub rows: RowId,
     pub flushes: bool,

@@ -1,15 +1,18 @@
 //! Matrix instructions.
 //!
 //! Each result is C plus a chain of fused multiply-adds in a fixed order, the same on every host. Hardware sums in
-//! wider groups, so its last bits differ for inputs narrower than f32. EXEC is ignored, as in hardware.
+//! wider groups, so its last bits differ for inputs narrower than f32, unless exact sums are asked for.
+//! EXEC is ignored, as in hardware.
 
 mod general;
 mod input;
+mod swmmac;
 mod tiles;
 mod wmma;
 
 use input::Input;
-use wavetank_isa::{Field, Inst, MatrixShape, Role, Value};
+pub(crate) use swmmac::lower as lower_swmmac;
+use wavetank_isa::{Field, Inst, MatrixShape, MatrixSums, Role, Value};
 use wavetank_num::Format;
 pub(crate) use wmma::{WaveProduct, lower as lower_wmma};
 
@@ -58,6 +61,8 @@ pub(crate) struct Product {
     /// For the f64 forms: A, B and C.
     negated: [bool; 3],
     flushes_result: bool,
+    /// The hardware's way of summing, if that is wanted, and how many products it takes at a time.
+    model: Option<(MatrixSums, usize)>,
     plan: Option<tiles::Plan>,
 }
 
@@ -68,7 +73,7 @@ impl Product {
 
     /// The steps in the order in which they are summed. Pairs of 16-bit elements go odd first, as `vdpbf16ps` takes them.
     fn steps(&self) -> impl Iterator<Item = usize> {
-        let flip = usize::from(self.a.bits() == 16);
+        let flip = usize::from(self.a.bits() == 16 && self.model.is_none());
         (0..self.shape.depth).map(move |k| k ^ flip)
     }
 }
@@ -152,7 +157,13 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
     };
     let index_bits = 2 * a.items;
     let set = if cbsz & 3 == 0 { abid % (32 / index_bits).max(1) } else { 0 };
+    let is_modelled = e.has_exact_sums() && !shape.is_sparse && sum == Sum::F32 && (a.bits() < 32 || a.truncates);
+    let model = e.info.matrix_sums.filter(|_| is_modelled).map(|sums| match sums {
+        MatrixSums::Pairwise => (sums, a.items),
+        MatrixSums::Aligned => (sums, 128 / a.bits()),
+    });
     let mut product = Product {
+        model,
         shape,
         sum,
         c,
@@ -164,7 +175,7 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
         a,
         b,
     };
-    product.plan = tiles::Plan::new(&product);
+    product.plan = tiles::Plan::new(&product).filter(|_| model.is_none());
     let work = shape.size * shape.size * shape.depth * shape.blocks;
     e.charge((work / if product.plan.is_some() { 128 } else { 2 }) as u32);
     e.push(Op::new(handler::<Multiply>(e.level)).with_detail(Detail::Product(Box::new(product))));

@@ -12,19 +12,18 @@ use crate::{
     wave::RowId,
 };
 
-const SIZE: usize = 16;
-const MOST_DEPTH: usize = 32;
+pub(super) const SIZE: usize = 16;
 
-type Line = [u32; SIZE];
+pub(super) type Line = [u32; SIZE];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Element {
+pub(super) enum Element {
     Float(Format),
     Integer { bits: u32, signed: bool },
 }
 
 impl Element {
-    fn bits(self) -> u32 {
+    pub fn bits(self) -> u32 {
         match self {
             Self::Float(format) => format.bits(),
             Self::Integer { bits, .. } => bits,
@@ -33,7 +32,7 @@ impl Element {
 
     /// The elements at bit `shift` of `words`, as f32.
     #[inline(always)]
-    fn widen<V: Simd>(self, words: &Line, shift: u32, line: &mut Line) {
+    pub fn widen<V: Simd>(self, words: &Line, shift: u32, line: &mut Line) {
         let pairs = line.iter_mut().zip(words);
         match self {
             Self::Float(Format::F16) => V::load(words).widen_f16()[shift as usize / 16 % 2].store(line),
@@ -47,18 +46,49 @@ impl Element {
             }
         }
     }
+
+    /// Elements of a result as f32, or as they are if they are integers.
+    #[inline(always)]
+    pub fn read(self, words: &Line, shift: u32) -> Line {
+        let mut line = *words;
+        match self {
+            Self::Float(Format::F16) => line.iter_mut().for_each(|c| *c = f16_to_f32(*c >> shift).to_bits()),
+            Self::Float(Format::BF16) => line.iter_mut().for_each(|c| *c = *c >> shift << 16),
+            _ => {}
+        }
+        line
+    }
+
+    #[inline(always)]
+    pub fn write(self, words: &mut Line, shift: u32, line: &Line) {
+        let Self::Float(format @ (Format::F16 | Format::BF16)) = self else { return *words = *line };
+        for (word, &sum) in words.iter_mut().zip(line) {
+            let sum = f32::from_bits(sum);
+            let half = if format == Format::F16 { f16_from_f32(sum) } else { bf16_from_f32(sum) };
+            *word = *word & !(0xffff << shift) | half << shift;
+        }
+    }
+
+    /// For an integer result, turns sums of products, which are few enough to be exact in f32, into the result.
+    #[inline(always)]
+    pub fn add_integers(self, sums: &mut Line, addends: &Line, saturates: bool) {
+        for (sum, &c) in sums.iter_mut().zip(addends).filter(|_| !matches!(self, Self::Float(_))) {
+            let (dot, c) = (f32::from_bits(*sum) as i32, c as i32);
+            *sum = if saturates { c.saturating_add(dot) } else { c.wrapping_add(dot) } as u32;
+        }
+    }
 }
 
 /// Where 16 elements lie within an operand.
 #[derive(Clone, Copy)]
-struct Place {
-    register: RowId,
-    chunk: usize,
-    shift: u32,
+pub(super) struct Place {
+    pub register: RowId,
+    pub chunk: usize,
+    pub shift: u32,
 }
 
 impl Place {
-    fn new(chunk: usize, item: usize, bits: u32) -> Self {
+    pub fn new(chunk: usize, item: usize, bits: u32) -> Self {
         let offset = item as u32 * bits;
         Self { register: (offset / 32) as RowId, chunk, shift: offset % 32 }
     }
@@ -95,27 +125,11 @@ impl WaveProduct {
     #[inline(always)]
     fn addend(&self, wave: &Wave, place: Place) -> Line {
         let mut line = match self.c {
-            Arg::Row(first) => *wave.row(first + place.register).chunk(place.chunk),
-            Arg::Scalar(value) => [wave.read(value) << place.shift; SIZE],
+            Arg::Row(first) => self.result.read(wave.row(first + place.register).chunk(place.chunk), place.shift),
+            Arg::Scalar(value) => self.result.read(&[wave.read(value); SIZE], 0),
         };
-        match self.result {
-            Element::Float(Format::F16) => line.iter_mut().for_each(|c| *c = f16_to_f32(*c >> place.shift).to_bits()),
-            Element::Float(Format::BF16) => line.iter_mut().for_each(|c| *c = *c >> place.shift << 16),
-            _ => {}
-        }
         line.iter_mut().for_each(|c| *c = *c & self.c_signs[0] ^ self.c_signs[1]);
         line
-    }
-
-    #[inline(always)]
-    fn write(&self, wave: &mut Wave, place: Place, line: &Line) {
-        let words = wave.row_mut(self.dst + place.register).chunk_mut(place.chunk);
-        let Element::Float(format @ (Format::F16 | Format::BF16)) = self.result else { return *words = *line };
-        for (word, &sum) in words.iter_mut().zip(line) {
-            let sum = f32::from_bits(sum);
-            let half = if format == Format::F16 { f16_from_f32(sum) } else { bf16_from_f32(sum) };
-            *word = *word & !(0xffff << place.shift) | half << place.shift;
-        }
     }
 }
 
@@ -150,17 +164,14 @@ impl Body for Multiply {
                     let line = workspace.c[row].chunk_mut(0);
                     sum.canonical().store(line);
                     if !is_float {
-                        // So few products of bytes are exact in f32.
-                        for (sum, c) in line.iter_mut().zip(product.addend(wave, place)) {
-                            let (dot, c) = (f32::from_bits(*sum) as i32, c as i32);
-                            *sum = if product.saturates { c.saturating_add(dot) } else { c.wrapping_add(dot) } as u32;
-                        }
+                        product.result.add_integers(line, &product.addend(wave, place), product.saturates);
                     }
                 }
             }
         }
         for &(row, place) in product.bands.iter().flat_map(|band| &band.rows) {
-            product.write(wave, place, workspace.c[row].chunk(0));
+            let words = wave.row_mut(product.dst + place.register).chunk_mut(place.chunk);
+            product.result.write(words, place.shift, workspace.c[row].chunk(0));
         }
         Flow::Next
     }
@@ -191,34 +202,58 @@ fn divided_layout(chunks: usize, depth: usize, bits: u32, result_bits: u32) -> V
     (0..chunks).map(band).collect()
 }
 
+/// What a dense or a sparse instruction's name and modifiers say.
+pub(super) struct Signature {
+    pub depth: usize,
+    pub factors: [Element; 2],
+    /// For each factor, the sign bits to flip at even and at odd items.
+    pub flips: [[u32; 2]; 2],
+    pub result: Element,
+    c_signs: [u32; 2],
+}
+
+impl Signature {
+    pub fn of(e: &Emitter, inst: &Inst, name: &str) -> Lowered<Self> {
+        let [result, shape, inputs @ ..] = &name.split('_').collect::<Vec<_>>()[..] else {
+            return Err(unsupported(inst));
+        };
+        let depth = shape.strip_prefix("16x16x").and_then(|depth| depth.parse().ok());
+        let (Some(depth), Some(first), Some(second)) = (depth, inputs.first(), inputs.last()) else {
+            return Err(unsupported(inst));
+        };
+        let [neg_lo, neg_hi, op_sel] =
+            [Field::NegLo, Field::NegHi, Field::OpSel].map(|f| inst.field(f).unwrap_or(0) as u32);
+        let element = |name: &str, index: usize| match name {
+            "i32" => Ok(Element::Integer { bits: 32, signed: true }),
+            "iu8" | "iu4" => {
+                Ok(Element::Integer { bits: if name == "iu8" { 8 } else { 4 }, signed: neg_lo >> index & 1 != 0 })
+            }
+            _ => format_named(name, e.info).map(Element::Float).ok_or_else(|| unsupported(inst)),
+        };
+        let (elements, result) = ([element(first, 0)?, element(second, 1)?], element(result, 2)?);
+        let bits = elements[0].bits();
+        // Only 16-bit factors and a float C can be negated. For integers, two of the bits give the signs.
+        let [known_lo, known_hi] = match elements[0] {
+            Element::Integer { .. } => [3, 0],
+            _ if bits == 16 => [7, 7],
+            _ => [4, 4],
+        };
+        if neg_lo & !known_lo != 0
+            || neg_hi & !known_hi != 0
+            || op_sel & 3 != 0 && inst.field(Field::IndexKey).is_none()
+        {
+            return Err(FaultKind::IllegalInstruction(format!("a reserved modifier in `{inst}`")));
+        }
+        let flips = [0, 1]
+            .map(|index| [neg_lo, neg_hi].map(|negated| u32::from(bits == 16 && negated >> index & 1 != 0) << 31));
+        Ok(Self { depth, factors: elements, flips, result, c_signs: [!(neg_hi >> 2 << 31), neg_lo >> 2 << 31] })
+    }
+}
+
 /// `name` lacks its `v_wmma_`.
 pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
-    let [result, shape, inputs @ ..] = &name.split('_').collect::<Vec<_>>()[..] else { return Err(unsupported(inst)) };
-    let depth = shape.strip_prefix("16x16x").and_then(|depth| depth.parse().ok()).filter(|&depth| depth <= MOST_DEPTH);
-    let (Some(depth), Some(first), Some(second)) = (depth, inputs.first(), inputs.last()) else {
-        return Err(unsupported(inst));
-    };
-    let [neg_lo, neg_hi, op_sel] =
-        [Field::NegLo, Field::NegHi, Field::OpSel].map(|f| inst.field(f).unwrap_or(0) as u32);
-    let element = |name: &str, index: usize| match name {
-        "i32" => Ok(Element::Integer { bits: 32, signed: true }),
-        "iu8" | "iu4" => {
-            Ok(Element::Integer { bits: if name == "iu8" { 8 } else { 4 }, signed: neg_lo >> index & 1 != 0 })
-        }
-        _ => format_named(name, e.info).map(Element::Float).ok_or_else(|| unsupported(inst)),
-    };
-    let (elements, result) = ([element(first, 0)?, element(second, 1)?], element(result, 2)?);
-    let bits = elements[0].bits();
-    // Only 16-bit factors and a float C can be negated. For integers, two of the bits give the signs.
-    let [known_lo, known_hi] = match elements[0] {
-        Element::Integer { .. } => [3, 0],
-        _ if bits == 16 => [7, 7],
-        _ => [4, 4],
-    };
-    if neg_lo & !known_lo != 0 || neg_hi & !known_hi != 0 || op_sel & 3 != 0 {
-        return Err(FaultKind::IllegalInstruction(format!("a reserved modifier in `{inst}`")));
-    }
-
+    let Signature { depth, factors, flips, result, c_signs } = Signature::of(e, inst, name)?;
+    let (bits, op_sel) = (factors[0].bits(), inst.field(Field::OpSel).unwrap_or(0) as u32);
     let chunks = if e.is_wave32() { 2 } else { 4 };
     let bands = match e.info.family {
         Family::Gfx11 => replicated_layout(chunks, depth, bits, if result.bits() == 16 { 4 * op_sel } else { 0 }),
@@ -229,8 +264,7 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
     let input_dwords = count(&mut bands[0].steps.iter().copied());
     let result_dwords = count(&mut bands[0].rows.iter().map(|row| row.1));
     let factor = |index: usize, role| {
-        let flips = [neg_lo, neg_hi].map(|negated| u32::from(bits == 16 && negated >> index & 1 != 0) << 31);
-        e.rows_of(inst, role, input_dwords).map(|rows| Factor { rows, element: elements[index], flips })
+        e.rows_of(inst, role, input_dwords).map(|rows| Factor { rows, element: factors[index], flips: flips[index] })
     };
     let factors = [factor(0, Role::Src0)?, factor(1, Role::Src1)?];
     let third = required(inst, Role::Src2)?;
@@ -249,7 +283,7 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
         bands,
         result,
         c,
-        c_signs: [!(neg_hi >> 2 << 31), neg_lo >> 2 << 31],
+        c_signs,
         dst: e.rows_of(inst, Role::Dst, result_dwords)?,
         saturates: inst.field(Field::Clamp) == Some(1),
     };

@@ -159,10 +159,22 @@ impl Run {
 }
 
 impl Transfer {
-    pub(super) fn announce(self, e: &mut Emitter) {
+    fn as_run(self) -> Run {
         let Self { addressing, offset, element, direction, data } = self;
         let kind = if direction == Direction::Store { AccessKind::Store } else { AccessKind::Load };
-        let run = Run { kind, addressing, offset, size: element.part_size() * u32::from(element.dwords()), data };
+        Run { kind, addressing, offset, size: element.part_size() * u32::from(element.dwords()), data }
+    }
+
+    /// Carries out a load or store whose shape was not known until now.
+    pub(super) fn run_announced(self, wave: &mut Wave, cx: &mut Context) -> Flow {
+        if cx.observer.is_some() {
+            self.as_run().announce(wave, cx);
+        }
+        self.run(wave, cx, 0)
+    }
+
+    pub(super) fn announce(self, e: &mut Emitter) {
+        let (Self { offset, element, direction, data, .. }, run) = (self, self.as_run());
         if let Element::Pair { dwords, gap } = element {
             let first = Run { size: run.size / 2, ..run };
             first.emit(e);

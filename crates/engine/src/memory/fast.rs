@@ -9,11 +9,11 @@ use super::{
     window::{FromBase, InLds, Locate, RawBuffer, Wide, Window},
 };
 use crate::{
-    VectorLevel, Wave,
-    code::{Body, Detail, Emitter, Flow, Handler, Op, handler, plain_handler},
+    Wave,
+    code::{Body, Detail, Emitter, Flow, Handler, Op, lane_handler, plain_handler},
     schedule::Context,
-    simd::{Simd, chunk_mask, prefetch, store_chunk, store_row},
-    wave::{CHUNKS, LANES, Row, RowId, Scalar, lanes_of},
+    simd::{Level, Simd, chunk_mask, prefetch, store_chunk, store_row},
+    wave::{Row, RowId, Scalar, lanes_of},
 };
 
 /// Where a pair keeps the distance to its second half.
@@ -73,7 +73,7 @@ impl<L: Locate, M: Move> Body for Windowed<L, M> {
 #[inline(always)]
 fn follow<V: Simd>(offsets: &Row, steps: V) -> bool {
     let mut greatest = V::splat(0);
-    for chunk in 0..CHUNKS {
+    for chunk in 0..V::CHUNKS {
         let lanes = offsets.chunk(chunk);
         greatest = greatest.max(V::load(lanes).xor(V::splat(lanes[0]).add(steps)));
     }
@@ -88,7 +88,7 @@ impl<const N: usize, const RUNS: usize> Load<N, RUNS> {
     fn put<V: Simd>(wave: &mut Wave, op: &Op, window: Window, exec: u64, (run, chunk): (usize, usize), data: [V; N]) {
         for (index, dword) in data.into_iter().enumerate() {
             let to = wave.row_mut(op.dst + (run * N + index) as RowId).chunk_mut(chunk);
-            if window.lanes == u64::MAX {
+            if window.lanes == V::ALL_LANES {
                 dword.store(to);
             } else {
                 store_chunk(to, dword.select(chunk_mask(window.lanes, chunk), V::splat(0)), chunk_mask(exec, chunk));
@@ -102,7 +102,7 @@ impl<const N: usize, const RUNS: usize> Load<N, RUNS> {
         let (exec, gap) = (wave.exec(), op.imm[GAP] as usize);
         for run in 0..RUNS {
             let mut rows = [Row::ZERO; N];
-            for chunk in 0..CHUNKS {
+            for chunk in 0..V::CHUNKS {
                 let from = window.base.wrapping_add(offsets[16 * chunk] as usize + run * gap).cast::<u32>();
                 for (index, row) in rows.iter_mut().enumerate() {
                     // SAFETY: these are the dwords at the window's offsets.
@@ -133,7 +133,7 @@ impl<const N: usize, const RUNS: usize> Move for Load<N, RUNS> {
         } else if window.lanes == exec && follow(&cx.offsets, V::splat(0)) {
             Self::regular::<V, false>(wave, op, &cx.offsets, window);
         } else {
-            for chunk in (0..CHUNKS).filter(|&chunk| chunk_mask(exec, chunk) != 0) {
+            for chunk in (0..V::CHUNKS).filter(|&chunk| chunk_mask(exec, chunk) != 0) {
                 for run in 0..RUNS {
                     let base = window.base.wrapping_add(run * op.imm[GAP] as usize);
                     let data = match chunk_mask(window.lanes, chunk) {
@@ -162,14 +162,14 @@ impl<const N: usize> Move for Store<N> {
     #[inline(always)]
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: Window) -> bool {
         if N == 1 && window.lanes != 0 && follow(&cx.offsets, V::load(&DWORD_STEPS)) {
-            for chunk in 0..CHUNKS {
+            for chunk in 0..V::CHUNKS {
                 let (data, to) = (V::load(wave.row(op.dst).chunk(chunk)), cx.offsets[16 * chunk] as usize);
                 // SAFETY: these are the window's lanes, at their own offsets.
                 unsafe { data.write(window.base.add(to), chunk_mask(window.lanes, chunk)) };
             }
             return true;
         }
-        for chunk in (0..CHUNKS).filter(|&chunk| chunk_mask(window.lanes, chunk) != 0) {
+        for chunk in (0..V::CHUNKS).filter(|&chunk| chunk_mask(window.lanes, chunk) != 0) {
             let mut data = [V::splat(0); N];
             for (index, dword) in data.iter_mut().enumerate() {
                 *dword = V::load(wave.row(op.dst + index as RowId).chunk(chunk));
@@ -197,8 +197,8 @@ impl<T: Copy + Into<i32>> Move for LoadNarrow<T> {
             // SAFETY: only called for the window's lanes, and `T` is an integer.
             unsafe { window.base.add(cx.offsets[lane] as usize).cast::<T>().read_unaligned() }.into() as u32
         };
-        if window.lanes == u64::MAX {
-            (0..LANES).for_each(|lane| row[lane] = read(lane));
+        if window.lanes == V::ALL_LANES {
+            (0..V::LANES).for_each(|lane| row[lane] = read(lane));
         } else {
             lanes_of(exec).for_each(|lane| row[lane] = if window.lanes >> lane & 1 != 0 { read(lane) } else { 0 });
         }
@@ -238,14 +238,16 @@ impl<const BYTES: usize> Move for ToLds<BYTES> {
     #[inline(always)]
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: Window) -> bool {
         let start = lds_destination(wave, op.imm[0] as i32) as usize;
-        let Some(to) = cx.lds.get_mut(start..start + LANES * BYTES) else { return false };
+        let Some(to) = cx.lds.get_mut(start..start + V::LANES * BYTES) else { return false };
         let to = to.as_chunks_mut::<BYTES>().0;
         // SAFETY: only called for the window's lanes.
         let read = |lane: usize| unsafe { window.base.add(cx.offsets[lane] as usize).cast::<[u8; BYTES]>().read() };
-        if window.lanes == u64::MAX {
-            (0..LANES).for_each(|lane| to[lane] = read(lane));
+        if window.lanes == V::ALL_LANES {
+            (0..V::LANES).for_each(|lane| to[lane] = read(lane));
             // A tiled loop reads on along the same rows, which the CPU's own prefetcher does not follow.
-            (0..LANES).step_by(4).for_each(|lane| prefetch(window.base.wrapping_add(cx.offsets[lane] as usize + 128)));
+            (0..V::LANES)
+                .step_by(4)
+                .for_each(|lane| prefetch(window.base.wrapping_add(cx.offsets[lane] as usize + 128)));
         } else {
             lanes_of(wave.exec())
                 .for_each(|lane| to[lane] = if window.lanes >> lane & 1 != 0 { read(lane) } else { [0; BYTES] });
@@ -254,24 +256,24 @@ impl<const BYTES: usize> Move for ToLds<BYTES> {
     }
 }
 
-fn handler_for<L: Locate>(level: VectorLevel, transfer: &Transfer) -> Option<Handler> {
+fn handler_for<L: Locate>(level: Level, transfer: &Transfer) -> Option<Handler> {
     Some(match (transfer.direction, transfer.element) {
-        (Direction::Load, Element::U8) => handler::<Windowed<L, LoadNarrow<u8>>>(level),
-        (Direction::Load, Element::I8) => handler::<Windowed<L, LoadNarrow<i8>>>(level),
-        (Direction::Load, Element::U16) => handler::<Windowed<L, LoadNarrow<u16>>>(level),
-        (Direction::Load, Element::I16) => handler::<Windowed<L, LoadNarrow<i16>>>(level),
-        (Direction::Load, Element::Dwords(1)) => handler::<Windowed<L, Load<1, 1>>>(level),
-        (Direction::Load, Element::Dwords(2)) => handler::<Windowed<L, Load<2, 1>>>(level),
-        (Direction::Load, Element::Dwords(3)) => handler::<Windowed<L, Load<3, 1>>>(level),
-        (Direction::Load, Element::Dwords(4)) => handler::<Windowed<L, Load<4, 1>>>(level),
-        (Direction::Store, Element::U8) => handler::<Windowed<L, StoreNarrow<1>>>(level),
-        (Direction::Store, Element::U16) => handler::<Windowed<L, StoreNarrow<2>>>(level),
-        (Direction::Store, Element::Dwords(1)) => handler::<Windowed<L, Store<1>>>(level),
-        (Direction::Store, Element::Dwords(2)) => handler::<Windowed<L, Store<2>>>(level),
-        (Direction::Store, Element::Dwords(3)) => handler::<Windowed<L, Store<3>>>(level),
-        (Direction::Store, Element::Dwords(4)) => handler::<Windowed<L, Store<4>>>(level),
-        (Direction::ToLds, Element::Dwords(1)) => handler::<Windowed<L, ToLds<4>>>(level),
-        (Direction::ToLds, Element::Dwords(4)) => handler::<Windowed<L, ToLds<16>>>(level),
+        (Direction::Load, Element::U8) => lane_handler::<Windowed<L, LoadNarrow<u8>>>(level),
+        (Direction::Load, Element::I8) => lane_handler::<Windowed<L, LoadNarrow<i8>>>(level),
+        (Direction::Load, Element::U16) => lane_handler::<Windowed<L, LoadNarrow<u16>>>(level),
+        (Direction::Load, Element::I16) => lane_handler::<Windowed<L, LoadNarrow<i16>>>(level),
+        (Direction::Load, Element::Dwords(1)) => lane_handler::<Windowed<L, Load<1, 1>>>(level),
+        (Direction::Load, Element::Dwords(2)) => lane_handler::<Windowed<L, Load<2, 1>>>(level),
+        (Direction::Load, Element::Dwords(3)) => lane_handler::<Windowed<L, Load<3, 1>>>(level),
+        (Direction::Load, Element::Dwords(4)) => lane_handler::<Windowed<L, Load<4, 1>>>(level),
+        (Direction::Store, Element::U8) => lane_handler::<Windowed<L, StoreNarrow<1>>>(level),
+        (Direction::Store, Element::U16) => lane_handler::<Windowed<L, StoreNarrow<2>>>(level),
+        (Direction::Store, Element::Dwords(1)) => lane_handler::<Windowed<L, Store<1>>>(level),
+        (Direction::Store, Element::Dwords(2)) => lane_handler::<Windowed<L, Store<2>>>(level),
+        (Direction::Store, Element::Dwords(3)) => lane_handler::<Windowed<L, Store<3>>>(level),
+        (Direction::Store, Element::Dwords(4)) => lane_handler::<Windowed<L, Store<4>>>(level),
+        (Direction::ToLds, Element::Dwords(1)) => lane_handler::<Windowed<L, ToLds<4>>>(level),
+        (Direction::ToLds, Element::Dwords(4)) => lane_handler::<Windowed<L, ToLds<16>>>(level),
         _ => return None,
     })
 }
@@ -285,9 +287,9 @@ pub(super) fn emit(e: &mut Emitter, transfer: Transfer) {
         (Addressing::Lds { address }, Element::Pair { dwords, gap }) => {
             (op.src[0], op.imm[GAP]) = (address, gap as u32);
             let pair = if dwords == 1 {
-                handler::<Windowed<InLds, Load<1, 2>>>
+                lane_handler::<Windowed<InLds, Load<1, 2>>>
             } else {
-                handler::<Windowed<InLds, Load<2, 2>>>
+                lane_handler::<Windowed<InLds, Load<2, 2>>>
             };
             (gap >= 0).then(|| pair(level))
         }

@@ -1,18 +1,17 @@
 //! The `ds_` instructions.
 
-use std::sync::PoisonError;
-
 use wavetank_isa::{Field, Inst, Role};
 
 use super::{
-    Access, Addressing, Direction, Element, Place, Transfer, announce::Places, atomic, fast, load, store, transpose,
+    Access, Addressing, Direction, Element, Place, Transfer,
+    announce::{Places, Run},
+    atomic, fast, global_sync, load, store, transpose,
 };
 use crate::{
     AccessKind, FaultKind, Space,
-    code::{Arg, Emitter, Flow, Lowered, TraceKey, unsupported},
-    schedule::Stop,
+    code::{Arg, Emitter, Flow, Lowered, unsupported},
     vector::{lower_lds_permute, steps},
-    wave::{Row, Scalar, row, slot},
+    wave::{Row, RowId, Scalar, lanes_of, row, slot},
 };
 
 /// `name` lacks its `ds_`.
@@ -20,7 +19,7 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
     let offset = inst.field(Field::Offset).unwrap_or(0);
     match name {
         "nop" => return Ok(()),
-        "gws_barrier" => return grid_barrier(e, inst),
+        _ if name.starts_with("gws_") => return global_sync::lower(e, inst, &name["gws_".len()..]),
         _ if inst.field(Field::Gds) == Some(1) => {
             return Err(FaultKind::Unsupported(format!("{} on the global data share", inst.name())));
         }
@@ -45,6 +44,8 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
         ("read", "b64_tr_b16") => transpose::lower(e, inst, addressing, 16),
         ("read", "b64_tr_b8") => transpose::lower(e, inst, addressing, 8),
         ("read", "b64_tr_b4") => transpose::lower(e, inst, addressing, 4),
+        ("read", "b96_tr_b6") => transpose::lower_six_bits(e, inst, addressing, offset),
+        ("condxchg32", _) => exchange_if_marked(e, inst, address, offset),
         ("read" | "load", _) => load(e, inst, addressing, offset, rest),
         ("write" | "store", _) => store(e, inst, addressing, offset, rest),
         ("read2" | "read2st64" | "write2" | "write2st64" | "wrxchg2" | "wrxchg2st64", _) => {
@@ -108,35 +109,25 @@ fn count_lanes(e: &mut Emitter, inst: &Inst, offset: i32, adds: bool) -> Lowered
     steps::copy(e, dst, Arg::Scalar(Scalar::register(old)), 1)
 }
 
-/// The hardware barrier across a cooperative launch.
-#[derive(Default)]
-pub(crate) struct GlobalSync {
-    arrived: u64,
-    /// How often it has opened.
-    generation: u32,
-}
-
-/// The operand is the number of waves that take part, less one.
-fn grid_barrier(e: &mut Emitter, inst: &Inst) -> Lowered {
-    let count = e.rows_of(inst, Role::Data0, 1).or_else(|_| e.rows_of(inst, Role::Addr, 1))?;
-    // A waiting wave runs the instruction again; `awaited` tells that from its arrival.
+/// Exchanges each of two dwords whose new value has its top bit set. That bit is not stored.
+fn exchange_if_marked(e: &mut Emitter, inst: &Inst, address: RowId, offset: i32) -> Lowered {
+    let (dst, data, aligned, old) =
+        (e.rows_of(inst, Role::Dst, 2)?, e.rows_of(inst, Role::Data0, 2)?, e.temporary(1)?, e.temporary(2)?);
+    e.effect(move |wave| {
+        *wave.row_mut(aligned) = Row::from_fn(|lane| wave.row(address)[lane].wrapping_add_signed(offset) & 0xfff8)
+    });
+    Run { kind: AccessKind::Atomic, addressing: Addressing::Lds { address: aligned }, offset: 0, size: 8, data }
+        .emit(e);
     e.action(move |wave, cx| {
-        let mut sync = cx.global_sync.lock().unwrap_or_else(PoisonError::into_inner);
-        let awaited = *wave.polls.awaited.get_or_insert_with(|| {
-            sync.arrived += 1;
-            sync.generation
-        });
-        if awaited == sync.generation && sync.arrived > wave.row(count)[wave.first_lane()].into() {
-            *sync = GlobalSync { arrived: 0, generation: awaited.wrapping_add(1) };
+        for (lane, part) in lanes_of(wave.exec()).flat_map(|lane| [(lane, 0), (lane, 1)]) {
+            let (place, new) = (Place::Lds(wave.row(aligned)[lane] + 4 * u32::from(part)), wave.row(data + part)[lane]);
+            let access = Access { kind: AccessKind::Atomic, place, size: 4, lane: Some(lane as u32) };
+            match atomic::update(wave, cx, 0, access, |old| if new >> 31 != 0 { (new << 1 >> 1).into() } else { old }) {
+                Ok(value) => wave.row_mut(old + part)[lane] = value as u32,
+                Err(kind) => return cx.fail(kind, Some(lane)),
+            }
         }
-        if awaited == sync.generation {
-            drop(sync);
-            return cx.stop(Stop::Polling);
-        }
-        wave.polls.awaited = None;
         Flow::Next
     });
-    let key = TraceKey { address: e.address(), mode: e.mode, observed: e.observed };
-    e.action(move |wave, cx| if wave.polls.awaited.is_some() { Flow::Jump(cx.trace(key)) } else { Flow::Next });
-    Ok(())
+    steps::copy(e, dst, Arg::Row(old), 2)
 }

@@ -7,7 +7,9 @@ mod address;
 mod announce;
 mod atomic;
 mod fast;
+mod formatted;
 mod general;
+mod global_sync;
 mod lds;
 mod polling;
 mod regions;
@@ -19,7 +21,8 @@ mod window;
 use address::Addressing;
 pub(crate) use general::Transfer;
 use general::{Access, Direction, Element, Place};
-pub(crate) use lds::{GlobalSync, lower as lower_lds};
+pub(crate) use global_sync::GlobalSync;
+pub(crate) use lds::lower as lower_lds;
 pub(crate) use polling::Polls;
 pub(crate) use regions::RegionCache;
 pub(crate) use scalar::{is_access as is_scalar_access, lower as lower_scalar};
@@ -27,9 +30,9 @@ use wavetank_isa::{Field, Inst, Role};
 
 use crate::{
     FaultKind,
-    code::{Arg, Emitter, Lowered, unsupported},
+    code::{Arg, Emitter, Flow, Lowered, unsupported},
     vector::steps,
-    wave::Row,
+    wave::{Row, RowId, lanes_of, row, slot},
 };
 
 /// The `global`, `flat`, `scratch` and `buffer` instructions. `name` lacks the family.
@@ -40,6 +43,9 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, family: &str, name: &str) -> L
     }
     if inst.field(Field::Tfe) == Some(1) {
         return Err(FaultKind::Unsupported(format!("the tfe modifier of {}", inst.name())));
+    }
+    if name.contains("_format_") {
+        return formatted::lower(e, inst);
     }
     let (verb, rest) = name.split_once('_').ok_or_else(|| unsupported(inst))?;
     let mut addressing = Addressing::of_vector(e, inst, family)?;
@@ -55,6 +61,9 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, family: &str, name: &str) -> L
     let offset = inst.field(Field::Offset).unwrap_or(0);
     match verb {
         "atomic" => polling::watch(e, inst, |e| atomic::lower_vector(e, inst, addressing, offset, rest)),
+        _ if rest == "block" => block(e, inst, addressing, offset),
+        "load" if rest.starts_with("tr_") => transpose::lower_global(e, inst, addressing, offset),
+        "store" if rest == "lds_dword" => store_from_lds(e, addressing, offset),
         "store" => store(e, inst, addressing, offset, rest),
         "load" if inst.operand(Role::Dst).is_none() => {
             let element = Element::named(rest.strip_prefix("lds_").unwrap_or(rest)).ok_or_else(|| unsupported(inst))?;
@@ -104,6 +113,52 @@ fn store(e: &mut Emitter, inst: &Inst, addressing: Addressing, offset: i32, name
     let whole = Arg::Row(e.rows_of(inst, Role::Data0, element.dwords())?);
     let data = steps::half(e, whole, half == Some(true))?;
     let data = steps::in_rows(e, data, 1)?;
+    fast::emit(e, Transfer { addressing, offset, element, direction: Direction::Store, data });
+    Ok(())
+}
+
+/// Up to 32 registers, as M0 chooses. One beyond the wave's is not loaded, and v0 is stored in its place.
+fn block(e: &mut Emitter, inst: &Inst, addressing: Addressing, offset: i32) -> Lowered {
+    let is_load = inst.operand(Role::Dst).is_some();
+    let first = e.rows_of(inst, if is_load { Role::Dst } else { Role::Data0 }, 1)?;
+    let direction = if is_load { Direction::Load } else { Direction::Store };
+    e.action(move |wave, cx| {
+        for index in lanes_of(wave.scalar(slot::M0).into()) {
+            let own = Some(first + index as RowId).filter(|&own| u32::from(own - row::V0) < wave.vgpr_count());
+            let Some(data) = own.or((!is_load).then_some(row::V0)) else { continue };
+            let dword = Transfer {
+                addressing,
+                offset: offset + 4 * index as i32,
+                element: Element::Dwords(1),
+                direction,
+                data,
+            };
+            if matches!(dword.run_announced(wave, cx), Flow::Stop) {
+                return Flow::Stop;
+            }
+        }
+        Flow::Next
+    });
+    Ok(())
+}
+
+/// The reverse of a load into LDS.
+fn store_from_lds(e: &mut Emitter, addressing: Addressing, offset: i32) -> Lowered {
+    let (data, element) = (e.temporary(1)?, Element::Dwords(1));
+    e.effect(move |wave| {
+        let start = general::lds_destination(wave, offset);
+        *wave.row_mut(data) = Row::from_fn(|lane| start.wrapping_add(4 * lane as u32));
+    });
+    fast::emit(
+        e,
+        Transfer {
+            addressing: Addressing::Lds { address: data },
+            offset: 0,
+            element,
+            direction: Direction::Load,
+            data,
+        },
+    );
     fast::emit(e, Transfer { addressing, offset, element, direction: Direction::Store, data });
     Ok(())
 }

@@ -53,7 +53,7 @@ impl Resource {
     }
 
     #[inline(always)]
-    fn adds_lane(self) -> bool {
+    pub fn adds_lane(self) -> bool {
         self.flags >> 23 & 1 != 0
     }
 

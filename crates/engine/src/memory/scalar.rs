@@ -21,7 +21,7 @@ use crate::{
 
 /// Whether the mnemonic that follows `s_` is this module's.
 pub(crate) fn is_access(name: &str) -> bool {
-    ["load_", "store_", "atomic_", "buffer_", "dcache_", "atc_probe", "gl1_inv"]
+    ["load_", "store_", "atomic_", "buffer_", "scratch_", "dcache_", "atc_probe", "gl1_inv"]
         .iter()
         .any(|prefix| name.starts_with(prefix))
         && !name.contains("prefetch")
@@ -219,8 +219,9 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
         return Ok(());
     }
     let (name, is_buffer) = name.strip_prefix("buffer_").map_or((name, false), |name| (name, true));
+    let (name, is_scratch) = name.strip_prefix("scratch_").map_or((name, false), |name| (name, true));
     let (verb, rest) = name.split_once('_').ok_or_else(|| unsupported(inst))?;
-    let address = Address {
+    let mut address = Address {
         base: e.slots_of(inst, Role::Base, if is_buffer { 4 } else { 2 })?,
         is_buffer,
         is_rdna: e.info.family != Family::Gfx9,
@@ -229,6 +230,12 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
             .map_or(Ok(Scalar::constant(0)), |offset| e.scalar(offset, Kind::Int32))?,
         offset: inst.field(Field::Offset).unwrap_or(0),
     };
+    if is_scratch {
+        // The register counts bytes of each lane.
+        let (given, scaled) = (address.scalar_offset, e.temporary_pair());
+        e.effect(move |wave| wave.set_scalar(scaled, wave.read(given) << 6));
+        address.scalar_offset = Scalar::register(scaled);
+    }
     match (verb, Element::named(rest)) {
         ("atomic", _) => polling::watch(e, inst, |e| atomic(e, inst, address, rest)),
         ("store", Some(Element::Dwords(dwords))) => store(e, inst, address, dwords),

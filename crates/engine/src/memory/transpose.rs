@@ -1,4 +1,4 @@
-//! The transposing LDS reads. Each lane addresses 64 bits; the 16 lanes of a group together hold a matrix of 16
+//! The transposing loads. From LDS, each lane addresses 64 or 96 bits; the 16 lanes of a group together hold a matrix of 16
 //! columns, row after row, and lane `n` of the group receives column `n`.
 
 use wavetank_isa::{Field, Inst, Role};
@@ -9,7 +9,7 @@ use crate::{
     code::{Body, Emitter, Flow, Lowered, Op, handler},
     schedule::Context,
     simd::Simd,
-    wave::{CHUNKS, RowId},
+    wave::{CHUNKS, Row, RowId, slot},
 };
 
 /// Transposes, in place, the two rows that a plain 64-bit read gave.
@@ -60,7 +60,7 @@ impl<const BITS: u32> Body for Transpose<BITS> {
 
 #[cold]
 fn refuse(cx: &mut Context) -> Flow {
-    cx.fail(FaultKind::IllegalInstruction("a transposing LDS read needs every lane active".into()), None)
+    cx.fail(FaultKind::IllegalInstruction("a transposing load needs every lane active".into()), None)
 }
 
 pub(super) fn lower(e: &mut Emitter, inst: &Inst, addressing: Addressing, bits: u32) -> Lowered {
@@ -73,4 +73,64 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, addressing: Addressing, bits: 
     };
     e.push(Op { dst, ..Op::new(transpose(e.level)) });
     Ok(())
+}
+
+/// Loads `loaded` dwords in the lanes of `lanes`, and fills the destination with elements of `bits` bits. `source` takes
+/// a lane and an element's number there, and gives the same for where that was loaded.
+fn gather(
+    e: &mut Emitter,
+    inst: &Inst,
+    load: Transfer,
+    lanes: u64,
+    bits: usize,
+    source: fn(usize, usize) -> (usize, usize),
+) -> Lowered {
+    let dwords = inst.operand(Role::Dst).map_or(0, |dst| dst.dwords);
+    let (dst, all) = (e.rows_of(inst, Role::Dst, dwords)?, u64::MAX >> (64 - inst.wave().lanes()));
+    e.charge(500);
+    e.action(move |wave, cx| {
+        if wave.exec() != all {
+            return if wave.exec() == 0 { Flow::Next } else { refuse(cx) };
+        }
+        wave.set_pair(slot::EXEC, lanes);
+        let flow = load.run_announced(wave, cx);
+        wave.set_pair(slot::EXEC, all);
+        let element = |(lane, item): (usize, usize)| {
+            let whole = (0..load.element.dwords())
+                .map(|dword| u128::from(wave.row(load.data + RowId::from(dword))[lane]) << (32 * dword));
+            whole.sum::<u128>() >> (item * bits) & ((1 << bits) - 1)
+        };
+        let items = 0..32 * usize::from(dwords) / bits;
+        let values: Vec<u128> = (0..all.count_ones() as usize)
+            .map(|lane| items.clone().map(|item| element(source(lane, item)) << (item * bits)).sum())
+            .collect();
+        for dword in 0..RowId::from(dwords) {
+            let old = *wave.row(dst + dword);
+            *wave.row_mut(dst + dword) =
+                Row::from_fn(|lane| values.get(lane).map_or(old[lane], |value| (value >> (32 * dword)) as u32));
+        }
+        flow
+    });
+    Ok(())
+}
+
+pub(super) fn lower_six_bits(e: &mut Emitter, inst: &Inst, addressing: Addressing, offset: i32) -> Lowered {
+    let load =
+        Transfer { addressing, offset, element: Element::Dwords(3), direction: Direction::Load, data: e.temporary(3)? };
+    gather(e, inst, load, u64::MAX, 6, |lane, item| (lane / 16 * 16 + item, lane % 16))
+}
+
+/// Each eight of the first 32 lanes load a matrix of eight by eight. A wave64's upper lanes get its last four rows.
+pub(super) fn lower_global(e: &mut Emitter, inst: &Inst, addressing: Addressing, offset: i32) -> Lowered {
+    let dwords = if inst.name().ends_with("128") { 4 } else { 2 };
+    let load = Transfer {
+        addressing,
+        offset,
+        element: Element::Dwords(dwords),
+        direction: Direction::Load,
+        data: e.temporary(dwords)?,
+    };
+    gather(e, inst, load, u32::MAX.into(), 4 * usize::from(dwords), |lane, item| {
+        (lane % 32 / 8 * 8 + lane / 32 * 4 + item, lane % 8)
+    })
 }

@@ -1,6 +1,6 @@
 //! The bounds check for a whole wave at once.
 //!
-//! Each test first asks about all 64 lanes, which needs no lane masks, and only then about the active ones.
+//! Each test first asks about all lanes, which needs no lane masks, and only then about the active ones.
 
 use super::resource::Resource;
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
     code::Op,
     schedule::Context,
     simd::{Simd, chunk_mask},
-    wave::{CHUNKS, LANES, Row, RowId, Slot},
+    wave::{LANES, Row, RowId, Slot},
 };
 
 /// Offsets stay below this, so that no run of them wraps around.
@@ -54,14 +54,15 @@ impl<'a> Offsets<'a> {
 
     #[inline(always)]
     fn all_at_most<V: Simd>(self, limit: u32) -> bool {
-        let greatest = self.chunk::<V>(0).max(self.chunk(1)).max(self.chunk::<V>(2).max(self.chunk(3)));
+        let low = self.chunk::<V>(0).max(self.chunk(1));
+        let greatest = if V::CHUNKS > 2 { low.max(self.chunk::<V>(2).max(self.chunk(3))) } else { low };
         greatest.at_most(V::splat(limit)) == u16::MAX
     }
 
     #[inline(always)]
     fn at_most<V: Simd>(self, limit: u32) -> u64 {
         let mut lanes = 0;
-        for chunk in 0..CHUNKS {
+        for chunk in 0..V::CHUNKS {
             lanes |= u64::from(self.chunk::<V>(chunk).at_most(V::splat(limit))) << (16 * chunk);
         }
         lanes
@@ -71,11 +72,11 @@ impl<'a> Offsets<'a> {
     #[inline(always)]
     fn window<V: Simd>(self, to: &mut Row, base: *mut u8, lanes: u64, limit: u32) -> Option<Window> {
         if self.all_at_most::<V>(limit) {
-            for chunk in 0..CHUNKS {
+            for chunk in 0..V::CHUNKS {
                 self.chunk::<V>(chunk).store(to.chunk_mut(chunk));
             }
         } else if lanes & !self.at_most::<V>(limit) == 0 {
-            for chunk in 0..CHUNKS {
+            for chunk in 0..V::CHUNKS {
                 let first = V::splat(self.first_of(lanes));
                 self.chunk::<V>(chunk).select(chunk_mask(lanes, chunk), first).store(to.chunk_mut(chunk));
             }

@@ -50,6 +50,12 @@ fn set_register(e: &mut Emitter, inst: &Inst) -> Lowered {
     let defined = Mode::defined(e.info.family);
     let merged = move |value: u32| Mode((mode.0 & !(mask << shift) | (value & mask) << shift) & defined);
     let source = e.scalar_of(inst, Role::Src0, Kind::Int32)?;
+    if e.info.family == Family::Gfx9 && mask << shift >> 29 != 0 {
+        let depth = move |old: u8, value: u32| {
+            ((u32::from(old) << 29 & !(mask << shift) | (value & mask) << shift) >> 29) as u8
+        };
+        e.effect(move |wave| wave.branch_depth = depth(wave.branch_depth, wave.read(source)));
+    }
     if source.slot == slot::ZERO {
         return set_mode(e, merged(source.constant));
     }
@@ -82,7 +88,11 @@ fn get_register(e: &mut Emitter, inst: &Inst) -> Lowered {
     let (register, shift, mask) = bit_field(inst);
     let (family, dst) = (e.info.family, e.slots_of(inst, Role::Dst, 1)?);
     let value = match register {
-        MODE => e.mode.0,
+        MODE => {
+            let mode = e.mode.0;
+            e.effect(move |wave| wave.set_scalar(dst, (mode | u32::from(wave.branch_depth) << 29) >> shift & mask));
+            return Ok(());
+        }
         // No exception is recorded, and every wave sits in the first slot of the first compute unit.
         TRAP_STATUS | HARDWARE_ID | CHIPLET_ID if family == Family::Gfx9 => 0,
         RDNA_HARDWARE_ID_1 | RDNA_HARDWARE_ID_2 if family != Family::Gfx9 => 0,
@@ -103,16 +113,21 @@ fn update_m0(e: &mut Emitter, mask: u32, source: Scalar) {
     e.effect(move |wave| wave.set_scalar(slot::M0, wave.scalar(slot::M0) & !mask | wave.read(source) & mask));
 }
 
-fn move_relative(e: &mut Emitter, inst: &Inst, kind: Kind, indexes_source: bool) -> Lowered {
+/// `offsets` takes M0, and gives what to add to the source's number and to the destination's.
+fn move_relative(e: &mut Emitter, inst: &Inst, kind: Kind, offsets: fn(u32) -> [u32; 2]) -> Lowered {
     let dwords = kind.dwords();
     let (dst, source) = (e.slots_of(inst, Role::Dst, dwords)?, e.scalar_of(inst, Role::Src0, kind)?);
     e.action(move |wave, cx| {
-        let first = u64::from(if indexes_source { source.slot } else { dst }) + u64::from(wave.scalar(slot::M0));
-        if first + u64::from(dwords) > slot::VCC.into() {
-            let fault = FaultKind::RegisterOutOfRange { register: format!("s{first}"), allotted: slot::VCC.into() };
-            return cx.fail(fault, None);
+        let mut slots = [source.slot, dst];
+        for (slot, offset) in slots.iter_mut().zip(offsets(wave.scalar(slot::M0))).filter(|it| it.1 != 0) {
+            let first = u64::from(*slot) + u64::from(offset);
+            if first + u64::from(dwords) > slot::VCC.into() {
+                let fault = FaultKind::RegisterOutOfRange { register: format!("s{first}"), allotted: slot::VCC.into() };
+                return cx.fail(fault, None);
+            }
+            *slot = first as u8;
         }
-        let (to, from) = if indexes_source { (dst, Scalar::register(first as u8)) } else { (first as u8, source) };
+        let (from, to) = (Scalar { slot: slots[0], ..source }, slots[1]);
         if dwords == 2 {
             wave.set_pair(to, wave.read_pair(from))
         } else {
@@ -154,10 +169,11 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
         "s_sendmsg_rtn_b64" => read_clock(e, inst, 10, 2)?,
         "s_round_mode" => set_mode(e, Mode(e.mode.0 & !0xf | u32::from(immediate(inst) & 15)))?,
         "s_denorm_mode" => set_mode(e, Mode(e.mode.0 & !0xf0 | u32::from(immediate(inst) & 15) << 4))?,
-        "s_movrels_b32" => move_relative(e, inst, Kind::Int32, true)?,
-        "s_movrels_b64" => move_relative(e, inst, Kind::Uint64, true)?,
-        "s_movreld_b32" => move_relative(e, inst, Kind::Int32, false)?,
-        "s_movreld_b64" => move_relative(e, inst, Kind::Uint64, false)?,
+        "s_movrels_b32" => move_relative(e, inst, Kind::Int32, |m0| [m0, 0])?,
+        "s_movrels_b64" => move_relative(e, inst, Kind::Uint64, |m0| [m0, 0])?,
+        "s_movreld_b32" => move_relative(e, inst, Kind::Int32, |m0| [0, m0])?,
+        "s_movreld_b64" => move_relative(e, inst, Kind::Uint64, |m0| [0, m0])?,
+        "s_movrelsd_2_b32" => move_relative(e, inst, Kind::Int32, |m0| [m0 & 0x3ff, m0 >> 16 & 0x3ff])?,
         "s_set_gpr_idx_off" => set_mode(e, Mode(e.mode.0 & !Mode::GPR_INDEXING))?,
         "s_set_gpr_idx_mode" => update_m0(e, 0xf000, indexed_operands),
         "s_set_gpr_idx_idx" | "s_set_gpr_idx_on" => {

@@ -49,6 +49,8 @@ pub(crate) struct Context<'a> {
     pub global_sync: &'a Mutex<GlobalSync>,
     /// Where the wave that just stopped goes on.
     pub resume: Option<OpPtr>,
+    /// A wave has asked about the barrier.
+    pub has_question: bool,
     pub(super) stopped: Stop,
     pub(super) fault: Option<(FaultKind, Option<u32>)>,
     pub(super) jumps: [Option<(TraceKey, OpPtr)>; REMEMBERED_JUMPS],

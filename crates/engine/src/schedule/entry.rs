@@ -119,6 +119,7 @@ impl Entry {
             wave.set_pair(slot::EXEC, *exec);
             *wave.row_mut(row::V0) = *ids;
             (wave.mode, wave.arrival) = (self.mode, Arrival::None);
+            (wave.signals, wave.branch_depth) = Default::default();
             wave.position = Position { workgroup, wave: number, address: self.code.get().address };
             wave.polls.reset();
         }

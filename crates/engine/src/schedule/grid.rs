@@ -180,6 +180,7 @@ impl Grid {
             interrupt: self.dispatch.interrupt.as_ref(),
             global_sync: &self.global_sync,
             resume: None,
+            has_question: false,
             stopped: Stop::Ended,
             fault: None,
             jumps: [None; _],

@@ -119,6 +119,9 @@ impl Workgroup {
                 }
                 seen |= 1 << *stop as u32;
             }
+            if std::mem::take(&mut cx.has_question) {
+                self.answer_questions();
+            }
             let any = |stop: Stop| seen & 1 << stop as u32 != 0;
             // Waves that have ended do not hold up a barrier.
             is_open = !any(Stop::Preempted);
@@ -129,6 +132,19 @@ impl Workgroup {
             } else if is_open && !any(Stop::Barrier) {
                 return Ok(Pause::Finished);
             }
+        }
+    }
+
+    #[cold]
+    fn answer_questions(&mut self) {
+        for number in 0..self.progress.len() {
+            let Some(signals) = self.waves[number].signals.question.take() else { continue };
+            let live =
+                self.waves.iter().zip(&self.progress).filter(|it| it.1.1 != Stop::Ended).map(|it| it.0.signals.made);
+            let least = live.clone().min();
+            let answer = [live.clone().filter(|&made| Some(made) > least).count() as u8, live.count() as u8];
+            let own = &mut self.waves[number].signals;
+            (own.answer, own.made) = (answer, own.made.wrapping_add(signals.into()));
         }
     }
 

@@ -9,7 +9,7 @@ use super::{DEFAULT_NAN, Simd, gather_by_lane, scatter_by_lane};
 use crate::wave::Row;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Avx512(__m512i);
+pub(crate) struct Avx512<const CHUNKS: usize>(__m512i);
 
 /// Transposes four vectors within each 128 bits.
 #[inline(always)]
@@ -26,7 +26,8 @@ fn transpose([a, b, c, d]: [__m512i; 4]) -> [__m512i; 4] {
     }
 }
 
-impl Simd for Avx512 {
+impl<const CHUNKS: usize> Simd for Avx512<CHUNKS> {
+    const CHUNKS: usize = CHUNKS;
     const QUADS: usize = 4;
 
     #[inline(always)]

@@ -72,11 +72,22 @@ impl FromStr for VectorLevel {
     }
 }
 
+/// What handlers are compiled for.
+#[derive(Clone, Copy)]
+pub(crate) struct Level {
+    pub vector: VectorLevel,
+    pub is_wave32: bool,
+}
+
 /// Sixteen lanes of 32 bits. The types other than [`Portable`] are named only by handlers that are chosen after
 /// detecting their features, which is what makes their safe methods sound.
 pub(crate) trait Simd: Copy {
     /// How many groups of four accumulators fit in registers.
     const QUADS: usize;
+    /// The chunks of a row that count. With fewer than all, the rest of a row is neither read nor written.
+    const CHUNKS: usize = CHUNKS;
+    const LANES: usize = 16 * Self::CHUNKS;
+    const ALL_LANES: u64 = u64::MAX >> (64 - Self::LANES);
 
     fn splat(value: u32) -> Self;
     fn load(lanes: &[u32; 16]) -> Self;
@@ -194,12 +205,12 @@ pub(crate) fn store_chunk<V: Simd>(to: &mut [u32; 16], value: V, mask: u16) {
 /// Copies the lanes of `mask`.
 #[inline(always)]
 pub(crate) fn store_row<V: Simd>(to: &mut Row, from: &Row, mask: u64) {
-    if mask == u64::MAX {
-        for chunk in 0..CHUNKS {
+    if mask == V::ALL_LANES {
+        for chunk in 0..V::CHUNKS {
             V::load(from.chunk(chunk)).store(to.chunk_mut(chunk));
         }
     } else {
-        for chunk in 0..CHUNKS {
+        for chunk in 0..V::CHUNKS {
             store_chunk(to.chunk_mut(chunk), V::load(from.chunk(chunk)), chunk_mask(mask, chunk));
         }
     }
@@ -209,7 +220,7 @@ pub(crate) fn store_row<V: Simd>(to: &mut Row, from: &Row, mask: u64) {
 #[inline(always)]
 pub(crate) fn row_to_mask<V: Simd>(row: &Row) -> u64 {
     let mut mask = 0;
-    for chunk in 0..CHUNKS {
+    for chunk in 0..V::CHUNKS {
         mask |= u64::from(V::load(row.chunk(chunk)).signs()) << (16 * chunk);
     }
     mask
@@ -218,14 +229,18 @@ pub(crate) fn row_to_mask<V: Simd>(row: &Row) -> u64 {
 /// Whether any lane holds an f32 NaN.
 #[inline(always)]
 pub(crate) fn has_nan<V: Simd>(row: &Row) -> bool {
-    V::load(row.chunk(0)).unordered(V::load(row.chunk(1))) | V::load(row.chunk(2)).unordered(V::load(row.chunk(3))) != 0
+    let mut lanes = 0;
+    for pair in 0..V::CHUNKS / 2 {
+        lanes |= V::load(row.chunk(2 * pair)).unordered(V::load(row.chunk(2 * pair + 1)));
+    }
+    lanes != 0
 }
 
 /// The lanes that hold an f32 NaN.
 #[inline(always)]
 pub(crate) fn nan_lanes<V: Simd>(row: &Row) -> u64 {
     let mut mask = 0;
-    for chunk in 0..CHUNKS {
+    for chunk in 0..V::CHUNKS {
         mask |= u64::from(V::load(row.chunk(chunk)).unordered(V::splat(0))) << (16 * chunk);
     }
     mask
@@ -235,7 +250,7 @@ pub(crate) fn nan_lanes<V: Simd>(row: &Row) -> u64 {
 #[inline(always)]
 pub(crate) fn mask_to_row<V: Simd>(mask: u64) -> Row {
     let mut row = Row::ZERO;
-    for chunk in 0..CHUNKS {
+    for chunk in 0..V::CHUNKS {
         V::splat(u32::MAX).select(chunk_mask(mask, chunk), V::splat(0)).store(row.chunk_mut(chunk));
     }
     row

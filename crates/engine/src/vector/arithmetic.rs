@@ -11,7 +11,7 @@ use super::{
 use crate::{
     FaultKind,
     code::{Arg, Emitter, F16, Kind, Lowered, unsupported},
-    wave::{RowId, Slot, lanes_of},
+    wave::{RowId, Slot, lanes_of, slot},
 };
 
 const EXCHANGED: [usize; 3] = [1, 0, 2];
@@ -111,21 +111,31 @@ impl<'a> Arithmetic<'a> {
     /// Rounds in a direction, or saturates, by way of the exact multiply-add.
     fn emit_directed(&self, e: &mut Emitter, dst: RowId, args: [Arg; 3], format: Format) -> Lowered {
         let (rounding, overflow) = (e.mode.rounding(format), e.mode.overflow(format));
-        // Adding this changes nothing, not even the sign of a zero.
-        let nothing = if rounding == Rounding::Down { 0.0 } else { -0.0 };
-        let terms: fn([f64; 3], f64) -> ([f64; 3], i32) = match stem(self.name) {
-            "add" => |[a, b, _], _| ([a, 1.0, b], 0),
-            "sub" => |[a, b, _], _| ([a, 1.0, if b.is_nan() { b } else { -b }], 0),
-            "mul" if self.name != "v_mul_legacy_f32" => |[a, b, _], nothing| ([a, b, nothing], 0),
-            "fma" if self.name != "v_fma_legacy_f32" => |terms, _| (terms, 0),
-            "cvt" => |[a, ..], nothing| ([a, 1.0, nothing], 0),
-            "ldexp" => |[a, b, _], nothing| ([a, 1.0, nothing], b as i32),
-            _ => {
-                return Err(FaultKind::Unsupported(format!(
-                    "{} under a directed rounding mode or FP16_OVFL",
-                    self.name
-                )));
+        let (stem, is_legacy) = (stem(self.name), self.name.ends_with("_legacy_f32") || self.name == "v_mullit_f32");
+        let compute: fn([f64; 3], Directed) -> u64 = match stem {
+            "add" => |[a, b, _], it| it.fused([a, 1.0, b], 0),
+            "sub" => |[a, b, _], it| it.fused([a, 1.0, if b.is_nan() { b } else { -b }], 0),
+            "mul" => |[a, b, _], it| it.product(a, b, 0),
+            "mullit" => |[a, b, c], it| {
+                if b > f32::MIN.into() && c > 0.0 { it.product(a, b, 0) } else { f32::MIN.to_bits().into() }
+            },
+            "fma" => |[a, b, c], it| {
+                if it.is_legacy && (a == 0.0 || b == 0.0) {
+                    it.fused([c, 1.0, it.nothing()], 0)
+                } else {
+                    it.fused([a, b, c], 0)
+                }
+            },
+            "mad" => |[a, b, c], it| it.fused([it.format.decode(it.format.flush(it.product(a, b, 0))), 1.0, c], 0),
+            "div" => {
+                |terms, it| it.fused(terms, if it.is_flagged { division::scale_back(it.format, terms[2]) } else { 0 })
             }
+            "fract" => |[a, ..], it| match it.fused([a, 1.0, -a.floor()], 0) {
+                bits if it.format.decode(bits) >= 1.0 => bits - 1,
+                bits => bits,
+            },
+            "ldexp" => |[a, b, _], it| it.product(a, 1.0, b as i32),
+            _ => |[a, ..], it| it.product(a, 1.0, 0),
         };
         let (kinds, dwords) = (self.recipe.inputs, self.recipe.output.dwords());
         let unsigned = self.name.ends_with("_u32") || self.name.ends_with("_u16");
@@ -141,11 +151,43 @@ impl<'a> Arithmetic<'a> {
                         (kind, _) => kind.format().map_or((bits as i32).into(), |format| format.decode(bits)),
                     }
                 });
-                let (terms, scale) = terms(values, nothing);
-                wave.set_lane(dst, lane, dwords, format.fused(terms, scale, rounding, overflow));
+                let is_flagged = wave.pair(slot::VCC) >> lane & 1 != 0;
+                wave.set_lane(
+                    dst,
+                    lane,
+                    dwords,
+                    compute(values, Directed { format, rounding, overflow, is_legacy, is_flagged }),
+                );
             }
         });
         Ok(())
+    }
+}
+
+/// What one lane's directed rounding depends on.
+#[derive(Clone, Copy)]
+struct Directed {
+    format: Format,
+    rounding: Rounding,
+    overflow: Overflow,
+    /// Zero times anything is zero.
+    is_legacy: bool,
+    /// The lane's bit of VCC.
+    is_flagged: bool,
+}
+
+impl Directed {
+    fn fused(self, terms: [f64; 3], scale: i32) -> u64 {
+        self.format.fused(terms, scale, self.rounding, self.overflow)
+    }
+
+    /// Adding this changes nothing, not even the sign of a zero.
+    fn nothing(self) -> f64 {
+        if self.rounding == Rounding::Down { 0.0 } else { -0.0 }
+    }
+
+    fn product(self, a: f64, b: f64, scale: i32) -> u64 {
+        if self.is_legacy && (a == 0.0 || b == 0.0) { 0 } else { self.fused([a, b, self.nothing()], scale) }
     }
 }
 
@@ -158,7 +200,7 @@ fn rounds(name: &str) -> bool {
     match stem(name) {
         "cvt" => !(name.contains("_ubyte") || name.contains("_off_") || name.contains("_pk")),
         "div" => name.starts_with("v_div_fmas"),
-        stem => matches!(stem, "add" | "sub" | "mul" | "fma" | "mad" | "ldexp" | "fract"),
+        stem => matches!(stem, "add" | "sub" | "mul" | "mullit" | "fma" | "mad" | "ldexp" | "fract"),
     }
 }
 

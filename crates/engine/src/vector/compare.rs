@@ -4,8 +4,8 @@ use wavetank_num::Format;
 
 use super::recipe::{A, B, Denormals, Recipe, rare, rows};
 use crate::{
-    VectorLevel,
     code::{F16, Lane},
+    simd::Level,
 };
 
 /// Tests the bit of `classes` for the value: signalling NaN, quiet NaN, then from negative infinity up to positive.
@@ -55,7 +55,7 @@ macro_rules! floats {
 
 /// The recipe for a name such as `v_cmpx_gt_f32`, and whether its sources are exchanged.
 #[allow(clippy::neg_cmp_op_on_partial_ord)]
-pub(super) fn recipe(name: &str, level: VectorLevel) -> Option<(Recipe, bool)> {
+pub(super) fn recipe(name: &str, level: Level) -> Option<(Recipe, bool)> {
     let (test, type_name) = name.strip_prefix("v_cmp_").or(name.strip_prefix("v_cmpx_"))?.split_once('_')?;
     let (test, exchanged) = match test {
         "gt" => ("lt", true),

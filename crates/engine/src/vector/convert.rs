@@ -4,8 +4,8 @@ use wavetank_num::{bf16_from_f32, f16_from_f32, f16_to_f32, i32_from_f32, u32_fr
 
 use super::recipe::{A, Recipe, rare, rows};
 use crate::{
-    VectorLevel,
     code::{Bf16, F16, F16Pair, Lane},
+    simd::Level,
 };
 
 #[inline(always)]
@@ -34,7 +34,7 @@ fn with_byte(value: f32, index: u32, rest: u32) -> u32 {
 }
 
 #[rustfmt::skip]
-pub(super) fn recipe(name: &str, level: VectorLevel) -> Option<Recipe> {
+pub(super) fn recipe(name: &str, level: Level) -> Option<Recipe> {
     Some(match name {
         "v_cvt_f32_i32" => rows!(level, [A] |a: i32| -> f32 { a as f32 }),
         "v_cvt_f32_u32" => rows!(level, [A] |a: u32| -> f32 { a as f32 }),

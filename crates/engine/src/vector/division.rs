@@ -5,8 +5,8 @@ use wavetank_num::{Format, Overflow, Rounding, power_of_two};
 
 use super::recipe::{Denormals, Recipe, rare, rows};
 use crate::{
-    VectorLevel,
     code::{Arg, Emitter, F16, Lowered},
+    simd::Level,
     wave::{RowId, lanes_of, slot},
 };
 
@@ -69,7 +69,7 @@ helpers!(single, f32, Format::F32, 96, 23);
 helpers!(double, f64, Format::F64, 768, 53);
 
 /// The `fixup` recipes take their sources in reverse.
-pub(super) fn recipe(name: &str, level: VectorLevel) -> Option<Recipe> {
+pub(super) fn recipe(name: &str, level: Level) -> Option<Recipe> {
     Some(match name {
         "v_div_scale_f32" => rows!(level, |a: f32, b: f32, c: f32| -> (f32, bool) { single::scale(a, b, c) }),
         "v_div_scale_f64" => rows!(level, |a: f64, b: f64, c: f64| -> (f64, bool) { double::scale(a, b, c) }),
@@ -87,6 +87,11 @@ pub(super) fn recipe(name: &str, level: VectorLevel) -> Option<Recipe> {
     })
 }
 
+/// The power of two that undoes the scaling. A quotient that was scaled at all is either far above one or far below it.
+pub(super) fn scale_back(format: Format, quotient: f64) -> i32 {
+    if quotient.abs() >= 2.0 { step(format) } else { -step(format) }
+}
+
 /// `v_div_fmas`: a multiply-add that is scaled back, before its one rounding, in the lanes of VCC.
 pub(super) fn scaled_fma(e: &mut Emitter, fma: &Recipe, dst: RowId, args: [Arg; 3], format: Format) -> Lowered {
     let dwords = fma.output.dwords();
@@ -95,8 +100,7 @@ pub(super) fn scaled_fma(e: &mut Emitter, fma: &Recipe, dst: RowId, args: [Arg; 
     e.effect(move |wave| {
         for lane in lanes_of(wave.exec() & wave.pair(slot::VCC)) {
             let values = args.map(|arg| format.decode(arg.lane(wave, lane, dwords)));
-            // A quotient that was scaled at all is either far above one or far below it.
-            let scale = if values[2].abs() >= 2.0 { step(format) } else { -step(format) };
+            let scale = scale_back(format, values[2]);
             wave.set_lane(result, lane, dwords, format.fused(values, scale, Rounding::NearestEven, Overflow::Escape));
         }
     });

@@ -1,6 +1,6 @@
 //! Dot products: their operands, and the arithmetic of those that `integer` lacks.
 
-use wavetank_isa::{Family, Field, Inst, Role};
+use wavetank_isa::{Family, Field, Inst, Role, Special, Value};
 use wavetank_num::{Format, bf16_from_f32, f16_to_f32};
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
     sources, steps, write_part,
 };
 use crate::{
-    code::{Arg, Bf16, Bf16Pair, Emitter, F16, F16Pair, Kind, Lowered},
+    code::{Arg, Bf16, Bf16Pair, Emitter, F16, F16Pair, Kind, Lowered, required},
     wave::{lanes_of, slot},
 };
 
@@ -69,6 +69,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
     let lower = match name {
         "v_dot2_f16_f16" | "v_dot2_bf16_bf16" => into_half,
         "v_dot4_i32_iu8" | "v_dot8_i32_iu4" => of_chosen_signs,
+        "v_mqsad_u32_u8" => four_differences,
         _ if name.starts_with("v_dot") && inst.operand(Role::Src2).is_some() => packed,
         _ => return Ok(false),
     };
@@ -82,6 +83,20 @@ fn into_half(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
     let [a, b] = [(0, a), (1, b)].map(|(index, arg)| in_both_halves(inst, index, arg));
     let dst = e.rows_of(inst, Role::Dst, 1)?;
     write_part(e, inst, dst, true, true, |e, dst| operation.emit(e, dst, slot::SINK, [a, b, c]))
+}
+
+/// The masked sum of differences, at each of four byte offsets of the first source.
+fn four_differences(e: &mut Emitter, inst: &Inst, _: &str) -> Lowered {
+    let operation = Arithmetic::find(e, inst, "v_msad_u8")?;
+    let ([wide, reference, _], sums) = (sources(e, inst, [Kind::Uint64, Kind::Int32, Kind::None])?, e.temporary(4)?);
+    let (addends, dst) = (required(inst, Role::Src2)?, e.rows_of(inst, Role::Dst, 4)?);
+    for byte in 0..4 {
+        let addend =
+            if addends.value == Value::Special(Special::Null) { UNUSED } else { Arg::Row(e.rows(addends, 4)? + byte) };
+        let window = steps::step(e, "v_alignbyte_b32").value(e, &[wide.high(), wide, Arg::constant(byte.into())])?;
+        operation.emit(e, sums + byte, slot::SINK, [window, reference, addend])?;
+    }
+    (0..4).try_for_each(|byte| steps::copy(e, dst + byte, Arg::Row(sums + byte), 1))
 }
 
 /// The negation bits say which sources are signed.

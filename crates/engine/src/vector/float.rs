@@ -77,6 +77,9 @@ fn single(name: &str, e: &Emitter) -> Option<Recipe> {
             unfused(a, b, c)
         }).denormals(Denormals::Flushed),
         "v_fma_legacy_f32" => rare!(|a: f32, b: f32, c: f32| -> f32 { if a == 0.0 || b == 0.0 { c } else { a.mul_add(b, c) } }),
+        "v_mullit_f32" => rare!(|a: f32, b: f32, c: f32| -> f32 {
+            if b > f32::MIN && c > 0.0 { legacy_factors(a, b).iter().product() } else { f32::MIN }
+        }),
         "v_floor_f32" => rows!(level, |a: f32| -> f32 { a.floor() }),
         "v_ceil_f32" => rows!(level, |a: f32| -> f32 { a.ceil() }),
         "v_trunc_f32" => rows!(level, |a: f32| -> f32 { a.trunc() }),

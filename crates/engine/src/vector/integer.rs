@@ -5,8 +5,8 @@ use super::{
     recipe::{A, B, C, Recipe, rare, rows},
 };
 use crate::{
-    VectorLevel,
     code::{Wide, operation},
+    simd::Level,
 };
 
 operation!(Move = |a: u32| -> u32 { a });
@@ -105,7 +105,7 @@ macro_rules! ordered {
     };
 }
 
-pub(super) fn recipe(name: &str, level: VectorLevel) -> Option<Recipe> {
+pub(super) fn recipe(name: &str, level: Level) -> Option<Recipe> {
     bitwise(name, level).or_else(|| arithmetic(name, level)).or_else(|| narrow(name, level)).or_else(|| {
         let (stem, type_name) = name.rsplit_once('_')?;
         Some(match type_name {
@@ -119,7 +119,7 @@ pub(super) fn recipe(name: &str, level: VectorLevel) -> Option<Recipe> {
 }
 
 #[rustfmt::skip]
-fn bitwise(name: &str, level: VectorLevel) -> Option<Recipe> {
+fn bitwise(name: &str, level: Level) -> Option<Recipe> {
     Some(match name {
         "v_mov_b32" | "v_accvgpr_read_b32" | "v_accvgpr_write_b32" | "v_accvgpr_mov_b32" => Recipe::spreading::<Move>(level),
         "v_mov_b64" => Recipe::spreading::<MoveWide>(level),
@@ -165,7 +165,7 @@ fn bitwise(name: &str, level: VectorLevel) -> Option<Recipe> {
 }
 
 #[rustfmt::skip]
-fn arithmetic(name: &str, level: VectorLevel) -> Option<Recipe> {
+fn arithmetic(name: &str, level: Level) -> Option<Recipe> {
     Some(match name {
         "v_add_u32" | "v_add_i32" => rows!(level, [A] |a: u32, b: u32| -> u32 { a.wrapping_add(b) }),
         "v_sub_u32" | "v_sub_i32" => rows!(level, [A, B] |a: u32, b: u32| -> u32 { a.wrapping_sub(b) }),
@@ -225,7 +225,7 @@ fn arithmetic(name: &str, level: VectorLevel) -> Option<Recipe> {
 
 /// Operations on or into 16 bits.
 #[rustfmt::skip]
-fn narrow(name: &str, level: VectorLevel) -> Option<Recipe> {
+fn narrow(name: &str, level: Level) -> Option<Recipe> {
     Some(match name {
         "v_add_i16" => narrow("v_add_u16", level)?.keeping_other_half(),
         "v_sub_i16" => narrow("v_sub_u16", level)?.keeping_other_half(),
@@ -256,7 +256,7 @@ fn narrow(name: &str, level: VectorLevel) -> Option<Recipe> {
 
 /// The operation under the clamp modifier, which saturates the exact result.
 #[rustfmt::skip]
-pub(super) fn saturating(name: &str, level: VectorLevel) -> Option<Recipe> {
+pub(super) fn saturating(name: &str, level: Level) -> Option<Recipe> {
     fn unsigned(exact: i64) -> u32 {
         exact.clamp(0, u32::MAX.into()) as u32
     }

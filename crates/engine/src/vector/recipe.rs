@@ -5,14 +5,14 @@ use std::marker::PhantomData;
 use wavetank_num::{Format, Overflow, Rounding};
 
 use crate::{
-    VectorLevel, Wave,
+    Wave,
     code::{
-        Arg, Body, Emitter, Flow, Handler, Kind, Lane, Lowered, Op, Operation, Output, handler, plain_handler,
+        Arg, Body, Emitter, Flow, Handler, Kind, Lane, Lowered, Op, Operation, Output, lane_handler, plain_handler,
         vector_handler,
     },
     schedule::Context,
-    simd::{Simd, has_nan, mask_to_row, nan_lanes, row_to_mask, store_row},
-    wave::{LANES, Row, RowId, Slot, lanes_of, slot},
+    simd::{Level, Simd, has_nan, mask_to_row, nan_lanes, row_to_mask, store_row},
+    wave::{Row, RowId, Slot, lanes_of, slot},
 };
 
 /// A form says which sources a handler takes from scalars. These are its bits.
@@ -64,7 +64,7 @@ impl<F: Operation, const FORM: u8> Body for WholeRows<F, FORM> {
         };
         let (mut low, mut high, mut flags) = (Row::ZERO, Row::ZERO, Row::ZERO);
         let mut nans = Row::ZERO;
-        for lane in 0..LANES {
+        for lane in 0..V::LANES {
             let (a, b, c) = (a.lane(lane, FORM & A != 0), b.lane(lane, FORM & B != 0), c.lane(lane, FORM & C != 0));
             let (value, flag) = F::apply(a, b, c).split();
             [low[lane], high[lane]] = value.words();
@@ -177,23 +177,23 @@ impl Recipe {
         Self { forms, cost, inputs, output, has_flag, denormals: Denormals::ByMode, keeps_other_half: false }
     }
 
-    pub fn whole_rows<F: Operation>(level: VectorLevel) -> Self {
-        Self::new(handler::<WholeRows<F, 0>>(level), false, F::INPUTS, F::OUTPUT, F::Out::HAS_FLAG)
+    pub fn whole_rows<F: Operation>(level: Level) -> Self {
+        Self::new(lane_handler::<WholeRows<F, 0>>(level), false, F::INPUTS, F::OUTPUT, F::Out::HAS_FLAG)
     }
 
     pub fn by_lane<F: Operation>() -> Self {
         Self::new(plain_handler::<ByLane<F>>(), true, F::INPUTS, F::OUTPUT, F::Out::HAS_FLAG)
     }
 
-    pub fn with_form<F: Operation, const FORM: u8>(mut self, level: VectorLevel) -> Self {
+    pub fn with_form<F: Operation, const FORM: u8>(mut self, level: Level) -> Self {
         self.forms[usize::from(FORM)] = vector_handler::<WholeRows<F, FORM>>(level);
         self
     }
 
     /// A move, which takes a scalar at every level, because it is what spreads scalars for the other operations.
-    pub fn spreading<F: Operation>(level: VectorLevel) -> Self {
+    pub fn spreading<F: Operation>(level: Level) -> Self {
         let mut recipe = Self::whole_rows::<F>(level);
-        recipe.forms[usize::from(A)] = Some(handler::<WholeRows<F, A>>(level));
+        recipe.forms[usize::from(A)] = Some(lane_handler::<WholeRows<F, A>>(level));
         recipe
     }
 

@@ -80,8 +80,8 @@ impl Machine {
         Self { kernel: Arc::new(Kernel::new(target, level, space.clone(), descriptor, CODE).unwrap()), space }
     }
 
-    fn without_fast_paths(self) -> Self {
-        let kernel = Arc::into_inner(self.kernel).unwrap().without_fast_paths();
+    fn with_kernel(self, change: impl FnOnce(Kernel) -> Kernel) -> Self {
+        let kernel = change(Arc::into_inner(self.kernel).unwrap());
         Self { kernel: Arc::new(kernel), ..self }
     }
 
@@ -133,6 +133,7 @@ pub struct State {
     /// A multiple of 256 bytes.
     pub lds: Vec<u8>,
     pub scratch_bytes: u32,
+    pub has_exact_sums: bool,
 }
 
 impl State {
@@ -152,6 +153,7 @@ impl State {
             memory: vec![0; 8],
             lds: vec![],
             scratch_bytes: 0,
+            has_exact_sums: false,
         }
     }
 
@@ -278,7 +280,9 @@ impl State {
         let properties = descriptor().properties | u16::from(self.wave == WaveSize::Wave32) << 10;
         let machine =
             Machine::new(self.target, level, KernelDescriptor { properties, ..descriptor() }, code, &self.memory);
-        let machine = if observed { machine.without_fast_paths() } else { machine };
+        let machine = machine.with_kernel(|kernel| {
+            if observed { kernel.without_fast_paths() } else { kernel }.with_exact_sums(self.has_exact_sums)
+        });
         let mut scalars = self.s.to_vec();
         scalars.resize(64, 0);
         scalars.extend([

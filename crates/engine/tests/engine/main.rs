@@ -1,11 +1,13 @@
 //! The engine's tests run assembled code. One binary, because each takes a while to link.
 
 mod arithmetic;
+mod exact_sums;
 mod harness;
 mod lanes;
 mod matrix;
 mod memory;
 mod random;
+mod rare;
 mod rdna;
 mod scheduling;
 mod small_floats;

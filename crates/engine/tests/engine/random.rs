@@ -8,50 +8,6 @@ use wavetank_isa::{Family, Inst, Operand, Target, Value, WaveSize, decode, mnemo
 
 use crate::harness::*;
 
-/// What the engine refuses by name. `docs/engine.md` gives the reasons.
-const REFUSED: &[&str] = &[
-    "_format_",
-    "buffer_store_lds_dword",
-    "ds_condxchg32",
-    "ds_gws_init",
-    "ds_gws_sema",
-    "ds_read_b96_tr_b6",
-    "s_cbranch_g_fork",
-    "s_cbranch_i_fork",
-    "s_cbranch_join",
-    "s_endpgm_",
-    "s_rfe_",
-    "s_scratch_",
-    "s_sendmsghalt",
-    "s_sethalt",
-    "s_setkill",
-    "v_mfma_ld_scale",
-    "v_mqsad_u32_u8",
-    "v_screen_partition",
-    // RDNA's own.
-    "_block",
-    "_gs_reg_",
-    "_load_tr_",
-    "ds_bvh_",
-    "ds_direct_load",
-    "ds_ordered_count",
-    "ds_param_load",
-    "global_atomic_ordered_add",
-    "image_",
-    "lds_direct_load",
-    "lds_param_load",
-    "s_alloc_vgpr",
-    "s_barrier_",
-    "s_code_end",
-    "s_get_barrier_state",
-    "s_movrelsd_2",
-    "s_subvector_loop",
-    "v_illegal",
-    "v_interp_",
-    "v_mullit",
-    "v_swmmac",
-];
-
 /// Random words with runs of zeros, since unused fields must be zero.
 fn random_words(rng: &mut fastrand::Rng, target: Target) -> Vec<u8> {
     let mut bits = rng.u128(..);
@@ -126,7 +82,8 @@ fn check_instructions(blank: State, each: usize) -> Vec<&'static str> {
         let escapes = inst.branch_target(0).is_some()
             || name.contains("memtime")
             || name.contains("realtime")
-            || name == "ds_gws_barrier"
+            || name.starts_with("ds_gws_")
+            || name.starts_with("s_cbranch_")
             || name.starts_with("s_sendmsg_rtn")
             || inst.to_string().contains("CYCLES");
         let outcome =
@@ -135,12 +92,11 @@ fn check_instructions(blank: State, each: usize) -> Vec<&'static str> {
             lowered.insert(name);
         }
     }
-    let missing: Vec<_> = seen
-        .difference(&lowered)
-        .filter(|name| !matches!(**name, "exp" | "export") && !REFUSED.iter().any(|part| name.contains(part)))
-        .collect();
+    let missing: Vec<_> =
+        seen.difference(&lowered).filter(|name| !target.fidelity(name, false).0.is_refused()).collect();
     assert_eq!(missing, [] as [&&str; 0]);
-    mnemonics(target).filter(|name| !seen.contains(name) && !name.contains("mfma")).collect()
+    let is_wanted = |name: &&'static str| !name.contains("mfma") && !target.fidelity(name, false).0.is_refused();
+    mnemonics(target).filter(|name| !seen.contains(name)).filter(is_wanted).collect()
 }
 
 #[test]
@@ -156,8 +112,7 @@ fn rdna_instructions_agree_on_every_path() {
     for blank in [State::on(Target::Gfx1100), State::wave32(Target::Gfx1201)] {
         let unseen = check_instructions(blank, 1);
         // A dual instruction cannot be moved to other registers as one.
-        let is_expected = |name: &&str| REFUSED.iter().chain(&["v_dual_"]).any(|part| name.contains(part));
-        let unseen: Vec<_> = unseen.into_iter().filter(|name| !is_expected(name)).collect();
+        let unseen: Vec<_> = unseen.into_iter().filter(|name| !name.starts_with("v_dual_")).collect();
         assert!(unseen.len() < 40, "the sample lacks {unseen:?}");
     }
 }

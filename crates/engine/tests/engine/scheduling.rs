@@ -186,3 +186,33 @@ fn a_seed_chooses_another_order_and_repeats_it() {
     shuffled.sort();
     assert_eq!(shuffled, plain);
 }
+
+#[test]
+fn a_semaphore_admits_one_workgroup_at_a_time() {
+    let code = "s_mov_b64 exec, 1; v_mov_b32 v0, 0; s_mov_b32 m0, 0; s_cmp_eq_u32 s2, 9; s_cbranch_scc0 @take; ds_gws_sema_v offset:1 gds
+        take:; ds_gws_sema_p offset:1 gds; global_load_dword v1, v0, s[0:1]; s_sleep 1; v_add_u32 v1, 1, v1
+        global_store_dword v0, v1, s[0:1]; ds_gws_sema_v offset:1 gds; s_endpgm";
+    let machine = machine(code, 1);
+    assert_eq!(finish_on(2, machine.dispatch(10, 64)), Outcome::Completed);
+    assert_eq!(words(&machine.read(DATA)), [10]);
+}
+
+#[test]
+fn one_wave_is_first_at_each_barrier() {
+    let code = "s_mov_b64 exec, 1; v_mov_b32 v1, 0; s_mov_b32 s5, 3
+        again:; s_barrier_signal_isfirst -1; s_cselect_b32 s4, 1, 0; v_mov_b32 v2, s4; global_atomic_add_u32 v1, v2, s[0:1]; s_barrier_wait -1
+        s_sub_co_u32 s5, s5, 1; s_cbranch_scc0 @again
+        s_get_barrier_state s4, -1; v_mov_b32 v2, s4; global_store_b32 v1, v2, s[0:1] offset:4; s_barrier_signal -1; s_barrier_wait -1; s_endpgm";
+    let machine =
+        Machine::new(Target::Gfx1201, VectorLevel::detect(), descriptor(), &assemble(Target::Gfx1201, code), &[0; 8]);
+    assert_eq!(finish_on(1, machine.dispatch(1, 192)), Outcome::Completed);
+    assert_eq!(words(&machine.read(DATA)), [4, 3 << 4 | 1]);
+}
+
+#[test]
+fn only_approximate_instructions_that_ran_are_named() {
+    let machine =
+        machine("v_rcp_f32 v1, v0; v_add_f32 v1, v0, v0; s_cbranch_execnz @end; v_sin_f32 v1, v0; end:; s_endpgm", 1);
+    assert_eq!(finish_on(1, machine.dispatch(3, 64)), Outcome::Completed);
+    assert_eq!(machine.kernel.take_approximations(), ["v_rcp_f32"]);
+}

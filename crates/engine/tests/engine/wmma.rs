@@ -113,3 +113,76 @@ fn an_integer_sum_wraps_unless_clamped() {
     assert_eq!(before.run(text).v[8][3], 0x7fff_ffff + 16 * 255 * 255);
     assert_eq!(before.run(&format!("{text} clamp")).v[8][3], 0x7fff_ffff);
 }
+
+/// For each four steps, the group of lanes and the first item, as AMD's matrix instruction calculator lists them for B.
+fn sparse_places(bits: u32, wave: WaveSize, depth: usize) -> Vec<(usize, usize)> {
+    let (groups, slots): (&[u8], &[u8]) = match (bits, wave, depth) {
+        (16, WaveSize::Wave32, _) => (b"00110011", b"01012323"),
+        (16, ..) => (b"00112233", b"01010101"),
+        (_, WaveSize::Wave32, 32) => (b"00001111", b"01230123"),
+        (_, _, 32) => (b"00221133", b"01010101"),
+        (_, WaveSize::Wave32, _) => (b"0000000011111111", b"0123456701234567"),
+        _ => (b"0000222211113333", b"0123012301230123"),
+    };
+    groups.iter().zip(slots).map(|(group, slot)| (usize::from(group - b'0'), usize::from(slot - b'0'))).collect()
+}
+
+#[test]
+fn sparse_products_in_every_layout() {
+    let forms = [
+        ("f32", 32, "f16"),
+        ("bf16", 32, "bf16"),
+        ("f32", 32, "fp8_bf8"),
+        ("i32", 32, "iu8"),
+        ("i32", 32, "iu4"),
+        ("i32", 64, "iu4"),
+    ];
+    for (blank, (result, depth, inputs)) in
+        [State::wave32(Target::Gfx1201), State::on(Target::Gfx1201)].iter().flat_map(|it| forms.map(|form| (it, form)))
+    {
+        let (mut state, mut rng) = (blank.clone(), fastrand::Rng::with_seed(9));
+        let (a_type, b_type) = inputs.split_once('_').unwrap_or((inputs, inputs));
+        let bits = encode(a_type, 0).1;
+        let b_places = sparse_places(bits, state.wave, depth);
+        let a_places =
+            if (bits, depth) == (4, 32) { sparse_places(bits, WaveSize::Wave32, depth) } else { b_places.clone() };
+        // The second set of indices, where there is room for one.
+        let set_bits = 4 * (a_places.iter().map(|place| place.1).max().unwrap() + 1);
+        let b: Vec<[i32; 16]> = (0..depth).map(|_| [(); 16].map(|()| rng.i32(-2..3))).collect();
+        let (mut sums, mut counts) = ([[0; 16]; 16], [0; 3]);
+        for (k, column) in (0..16 * depth).map(|at| (at / 16, at % 16)) {
+            let (group, slot) = b_places[k / 4];
+            counts[2] = counts[2].max(put(
+                &mut state,
+                8,
+                16 * group + column,
+                (4 * slot + k % 4) * bits as usize,
+                encode(b_type, b[k][column]),
+            ));
+        }
+        for (row, (four, &(group, slot))) in
+            (0..16).flat_map(|row| a_places.iter().enumerate().map(move |it| (row, it)))
+        {
+            let first = rng.usize(..3);
+            for (item, step) in [(2 * slot, first), (2 * slot + 1, rng.usize(first + 1..4))] {
+                let value = rng.i32(-2..3);
+                counts[1] =
+                    counts[1].max(put(&mut state, 0, 16 * group + row, item * bits as usize, encode(a_type, value)));
+                put(&mut state, 4, 16 * group + row, set_bits % 32 + 2 * item, (step as u32, 2));
+                (0..16).for_each(|column| sums[row][column] += value * b[4 * four + step][column]);
+            }
+        }
+        let mut expected = state.clone();
+        for (row, column) in (0..256).map(|at| (at / 16, at % 16)) {
+            let ((group, offset), c) = (row_place(&state, encode(result, 0).1 as usize, row), rng.i32(-9..10));
+            counts[0] = counts[0].max(put(&mut state, 16, 16 * group + column, offset, encode(result, c)));
+            put(&mut expected, 16, 16 * group + column, offset, encode(result, c + sums[row][column]));
+        }
+        let [d, a, b] = [(16, counts[0]), (0, counts[1]), (8, counts[2])]
+            .map(|(first, count)| format!("v[{first}:{}]", first + count - 1));
+        let modifiers = [(set_bits < 32, "index_key:1"), (result == "i32", "neg_lo:[1,1,0]")]
+            .map(|(is_on, text)| if is_on { text } else { "" });
+        let text = format!("v_swmmac_{result}_16x16x{depth}_{inputs} {d}, {a}, {b}, v4 {}", modifiers.join(" "));
+        state.run(&text).assert_same(&expected, &text);
+    }
+}

@@ -5,6 +5,7 @@ mod compile;
 mod disasm;
 mod doctor;
 mod info;
+mod isa;
 mod library;
 mod probe;
 mod python;
@@ -31,6 +32,8 @@ enum Command {
     Compile(compile::Args),
     /// List a file's kernels, with their arguments and resources
     Info(info::Args),
+    /// List a GPU's instructions by how far their emulation can be trusted
+    Isa(isa::Args),
     /// Ask an installed LLVM which intrinsics it can lower for each GPU
     Probe(probe::Args),
     /// Say what this machine has, and what to do about anything missing
@@ -45,6 +48,7 @@ fn main() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Compile(args) => compile::run(&args),
         Command::Probe(args) => probe::run(&args),
+        Command::Isa(args) => isa::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Info(args) => info::run(&args).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {

@@ -31,6 +31,9 @@ pub struct Args {
     /// The CPU instructions to use: avx512, avx2 or portable [default: the best there is]
     #[arg(long, value_name = "LEVEL")]
     vector: Option<String>,
+    /// How matrix instructions sum: fast, or exact, which gives the bits of a gfx90a or gfx942 [default: fast]
+    #[arg(long, value_name = "MODE")]
+    matrix: Option<String>,
     /// Look for bugs: all, or some of waits, races, uninit, memory, barriers, hangs, hazards and legality
     #[arg(long, value_name = "A,B", num_args = 0..=1, require_equals = true, default_missing_value = "all")]
     check: Option<String>,
@@ -52,10 +55,10 @@ pub struct Args {
 
 impl Args {
     fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
-        let Self { gpu, threads, memory, timeout, vector, check, stats, schedule_seed, .. } = self;
+        let Self { gpu, threads, memory, timeout, vector, matrix, check, stats, schedule_seed, .. } = self;
         let all = [("gpu", gpu), ("threads", threads), ("memory", memory), ("timeout", timeout), ("vector", vector)];
-        let checking = [("check", check), ("stats", stats), ("schedule-seed", schedule_seed)];
-        all.into_iter().chain(checking).filter_map(|(name, value)| Some((name, value.as_deref()?)))
+        let more = [("matrix", matrix), ("check", check), ("stats", stats), ("schedule-seed", schedule_seed)];
+        all.into_iter().chain(more).filter_map(|(name, value)| Some((name, value.as_deref()?)))
     }
 }
 

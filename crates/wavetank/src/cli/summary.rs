@@ -62,6 +62,17 @@ pub fn text(config: &Config, ledger: &Ledger, findings: &Findings, elapsed: Dura
     } else if counters.has_failed() {
         lines.extend(notes(Note::Fault).iter().take(LISTED).map(|headline| format!("  {headline}")));
     }
+    let mut approximate = notes(Note::Approximate);
+    approximate.sort();
+    if !approximate.is_empty() {
+        lines.push(format!("note: these ran, and their last bits can differ from a GPU's: {}", approximate.join(", ")));
+    }
+    if config.has_exact_sums && config.target.info().matrix_sums.is_none() {
+        lines.push(format!(
+            "warning: no exact model of {}'s matrix sums is known, so --matrix exact did nothing",
+            config.target
+        ));
+    }
     lines.extend(notes(Note::Remark).iter().map(|remark| format!("note: {remark}")));
     if let calls @ [_, ..] = &notes(Note::Unsupported)[..] {
         lines.push(format!("warning: refused as not supported: {}", calls.join(", ")));

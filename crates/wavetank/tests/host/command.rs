@@ -4,7 +4,7 @@ use std::{fs, io::Write, os::unix::fs::PermissionsExt, path::Path, process::Stdi
 
 use crate::{
     assert_mentions,
-    guest::{Outcome, wavetank},
+    guest::{Kernels, Outcome, guest, ok, upload, wavetank},
 };
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../fixtures");
@@ -65,4 +65,28 @@ fn info_lists_kernels_arguments_and_resources() {
     ];
     assert_mentions(info("kernels.hipfb").stdout, &parts);
     assert_mentions(info("kernels.hip").exits_with(1), &["kernels.hip: not a code object"]);
+}
+
+#[test]
+fn isa_gives_each_instruction_a_level() {
+    let isa = |arguments: &str| Outcome::of(wavetank().arg("isa").args(arguments.split(' '))).stdout;
+    let parts = ["approximate: a transcendental", "\n  v_rcp_f32\n", "graphics: images and ray tracing"];
+    assert_mentions(isa("--gpu gfx1201"), &parts);
+    assert_mentions(
+        isa("--gpu gfx942 v_mfma_f32_16x16x16_f16"),
+        &["gfx942: 1 instructions", "unless `--matrix exact`"],
+    );
+    assert_mentions(isa("--gpu gfx942 --matrix exact v_mfma_f32_16x16x16_f16"), &["captured: by"]);
+}
+
+#[test]
+fn the_summary_names_what_was_approximate() {
+    let outcome = guest("--matrix exact", || {
+        Kernels::load().launch("divide", 0, &[upload(&[0]), 0, 0]);
+        ok!(hipDeviceSynchronize());
+    });
+    assert_mentions(
+        outcome.exits_with(0),
+        &["a GPU's: v_div_scale_f32, v_rcp_f32\n", "no exact model of gfx950's matrix sums"],
+    );
 }
