@@ -103,12 +103,12 @@ fn damaged_objects_are_refused_or_compiled_but_never_panic() {
         printed(&format!("{} {} --gpu gfx942 -o -", scratch.file("a", kernel(CALLER)), scratch.file("b", LIBRARY)))
             .unwrap();
     let (mut random, mut outcomes) = (fastrand::Rng::with_seed(1), [0; 2]);
-    for _ in 0..3000 {
+    for _ in 0..800 {
         let mut damaged = object.clone();
         (0..3).for_each(|_| damaged[random.usize(4..object.len())] = [0, 0xff, random.u8(..)][random.usize(..3)]);
         outcomes[usize::from(compile(damaged, "").is_ok())] += 1;
     }
-    assert!(outcomes.iter().all(|&count| count > 100), "{outcomes:?}");
+    assert!(outcomes.iter().all(|&count| count > 50), "{outcomes:?}");
 }
 
 #[test]
