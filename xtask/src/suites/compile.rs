@@ -1,7 +1,7 @@
 //! `wavetank compile` against LLVM, and its code against the corpus's answers.
 
 use std::{
-    fs,
+    env, fs,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -111,6 +111,8 @@ fn printed(wavetank: &Path, folder: &Path, gpu: &str, objects: Vec<PathBuf>) -> 
 fn through_c(wavetank: &Path, folder: &Path) -> Result<&'static str> {
     let (root, libraries, program) =
         (tools::root(), wavetank.parent().context("the command is in no folder")?, folder.join("compile"));
+    let shared = "rustc --quiet --release -p wavetank-capi --crate-type cdylib".split(' ');
+    output(Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into())).args(shared).current_dir(root))?;
     let mut build = Command::new("clang-22");
     build
         .args(["-Wall", "-Werror", "-I"])

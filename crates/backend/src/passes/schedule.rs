@@ -7,7 +7,7 @@
 use rustc_hash::FxHashMap;
 use wavetank_isa::{Encoding, Role};
 
-use super::{Ranges, cost};
+use super::{Limits, Ranges, cost};
 use crate::{
     Result,
     driver::Context,
@@ -219,14 +219,14 @@ fn can_move(op: &Op) -> bool {
     is_free && !builds_address && !op.writes(Span::new(Unit::EXEC, 2)) && !op.writes(Span::new(Unit::MODE, 1))
 }
 
-fn schedule(function: &mut Function, budget: impl Fn(&Ranges) -> [u32; 3]) -> Result {
+fn schedule(function: &mut Function, budget: impl Fn(&Ranges) -> Option<[u32; 3]>) -> Result {
     if !function.can_rearrange() {
         return Ok(());
     }
     let cfg = Cfg::of(function)?;
     let liveness = Liveness::of(function, &cfg);
     let ranges = Ranges::of(function, &cfg, &liveness);
-    let budget = budget(&ranges);
+    let Some(budget) = budget(&ranges) else { return Ok(()) };
     for (&block, &first_slot) in cfg.order.iter().zip(&ranges.block_starts) {
         let (mut start, mut in_flight) = (0, InFlight::default());
         while start < function.blocks[block].ops.len() {
@@ -256,28 +256,23 @@ fn schedule(function: &mut Function, budget: impl Fn(&Ranges) -> [u32; 3]) -> Re
 /// The budget is the present peak. Code that was written with virtual registers can go on to where one wave fewer
 /// would fit, less some room for gaps between registers.
 pub(super) fn early(function: &mut Function, context: &Context) -> Result {
-    let (info, is_lifted) = (
-        function.target.info(),
-        function.virtuals.list.iter().any(|it| it.former.is_some() && it.name.is_none()) && function.ordered,
-    );
-    let can_grow = function.kernel.is_some() && !is_lifted;
+    let (info, Limits { classes: limits, total }) = (function.target.info(), context.limits);
+    let can_grow = function.kernel.is_some() && !function.ordered;
     let file = info.vgprs_per_simd * info.default_wave.lanes() / function.wave.lanes();
     schedule(function, |ranges| {
         let [sgprs, vgprs, agprs] = Class::ALL.map(|class| ranges.peak(class));
         let waves = (file / (vgprs + agprs + 4).next_multiple_of(8)).clamp(1, info.waves_per_simd);
-        let room = (file / waves / 8 * 8)
-            .min(context.limits.total)
-            .saturating_sub(agprs)
-            .min(context.limits.classes[1])
-            .saturating_sub(4);
-        if can_grow {
-            [sgprs.max(context.limits.classes[0] / 2), vgprs.max(room), agprs]
+        let room = (file / waves / 8 * 8).min(total).saturating_sub(agprs).min(limits[1]).saturating_sub(4);
+        // Near the limit, another order can leave gaps that force spills, even at the same pressure.
+        let is_tight = 8 * vgprs > 7 * limits[1].min(total.saturating_sub(agprs));
+        (!is_tight).then_some(if can_grow {
+            [sgprs.max(limits[0] / 2), vgprs.max(room), agprs]
         } else {
             [sgprs, vgprs, agprs]
-        }
+        })
     })
 }
 
 pub(super) fn late(function: &mut Function, _: &Context) -> Result {
-    schedule(function, |_| [u32::MAX; 3])
+    schedule(function, |_| Some([u32::MAX; 3]))
 }
