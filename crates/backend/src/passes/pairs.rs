@@ -6,7 +6,7 @@ use wavetank_isa::{Encoding, Inst, Role, WaveSize};
 use crate::{
     Result,
     driver::Context,
-    ir::{Function, Op},
+    ir::{Class, Function, Op},
 };
 
 /// Whether `reader` uses the result of `writer`.
@@ -51,6 +51,14 @@ fn paired(first: &Op, second: &Op) -> Option<Inst> {
         || depends(second, first)
         || depends(first, second)
     {
+        return None;
+    }
+    // RDNA4 can read one register for both halves, but LLVM 22 would refuse the printed assembly.
+    let is_shared = |role| {
+        first.arg(role) == second.arg(role)
+            && first.arg(role).and_then(|it| it.span()).is_some_and(|it| it.0 == Class::Vgpr)
+    };
+    if is_shared(Role::Src0) || is_shared(Role::Src1) {
         return None;
     }
     let half = |op: &Op, encoding| {

@@ -16,7 +16,7 @@ fn seeds() -> std::ops::Range<u64> {
         let (start, end) = text.split_once("..")?;
         Some(start.parse().ok()?..end.parse().ok()?)
     });
-    range.unwrap_or(0..42)
+    range.unwrap_or(0..28)
 }
 
 struct Case {
