@@ -20,6 +20,7 @@ mod wave;
 pub use address_space::{AddressSpace, MapError, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE};
 pub use code::{Kernel, canonical_name};
 pub use fault::{AccessKind, Fault, FaultKind, Position};
+pub use memory::Footprint;
 pub use observer::{Access, LaneBytes, Observer, Site, Space, Step};
 pub use schedule::{Dispatch, DispatchError, Grid, Interrupt, Outcome, Turn, WaveState, Worker};
 pub use simd::VectorLevel;

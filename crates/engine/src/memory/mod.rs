@@ -7,6 +7,7 @@ mod address;
 mod announce;
 mod atomic;
 mod fast;
+mod footprint;
 mod formatted;
 mod general;
 mod global_sync;
@@ -19,6 +20,7 @@ mod transpose;
 mod window;
 
 use address::Addressing;
+pub use footprint::Footprint;
 pub(crate) use general::Transfer;
 use general::{Access, Direction, Element, Place};
 pub(crate) use global_sync::GlobalSync;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::{AccessKind, AddressSpace, FaultKind, Region};
+use super::footprint::Marks;
+use crate::{AccessKind, AddressSpace, FaultKind, Footprint, Region};
 
 const REMEMBERED: usize = 32;
 
@@ -25,6 +26,8 @@ pub(crate) struct RegionCache<'a> {
     /// In order of address.
     held: Vec<Arc<Region>>,
     memory: &'a AddressSpace,
+    /// There if the launch keeps a footprint. Every access to global memory must then be marked.
+    pub(super) marks: Option<Box<Marks>>,
 }
 
 /// Spreads neighbouring instructions over the remembered allocations.
@@ -33,8 +36,21 @@ pub(super) fn hint(address: u64) -> u8 {
 }
 
 impl<'a> RegionCache<'a> {
-    pub fn new(memory: &'a AddressSpace) -> Self {
-        Self { recent: [Span::NONE; REMEMBERED], held: Vec::new(), memory }
+    pub fn new(memory: &'a AddressSpace, keeps_marks: bool) -> Self {
+        Self { recent: [Span::NONE; REMEMBERED], held: Vec::new(), memory, marks: keeps_marks.then(Marks::new) }
+    }
+
+    /// Hands over what the turn has touched.
+    pub fn add_to(&self, footprint: &Footprint) {
+        self.marks.as_ref().inspect(|marks| marks.add_to(footprint, &self.held));
+    }
+
+    #[inline(always)]
+    pub(super) fn mark(&mut self, kind: AccessKind, address: u64, size: u32) {
+        if let Some(marks) = &mut self.marks {
+            std::hint::cold_path();
+            marks.bytes(kind, address, size);
+        }
     }
 
     /// The span that this instruction used last, whether or not it is the right one now.
@@ -86,6 +102,7 @@ impl<'a> RegionCache<'a> {
         } else if access != AccessKind::Load && !span.is_writable {
             Err(FaultKind::ReadOnly { access, address, size })
         } else {
+            self.mark(access, address, size.min((span.len - offset).min(16) as u32));
             Ok(span.host.wrapping_add(offset as usize))
         }
     }

@@ -86,6 +86,7 @@ impl<const DWORDS: usize> Body for Load<DWORDS> {
         // SAFETY: the bytes were just found to be in a held region.
         let data = unsafe { span.host.add(within as usize).cast::<[u32; DWORDS]>().read_unaligned() };
         wave.scalars[usize::from(op.dst as Slot)..][..DWORDS].copy_from_slice(&data);
+        cx.regions.mark(AccessKind::Load, span.start + within, 4 * DWORDS as u32);
         Flow::Next
     }
 }
@@ -110,6 +111,7 @@ fn read_dword(cx: &mut Context, hint: u8, first: u64, address: u64, size: u32) -
     if count > 0 {
         // SAFETY: `count` bytes from here lie in a held region.
         unsafe { span.host.add(within as usize).copy_to(bytes.as_mut_ptr(), count) };
+        cx.regions.mark(AccessKind::Load, address, count as u32);
     }
     Ok(u32::from_le_bytes(bytes))
 }

@@ -4,7 +4,7 @@
 
 use super::resource::Resource;
 use crate::{
-    SHARED_APERTURE, Wave,
+    AccessKind, SHARED_APERTURE, Wave,
     code::Op,
     schedule::Context,
     simd::{Simd, chunk_mask},
@@ -107,7 +107,13 @@ impl<'a> Offsets<'a> {
         }
         let within = Self { shift: self.shift.wrapping_sub(least as u32), ..self };
         let host = span.host.wrapping_offset(least.wrapping_sub(start) as isize);
-        within.window::<V>(&mut cx.offsets, host, lanes, (most - least) as u32)
+        let window = within.window::<V>(&mut cx.offsets, host, lanes, (most - least) as u32)?;
+        if let Some(marks) = &mut cx.regions.marks {
+            std::hint::cold_path();
+            let kind = if writes { AccessKind::Store } else { AccessKind::Load };
+            marks.lanes(kind, base.wrapping_add(least as u64), &cx.offsets, lanes, size);
+        }
+        Some(window)
     }
 }
 

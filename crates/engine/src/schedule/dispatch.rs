@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::{Kernel, Observer, VectorLevel, mode::Mode};
+use crate::{Footprint, Kernel, Observer, VectorLevel, mode::Mode};
 
 /// Called on the running thread when a wave interrupts the host, with the value of M0.
 pub type Interrupt = Arc<dyn Fn(u32) + Send + Sync>;
@@ -34,6 +34,8 @@ pub struct Dispatch {
     pub interrupt: Option<Interrupt>,
     /// What watches the launch. It is locked for each turn, so an observed launch runs on one thread at a time.
     pub observer: Option<Arc<Mutex<dyn Observer>>>,
+    /// Where the bytes that it touches are noted.
+    pub footprint: Option<Arc<Footprint>>,
     /// Chooses another order for workgroups and waves.
     pub schedule_seed: Option<u64>,
 }
@@ -75,6 +77,7 @@ impl Dispatch {
             id: 0,
             interrupt: None,
             observer: None,
+            footprint: None,
             schedule_seed: None,
         }
     }

@@ -172,7 +172,7 @@ impl Grid {
         let mut cx = Context {
             offsets: Row::ZERO,
             kernel,
-            regions: RegionCache::new(&kernel.memory),
+            regions: RegionCache::new(&kernel.memory, self.dispatch.footprint.is_some()),
             lds: Vec::new(),
             matrix: &mut worker.matrix,
             budget: TURN_BUDGET,
@@ -214,6 +214,7 @@ impl Grid {
             }
             self.settle(workgroup, pause, &mut tally);
         }
+        self.dispatch.footprint.as_ref().inspect(|footprint| cx.regions.add_to(footprint));
         self.state().finished += tally.finished;
         tally.turn
     }

@@ -14,6 +14,7 @@ pub const MARKER: u32 = 0xdead_beef;
 const VGPRS: usize = 64;
 const AGPRS: usize = 16;
 
+pub type Touched = Vec<(AccessKind, std::ops::Range<u64>)>;
 pub type Row = [u32; 64];
 
 pub fn row(lane: impl Fn(u32) -> u32) -> Row {
@@ -195,11 +196,14 @@ impl State {
 
     pub fn try_code(&self, code: &[u8], label: &str) -> Result<Self, Box<Fault>> {
         let code = [&self.frame(false), code, &self.frame(true)].concat();
-        let reference = self.run_at(&code, VectorLevel::Portable, true);
+        let (reference, touched) = self.run_at(&code, VectorLevel::Portable, true);
         for level in VectorLevel::ALL.into_iter().filter(|level| level.is_available()) {
             match (self.run_at(&code, level, false), &reference) {
-                (Ok(got), Ok(reference)) => got.assert_same(reference, &format!("{label} at {level}")),
-                (got, _) => assert_eq!(got.err(), reference.clone().err(), "{label} at {level}"),
+                ((Ok(got), footprint), Ok(reference)) => {
+                    got.assert_same(reference, &format!("{label} at {level}"));
+                    assert_eq!(footprint, touched, "{label} at {level}");
+                }
+                ((got, _), _) => assert_eq!(got.err(), reference.clone().err(), "{label} at {level}"),
             }
         }
         reference
@@ -276,7 +280,29 @@ impl State {
         built.last().unwrap().1.clone()
     }
 
-    fn run_at(&self, code: &[u8], level: VectorLevel, observed: bool) -> Result<Self, Box<Fault>> {
+    /// The ranges of [`State::memory`] that `text` touches.
+    pub fn footprint(&self, text: &str) -> Touched {
+        let code = [self.frame(false), assemble_for(self.target, self.wave, text), self.frame(true)].concat();
+        self.run_at(&code, VectorLevel::detect(), false).1
+    }
+
+    fn run_at(&self, code: &[u8], level: VectorLevel, observed: bool) -> (Result<Self, Box<Fault>>, Touched) {
+        let (footprint, mut touched) = (Arc::new(Footprint::default()), Vec::new());
+        let outcome = self.run_with(code, level, observed, footprint.clone());
+        footprint.drain(|region, kind, ranges| {
+            let ranges = ranges.filter(|_| region.start() == DATA);
+            touched.extend(ranges.map(|range| (kind, range.start - DATA..range.end - DATA)));
+        });
+        (outcome, touched)
+    }
+
+    fn run_with(
+        &self,
+        code: &[u8],
+        level: VectorLevel,
+        observed: bool,
+        footprint: Arc<Footprint>,
+    ) -> Result<Self, Box<Fault>> {
         let properties = descriptor().properties | u16::from(self.wave == WaveSize::Wave32) << 10;
         let machine =
             Machine::new(self.target, level, KernelDescriptor { properties, ..descriptor() }, code, &self.memory);
@@ -301,6 +327,7 @@ impl State {
             lds_bytes: self.lds.len() as u32,
             scratch_bytes: self.scratch_bytes,
             observer,
+            footprint: Some(footprint),
             ..machine.dispatch(1, self.wave.lanes())
         };
         if let Outcome::Faulted(fault) = finish(&Grid::new(dispatch).unwrap()) {

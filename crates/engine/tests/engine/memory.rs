@@ -229,3 +229,20 @@ fn compare_and_swap_orders_its_operands_by_family() {
     let after = before.run("global_atomic_cmpswap v8, v0, v[2:3], s[0:1] sc0; ds_cmpst_rtn_b32 v9, v0, v3, v2");
     assert_eq!((&after.v[8][..2], &after.v[9][..2]), (&[7, 9][..], &[7, 9][..]));
 }
+
+#[test]
+fn the_footprint_has_exactly_the_bytes_touched() {
+    use wavetank_engine::AccessKind::{Atomic, Load, Store};
+    let mut state =
+        State::new().with_buffer(vec![0; 9000], 24).with(0, |lane| 8 * lane).with(1, |lane| 4000 + 4 * lane);
+    assert_eq!(state.footprint("global_load_dword v2, v1, s[0:1]"), [(Load, 4000..4256)]);
+    assert_eq!(
+        state.footprint("buffer_store_short v2, v0, s[0:3], 0 offen"),
+        [0..2, 8..10, 16..18].map(|it| (Store, it))
+    );
+    state.exec = 0b1011;
+    let text = "s_load_dwordx2 s[4:5], s[0:1], 0x100; global_store_dwordx2 v0, v[2:3], s[0:1]; \
+                global_atomic_add v1, v2, s[0:1]";
+    let expected = [(Load, 256..264), (Store, 0..16), (Store, 24..32), (Atomic, 4000..4008), (Atomic, 4012..4016)];
+    assert_eq!(state.footprint(text), expected);
+}
