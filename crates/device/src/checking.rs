@@ -8,7 +8,7 @@ use std::{
 use wavetank_check::{Buffer, Check, Checker, Checks, Finding, Kind, Located};
 use wavetank_engine::{Dispatch, Position, Space};
 
-use crate::{Config, Function, Listener, MemoryKind, fault::Scene, lock, memory::Memory};
+use crate::{Config, Function, Listener, fault::Scene, lock, memory::Memory};
 
 /// How long the whole device may do nothing but poll, while the program waits for it.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
@@ -30,7 +30,7 @@ impl Watch {
         let finder = Box::new(move |address| {
             // A launch's own block is no allocation.
             let region = memory.space.find(address)?;
-            let allocation = crate::Allocation::of(&region).filter(|found| found.kind != MemoryKind::Runtime);
+            let allocation = crate::Allocation::of(&region).filter(|found| !found.is_internal());
             let (range, is_private) = (region.start()..region.end(), allocation.is_none());
             Some(Buffer { range, is_private, written: allocation.and_then(|found| found.written.clone()) })
         });

@@ -4,7 +4,7 @@ use std::{
     collections::{HashSet, VecDeque},
     env,
     io::{IsTerminal, stderr},
-    path::Path,
+    path::{Path, PathBuf},
     sync::{
         Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -12,9 +12,11 @@ use std::{
 };
 
 use wavetank_check::{Finding, KernelStats, Suppressions};
+use wavetank_trace::SavedLaunch;
 
 use crate::{
-    Counters, Dependency, Fault, FaultKind, Ledger, Listener, Note, Output, Progress, Task, Work, lock, tally::Tally,
+    Counters, Dependency, Fault, FaultKind, Function, Ledger, Listener, Note, Output, Progress, Selection, Task,
+    Tracing, Work, lock, tally::Tally,
 };
 
 /// A program that fails in a loop should not bury the first reports.
@@ -38,6 +40,11 @@ pub struct Console {
     suppressions: Suppressions,
     tally: Mutex<Tally>,
     progress_shown: AtomicBool,
+    captures: Option<PathBuf>,
+    /// A driver's, which is called when a task has ended.
+    waker: Option<Box<dyn Fn() + Send + Sync>>,
+    /// The launches to save, and their folder.
+    saving: Option<(Selection, PathBuf)>,
 }
 
 /// Writes to stderr without Rust's lock, which a forked child may find held.
@@ -62,8 +69,20 @@ impl Console {
         // `wavetank run` has read them already, and refused bad ones.
         let suppressions = env::var_os(Ledger::SUPPRESSIONS).and_then(|path| std::fs::read(path).ok());
         let suppressions = suppressions.and_then(|bytes| Suppressions::parse(&bytes).ok()).unwrap_or_default();
-        let (said, reports, approximations, tally, progress_shown) = Default::default();
-        Self { ledger, said, reports, approximations, suppressions, tally, progress_shown }
+        let [selection, folder] = Ledger::SAVING.map(env::var_os);
+        let saving = selection.and_then(|text| text.to_str()?.parse().ok()).zip(folder.map(PathBuf::from));
+        Self { captures: env::var_os(Ledger::CAPTURES).map(PathBuf::from), saving, ..Self::new(ledger, suppressions) }
+    }
+
+    /// The same for a driver, whose streams are queues, and which wants to be woken whenever a task has ended.
+    pub fn for_queues(self, waker: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { waker: Some(Box::new(waker)), ..self }
+    }
+
+    /// One that traces and saves nothing.
+    pub fn new(ledger: Option<Ledger>, suppressions: Suppressions) -> Self {
+        let (said, reports, approximations, tally, progress_shown, captures, waker, saving) = Default::default();
+        Self { ledger, said, reports, approximations, suppressions, tally, progress_shown, captures, waker, saving }
     }
 
     /// Prints a message, taking no lock.
@@ -92,6 +111,15 @@ impl Console {
             Self::say(&format!("{call} is not supported"));
             self.note(Note::Unsupported, call);
         }
+    }
+
+    /// Reports something that the device could not run, and counts it as a fault.
+    pub fn fail(&self, cause: &str) {
+        self.count(|counters| &counters.faults, 1);
+        self.note(Note::Fault, cause);
+        Self::say(cause);
+        let finding = Finding::new(wavetank_check::Kind::Fault, "", cause, "");
+        lock(&self.tally).add(&finding, &|kind, text| self.note(kind, text));
     }
 
     /// Adds a line to the run's summary, once.
@@ -133,6 +161,31 @@ impl Listener for Console {
     fn submitted(&self, _task: Task, work: &Work, _dependencies: &[Dependency]) {
         if matches!(work, Work::Launch(_)) {
             self.count(|counters| &counters.launches, 1);
+        }
+    }
+
+    fn tracing(&self) -> Tracing {
+        Tracing { folder: self.captures.clone(), has_queues: self.waker.is_some() }
+    }
+
+    fn ended(&self) {
+        self.waker.as_ref().inspect(|wake| wake());
+    }
+
+    fn lost(&self, cause: &str) {
+        Self::say(cause);
+        self.note(Note::Lost, cause);
+    }
+
+    fn file_for(&self, function: &Function) -> Option<PathBuf> {
+        let (selection, folder) = self.saving.as_ref()?;
+        selection.choose(function).map(|name| folder.join(name))
+    }
+
+    fn save(&self, file: &Path, launch: &SavedLaunch) {
+        match launch.write(file) {
+            Ok(()) => self.note(Note::Saved, &file.to_string_lossy()),
+            Err(error) => self.lost(&format!("cannot write {error}")),
         }
     }
 

@@ -14,8 +14,8 @@ use wavetank_engine::Permission;
 use wavetank_isa::Target;
 
 use crate::{
-    Allocation, Arguments, Config, Error, FaultKind, Function, Launch, Layout, Listener, MemoryKind, Module, Place,
-    Scope, Shape, StreamId, Task, Work, checking,
+    Allocation, Arguments, Config, Error, FaultKind, Function, GraphNode, Launch, Layout, Listener, MemoryKind, Module,
+    Place, Scope, Shape, StreamId, Task, Work, checking,
     hostcall::{Caller, Hostcalls},
     lock,
     memory::Memory,
@@ -95,7 +95,7 @@ impl Device {
     /// It must stay readable and writable until it has been [freed](Self::free) and no task that uses it is unfinished.
     pub unsafe fn adopt(&self, host: *mut u8, size: u64, flags: u32) -> Result<Arc<Allocation>, Error> {
         // SAFETY: the caller's promise.
-        unsafe { self.memory.map(host, size, MemoryKind::Registered, flags, Permission::Write, None) }
+        unsafe { self.memory.map((host as u64, host), size, MemoryKind::Registered, flags, Permission::Write, None) }
     }
 
     /// Lets kernels reach a tensor's storage, at the address of the allocation that this returns.
@@ -149,12 +149,25 @@ impl Device {
 
     /// Loads a code object, or this GPU's part of a fat binary.
     pub fn load(&self, file: &[u8]) -> Result<Arc<Module>, Error> {
-        Module::load(file, &self.memory, self.config())
+        Module::load(file, None, &self.memory, self.config())
     }
 
     /// Checks a launch of a function of this device, and takes a copy of its arguments.
     pub fn prepare(&self, function: &Function, shape: Shape, arguments: Arguments<'_>) -> Result<Arc<Launch>, Error> {
-        Launch::new(self, function, shape, arguments).map(Arc::new)
+        let mut launch = Launch::new(self, function, shape, arguments)?;
+        if let Some(file) = self.pool.listener.file_for(function) {
+            launch.save_as(file, self, function);
+        }
+        Ok(Arc::new(launch))
+    }
+
+    /// Only checks a launch, and returns its arguments as [`Arguments::Packed`] takes them.
+    pub fn lay_out(&self, function: &Function, shape: Shape, arguments: Arguments<'_>) -> Result<Vec<u8>, Error> {
+        Ok(Launch::new(self, function, shape, arguments)?.arguments())
+    }
+
+    pub(crate) fn is_traced(&self) -> bool {
+        self.pool.tracer.is_some()
     }
 
     pub(crate) fn caller(&self) -> Result<Arc<Caller>, Error> {
@@ -184,6 +197,11 @@ impl Device {
         self.pool.submit(stream, work, after)
     }
 
+    /// Queues a graph, whose nodes come after their parents. Returns a task for each, and then one that follows all.
+    pub fn submit_graph(&self, stream: StreamId, nodes: Vec<GraphNode>) -> Result<Vec<Task>, Error> {
+        self.pool.submit_graph(stream, nodes)
+    }
+
     /// Runs a launch to its end, in no order with other work.
     pub fn run(&self, launch: Arc<Launch>) -> Result<(), Error> {
         let stream = self.create_stream(false);
@@ -192,29 +210,40 @@ impl Device {
         outcome
     }
 
-    fn finish(&self, scope: Scope, deadline: Option<Instant>) -> Result<(Guard<'_>, Vec<Task>), Error> {
+    /// Waits for `scope`, and returns its frontier and the number of the latest task when the wait began.
+    fn finish(&self, scope: Scope, deadline: Option<Instant>) -> Result<(Guard<'_>, Vec<Task>, u64), Error> {
         let state = self.pool.lock();
-        let frontier = state.schedule.graph.frontier(scope)?;
-        Ok((self.pool.wait(state, &frontier, deadline), frontier))
+        let (frontier, latest) = (state.schedule.graph.frontier(scope)?, state.schedule.graph.latest());
+        Ok((self.pool.wait(state, &frontier, deadline), frontier, latest))
     }
 
-    fn report(&self, mut state: Guard<'_>, scope: Scope, frontier: &[Task]) -> Result<(), Error> {
-        self.pool.listener.awaited(frontier);
-        state.schedule.graph.take_fault(scope, frontier).map_or(Ok(()), |fault| Err(Error::Fault(fault)))
+    /// Records that the host has seen `scope` finish. All of that is then in the file, whatever becomes of the process.
+    fn trace_wait(&self, scope: Scope, frontier: &[Task], latest: u64) {
+        if let Some(tracer) = &self.pool.tracer {
+            tracer.awaited(frontier, matches!(scope, Scope::Device).then_some(latest));
+            tracer.flush();
+        }
+    }
+
+    fn report(&self, mut state: Guard<'_>, scope: Scope, frontier: &[Task], latest: u64) -> Result<(), Error> {
+        let fault = state.schedule.graph.take_fault(scope, frontier);
+        drop(state);
+        self.trace_wait(scope, frontier, latest);
+        fault.map_or(Ok(()), |fault| Err(Error::Fault(fault)))
     }
 
     /// Waits for the work in `scope`. The first fault in it, or in what it came after, is returned to one caller.
     pub fn wait(&self, scope: Scope) -> Result<(), Error> {
-        let (state, frontier) = self.finish(scope, None)?;
-        self.report(state, scope, &frontier)
+        let (state, frontier, latest) = self.finish(scope, None)?;
+        self.report(state, scope, &frontier, latest)
     }
 
     /// Says whether [`wait`](Self::wait) would return at once, and if so does as it would.
     pub fn poll(&self, scope: Scope) -> Result<bool, Error> {
         let state = self.pool.lock();
-        let frontier = state.schedule.graph.frontier(scope)?;
+        let (frontier, latest) = (state.schedule.graph.frontier(scope)?, state.schedule.graph.latest());
         if frontier.iter().all(|&task| state.schedule.graph.is_finished(task)) {
-            return self.report(state, scope, &frontier).map(|()| true);
+            return self.report(state, scope, &frontier, latest).map(|()| true);
         }
         self.pool.hurry(&state);
         Ok(false)
@@ -222,9 +251,29 @@ impl Device {
 
     /// Waits for all work, and leaves any fault for a later [`wait`](Self::wait).
     pub fn settle(&self) {
-        if let Ok((_state, frontier)) = self.finish(Scope::Device, None) {
-            self.pool.listener.awaited(&frontier);
+        if let Ok((state, frontier, latest)) = self.finish(Scope::Device, None) {
+            drop(state);
+            self.trace_wait(Scope::Device, &frontier, latest);
         }
+    }
+
+    /// Ends the capture, if there is one. Launches that have been stopped get some time to say what they accessed.
+    pub fn end_trace(&self, grace: Duration) {
+        if let Some(tracer) = &self.pool.tracer
+            && let Ok((state, ..)) = self.finish(Scope::Device, Some(Instant::now() + grace))
+        {
+            tracer.close(state.schedule.graph.latest());
+        }
+    }
+
+    /// Whether `task` has ended. Unlike [`poll`](Self::poll), this does not count as the program having seen it.
+    pub fn is_finished(&self, task: Task) -> bool {
+        self.pool.lock().schedule.graph.is_finished(task)
+    }
+
+    /// Gets every thread going at once, for a caller that will not be waiting.
+    pub fn hurry(&self) {
+        self.pool.hurry(&self.pool.lock());
     }
 
     /// The fault that a wait for the finished `task` would return.
@@ -236,7 +285,7 @@ impl Device {
     pub fn abandon_after(&self, grace: Duration) -> u64 {
         let finished = self.finish(Scope::Device, Some(Instant::now() + grace));
         finished
-            .map_or(0, |(state, _)| state.schedule.stop_launches(u64::MAX, FaultKind::Abandoned, "the program ended"))
+            .map_or(0, |(state, ..)| state.schedule.stop_launches(u64::MAX, FaultKind::Abandoned, "the program ended"))
     }
 
     /// Tells the listener what the program has not freed, if that is checked.

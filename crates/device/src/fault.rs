@@ -70,7 +70,9 @@ pub struct Fault {
     pub kernel: String,
     /// The line of the faulting instruction, then those of the calls that it was inlined through.
     pub source: Vec<SourceLine>,
-    /// The same, as reports store it.
+    /// Of an access that is not within an allocation.
+    pub address: Option<u64>,
+    /// The report, as it is stored.
     pub finding: Finding,
     details: Vec<(&'static str, String)>,
 }
@@ -141,7 +143,8 @@ impl Scene<'_> {
         };
         let source = self.function.module.source_lines(fault.position.address);
         let finding = self.finding(fault, &details);
-        Fault { kind, kernel: self.function.name(), source, finding, details }
+        let address = if let Cause::OutOfBounds { address, .. } = fault.kind { Some(address) } else { None };
+        Fault { kind, kernel: self.function.name(), source, address, finding, details }
     }
 
     fn finding(&self, fault: &engine::Fault, details: &[(&str, String)]) -> Finding {
@@ -213,7 +216,7 @@ impl Scene<'_> {
         if let Some(rest @ [_, ..]) = places.get(PLACES_LISTED..) {
             details.push(("waves", format!("{} elsewhere", rest.iter().map(|place| place.1.len()).sum::<usize>())));
         }
-        Fault { kind, kernel: self.function.name(), source: Vec::new(), finding, details }
+        Fault { kind, kernel: self.function.name(), source: Vec::new(), address: None, finding, details }
     }
 
     fn instruction(&self, address: u64) -> String {

@@ -14,6 +14,19 @@ pub struct StreamId(pub u64);
 impl StreamId {
     /// HIP's null stream, whose tasks also keep their order with those of every blocking stream.
     pub const NULL: Self = Self(0);
+
+    /// Above a stream's own number, a graph's node has one more than the number of its branch.
+    const BRANCH_SHIFT: u32 = 40;
+    pub(crate) const MOST_BRANCHES: u32 = (1 << (64 - Self::BRANCH_SHIFT)) - 1;
+
+    fn branch(self, branch: u32) -> Self {
+        Self(self.0 | u64::from(branch + 1) << Self::BRANCH_SHIFT)
+    }
+
+    /// The stream that a task was submitted to, and its branch there.
+    pub(crate) fn origin(self) -> (Self, u32) {
+        (Self(self.0 % (1 << Self::BRANCH_SHIFT)), ((self.0 >> Self::BRANCH_SHIFT) as u32).saturating_sub(1))
+    }
 }
 
 /// Something that was submitted. Numbers rise in the order of submission.
@@ -41,6 +54,10 @@ pub enum Reason {
     NullStream,
     /// The program asked, as with an event.
     Explicit,
+    /// An edge of a HIP graph joins them.
+    Graph,
+    /// The stream goes on when a graph's last nodes have finished.
+    GraphEnd,
 }
 
 /// An edge of the graph. It is recorded even if the earlier task has already finished.
@@ -97,6 +114,8 @@ pub(crate) struct Graph<W> {
     /// The last task of each blocking stream that the null stream has yet to follow.
     since_null: BTreeMap<StreamId, Task>,
     unreported: Vec<Unreported>,
+    /// A trace needs the edges from destroyed streams even when they hold nothing up.
+    pub keeps_every_edge: bool,
     /// Tasks that wait for nothing more.
     pub ready: VecDeque<(Task, W)>,
 }
@@ -110,6 +129,7 @@ impl<W> Graph<W> {
             unfinished: BTreeMap::new(),
             since_null: BTreeMap::new(),
             unreported: Vec::new(),
+            keeps_every_edge: false,
             ready: VecDeque::new(),
         }
     }
@@ -130,7 +150,7 @@ impl<W> Graph<W> {
 
     fn forget_if_over(&mut self, id: StreamId) {
         let over = |&last: &Task| self.is_finished(last) && self.fault_before(last).is_none();
-        if !self.streams.contains_key(&id) && self.since_null.get(&id).is_some_and(over) {
+        if !self.keeps_every_edge && !self.streams.contains_key(&id) && self.since_null.get(&id).is_some_and(over) {
             self.since_null.remove(&id);
         }
     }
@@ -184,7 +204,31 @@ impl<W> Graph<W> {
         }
         dependencies.extend(after.iter().copied().map(edge(Reason::Explicit)));
         record(task, &work, &dependencies);
+        self.insert(task, work, dependencies);
+        Ok(task)
+    }
 
+    /// Adds a task of a HIP graph, with just these dependencies. With a `branch` it is a node, and must follow all
+    /// earlier tasks of that branch. Without one it ends the graph, and is the stream's last task.
+    pub fn add_for_graph(
+        &mut self,
+        (id, branch): (StreamId, Option<u32>),
+        work: W,
+        dependencies: Vec<Dependency>,
+        record: impl FnOnce(Task, &W, &[Dependency]),
+    ) -> Task {
+        self.tasks_made += 1;
+        let task = Task { number: self.tasks_made, stream: branch.map_or(id, |branch| id.branch(branch)) };
+        if let Some(stream) = self.streams.get_mut(&task.stream) {
+            (stream.last, stream.unfinished) = (Some(task), stream.unfinished + 1);
+            self.since_null.entry(id).and_modify(|last| *last = task);
+        }
+        record(task, &work, &dependencies);
+        self.insert(task, work, dependencies);
+        task
+    }
+
+    fn insert(&mut self, task: Task, work: W, dependencies: Vec<Dependency>) {
         let mut node = Node { work: Some(work), dependencies, waiting_for: 0, dependents: Vec::new() };
         for dependency in &node.dependencies {
             if let Some(earlier) = self.unfinished.get_mut(&dependency.on) {
@@ -194,7 +238,6 @@ impl<W> Graph<W> {
         }
         self.ready.extend(node.work.take_if(|_| node.waiting_for == 0).map(|work| (task, work)));
         self.unfinished.insert(task, node);
-        Ok(task)
     }
 
     /// Ends a task. Later tasks run even after a fault; the first wait for any of them returns it.

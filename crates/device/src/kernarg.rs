@@ -3,7 +3,7 @@
 use wavetank_engine::{Dispatch, PRIVATE_APERTURE, SHARED_APERTURE};
 use wavetank_object::{ArgumentKind, Hidden};
 
-use crate::{Error, Function, Shape};
+use crate::{Dispatched, Error, Function, Shape};
 
 /// The largest argument segment.
 pub const MAX_KERNARG_SIZE: u32 = 64 << 10;
@@ -18,12 +18,14 @@ pub(crate) const KERNARG: u64 = 384;
 const SLACK: usize = 64;
 
 /// The arguments that a caller passes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub enum Arguments<'a> {
     /// The bytes of each.
     Each(&'a [&'a [u8]]),
     /// The start of the segment, already laid out.
     Packed(&'a [u8]),
+    /// What a runtime above the device has already worked out.
+    Dispatched(&'a Dispatched<'a>),
 }
 
 /// A block that is being filled, to be mapped at `dispatch.packet_address`.
@@ -41,7 +43,10 @@ fn put(bytes: &mut [u8], at: u64, size: usize, value: u64) {
 
 impl Block<'_> {
     pub fn bytes(&self, arguments: Arguments<'_>) -> Result<Vec<u8>, Error> {
-        let packed = if let Arguments::Packed(bytes) = arguments { bytes.len() } else { 0 };
+        let packed = match arguments {
+            Arguments::Packed(bytes) | Arguments::Dispatched(&Dispatched { segment: bytes, .. }) => bytes.len(),
+            Arguments::Each(_) => 0,
+        };
         let size = packed.max(self.function.info().kernarg_size as usize);
         if size > MAX_KERNARG_SIZE as usize {
             return Err(self.mismatch(format!("has {size} bytes of arguments, and the most is {MAX_KERNARG_SIZE}")));
@@ -50,6 +55,10 @@ impl Block<'_> {
         self.write_runtime_structures(&mut block);
         let segment = &mut block[KERNARG as usize..];
         self.write_explicit(segment, arguments)?;
+        if let Arguments::Dispatched(packet) = arguments {
+            put(&mut block, PACKET + 2, 2, packet.dimensions.into());
+            return Ok(block);
+        }
         for argument in self.function.info().arguments.iter().flatten() {
             let value = match argument.kind {
                 ArgumentKind::Value | ArgumentKind::Buffer => continue,
@@ -71,7 +80,7 @@ impl Block<'_> {
         let info = self.function.info();
         let values = match arguments {
             Arguments::Each(values) => values,
-            Arguments::Packed(bytes) => {
+            Arguments::Packed(bytes) | Arguments::Dispatched(&Dispatched { segment: bytes, .. }) => {
                 let needed = info.explicit_arguments().map(|argument| argument.range().end).max().unwrap_or(0);
                 if bytes.len() < needed {
                     return Err(self.mismatch(format!("takes {needed} bytes of arguments, not {}", bytes.len())));

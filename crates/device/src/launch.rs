@@ -2,6 +2,7 @@
 
 use std::{
     panic::{self, AssertUnwindSafe},
+    path::PathBuf,
     sync::{
         Arc, Mutex, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -11,6 +12,7 @@ use std::{
 
 use wavetank_engine::{Dispatch, DispatchError, Grid, Outcome, Permission, Region, Turn, Worker};
 use wavetank_object::{ArgumentKind, Hidden, UserSgpr};
+use wavetank_trace::SavedLaunch;
 
 use crate::{
     Arguments, Device, Error, Fault, FaultKind, Function, Listener, Progress,
@@ -20,6 +22,8 @@ use crate::{
     kernarg::{self, Block},
     lock,
     memory::Memory,
+    snapshot,
+    tracing::Traced,
 };
 
 /// The most work-items in a workgroup.
@@ -114,6 +118,14 @@ pub(crate) fn has_hidden(function: &Function, hidden: Hidden) -> bool {
     function.info().arguments.iter().flatten().any(|argument| argument.kind == ArgumentKind::Hidden(hidden))
 }
 
+/// A launch as a trace shows it.
+fn describe(function: &Function, shape: &Shape, block: &Region) -> wavetank_trace::Work {
+    let mut segment = vec![0; function.info().kernarg_size as usize];
+    block.read(block.start() + kernarg::KERNARG, &mut segment);
+    let ranges = function.info().explicit_arguments().map(|argument| argument.range());
+    wavetank_trace::Work::kernel(function.name(), shape.groups(), shape.group, &segment, ranges)
+}
+
 /// What a launch holds in the device's memory.
 struct Holdings {
     function: Function,
@@ -141,6 +153,10 @@ pub struct Launch {
     holdings: Mutex<Option<Holdings>>,
     caller: Option<Arc<Caller>>,
     watch: Option<Watch>,
+    traced: Option<Traced>,
+    /// How much of the argument segment the caller gave.
+    argument_bytes: usize,
+    saved: Option<(PathBuf, Mutex<SavedLaunch>)>,
     /// It is observed, or its order is to be repeatable.
     is_serial: bool,
     stopped: OnceLock<(FaultKind, String)>,
@@ -163,11 +179,17 @@ impl Launch {
             let room = device.target().info().scratch_bytes_per_wave / function.lanes();
             dispatch.scratch_bytes += device.stack_size().min(room.saturating_sub(dispatch.scratch_bytes));
         }
+        let packet = if let Arguments::Dispatched(packet) = arguments { Some(packet) } else { None };
+        if let Some(packet) = packet {
+            (dispatch.lds_bytes, dispatch.scratch_bytes) = (packet.lds_bytes, packet.scratch_bytes);
+        }
         dispatch.validate().map_err(refuse)?;
-        check_against_metadata(function, &shape, device)?;
+        packet.map_or_else(|| check_against_metadata(function, &shape, device), |_| Ok(()))?;
 
-        let caller = has_hidden(function, Hidden::HostcallBuffer).then(|| device.caller()).transpose()?;
-        dispatch.interrupt = caller.clone().map(|caller| Arc::new(move |_| caller.serve()) as _);
+        let calls_device = packet.is_none() && has_hidden(function, Hidden::HostcallBuffer);
+        let caller = calls_device.then(|| device.caller()).transpose()?;
+        let serve = caller.clone().map(|caller| Arc::new(move |_| caller.serve()) as _);
+        dispatch.interrupt = packet.map(|packet| packet.interrupt.clone()).or(serve);
         let hostcall_buffer = caller.as_ref().map_or(0, |caller| caller.buffer());
         // A slot is still taken only if its launch has outlasted millions of others.
         let block = loop {
@@ -181,12 +203,65 @@ impl Launch {
                 break block;
             }
         };
+        dispatch.id = packet.map_or(dispatch.id, |packet| packet.index);
+        let traced =
+            device.is_traced().then(|| Traced { footprint: Arc::default(), work: describe(function, &shape, &block) });
+        dispatch.footprint = traced.as_ref().map(|traced| traced.footprint.clone());
         let holdings = Mutex::new(Some(Holdings { function: function.clone(), memory: device.memory.clone(), block }));
         dispatch.schedule_seed = device.config().schedule_seed;
         let watch = Watch::attach(&mut dispatch, function, &device.memory, device.config());
         let is_serial = watch.is_some() || dispatch.schedule_seed.is_some();
+        let argument_bytes = match arguments {
+            Arguments::Packed(bytes) => bytes.len(),
+            _ => function.info().explicit_arguments().map(|it| it.range().end).max().unwrap_or(0),
+        };
         let (grid, (stopped, began, reported)) = (Grid::new(dispatch).map_err(refuse)?, Default::default());
-        Ok(Self { grid, shape, holdings, caller, watch, is_serial, stopped, began, reported })
+        Ok(Self {
+            grid,
+            shape,
+            holdings,
+            caller,
+            watch,
+            traced,
+            argument_bytes,
+            saved: None,
+            is_serial,
+            stopped,
+            began,
+            reported,
+        })
+    }
+
+    /// Makes it go to the listener, to be saved in `file`.
+    pub(crate) fn save_as(&mut self, file: PathBuf, device: &Device, function: &Function) {
+        self.saved = Some((file, Mutex::new(snapshot::describe(device, function, self.shape, self.arguments()))));
+    }
+
+    /// The arguments that the caller gave, laid out, until the launch has ended.
+    pub(crate) fn arguments(&self) -> Vec<u8> {
+        let mut bytes = vec![0; self.argument_bytes];
+        lock(&self.holdings).as_ref().map(|it| it.block.read(it.block.start() + kernarg::KERNARG, &mut bytes));
+        bytes
+    }
+
+    pub(crate) fn traced(&self) -> Option<&Traced> {
+        self.traced.as_ref()
+    }
+
+    pub(crate) fn began(&self) -> Option<Instant> {
+        self.began.get().copied()
+    }
+
+    /// Other threads wait for this, so the memory that is saved has not been touched.
+    fn begin(&self, listener: &dyn Listener) -> Instant {
+        if let Some((file, saved)) = &self.saved
+            && let Some(holdings) = &*lock(&self.holdings)
+        {
+            let saved = &mut *lock(saved);
+            snapshot::add_memory(saved, &holdings.function.module, &holdings.memory);
+            listener.save(file, saved);
+        }
+        Instant::now()
     }
 
     /// The kernel, until the launch has ended.
@@ -227,7 +302,7 @@ impl Launch {
         {
             watch.tell_static_findings(&function, listener);
         }
-        let began = *self.began.get_or_init(Instant::now);
+        let began = *self.began.get_or_init(|| self.begin(listener));
         let Ok(turn) = panic::catch_unwind(AssertUnwindSafe(|| self.grid.turn(worker))) else {
             *worker = Worker::default();
             self.stop(FaultKind::Other, "the engine panicked; this is a bug in wavetank");
@@ -283,6 +358,11 @@ impl Launch {
         };
         if let Some(watch) = &self.watch {
             watch.finish(&scene, listener);
+        }
+        if let (Some((file, saved)), None) = (&self.saved, &fault) {
+            let saved = &mut *lock(saved);
+            snapshot::add_results(saved, &holdings.memory);
+            listener.save(file, saved);
         }
         fault.inspect(|fault| listener.fault(fault)).map(Arc::new)
     }

@@ -55,6 +55,10 @@ pub enum Note {
     Unsupported,
     /// Something to bear in mind about the results.
     Remark,
+    /// The file of a launch that was saved.
+    Saved,
+    /// Why a capture or a saved launch could not be written.
+    Lost,
     /// An approximate instruction that has run.
     Approximate,
     /// A finding, as JSON. Lines from one site add up.
@@ -69,6 +73,8 @@ impl Note {
             Self::Fault => "fault ",
             Self::Unsupported => "unsupported ",
             Self::Remark => "remark ",
+            Self::Saved => "saved ",
+            Self::Lost => "lost ",
             Self::Approximate => "approximate ",
             Self::Finding => "finding ",
             Self::Stats => "stats ",
@@ -93,6 +99,15 @@ impl Ledger {
 
     /// The one that holds the path of the run's own copy of its suppressions.
     pub const SUPPRESSIONS: &str = "WAVETANK_INTERNAL_SUPPRESSIONS";
+
+    /// The one that holds a folder for files that last as long as the run.
+    pub const SCRAP: &str = "WAVETANK_INTERNAL_SCRAP";
+
+    /// The one that holds the folder for captures.
+    pub const CAPTURES: &str = "WAVETANK_INTERNAL_CAPTURES";
+
+    /// The ones that say which launches to save, and in which folder.
+    pub const SAVING: [&str; 2] = ["WAVETANK_INTERNAL_SAVE", "WAVETANK_INTERNAL_SAVE_IN"];
 
     /// Starts a ledger in an empty file.
     pub fn create(path: &Path) -> io::Result<Self> {
@@ -154,7 +169,7 @@ impl Ledger {
             total.fetch_add(part.load(Relaxed), Relaxed);
         }
         let forward = |kind| inner.lines(kind)?.iter().try_for_each(|line| self.note(kind, line));
-        [Note::Finding, Note::Stats].into_iter().try_for_each(forward)
+        [Note::Finding, Note::Stats, Note::Saved, Note::Lost].into_iter().try_for_each(forward)
     }
 }
 

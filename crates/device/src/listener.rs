@@ -1,10 +1,14 @@
 //! What a device tells whoever owns it. The device itself does no I/O.
 
-use std::time::Duration;
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use wavetank_check::{Finding, KernelStats};
+use wavetank_trace::SavedLaunch;
 
-use crate::{Dependency, Fault, Task, Work};
+use crate::{Dependency, Fault, Function, Task, Tracing, Work};
 
 /// How far a long launch has come.
 #[derive(Clone, Copy, Debug)]
@@ -33,8 +37,24 @@ pub trait Listener: Send + Sync {
     /// A task was accepted. Calls come in the order of the tasks' numbers, before the task can run.
     fn submitted(&self, _task: Task, _work: &Work, _dependencies: &[Dependency]) {}
 
-    /// The host has seen these tasks finish, so whatever it submits next comes after them.
-    fn awaited(&self, _tasks: &[Task]) {}
+    /// A launch or a transfer has ended, and so have the markers that waited only for it.
+    fn ended(&self) {}
+
+    /// What a new device is to record.
+    fn tracing(&self) -> Tracing {
+        Tracing::default()
+    }
+
+    /// Something that was to be recorded or saved could not be.
+    fn lost(&self, _cause: &str) {}
+
+    /// A launch is being prepared. If it is to be saved, this names its file.
+    fn file_for(&self, _function: &Function) -> Option<PathBuf> {
+        None
+    }
+
+    /// Such a launch is about to start. It comes again with its results, if it runs to its end.
+    fn save(&self, _file: &Path, _launch: &SavedLaunch) {}
 
     /// A launch has failed.
     fn fault(&self, _fault: &Fault) {}

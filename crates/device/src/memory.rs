@@ -50,6 +50,25 @@ impl MemoryKind {
         matches!(self, Self::Device | Self::Tensor | Self::Module)
     }
 
+    const NAMES: [(Self, &str); 7] = [
+        (Self::Device, "device"),
+        (Self::Managed, "managed"),
+        (Self::Host, "pinned"),
+        (Self::Registered, "registered"),
+        (Self::Tensor, "tensor"),
+        (Self::Module, "module"),
+        (Self::Runtime, "runtime"),
+    ];
+
+    /// Its name in stored files.
+    pub(crate) fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::NAMES.iter().find(|entry| entry.1 == name).map(|entry| entry.0)
+    }
+
     fn takes_capacity(self) -> bool {
         matches!(self, Self::Device | Self::Managed | Self::Module)
     }
@@ -84,6 +103,7 @@ pub struct Allocation {
     pub(crate) written: Option<Arc<Written>>,
     host: *mut u8,
     retired: AtomicBool,
+    internal: AtomicBool,
     _pages: Option<Arc<Pages>>,
 }
 
@@ -94,13 +114,22 @@ unsafe impl Sync for Allocation {}
 
 impl Allocation {
     /// Where the host finds `length` bytes at `offset`, if they lie within.
-    pub(crate) fn host(&self, offset: u64, length: u64) -> Option<*mut u8> {
+    pub fn host(&self, offset: u64, length: u64) -> Option<*mut u8> {
         (offset.checked_add(length)? <= self.size).then(|| self.host.wrapping_add(offset as usize))
     }
 
     /// Makes all of it count as written, for a front door that promises zeros.
     pub fn mark_written(&self) {
         self.written.as_ref().inspect(|written| written.copy(self.address, self.size, None));
+    }
+
+    /// Says that it is a runtime's own, such as a hostcall buffer, so that no race is looked for in it.
+    pub fn mark_internal(&self) {
+        self.internal.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_internal(&self) -> bool {
+        self.kind == MemoryKind::Runtime || self.internal.load(Relaxed)
     }
 
     /// Whether the program allocated it, and so may free it.
@@ -164,27 +193,48 @@ impl Memory {
     pub fn allocate(&self, size: u64, kind: MemoryKind, flags: u32) -> Result<Arc<Allocation>, Error> {
         let pages = self.pages(size, kind)?;
         // SAFETY: the allocation keeps the pages.
-        unsafe { self.map(pages.start(), size, kind, flags, Permission::Write, Some(pages)) }
+        unsafe { self.map((pages.start() as u64, pages.start()), size, kind, flags, Permission::Write, Some(pages)) }
     }
 
-    /// Shows `size` bytes to kernels, at the host's own address.
+    /// Zeroed memory at a guest address of the caller's choice, aligned on the host as that is.
+    pub fn allocate_at(&self, address: u64, size: u64, kind: MemoryKind) -> Result<Arc<Allocation>, Error> {
+        const ALIGNMENT: u64 = 256;
+        let pages = self.pages(size + address % ALIGNMENT, kind)?;
+        let host = pages.start().wrapping_add((address % ALIGNMENT) as usize);
+        // SAFETY: the bytes are part of the pages, which the allocation keeps.
+        unsafe { self.map((address, host), size, kind, 0, Permission::Write, Some(pages)) }
+    }
+
+    /// Shows `size` bytes at `host` to kernels, at `address`.
     ///
     /// # Safety
     /// They must be part of `pages`, or else stay valid until the allocation is freed and no task uses it.
     pub unsafe fn map(
         &self,
-        host: *mut u8,
+        (address, host): (u64, *mut u8),
         size: u64,
         kind: MemoryKind,
         flags: u32,
         permission: Permission,
         pages: Option<Arc<Pages>>,
     ) -> Result<Arc<Allocation>, Error> {
-        let (id, address) = (self.next_id(), host as u64);
-        let is_tracked = self.tracks_writes && kind == MemoryKind::Device;
-        let written = is_tracked.then(|| Arc::new(Written::new(address..address + size)));
-        let allocation =
-            Allocation { id, address, size, kind, flags, written, host, retired: false.into(), _pages: pages };
+        let (id, end) = (self.next_id(), address.checked_add(size));
+        let end = end.ok_or_else(|| Error::Range(MapError::OutOfRange.to_string()))?;
+        // Under a driver, the runtime writes to device memory unseen.
+        let is_tracked = self.tracks_writes && kind == MemoryKind::Device && permission != Permission::All;
+        let written = is_tracked.then(|| Arc::new(Written::new(address..end)));
+        let allocation = Allocation {
+            id,
+            address,
+            size,
+            kind,
+            flags,
+            written,
+            host,
+            retired: false.into(),
+            internal: false.into(),
+            _pages: pages,
+        };
         // SAFETY: the caller's promise.
         unsafe { self.insert(allocation, permission) }
     }
@@ -201,8 +251,18 @@ impl Memory {
             let [below, _] = self.space.neighbours(address + span - 1);
             if address + span <= TENSOR_ADDRESSES.end && below.is_none_or(|below| below.end() + TENSOR_GAP <= address) {
                 let (id, retired) = (self.next_id(), false.into());
-                let allocation =
-                    Allocation { id, address, size, kind, flags: 0, written: None, host, retired, _pages: None };
+                let allocation = Allocation {
+                    id,
+                    address,
+                    size,
+                    kind,
+                    flags: 0,
+                    written: None,
+                    host,
+                    retired,
+                    internal: false.into(),
+                    _pages: None,
+                };
                 // SAFETY: the caller's promise.
                 return unsafe { self.insert(allocation, Permission::Write) };
             }

@@ -8,7 +8,7 @@ use std::{
 use wavetank_check::{Check, Checks, Finding, Located, Plans, statics};
 use wavetank_engine::{Kernel, Permission};
 use wavetank_isa::Target;
-use wavetank_object::{CodeObject, KernelInfo, KernelKind, SourceLine, SymbolKind, demangle};
+use wavetank_object::{CodeObject, KernelDescriptor, KernelInfo, KernelKind, SourceLine, SymbolKind, demangle};
 
 use crate::{Allocation, Config, Error, MAX_GROUP_SIZE, MemoryKind, lock, memory::Memory};
 
@@ -46,18 +46,23 @@ pub struct Module {
 }
 
 impl Module {
-    pub(crate) fn load(file: &[u8], memory: &Arc<Memory>, config: &Config) -> Result<Arc<Self>, Error> {
+    /// `base` is its guest address, if that is not to be the host's.
+    pub(crate) fn load(
+        file: &[u8],
+        base: Option<u64>,
+        memory: &Arc<Memory>,
+        config: &Config,
+    ) -> Result<Arc<Self>, Error> {
         let file = wavetank_object::select(file, config.target)?.into_owned();
         let object = CodeObject::parse(&file)?;
         let size = object.image_size()?.checked_next_multiple_of(WIDEST_LOAD).unwrap_or(u64::MAX);
         let pages = memory.pages(size, MemoryKind::Module)?;
-        let base = pages.start() as u64;
+        let base = base.unwrap_or(pages.start() as u64);
         // SAFETY: the pages are `size` bytes long, and nothing else refers to them yet.
         object.load(unsafe { std::slice::from_raw_parts_mut(pages.start(), size as usize) }, base)?;
 
         // From here on, an error drops the module, which unmaps what it has.
-        let ((segments, kernels, variables), target) = (Default::default(), config.target);
-        let mut module = Self { memory: memory.clone(), target, file: Vec::new(), base, segments, kernels, variables };
+        let mut module = Self::empty(base, memory, config);
         let segments = object.segments()?;
         for (index, segment) in segments.iter().enumerate() {
             let next = segments.get(index + 1).map_or(size, |next| next.range.start);
@@ -71,7 +76,14 @@ impl Module {
             // SAFETY: the segment lies within the pages.
             let mapped = unsafe {
                 let host = pages.start().add(start as usize);
-                memory.map(host, end - start, MemoryKind::Module, 0, permission, Some(pages.clone()))
+                memory.map(
+                    (base.wrapping_add(start), host),
+                    end - start,
+                    MemoryKind::Module,
+                    0,
+                    permission,
+                    Some(pages.clone()),
+                )
             };
             module.segments.push(mapped?);
         }
@@ -79,13 +91,7 @@ impl Module {
             if info.kind != KernelKind::Normal {
                 return Err(Error::Unsupported(format!("constructing or destroying globals with `{}`", info.name)));
             }
-            let (descriptor, address) = (info.descriptor.clone(), base.wrapping_add(info.descriptor_address));
-            let kernel = Kernel::new(config.target, config.vector, memory.space.clone(), descriptor, address);
-            let kernel = Arc::new(
-                kernel.map_err(|error| Error::Config(error.to_string()))?.with_exact_sums(config.has_exact_sums),
-            );
-            let (argument_names, plans, static_findings, located) = Default::default();
-            module.kernels.push(Loaded { info, kernel, argument_names, plans, static_findings, located });
+            module.add_kernel(info, config)?;
         }
         for symbol in object.symbols()?.into_iter().filter(|symbol| symbol.kind == SymbolKind::Object) {
             let variable = Variable { address: base.wrapping_add(symbol.address), size: symbol.size };
@@ -98,6 +104,65 @@ impl Module {
         }
         module.file = file;
         Ok(Arc::new(module))
+    }
+
+    fn empty(base: u64, memory: &Arc<Memory>, config: &Config) -> Self {
+        let (file, segments, kernels, variables) = Default::default();
+        Self { memory: memory.clone(), target: config.target, file, base, segments, kernels, variables }
+    }
+
+    fn add_kernel(&mut self, info: KernelInfo, config: &Config) -> Result<(), Error> {
+        let (descriptor, address) = (info.descriptor.clone(), self.base.wrapping_add(info.descriptor_address));
+        let kernel = Kernel::new(config.target, config.vector, self.memory.space.clone(), descriptor, address);
+        let kernel =
+            Arc::new(kernel.map_err(|error| Error::Config(error.to_string()))?.with_exact_sums(config.has_exact_sums));
+        let (argument_names, plans, static_findings, located) = Default::default();
+        self.kernels.push(Loaded { info, kernel, argument_names, plans, static_findings, located });
+        Ok(())
+    }
+
+    /// A code object that something else has loaded at `base`, and will unload.
+    pub(crate) fn resident(
+        file: Vec<u8>,
+        base: u64,
+        memory: &Arc<Memory>,
+        config: &Config,
+    ) -> Result<Arc<Self>, Error> {
+        let mut module = Self::empty(base, memory, config);
+        CodeObject::parse(&file)?.kernels()?.into_iter().try_for_each(|info| module.add_kernel(info, config))?;
+        module.file = file;
+        Ok(Arc::new(module))
+    }
+
+    /// One kernel with no file, whose descriptor lies at `address`.
+    pub(crate) fn bare(
+        name: &str,
+        descriptor: KernelDescriptor,
+        address: u64,
+        memory: &Arc<Memory>,
+        config: &Config,
+    ) -> Result<Arc<Self>, Error> {
+        let mut module = Self::empty(address, memory, config);
+        module.add_kernel(KernelInfo { name: name.to_owned(), descriptor, ..KernelInfo::default() }, config)?;
+        Ok(Arc::new(module))
+    }
+
+    /// The kernel whose descriptor lies at a guest address.
+    pub fn function_at(self: &Arc<Self>, address: u64) -> Option<Function> {
+        let is_there = |kernel: &Loaded| self.base.wrapping_add(kernel.info.descriptor_address) == address;
+        Some(Function { module: self.clone(), index: self.kernels.iter().position(is_there)? })
+    }
+
+    pub(crate) fn file(&self) -> &[u8] {
+        &self.file
+    }
+
+    pub(crate) fn base(&self) -> u64 {
+        self.base
+    }
+
+    pub(crate) fn segments(&self) -> &[Arc<Allocation>] {
+        &self.segments
     }
 
     /// The kernels' symbol names.
@@ -172,7 +237,7 @@ impl Function {
         let findings = self.module.kernels[self.index].static_findings.get_or_init(|| {
             is_first = true;
             let check = |object| statics::Checker::new(object, checks)?.kernel(self.info());
-            let is_wanted = checks.has(Check::Hazards) || checks.has(Check::Legality);
+            let is_wanted = (checks.has(Check::Hazards) || checks.has(Check::Legality)) && !self.module.file.is_empty();
             let checked = is_wanted.then(|| CodeObject::parse(&self.module.file).and_then(check));
             match checked.unwrap_or_else(|| Ok(Default::default())) {
                 Ok(checked) => checked.findings,
@@ -206,6 +271,11 @@ impl Function {
     /// Names its first arguments, for a compiler that leaves names out of the metadata. Only the first call counts.
     pub fn name_arguments(&self, names: Vec<String>) {
         let _ = self.module.kernels[self.index].argument_names.set(names);
+    }
+
+    pub(crate) fn argument_name(&self, index: usize) -> Option<&String> {
+        let given = self.module.kernels[self.index].argument_names.get().and_then(|names| names.get(index));
+        given.or_else(|| self.info().explicit_arguments().nth(index)?.name.as_ref())
     }
 
     /// How a report refers to an explicit argument.

@@ -65,6 +65,12 @@ pub struct Pages {
 }
 
 impl Pages {
+    /// # Safety
+    /// The bytes must be a mapping that nothing else owns.
+    pub unsafe fn adopt(start: *mut u8, length: usize) -> Self {
+        Self { start: start as usize, length, source: None }
+    }
+
     pub fn start(&self) -> *mut u8 {
         self.start as *mut u8
     }

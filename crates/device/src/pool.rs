@@ -4,7 +4,7 @@
 //! N threads there are N - 1 *workers*, which are woken at once, and one *deputy*, which stands in when no program
 //! thread is waiting. Nothing wakes the deputy in a hurry: it looks in every millisecond while the device is in use.
 //!
-//! The pool's lock comes before a launch's locks and the memory map's. No job runs under it.
+//! The pool's lock comes before a launch's locks, the tracer's and the memory map's. No job runs under it.
 
 use std::{
     hint,
@@ -20,13 +20,17 @@ use std::{
 use wavetank_engine::Turn;
 
 use crate::{
-    Config, Error, FaultKind, Listener, StreamId, Task, Work, lock,
+    Config, Dependency, Error, FaultKind, GraphNode, Listener, Reason, StreamId, Task, Work, branches, lock,
     memory::Memory,
     schedule::{Job, Schedule},
+    tracing::Tracer,
 };
 
 /// The most unfinished tasks in a stream; whoever submits more waits.
 const BACKLOG: usize = 4096;
+/// The same for the nodes of graphs, of which a stream can always hold a few.
+const NODE_BACKLOG: usize = 1 << 16;
+const FEWEST_GRAPHS: usize = 8;
 /// How long a thread looks out for more work before it sleeps: longer than a Python program takes between launches.
 const SPIN: Duration = Duration::from_micros(200);
 const MOST_SPINNING: usize = 4;
@@ -71,13 +75,17 @@ pub(crate) struct Pool {
     pub has_threads: AtomicBool,
     pub config: Config,
     pub listener: Arc<dyn Listener>,
+    pub tracer: Option<Tracer>,
     memory: Arc<Memory>,
 }
 
 impl Pool {
     pub fn new(config: Config, memory: Arc<Memory>, listener: Arc<dyn Listener>) -> Arc<Self> {
+        let tracer = Tracer::new(&config, &listener);
+        let mut schedule = Schedule::new(config.threads.get());
+        schedule.graph.keeps_every_edge = tracer.is_some();
         let state = Mutex::new(State {
-            schedule: Schedule::new(config.threads.get()),
+            schedule,
             awaited: Vec::new(),
             asleep: [0; 4],
             spinning: 0,
@@ -89,7 +97,7 @@ impl Pool {
             closed: false,
         });
         let (beds, news, has_threads) = Default::default();
-        Arc::new(Self { state, beds, news, has_threads, config, listener, memory })
+        Arc::new(Self { state, beds, news, has_threads, config, listener, tracer, memory })
     }
 
     pub fn lock(&self) -> Guard<'_> {
@@ -97,22 +105,71 @@ impl Pool {
     }
 
     pub fn submit(self: &Arc<Self>, stream: StreamId, work: Work, after: &[Task]) -> Result<Task, Error> {
+        let mut state = self.admit(stream, [&work], BACKLOG)?;
+        let task = state.schedule.graph.add(stream, work, after, self.record())?;
+        self.start(&mut state);
+        Ok(task)
+    }
+
+    /// Adds the nodes between two markers of `stream`, all at once. Returns the nodes' tasks, and then the last marker.
+    pub fn submit_graph(self: &Arc<Self>, stream: StreamId, nodes: Vec<GraphNode>) -> Result<Vec<Task>, Error> {
+        let (branches, mut is_sink) = (branches::assign(&nodes), vec![true; nodes.len()]);
+        if branches.contains(&StreamId::MOST_BRANCHES) {
+            return Err(Error::Unsupported(format!("a graph of over {} branches", StreamId::MOST_BRANCHES)));
+        }
+        let backlog = (2 * FEWEST_GRAPHS.max(NODE_BACKLOG / nodes.len().max(1))).min(BACKLOG);
+        let mut state = self.admit(stream, nodes.iter().map(|node| &node.work), backlog)?;
+        let (graph, edge) = (&mut state.schedule.graph, |reason| move |on| Dependency { on, reason });
+        let (begin, mut tasks) = (graph.add(stream, Work::Marker(None), &[], self.record())?, Vec::<Task>::new());
+        for (GraphNode { work, parents, after }, branch) in nodes.into_iter().zip(branches) {
+            let mut edges: Vec<_> = parents.is_empty().then_some(begin).map(edge(Reason::Stream)).into_iter().collect();
+            edges.extend(parents.iter().map(|&parent| tasks[parent]).map(edge(Reason::Graph)));
+            edges.extend(after.into_iter().map(edge(Reason::Explicit)));
+            parents.iter().for_each(|&parent| is_sink[parent] = false);
+            tasks.push(graph.add_for_graph((stream, Some(branch)), work, edges, self.record()));
+        }
+        let sinks: Vec<_> =
+            tasks.iter().zip(is_sink).filter(|it| it.1).map(|it| edge(Reason::GraphEnd)(*it.0)).collect();
+        tasks.push(if sinks.is_empty() {
+            begin
+        } else {
+            graph.add_for_graph((stream, None), Work::Marker(None), sinks, self.record())
+        });
+        self.start(&mut state);
+        Ok(tasks)
+    }
+
+    /// Gets ready for `works`, which means waiting if the stream is far behind.
+    fn admit<'a>(
+        self: &Arc<Self>,
+        stream: StreamId,
+        works: impl IntoIterator<Item = &'a Work>,
+        backlog: usize,
+    ) -> Result<Guard<'_>, Error> {
         let mut state = self.lock();
-        self.start_threads(&mut state, &work)?;
-        while let Some(task) = state.schedule.graph.backlog(stream, BACKLOG) {
+        works.into_iter().try_for_each(|work| self.start_threads(&mut state, work))?;
+        while let Some(task) = state.schedule.graph.backlog(stream, backlog) {
             state = self.wait(state, &[task], None);
         }
         self.check_interrupts(&mut state);
-        let record = |task, work: &_, edges: &_| self.listener.submitted(task, work, edges);
-        let task = state.schedule.graph.add(stream, work, after, record)?;
-        self.advance(&mut state);
+        Ok(state)
+    }
+
+    fn record(&self) -> impl FnOnce(Task, &Work, &[Dependency]) {
+        |task, work, dependencies| {
+            self.listener.submitted(task, work, dependencies);
+            self.tracer.as_ref().inspect(|tracer| tracer.submitted(task, work, dependencies));
+        }
+    }
+
+    fn start(&self, state: &mut State) {
+        self.advance(state);
         if state.awaited.is_empty() && !state.schedule.has_work_for_two() {
             // The caller is likely to wait for it next, and to be done before a worker could wake.
-            self.wake(&state, Bed::Deputy);
+            self.wake(state, Bed::Deputy);
         } else {
-            self.offer_jobs(&state);
+            self.offer_jobs(state);
         }
-        Ok(task)
     }
 
     /// Runs jobs, or sleeps, until `tasks` have finished or the deadline has passed.
@@ -153,6 +210,10 @@ impl Pool {
     }
 
     fn start_threads(self: &Arc<Self>, state: &mut State, work: &Work) -> Result<(), Error> {
+        if let Some(tracer) = self.tracer.as_ref().filter(|tracer| tracer.is_unopened()) {
+            self.has_threads.store(true, Relaxed);
+            without_signals(|| tracer.open());
+        }
         if state.threads.is_empty() && !matches!(work, Work::Marker(_) | Work::Free(_)) {
             self.spawn(state, Self::deputise)?;
             // Fewer workers are slower, but no less right.
@@ -214,6 +275,8 @@ impl Pool {
                 continue;
             };
             drop(state);
+            // The function can tell the program that all before it has finished.
+            self.tracer.as_ref().inspect(|tracer| tracer.awaited(&[task], None));
             call();
             state = self.lock();
             state.schedule.graph.finish(task, None);
@@ -231,11 +294,17 @@ impl Pool {
         drop(state);
         let ending = match job {
             Job::Transfer(transfer) => {
+                let traced = self.tracer.as_ref().map(|tracer| (tracer, Instant::now()));
                 transfer.run();
+                traced.inspect(|(tracer, began)| tracer.transferred(task, &transfer, *began));
                 Some(None)
             }
             Job::Turn(launch) => match launch.turn(&mut worker, self.config.timeout, activity, &*self.listener) {
-                Turn::Finished => Some(launch.conclude(&*self.listener)),
+                Turn::Finished => {
+                    let fault = launch.conclude(&*self.listener);
+                    self.tracer.as_ref().inspect(|tracer| tracer.launched(task, &launch, fault.is_some()));
+                    Some(fault)
+                }
                 Turn::Worked => None,
                 Turn::Waiting | Turn::Idle => {
                     has_polled = true;
@@ -250,6 +319,7 @@ impl Pool {
         if let Some(fault) = ending {
             state.schedule.graph.finish(task, fault);
             self.advance(&mut state);
+            self.listener.ended();
         }
         self.check_interrupts(&mut state);
         Ok(state)
@@ -329,7 +399,7 @@ impl Pool {
 }
 
 /// A thread made in `spawn` takes none of the signals that are meant for the program.
-fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
+pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
     let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is filled before it is read.
     unsafe {

@@ -41,7 +41,7 @@ impl Layout {
 }
 
 /// A box that is known to be memory.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Place {
     host: *mut u8,
     layout: Layout,
@@ -71,7 +71,22 @@ impl Place {
         Self { host: layout.address as *mut u8, layout, extent, allocation: None }
     }
 
-    fn row_offsets(&self) -> impl Iterator<Item = u64> {
+    /// Where it lies.
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    /// Its bytes, rows and slices.
+    pub fn extent(&self) -> [u64; 3] {
+        self.extent
+    }
+
+    /// `None` in the program's own memory.
+    pub fn allocation(&self) -> Option<&Allocation> {
+        self.allocation.as_deref()
+    }
+
+    pub(crate) fn row_offsets(&self) -> impl Iterator<Item = u64> {
         let Layout { pitch, slice, .. } = self.layout;
         (0..self.extent[2]).flat_map(move |z| (0..self.extent[1]).map(move |y| z * slice + y * pitch))
     }
@@ -95,14 +110,14 @@ impl Place {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Source {
     Memory(Place),
     Pattern(Vec<u8>),
 }
 
 /// A copy or a fill.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Transfer {
     to: Place,
     from: Source,
@@ -128,7 +143,18 @@ impl Transfer {
             .map(|place| place.allocation.as_ref().map(|allocation| allocation.kind))
     }
 
-    fn source(&self) -> Option<&Place> {
+    /// What it writes.
+    pub fn destination(&self) -> &Place {
+        &self.to
+    }
+
+    /// What a fill repeats.
+    pub fn pattern(&self) -> Option<&[u8]> {
+        if let Source::Pattern(pattern) = &self.from { Some(pattern) } else { None }
+    }
+
+    /// What a copy reads.
+    pub fn source(&self) -> Option<&Place> {
         if let Source::Memory(from) = &self.from { Some(from) } else { None }
     }
 

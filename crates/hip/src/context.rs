@@ -10,10 +10,12 @@ use wavetank_device::Scope;
 
 use crate::{
     error::{Code, Result, require},
-    event, fatbin, module,
+    event, fatbin,
+    graph::capture,
+    module,
     runtime::{device, device_at, not_supported},
     stream,
-    types::{Address, Handle, In, Out},
+    types::{Handle, In, Out},
 };
 
 /// HIP 7.2, in the form major * 10^7 + minor * 10^5.
@@ -86,11 +88,13 @@ pub fn no_peer() -> Result {
 }
 
 pub fn synchronize() -> Result {
+    capture::check_unsafe_call()?;
     Ok(device()?.wait(Scope::Device)?)
 }
 
 pub fn reset() -> Result {
     device()?.reset();
+    capture::abandon(None);
     stream::STREAMS.entries().clear();
     event::EVENTS.entries().clear();
     module::unload_all();
@@ -195,15 +199,4 @@ pub fn set_current(context: Handle) -> Result {
 
 pub fn current(out: Out<Handle>) -> Result {
     out.set(PRIMARY)
-}
-
-/// The mode matters only during a capture, and there are none.
-pub fn exchange_capture_mode(mode: Address) -> Result {
-    thread_local! {
-        static MODE: Cell<u32> = const { Cell::new(0) };
-    }
-    // SAFETY: HIP's contract says that it is null or points to a mode.
-    let mode = unsafe { (mode as *mut u32).as_mut() }.filter(|mode| **mode <= 2).ok_or(Code::INVALID_VALUE)?;
-    *mode = MODE.replace(*mode);
-    Ok(())
 }

@@ -5,7 +5,9 @@ use wavetank_device::{Layout, MemoryKind, Place, Scope, Transfer, Work};
 use crate::{
     context,
     error::{Code, Result, require},
-    fatbin, pointer,
+    fatbin,
+    graph::{action::Action, capture},
+    pointer,
     runtime::{device, not_supported},
     stream,
     types::{Address, Extent, Handle, In, Pitched},
@@ -34,6 +36,9 @@ pub fn enqueue(transfer: Transfer, order: Order) -> Result {
         // The caller may reuse pageable memory as soon as the call returns.
         Order::Async(stream) => (stream, transfer.kinds().any(|kind| kind.is_none())),
     };
+    if matches!(order, Order::Async(_)) && capture::add(stream, || Ok(Action::Transfer(transfer.clone())))? {
+        return Ok(());
+    }
     let task = device()?.submit(stream::resolve(stream)?, Work::Transfer(transfer))?;
     if must_wait { Ok(device()?.wait(Scope::Task(task))?) } else { Ok(()) }
 }
@@ -52,10 +57,16 @@ pub fn place(layout: Layout, extent: [u64; 3], must_be_allocated: bool) -> Resul
         return Err(Code::INVALID_VALUE.because(format!("{:#x} is not {what}", layout.address)));
     }
     // SAFETY: HIP's contract says that the box is valid during the call, and `enqueue` waits for such a place.
+    // A graph's node needs it whenever the graph runs.
     Ok(unsafe { Place::pageable(layout, extent) })
 }
 
 fn copy(to: Layout, from: Layout, extent: [u64; 3], kind: u32, order: Order) -> Result {
+    transfer(to, from, extent, kind)?.map_or(Ok(()), |transfer| enqueue(transfer, order))
+}
+
+/// `None` if there is nothing to copy.
+pub fn transfer(to: Layout, from: Layout, extent: [u64; 3], kind: u32) -> Result<Option<Transfer>> {
     let is_allocated = |side: Layout| device().is_ok_and(|device| device.find(side.address).is_some());
     let (to_device, from_device) = match kind {
         HOST_TO_HOST | INFERRED => (false, false),
@@ -66,9 +77,9 @@ fn copy(to: Layout, from: Layout, extent: [u64; 3], kind: u32, order: Order) -> 
         _ => return Err(Code::INVALID_DIRECTION.into()),
     };
     if extent.contains(&0) {
-        return Ok(());
+        return Ok(None);
     }
-    enqueue(Transfer::copy(place(to, extent, to_device)?, place(from, extent, from_device)?), order)
+    Ok(Some(Transfer::copy(place(to, extent, to_device)?, place(from, extent, from_device)?)))
 }
 
 fn linear(to: Address, from: Address, size: u64, kind: u32, order: Order) -> Result {
@@ -106,7 +117,7 @@ pub fn peer_async(to: Address, to_ordinal: i32, from: Address, from_ordinal: i32
     memcpy_async(to, from, size, DEVICE_TO_DEVICE, stream)
 }
 
-fn within(symbol: Address, offset: u64, size: u64) -> Result<Address> {
+pub fn within(symbol: Address, offset: u64, size: u64) -> Result<Address> {
     let (address, whole) = fatbin::variable(symbol)?;
     if offset.checked_add(size).is_none_or(|end| end > whole) {
         return Err(Code::INVALID_VALUE.because(format!("{size} bytes at {offset} overrun a {whole}-byte variable")));
@@ -186,6 +197,18 @@ pub struct Runtime3D {
     to: Block,
     extent: Extent,
     kind: u32,
+}
+
+impl Runtime3D {
+    pub fn between(to: &Place, from: &Place) -> Self {
+        let [width, rows, _] = to.extent();
+        let block = |Layout { address, pitch, slice }| {
+            let pitch = width.max(pitch);
+            let memory = Pitched { address, pitch, width, height: rows.max(slice / pitch) };
+            Block { array: 0, corner: Extent([0; 3]), memory }
+        };
+        Self { from: block(from.layout()), to: block(to.layout()), extent: Extent(to.extent()), kind: INFERRED }
+    }
 }
 
 impl Description for Runtime3D {

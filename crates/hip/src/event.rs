@@ -9,25 +9,31 @@ use wavetank_device::{Scope, Task, Work};
 
 use crate::{
     error::{Code, Result, require},
-    runtime::{Table, device, not_supported},
+    graph::{action::Action, capture},
+    runtime::{Table, device},
     stream,
     types::{Handle, Out},
 };
 
+/// In a capture, the call becomes a node of its own.
+const EXTERNAL: u32 = 1;
 const DISABLE_TIMING: u32 = 2;
 const INTERPROCESS: u32 = 4;
 const KNOWN_FLAGS: u32 = 0xe000_0007;
+
+type Time = Arc<OnceLock<Instant>>;
 
 #[derive(Clone)]
 pub struct Event {
     timed: bool,
     /// The latest recording, and when it was reached.
-    record: Option<(Task, Arc<OnceLock<Instant>>)>,
+    record: Option<(Task, Time)>,
 }
 
 pub static EVENTS: Table<Event> = Table::new();
 
-fn recorded(event: Handle) -> Result<Option<Task>> {
+pub fn recorded(event: Handle) -> Result<Option<Task>> {
+    capture::check_event(event)?;
     Ok(EVENTS.get(event)?.record.map(|record| record.0))
 }
 
@@ -45,22 +51,43 @@ pub fn destroy(event: Handle) -> Result {
     EVENTS.remove(event).map(drop)
 }
 
-pub fn record(event: Handle, stream: Handle) -> Result {
-    let time = Arc::new(OnceLock::new());
-    let marker = Work::Marker(EVENTS.get(event)?.timed.then(|| time.clone()));
-    let task = device()?.submit(stream::resolve(stream)?, marker)?;
+/// The work that records an event, and where its time will be.
+pub fn marker(event: Handle) -> Result<(Work, Time)> {
+    let time = Time::default();
+    Ok((Work::Marker(EVENTS.get(event)?.timed.then(|| time.clone())), time))
+}
+
+pub fn note_record(event: Handle, task: Task, time: Time) -> Result {
     EVENTS.update(event, |event| event.record = Some((task, time)))
 }
 
+pub fn record(event: Handle, stream: Handle) -> Result {
+    record_with_flags(event, stream, 0)
+}
+
 pub fn record_with_flags(event: Handle, stream: Handle, flags: u32) -> Result {
-    if flags == 0 { record(event, stream) } else { Err(not_supported("for a graph")) }
+    require(flags <= EXTERNAL)?;
+    let (marker, time) = marker(event)?;
+    if flags == EXTERNAL && capture::add(stream, || Ok(Action::RecordEvent(event)))? {
+        Ok(())
+    } else if capture::record_event(event, stream)? {
+        EVENTS.update(event, |event| event.record = None)
+    } else {
+        note_record(event, device()?.submit(stream::resolve(stream)?, marker)?, time)
+    }
 }
 
 pub fn stream_wait(stream: Handle, event: Handle, flags: u32) -> Result {
-    require(flags == 0)?;
-    let stream = stream::resolve(stream)?;
+    require(flags <= EXTERNAL)?;
+    EVENTS.get(event)?;
+    if flags == EXTERNAL && capture::add(stream, || Ok(Action::WaitEvent(event)))?
+        || capture::wait_event(stream, event)?
+    {
+        return Ok(());
+    }
     if let Some(task) = recorded(event)? {
-        device()?.submit_after(stream, Work::Marker(None), &[task])?;
+        capture::check_isolation(stream)?;
+        device()?.submit_after(stream::resolve(stream)?, Work::Marker(None), &[task])?;
     }
     Ok(())
 }

@@ -8,12 +8,14 @@ use crate::{
     types::{Address, Extent, Handle, Pitched},
 };
 
-fn fill<T: Into<u64>>(to: Layout, value: T, [width, height, depth]: [u64; 3], order: Order) -> Result {
-    let extent = [width.checked_mul(size_of::<T>() as u64).ok_or(Code::INVALID_VALUE)?, height, depth];
-    if extent.contains(&0) {
-        return Ok(());
-    }
-    enqueue(Transfer::fill(place(to, extent, true)?, &value.into().to_le_bytes()[..size_of::<T>()]), order)
+/// `None` if there is nothing to fill.
+pub fn transfer(to: Layout, pattern: &[u8], [width, height, depth]: [u64; 3]) -> Result<Option<Transfer>> {
+    let extent = [width.checked_mul(pattern.len() as u64).ok_or(Code::INVALID_VALUE)?, height, depth];
+    if extent.contains(&0) { Ok(None) } else { Ok(Some(Transfer::fill(place(to, extent, true)?, pattern))) }
+}
+
+fn fill<T: Into<u64>>(to: Layout, value: T, extent: [u64; 3], order: Order) -> Result {
+    transfer(to, &value.into().to_le_bytes()[..size_of::<T>()], extent)?.map_or(Ok(()), |it| enqueue(it, order))
 }
 
 pub fn elements<T: Into<u64>>(to: Address, value: T, count: u64) -> Result {

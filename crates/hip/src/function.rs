@@ -26,6 +26,12 @@ pub fn by_handle(handle: Handle) -> Result<Function> {
     FUNCTIONS.update(handle, |entry| entry.0.clone())
 }
 
+/// The handle that a function was looked up by, or 0 if its module has since been unloaded.
+pub fn handle_of(function: &Function) -> Address {
+    let is_same = |other: &Function| std::ptr::eq(other.info(), function.info());
+    FUNCTIONS.entries().iter().find(|entry| is_same(&entry.1.0)).map_or(0, |entry| *entry.0 as Address)
+}
+
 pub fn by_stub(stub: Address) -> Result<Function> {
     by_handle(fatbin::function(stub)?)
 }

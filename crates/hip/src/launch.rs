@@ -8,8 +8,9 @@ use crate::{
     adapter,
     error::{Code, Result, require},
     event,
-    function::{by_handle, by_stub},
-    runtime::{device, lock, not_supported},
+    function::{by_handle, by_stub, handle_of},
+    graph::{action::Action, capture},
+    runtime::{device, lock, not_supported, this_thread},
     stream,
     types::{Address, Dim3, Handle, In, Out},
 };
@@ -41,21 +42,34 @@ fn unpack<'a>(extra: Extra) -> Result<&'a [u8]> {
 }
 
 fn submit(function: &Function, shape: Shape, arguments: Arguments<'_>, stream: Handle) -> Result {
+    if capture::add(stream, || Action::kernel(handle_of(function), function, shape, arguments))? {
+        return Ok(());
+    }
     let device = device()?;
     adapter::finish(device.submit(stream::resolve(stream)?, Work::Launch(device.prepare(function, shape, arguments)?))?)
 }
 
 fn launch(function: &Function, shape: Shape, parameters: Parameters, extra: Option<Extra>, stream: Handle) -> Result {
+    with_arguments(function, parameters, extra, |arguments| submit(function, shape, arguments, stream))
+}
+
+/// Reads the arguments from whichever of the two forms was given.
+pub fn with_arguments<R>(
+    function: &Function,
+    parameters: Parameters,
+    extra: Option<Extra>,
+    take: impl FnOnce(Arguments<'_>) -> Result<R>,
+) -> Result<R> {
     if let Some(extra) = extra.filter(|extra| !extra.is_null()) {
         require(parameters.is_null())?;
-        return submit(function, shape, Arguments::Packed(unpack(extra)?), stream);
+        return take(Arguments::Packed(unpack(extra)?));
     }
     let values = function.info().explicit_arguments().enumerate().map(|(index, argument)| {
         // SAFETY: there is a pointer for each argument, to a value of that argument's type.
         let value = unsafe { parameters.at(index).and_then(|value| value.bytes(argument.size as usize)) };
         value.map_err(|_| Code::INVALID_VALUE.because(format!("the pointer to argument {index} is null")))
     });
-    submit(function, shape, Arguments::Each(&values.collect::<Result<Vec<_>>>()?), stream)
+    take(Arguments::Each(&values.collect::<Result<Vec<_>>>()?))
 }
 
 fn cooperative(shape: Shape) -> Shape {
@@ -178,11 +192,6 @@ struct Pending {
 
 /// Not thread-local, because destructors launch kernels after thread-local storage is gone.
 static PENDING: Mutex<Vec<Pending>> = Mutex::new(Vec::new());
-
-fn this_thread() -> libc::pthread_t {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::pthread_self() }
-}
 
 fn take_pending() -> Result<Pending> {
     let mut pending = lock(&PENDING);

@@ -16,6 +16,7 @@ mod exports;
 mod fatbin;
 mod fill;
 mod function;
+mod graph;
 mod launch;
 mod memory;
 mod misc;

@@ -6,6 +6,7 @@ use wavetank_device::{Allocation, MemoryKind, Work};
 
 use crate::{
     error::{Code, Result, require},
+    graph::capture,
     runtime::device,
     stream,
     types::{Address, Extent, Handle, Out, Pitched},
@@ -15,6 +16,7 @@ const PITCH_ALIGNMENT: u64 = 256;
 
 fn allocate(out: Out<Address>, size: u64, kind: MemoryKind, flags: u32) -> Result {
     out.set(0)?;
+    capture::check_unsafe_call()?;
     if size == 0 { Ok(()) } else { out.set(device()?.allocate(size, kind, flags)?.address) }
 }
 
@@ -28,8 +30,10 @@ pub fn malloc_with_flags(out: Out<Address>, size: u64, flags: u32) -> Result {
 }
 
 pub fn malloc_async(out: Out<Address>, size: u64, stream: Handle) -> Result {
+    capture::refuse_in(stream, "during stream capture")?;
     stream::resolve(stream)?;
-    malloc(out, size)
+    out.set(0)?;
+    if size == 0 { Ok(()) } else { out.set(device()?.allocate(size, MemoryKind::Device, 0)?.address) }
 }
 
 pub fn malloc_managed(out: Out<Address>, size: u64, flags: u32) -> Result {
@@ -80,10 +84,12 @@ fn release(allocation: &Allocation) -> Result {
 }
 
 pub fn free(address: Address) -> Result {
+    capture::check_unsafe_call()?;
     if address == 0 { device().map(drop) } else { release(&*claim(address)?) }
 }
 
 pub fn free_async(address: Address, stream: Handle) -> Result {
+    capture::refuse_in(stream, "during stream capture")?;
     let stream = stream::resolve(stream)?;
     if address != 0 {
         device()?.submit(stream, Work::Free(claim(address)?))?;

@@ -99,6 +99,7 @@ extern "C" fn in_child() {
 extern "C" fn at_exit() {
     if let (false, Some(device)) = (BROKEN_BY_FORK.load(SeqCst), existing_device()) {
         let abandoned = device.abandon_after(GRACE_AT_EXIT);
+        device.end_trace(GRACE_AT_EXIT);
         device.note_leaks();
         console().close(abandoned);
     }
@@ -106,6 +107,17 @@ extern "C" fn at_exit() {
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn this_thread() -> libc::pthread_t {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() }
+}
+
+/// Aligned like a pointer, and never the address of anything.
+pub fn new_handle() -> Handle {
+    static NEXT: AtomicUsize = AtomicUsize::new(0x7a << 48);
+    NEXT.fetch_add(16, SeqCst)
 }
 
 /// The objects of one kind that the program holds. A stale handle, or one of another kind, is refused.
@@ -121,9 +133,7 @@ impl<T: Clone> Table<T> {
     }
 
     pub fn add(&self, value: T) -> Handle {
-        // Aligned like a pointer, and never the address of anything.
-        static NEXT: AtomicUsize = AtomicUsize::new(0x7a << 48);
-        let handle = NEXT.fetch_add(16, SeqCst);
+        let handle = new_handle();
         self.entries().insert(handle, value);
         handle
     }

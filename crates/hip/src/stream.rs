@@ -7,6 +7,10 @@ use wavetank_device::{Scope, StreamId, Work};
 use crate::{
     boundary,
     error::{Code, Result, require},
+    graph::{
+        action::{Action, HostCall},
+        capture,
+    },
     runtime::{Table, device},
     types::{Address, Handle, Out},
 };
@@ -19,9 +23,15 @@ const PRIORITIES: std::ops::RangeInclusive<i32> = -1..=1;
 
 #[derive(Clone, Copy)]
 pub struct Stream {
-    id: StreamId,
+    pub id: StreamId,
     flags: u32,
     priority: i32,
+}
+
+impl Stream {
+    pub fn is_blocking(self) -> bool {
+        self.flags & NON_BLOCKING == 0
+    }
 }
 
 pub static STREAMS: Table<Stream> = Table::new();
@@ -41,7 +51,7 @@ thread_local! {
     static OWN: OnceCell<Own> = const { OnceCell::new() };
 }
 
-fn find(handle: Handle) -> Result<Stream> {
+pub fn find(handle: Handle) -> Result<Stream> {
     let id = match handle {
         NULL if boundary::null_stream_is_per_thread() => return find(PER_THREAD),
         NULL | LEGACY => StreamId::NULL,
@@ -55,9 +65,10 @@ fn find(handle: Handle) -> Result<Stream> {
     Ok(Stream { id, flags: 0, priority: 0 })
 }
 
-/// The device's name for the stream that a program calls `handle`.
+/// The device's name for the stream that a program calls `handle`, for a use that cannot be captured.
 pub fn resolve(handle: Handle) -> Result<StreamId> {
-    Ok(find(handle)?.id)
+    let id = find(handle)?.id;
+    capture::check_direct_use(id).map(|()| id)
 }
 
 pub fn create(out: Out<Handle>) -> Result {
@@ -76,7 +87,9 @@ pub fn create_with_priority(out: Out<Handle>, flags: u32, priority: i32) -> Resu
 }
 
 pub fn destroy(handle: Handle) -> Result {
-    device()?.destroy_stream(STREAMS.remove(handle)?.id);
+    let id = STREAMS.remove(handle)?.id;
+    capture::abandon(Some(id));
+    device()?.destroy_stream(id);
     Ok(())
 }
 
@@ -108,7 +121,7 @@ pub fn priority_range(least: Out<i32>, greatest: Out<i32>) -> Result {
 }
 
 pub fn id(handle: Handle, out: Out<u64>) -> Result {
-    out.set(resolve(handle)?.0)
+    out.set(find(handle)?.id.0)
 }
 
 pub fn ordinal(handle: Handle) -> Result<i32> {
@@ -119,12 +132,6 @@ pub fn device_of(handle: Handle, out: Out<i32>) -> Result {
     out.set(ordinal(handle)?)
 }
 
-/// No stream can begin a capture, so none is in one.
-pub fn capture_status(handle: Handle, out: Out<u32>) -> Result {
-    find(handle)?;
-    out.set(0)
-}
-
 fn call_in_order(handle: Handle, call: impl FnOnce() + Send + 'static) -> Result {
     device()?.submit(resolve(handle)?, Work::Host(Box::new(call)))?;
     Ok(())
@@ -132,6 +139,9 @@ fn call_in_order(handle: Handle, call: impl FnOnce() + Send + 'static) -> Result
 
 pub fn launch_host_function(handle: Handle, function: Option<extern "C" fn(Address)>, data: Address) -> Result {
     let function = function.ok_or(Code::INVALID_VALUE)?;
+    if capture::add(handle, || Ok(Action::Host(HostCall(Some(function), data))))? {
+        return Ok(());
+    }
     call_in_order(handle, move || function(data))
 }
 

@@ -33,6 +33,11 @@ impl<T> Clone for Out<T> {
 }
 
 impl<T: Copy> In<T> {
+    /// A pointer that goes out to the caller, in a structure that can also come in.
+    pub fn for_caller(pointer: *const T) -> Self {
+        Self(pointer)
+    }
+
     pub fn is_null(self) -> bool {
         self.0.is_null()
     }
@@ -84,6 +89,22 @@ impl In<c_char> {
 }
 
 impl<T> Out<T> {
+    pub const UNWANTED: Self = Self(std::ptr::null_mut());
+
+    /// What the caller has put there, for an argument that goes both ways.
+    pub fn get(&self) -> Result<T>
+    where
+        T: Copy,
+    {
+        In(self.0.cast_const()).get()
+    }
+
+    /// # Safety
+    /// By HIP's contract for the call, the array has more than `index` elements.
+    pub unsafe fn at(self, index: usize) -> Self {
+        Self(self.0.wrapping_add(index))
+    }
+
     pub fn set(&self, value: T) -> Result {
         self.check()?;
         self.set_if_wanted(value);

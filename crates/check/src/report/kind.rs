@@ -88,12 +88,14 @@ pub enum Kind {
     FlagAccess,
     SameValue,
     Leak,
+    LaunchRace,
+    PossibleRace,
 }
 
 struct Facts(Kind, &'static str, Option<Check>, &'static str);
 
 /// In the order of [`Kind`].
-const KINDS: [Facts; 15] = [
+const KINDS: [Facts; 17] = [
     Facts(
         Kind::MissingWait,
         "missing-wait",
@@ -119,6 +121,13 @@ const KINDS: [Facts; 15] = [
     Facts(Kind::FlagAccess, "flag-access", Some(Check::Races), "An unordered access that may be an atomic one"),
     Facts(Kind::SameValue, "same-value", Some(Check::Races), "Unordered writes of one value to one place"),
     Facts(Kind::Leak, "leak", Some(Check::Memory), "A buffer was never freed"),
+    Facts(
+        Kind::LaunchRace,
+        "launch-race",
+        Some(Check::Races),
+        "Nothing orders two launches, copies or fills that share bytes",
+    ),
+    Facts(Kind::PossibleRace, "possible-race", Some(Check::Races), "Nothing orders two tasks that may share bytes"),
 ];
 
 impl Kind {
@@ -142,7 +151,7 @@ impl Kind {
 
     /// A note does not fail a run.
     pub fn is_note(self) -> bool {
-        matches!(self, Self::FlagAccess | Self::SameValue | Self::Leak)
+        matches!(self, Self::FlagAccess | Self::SameValue | Self::Leak | Self::PossibleRace)
     }
 }
 

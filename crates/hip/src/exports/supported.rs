@@ -1,8 +1,10 @@
 //! The calls that work. A handler may leave off trailing arguments that it has no use for.
 
 use crate::{
-    adapter, context, copy, error, event, fatbin, fill, function, launch, memory, misc, module, pointer, properties,
-    stream,
+    adapter, context, copy, error, event, fatbin, fill, function,
+    graph::{self, action::HostCall, capture, exec, parameters as node},
+    launch, memory, misc, module, pointer, properties, stream,
+    types::In,
 };
 
 exports! {
@@ -38,7 +40,6 @@ exports! {
     context::pop => hipCtxPopCurrent@4.2;
     context::set_current => hipCtxSetCurrent@4.2;
     context::current => hipCtxGetCurrent@4.2;
-    context::exchange_capture_mode => hipThreadExchangeStreamCaptureMode@5.0;
 
     properties::current_layout => hipGetDevicePropertiesR0600@6.0;
     properties::old_layout => hipGetDeviceProperties@4.2 hipGetDevicePropertiesR0000@4.2;
@@ -177,8 +178,6 @@ exports! {
     stream::id => hipStreamGetId@7.1;
     stream::ordinal => hipGetStreamDeviceId@4.2;
     stream::device_of => hipStreamGetDevice@4.2;
-    stream::capture_status => hipStreamIsCapturing@4.3 hipStreamGetCaptureInfo@4.5 hipStreamGetCaptureInfo_v2@4.5
-        hipStreamIsCapturing_spt@5.3 hipStreamGetCaptureInfo_spt@5.3 hipStreamGetCaptureInfo_v2_spt@5.3;
     stream::launch_host_function => hipLaunchHostFunc@5.3 hipLaunchHostFunc_spt@5.3;
     stream::add_callback => hipStreamAddCallback@4.2 hipStreamAddCallback_spt@5.3;
 
@@ -191,6 +190,77 @@ exports! {
     event::synchronize => hipEventSynchronize@4.2;
     event::query => hipEventQuery@4.2;
     event::elapsed_time => hipEventElapsedTime@4.2;
+
+    graph::create => hipGraphCreate@4.3;
+    graph::destroy => hipGraphDestroy@4.3;
+    graph::clone => hipGraphClone@4.5;
+    graph::find_in_clone => hipGraphNodeFindInClone@4.5;
+    graph::destroy_node => hipGraphDestroyNode@4.5;
+    graph::change_edges::<true> => hipGraphAddDependencies@4.4;
+    graph::change_edges::<false> => hipGraphRemoveDependencies@4.5;
+    graph::nodes => hipGraphGetNodes@4.4;
+    graph::roots => hipGraphGetRootNodes@4.4;
+    graph::edges => hipGraphGetEdges@4.5;
+    graph::dependencies => hipGraphNodeGetDependencies@4.5;
+    graph::dependents => hipGraphNodeGetDependentNodes@4.5;
+    graph::node_type => hipGraphNodeGetType@4.5;
+    node::add_empty => hipGraphAddEmptyNode@4.4;
+    node::add::<In<node::Kernel>> => hipGraphAddKernelNode@4.3;
+    node::set::<In<node::Kernel>> => hipGraphKernelNodeSetParams@4.4;
+    node::set_in_exec::<In<node::Kernel>> => hipGraphExecKernelNodeSetParams@4.4;
+    node::get::<node::Kernel> => hipGraphKernelNodeGetParams@4.4;
+    node::add::<In<node::Fill>> => hipGraphAddMemsetNode@4.3 hipDrvGraphAddMemsetNode@5.6;
+    node::set::<In<node::Fill>> => hipGraphMemsetNodeSetParams@4.4;
+    node::set_in_exec::<In<node::Fill>> => hipGraphExecMemsetNodeSetParams@4.5 hipDrvGraphExecMemsetNodeSetParams@6.2;
+    node::get::<node::Fill> => hipGraphMemsetNodeGetParams@4.4;
+    node::add::<In<copy::Runtime3D>> => hipGraphAddMemcpyNode@4.3;
+    node::set::<In<copy::Runtime3D>> => hipGraphMemcpyNodeSetParams@4.4;
+    node::set_in_exec::<In<copy::Runtime3D>> => hipGraphExecMemcpyNodeSetParams@4.5;
+    node::get::<copy::Runtime3D> => hipGraphMemcpyNodeGetParams@4.4;
+    node::add::<In<copy::Driver3D>> => hipDrvGraphAddMemcpyNode@5.6;
+    node::set::<In<copy::Driver3D>> => hipDrvGraphMemcpyNodeSetParams@6.0;
+    node::set_in_exec::<In<copy::Driver3D>> => hipDrvGraphExecMemcpyNodeSetParams@6.2;
+    node::add::<In<HostCall>> => hipGraphAddHostNode@4.5;
+    node::set::<In<HostCall>> => hipGraphHostNodeSetParams@4.5;
+    node::set_in_exec::<In<HostCall>> => hipGraphExecHostNodeSetParams@4.5;
+    node::get::<HostCall> => hipGraphHostNodeGetParams@4.5;
+    node::add::<node::Child> => hipGraphAddChildGraphNode@4.5;
+    node::get::<node::Child> => hipGraphChildGraphNodeGetGraph@4.5;
+    node::add::<node::RecordEvent> => hipGraphAddEventRecordNode@4.5;
+    node::set::<node::RecordEvent> => hipGraphEventRecordNodeSetEvent@4.5;
+    node::set_in_exec::<node::RecordEvent> => hipGraphExecEventRecordNodeSetEvent@4.5;
+    node::get::<node::RecordEvent> => hipGraphEventRecordNodeGetEvent@4.5;
+    node::add::<node::WaitEvent> => hipGraphAddEventWaitNode@4.5;
+    node::set::<node::WaitEvent> => hipGraphEventWaitNodeSetEvent@4.5;
+    node::set_in_exec::<node::WaitEvent> => hipGraphExecEventWaitNodeSetEvent@4.5;
+    node::get::<node::WaitEvent> => hipGraphEventWaitNodeGetEvent@4.5;
+    node::add_linear => hipGraphAddMemcpyNode1D@4.3;
+    node::set_linear => hipGraphMemcpyNodeSetParams1D@4.5;
+    node::set_linear_in_exec => hipGraphExecMemcpyNodeSetParams1D@4.5;
+    node::add_symbolic::<true> => hipGraphAddMemcpyNodeToSymbol@4.5;
+    node::set_symbolic::<true> => hipGraphMemcpyNodeSetParamsToSymbol@4.5;
+    node::set_symbolic_in_exec::<true> => hipGraphExecMemcpyNodeSetParamsToSymbol@4.5;
+    node::add_symbolic::<false> => hipGraphAddMemcpyNodeFromSymbol@4.5;
+    node::set_symbolic::<false> => hipGraphMemcpyNodeSetParamsFromSymbol@4.5;
+    node::set_symbolic_in_exec::<false> => hipGraphExecMemcpyNodeSetParamsFromSymbol@4.5;
+    exec::instantiate => hipGraphInstantiate@4.3;
+    exec::instantiate_with_flags => hipGraphInstantiateWithFlags@4.5;
+    exec::instantiate_with_parameters => hipGraphInstantiateWithParams@6.1;
+    exec::destroy => hipGraphExecDestroy@4.3;
+    exec::flags => hipGraphExecGetFlags@6.2;
+    exec::upload => hipGraphUpload@5.3;
+    exec::set_enabled => hipGraphNodeSetEnabled@5.3;
+    exec::is_enabled => hipGraphNodeGetEnabled@5.3;
+    exec::update => hipGraphExecUpdate@4.5;
+    exec::launch => hipGraphLaunch@4.3 hipGraphLaunch_spt@5.3;
+    capture::begin => hipStreamBeginCapture@4.3 hipStreamBeginCapture_spt@5.3;
+    capture::begin_in => hipStreamBeginCaptureToGraph@6.1;
+    capture::end => hipStreamEndCapture@4.3 hipStreamEndCapture_spt@5.3;
+    capture::change_tail => hipStreamUpdateCaptureDependencies@4.5;
+    capture::status => hipStreamIsCapturing@4.3 hipStreamIsCapturing_spt@5.3;
+    capture::info => hipStreamGetCaptureInfo@4.5 hipStreamGetCaptureInfo_spt@5.3;
+    capture::whole_info => hipStreamGetCaptureInfo_v2@4.5 hipStreamGetCaptureInfo_v2_spt@5.3;
+    capture::exchange_mode => hipThreadExchangeStreamCaptureMode@5.0;
 
     misc::proc_address => hipGetProcAddress@6.1;
     misc::entry_point => hipGetDriverEntryPoint@7.1;

@@ -13,42 +13,20 @@ exports! {
         hipIpcCloseMemHandle@4.2 hipIpcGetEventHandle@4.2 hipIpcGetMemHandle@4.2 hipIpcOpenEventHandle@4.2
         hipIpcOpenMemHandle@4.2 hipSignalExternalSemaphoresAsync@4.3 hipWaitExternalSemaphoresAsync@4.3;
 
-    // Graphs.
+    // Of graphs: memory, semaphore and batch nodes, attributes, generic parameters and user objects.
     unsupported => hipDeviceGetGraphMemAttribute@4.5 hipDeviceGraphMemTrim@4.5 hipDeviceSetGraphMemAttribute@4.5
-        hipDrvGraphAddMemFreeNode@6.2 hipDrvGraphAddMemcpyNode@5.6 hipDrvGraphAddMemsetNode@5.6
-        hipDrvGraphExecMemcpyNodeSetParams@6.2 hipDrvGraphExecMemsetNodeSetParams@6.2 hipDrvGraphMemcpyNodeGetParams@6.0
-        hipDrvGraphMemcpyNodeSetParams@6.0 hipGraphAddBatchMemOpNode@6.4 hipGraphAddChildGraphNode@4.5
-        hipGraphAddDependencies@4.4 hipGraphAddEmptyNode@4.4 hipGraphAddEventRecordNode@4.5 hipGraphAddEventWaitNode@4.5
-        hipGraphAddExternalSemaphoresSignalNode@5.3 hipGraphAddExternalSemaphoresWaitNode@5.3 hipGraphAddHostNode@4.5
-        hipGraphAddKernelNode@4.3 hipGraphAddMemAllocNode@5.5 hipGraphAddMemFreeNode@5.5 hipGraphAddMemcpyNode@4.3
-        hipGraphAddMemcpyNode1D@4.3 hipGraphAddMemcpyNodeFromSymbol@4.5 hipGraphAddMemcpyNodeToSymbol@4.5
-        hipGraphAddMemsetNode@4.3 hipGraphAddNode@5.5 hipGraphBatchMemOpNodeGetParams@6.4
-        hipGraphBatchMemOpNodeSetParams@6.4 hipGraphChildGraphNodeGetGraph@4.5 hipGraphClone@4.5 hipGraphCreate@4.3
-        hipGraphDebugDotPrint@5.3 hipGraphDestroy@4.3 hipGraphDestroyNode@4.5 hipGraphEventRecordNodeGetEvent@4.5
-        hipGraphEventRecordNodeSetEvent@4.5 hipGraphEventWaitNodeGetEvent@4.5 hipGraphEventWaitNodeSetEvent@4.5
-        hipGraphExecBatchMemOpNodeSetParams@6.4 hipGraphExecChildGraphNodeSetParams@4.5 hipGraphExecDestroy@4.3
-        hipGraphExecEventRecordNodeSetEvent@4.5 hipGraphExecEventWaitNodeSetEvent@4.5
-        hipGraphExecExternalSemaphoresSignalNodeSetParams@5.3 hipGraphExecExternalSemaphoresWaitNodeSetParams@5.3
-        hipGraphExecGetFlags@6.2 hipGraphExecHostNodeSetParams@4.5 hipGraphExecKernelNodeSetParams@4.4
-        hipGraphExecMemcpyNodeSetParams@4.5 hipGraphExecMemcpyNodeSetParams1D@4.5
-        hipGraphExecMemcpyNodeSetParamsFromSymbol@4.5 hipGraphExecMemcpyNodeSetParamsToSymbol@4.5
-        hipGraphExecMemsetNodeSetParams@4.5 hipGraphExecNodeSetParams@6.2 hipGraphExecUpdate@4.5
+        hipDrvGraphAddMemFreeNode@6.2 hipDrvGraphMemcpyNodeGetParams@6.0 hipGraphAddBatchMemOpNode@6.4
+        hipGraphAddExternalSemaphoresSignalNode@5.3 hipGraphAddExternalSemaphoresWaitNode@5.3
+        hipGraphAddMemAllocNode@5.5 hipGraphAddMemFreeNode@5.5 hipGraphAddNode@5.5 hipGraphBatchMemOpNodeGetParams@6.4
+        hipGraphBatchMemOpNodeSetParams@6.4 hipGraphDebugDotPrint@5.3 hipGraphExecBatchMemOpNodeSetParams@6.4
+        hipGraphExecChildGraphNodeSetParams@4.5 hipGraphExecExternalSemaphoresSignalNodeSetParams@5.3
+        hipGraphExecExternalSemaphoresWaitNodeSetParams@5.3 hipGraphExecNodeSetParams@6.2
         hipGraphExternalSemaphoresSignalNodeGetParams@5.3 hipGraphExternalSemaphoresSignalNodeSetParams@5.3
         hipGraphExternalSemaphoresWaitNodeGetParams@5.3 hipGraphExternalSemaphoresWaitNodeSetParams@5.3
-        hipGraphGetEdges@4.5 hipGraphGetNodes@4.4 hipGraphGetRootNodes@4.4 hipGraphHostNodeGetParams@4.5
-        hipGraphHostNodeSetParams@4.5 hipGraphInstantiate@4.3 hipGraphInstantiateWithFlags@4.5
-        hipGraphInstantiateWithParams@6.1 hipGraphKernelNodeCopyAttributes@5.3 hipGraphKernelNodeGetAttribute@5.0
-        hipGraphKernelNodeGetParams@4.4 hipGraphKernelNodeSetAttribute@5.0 hipGraphKernelNodeSetParams@4.4
-        hipGraphLaunch@4.3 hipGraphLaunch_spt@5.3 hipGraphMemAllocNodeGetParams@5.5 hipGraphMemFreeNodeGetParams@5.5
-        hipGraphMemcpyNodeGetParams@4.4 hipGraphMemcpyNodeSetParams@4.4 hipGraphMemcpyNodeSetParams1D@4.5
-        hipGraphMemcpyNodeSetParamsFromSymbol@4.5 hipGraphMemcpyNodeSetParamsToSymbol@4.5
-        hipGraphMemsetNodeGetParams@4.4 hipGraphMemsetNodeSetParams@4.4 hipGraphNodeFindInClone@4.5
-        hipGraphNodeGetDependencies@4.5 hipGraphNodeGetDependentNodes@4.5 hipGraphNodeGetEnabled@5.3
-        hipGraphNodeGetType@4.5 hipGraphNodeSetEnabled@5.3 hipGraphNodeSetParams@6.2 hipGraphReleaseUserObject@5.3
-        hipGraphRemoveDependencies@4.5 hipGraphRetainUserObject@5.3 hipGraphUpload@5.3 hipStreamBeginCapture@4.3
-        hipStreamBeginCaptureToGraph@6.1 hipStreamBeginCapture_spt@5.3 hipStreamEndCapture@4.3
-        hipStreamEndCapture_spt@5.3 hipStreamUpdateCaptureDependencies@4.5 hipUserObjectCreate@5.3
-        hipUserObjectRelease@5.3 hipUserObjectRetain@5.3;
+        hipGraphKernelNodeCopyAttributes@5.3 hipGraphKernelNodeGetAttribute@5.0 hipGraphKernelNodeSetAttribute@5.0
+        hipGraphMemAllocNodeGetParams@5.5 hipGraphMemFreeNodeGetParams@5.5 hipGraphNodeSetParams@6.2
+        hipGraphReleaseUserObject@5.3 hipGraphRetainUserObject@5.3 hipUserObjectCreate@5.3 hipUserObjectRelease@5.3
+        hipUserObjectRetain@5.3;
 
     // Textures, surfaces and arrays.
     unsupported => __hipRegisterSurface@4.2 __hipRegisterTexture@4.2 hipArray3DCreate@4.2 hipArray3DGetDescriptor@5.6

@@ -9,10 +9,13 @@ mod isa;
 mod library;
 mod probe;
 mod python;
+mod replay;
 mod report;
+mod rocm;
 mod run;
 mod summary;
 mod supervise;
+mod trace;
 
 use std::{io, process::ExitCode};
 
@@ -26,6 +29,8 @@ enum Command {
     Disasm(disasm::Args),
     /// Run a HIP program on an emulated GPU
     Run(run::Args),
+    /// Build the dependency graph of a traced run, or run a saved launch again
+    Replay(replay::Args),
     /// Look for hazards, missing waits and illegal code in a file, without running it
     Check(check::Args),
     /// Assemble, allocate, schedule and validate kernels, with no LLVM
@@ -45,6 +50,7 @@ fn main() -> ExitCode {
         Command::Disasm(args) => disasm::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Doctor(args) => doctor::run(&args),
         Command::Run(args) => run::run(&args),
+        Command::Replay(args) => replay::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Compile(args) => compile::run(&args),
         Command::Probe(args) => probe::run(&args),

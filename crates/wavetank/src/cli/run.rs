@@ -12,13 +12,33 @@ use std::{
 use anyhow::{Context, Result};
 use wavetank_device::{Config, Ledger};
 
-use crate::{library, report, summary, supervise};
+use crate::{library, report, rocm, summary, supervise, trace};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The GPU to emulate: gfx950, gfx942, gfx90a, gfx1100 or gfx1201 [default: gfx950]
     #[arg(long, value_name = "G")]
     gpu: Option<String>,
+    #[command(flatten)]
+    settings: Settings,
+    /// Run AMD's own ROCm on an emulated kernel driver, in place of wavetank's HIP library
+    #[arg(long, conflicts_with = "capture_launch")]
+    rocm: bool,
+    #[command(flatten)]
+    trace: trace::Args,
+    #[command(flatten)]
+    report: report::Args,
+    /// Leave out the summary and the progress line
+    #[arg(long)]
+    quiet: bool,
+    /// The program, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+/// The device's settings, besides its GPU.
+#[derive(clap::Args)]
+pub struct Settings {
     /// How many threads run kernels [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<String>,
@@ -43,22 +63,20 @@ pub struct Args {
     /// Print counters for each kernel and its source lines, and add them to --report
     #[arg(long, num_args = 0, default_missing_value = "1")]
     stats: Option<String>,
-    #[command(flatten)]
-    report: report::Args,
-    /// Leave out the summary and the progress line
-    #[arg(long)]
-    quiet: bool,
-    /// The program, and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
-    command: Vec<OsString>,
+}
+
+impl Settings {
+    pub fn given(&self) -> impl Iterator<Item = (&str, &str)> {
+        let Self { threads, memory, timeout, vector, matrix, check, stats, schedule_seed } = self;
+        let all = [("threads", threads), ("memory", memory), ("timeout", timeout), ("vector", vector)];
+        let more = [("matrix", matrix), ("check", check), ("stats", stats), ("schedule-seed", schedule_seed)];
+        all.into_iter().chain(more).filter_map(|(name, value)| Some((name, value.as_deref()?)))
+    }
 }
 
 impl Args {
     fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
-        let Self { gpu, threads, memory, timeout, vector, matrix, check, stats, schedule_seed, .. } = self;
-        let all = [("gpu", gpu), ("threads", threads), ("memory", memory), ("timeout", timeout), ("vector", vector)];
-        let more = [("matrix", matrix), ("check", check), ("stats", stats), ("schedule-seed", schedule_seed)];
-        all.into_iter().chain(more).filter_map(|(name, value)| Some((name, value.as_deref()?)))
+        self.settings.given().chain(self.gpu.as_deref().map(|gpu| ("gpu", gpu)))
     }
 }
 
@@ -74,7 +92,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]).env(Ledger::VARIABLE, file.path());
     command.envs(args.settings().map(|(name, value)| (Config::variable(name), value)));
-    point_at_library(&mut command, &library);
+    let rocm = args.rocm.then(|| rocm::arrange(&mut command, &library, &config)).transpose()?;
+    if rocm.is_none() {
+        point_at_library(&mut command, &library);
+    }
     let mut copy = args.report.suppressions.as_ref().map(|_| scrap()).transpose()?;
     if let Some(copy) = &mut copy {
         copy.write_all(suppressions.text.as_bytes())?;
@@ -82,6 +103,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     // The pytest plugin starts a run for each GPU.
     command.envs(env::current_exe().map(|path| ("WAVETANK_INTERNAL_COMMAND", path)));
+
+    let folder = args.trace.arrange(&mut command)?;
 
     let start = Instant::now();
     let status = match supervise::run(command, || _ = ledger.counters().interrupts.fetch_add(1, Relaxed)) {
@@ -92,20 +115,24 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
         }
     };
+    let (elapsed, replayed) = (start.elapsed(), args.trace.conclude(folder, &config, &ledger, &suppressions));
     let summary::Outcome { findings, stats } =
         summary::Outcome::read(&ledger).context("cannot read what the run found")?;
     if !args.quiet {
-        let text = stats.to_string() + &summary::text(&config, &ledger, &findings, start.elapsed());
-        // A closed stderr must not change the status.
-        let _ = io::stderr().write_all(text.as_bytes());
+        let text = summary::text(&config, &ledger, &findings, args.trace.is_on(), elapsed);
+        summary::say(&format!("{stats}{text}{}", summary::prefixed(replayed.as_deref().unwrap_or_default())));
+    }
+    if let Err(error) = &replayed {
+        summary::say(&format!("wavetank: {error:#}\n"));
     }
     if let Some(outer) = env::var_os(Ledger::VARIABLE).and_then(|path| Ledger::open(path.as_ref()).ok()) {
         outer.add(&ledger).context("cannot tell the outer run what this one found")?;
     }
     // Ending by the program's signal runs no destructor.
-    drop((file, copy));
+    drop((file, copy, rocm));
     args.report.write(&findings, config.stats.then(|| ("stats", serde_json::json!(stats))))?;
-    Ok(if status.success() && ledger.counters().has_failed() { ExitCode::FAILURE } else { supervise::mirror(status) })
+    let has_failed = ledger.counters().has_failed() || replayed.is_err();
+    Ok(if status.success() && has_failed { ExitCode::FAILURE } else { supervise::mirror(status) })
 }
 
 fn point_at_library(command: &mut Command, library::Unpacked { folder, python, .. }: &library::Unpacked) {

@@ -23,7 +23,16 @@ impl Outcome {
     }
 }
 
-fn counted(count: u64, one: &str, many: &str) -> String {
+/// Writes to stderr. A closed one must not change the status.
+pub fn say(text: &str) {
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
+}
+
+pub fn prefixed(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("wavetank: {line}\n")).collect()
+}
+
+pub fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 
@@ -34,12 +43,12 @@ fn listed(finding: &Finding) -> String {
     format!("  {}{kernel}{count}", finding.headline())
 }
 
-pub fn text(config: &Config, ledger: &Ledger, findings: &Findings, elapsed: Duration) -> String {
+pub fn text(config: &Config, ledger: &Ledger, findings: &Findings, is_traced: bool, elapsed: Duration) -> String {
     let counters = ledger.counters();
     let [launches, faults, excused, abandoned] =
         [&counters.launches, &counters.faults, &counters.excused, &counters.abandoned]
             .map(|counter| counter.load(Relaxed));
-    let is_checked = !config.checks.is_empty();
+    let is_checked = is_traced || !config.checks.is_empty();
     let mut counts = counted(launches, "launch", "launches") + ", " + &counted(faults, "fault", "faults");
     if is_checked {
         let [errors, notes] = [findings.errors(), findings.notes()].map(|count| count as u64);
@@ -83,5 +92,6 @@ pub fn text(config: &Config, ledger: &Ledger, findings: &Findings, elapsed: Dura
     if launches == 0 {
         lines.push("warning: the program launched no kernel on the emulated GPU".to_owned());
     }
-    lines.iter().map(|line| format!("wavetank: {line}\n")).collect()
+    lines.extend(notes(Note::Saved).iter().map(|file| format!("saved a launch in {}", printable(file))));
+    prefixed(&lines)
 }

@@ -4,11 +4,13 @@ mod check;
 mod checks;
 mod command;
 mod guest;
+mod hip_graphs;
 mod hip_launches;
 mod hip_memory;
 mod hip_streams;
 mod library;
 mod processes;
+mod trace;
 
 const KERNELS: &[u8] = include_bytes!("../../../../fixtures/kernels.hipfb");
 

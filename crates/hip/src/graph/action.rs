@@ -1,0 +1,83 @@
+//! What a node does. Unlike the device's work, it can be done again and again.
+
+use std::sync::Arc;
+
+use wavetank_device::{Arguments, Function, Shape, Transfer, Work};
+
+use crate::{
+    error::{Code, Result},
+    runtime::device,
+    types::{Address, Handle},
+};
+
+#[derive(Clone)]
+pub enum Action {
+    Kernel(Arc<KernelCall>),
+    Transfer(Transfer),
+    Host(HostCall),
+    Child(Handle),
+    Empty,
+    WaitEvent(Handle),
+    RecordEvent(Handle),
+}
+
+/// `hipHostNodeParams`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct HostCall(pub Option<extern "C" fn(Address)>, pub Address);
+
+/// A launch with its own copy of the arguments.
+pub struct KernelCall {
+    /// The stub or the handle that the program named the kernel by.
+    pub name: Address,
+    pub function: Function,
+    pub shape: Shape,
+    segment: Vec<u8>,
+    /// The address of each argument in the segment.
+    pub pointers: Vec<Address>,
+}
+
+impl Action {
+    pub fn kernel(name: Address, function: &Function, shape: Shape, arguments: Arguments<'_>) -> Result<Self> {
+        let segment = device()?.lay_out(function, shape, arguments)?;
+        let pointers =
+            function.info().explicit_arguments().map(|it| segment.as_ptr() as Address + Address::from(it.offset));
+        let pointers = pointers.collect();
+        Ok(Self::Kernel(Arc::new(KernelCall { name, function: function.clone(), shape, segment, pointers })))
+    }
+
+    /// Its `hipGraphNodeType`.
+    pub fn node_type(&self) -> u32 {
+        match self {
+            Self::Kernel(_) => 0,
+            Self::Transfer(transfer) => 1 + u32::from(transfer.pattern().is_some()),
+            Self::Host(_) => 3,
+            Self::Child(_) => 4,
+            Self::Empty => 5,
+            Self::WaitEvent(_) => 6,
+            Self::RecordEvent(_) => 7,
+        }
+    }
+
+    /// Anything to do with events is left to the caller.
+    pub fn work(&self) -> Result<Work> {
+        let device = device()?;
+        Ok(match self {
+            Self::Kernel(call) => {
+                Work::Launch(device.prepare(&call.function, call.shape, Arguments::Packed(&call.segment))?)
+            }
+            Self::Transfer(transfer) => {
+                let mut used =
+                    transfer.source().into_iter().chain([transfer.destination()]).filter_map(|it| it.allocation());
+                if let Some(freed) = used.find(|used| device.find(used.address).is_none_or(|found| found.id != used.id))
+                {
+                    let cause = format!("a node uses the buffer at {:#x}, which has been freed", freed.address);
+                    return Err(Code::INVALID_VALUE.because(cause));
+                }
+                Work::Transfer(transfer.clone())
+            }
+            &Self::Host(HostCall(Some(function), data)) => Work::Host(Box::new(move || function(data))),
+            _ => Work::Marker(None),
+        })
+    }
+}

@@ -1,0 +1,237 @@
+//! The calls that add a node of each type, and that read or change what it does.
+
+use wavetank_device::{Layout, Shape};
+
+use super::{
+    action::{Action, HostCall},
+    exec, graphs, handles,
+};
+use crate::{
+    copy::{self, Description, Runtime3D},
+    error::{Code, Result, require},
+    event::EVENTS,
+    fill,
+    function::by_stub,
+    launch,
+    types::{Address, Dim3, Handle, In, Out},
+};
+
+/// An argument that says what a node does.
+pub trait Source: Copy {
+    fn action(self) -> Result<Action>;
+}
+
+/// What a node's action can be read back as, if it is of that type.
+pub trait Query: Sized {
+    fn of(action: &Action) -> Option<Self>;
+}
+
+pub fn add<S: Source>(out: Out<Handle>, graph: Handle, parents: In<Handle>, count: usize, source: S) -> Result {
+    out.check()?;
+    let (parents, action) = (handles(parents, count)?, source.action()?);
+    out.set(graphs().add(graph, &parents, action)?)
+}
+
+pub fn add_empty(out: Out<Handle>, graph: Handle, parents: In<Handle>, count: usize) -> Result {
+    add(out, graph, parents, count, ())
+}
+
+pub fn set<S: Source>(node: Handle, source: S) -> Result {
+    let action = source.action()?;
+    replace(&mut graphs().node(node)?.action, action)
+}
+
+pub fn set_in_exec<S: Source>(exec: Handle, node: Handle, source: S) -> Result {
+    let action = source.action()?;
+    exec::change_step(exec, node, |step| replace(&mut step.action, action))
+}
+
+pub fn get<Q: Query>(node: Handle, out: Out<Q>) -> Result {
+    out.set(Q::of(&graphs().node(node)?.action).ok_or(Code::INVALID_VALUE)?)
+}
+
+fn replace(old: &mut Action, new: Action) -> Result {
+    require(old.node_type() == new.node_type())?;
+    *old = new;
+    Ok(())
+}
+
+impl Source for () {
+    fn action(self) -> Result<Action> {
+        Ok(Action::Empty)
+    }
+}
+
+/// `hipKernelNodeParams`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Kernel {
+    block: Dim3,
+    extra: In<In<u8>>,
+    function: Address,
+    grid: Dim3,
+    parameters: In<In<u8>>,
+    lds: u32,
+}
+
+impl Source for In<Kernel> {
+    fn action(self) -> Result<Action> {
+        let Kernel { block, extra, function: name, grid, parameters, lds } = self.get()?;
+        let (function, shape) = (by_stub(name)?, Shape::new(grid.0, block.0, lds.into()));
+        launch::with_arguments(&function, parameters, Some(extra), |it| Action::kernel(name, &function, shape, it))
+    }
+}
+
+impl Query for Kernel {
+    fn of(action: &Action) -> Option<Self> {
+        let Action::Kernel(call) = action else { return None };
+        let Shape { items, group, dynamic_lds, .. } = call.shape;
+        Some(Self {
+            block: Dim3(group),
+            extra: In::for_caller(std::ptr::null()),
+            function: call.name,
+            grid: Dim3([0, 1, 2].map(|axis| items[axis].div_ceil(group[axis].into()) as u32)),
+            parameters: In::for_caller(call.pointers.as_ptr().cast()),
+            lds: dynamic_lds as u32,
+        })
+    }
+}
+
+/// `hipMemsetParams`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Fill {
+    to: Address,
+    element_size: u32,
+    height: u64,
+    pitch: u64,
+    value: u32,
+    width: u64,
+}
+
+impl Source for In<Fill> {
+    fn action(self) -> Result<Action> {
+        let Fill { to, element_size, height, pitch, value, width } = self.get()?;
+        require(matches!(element_size, 1 | 2 | 4))?;
+        let pattern = &value.to_le_bytes()[..element_size as usize];
+        Ok(Action::Transfer(
+            fill::transfer(Layout::rows(to, pitch), pattern, [width, height, 1])?.ok_or(Code::INVALID_VALUE)?,
+        ))
+    }
+}
+
+impl Query for Fill {
+    fn of(action: &Action) -> Option<Self> {
+        let Action::Transfer(transfer) = action else { return None };
+        let (pattern, layout, [bytes, height, _]) =
+            (transfer.pattern()?, transfer.destination().layout(), transfer.destination().extent());
+        let value = pattern.iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte));
+        let (element_size, width) = (pattern.len() as u32, bytes / pattern.len() as u64);
+        Some(Self { to: layout.address, element_size, height, pitch: layout.pitch, value, width })
+    }
+}
+
+/// A copy's destination, source, extent and kind.
+type Parts = (Layout, Layout, [u64; 3], u32);
+
+impl Source for Parts {
+    fn action(self) -> Result<Action> {
+        Ok(Action::Transfer(copy::transfer(self.0, self.1, self.2, self.3)?.ok_or(Code::INVALID_VALUE)?))
+    }
+}
+
+impl<D: Description> Source for In<D> {
+    fn action(self) -> Result<Action> {
+        self.get()?.parts()?.action()
+    }
+}
+
+impl Query for Runtime3D {
+    fn of(action: &Action) -> Option<Self> {
+        let Action::Transfer(transfer) = action else { return None };
+        Some(Self::between(transfer.destination(), transfer.source()?))
+    }
+}
+
+fn linear(to: Address, from: Address, size: u64, kind: u32) -> Parts {
+    (Layout::linear(to), Layout::linear(from), [size, 1, 1], kind)
+}
+
+/// The symbol is the destination if `TO` is set, and otherwise the source.
+fn symbolic<const TO: bool>(to: Address, from: Address, size: u64, offset: u64, kind: u32) -> Result<Parts> {
+    let within = |symbol| copy::within(symbol, offset, size);
+    Ok(if TO { linear(within(to)?, from, size, kind) } else { linear(to, within(from)?, size, kind) })
+}
+
+#[rustfmt::skip]
+pub fn add_linear(
+    out: Out<Handle>, graph: Handle, parents: In<Handle>, count: usize, to: Address, from: Address, size: u64, kind: u32,
+) -> Result {
+    add(out, graph, parents, count, linear(to, from, size, kind))
+}
+
+pub fn set_linear(node: Handle, to: Address, from: Address, size: u64, kind: u32) -> Result {
+    set(node, linear(to, from, size, kind))
+}
+
+pub fn set_linear_in_exec(exec: Handle, node: Handle, to: Address, from: Address, size: u64, kind: u32) -> Result {
+    set_in_exec(exec, node, linear(to, from, size, kind))
+}
+
+#[rustfmt::skip]
+pub fn add_symbolic<const TO: bool>(
+    out: Out<Handle>, graph: Handle, parents: In<Handle>, count: usize,
+    to: Address, from: Address, size: u64, offset: u64, kind: u32,
+) -> Result {
+    add(out, graph, parents, count, symbolic::<TO>(to, from, size, offset, kind)?)
+}
+
+pub fn set_symbolic<const TO: bool>(node: Handle, to: Address, from: Address, size: u64, at: u64, kind: u32) -> Result {
+    set(node, symbolic::<TO>(to, from, size, at, kind)?)
+}
+
+#[rustfmt::skip]
+pub fn set_symbolic_in_exec<const TO: bool>(
+    exec: Handle, node: Handle, to: Address, from: Address, size: u64, offset: u64, kind: u32,
+) -> Result {
+    set_in_exec(exec, node, symbolic::<TO>(to, from, size, offset, kind)?)
+}
+
+impl Source for In<HostCall> {
+    fn action(self) -> Result<Action> {
+        Ok(Action::Host(Some(self.get()?).filter(|call| call.0.is_some()).ok_or(Code::INVALID_VALUE)?))
+    }
+}
+
+impl Query for HostCall {
+    fn of(action: &Action) -> Option<Self> {
+        if let &Action::Host(call) = action { Some(call) } else { None }
+    }
+}
+
+/// A handle that stands for a node of one type.
+macro_rules! by_handle {
+    ($($name:ident: $check:expr;)*) => {$(
+        #[repr(transparent)]
+        #[derive(Clone, Copy)]
+        pub struct $name(Handle);
+
+        impl Source for $name {
+            fn action(self) -> Result<Action> {
+                $check(self.0).map(|_| Action::$name(self.0))
+            }
+        }
+
+        impl Query for $name {
+            fn of(action: &Action) -> Option<Self> {
+                if let &Action::$name(handle) = action { Some(Self(handle)) } else { None }
+            }
+        }
+    )*};
+}
+
+by_handle! {
+    Child: |graph| graphs().check_members(graph, &[]);
+    WaitEvent: |event| EVENTS.get(event);
+    RecordEvent: |event| EVENTS.get(event);
+}

@@ -1,0 +1,105 @@
+//! Finds races between launches while the program runs, with no file.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    sync::Arc,
+};
+
+use crate::{
+    Completion, Event, Race, Submission, TaskKind,
+    capture::Index,
+    order::Order,
+    race::Party,
+    shadow::{Shadow, Touch},
+};
+
+struct Task {
+    node: Index,
+    kind: TaskKind,
+    stream: u64,
+    name: Arc<str>,
+}
+
+/// Takes a device's events. A task is judged when it and all that were submitted before it have ended.
+#[derive(Default)]
+pub struct Live {
+    has_queues: bool,
+    pending: VecDeque<Event>,
+    ended: HashMap<u64, Completion>,
+    order: Order,
+    lanes: HashMap<(u64, u32), Index>,
+    names: HashSet<Arc<str>>,
+    tasks: Vec<Task>,
+    shadows: HashMap<u64, Shadow>,
+}
+
+impl Live {
+    /// `has_queues` only chooses a word in reports.
+    pub fn new(has_queues: bool) -> Self {
+        Self { has_queues, ..Self::default() }
+    }
+
+    /// Returns the races that are now known.
+    pub fn take(&mut self, event: Event) -> Vec<Race> {
+        match event {
+            Event::Finished(completion) => drop(self.ended.insert(completion.number, completion)),
+            other => self.pending.push_back(other),
+        }
+        self.advance(false)
+    }
+
+    /// Judges what is left, as if the unfinished tasks had touched nothing.
+    pub fn close(&mut self) -> Vec<Race> {
+        self.advance(true)
+    }
+
+    fn advance(&mut self, is_closing: bool) -> Vec<Race> {
+        let mut races = Vec::new();
+        while let Some(event) = self.pending.pop_front_if(|event| match event {
+            Event::Submitted(Submission { number, work: Some(_), .. }) => is_closing || self.ended.contains_key(number),
+            _ => true,
+        }) {
+            match event {
+                Event::Submitted(submission) => self.judge(submission, &mut races),
+                Event::Awaited(numbers) => {
+                    numbers.iter().for_each(|&number| self.order.await_node(number as Index - 1, drop))
+                }
+                Event::Finished(_) => {}
+            }
+        }
+        races
+    }
+
+    fn judge(&mut self, Submission { number, stream, branch, after, work, .. }: Submission, races: &mut Vec<Race>) {
+        let next = self.lanes.len() as Index;
+        let lane = *self.lanes.entry((stream, branch)).or_insert(next);
+        self.order.add(lane, after.iter().map(|earlier| earlier.0 as Index - 1), |_, _, _| {});
+        let Some(work) = work else { return };
+        let name = self.names.get(&*work.name).cloned().unwrap_or_else(|| work.name.into());
+        self.names.insert(name.clone());
+        self.tasks.push(Task { node: number as Index - 1, kind: work.kind, stream, name });
+
+        let (tasks, order) = (&self.tasks, &self.order);
+        let is_ordered = |touch: &Touch| order.precedes_latest(tasks[touch.task as usize].node);
+        let party = |touch: Touch| {
+            let Task { kind, stream, ref name, .. } = tasks[touch.task as usize];
+            Party { kind, name, stream, touch }
+        };
+        let mut conflicts = Vec::new();
+        for access in self.ended.remove(&number).into_iter().flat_map(|completion| completion.accesses) {
+            let touch = Touch::new(tasks.len() as Index - 1, &access);
+            // Whatever races with a reader that comes before this one races with this one too.
+            let thin = |readers: &mut Vec<Touch>| readers.retain(|reader| !is_ordered(reader));
+            let shadow = self.shadows.entry(access.buffer.id).or_default();
+            shadow.apply(touch, [&access.reads.0, &access.writes.0], &mut conflicts, thin);
+            for conflict in conflicts.iter().filter(|conflict| !is_ordered(&conflict.earlier)) {
+                races.push(Race::new(
+                    [party(conflict.earlier), party(touch)],
+                    conflict,
+                    &access.buffer,
+                    self.has_queues,
+                ));
+            }
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! The files that a replay writes. They cover all processes, and number tasks and buffers through.
+
+mod deps;
+mod dot;
+mod out;
+mod page;
+mod timeline;
+
+use std::ops::Range;
+
+pub use out::Out;
+
+use crate::{
+    Certainty,
+    capture::{Index, Task},
+    graph::{Data, Explicit, Graph},
+    insight::Timing,
+};
+
+pub type Writer = fn(&Trace, &mut Out);
+
+/// The graph comes last, so that it is there only if the others are.
+pub const FILES: [(&str, Writer); 4] = [
+    ("timeline.json", timeline::write),
+    ("report.html", page::write),
+    ("deps.dot", dot::write),
+    ("deps.json", deps::write),
+];
+
+/// The most tasks and edges in a picture. Viewers give up not far beyond.
+const MOST_DRAWN_TASKS: usize = 100_000;
+const MOST_DRAWN_EDGES: usize = 1_000_000;
+
+/// One process.
+pub struct Part {
+    pub graph: Graph,
+    timing: Timing,
+    first_task: u64,
+    first_buffer: u64,
+    /// The tasks in the pictures.
+    drawn: Range<Index>,
+    /// Each signature's name, as JSON.
+    names: Vec<String>,
+}
+
+/// An edge of either sort.
+#[derive(Clone, Copy)]
+enum Edge<'a> {
+    Explicit(&'a Explicit),
+    Data(&'a Data),
+}
+
+impl Edge<'_> {
+    fn ends(self) -> (Index, Index) {
+        match self {
+            Self::Explicit(edge) => (edge.pred, edge.succ),
+            Self::Data(edge) => edge.ends(),
+        }
+    }
+
+    fn kind(self) -> &'static str {
+        match self {
+            Self::Explicit(edge) => edge.means.name(),
+            Self::Data(edge) => edge.conflict.hazard.name(),
+        }
+    }
+
+    /// What stands out about it, if anything.
+    fn remark(self) -> &'static str {
+        match self {
+            Self::Explicit(edge) if edge.is_needless_wait() => "needless",
+            Self::Data(edge) if !edge.is_ordered => match Certainty::of(edge.conflict.earlier, edge.later) {
+                Certainty::Certain => "race",
+                Certainty::Conservative => "possible race",
+                Certainty::Atomic => "atomics",
+            },
+            _ => "",
+        }
+    }
+}
+
+impl Part {
+    fn id(&self, task: Index) -> u64 {
+        self.first_task + u64::from(task)
+    }
+
+    fn task(&self, task: Index) -> &Task {
+        &self.graph.capture.tasks[task as usize]
+    }
+
+    fn name(&self, task: &Task) -> &str {
+        &self.names[task.signature as usize]
+    }
+
+    fn edges(&self) -> impl Iterator<Item = Edge<'_>> {
+        self.graph.explicit.iter().map(Edge::Explicit).chain(self.graph.data.iter().map(Edge::Data))
+    }
+
+    fn drawn_tasks(&self) -> impl Iterator<Item = (Index, &Task)> {
+        self.drawn.clone().map(|index| (index, self.task(index)))
+    }
+
+    fn drawn_edges(&self) -> impl Iterator<Item = Edge<'_>> {
+        self.edges().filter(|edge| self.drawn.start <= edge.ends().0 && edge.ends().1 < self.drawn.end)
+    }
+
+    /// The lanes that have a task in the pictures, by stream.
+    fn drawn_lanes(&self) -> Vec<Index> {
+        let mut lanes: Vec<_> = self.drawn_tasks().map(|(_, task)| self.graph.capture.lane(task)).collect();
+        lanes.sort_unstable_by_key(|&lane| self.graph.capture.streams[lane as usize]);
+        lanes.dedup();
+        lanes
+    }
+
+    fn lane_name(&self, lane: Index) -> String {
+        match (self.graph.capture.process.has_queues, self.graph.capture.streams[lane as usize]) {
+            (true, (queue, _)) => format!("queue {queue}"),
+            (false, (0, 0)) => "null stream".to_owned(),
+            (false, (stream, 0)) => format!("stream {stream}"),
+            (false, (stream, branch)) => format!("stream {stream}, branch {branch}"),
+        }
+    }
+
+    fn title(&self) -> String {
+        let process = &self.graph.capture.process;
+        format!("{} ({}) on {}", process.program.rsplit('/').next().unwrap_or_default(), process.pid, process.gpu)
+    }
+
+    /// The tasks from `start` on that fit in what is left of the pictures' tasks and edges.
+    fn choose_drawn(&mut self, start: Index, [tasks, edges]: &mut [usize; 2]) {
+        let mut incoming = vec![0; (self.graph.capture.tasks.len() - start as usize).min(*tasks)];
+        for (_, succ) in self.edges().map(Edge::ends).filter(|ends| ends.0 >= start) {
+            incoming.get_mut((succ - start) as usize).into_iter().for_each(|count| *count += 1);
+        }
+        let fitting =
+            incoming.iter().take_while(|&&count| edges.checked_sub(count).map(|left| *edges = left).is_some()).count();
+        *tasks = if fitting < incoming.len() { 0 } else { *tasks - fitting };
+        self.drawn = start..start + fitting as Index;
+    }
+}
+
+pub struct Trace {
+    pub parts: Vec<Part>,
+    /// Times count from here.
+    origin: u64,
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+impl Trace {
+    pub fn new(graphs: Vec<Graph>, first_drawn: usize) -> Self {
+        let (mut first_task, mut first_buffer, mut room) = (0, 0, [MOST_DRAWN_TASKS, MOST_DRAWN_EDGES]);
+        let origin =
+            graphs.iter().map(|graph| graph.capture.process.began).filter(|&began| began > 0).min().unwrap_or(0);
+        let part = |graph: Graph| {
+            let (tasks, buffers) = (graph.capture.tasks.len(), graph.capture.buffers.len());
+            let names = graph.capture.signatures.iter().map(|signature| out::json(&signature.name)).collect();
+            let mut part = Part { timing: Timing::of(&graph), graph, first_task, first_buffer, drawn: 0..0, names };
+            part.choose_drawn(first_drawn.saturating_sub(first_task as usize).min(tasks) as Index, &mut room);
+            (first_task, first_buffer) = (first_task + tasks as u64, first_buffer + buffers as u64);
+            part
+        };
+        Self { parts: graphs.into_iter().map(part).collect(), origin }
+    }
+
+    fn time(&self, time: u64) -> u64 {
+        time.saturating_sub(self.origin)
+    }
+
+    fn is_partial(&self) -> bool {
+        self.parts.iter().any(|part| part.graph.capture.is_partial)
+    }
+
+    /// Whose times these are.
+    fn clock(&self) -> &'static str {
+        if self.parts.iter().any(|part| part.graph.capture.process.has_host_times) { "host" } else { "emulator" }
+    }
+
+    fn clock_label(&self) -> &'static str {
+        match self.clock() {
+            "host" => "times were taken on the host, not by the GPU",
+            _ => "times are the emulator's, not a GPU's",
+        }
+    }
+
+    fn total(&self, count: impl Fn(&Part) -> usize) -> usize {
+        self.parts.iter().map(count).sum()
+    }
+
+    fn remarks(&self, remark: &str) -> usize {
+        self.total(|part| part.edges().filter(|edge| edge.remark() == remark).count())
+    }
+
+    /// What is missing from the pictures.
+    fn caveats(&self) -> Vec<String> {
+        let (all, drawn) = (self.total(|part| part.graph.capture.tasks.len()), self.total(|part| part.drawn.len()));
+        let partial =
+            self.is_partial().then(|| "partial: a capture is cut short, so tasks and edges are missing".to_owned());
+        let cut = (drawn < all).then(|| {
+            format!("the pictures show {drawn} of {all} tasks; `wavetank replay --first-task N` shows others")
+        });
+        partial.into_iter().chain(cut).collect()
+    }
+
+    pub fn summary(&self) -> Vec<String> {
+        let tasks = counted(self.total(|part| part.graph.capture.tasks.len()), "task");
+        let edges = counted(self.total(|part| part.graph.explicit.len() + part.graph.data.len()), "edge");
+        let (races, needless) =
+            (counted(self.remarks("race"), "racing edge"), counted(self.remarks("needless"), "wait"));
+        let mut lines = vec![format!("{tasks}, {edges}, {races}, {needless} that no data needs")];
+        if let Some(Part { timing, .. }) =
+            self.parts.iter().max_by_key(|part| part.timing.work).filter(|part| part.timing.work > 0)
+        {
+            let [given, available] = timing.parallelism();
+            lines.push(format!(
+                "critical path: {}, {:.3} ms; parallelism {given:.2} as submitted, {available:.2} by the data ({})",
+                counted(timing.critical.tasks.len(), "task"),
+                timing.critical.nanoseconds as f64 / 1e6,
+                self.clock_label()
+            ));
+        }
+        if let count @ 1.. = self.total(|part| part.graph.data.iter().filter(|edge| edge.is_conservative()).count()) {
+            lines.push(format!("conservative: {} may not be real", counted(count, "data edge")));
+        }
+        lines.extend(self.caveats());
+        lines
+    }
+}

@@ -1,0 +1,82 @@
+//! One launch, with all that it needs in order to run alone.
+//!
+//! The file is `wavetank launch\n`, a 32-bit version, a [`SavedLaunch`] in postcard's encoding, and the CRC-32 of that.
+
+use std::{fs, io::Write, path::Path};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error,
+    replay::{about, blank},
+};
+
+const MAGIC: &[u8; 16] = b"wavetank launch\n";
+const VERSION: u32 = 1;
+
+/// A launch as it was about to start.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct SavedLaunch {
+    pub gpu: String,
+    pub has_exact_sums: bool,
+    #[serde(with = "serde_bytes")]
+    pub code: Vec<u8>,
+    /// The address at which the code object was loaded.
+    pub base: u64,
+    pub symbol: String,
+    pub items: [u64; 3],
+    pub group: [u32; 3],
+    pub dynamic_lds: u64,
+    pub is_cooperative: bool,
+    pub stack_size: u32,
+    /// The start of the argument segment.
+    #[serde(with = "serde_bytes")]
+    pub arguments: Vec<u8>,
+    pub argument_names: Vec<String>,
+    pub buffers: Vec<SavedBuffer>,
+}
+
+/// An allocation that the launch could reach.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct SavedBuffer {
+    pub address: u64,
+    pub kind: String,
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+    /// The [checksum](Self::checksum) of what it held afterwards, if the launch ran to its end.
+    pub result: Option<u32>,
+}
+
+impl SavedBuffer {
+    /// What stands for a buffer's contents.
+    pub fn checksum(bytes: &[u8]) -> u32 {
+        crc32fast::hash(bytes)
+    }
+}
+
+impl SavedLaunch {
+    /// Leaves either the old file or the whole new one.
+    pub fn write(&self, path: &Path) -> Result<(), Error> {
+        let body = postcard::to_stdvec(self).map_err(|error| Error::other(path, error))?;
+        let mut file = blank(path.parent().unwrap_or(Path::new("."))).map_err(about(path))?;
+        let parts = [&MAGIC[..], &VERSION.to_le_bytes(), &body, &crc32fast::hash(&body).to_le_bytes()];
+        parts.iter().try_for_each(|part| file.write_all(part)).map_err(about(path))?;
+        file.persist(path).map(drop).map_err(|error| Error::other(path, error.error))
+    }
+
+    /// Reads a file that [`write`](Self::write) made.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let bytes = fs::read(path).map_err(about(path))?;
+        let rest = bytes.strip_prefix(MAGIC).ok_or_else(|| Error::other(path, "this is not a saved launch"))?;
+        let damaged = || Error::other(path, "the saved launch is truncated or damaged");
+        let (version, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
+        let version = u32::from_le_bytes(*version);
+        if version != VERSION {
+            return Err(Error::other(path, format!("it has version {version}, and this wavetank reads {VERSION}")));
+        }
+        let body = rest.split_last_chunk().filter(|(body, sum)| crc32fast::hash(body).to_le_bytes() == **sum);
+        postcard::from_bytes(body.ok_or_else(damaged)?.0).map_err(|_| damaged())
+    }
+}

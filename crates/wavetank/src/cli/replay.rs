@@ -1,0 +1,109 @@
+//! `wavetank replay`: a folder of captures into its graph, or a saved launch on a new device.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::Arc,
+    time::Instant,
+};
+
+use anyhow::{Context, Result, ensure};
+use wavetank_check::printable;
+use wavetank_device::{Config, Console, Device, Error, Ledger};
+use wavetank_trace::{Options, SavedBuffer, SavedLaunch};
+
+use crate::{report, run::Settings, summary, trace};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder of `run --trace`, or a file of `run --capture-launch`
+    #[arg(value_name = "DIR|FILE")]
+    path: PathBuf,
+    /// For a folder: recover what a killed program recorded, and mark the output as partial
+    #[arg(long)]
+    partial: bool,
+    /// For a folder: start the pictures at this task
+    #[arg(long, value_name = "ID")]
+    first_task: Option<usize>,
+    /// For a launch: write what each buffer holds afterwards to DIR/ADDRESS.bin
+    #[arg(long, value_name = "DIR")]
+    dump: Option<PathBuf>,
+    #[command(flatten)]
+    report: report::Args,
+    /// Leave out the summary
+    #[arg(long)]
+    quiet: bool,
+    #[command(flatten, next_help_heading = "For a launch")]
+    settings: Settings,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let found = fs::metadata(&args.path).with_context(|| format!("cannot open {}", args.path.display()))?;
+    let has_failed = if found.is_dir() { folder(args)? } else { launch(args)? };
+    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn folder(args: &Args) -> Result<bool> {
+    let is_for_launch = args.dump.is_some() || args.settings.given().any(|setting| setting.0 != "check");
+    ensure!(!is_for_launch, "{} is a folder, and those flags are for a saved launch", args.path.display());
+    let (suppressions, folder) = (args.report.prepare()?, trace::Folder::open(&args.path)?);
+    let options = Options { partial: args.partial, first_task: args.first_task.unwrap_or(0) };
+    let (findings, lines) = folder.replay(options, &suppressions)?;
+    findings
+        .iter()
+        .filter(|it| !args.quiet || !it.kind.is_note())
+        .for_each(|finding| summary::say(&format!("{finding}\n")));
+    if !args.quiet {
+        summary::say(&summary::prefixed(&lines));
+    }
+    args.report.write(&findings, None)?;
+    Ok(findings.errors() > 0)
+}
+
+fn launch(args: &Args) -> Result<bool> {
+    let saved = SavedLaunch::read(&args.path)?;
+    ensure!(!args.partial && args.first_task.is_none(), "--partial and --first-task are for a folder of captures");
+    let recorded = [("gpu", saved.gpu.as_str()), ("matrix", if saved.has_exact_sums { "exact" } else { "fast" })];
+    let config = Config::from_settings(args.settings.given().chain(recorded))?;
+    args.dump.as_deref().map(trace::make_writable).transpose()?;
+
+    let file = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
+    let ledger = Ledger::create(file.path())?;
+    let console = Arc::new(Console::new(Some(Ledger::open(file.path())?), args.report.prepare()?));
+    let (device, start) = (Device::new(config.clone(), console.clone())?, Instant::now());
+    let (function, launch) = device.restore(&saved).with_context(|| args.path.display().to_string())?;
+    let is_complete = match device.run(launch) {
+        Err(Error::Fault(_)) => false,
+        outcome => outcome.map(|()| true)?,
+    };
+    console.close(0);
+
+    let mut lines = vec![format!("replayed `{}`", printable(&function.name()))];
+    for buffer in saved.buffers.iter().filter(|_| is_complete) {
+        lines.extend(compare(&device, buffer, args.dump.as_deref())?);
+    }
+    let summary::Outcome { findings, stats } = summary::Outcome::read(&ledger)?;
+    if !args.quiet {
+        let text = summary::text(&config, &ledger, &findings, false, start.elapsed());
+        summary::say(&format!("{stats}{}{text}", summary::prefixed(&lines)));
+    }
+    args.report.write(&findings, config.stats.then(|| ("stats", serde_json::json!(stats))))?;
+    Ok(ledger.counters().has_failed())
+}
+
+/// A line about a buffer, if either run changed it.
+fn compare(device: &Device, buffer: &SavedBuffer, dump: Option<&Path>) -> Result<Option<String>> {
+    let mut bytes = vec![0; buffer.bytes.len()];
+    device.read(buffer.address, &mut bytes)?;
+    if let Some(folder) = dump {
+        report::write_whole(&folder.join(format!("{:#x}.bin", buffer.address)), &bytes)?;
+    }
+    let verdict = match buffer.result.map(|result| result == SavedBuffer::checksum(&bytes)) {
+        Some(false) => "differs from the original run's",
+        _ if bytes == buffer.bytes => return Ok(None),
+        Some(true) => "ends as it did in the original run",
+        None => "has changed; the original run did not finish",
+    };
+    Ok(Some(format!("  the {}-byte buffer at {:#x} {verdict}", bytes.len(), buffer.address)))
+}
