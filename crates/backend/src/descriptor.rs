@@ -261,10 +261,15 @@ pub(crate) fn from_directives(
     Ok((descriptor, late))
 }
 
+/// The fields of `descriptor` but for its register counts, named as for [`get`].
+pub fn fields(descriptor: &KernelDescriptor, target: Target) -> Vec<(&'static str, u32)> {
+    let rows = ROWS.iter().filter(|row| row.5(target.info()));
+    rows.filter_map(|row| Some((row.0, get(descriptor, target, row.0)?))).collect()
+}
+
 /// The directives that give `descriptor`, without their prefix.
 pub(crate) fn to_directives(descriptor: &KernelDescriptor, target: Target) -> Vec<(&'static str, u32)> {
-    let rows = ROWS.iter().filter(|row| row.5(target.info()));
-    let mut fields: Vec<_> = rows.filter_map(|row| Some((row.0, get(descriptor, target, row.0)?))).collect();
+    let mut fields = fields(descriptor, target);
     let sgprs = match target.info().family {
         Family::Gfx9 => ((descriptor.rsrc1 >> 6 & 15) + 1) * 8 - RESERVED_SGPRS,
         _ => u32::MAX,

@@ -56,6 +56,33 @@ pub fn select(file: &[u8], target: Target) -> Result<Cow<'_, [u8]>, Error> {
     Ok(objects.swap_remove(best))
 }
 
+/// Whether `file` is a fat binary by itself.
+pub fn is_bundle(file: &[u8]) -> bool {
+    file.starts_with(PLAIN_MAGIC) || file.starts_with(COMPRESSED_MAGIC)
+}
+
+/// A plain fat binary with these code objects.
+pub fn bundle(objects: &[CodeObject<'_>]) -> Vec<u8> {
+    const ALIGNMENT: usize = 4096;
+    let named =
+        |object: &CodeObject<'_>| format!("hipv4-amdgcn-amd-amdhsa--{}", crate::target_id(object.header.e_flags(Le).0));
+    let host = ("host-x86_64-unknown-linux-gnu-".to_owned(), &[][..]);
+    let entries: Vec<_> = [host].into_iter().chain(objects.iter().map(|it| (named(it), it.bytes()))).collect();
+    let mut file = [&PLAIN_MAGIC[..], &(entries.len() as u64).to_le_bytes()].concat();
+    let mut end = file.len() + entries.iter().map(|entry| 24 + entry.0.len()).sum::<usize>();
+    for (name, bytes) in &entries {
+        end = end.next_multiple_of(ALIGNMENT);
+        file.extend([end, bytes.len(), name.len()].into_iter().flat_map(|number| (number as u64).to_le_bytes()));
+        file.extend(name.bytes());
+        end += bytes.len();
+    }
+    for (_, bytes) in entries {
+        file.resize(file.len().next_multiple_of(ALIGNMENT), 0);
+        file.extend(bytes);
+    }
+    file
+}
+
 /// Adds the code objects of the bundle that starts `bytes`, and returns the bundle's length.
 fn unpack<'a>(bytes: &'a [u8], found: &mut Vec<Cow<'a, [u8]>>) -> Result<usize, Error> {
     if !bytes.starts_with(COMPRESSED_MAGIC) {

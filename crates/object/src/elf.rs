@@ -66,6 +66,16 @@ impl fmt::Display for Machine {
     }
 }
 
+/// LLVM's name for the GPU and the features in a code object's `e_flags`, such as `gfx942:xnack-`.
+pub fn target_id(flags: u32) -> String {
+    let feature = |name, first: u32| match flags >> first & 3 {
+        2 => format!(":{name}-"),
+        3 => format!(":{name}+"),
+        _ => String::new(),
+    };
+    format!("{}{}{}", Machine(flags as u8), feature("sramecc", 10), feature("xnack", 8))
+}
+
 /// A section of instructions.
 #[derive(Clone, Debug)]
 pub struct CodeSection<'a> {

@@ -15,9 +15,9 @@ mod load;
 mod metadata;
 mod write;
 
-pub use bundle::{code_objects, select};
+pub use bundle::{bundle, code_objects, is_bundle, select};
 pub use descriptor::{KernelDescriptor, UserSgpr};
-pub use elf::{CodeObject, CodeSection, Machine, Symbol, SymbolKind, demangle};
+pub use elf::{CodeObject, CodeSection, Machine, Symbol, SymbolKind, demangle, target_id};
 pub use error::Error;
 pub use extent::image_length;
 pub use image::{Image, ImageSection, ImageSymbol, Location, Note, Relocation, SectionKind};

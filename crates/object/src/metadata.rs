@@ -15,6 +15,8 @@ const MAX_NESTING: usize = 64;
 pub struct KernelInfo {
     /// The name that programs look up, still mangled.
     pub name: String,
+    /// Its descriptor's symbol, without `.kd`. That is its name too, unless the metadata gives another.
+    pub symbol: String,
     /// When it runs.
     pub kind: KernelKind,
     /// Where its descriptor lies in the loaded image.
@@ -241,13 +243,15 @@ impl CodeObject<'_> {
             by_symbol.insert(&*symbol.name, kernels.len());
             kernels.push(KernelInfo {
                 name: name.to_owned(),
+                symbol: name.to_owned(),
                 descriptor_address: symbol.address,
                 kernarg_size: descriptor.kernarg_size,
                 descriptor,
                 ..KernelInfo::default()
             });
         }
-        for mut note in self.metadata_notes()? {
+        // Linking several objects leaves a note from each.
+        for (_, mut note) in self.notes("AMDGPU")?.into_iter().filter(|note| note.0 == METADATA_NOTE) {
             let root = rmpv::decode::read_value_ref_with_max_depth(&mut note, MAX_NESTING)
                 .map_err(|error| damaged(format!("the metadata is not MessagePack: {error}")))?;
             for map in Map::new(&root).ok_or_else(|| damaged("the metadata is not a map"))?.maps("amdhsa.kernels")? {
@@ -260,14 +264,14 @@ impl CodeObject<'_> {
         Ok(kernels)
     }
 
-    /// Linking several objects leaves a note from each.
-    fn metadata_notes(&self) -> Result<Vec<&[u8]>, Error> {
+    /// The type and the contents of each note of `owner`.
+    pub fn notes(&self, owner: &str) -> Result<Vec<(u32, &[u8])>, Error> {
         let mut found = Vec::new();
         for section in self.sections.iter() {
             let Some(mut notes) = section.notes(Le, self.bytes)? else { continue };
             while let Some(note) = notes.next()? {
-                if note.name() == b"AMDGPU" && note.n_type(Le).0 == METADATA_NOTE {
-                    found.push(note.desc());
+                if note.name() == owner.as_bytes() {
+                    found.push((note.n_type(Le).0, note.desc()));
                 }
             }
         }

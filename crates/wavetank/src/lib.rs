@@ -26,6 +26,7 @@ mod buffer;
 mod compile;
 mod device;
 mod error;
+mod files;
 mod finding;
 mod kernel;
 

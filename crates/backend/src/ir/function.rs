@@ -233,6 +233,20 @@ impl Function {
         }
     }
 
+    /// A copy with no blocks.
+    pub fn without_code(&self) -> Self {
+        let Self { taken_labels, virtuals, kernel, convention, .. } = self;
+        let (taken_labels, virtuals) = (taken_labels.clone(), virtuals.clone());
+        Self {
+            blocks: Vec::new(),
+            taken_labels,
+            virtuals,
+            kernel: kernel.clone(),
+            convention: convention.clone(),
+            ..*self
+        }
+    }
+
     /// The instructions that passes work on, in layout order.
     pub fn ops(&self) -> impl DoubleEndedIterator<Item = &Op> + Clone {
         self.blocks.iter().flat_map(|block| &block.ops)

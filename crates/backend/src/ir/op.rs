@@ -388,7 +388,12 @@ impl Op {
         Self { line: self.line, ..Self::new(inst, self.origin) }
     }
 
-    /// The same, from LLVM's syntax. `%0` to `%9` stand for `args`, without their modifiers.
+    /// This instruction in other bits, whose operands play the same roles.
+    pub fn with_inst(&self, inst: Inst) -> Self {
+        Self { inst, ..self.clone() }
+    }
+
+    /// A sibling from LLVM's syntax. `%0` to `%9` stand for `args`, without their modifiers.
     pub fn expand(&self, text: &str, args: &[Arg]) -> Result<Self> {
         let refuse =
             |problem: &dyn std::fmt::Display| Error::at(self.origin, format_args!("cannot make `{text}`: {problem}"));

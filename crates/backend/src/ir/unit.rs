@@ -179,6 +179,18 @@ impl RegisterSet {
         self.0.get(unit.index() / 64).is_some_and(|word| word >> (unit.0 % 64) & 1 != 0)
     }
 
+    /// Adds or removes `unit`, unless it is virtual.
+    pub fn set(&mut self, unit: Unit, is_held: bool) {
+        if let Some(word) = self.0.get_mut(unit.index() / 64) {
+            *word = *word & !(1 << (unit.0 % 64)) | u64::from(is_held) << (unit.0 % 64);
+        }
+    }
+
+    /// Adds all that `other` holds.
+    pub fn add_all(&mut self, other: &Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(ours, theirs)| *ours |= theirs);
+    }
+
     /// Whether it holds nothing.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()

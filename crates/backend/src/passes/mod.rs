@@ -9,6 +9,7 @@ mod dead_code;
 mod debug;
 pub mod entry;
 mod far_branches;
+pub mod frame;
 mod inject;
 mod inline;
 mod lds;

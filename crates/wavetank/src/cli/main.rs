@@ -4,6 +4,8 @@ mod check;
 mod compile;
 mod disasm;
 mod doctor;
+#[path = "../files.rs"]
+mod files;
 mod info;
 mod isa;
 mod library;
@@ -16,6 +18,7 @@ mod run;
 mod summary;
 mod supervise;
 mod trace;
+mod translate;
 
 use std::{io, process::ExitCode};
 
@@ -35,6 +38,8 @@ enum Command {
     Check(check::Args),
     /// Assemble, allocate, schedule and validate kernels, with no LLVM
     Compile(compile::Args),
+    /// Rewrite a code object or a fat binary for another GPU
+    Translate(translate::Args),
     /// List a file's kernels, with their arguments and resources
     Info(info::Args),
     /// List a GPU's instructions by how far their emulation can be trusted
@@ -53,6 +58,7 @@ fn main() -> ExitCode {
         Command::Replay(args) => replay::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Compile(args) => compile::run(&args),
+        Command::Translate(args) => translate::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Probe(args) => probe::run(&args),
         Command::Isa(args) => isa::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Info(args) => info::run(&args).map(|()| ExitCode::SUCCESS),

@@ -2,7 +2,7 @@
 
 mod arguments;
 mod child;
-mod files;
+mod inputs;
 mod launch;
 
 use std::{ffi::OsString, fmt, io::Write, sync::Arc};
@@ -14,6 +14,7 @@ use wavetank_backend::{
     parallel, to_json,
 };
 
+use crate::files;
 use arguments::{Arguments, Format};
 use launch::Description;
 
@@ -102,7 +103,7 @@ fn body(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Inner> {
         return order.iter().try_for_each(|pass| writeln!(out, "{}", pass.name)).map_err(Inner::new);
     }
     let (mut modules, mut problems) = (Vec::new(), Vec::new());
-    for input in parallel::map(&arguments.inputs, |path| files::read(path, arguments)) {
+    for input in parallel::map(&arguments.inputs, |path| inputs::read(path, arguments)) {
         match input {
             Ok(more) => modules.extend(more),
             Err(error) => problems.extend(error.0),

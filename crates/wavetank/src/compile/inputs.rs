@@ -1,10 +1,6 @@
-//! Reading inputs of any kind, and writing outputs whole or not at all.
+//! Reading inputs of any kind.
 
-use std::{
-    fs,
-    io::{self, Read, Write},
-    path::Path,
-};
+use std::{fs, io, path::Path};
 
 use wavetank_backend::{
     Error, Result,
@@ -18,20 +14,9 @@ use wavetank_object::{CodeObject, code_objects};
 
 use super::arguments::Arguments;
 
-fn is_standard(path: &Path) -> bool {
-    path.as_os_str() == "-"
-}
-
 /// The modules in one input. Its contents say what it is, and its name does not.
 pub(super) fn read(path: &Path, arguments: &Arguments) -> Result<Vec<Module>> {
-    let name = if is_standard(path) { "<stdin>".to_owned() } else { path.display().to_string() };
-    let mut bytes = Vec::new();
-    let outcome = if is_standard(path) {
-        io::stdin().read_to_end(&mut bytes)
-    } else {
-        fs::File::open(path).and_then(|mut it| it.read_to_end(&mut bytes))
-    };
-    outcome.map_err(|error| Error::new(format_args!("cannot read {name}: {error}")))?;
+    let (name, bytes) = crate::files::read(path)?;
     if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
         return Err(Error::new(format_args!("{name}: this is UTF-16; save it as UTF-8")));
     } else if bytes.starts_with(b"\x7fELF") || bytes.iter().take(64).any(|&byte| byte == 0) {
@@ -82,24 +67,4 @@ fn lift_all(name: &str, bytes: &[u8], arguments: &Arguments) -> Result<Vec<Modul
         return Err(Error::new(format_args!("{name}: this has code for {} GPUs; choose one with --gpu", found.len())));
     }
     objects.iter().map(|object| lift(name, object, arguments.gpu)).collect()
-}
-
-/// Replaces the file at `path` in one step, or for `-` writes to `out`.
-pub(super) fn write(path: &Path, bytes: &[u8], out: &mut dyn Write) -> Result {
-    let outcome = match fs::metadata(path) {
-        _ if is_standard(path) => out.write_all(bytes),
-        // A device or a pipe cannot be replaced.
-        Ok(existing) if !existing.is_file() => fs::write(path, bytes),
-        _ => replace(&fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()), bytes, 0o666),
-    };
-    outcome.map_err(|error| Error::new(format_args!("cannot write {}: {error}", path.display())))
-}
-
-pub(super) fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);
-    let mut file =
-        tempfile::Builder::new().permissions(permissions).tempfile_in(folder).map_err(|error| error.kind())?;
-    file.write_all(bytes)?;
-    file.persist(path).map(drop).map_err(|error| error.error)
 }

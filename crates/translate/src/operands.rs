@@ -1,0 +1,115 @@
+//! Operands for rules to name, and questions about them.
+
+use wavetank_backend::ir::{Arg, Class, Op};
+use wavetank_isa::{Element, Field, InlineFloat, Operand, Role, Special, Value};
+
+pub(crate) const EXEC: Arg = Arg::value(Value::Special(Special::ExecLo), 2);
+pub(crate) const M0: Arg = Arg::value(Value::Special(Special::M0), 1);
+pub(crate) const SOURCES: [Role; 3] = [Role::Src0, Role::Src1, Role::Src2];
+
+/// A 32-bit constant.
+pub(crate) fn imm(bits: u32) -> Arg {
+    Arg::number(bits as i32)
+}
+
+/// A small integer, for an operand of several dwords.
+pub(crate) const fn wide(number: i8, dwords: u32) -> Arg {
+    Arg::value(Value::Int(number), dwords)
+}
+
+pub(crate) fn width(arg: Arg) -> u32 {
+    arg.operand.dwords.into()
+}
+
+/// Each dword of a register operand.
+pub(crate) fn dwords(arg: Arg) -> impl DoubleEndedIterator<Item = Arg> + Clone {
+    (0..width(arg)).map(move |index| dword(arg, index))
+}
+
+/// One dword of a register operand, named or numbered.
+pub(crate) fn dword(arg: Arg, index: u32) -> Arg {
+    match (arg.operand.value, index) {
+        (Value::Special(Special::VccLo), 1) => Arg::value(Value::Special(Special::VccHi), 1),
+        (Value::Special(Special::ExecLo), 1) => Arg::value(Value::Special(Special::ExecHi), 1),
+        (Value::Ttmp(first), _) => Arg::value(Value::Ttmp(first + index as u8), 1),
+        _ => arg.part(index, 1),
+    }
+}
+
+/// `arg` without its modifiers.
+pub(crate) fn plain(arg: Arg) -> Arg {
+    Arg { operand: Operand::new(arg.operand.value, arg.operand.dwords), ..arg }
+}
+
+pub(crate) fn class(arg: Arg) -> Option<Class> {
+    arg.span().map(|span| span.0)
+}
+
+pub(crate) fn has_lanes(arg: Arg) -> bool {
+    matches!(class(arg), Some(Class::Vgpr | Class::Agpr))
+}
+
+pub(crate) fn is_constant(arg: Arg) -> bool {
+    matches!(arg.operand.value, Value::Int(_) | Value::Float(_) | Value::Literal(_))
+}
+
+pub(crate) fn overlap(a: Arg, b: Arg) -> bool {
+    a.span().zip(b.span()).is_some_and(|(a, b)| a.1.overlaps(b.1))
+}
+
+/// The operand that plays `role`. Every rule is listed only for instructions that have those which it asks for.
+pub(crate) fn arg(op: &Op, role: Role) -> Arg {
+    op.arg(role).unwrap_or_else(|| panic!("{} has no {role:?}", op.name()))
+}
+
+pub(crate) fn element(op: &Op, role: Role) -> Element {
+    op.inst().operand_type(role).map_or(Element::B32, |it| it.element)
+}
+
+/// A field's value, or zero if the instruction lacks it.
+pub(crate) fn field(op: &Op, field: Field) -> u32 {
+    op.inst().field(field).unwrap_or(0) as u32
+}
+
+pub(crate) fn field_bit(op: &Op, name: Field, index: usize) -> bool {
+    field(op, name) >> index & 1 != 0
+}
+
+/// Those of `names` that are set in `op`.
+pub(crate) fn set_fields(op: &Op, names: &[Field]) -> Vec<(Field, i32)> {
+    op.inst().fields().filter(|(name, value)| *value != 0 && names.contains(name)).collect()
+}
+
+/// Whether the old value of the destination matters in an active lane.
+pub(crate) fn reads_dst(op: &Op) -> bool {
+    let mut reads = false;
+    op.uses(|it| reads |= it.role == Some(Role::Dst) && it.reads);
+    reads
+}
+
+/// What a constant stands for in an operand that holds `element`.
+pub(crate) fn constant_bits(arg: Arg, element: Element) -> Option<u64> {
+    let is_wide = matches!(element, Element::F64 | Element::B64 | Element::U64 | Element::I64);
+    Some(match (arg.operand.value, element) {
+        (Value::Int(number), _) => number as u64,
+        (Value::Literal(bits), Element::F64) => u64::from(bits) << 32,
+        (Value::Literal(bits), Element::I64) => bits as i32 as u64,
+        (Value::Literal(bits), _) => bits.into(),
+        (Value::Float(InlineFloat::InvTwoPi), Element::F16) => 0x3118,
+        (Value::Float(InlineFloat::InvTwoPi), Element::Bf16) => 0x3e22,
+        (Value::Float(InlineFloat::InvTwoPi), _) if is_wide => 0x3fc4_5f30_6dc9_c882,
+        (Value::Float(InlineFloat::InvTwoPi), _) => 0x3e22_f983,
+        (Value::Float(float), _) => {
+            // The others are 0.5, 1, 2 and 4, each followed by its negative.
+            let (exponent_bits, fraction_bits) = match element {
+                Element::F16 => (5, 10),
+                Element::Bf16 => (8, 7),
+                _ if is_wide => (11, 52),
+                _ => (8, 23),
+            };
+            let exponent = (1 << (exponent_bits - 1)) - 2 + float as u64 / 2;
+            ((float as u64 % 2) << exponent_bits | exponent) << fraction_bits
+        }
+        _ => return None,
+    })
+}

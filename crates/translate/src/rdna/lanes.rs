@@ -1,0 +1,105 @@
+//! Moving data between the rows and the halves of a wave64, which RDNA's DPP cannot do.
+
+use wavetank_backend::ir::{Arg, Op};
+use wavetank_isa::{Field, Role};
+
+use crate::{
+    emitter::Emitter,
+    operands::*,
+    rules::lanes::{lane_number, pull},
+};
+
+/// In each row, lane `n` reads the lane that `source` gives: of its own row, or with `crosses` of the neighbouring one.
+pub(super) fn permuted(e: &mut Emitter, value: Arg, crosses: bool, source: impl Fn(u32) -> u32) -> Arg {
+    let [low, high] = [0, 8].map(|first| imm((0..8).map(|lane| source(first + lane) << (4 * lane)).sum()));
+    let (low, result) = (e.in_sgpr(low), e.vgprs(1));
+    let args = [(Role::Dst, result), (Role::Src0, value), (Role::Src1, low), (Role::Src2, high)];
+    e.native(if crosses { "v_permlanex16_b32" } else { "v_permlane16_b32" }, None, &args, &[]);
+    result
+}
+
+fn other_half(e: &mut Emitter, value: Arg) -> Arg {
+    let result = e.vgprs(1);
+    e.native("v_permlane64_b32", None, &[(Role::Dst, result), (Role::Src0, value)], &[]);
+    result
+}
+
+pub(crate) fn exchanged_rows(e: &mut Emitter, value: Arg, distance: u8) -> Arg {
+    let value = if distance & 1 != 0 { permuted(e, value, true, |lane| lane) } else { value };
+    if distance & 2 != 0 { other_half(e, value) } else { value }
+}
+
+/// Whether a DPP control is one of those that reach beyond a row.
+pub(super) fn is_wide(control: u32) -> bool {
+    matches!(control, 0x130..=0x13f | 0x142 | 0x143)
+}
+
+/// A move with such a control.
+pub(super) fn wide_move(e: &mut Emitter, op: &Op) {
+    let (source, having): (fn(usize) -> usize, u64) = match field(op, Field::DppCtrl) {
+        0x130 => (|lane| lane + 1, u64::MAX >> 1),
+        0x134 => (|lane| lane + 1, u64::MAX),
+        0x138 => (|lane| lane + 63, u64::MAX << 1),
+        0x13c => (|lane| lane + 63, u64::MAX),
+        0x142 => (|lane| lane / 16 * 16 + 63, u64::MAX << 16),
+        0x143 => (|_| 31, u64::MAX << 32),
+        _ => return e.refuse("its lane permutation is reserved"),
+    };
+    let lanes = |e: &mut Emitter, bits: u64| {
+        let mask = e.sgprs(2);
+        dwords(mask).zip([bits, bits >> 32]).for_each(|(half, bits)| e.copy(half, imm(bits as u32)));
+        mask
+    };
+    let is_enabled =
+        |&lane: &usize| field_bit(op, Field::RowMask, lane / 16) && field_bit(op, Field::BankMask, lane / 4 % 4);
+    let enabled: u64 = (0..64).filter(is_enabled).map(|lane| 1 << lane).sum();
+    let (dst, mut value) = (arg(op, Role::Dst), pull(e, arg(op, Role::Src0), source));
+    let written = if field(op, Field::BoundCtrl) != 0 {
+        let having = lanes(e, having);
+        value = e.select(having, value, imm(0));
+        lanes(e, enabled)
+    } else {
+        // An inactive lane gives zero.
+        let is_active = pull(e, imm(1), source);
+        let (is_active, possible) = (e.mask("v_cmp_ne_u32", &[imm(0), is_active]), lanes(e, enabled & having));
+        e.mask("s_and_b64", &[is_active, possible])
+    };
+    e.set(dst, "v_cndmask_b32", &[dst, value, written]);
+}
+
+/// RDNA3 permutes each half of a wave64 by itself.
+pub(crate) fn pull_across_halves(e: &mut Emitter, op: &Op) {
+    let (address, data, offset) = (arg(op, Role::Addr), arg(op, Role::Data0), field(op, Field::Offset));
+    let active = (!e.is_whole_wave()).then(|| e.mask("s_mov_b64", &[EXEC]));
+    let address = if offset == 0 { address } else { e.value("v_add_u32", &[imm(offset), address]) };
+    let [near, far] = e.whole_wave(|e| {
+        let [data, address] = [data, address].map(|it| active.map_or(it, |active| e.select(active, it, imm(0))));
+        [data, other_half(e, data)].map(|data| {
+            let result = e.vgprs(1);
+            e.native("ds_bpermute_b32", None, &[(Role::Dst, result), (Role::Addr, address), (Role::Data0, data)], &[]);
+            result
+        })
+    });
+    let (lane, source) = (lane_number(e), e.value("v_bfe_u32", &[address, imm(2), imm(6)]));
+    let distance = e.value("v_xor_b32", &[source, lane]);
+    let is_far = e.mask("v_cmp_le_u32", &[imm(32), distance]);
+    e.set(arg(op, Role::Dst), "v_cndmask_b32", &[near, far, is_far]);
+}
+
+/// No lane can push nowhere, so the lanes push one at a time. The highest comes last, and wins.
+pub(crate) fn push_across_halves(e: &mut Emitter, op: &Op) {
+    let address = e.value("v_add_u32", &[imm(field(op, Field::Offset)), arg(op, Role::Addr)]);
+    let (targets, result) = (e.value("v_bfe_u32", &[address, imm(2), imm(6)]), e.value("v_mov_b32", &[imm(0)]));
+    let (waiting, again) = (e.mask("s_mov_b64", &[EXEC]), e.label());
+    e.unless("s_cbranch_execz", |e| {
+        e.place(again);
+        let lane = e.scalar("s_ff1_i32_b64", &[waiting]);
+        let [target, value] =
+            [targets, arg(op, Role::Data0)].map(|register| e.scalar("v_readlane_b32", &[register, lane]));
+        e.native("v_writelane_b32", None, &[(Role::Dst, result), (Role::Src0, value), (Role::Src1, target)], &[]);
+        e.set(waiting, "s_bitset0_b64", &[lane]);
+        e.compare("s_cmp_lg_u64", waiting, wide(0, 2));
+        e.branch("s_cbranch_scc1", again);
+    });
+    e.copy(arg(op, Role::Dst), result);
+}

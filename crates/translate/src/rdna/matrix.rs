@@ -1,0 +1,190 @@
+//! MFMA on RDNA: WMMA on tiles of 16 by 16 where the types allow, and otherwise vector code.
+
+use wavetank_backend::ir::{Arg, Op};
+use wavetank_isa::{Encoding, Family, Field, MatrixPlace, MatrixShape, Operand, Role, WaveSize};
+
+use super::lanes::permuted;
+use crate::{
+    emitter::Emitter,
+    mode,
+    operands::*,
+    rules::{
+        lanes::{Rows, gather_into, gathered, pull},
+        matrix::{apart_from_result, refuse_broadcast, shape_of},
+    },
+};
+
+/// The lane whose B a lane reads, under the instruction's lane-group pattern.
+fn lane_of_b(op: &Op, lane: usize) -> usize {
+    match field(op, Field::Blgp) as usize {
+        0 => lane,
+        half @ (1 | 2) => lane % 32 + 32 * (half - 1),
+        3 => (lane + 16) % 64,
+        row => lane % 16 + 16 * (row % 4),
+    }
+}
+
+/// Four steps of the sum, for 16 rows of A or columns of B: their registers, and the row of lanes that holds them.
+type Quarter = (Arg, u8);
+
+/// One WMMA's A or B. Any order of the steps will do, so long as it is the same for both. Missing quarters are zeros.
+fn factor(e: &mut Emitter, quarters: &[Quarter]) -> Arg {
+    let word = |quarter: usize, index| quarters.get(quarter).map(|&(registers, row)| (dword(registers, index), row));
+    let indices = 0..width(quarters[0].0);
+    let wanted: Vec<Rows> = match e.family() {
+        // Every row of lanes holds all the steps.
+        Family::Gfx11 => {
+            (0..4).flat_map(|quarter| indices.clone().map(move |index| [word(quarter, index); 4])).collect()
+        }
+        _ => indices.map(|index| [0, 1, 2, 3].map(|quarter| word(quarter, index))).collect(),
+    };
+    gathered(e, &wanted)
+}
+
+pub(crate) fn by_wmma(e: &mut Emitter, op: &Op) {
+    let (MatrixShape { size, result, inputs: [input, _], .. }, dst) = (shape_of(op), arg(op, Role::Dst));
+    let (name, fields, quarter) = match result {
+        "i32" => ("v_wmma_i32_16x16x16_iu8".to_owned(), vec![(Field::NegLo, 3)], 1),
+        _ => (format!("v_wmma_f32_16x16x16_{input}"), vec![], 2),
+    };
+    refuse_broadcast(e, op);
+    e.regroups |= result == "f32";
+    let (tiles, family) = (size / 16, e.family());
+    e.whole_wave(|e| {
+        // WMMA lays a tile's rows out otherwise than MFMA. A's rows are shuffled so that the result's come out right.
+        let a = e.vgprs(width(arg(op, Role::Src0)));
+        for (to, from) in dwords(a).zip(dwords(arg(op, Role::Src0))) {
+            let shuffled = permuted(e, from, false, |row| {
+                let MatrixPlace { item, lane } = MatrixPlace::in_wmma_result(family, WaveSize::Wave64, row as usize);
+                (lane / 16 * 4 + item) as u32
+            });
+            e.copy(to, shuffled);
+        }
+        let (b, mut addend) = (apart_from_result(e, op, Role::Src1), arg(op, Role::Src2));
+        if addend != dst {
+            addend = apart_from_result(e, op, Role::Src2);
+        }
+        let quarters = |registers: Arg, tile: usize, row_of: &dyn Fn(usize) -> usize| -> Vec<Quarter> {
+            let parts = (0..width(registers)).step_by(quarter as usize).map(|first| registers.part(first, quarter));
+            parts.flat_map(|part| (tile..4).step_by(tiles).map(move |row| (part, row_of(row) as u8))).collect()
+        };
+        for down in 0..tiles {
+            // Of a 32 by 32 result, each eight registers hold two tiles side by side.
+            let band = |registers: Arg| registers.part(8 * down as u32, 8);
+            let sums = if tiles == 1 { dst } else { e.vgprs(8) };
+            if tiles == 2 && !is_constant(addend) {
+                let rows = |at: u32| {
+                    [0, 1, 2, 3]
+                        .map(|row| Some((dword(band(addend), row / 2 * 4 + at % 4), (row % 2 * 2 + at / 4) as u8)))
+                };
+                gather_into(e, sums, &(0..8).map(rows).collect::<Vec<_>>());
+            }
+            for (step, of_a) in quarters(a, down, &|row| row).chunks(4).enumerate() {
+                let of_a = factor(e, of_a);
+                for across in 0..tiles {
+                    let of_b = quarters(b, across, &|row| lane_of_b(op, 16 * row) / 16);
+                    let (of_b, sum) =
+                        (factor(e, &of_b[4 * step..of_b.len().min(4 * step + 4)]), sums.part(4 * across as u32, 4));
+                    let c = if step == 0 && (tiles == 1 || is_constant(addend)) { addend.part(0, 4) } else { sum };
+                    let args = [(Role::Dst, sum), (Role::Src0, of_a), (Role::Src1, of_b), (Role::Src2, c)];
+                    e.native(&name, Some(Encoding::Packed), &args, &fields);
+                }
+            }
+            if tiles == 2 {
+                let rows = |at: u32| {
+                    [0, 1, 2, 3].map(|row| Some((dword(sums, row % 2 * 4 + at % 4), (at / 4 * 2 + row / 2) as u8)))
+                };
+                gather_into(e, band(dst), &(0..8).map(rows).collect::<Vec<_>>());
+            }
+        }
+    });
+}
+
+/// Each item of A or B in registers of its own, in the type of the sum.
+fn widened(e: &mut Emitter, registers: Arg, input: &str, count: u32, keeps_denormals: bool) -> Vec<Arg> {
+    let item = |index: u32| match input {
+        "f64" => e.copy_of(registers),
+        "f32" => {
+            let copy = e.copy_of(dword(registers, index));
+            e.flushed_unless(keeps_denormals, copy)
+        }
+        "xf32" => {
+            let value = dword(registers, index);
+            let (is_nan, short) =
+                (e.mask("v_cmp_u_f32", &[value, value]), e.value("v_and_b32", &[imm(u32::MAX << 13), value]));
+            e.select(is_nan, value, short)
+        }
+        "i8" => e.value("v_bfe_i32", &[registers, imm(8 * index), imm(8)]),
+        _ => {
+            let half = e.value("v_lshrrev_b32", &[imm(16 * (index % 2)), dword(registers, index / 2)]);
+            if input == "f16" { e.value("v_cvt_f32_f16", &[half]) } else { e.value("v_lshlrev_b32", &[imm(16), half]) }
+        }
+    };
+    (0..count).map(item).collect()
+}
+
+/// Each element of the result is a chain of fused multiply-adds, as the guest's is for f32 and f64.
+pub(crate) fn by_elements(e: &mut Emitter, op: &Op) {
+    let (shape, dst) = (shape_of(op), arg(op, Role::Dst));
+    let (MatrixShape { size, blocks, inputs: [input, _], .. }, is_double) = (shape, shape.result == "f64");
+    let (cbsz, abid) = if is_double { (0, 0) } else { (field(op, Field::Cbsz), field(op, Field::Abid) as usize) };
+    if 1 << cbsz > blocks || cbsz > 0 && abid >= 1 << cbsz {
+        return e.refuse("it broadcasts a block that does not exist");
+    }
+    e.regroups |= !matches!(input, "f32" | "f64" | "i8");
+    let mut owners = vec![[(0, 0, 0); 64]; shape.result_items()];
+    for (block, row, column) in (0..blocks * size * size).map(|at| (at / size / size, at / size % size, at % size)) {
+        let MatrixPlace { item, lane } = shape.result(block, row, column);
+        owners[item][lane] = (block, row, column);
+    }
+    let (count, multiply_add) = match shape.result {
+        "f64" => (2, "v_fma_f64"),
+        "i32" => (1, "v_mad_i32_i24"),
+        _ => (1, "v_fma_f32"),
+    };
+    // For f64, the lane-group pattern's bits negate A, B and C.
+    let signed = |index, value: Arg| Arg {
+        operand: Operand { neg: is_double && field_bit(op, Field::Blgp, index), ..value.operand },
+        ..value
+    };
+    let keeps_denormals = input != "f32" || e.mode_bit(mode::F32_DENORMAL_INPUTS);
+    e.whole_wave(|e| {
+        e.with_denormals(|e| {
+            let [a, b] = [Role::Src0, Role::Src1]
+                .map(|role| widened(e, arg(op, role), input, shape.input_items() as u32, keeps_denormals));
+            let addend = if arg(op, Role::Src2) == dst { dst } else { apart_from_result(e, op, Role::Src2) };
+            let fetch = |e: &mut Emitter, value: Arg, source: &dyn Fn(usize) -> usize| match count {
+                1 => pull(e, value, source),
+                _ => {
+                    let pair = e.vgprs(2);
+                    dwords(pair).zip(dwords(value)).for_each(|(to, half)| {
+                        let half = pull(e, half, source);
+                        e.copy(to, half);
+                    });
+                    pair
+                }
+            };
+            for k in 0..shape.depth {
+                let place = |block, index| shape.input(block, index, k, 32);
+                let mut last_b: Option<([usize; 64], Arg)> = None;
+                for (item, owners) in (0..).zip(&owners) {
+                    let of_a = fetch(e, a[place(0, 0).item], &|lane| {
+                        let (block, row, _) = owners[lane];
+                        place(if cbsz == 0 { block } else { block >> cbsz << cbsz | abid }, row).lane
+                    });
+                    let lanes = owners.map(|(block, _, column)| place(block, column).lane);
+                    let known = last_b.filter(|last| last.0 == lanes).map(|last| last.1);
+                    let of_b = known.unwrap_or_else(|| {
+                        fetch(e, b[place(0, 0).item], &|lane| {
+                            if is_double { lanes[lane] } else { lane_of_b(op, lanes[lane]) }
+                        })
+                    });
+                    last_b = Some((lanes, of_b));
+                    let sum = dst.part(item * count, count);
+                    let c = if k == 0 { signed(2, addend.part(item * count, count)) } else { sum };
+                    e.set(sum, multiply_add, &[signed(0, of_a), signed(1, of_b), c]);
+                }
+            }
+        });
+    });
+}

@@ -1,0 +1,109 @@
+//! Memory instructions on RDNA: their cache policies, and buffer resources in its format.
+
+use wavetank_backend::ir::{Arg, Kind, Op};
+use wavetank_isa::{Counter, Encoding, Family, Field, Role, Special, Value};
+
+use crate::{emitter::Emitter, operands::*, virtual_lds::raw_resource_flags};
+
+const DEVICE_SCOPE: i32 = 2;
+const SYSTEM_SCOPE: i32 = 3;
+/// The bits of a guest's resource: two in its second word, and one in its last.
+const CACHE_SWIZZLE: u32 = 30;
+const SWIZZLE: u32 = 31;
+const ADDS_LANE: u32 = 23;
+/// Turns RDNA's range check by bytes into that by index.
+const CHECKS_BYTES: u32 = 1 << 29;
+
+/// The scopes of a wave, a workgroup, the device and the system are 0 to 3 in the guest. Those of RDNA4 are no narrower.
+fn guest_scope(op: &Op) -> i32 {
+    (field(op, Field::Sc0) | field(op, Field::Sc1) << 1) as i32
+}
+
+fn cache_policy(e: &Emitter, op: &Op) -> Vec<(Field, i32)> {
+    let (is_streamed, returns) = (field(op, Field::Nt) as i32, field(op, Field::Sc0) as i32);
+    match (e.family(), op.inst().encoding(), op.kind()) {
+        (_, Encoding::Lds, _) => vec![],
+        (Family::Gfx12, Encoding::ScalarMemory, _) => vec![(Field::Scope, SYSTEM_SCOPE * field(op, Field::Glc) as i32)],
+        (_, Encoding::ScalarMemory, _) => vec![(Field::Glc, field(op, Field::Glc) as i32)],
+        (Family::Gfx12, _, Kind::Atomic) => {
+            vec![(Field::Th, returns | is_streamed << 1), (Field::Scope, DEVICE_SCOPE + field(op, Field::Sc1) as i32)]
+        }
+        (Family::Gfx12, ..) => vec![(Field::Th, is_streamed), (Field::Scope, guest_scope(op))],
+        (_, _, Kind::Atomic) => vec![(Field::Glc, returns), (Field::Slc, is_streamed)],
+        (_, _, Kind::Load) => vec![(Field::Glc, (guest_scope(op) != 0).into()), (Field::Slc, is_streamed)],
+        _ => vec![(Field::Slc, is_streamed)],
+    }
+}
+
+/// The guest's resource in the host's format. A swizzled one, or one that adds the lane's number, ends the launch.
+fn host_resource(e: &mut Emitter, op: &Op, guest: Arg) -> Arg {
+    let (host, is_fine) = (e.sgprs(4), e.label());
+    let flags = dword(host, 3);
+    e.set(flags, "s_lshl_b32", &[dword(guest, 3), imm(SWIZZLE - ADDS_LANE)]);
+    e.set(flags, "s_or_b32", &[flags, dword(guest, 1)]);
+    e.compare("s_bitcmp0_b32", flags, imm(SWIZZLE));
+    e.branch("s_cbranch_scc1", is_fine);
+    e.branch("s_cbranch_execz", is_fine);
+    e.fail_visibly();
+    e.place(is_fine);
+    e.set(host.part(0, 2), "s_mov_b64", &[guest.part(0, 2)]);
+    e.set(dword(host, 1), "s_bitset0_b32", &[imm(CACHE_SWIZZLE)]);
+    e.copy(dword(host, 2), dword(guest, 2));
+    let by_bytes = raw_resource_flags(true);
+    if field(op, Field::Idxen) == 0 {
+        e.copy(flags, imm(by_bytes));
+    } else {
+        e.set(flags, "s_and_b32", &[dword(guest, 1), imm(0x3fff_0000)]);
+        e.set(flags, "s_cselect_b32", &[imm(by_bytes ^ CHECKS_BYTES), imm(by_bytes)]);
+    }
+    host
+}
+
+pub(super) fn reencode(e: &mut Emitter, op: &Op, name: &str) {
+    let (encoding, mut args) = (op.inst().encoding(), op.args().collect::<Vec<_>>());
+    if field(op, Field::Gds) != 0 {
+        e.refuse("it addresses the global data share");
+    }
+    for (role, arg) in &mut args {
+        match (*role, encoding) {
+            // A resource that a rule has made is the host's already.
+            (Role::Base, Encoding::Buffer) if arg.unit.is_none() => *arg = host_resource(e, op, *arg),
+            (Role::ScalarOffset, Encoding::Buffer) if *arg == imm(0) => {
+                *arg = Arg::value(Value::Special(Special::Null), 1)
+            }
+            (Role::ScalarOffset, Encoding::Buffer) if is_constant(*arg) => *arg = e.scalar("s_mov_b32", &[*arg]),
+            // The guest takes the value to compare with first.
+            (Role::Data0, _) if name.starts_with("ds_cmpstore") => *role = Role::Data1,
+            (Role::Data1, _) if name.starts_with("ds_cmpstore") => *role = Role::Data0,
+            _ => {}
+        }
+    }
+    let mut fields = set_fields(op, &[Field::Offset, Field::Offset0, Field::Offset1, Field::Offen, Field::Idxen]);
+    fields.extend(cache_policy(e, op).into_iter().filter(|it| it.1 != 0));
+    e.native(name, Some(encoding), &args, &fields);
+}
+
+/// The guest's registers have ECC, so its loads into half of one clear the other half.
+pub(crate) fn load_half(e: &mut Emitter, op: &Op) {
+    let (name, half) = op.name().split_once("_d16").unwrap_or_default();
+    let (args, fields): (Vec<_>, Vec<_>) = (op.args().collect(), op.inst().fields().collect());
+    e.emit(&name.replace("_short", "_ushort"), None, &args, &fields);
+    let dst = arg(op, Role::Dst);
+    if half == "_hi" {
+        e.set(dst, "v_lshlrev_b32", &[imm(16), dst]);
+    } else if name.ends_with("sbyte") || name.ends_with("i8") {
+        e.set(dst, "v_and_b32", &[imm(0xffff), dst]);
+    }
+}
+
+pub(crate) fn cache(e: &mut Emitter, op: &Op) {
+    let scope = [(Field::Scope, guest_scope(op))];
+    e.wait([(Counter::Load, 0), (Counter::Store, 0)]);
+    match (op.name(), e.family()) {
+        ("buffer_wbl2", Family::Gfx12) => e.native("global_wb", None, &[], &scope),
+        // RDNA3's caches write through.
+        ("buffer_wbl2", _) => {}
+        (_, Family::Gfx12) => e.native("global_inv", None, &[], &scope),
+        _ => ["buffer_gl1_inv", "buffer_gl0_inv"].into_iter().for_each(|text| e.native_text(text)),
+    }
+}

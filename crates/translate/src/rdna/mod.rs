@@ -1,0 +1,50 @@
+//! What only RDNA hosts need. The guest stays a wave64.
+
+pub(crate) mod lanes;
+pub(crate) mod matrix;
+pub(crate) mod memory;
+mod registers;
+pub(crate) mod scalar;
+pub(crate) mod vector;
+
+use wavetank_backend::ir::{Kind, Op};
+use wavetank_isa::{Encoding, Special, Value};
+
+use crate::{emitter::Emitter, waits::RecentAccesses};
+
+/// Writes the host's instruction `name`, which does what `op` does.
+pub(crate) fn reencode(e: &mut Emitter, op: &Op, name: &str) {
+    match op.inst().encoding() {
+        Encoding::Scalar => scalar::reencode(e, op, name),
+        Encoding::E32 | Encoding::E64 | Encoding::Dpp16 | Encoding::Packed => vector::reencode(e, op, name),
+        _ => memory::reencode(e, op, name),
+    }
+    if op.reference.is_some()
+        && let Some(last) = e.last_op()
+    {
+        last.reference.clone_from(&op.reference);
+    }
+}
+
+/// A wait that a rule has written.
+pub(crate) fn wait_for_all(e: &mut Emitter, op: &Op) {
+    RecentAccesses::default().wait(e, op);
+}
+
+/// Translates one of the guest's own instructions.
+pub(crate) fn lower_guest(e: &mut Emitter, op: &Op) {
+    use Special::*;
+    for (_, arg) in op.args() {
+        match arg.operand.value {
+            Value::Ttmp(_) => e.refuse("RDNA starts a wave with other values in the trap temporaries"),
+            Value::Special(
+                FlatScratchLo | FlatScratchHi | XnackMaskLo | XnackMaskHi | PopsExitingWaveId | LdsDirect | Vccz
+                | Execz,
+            ) => {
+                e.refuse("RDNA lacks one of its registers");
+            }
+            _ => {}
+        }
+    }
+    if op.kind() == Kind::Scalar { crate::rules::lower(e, op) } else { registers::lower(e, op) }
+}

@@ -1,0 +1,259 @@
+//! Vector instructions on RDNA.
+
+use wavetank_backend::ir::{Arg, Op};
+use wavetank_isa::{Element, Encoding, Field, Operand, Role, Value, WaveSize, encodings};
+
+use super::lanes;
+use crate::{
+    emitter::Emitter,
+    mode,
+    operands::*,
+    rules::{floats::packed_half, modifiers},
+};
+
+fn is_half(op: &Op, role: Role) -> bool {
+    use Element::*;
+    let is_narrow = |it: wavetank_isa::OperandType| !it.packed && matches!(it.element, F16 | I16 | U16 | B16);
+    op.inst().encoding() != Encoding::Packed && op.inst().operand_type(role).is_some_and(is_narrow)
+        || role == Role::Dst && op.name() == "v_sat_pk_u8_i16"
+}
+
+/// The output modifiers that give on the host what those of `op` give in the guest's mode.
+fn output_modifiers(e: &mut Emitter, op: &Op) -> Vec<(Field, i32)> {
+    let mut fields = set_fields(op, &[Field::Clamp, Field::Omod]);
+    let result = element(op, Role::Dst);
+    if fields.is_empty() || e.host.info().has_ieee_mode {
+        return fields;
+    }
+    if field(op, Field::Clamp) != 0
+        && matches!(result, Element::F16 | Element::F32 | Element::F64)
+        && !e.mode_bit(mode::DX10_CLAMP)
+    {
+        e.refuse("RDNA4 always clamps a NaN to zero, and this kernel's mode does not");
+    }
+    let denormals = if result == Element::F32 { mode::F32_DENORMAL_RESULTS } else { mode::OTHER_DENORMAL_RESULTS };
+    if field(op, Field::Omod) != 0 && (e.mode_bit(mode::IEEE) || e.mode_bit(denormals)) {
+        fields.retain(|it| it.0 != Field::Omod);
+    }
+    fields
+}
+
+/// `arg` as the half of a vector register that RDNA's 16-bit operands name.
+fn half(e: &mut Emitter, op: &Op, role: Role, arg: Arg) -> Arg {
+    let bit = SOURCES.iter().position(|&it| it == role).unwrap_or(3);
+    if !field_bit(op, Field::OpSel, bit) {
+        return arg;
+    }
+    let whole = e.bits_of(op, role);
+    let register = arg.holding(e.in_vgprs(whole));
+    Arg { operand: Operand { high: true, ..register.operand }, ..register }
+}
+
+pub(super) fn reencode(e: &mut Emitter, op: &Op, name: &str) {
+    let has = |e: &Emitter, wanted| encodings(e.host, WaveSize::Wave64, name).any(|it| it == wanted);
+    let (mut encoding, has_halves) = (op.inst().encoding(), op.args().any(|it| is_half(op, it.0)));
+    if encoding == Encoding::Dpp16 {
+        let is_wide = lanes::is_wide(field(op, Field::DppCtrl));
+        if is_wide && name == "v_mov_b32" {
+            return lanes::wide_move(e, op);
+        } else if is_wide || has_halves || !has(e, Encoding::Dpp16) {
+            return modifiers::without_dpp(e, op);
+        }
+    } else if encoding == Encoding::E32 && (has_halves || !has(e, Encoding::E32)) {
+        // The short forms name halves of only the first 128 registers.
+        encoding = Encoding::E64;
+    }
+    let mut args: Vec<_> = op.args().collect();
+    for (role, arg) in &mut args {
+        let is_source = SOURCES.contains(role);
+        // RDNA can repeat an inline constant in the high half of these, and takes a 64-bit literal only in short forms.
+        let is_repeated = (name.starts_with("v_dot2") || name == "v_pk_fmac_f16") && *role != Role::Src2;
+        if is_half(op, *role) {
+            *arg = half(e, op, *role, *arg);
+        } else if is_source && is_repeated && is_constant(*arg) {
+            let bits = e.bits_of(op, *role);
+            *arg = e.in_vgprs(bits);
+        }
+    }
+    let mut fields = output_modifiers(e, op);
+    if matches!(encoding, Encoding::Packed | Encoding::Dpp16) {
+        fields.extend(op.inst().fields().filter(|it| !matches!(it.0, Field::Clamp | Field::Omod)));
+    }
+    e.native(name, Some(encoding), &args, &fields);
+    // The guest's older 16-bit instructions clear the high half, which RDNA's keep.
+    if is_half(op, Role::Dst) && !reads_dst(op) {
+        e.set(arg(op, Role::Dst), "v_and_b32", &[imm(0xffff), arg(op, Role::Dst)]);
+    }
+}
+
+/// Makes `result` a quiet NaN wherever one of `sources` is a signalling one, as IEEE mode does for minima and maxima.
+pub(crate) fn let_signalling_nans_win(e: &mut Emitter, result: Arg, sources: &[Arg], format: &str) {
+    const SIGNALLING: u32 = 1;
+    for &source in sources.iter().rev().filter(|it| !matches!(it.operand.value, Value::Int(_) | Value::Float(_))) {
+        let is_signalling = e.mask(&format!("v_cmp_class_{format}"), &[source, imm(SIGNALLING)]);
+        let quiet = e.wide_value(width(result), &format!("v_add_{format}"), &[source, source]);
+        dwords(result).zip(dwords(quiet)).for_each(|(to, from)| e.set(to, "v_cndmask_b32", &[to, from, is_signalling]));
+    }
+}
+
+/// RDNA4 has no IEEE mode, and its minima and maxima pass over every NaN.
+pub(crate) fn extreme(e: &mut Emitter, op: &Op) {
+    let words: Vec<&str> = op.name().split('_').collect();
+    let [.., verb, format] = words[..] else { return };
+    let is_canonicalising =
+        op.arg(Role::Src2).is_none() && op.arg(Role::Src0) == op.arg(Role::Src1) && words[1] != "pk";
+    if is_canonicalising || !e.mode_bit(mode::IEEE) {
+        return reencode(e, op, &op.name().replace("_f", "_num_f"));
+    }
+    let (dst, count) = (arg(op, Role::Dst), op.args().count() - 1);
+    let native = |e: &mut Emitter, verb: &str, sources: &[Arg]| {
+        let result = e.vgprs(width(dst));
+        let args: Vec<_> =
+            [(Role::Dst, result)].into_iter().chain(SOURCES.into_iter().zip(sources.iter().copied())).collect();
+        e.native(&format!("v_{verb}_num_{format}"), Some(Encoding::E64), &args, &[]);
+        result
+    };
+    let compute = |e: &mut Emitter, sources: &[Arg]| {
+        let way = if verb.starts_with("max") { "max" } else { "min" };
+        let mut result = sources[0];
+        for (index, &next) in sources.iter().enumerate().skip(1) {
+            let earlier = result;
+            result = native(e, way, &[earlier, next]);
+            let_signalling_nans_win(e, result, &[earlier, next][usize::from(index > 1)..], format);
+        }
+        if let ("med3", &[a, b, c]) = (verb, sources) {
+            // With any NaN, a median is the minimum.
+            let mut median = native(e, verb, sources);
+            for pair in [[a, b], [c, c]] {
+                let has_nan = e.mask(&format!("v_cmp_u_{format}"), &pair);
+                median = e.select(has_nan, result, median);
+            }
+            result = median;
+        }
+        if field(op, Field::Clamp) != 0 {
+            e.set_with(&[(Role::Dst, result)], &format!("v_max_{format}"), &[result, result], &[(Field::Clamp, 1)]);
+        }
+        result
+    };
+    if words[1] == "pk" {
+        let [low, high] = [false, true].map(|is_high| {
+            let sources = [0, 1].map(|index| packed_half(e, op, index, is_high));
+            compute(e, &sources)
+        });
+        return e.set(dst, "v_perm_b32", &[high, low, imm(0x0504_0100)]);
+    }
+    let whole = |role| if format == "f16" { e.source(op, role) } else { arg(op, role) };
+    let sources: Vec<Arg> = SOURCES[..count].iter().copied().map(whole).collect();
+    let result = compute(e, &sources);
+    if format == "f16" { e.write_half(op, result) } else { e.copy(dst, result) }
+}
+
+/// RDNA's own form writes only EXEC.
+pub(crate) fn compare_into_exec(e: &mut Emitter, op: &Op) {
+    modifiers::emit_plain(e, op, &op.name().replace("cmpx", "cmp"), &[]);
+    e.set_exec(arg(op, Role::Dst));
+}
+
+pub(crate) fn constant_compare(e: &mut Emitter, op: &Op) {
+    e.set(arg(op, Role::Dst), "s_mov_b64", &[if op.name().contains("_f_") { wide(0, 2) } else { EXEC }]);
+}
+
+pub(crate) fn copy(e: &mut Emitter, op: &Op) {
+    let (dst, source) = (arg(op, Role::Dst), arg(op, Role::Src0));
+    if has_lanes(source) || width(dst) == 1 {
+        return e.copy(dst, source);
+    }
+    let halves = e.halves_of(source, Element::B64);
+    dwords(dst).zip(halves).for_each(|(to, half)| e.copy(to, half));
+}
+
+pub(crate) fn pair_of_dwords(e: &mut Emitter, op: &Op) {
+    let (dst, name, clamp) = (arg(op, Role::Dst), op.name().replace("pk_", ""), set_fields(op, &[Field::Clamp]));
+    let mut source = |index: usize, selector, sign| {
+        let (pair, is_high) = (op.arg(SOURCES[index])?, field_bit(op, selector, index));
+        if is_high && is_constant(pair) && !matches!(pair.operand.value, Value::Int(0 | -1)) {
+            e.refuse("the manual does not say what the high half of this constant is");
+        }
+        let half =
+            if is_constant(pair) { pair.part(0, 1) } else { e.halves_of(pair, Element::B64)[usize::from(is_high)] };
+        Some(Arg { operand: Operand { neg: field_bit(op, sign, index), ..half.operand }, ..half })
+    };
+    // A move takes each half from a source of its own.
+    let [low, high]: [Vec<Arg>; 2] = match name.as_str() {
+        "v_mov_b32" => [0, 1].map(|index| source(index, Field::OpSel, Field::NegLo).into_iter().collect()),
+        _ => [(Field::OpSel, Field::NegLo), (Field::OpSelHi, Field::NegHi)]
+            .map(|(selector, sign)| (0..3).filter_map(|index| source(index, selector, sign)).collect()),
+    };
+    let first = if high.iter().any(|&it| overlap(it, dword(dst, 0))) { e.vgprs(1) } else { dword(dst, 0) };
+    e.set_with(&[(Role::Dst, first)], &name, &low, &clamp);
+    e.set_with(&[(Role::Dst, dword(dst, 1))], &name, &high, &clamp);
+    e.copy(dword(dst, 0), first);
+}
+
+/// The shift has three bits, and one above 4 counts as 0.
+pub(crate) fn shift_and_add(e: &mut Emitter, op: &Op) {
+    let (dst, count, mut first) = (arg(op, Role::Dst), e.bits_of(op, Role::Src1), arg(op, Role::Src0));
+    let count =
+        count.integer().map(|count| imm(if count & 7 > 4 { 0 } else { count as u32 & 7 })).unwrap_or_else(|| {
+            let count = e.value("v_and_b32", &[imm(7), count]);
+            let is_valid = e.mask("v_cmp_ge_u32", &[imm(4), count]);
+            e.select(is_valid, count, imm(0))
+        });
+    if count != imm(0) {
+        first = e.wide_value(2, "v_lshlrev_b64", &[count, first]);
+    }
+    // Pairs are aligned, so the low result overwrites no high source.
+    let ([a, b], carry) = ([first, arg(op, Role::Src2)].map(|it| e.halves_of(it, Element::U64)), e.sgprs(2));
+    let results = |index| [(Role::Dst, dword(dst, index)), (Role::CarryOut, carry)];
+    e.set_with(&results(0), "v_add_co_u32", &[a[0], b[0]], &[]);
+    e.set_with(&results(1), "v_addc_co_u32", &[a[1], b[1], carry], &[]);
+}
+
+/// Instructions that are others with their sources exchanged, or with the destination as the last.
+pub(crate) fn with_explicit_operands(e: &mut Emitter, op: &Op) {
+    let (dst, mut fields) = (arg(op, Role::Dst), set_fields(op, &[Field::Clamp, Field::Omod]));
+    let [a, b] = [Role::Src0, Role::Src1].map(|role| match arg(op, role) {
+        source if !matches!(source.operand.value, Value::Literal(_)) || width(source) == 1 => source,
+        literal => {
+            let (copy, halves) = (e.vgprs(2), e.halves_of(literal, Element::F64));
+            dwords(copy).zip(halves).for_each(|(to, half)| e.copy(to, half));
+            copy
+        }
+    });
+    let (name, sources) = match op.name() {
+        "v_subrev_u16" => ("v_sub_u16".to_owned(), vec![b, a]),
+        "v_fmac_f64" => ("v_fma_f64".to_owned(), vec![a, b, dst]),
+        "v_cvt_pkaccum_u8_f32" => ("v_cvt_pk_u8_f32".to_owned(), vec![a, b, dst]),
+        dot => (dot.replacen("c_", "_", 1), vec![a, b, dst]),
+    };
+    if name.starts_with("v_dot") && (!a.is_plain() || !b.is_plain() || field(op, Field::Omod) != 0) {
+        e.refuse("the manual does not say what these modifiers do to a dot product");
+        fields.clear();
+    }
+    e.set_with(&[(Role::Dst, dst)], &name, &sources, &fields);
+}
+
+pub(crate) fn integer_dot(e: &mut Emitter, op: &Op) {
+    const BOTH_SIGNED: i32 = 3;
+    if set_fields(op, &[Field::NegLo, Field::NegHi, Field::OpSel]).len() + usize::from(field(op, Field::OpSelHi) != 7)
+        != 0
+    {
+        e.refuse("its dot product cannot select or negate");
+    }
+    let mut fields = set_fields(op, &[Field::Clamp]);
+    if !op.name().starts_with("v_dot2") {
+        fields.push((Field::NegLo, BOTH_SIGNED));
+        return e.native(
+            &op.name().replace("32_i", "32_iu"),
+            Some(Encoding::Packed),
+            &op.args().collect::<Vec<_>>(),
+            &fields,
+        );
+    } else if !fields.is_empty() {
+        e.refuse("RDNA has no saturating dot product of 16-bit integers");
+    }
+    let ([a, b, c], name) = (SOURCES.map(|role| e.bits_of(op, role)), op.name().replace("dot2", "mad"));
+    let [a, b] = [a, b].map(|pair| e.in_vgprs(pair));
+    let low = e.value(&name, &[a, b, c]);
+    e.set_with(&[(Role::Dst, arg(op, Role::Dst))], &name, &[a, b, low], &[(Field::OpSel, 3)]);
+}

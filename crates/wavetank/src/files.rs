@@ -1,0 +1,46 @@
+//! Reading a command's input, and writing its output whole or not at all. The library and the command both include this.
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    path::Path,
+};
+
+use wavetank_backend::{Error, Result};
+
+pub(crate) fn is_standard(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+/// What messages call the input, and its bytes.
+pub(crate) fn read(path: &Path) -> Result<(String, Vec<u8>)> {
+    let name = if is_standard(path) { "<stdin>".to_owned() } else { path.display().to_string() };
+    let mut bytes = Vec::new();
+    let outcome = if is_standard(path) {
+        io::stdin().read_to_end(&mut bytes)
+    } else {
+        fs::File::open(path).and_then(|mut it| it.read_to_end(&mut bytes))
+    };
+    outcome.map_err(|error| Error::new(format_args!("cannot read {name}: {error}")))?;
+    Ok((name, bytes))
+}
+
+/// Replaces the file at `path` in one step, or for `-` writes to `out`.
+pub(crate) fn write(path: &Path, bytes: &[u8], out: &mut dyn Write) -> Result {
+    let outcome = match fs::metadata(path) {
+        _ if is_standard(path) => out.write_all(bytes),
+        // A device or a pipe cannot be replaced.
+        Ok(existing) if !existing.is_file() => fs::write(path, bytes),
+        _ => replace(&fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()), bytes, 0o666),
+    };
+    outcome.map_err(|error| Error::new(format_args!("cannot write {}: {error}", path.display())))
+}
+
+pub(crate) fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);
+    let mut file =
+        tempfile::Builder::new().permissions(permissions).tempfile_in(folder).map_err(|error| error.kind())?;
+    file.write_all(bytes)?;
+    file.persist(path).map(drop).map_err(|error| error.error)
+}
