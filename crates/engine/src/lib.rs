@@ -1,4 +1,4 @@
-//! The vectorised wave interpreter. Internal to wavetank: no stable interface.
+//! The vectorised wave interpreter, and the compiler of its hot code. Internal to wavetank: no stable interface.
 //!
 //! Map memory into an [`AddressSpace`], make a [`Kernel`] of a descriptor and its code there, and describe a launch
 //! in a [`Dispatch`]. Its [`Grid`] then advances whenever some thread gives it a [turn](Grid::turn). The engine owns
@@ -6,6 +6,7 @@
 
 mod address_space;
 mod code;
+mod compile;
 mod fault;
 mod matrix;
 mod memory;
@@ -19,6 +20,7 @@ mod wave;
 
 pub use address_space::{AddressSpace, MapError, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE};
 pub use code::{Kernel, canonical_name};
+pub use compile::HOT;
 pub use fault::{AccessKind, Fault, FaultKind, Position};
 pub use memory::Footprint;
 pub use observer::{Access, LaneBytes, Observer, Site, Space, Step};

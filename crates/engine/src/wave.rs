@@ -74,6 +74,8 @@ pub(crate) mod row {
     /// These hold values between the steps of one instruction.
     pub const FIRST_TEMPORARY: RowId = 1;
     pub const V0: RowId = 64;
+    /// Short x86 addresses reach 32 rows to each side of this one.
+    pub const MIDDLE: RowId = V0 + 32;
 }
 
 /// The index of a scalar.
@@ -122,6 +124,8 @@ pub struct Wave {
     /// Longer than a `Slot` can count, so that neither it nor a range that starts at it needs a bounds check.
     pub(crate) scalars: [u32; 256 + 16],
     rows: Box<[Row]>,
+    /// The address of [`row::MIDDLE`], for compiled code.
+    pub(crate) middle_row: usize,
     /// Dword `n` of lane `l` is at `n * LANES + l`, so that a spill is a row copy.
     pub(crate) scratch: Vec<u32>,
     pub(crate) is_wave32: bool,
@@ -136,9 +140,11 @@ pub struct Wave {
 
 impl Wave {
     pub(crate) fn new(vgprs: u32, scratch_dwords: usize, is_wave32: bool) -> Self {
+        let mut rows: Box<[Row]> = vec![Row::ZERO; usize::from(row::V0) + vgprs as usize].into();
         Self {
             scalars: [0; _],
-            rows: vec![Row::ZERO; usize::from(row::V0) + vgprs as usize].into(),
+            middle_row: rows.as_mut_ptr().wrapping_add(row::MIDDLE.into()).expose_provenance(),
+            rows,
             scratch: vec![0; scratch_dwords * LANES],
             is_wave32,
             arrival: Arrival::None,

@@ -1,11 +1,14 @@
 //! Collects the ops of a trace, and resolves operands to rows and slots. Every register is range-checked here.
 
+use std::sync::atomic::Ordering;
+
 use wavetank_isa::{InlineFloat, Inst, Operand, Role, Special, TargetInfo, Value, WaveSize};
 use wavetank_num::{Format, Overflow, Rounding};
 
 use super::{Body, Detail, Flow, Kernel, Kind, Op, TraceKey, plain_handler};
 use crate::{
     FaultKind, PRIVATE_APERTURE, SHARED_APERTURE, Wave,
+    compile::{self, Profile, Sampler, Segment},
     mode::Mode,
     schedule::Context,
     simd::{Level, Simd},
@@ -82,6 +85,8 @@ pub(crate) struct Emitter<'a> {
     next_slot: Slot,
     cost: u32,
     ended: bool,
+    may_compile: bool,
+    watches_next: bool,
 }
 
 impl<'a> Emitter<'a> {
@@ -99,6 +104,8 @@ impl<'a> Emitter<'a> {
             next_slot: slot::FIRST_TEMPORARY,
             cost: 0,
             ended: false,
+            may_compile: kernel.compile_after.is_some() && !key.observed,
+            watches_next: true,
         }
     }
 
@@ -121,7 +128,8 @@ impl<'a> Emitter<'a> {
         self.ended
     }
 
-    pub(super) fn finish(self) -> Vec<Op> {
+    pub(super) fn finish(mut self) -> Vec<Op> {
+        compile::watch(&mut self.ops);
         self.ops
     }
 
@@ -146,13 +154,42 @@ impl<'a> Emitter<'a> {
         self.kernel.has_exact_sums
     }
 
+    /// Which remembered allocation a new memory instruction tries first.
+    pub fn new_hint(&self) -> u8 {
+        self.kernel.hints.fetch_add(1, Ordering::Relaxed)
+    }
+
     pub fn is_wave32(&self) -> bool {
         self.level.is_wave32
     }
 
     pub fn push(&mut self, op: Op) {
         self.cost += 1;
-        self.ops.push(Op { address: self.address, ..op });
+        let profile = self.may_compile.then(|| Profile::new(op.run.get(), std::mem::take(&mut self.watches_next)));
+        self.ops.push(Op { address: self.address, profile, ..op });
+    }
+
+    /// Says how to compile the last op. `rule` must change no register unless it succeeds.
+    pub fn compile_as(&mut self, rule: impl Fn(&mut Segment, &Op) -> Option<()> + Send + Sync + 'static) {
+        if let Some(profile) = self.last_profile() {
+            profile.rule = Some(Box::new(rule));
+        }
+    }
+
+    /// Has `sampler` look at the last op's operands now and then, until it is compiled.
+    pub fn sample_with(&mut self, sampler: Sampler) {
+        if let Some(profile) = self.last_profile() {
+            profile.sampler = Some(sampler);
+        }
+    }
+
+    /// Says that the next op may run less often than the last, or in other lanes.
+    pub fn watch_next(&mut self) {
+        self.watches_next = true;
+    }
+
+    fn last_profile(&mut self) -> Option<&mut Profile> {
+        self.ops.last_mut()?.profile.as_deref_mut()
     }
 
     pub fn action(&mut self, action: impl Fn(&mut Wave, &mut Context) -> Flow + Send + Sync + 'static) {

@@ -2,14 +2,14 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError, atomic::AtomicU8},
 };
 
 use wavetank_isa::{Inst, Target, WaveSize, decode};
 use wavetank_object::KernelDescriptor;
 
 use super::{Op, OpPtr, trace};
-use crate::{AddressSpace, DispatchError, FaultKind, Site, VectorLevel, mode::Mode};
+use crate::{AddressSpace, DispatchError, FaultKind, HOT, Site, VectorLevel, compile::Compiled, mode::Mode};
 
 /// Everything that pre-decoding depends on, besides the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,6 +31,10 @@ pub struct Kernel {
     pub(crate) vgprs: u32,
     pub(crate) has_fast_paths: bool,
     pub(crate) has_exact_sums: bool,
+    /// How often code runs before it is compiled.
+    pub(crate) compile_after: Option<u32>,
+    pub(crate) compiled: Mutex<Compiled>,
+    pub(super) hints: AtomicU8,
     /// The approximate instructions that have run since they were last taken. One may come several times.
     pub(super) approximations: Mutex<Vec<&'static str>>,
     traces: Mutex<HashMap<TraceKey, Vec<Op>>>,
@@ -51,7 +55,7 @@ impl Kernel {
         if !level.is_available() {
             return Err(DispatchError::VectorLevel(level));
         }
-        Ok(Self {
+        let kernel = Self {
             target,
             level,
             memory,
@@ -61,15 +65,30 @@ impl Kernel {
             descriptor,
             has_fast_paths: true,
             has_exact_sums: false,
+            compile_after: None,
+            compiled: Mutex::default(),
+            hints: AtomicU8::new(0),
             approximations: Mutex::default(),
             traces: Mutex::default(),
             sites: Mutex::default(),
-        })
+        };
+        Ok(kernel.compiling_after(Some(HOT)))
     }
 
     /// Makes every access go lane by lane, which is the definition that tests hold the fast paths to.
     pub fn without_fast_paths(self) -> Self {
         Self { has_fast_paths: false, ..self }
+    }
+
+    /// Compiles the code that has run this many times, rather than [`HOT`], or none. That needs AVX-512, and changes no result.
+    pub fn compiling_after(self, runs: Option<u32>) -> Self {
+        let is_possible = self.level == VectorLevel::Avx512 && wavetank_jit::is_usable();
+        Self { compile_after: runs.filter(|_| is_possible), ..self }
+    }
+
+    /// How many ops have been compiled, and how often compiled code has left its work to the interpreter.
+    pub fn compiler_counts(&self) -> (usize, u64) {
+        self.compiled.lock().unwrap_or_else(PoisonError::into_inner).counts()
     }
 
     /// Makes matrix instructions sum as the hardware does, where that is known. It is much slower.

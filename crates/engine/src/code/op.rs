@@ -5,11 +5,12 @@ use std::{
     sync::atomic::{AtomicBool, AtomicPtr, Ordering},
 };
 
-use super::TraceKey;
+use super::{Kernel, TraceKey};
 #[cfg(target_arch = "x86_64")]
 use crate::simd::{Avx2, Avx512};
 use crate::{
     Site, VectorLevel, Wave,
+    compile::{Profile, Retreat},
     matrix::{Product, WaveProduct},
     memory::Transfer,
     schedule::Context,
@@ -18,14 +19,32 @@ use crate::{
 };
 
 /// Runs an op and those after it, up to a jump or a stop. Returns where to go on, or none if the wave has stopped.
-pub(crate) type Handler = unsafe fn(&mut Wave, OpPtr, &mut Context) -> Option<OpPtr>;
+pub(crate) type Handler = unsafe extern "C-unwind" fn(&mut Wave, OpPtr, &mut Context) -> Option<OpPtr>;
 
 /// The body of an instruction that is too rare to deserve a handler of its own.
 pub(crate) type Action = Box<dyn Fn(&mut Wave, &mut Context) -> Flow + Send + Sync>;
 
+/// A handler that can be replaced while waves run.
+#[repr(transparent)]
+pub(crate) struct Run(AtomicPtr<()>);
+
+impl Run {
+    #[inline(always)]
+    pub fn get(&self) -> Handler {
+        // SAFETY: only handlers are stored.
+        unsafe { std::mem::transmute(self.0.load(Ordering::Acquire)) }
+    }
+
+    pub fn set(&self, handler: Handler) {
+        self.0.store(handler as *mut (), Ordering::Release);
+    }
+}
+
 /// One step. An instruction is any number of these; the handler gives the fields their meaning.
+#[repr(C)]
 pub(crate) struct Op {
-    pub run: Handler,
+    /// Compiled code expects this first.
+    pub run: Run,
     /// A row, or a scalar slot.
     pub dst: RowId,
     /// Rows, or scalar slots.
@@ -37,6 +56,8 @@ pub(crate) struct Op {
     /// Bit `n` is set if source `n` is a scalar.
     pub form: u8,
     pub detail: Option<Box<Detail>>,
+    /// There in code that may be compiled.
+    pub profile: Option<Box<Profile>>,
     /// The guest address of the instruction.
     pub address: u64,
 }
@@ -48,6 +69,7 @@ pub(crate) enum Detail {
     Lanes(Box<Row>),
     /// An approximate instruction, and whether it has run.
     Approximation(&'static str, AtomicBool),
+    Retreat(Retreat),
     Site(Box<Site>),
     Transfer(Transfer),
     Product(Box<Product>),
@@ -57,13 +79,14 @@ pub(crate) enum Detail {
 impl Op {
     pub fn new(run: Handler) -> Self {
         Self {
-            run,
+            run: Run(AtomicPtr::new(run as *mut ())),
             dst: 0,
             src: [slot::ZERO.into(); 3],
             imm: [0; 3],
             aux: slot::SINK,
             form: 0,
             detail: None,
+            profile: None,
             address: 0,
         }
     }
@@ -84,7 +107,8 @@ impl Op {
 }
 
 /// Points at an op of a kernel that outlives the pointer: a grid holds its kernel, which never drops a trace.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
 pub(crate) struct OpPtr(NonNull<Op>);
 
 // SAFETY: it is a shared reference to a `Sync` value in all but lifetime.
@@ -104,11 +128,26 @@ impl OpPtr {
         unsafe { self.0.as_ref() }
     }
 
+    /// The op after this one, which is not its trace's last.
+    ///
+    /// # Safety
+    /// After the last, the result must never be read.
+    #[inline(always)]
+    pub unsafe fn next(self) -> Self {
+        // SAFETY: it is at most one past the end.
+        Self(unsafe { self.0.add(1) })
+    }
+
+    /// Where it is in the host's memory.
+    pub fn location(self) -> usize {
+        self.0.as_ptr().expose_provenance()
+    }
+
     /// Runs ops from here up to the next jump or stop.
     #[inline(always)]
     pub fn run(self, wave: &mut Wave, cx: &mut Context) -> Option<OpPtr> {
         // SAFETY: a kernel only accepts a vector level that the CPU has.
-        unsafe { (self.get().run)(wave, self, cx) }
+        unsafe { self.get().run.get()(wave, self, cx) }
     }
 }
 
@@ -124,13 +163,13 @@ impl Link {
     }
 
     #[inline(always)]
-    pub fn follow(&self, cx: &Context) -> OpPtr {
-        NonNull::new(self.target.load(Ordering::Acquire)).map_or_else(|| self.resolve(cx), OpPtr)
+    pub fn follow(&self, kernel: &Kernel) -> OpPtr {
+        NonNull::new(self.target.load(Ordering::Acquire)).map_or_else(|| self.resolve(kernel), OpPtr)
     }
 
     #[cold]
-    fn resolve(&self, cx: &Context) -> OpPtr {
-        let target = cx.kernel.trace(self.key);
+    fn resolve(&self, kernel: &Kernel) -> OpPtr {
+        let target = kernel.trace(self.key);
         self.target.store(target.0.as_ptr(), Ordering::Release);
         target
     }
@@ -152,8 +191,8 @@ pub(crate) trait Body {
 
 #[inline(always)]
 fn step<B: Body, V: Simd>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> {
-    // SAFETY: at most one past the end, and that one is never read: see `OpPtr::first`.
-    let next = OpPtr(unsafe { op.0.add(1) });
+    // SAFETY: see `OpPtr::first`.
+    let next = unsafe { op.next() };
     match B::run::<V>(wave, op.get(), cx) {
         // The optimiser makes this a jump. Where it does not, a trace's length bounds the depth.
         Flow::Next if !cfg!(debug_assertions) => next.run(wave, cx),
@@ -167,19 +206,23 @@ fn step<B: Body, V: Simd>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Optio
     }
 }
 
-fn portable<B: Body>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> {
+extern "C-unwind" fn portable<B: Body>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> {
     step::<B, Portable>(wave, op, cx)
 }
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
-fn avx2<B: Body>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> {
+extern "C-unwind" fn avx2<B: Body>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> {
     step::<B, Avx2>(wave, op, cx)
 }
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,bmi1,bmi2,lzcnt,popcnt")]
-fn avx512<B: Body, const CHUNKS: usize>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> {
+extern "C-unwind" fn avx512<B: Body, const CHUNKS: usize>(
+    wave: &mut Wave,
+    op: OpPtr,
+    cx: &mut Context,
+) -> Option<OpPtr> {
     step::<B, Avx512<CHUNKS>>(wave, op, cx)
 }
 

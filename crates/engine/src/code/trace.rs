@@ -1,6 +1,9 @@
 //! Pre-decodes one trace: straight-line code that runs on through conditional branches until an unconditional one.
 
-use std::sync::{PoisonError, atomic::Ordering::Relaxed};
+use std::sync::{
+    PoisonError,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use wavetank_isa::{Fidelity, Inst};
 
@@ -41,6 +44,7 @@ pub(super) fn build(kernel: &Kernel, key: TraceKey) -> Vec<Op> {
                 marked.push(name);
                 if kernel.target.fidelity(name, kernel.has_exact_sums).0 == Fidelity::Approximate {
                     e.push(Op::new(plain_handler::<Mark>()).with_detail(Detail::Approximation(name, false.into())));
+                    e.compile_as(|_, op| has_run(op).1.load(Relaxed).then_some(()));
                 }
             }
         }
@@ -54,6 +58,11 @@ pub(super) fn build(kernel: &Kernel, key: TraceKey) -> Vec<Op> {
     e.finish()
 }
 
+fn has_run(op: &Op) -> (&'static str, &AtomicBool) {
+    let Some(Detail::Approximation(name, has_run)) = op.detail.as_deref() else { unreachable!() };
+    (name, has_run)
+}
+
 struct Mark;
 
 impl Body for Mark {
@@ -64,7 +73,7 @@ impl Body for Mark {
         fn tell(kernel: &Kernel, name: &'static str) {
             kernel.approximations.lock().unwrap_or_else(PoisonError::into_inner).push(name);
         }
-        let Some(Detail::Approximation(name, has_run)) = op.detail.as_deref() else { unreachable!() };
+        let (name, has_run) = has_run(op);
         if !has_run.load(Relaxed) {
             has_run.store(true, Relaxed);
             tell(cx.kernel, name);

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use wavetank_isa::{Inst, Role};
 use wavetank_num::{Format, Overflow, Rounding};
 
-use super::{Access, Addressing, Place, announce::Run, general::exchange, regions::hint};
+use super::{Access, Addressing, Place, announce::Run, general::exchange};
 use crate::{
     AccessKind, FaultKind, Wave,
     code::{Emitter, Flow, Lowered, unsupported},
@@ -228,7 +228,7 @@ fn emit(
     data: [RowId; 2],
 ) -> Lowered {
     let update = Update { ignores_signalling: !e.info.has_ieee_mode, ..update };
-    let (dwords, hint) = (update.dwords, hint(e.address()));
+    let (dwords, hint) = (update.dwords, e.new_hint());
     let dst = inst.operand(Role::Dst).map(|dst| e.rows(dst, dwords)).transpose()?;
     Run { kind: AccessKind::Atomic, addressing, offset, size: 4 * u32::from(dwords), data: data[0] }.emit(e);
     e.charge(100);

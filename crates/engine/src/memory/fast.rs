@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use super::{
     Addressing, Direction, Element, Transfer,
     general::lds_destination,
-    regions::hint,
+    pattern, rules,
     window::{FromBase, InLds, Locate, RawBuffer, Wide, Window},
 };
 use crate::{
@@ -282,7 +282,7 @@ fn handler_for<L: Locate>(level: Level, transfer: &Transfer) -> Option<Handler> 
 pub(super) fn emit(e: &mut Emitter, transfer: Transfer) {
     transfer.announce(e);
     let level = e.level;
-    let mut op = Op { dst: transfer.data, aux: hint(e.address()), ..Op::new(plain_handler::<General>()) };
+    let mut op = Op { dst: transfer.data, aux: e.new_hint(), ..Op::new(plain_handler::<General>()) };
     let fast = match (transfer.addressing, transfer.element) {
         (Addressing::Lds { address }, Element::Pair { dwords, gap }) => {
             (op.src[0], op.imm[GAP]) = (address, gap as u32);
@@ -314,7 +314,11 @@ pub(super) fn emit(e: &mut Emitter, transfer: Transfer) {
         (Addressing::Buffer { .. } | Addressing::Scratch { .. }, _) => None,
     };
     op.imm[0] = transfer.offset as u32;
-    op.run = fast.filter(|_| e.has_fast_paths()).unwrap_or(op.run);
+    let fast = fast.filter(|_| e.has_fast_paths()).inspect(|&fast| op.run.set(fast));
     e.charge(4 * u32::from(transfer.element.dwords()));
     e.push(op.with_detail(Detail::Transfer(transfer)));
+    if fast.is_some() && transfer.direction != Direction::ToLds {
+        e.sample_with(pattern::sample);
+        e.compile_as(move |segment, op| rules::transfer(segment, op, transfer));
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::footprint::Marks;
 use crate::{AccessKind, AddressSpace, FaultKind, Footprint, Region};
 
-const REMEMBERED: usize = 32;
+const REMEMBERED: usize = 256;
 
 /// A region, as far as an access needs to know it.
 #[derive(Clone, Copy)]
@@ -13,11 +13,12 @@ pub(super) struct Span {
     pub start: u64,
     pub len: u64,
     pub host: *mut u8,
-    pub is_writable: bool,
+    /// Its length, or zero if it cannot be written.
+    pub writable_len: u64,
 }
 
 impl Span {
-    const NONE: Self = Self { start: 0, len: 0, host: std::ptr::null_mut(), is_writable: false };
+    const NONE: Self = Self { start: 0, len: 0, host: std::ptr::null_mut(), writable_len: 0 };
 }
 
 pub(crate) struct RegionCache<'a> {
@@ -28,11 +29,6 @@ pub(crate) struct RegionCache<'a> {
     memory: &'a AddressSpace,
     /// There if the launch keeps a footprint. Every access to global memory must then be marked.
     pub(super) marks: Option<Box<Marks>>,
-}
-
-/// Spreads neighbouring instructions over the remembered allocations.
-pub(super) fn hint(address: u64) -> u8 {
-    (address / 8) as u8
 }
 
 impl<'a> RegionCache<'a> {
@@ -51,6 +47,11 @@ impl<'a> RegionCache<'a> {
             std::hint::cold_path();
             marks.bytes(kind, address, size);
         }
+    }
+
+    /// How far into the cache [`Self::recent`] lies.
+    pub(super) fn offset_of(hint: u8) -> usize {
+        std::mem::offset_of!(Self, recent) + usize::from(hint) * size_of::<Span>()
     }
 
     /// The span that this instruction used last, whether or not it is the right one now.
@@ -84,7 +85,7 @@ impl<'a> RegionCache<'a> {
             start: region.start(),
             len: region.end() - region.start(),
             host: region.host(),
-            is_writable: region.is_writable(),
+            writable_len: if region.is_writable() { region.end() - region.start() } else { 0 },
         });
     }
 
@@ -99,7 +100,7 @@ impl<'a> RegionCache<'a> {
             && span.host.addr().wrapping_add(offset as usize).is_multiple_of(4);
         if offset >= span.len || span.len - offset < size.into() && !is_widened {
             Err(FaultKind::OutOfBounds { access, address, size })
-        } else if access != AccessKind::Load && !span.is_writable {
+        } else if access != AccessKind::Load && span.writable_len == 0 {
             Err(FaultKind::ReadOnly { access, address, size })
         } else {
             self.mark(access, address, size.min((span.len - offset).min(16) as u32));

@@ -63,6 +63,11 @@ impl Resource {
         !self.is_swizzled() && !self.adds_lane() && self.range_check().is_none_or(|check| check == BYTES)
     }
 
+    /// For the second and the fourth dword, the bits that [`Self::is_raw`] tests and what it wants of them.
+    pub fn raw_bits(is_rdna: bool) -> [(u32, u32); 2] {
+        if is_rdna { [(3 << 30, 0), (1 << 23 | 3 << 28, BYTES << 28)] } else { [(1 << 31, 0), (1 << 23, 0)] }
+    }
+
     /// The resource that a wave is given for its scratch.
     pub fn is_scratch(self) -> bool {
         !self.is_rdna && self.base() >> 32 == SCRATCH_BACKING >> 32 && self.is_swizzled() && self.adds_lane()

@@ -8,8 +8,8 @@ use super::{
     atomic, fence,
     general::exchange,
     is_coherent, polling,
-    regions::hint,
     resource::Resource,
+    rules,
 };
 use crate::{
     AccessKind, FaultKind, Space, Wave,
@@ -117,7 +117,7 @@ fn read_dword(cx: &mut Context, hint: u8, first: u64, address: u64, size: u32) -
 }
 
 fn load(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
-    let (dst, hint) = (e.slots_of(inst, Role::Dst, dwords)?, hint(e.address()));
+    let (dst, hint) = (e.slots_of(inst, Role::Dst, dwords)?, e.new_hint());
     address.announce(e, AccessKind::Load, 4 * u32::from(dwords), dst);
     let action = move |wave: &mut Wave, cx: &mut Context| {
         let mut data = [0; 16];
@@ -151,6 +151,7 @@ fn load(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
                 ..Op::new(run)
             };
             e.push(op.with_scalar(2, address.scalar_offset).with_detail(Detail::Action(Box::new(action))));
+            e.compile_as(move |segment, op| rules::scalar_load(segment, op, dwords));
         }
         None => e.action(action),
     }
@@ -159,7 +160,7 @@ fn load(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
 
 fn load_narrow(e: &mut Emitter, inst: &Inst, address: Address, type_name: &str) -> Lowered {
     let (size, signed): (u32, _) = (if type_name.ends_with('8') { 1 } else { 2 }, type_name.starts_with('i'));
-    let (dst, hint, sign) = (e.slots_of(inst, Role::Dst, 1)?, hint(e.address()), u32::from(signed) << (8 * size - 1));
+    let (dst, hint, sign) = (e.slots_of(inst, Role::Dst, 1)?, e.new_hint(), u32::from(signed) << (8 * size - 1));
     address.announce(e, AccessKind::Load, size, dst);
     e.action(move |wave, cx| {
         let value = address.aligned(wave, 0, !u64::from(size - 1)).map_or(Ok(0), |at| {
@@ -175,7 +176,7 @@ fn load_narrow(e: &mut Emitter, inst: &Inst, address: Address, type_name: &str) 
 }
 
 fn store(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
-    let (data, hint) = (e.slots_of(inst, Role::Data0, dwords)?, hint(e.address()));
+    let (data, hint) = (e.slots_of(inst, Role::Data0, dwords)?, e.new_hint());
     address.announce(e, AccessKind::Store, 4 * u32::from(dwords), data);
     e.action(move |wave, cx| {
         for index in 0..dwords {
@@ -192,7 +193,7 @@ fn store(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered 
 
 fn atomic(e: &mut Emitter, inst: &Inst, address: Address, name: &str) -> Lowered {
     let update = atomic::Update::named(name).ok_or_else(|| unsupported(inst))?;
-    let (dwords, hint) = (update.dwords, hint(e.address()));
+    let (dwords, hint) = (update.dwords, e.new_hint());
     let extra = if update.is_binary() { dwords } else { 0 };
     let data = e.slots_of(inst, Role::Data0, dwords + extra)?;
     let dst = if inst.operand(Role::Dst).is_some() { data } else { slot::SINK };

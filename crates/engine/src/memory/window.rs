@@ -102,7 +102,7 @@ impl<'a> Offsets<'a> {
         let start = span.start.wrapping_sub(base) as i64;
         let last = start.wrapping_add(span.len as i64).wrapping_sub(size.into());
         let (least, most) = (start.max(0), last.min(MOST_OFFSET.into()));
-        if least > most || writes && !span.is_writable {
+        if least > most || writes && span.writable_len == 0 {
             return None;
         }
         let within = Self { shift: self.shift.wrapping_sub(least as u32), ..self };

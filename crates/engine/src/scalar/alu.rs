@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use wavetank_isa::{Field, Inst, Role};
 
-use super::immediate;
+use super::{immediate, rules};
 use crate::{
     Wave,
     code::{Body, Emitter, Flow, Handler, Kind, Lane, Lowered, Op, Operation, Output, operation, plain_handler},
@@ -248,7 +248,12 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
         };
         op = op.with_scalar(index, source);
     }
+    let writes_exec = op.dst as Slot & !1 == slot::EXEC || name.contains("exec_");
     e.push(op);
+    rules::attach(e, name, inputs);
+    if writes_exec {
+        e.watch_next();
+    }
     Ok(true)
 }
 
@@ -256,4 +261,5 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
 pub(crate) fn copy_pair(e: &mut Emitter, to: Slot, from: Scalar) {
     let Recipe { run, .. } = scalar!(|a: u64| -> u64 { a });
     e.push(Op { dst: to.into(), ..Op::new(run) }.with_scalar(0, from));
+    rules::attach(e, "s_mov_b64", [Kind::Uint64, Kind::None, Kind::None]);
 }

@@ -1,11 +1,15 @@
 //! The workgroup barrier, whole or in gfx12's two halves.
 
+use std::mem::offset_of;
+
 use wavetank_isa::{Inst, Role, Value};
+use wavetank_jit::Condition;
 
 use super::immediate;
 use crate::{
     FaultKind, Wave,
     code::{Body, Emitter, Flow, Lowered, Op, plain_handler},
+    compile::Segment,
     schedule::{Context, Stop},
     simd::Simd,
     wave::slot,
@@ -13,6 +17,7 @@ use crate::{
 
 /// How far a wave is between signalling and waiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
 pub(crate) enum Arrival {
     None,
     Signalled,
@@ -52,6 +57,20 @@ fn signal(e: &mut Emitter, uncounted: u32) {
             unpaired(cx)
         }
     });
+    e.compile_as(move |segment, _| {
+        const MADE: usize = offset_of!(Wave, signals.made);
+        advance(segment, Arrival::None, Arrival::Signalled);
+        let made = segment.field(MADE) + u64::from(uncounted);
+        segment.set_field(MADE, made);
+        Some(())
+    });
+}
+
+/// Compiles the usual step from one state to the next.
+fn advance(segment: &mut Segment, from: Arrival, to: Arrival) {
+    let arrival = segment.field(offset_of!(Wave, arrival));
+    segment.guard(arrival.is(Condition::Equal, arrival.like(from as u64)));
+    segment.set_field(offset_of!(Wave, arrival), arrival.like(to as u64));
 }
 
 /// Stops the wave until its workgroup has answered.
@@ -67,7 +86,10 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
     const WORKGROUP: i8 = -1;
     let is_workgroups = inst.operand(Role::Src0).is_some_and(|id| id.value == Value::Int(WORKGROUP));
     match name {
-        "s_barrier" => e.push(Op::new(plain_handler::<Whole>())),
+        "s_barrier" => {
+            e.push(Op::new(plain_handler::<Whole>()));
+            e.compile_as(|segment, _| segment.stop(Stop::Barrier, 0));
+        }
         "s_barrier_signal" if is_workgroups => signal(e, 1),
         "s_barrier_signal_isfirst" if is_workgroups => {
             ask(e, true);
@@ -87,6 +109,10 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
                 Arrival::Signalled => cx.stop(Stop::Barrier),
                 Arrival::Complete => Flow::Next,
                 Arrival::None => unpaired(cx),
+            });
+            e.compile_as(|segment, _| {
+                advance(segment, Arrival::Signalled, Arrival::None);
+                segment.stop(Stop::Barrier, 0)
             });
         }
         "s_barrier_signal" | "s_barrier_signal_isfirst" | "s_get_barrier_state" | "s_barrier_wait" => {

@@ -27,7 +27,7 @@ impl<const BITS: u32, const IF_ZERO: bool> Body for Branch<BITS, IF_ZERO> {
         }
         let Some(Detail::Link(link)) = op.detail.as_deref() else { unreachable!() };
         cx.budget -= i64::from(op.imm[COST]);
-        Flow::Jump(link.follow(cx))
+        Flow::Jump(link.follow(cx.kernel))
     }
 }
 
@@ -45,21 +45,32 @@ fn leaving(e: &Emitter, run: Handler) -> Op {
     Op::new(run).with_scalar(COST, Scalar::constant(e.cost()))
 }
 
-fn branch(e: &mut Emitter, run: Handler, tested: Slot, dwords: i16) {
+fn branch(e: &mut Emitter, run: Handler, tested: Slot, if_zero: bool, dwords: i16) {
     let address = e.next_address().wrapping_add_signed(4 * i64::from(dwords));
     let link = Link::new(TraceKey { address, mode: e.mode, observed: e.observed });
     e.push(leaving(e, run).with_scalar(0, Scalar::register(tested)).with_detail(Detail::Link(link)));
+    e.compile_as(move |segment, op| {
+        let Some(Detail::Link(link)) = op.detail.as_deref() else { unreachable!() };
+        let tested = Scalar::register(tested);
+        let value = match tested.slot {
+            slot::ZERO | slot::SCC => segment.word(tested),
+            _ => segment.mask(tested),
+        };
+        segment.branch(if if_zero { value.is_zero() } else { value }, link, op.imm[COST]);
+        Some(())
+    });
+    e.watch_next();
 }
 
 fn branch_if<const IF_ZERO: bool>(e: &mut Emitter, tested: Slot, dwords: i16) {
     let narrow = tested == slot::SCC || e.is_wave32();
     let run = if narrow { plain_handler::<Branch<32, IF_ZERO>>() } else { plain_handler::<Branch<64, IF_ZERO>>() };
-    branch(e, run, tested, dwords);
+    branch(e, run, tested, IF_ZERO, dwords);
 }
 
 /// Ends the trace with a jump, counted from the next instruction.
 pub(crate) fn jump(e: &mut Emitter, dwords: i16) {
-    branch(e, plain_handler::<Branch<0, true>>(), slot::ZERO, dwords);
+    branch(e, plain_handler::<Branch<0, true>>(), slot::ZERO, true, dwords);
     e.end();
 }
 
@@ -120,6 +131,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
         }
         "s_endpgm" => {
             e.push(leaving(e, plain_handler::<End>()));
+            e.compile_as(|segment, op| segment.stop(Stop::Ended, op.imm[COST]));
             e.end();
         }
         "s_sleep" | "s_sleep_var" => e.action(|_, cx| cx.stop(Stop::Polling)),

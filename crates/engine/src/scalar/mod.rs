@@ -4,6 +4,7 @@ mod alu;
 mod barrier;
 mod control;
 mod fork;
+mod rules;
 mod state;
 
 pub(crate) use alu::copy_pair;

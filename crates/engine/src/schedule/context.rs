@@ -1,6 +1,8 @@
 //! What a handler can reach besides its own wave.
 
-use std::sync::Mutex;
+use std::{mem::MaybeUninit, sync::Mutex};
+
+use wavetank_jit::SPILL_BYTES;
 
 use super::{Interrupt, workgroup::Workgroup};
 use crate::{
@@ -20,6 +22,7 @@ pub struct Worker {
 
 /// Why a wave left off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
 pub(crate) enum Stop {
     Ended,
     Barrier,
@@ -41,9 +44,13 @@ pub(crate) struct Context<'a> {
     pub regions: RegionCache<'a>,
     /// The running workgroup's LDS.
     pub lds: Vec<u8>,
+    /// Its address and size, for compiled code.
+    pub lds_extent: [usize; 2],
     pub matrix: &'a mut Workspace,
     /// The work left in the turn; see `Emitter::charge`.
     pub budget: i64,
+    /// The running wave gives way at its first jump with a budget below this.
+    pub floor: i64,
     pub observer: Option<&'a mut dyn Observer>,
     pub interrupt: Option<&'a Interrupt>,
     pub global_sync: &'a Mutex<GlobalSync>,
@@ -51,9 +58,10 @@ pub(crate) struct Context<'a> {
     pub resume: Option<OpPtr>,
     /// A wave has asked about the barrier.
     pub has_question: bool,
-    pub(super) stopped: Stop,
+    pub stopped: Stop,
     pub(super) fault: Option<(FaultKind, Option<u32>)>,
     pub(super) jumps: [Option<(TraceKey, OpPtr)>; REMEMBERED_JUMPS],
+    pub spills: MaybeUninit<[Row; SPILL_BYTES / size_of::<Row>()]>,
 }
 
 impl Context<'_> {

@@ -5,6 +5,7 @@
 
 use std::{
     collections::VecDeque,
+    mem::MaybeUninit,
     ops::Range,
     sync::{Mutex, MutexGuard, PoisonError},
 };
@@ -174,8 +175,10 @@ impl Grid {
             kernel,
             regions: RegionCache::new(&kernel.memory, self.dispatch.footprint.is_some()),
             lds: Vec::new(),
+            lds_extent: [0; 2],
             matrix: &mut worker.matrix,
             budget: TURN_BUDGET,
+            floor: 0,
             observer: observer.as_deref_mut().map(|observer| observer as &mut dyn Observer),
             interrupt: self.dispatch.interrupt.as_ref(),
             global_sync: &self.global_sync,
@@ -184,6 +187,7 @@ impl Grid {
             stopped: Stop::Ended,
             fault: None,
             jumps: [None; _],
+            spills: MaybeUninit::uninit(),
         };
         let mut tally = Tally { turn: Turn::Idle, finished: 0, spare: &mut worker.spare };
 

@@ -88,6 +88,7 @@ impl Workgroup {
 
     pub fn run(&mut self, cx: &mut Context) -> Result<Pause, Box<Fault>> {
         std::mem::swap(&mut self.lds, &mut cx.lds);
+        cx.lds_extent = [cx.lds.as_mut_ptr().expose_provenance(), cx.lds.len()];
         let pause = self.run_rounds(cx);
         std::mem::swap(&mut self.lds, &mut cx.lds);
         pause
@@ -178,12 +179,12 @@ impl Workgroup {
 
 #[inline(always)]
 fn run_wave(wave: &mut Wave, next: &mut OpPtr, cx: &mut Context) -> Stop {
-    let limit = cx.budget - WAVE_QUANTUM;
+    cx.floor = cx.budget - WAVE_QUANTUM;
     let mut op = *next;
     while let Some(target) = op.run(wave, cx) {
         op = target;
         // In a debug build this is also reached between the steps of an instruction, but only jumps spend.
-        if cx.budget < limit {
+        if cx.budget < cx.floor {
             *next = op;
             return Stop::Preempted;
         }

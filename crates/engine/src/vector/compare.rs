@@ -2,7 +2,10 @@
 
 use wavetank_num::Format;
 
-use super::recipe::{A, B, Denormals, Recipe, rare, rows};
+use super::{
+    recipe::{A, B, Denormals, Recipe, rare, rows},
+    rules,
+};
 use crate::{
     code::{F16, Lane},
     simd::Level,
@@ -65,7 +68,7 @@ pub(super) fn recipe(name: &str, level: Level) -> Option<(Recipe, bool)> {
         _ => (test, false),
     };
     let signed = type_name.starts_with('i');
-    let recipe = match (test, type_name) {
+    let mut recipe = match (test, type_name) {
         ("f", _) => rare!(|_a: ()| -> bool { false }),
         ("t" | "tru", _) => rare!(|_a: ()| -> bool { true }),
         ("eq", "i64") => rare!(|a: i64, b: i64| -> bool { a == b }),
@@ -78,5 +81,6 @@ pub(super) fn recipe(name: &str, level: Level) -> Option<(Recipe, bool)> {
         (_, "f16") => floats!(level, test, F16, Format::F16, []),
         _ => return None,
     };
+    recipe.rule = rules::comparison(test, type_name);
     Some((recipe, exchanged))
 }

@@ -103,8 +103,8 @@ pub(super) fn recipe(name: &str, e: &Emitter) -> Option<Recipe> {
     Some(if stem.contains("imum") {
         extremes!(e.level, &*stem.replace("imum", ""), type_name, Nans::Win)
     } else if e.mode.is_ieee() {
-        extremes!(e.level, stem, type_name, Nans::SignallingWins)
+        extremes!(e.level, stem, type_name, Nans::SignallingWins).known_as(name)
     } else {
-        extremes!(e.level, stem, type_name, Nans::Ignored)
+        extremes!(e.level, stem, type_name, Nans::Ignored).known_as(&format!("{name}, ignoring NaN"))
     })
 }

@@ -17,6 +17,7 @@ mod integer;
 mod packed;
 mod permlane;
 mod recipe;
+mod rules;
 pub(crate) mod small_float;
 pub(crate) mod steps;
 mod truth_table;

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use wavetank_num::{Format, Overflow, Rounding};
 
+use super::rules::{self, Rule};
 use crate::{
     Wave,
     code::{
@@ -166,6 +167,7 @@ pub(super) struct Recipe {
     pub denormals: Denormals,
     /// A 16-bit result leaves the register's other half alone.
     pub keeps_other_half: bool,
+    pub rule: Option<Rule>,
 }
 
 impl Recipe {
@@ -174,7 +176,16 @@ impl Recipe {
         let mut forms = [is_by_lane.then_some(run); 8];
         forms[0] = Some(run);
         let cost = if is_by_lane { 150 } else { 1 };
-        Self { forms, cost, inputs, output, has_flag, denormals: Denormals::ByMode, keeps_other_half: false }
+        Self {
+            forms,
+            cost,
+            inputs,
+            output,
+            has_flag,
+            denormals: Denormals::ByMode,
+            keeps_other_half: false,
+            rule: None,
+        }
     }
 
     pub fn whole_rows<F: Operation>(level: Level) -> Self {
@@ -201,6 +212,11 @@ impl Recipe {
         Self { denormals, ..self }
     }
 
+    /// The same, which the compiler knows by this name.
+    pub fn known_as(self, name: &str) -> Self {
+        Self { rule: rules::find(name), ..self }
+    }
+
     pub fn keeping_other_half(self) -> Self {
         Self { keeps_other_half: true, ..self }
     }
@@ -223,6 +239,12 @@ impl Recipe {
         }
         e.charge(self.cost);
         e.push(op);
+        if let Self { rule: Some(rule), inputs, output, .. } = *self {
+            e.compile_as(move |segment, op| rule.apply(segment, op, inputs, output));
+        }
+        if flag == slot::EXEC {
+            e.watch_next();
+        }
         Ok(())
     }
 

@@ -13,7 +13,7 @@ use crate::{
 
 /// One of the integer instructions, for use as a step.
 pub(super) fn step(e: &Emitter, name: &str) -> Recipe {
-    integer::recipe(name, e.level).expect("steps name existing operations")
+    integer::recipe(name, e.level).expect("steps name existing operations").known_as(name)
 }
 
 /// Copies the active lanes.
@@ -53,14 +53,14 @@ pub(crate) fn insert(e: &mut Emitter, dst: RowId, value: Arg, offset: u32, width
     let recipe = rows!(e.level, [C] |value: u32, rest: u32, mask: u32| -> u32 {
         value.wrapping_shl(mask.trailing_zeros()) & mask | rest & !mask
     });
-    recipe.emit(e, dst, &[value, rest, Arg::constant(u32::MAX >> (32 - width) << offset)])
+    recipe.known_as("insert").emit(e, dst, &[value, rest, Arg::constant(u32::MAX >> (32 - width) << offset)])
 }
 
 /// Clears and then flips bits.
 pub(super) fn clear_and_flip(e: &mut Emitter, dst: RowId, source: Arg, cleared: u32, flipped: u32) -> Lowered {
     let recipe =
         rows!(e.level, [B | C, A | B | C] |value: u32, kept: u32, flipped: u32| -> u32 { value & kept ^ flipped });
-    recipe.emit(e, dst, &[source, Arg::constant(!cleared), Arg::constant(flipped)])
+    recipe.known_as("clear and flip").emit(e, dst, &[source, Arg::constant(!cleared), Arg::constant(flipped)])
 }
 
 /// The `abs` and `neg` modifiers, which act on the sign bit whatever the type.
@@ -95,7 +95,7 @@ pub(super) fn flush(e: &Emitter, kind: Kind) -> Option<Recipe> {
         Kind::F16Pair => {
             rows!(e.level, |a: u32| -> u32 { flush(a & 0xffff, Format::F16) | flush(a >> 16, Format::F16) << 16 })
         }
-        Kind::F32 => rows!(e.level, |a: u32| -> u32 { flush(a, Format::F32) }),
+        Kind::F32 => rows!(e.level, |a: u32| -> u32 { flush(a, Format::F32) }).known_as("flush"),
         Kind::F64 => rows!(e.level, |a: u64| -> u64 { Format::F64.flush(a) }),
         _ => return None,
     })

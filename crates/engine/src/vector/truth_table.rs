@@ -2,7 +2,7 @@
 
 use wavetank_isa::{Field, Inst, Role};
 
-use super::{preserving_exec, sources, steps, write_part};
+use super::{preserving_exec, rules::Rule, sources, steps, write_part};
 use crate::{
     Wave,
     code::{Body, Emitter, Flow, Kind, Lowered, Op, handler},
@@ -43,6 +43,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
         let (dst, imm) = (e.rows_of(inst, Role::Dst, 1)?, [inst.field(Field::BitOp3).unwrap_or(0) as u32, 0, 0]);
         write_part(e, inst, dst, kind.is_16_bit(), true, |e, dst| {
             e.push(Op { dst, src, imm, ..Op::new(handler::<Lookup>(e.level)) });
+            e.compile_as(|segment, op| Rule::Table(op.imm[0] as u8).apply(segment, op, [Kind::Int32; 3], Kind::Int32));
             Ok(())
         })
     })?;

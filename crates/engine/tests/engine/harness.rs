@@ -34,7 +34,7 @@ pub fn assemble(target: Target, text: &str) -> Vec<u8> {
     assemble_for(target, WaveSize::Wave64, text)
 }
 
-fn assemble_for(target: Target, wave: WaveSize, text: &str) -> Vec<u8> {
+pub fn assemble_for(target: Target, wave: WaveSize, text: &str) -> Vec<u8> {
     let lines: Vec<_> = text.split(['\n', ';']).map(str::trim).filter(|line| !line.is_empty()).collect();
     let encode =
         |line: &str| assemble_line(target, wave, line).unwrap_or_else(|error| panic!("{line}: {error}")).encode();

@@ -1,6 +1,7 @@
 //! The engine's tests run assembled code. One binary, because each takes a while to link.
 
 mod arithmetic;
+mod compiler;
 mod exact_sums;
 mod harness;
 mod lanes;

@@ -1,0 +1,81 @@
+//! Compiles hot ops to AVX-512.
+//!
+//! Some ops count their runs and sample their operands. Once one is hot, each *segment* of ops with rules that follows
+//! it in its trace becomes one function, which replaces the first op's handler. The interpreter runs what lies between.
+//!
+//! A segment assumes what the samples showed, such as consecutive addresses, and guards it. If a guard fails, the
+//! interpreter does the work instead, so faults have one source. A segment that retreats often is sampled again.
+
+mod profile;
+mod segment;
+
+use std::sync::atomic::Ordering::Relaxed;
+
+pub(crate) use profile::{Profile, Retreat, Sampler, watch};
+pub(crate) use segment::Segment;
+use wavetank_jit::{Builder, Code};
+
+use crate::{
+    Kernel,
+    code::{Detail, Handler, Op, OpPtr},
+};
+
+/// After this many runs, interpreting code has cost about as much as compiling it will.
+pub const HOT: u32 = 2000;
+/// A shorter segment gains less than its entry and exit cost.
+const FEWEST_OPS: usize = 3;
+
+/// What a kernel's compiled code needs in order to go on working.
+#[derive(Default)]
+pub(crate) struct Compiled {
+    code: Vec<Code>,
+    /// Each is a trace of one op, to which a failed guard jumps.
+    retreats: Vec<Box<[Op]>>,
+    ops: usize,
+}
+
+impl Compiled {
+    pub fn counts(&self) -> (usize, u64) {
+        let retreats = self.retreats.iter().map(|trace| match trace[0].detail.as_deref() {
+            Some(Detail::Retreat(retreat)) => retreat.count.load(Relaxed).into(),
+            _ => 0,
+        });
+        (self.ops, retreats.sum())
+    }
+}
+
+/// The ops from `first` to the end of its trace.
+fn onward(first: OpPtr) -> impl Iterator<Item = OpPtr> {
+    // SAFETY: this does not go past the last.
+    std::iter::successors(Some(first), |op| (!Profile::of(op.get()).is_last).then(|| unsafe { op.next() }))
+}
+
+/// Compiles from `first` on, up to code that is cold or has been dealt with.
+fn compile(first: OpPtr, kernel: &Kernel, hot: u32) {
+    // Another thread that is compiling has probably come to the same code.
+    let Ok(mut compiled) = kernel.compiled.try_lock() else { return };
+    let ops: Vec<_> = onward(first).collect();
+    let wanted = ops.iter().take_while(|op| Profile::of(op.get()).is_worth_compiling(hot)).count();
+    let (mut entries, mut functions, mut start) = (Vec::new(), Vec::new(), 0);
+    while start < wanted {
+        let builder = Builder::default();
+        let mut segment = Segment::new(&builder, kernel, &ops[start..]);
+        let count = segment.translate(wanted - start);
+        // A whole trace is worth it whatever its length, since it then jumps straight on to the next.
+        let is_worthwhile = count >= FEWEST_OPS || count == ops.len();
+        if let Some((function, retreats)) = is_worthwhile.then(|| segment.finish()).flatten() {
+            entries.push(ops[start]);
+            functions.push(function);
+            compiled.retreats.extend(retreats);
+            compiled.ops += count;
+        }
+        start += count.max(1);
+    }
+    ops[..wanted].iter().for_each(|op| Profile::settle(op.get()));
+    let Some(code) = (!functions.is_empty()).then(|| Code::new(&functions)).flatten() else { return };
+    for (op, entry) in entries.into_iter().zip(code.entries()) {
+        // SAFETY: the function has a handler's signature, and the kernel keeps it for as long as the op.
+        op.get().run.set(unsafe { std::mem::transmute::<*const u8, Handler>(entry) });
+    }
+    compiled.code.push(code);
+}

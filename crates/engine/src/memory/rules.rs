@@ -1,0 +1,202 @@
+//! How accesses are compiled. Guards prove that every lane, active or not, follows a pattern and lies within bounds, so
+//! the whole access is a few plain moves.
+
+use std::mem::offset_of;
+
+use wavetank_jit::{Condition, Int, Lanes, Mask, Shape};
+
+use super::{
+    Addressing, Direction, Element, RegionCache, Transfer, pattern::Pattern, regions::Span, resource::Resource,
+};
+use crate::{
+    Space,
+    code::Op,
+    compile::Segment,
+    schedule::Context,
+    wave::{RowId, Scalar, Slot},
+};
+
+/// The first offset of each run of lanes that follows the pattern.
+struct Anchors<'a> {
+    each: Vec<Int<'a>>,
+    least: Int<'a>,
+    most: Int<'a>,
+}
+
+fn anchors<'a>(segment: &mut Segment<'a>, row: RowId, Pattern { stride, is_by_chunk }: Pattern) -> Anchors<'a> {
+    const EITHER_OR_DIFFERENCE: u8 = 0xf6;
+    let (builder, exec) = (segment.builder, segment.exec());
+    let offsets: Vec<_> = (0..segment.chunks).map(|chunk| segment.lanes(row, exec, chunk)).collect();
+    let firsts = &offsets[..if is_by_chunk { offsets.len() } else { 1 }];
+    let mut strays = builder.word(0).splat();
+    for (chunk, &lanes) in offsets.iter().enumerate() {
+        let before = if is_by_chunk { 0 } else { 16 * chunk as u32 };
+        let start = lanes - builder.table(|lane| (before + lane) * stride);
+        let first = firsts[chunk % firsts.len()].splat_first();
+        strays = match strays.constant() {
+            _ if start == first => strays,
+            Some(0) => start ^ first,
+            _ => strays.logic(start, first, EITHER_OR_DIFFERENCE),
+        };
+    }
+    segment.guard(Mask::bits(&[strays.is(Condition::NotEqual, strays.like(0))]).is_zero());
+    let extreme =
+        |is_greater| firsts[1..].iter().fold(firsts[0], |a, &b| a.extreme(b, is_greater, false)).first().widened();
+    Anchors {
+        each: builder.in_groups(firsts.len(), |chunk| firsts[chunk].first()),
+        least: extreme(false),
+        most: extreme(true),
+    }
+}
+
+/// The host's address for `address`, given that `size` bytes from it lie in the allocation that `op` used last.
+fn in_allocation<'a>(segment: &mut Segment<'a>, op: &Op, address: Int<'a>, size: Int<'a>, writes: bool) -> Int<'a> {
+    let span = offset_of!(Context, regions) + RegionCache::offset_of(op.aux);
+    let len = if writes { offset_of!(Span, writable_len) } else { offset_of!(Span, len) };
+    let [start, len, host] =
+        [offset_of!(Span, start), len, offset_of!(Span, host)].map(|at| segment.context(span + at));
+    let within = address - start;
+    segment.guard(within.is(Condition::Below, len));
+    segment.guard((within + size).is(Condition::NotAbove, len));
+    within + host
+}
+
+/// The host's address and a displacement for each chunk.
+fn locate<'a>(segment: &mut Segment<'a>, op: &Op, transfer: Transfer, pattern: Pattern) -> Option<Vec<(Int<'a>, i32)>> {
+    let (builder, offset) = (segment.builder, transfer.offset);
+    let lanes = if pattern.is_by_chunk { 16 } else { 16 * segment.chunks as u32 };
+    let reach = u64::from((lanes - 1) * pattern.stride + transfer.reach());
+    let (Addressing::Lds { address: row }
+    | Addressing::Wide { address: row, .. }
+    | Addressing::Based { offsets: row, .. }
+    | Addressing::Buffer { offsets: row, .. }
+    | Addressing::Scratch { offsets: row, .. }) = transfer.addressing;
+    let Anchors { each, least, most } = anchors(segment, row, pattern);
+    // The bytes that must be left after the greatest anchor, where the immediate offset is part of a range check.
+    let needed = u64::try_from(offset).ok().map(|offset| builder.wide(offset + reach));
+    let base = match transfer.addressing {
+        Addressing::Scratch { .. } | Addressing::Buffer { index: Some(_), .. } => return None,
+        Addressing::Lds { .. } => {
+            let [_, len] = lds_extent(segment);
+            segment.guard((len - most).is(Condition::NotLess, needed?));
+            None
+        }
+        Addressing::Wide { address, .. } => {
+            let high = anchors(segment, address + 1, Pattern { stride: 0, is_by_chunk: false });
+            Some(high.most << 32)
+        }
+        Addressing::Based { base, .. } => Some(segment.split_pair(Scalar::register(base))),
+        Addressing::Buffer { resource, is_rdna, scalar_offset, .. } => {
+            let [low, high, records, flags] = [0, 1, 2, 3].map(|at| segment.word(Scalar::register(resource + at)));
+            for (dword, (tested, wanted)) in [high, flags].into_iter().zip(Resource::raw_bits(is_rdna)) {
+                segment.guard((dword & u64::from(tested)).is(Condition::Equal, builder.word(wanted)));
+            }
+            let scalar_offset = segment.word(scalar_offset);
+            segment.guard((records.widened() - scalar_offset - most).is(Condition::NotLess, needed?));
+            Some(low.joined(high & 0xffff) + scalar_offset)
+        }
+    };
+    let (host, displacement) = match base {
+        None => (lds_extent(segment)[0], offset),
+        Some(base) => {
+            // The pattern was only tested modulo 2^32.
+            segment.guard(most.low().is(Condition::NotAbove, builder.word(u32::MAX - (lanes - 1) * pattern.stride)));
+            let (first, writes) = (base + least + offset as u64, transfer.direction == Direction::Store);
+            let size = if pattern.is_by_chunk { most - least + reach } else { builder.wide(reach) };
+            let host = in_allocation(segment, op, first, size, writes);
+            if !pattern.is_by_chunk {
+                return Some(
+                    (0..segment.chunks as u32).map(|chunk| (host, (16 * chunk * pattern.stride) as i32)).collect(),
+                );
+            }
+            (host - least, 0)
+        }
+    };
+    Some(builder.in_groups(segment.chunks, |chunk| {
+        let before = if pattern.is_by_chunk { 0 } else { 16 * chunk as u32 * pattern.stride };
+        (host + each[chunk % each.len()], displacement + before as i32)
+    }))
+}
+
+fn lds_extent<'a>(segment: &Segment<'a>) -> [Int<'a>; 2] {
+    [0, 8].map(|at| segment.context(offset_of!(Context, lds_extent) + at))
+}
+
+/// From consecutive vectors of memory, to a register for each dword of a lane.
+fn separate<'a>(vectors: &[Lanes<'a>]) -> Vec<Lanes<'a>> {
+    if vectors.len() == 1 {
+        return vectors.to_vec();
+    }
+    let [evens, odds] = [0, 1].map(|parity| {
+        separate(&vectors.chunks(2).map(|pair| pair[0].pick(pair[1], |lane| 2 * lane + parity)).collect::<Vec<_>>())
+    });
+    evens.into_iter().zip(odds).flat_map(<[_; 2]>::from).collect()
+}
+
+/// The reverse.
+fn interleave<'a>(registers: &[Lanes<'a>]) -> Vec<Lanes<'a>> {
+    if registers.len() == 1 {
+        return registers.to_vec();
+    }
+    let [evens, odds] =
+        [0, 1].map(|parity| interleave(&registers[parity..].iter().copied().step_by(2).collect::<Vec<_>>()));
+    let zip =
+        |(even, odd): (Lanes<'a>, Lanes<'a>)| [0, 8].map(|half| even.pick(odd, |lane| half + lane / 2 + lane % 2 * 16));
+    evens.into_iter().zip(odds).flat_map(zip).collect()
+}
+
+pub(super) fn transfer(segment: &mut Segment, op: &Op, transfer: Transfer) -> Option<()> {
+    let pattern = transfer.usual_pattern(op)?;
+    let space = if matches!(transfer.addressing, Addressing::Lds { .. }) { Space::Lds } else { Space::Global };
+    segment.will_access(space, transfer.direction == Direction::Store);
+    let places = locate(segment, op, transfer, pattern)?;
+    let (builder, exec, dwords) = (segment.builder, segment.exec(), transfer.run_size().div_ceil(4) as i32);
+    let (shape, runs) = match transfer.element {
+        Element::U8 => (Shape::U8, vec![0]),
+        Element::I8 => (Shape::I8, vec![0]),
+        Element::U16 => (Shape::U16, vec![0]),
+        Element::I16 => (Shape::I16, vec![0]),
+        Element::Dwords(_) => (Shape::Dwords, vec![0]),
+        Element::Pair { gap, .. } => (Shape::Dwords, vec![0, gap]),
+    };
+    if transfer.direction == Direction::Store {
+        builder.in_groups(segment.chunks, |chunk| {
+            let ((address, at), ones) = (places[chunk], (1 << dwords) - 1);
+            let data: Vec<_> =
+                (0..dwords).map(|dword| segment.lanes(transfer.data + dword as RowId, exec, chunk)).collect();
+            for (part, vector) in (0..).zip(interleave(&data)) {
+                let lanes = exec >> (16 * chunk as u64 + 16 * part as u64 / dwords as u64);
+                let mask = if dwords == 1 { exec.mask(chunk) } else { (lanes.deposit(0xffff / ones) * ones).mask(0) };
+                builder.store(address, at + 64 * part, shape, vector, mask);
+            }
+        });
+        return Some(());
+    }
+    let loaded = builder.in_groups(segment.chunks, |chunk| {
+        let (address, at) = places[chunk];
+        let run = |&run: &i32| {
+            let load = |step: i32, shape| {
+                (0..dwords).map(|part| builder.load(address, at + run + step * part, shape)).collect()
+            };
+            match pattern.stride {
+                0 => load(4, None),
+                4 => load(4, Some(shape)),
+                _ => separate(&Vec::<_>::from(load(64, Some(shape)))),
+            }
+        };
+        runs.iter().flat_map(run).collect::<Vec<_>>()
+    });
+    (0..loaded[0].len())
+        .for_each(|index| segment.set_lanes(transfer.data + index as RowId, |chunk| loaded[chunk][index]));
+    Some(())
+}
+
+pub(super) fn scalar_load(segment: &mut Segment, op: &Op, dwords: u8) -> Option<()> {
+    segment.will_access(Space::Global, false);
+    let address = segment.split_pair(Scalar::register(op.src[0] as Slot)) + segment.word(op.scalar(2));
+    let (address, size) = ((address + op.imm[0] as i32 as u64) & !3, segment.builder.wide(4 * u64::from(dwords)));
+    let host = in_allocation(segment, op, address, size, false);
+    (0..dwords)
+        .for_each(|dword| segment.set(op.dst as Slot + dword, segment.builder.load_word(host, 4 * i32::from(dword))));
+    Some(())
+}
