@@ -136,6 +136,8 @@ pub struct Wave {
     pub(crate) mode: Mode,
     pub(crate) position: Position,
     pub(crate) polls: crate::memory::Polls,
+    /// The host address that each wide load read last, by its hint.
+    pub(crate) last_tiles: [usize; 32],
 }
 
 impl Wave {
@@ -153,6 +155,7 @@ impl Wave {
             mode: Mode::default(),
             position: Position::default(),
             polls: Default::default(),
+            last_tiles: [0; _],
         }
     }
 

@@ -1,6 +1,6 @@
 //! Collects the ops of a trace, and resolves operands to rows and slots. Every register is range-checked here.
 
-use std::sync::atomic::Ordering;
+use std::{mem::take, sync::atomic::Ordering};
 
 use wavetank_isa::{InlineFloat, Inst, Operand, Role, Special, TargetInfo, Value, WaveSize};
 use wavetank_num::{Format, Overflow, Rounding};
@@ -87,6 +87,7 @@ pub(crate) struct Emitter<'a> {
     ended: bool,
     may_compile: bool,
     watches_next: bool,
+    resumes_at_next: bool,
 }
 
 impl<'a> Emitter<'a> {
@@ -106,6 +107,7 @@ impl<'a> Emitter<'a> {
             ended: false,
             may_compile: kernel.compile_after.is_some() && !key.observed,
             watches_next: true,
+            resumes_at_next: true,
         }
     }
 
@@ -165,7 +167,8 @@ impl<'a> Emitter<'a> {
 
     pub fn push(&mut self, op: Op) {
         self.cost += 1;
-        let profile = self.may_compile.then(|| Profile::new(op.run.get(), std::mem::take(&mut self.watches_next)));
+        let (is_watched, is_entry) = (take(&mut self.watches_next), take(&mut self.resumes_at_next));
+        let profile = self.may_compile.then(|| Profile::new(op.run.get(), is_watched, is_entry));
         self.ops.push(Op { address: self.address, profile, ..op });
     }
 
@@ -186,6 +189,11 @@ impl<'a> Emitter<'a> {
     /// Says that the next op may run less often than the last, or in other lanes.
     pub fn watch_next(&mut self) {
         self.watches_next = true;
+    }
+
+    /// Says that a wave stops at the last op, and the scheduler starts it at the next.
+    pub fn resume_at_next(&mut self) {
+        self.resumes_at_next = true;
     }
 
     fn last_profile(&mut self) -> Option<&mut Profile> {

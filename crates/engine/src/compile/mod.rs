@@ -23,7 +23,7 @@ use crate::{
 /// After this many runs, interpreting code has cost about as much as compiling it will.
 pub const HOT: u32 = 2000;
 /// A shorter segment gains less than its entry and exit cost.
-const FEWEST_OPS: usize = 3;
+const FEWEST_OPS: usize = 2;
 
 /// What a kernel's compiled code needs in order to go on working.
 #[derive(Default)]

@@ -24,7 +24,8 @@ pub(crate) struct Profile {
     pub rule: Option<Box<Rule>>,
     pub sampler: Option<Sampler>,
     is_watched: bool,
-    pub(super) is_first: bool,
+    /// Waves come to it from the scheduler or from a jump, with no handler's frame on the stack.
+    pub(super) is_entry: bool,
     pub(super) is_last: bool,
     /// The compiler has been over it.
     is_settled: AtomicBool,
@@ -36,13 +37,13 @@ pub(crate) struct Profile {
 }
 
 impl Profile {
-    pub fn new(plain: Handler, is_watched: bool) -> Box<Self> {
+    pub fn new(plain: Handler, is_watched: bool, is_entry: bool) -> Box<Self> {
         Box::new(Self {
             plain,
             rule: None,
             sampler: None,
             is_watched,
-            is_first: false,
+            is_entry,
             is_last: false,
             is_settled: false.into(),
             runs: 0.into(),
@@ -91,7 +92,7 @@ pub(crate) fn watch(trace: &mut [Op]) {
     for (index, op) in trace.iter_mut().enumerate() {
         let Some(profile) = &mut op.profile else { return };
         profile.is_watched |= profile.sampler.is_some() || index == 0;
-        (profile.is_first, profile.is_last) = (index == 0, index == last);
+        profile.is_last = index == last;
         Profile::restart(op, false);
     }
 }

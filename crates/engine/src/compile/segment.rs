@@ -251,10 +251,10 @@ impl<'a> Segment<'a> {
             return;
         }
         let target = link.follow(self.kernel);
-        // Further into a trace, handlers that were not tail calls may have frames on the stack, which must not pile up.
+        // Elsewhere, handlers that were not tail calls may have frames on the stack, which must not pile up.
         let exit = match target == self.ops[0] {
             true => Exit::Repeat(target.location(), cost),
-            false if Profile::of(self.ops[0].get()).is_first => Exit::Chain(target.location(), cost),
+            false if Profile::of(self.ops[0].get()).is_entry => Exit::Chain(target.location(), cost),
             false => Exit::Return(target.location(), cost),
         };
         if taken.constant().is_some() {

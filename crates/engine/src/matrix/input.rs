@@ -7,7 +7,7 @@ use crate::{
     Wave,
     code::Arg,
     simd::Simd,
-    wave::{CHUNKS, LANES, Row, RowId},
+    wave::{LANES, Row, RowId},
 };
 
 /// A block scale covers this many steps.
@@ -40,6 +40,11 @@ impl Input {
 
     pub fn dwords(&self) -> usize {
         (self.items * self.bits()).div_ceil(32)
+    }
+
+    /// Whether its elements are used as and where they are.
+    pub fn is_plain(&self) -> bool {
+        !self.flushes && self.lanes.is_none() && self.scale.is_none()
     }
 
     fn read_lanes(&mut self, source: impl Fn(usize) -> usize) {
@@ -77,7 +82,7 @@ impl Input {
         match self.format {
             Some(Format::F16) => {
                 for (index, pair) in items[..self.items].chunks_exact_mut(2).enumerate() {
-                    for chunk in 0..CHUNKS {
+                    for chunk in 0..V::CHUNKS {
                         let [low, high] = V::load(register(index).chunk(chunk)).widen_f16();
                         low.store(pair[0].chunk_mut(chunk));
                         high.store(pair[1].chunk_mut(chunk));
@@ -87,7 +92,7 @@ impl Input {
             Some(Format::BF16) => {
                 for (index, [low, high]) in items[..self.items].as_chunks_mut().0.iter_mut().enumerate() {
                     let pairs = *register(index);
-                    for lane in 0..LANES {
+                    for lane in 0..V::LANES {
                         (low[lane], high[lane]) = (pairs[lane] << 16, pairs[lane] & 0xffff_0000);
                     }
                 }
@@ -95,7 +100,7 @@ impl Input {
             Some(Format::F32) => {
                 let kept = if self.truncates { u32::MAX << 13 } else { u32::MAX };
                 for (index, item) in items[..self.items].iter_mut().enumerate() {
-                    for lane in 0..LANES {
+                    for lane in 0..V::LANES {
                         let bits = register(index)[lane];
                         item[lane] = if f32::from_bits(bits).is_nan() { bits } else { bits & kept };
                     }
@@ -106,14 +111,14 @@ impl Input {
                 for (index, item) in items[..self.items].iter_mut().enumerate() {
                     let (first, shift) = (index * bits / 32, (index * bits % 32) as u32);
                     let (low, high) = (register(first), register((index * bits + bits - 1) / 32));
-                    for lane in 0..LANES {
+                    for lane in 0..V::LANES {
                         item[lane] = format.widen_small(low[lane] >> shift | high[lane] << 1 << (31 - shift)).to_bits();
                     }
                 }
             }
             None => {
                 for (index, item) in items[..self.items].iter_mut().enumerate() {
-                    for lane in 0..LANES {
+                    for lane in 0..V::LANES {
                         item[lane] =
                             (((register(index / 4)[lane] << (24 - index % 4 * 8)) as i32 >> 24) as f32).to_bits();
                     }

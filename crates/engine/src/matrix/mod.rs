@@ -6,12 +6,14 @@
 
 mod general;
 mod input;
+mod pairs;
 mod swmmac;
 mod tiles;
 mod wmma;
 
 use input::Input;
 pub(crate) use swmmac::lower as lower_swmmac;
+use tiles::{Layout, Plan, Tile};
 use wavetank_isa::{Field, Inst, MatrixShape, MatrixSums, Role, Value};
 use wavetank_num::Format;
 pub(crate) use wmma::{WaveProduct, lower as lower_wmma};
@@ -22,7 +24,7 @@ use crate::{
     schedule::Context,
     simd::Simd,
     vector::small_float::format_named,
-    wave::{Row, RowId},
+    wave::{LANES, Row, RowId},
 };
 
 /// The most items that a lane holds of any operand.
@@ -33,11 +35,23 @@ pub(crate) struct Workspace {
     a: [Row; MOST_ITEMS],
     b: [Row; MOST_ITEMS],
     c: [Row; MOST_ITEMS],
+    /// Integer products are summed from zero, and this C is added afterwards.
+    integers: [Row; MOST_ITEMS],
 }
 
 impl Default for Workspace {
     fn default() -> Self {
-        Self { a: [Row::ZERO; _], b: [Row::ZERO; _], c: [Row::ZERO; _] }
+        Self { a: [Row::ZERO; _], b: [Row::ZERO; _], c: [Row::ZERO; _], integers: [Row::ZERO; _] }
+    }
+}
+
+#[inline(always)]
+fn copy_addends(to: &mut [Row; MOST_ITEMS], wave: &Wave, c: Arg, items: usize) {
+    for (item, row) in (0..).zip(&mut to[..items]) {
+        *row = match c {
+            Arg::Row(first) => *wave.row(first + item),
+            Arg::Scalar(value) => Row([wave.read(value); LANES]),
+        };
     }
 }
 
@@ -63,7 +77,7 @@ pub(crate) struct Product {
     flushes_result: bool,
     /// The hardware's way of summing, if that is wanted, and how many products it takes at a time.
     model: Option<(MatrixSums, usize)>,
-    plan: Option<tiles::Plan>,
+    plan: Option<Plan>,
 }
 
 impl Product {
@@ -76,6 +90,48 @@ impl Product {
         let flip = usize::from(self.a.bits() == 16 && self.model.is_none());
         (0..self.shape.depth).map(move |k| k ^ flip)
     }
+
+    /// The product in tiles, unless it is one of those that go element by element.
+    fn tiled(&self) -> Option<tiles::Shape> {
+        let shape = &self.shape;
+        if shape.size < 16 || shape.is_sparse || self.sum == Sum::F64 || self.model.is_some() {
+            return None;
+        }
+        let starts = || (0..shape.size).step_by(16);
+        let tile = |block, row, column| Tile {
+            a_lane: shape.input(block, row, 0, self.a.bits()).lane,
+            b_lane: shape.input(block, column, 0, self.b.bits()).lane,
+            quads: [0, 4, 8, 12]
+                .map(|below| shape.result(block, row + below, column))
+                .map(|at| at.item * LANES + at.lane),
+        };
+        let bands = (0..shape.blocks).flat_map(|block| starts().map(move |row| (block, row)));
+        let step = |k| {
+            [&self.a, &self.b].map(|it| shape.input(0, 0, k, it.bits())).map(|at| (at.item * LANES + at.lane) as u16)
+        };
+        Some(tiles::Shape {
+            layout: if shape.size == 32 { Layout::Paired } else { Layout::Single },
+            tiles: bands.flat_map(|(block, row)| starts().map(move |column| tile(block, row, column))).collect(),
+            steps: self.steps().map(step).collect(),
+            items: shape.result_items(),
+        })
+    }
+
+    /// Flushes the sums, or turns them into integers and adds C.
+    #[inline(always)]
+    fn finish(&self, wave: &mut Wave, addends: &[Row]) {
+        for (item, c) in (0..).zip(addends) {
+            let row = wave.row_mut(self.dst + item);
+            for lane in 0..LANES {
+                // A sum of 64 products of bytes is below 2^22, so adding this puts it in the low bits, exactly.
+                const ROUNDER: f32 = (3 << 22) as f32;
+                let sum = f32::from_bits(row[lane]);
+                let integer = (sum + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()).wrapping_add(c[lane]);
+                let flushed = if sum.abs() < f32::MIN_POSITIVE { row[lane] & 1 << 31 } else { row[lane] };
+                row[lane] = if self.sum == Sum::I32 { integer } else { flushed };
+            }
+        }
+    }
 }
 
 struct Multiply;
@@ -84,12 +140,25 @@ impl Body for Multiply {
     #[inline(always)]
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
         let Some(Detail::Product(product)) = op.detail.as_deref() else { unreachable!() };
+        if let Some(plan) = &product.plan
+            && plan.run_in_pairs::<V>(wave, cx.matrix)
+        {
+            return Flow::Next;
+        }
         if product.sum != Sum::F64 {
             product.a.widen::<V>(wave, &mut cx.matrix.a);
             product.b.widen::<V>(wave, &mut cx.matrix.b);
         }
         match &product.plan {
-            Some(plan) if input::scale(product, wave, cx.matrix) => plan.run::<V>(product, wave, cx.matrix),
+            Some(plan) if input::scale(product, wave, cx.matrix) => {
+                if product.sum == Sum::I32 {
+                    copy_addends(&mut cx.matrix.integers, wave, product.c, product.shape.result_items());
+                }
+                plan.run::<V>(wave, cx.matrix);
+                if product.sum == Sum::I32 || product.flushes_result {
+                    product.finish(wave, &cx.matrix.integers[..product.shape.result_items()]);
+                }
+            }
             _ => general::run(product, wave, cx.matrix),
         }
         Flow::Next
@@ -175,7 +244,8 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
         a,
         b,
     };
-    product.plan = tiles::Plan::new(&product).filter(|_| model.is_none());
+    let addend = if sum == Sum::I32 { Arg::constant(0) } else { c };
+    product.plan = product.tiled().map(|shape| Plan::new(shape, [&product.a, &product.b], addend, dst, e.level));
     let work = shape.size * shape.size * shape.depth * shape.blocks;
     e.charge((work / if product.plan.is_some() { 128 } else { 2 }) as u32);
     e.push(Op::new(handler::<Multiply>(e.level)).with_detail(Detail::Product(Box::new(product))));

@@ -1,155 +1,193 @@
 //! The fast product. Sixteen columns of a result row lie side by side in a register, as do sixteen of a row of B, so
 //! a step is one load of B and a broadcast and multiply-add for each row.
 
-use super::{MOST_ITEMS, Product, Sum, Workspace};
+use super::{Input, MOST_ITEMS, Workspace, copy_addends, pairs};
 use crate::{
     Wave,
     code::Arg,
-    simd::Simd,
+    simd::{Level, Simd},
     wave::{LANES, Row, RowId},
 };
 
-/// Integer products are summed from zero, and C is added afterwards.
-static ZEROS: [Row; MOST_ITEMS] = [Row::ZERO; _];
-
-/// Sixteen rows by sixteen columns of the result.
-struct Tile {
+/// Sixteen columns of the result, by eight or sixteen rows.
+pub(super) struct Tile {
     /// The lane of the first row in A, and of the first column in B, at step 0.
-    a_lane: usize,
-    b_lane: usize,
+    pub a_lane: usize,
+    pub b_lane: usize,
     /// For each four rows, how many dwords into the result the first lies. The others are in the next items.
-    quads: [usize; 4],
+    pub quads: [usize; 4],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Layout {
+    /// Sixteen rows.
+    Single,
+    /// The same, where each two tiles share their A.
+    Paired,
+    /// Eight rows, which are every other one of A's.
+    Alternate,
+}
+
+/// What a product's place in the registers comes to.
+pub(super) struct Shape {
+    pub layout: Layout,
+    pub tiles: Vec<Tile>,
+    /// For each step, how far into the widened A and B it lies. Of two 16-bit elements, the odd one comes first.
+    pub steps: Vec<[u16; 2]>,
+    /// The registers of the result.
+    pub items: usize,
 }
 
 pub(super) struct Plan {
-    tiles: Vec<Tile>,
-    /// For each step, how far into the widened A and B it lies.
-    steps: Vec<[u16; 2]>,
+    shape: Shape,
+    c: Arg,
+    dst: RowId,
     /// C is not in registers that can be read while the result is written.
     copies_c: bool,
+    pairs: Option<pairs::Operands>,
+}
+
+/// Where a product's operands are. `c` and `result` may be the same.
+#[derive(Clone, Copy)]
+pub(super) struct Pointers {
+    pub a: *const Row,
+    pub b: *const Row,
+    pub c: *const Row,
+    pub result: *mut Row,
 }
 
 impl Plan {
-    pub fn new(product: &Product) -> Option<Self> {
-        let shape = &product.shape;
-        if shape.size < 16 || shape.is_sparse || product.sum == Sum::F64 {
-            return None;
-        }
-        let mut tiles = Vec::new();
-        for block in 0..shape.blocks {
-            for (row, column) in
-                (0..shape.size).step_by(16).flat_map(|row| (0..shape.size).step_by(16).map(move |column| (row, column)))
-            {
-                let quads = [0, 4, 8, 12].map(|below| shape.result(block, row + below, column));
-                tiles.push(Tile {
-                    a_lane: shape.input(block, row, 0, product.a.bits()).lane,
-                    b_lane: shape.input(block, column, 0, product.b.bits()).lane,
-                    quads: quads.map(|place| place.item * LANES + place.lane),
-                });
-            }
-        }
-        let step = |k| {
-            [&product.a, &product.b]
-                .map(|input| shape.input(0, 0, k, input.bits()))
-                .map(|at| (at.item * LANES + at.lane) as u16)
-        };
-        let steps: Vec<_> = product.steps().map(step).collect();
+    pub fn new(shape: Shape, inputs: [&Input; 2], c: Arg, dst: RowId, level: Level) -> Self {
         let fits = |tile: &Tile| {
-            steps.iter().flatten().all(|&at| usize::from(at) + tile.a_lane.max(tile.b_lane) + 16 <= MOST_ITEMS * LANES)
+            let reach = |&at: &u16| usize::from(at) + (tile.a_lane / 16 * 16).max(tile.b_lane) + 16;
+            let quad_fits = |&at: &usize| at + 3 * LANES + 16 <= shape.items.min(MOST_ITEMS) * LANES;
+            shape.steps.iter().flatten().all(|at| reach(at) <= MOST_ITEMS * LANES) && tile.quads.iter().all(quad_fits)
         };
-        let quad_fits = |&at: &usize| at + 3 * LANES + 16 <= shape.result_items().min(MOST_ITEMS) * LANES;
-        assert!(
-            tiles.iter().all(|tile| fits(tile) && tile.quads.iter().all(quad_fits)),
-            "a tile reaches outside its operands"
-        );
-        let overlaps = |c: RowId| c != product.dst && usize::from(c.abs_diff(product.dst)) < shape.result_items();
-        let copies_c = !matches!(product.c, Arg::Row(c) if !overlaps(c)) || product.sum == Sum::I32;
-        Some(Self { tiles, steps, copies_c })
+        assert!(shape.tiles.iter().all(fits), "a tile reaches outside its operands");
+        let overlaps = |c: RowId| c != dst && usize::from(c.abs_diff(dst)) < shape.items;
+        let copies_c = !matches!(c, Arg::Row(c) if !overlaps(c));
+        Self { pairs: pairs::Operands::new(&shape, inputs, dst, level), shape, c, dst, copies_c }
+    }
+
+    /// Computes the product straight from pairs of bf16, and says whether that could be done.
+    #[inline(always)]
+    pub fn run_in_pairs<V: Simd>(&self, wave: &mut Wave, workspace: &mut Workspace) -> bool {
+        let Some(pairs) = &self.pairs else { return false };
+        let pointers = self.pointers(wave, workspace);
+        // SAFETY: as in `run`.
+        unsafe { pairs.run::<V>(&self.shape, wave.rows_pointer(), pointers) }
+    }
+
+    /// Computes the product of the widened operands.
+    #[inline(always)]
+    pub fn run<V: Simd>(&self, wave: &mut Wave, workspace: &mut Workspace) {
+        let pointers = self.pointers(wave, workspace);
+        // SAFETY: the registers were checked when the instruction was decoded, and `new` checked the steps.
+        unsafe { self.shape.multiply::<V, Fused>(&self.shape.steps, pointers) }
     }
 
     #[inline(always)]
-    pub fn run<V: Simd>(&self, product: &Product, wave: &mut Wave, workspace: &mut Workspace) {
-        let items = product.shape.result_items();
+    fn pointers(&self, wave: &mut Wave, workspace: &mut Workspace) -> Pointers {
         if self.copies_c {
-            for (item, row) in (0..).zip(&mut workspace.c[..items]) {
-                *row = match product.c {
-                    Arg::Row(first) => *wave.row(first + item),
-                    Arg::Scalar(value) => Row([wave.read(value); LANES]),
-                };
-            }
+            copy_addends(&mut workspace.c, wave, self.c, self.shape.items);
         }
         let rows = wave.rows_pointer();
-        let c = match product.c {
-            _ if product.sum == Sum::I32 => ZEROS.as_ptr(),
+        let c = match self.c {
             Arg::Row(first) if !self.copies_c => rows.wrapping_add(first.into()),
             _ => workspace.c.as_ptr(),
         };
-        let result = rows.wrapping_add(product.dst.into());
-        for tile in &self.tiles {
-            // SAFETY: the registers were checked when the instruction was decoded, and the others are long enough.
-            unsafe {
-                if V::QUADS == 4 {
-                    self.quads::<V, 4>(workspace, tile, 0, c, result);
-                } else {
-                    for quad in 0..4 {
-                        self.quads::<V, 1>(workspace, tile, quad, c, result);
+        Pointers { a: workspace.a.as_ptr(), b: workspace.b.as_ptr(), c, result: rows.wrapping_add(self.dst.into()) }
+    }
+}
+
+/// What a step adds to a sum.
+pub(super) trait Step<V> {
+    fn add(a: V, b: V, sum: V) -> V;
+}
+
+struct Fused;
+
+impl<V: Simd> Step<V> for Fused {
+    #[inline(always)]
+    fn add(a: V, b: V, sum: V) -> V {
+        a.fma(b, sum)
+    }
+}
+
+impl Shape {
+    /// # Safety
+    /// A and B must hold every step of every tile, and C and the result as many rows as there are items.
+    #[inline(always)]
+    pub unsafe fn multiply<V: Simd, S: Step<V>>(&self, steps: &[[u16; 2]], pointers: Pointers) {
+        // No closures: they would not be compiled for the vector level.
+        macro_rules! parts {
+            ($QUADS:literal of $quads:literal, $COLUMNS:literal, $STRIDE:literal) => {
+                for tiles in self.tiles.as_chunks::<$COLUMNS>().0 {
+                    for part in 0..$quads / $QUADS {
+                        // SAFETY: the caller's promise.
+                        unsafe { multiply::<V, S, $QUADS, $COLUMNS, $STRIDE>(steps, tiles, part * $QUADS, pointers) }
                     }
                 }
-            }
+            };
         }
-        if product.sum == Sum::I32 || product.flushes_result {
-            for (item, c) in (0..).zip(&workspace.c[..items]) {
-                let row = wave.row_mut(product.dst + item);
-                for lane in 0..LANES {
-                    // A sum of 64 products of bytes is below 2^22, so adding this puts it in the low bits, exactly.
-                    const ROUNDER: f32 = (3 << 22) as f32;
-                    let sum = f32::from_bits(row[lane]);
-                    let integer = (sum + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()).wrapping_add(c[lane]);
-                    let flushed = if sum.abs() < f32::MIN_POSITIVE { row[lane] & 1 << 31 } else { row[lane] };
-                    row[lane] = if product.sum == Sum::I32 { integer } else { flushed };
-                }
-            }
+        match (V::QUADS, self.layout) {
+            // Sharing each broadcast between two columns leaves the load ports time to spare.
+            (4, Layout::Paired) => parts!(2 of 4, 2, 1),
+            (4, Layout::Single) => parts!(4 of 4, 1, 1),
+            (4, Layout::Alternate) => parts!(2 of 2, 1, 2),
+            (_, Layout::Alternate) => parts!(1 of 2, 1, 2),
+            _ => parts!(1 of 4, 1, 1),
         }
     }
+}
 
-    /// Computes `QUADS` times four rows of a tile, from `first_quad` on. `c` and `result` may be the same.
-    ///
-    /// # Safety
-    /// `c` and `result` must each point at as many rows as the result has items.
-    #[inline(always)]
-    #[allow(clippy::needless_range_loop)]
-    unsafe fn quads<V: Simd, const QUADS: usize>(
-        &self,
-        workspace: &Workspace,
-        tile: &Tile,
-        first_quad: usize,
-        c: *const Row,
-        result: *mut Row,
-    ) {
-        let at = |quad: usize, row: usize| tile.quads[(first_quad + quad) % 4] + row * LANES;
-        let a = workspace.a.as_ptr().cast::<u32>().wrapping_add(tile.a_lane + 4 * first_quad);
-        let b = workspace.b.as_ptr().cast::<u32>().wrapping_add(tile.b_lane);
-        // SAFETY: `new` checked that sixteen dwords from each of these places lie in their operands.
-        unsafe {
-            let mut sums = [[V::splat(0); 4]; QUADS];
-            for quad in 0..QUADS {
-                for row in 0..4 {
-                    sums[quad][row] = V::read(c.cast::<u32>().add(at(quad, row)).cast());
-                }
-            }
-            for &[a_step, b_step] in &self.steps {
-                let (column, across) = (a.add(a_step.into()), V::read(b.add(b_step.into()).cast()));
-                for quad in 0..QUADS {
-                    for row in 0..4 {
-                        sums[quad][row] = V::splat(*column.add(4 * quad + row)).fma(across, sums[quad][row]);
+/// Computes `QUADS` times four rows of tiles that share their A, from `first_quad` on.
+///
+/// # Safety
+/// As for [`Shape::multiply`].
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+unsafe fn multiply<V: Simd, S: Step<V>, const QUADS: usize, const COLUMNS: usize, const STRIDE: usize>(
+    steps: &[[u16; 2]],
+    tiles: &[Tile; COLUMNS],
+    first_quad: usize,
+    Pointers { a, b, c, result }: Pointers,
+) {
+    let at = |tile: usize, quad: usize, row: usize| tiles[tile].quads[(first_quad + quad) % 4] + row * LANES;
+    let a = a.cast::<u32>().wrapping_add(tiles[0].a_lane + 4 * STRIDE * first_quad);
+    macro_rules! each {
+        (|$tile:ident, $quad:ident, $row:ident| $body:expr) => {
+            for $quad in 0..QUADS {
+                for $row in 0..4 {
+                    for $tile in 0..COLUMNS {
+                        $body;
                     }
                 }
             }
-            for quad in 0..QUADS {
-                for row in 0..4 {
-                    sums[quad][row].canonical().store(&mut *result.cast::<u32>().add(at(quad, row)).cast());
-                }
+        };
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        let mut sums = [[[V::splat(0); 4]; QUADS]; COLUMNS];
+        each!(|tile, quad, row| sums[tile][quad][row] = V::read(c.cast::<u32>().add(at(tile, quad, row)).cast()));
+        for &[a_step, b_step] in steps {
+            let (column, mut across) = (a.add(a_step.into()), [V::splat(0); COLUMNS]);
+            for tile in 0..COLUMNS {
+                across[tile] = V::read(b.cast::<u32>().add(tiles[tile].b_lane + usize::from(b_step)).cast());
             }
+            each!(|tile, quad, row| {
+                let factor = V::splat(*column.add(STRIDE * (4 * quad + row)));
+                sums[tile][quad][row] = S::add(factor, across[tile], sums[tile][quad][row]);
+            });
         }
+        let mut nans = 0;
+        each!(|tile, quad, row| if row % 2 == 0 {
+            nans |= sums[tile][quad][row].unordered(sums[tile][quad][row + 1]);
+        });
+        if nans != 0 {
+            std::hint::cold_path();
+            each!(|tile, quad, row| sums[tile][quad][row] = sums[tile][quad][row].canonical());
+        }
+        each!(|tile, quad, row| sums[tile][quad][row].store(&mut *result.cast::<u32>().add(at(tile, quad, row)).cast()));
     }
 }

@@ -3,13 +3,17 @@
 use wavetank_isa::{Family, Field, Inst, Role};
 use wavetank_num::{Format, bf16_from_f32, f16_from_f32, f16_to_f32};
 
+use super::{
+    Input,
+    tiles::{Layout, Plan, Shape, Tile},
+};
 use crate::{
     FaultKind, Wave,
-    code::{Arg, Body, Detail, Emitter, Flow, Kind, Lowered, Op, handler, required, unsupported},
+    code::{Arg, Body, Detail, Emitter, Flow, Kind, Lowered, Op, handler, lane_handler, required, unsupported},
     schedule::Context,
     simd::Simd,
     vector::small_float::format_named,
-    wave::RowId,
+    wave::{LANES, RowId},
 };
 
 pub(super) const SIZE: usize = 16;
@@ -118,9 +122,49 @@ pub(crate) struct WaveProduct {
     c_signs: [u32; 2],
     dst: RowId,
     saturates: bool,
+    /// The same product for the fast path, if it is one of floats without modifiers.
+    tiled: Option<([Input; 2], Plan)>,
 }
 
 impl WaveProduct {
+    fn in_tiles(&self, e: &Emitter, items: usize) -> Option<([Input; 2], Plan)> {
+        let is_plain = self.c_signs == [u32::MAX, 0] && self.factors.iter().all(|factor| factor.flips == [0; 2]);
+        let is_replicated = !self.bands[1].steps.is_empty();
+        if !is_plain
+            || self.result != Element::Float(Format::F32)
+            || is_replicated && !e.is_wave32()
+            || !e.has_fast_paths()
+        {
+            return None;
+        }
+        let bits = self.factors[0].element.bits();
+        let item = |place: &Place| usize::from(place.register) * 32 / bits as usize + (place.shift / bits) as usize;
+        let input = |factor: &Factor| {
+            let Element::Float(format) = factor.element else { return None };
+            let mut input = Input::new(Some(format), self.bands[0].steps.iter().map(item).max()? + 1);
+            input.rows = factor.rows;
+            Some(input)
+        };
+        let inputs = [input(&self.factors[0])?, input(&self.factors[1])?];
+        let dword = |&(_, place): &(usize, Place)| usize::from(place.register) * LANES + SIZE * place.chunk;
+        let (layout, tiles) = if is_replicated {
+            let tile = |(chunk, band): (usize, &Band)| Tile {
+                a_lane: SIZE * chunk + band.rows[0].0,
+                b_lane: SIZE * chunk,
+                quads: [0, 4, 0, 4].map(|row| dword(&band.rows[row])),
+            };
+            (Layout::Alternate, self.bands.iter().enumerate().map(tile).collect())
+        } else {
+            let mut rows: Vec<_> = self.bands.iter().flat_map(|band| &band.rows).collect();
+            rows.sort_by_key(|row| row.0);
+            (Layout::Single, vec![Tile { a_lane: 0, b_lane: 0, quads: [0, 4, 8, 12].map(|row| dword(rows[row])) }])
+        };
+        let steps =
+            self.bands[0].steps.iter().map(|place| [(item(place) * LANES + SIZE * place.chunk) as u16; 2]).collect();
+        let plan = Plan::new(Shape { layout, tiles, steps, items }, inputs.each_ref(), self.c, self.dst, e.level);
+        Some((inputs, plan))
+    }
+
     /// C's elements as f32, or as they are if they are integers.
     #[inline(always)]
     fn addend(&self, wave: &Wave, place: Place) -> Line {
@@ -130,6 +174,22 @@ impl WaveProduct {
         };
         line.iter_mut().for_each(|c| *c = *c & self.c_signs[0] ^ self.c_signs[1]);
         line
+    }
+}
+
+struct MultiplyTiles;
+
+impl Body for MultiplyTiles {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
+        let Some(Detail::WaveProduct(product)) = op.detail.as_deref() else { unreachable!() };
+        let Some(([a, b], plan)) = &product.tiled else { unreachable!() };
+        if !plan.run_in_pairs::<V>(wave, cx.matrix) {
+            a.widen::<V>(wave, &mut cx.matrix.a);
+            b.widen::<V>(wave, &mut cx.matrix.b);
+            plan.run::<V>(wave, cx.matrix);
+        }
+        Flow::Next
     }
 }
 
@@ -146,7 +206,7 @@ impl Body for Multiply {
                 for (k, (place, line)) in band.steps.iter().zip(lines).enumerate() {
                     let (words, line) = (wave.row(factor.rows + place.register).chunk(place.chunk), line.chunk_mut(0));
                     factor.element.widen::<V>(words, place.shift, line);
-                    V::load(line).xor(V::splat(factor.flips[k % 2])).store(line);
+                    V::load(line).xor(V::splat(factor.flips[(k + 1) % 2])).store(line);
                 }
             }
             for rows in band.rows.as_chunks::<4>().0 {
@@ -177,10 +237,15 @@ impl Body for Multiply {
     }
 }
 
+/// The steps in the order in which they are summed, which is that of MFMA.
+fn steps(depth: usize, bits: u32) -> impl Iterator<Item = usize> {
+    (0..depth).map(move |k| k ^ usize::from(bits == 16))
+}
+
 /// Every group of lanes has its own copy of A and B, and the rows of the result go to the groups in turn.
 fn replicated_layout(chunks: usize, depth: usize, bits: u32, result_shift: u32) -> Vec<Band> {
     let band = |chunk| Band {
-        steps: (0..depth).map(|k| Place::new(chunk, k, bits)).collect(),
+        steps: steps(depth, bits).map(|k| Place::new(chunk, k, bits)).collect(),
         rows: (chunk..SIZE)
             .step_by(chunks)
             .map(|row| (row, Place { register: (row / chunks) as RowId, chunk, shift: result_shift }))
@@ -194,7 +259,9 @@ fn replicated_layout(chunks: usize, depth: usize, bits: u32, result_shift: u32) 
 fn divided_layout(chunks: usize, depth: usize, bits: u32, result_bits: u32) -> Vec<Band> {
     let (items, height) = ((depth / chunks).max(32 / bits as usize), SIZE / chunks);
     let band = |chunk: usize| Band {
-        steps: (0..if chunk == 0 { depth } else { 0 }).map(|k| Place::new(k / items, k % items, bits)).collect(),
+        steps: steps(if chunk == 0 { depth } else { 0 }, bits)
+            .map(|k| Place::new(k / items, k % items, bits))
+            .collect(),
         rows: (0..height)
             .map(|item| (chunk % 2 * 8 + chunk / 2 * 4 + item, Place::new(chunk, item, result_bits)))
             .collect(),
@@ -277,7 +344,7 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
         Arg::Row(_) => Arg::Row(e.rows(third, result_dwords)?),
         constant => constant,
     };
-    let product = WaveProduct {
+    let mut product = WaveProduct {
         factors,
         depth,
         bands,
@@ -286,8 +353,11 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
         c_signs,
         dst: e.rows_of(inst, Role::Dst, result_dwords)?,
         saturates: inst.field(Field::Clamp) == Some(1),
+        tiled: None,
     };
+    product.tiled = product.in_tiles(e, result_dwords.into());
+    let run = if product.tiled.is_some() { lane_handler::<MultiplyTiles> } else { handler::<Multiply> };
     e.charge(4 * depth as u32);
-    e.push(Op::new(handler::<Multiply>(e.level)).with_detail(Detail::WaveProduct(Box::new(product))));
+    e.push(Op::new(run(e.level)).with_detail(Detail::WaveProduct(Box::new(product))));
     Ok(())
 }

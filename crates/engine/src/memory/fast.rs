@@ -12,7 +12,7 @@ use crate::{
     Wave,
     code::{Body, Detail, Emitter, Flow, Handler, Op, lane_handler, plain_handler},
     schedule::Context,
-    simd::{Level, Simd, chunk_mask, prefetch, store_chunk, store_row},
+    simd::{Level, Simd, chunk_mask, prefetch, store_chunk, store_row, table},
     wave::{Row, RowId, Scalar, lanes_of},
 };
 
@@ -46,6 +46,8 @@ impl Body for General {
 /// What is done with a window.
 trait Move {
     const WRITES: bool = false;
+    /// It is what tiled loops read with.
+    const READS_TILES: bool = false;
 
     /// The bytes that each lane needs.
     fn size(op: &Op) -> u32;
@@ -62,11 +64,64 @@ impl<L: Locate, M: Move> Body for Windowed<L, M> {
         if wave.exec() == 0 {
             return Flow::Next;
         }
-        match L::locate::<V>(wave, op, cx, M::size(op), M::WRITES) {
+        let window = L::locate::<V>(wave, op, cx, M::size(op), M::WRITES);
+        if let Some(window) = window.filter(|window| M::READS_TILES && L::IS_GLOBAL && window.lanes == V::ALL_LANES) {
+            prefetch_next_tile::<V>(wave, op, &cx.offsets, window);
+        }
+        match window {
             Some(window) if M::run::<V>(wave, op, cx, window) => Flow::Next,
             _ => fall_back(wave, op, cx),
         }
     }
+}
+
+/// A loop moves its tile by the same distance each time, which the CPU's own prefetcher does not follow.
+#[inline(always)]
+fn prefetch_next_tile<V: Simd>(wave: &mut Wave, op: &Op, offsets: &Row, window: Window) {
+    const FARTHEST: usize = 16 << 20;
+    let (here, tiles) = (window.base.addr() + offsets[0] as usize, &mut wave.last_tiles);
+    let distance = here.wrapping_sub(std::mem::replace(&mut tiles[usize::from(op.aux) % tiles.len()], here));
+    if distance < FARTHEST {
+        for lane in (0..V::LANES).step_by(4) {
+            prefetch(window.base.wrapping_add(offsets[lane] as usize + distance));
+        }
+    }
+}
+
+/// Whether each four lanes lie side by side, `size` bytes apart. Where picks are slow, it does not look.
+#[inline(always)]
+fn in_fours<V: Simd>(offsets: &Row, size: u32) -> bool {
+    let mut strays = V::splat(0);
+    for chunk in 0..V::CHUNKS {
+        let lanes = V::load(offsets.chunk(chunk));
+        let firsts = table::<V>(|lane| lane & !3).pick_from_pair(lanes, lanes);
+        strays = strays.max(lanes.xor(firsts.add(table(|lane| lane % 4 * size))));
+    }
+    V::QUADS == 4 && strays.equal(V::splat(0)) == u16::MAX
+}
+
+/// What [`Simd::gather`] gives for two or four dwords, when the lanes are [in fours](in_fours).
+///
+/// # Safety
+/// As for that.
+#[inline(always)]
+unsafe fn gather_fours<V: Simd, const N: usize>(base: *const u8, offsets: &[u32; 16]) -> [V; N] {
+    let at = |four: usize| base.wrapping_add(offsets[4 * four] as usize);
+    let parities = [table::<V>(|lane| 2 * lane), table(|lane| 2 * lane + 1)];
+    let mut result = [V::splat(0); N];
+    for (dword, vector) in result.iter_mut().enumerate() {
+        // SAFETY: the caller's promise.
+        *vector = unsafe {
+            if N == 2 {
+                parities[dword % 2].pick_from_pair(V::read_two(at(0), at(1)), V::read_two(at(2), at(3)))
+            } else {
+                let low = parities[dword % 2].pick_from_pair(V::read(at(0)), V::read(at(1)));
+                let high = parities[dword % 2].pick_from_pair(V::read(at(2)), V::read(at(3)));
+                parities[dword / 2 % 2].pick_from_pair(low, high)
+            }
+        };
+    }
+    result
 }
 
 /// Whether the offsets of each 16 lanes are those of their first plus `steps`.
@@ -120,6 +175,8 @@ impl<const N: usize, const RUNS: usize> Load<N, RUNS> {
 }
 
 impl<const N: usize, const RUNS: usize> Move for Load<N, RUNS> {
+    const READS_TILES: bool = N == 4;
+
     #[inline(always)]
     fn size(op: &Op) -> u32 {
         4 * N as u32 + if RUNS == 2 { op.imm[GAP] } else { 0 }
@@ -130,6 +187,16 @@ impl<const N: usize, const RUNS: usize> Move for Load<N, RUNS> {
         let exec = wave.exec();
         if N == 1 && window.lanes == exec && follow(&cx.offsets, V::load(&DWORD_STEPS)) {
             Self::regular::<V, true>(wave, op, &cx.offsets, window);
+        } else if N.is_multiple_of(2)
+            && RUNS == 1
+            && window.lanes == V::ALL_LANES
+            && in_fours::<V>(&cx.offsets, 4 * N as u32)
+        {
+            for chunk in 0..V::CHUNKS {
+                // SAFETY: the window has lanes, so it covers every offset.
+                let data = unsafe { gather_fours::<V, N>(window.base, cx.offsets.chunk(chunk)) };
+                Self::put(wave, op, window, exec, (0, chunk), data);
+            }
         } else if window.lanes == exec && follow(&cx.offsets, V::splat(0)) {
             Self::regular::<V, false>(wave, op, &cx.offsets, window);
         } else {
@@ -230,6 +297,8 @@ impl<const BYTES: usize> Move for StoreNarrow<BYTES> {
 struct ToLds<const BYTES: usize>;
 
 impl<const BYTES: usize> Move for ToLds<BYTES> {
+    const READS_TILES: bool = true;
+
     #[inline(always)]
     fn size(_: &Op) -> u32 {
         BYTES as u32
@@ -242,12 +311,13 @@ impl<const BYTES: usize> Move for ToLds<BYTES> {
         let to = to.as_chunks_mut::<BYTES>().0;
         // SAFETY: only called for the window's lanes.
         let read = |lane: usize| unsafe { window.base.add(cx.offsets[lane] as usize).cast::<[u8; BYTES]>().read() };
-        if window.lanes == V::ALL_LANES {
+        if window.lanes == V::ALL_LANES && in_fours::<V>(&cx.offsets, BYTES as u32) {
+            for (four, to) in to.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+                // SAFETY: these are four of the window's lanes.
+                *to = unsafe { window.base.add(cx.offsets[4 * four] as usize).cast::<[[u8; BYTES]; 4]>().read() };
+            }
+        } else if window.lanes == V::ALL_LANES {
             (0..V::LANES).for_each(|lane| to[lane] = read(lane));
-            // A tiled loop reads on along the same rows, which the CPU's own prefetcher does not follow.
-            (0..V::LANES)
-                .step_by(4)
-                .for_each(|lane| prefetch(window.base.wrapping_add(cx.offsets[lane] as usize + 128)));
         } else {
             lanes_of(wave.exec())
                 .for_each(|lane| to[lane] = if window.lanes >> lane & 1 != 0 { read(lane) } else { [0; BYTES] });

@@ -41,7 +41,11 @@ use crate::{
 
 /// The `global`, `flat`, `scratch` and `buffer` instructions. `name` lacks the family.
 pub(crate) fn lower(e: &mut Emitter, inst: &Inst, family: &str, name: &str) -> Lowered {
-    if matches!(name, "inv" | "wbl2" | "invl2" | "wbinvl1" | "wbinvl1_vol" | "wb" | "wbinv" | "gl0_inv" | "gl1_inv") {
+    // A workgroup runs on one thread, so its own waves need no fence.
+    if name == "gl0_inv" || inst.field(Field::Scope).is_some_and(|scope| scope <= 1) && matches!(name, "inv" | "wb") {
+        return Ok(());
+    }
+    if matches!(name, "inv" | "wbl2" | "invl2" | "wbinvl1" | "wbinvl1_vol" | "wb" | "wbinv" | "gl1_inv") {
         fence(e);
         return Ok(());
     }

@@ -8,7 +8,7 @@ use crate::{
     FaultKind, Wave,
     code::{Body, Emitter, Flow, Lowered, Op, handler},
     schedule::Context,
-    simd::Simd,
+    simd::{Simd, table},
     wave::{CHUNKS, Row, RowId, slot},
 };
 
@@ -40,6 +40,15 @@ impl<const BITS: u32> Body for Transpose<BITS> {
         for chunk in 0..CHUNKS {
             let (even, odd) = (V::load(wave.row(op.dst).chunk(chunk)), V::load(wave.row(op.dst + 1).chunk(chunk)));
             for register in 0..2 {
+                let (firsts, seconds) = (Self::picks(2 * register), Self::picks(2 * register + 1));
+                let halves =
+                    |lane: u32| (firsts[lane as usize] | seconds[lane as usize] << 16) * 2 + lane % 2 * 0x1_0001;
+                if BITS == 16
+                    && let Some(result) = table::<V>(halves).pick_halves(even, odd)
+                {
+                    result.store(wave.row_mut(op.dst + register as RowId).chunk_mut(chunk));
+                    continue;
+                }
                 let mut result = [0; 16];
                 for place in 0..Self::PER_DWORD {
                     let mut picked = [0; 16];

@@ -25,6 +25,8 @@ pub(super) struct Window {
 /// One way of addressing. Source 0 is the vector address, source 1 the scalar base, source 2 a buffer's scalar
 /// offset, and constant 0 the immediate offset. No window means that the general path must decide.
 pub(super) trait Locate {
+    const IS_GLOBAL: bool = true;
+
     /// EXEC is not zero.
     fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, writes: bool) -> Option<Window>;
 }
@@ -125,6 +127,8 @@ fn immediate(op: &Op) -> u64 {
 pub(super) struct InLds;
 
 impl Locate for InLds {
+    const IS_GLOBAL: bool = false;
+
     #[inline(always)]
     fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, _: bool) -> Option<Window> {
         let limit = (cx.lds.len() as u32).checked_sub(size)?;

@@ -103,22 +103,34 @@ impl Workgroup {
             if cx.budget <= 0 {
                 return Ok(Pause::Preempted);
             }
+            let runnable =
+                1 << Stop::Preempted as u32 | 1 << Stop::Polling as u32 | u32::from(is_open) << Stop::Barrier as u32;
             let mut seen = 0;
-            if let Some(shuffle) = &mut self.shuffle {
-                shuffle.apply(order);
-            }
-            for number in order.iter().map(|&number| usize::from(number)) {
-                let (wave, (next, stop)) = (&mut self.waves[number], &mut self.progress[number]);
-                if *stop != Stop::Ended && (*stop != Stop::Barrier || is_open) {
-                    if let Some(observer) = &mut cx.observer {
-                        observer.resume(self.index, number);
-                    }
+            let mut visit = |wave: &mut Wave, (next, stop): &mut (OpPtr, Stop), cx: &mut Context| {
+                if runnable >> *stop as u32 & 1 != 0 {
                     *stop = run_wave(wave, next, cx);
-                    if *stop == Stop::Faulted {
-                        return Err(fault(wave, cx));
-                    }
                 }
                 seen |= 1 << *stop as u32;
+                if *stop == Stop::Faulted { Err(fault(wave, cx)) } else { Ok(()) }
+            };
+            if self.shuffle.is_none() && cx.observer.is_none() {
+                self.waves
+                    .iter_mut()
+                    .zip(&mut self.progress)
+                    .try_for_each(|(wave, progress)| visit(wave, progress, cx))?;
+            } else {
+                std::hint::cold_path();
+                if let Some(shuffle) = &mut self.shuffle {
+                    shuffle.apply(order);
+                }
+                for number in order.iter().map(|&number| usize::from(number)) {
+                    if let Some(observer) = &mut cx.observer
+                        && runnable >> self.progress[number].1 as u32 & 1 != 0
+                    {
+                        observer.resume(self.index, number);
+                    }
+                    visit(&mut self.waves[number], &mut self.progress[number], cx)?;
+                }
             }
             if std::mem::take(&mut cx.has_question) {
                 self.answer_questions();

@@ -9,7 +9,7 @@ use super::{DEFAULT_NAN, Simd, gather_by_lane, scatter_by_lane};
 use crate::wave::Row;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Avx512<const CHUNKS: usize>(__m512i);
+pub(crate) struct Avx512<const CHUNKS: usize>(pub __m512i);
 
 /// Transposes four vectors within each 128 bits.
 #[inline(always)]
@@ -101,7 +101,16 @@ impl<const CHUNKS: usize> Simd for Avx512<CHUNKS> {
     #[inline(always)]
     fn widen_f16(self) -> [Self; 2] {
         unsafe {
-            let (low, high) = (_mm512_cvtepi32_epi16(self.0), _mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(self.0)));
+            const EVENS_THEN_ODDS: [u16; 32] = {
+                let (mut picks, mut index) = ([0; 32], 0);
+                while index < 32 {
+                    picks[index] = (index % 16 * 2 + index / 16) as u16;
+                    index += 1;
+                }
+                picks
+            };
+            let sorted = _mm512_permutexvar_epi16(_mm512_loadu_si512(EVENS_THEN_ODDS.as_ptr().cast()), self.0);
+            let (low, high) = (_mm512_castsi512_si256(sorted), _mm512_extracti64x4_epi64::<1>(sorted));
             [Self(_mm512_castps_si512(_mm512_cvtph_ps(low))), Self(_mm512_castps_si512(_mm512_cvtph_ps(high)))]
         }
     }
@@ -116,6 +125,19 @@ impl<const CHUNKS: usize> Simd for Avx512<CHUNKS> {
     #[inline(always)]
     fn pick_from_pair(self, low: Self, high: Self) -> Self {
         Self(unsafe { _mm512_permutex2var_epi32(low.0, self.0, high.0) })
+    }
+
+    #[inline(always)]
+    fn pick_halves(self, low: Self, high: Self) -> Option<Self> {
+        Some(Self(unsafe { _mm512_permutex2var_epi16(low.0, self.0, high.0) }))
+    }
+
+    #[inline(always)]
+    unsafe fn read_two(low: *const u8, high: *const u8) -> Self {
+        unsafe {
+            let low = _mm512_castsi256_si512(_mm256_loadu_si256(low.cast()));
+            Self(_mm512_inserti64x4::<1>(low, _mm256_loadu_si256(high.cast())))
+        }
     }
 
     #[inline(always)]

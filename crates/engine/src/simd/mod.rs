@@ -116,6 +116,23 @@ pub(crate) trait Simd: Copy {
     /// The lanes of `low` and then `high` that the low five bits of `self` name.
     fn pick_from_pair(self, low: Self, high: Self) -> Self;
 
+    /// The same for each half of a lane, with six bits, where the host has that.
+    #[inline(always)]
+    fn pick_halves(self, _low: Self, _high: Self) -> Option<Self> {
+        None
+    }
+
+    /// Reads eight consecutive dwords from each place.
+    ///
+    /// # Safety
+    /// 32 bytes must be readable at each.
+    #[inline(always)]
+    unsafe fn read_two(low: *const u8, high: *const u8) -> Self {
+        // SAFETY: the caller's promise.
+        let halves = unsafe { [low.cast::<[u32; 8]>().read_unaligned(), high.cast::<[u32; 8]>().read_unaligned()] };
+        Self::load(&halves.as_flattened().as_chunks().0[0])
+    }
+
     /// Reads consecutive dwords.
     ///
     /// # Safety
@@ -177,6 +194,16 @@ unsafe fn scatter_by_lane<V: Simd, const N: usize>(data: [V; N], base: *mut u8, 
             unsafe { to.cast::<u32>().write_unaligned(dwords[lane % 16]) };
         }
     }
+}
+
+/// Constant lanes, which the optimiser works out.
+#[inline(always)]
+pub(crate) fn table<V: Simd>(lane: impl Fn(u32) -> u32) -> V {
+    let mut lanes = [0; 16];
+    for (index, value) in (0..).zip(&mut lanes) {
+        *value = lane(index);
+    }
+    V::load(&lanes)
 }
 
 /// Hints that the line at `address`, which need not be valid, will be read before long.

@@ -225,3 +225,27 @@ fn negations_constants_and_overlap() {
     let after = before.run("v_mfma_f32_16x16x4_f32 v[0:3], v0, v1, v[2:5]; v_mfma_f32_16x16x4_f32 a[0:3], v4, v4, 0.5");
     assert_eq!([after.v[0][0], after.v[3][63], after.a[3][20]], [6f32, 9.0, 64.5].map(f32::to_bits));
 }
+
+/// The harness compares the levels, of which only AVX-512 can take pairs of bf16 in one step that flushes denormals.
+#[test]
+fn bf16_products_agree_on_every_path_near_the_denormals() {
+    let mut rng = fastrand::Rng::with_seed(9);
+    let forms = [
+        (State::new(), "v_mfma_f32_32x32x16_bf16 v[16:31], v[0:3], v[8:11], v[16:31]"),
+        (State::new(), "v_mfma_f32_16x16x32_bf16 v[8:11], v[0:3], v[8:11], v[16:19]"),
+        (State::on(Target::Gfx942), "v_mfma_f32_16x16x16_bf16 v[32:35], v[0:1], v[8:9], v[16:19]"),
+        (State::wave32(Target::Gfx1100), "v_wmma_f32_16x16x16_bf16 v[16:23], v[0:7], v[8:15], v[16:23]"),
+        (State::wave32(Target::Gfx1201), "v_wmma_f32_16x16x16_bf16 v[16:23], v[0:3], v[8:11], v[16:23]"),
+    ];
+    // The least exponent of the factors and of the addends, on each side of what that step can be trusted with.
+    let exponents = [(120, 120), (71, 24), (70, 24), (62, 24), (71, 10), (71, 0), (0, 0), (252, 252)];
+    for ((blank, text), (factors, addends)) in forms.iter().flat_map(|form| exponents.map(|least| (form, least))) {
+        let mut state = blank.clone();
+        let mut float =
+            |least: u32| (rng.u32(..) & 0x807f_ffff | (least + rng.u32(..4)) << 23) * u32::from(rng.u32(..4) > 0);
+        for (index, row) in state.v.iter_mut().enumerate() {
+            row.fill_with(|| if index < 16 { float(factors) >> 16 | float(factors) & !0xffff } else { float(addends) });
+        }
+        assert_ne!(state.run(text).v, state.v);
+    }
+}

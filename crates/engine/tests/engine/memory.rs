@@ -92,10 +92,12 @@ fn transfers_match_a_byte_model() {
         let (load, store, read, write, size) = widths[round % 6];
         let (mode, stores) = (round / 6 % 5, rng.bool());
         let (start, stride, period) =
-            (rng.u32(..3000), [0, size, size, 4, 40][rng.usize(..5)], [16, 64][rng.usize(..2)]);
+            (rng.u32(..3000), [0, size, size, 4, 40][rng.usize(..5)], [4, 16, 64][rng.usize(..3)]);
         let scattered: Vec<_> = (0..64).map(|_| rng.u32(..7000)).collect();
-        let is_scattered = rng.u32(..4) == 0;
-        let offsets = row(|lane| if is_scattered { scattered[lane as usize] } else { start + lane % period * stride });
+        let (is_scattered, gap) = (rng.u32(..4) == 0, [0, 200][rng.usize(..2)]);
+        let offsets = row(|lane| {
+            if is_scattered { scattered[lane as usize] } else { start + lane % period * stride + lane / period * gap }
+        });
         let (random, records) =
             (std::iter::repeat_with(|| rng.u8(..)).take(7680).collect::<Vec<_>>(), [7680, start + 256][round % 7 % 2]);
         let mut before = State { lds: random.clone(), ..State::new().with_buffer(random, records) };
