@@ -128,6 +128,8 @@ pub struct Wave {
     pub(crate) middle_row: usize,
     /// Dword `n` of lane `l` is at `n * LANES + l`, so that a spill is a row copy.
     pub(crate) scratch: Vec<u32>,
+    /// Its address and size, for compiled code.
+    pub(crate) scratch_extent: [usize; 2],
     pub(crate) is_wave32: bool,
     pub(crate) arrival: Arrival,
     pub(crate) signals: Signals,
@@ -143,11 +145,13 @@ pub struct Wave {
 impl Wave {
     pub(crate) fn new(vgprs: u32, scratch_dwords: usize, is_wave32: bool) -> Self {
         let mut rows: Box<[Row]> = vec![Row::ZERO; usize::from(row::V0) + vgprs as usize].into();
+        let mut scratch = vec![0u32; scratch_dwords * LANES];
         Self {
             scalars: [0; _],
             middle_row: rows.as_mut_ptr().wrapping_add(row::MIDDLE.into()).expose_provenance(),
             rows,
-            scratch: vec![0; scratch_dwords * LANES],
+            scratch_extent: [scratch.as_mut_ptr().expose_provenance(), 4 * scratch.len()],
+            scratch,
             is_wave32,
             arrival: Arrival::None,
             signals: Signals::default(),

@@ -12,6 +12,8 @@ use crate::{
     wave::{CHUNKS, Row, RowId, Scalar, Slot, row, slot},
 };
 
+const MOST_STORES: usize = 4;
+
 const FRAME: Frame = Frame {
     rows: in_wave(offset_of!(Wave, middle_row)),
     spills: in_context(offset_of!(Context, spills)),
@@ -201,7 +203,18 @@ impl<'a> Segment<'a> {
 
     /// A value that agrees with a chunk of a row in the active lanes.
     pub fn lanes(&self, id: RowId, exec: Int<'a>, chunk: usize) -> Lanes<'a> {
-        self.held_lanes(id, chunk).value.within(exec.mask(chunk))
+        self.all_lanes(id, chunk).within(exec.mask(chunk))
+    }
+
+    /// A chunk of a row, inactive lanes included.
+    pub fn all_lanes(&self, id: RowId, chunk: usize) -> Lanes<'a> {
+        self.held_lanes(id, chunk).value
+    }
+
+    /// Writes some lanes of a chunk, whatever EXEC is.
+    pub fn set_chunk(&mut self, id: RowId, chunk: usize, mask: Mask<'a>, value: Lanes<'a>) {
+        let old = self.held_lanes(id, chunk);
+        self.rows.insert((id, chunk), Held { value: mask.choose(value, old.value), ..old });
     }
 
     fn held_lanes(&self, id: RowId, chunk: usize) -> Held<Lanes<'a>> {
@@ -215,10 +228,7 @@ impl<'a> Segment<'a> {
     /// Writes the active lanes of a row, given the value of each chunk.
     pub fn set_lanes(&mut self, id: RowId, value: impl Fn(usize) -> Lanes<'a>) {
         let exec = self.exec();
-        self.builder.in_groups(self.chunks, |chunk| {
-            let old = self.held_lanes(id, chunk);
-            self.rows.insert((id, chunk), Held { value: exec.mask(chunk).choose(value(chunk), old.value), ..old });
-        });
+        self.builder.in_groups(self.chunks, |chunk| self.set_chunk(id, chunk, exec.mask(chunk), value(chunk)));
     }
 
     /// Leaves the block to the interpreter unless `holds` is other than zero.
@@ -234,15 +244,16 @@ impl<'a> Segment<'a> {
         self.builder.guard(holds, Exit::Continue(retreat));
     }
 
-    /// Comes before an op's guards and accesses, since a block does its loads before its stores.
+    /// Comes before an op's guards and accesses, since a block does its loads before its stores. It also ends a block
+    /// whose stores would otherwise keep too many values waiting.
     pub fn will_access(&mut self, space: Space, stores: bool) {
-        if stores {
-            self.stored_to.push(space);
-        } else if self.stored_to.contains(&space) {
+        let must_wait = if stores { self.stored_to.len() >= MOST_STORES } else { self.stored_to.contains(&space) };
+        if must_wait {
             self.write_back();
             self.builder.end_block();
             (self.block_start, self.stored_to) = (self.index, Vec::new());
         }
+        self.stored_to.extend(stores.then_some(space));
     }
 
     /// Jumps if `taken` is other than zero.

@@ -390,5 +390,7 @@ pub(super) fn emit(e: &mut Emitter, transfer: Transfer) {
     if fast.is_some() && transfer.direction != Direction::ToLds {
         e.sample_with(pattern::sample);
         e.compile_as(move |segment, op| rules::transfer(segment, op, transfer));
+    } else if e.has_fast_paths() {
+        e.compile_as(move |segment, _| rules::spill(segment, transfer));
     }
 }

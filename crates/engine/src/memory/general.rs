@@ -205,6 +205,8 @@ impl Transfer {
             let (to, from) = if self.direction == Direction::Load { (register, spilled) } else { (spilled, register) };
             if exec == u64::MAX {
                 *to = *from;
+            } else if exec == u32::MAX.into() {
+                to[..32].copy_from_slice(&from[..32]);
             } else {
                 lanes_of(exec).for_each(|lane| to[lane] = from[lane]);
             }

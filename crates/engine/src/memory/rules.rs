@@ -3,17 +3,17 @@
 
 use std::mem::offset_of;
 
-use wavetank_jit::{Condition, Int, Lanes, Mask, Shape};
+use wavetank_jit::{Base, Condition, Int, Lanes, Mask, Place, Shape};
 
 use super::{
     Addressing, Direction, Element, RegionCache, Transfer, pattern::Pattern, regions::Span, resource::Resource,
 };
 use crate::{
-    Space,
+    Space, Wave,
     code::Op,
     compile::Segment,
     schedule::Context,
-    wave::{RowId, Scalar, Slot},
+    wave::{LANES, Row, RowId, Scalar, Slot, row},
 };
 
 /// The first offset of each run of lanes that follows the pattern.
@@ -188,6 +188,37 @@ pub(super) fn transfer(segment: &mut Segment, op: &Op, transfer: Transfer) -> Op
     });
     (0..loaded[0].len())
         .for_each(|index| segment.set_lanes(transfer.data + index as RowId, |chunk| loaded[chunk][index]));
+    Some(())
+}
+
+/// A scratch access at one offset for all lanes, which moves whole rows.
+pub(super) fn spill(
+    segment: &mut Segment,
+    Transfer { addressing, offset, element, direction, data }: Transfer,
+) -> Option<()> {
+    let (Addressing::Scratch { base, offsets: row::ZERO }, Element::Dwords(dwords), Direction::Load | Direction::Store) =
+        (addressing, element, direction)
+    else {
+        return None;
+    };
+    segment.will_access(Space::Scratch, direction == Direction::Store);
+    let (builder, exec, at) = (segment.builder, segment.exec(), segment.word(base) + offset as u64);
+    let [start, len] =
+        [0, 8].map(|part| builder.get_wide(Place(Base::Wave, (offset_of!(Wave, scratch_extent) + part) as i32)));
+    let (row_bytes, first) = (size_of::<Row>() as i32, at.widened() << u64::from(LANES.ilog2()));
+    segment.guard((at & 3).is_zero());
+    segment.guard((first + (row_bytes * i32::from(dwords)) as u64).is(Condition::NotAbove, len));
+    let address = start + first;
+    for dword in 0..dwords {
+        let (row, at) = (data + RowId::from(dword), |chunk| row_bytes * i32::from(dword) + 64 * chunk as i32);
+        if direction == Direction::Load {
+            segment.set_lanes(row, |chunk| builder.load(address, at(chunk), Some(Shape::Dwords)));
+        } else {
+            builder.in_groups(segment.chunks, |chunk| {
+                builder.store(address, at(chunk), Shape::Dwords, segment.lanes(row, exec, chunk), exec.mask(chunk));
+            });
+        }
+    }
     Some(())
 }
 

@@ -3,7 +3,7 @@
 use wavetank_isa::{Field, Inst, Role};
 
 use super::{
-    bit, preserving_exec,
+    bit, lane_rules, preserving_exec,
     recipe::{A, rows},
     sources, steps,
 };
@@ -51,11 +51,11 @@ impl Body for FixedPermute {
 }
 
 #[derive(Clone, Copy)]
-struct Permutation {
-    picks: Row,
-    enabled: u64,
-    reads_zero: bool,
-    reads_inactive: bool,
+pub(super) struct Permutation {
+    pub picks: Row,
+    pub enabled: u64,
+    pub reads_zero: bool,
+    pub reads_inactive: bool,
 }
 
 impl Permutation {
@@ -74,6 +74,7 @@ impl Permutation {
             ([self.enabled as u32, (self.enabled >> 32) as u32, self.reads_zero.into()], self.reads_inactive.into());
         let op = Op { dst, src: [source; 3], imm, form, ..Op::new(handler::<FixedPermute>(e.level)) };
         e.push(op.with_detail(Detail::Lanes(Box::new(self.picks))));
+        e.compile_as(move |segment, op| lane_rules::permute(segment, op, &self));
     }
 }
 
@@ -234,6 +235,7 @@ fn read_lane(e: &mut Emitter, inst: &Inst, lane: Option<Scalar>) -> Lowered {
                 if lane.is_some() { plain_handler::<ReadLane<false>>() } else { plain_handler::<ReadLane<true>>() };
             let op = Op { dst: dst.into(), src: [row; 3], ..Op::new(run) };
             e.push(with_lane(e, op, lane.unwrap_or(Scalar::constant(0))));
+            e.compile_as(move |segment, op| lane_rules::read(segment, op, lane));
         }
     }
     Ok(())
@@ -280,6 +282,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
                 (e.scalar_of(inst, Role::Src0, Kind::Int32)?, e.scalar_of(inst, Role::Src1, Kind::Int32)?);
             let op = Op { dst: e.rows_of(inst, Role::Dst, 1)?, ..Op::new(plain_handler::<WriteLane>()) };
             e.push(with_lane(e, op.with_scalar(0, value), lane));
+            e.compile_as(lane_rules::write);
         }
         "v_mbcnt_lo_u32_b32" => preserving_exec(e, inst, |e| count_below(e, inst, 0))?,
         "v_mbcnt_hi_u32_b32" => preserving_exec(e, inst, |e| count_below(e, inst, 32))?,
@@ -299,6 +302,8 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
                 src: [e.rows_of(inst, Role::Src0, 1)?; 3],
                 ..Op::new(run)
             });
+            let group = if name.contains("16") { 1 } else { 2 };
+            e.compile_as(move |segment, op| lane_rules::swap_rows(segment, op, group));
         }
         _ => return Ok(false),
     }

@@ -14,6 +14,7 @@ mod extremes;
 mod float;
 mod indexing;
 mod integer;
+mod lane_rules;
 mod packed;
 mod permlane;
 mod recipe;

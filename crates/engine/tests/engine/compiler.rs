@@ -44,6 +44,10 @@ const ARITHMETIC: &[(&str, &str)] = &[
     ("v_cmp_eq_f32 v_cmp_neq_f32 v_cmp_lt_f32 v_cmp_ge_f32 v_cmp_ngt_f32 v_cmp_nle_f32 v_cmp_lg_f32", "m f f"),
     ("v_cmp_nlg_f32 v_cmp_o_f32 v_cmp_u_f32", "m f f"),
     ("v_add_f32_dpp v_mov_b32_dpp", "v v v shift"),
+    ("v_readlane_b32", "s v y"),
+    ("v_writelane_b32", "v y y"),
+    ("v_permlane16_swap_b32 v_permlane32_swap_b32 v_swap_b32", "v v"),
+    ("ds_swizzle_b32", "v v swizzle"),
     ("v_add_u32_sdwa", "v v v parts"),
     ("v_readfirstlane_b32", "s v"),
     ("s_mov_b32 s_not_b32 s_cmov_b32", "s y"),
@@ -117,7 +121,13 @@ impl Writer {
             "short" => format!("{:#x}", self.rng.u16(..)),
             "selectors" => format!("{:#x}", self.rng.choice([0x0504_0100, 0x0c07_0c02, 0x0306_0d00]).unwrap()),
             "table" => format!("~bitop3:{:#x}", self.rng.u8(1..)),
-            "shift" => "~row_shr:1 row_mask:0x7 bank_mask:0xe".into(),
+            "shift" => {
+                let control =
+                    ["row_shr:1", "row_bcast:15", "wave_shl:1", "row_bcast:31", "quad_perm:[1,0,3,3]", "row_mirror"];
+                let rest = ["0x7 bank_mask:0xe", "0xf bank_mask:0xf bound_ctrl:1", "0xf bank_mask:0xf"];
+                format!("~{} row_mask:{}", control[choice as usize % 6], rest[vgpr as usize % 3])
+            }
+            "swizzle" => format!("~offset:swizzle(SWAP,{})", 1 << (choice % 5)),
             "parts" => "~dst_sel:BYTE_1 dst_unused:UNUSED_PRESERVE src0_sel:WORD_1 src1_sel:BYTE_2".into(),
             _ => unreachable!("{kind}"),
         }
@@ -164,7 +174,7 @@ impl Writer {
             (false, is_rdna) => ("load", if is_rdna { "load" } else { "read" }),
         };
         let both = |address: &str| if stores { format!("{address}, {data}") } else { format!("{data}, {address}") };
-        match self.rng.u32(..7) {
+        match self.rng.u32(..8) {
             0 => format!("global_{verb}_{name} {}, s[16:17] offset:{}", both(&address), offset as i32 - 8),
             1 => format!("buffer_{verb}_{name} {data}, {address}, s[16:19], s20 offen offset:{offset}"),
             2 => {
@@ -183,6 +193,7 @@ impl Writer {
             4 => {
                 format!("s_load_{} s[8:11], s[16:17], {}", if self.is_rdna() { "b128" } else { "dwordx4" }, 4 * offset)
             }
+            5 => format!("scratch_{verb}_{name} {}, s20 offset:{}", both("off"), offset % 9 * 4 + offset / 39),
             _ => format!("ds_{lds_verb}_{sized} {} offset:{offset}", both(&address)),
         }
     }
@@ -288,7 +299,8 @@ fn run(writer: &Writer, code: &[u8], memory: &[u8], mode: u32, after: Option<u32
     let Machine { space, kernel } = Machine::new(writer.target, VectorLevel::detect(), descriptor, code, memory);
     let machine = Machine { space, kernel: Arc::new(Arc::into_inner(kernel).unwrap().compiling_after(after)) };
     let dispatch = machine.dispatch(WORKGROUPS as u64, writer.wave.lanes());
-    let outcome = finish(&Grid::new(Dispatch { lds_bytes: 64 * writer.wave.lanes(), ..dispatch }).unwrap());
+    let outcome =
+        finish(&Grid::new(Dispatch { lds_bytes: 64 * writer.wave.lanes(), scratch_bytes: 80, ..dispatch }).unwrap());
     (machine.read(DATA), outcome, machine.kernel.compiler_counts())
 }
 

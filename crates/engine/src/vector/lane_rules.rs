@@ -1,0 +1,67 @@
+//! How moves between lanes are compiled, where the lanes are known. `cross_lane` defines them.
+
+use super::cross_lane::Permutation;
+use crate::{
+    code::Op,
+    compile::Segment,
+    wave::{CHUNKS, LANES, Scalar, Slot, slot},
+};
+
+fn known_lane(segment: &mut Segment, source: Scalar) -> Option<usize> {
+    Some(segment.word(source).constant()? as usize % (16 * segment.chunks))
+}
+
+/// With no `lane`, it reads the first active one.
+pub(super) fn read(segment: &mut Segment, op: &Op, lane: Option<Scalar>) -> Option<()> {
+    let lane = match lane {
+        Some(lane) => known_lane(segment, lane)?,
+        None => segment.exec().constant()?.trailing_zeros() as usize % LANES,
+    };
+    let lanes = segment.all_lanes(op.src[0], lane / 16);
+    let moved = if lane.is_multiple_of(16) { lanes } else { lanes.pick(lanes, |_| lane as u32 % 16) };
+    segment.set(op.dst as Slot, moved.first());
+    Some(())
+}
+
+pub(super) fn write(segment: &mut Segment, op: &Op) -> Option<()> {
+    let (lane, value) = (known_lane(segment, op.scalar(1))?, segment.word(op.scalar(0)));
+    segment.set_chunk(op.dst, lane / 16, segment.builder.word(1 << (lane % 16)).mask(0), value.splat());
+    Some(())
+}
+
+pub(super) fn swap_rows(segment: &mut Segment, op: &Op, group: usize) -> Option<()> {
+    let exec = Some(segment.exec()).filter(|_| segment.chunks == CHUNKS)?;
+    for (even, odd) in [0, 2 / group].map(|even| (even, even + group)) {
+        let (first, second) = (segment.all_lanes(op.dst, odd), segment.all_lanes(op.src[0], even));
+        segment.set_chunk(op.dst, odd, exec.mask(odd), second);
+        segment.set_chunk(op.src[0], even, exec.mask(even), first);
+    }
+    Some(())
+}
+
+pub(super) fn permute(segment: &mut Segment, op: &Op, permutation: &Permutation) -> Option<()> {
+    let (builder, exec) = (segment.builder, segment.exec());
+    let (active, lanes) = (exec.constant()?, 16 * segment.chunks);
+    let source = |lane: usize| permutation.picks[lane] as usize;
+    if (0..lanes).any(|lane| (lanes..LANES).contains(&source(lane))) {
+        return None;
+    }
+    let is_found =
+        |&lane: &usize| source(lane) < LANES && (permutation.reads_inactive || active >> source(lane) & 1 != 0);
+    let found: u64 = (0..lanes).filter(is_found).map(|lane| 1 << lane).sum();
+    let results = builder.in_groups(segment.chunks, |chunk| {
+        let sources = || (16 * chunk..16 * chunk + 16).filter(is_found).map(|lane| source(lane) / 16);
+        let (low, high) = (sources().min().unwrap_or(chunk), sources().max().unwrap_or(chunk));
+        let pick = |lane: u32| {
+            let source = source(16 * chunk + lane as usize);
+            (source % 16 + 16 * usize::from(source / 16 != low)) as u32
+        };
+        let picked = segment.all_lanes(op.src[0], low).pick(segment.all_lanes(op.src[0], high), pick);
+        let result = builder.wide(found).mask(chunk).choose(picked, picked.like(0));
+        sources().all(|from| from == low || from == high).then_some(result)
+    });
+    let results: Vec<_> = results.into_iter().collect::<Option<_>>()?;
+    segment.set_lanes(op.dst, |chunk| results[chunk]);
+    segment.set(slot::EXEC, exec & permutation.enabled & if permutation.reads_zero { u64::MAX } else { found });
+    Some(())
+}
