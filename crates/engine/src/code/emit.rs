@@ -78,6 +78,7 @@ pub(crate) struct Emitter<'a> {
     /// The mode that the next instruction runs in.
     pub mode: Mode,
     pub observed: bool,
+    pub is_traced: bool,
     ops: Vec<Op>,
     address: u64,
     next_address: u64,
@@ -98,6 +99,7 @@ impl<'a> Emitter<'a> {
             level: Level { vector: kernel.level, is_wave32: kernel.wave_size == WaveSize::Wave32 },
             mode: key.mode,
             observed: key.observed,
+            is_traced: key.is_traced,
             ops: Vec::new(),
             address: key.address,
             next_address: key.address,
@@ -146,6 +148,11 @@ impl<'a> Emitter<'a> {
 
     pub fn next_address(&self) -> u64 {
         self.next_address
+    }
+
+    /// The key of the code at `address`, for a wave that goes there from here.
+    pub fn key(&self, address: u64) -> TraceKey {
+        TraceKey { address, mode: self.mode, observed: self.observed, is_traced: self.is_traced }
     }
 
     pub fn has_fast_paths(&self) -> bool {

@@ -17,6 +17,8 @@ pub(crate) struct TraceKey {
     pub address: u64,
     pub mode: Mode,
     pub observed: bool,
+    /// The launch keeps a footprint, which only the interpreter can add to.
+    pub is_traced: bool,
 }
 
 /// An entry point. Its code, and the functions that it calls, are pre-decoded as waves first reach them.

@@ -387,7 +387,8 @@ pub(super) fn emit(e: &mut Emitter, transfer: Transfer) {
     let fast = fast.filter(|_| e.has_fast_paths()).inspect(|&fast| op.run.set(fast));
     e.charge(4 * u32::from(transfer.element.dwords()));
     e.push(op.with_detail(Detail::Transfer(transfer)));
-    if fast.is_some() && transfer.direction != Direction::ToLds {
+    let is_marked = e.is_traced && !matches!(transfer.addressing, Addressing::Lds { .. });
+    if fast.is_some() && transfer.direction != Direction::ToLds && !is_marked {
         e.sample_with(pattern::sample);
         e.compile_as(move |segment, op| rules::transfer(segment, op, transfer));
     } else if e.has_fast_paths() {

@@ -5,7 +5,7 @@ use std::sync::PoisonError;
 use wavetank_isa::{Field, Inst, Role};
 
 use crate::{
-    code::{Emitter, Flow, Lowered, TraceKey, unsupported},
+    code::{Emitter, Flow, Lowered, unsupported},
     schedule::Stop,
     wave::{row, slot},
 };
@@ -77,7 +77,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
         wave.polls.awaited = None;
         Flow::Next
     });
-    let key = TraceKey { address: e.address(), mode: e.mode, observed: e.observed };
+    let key = e.key(e.address());
     e.action(move |wave, cx| if wave.polls.awaited.is_some() { Flow::Jump(cx.trace(key)) } else { Flow::Next });
     Ok(())
 }

@@ -151,7 +151,9 @@ fn load(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
                 ..Op::new(run)
             };
             e.push(op.with_scalar(2, address.scalar_offset).with_detail(Detail::Action(Box::new(action))));
-            e.compile_as(move |segment, op| rules::scalar_load(segment, op, dwords));
+            if !e.is_traced {
+                e.compile_as(move |segment, op| rules::scalar_load(segment, op, dwords));
+            }
         }
         None => e.action(action),
     }

@@ -47,7 +47,7 @@ fn leaving(e: &Emitter, run: Handler) -> Op {
 
 fn branch(e: &mut Emitter, run: Handler, tested: Slot, if_zero: bool, dwords: i16) {
     let address = e.next_address().wrapping_add_signed(4 * i64::from(dwords));
-    let link = Link::new(TraceKey { address, mode: e.mode, observed: e.observed });
+    let link = Link::new(e.key(address));
     e.push(leaving(e, run).with_scalar(0, Scalar::register(tested)).with_detail(Detail::Link(link)));
     e.compile_as(move |segment, op| {
         let Some(Detail::Link(link)) = op.detail.as_deref() else { unreachable!() };
@@ -76,10 +76,10 @@ pub(crate) fn jump(e: &mut Emitter, dwords: i16) {
 
 /// Ends the trace with a jump whose destination or mode is not known yet.
 pub(super) fn jump_to(e: &mut Emitter, destination: Scalar) {
-    let (observed, cost) = (e.observed, e.cost());
+    let (key, cost) = (e.key(0), e.cost());
     e.action(move |wave, cx| {
         cx.budget -= i64::from(cost);
-        Flow::Jump(cx.trace(TraceKey { address: wave.read_pair(destination), mode: wave.mode, observed }))
+        Flow::Jump(cx.trace(TraceKey { address: wave.read_pair(destination), mode: wave.mode, ..key }))
     });
     e.end();
 }

@@ -51,7 +51,12 @@ impl Entry {
 
         let skipped = if descriptor.preload_dwords().is_empty() { 0 } else { PRELOAD_PROLOGUE };
         let mode = Mode(descriptor.mode(kernel.target));
-        let key = TraceKey { address: kernel.entry.wrapping_add(skipped), mode, observed: dispatch.observer.is_some() };
+        let key = TraceKey {
+            address: kernel.entry.wrapping_add(skipped),
+            mode,
+            observed: dispatch.observer.is_some(),
+            is_traced: dispatch.footprint.is_some(),
+        };
         let mut entry = Self {
             code: kernel.trace(key),
             mode,
