@@ -89,9 +89,9 @@ impl IntOperation {
     pub(crate) fn shortcut(self, first: Option<u64>, second: Option<u64>, bits: u32) -> Option<Shortcut> {
         let ones = u64::MAX >> (64 - bits);
         match (self, second) {
-            _ if self.is_shift() => {
-                (first == Some(0) || second.is_some_and(|count| count as u32 % bits == 0)).then_some(Shortcut::First)
-            }
+            _ if self.is_shift() => (first == Some(0)
+                || second.is_some_and(|count| (count as u32).is_multiple_of(bits)))
+            .then_some(Shortcut::First),
             (Self::Add | Self::Subtract | Self::Or | Self::Xor, Some(0)) | (Self::Multiply, Some(1)) => {
                 Some(Shortcut::First)
             }

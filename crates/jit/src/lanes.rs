@@ -206,7 +206,12 @@ impl<'a> Lanes<'a> {
 
     /// For each lane, the one that `source` names among these and then `high`.
     pub fn pick(self, high: Self, source: impl Fn(u32) -> u32) -> Self {
-        self.accumulate(Opcode::EVEX_Vpermt2d_zmm_k1z_zmm_zmmm512b32, None, self.builder.table(source), high)
+        self.pick_by(high, self.builder.table(source))
+    }
+
+    /// The same, by the low five bits of `sources`.
+    pub fn pick_by(self, high: Self, sources: Self) -> Self {
+        self.accumulate(Opcode::EVEX_Vpermt2d_zmm_k1z_zmm_zmmm512b32, None, sources, high)
     }
 
     /// Compares integers.
@@ -273,6 +278,11 @@ impl Lanes<'_> {
 
     pub fn multiply_add(self, factor: Self, addend: Self) -> Self {
         addend.accumulate(Opcode::EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er, None, self, factor)
+    }
+
+    /// Times two to the power of a whole float.
+    pub fn scale(self, exponent: Self) -> Self {
+        self.binary(Opcode::EVEX_Vscalefps_zmm_k1z_zmm_zmmm512b32_er, exponent)
     }
 
     pub fn square_root(self) -> Self {
@@ -366,6 +376,18 @@ impl ops::BitAnd for Mask<'_> {
 
     fn bitand(self, other: Self) -> Self {
         self.combine(Opcode::VEX_Kandw_kr_kr_kr, u16::MAX, other)
+    }
+}
+
+impl ops::Not for Mask<'_> {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        Self::new(
+            self.builder,
+            Operation::Masks(Opcode::VEX_Kxorw_kr_kr_kr),
+            &[self.id, self.builder.word(0xffff).mask(0).id],
+        )
     }
 }
 

@@ -68,31 +68,37 @@ impl Format {
     }
 
     /// The width of a value.
+    #[inline]
     pub const fn bits(self) -> u32 {
         1 + self.exponent_bits + self.fraction_bits
     }
 
     /// The width of the stored fraction.
+    #[inline]
     pub const fn fraction_bits(self) -> u32 {
         self.fraction_bits
     }
 
     /// The stored exponent of 1.0.
+    #[inline]
     pub const fn bias(self) -> i32 {
         self.bias
     }
 
     /// The sign bit.
+    #[inline]
     pub const fn sign(self) -> u64 {
         1 << (self.bits() - 1)
     }
 
     /// The exponent field, all ones: infinity, where the format has one.
+    #[inline]
     pub const fn exponent_mask(self) -> u64 {
         self.sign() - (1 << self.fraction_bits)
     }
 
     /// The bit that makes a NaN quiet.
+    #[inline]
     pub const fn quiet_bit(self) -> u64 {
         1 << (self.fraction_bits - 1)
     }

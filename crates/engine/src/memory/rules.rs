@@ -176,12 +176,12 @@ pub(super) fn transfer(segment: &mut Segment, op: &Op, transfer: Transfer) -> Op
         let (address, at) = places[chunk];
         let run = |&run: &i32| {
             let load = |step: i32, shape| {
-                (0..dwords).map(|part| builder.load(address, at + run + step * part, shape)).collect()
+                (0..dwords).map(|part| builder.load(address, at + run + step * part, shape)).collect::<Vec<_>>()
             };
             match pattern.stride {
                 0 => load(4, None),
                 4 => load(4, Some(shape)),
-                _ => separate(&Vec::<_>::from(load(64, Some(shape)))),
+                _ => separate(&load(64, Some(shape))),
             }
         };
         runs.iter().flat_map(run).collect::<Vec<_>>()

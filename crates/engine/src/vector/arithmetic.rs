@@ -38,9 +38,9 @@ impl<'a> Arithmetic<'a> {
             integer::recipe(name, level)
                 .or_else(|| float::recipe(name, e))
                 .or_else(|| convert::recipe(name, level))
+                .or_else(|| division::recipe(name, level))
                 .map(|recipe| recipe.known_as(name))
                 .or_else(|| extremes::recipe(name, e))
-                .or_else(|| division::recipe(name, level))
                 .or_else(|| dot::recipe(name, e))
                 .ok_or_else(|| unsupported(inst))?
         };

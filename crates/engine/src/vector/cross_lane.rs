@@ -173,6 +173,7 @@ pub(crate) fn lower_lds_permute(e: &mut Emitter, inst: &Inst, name: &str) -> Low
     if name.starts_with("bpermute") {
         let imm = [offset, last_lane, (name == "bpermute_fi_b32").into()];
         e.push(Op { dst, src: [address, data, 0], imm, ..Op::new(handler::<Pull>(e.level)) });
+        e.compile_as(lane_rules::pull);
         return Ok(());
     }
     let pushed = e.temporary(1)?;

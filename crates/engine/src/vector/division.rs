@@ -7,7 +7,7 @@ use super::recipe::{Denormals, Recipe, rare, rows};
 use crate::{
     code::{Arg, Emitter, F16, Lowered},
     simd::Level,
-    wave::{RowId, lanes_of, slot},
+    wave::{RowId, Scalar, lanes_of, slot},
 };
 
 /// The power of two by which operands are scaled.
@@ -103,6 +103,11 @@ pub(super) fn scaled_fma(e: &mut Emitter, fma: &Recipe, dst: RowId, args: [Arg; 
             let scale = scale_back(format, values[2]);
             wave.set_lane(result, lane, dwords, format.fused(values, scale, Rounding::NearestEven, Overflow::Escape));
         }
+    });
+    e.compile_as(|segment, _| {
+        let scaled = segment.exec() & segment.mask(Scalar::register(slot::VCC));
+        segment.guard(scaled.is_zero());
+        Some(())
     });
     super::steps::copy(e, dst, Arg::Row(result), dwords)
 }

@@ -65,3 +65,16 @@ pub(super) fn permute(segment: &mut Segment, op: &Op, permutation: &Permutation)
     segment.set(slot::EXEC, exec & permutation.enabled & if permutation.reads_zero { u64::MAX } else { found });
     Some(())
 }
+
+/// `ds_bpermute`, with every lane active.
+pub(super) fn pull(segment: &mut Segment, op: &Op) -> Option<()> {
+    let exec = Some(segment.exec()).filter(|exec| (!*exec).constant() == Some(0))?;
+    let data: Vec<_> = (0..segment.chunks).map(|chunk| segment.all_lanes(op.src[1], chunk)).collect();
+    let results = segment.builder.in_groups(segment.chunks, |chunk| {
+        let sources = (segment.lanes(op.src[0], exec, chunk) + op.imm[0]) >> 2;
+        let half = |half: usize| data[2 * half].pick_by(data[2 * half + 1], sources);
+        if op.imm[1] < 32 { half(chunk / 2) } else { sources.lacks(32).choose(half(0), half(1)) }
+    });
+    segment.set_lanes(op.dst, |chunk| results[chunk]);
+    Some(())
+}

@@ -12,6 +12,7 @@ mod division;
 mod dot;
 mod extremes;
 mod float;
+mod float_rules;
 mod indexing;
 mod integer;
 mod lane_rules;

@@ -2,13 +2,12 @@
 
 use wavetank_jit::{Condition, FloatTest, Lanes, Mask};
 
+use super::float_rules;
 use crate::{
     code::{Arg, Kind, Op},
     compile::Segment,
     wave::Slot,
 };
-
-const SIGN: u32 = 1 << 31;
 
 /// Sixteen lanes of 64 bits. Of a narrower operand, only `low` counts.
 #[derive(Clone, Copy)]
@@ -157,26 +156,6 @@ fn permute<'a>(high: Lanes<'a>, low: Lanes<'a>, selectors: u32) -> Option<Lanes<
     })
 }
 
-fn is_nan(value: Lanes<'_>) -> Mask<'_> {
-    value.float_is(FloatTest::Unordered, value)
-}
-
-/// Makes a signalling NaN quiet, and changes nothing else.
-fn quiet(value: Lanes<'_>) -> Lanes<'_> {
-    value.float_add(value.like(SIGN))
-}
-
-/// Where the result is NaN, the sum is the first NaN source.
-fn extreme<'a>(a: Lanes<'a>, b: Lanes<'a>, is_greater: bool) -> Lanes<'a> {
-    let result = a.float_extreme(b, is_greater);
-    is_nan(result).choose(a.float_add(b), result)
-}
-
-/// In the high half.
-fn to_bf16(value: Lanes<'_>) -> Lanes<'_> {
-    is_nan(value).choose(value | 0x40_0000, value + (value >> 16 & 1) + 0x7fff)
-}
-
 pub(super) fn comparison(test: &str, type_name: &str) -> Option<Rule> {
     Some(match (test, type_name) {
         (_, "f32") => Rule::Floats(match test {
@@ -206,10 +185,10 @@ pub(super) fn comparison(test: &str, type_name: &str) -> Option<Rule> {
 }
 
 pub(super) fn find(name: &str) -> Option<Rule> {
-    integer(name).or_else(|| float(name)).map(Rule::Words).or_else(|| other(name))
+    integer(name).or_else(|| float_rules::find(name)).map(Rule::Words).or_else(|| other(name))
 }
 
-type Words = for<'a> fn(Lanes<'a>, Lanes<'a>, Lanes<'a>) -> Lanes<'a>;
+pub(super) type Words = for<'a> fn(Lanes<'a>, Lanes<'a>, Lanes<'a>) -> Lanes<'a>;
 
 #[rustfmt::skip]
 fn integer(name: &str) -> Option<Words> {
@@ -263,40 +242,6 @@ fn integer(name: &str) -> Option<Words> {
 }
 
 #[rustfmt::skip]
-fn float(name: &str) -> Option<Words> {
-    Some(match name {
-        "v_add_f32" => |a, b, _| a.float_add(b),
-        "v_sub_f32" => |a, b, _| a.float_subtract(b),
-        "v_mul_f32" => |a, b, _| a.float_multiply(b),
-        "v_fma_f32" => |a, b, c| a.multiply_add(b, c),
-        "v_rcp_f32" | "v_rcp_iflag_f32" => |a, _, _| a.like(1f32.to_bits()).float_divide(a),
-        "v_sqrt_f32" => |a, _, _| a.square_root(),
-        "v_rndne_f32" => |a, _, _| a.round(0),
-        "v_floor_f32" => |a, _, _| a.round(1),
-        "v_ceil_f32" => |a, _, _| a.round(2),
-        "v_trunc_f32" => |a, _, _| a.round(3),
-        "v_min_f32" => |a, b, _| extreme(a, b, false),
-        "v_max_f32" => |a, b, _| extreme(a, b, true),
-        "v_min_f32, ignoring NaN" => |a, b, _| extreme(quiet(a), quiet(b), false),
-        "v_max_f32, ignoring NaN" => |a, b, _| extreme(quiet(a), quiet(b), true),
-        "v_cvt_f32_i32" => |a, _, _| a.to_float(true),
-        "v_cvt_f32_u32" => |a, _, _| a.to_float(false),
-        "v_cvt_u32_f32" => |a, _, _| a.float_is(FloatTest::NotAtMost, a.like(0)).choose(is_nan(a).choose(a.like(0), a.to_integer(false)), a.like(0)),
-        "v_cvt_i32_f32" => |a, _, _| {
-            let beyond = is_nan(a).choose(a.like(0), a.like(!SIGN));
-            a.float_is(FloatTest::Less, a.like((SIGN as f32).to_bits())).choose(a.to_integer(true), beyond)
-        },
-        "v_cvt_f16_f32" => |a, _, _| a.to_halves(),
-        "v_cvt_f32_f16" => |a, _, _| a.halves_widened(),
-        "v_cvt_f32_bf16" => |a, _, _| a << 16,
-        "v_cvt_pk_f16_f32" => |a, b, _| a.to_halves() | b.to_halves() << 16,
-        "v_cvt_pk_bf16_f32" => |a, b, _| to_bf16(a) >> 16 | to_bf16(b) & 0xffff_0000,
-        "flush" => |a, _, _| a.lacks(0x7f80_0000).choose(a & SIGN, a),
-        _ => return None,
-    })
-}
-
-#[rustfmt::skip]
 fn other(name: &str) -> Option<Rule> {
     use Condition::{Below, Equal};
     Some(Rule::Any(match name {
@@ -334,6 +279,10 @@ fn other(name: &str) -> Option<Rule> {
             let product = product(a.low, b.low, true);
             let sum = add(product, c);
             Some((sum, Some(product.high.logic(c.high, sum.high, 0xe8).is(Condition::Less, a.low.like(0)))))
+        },
+        "v_div_scale_f32" => |[a, b, c], _| {
+            let (scaled, flags) = float_rules::divide_scale(a.low, b.low, c.low);
+            flagged(scaled, flags)
         },
         "insert" => |[value, rest, mask], _| {
             let mask = mask.low.constant()?;

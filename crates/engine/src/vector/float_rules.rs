@@ -1,0 +1,116 @@
+//! How f32 operations are compiled.
+
+use wavetank_jit::{Condition, FloatTest, Lanes, Mask};
+
+use super::rules::Words;
+
+const SIGN: u32 = 1 << 31;
+const INFINITY: u32 = 0x7f80_0000;
+
+fn is_nan(value: Lanes<'_>) -> Mask<'_> {
+    value.float_is(FloatTest::Unordered, value)
+}
+
+/// Makes a signalling NaN quiet, and changes nothing else.
+fn quiet(value: Lanes<'_>) -> Lanes<'_> {
+    value.float_add(value.like(SIGN))
+}
+
+/// Where the result is NaN, the sum is the first NaN source.
+fn extreme<'a>(a: Lanes<'a>, b: Lanes<'a>, is_greater: bool) -> Lanes<'a> {
+    let result = a.float_extreme(b, is_greater);
+    is_nan(result).choose(a.float_add(b), result)
+}
+
+/// In the high half.
+fn to_bf16(value: Lanes<'_>) -> Lanes<'_> {
+    is_nan(value).choose(value | 0x40_0000, value + (value >> 16 & 1) + 0x7fff)
+}
+
+/// The first source that is NaN, made quiet, or else the default one.
+fn first_nan([a, b, c]: [Lanes<'_>; 3]) -> Lanes<'_> {
+    a.float_add(b.float_add(c.float_add(a.like(0xffc0_0000))))
+}
+
+fn settled<'a>(result: Lanes<'a>, sources: [Lanes<'a>; 3]) -> Lanes<'a> {
+    is_nan(result).choose(first_nan(sources), result)
+}
+
+fn exponent(value: Lanes<'_>) -> Lanes<'_> {
+    value >> 23 & 0xff
+}
+
+fn is(value: Lanes<'_>, condition: Condition, constant: i32) -> Mask<'_> {
+    value.is(condition, value.like(constant as u32))
+}
+
+pub(super) fn divide_scale<'a>(
+    value: Lanes<'a>,
+    denominator: Lanes<'a>,
+    numerator: Lanes<'a>,
+) -> (Lanes<'a>, Mask<'a>) {
+    use Condition::*;
+    let [up, one, down] = [64, 0, -64].map(|power: i32| value.like(((127 + power) << 23) as u32));
+    let (above, below) = (exponent(numerator), exponent(denominator));
+    let (huge, tiny) = (is(above - below, NotLess, 96), is(above - below, NotGreater, -96));
+    let (is_denormal, is_vast, usual) =
+        (is(below, Equal, 0), is(below, NotLess, 253), is(above, Less, 24).choose(up, one));
+    let of_denominator = (huge | is_denormal).choose(up, is_vast.choose(down, tiny.choose(one, usual)));
+    let of_numerator = is_vast.choose(tiny.choose(one, down), tiny.choose(up, usual));
+    let of_numerator = huge.choose(one, is_denormal.choose(up, of_numerator));
+    let scaled =
+        value.float_multiply(value.float_is(FloatTest::Equal, denominator).choose(of_denominator, of_numerator));
+    let has_zero = numerator.lacks(!SIGN) | denominator.lacks(!SIGN);
+    (has_zero.choose(first_nan([value, denominator, numerator]), scaled), !has_zero & (huge | tiny))
+}
+
+fn divide_fix<'a>(numerator: Lanes<'a>, denominator: Lanes<'a>, quotient: Lanes<'a>) -> Lanes<'a> {
+    let (infinity, is_infinite) =
+        (quotient.like(INFINITY), |value: Lanes<'a>| is(value & !SIGN, Condition::Equal, INFINITY as i32));
+    let infinite = denominator.lacks(!SIGN) | is_infinite(numerator);
+    let zero = numerator.lacks(!SIGN) | is_infinite(denominator);
+    let vanishes = is(exponent(numerator) - exponent(denominator), Condition::Less, -150);
+    let finite = (zero | vanishes).choose(quotient.like(0), (quotient & !SIGN).extreme(infinity, false, false));
+    let signed = infinite.choose(infinity, finite) | (numerator ^ denominator) & SIGN;
+    let is_invalid = infinite & zero | numerator.float_is(FloatTest::Unordered, denominator);
+    is_invalid.choose(first_nan([numerator, denominator, quotient]), signed)
+}
+
+#[rustfmt::skip]
+pub(super) fn find(name: &str) -> Option<Words> {
+    Some(match name {
+        "v_add_f32" => |a, b, _| a.float_add(b),
+        "v_sub_f32" => |a, b, _| a.float_subtract(b),
+        "v_mul_f32" => |a, b, _| a.float_multiply(b),
+        "v_fma_f32" | "v_div_fmas_f32" => |a, b, c| a.multiply_add(b, c),
+        "v_rcp_f32" | "v_rcp_iflag_f32" => |a, _, _| a.like(1f32.to_bits()).float_divide(a),
+        "v_sqrt_f32" => |a, _, _| a.square_root(),
+        "v_rndne_f32" => |a, _, _| a.round(0),
+        "v_floor_f32" => |a, _, _| a.round(1),
+        "v_ceil_f32" => |a, _, _| a.round(2),
+        "v_trunc_f32" => |a, _, _| a.round(3),
+        "v_min_f32" => |a, b, _| extreme(a, b, false),
+        "v_max_f32" => |a, b, _| extreme(a, b, true),
+        "v_min_f32, ignoring NaN" => |a, b, _| extreme(quiet(a), quiet(b), false),
+        "v_max_f32, ignoring NaN" => |a, b, _| extreme(quiet(a), quiet(b), true),
+        "v_min3_f32" => |a, b, c| settled(a.float_extreme(b, false).float_extreme(c, false), [a, b, c]),
+        "v_max3_f32" => |a, b, c| settled(a.float_extreme(b, true).float_extreme(c, true), [a, b, c]),
+        "v_max3_f32, ignoring NaN" => |a, b, c| settled(quiet(a).float_extreme(quiet(b), true).float_extreme(quiet(c), true), [a, b, c]),
+        "v_ldexp_f32" => |a, b, _| a.scale(b.to_float(true)),
+        "v_div_fixup_f32" => |a, b, c| divide_fix(a, b, c),
+        "v_cvt_f32_i32" => |a, _, _| a.to_float(true),
+        "v_cvt_f32_u32" => |a, _, _| a.to_float(false),
+        "v_cvt_u32_f32" => |a, _, _| a.float_is(FloatTest::NotAtMost, a.like(0)).choose(is_nan(a).choose(a.like(0), a.to_integer(false)), a.like(0)),
+        "v_cvt_i32_f32" => |a, _, _| {
+            let beyond = is_nan(a).choose(a.like(0), a.like(!SIGN));
+            a.float_is(FloatTest::Less, a.like((SIGN as f32).to_bits())).choose(a.to_integer(true), beyond)
+        },
+        "v_cvt_f16_f32" => |a, _, _| a.to_halves(),
+        "v_cvt_f32_f16" => |a, _, _| a.halves_widened(),
+        "v_cvt_f32_bf16" => |a, _, _| a << 16,
+        "v_cvt_pk_f16_f32" => |a, b, _| a.to_halves() | b.to_halves() << 16,
+        "v_cvt_pk_bf16_f32" => |a, b, _| to_bf16(a) >> 16 | to_bf16(b) & 0xffff_0000,
+        "flush" => |a, _, _| a.lacks(INFINITY).choose(a & SIGN, a),
+        _ => return None,
+    })
+}
