@@ -158,12 +158,7 @@ impl Inst {
         }
     }
 
-    /// Whether its result may go to a register that the unfinished `earlier` is also going to write.
-    pub fn overwrites_in_order(&self, earlier: &Self) -> bool {
-        earlier.tickets().all(|ticket| self.overwrites_in_order_on(ticket))
-    }
-
-    /// The same, for the part of an earlier operation that has `ticket`.
+    /// Whether its result may go to a register that an unfinished operation with `ticket` is also going to write.
     pub fn overwrites_in_order_on(&self, ticket: Ticket) -> bool {
         let mut tickets = self.tickets();
         let only = tickets.next().filter(|own| own.in_order && tickets.next().is_none());

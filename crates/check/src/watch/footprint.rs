@@ -75,11 +75,15 @@ impl Footprint {
         self.pieces.clear();
         let (size, mut open) = (u64::from(access.size), Piece { line: 0, bytes: 0 });
         let mut lanes = access.lanes;
+        // The first offset and the step of the last sixteen lanes that made one run.
+        let mut last_run = None;
         for offsets in access.offsets.as_chunks::<16>().0 {
             let address = |lane: usize| access.base.wrapping_add(offsets[lane % 16].into());
             let step = offsets[1].wrapping_sub(offsets[0]);
             if lanes as u16 == u16::MAX && step <= access.size && offsets[0] <= offsets[15] && is_even(offsets, step) {
-                self.add_run(&mut open, address(0), 15 * u64::from(step) + size);
+                if last_run.replace((offsets[0], step)) != Some((offsets[0], step)) {
+                    self.add_run(&mut open, address(0), 15 * u64::from(step) + size);
+                }
             } else {
                 lanes_of(lanes & 0xffff).for_each(|lane| self.add_run(&mut open, address(lane), size));
             }

@@ -131,7 +131,8 @@ impl InFlight {
                 let earlier = &table[operation.site];
                 let read = operation.dst.clone().find(|&id| touches(id, |part| part.reads) && is_source(id));
                 let written = operation.dst.clone().find(|&id| touches(id, |part| part.writes));
-                let written = written.filter(|_| !plan.inst.overwrites_in_order(&earlier.inst));
+                let mut tickets = earlier.inst.tickets().filter(|ticket| ticket.counter == counter);
+                let written = written.filter(|_| !tickets.all(|ticket| plan.inst.overwrites_in_order_on(ticket)));
                 let Some(id) = read.or(written).filter(|_| !plan.inst.keeps_off_half_loaded_by(&earlier.inst)) else {
                     continue;
                 };

@@ -12,7 +12,7 @@ use crate::{
     Site, VectorLevel, Wave,
     compile::{Profile, Retreat},
     matrix::{Product, WaveProduct},
-    memory::Transfer,
+    memory::{self, Transfer},
     schedule::Context,
     simd::{Level, Portable, Simd},
     wave::{CHUNKS, Row, RowId, Scalar, Slot, slot},
@@ -70,6 +70,7 @@ pub(crate) enum Detail {
     /// An approximate instruction, and whether it has run.
     Approximation(&'static str, AtomicBool),
     Retreat(Retreat),
+    Run(memory::Run),
     Site(Box<Site>),
     Transfer(Transfer),
     Product(Box<Product>),

@@ -3,16 +3,17 @@
 use super::{Addressing, Direction, Element, Place, Transfer, general::lds_destination, resource::Resource};
 use crate::{
     Access, AccessKind, LaneBytes, PRIVATE_APERTURE, SHARED_APERTURE, Space, Wave,
-    code::{Emitter, Flow},
+    code::{Body, Detail, Emitter, Flow, Op, handler},
     schedule::Context,
+    simd::Simd,
     wave::{Row, RowId, lanes_of, row},
 };
 
 /// A run of bytes that every active lane accesses.
 #[derive(Clone, Copy)]
-pub(super) struct Run {
+pub(crate) struct Run {
     pub kind: AccessKind,
-    pub addressing: Addressing,
+    pub(super) addressing: Addressing,
     pub offset: i32,
     pub size: u32,
     pub data: RowId,
@@ -56,9 +57,13 @@ pub(super) fn bytes_of(dwords: impl IntoIterator<Item = u32>) -> LaneBytes {
     bytes
 }
 
-#[inline]
+#[inline(always)]
 fn shifted(row: &Row, shift: u32) -> Row {
-    Row::from_fn(|lane| row[lane].wrapping_add(shift))
+    let mut row = *row;
+    for offset in &mut row.0 {
+        *offset = offset.wrapping_add(shift);
+    }
+    row
 }
 
 #[inline]
@@ -80,13 +85,28 @@ fn groups(mut lanes: u64, row: &Row) -> impl Iterator<Item = (u32, u64)> {
     })
 }
 
+struct Announce;
+
+impl Body for Announce {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
+        let Some(Detail::Run(run)) = op.detail.as_deref() else { unreachable!() };
+        // The most frequent case is worked out here, where it is vectorised.
+        if let Addressing::Lds { address } = run.addressing {
+            let offsets = &shifted(wave.row(address), run.offset as u32);
+            run.tell(wave, cx, Places { space: Space::Lds, lanes: wave.exec(), base: 0, offsets });
+        } else {
+            run.announce(wave, cx);
+        }
+        Flow::Next
+    }
+}
+
 impl Run {
     pub fn emit(self, e: &mut Emitter) {
         if e.observed {
-            e.action(move |wave, cx| {
-                self.announce(wave, cx);
-                Flow::Next
-            });
+            e.charge(8);
+            e.push(Op::new(handler::<Announce>(e.level)).with_detail(Detail::Run(self)));
         }
     }
 

@@ -22,6 +22,7 @@ mod transpose;
 mod window;
 
 use address::Addressing;
+pub(crate) use announce::Run;
 pub use footprint::Footprint;
 pub(crate) use general::Transfer;
 use general::{Access, Direction, Element, Place};
