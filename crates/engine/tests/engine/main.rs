@@ -11,5 +11,6 @@ mod random;
 mod rare;
 mod rdna;
 mod scheduling;
+mod settled;
 mod small_floats;
 mod wmma;
