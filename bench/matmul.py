@@ -30,14 +30,14 @@ def matmul(
     tl.store(c + (rows * n + cols), total, mask=(rows < m) & (cols < n))
 
 
-def build(gpu: str, source: str, result: str, tile: int, step: int, waves: int) -> tuple[bytes, int]:
+def build(gpu: str, lanes: int, source: str, result: str, tile: int, step: int, waves: int) -> tuple[bytes, int]:
     """Returns the code object and the LDS that it needs."""
     signature = {"a": f"*{source}", "b": f"*{source}", "c": f"*{result}", "m": "i32", "n": "i32", "k": "i32"}
     aligned, near = ["tt.divisibility", 16], ["tt.pointer_range", 32]
     facts = {(index,): [aligned, near] if index < 3 else [aligned] for index in range(6)}
     built = triton.compile(
         triton.compiler.ASTSource(matmul, signature, {"tile": tile, "step": step}, facts),
-        target=GPUTarget("hip", gpu, 64),
-        options={"num_warps": waves, "matrix_instr_nonkdim": 32},
+        target=GPUTarget("hip", gpu, lanes),
+        options={"num_warps": waves, "matrix_instr_nonkdim": 32 if lanes == 64 else 0},
     )
     return built.asm["hsaco"], built.metadata.shared

@@ -24,7 +24,7 @@ HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 def measure(engine: str, *prefix: str, **settings: str) -> dict[str, Any]:
     inherited = {name: value for name, value in os.environ.items() if name not in HANDICAPS}
     environment = {**inherited, **ONE_THREAD, "OCL_ICD_VENDORS": "pocl.icd", "TRITON_DEFAULT_FP_FUSION": "1"}
-    environment.update(settings)
+    environment.update({"WAVETANK_GPU": "gfx950", **settings})
     command = [*prefix, sys.executable, "-B", str(Path(__file__).with_name("measure.py")), engine]
     measured: dict[str, Any] = json.loads(
         subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
@@ -60,12 +60,16 @@ def main(wavetank: str, matmul: str) -> None:
     print_row("wavetank, 1 thread, ms", {name: time * 1e3 for name, time in one.items()}, 2)
     print_row("wavetank's time over native", over(one, native), 1)
     print_row("speed-up with 2 threads", over(one, measure("hip", *emulated("--threads", "2"))), 2)
+    interpreted = measure("hip", *emulated("--threads", "1", "--engine", "interpreter"))
+    print_row("the interpreter's time over native", over(interpreted, native), 1)
+    rdna = measure("hip", *emulated("--threads", "1"), WAVETANK_GPU="gfx1201")
+    print_row("gfx1201's time over native", over(rdna, native), 1)
     peers = {"PoCL": measure("libOpenCL.so.1"), "Oclgrind": measure(OCLGRIND)}
     for name, times in peers.items():
         print_row(f"{name}'s time over wavetank", over(times, one), 1)
 
     checked = measure("hip", *emulated("--threads", "1", "--check"))
-    print_row("time with `--check` over time without", over(checked, one), 1)
+    print_row("time with `--check` over the interpreter's", over(checked, interpreted), 1)
     print_row("shadow bytes for each byte touched", shadow_per_byte(wavetank), 1)
     races = measure(OCLGRIND, OCLGRIND_DATA_RACES="1")
     print_row("`oclgrind --data-races`, over `--check`", over(races, checked), 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import subprocess
 from collections.abc import Callable, Iterator
 from ctypes import c_float, c_uint, c_void_p
@@ -15,7 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 KERNELS = Path(__file__).resolve().parent / "kernels"
-GPU = "gfx950"
+GPU = os.environ.get("WAVETANK_GPU", "gfx950")
+LANES = 64 if GPU.startswith("gfx9") else 32
 
 
 @dataclass
@@ -91,6 +93,8 @@ def matrix() -> Iterator[Workload]:
         a, b = widen(stored)
         c = np.zeros((size, size), np.float32 if result == "fp32" else np.uint16)
         args = [*stored, c, c_uint(size), c_uint(size), c_uint(size), c_void_p(), c_void_p()]
-        image, lds = build(GPU, source, result, tile, step, waves)
+        image, lds = build(GPU, LANES, source, result, tile, step, waves)
         native = partial(np.matmul, a, b, out=np.empty_like(a))
-        yield Workload(name, "matmul", image, None, (size // tile,) * 2, 64 * waves, lds, args, 2, a @ b, 1e-2, native)
+        yield Workload(
+            name, "matmul", image, None, (size // tile,) * 2, LANES * waves, lds, args, 2, a @ b, 1e-2, native
+        )

@@ -4,19 +4,26 @@ use std::{path::Path, process::Command};
 
 use anyhow::{Result, ensure};
 
-use crate::tools;
+use crate::{tools, torch_env};
 
 pub fn run(part: Option<&str>) -> Result<()> {
     tools::require_llvm()?;
-    let parts = [("run", kernels as fn() -> Result<()>), ("compile", compiler)];
+    let parts = [("run", kernels as fn() -> Result<()>), ("triton", triton), ("compile", compiler)];
     parts.into_iter().filter(|it| part.is_none_or(|part| part == it.0)).try_for_each(|it| it.1())
 }
 
 fn script(name: &str, arguments: &[&Path]) -> Result<()> {
-    let python = tools::python(&["numpy", "triton==3.9.0"])?;
+    script_in(&tools::python(&["numpy", "triton==3.9.0"])?, name, arguments)
+}
+
+fn script_in(python: &Path, name: &str, arguments: &[&Path]) -> Result<()> {
     let status = Command::new(python).arg("-B").arg(tools::root().join("bench").join(name)).args(arguments).status()?;
     ensure!(status.success(), "the benchmark ended with {status}");
     Ok(())
+}
+
+fn triton() -> Result<()> {
+    script_in(&torch_env::python()?, "triton_speed.py", &[&tools::wavetank()?])
 }
 
 fn compiler() -> Result<()> {

@@ -26,7 +26,7 @@ fn command() -> Command {
         .arg(flag("full", "Test everything rather than a sample"));
     let bench = Command::new("bench")
         .about("Time wavetank beside native code, PoCL, Oclgrind and llvm-mc")
-        .arg(Arg::new("part").value_parser(["run", "compile"]).help("The part to run [default: both]"));
+        .arg(Arg::new("part").value_parser(["run", "triton", "compile"]).help("The part to run [default: all]"));
     Command::new("cargo xtask")
         .subcommand_required(true)
         .arg_required_else_help(true)
