@@ -8,7 +8,7 @@ use crate::{tools, torch_env};
 
 pub fn run(part: Option<&str>) -> Result<()> {
     tools::require_llvm()?;
-    let parts = [("run", kernels as fn() -> Result<()>), ("triton", triton), ("compile", compiler)];
+    let parts = [("run", kernels as fn() -> Result<()>), ("triton", triton), ("compile", compiler), ("trace", tracing)];
     parts.into_iter().filter(|it| part.is_none_or(|part| part == it.0)).try_for_each(|it| it.1())
 }
 
@@ -28,6 +28,10 @@ fn triton() -> Result<()> {
 
 fn compiler() -> Result<()> {
     script("compiler.py", &[&tools::wavetank()?])
+}
+
+fn tracing() -> Result<()> {
+    script("tracing.py", &[&tools::wavetank()?, &torch_env::python()?])
 }
 
 fn kernels() -> Result<()> {

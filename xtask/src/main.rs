@@ -3,6 +3,7 @@
 mod bench;
 mod llvm;
 mod report;
+mod rocm;
 mod suites;
 mod tables;
 mod tools;
@@ -24,13 +25,14 @@ fn command() -> Command {
             Arg::new("seed").long("seed").value_parser(value_parser!(u64)).default_value("1").help("Seeds the samples"),
         )
         .arg(flag("full", "Test everything rather than a sample"));
-    let bench = Command::new("bench")
-        .about("Time wavetank beside native code, PoCL, Oclgrind and llvm-mc")
-        .arg(Arg::new("part").value_parser(["run", "triton", "compile"]).help("The part to run [default: all]"));
+    let bench = Command::new("bench").about("Time wavetank beside native code, PoCL, Oclgrind and llvm-mc").arg(
+        Arg::new("part").value_parser(["run", "triton", "compile", "trace"]).help("The part to run [default: all]"),
+    );
+    let rocm = Command::new("rocm").about("Install the ROCm 6 and 7 that the tests use, under target/xtask");
     Command::new("cargo xtask")
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommands([tables, test, bench])
+        .subcommands([tables, test, bench, rocm])
 }
 
 fn main() -> ExitCode {
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
             suites::run(&names, *matches.get_one("seed").expect("it has a default"), matches.get_flag("full"))
         }
         Some(("bench", matches)) => bench::run(matches.get_one::<String>("part").map(String::as_str)),
+        Some(("rocm", _)) => rocm::install(),
         _ => unreachable!("clap accepts only the subcommands above"),
     };
     match result {

@@ -23,7 +23,7 @@ pub(crate) struct Watch {
 impl Watch {
     /// Makes itself the observer of `dispatch`, if the settings ask for anything.
     pub fn attach(dispatch: &mut Dispatch, function: &Function, memory: &Arc<Memory>, config: &Config) -> Option<Self> {
-        if config.checks.is_empty() && !config.stats {
+        if config.checks.is_empty() && !config.stats || function.info().name == Function::RUNTIME_COPY {
             return None;
         }
         let (memory, checks) = (memory.clone(), config.checks);

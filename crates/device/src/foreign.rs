@@ -24,6 +24,11 @@ pub struct Dispatched<'a> {
     pub interrupt: Interrupt,
 }
 
+impl Function {
+    /// The name for ROCr's own kernels, which have none. Their code is not the user's to fix, so it is not checked.
+    pub const RUNTIME_COPY: &str = wavetank_trace::RUNTIME_COPY;
+}
+
 impl Device {
     /// Shows `size` bytes at `host` to kernels, at `address`. With `unmaps`, the device unmaps them when it is done.
     ///

@@ -123,7 +123,13 @@ pub fn set_device_flags(ordinal: i32, flags: u32) -> Result {
 }
 
 pub fn limit(out: Out<u64>, which: u32) -> Result {
-    if which == STACK_SIZE { out.set(device()?.stack_size().into()) } else { Err(Code::UNSUPPORTED_LIMIT.into()) }
+    const HEAP_SIZE: u32 = 2;
+    match which {
+        STACK_SIZE => out.set(device()?.stack_size().into()),
+        // Kernels have no heap.
+        HEAP_SIZE => out.set(0),
+        _ => Err(Code::UNSUPPORTED_LIMIT.into()),
+    }
 }
 
 pub fn set_limit(which: u32, value: u64) -> Result {

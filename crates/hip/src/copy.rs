@@ -125,20 +125,25 @@ pub fn within(symbol: Address, offset: u64, size: u64) -> Result<Address> {
     Ok(address + offset)
 }
 
+/// A symbol is on the device, whatever the pointers say.
+fn other_than(wrong: u32, kind: u32) -> Result<u32> {
+    if kind == wrong || kind == HOST_TO_HOST { Err(Code::INVALID_DIRECTION.into()) } else { Ok(kind) }
+}
+
 pub fn to_symbol(symbol: Address, from: Address, size: u64, offset: u64, kind: u32) -> Result {
-    memcpy(within(symbol, offset, size)?, from, size, kind)
+    memcpy(within(symbol, offset, size)?, from, size, other_than(DEVICE_TO_HOST, kind)?)
 }
 
 pub fn to_symbol_async(symbol: Address, from: Address, size: u64, offset: u64, kind: u32, stream: Handle) -> Result {
-    memcpy_async(within(symbol, offset, size)?, from, size, kind, stream)
+    memcpy_async(within(symbol, offset, size)?, from, size, other_than(DEVICE_TO_HOST, kind)?, stream)
 }
 
 pub fn from_symbol(to: Address, symbol: Address, size: u64, offset: u64, kind: u32) -> Result {
-    memcpy(to, within(symbol, offset, size)?, size, kind)
+    memcpy(to, within(symbol, offset, size)?, size, other_than(HOST_TO_DEVICE, kind)?)
 }
 
 pub fn from_symbol_async(to: Address, symbol: Address, size: u64, offset: u64, kind: u32, stream: Handle) -> Result {
-    memcpy_async(to, within(symbol, offset, size)?, size, kind, stream)
+    memcpy_async(to, within(symbol, offset, size)?, size, other_than(HOST_TO_DEVICE, kind)?, stream)
 }
 
 pub fn rows(to: Address, to_pitch: u64, from: Address, from_pitch: u64, width: u64, height: u64, kind: u32) -> Result {

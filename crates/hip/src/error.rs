@@ -120,6 +120,13 @@ impl Code {
     }
 }
 
+impl Error {
+    /// For a call whose code for this error is not the usual one.
+    pub fn renamed(self, usual: Code, own: Code) -> Self {
+        Self { code: if self.code == usual { own } else { self.code }, ..self }
+    }
+}
+
 impl From<Code> for Error {
     fn from(code: Code) -> Self {
         Self { code, cause: None }

@@ -4,13 +4,14 @@ use wavetank_device::{Layout, Transfer};
 
 use crate::{
     copy::{Order, corner_of, enqueue, place},
-    error::{Code, Result},
+    error::{Code, Result, require},
     types::{Address, Extent, Handle, Pitched},
 };
 
 /// `None` if there is nothing to fill.
 pub fn transfer(to: Layout, pattern: &[u8], [width, height, depth]: [u64; 3]) -> Result<Option<Transfer>> {
     let extent = [width.checked_mul(pattern.len() as u64).ok_or(Code::INVALID_VALUE)?, height, depth];
+    require(height <= 1 || to.pitch >= extent[0])?;
     if extent.contains(&0) { Ok(None) } else { Ok(Some(Transfer::fill(place(to, extent, true)?, pattern))) }
 }
 

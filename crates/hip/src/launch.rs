@@ -112,6 +112,7 @@ pub fn module_kernel(
 ) -> Result {
     let shape = Shape::new([x, y, z], [width, height, depth], lds.into());
     launch(&by_handle(function)?, shape, parameters, Some(extra), stream)
+        .map_err(|error| error.renamed(Code::INVALID_CONFIGURATION, Code::INVALID_VALUE))
 }
 
 #[rustfmt::skip]

@@ -37,7 +37,7 @@ pub fn malloc_async(out: Out<Address>, size: u64, stream: Handle) -> Result {
 }
 
 pub fn malloc_managed(out: Out<Address>, size: u64, flags: u32) -> Result {
-    require(matches!(flags, 1 | 2))?;
+    require(size > 0 && matches!(flags, 1 | 2))?;
     allocate(out, size, MemoryKind::Managed, flags)
 }
 
@@ -99,6 +99,13 @@ pub fn free_async(address: Address, stream: Handle) -> Result {
 
 pub fn register(address: Address, size: u64, flags: u32) -> Result {
     require(size > 0 && crate::pointer::is_mapped(address, size))?;
+    // AMD's runtime lets a range be registered again.
+    if device()?
+        .find(address)
+        .is_some_and(|found| (found.kind, found.address, found.size) == (MemoryKind::Registered, address, size))
+    {
+        return Ok(());
+    }
     // SAFETY: HIP's contract says that the memory stays valid until it is unregistered.
     unsafe { device()?.adopt(address as *mut u8, size, flags)? };
     Ok(())

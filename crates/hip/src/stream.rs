@@ -107,6 +107,7 @@ pub fn query(handle: Handle) -> Result {
 }
 
 pub fn flags(handle: Handle, out: Out<u32>) -> Result {
+    require(handle != NULL || boundary::null_stream_is_per_thread())?;
     out.set(find(handle)?.flags)
 }
 

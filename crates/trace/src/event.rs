@@ -98,6 +98,9 @@ pub struct Submission {
     pub work: Option<Work>,
 }
 
+/// The name of the kernels with which ROCr copies and fills.
+pub const RUNTIME_COPY: &str = "(ROCr's copy or fill)";
+
 /// The kinds of [`Work`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
@@ -113,6 +116,7 @@ impl TaskKind {
         match name.strip_prefix("__amd_rocclr_") {
             Some(verb) if verb.starts_with("copy") => Self::Copy,
             Some(verb) if verb.starts_with("fill") => Self::Fill,
+            _ if name == RUNTIME_COPY => Self::Copy,
             _ => Self::Kernel,
         }
     }

@@ -74,7 +74,7 @@ impl<'a> Needs<'a> {
         self.need_lane(earlier, later);
     }
 
-    /// The host's waits are left alone: it may have wanted the data itself.
+    /// The host's waits are left alone: it may have wanted the data itself. So are a queue's, which are the runtime's.
     pub fn judge(mut self, edges: &mut [Explicit]) {
         let mut furthest = vec![0; self.capture.streams.len()];
         for (node, until) in self.capture.nodes.iter().zip(&mut self.needed_until) {
@@ -82,7 +82,8 @@ impl<'a> Needs<'a> {
             furthest[node.lane as usize] = *until;
         }
         let node = |task: Index| self.capture.tasks[task as usize].node;
-        for edge in edges.iter_mut().filter(|edge| edge.means != Means::Sync && self.gain_count <= MOST_GAINS) {
+        let can_judge = self.gain_count <= MOST_GAINS && !self.capture.process.has_queues;
+        for edge in edges.iter_mut().filter(|edge| edge.means != Means::Sync && can_judge) {
             edge.is_needed = Some(match edge.via {
                 Some(crossing) => self.crossings.contains(&crossing),
                 None => self.needed_until[node(edge.pred) as usize] >= node(edge.succ),

@@ -20,7 +20,9 @@ mod replay;
 mod saved;
 mod shadow;
 
-pub use event::{Access, Buffer, Completion, Event, Process, Status, Submission, TaskKind, Wait, Work, now, time_of};
+pub use event::{
+    Access, Buffer, Completion, Event, Process, RUNTIME_COPY, Status, Submission, TaskKind, Wait, Work, now, time_of,
+};
 pub use live::Live;
 pub use race::{Certainty, Race};
 pub use ranges::{Ranges, RangesBuilder};

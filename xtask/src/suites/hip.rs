@@ -10,7 +10,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::Session;
-use crate::tools::{self, output};
+use crate::{
+    rocm::Rocm,
+    tools::{self, output},
+};
 
 const GPUS: [&str; 3] = ["gfx90a", "gfx942", "gfx950"];
 const GREETING: &str = "a name that needs more than one packet of fifty-six bytes:";
@@ -18,7 +21,7 @@ const GREETING: &str = "a name that needs more than one packet of fifty-six byte
 pub struct Tools {
     pub wavetank: PathBuf,
     /// AMD's headers and device libraries, which the Triton wheel carries.
-    sdk: PathBuf,
+    pub sdk: PathBuf,
     scratch: PathBuf,
 }
 
@@ -100,16 +103,8 @@ impl Tools {
 
 /// AMD's `libamdhip64.so.6`, from conda-forge, or `None` without micromamba.
 fn amd_library() -> Result<Option<PathBuf>> {
-    let prefix = tools::cache("rocm")?.join("6.3.3");
-    let library = prefix.join("lib/libamdhip64.so.6");
-    if !library.exists() {
-        if output(Command::new("micromamba").arg("--version")).is_err() {
-            return Ok(None);
-        }
-        let create = ["create", "--yes", "--quiet", "--no-deps", "-c", "conda-forge", "hip-runtime-amd=6.3.3", "-p"];
-        output(Command::new("micromamba").args(create).arg(&prefix))?;
-    }
-    Ok(Some(library))
+    let has_micromamba = output(Command::new("micromamba").arg("--version")).is_ok();
+    has_micromamba.then(|| Ok(Rocm::six()?.libraries.join("libamdhip64.so.6"))).transpose()
 }
 
 pub fn run(session: &mut Session) -> Result<()> {

@@ -14,8 +14,10 @@ mod mutation;
 mod operands;
 mod probe;
 mod python;
+mod rocm;
 mod statics;
 mod tables;
+mod trace;
 mod triton;
 
 use std::{fmt::Display, time::Instant};
@@ -38,6 +40,8 @@ const SUITES: &[(&str, Suite)] = &[
     ("assemble", compile::assemble),
     ("recompile", compile::recompile),
     ("hip", hip::run),
+    ("rocm", rocm::run),
+    ("trace", trace::run),
     ("checks", checks::run),
     ("arithmetic", arithmetic::run),
     ("python", python::run),

@@ -152,7 +152,7 @@ pub fn wait_event(stream: Handle, event: Handle) -> Result<bool> {
 
 /// Refuses to let a capturing stream wait for an event from outside.
 pub fn check_isolation(stream: Handle) -> Result {
-    with_stream(stream, |capture, _| capture.fail(Code::CAPTURE_ISOLATION.into())).map(drop)
+    with_stream(stream, |_, _| Result::<()>::Err(Code::CAPTURE_ISOLATION.into())).map(drop)
 }
 
 /// Refuses to wait for an event that stands for a graph's nodes.

@@ -1,6 +1,6 @@
 "use strict";
 // Names come from the traced program, so they reach the page only as text nodes and canvas text.
-const LABELS = 170, AXIS = 26, LANE = 46, BAR = 22, MOST_ARROWS = 1500, MOST_LISTED = 100;
+const LABELS = 170, AXIS = 26, LANE = 58, BAR = 22, MOST_ARROWS = 1500, MOST_LISTED = 100;
 const FILLS = { kernel: "#a9cdf5", copy: "#b5e0b8", fill: "#e3d3f2" };
 const $ = (selector) => document.querySelector(selector);
 const data = JSON.parse($("#data").textContent);
@@ -68,7 +68,7 @@ function drawLane(lane, right) {
   const y = yOf(lane), drawn = [];
   for (let index = firstAfter(lane, view.from); lane.tasks[index]?.start < view.to; ) {
     const task = lane.tasks[index], x = Math.max(xOf(task.start), LABELS);
-    const length = Math.max(Math.min(xOf(task.end), right) - x, 1.5);
+    const length = Math.max(Math.min(xOf(task.end), right) - x, 2);
     box(task.status ? "#c9ccd2" : task.races ? "#f3a6ab" : FILLS[task.kind], x, y - BAR / 2, length > 4 ? length - 1 : length, BAR);
     if (task.critical) box("#1c2330", x, y + BAR / 2, length, 3);
     label(task.name, x + 4, y, length - 8);

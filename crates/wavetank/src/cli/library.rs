@@ -13,12 +13,14 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::python;
 
 static LIBRARY: (&[u8], u64) = wavetank_embed::shared_library!(wavetank_hip);
 static COMPILER: (&[u8], u64) = wavetank_embed::shared_library!(wavetank_comgr);
+static HOOK: (&[u8], u64) = wavetank_embed::shared_library!(wavetank_hsa_hook);
+static DRIVER: (&[u8], u64) = wavetank_embed::shared_library!(wavetank_kfd);
 
 const FILE_NAME: &str = "libamdhip64.so.7";
 /// Links, not copies: a process that reached the library by two names would otherwise get two devices.
@@ -31,6 +33,23 @@ pub struct Unpacked {
     /// The folder for `PYTHONPATH`.
     pub python: PathBuf,
     _in_use: File,
+}
+
+impl Unpacked {
+    /// The libraries for AMD's runtimes are unpacked only when they are asked for.
+    fn extra(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
+        let path = self.folder.with_file_name("rocm").join(name);
+        write_if_missing(&path, bytes).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
+    }
+
+    pub fn hook(&self) -> Result<PathBuf> {
+        self.extra("libwavetank_hook.so", HOOK.0)
+    }
+
+    pub fn driver(&self) -> Result<PathBuf> {
+        self.extra("libwavetank_kfd.so", DRIVER.0)
+    }
 }
 
 /// Unpacks the library into the user's cache, or failing that, a temporary folder of their own.
@@ -60,7 +79,7 @@ fn user() -> u32 {
 fn unpack_under(root: &Path) -> io::Result<Unpacked> {
     make_private(root)?;
     let mut hasher = DefaultHasher::new();
-    (LIBRARY.1, COMPILER.1, python::files().collect::<Vec<_>>()).hash(&mut hasher);
+    (LIBRARY.1, COMPILER.1, DRIVER.1, HOOK.1, python::files().collect::<Vec<_>>()).hash(&mut hasher);
     let build = root.join(format!("hip-{}-{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish()));
     let folder = build.join("lib");
     fs::create_dir_all(&folder)?;

@@ -46,6 +46,8 @@ enum Command {
     Isa(isa::Args),
     /// Ask an installed LLVM which intrinsics it can lower for each GPU
     Probe(probe::Args),
+    /// Print the path of the library for HSA_TOOLS_LIB, which translates or traces programs on a real GPU
+    Hook,
     /// Say what this machine has, and what to do about anything missing
     Doctor(doctor::Args),
 }
@@ -60,6 +62,7 @@ fn main() -> ExitCode {
         Command::Compile(args) => compile::run(&args),
         Command::Translate(args) => translate::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Probe(args) => probe::run(&args),
+        Command::Hook => rocm::print_hook().map(|()| ExitCode::SUCCESS),
         Command::Isa(args) => isa::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Info(args) => info::run(&args).map(|()| ExitCode::SUCCESS),
     };

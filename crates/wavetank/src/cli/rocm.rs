@@ -1,13 +1,53 @@
 //! `run --rocm`: AMD's own runtimes, on our driver.
 
-use std::process::Command;
+use std::{
+    env,
+    ffi::OsString,
+    io::{self, Write},
+    path::Path,
+    process::Command,
+};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use tempfile::TempDir;
-use wavetank_device::Config;
+use wavetank_device::{Config, Ledger};
 
-use crate::library::Unpacked;
+use crate::library::{self, Unpacked};
 
-pub fn arrange(_: &mut Command, _: &Unpacked, _: &Config) -> Result<TempDir> {
-    bail!("--rocm is not supported")
+/// What the runtimes are told, unless the user has set it.
+const DEFAULTS: [(&str, &str); 3] = [
+    // There is no copy engine.
+    ("HSA_ENABLE_SDMA", "0"),
+    // hipMallocAsync would otherwise use virtual memory management, in ROCm 6 and in ROCm 7.
+    ("HIP_MEM_POOL_USE_VM", "0"),
+    ("DEBUG_HIP_MEM_POOL_VMHEAP", "0"),
+];
+
+/// `wavetank hook`.
+pub fn print_hook() -> Result<()> {
+    Ok(writeln!(io::stdout(), "{}", library::unpack()?.hook()?.display())?)
+}
+
+/// Puts `file` first in a variable that lists libraries.
+fn prepend(command: &mut Command, variable: &str, file: &Path) {
+    let mut list = OsString::from(file);
+    if let Some(inherited) = env::var_os(variable).filter(|inherited| !inherited.is_empty()) {
+        list.push(" ");
+        list.push(inherited);
+    }
+    command.env(variable, list);
+}
+
+/// Makes `command` find the driver. The folder must last until the program has ended.
+pub fn arrange(command: &mut Command, library: &Unpacked, _config: &Config) -> Result<TempDir> {
+    let driver = library.driver()?;
+    let name = driver.to_string_lossy();
+    ensure!(!name.contains(' '), "LD_PRELOAD cannot hold {name}; set XDG_CACHE_HOME to a folder without spaces");
+    prepend(command, "LD_PRELOAD", &driver);
+    let folder = tempfile::Builder::new().prefix("run-").tempdir_in(library.folder.join(".."))?;
+    command.env(Ledger::SCRAP, folder.path());
+    // Each buffer and code object gets a block of its own, which is all that the driver can see.
+    command.env("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1");
+    command.envs(DEFAULTS.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
+    Ok(folder)
 }

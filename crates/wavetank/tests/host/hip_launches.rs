@@ -24,7 +24,7 @@ fn refused_loads_and_launches_give_a_code_and_a_cause() {
         assert_eq!(code!(hipModuleLoadData(&mut 0u64, c"not a code object")), 200);
         assert_eq!(code!(hipModuleLoad(&mut 0u64, c"absent.hsaco")), 301);
         assert_eq!(code!(hipModuleGetFunction(&mut 0u64, kernels.0, c"absent")), 500);
-        assert_eq!(kernels.try_launch("empty", [0, 1, 0], 0, &[]), 9);
+        assert_eq!(kernels.try_launch("empty", [0, 1, 0], 0, &[]), 1);
         assert_eq!(kernels.try_launch("empty", [1, 1, 65_537], 0, &[]), 1);
         assert_eq!(code!(hipModuleLaunchKernel(kernels.function("add"), 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)), 1);
         let stale = kernels.function("empty");

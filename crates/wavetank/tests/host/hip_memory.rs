@@ -119,7 +119,7 @@ fn kernels_reach_managed_pinned_and_registered_memory() {
         let (managed, pinned, own) = (get!(hipMallocManaged(4, 1)), flag(), &*Box::leak(Box::new(0u32.into())));
         let own: &std::sync::atomic::AtomicU32 = own;
         ok!(hipHostRegister(own, 4, 0));
-        assert_eq!(code!(hipHostRegister(own, 4, 0)), 712);
+        assert_eq!([code!(hipHostRegister(own, 4, 0)), code!(hipHostRegister(own, 2, 0))], [0, 712]);
         for address in [managed, pinned.word(), get!(hipHostGetDevicePointer(own, 0))] {
             kernels.launch("release", 0, &[address, 6]);
         }

@@ -1,0 +1,138 @@
+//! Which GPUs are shown as the guest, and what programs are told about them.
+
+use std::{
+    ffi::{CString, c_void},
+    ptr,
+};
+
+use wavetank_isa::Target;
+use wavetank_translate::check_pair;
+
+use crate::{
+    api::{Api, Handle, Out, Replacements, SUCCESS, Status, Visitor, answer, collect},
+    say, with_hook,
+};
+
+// Attributes of an agent.
+const NAME: u32 = 0;
+const WAVEFRONT_SIZE: u32 = 6;
+const ISA: u32 = 19;
+
+/// A GPU that stands in for another.
+#[derive(Clone, Copy)]
+pub struct Guest {
+    pub agent: Handle,
+    pub shown: Target,
+    pub host: Target,
+    /// The guest's, if this ROCr knows it.
+    isa: Option<Handle>,
+    /// The GPU's own memory.
+    pub pool: Handle,
+    /// Host memory for arguments.
+    pub kernarg_region: Handle,
+}
+
+pub struct Guests {
+    all: Vec<Guest>,
+    /// The first GPU's own name.
+    pub first_name: String,
+}
+
+impl Guest {
+    fn new(api: &Api, agent: Handle, shown: Target, host: Target) -> Result<Self, String> {
+        const FLAGS: u32 = 1;
+        const KERNARG: u32 = 1;
+        const COARSE_GRAINED: u32 = 4;
+        let name = CString::new(format!("amdgcn-amd-amdhsa--{shown}:sramecc+:xnack-")).unwrap_or_default();
+        // SAFETY: each answer has the attribute's type.
+        unsafe {
+            let with_flag = |all: Vec<Handle>, get: unsafe extern "C" fn(Handle, u32, Out) -> Status, flag: u32| {
+                let has_flag =
+                    |&it: &Handle| answer(0u32, |out| get(it, FLAGS, out.cast())).is_ok_and(|flags| flags & flag != 0);
+                all.into_iter().find(has_flag).ok_or(format!("the {host} has no memory with flag {flag}"))
+            };
+            let pools = collect(|visit, data| (api.agent_iterate_memory_pools)(agent, visit, data));
+            let regions = collect(|visit, data| (api.agent_iterate_regions)(agent, visit, data));
+            let isa = answer(0, |out| (api.isa_from_name)(name.as_ptr(), out)).ok();
+            if isa.is_none() {
+                say(&format!("warning: this ROCr does not know {shown}, so HIP will see a {host}; ROCm 7 knows it"));
+            }
+            let pool = with_flag(pools, api.memory_pool_get_info, COARSE_GRAINED)?;
+            Ok(Self {
+                agent,
+                shown,
+                host,
+                isa,
+                pool,
+                kernarg_region: with_flag(regions, api.region_get_info, KERNARG)?,
+            })
+        }
+    }
+}
+
+impl Guests {
+    /// The first GPU that can stand in for `shown`, and the others of its kind.
+    pub fn find(api: &Api, shown: Option<Target>) -> Result<Self, String> {
+        let name = |agent| {
+            // SAFETY: a name has 64 bytes.
+            unsafe { answer([0u8; 64], |out| (api.agent_get_info)(agent, NAME, out.cast())) }.unwrap_or([0; 64])
+        };
+        // SAFETY: the arguments are those of `collect`.
+        let agents = collect(|visit, data| unsafe { (api.iterate_agents)(visit, data) });
+        let named = agents
+            .into_iter()
+            .map(|agent| (agent, String::from_utf8_lossy(&name(agent)).trim_end_matches('\0').to_owned()));
+        let gpus: Vec<_> = named.filter(|gpu| gpu.1.starts_with("gfx")).collect();
+        let first_name = gpus.first().map(|gpu| gpu.1.clone()).unwrap_or_default();
+        let Some(shown) = shown else { return Ok(Self { all: Vec::new(), first_name }) };
+        let mut targets = gpus.iter().filter_map(|gpu| gpu.1.parse::<Target>().ok());
+        let all = match targets.find(|&host| check_pair(shown, host).is_ok()) {
+            Some(host) => {
+                let hosts = gpus.iter().filter(|gpu| gpu.1 == host.info().name);
+                hosts.map(|gpu| Guest::new(api, gpu.0, shown, host)).collect::<Result<_, _>>()?
+            }
+            None if gpus.iter().any(|gpu| gpu.1 == shown.info().name) => Vec::new(),
+            None => {
+                let names: Vec<_> = gpus.iter().map(|gpu| gpu.1.as_str()).collect();
+                return Err(format!("no GPU here can stand in for {shown}; there are [{}]", names.join(", ")));
+            }
+        };
+        Ok(Self { all, first_name })
+    }
+
+    pub fn get(&self, agent: Handle) -> Option<Guest> {
+        self.all.iter().find(|guest| guest.agent == agent).copied()
+    }
+}
+
+pub fn replace(calls: &mut Replacements) {
+    calls.agent_get_info = Some(get_info);
+    calls.agent_iterate_isas = Some(iterate_isas);
+}
+
+unsafe extern "C" fn get_info(agent: Handle, attribute: u32, out: Out) -> Status {
+    // SAFETY: `out` has room for the attribute, since ROCr has just filled it.
+    with_hook(|hook| unsafe {
+        let status = (hook.api.agent_get_info)(agent, attribute, out);
+        match (attribute, hook.guests.get(agent).filter(|_| status == SUCCESS)) {
+            (NAME, Some(Guest { shown, .. })) => {
+                out.write_bytes(0, 64);
+                ptr::copy(shown.info().name.as_ptr(), out.cast(), shown.info().name.len());
+            }
+            (WAVEFRONT_SIZE, Some(Guest { shown, .. })) => *out.cast() = shown.info().default_wave.lanes(),
+            (ISA, Some(Guest { isa: Some(isa), .. })) => *out.cast() = isa,
+            _ => {}
+        }
+        status
+    })
+}
+
+unsafe extern "C" fn iterate_isas(agent: Handle, visit: Visitor, data: *mut c_void) -> Status {
+    // SAFETY: the arguments are the program's.
+    with_hook(|hook| unsafe {
+        match hook.guests.get(agent).and_then(|guest| guest.isa) {
+            Some(isa) => visit(isa, data),
+            None => (hook.api.agent_iterate_isas)(agent, visit, data),
+        }
+    })
+}

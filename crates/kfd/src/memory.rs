@@ -1,0 +1,209 @@
+//! The blocks that the runtime allocates, and their mappings on each GPU.
+//!
+//! Every device node is one sparse file in memory, so the runtime's own `mmap` calls work at the offsets given out
+//! here. A GPU reaches a block through a mapping of its own, whatever protection the runtime chose.
+
+use std::{
+    collections::HashMap,
+    ffi::c_int,
+    fs::File,
+    io,
+    mem::MaybeUninit,
+    os::{
+        fd::{AsRawFd, FromRawFd},
+        unix::fs::MetadataExt,
+    },
+    ptr,
+    sync::{Arc, Mutex, atomic::AtomicU64},
+};
+
+use wavetank_device::{Allocation, MemoryKind};
+
+use crate::{
+    Result,
+    driver::{Driver, Gpu},
+    errno_of, lock,
+};
+
+const VRAM: u32 = 1;
+const USER_POINTER: u32 = 4;
+const PAGE: u64 = 4096;
+const FILE_SIZE: u64 = 1 << 62;
+/// The file starts with the doorbells. Each GPU sees the same ones, because no two queues have one id.
+pub const DOORBELLS: usize = 1024;
+
+enum Backing {
+    File {
+        offset: u64,
+    },
+    /// The program's own memory, whose address there can differ from the GPU's.
+    Program {
+        host: u64,
+    },
+}
+
+struct Block {
+    address: u64,
+    size: u64,
+    backing: Backing,
+    /// The GPU whose memory it takes up.
+    vram_of: Option<u32>,
+    is_internal: bool,
+    mappings: HashMap<u32, Arc<Allocation>>,
+}
+
+#[derive(Default)]
+struct Blocks {
+    by_handle: HashMap<u64, Block>,
+    made: u64,
+    /// Offsets are never used again, so a new block is always zeros.
+    offsets_used: u64,
+    vram_used: HashMap<u32, u64>,
+}
+
+pub struct Memory {
+    file: File,
+    identity: (u64, u64),
+    pub doorbells: &'static [AtomicU64; DOORBELLS],
+    blocks: Mutex<Blocks>,
+}
+
+fn map_file(file: &File, offset: u64, size: u64) -> io::Result<*mut u8> {
+    let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_NORESERVE);
+    // SAFETY: a new mapping disturbs nothing.
+    let start =
+        unsafe { libc::mmap(ptr::null_mut(), size as usize, protection, flags, file.as_raw_fd(), offset as i64) };
+    if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(start.cast()) }
+}
+
+impl Memory {
+    pub fn new() -> io::Result<Self> {
+        // SAFETY: the name is a C string, and nothing else owns the new descriptor.
+        let file = match unsafe { libc::memfd_create(c"wavetank-gpu".as_ptr(), libc::MFD_CLOEXEC) } {
+            -1 => return Err(io::Error::last_os_error()),
+            // SAFETY: as above.
+            descriptor => unsafe { File::from_raw_fd(descriptor) },
+        };
+        file.set_len(FILE_SIZE)?;
+        let (found, offsets_used) = (file.metadata()?, 8 * DOORBELLS as u64);
+        // SAFETY: the mapping is never removed, and any bits are valid atomics.
+        let doorbells = unsafe { &*map_file(&file, 0, offsets_used)?.cast() };
+        let blocks = Mutex::new(Blocks { offsets_used, ..Blocks::default() });
+        Ok(Self { file, identity: (found.dev(), found.ino()), doorbells, blocks })
+    }
+
+    /// Opening this gives a descriptor for a device node.
+    pub fn path(&self) -> String {
+        format!("/proc/self/fd/{}", self.file.as_raw_fd())
+    }
+
+    /// Whether `descriptor` is such a one, however it has been duplicated since.
+    pub fn is_behind(&self, descriptor: c_int) -> bool {
+        let mut found = MaybeUninit::<libc::stat>::uninit();
+        // SAFETY: `fstat` fills `found` when it succeeds.
+        unsafe {
+            libc::fstat(descriptor, found.as_mut_ptr()) == 0
+                && (found.assume_init().st_dev, found.assume_init().st_ino) == self.identity
+        }
+    }
+
+    pub fn available(&self, gpu: &Gpu) -> u64 {
+        gpu.capacity - lock(&self.blocks).vram_used.get(&gpu.id).unwrap_or(&0)
+    }
+
+    /// Returns the handle, and the offset to map. `host` matters only for the program's own memory.
+    pub fn allocate(&self, gpu: &Gpu, address: u64, size: u64, host: u64, flags: u32) -> Result<[u64; 2]> {
+        let size = size.checked_next_multiple_of(PAGE).filter(|&size| size > 0).ok_or(libc::EINVAL)?;
+        let blocks = &mut *lock(&self.blocks);
+        let (offset, used) = (blocks.offsets_used, blocks.vram_used.entry(gpu.id).or_default());
+        let vram_of = (flags & VRAM != 0).then_some(gpu.id);
+        if size > FILE_SIZE - offset || vram_of.is_some() && size > gpu.capacity - *used {
+            return Err(libc::ENOMEM);
+        }
+        *used += vram_of.map_or(0, |_| size);
+        let backing = if flags & USER_POINTER == 0 { Backing::File { offset } } else { Backing::Program { host } };
+        (blocks.made, blocks.offsets_used) = (blocks.made + 1, offset + size);
+        // The runtime takes the GPU from the upper half.
+        let mut handles = (blocks.made..).map(|number| u64::from(gpu.id) << 32 | number & 0xffff_ffff);
+        let handle = handles.find(|handle| !blocks.by_handle.contains_key(handle)).ok_or(libc::ENOMEM)?;
+        blocks
+            .by_handle
+            .insert(handle, Block { address, size, backing, vram_of, is_internal: false, mappings: HashMap::new() });
+        Ok([handle, offset])
+    }
+
+    pub fn free(&self, driver: &Driver, handle: u64) -> Result {
+        let mut blocks = lock(&self.blocks);
+        let Block { size, backing, vram_of, mappings, .. } = blocks.by_handle.remove(&handle).ok_or(libc::EINVAL)?;
+        mappings.iter().try_for_each(|(&id, allocation)| driver.gpu(id).map(|gpu| gpu.device.free(allocation)))?;
+        vram_of.map(|id| blocks.vram_used.entry(id).and_modify(|used| *used -= size));
+        if let Backing::File { offset } = backing {
+            let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+            // SAFETY: it only gives the pages back. Whatever still maps them reads zeros.
+            unsafe { libc::fallocate(self.file.as_raw_fd(), mode, offset as i64, size as i64) };
+        }
+        Ok(())
+    }
+
+    pub fn map(&self, gpu: &Gpu, handle: u64) -> Result {
+        let mut blocks = lock(&self.blocks);
+        let block = blocks.by_handle.get_mut(&handle).ok_or(libc::EINVAL)?;
+        if block.mappings.contains_key(&gpu.id) {
+            return Ok(());
+        }
+        let (host, is_own) = match block.backing {
+            Backing::File { offset } => (map_file(&self.file, offset, block.size).map_err(errno_of)?, true),
+            Backing::Program { host } => (host as *mut u8, false),
+        };
+        let kind = if block.vram_of.is_some() { MemoryKind::Device } else { MemoryKind::Host };
+        // SAFETY: the mapping is new, or else the runtime keeps the program's memory until it has freed the block.
+        let allocation =
+            unsafe { gpu.device.attach(block.address, host, block.size, kind, is_own) }.map_err(|_| libc::EINVAL)?;
+        if block.is_internal {
+            allocation.mark_internal();
+        }
+        block.mappings.insert(gpu.id, allocation);
+        Ok(())
+    }
+
+    pub fn unmap(&self, gpu: &Gpu, handle: u64) -> Result {
+        let mapping = lock(&self.blocks).by_handle.get_mut(&handle).ok_or(libc::EINVAL)?.mappings.remove(&gpu.id);
+        mapping.inspect(|allocation| gpu.device.free(allocation));
+        Ok(())
+    }
+
+    /// Says that a block, if there is one with this handle, is the runtime's own.
+    pub fn mark_internal(&self, handle: u64) {
+        if let Some(block) = lock(&self.blocks).by_handle.get_mut(&handle) {
+            block.is_internal = true;
+            block.mappings.values().for_each(|allocation| allocation.mark_internal());
+        }
+    }
+}
+
+/// Aligned words of a GPU's memory.
+#[derive(Clone)]
+pub struct Words {
+    pub allocation: Arc<Allocation>,
+    offset: u64,
+    count: usize,
+}
+
+impl Words {
+    pub fn at(gpu: &Gpu, address: u64, count: usize) -> Option<Self> {
+        let allocation = gpu.device.find(address)?;
+        let offset = address - allocation.address;
+        allocation.host(offset, 8 * count as u64).filter(|host| host.cast::<u64>().is_aligned())?;
+        Some(Self { allocation, offset, count })
+    }
+}
+
+impl std::ops::Deref for Words {
+    type Target = [AtomicU64];
+
+    fn deref(&self) -> &[AtomicU64] {
+        let host = self.allocation.host(self.offset, 0).expect("the words were found to lie within");
+        // SAFETY: they are aligned, and the allocation keeps them.
+        unsafe { std::slice::from_raw_parts(host.cast(), self.count) }
+    }
+}

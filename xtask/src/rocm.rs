@@ -1,0 +1,142 @@
+//! Installs AMD's runtimes into folders of their own, for `wavetank run --rocm`. The system is left alone.
+
+use std::{
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::tools::{self, output};
+
+const CONDA: [&str; 3] = ["rocr-runtime=6.3.3", "hip-runtime-amd=6.3.3", "rocm-comgr=6.3.3"];
+const DEBIAN_LIBRARIES: &str = "root/usr/lib/x86_64-linux-gnu";
+
+/// An installed ROCm.
+pub struct Rocm {
+    pub folder: PathBuf,
+    pub libraries: PathBuf,
+    pub version: String,
+}
+
+impl Rocm {
+    /// A script that runs its arguments with this ROCm's libraries.
+    pub fn launcher(&self) -> PathBuf {
+        self.folder.join("with-rocm")
+    }
+
+    /// `install` fills an empty folder, and returns the version and the launcher's last line.
+    fn get(name: &str, libraries: &str, install: impl FnOnce(&Path, &Path) -> Result<[String; 2]>) -> Result<Self> {
+        let folder = tools::cache("rocm")?.join(name);
+        let (stamp, libraries) = (folder.join("version"), folder.join(libraries));
+        if !stamp.exists() {
+            eprintln!("installing ROCm {name}");
+            let _ = fs::remove_dir_all(&folder);
+            let [version, line] = install(&folder, &libraries)?;
+            fs::write(folder.join("with-rocm"), format!("#!/bin/sh\n{line}\n"))?;
+            fs::set_permissions(folder.join("with-rocm"), fs::Permissions::from_mode(0o755))?;
+            fs::write(&stamp, version)?;
+        }
+        Ok(Self { version: fs::read_to_string(stamp)?, folder, libraries })
+    }
+
+    /// conda-forge's, which does not change.
+    pub fn six() -> Result<Self> {
+        Self::get("6", "lib", |folder, libraries| {
+            let create = ["create", "--yes", "--quiet", "-c", "conda-forge", "-p"];
+            output(Command::new("micromamba").args(create).arg(folder).args(CONDA))
+                .context("ROCm 6 needs micromamba")?;
+            Ok(["6.3.3 from conda-forge".to_owned(), format!("LD_LIBRARY_PATH='{}' exec \"$@\"", libraries.display())])
+        })
+    }
+
+    /// Debian experimental's, which knows gfx950 and has `rocminfo`. It needs a newer C library, so that comes too.
+    pub fn seven() -> Result<Self> {
+        Self::get("7", DEBIAN_LIBRARIES, |folder, libraries| {
+            let sources =
+                output(Command::new("apt-get").args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]))?;
+            let mirror = sources.lines().find(|uri| uri.ends_with("/debian/")).context("apt knows no Debian mirror")?;
+            ["apt/lists/partial", "apt/archives/partial", "apt/none"]
+                .iter()
+                .try_for_each(|it| fs::create_dir_all(folder.join(it)))?;
+            let source = |suite| {
+                format!("deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {mirror} {suite} main\n")
+            };
+            fs::write(folder.join("apt/sources.list"), source("sid") + &source("experimental"))?;
+            fs::write(folder.join("apt/status"), "")?;
+            output(apt(folder).arg("update"))?;
+            output(apt(folder).args([
+                "-t",
+                "experimental",
+                "install",
+                "-yd",
+                "--no-install-recommends",
+                "libamdhip64-7",
+            ]))?;
+            unpack(folder, &["rocminfo"])?;
+            let names =
+                fs::read_dir(libraries)?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
+            let hip = names.filter_map(|name| Some(name.strip_prefix("libamdhip64.so.7.")?.to_owned())).next();
+            symlink("libamdhip64.so.7", libraries.join("libamdhip64.so"))?;
+            let path = libraries.display();
+            let line = format!(
+                "p=$(command -v \"$1\") && shift && exec '{path}/ld-linux-x86-64.so.2' --library-path '{path}' \"$p\" \"$@\""
+            );
+            Ok([format!("7.{} from Debian experimental", hip.context("it has no HIP 7")?), line])
+        })
+    }
+
+    /// Adds rocBLAS to ROCm 7, which takes 0.9 GB, and returns the folder of its kernels.
+    pub fn rocblas(&self) -> Result<PathBuf> {
+        if !self.libraries.join("librocblas.so.5").exists() {
+            unpack(&self.folder, &["librocblas5", "libroctx64-4"])?;
+        }
+        let files = tools::files(&self.libraries.join("rocblas"), "dat")?;
+        Ok(files.first().and_then(|file| file.parent()).context("rocBLAS has no kernels")?.to_owned())
+    }
+}
+
+/// An `apt-get` whose sources and state are all in `folder`.
+fn apt(folder: &Path) -> Command {
+    let mut apt = Command::new("apt-get");
+    let places = [
+        ("Etc::sourcelist", "sources.list"),
+        ("Etc::sourceparts", "none"),
+        ("State::lists", "lists"),
+        ("State::status", "status"),
+        ("Cache", ""),
+    ];
+    for (setting, place) in places {
+        apt.arg("-o").arg(format!("Dir::{setting}={}", folder.join("apt").join(place).display()));
+    }
+    apt.current_dir(folder.join("apt/archives"));
+    apt
+}
+
+/// Downloads `packages` without their dependencies, and unpacks all that has been downloaded.
+fn unpack(folder: &Path, packages: &[&str]) -> Result<()> {
+    output(apt(folder).args(["-t", "experimental", "download"]).args(packages))?;
+    for package in tools::files(&folder.join("apt/archives"), "deb")? {
+        output(Command::new("dpkg-deb").arg("-x").arg(&package).arg(folder.join("root")))?;
+        fs::remove_file(package)?;
+    }
+    Ok(())
+}
+
+/// `cargo xtask rocm`.
+pub fn install() -> Result<()> {
+    let mut has_all = true;
+    for rocm in [Rocm::six(), Rocm::seven()] {
+        match rocm {
+            Ok(rocm) => println!("ROCm {}: wavetank run --rocm -- {} PROGRAM", rocm.version, rocm.launcher().display()),
+            Err(error) => {
+                eprintln!("{error:#}");
+                has_all = false;
+            }
+        }
+    }
+    ensure!(has_all, "not every ROCm could be installed");
+    Ok(())
+}
