@@ -16,6 +16,11 @@ extern "C" {
  * pointers can be NULL. Several threads can call this at once. */
 int wavetank_compile(int count, const char *const *arguments, char **output, size_t *size, char **error);
 
+/* Does what `wavetank translate --to HOST` does with the `length` bytes at `code`. Returns 0 if all went well, 1 if the
+ * code is refused, and 2 if `code` or `host` is NULL or `host` names no GPU. The last three are as above: `*output`
+ * gets the translated file, which is empty unless all went well. */
+int wavetank_translate(const void *code, size_t length, const char *host, char **output, size_t *size, char **error);
+
 #ifdef __cplusplus
 }
 #endif

@@ -50,14 +50,61 @@ pub unsafe extern "C" fn wavetank_compile(
             Some(Err(_)) => (1, Some("the compiler has a bug, and stopped".to_owned())),
             None => (2, Some("the count is negative, or an argument is null".to_owned())),
         };
-    // SAFETY: the caller has promised that each is null or can be written through.
+    // SAFETY: the caller's promise.
+    unsafe { hand_over(&printed, text, output, size, error) };
+    status
+}
+
+/// See `include/wavetank.h`.
+///
+/// # Safety
+///
+/// `code` is null or points to `length` bytes, and `host` is null or a C string. Each of the other pointers is null, or
+/// can be written through.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn wavetank_translate(
+    code: *const u8,
+    length: usize,
+    host: *const c_char,
+    output: *mut *mut c_char,
+    size: *mut usize,
+    error: *mut *mut c_char,
+) -> c_int {
+    let translate = || {
+        if code.is_null() || host.is_null() {
+            return Err((2, "the code or the host is null".to_owned()));
+        }
+        // SAFETY: the caller's promise.
+        let (code, host) = unsafe { (std::slice::from_raw_parts(code, length), CStr::from_ptr(host)) };
+        let host = host.to_string_lossy().parse().map_err(|error: wavetank::Error| (2, error.to_string()))?;
+        wavetank::translate(code, host).map_err(|error| (1, error.to_string()))
+    };
+    let outcome =
+        catch_unwind(translate).unwrap_or_else(|_| Err((1, "the translator has a bug, and stopped".to_owned())));
+    let (status, bytes, text) =
+        outcome.map_or_else(|(status, text)| (status, Vec::new(), Some(text)), |bytes| (0, bytes, None));
+    // SAFETY: the caller's promise.
+    unsafe { hand_over(&bytes, text, output, size, error) };
+    status
+}
+
+/// # Safety
+///
+/// Each pointer is null, or can be written through.
+unsafe fn hand_over(
+    printed: &[u8],
+    text: Option<String>,
+    output: *mut *mut c_char,
+    size: *mut usize,
+    error: *mut *mut c_char,
+) {
+    // SAFETY: the caller's promise.
     unsafe {
-        output.as_mut().into_iter().for_each(|output| *output = for_c(&printed));
+        output.as_mut().into_iter().for_each(|output| *output = for_c(printed));
         size.as_mut().into_iter().for_each(|size| *size = printed.len());
         error
             .as_mut()
             .into_iter()
             .for_each(|error| *error = text.as_ref().map_or(ptr::null_mut(), |text| for_c(text.as_bytes())));
     }
-    status
 }

@@ -8,8 +8,8 @@ use wavetank_isa::Target;
 
 use crate::{Error, pages};
 
-const SETTINGS: [&str; 9] =
-    ["gpu", "threads", "memory", "timeout", "vector", "matrix", "check", "stats", "schedule-seed"];
+const SETTINGS: [&str; 11] =
+    ["gpu", "host", "verify", "threads", "memory", "timeout", "vector", "matrix", "check", "stats", "schedule-seed"];
 const MOST_THREADS: usize = 1024;
 
 /// A device's settings.
@@ -17,6 +17,10 @@ const MOST_THREADS: usize = 1024;
 pub struct Config {
     /// The GPU.
     pub target: Target,
+    /// The GPU that runs the code instead, translated.
+    pub host: Option<Target>,
+    /// Whether each translated launch is also run as it was built, and the two are compared.
+    pub verifies: bool,
     /// The most threads that run kernels at one time.
     pub threads: NonZeroUsize,
     /// The size of device memory.
@@ -42,6 +46,8 @@ impl Config {
     pub fn new(target: Target) -> Self {
         Self {
             target,
+            host: None,
+            verifies: false,
             threads: thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             memory: pages::physical_memory(),
             timeout: None,
@@ -83,21 +89,33 @@ impl Config {
     fn set(&mut self, setting: &str, value: &str) -> Result<(), String> {
         match setting {
             "gpu" => self.target = value.parse::<Target>().map_err(|error| error.to_string())?,
+            "host" => self.host = Some(value.parse::<Target>().map_err(|error| error.to_string())?),
+            "verify" => self.verifies = parse_switch(value)?,
             "threads" => self.threads = value.parse().map_err(|_| "expected a whole number, 1 or more")?,
             "memory" => self.memory = parse_size(value).ok_or("expected a size such as 512M or 16G")?,
             "timeout" => self.timeout = Some(parse_seconds(value).ok_or("expected a positive number of seconds")?),
             "matrix" if !matches!(value, "fast" | "exact") => return Err("expected fast or exact".to_owned()),
             "matrix" => self.has_exact_sums = value == "exact",
             "check" => self.checks = value.parse()?,
-            "stats" => self.stats = value.parse::<u8>().ok().filter(|&on| on <= 1).ok_or("expected 0 or 1")? == 1,
+            "stats" => self.stats = parse_switch(value)?,
             "schedule-seed" => self.schedule_seed = Some(value.parse().map_err(|_| "expected a whole number")?),
             _ => self.vector = value.parse().map_err(|_| "expected avx512, avx2 or portable")?,
         }
         Ok(())
     }
 
+    /// The host, unless that is the GPU itself.
+    pub fn translates_for(&self) -> Option<Target> {
+        self.host.filter(|&host| host != self.target)
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
-        if self.threads.get() > MOST_THREADS {
+        let pair = self.translates_for().map(|host| wavetank_translate::check_pair(self.target, host));
+        if let Some(Err(error)) = pair {
+            Err(Error::Config(error.to_string()))
+        } else if self.verifies && pair.is_none() {
+            Err(Error::Config("--verify compares a translation with its original, and so needs --host".to_owned()))
+        } else if self.threads.get() > MOST_THREADS {
             Err(Error::Config(format!("a device has at most {MOST_THREADS} threads, not {}", self.threads)))
         } else if !self.vector.is_available() {
             Err(Error::Config(format!("this CPU cannot run the {} vector level", self.vector)))
@@ -105,6 +123,10 @@ impl Config {
             Ok(())
         }
     }
+}
+
+fn parse_switch(text: &str) -> Result<bool, &'static str> {
+    Ok(text.parse::<u8>().ok().filter(|&on| on <= 1).ok_or("expected 0 or 1")? == 1)
 }
 
 fn parse_seconds(text: &str) -> Option<Duration> {

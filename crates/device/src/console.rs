@@ -231,6 +231,10 @@ impl Listener for Console {
         }
     }
 
+    fn remark(&self, text: &str) {
+        Self::remark(self, text);
+    }
+
     fn stats(&self, stats: KernelStats) {
         lock(&self.tally).add_stats(stats, &|kind, text| self.note(kind, text));
     }

@@ -32,6 +32,9 @@ pub enum Error {
     /// The code cannot be loaded.
     #[error(transparent)]
     Object(#[from] wavetank_object::Error),
+    /// The code cannot be translated, or its translation is damaged.
+    #[error(transparent)]
+    Translation(#[from] wavetank_translate::Error),
     /// A module has no kernel or variable of that name.
     #[error("{0}")]
     NotFound(String),

@@ -10,6 +10,7 @@ use crate::{
     Allocation, Function, MemoryKind, Shape, kernarg,
     launch::has_hidden,
     memory::{Freed, Memory},
+    verify::Difference,
 };
 
 const PLACES_LISTED: usize = 8;
@@ -39,6 +40,8 @@ pub enum FaultKind {
     Interrupted,
     /// It was dropped because the program, or the work before it, was ending.
     Abandoned,
+    /// A translation stored something else than its original.
+    Mistranslation,
     /// A bug in wavetank.
     Other,
 }
@@ -56,6 +59,7 @@ impl FaultKind {
             Self::Hang => "hang",
             Self::Interrupted => "interrupt",
             Self::Abandoned => "abandoned launch",
+            Self::Mistranslation => "difference from the original",
             Self::Other => "internal error",
         }
     }
@@ -217,6 +221,28 @@ impl Scene<'_> {
             details.push(("waves", format!("{} elsewhere", rest.iter().map(|place| place.1.len()).sum::<usize>())));
         }
         Fault { kind, kernel: self.function.name(), source: Vec::new(), address: None, finding, details }
+    }
+
+    /// The report on the first of `count` dwords that a translation leaves unlike its `original`.
+    pub fn differed(&self, original: &Function, difference: &Difference, count: usize) -> Fault {
+        let cause = format!("{count} dwords differ; the first is {}", self.describe(difference.address));
+        let (mut details, mut source) = (vec![("cause", cause.clone())], Vec::new());
+        let mut finding = Finding::new(Kind::Fault, self.function.name(), cause, "");
+        for (index, (role, function)) in
+            [("original", original), ("translation", self.function)].into_iter().enumerate()
+        {
+            let (scene, value) = (Scene { function, ..*self }, difference.values[index]);
+            let Some((position, lane)) = &difference.stores[index] else {
+                details.push((role, format!("stores nothing there, and leaves {value:#010x}")));
+                continue;
+            };
+            details.push((role, format!("stores {value:#010x} in {}, lane {lane}", wave_name(position))));
+            details.push(("", scene.instruction(position.address)));
+            finding.instructions.push(scene.located(role, position, Some(*lane)));
+            source = function.module.source_lines(position.address);
+        }
+        let (kind, address) = (FaultKind::Mistranslation, None);
+        Fault { kind, kernel: self.function.name(), source, address, finding, details }
     }
 
     fn instruction(&self, address: u64) -> String {

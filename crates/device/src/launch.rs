@@ -24,6 +24,8 @@ use crate::{
     memory::Memory,
     snapshot,
     tracing::Traced,
+    translated::{Backing, Placement},
+    verify::{Verdict, Verification},
 };
 
 /// The most work-items in a workgroup.
@@ -56,7 +58,7 @@ impl Shape {
         Self { items, group, dynamic_lds, cooperative: false }
     }
 
-    fn groups(&self) -> [u64; 3] {
+    pub(crate) fn groups(&self) -> [u64; 3] {
         [0, 1, 2].map(|axis| self.items[axis].div_ceil(self.group[axis].max(1).into()))
     }
 
@@ -79,7 +81,7 @@ fn refusal(error: DispatchError, function: &Function, shape: &Shape, device: &De
         DispatchError::EmptyGrid(_) => Error::Shape(format!("kernel `{kernel}`: the grid of {grid} is empty")),
         DispatchError::GridTooLarge(_) => Error::Shape(format!("kernel `{kernel}`: the grid of {grid} is too large")),
         DispatchError::TooMuchLds { .. } => {
-            let fixed = function.info().descriptor.group_segment_size;
+            let fixed = function.static_lds();
             Error::TooMuchLds { kernel, fixed, dynamic: shape.dynamic_lds, target: device.target() }
         }
         other => Error::Resources(format!("kernel `{kernel}`: {other}")),
@@ -87,7 +89,7 @@ fn refusal(error: DispatchError, function: &Function, shape: &Shape, device: &De
 }
 
 /// The checks that need the metadata, which the engine does not see.
-fn check_against_metadata(function: &Function, shape: &Shape, device: &Device) -> Result<(), Error> {
+fn check_against_metadata(function: &Function, shape: &Shape) -> Result<(), Error> {
     let (info, items) = (function.info(), shape.group.iter().product());
     let compiled_for = |what| {
         Error::LaunchBounds(format!("kernel `{}` takes workgroups of {what}, not {}", function.name(), by(shape.group)))
@@ -106,7 +108,9 @@ fn check_against_metadata(function: &Function, shape: &Shape, device: &Device) -
         )));
     }
     if shape.cooperative {
-        let most = u64::from(function.groups_per_unit(items, shape.dynamic_lds) * device.target().info().compute_units);
+        let most = u64::from(
+            function.groups_per_unit(items, shape.dynamic_lds) * function.module.target().info().compute_units,
+        );
         if shape.workgroups() > most {
             return Err(Error::NotResident { kernel: function.name(), wanted: shape.workgroups(), most });
         }
@@ -129,8 +133,12 @@ fn describe(function: &Function, shape: &Shape, block: &Region) -> wavetank_trac
 /// What a launch holds in the device's memory.
 struct Holdings {
     function: Function,
+    /// That, or its second descriptor.
+    running: Function,
     memory: Arc<Memory>,
     block: Arc<Region>,
+    _backing: Option<Backing>,
+    verification: Option<Arc<Verification>>,
 }
 
 impl Holdings {
@@ -172,11 +180,23 @@ impl Launch {
         shape: Shape,
         arguments: Arguments<'_>,
     ) -> Result<Self, Error> {
+        Self::watched_by(device, function, shape, arguments, None)
+    }
+
+    /// With `attach`, the launch is only there to be compared with, and that is all that watches it.
+    fn watched_by(
+        device: &Device,
+        function: &Function,
+        shape: Shape,
+        arguments: Arguments<'_>,
+        attach: Option<&mut dyn FnMut(&mut Dispatch)>,
+    ) -> Result<Self, Error> {
         let refuse = |error| refusal(error, function, &shape, device);
-        let mut dispatch = Dispatch::new(function.kernel().clone(), shape.items, shape.group, 0);
-        dispatch.lds_bytes = dispatch.lds_bytes.saturating_add(shape.dynamic_lds.try_into().unwrap_or(u32::MAX));
+        let placement = Placement::of(function, &shape, &device.memory)?;
+        let mut dispatch = Dispatch::new(placement.function.kernel().clone(), shape.items, shape.group, 0);
+        dispatch.lds_bytes = placement.lds_bytes;
         if function.info().descriptor.uses_dynamic_stack() {
-            let room = device.target().info().scratch_bytes_per_wave / function.lanes();
+            let room = function.module.target().info().scratch_bytes_per_wave / function.lanes();
             dispatch.scratch_bytes += device.stack_size().min(room.saturating_sub(dispatch.scratch_bytes));
         }
         let packet = if let Arguments::Dispatched(packet) = arguments { Some(packet) } else { None };
@@ -184,7 +204,7 @@ impl Launch {
             (dispatch.lds_bytes, dispatch.scratch_bytes) = (packet.lds_bytes, packet.scratch_bytes);
         }
         dispatch.validate().map_err(refuse)?;
-        packet.map_or_else(|| check_against_metadata(function, &shape, device), |_| Ok(()))?;
+        packet.map_or_else(|| check_against_metadata(function, &shape), |_| Ok(()))?;
 
         let calls_device = packet.is_none() && has_hidden(function, Hidden::HostcallBuffer);
         let caller = calls_device.then(|| device.caller()).transpose()?;
@@ -198,7 +218,8 @@ impl Launch {
             dispatch.packet_address = slot + kernarg::PACKET;
             dispatch.queue_address = slot + kernarg::QUEUE;
             dispatch.kernarg_address = slot + kernarg::KERNARG;
-            let bytes = Block { function, shape: &shape, dispatch: &dispatch, hostcall_buffer }.bytes(arguments)?;
+            let mut bytes = Block { function, shape: &shape, dispatch: &dispatch, hostcall_buffer }.bytes(arguments)?;
+            placement.wrap(&mut bytes, &mut dispatch);
             if let Ok(block) = device.memory.space.map(Region::from_bytes(slot, &bytes, Permission::Write)) {
                 break block;
             }
@@ -207,10 +228,23 @@ impl Launch {
         let traced =
             device.is_traced().then(|| Traced { footprint: Arc::default(), work: describe(function, &shape, &block) });
         dispatch.footprint = traced.as_ref().map(|traced| traced.footprint.clone());
-        let holdings = Mutex::new(Some(Holdings { function: function.clone(), memory: device.memory.clone(), block }));
+        let (running, memory, _backing) =
+            (placement.function, device.memory.clone(), placement.in_memory.map(|it| it.1));
+        let mut holdings =
+            Holdings { function: function.clone(), running, memory, block, _backing, verification: None };
         dispatch.schedule_seed = device.config().schedule_seed;
-        let watch = Watch::attach(&mut dispatch, function, &device.memory, device.config());
-        let is_serial = watch.is_some() || dispatch.schedule_seed.is_some();
+        let watch = match attach {
+            Some(attach) => (attach(&mut dispatch), None).1,
+            None => Watch::attach(&mut dispatch, &holdings.running, &device.memory, device.config()),
+        };
+        if let Some(original) = function.original() {
+            let prepare =
+                |attach: &mut dyn FnMut(&mut _)| Self::watched_by(device, &original, shape, arguments, Some(attach));
+            let verification = Verification::attach(&mut dispatch, &device.memory, [&original, function], prepare)?;
+            holdings.verification = Some(Arc::new(verification));
+        }
+        let (is_serial, holdings) =
+            (dispatch.observer.is_some() || dispatch.schedule_seed.is_some(), Mutex::new(Some(holdings)));
         let argument_bytes = match arguments {
             Arguments::Packed(bytes) => bytes.len(),
             _ => function.info().explicit_arguments().map(|it| it.range().end).max().unwrap_or(0),
@@ -269,6 +303,10 @@ impl Launch {
         lock(&self.holdings).as_ref().map(|holdings| holdings.function.clone())
     }
 
+    fn verification(&self) -> Option<Arc<Verification>> {
+        lock(&self.holdings).as_ref()?.verification.clone()
+    }
+
     /// Its size.
     pub fn shape(&self) -> Shape {
         self.shape
@@ -297,8 +335,14 @@ impl Launch {
         activity: u64,
         listener: &dyn Listener,
     ) -> Turn {
+        if let Some(verification) = self.verification().filter(|it| it.is_at_original()) {
+            if let Some((kind, cause)) = self.stopped.get() {
+                verification.original.stop(*kind, cause);
+            }
+            return verification.turn(|original| original.turn(worker, timeout, activity, listener), listener);
+        }
         if let (Some(watch), None) = (&self.watch, self.began.get())
-            && let Some(function) = self.function()
+            && let Some(function) = lock(&self.holdings).as_ref().map(|holdings| holdings.running.clone())
         {
             watch.tell_static_findings(&function, listener);
         }
@@ -339,17 +383,24 @@ impl Launch {
     /// Lets go of the launch's memory, and reports its fault if it had one.
     pub(crate) fn conclude(&self, listener: &dyn Listener) -> Option<Arc<Fault>> {
         let holdings = lock(&self.holdings).take()?;
+        if let Some(fault) = holdings.verification.as_ref().and_then(|it| it.fault_of_original.get()) {
+            return Some(fault.clone());
+        }
         if self.reported.load(Relaxed) > 0 {
             listener.progress(None);
         }
-        holdings.function.kernel().take_approximations().into_iter().for_each(|name| listener.approximated(name));
+        holdings.running.kernel().take_approximations().into_iter().for_each(|name| listener.approximated(name));
         let scene = holdings.scene(&self.shape);
         let stopped = |waves: &[_]| {
             let (kind, cause) = self.stopped.get().cloned().unwrap_or((FaultKind::Other, String::new()));
             scene.stopped(kind, cause, self.grid.progress(), waves, |position| self.watch.as_ref()?.polled(position))
         };
         let fault = match self.grid.outcome() {
-            Some(Outcome::Completed) => None,
+            Some(Outcome::Completed) => holdings.verification.as_ref().and_then(|it| match it.verdict() {
+                Verdict::Same => None,
+                Verdict::Close => (listener.remark(Verdict::REMARK), None).1,
+                Verdict::Differs(first, count) => Some(scene.differed(&it.functions[0], &first, count)),
+            }),
             Some(Outcome::Faulted(fault)) => {
                 Some(scene.faulted(&fault, self.caller.as_ref().is_some_and(|caller| caller.complained.load(Relaxed))))
             }

@@ -28,6 +28,8 @@ mod snapshot;
 mod tally;
 mod tracing;
 mod transfer;
+mod translated;
+mod verify;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

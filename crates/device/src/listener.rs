@@ -68,6 +68,9 @@ pub trait Listener: Send + Sync {
     /// An instruction has run whose last bits can differ from a GPU's. The same one can come again.
     fn approximated(&self, _name: &str) {}
 
+    /// Something is worth a note in the summary. The same text can come again.
+    fn remark(&self, _text: &str) {}
+
     /// A kernel printed something.
     fn print(&self, output: Output, text: &[u8]);
 

@@ -9,8 +9,13 @@ use wavetank_check::{Check, Checks, Finding, Located, Plans, statics};
 use wavetank_engine::{Kernel, Permission};
 use wavetank_isa::Target;
 use wavetank_object::{CodeObject, KernelDescriptor, KernelInfo, KernelKind, SourceLine, SymbolKind, demangle};
+use wavetank_translate::{KernelNote, Note};
 
-use crate::{Allocation, Config, Error, MAX_GROUP_SIZE, MemoryKind, lock, memory::Memory};
+use crate::{
+    Allocation, Config, Error, MAX_GROUP_SIZE, MemoryKind, lock,
+    memory::Memory,
+    translated::{self, Chosen},
+};
 
 /// Compilers widen an aligned scalar load by up to this much, even past the last variable of a segment.
 const WIDEST_LOAD: u64 = 64;
@@ -43,6 +48,10 @@ pub struct Module {
     segments: Vec<Arc<Allocation>>,
     kernels: Vec<Loaded>,
     variables: HashMap<String, Variable>,
+    /// What it says of itself, if it is a translation.
+    note: Option<Note>,
+    /// What it was translated from, if launches are verified.
+    original: Option<Arc<Self>>,
 }
 
 impl Module {
@@ -53,7 +62,15 @@ impl Module {
         memory: &Arc<Memory>,
         config: &Config,
     ) -> Result<Arc<Self>, Error> {
-        let file = wavetank_object::select(file, config.target)?.into_owned();
+        let Chosen { code: file, note, original } = translated::choose(file, config)?;
+        let untranslated = &Config { host: None, verifies: false, ..config.clone() };
+        let original = match original.filter(|_| config.verifies && note.is_some()) {
+            None if config.verifies && note.is_some() => {
+                return Err(Error::Unsupported("verifying a translation without its original".to_owned()));
+            }
+            code => code.map(|code| Self::load(&code, None, memory, untranslated)).transpose()?,
+        };
+        let config = &Config { target: config.host.unwrap_or(config.target), ..config.clone() };
         let object = CodeObject::parse(&file)?;
         let size = object.image_size()?.checked_next_multiple_of(WIDEST_LOAD).unwrap_or(u64::MAX);
         let pages = memory.pages(size, MemoryKind::Module)?;
@@ -102,13 +119,13 @@ impl Module {
                 module.variables.insert(symbol.name.into_owned(), variable);
             }
         }
-        module.file = file;
+        (module.file, module.note, module.original) = (file, note, original);
         Ok(Arc::new(module))
     }
 
     fn empty(base: u64, memory: &Arc<Memory>, config: &Config) -> Self {
-        let (file, segments, kernels, variables) = Default::default();
-        Self { memory: memory.clone(), target: config.target, file, base, segments, kernels, variables }
+        let (file, segments, kernels, variables, note, original) = Default::default();
+        Self { memory: memory.clone(), target: config.target, file, base, segments, kernels, variables, note, original }
     }
 
     fn add_kernel(&mut self, info: KernelInfo, config: &Config) -> Result<(), Error> {
@@ -167,14 +184,50 @@ impl Module {
 
     /// The kernels' symbol names.
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
-        self.kernels.iter().map(|kernel| kernel.info.name.as_str())
+        self.kernels.iter().filter(|kernel| self.is_shown(kernel)).map(|kernel| kernel.info.name.as_str())
+    }
+
+    /// A translation's second descriptors are not the program's to see.
+    fn is_shown(&self, kernel: &Loaded) -> bool {
+        self.note.as_ref().is_none_or(|note| note.kernel(&kernel.info.symbol).is_some())
+    }
+
+    pub(crate) fn second_descriptor(self: &Arc<Self>, symbol: &str) -> Result<Function, Error> {
+        let index = self.kernels.iter().position(|kernel| kernel.info.symbol == symbol);
+        let index = index.ok_or_else(|| Error::NotFound(format!("the module has no kernel `{symbol}`")))?;
+        Ok(Function { module: self.clone(), index })
+    }
+
+    /// The GPU that runs it.
+    pub(crate) fn target(&self) -> Target {
+        self.target
+    }
+
+    pub(crate) fn variables(&self) -> impl Iterator<Item = (&String, &Variable)> {
+        self.variables.iter()
+    }
+
+    pub(crate) fn holds(&self, address: u64) -> bool {
+        self.segments.iter().any(|segment| address.wrapping_sub(segment.address) < segment.size)
+    }
+
+    /// The place in `other` that a guest address is in this module: in a variable, or at the start of a function.
+    pub(crate) fn same_place_in(&self, other: &Self, address: u64) -> Option<u64> {
+        if !self.holds(address) {
+            return None;
+        } else if let Some((name, own)) = self.variables().find(|(_, it)| address.wrapping_sub(it.address) < it.size) {
+            return Some(other.variables.get(name)?.address + (address - own.address));
+        }
+        let [ours, theirs] = [self, other].map(|module| CodeObject::parse(&module.file).ok()?.symbols().ok());
+        let name = ours?.into_iter().find(|it| self.base.wrapping_add(it.address) == address)?.name;
+        Some(other.base.wrapping_add(theirs?.iter().find(|it| it.name == name)?.address))
     }
 
     /// The kernel with this symbol name.
     pub fn function(self: &Arc<Self>, name: &str) -> Result<Function, Error> {
-        let index = self.kernel_names().position(|known| known == name).ok_or_else(|| {
+        let index = self.kernels.iter().position(|it| it.info.name == name && self.is_shown(it)).ok_or_else(|| {
             let listed: Vec<_> = self.kernel_names().take(NAMES_LISTED).collect();
-            let others = match self.kernels.len() {
+            let others = match self.kernel_names().count() {
                 0 => "no kernel at all".to_owned(),
                 1..=NAMES_LISTED => listed.join(", "),
                 count => format!("{} and {} more", listed.join(", "), count - NAMES_LISTED),
@@ -305,13 +358,34 @@ impl Function {
 
     /// The largest workgroup that it was compiled for.
     pub fn max_group_size(&self) -> u32 {
+        self.note().map_or(MAX_GROUP_SIZE, |note| note.1.most_items).min(self.declared_group_size())
+    }
+
+    /// The LDS that it was built with.
+    pub fn static_lds(&self) -> u32 {
+        self.note().map_or(self.info().descriptor.group_segment_size, |note| note.1.static_lds)
+    }
+
+    /// What the note of a translation says, of the module and of this kernel.
+    pub(crate) fn note(&self) -> Option<(&Note, &KernelNote)> {
+        let note = self.module.note.as_ref()?;
+        Some((note, note.kernel(&self.info().symbol)?))
+    }
+
+    /// The kernel that it was translated from, if launches are verified.
+    pub(crate) fn original(&self) -> Option<Self> {
+        self.module.original.as_ref()?.function(&self.info().name).ok()
+    }
+
+    pub(crate) fn declared_group_size(&self) -> u32 {
         self.info().max_workgroup_size.filter(|&most| most > 0).unwrap_or(MAX_GROUP_SIZE).min(MAX_GROUP_SIZE)
     }
 
     /// How many workgroups of `items` work-items one compute unit holds at once.
     pub fn groups_per_unit(&self, items: u32, dynamic_lds: u64) -> u32 {
-        let lds = dynamic_lds.saturating_add(self.info().descriptor.group_segment_size.into());
-        let fits = items <= self.max_group_size() && lds <= self.module.target.info().lds_bytes.into();
-        if fits { self.kernel().occupancy(items, lds as u32) } else { 0 }
+        let lds = dynamic_lds.saturating_add(self.static_lds().into());
+        let (host, guest) = (self.module.target, self.note().map_or(self.module.target, |note| note.0.guest));
+        let fits = items <= self.max_group_size() && lds <= guest.info().lds_bytes.into();
+        if fits { self.kernel().occupancy(items, (lds as u32).min(host.info().lds_bytes)) } else { 0 }
     }
 }

@@ -38,7 +38,7 @@ fn reachable(memory: &Memory, module: &Module, arguments: &[u8]) -> Vec<SavedBuf
 /// All of a saved launch that is known when it is submitted.
 pub(crate) fn describe(device: &Device, function: &Function, shape: Shape, arguments: Vec<u8>) -> SavedLaunch {
     SavedLaunch {
-        gpu: device.target().to_string(),
+        gpu: function.module.target().to_string(),
         has_exact_sums: device.config().has_exact_sums,
         code: function.module.file().to_vec(),
         base: function.module.base(),

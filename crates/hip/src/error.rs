@@ -149,6 +149,7 @@ impl From<DeviceError> for Error {
             DeviceError::Object(ObjectError::WrongGpu { .. } | ObjectError::UnknownGpu(_)) => Code::NO_BINARY,
             DeviceError::Object(ObjectError::UndefinedSymbol(_)) => Code::UNDEFINED_SYMBOL,
             DeviceError::Object(_) => Code::INVALID_IMAGE,
+            DeviceError::Translation(_) => Code::NO_BINARY,
             DeviceError::NotFound(_) => Code::NOT_FOUND,
             DeviceError::Shape(_) => Code::INVALID_CONFIGURATION,
             DeviceError::LaunchBounds(_) => Code::LAUNCH_FAILURE,

@@ -63,11 +63,11 @@ fn describe(function: &Function) -> Result<Attributes> {
         binary_version: major * 10 + minor,
         ptx_version: major * 10 + minor,
         scratch_bytes: info.descriptor.private_segment_size.into(),
-        max_dynamic_lds: target.info().lds_bytes.saturating_sub(info.descriptor.group_segment_size) as i32,
+        max_dynamic_lds: target.info().lds_bytes.saturating_sub(function.static_lds()) as i32,
         max_threads: function.max_group_size() as i32,
         // Callers divide by it.
         registers: info.vgprs.unwrap_or(info.descriptor.vgpr_count(target)).max(1) as i32,
-        lds_bytes: info.descriptor.group_segment_size.into(),
+        lds_bytes: function.static_lds().into(),
         ..Attributes::default()
     })
 }

@@ -30,7 +30,7 @@ pub enum Gpu {
 }
 
 impl Gpu {
-    fn target(self) -> Target {
+    pub(crate) fn target(self) -> Target {
         match self {
             Self::Gfx90a => Target::Gfx90a,
             Self::Gfx942 => Target::Gfx942,
@@ -100,6 +100,16 @@ impl DeviceBuilder {
     /// Runs workgroups and waves in another order, which is the same for the same seed.
     pub fn schedule_seed(self, seed: u64) -> Self {
         Self(Config { schedule_seed: Some(seed), ..self.0 })
+    }
+
+    /// Translates each module as it loads, and runs it as `host`. The device still shows itself as its own GPU.
+    pub fn host(self, host: Gpu) -> Self {
+        Self(Config { host: Some(host.target()), ..self.0 })
+    }
+
+    /// With a [host](Self::host), also runs each launch as it was built, and fails it if the two store unlike values.
+    pub fn verify(self) -> Self {
+        Self(Config { verifies: true, ..self.0 })
     }
 
     /// Makes the device.

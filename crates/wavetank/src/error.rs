@@ -35,6 +35,10 @@ pub enum ErrorKind {
     Timeout,
     /// Anything else.
     Other,
+    /// The code cannot be translated for the host, or its translation is damaged.
+    Untranslatable,
+    /// A translation stored something else than its original.
+    Mistranslated,
 }
 
 impl Error {
@@ -45,6 +49,7 @@ impl Error {
             Inner::OutOfMemory { .. } => ErrorKind::OutOfMemory,
             Inner::Object(ObjectError::WrongGpu { .. } | ObjectError::UnknownGpu(_)) => ErrorKind::WrongGpu,
             Inner::Object(_) => ErrorKind::InvalidCode,
+            Inner::Translation(_) => ErrorKind::Untranslatable,
             Inner::NotFound(_) => ErrorKind::NotFound,
             Inner::Shape(_) | Inner::LaunchBounds(_) | Inner::Arguments(_) => ErrorKind::InvalidLaunch,
             Inner::TooMuchLds { .. } | Inner::Resources(_) | Inner::NotResident { .. } => ErrorKind::InvalidLaunch,
@@ -56,6 +61,7 @@ impl Error {
                 FaultKind::Instruction => ErrorKind::IllegalInstruction,
                 FaultKind::Unsupported => ErrorKind::Unsupported,
                 FaultKind::Timeout | FaultKind::Hang => ErrorKind::Timeout,
+                FaultKind::Mistranslation => ErrorKind::Mistranslated,
                 FaultKind::Interrupted | FaultKind::Abandoned | FaultKind::Other => ErrorKind::Other,
             },
         }

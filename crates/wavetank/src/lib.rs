@@ -29,6 +29,7 @@ mod error;
 mod files;
 mod finding;
 mod kernel;
+mod translate;
 
 pub use buffer::Buffer;
 pub use compile::{CompileError, compile};
@@ -36,3 +37,4 @@ pub use device::{Device, DeviceBuilder, Gpu};
 pub use error::{Error, ErrorKind};
 pub use finding::Finding;
 pub use kernel::{Kernel, Launch, Module};
+pub use translate::translate;

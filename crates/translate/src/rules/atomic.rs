@@ -105,6 +105,11 @@ fn updated(e: &mut Emitter, op: &Op, old: Arg, data: Arg, second: Option<Arg>) -
             let kept = e.value("v_bfi_b32", &[dword(data, at), imm(0), dword(old, at)]);
             e.set(dword(new, at), "v_or_b32", &[kept, dword(second, at)]);
         }),
+        ("condxchg32", _) => each_dword(e, &|e, at| {
+            let is_marked = e.mask("v_cmp_gt_i32", &[imm(0), dword(data, at)]);
+            let unmarked = e.value("v_and_b32", &[imm(u32::MAX >> 1), dword(data, at)]);
+            e.set(dword(new, at), "v_cndmask_b32", &[dword(old, at), unmarked, is_marked]);
+        }),
         ("wrap", Some(second)) => {
             let (less, more) = (e.value("v_sub_u32", &[old, data]), e.value("v_add_u32", &[old, second]));
             let is_enough = e.mask("v_cmp_ge_u32", &[old, data]);

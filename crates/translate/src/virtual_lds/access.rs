@@ -105,7 +105,11 @@ impl Slice {
             "read" => at.access(e, &format!("load_{}", buffer_size(rest)), dst, None),
             "write" => at.access(e, &format!("store_{}", buffer_size(rest)), None, data),
             "append" | "consume" => count_lanes(e, &at, arg(op, Role::Dst), verb == "append"),
-            "condxchg32" => e.refuse("LDS in memory has no rule for it"),
+            "condxchg32" => {
+                let sum = e.value("v_add_u32", &[imm(offset), address]);
+                let aligned = e.value("v_and_b32", &[imm(0xfff8), sum]);
+                rules::atomic::by_exchange(e, op, &Address::in_host_buffer(self.0, aligned));
+            }
             _ => atomic(e, op, &at, verb),
         }
     }

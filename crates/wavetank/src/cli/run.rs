@@ -19,6 +19,12 @@ pub struct Args {
     /// The GPU to emulate: gfx950, gfx942, gfx90a, gfx1100 or gfx1201 [default: gfx950]
     #[arg(long, value_name = "G")]
     gpu: Option<String>,
+    /// Translate the program's kernels, and run them as this GPU: gfx942, gfx1100 or gfx1201
+    #[arg(long, value_name = "G")]
+    host: Option<String>,
+    /// With --host, also run each launch as it was built, and name the first store that differs
+    #[arg(long, num_args = 0, default_missing_value = "1", conflicts_with = "rocm")]
+    verify: Option<String>,
     #[command(flatten)]
     settings: Settings,
     /// Run AMD's own ROCm on an emulated kernel driver, in place of wavetank's HIP library
@@ -76,7 +82,8 @@ impl Settings {
 
 impl Args {
     fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.settings.given().chain(self.gpu.as_deref().map(|gpu| ("gpu", gpu)))
+        let own = [("gpu", &self.gpu), ("host", &self.host), ("verify", &self.verify)];
+        self.settings.given().chain(own.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))))
     }
 }
 

@@ -58,7 +58,9 @@ pub fn text(config: &Config, ledger: &Ledger, findings: &Findings, is_traced: bo
         let _ = write!(counts, " ({excused} expected)");
     }
     let threads = counted(config.threads.get() as u64, "thread", "threads");
-    let mut lines = vec![format!("{}, {threads}: {counts}, {:.2} s", config.target, elapsed.as_secs_f64())];
+    let verified = if config.verifies { ", verified" } else { "" };
+    let host = config.translates_for().map(|host| format!(" on {host}{verified}")).unwrap_or_default();
+    let mut lines = vec![format!("{}{host}, {threads}: {counts}, {:.2} s", config.target, elapsed.as_secs_f64())];
     let notes = |kind| ledger.notes(kind).unwrap_or_default();
     if is_checked {
         for is_note in [false, true].into_iter().filter(|&is_note| is_note || counters.has_failed()) {
