@@ -371,6 +371,10 @@ fn inline_float(constant: InlineFloat, kind: Kind) -> u64 {
         InlineFloat::MinusFour => -4.0,
         InlineFloat::InvTwoPi => f64::from_bits(0x3fc4_5f30_6dc9_c882),
     };
-    // The published patterns of 1/(2 pi) are truncated in every format.
-    format.encode(value, Rounding::TowardZero, Overflow::Escape)
+    // The published patterns of 1/(2 pi) are truncated, but for f16's 0x3118.
+    format.encode(
+        value,
+        if format == Format::F16 { Rounding::NearestEven } else { Rounding::TowardZero },
+        Overflow::Escape,
+    )
 }
