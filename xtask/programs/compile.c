@@ -1,6 +1,7 @@
-/* Behaves as `wavetank compile` does, through the C interface. */
+/* Behaves as `wavetank compile ...` and `wavetank translate --to G - -o -` do, through the C interface. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <wavetank.h>
 
 int main(int count, char **words) {
@@ -8,7 +9,10 @@ int main(int count, char **words) {
     size_t size;
     if (wavetank_compile(1, NULL, NULL, NULL, NULL) != 2)
         return 99;
-    int status = wavetank_compile(count - 1, (const char *const *)words + 1, &output, &size, &error);
+    static char code[1 << 20];
+    int status = strcmp(words[1], "translate")
+                     ? wavetank_compile(count - 2, (const char *const *)words + 2, &output, &size, &error)
+                     : wavetank_translate(code, fread(code, 1, sizeof code, stdin), words[3], &output, &size, &error);
     fwrite(output, 1, size, stdout);
     if (error)
         fprintf(stderr, "wavetank: %s\n", error);

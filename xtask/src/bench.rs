@@ -8,7 +8,13 @@ use crate::{tools, torch_env};
 
 pub fn run(part: Option<&str>) -> Result<()> {
     tools::require_llvm()?;
-    let parts = [("run", kernels as fn() -> Result<()>), ("triton", triton), ("compile", compiler), ("trace", tracing)];
+    let parts = [
+        ("run", kernels as fn() -> Result<()>),
+        ("triton", triton),
+        ("compile", compiler),
+        ("trace", tracing),
+        ("translate", translator),
+    ];
     parts.into_iter().filter(|it| part.is_none_or(|part| part == it.0)).try_for_each(|it| it.1())
 }
 
@@ -32,6 +38,15 @@ fn compiler() -> Result<()> {
 
 fn tracing() -> Result<()> {
     script("tracing.py", &[&tools::wavetank()?, &torch_env::python()?])
+}
+
+fn translator() -> Result<()> {
+    let Some(corpus) = tools::shared("corpus") else {
+        println!("translation is not measured: ../shared/corpus is not here");
+        return Ok(());
+    };
+    let aiter = tools::unpacked_wheel("amd-aiter", "0.1.7.post2.dev18")?.join("aiter_meta/hsa/gfx950");
+    script("translator.py", &[&tools::wavetank()?, &corpus, &aiter])
 }
 
 fn kernels() -> Result<()> {

@@ -26,7 +26,9 @@ fn command() -> Command {
         )
         .arg(flag("full", "Test everything rather than a sample"));
     let bench = Command::new("bench").about("Time wavetank beside native code, PoCL, Oclgrind and llvm-mc").arg(
-        Arg::new("part").value_parser(["run", "triton", "compile", "trace"]).help("The part to run [default: all]"),
+        Arg::new("part")
+            .value_parser(["run", "triton", "compile", "trace", "translate"])
+            .help("The part to run [default: all]"),
     );
     let rocm = Command::new("rocm").about("Install the ROCm 6 and 7 that the tests use, under target/xtask");
     Command::new("cargo xtask")

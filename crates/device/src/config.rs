@@ -4,12 +4,26 @@ use std::{env, num::NonZeroUsize, thread, time::Duration};
 
 use wavetank_check::Checks;
 use wavetank_engine::VectorLevel;
+use wavetank_instrument::Request;
 use wavetank_isa::Target;
 
 use crate::{Error, pages};
 
-const SETTINGS: [&str; 11] =
-    ["gpu", "host", "verify", "threads", "memory", "timeout", "vector", "matrix", "check", "stats", "schedule-seed"];
+const SETTINGS: [&str; 13] = [
+    "gpu",
+    "host",
+    "verify",
+    "instrument",
+    "at",
+    "threads",
+    "memory",
+    "timeout",
+    "vector",
+    "matrix",
+    "check",
+    "stats",
+    "schedule-seed",
+];
 const MOST_THREADS: usize = 1024;
 
 /// A device's settings.
@@ -21,6 +35,8 @@ pub struct Config {
     pub host: Option<Target>,
     /// Whether each translated launch is also run as it was built, and the two are compared.
     pub verifies: bool,
+    /// The probe that is put into each module as it loads.
+    pub probes: Option<Request>,
     /// The most threads that run kernels at one time.
     pub threads: NonZeroUsize,
     /// The size of device memory.
@@ -48,6 +64,7 @@ impl Config {
             target,
             host: None,
             verifies: false,
+            probes: None,
             threads: thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             memory: pages::physical_memory(),
             timeout: None,
@@ -88,9 +105,14 @@ impl Config {
 
     fn set(&mut self, setting: &str, value: &str) -> Result<(), String> {
         match setting {
-            "gpu" => self.target = value.parse::<Target>().map_err(|error| error.to_string())?,
-            "host" => self.host = Some(value.parse::<Target>().map_err(|error| error.to_string())?),
+            "gpu" => self.target = parse(value)?,
+            "host" => self.host = Some(parse(value)?),
             "verify" => self.verifies = parse_switch(value)?,
+            "instrument" => self.probes = Some(Request { probe: parse(value)?, at: Vec::new() }),
+            "at" => {
+                self.probes.as_mut().ok_or("this needs --instrument")?.at =
+                    value.split(',').map(parse).collect::<Result<_, _>>()?
+            }
             "threads" => self.threads = value.parse().map_err(|_| "expected a whole number, 1 or more")?,
             "memory" => self.memory = parse_size(value).ok_or("expected a size such as 512M or 16G")?,
             "timeout" => self.timeout = Some(parse_seconds(value).ok_or("expected a positive number of seconds")?),
@@ -115,6 +137,8 @@ impl Config {
             Err(Error::Config(error.to_string()))
         } else if self.verifies && pair.is_none() {
             Err(Error::Config("--verify compares a translation with its original, and so needs --host".to_owned()))
+        } else if self.probes.is_some() && pair.is_some() {
+            Err(Error::Config("--instrument does not work with --host".to_owned()))
         } else if self.threads.get() > MOST_THREADS {
             Err(Error::Config(format!("a device has at most {MOST_THREADS} threads, not {}", self.threads)))
         } else if !self.vector.is_available() {
@@ -123,6 +147,10 @@ impl Config {
             Ok(())
         }
     }
+}
+
+fn parse<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|error: T::Err| error.to_string())
 }
 
 fn parse_switch(text: &str) -> Result<bool, &'static str> {

@@ -235,6 +235,10 @@ impl Listener for Console {
         Self::remark(self, text);
     }
 
+    fn probed(&self, readings: &[wavetank_instrument::Reading]) {
+        readings.iter().flat_map(serde_json::to_string).for_each(|line| self.note(Note::Probed, &line));
+    }
+
     fn stats(&self, stats: KernelStats) {
         lock(&self.tally).add_stats(stats, &|kind, text| self.note(kind, text));
     }

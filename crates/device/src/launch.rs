@@ -407,6 +407,9 @@ impl Launch {
             Some(Outcome::Cancelled(waves)) => Some(stopped(&waves)),
             None => Some(stopped(&[])),
         };
+        if let Some(note) = &holdings.function.module.probes {
+            crate::probes::collect(&holdings.function.module, note, &holdings.memory, listener);
+        }
         if let Some(watch) = &self.watch {
             watch.finish(&scene, listener);
         }

@@ -65,6 +65,8 @@ pub enum Note {
     Finding,
     /// A kernel's counters, likewise.
     Stats,
+    /// What a probe has found at a source line, likewise.
+    Probed,
 }
 
 impl Note {
@@ -78,6 +80,7 @@ impl Note {
             Self::Approximate => "approximate ",
             Self::Finding => "finding ",
             Self::Stats => "stats ",
+            Self::Probed => "probed ",
         }
     }
 }

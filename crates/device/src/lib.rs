@@ -22,6 +22,7 @@ mod module;
 mod pages;
 mod pool;
 mod printf;
+mod probes;
 mod schedule;
 mod selection;
 mod snapshot;

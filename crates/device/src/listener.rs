@@ -71,6 +71,9 @@ pub trait Listener: Send + Sync {
     /// Something is worth a note in the summary. The same text can come again.
     fn remark(&self, _text: &str) {}
 
+    /// A launch has ended, and its probes have found this.
+    fn probed(&self, _readings: &[wavetank_instrument::Reading]) {}
+
     /// A kernel printed something.
     fn print(&self, output: Output, text: &[u8]);
 

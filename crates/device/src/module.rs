@@ -52,6 +52,8 @@ pub struct Module {
     note: Option<Note>,
     /// What it was translated from, if launches are verified.
     original: Option<Arc<Self>>,
+    /// Its sites, if it was instrumented as it loaded.
+    pub(crate) probes: Option<wavetank_instrument::Note>,
 }
 
 impl Module {
@@ -119,13 +121,25 @@ impl Module {
                 module.variables.insert(symbol.name.into_owned(), variable);
             }
         }
+        module.probes = config.probes.as_ref().and_then(|_| wavetank_instrument::Note::read(&object).ok()?);
         (module.file, module.note, module.original) = (file, note, original);
         Ok(Arc::new(module))
     }
 
     fn empty(base: u64, memory: &Arc<Memory>, config: &Config) -> Self {
-        let (file, segments, kernels, variables, note, original) = Default::default();
-        Self { memory: memory.clone(), target: config.target, file, base, segments, kernels, variables, note, original }
+        let (file, segments, kernels, variables, note, original, probes) = Default::default();
+        Self {
+            memory: memory.clone(),
+            target: config.target,
+            file,
+            base,
+            segments,
+            kernels,
+            variables,
+            note,
+            original,
+            probes,
+        }
     }
 
     fn add_kernel(&mut self, info: KernelInfo, config: &Config) -> Result<(), Error> {

@@ -17,12 +17,17 @@ pub(crate) struct Chosen {
 }
 
 /// Picks the code for the device from `file`. With a host, that is the guest's, translated, or an earlier translation.
+/// Without one, it gets the probes that were asked for.
 pub(crate) fn choose(file: &[u8], config: &Config) -> Result<Chosen, Error> {
     let with_note = |code: Vec<u8>, original| {
         Ok::<_, Error>(Chosen { note: Note::read(&CodeObject::parse(&code)?)?, code, original })
     };
     let own = select(file, config.target);
-    let Some(host) = config.translates_for() else { return with_note(own?.into_owned(), None) };
+    let Some(host) = config.translates_for() else {
+        let Some(request) = &config.probes else { return with_note(own?.into_owned(), None) };
+        let code = wavetank_instrument::instrument("the module", &own?, request);
+        return with_note(code.map_err(|error| Error::Unsupported(format!("instrumenting {error}")))?, None);
+    };
     match own {
         Ok(own) => with_note(Cache::from_env().translate("the module", &own, host)?, Some(own.into_owned())),
         Err(error) => {

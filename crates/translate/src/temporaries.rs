@@ -174,7 +174,8 @@ fn save_and_restore(
             && !e.scope.is_reserved(Class::Sgpr, number)
             && scalars.ready.get(number as usize).is_none_or(|&ready| ready == 0)
     };
-    let base = (0..NAMED_SGPRS).find(is_idle).filter(|_| is_far).map(|number| register(Class::Sgpr, number));
+    let mut idle = (0..NAMED_SGPRS).filter(is_idle).map(|number| register(Class::Sgpr, number));
+    let (base, for_scc) = (if is_far { idle.next() } else { None }, idle.next());
     if is_far && base.is_none() {
         return e.refuse("no SGPR is free for the address of its spills");
     }
@@ -187,10 +188,15 @@ fn save_and_restore(
             e.set(EXEC, "s_not_b64", &[EXEC]);
         }
     };
-    // There is no register to keep SCC in, so the program counter keeps it.
     let vector_part = |e: &mut Emitter, is_load: bool| match around.scc[usize::from(is_load)] {
         _ if vectors.is_empty() => {}
         false => all_lanes(e, is_load),
+        true if let Some(held) = for_scc => {
+            e.set(held, "s_cselect_b32", &[imm(1), imm(0)]);
+            all_lanes(e, is_load);
+            e.compare("s_cmp_lg_u32", held, imm(0));
+        }
+        // There is no register to keep SCC in, so the program counter keeps it.
         true => {
             let end = e.label();
             e.unless("s_cbranch_scc1", |e| {

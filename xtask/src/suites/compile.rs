@@ -121,10 +121,7 @@ fn through_c(wavetank: &Path, folder: &Path) -> Result<&'static str> {
     output(build.arg("-L").arg(libraries).args(["-lwavetank_capi", "-o"]).arg(&program))?;
     let call = |program: &Path, flags: &[&str]| {
         let mut command = Command::new(program);
-        command
-            .args((program == wavetank).then_some("compile"))
-            .arg(root.join("examples/asm/matmul_bf16.s"))
-            .args(["-o", "-"]);
+        command.arg("compile").arg(root.join("examples/asm/matmul_bf16.s")).args(["-o", "-"]);
         command.args(flags).env("LD_LIBRARY_PATH", libraries).env("WAVETANK_COMMAND", wavetank).output()
     };
     for (flags, status) in
@@ -132,6 +129,20 @@ fn through_c(wavetank: &Path, folder: &Path) -> Result<&'static str> {
     {
         let (ours, command) = (call(&program, flags)?, call(wavetank, flags)?);
         ensure!(ours == command && ours.status.code() == Some(status), "with {flags:?} the function gives {ours:?}");
+    }
+    let object = folder.join("matmul.hsaco");
+    fs::write(&object, call(wavetank, &["--gpu=gfx950"])?.stdout)?;
+    for (host, status) in [("gfx942", 0), ("gfx90a", 1)] {
+        let call = |program: &Path| {
+            let mut command = Command::new(program);
+            command.args(["translate", "--to", host, "-", "-o", "-"]).env("LD_LIBRARY_PATH", libraries);
+            command
+                .stdin(fs::File::open(&object)?)
+                .output()
+                .map(|it| (it.status.code(), it.stdout, it.stderr.is_empty()))
+        };
+        let ours = call(&program)?;
+        ensure!(ours == call(wavetank)? && ours.0 == Some(status), "translating to {host} ends with {:?}", ours.0);
     }
     Ok("the same bytes, errors and statuses as the command")
 }

@@ -10,6 +10,7 @@ mod encodings;
 mod hazards;
 mod hip;
 mod install;
+mod instrument;
 mod mutation;
 mod operands;
 mod probe;
@@ -18,6 +19,7 @@ mod rocm;
 mod statics;
 mod tables;
 mod trace;
+mod translate;
 mod triton;
 
 use std::{fmt::Display, time::Instant};
@@ -39,6 +41,8 @@ const SUITES: &[(&str, Suite)] = &[
     ("corpus", corpus::run),
     ("assemble", compile::assemble),
     ("recompile", compile::recompile),
+    ("translate", translate::translate),
+    ("instrument", instrument::run),
     ("hip", hip::run),
     ("rocm", rocm::run),
     ("trace", trace::run),
@@ -47,6 +51,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("python", python::run),
     ("frameworks", clients::frameworks),
     ("model", clients::model),
+    ("translated-model", translate::model),
     ("triton", triton::run),
     ("probe", probe::run),
     ("install", install::run),

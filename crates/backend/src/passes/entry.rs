@@ -73,19 +73,25 @@ pub fn enable_inputs(function: &mut Function, fields: &[&str]) -> Result<Vec<(In
 ///
 /// The caller raises the descriptor's `private_segment_size` by what it takes.
 pub fn enable_scratch(function: &mut Function) -> Result<u32> {
+    let descriptor = function.kernel.as_ref().map(|kernel| &kernel.descriptor);
+    if descriptor.is_some_and(|it| it.uses_dynamic_stack()) {
+        return Err(Error::at(function.origin, "this kernel needs more scratch, but its stack has no known end"));
+    }
+    let free = descriptor.map_or(0, |it| it.private_segment_size.min(1 << 30).next_multiple_of(4));
+    enable_scratch_instructions(function).map(|()| free)
+}
+
+/// The same, for a caller that has found room by itself.
+pub fn enable_scratch_instructions(function: &mut Function) -> Result {
     // Registers must not be given back while a store to scratch may be unfinished.
     let frees_registers = |op: &Op| op.kind() == Kind::Effect && op.inst().to_string().contains("MSG_DEALLOC_VGPRS");
     function.blocks.iter_mut().for_each(|block| block.ops.retain(|op| !frees_registers(op)));
     let (target, origin, model) = (function.target, function.origin, function.first_op()?);
     let kernel =
         function.kernel.as_mut().ok_or_else(|| Error::at(origin, "a device function cannot be given scratch"))?;
-    if kernel.descriptor.uses_dynamic_stack() {
-        return Err(Error::at(origin, "this kernel needs more scratch, but its stack has no known end"));
-    }
-    let free = kernel.descriptor.private_segment_size.min(1 << 30).next_multiple_of(4);
     if target.info().architected_scratch {
         descriptor::set(&mut kernel.descriptor, target, "enable_private_segment", 1).map_err(Error::new)?;
-        return Ok(free);
+        return Ok(());
     }
     let inputs =
         enable_inputs(function, &["user_sgpr_flat_scratch_init", "system_sgpr_private_segment_wavefront_offset"])?;
@@ -100,5 +106,5 @@ pub fn enable_scratch(function: &mut Function) -> Result<u32> {
     ];
     let saved = inputs.iter().map(|it| usize::from(it.1.operand.dwords)).sum::<usize>();
     function.blocks[0].ops.splice(saved..saved, set_up);
-    Ok(free)
+    Ok(())
 }

@@ -7,6 +7,7 @@ mod doctor;
 #[path = "../files.rs"]
 mod files;
 mod info;
+mod instrument;
 mod isa;
 mod library;
 mod probe;
@@ -40,6 +41,8 @@ enum Command {
     Compile(compile::Args),
     /// Rewrite a code object or a fat binary for another GPU
     Translate(translate::Args),
+    /// Insert calls to a probe into a code object or a fat binary
+    Instrument(instrument::Args),
     /// List a file's kernels, with their arguments and resources
     Info(info::Args),
     /// List a GPU's instructions by how far their emulation can be trusted
@@ -61,6 +64,7 @@ fn main() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Compile(args) => compile::run(&args),
         Command::Translate(args) => translate::run(&args).map(|()| ExitCode::SUCCESS),
+        Command::Instrument(args) => instrument::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Probe(args) => probe::run(&args),
         Command::Hook => rocm::print_hook().map(|()| ExitCode::SUCCESS),
         Command::Isa(args) => isa::run(&args).map(|()| ExitCode::SUCCESS),

@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result};
 use wavetank_device::{Config, Ledger};
 
-use crate::{library, report, rocm, summary, supervise, trace};
+use crate::{instrument, library, report, rocm, summary, supervise, trace};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +25,12 @@ pub struct Args {
     /// With --host, also run each launch as it was built, and name the first store that differs
     #[arg(long, num_args = 0, default_missing_value = "1", conflicts_with = "rocm")]
     verify: Option<String>,
+    /// Call a probe in each kernel, as `wavetank instrument --probe` does, and print what it finds by source line
+    #[arg(long, value_name = "P", conflicts_with = "rocm", value_parser = wavetank_instrument::Probe::anchored)]
+    instrument: Option<String>,
+    /// Where to call it, as for `wavetank instrument`
+    #[arg(long, value_name = "WHERE", requires = "instrument")]
+    at: Option<String>,
     #[command(flatten)]
     settings: Settings,
     /// Run AMD's own ROCm on an emulated kernel driver, in place of wavetank's HIP library
@@ -82,7 +88,13 @@ impl Settings {
 
 impl Args {
     fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
-        let own = [("gpu", &self.gpu), ("host", &self.host), ("verify", &self.verify)];
+        let own = [
+            ("gpu", &self.gpu),
+            ("host", &self.host),
+            ("verify", &self.verify),
+            ("instrument", &self.instrument),
+            ("at", &self.at),
+        ];
         self.settings.given().chain(own.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))))
     }
 }
@@ -125,6 +137,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let (elapsed, replayed) = (start.elapsed(), args.trace.conclude(folder, &config, &ledger, &suppressions));
     let summary::Outcome { findings, stats } =
         summary::Outcome::read(&ledger).context("cannot read what the run found")?;
+    summary::say(&instrument::table(&ledger).context("cannot read what the probes found")?);
     if !args.quiet {
         let text = summary::text(&config, &ledger, &findings, args.trace.is_on(), elapsed);
         summary::say(&format!("{stats}{text}{}", summary::prefixed(replayed.as_deref().unwrap_or_default())));

@@ -1,10 +1,14 @@
 //! Tests of translation. What it makes is run on the emulator, and compared with the original or with plain arithmetic.
 
+mod command;
+mod instrument;
+mod objects;
 mod rules;
+mod virtual_lds;
 
 use std::num::NonZeroUsize;
 
-use wavetank::{Device, DeviceBuilder, Gpu};
+use wavetank::{Device, DeviceBuilder, Error, Gpu};
 
 const HOSTS: [Gpu; 3] = [Gpu::Gfx942, Gpu::Gfx1100, Gpu::Gfx1201];
 
@@ -34,4 +38,41 @@ fn assemble(gpu: Gpu, source: &str) -> Vec<u8> {
 
 fn checking(gpu: Gpu) -> DeviceBuilder {
     Device::builder(gpu).threads(NonZeroUsize::MIN).check()
+}
+
+/// What a launch of `k` leaves in a buffer of `len` zeros. Any finding of the checks fails the test.
+#[track_caller]
+fn run(
+    device: &Device,
+    object: &[u8],
+    grid: [u32; 3],
+    items: u32,
+    dynamic_lds: u32,
+    len: usize,
+) -> Result<Vec<u32>, Error> {
+    let (buffer, kernel) = (device.zeroed(len)?, device.load(object)?.kernel("k")?);
+    kernel.launch(grid, [items, 1, 1]).buffer(&buffer).dynamic_lds(dynamic_lds).run()?;
+    let findings = device.take_findings();
+    assert!(findings.is_empty(), "{findings:?}");
+    Ok(buffer.to_vec())
+}
+
+/// `source` translated for each host, with a device of that host's.
+fn on_hosts(source: &str) -> impl Iterator<Item = (Device, Vec<u8>)> + use<> {
+    let object = assemble(Gpu::Gfx950, source);
+    HOSTS.into_iter().map(move |host| (checking(host).build().unwrap(), wavetank::translate(&object, host).unwrap()))
+}
+
+#[track_caller]
+fn assert_mentions(text: impl ToString, parts: &[&str]) {
+    let text = text.to_string();
+    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
+}
+
+/// `bytes` with the first `old` in them overwritten by `new`.
+#[track_caller]
+fn patched(bytes: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
+    let (mut bytes, at) = (bytes.to_vec(), bytes.windows(old.len()).position(|it| it == old).unwrap());
+    bytes[at..at + new.len()].copy_from_slice(new);
+    bytes
 }

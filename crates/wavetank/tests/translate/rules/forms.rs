@@ -119,7 +119,9 @@ fn field_value(random: &mut Rng, inst: &Inst, field: Field) -> Option<i32> {
         Field::Offset if inst.encoding() == Encoding::Scratch => 4 * random.i32(0..4),
         Field::Offset => 16 * random.i32(0..32),
         // Lanes must not exchange with each other.
-        Field::Offset0 | Field::Offset1 if name.contains("xchg2st64") => random.i32(0..2) * if name.ends_with("32") { 8 } else { 4 },
+        Field::Offset0 | Field::Offset1 if name.contains("xchg2st64") => {
+            random.i32(0..2) * if name.ends_with("32") { 8 } else { 4 }
+        }
         Field::Offset0 | Field::Offset1 => random.i32(0..4),
         Field::BitOp3 => random.i32(0..256),
         Field::DppCtrl => {

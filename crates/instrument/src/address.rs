@@ -1,0 +1,73 @@
+//! The address that each lane of an access is about to use.
+
+use wavetank_backend::{
+    Result,
+    ir::{Arg, Op},
+};
+use wavetank_isa::{Encoding, Family, Field, Role, Special, Value};
+
+use crate::call::{Code, vgpr};
+
+/// Adds up terms in two vector registers. VCC and a third register are changed too.
+struct Sum<'a, 'b> {
+    code: &'a mut Code<'b>,
+    low: Arg,
+    high: Arg,
+    term: Arg,
+}
+
+impl Sum<'_, '_> {
+    fn add(&mut self, low: Arg, high: Arg) -> Result {
+        let (carry, has_old_names) = (self.code.vcc(), self.code.target.info().family == Family::Gfx9);
+        let with_carry = if has_old_names { "v_addc_co_u32" } else { "v_add_co_ci_u32" };
+        self.code.line("v_mov_b32 %0, %1", &[self.term, low])?;
+        self.code.line("v_add_co_u32 %0, %1, %0, %2", &[self.low, carry, self.term])?;
+        self.code.line("v_mov_b32 %0, %1", &[self.term, high])?;
+        self.code.line(&format!("{with_carry} %0, %1, %0, %2, %1"), &[self.high, carry, self.term])
+    }
+}
+
+/// Computes it into the first two of `registers`, none of which `op` names. It is an offset for LDS and scratch, and
+/// takes a buffer to be unswizzled. `spare` is a scalar register that can be changed.
+pub(crate) fn compute(code: &mut Code, op: &Op, registers: [u32; 3], spare: Arg) -> Result {
+    let ([low, high, term], zero, inst) = (registers.map(vgpr), Arg::number(0), op.inst());
+    let operand = |role| op.arg(role).filter(|it| it.operand.value != Value::Special(Special::Null));
+    let (address, base, is_set) = (operand(Role::Addr), operand(Role::Base), |field| inst.field(field) == Some(1));
+    let half = |pair: Arg, index| match (pair.operand.value, index) {
+        (Value::Special(Special::VccLo), 1) => Arg::value(Value::Special(Special::VccHi), 1),
+        _ => pair.part(index, 1),
+    };
+    // These come first, since the sum changes VCC, which they may be in.
+    let is_resource = base.is_some_and(|base| base.operand.dwords == 4);
+    code.line("v_mov_b32 %0, %1", &[low, base.map_or(zero, |base| half(base, 0))])?;
+    code.line("v_mov_b32 %0, %1", &[high, base.filter(|it| it.operand.dwords > 1).map_or(zero, |base| half(base, 1))])?;
+    if is_resource {
+        code.line("v_and_b32 %0, 0xffff, %0", &[high])?;
+    }
+    let mut sum = Sum { code: &mut *code, low, high, term };
+    operand(Role::ScalarOffset).map_or(Ok(()), |offset| sum.add(offset, zero))?;
+    match (address, base) {
+        (Some(address), Some(resource)) if inst.encoding() == Encoding::Buffer => {
+            if is_set(Field::Idxen) {
+                sum.code.line("s_bfe_u32 %0, %1, 0xe0010", &[spare, resource.part(1, 1)])?;
+                sum.code.line("v_mul_lo_u32 %0, %1, %2", &[term, spare, address.part(0, 1)])?;
+                sum.add(term, zero)?;
+            }
+            if is_set(Field::Offen) {
+                sum.add(address.part(is_set(Field::Idxen).into(), 1), zero)?;
+            }
+        }
+        (Some(address), _) => {
+            sum.add(address.part(0, 1), if address.operand.dwords == 2 { address.part(1, 1) } else { zero })?
+        }
+        (None, _) => {}
+    }
+    let unit = if op.name().ends_with("64") { 8 } else { 4 }
+        * if op.name().contains("st64") || op.name().contains("stride64") { 64 } else { 1 };
+    let offset = inst.field(Field::Offset0).map(|first| unit * first).or(inst.field(Field::Offset)).unwrap_or(0);
+    sum.add(Arg::number(offset), Arg::number(offset >> 31))?;
+    if matches!(inst.encoding(), Encoding::Lds | Encoding::Scratch) {
+        code.line("v_mov_b32 %0, 0", &[high])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,195 @@
+//! The function that is called: the user's, or one that is assembled here.
+
+use std::{
+    fs,
+    path::{self, Path},
+    str::FromStr,
+};
+
+use wavetank_backend::{
+    Error, Result,
+    assemble::{AssembleOptions, assemble},
+    codegen::Encoder,
+    flow::{Cfg, Liveness},
+    ir::{Class, Function, Kind, Linkage, Module, RegisterSet, Unit},
+    lift,
+    passes::frame::STACK_POINTER,
+};
+use wavetank_isa::{Family, Target, WaveSize};
+use wavetank_object::{CodeObject, select};
+
+use crate::Results;
+
+/// A variable with a `u64` for each site: how many waves have passed it.
+pub const COUNTS: &str = "wavetank_counts";
+/// A variable with the number of accesses that lanes have made, as a `u64`, and then records of the first of them.
+pub const TRACE: &str = "wavetank_trace";
+/// Where its records start.
+pub const TRACE_HEADER_BYTES: u64 = 16;
+/// A record is the address, and then the site and the lane as two `u32`.
+pub const TRACE_RECORD_BYTES: u64 = 16;
+
+const USUAL_RECORDS: u32 = 1 << 20;
+const MOST_RECORDS: u32 = 1 << 26;
+const BUILT_IN: &str = "wavetank_probe";
+/// The stack of a probe that has one, in bytes per lane.
+const STACK_BYTES: u32 = 1024;
+
+/// What is called at each site.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Probe {
+    /// Counts the waves that pass.
+    Counts,
+    /// Records each lane's address, up to this many.
+    Trace { records: u32 },
+    /// The device function `void symbol(uint64_t address, uint32_t site)`, in a code object or fat binary called `name`.
+    Function { name: String, code: Vec<u8>, symbol: String },
+}
+
+/// A probe for one GPU, and what a caller must know of it.
+pub(crate) struct Callee {
+    pub module: Module,
+    pub symbol: String,
+    pub clobbers: RegisterSet,
+    pub stack_bytes: u32,
+}
+
+fn built_in(probe: &Probe, target: Target, wave: WaveSize, sites: usize) -> String {
+    let (family, lanes, four) = (target.info().family, wave.lanes(), Encoder::of(target).widths[3]);
+    let (exec, vcc) = if wave == WaveSize::Wave64 { ("exec", "vcc") } else { ("exec_lo", "vcc_lo") };
+    let (add, scope, returns) = match family {
+        Family::Gfx9 => ("global_atomic_add_x2", "", if target.info().architected_scratch { "sc0" } else { "glc" }),
+        Family::Gfx11 => ("global_atomic_add_u64", "", "glc"),
+        Family::Gfx12 => ("global_atomic_add_u64", "scope:SCOPE_DEV", "th:TH_ATOMIC_RETURN"),
+    };
+    let (add_low, add_high, extension) = crate::call::address_arithmetic(target);
+    let (variable, size, body) = match probe {
+        Probe::Trace { records } => (
+            TRACE,
+            TRACE_HEADER_BYTES + TRACE_RECORD_BYTES * u64::from(*records),
+            format!(
+                "v_mbcnt_lo_u32_b32 v3, -1, 0\n{}\nv_mov_b32 v6, 0\n{add} v[4:5], v6, v[4:5], s[4:5] {returns} {scope}
+                s_mov_b32 s6, {records}\ns_mov_b32 s7, 0\nv_cmp_gt_u64 {vcc}, s[6:7], v[4:5]
+                s_and_b{lanes} {exec}, {exec}, {vcc}\nv_lshlrev_b32 v4, 4, v4
+                global_store_{four} v4, v[0:3], s[4:5] offset:{TRACE_HEADER_BYTES}",
+                if lanes == 64 { "v_mbcnt_hi_u32_b32 v3, -1, v3" } else { "" }
+            ),
+        ),
+        _ => (
+            COUNTS,
+            8 * sites.max(1) as u64,
+            // A wave counts even if no lane is active, and its site's number is then in no lane.
+            format!("v_mov_b32 v2, s6\nv_lshlrev_b32 v2, 3, v2\n{add} v2, v[4:5], s[4:5] {scope}"),
+        ),
+    };
+    let (saved, one_lane) = (if lanes == 64 { "s[8:9]" } else { "s8" }, format!("s_mov_b{lanes} {exec}, 1"));
+    let one_lane = if *probe == Probe::Counts { &one_lane } else { "" };
+    format!(
+        ".text\n.globl {BUILT_IN}\n.hidden {BUILT_IN}\n.type {BUILT_IN},@function\n{BUILT_IN}:
+        s_getpc_b64 s[4:5]\n{extension} s5, s5\n{add_low} s4, s4, {variable}@rel32@lo+8\n{add_high} s5, s5, {variable}@rel32@hi+16
+        s_mov_b{lanes} {saved}, {exec}\n{one_lane}\nv_mov_b32 v4, 1\nv_mov_b32 v5, 0\n{body}
+        s_mov_b{lanes} {exec}, {saved}\ns_setpc_b64 s[30:31]
+        .bss\n.globl {variable}\n.protected {variable}\n.type {variable},@object\n.p2align 4\n{variable}: .zero {size}
+        .size {variable}, {size}\n"
+    )
+}
+
+/// Fails if the function reads an input that compilers pass along, and that no site has.
+fn check_inputs(function: &Function, symbol: &str) -> Result {
+    let liveness = Liveness::of(function, &Cfg::of(function)?);
+    let mut read = RegisterSet::default();
+    function.ops().for_each(|op| op.uses(|it| read.extend(it.span.units().filter(|_| it.reads))));
+    let is_implicit = |unit: Unit| match unit.numbered() {
+        Some((Class::Sgpr, number)) => number < 16,
+        Some((Class::Vgpr, number)) => number == 31,
+        _ => false,
+    };
+    let written = function.physical_registers().1;
+    let is_input = |&&unit: &&Unit| {
+        is_implicit(unit)
+            && read.contains(unit)
+            && !(written.contains(unit) && unit.numbered().is_some_and(|it| it.0 == Class::Vgpr))
+    };
+    liveness.live_in(0).iter().find(is_input).map_or(Ok(()), |unit| {
+        let what = if unit.0 < 4 {
+            "a stack, which on gfx90a a probe cannot have"
+        } else {
+            "ids or a kernel's pointers, which a probe is not given"
+        };
+        Err(Error::new(format_args!("the probe `{symbol}` reads {unit}, and so needs {what}")))
+    })
+}
+
+impl FromStr for Probe {
+    type Err = crate::Error;
+
+    /// Reads `counts`, `trace[:RECORDS]` or `FILE[:SYMBOL]`, and that file.
+    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        let parts = text.rsplit_once(':').filter(|_| !Path::new(text).exists());
+        match parts.map_or((text, None), |(name, rest)| (name, Some(rest))) {
+            ("counts", None) => Ok(Self::Counts),
+            ("trace", records) => match records.map_or(Ok(USUAL_RECORDS), str::parse) {
+                Ok(records @ 1..=MOST_RECORDS) => Ok(Self::Trace { records }),
+                _ => Err(crate::Error(format!("a trace has from 1 to {MOST_RECORDS} records"))),
+            },
+            (name, symbol) => {
+                let code = fs::read(name).map_err(|error| crate::Error(format!("cannot read {name}: {error}")))?;
+                Ok(Self::Function { name: name.to_owned(), code, symbol: symbol.unwrap_or("probe").to_owned() })
+            }
+        }
+    }
+}
+
+impl Probe {
+    /// A text that names the same probe as `text`, from any folder.
+    pub fn anchored(text: &str) -> std::result::Result<String, crate::Error> {
+        match text.parse()? {
+            Self::Function { .. } => Ok(path::absolute(text).map_err(crate::Error::new)?.display().to_string()),
+            _ => Ok(text.to_owned()),
+        }
+    }
+
+    pub(crate) fn results(&self) -> Results {
+        match self {
+            Self::Counts => Results::Counts,
+            Self::Trace { .. } => Results::Trace,
+            Self::Function { .. } => Results::Own,
+        }
+    }
+
+    pub(crate) fn prepare(&self, target: Target, wave: WaveSize, sites: usize) -> Result<Callee> {
+        let (mut module, symbol) = match self {
+            Self::Function { name, code, symbol } => {
+                let object = select(code, target).map_err(|error| Error::from(error).within(name))?;
+                let module = lift(name, &CodeObject::parse(&object)?, Some(target))?;
+                (module, symbol.as_str())
+            }
+            _ => {
+                let options = AssembleOptions { target: Some(target), wave: Some(wave), defines: &[], include: None };
+                (assemble("the probe", &built_in(self, target, wave, sites), options)?, BUILT_IN)
+            }
+        };
+        let function = module.functions.iter().find(|it| module.name(it.symbol) == symbol && it.kernel.is_none());
+        let function =
+            function.ok_or_else(|| Error::new(format_args!("the probe has no device function `{symbol}`")))?;
+        if module.functions.iter().any(|it| it.kernel.is_some()) {
+            return Err(Error::new("the probe's code has a kernel; compile the function by itself"));
+        } else if function.wave != wave {
+            return Err(Error::new(format_args!(
+                "a probe of the user's has waves of {} lanes here, and the kernels have {}",
+                function.wave.lanes(),
+                wave.lanes()
+            )));
+        } else if self.results() == Results::Own {
+            check_inputs(function, symbol)?;
+        }
+        let (mut clobbers, mut has_stack, own) = (RegisterSet::default(), false, function.symbol);
+        for function in &module.functions {
+            clobbers.add_all(&function.physical_registers().1);
+            has_stack |= function.ops().any(|op| op.reads(STACK_POINTER) || op.kind() == Kind::Call);
+        }
+        module.symbols[own.index()].linkage = Linkage::Global;
+        Ok(Callee { module, symbol: symbol.to_owned(), clobbers, stack_bytes: if has_stack { STACK_BYTES } else { 0 } })
+    }
+}

@@ -1,0 +1,65 @@
+//! Instrumented kernels against their answers without probes, and against the emulator's own counts.
+
+use std::{fs, path::Path, process::Command};
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use super::Session;
+use crate::tools::{self, output};
+
+const GPUS: [&str; 5] = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"];
+
+/// Runs the corpus's cases under `wavetank run` with `flags`, and returns its two outputs.
+type Cases<'a> = dyn Fn(&[&str]) -> Result<(String, String)> + 'a;
+
+fn is_unchanged(cases: &Cases, gpu: &str, folder: &Path) -> Result<String> {
+    let (probe, source) = (folder.join(format!("{gpu}.o")), tools::root().join("xtask/programs/clobber.c"));
+    let mut clang = Command::new("clang-22");
+    clang.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={gpu}"), "-nogpulib", "-O2", "-c"]);
+    output(clang.arg(source).arg("-o").arg(&probe))?;
+    let plain = cases(&[])?.0;
+    for flags in
+        [&["--check", "--at=memory", &format!("--instrument={}", probe.display())][..], &["--instrument=trace"]]
+    {
+        ensure!(cases(flags)?.0 == plain, "{flags:?} changes an output");
+    }
+    Ok(plain.lines().last().unwrap_or_default().to_owned())
+}
+
+fn counts_agree(cases: &Cases, folder: &Path) -> Result<String> {
+    let report = folder.join("stats.json");
+    cases(&["--stats", &format!("--report={}", report.display())])?;
+    let (stats, table) = (serde_json::from_slice::<Value>(&fs::read(report)?)?, cases(&["--instrument=counts"])?.1);
+    let kernels = stats["stats"].as_array().into_iter().flatten();
+    let expected: u64 = kernels.filter_map(|kernel| kernel["instructions"].as_u64()).sum();
+    let counted: u64 = table.lines().filter_map(|line| line.split_whitespace().next()?.parse::<u64>().ok()).sum();
+    ensure!(counted == expected && counted > 0, "probes count {counted} instructions, and the emulator {expected}");
+    Ok(format!("{counted} instructions"))
+}
+
+pub fn run(session: &mut Session) -> Result<()> {
+    let Some(corpus) = tools::shared("corpus") else {
+        session.skip("the corpus", "../shared/corpus is not here");
+        return Ok(());
+    };
+    tools::require_llvm()?;
+    let (wavetank, python, folder) = (tools::wavetank()?, tools::python(&["numpy"])?, tools::cache("instrument")?);
+    for gpu in GPUS {
+        let mut files = tools::files(&corpus.join("cases"), "hsaco")?;
+        files.retain(|path| path.file_stem().is_some_and(|stem| stem == gpu));
+        let files = session.sample(files, 12);
+        let cases = |flags: &[&str]| {
+            let mut command = Command::new(&wavetank);
+            command.args(["run", "--quiet", "--timeout=120", "--threads=1", "--gpu", gpu]).args(flags).arg("--");
+            command.arg(&python).arg(corpus.join("run_cases.py")).arg("--digest");
+            let ran = command.args(files.iter().filter_map(|file| file.parent())).output()?;
+            let [out, error] = [ran.stdout, ran.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+            ensure!(ran.status.success(), "{flags:?} ended with {}\n{out}{error}", ran.status);
+            Ok((out, error))
+        };
+        session.record(format!("{gpu} outputs"), is_unchanged(&cases, gpu, &folder));
+        session.record(format!("{gpu} counts"), counts_agree(&cases, &folder));
+    }
+    Ok(())
+}
