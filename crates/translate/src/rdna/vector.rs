@@ -235,9 +235,8 @@ pub(crate) fn with_explicit_operands(e: &mut Emitter, op: &Op) {
 
 pub(crate) fn integer_dot(e: &mut Emitter, op: &Op) {
     const BOTH_SIGNED: i32 = 3;
-    if set_fields(op, &[Field::NegLo, Field::NegHi, Field::OpSel]).len() + usize::from(field(op, Field::OpSelHi) != 7)
-        != 0
-    {
+    let selects_low = op.inst().field(Field::OpSelHi).is_some_and(|halves| halves != 7);
+    if selects_low || !set_fields(op, &[Field::NegLo, Field::NegHi, Field::OpSel]).is_empty() {
         e.refuse("its dot product cannot select or negate");
     }
     let mut fields = set_fields(op, &[Field::Clamp]);

@@ -312,8 +312,7 @@ impl Program {
                 [expected, got].map(|it| u64::from(it[part][places[0]]) | u64::from(it[part][places[1]]) << 32);
             // A sum of zeros can have either sign.
             let is_zero = |bits: u64| element == Element::F32 && self.cases[case].contains("mfma") && bits << 33 == 0;
-            if !data::are_alike(element, a, b)
-                && !(is_zero(a) && is_zero(b))
+            if !(data::are_alike(element, a, b) || is_zero(a) && is_zero(b))
                 && found.last().is_none_or(|last| last.0 != case)
             {
                 found.push((case, format!("{}\n    {what}, at {at}: {b:#x} for {a:#x}", self.cases[case])));
