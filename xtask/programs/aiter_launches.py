@@ -62,7 +62,7 @@ def gemm(folder: Path) -> None:
     a, b = bf16(m, k), bf16(n, k)
     strides: list[Array | float | int] = [0, 0, 4 * n, 0, 2 * k, 0, 2 * k, 0]
     arguments = [np.zeros((m, n), np.float32), 0, a, b, 1.0, 0.0, *strides, m, n, k, 1]
-    got = launch(folder / "bf16gemm/bf16gemm_outf32_tn_32x64_pf3.co", (n // 64, m // 32, 1), 256, arguments)  # type: ignore[arg-type]
+    got = launch(folder / "bf16gemm/bf16gemm_outf32_tn_32x64_pf3.co", (n // 64, m // 32, 1), 256, arguments)
     np.testing.assert_allclose(got, widened(a) @ widened(b).T, atol=1e-3)
 
 
