@@ -3,13 +3,13 @@
 use std::{env, num::NonZeroUsize, thread, time::Duration};
 
 use wavetank_check::Checks;
-use wavetank_engine::VectorLevel;
+use wavetank_engine::{HOT, VectorLevel};
 use wavetank_instrument::Request;
 use wavetank_isa::Target;
 
 use crate::{Error, pages};
 
-const SETTINGS: [&str; 13] = [
+const SETTINGS: [&str; 14] = [
     "gpu",
     "host",
     "verify",
@@ -19,6 +19,7 @@ const SETTINGS: [&str; 13] = [
     "memory",
     "timeout",
     "vector",
+    "engine",
     "matrix",
     "check",
     "stats",
@@ -45,6 +46,8 @@ pub struct Config {
     pub timeout: Option<Duration>,
     /// The CPU instructions that the engine uses.
     pub vector: VectorLevel,
+    /// How often code runs before it is compiled, if it is at all.
+    pub compile_after: Option<u32>,
     /// The first value of the stack size, in bytes per work-item.
     pub stack_size: u32,
     /// Whether matrix instructions sum as the hardware does, where that is known.
@@ -70,6 +73,7 @@ impl Config {
             timeout: None,
             vector: VectorLevel::detect(),
             stack_size: 1024,
+            compile_after: Some(HOT),
             has_exact_sums: false,
             checks: Checks::default(),
             stats: false,
@@ -116,6 +120,14 @@ impl Config {
             "threads" => self.threads = value.parse().map_err(|_| "expected a whole number, 1 or more")?,
             "memory" => self.memory = parse_size(value).ok_or("expected a size such as 512M or 16G")?,
             "timeout" => self.timeout = Some(parse_seconds(value).ok_or("expected a positive number of seconds")?),
+            "engine" => {
+                self.compile_after = match value {
+                    "compiler" => Some(HOT),
+                    "interpreter" => None,
+                    "eager" => Some(1),
+                    _ => return Err("expected compiler, interpreter or eager".to_owned()),
+                }
+            }
             "matrix" if !matches!(value, "fast" | "exact") => return Err("expected fast or exact".to_owned()),
             "matrix" => self.has_exact_sums = value == "exact",
             "check" => self.checks = value.parse()?,

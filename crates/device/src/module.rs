@@ -145,8 +145,8 @@ impl Module {
     fn add_kernel(&mut self, info: KernelInfo, config: &Config) -> Result<(), Error> {
         let (descriptor, address) = (info.descriptor.clone(), self.base.wrapping_add(info.descriptor_address));
         let kernel = Kernel::new(config.target, config.vector, self.memory.space.clone(), descriptor, address);
-        let kernel =
-            Arc::new(kernel.map_err(|error| Error::Config(error.to_string()))?.with_exact_sums(config.has_exact_sums));
+        let kernel = kernel.map_err(|error| Error::Config(error.to_string()))?;
+        let kernel = Arc::new(kernel.with_exact_sums(config.has_exact_sums).compiling_after(config.compile_after));
         let (argument_names, plans, static_findings, located) = Default::default();
         self.kernels.push(Loaded { info, kernel, argument_names, plans, static_findings, located });
         Ok(())

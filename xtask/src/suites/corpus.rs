@@ -32,7 +32,10 @@ pub fn run(session: &mut Session) -> Result<()> {
     for gpu in GPUS {
         let mut reference = None;
         for level in LEVELS.into_iter().filter(|level| cpu_has(&wavetank, level)) {
-            for how in ["--threads=1", "--threads=2", "--check", &shuffled] {
+            for how in ["--threads=1", "--threads=2", "--check", &shuffled, "--engine=eager"] {
+                if how == "--engine=eager" && level != "avx512" {
+                    continue;
+                }
                 let flags = format!("--gpu={gpu} --vector={level} {how}");
                 let result = cases(&flags).and_then(|(digests, count)| {
                     let first: &String = reference.get_or_insert_with(|| digests.clone());

@@ -63,6 +63,9 @@ pub struct Settings {
     /// The CPU instructions to use: avx512, avx2 or portable [default: the best there is]
     #[arg(long, value_name = "LEVEL")]
     vector: Option<String>,
+    /// What runs hot code: compiler, which needs AVX-512, or interpreter [default: compiler]
+    #[arg(long, value_name = "NAME")]
+    engine: Option<String>,
     /// How matrix instructions sum: fast, or exact, which gives the bits of a gfx90a or gfx942 [default: fast]
     #[arg(long, value_name = "MODE")]
     matrix: Option<String>,
@@ -79,10 +82,13 @@ pub struct Settings {
 
 impl Settings {
     pub fn given(&self) -> impl Iterator<Item = (&str, &str)> {
-        let Self { threads, memory, timeout, vector, matrix, check, stats, schedule_seed } = self;
+        let Self { threads, memory, timeout, vector, engine, matrix, check, stats, schedule_seed } = self;
         let all = [("threads", threads), ("memory", memory), ("timeout", timeout), ("vector", vector)];
         let more = [("matrix", matrix), ("check", check), ("stats", stats), ("schedule-seed", schedule_seed)];
-        all.into_iter().chain(more).filter_map(|(name, value)| Some((name, value.as_deref()?)))
+        all.into_iter()
+            .chain([("engine", engine)])
+            .chain(more)
+            .filter_map(|(name, value)| Some((name, value.as_deref()?)))
     }
 }
 
@@ -129,7 +135,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let status = match supervise::run(command, || _ = ledger.counters().interrupts.fetch_add(1, Relaxed)) {
         Ok(status) => status,
         Err(error) => {
-            eprintln!("wavetank: cannot run {}: {error}", args.command[0].display());
+            summary::complain(format_args!("cannot run {}: {error}", args.command[0].display()));
             // As a shell would.
             return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
         }

@@ -23,7 +23,9 @@ fn arguments_streams_and_status_pass_through() {
 #[test]
 fn bad_settings_and_missing_programs_are_named() {
     let run = |arguments: &str| Outcome::of(wavetank().arg("run").args(arguments.split(' ')));
-    for setting in ["gpu=gfx1", "threads=0", "memory=lots", "memory=99999999999T", "timeout=-1", "vector=mmx"] {
+    for setting in
+        ["gpu=gfx1", "threads=0", "memory=lots", "memory=99999999999T", "timeout=-1", "vector=mmx", "engine=v8"]
+    {
         let (name, value) = setting.split_once('=').unwrap();
         assert_mentions(run(&format!("--{setting} -- true")).exits_with(1), &[name, value]);
     }
