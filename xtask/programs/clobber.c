@@ -8,6 +8,9 @@
 #if defined __GFX9__
 #define EVERY_LANE(code) "s_or_saveexec_b64 vcc, -1\n" code FILL(0, 32, "v_accvgpr_write_b32 a[n], -1") "s_mov_b64 exec, vcc\n"
 #define MORE , THIRTY("a"), "a30", "a31"
+#elif WAVE == 64
+#define EVERY_LANE(code) "s_or_saveexec_b64 vcc, -1\n" code "s_mov_b64 exec, vcc\n"
+#define MORE
 #else
 #define EVERY_LANE(code) "s_or_saveexec_b32 vcc_lo, -1\n" code "s_mov_b32 exec_lo, vcc_lo\n"
 #define MORE

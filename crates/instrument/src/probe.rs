@@ -12,7 +12,7 @@ use wavetank_backend::{
     codegen::Encoder,
     flow::{Cfg, Liveness},
     ir::{Class, Function, Kind, Linkage, Module, RegisterSet, Unit},
-    lift,
+    lift_library,
     passes::frame::STACK_POINTER,
 };
 use wavetank_isa::{Family, Target, WaveSize};
@@ -31,6 +31,7 @@ pub const TRACE_RECORD_BYTES: u64 = 16;
 
 const USUAL_RECORDS: u32 = 1 << 20;
 const MOST_RECORDS: u32 = 1 << 26;
+const WAVE64: &str = "+wave64";
 const BUILT_IN: &str = "wavetank_probe";
 /// The stack of a probe that has one, in bytes per lane.
 const STACK_BYTES: u32 = 1024;
@@ -44,7 +45,8 @@ pub enum Probe {
     /// Records each lane's address, up to this many.
     Trace { records: u32 },
     /// The device function `void symbol(uint64_t address, uint32_t site)`, in a code object or fat binary called `name`.
-    Function { name: String, code: Vec<u8>, symbol: String },
+    /// A function does not record its size of wave: `wave` is what the user says, if it is not the GPU's usual one.
+    Function { name: String, code: Vec<u8>, symbol: String, wave: Option<WaveSize> },
 }
 
 /// A probe for one GPU, and what a caller must know of it.
@@ -95,6 +97,29 @@ fn built_in(probe: &Probe, target: Target, wave: WaveSize, sites: usize) -> Stri
     )
 }
 
+fn wrong_wave(probe: WaveSize, kernels: WaveSize) -> Error {
+    let advice = match kernels {
+        WaveSize::Wave64 => format!("compile it with -mwavefrontsize64, and put {WAVE64} after its name"),
+        WaveSize::Wave32 => format!("compile it without -mwavefrontsize64, and name it without {WAVE64}"),
+    };
+    Error::new(format_args!(
+        "the probe is for waves of {} lanes, and the kernels have {}: {advice}",
+        probe.lanes(),
+        kernels.lanes()
+    ))
+}
+
+/// Fails if the way that the function changes EXEC shows it to be for the other size of wave.
+fn check_wave(function: &Function) -> Result {
+    let written = function.physical_registers().1;
+    let shown = if written.contains(Unit::EXEC_HI) { WaveSize::Wave64 } else { WaveSize::Wave32 };
+    let has_both_sizes = function.target.info().default_wave == WaveSize::Wave32;
+    if has_both_sizes && written.contains(Unit::EXEC) && shown != function.wave {
+        return Err(wrong_wave(shown, function.wave));
+    }
+    Ok(())
+}
+
 /// Fails if the function reads an input that compilers pass along, and that no site has.
 fn check_inputs(function: &Function, symbol: &str) -> Result {
     let liveness = Liveness::of(function, &Cfg::of(function)?);
@@ -124,8 +149,10 @@ fn check_inputs(function: &Function, symbol: &str) -> Result {
 impl FromStr for Probe {
     type Err = crate::Error;
 
-    /// Reads `counts`, `trace[:RECORDS]` or `FILE[:SYMBOL]`, and that file.
+    /// Reads `counts`, `trace[:RECORDS]` or `FILE[:SYMBOL][+wave64]`, and that file.
     fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
+        let wide = text.strip_suffix(WAVE64).filter(|_| !Path::new(text).exists());
+        let (text, wave) = (wide.unwrap_or(text), wide.map(|_| WaveSize::Wave64));
         let parts = text.rsplit_once(':').filter(|_| !Path::new(text).exists());
         match parts.map_or((text, None), |(name, rest)| (name, Some(rest))) {
             ("counts", None) => Ok(Self::Counts),
@@ -135,7 +162,7 @@ impl FromStr for Probe {
             },
             (name, symbol) => {
                 let code = fs::read(name).map_err(|error| crate::Error(format!("cannot read {name}: {error}")))?;
-                Ok(Self::Function { name: name.to_owned(), code, symbol: symbol.unwrap_or("probe").to_owned() })
+                Ok(Self::Function { name: name.to_owned(), code, symbol: symbol.unwrap_or("probe").to_owned(), wave })
             }
         }
     }
@@ -160,9 +187,9 @@ impl Probe {
 
     pub(crate) fn prepare(&self, target: Target, wave: WaveSize, sites: usize) -> Result<Callee> {
         let (mut module, symbol) = match self {
-            Self::Function { name, code, symbol } => {
+            Self::Function { name, code, symbol, wave } => {
                 let object = select(code, target).map_err(|error| Error::from(error).within(name))?;
-                let module = lift(name, &CodeObject::parse(&object)?, Some(target))?;
+                let module = lift_library(name, &CodeObject::parse(&object)?, Some(target), *wave)?;
                 (module, symbol.as_str())
             }
             _ => {
@@ -176,12 +203,9 @@ impl Probe {
         if module.functions.iter().any(|it| it.kernel.is_some()) {
             return Err(Error::new("the probe's code has a kernel; compile the function by itself"));
         } else if function.wave != wave {
-            return Err(Error::new(format_args!(
-                "a probe of the user's has waves of {} lanes here, and the kernels have {}",
-                function.wave.lanes(),
-                wave.lanes()
-            )));
+            return Err(wrong_wave(function.wave, wave));
         } else if self.results() == Results::Own {
+            check_wave(function)?;
             check_inputs(function, symbol)?;
         }
         let (mut clobbers, mut has_stack, own) = (RegisterSet::default(), false, function.symbol);

@@ -8,19 +8,34 @@ use serde_json::Value;
 use super::Session;
 use crate::tools::{self, output};
 
-const GPUS: [&str; 5] = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"];
+/// A probe serves one size of wave.
+const GPUS: [(&str, u32); 7] = [
+    ("gfx90a", 64),
+    ("gfx942", 64),
+    ("gfx950", 64),
+    ("gfx1100", 32),
+    ("gfx1100", 64),
+    ("gfx1201", 32),
+    ("gfx1201", 64),
+];
 
 /// Runs the corpus's cases under `wavetank run` with `flags`, and returns its two outputs.
 type Cases<'a> = dyn Fn(&[&str]) -> Result<(String, String)> + 'a;
 
-fn is_unchanged(cases: &Cases, gpu: &str, folder: &Path) -> Result<String> {
+fn wave_size(object: &Path) -> Option<u32> {
+    let notes = output(Command::new("llvm-readelf-22").arg("--notes").arg(object)).ok()?;
+    notes.split_once(".wavefront_size:")?.1.split_whitespace().next()?.parse().ok()
+}
+
+fn is_unchanged(cases: &Cases, gpu: &str, lanes: u32, folder: &Path) -> Result<String> {
     let (probe, source) = (folder.join(format!("{gpu}.o")), tools::root().join("xtask/programs/clobber.c"));
     let mut clang = Command::new("clang-22");
     clang.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={gpu}"), "-nogpulib", "-O2", "-c"]);
-    output(clang.arg(source).arg("-o").arg(&probe))?;
+    let (wave_flag, suffix) = if lanes == 64 { ("-mwavefrontsize64", "+wave64") } else { ("-mno-wavefrontsize64", "") };
+    output(clang.args([wave_flag, &format!("-DWAVE={lanes}")]).arg(source).arg("-o").arg(&probe))?;
     let plain = cases(&[])?.0;
     for flags in
-        [&["--check", "--at=memory", &format!("--instrument={}", probe.display())][..], &["--instrument=trace"]]
+        [&["--check", "--at=memory", &format!("--instrument={}{suffix}", probe.display())][..], &["--instrument=trace"]]
     {
         ensure!(cases(flags)?.0 == plain, "{flags:?} changes an output");
     }
@@ -45,9 +60,9 @@ pub fn run(session: &mut Session) -> Result<()> {
     };
     tools::require_llvm()?;
     let (wavetank, python, folder) = (tools::wavetank()?, tools::python(&["numpy"])?, tools::cache("instrument")?);
-    for gpu in GPUS {
+    for (gpu, lanes) in GPUS {
         let mut files = tools::files(&corpus.join("cases"), "hsaco")?;
-        files.retain(|path| path.file_stem().is_some_and(|stem| stem == gpu));
+        files.retain(|path| path.file_stem().is_some_and(|stem| stem == gpu) && wave_size(path) == Some(lanes));
         let files = session.sample(files, 12);
         let cases = |flags: &[&str]| {
             let mut command = Command::new(&wavetank);
@@ -58,8 +73,8 @@ pub fn run(session: &mut Session) -> Result<()> {
             ensure!(ran.status.success(), "{flags:?} ended with {}\n{out}{error}", ran.status);
             Ok((out, error))
         };
-        session.record(format!("{gpu} outputs"), is_unchanged(&cases, gpu, &folder));
-        session.record(format!("{gpu} counts"), counts_agree(&cases, &folder));
+        session.record(format!("{gpu} wave{lanes} outputs"), is_unchanged(&cases, gpu, lanes, &folder));
+        session.record(format!("{gpu} wave{lanes} counts"), counts_agree(&cases, &folder));
     }
     Ok(())
 }

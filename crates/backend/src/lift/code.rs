@@ -44,8 +44,7 @@ impl Lifter<'_> {
     pub(super) fn read_code(&mut self, object: &CodeObject<'_>) -> Result {
         let (image, target) = (self.image, self.module.target);
         let is_code = |section: usize| image.sections[section].kind == SectionKind::Code;
-        let usual_wave =
-            self.descriptors.first().map_or(target.info().default_wave, |it| it.contents.wave_size(target));
+        let usual_wave = self.descriptors.first().map_or(self.library_wave, |it| it.contents.wave_size(target));
         let mut search = Search {
             is_decoded: image.sections.iter().map(|it| vec![false; it.bytes.len().div_ceil(4)]).collect(),
             ..Search::default()

@@ -7,7 +7,7 @@ mod data;
 
 use std::collections::BTreeMap;
 
-use wavetank_isa::Target;
+use wavetank_isa::{Target, WaveSize};
 use wavetank_object::{CodeObject, Image, KernelDescriptor, Location as Place, SectionKind, SymbolKind};
 
 use crate::{
@@ -33,6 +33,8 @@ struct Lifter<'a> {
     /// The names of each place, by section and offset.
     labels: BTreeMap<(usize, u64), Vec<SymbolId>>,
     descriptors: Vec<Descriptor>,
+    /// The size of wave if there is no descriptor.
+    library_wave: WaveSize,
     /// The addresses in the code that something holds.
     taken: Vec<u64>,
 }
@@ -46,6 +48,16 @@ fn at(address: u64) -> Location {
 ///
 /// An error has its places as text already.
 pub fn lift(name: &str, object: &CodeObject<'_>, target: Option<Target>) -> Result<Module> {
+    lift_library(name, object, target, None)
+}
+
+/// Like [`lift`], for an object that may have no kernel. Only a kernel records its size of wave, so `wave` gives it.
+pub fn lift_library(
+    name: &str,
+    object: &CodeObject<'_>,
+    target: Option<Target>,
+    wave: Option<WaveSize>,
+) -> Result<Module> {
     let sources = vec![Source { name: name.to_owned(), text: "".into() }];
     let read = || -> Result<(Target, Image)> {
         let target = target.filter(|&target| object.machine().runs_on(target)).map_or_else(|| object.target(), Ok)?;
@@ -57,7 +69,8 @@ pub fn lift(name: &str, object: &CodeObject<'_>, target: Option<Target>) -> Resu
     }
     let module = Module { flags: image.flags, version: image.version, pads_end: true, ..Module::new(target) };
     let (symbols, labels, descriptors, taken) = Default::default();
-    let mut lifter = Lifter { image: &image, module, symbols, labels, descriptors, taken };
+    let library_wave = wave.unwrap_or(target.info().default_wave);
+    let mut lifter = Lifter { image: &image, module, symbols, labels, descriptors, library_wave, taken };
     lifter.read(object).map_err(|mut error| {
         error.0.iter_mut().filter(|it| it.at.is_none()).for_each(|it| it.message.insert_str(0, &format!("{name}: ")));
         error.explained(&sources)

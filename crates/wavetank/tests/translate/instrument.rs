@@ -98,3 +98,9 @@ fn what_cannot_be_done_is_named() {
         .into_iter()
         .for_each(|(flags, message)| assert_mentions(instrumented(Gpu::Gfx942, flags).unwrap_err(), &[message]));
 }
+
+#[test]
+fn a_probe_for_the_other_size_of_wave_is_refused() {
+    let refusal = instrumented(Gpu::Gfx1201, "--probe clobber+wave64 --at entry").unwrap_err();
+    assert_mentions(refusal, &["waves of 64 lanes, and the kernels have 32", "without +wave64"]);
+}
