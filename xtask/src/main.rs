@@ -1,6 +1,7 @@
 //! wavetank's development tasks. Run `cargo xtask --help`.
 
 mod bench;
+mod fuzz;
 mod llvm;
 mod report;
 mod rocm;
@@ -30,11 +31,17 @@ fn command() -> Command {
             .value_parser(["run", "triton", "compile", "trace", "translate"])
             .help("The part to run [default: all]"),
     );
+    let fuzz = Command::new("fuzz")
+        .about("Fuzz the parsers with libFuzzer, under a memory cap")
+        .arg(Arg::new("parser").num_args(0..).value_parser(fuzz::PARSERS).help("The parsers to fuzz [default: all]"))
+        .arg(
+            Arg::new("seconds").long("seconds").value_parser(value_parser!(u32)).default_value("600").help("For each"),
+        );
     let rocm = Command::new("rocm").about("Install the ROCm 6 and 7 that the tests use, under target/xtask");
     Command::new("cargo xtask")
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommands([tables, test, bench, rocm])
+        .subcommands([tables, test, bench, fuzz, rocm])
 }
 
 fn main() -> ExitCode {
@@ -46,6 +53,10 @@ fn main() -> ExitCode {
             suites::run(&names, *matches.get_one("seed").expect("it has a default"), matches.get_flag("full"))
         }
         Some(("bench", matches)) => bench::run(matches.get_one::<String>("part").map(String::as_str)),
+        Some(("fuzz", matches)) => {
+            let names = matches.get_many::<String>("parser").into_iter().flatten().map(String::as_str);
+            fuzz::run(&names.collect::<Vec<_>>(), *matches.get_one("seconds").expect("it has a default"))
+        }
         Some(("rocm", _)) => rocm::install(),
         _ => unreachable!("clap accepts only the subcommands above"),
     };

@@ -26,7 +26,7 @@ pub fn shared(path: &str) -> Option<PathBuf> {
     Some(root().join("../shared").join(path)).filter(|path| path.exists())
 }
 
-fn target_dir() -> PathBuf {
+pub fn target_dir() -> PathBuf {
     root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
 

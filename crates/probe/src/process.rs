@@ -40,6 +40,7 @@ pub fn run(mut command: Command, limit: Duration) -> Result<(End, String)> {
     // A file, unlike a pipe, cannot be held open against us by a child of the tool.
     let mut log = tempfile::tempfile()?;
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).process_group(0);
+    wavetank_system::end_with_parent(&mut command);
     let mut child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
     let group = libc::pid_t::try_from(child.id())?;
     let (sender, receiver) = mpsc::channel();

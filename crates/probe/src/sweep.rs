@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    io::{self, Write},
     iter,
     path::PathBuf,
     sync::atomic::{AtomicUsize, Ordering},
@@ -48,13 +49,13 @@ fn measure<T: Sync, R: Send>(
     let mut outcomes = workers::map(items, |item| {
         let (outcome, done) = (work(item), done.fetch_add(1, Ordering::Relaxed) + 1);
         if done.is_multiple_of(100) || done == items.len() {
-            eprintln!("probe: {done} of {} {what}", items.len());
+            let _ = writeln!(io::stderr(), "probe: {done} of {} {what}", items.len());
         }
         outcome
     });
     let again: Vec<usize> = (0..items.len()).filter(|&index| is_unsettled(&outcomes[index])).collect();
     if !again.is_empty() {
-        eprintln!("probe: trying {} again, one at a time", again.len());
+        let _ = writeln!(io::stderr(), "probe: trying {} again, one at a time", again.len());
     }
     for index in again {
         outcomes[index] = work(&items[index]);

@@ -1,6 +1,6 @@
 //! The stored table.
 
-use std::{collections::BTreeMap, fmt, fs, io::Write, os::unix::fs::PermissionsExt, path::Path};
+use std::{collections::BTreeMap, fmt, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -124,20 +124,11 @@ fn lay_out(value: &Value, depth: usize, levels: usize) -> String {
     format!("{{\n{}\n{indent}}}", object.iter().map(line).collect::<Vec<_>>().join(",\n"))
 }
 
-/// Replaces `path` whole or not at all.
+/// Replaces `path` whole or not at all. If it cannot be written, that is found before `contents` is worked out.
 pub fn write_file(path: &Path, contents: impl FnOnce() -> Result<String>) -> Result<()> {
     let context = || format!("cannot write {}", path.display());
-    ensure!(!path.is_dir(), "{}: it is a folder", context());
-    let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref());
-    // Fail before a long sweep, not after it.
-    tempfile::tempfile_in(folder).with_context(context)?;
-    let text = contents()?;
-    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
-        return fs::write(path, text).with_context(context);
-    }
-    let mut file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(text.as_bytes()).with_context(context)?;
-    file.persist(path).map(drop).with_context(context)
+    wavetank_system::check_writable(path).with_context(context)?;
+    wavetank_system::write_whole(path, contents()?.as_bytes()).with_context(context)
 }
 
 impl Table {

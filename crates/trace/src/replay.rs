@@ -3,7 +3,6 @@
 use std::{
     fs::{self, File},
     io::{self, BufReader, Read},
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     thread,
 };
@@ -94,13 +93,8 @@ fn read(path: PathBuf, options: Options) -> Result<Graph, Error> {
     }
 }
 
-/// A file that gets its name only when it is whole.
-pub(crate) fn blank(folder: &Path) -> io::Result<tempfile::NamedTempFile> {
-    tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)
-}
-
 fn draft(folder: &Path, trace: &Trace, write: Writer) -> io::Result<tempfile::NamedTempFile> {
-    let file = blank(folder)?;
+    let file = wavetank_system::draft_in(folder)?;
     let mut out = Out::new(file.as_file());
     write(trace, &mut out);
     out.finish().map(|()| file)

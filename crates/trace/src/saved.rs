@@ -2,14 +2,11 @@
 //!
 //! The file is `wavetank launch\n`, a 32-bit version, a [`SavedLaunch`] in postcard's encoding, and the CRC-32 of that.
 
-use std::{fs, io::Write, path::Path};
+use std::{fs, path::Path};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Error,
-    replay::{about, blank},
-};
+use crate::{Error, replay::about};
 
 const MAGIC: &[u8; 16] = b"wavetank launch\n";
 const VERSION: u32 = 1;
@@ -60,10 +57,8 @@ impl SavedLaunch {
     /// Leaves either the old file or the whole new one.
     pub fn write(&self, path: &Path) -> Result<(), Error> {
         let body = postcard::to_stdvec(self).map_err(|error| Error::other(path, error))?;
-        let mut file = blank(path.parent().unwrap_or(Path::new("."))).map_err(about(path))?;
         let parts = [&MAGIC[..], &VERSION.to_le_bytes(), &body, &crc32fast::hash(&body).to_le_bytes()];
-        parts.iter().try_for_each(|part| file.write_all(part)).map_err(about(path))?;
-        file.persist(path).map(drop).map_err(|error| Error::other(path, error.error))
+        wavetank_system::replace(path, &parts, 0o666).map_err(about(path))
     }
 
     /// Reads a file that [`write`](Self::write) made.

@@ -1,20 +1,17 @@
 //! Translations on disk, by their input, host, options and the translator's build.
 
-use std::{
-    env, fs,
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::{fs, path::PathBuf};
 
 use sha2::{Digest, Sha256};
 use wavetank_isa::Target;
+use wavetank_system::{cache_folders, make_private, replace};
 
 use crate::{Error, Options, translate};
 
 /// An entry is this, then a hash of its key and its object, and then the object.
 const MAGIC: &[u8] = b"wavetank translation 1\n";
 
-/// A folder of translations. One that cannot be read or written is passed over.
+/// A folder of translations. One that cannot be read or written, or that others can write to, is passed over.
 #[derive(Clone, Debug)]
 pub struct Cache(Option<PathBuf>);
 
@@ -30,16 +27,7 @@ impl Cache {
 
     /// The cache in the user's cache folder.
     pub fn from_env() -> Self {
-        let places = [("XDG_CACHE_HOME", "wavetank"), ("HOME", ".cache/wavetank")];
-        Self(places.into_iter().find_map(|(variable, within)| {
-            Some(
-                env::var_os(variable)
-                    .map(PathBuf::from)
-                    .filter(|it| it.is_absolute())?
-                    .join(within)
-                    .join("translations"),
-            )
-        }))
+        Self(cache_folders().0.map(|folder| folder.join("translations")))
     }
 
     /// The object that [`translate`] gives.
@@ -47,7 +35,8 @@ impl Cache {
         let options = Options::default();
         let head = format!("{} {host} {options:?}\n", env!("WAVETANK_TRANSLATOR_BUILD"));
         let key = Sha256::new().chain_update(head).chain_update(object).finalize();
-        let path = self.0.as_ref().map(|folder| folder.join(format!("{key:x}")));
+        let path =
+            self.0.as_ref().filter(|folder| make_private(folder).is_ok()).map(|folder| folder.join(format!("{key:x}")));
         if let Some(entry) = path.as_ref().and_then(|path| fs::read(path).ok())
             && let Some((head, stored)) = entry.split_at_checked(MAGIC.len() + key.len())
             && head == seal(&key, stored)
@@ -55,15 +44,8 @@ impl Cache {
             return Ok(stored.to_vec());
         }
         let translated = translate(name, object, host, options)?.object;
-        if let Some((folder, path)) = self.0.as_ref().zip(path).filter(|_| translated != object) {
-            let store = || -> io::Result<()> {
-                fs::create_dir_all(folder)?;
-                let mut file = tempfile::NamedTempFile::new_in(folder)?;
-                file.write_all(&seal(&key, &translated))?;
-                file.write_all(&translated)?;
-                Ok(file.persist(path).map(drop)?)
-            };
-            let _ = store();
+        if let Some(path) = path.filter(|_| translated != object) {
+            let _ = replace(&path, &[&seal(&key, &translated), &translated], 0o600);
         }
         Ok(translated)
     }

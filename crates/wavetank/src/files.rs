@@ -27,20 +27,6 @@ pub(crate) fn read(path: &Path) -> Result<(String, Vec<u8>)> {
 
 /// Replaces the file at `path` in one step, or for `-` writes to `out`.
 pub(crate) fn write(path: &Path, bytes: &[u8], out: &mut dyn Write) -> Result {
-    let outcome = match fs::metadata(path) {
-        _ if is_standard(path) => out.write_all(bytes),
-        // A device or a pipe cannot be replaced.
-        Ok(existing) if !existing.is_file() => fs::write(path, bytes),
-        _ => replace(&fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()), bytes, 0o666),
-    };
+    let outcome = if is_standard(path) { out.write_all(bytes) } else { wavetank_system::write_whole(path, bytes) };
     outcome.map_err(|error| Error::new(format_args!("cannot write {}: {error}", path.display())))
-}
-
-pub(crate) fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let permissions = std::os::unix::fs::PermissionsExt::from_mode(mode);
-    let mut file =
-        tempfile::Builder::new().permissions(permissions).tempfile_in(folder).map_err(|error| error.kind())?;
-    file.write_all(bytes)?;
-    file.persist(path).map(drop).map_err(|error| error.error)
 }

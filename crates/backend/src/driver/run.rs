@@ -6,6 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use wavetank_system::printable_lines;
+
 use super::{Job, Pass, Registry, Settings, memory_analysis};
 use crate::{Error, Printer, Result};
 
@@ -65,7 +67,7 @@ pub fn run(job: &mut Job<'_>, order: &[&Pass], emulator: Option<Emulator<'_>>, o
     let mut result = watcher.check_size(job, "the input has");
     for pass in order {
         result = result.and_then(|()| watcher.step(job, pass));
-        let printed = out.write_all(std::mem::take(&mut job.log).as_bytes());
+        let printed = out.write_all(printable_lines(&std::mem::take(&mut job.log)).as_bytes());
         result = result.and(printed.map_err(|error| Error::new(format_args!("cannot print: {error}"))));
     }
     if job.settings.time_passes {

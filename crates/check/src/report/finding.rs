@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 use serde::{Deserialize, Serialize};
 use wavetank_engine::Position;
 use wavetank_object::SourceLine;
+use wavetank_system::printable;
 
 use super::Kind;
 
@@ -90,13 +91,6 @@ pub struct Finding {
     pub count: u64,
 }
 
-/// `text` with its control characters escaped, since names come from files that anyone may have made.
-pub fn printable(text: &str) -> String {
-    let mut escaped = String::new();
-    text.chars().for_each(|c| if c.is_control() { escaped.extend(c.escape_default()) } else { escaped.push(c) });
-    escaped
-}
-
 impl Finding {
     /// A finding that happened once, with no instructions yet.
     pub fn new(kind: Kind, kernel: impl Into<String>, message: impl Into<String>, fix: impl Into<String>) -> Self {
@@ -118,7 +112,7 @@ impl Finding {
         let source = self.instructions.first().and_then(|first| first.source.first()).map(Source::to_string);
         let place = source.or(self.file.clone()).map(|place| place + ": ").unwrap_or_default();
         let severity = if self.kind.is_note() { "note" } else { "error" };
-        printable(&format!("{place}{severity}: {} [{}]", self.message, self.kind))
+        printable(&format!("{place}{severity}: {} [{}]", self.message, self.kind)).into_owned()
     }
 }
 

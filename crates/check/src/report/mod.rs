@@ -7,7 +7,7 @@ mod suppress;
 
 use std::collections::HashMap;
 
-pub use finding::{Finding, Located, Source, Witness, printable};
+pub use finding::{Finding, Located, Source, Witness};
 pub use kind::{Check, Checks, Kind};
 use serde_json::json;
 pub use suppress::Suppressions;

@@ -7,7 +7,9 @@ use wavetank_engine::{Access, AccessKind, Dispatch, Space, lanes_of};
 use wavetank_isa::{Encoding, Inst, MatrixShape, Role};
 
 use super::{log::Scene, plan::Table};
-use crate::{Source, printable};
+use wavetank_system::printable;
+
+use crate::Source;
 
 const LINES_SHOWN: usize = 10;
 

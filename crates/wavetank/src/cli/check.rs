@@ -10,12 +10,13 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use wavetank_check::{
-    Check, Checks, Finding, Findings, Suppressions, printable,
+    Check, Checks, Finding, Findings, Suppressions,
     statics::{Checked, Checker},
 };
 use wavetank_object::{CodeObject, code_objects};
+use wavetank_system::printable;
 
-use crate::report;
+use crate::{report, summary};
 
 const STATIC: [Check; 3] = [Check::Hazards, Check::Waits, Check::Legality];
 
@@ -60,7 +61,7 @@ struct Tally {
 
 impl Tally {
     fn warn(&mut self, warning: String) {
-        eprintln!("wavetank: {}", printable(&warning));
+        summary::complain(printable(&warning));
         self.unchecked.push(warning);
     }
 

@@ -34,7 +34,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     out.flush()?;
     Ok(outcome.map_or_else(
         |error| {
-            eprintln!("wavetank: {error}");
+            crate::summary::complain(&error);
             ExitCode::from(error.exit_code())
         },
         |()| ExitCode::SUCCESS,

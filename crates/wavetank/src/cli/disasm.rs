@@ -10,6 +10,9 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use wavetank_isa::{Target, WaveSize, decode};
 use wavetank_object::{CodeObject, CodeSection, Symbol, SymbolKind, code_objects};
+use wavetank_system::printable;
+
+use crate::summary::complain;
 
 /// An instruction's text is padded to this width, before the comment with its address and words.
 const PADDING: &str = "                                                           ";
@@ -33,7 +36,7 @@ pub fn run(args: &Args) -> Result<()> {
     for object in &objects {
         let title = if objects.len() > 1 { format!("{name}({})", object.machine()) } else { name.to_string() };
         match object.target() {
-            Err(error) if any_known => eprintln!("wavetank: {title} is left out: {error}"),
+            Err(error) if any_known => complain(format_args!("{title} is left out: {error}")),
             _ => list_object(object, &title, &mut out).with_context(|| title)?,
         }
     }
@@ -43,9 +46,9 @@ pub fn run(args: &Args) -> Result<()> {
 fn list_object(object: &CodeObject<'_>, title: &str, out: &mut impl Write) -> Result<()> {
     let (target, sections, symbols) = (object.target()?, object.code_sections()?, object.symbols()?);
     let waves = kernel_waves(object, target, title);
-    writeln!(out, "\n{title}:\tfile format elf64-amdgpu")?;
+    writeln!(out, "\n{}:\tfile format elf64-amdgpu", printable(title))?;
     for section in sections.iter().filter(|section| !section.bytes.is_empty()) {
-        writeln!(out, "\nDisassembly of section {}:", section.name)?;
+        writeln!(out, "\nDisassembly of section {}:", printable(&section.name))?;
         let mut listing = Listing::new(target, section, &symbols);
         let starts: Vec<_> =
             listing.symbols.chunk_by(|a, b| a.offset == b.offset).filter_map(|it| it.last().copied()).collect();
@@ -65,7 +68,8 @@ fn kernel_waves(object: &CodeObject<'_>, target: Target, title: &str) -> Vec<(St
     if target.info().default_wave == WaveSize::Wave64 {
         return Vec::new();
     }
-    let kernels = object.kernels().inspect_err(|error| eprintln!("wavetank: {title} is taken to be wave32: {error}"));
+    let kernels =
+        object.kernels().inspect_err(|error| complain(format_args!("{title} is taken to be wave32: {error}")));
     kernels.into_iter().flatten().map(|kernel| (kernel.name, kernel.descriptor.wave_size(target))).collect()
 }
 
@@ -114,7 +118,7 @@ impl<'a> Listing<'a> {
         let mut offset = start.offset;
         if offset < end {
             let address = self.address(offset);
-            writeln!(self.text, "\n{address:016x} <{}>:", start.name)?;
+            writeln!(self.text, "\n{address:016x} <{}>:", printable(start.name))?;
         }
         while offset < end {
             offset += match self.section.bytes[offset..end].iter().take_while(|&&byte| byte == 0).count() {
@@ -160,8 +164,8 @@ impl<'a> Listing<'a> {
             push_hex(&mut self.text, value, 2 * unit.len() as u32);
         }
         match destination {
-            Some((name, 0)) => write!(self.text, " <{name}>")?,
-            Some((name, distance)) => write!(self.text, " <{name}+{distance:#x}>")?,
+            Some((name, 0)) => write!(self.text, " <{}>", printable(name))?,
+            Some((name, distance)) => write!(self.text, " <{}+{distance:#x}>", printable(name))?,
             None => {}
         }
         self.text.push('\n');
@@ -178,7 +182,7 @@ impl<'a> Listing<'a> {
             return before.last().map(|symbol| (symbol.name, offset - symbol.offset));
         };
         self.text.truncate(self.text.rfind(' ')? + 1);
-        self.text += label.name;
+        self.text += &printable(label.name);
         None
     }
 }

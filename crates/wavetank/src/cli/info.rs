@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use wavetank_isa::Target;
 use wavetank_object::{CodeObject, KernelInfo, SymbolKind, code_objects, demangle};
+use wavetank_system::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,13 +41,14 @@ fn describe_object(object: &CodeObject<'_>, out: &mut Vec<u8>) -> Result<()> {
     let note = if target.is_some() { "" } else { " (not emulated)" };
     writeln!(out, "{}{note}, code object version {}", object.machine(), object.version()?)?;
     for kernel in object.kernels()? {
-        writeln!(out, "\nkernel {}", demangle(&kernel.name))?;
+        writeln!(out, "\nkernel {}", printable(&demangle(&kernel.name)))?;
         for (label, value) in resources(&kernel, target) {
-            writeln!(out, "  {label:<11}{value}")?;
+            writeln!(out, "  {label:<11}{}", printable(&value))?;
         }
         for argument in kernel.arguments.iter().flatten() {
             let name = argument.name.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
-            writeln!(out, "    offset {:<4} size {:<3} {}{name}", argument.offset, argument.size, argument.kind_name)?;
+            let title = format!("{}{name}", argument.kind_name);
+            writeln!(out, "    offset {:<4} size {:<3} {}", argument.offset, argument.size, printable(&title))?;
         }
     }
     let mut variables = object.symbols()?;
@@ -58,7 +60,7 @@ fn describe_object(object: &CodeObject<'_>, out: &mut Vec<u8>) -> Result<()> {
         writeln!(out)?;
     }
     for variable in variables {
-        writeln!(out, "variable {}, {} bytes", demangle(&variable.name), variable.size)?;
+        writeln!(out, "variable {}, {} bytes", printable(&demangle(&variable.name)), variable.size)?;
     }
     Ok(())
 }

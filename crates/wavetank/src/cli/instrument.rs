@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, fmt::Write, io, path::PathBuf};
 
 use anyhow::{Result, ensure};
-use wavetank_check::printable;
 use wavetank_device::{Ledger, Note};
 use wavetank_instrument::{Reading, Request, Selector, instrument_file};
+use wavetank_system::printable;
 
 use crate::files;
 
@@ -17,7 +17,7 @@ pub struct Args {
     /// The file to write, whole or not at all; - is standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// What to call: counts, trace[:RECORDS], or FILE[:FUNCTION] for a compiled device function [default name: probe]
+    /// What to call: counts, trace[:RECORDS], or FILE[:FUNCTION][+wave64] for a compiled device function [default name: probe]
     #[arg(long, value_name = "P")]
     probe: String,
     /// Where: entry, block, a class such as memory, a mnemonic or FILE:LINE, each perhaps as after:WHERE

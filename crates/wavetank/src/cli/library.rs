@@ -1,14 +1,10 @@
 //! The libraries and the Python package that this program carries, and where they are unpacked.
 
 use std::{
-    env,
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     hash::{DefaultHasher, Hash, Hasher},
-    io::{self, Write},
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{DirBuilderExt, MetadataExt, symlink},
-    },
+    io,
+    os::unix::{ffi::OsStrExt, fs::symlink},
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
@@ -57,12 +53,9 @@ impl Unpacked {
 /// The path is the same for every run of one build, because Triton compiles it into a cached extension.
 pub fn unpack() -> Result<Unpacked> {
     ensure!(!LIBRARY.0.is_empty(), "this build of wavetank holds no HIP library");
-    let absolute = |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
-    let temporary = [absolute("TMPDIR"), Some("/tmp".into()), Some("/dev/shm".into())].into_iter().flatten();
-    let roots = cache.map(|cache| cache.join("wavetank")).into_iter();
+    let (cache, temporary) = wavetank_system::cache_folders();
     let mut problems = String::new();
-    for root in roots.chain(temporary.map(|folder| folder.join(format!("wavetank-{}", user())))) {
+    for root in cache.into_iter().chain(temporary) {
         match unpack_under(&root) {
             Ok(unpacked) => return Ok(unpacked),
             Err(error) => problems += &format!("\n  {}: {error}", root.display()),
@@ -71,13 +64,8 @@ pub fn unpack() -> Result<Unpacked> {
     bail!("nowhere to unpack the HIP library; set XDG_CACHE_HOME to a folder that you can write to{problems}")
 }
 
-fn user() -> u32 {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::geteuid() }
-}
-
 fn unpack_under(root: &Path) -> io::Result<Unpacked> {
-    make_private(root)?;
+    make_root(root)?;
     let mut hasher = DefaultHasher::new();
     (LIBRARY.1, COMPILER.1, DRIVER.1, HOOK.1, python::files().collect::<Vec<_>>()).hash(&mut hasher);
     let build = root.join(format!("hip-{}-{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish()));
@@ -111,23 +99,17 @@ fn write_if_missing(path: &Path, bytes: &[u8]) -> io::Result<bool> {
     let is_missing = !fs::metadata(path).is_ok_and(|file| file.len() == bytes.len() as u64);
     if let (true, Some(folder)) = (is_missing, path.parent()) {
         fs::create_dir_all(folder)?;
-        let mut partial = tempfile::NamedTempFile::new_in(folder)?;
-        partial.write_all(bytes)?;
-        partial.persist(path)?;
+        wavetank_system::replace(path, &[bytes], 0o600)?;
     }
     Ok(is_missing)
 }
 
-/// Programs will run code from `root`, so nobody else may be able to put any there.
-fn make_private(root: &Path) -> io::Result<()> {
+/// Makes `root`, if programs can safely load libraries from it.
+fn make_root(root: &Path) -> io::Result<()> {
     if root.as_os_str().as_bytes().iter().any(|byte| b":;".contains(byte)) {
         return Err(io::Error::other("the library search path cannot hold this name"));
     }
-    DirBuilder::new().recursive(true).mode(0o700).create(root)?;
-    let (name, folder) = (fs::symlink_metadata(root)?, fs::metadata(root)?);
-    if name.uid() != user() || folder.uid() != user() || folder.mode() & 0o022 != 0 {
-        return Err(io::Error::other("others can write to it"));
-    }
+    wavetank_system::make_private(root)?;
     let opened = File::open(root)?;
     let mut mount = std::mem::MaybeUninit::<libc::statvfs>::uninit();
     // SAFETY: `fstatvfs` fills `mount` when it succeeds.

@@ -6,6 +6,7 @@ mod disasm;
 mod doctor;
 #[path = "../files.rs"]
 mod files;
+mod help;
 mod info;
 mod instrument;
 mod isa;
@@ -23,7 +24,7 @@ mod translate;
 
 use std::{io, process::ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 /// Run AMD GPU programs on a machine with no GPU.
 #[derive(Parser)]
@@ -53,10 +54,17 @@ enum Command {
     Hook,
     /// Say what this machine has, and what to do about anything missing
     Doctor(doctor::Args),
+    /// Print a script that completes wavetank's commands in a shell
+    Completions(help::Args),
+}
+
+fn command() -> clap::Command {
+    help::with_examples(Command::command(), "")
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let outcome = match Command::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit()) {
+        Command::Completions(args) => help::completions(&args, command()).map(|()| ExitCode::SUCCESS),
         Command::Disasm(args) => disasm::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Doctor(args) => doctor::run(&args),
         Command::Run(args) => run::run(&args),
@@ -75,7 +83,7 @@ fn main() -> ExitCode {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        eprintln!("wavetank: {error:#}");
+        summary::complain(format_args!("{error:#}"));
         ExitCode::FAILURE
     })
 }

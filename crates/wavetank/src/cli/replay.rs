@@ -9,8 +9,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use wavetank_check::printable;
 use wavetank_device::{Config, Console, Device, Error, Ledger};
+use wavetank_system::printable;
 use wavetank_trace::{Options, SavedBuffer, SavedLaunch};
 
 use crate::{report, run::Settings, summary, trace};

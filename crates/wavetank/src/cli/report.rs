@@ -2,8 +2,6 @@
 
 use std::{
     fs,
-    io::Write,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -27,8 +25,8 @@ pub struct Args {
 impl Args {
     /// Reads the suppressions, and makes sure that the reports can be written, before any work is done.
     pub fn prepare(&self) -> Result<Suppressions> {
-        for path in [&self.report, &self.sarif].into_iter().flatten().filter(|path| is_replaceable(path)) {
-            draft(path)?;
+        for path in [&self.report, &self.sarif].into_iter().flatten() {
+            wavetank_system::check_writable(path).with_context(|| format!("cannot write {}", path.display()))?;
         }
         let Some(path) = &self.suppressions else { return Ok(Suppressions::default()) };
         let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -52,24 +50,7 @@ impl Args {
     }
 }
 
-/// A pipe, a device or a link such as `/dev/stdout` is written through, not replaced.
-fn is_replaceable(path: &Path) -> bool {
-    fs::symlink_metadata(path).map_or(true, |found| found.is_file())
-}
-
-fn draft(path: &Path) -> Result<tempfile::NamedTempFile> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder);
-    file.with_context(|| format!("cannot write {}", path.display()))
-}
-
 /// Leaves either the old file or the whole new one.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
-    let written = if is_replaceable(path) {
-        let mut file = draft(path)?;
-        file.write_all(bytes).and_then(|()| file.persist(path).map(drop).map_err(|error| error.error))
-    } else {
-        fs::write(path, bytes)
-    };
-    written.with_context(|| format!("cannot write {}", path.display()))
+    wavetank_system::write_whole(path, bytes).with_context(|| format!("cannot write {}", path.display()))
 }

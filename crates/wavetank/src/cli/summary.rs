@@ -2,8 +2,9 @@
 
 use std::{fmt::Write, sync::atomic::Ordering::Relaxed, time::Duration};
 
-use wavetank_check::{Finding, Findings, Stats, printable};
+use wavetank_check::{Finding, Findings, Stats};
 use wavetank_device::{Config, Ledger, Note};
+use wavetank_system::{printable, printable_lines};
 
 const LISTED: usize = 5;
 
@@ -26,6 +27,11 @@ impl Outcome {
 /// Writes to stderr. A closed one must not change the status.
 pub fn say(text: &str) {
     let _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
+}
+
+/// Writes a message that may quote an input to stderr.
+pub fn complain(message: impl std::fmt::Display) {
+    say(&format!("wavetank: {}\n", printable_lines(&message.to_string())));
 }
 
 pub fn prefixed(lines: &[String]) -> String {

@@ -34,14 +34,12 @@ pub fn run(mut command: Command, interrupted: impl Fn()) -> io::Result<ExitStatu
         // If it were left ignored, the child's end would send no signal and leave no status.
         let on_child = libc::signal(SIGCHLD, libc::SIG_DFL);
         command.pre_exec(move || {
-            // SIGKILL cannot be passed on, so the kernel does it.
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
             libc::signal(SIGCHLD, on_child);
             libc::pthread_sigmask(libc::SIG_SETMASK, &inherited, ptr::null_mut());
             Ok(())
         });
     }
-    let mut child = command.spawn()?;
+    let mut child = wavetank_system::end_with_parent(&mut command).spawn()?;
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status);

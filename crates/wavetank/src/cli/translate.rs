@@ -38,5 +38,5 @@ pub fn run(args: &Args) -> Result<()> {
     if let Some(path) = &args.output {
         files::write(path, &translation.object, &mut io::stdout())?;
     }
-    Ok(io::stdout().write_all(translation.explanation.as_bytes())?)
+    Ok(io::stdout().write_all(wavetank_system::printable_lines(&translation.explanation).as_bytes())?)
 }

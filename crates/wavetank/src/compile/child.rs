@@ -9,7 +9,9 @@ use std::{
     process::{Command, Stdio},
 };
 
-use super::{CompileError, files};
+use wavetank_system::end_with_parent;
+
+use super::CompileError;
 
 /// Names the `wavetank` command, for a program that is not that command.
 const COMMAND_VARIABLE: &str = "WAVETANK_COMMAND";
@@ -36,8 +38,9 @@ fn repeatable(words: &[OsString], isolates: bool) -> Vec<&OsStr> {
 
 pub(super) fn run(words: &[OsString], out: &mut dyn Write) -> Result<(), CompileError> {
     let program = command();
-    let output = Command::new(&program).arg("compile").args(repeatable(words, false)).stdin(Stdio::inherit()).output();
-    let output = output.map_err(|error| {
+    let mut child = Command::new(&program);
+    child.arg("compile").args(repeatable(words, false)).stdin(Stdio::inherit());
+    let output = end_with_parent(&mut child).output().map_err(|error| {
         CompileError::new(format_args!(
             "--isolate cannot run {}: {error}; {COMMAND_VARIABLE} can name the command",
             program.display()
@@ -70,7 +73,7 @@ pub(super) fn write_replay_script(path: &Path, words: &[OsString]) -> Result<(),
             .collect::<Vec<_>>();
         let script =
             [&b"#!/bin/sh\ncd "[..], &quoted(env::current_dir()?.as_os_str()), b" && exec ", &call.join(&b' '), b"\n"];
-        files::replace(path, &script.concat(), 0o777)
+        wavetank_system::replace(path, &script, 0o777)
     };
     write().map_err(|error| format!("cannot write {}: {error}", path.display()))
 }

@@ -1,5 +1,6 @@
 //! Tests of the Rust library, the HIP library and the command, with the kernels in `fixtures/`.
 
+mod awkward;
 mod check;
 mod checks;
 mod command;
