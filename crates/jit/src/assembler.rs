@@ -67,12 +67,13 @@ pub(crate) struct Assembler {
     dwords: FxHashMap<u32, Address>,
     /// The line that single dwords go to.
     open_line: usize,
+    ones: Option<Address>,
 }
 
 impl Assembler {
     pub fn new() -> Self {
-        let encoder = Encoder::new(64);
-        Self { encoder, len: 0, patches: Vec::new(), lines: Vec::new(), dwords: FxHashMap::default(), open_line: 0 }
+        let (patches, lines, dwords) = Default::default();
+        Self { encoder: Encoder::new(64), len: 0, patches, lines, dwords, open_line: 0, ones: None }
     }
 
     pub fn emit(&mut self, opcode: Opcode, operands: &[Operand]) {
@@ -121,6 +122,12 @@ impl Assembler {
     pub fn table(&mut self, table: [u32; 16]) -> Address {
         self.lines.push(table);
         Self::line(self.lines.len() - 1)
+    }
+
+    /// A line with every bit set.
+    pub fn ones(&mut self) -> Address {
+        let line = self.ones.unwrap_or_else(|| self.table([u32::MAX; 16]));
+        *self.ones.insert(line)
     }
 
     pub fn dword(&mut self, value: u32) -> Address {

@@ -45,19 +45,29 @@ impl Code {
     }
 }
 
-/// Whether this CPU runs the generated code as [`Lanes`](crate::Lanes) describes it.
-pub fn is_usable() -> bool {
-    static ANSWER: OnceLock<bool> = OnceLock::new();
-    *ANSWER.get_or_init(has_what_it_takes)
+/// The vector instructions that code is made of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Vectors {
+    Avx2,
+    Avx512,
+}
+
+impl Vectors {
+    /// Whether this CPU runs such code as [`Lanes`](crate::Lanes) describes it.
+    pub fn is_usable(self) -> bool {
+        static ANSWERS: [OnceLock<bool>; 2] = [const { OnceLock::new() }; 2];
+        *ANSWERS[self as usize].get_or_init(|| has_what_it_takes(self))
+    }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-fn has_what_it_takes() -> bool {
+fn has_what_it_takes(_: Vectors) -> bool {
     false
 }
 
 #[cfg(target_arch = "x86_64")]
-fn has_what_it_takes() -> bool {
+fn has_what_it_takes(vectors: Vectors) -> bool {
     macro_rules! has {
         ($($feature:tt)*) => { $(is_x86_feature_detected!($feature))&&* };
     }
@@ -71,5 +81,6 @@ fn has_what_it_takes() -> bool {
         }
         sum.to_bits() == source(nans.trailing_zeros()).to_bits()
     };
-    has!("avx512f" "avx512bw" "avx512dq" "avx512vl" "bmi2" "fma") && (1..8).all(passes_first_nan)
+    let is_wide_enough = vectors == Vectors::Avx2 || has!("avx512f" "avx512bw" "avx512dq" "avx512vl");
+    is_wide_enough && has!("avx2" "bmi2" "f16c" "fma") && (1..8).all(passes_first_nan)
 }

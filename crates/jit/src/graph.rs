@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use iced_x86::Code as Opcode;
 use rustc_hash::FxHashMap;
 
-use crate::{Condition, Function, Int, Lanes, Mask, emit, int::IntOperation};
+use crate::{Condition, Function, Int, Lanes, Mask, Vectors, emit, halve, int::IntOperation};
 
 /// The size of the area that [`Frame::spills`] names.
 pub const SPILL_BYTES: usize = 16 << 10;
@@ -86,7 +86,15 @@ pub(crate) enum Class {
     Wide,
     Lanes,
     Mask,
+    /// Eight lanes. For AVX2, these take the place of lanes and masks.
+    Half,
     Nothing,
+}
+
+impl Class {
+    pub fn is_vector(self) -> bool {
+        matches!(self, Self::Lanes | Self::Half)
+    }
 }
 
 /// An instruction whose last source may be in memory.
@@ -145,6 +153,8 @@ pub(crate) struct Node {
     pub class: Class,
     pub sources: [Id; 3],
     pub group: u8,
+    /// Which half of its group's lanes it is for.
+    pub side: u8,
 }
 
 impl Node {
@@ -167,6 +177,7 @@ pub(crate) struct Graph {
     pub exits: Vec<Exit>,
     known: FxHashMap<(Operation, Class, [Id; 3]), Id>,
     group: u8,
+    side: u8,
 }
 
 /// Collects the code of one function.
@@ -186,9 +197,24 @@ impl Builder {
         let is_pure = class != Class::Nothing && !matches!(operation, Operation::Load(..));
         let id = if is_pure { *graph.known.entry((operation, class, sources)).or_insert(new) } else { new };
         if id == new {
-            graph.nodes.push(Node { operation, class, sources, group: graph.group });
+            graph.nodes.push(Node { operation, class, sources, group: graph.group, side: graph.side });
         }
         id
+    }
+
+    /// Says which group, and which half of it, the next nodes are for.
+    pub(crate) fn set_turn(&self, group: u8, side: u8) {
+        let graph = &mut *self.0.borrow_mut();
+        (graph.group, graph.side) = (group, side);
+    }
+
+    pub(crate) fn table_of(&self, table: [u32; 16]) -> Operation {
+        let tables = &mut self.0.borrow_mut().tables;
+        let index = tables.iter().position(|known| *known == table).unwrap_or_else(|| {
+            tables.push(table);
+            tables.len() - 1
+        });
+        Operation::Table(index as u32)
     }
 
     /// Runs `body` for each of `count` groups. A block does all that it can of one group before the next, so that
@@ -287,8 +313,11 @@ impl Builder {
     }
 
     /// Ends the code with `exit`. There is none if it needs too many spills.
-    pub fn finish(&self, exit: Exit, frame: Frame) -> Option<Function> {
+    pub fn finish(&self, exit: Exit, frame: Frame, vectors: Vectors) -> Option<Function> {
         self.end_block();
-        emit::function(&self.0.borrow(), exit, frame)
+        match vectors {
+            Vectors::Avx512 => emit::function(&self.0.borrow(), exit, frame, vectors),
+            Vectors::Avx2 => emit::function(&halve::halved(&self.0.borrow()), exit, frame, vectors),
+        }
     }
 }

@@ -57,14 +57,7 @@ impl Builder {
         if table == [table[0]; 16] {
             return self.word(table[0]).splat();
         }
-        let index = {
-            let tables = &mut self.0.borrow_mut().tables;
-            tables.iter().position(|known| *known == table).unwrap_or_else(|| {
-                tables.push(table);
-                tables.len() - 1
-            })
-        };
-        Lanes::new(self, Operation::Table(index as u32), &[])
+        Lanes::new(self, self.table_of(table), &[])
     }
 }
 

@@ -1,4 +1,4 @@
-//! Compiles straight-line dataflow to x86-64 with AVX-512. Internal to wavetank: no stable interface.
+//! Compiles straight-line dataflow to x86-64 with AVX-512 or AVX2. Internal to wavetank: no stable interface.
 //!
 //! A [`Builder`] collects *blocks*. In each, all guards run first, while nothing has changed, so a guard that fails has
 //! nothing to undo or to write back. Then the block writes its state, then its stores, and then it may leave.
@@ -10,12 +10,13 @@ mod assembler;
 mod code;
 mod emit;
 mod graph;
+mod halve;
 mod int;
 mod lanes;
 mod registers;
 mod schedule;
 
-pub use code::{Code, Function, is_usable};
+pub use code::{Code, Function, Vectors};
 pub use graph::{Base, Builder, Exit, Frame, Place, SPILL_BYTES, Shape};
 pub use int::{Condition, Int};
 pub use lanes::{FloatTest, Lanes, Mask};

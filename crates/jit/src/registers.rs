@@ -6,7 +6,7 @@ use iced_x86::{Code as Opcode, OpKind, Register};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Base, Frame, Place, SPILL_BYTES,
+    Base, Frame, Place, SPILL_BYTES, Vectors,
     assembler::{Address, Assembler, Operand},
     graph::{Class, Graph, Id, Operation},
 };
@@ -41,6 +41,7 @@ pub(crate) fn named(class: Class, number: u8) -> Register {
     let first = match class {
         Class::Word => Register::EAX,
         Class::Lanes => Register::ZMM0,
+        Class::Half => Register::YMM0,
         Class::Mask => Register::K0,
         Class::Wide | Class::Nothing => Register::RAX,
     };
@@ -89,14 +90,14 @@ pub(crate) struct Registers {
 
 fn bank_of(class: Class) -> usize {
     match class {
-        Class::Lanes => 1,
+        Class::Lanes | Class::Half => 1,
         Class::Mask => 2,
         _ => 0,
     }
 }
 
 impl Registers {
-    pub fn new(graph: &Graph, order: &[Id], frame: &Frame) -> Self {
+    pub fn new(graph: &Graph, order: &[Id], frame: &Frame, vectors: Vectors) -> Self {
         let mut assembler = Assembler::new();
         let tables = graph.tables.iter().map(|&table| assembler.table(table)).collect();
         let mut residents = FxHashMap::default();
@@ -124,7 +125,11 @@ impl Registers {
         Self {
             assembler,
             values,
-            banks: [bank(&INTEGERS), bank(&VECTORS), bank(&MASKS)],
+            banks: [
+                bank(&INTEGERS),
+                bank(if vectors == Vectors::Avx2 { &VECTORS[16..] } else { &VECTORS }),
+                bank(&MASKS),
+            ],
             later_uses,
             residents,
             tables,
@@ -152,7 +157,7 @@ impl Registers {
                 self.banks[bank_of(value.class)].holders[usize::from(held)] = Id::NONE;
             }
             if let Home::Spill(offset) = std::mem::replace(&mut value.home, Home::None) {
-                self.free_spills[usize::from(value.class != Class::Lanes)].push(offset);
+                self.free_spills[usize::from(!value.class.is_vector())].push(offset);
             }
         }
     }
@@ -199,7 +204,7 @@ impl Registers {
     /// A source that an instruction takes from a register of `class`, or from memory.
     pub fn source(&mut self, id: Id, class: Class, broadcasts: bool) -> Operand {
         let value = self.values[id.index()];
-        let is_worth_loading = value.next_use != NEVER && class == Class::Lanes;
+        let is_worth_loading = value.next_use != NEVER && class.is_vector();
         match self.only_in_memory(id) {
             Some(at) if value.class == class && !is_worth_loading && (broadcasts || !at.is_broadcast) => at.into(),
             _ => named(class, self.number(id)).into(),
@@ -233,11 +238,11 @@ impl Registers {
     pub fn put(&mut self, place: Place, id: Id) {
         let class = self.class(id);
         let overlapping: &[_] = match class {
-            Class::Lanes => &[(0, Class::Lanes)],
+            Class::Lanes | Class::Half => &[(0, class)],
             Class::Word => &[(0, Class::Word), (0, Class::Wide), (-4, Class::Wide)],
             _ => &[(0, Class::Word), (4, Class::Word), (0, Class::Wide), (-4, Class::Wide), (4, Class::Wide)],
         };
-        let constant = self.constant(id).filter(|_| class != Class::Lanes);
+        let constant = self.constant(id).filter(|_| !class.is_vector());
         let immediate = constant.and_then(|value| Operand::constant(value, class == Class::Wide));
         let source = immediate.unwrap_or_else(|| self.register(id));
         for &(distance, class) in overlapping {
@@ -270,7 +275,8 @@ impl Registers {
     }
 
     pub fn has_used_low_vectors(&self) -> bool {
-        self.banks[1].ever_used >> 16 != 0
+        let Bank { numbers, ever_used, .. } = self.banks[1];
+        ever_used >> (numbers.len() - 16) != 0
     }
 
     pub fn spills_fit(&self) -> bool {
@@ -327,11 +333,11 @@ impl Registers {
         let value = &mut self.values[std::mem::replace(&mut holders[held], Id::NONE).index()];
         value.held = None;
         if value.home == Home::None {
-            let is_small = value.class != Class::Lanes;
+            let (is_small, bytes) = (!value.class.is_vector(), if value.class == Class::Half { 32 } else { 64 });
             let offset = self.free_spills[usize::from(is_small)].pop().unwrap_or_else(|| {
                 let end = &mut self.spill_ends[usize::from(is_small)];
-                *end += if is_small { -8 } else { 64 };
-                if is_small { *end } else { *end - 64 }
+                *end += if is_small { -8 } else { bytes };
+                if is_small { *end } else { *end - bytes }
             });
             value.home = Home::Spill(offset);
             let to = address(Place(self.spills.0, self.spills.1 + offset));
@@ -345,6 +351,7 @@ pub(crate) fn loading(class: Class) -> Opcode {
     match class {
         Class::Word => Opcode::Mov_r32_rm32,
         Class::Lanes => Opcode::EVEX_Vmovdqu32_zmm_k1z_zmmm512,
+        Class::Half => Opcode::VEX_Vmovdqu_ymm_ymmm256,
         Class::Mask => Opcode::VEX_Kmovq_kr_km64,
         Class::Wide | Class::Nothing => Opcode::Mov_r64_rm64,
     }
@@ -354,6 +361,7 @@ fn storing(class: Class) -> Opcode {
     match class {
         Class::Word => Opcode::Mov_rm32_r32,
         Class::Lanes => Opcode::EVEX_Vmovdqu32_zmmm512_k1z_zmm,
+        Class::Half => Opcode::VEX_Vmovdqu_ymmm256_ymm,
         Class::Mask => Opcode::VEX_Kmovq_m64_kr,
         Class::Wide | Class::Nothing => Opcode::Mov_rm64_r64,
     }

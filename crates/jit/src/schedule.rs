@@ -19,6 +19,9 @@ struct Turn {
     /// Each round goes over the groups once. A node that needs a later group than its own waits for the next.
     round: u32,
     group: u8,
+    /// Within a group, each pass goes over its two halves in the same way.
+    pass: u32,
+    side: u8,
     /// The node that it follows: itself, or for a put its value, whose register is then free at once.
     after: u32,
 }
@@ -54,11 +57,14 @@ pub(crate) fn order(graph: &Graph) -> Vec<Id> {
                 Operation::Store(..) => in_sequence(Phase::Stores),
                 Operation::Leave { .. } => in_sequence(Phase::Exit),
                 operation => {
-                    let sources = node.sources().filter(|source| block.contains(&source.index()));
-                    let rounds = sources.map(|source| turns[source.index()]);
-                    let round = rounds.map(|turn| turn.round + u32::from(turn.group > node.group)).max().unwrap_or(0);
+                    let sources = node.sources.iter().filter(|source| block.contains(&source.index()));
+                    let before = sources.map(|source| turns[source.index()]);
+                    let round =
+                        before.clone().map(|turn| turn.round + u32::from(turn.group > node.group)).max().unwrap_or(0);
+                    let in_group = before.filter(|turn| (turn.round, turn.group) == (round, node.group));
+                    let pass = in_group.map(|turn| turn.pass + u32::from(turn.side > node.side)).max().unwrap_or(0);
                     let after = if matches!(operation, Operation::Put(_)) { node.sources[0].0 } else { after };
-                    Turn { phase: Phase::State, round, group: node.group, after }
+                    Turn { phase: Phase::State, round, group: node.group, pass, side: node.side, after }
                 }
             };
             order.push(Id(after));

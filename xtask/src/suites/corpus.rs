@@ -33,7 +33,7 @@ pub fn run(session: &mut Session) -> Result<()> {
         let mut reference = None;
         for level in LEVELS.into_iter().filter(|level| cpu_has(&wavetank, level)) {
             for how in ["--threads=1", "--threads=2", "--check", &shuffled, "--engine=eager"] {
-                if how == "--engine=eager" && level != "avx512" {
+                if how == "--engine=eager" && level == "portable" {
                     continue;
                 }
                 let flags = format!("--gpu={gpu} --vector={level} {how}");

@@ -82,9 +82,9 @@ impl Kernel {
         Self { has_fast_paths: false, ..self }
     }
 
-    /// Compiles the code that has run this many times, rather than [`HOT`], or none. That needs AVX-512, and changes no result.
+    /// Compiles the code that has run this many times, rather than [`HOT`], or none. That needs AVX2, and changes no result.
     pub fn compiling_after(self, runs: Option<u32>) -> Self {
-        let is_possible = self.level == VectorLevel::Avx512 && wavetank_jit::is_usable();
+        let is_possible = crate::compile::vectors(self.level).is_some();
         Self { compile_after: runs.filter(|_| is_possible), ..self }
     }
 

@@ -1,4 +1,4 @@
-//! Compiles hot ops to AVX-512.
+//! Compiles hot ops to AVX-512 or AVX2.
 //!
 //! Some ops count their runs and sample their operands. Once one is hot, each *segment* of ops with rules that follows
 //! it in its trace becomes one function, which replaces the first op's handler. The interpreter runs what lies between.
@@ -13,10 +13,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use profile::{Profile, Retreat, Sampler, watch};
 pub(crate) use segment::Segment;
-use wavetank_jit::{Builder, Code};
+use wavetank_jit::{Builder, Code, Vectors};
 
 use crate::{
-    Kernel,
+    Kernel, VectorLevel,
     code::{Detail, Handler, Op, OpPtr},
 };
 
@@ -42,6 +42,16 @@ impl Compiled {
         });
         (self.ops, retreats.sum())
     }
+}
+
+/// What code is compiled to at this level, if it can be on this CPU.
+pub(crate) fn vectors(level: VectorLevel) -> Option<Vectors> {
+    let vectors = match level {
+        VectorLevel::Portable => return None,
+        VectorLevel::Avx2 => Vectors::Avx2,
+        VectorLevel::Avx512 => Vectors::Avx512,
+    };
+    vectors.is_usable().then_some(vectors)
 }
 
 /// The ops from `first` to the end of its trace.

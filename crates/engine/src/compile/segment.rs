@@ -118,7 +118,10 @@ impl<'a> Segment<'a> {
                 retreat.segment.1 = self.index;
             }
         }
-        Some((self.builder.finish(exit, FRAME)?, self.retreats.into_iter().map(|(_, trace)| trace)))
+        Some((
+            self.builder.finish(exit, FRAME, super::vectors(self.kernel.level)?)?,
+            self.retreats.into_iter().map(|(_, trace)| trace),
+        ))
     }
 
     /// The dword at this offset in the wave.

@@ -87,6 +87,7 @@ struct Writer {
     rng: Rng,
     target: Target,
     wave: WaveSize,
+    level: VectorLevel,
     /// The registers that it uses. Few give long chains, and many give spills.
     vgprs: u32,
     used: BTreeSet<&'static str>,
@@ -299,7 +300,7 @@ impl Writer {
 fn run(writer: &Writer, code: &[u8], memory: &[u8], mode: u32, after: Option<u32>) -> (Vec<u8>, Outcome, (usize, u64)) {
     let properties = descriptor().properties | u16::from(writer.wave == WaveSize::Wave32) << 10;
     let descriptor = KernelDescriptor { properties, rsrc1: descriptor().rsrc1 ^ mode, ..descriptor() };
-    let Machine { space, kernel } = Machine::new(writer.target, VectorLevel::detect(), descriptor, code, memory);
+    let Machine { space, kernel } = Machine::new(writer.target, writer.level, descriptor, code, memory);
     let machine = Machine { space, kernel: Arc::new(Arc::into_inner(kernel).unwrap().compiling_after(after)) };
     let dispatch = machine.dispatch(WORKGROUPS as u64, writer.wave.lanes());
     let outcome =
@@ -317,7 +318,11 @@ fn compiled_programs_give_the_interpreters_bits() {
     for seed in 0..count {
         use {Target::*, WaveSize::*};
         let (target, wave) = [(Gfx950, Wave64), (Gfx1201, Wave32), (Gfx950, Wave64), (Gfx1100, Wave64)][seed % 4];
-        let mut writer = Writer { rng: Rng::with_seed(seed as u64), target, wave, vgprs: [4, 10, 48][seed % 3], used };
+        // A CPU with AVX-512 tests both kinds of code.
+        let level =
+            if seed / 4 % 2 == 0 { VectorLevel::detect() } else { VectorLevel::detect().min(VectorLevel::Avx2) };
+        let mut writer =
+            Writer { rng: Rng::with_seed(seed as u64), target, wave, level, vgprs: [4, 10, 48][seed % 3], used };
         let (text, mode) = (writer.program(), [0, 0, 0, FLUSHES, NOT_IEEE][seed % 5]);
         let mut memory = bytes((0..WORKGROUPS).flat_map(|workgroup| writer.block(workgroup, seed % 7 < 4)));
         // Now and then, the last workgroup's buffer is cut short.
@@ -339,9 +344,8 @@ fn compiled_programs_give_the_interpreters_bits() {
     let unused: Vec<_> = ARITHMETIC.iter().flat_map(|it| it.0.split(' ')).filter(|name| !used.contains(name)).collect();
     assert_eq!(unused, [""; 0]);
     assert!((1..count / 5).contains(&faults), "{faults} programs faulted");
-    if VectorLevel::detect() == VectorLevel::Avx512 {
-        assert!(compiled > 250 * count && retreats > count as u64, "{compiled} ops compiled, {retreats} retreats");
-    } else {
-        eprintln!("skipped: this CPU lacks AVX-512, so nothing was compiled");
-    }
+    assert!(
+        compiled > 250 * count && retreats > count as u64,
+        "{compiled} ops compiled, {retreats} retreats; is there AVX2?"
+    );
 }

@@ -24,23 +24,29 @@ fn moves(shape: Shape) -> [Opcode; 2] {
 }
 
 /// The first dword of lanes.
-fn first_lane(r: &mut Registers, id: Id) -> Operand {
+pub(super) fn first_lane(r: &mut Registers, id: Id) -> Operand {
     match r.only_in_memory(id) {
         Some(at) => Address { is_broadcast: false, ..at }.into(),
         None => (Register::XMM0 + u32::from(r.number(id))).into(),
     }
 }
 
+pub(super) fn pointed_at(r: &mut Registers, pointer: Id, offset: i32) -> Address {
+    Address::new(named(Class::Wide, r.number(pointer)), offset)
+}
+
+/// Emits an instruction whose result needs a register that no source had to keep.
+pub(super) fn plain(r: &mut Registers, id: Id, node: &Node, opcode: Opcode, sources: &[Operand]) {
+    let mut operands = [named(node.class, r.result(id, &node.sources)).into(); 4];
+    operands[1..=sources.len()].copy_from_slice(sources);
+    r.assembler.emit(opcode, &operands[..=sources.len()]);
+}
+
 pub(super) fn emit(r: &mut Registers, id: Id, node: &Node) {
     let [a, b, c] = node.sources;
-    // Emits an instruction whose result needs a register that no source had to keep.
-    let plain = |r: &mut Registers, opcode, sources: &[Operand]| {
-        let mut operands = [named(node.class, r.result(id, &node.sources)).into(); 4];
-        operands[1..=sources.len()].copy_from_slice(sources);
-        r.assembler.emit(opcode, &operands[..=sources.len()]);
-    };
+    let plain = |r: &mut Registers, opcode, sources: &[Operand]| plain(r, id, node, opcode, sources);
     let mask = |r: &mut Registers, id| Operand::WriteMask(named(Class::Mask, r.number(id)));
-    let pointed_at = |r: &mut Registers, offset| Address::new(named(Class::Wide, r.number(a)), offset).into();
+    let pointed_at = |r: &mut Registers, offset| pointed_at(r, a, offset).into();
     match node.operation {
         Operation::Load(shape, offset) => {
             let from = pointed_at(r, offset);
@@ -65,13 +71,13 @@ pub(super) fn emit(r: &mut Registers, id: Id, node: &Node) {
         },
         Operation::Vector(instruction) => {
             let mut sources = Vec::from_iter((b != Id::NONE).then(|| r.register(a)));
-            sources.push(r.source(if b == Id::NONE { a } else { b }, Class::Lanes, instruction.broadcasts));
+            sources.push(r.source(if b == Id::NONE { a } else { b }, r.class(a), instruction.broadcasts));
             sources.extend(instruction.immediate.map(Operand::byte));
             plain(r, instruction.opcode, &sources);
         }
         Operation::Accumulate(instruction) => {
-            let (second, third) = (r.register(b), r.source(c, Class::Lanes, instruction.broadcasts));
-            let mut operands = vec![named(Class::Lanes, r.result_from(id, a)).into(), second, third];
+            let (second, third) = (r.register(b), r.source(c, node.class, instruction.broadcasts));
+            let mut operands = vec![named(node.class, r.result_from(id, a)).into(), second, third];
             operands.extend(instruction.immediate.map(Operand::byte));
             r.assembler.emit(instruction.opcode, &operands);
         }

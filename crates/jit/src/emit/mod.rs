@@ -1,12 +1,13 @@
 //! Chooses the instructions for each node, and wraps them in the function's entry and exits.
 
+mod halves;
 mod int;
 mod lanes;
 
 use iced_x86::{Code as Opcode, OpKind, Register};
 
 use crate::{
-    Exit, Frame, Function,
+    Exit, Frame, Function, Vectors,
     assembler::{Address, Assembler, Operand},
     graph::{Graph, Operation},
     registers::{Registers, address},
@@ -27,9 +28,9 @@ const JUMPS: [Opcode; 10] = [
     Opcode::Jle_rel32_64,
 ];
 
-pub(crate) fn function(graph: &Graph, last: Exit, frame: Frame) -> Option<Function> {
+pub(crate) fn function(graph: &Graph, last: Exit, frame: Frame, vectors: Vectors) -> Option<Function> {
     let order = schedule::order(graph);
-    let mut registers = Registers::new(graph, &order, &frame);
+    let mut registers = Registers::new(graph, &order, &frame, vectors);
     let mut jumps = vec![Vec::new(); graph.exits.len()];
     for (position, &id) in order.iter().enumerate() {
         let node = &graph.nodes[id.index()];
@@ -42,6 +43,7 @@ pub(crate) fn function(graph: &Graph, last: Exit, frame: Frame) -> Option<Functi
                 jumps[exit as usize].push(registers.assembler.jump(JUMPS[condition as usize]));
             }
             _ if int::emit(&mut registers, id, node) => {}
+            _ if vectors == Vectors::Avx2 => halves::emit(&mut registers, id, node),
             _ => lanes::emit(&mut registers, id, node),
         }
         registers.end(node.sources);

@@ -63,7 +63,7 @@ pub struct Settings {
     /// The CPU instructions to use: avx512, avx2 or portable [default: the best there is]
     #[arg(long, value_name = "LEVEL")]
     vector: Option<String>,
-    /// What runs hot code: compiler, which needs AVX-512, or interpreter [default: compiler]
+    /// What runs hot code: compiler, which needs AVX2, or interpreter [default: compiler]
     #[arg(long, value_name = "NAME")]
     engine: Option<String>,
     /// How matrix instructions sum: fast, or exact, which gives the bits of a gfx90a or gfx942 [default: fast]
