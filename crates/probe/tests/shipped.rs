@@ -37,3 +37,19 @@ fn queries_need_no_compiler() {
     probe(&["matrix", "-o", page.to_str().unwrap()]);
     assert!(fs::read_to_string(page).unwrap().contains("\"llvm.amdgcn.permlane16.swap\":{"));
 }
+
+#[test]
+fn what_llvm_selects_is_emulated_or_out_of_scope() {
+    let graphics = ["exp.", "interp.", "lds.direct.load", "lds.param.load", "ds.bvh.", ".gs.reg.", ".ordered."];
+    let others = ["s.barrier.init", "s.barrier.join", "s.barrier.leave", "s.sendmsghalt", "s.sethalt"];
+    for version in [19, 21, 22] {
+        let table: Value = serde_json::from_slice(&fs::read(format!("tables/llvm-{version}.json")).unwrap()).unwrap();
+        assert_eq!(table["complete"], true);
+        for (name, cells) in table["keys"].as_object().unwrap() {
+            let is_out_of_scope = graphics.iter().chain(&others).any(|part| name.contains(part));
+            for (target, cell) in cells.as_object().unwrap().iter().filter(|it| it.0 != "gfx1250") {
+                assert!(cell["status"] != "ok" || cell["emulated"] == true || is_out_of_scope, "{name} on {target}");
+            }
+        }
+    }
+}
