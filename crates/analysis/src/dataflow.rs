@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use wavetank_isa::{Target, WaveSize, hazard::Profile};
+use rustc_hash::FxHashMap;
+use wavetank_isa::{Inst, Target, WaveSize, hazard::Profile};
 
 use crate::graph::{Graph, Place};
 
@@ -17,7 +18,10 @@ pub struct Analysis<'a> {
     pub(crate) graph: &'a Graph,
     pub(crate) target: Target,
     pub(crate) wave: WaveSize,
-    profiles: Vec<Vec<Profile>>,
+    /// Generated code repeats itself, so instructions with the same bits share a profile.
+    profiles: Vec<Profile>,
+    /// For each block and instruction, which profile it has.
+    shares: Vec<Vec<u32>>,
 }
 
 impl<'a> Analysis<'a> {
@@ -26,13 +30,24 @@ impl<'a> Analysis<'a> {
         // A graph with no instruction needs nothing on any target.
         let machine = graph.insts().next().map(|(_, inst)| (inst.target(), inst.wave()));
         let (target, wave) = machine.unwrap_or((Target::Gfx950, WaveSize::Wave64));
-        let profiles = graph.blocks.iter().map(|block| block.insts.iter().map(Profile::of).collect()).collect();
-        Self { graph, target, wave, profiles }
+        let (mut profiles, mut known) = (Vec::new(), FxHashMap::default());
+        let mut share = |inst: &Inst| {
+            *known.entry(inst.key()).or_insert_with(|| {
+                profiles.push(Profile::of(inst));
+                profiles.len() as u32 - 1
+            })
+        };
+        let shares = graph.blocks.iter().map(|block| block.insts.iter().map(&mut share).collect()).collect();
+        Self { graph, target, wave, profiles, shares }
     }
 
     /// Prepares to repair: an indexed register may be any from its base up.
     pub(crate) fn cautious(graph: &'a Graph) -> Self {
         let mut analysis = Self::new(graph);
+        analysis.profiles.iter_mut().for_each(|profile| profile.widen_indexed(false));
+        if analysis.profiles.iter().all(|profile| profile.name != "s_set_gpr_idx_on") {
+            return analysis;
+        }
         let mut indexing = Vec::new();
         let step = |is_on: &mut bool, place, found: Option<&mut Vec<_>>| {
             *is_on = match graph[place].name() {
@@ -40,21 +55,24 @@ impl<'a> Analysis<'a> {
                 "s_set_gpr_idx_off" => false,
                 _ => *is_on,
             };
-            found.into_iter().for_each(|found| found.push((place, *is_on)));
+            found.into_iter().for_each(|found| found.extend(is_on.then_some(place)));
         };
         analysis.run(false, &mut indexing, step);
-        for (place, is_on) in indexing {
-            analysis.profiles[place.block][place.index].widen_indexed(is_on);
+        for place in indexing {
+            let mut own = analysis.profile(place).clone();
+            own.widen_indexed(true);
+            analysis.shares[place.block][place.index] = analysis.profiles.len() as u32;
+            analysis.profiles.push(own);
         }
         analysis
     }
 
     pub(crate) fn profile(&self, place: Place) -> &Profile {
-        &self.profiles[place.block][place.index]
+        &self.profiles[self.shares[place.block][place.index] as usize]
     }
 
     pub(crate) fn places(&self, block: usize) -> impl Iterator<Item = Place> + use<> {
-        (0..self.profiles[block].len()).map(move |index| Place { block, index })
+        (0..self.shares[block].len()).map(move |index| Place { block, index })
     }
 
     /// Takes `step` over the instructions until the states settle, and then once more, in the order of their places

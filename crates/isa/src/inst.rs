@@ -26,8 +26,13 @@ pub struct Inst {
     pub(crate) size: u8,
 }
 
+/// See [`Inst::key`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct InstKey(u128, usize, bool, Target, WaveSize);
+
 impl Inst {
     /// LLVM's mnemonic, without an encoding suffix. A VOPD pair is [`DUAL`].
+    #[inline]
     pub fn name(&self) -> &'static str {
         if self.second.is_some() { DUAL } else { self.row.name() }
     }
@@ -101,6 +106,12 @@ impl Inst {
     /// The instruction's bytes: for a decoded one, those that it was decoded from.
     pub fn encode(&self) -> Vec<u8> {
         self.word.to_le_bytes()[..self.size()].to_vec()
+    }
+
+    /// A cheap key for remembering what has been worked out about it. Equal instructions can have different ones.
+    #[inline]
+    pub fn key(&self) -> InstKey {
+        InstKey(self.word, std::ptr::from_ref(self.row).addr(), self.second.is_some(), self.target, self.wave)
     }
 
     #[inline]

@@ -34,7 +34,7 @@ pub use decode::{DecodeError, Invalid, decode};
 pub use effects::{Effects, Register, Touch};
 pub use encode::{BuildError, encodings};
 pub use fidelity::Fidelity;
-pub use inst::{DUAL, Inst};
+pub use inst::{DUAL, Inst, InstKey};
 pub use matrix::{MatrixPlace, MatrixShape};
 pub use operand::{Element, Encoding, Field, InlineFloat, Operand, OperandType, Role, Special, Value};
 pub use ordering::{Caches, Reach};

@@ -3,13 +3,16 @@
 //! Rules write gfx950 instructions with virtual temporaries. Each goes through the table in its turn, so one rule serves
 //! every host. Rules may change SCC and M0, which are saved around them, but never VCC.
 
+use rustc_hash::FxHashMap;
 use wavetank_analysis::wait_instructions;
 use wavetank_backend::ir::{Arg, Class, Kind, Op, Virtual, Virtuals};
 use wavetank_isa::{
-    Counter, Element, Encoding, Family, Field, Inst, Role, Target, Value, WaveSize, assemble_line, decode, encodings,
+    Counter, Element, Encoding, Family, Field, Inst, InstKey, Role, Target, Value, WaveSize, assemble_line, decode,
+    encodings,
 };
 
 use crate::{
+    built::Built,
     mode::{self, Mode},
     operands::*,
     rules,
@@ -63,7 +66,9 @@ pub(crate) struct Emitter<'a> {
     known: Vec<(Known, Arg)>,
     is_whole_wave: bool,
     labels: u32,
-    bytes: Vec<u8>,
+    built: Built,
+    /// The host's instruction with the same bits as a guest's, if it has the same name.
+    kept: FxHashMap<InstKey, Option<Inst>>,
 }
 
 impl<'a> Emitter<'a> {
@@ -87,7 +92,8 @@ impl<'a> Emitter<'a> {
             known: Vec::new(),
             is_whole_wave: false,
             labels: 0,
-            bytes: Vec::new(),
+            built: Built::default(),
+            kept: FxHashMap::default(),
         }
     }
 
@@ -145,10 +151,7 @@ impl<'a> Emitter<'a> {
         fields: &[(Field, i32)],
     ) -> Option<Op> {
         let model = if is_native { &self.host_model } else { &self.guest_model };
-        let built = match encoding {
-            Some(encoding) => model.build_as(name, encoding, args, fields),
-            None => model.build(name, args, fields),
-        };
+        let built = self.built.like(model, name, encoding, args, fields);
         let mut op = built.map_err(|error| self.refuse(error)).ok()?;
         // A buffer atomic's result replaces its data.
         if op.inst().encoding() == Encoding::Buffer
@@ -186,10 +189,10 @@ impl<'a> Emitter<'a> {
 
     /// Writes `op` with the bits that it has.
     pub fn keep(&mut self, op: &Op) {
-        self.bytes.clear();
-        op.inst().encode_into(&mut self.bytes);
-        match decode(self.host, WaveSize::Wave64, &self.bytes) {
-            Ok(inst) if inst.name() == op.name() => self.items.push(Item::Op(op.with_inst(inst))),
+        let decoded =
+            || decode(self.host, WaveSize::Wave64, &op.inst().encode()).ok().filter(|it| it.name() == op.name());
+        match *self.kept.entry(op.inst().key()).or_insert_with(decoded) {
+            Some(inst) => self.items.push(Item::Op(op.with_inst(inst))),
             _ => self.refuse(format!("{} has no such form of it", self.host)),
         }
     }

@@ -137,8 +137,21 @@ impl<'m> Stream<'m> {
                 Err(error) => vec![problem(error.to_string())],
             }
         };
-        let found =
-            parallel::map(self.queue.chunks(BATCH / 8), |chunk| chunk.iter().flat_map(check).collect::<Vec<_>>());
+        // Bytes that have been found legal need no second look.
+        let check_each = |chunk: &[Queued<'_>]| {
+            let (mut legal, mut problems) = (rustc_hash::FxHashSet::default(), Vec::new());
+            for queued in chunk {
+                let meant = queued.op.inst();
+                let emitted = (meant.wave(), &self.bytes[queued.start..][..meant.size()]);
+                if !legal.contains(&emitted) {
+                    let found: Vec<_> = check(queued);
+                    legal.extend(found.is_empty().then_some(emitted));
+                    problems.extend(found);
+                }
+            }
+            problems
+        };
+        let found = parallel::map(self.queue.chunks(BATCH / 4), check_each);
         self.problems.extend(found.into_iter().flatten());
         self.queue.clear();
     }

@@ -197,12 +197,32 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     unsafe fn gather<const N: usize>(base: *const u8, offsets: &[u32; 16]) -> [Self; N] {
-        if N != 4 {
+        if N != 2 && N != 4 {
             return unsafe { gather_by_lane(base, offsets) };
         }
-        let at = |lane: usize| base.wrapping_add(offsets[lane] as usize).cast();
+        let at = |lane: usize| base.wrapping_add(offsets[lane] as usize).cast::<__m128i>();
         let mut result = [Self::splat(0); N];
         for half in 0..2 {
+            if N == 2 {
+                // Lanes 0, 1, 4 and 5, and then the others. Broadcasts and blends leave the shuffle ports free.
+                let mut pairs = [result[0].0[half]; 2];
+                for (index, pair) in pairs.iter_mut().enumerate() {
+                    let mut each = [*pair; 4];
+                    for (one, lane) in each.iter_mut().zip([0, 1, 4, 5]) {
+                        *one = unsafe {
+                            _mm256_set1_epi64x(at(8 * half + 2 * index + lane).cast::<i64>().read_unaligned())
+                        };
+                    }
+                    *pair = unsafe {
+                        let low = _mm256_blend_epi32::<0x0c>(each[0], each[1]);
+                        _mm256_blend_epi32::<0xf0>(low, _mm256_blend_epi32::<0xc0>(each[2], each[3]))
+                    };
+                }
+                let [a, b] = [float(pairs[0]), float(pairs[1])];
+                result[0].0[half] = unsafe { _mm256_castps_si256(_mm256_shuffle_ps::<0x88>(a, b)) };
+                result[N - 1].0[half] = unsafe { _mm256_castps_si256(_mm256_shuffle_ps::<0xdd>(a, b)) };
+                continue;
+            }
             let mut quads = [result[0].0[half]; 4];
             for (lane, quad) in quads.iter_mut().enumerate() {
                 *quad = unsafe { _mm256_loadu2_m128i(at(8 * half + lane + 4), at(8 * half + lane)) };

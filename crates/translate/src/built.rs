@@ -1,0 +1,53 @@
+//! Instructions that have been built before. Until temporaries get registers, replacements are nearly all alike.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use wavetank_backend::{
+    Result,
+    ir::{Arg, Op, Unit},
+};
+use wavetank_isa::{Encoding, Field, Operand, Role, Target};
+
+struct Entry {
+    head: (Target, Option<Encoding>),
+    operands: Vec<(Role, Operand)>,
+    fields: Vec<(Field, i32)>,
+    op: Op,
+}
+
+/// By the hash of what was asked for, so that a lookup allocates nothing. Two that collide take turns.
+#[derive(Default)]
+pub(crate) struct Built(FxHashMap<u64, Entry>);
+
+impl Built {
+    /// What [`Op::build_as`] gives, or with no encoding [`Op::build`].
+    pub fn like(
+        &mut self,
+        model: &Op,
+        name: &str,
+        encoding: Option<Encoding>,
+        args: &[(Role, Arg)],
+        fields: &[(Field, i32)],
+    ) -> Result<Op> {
+        let (head, operands) = ((model.inst().target(), encoding), || args.iter().map(|it| (it.0, it.1.operand)));
+        let hash = operands()
+            .fold(FxBuildHasher.hash_one((head, name, fields)), |hash, it| FxBuildHasher.hash_one((hash, it)));
+        let is_it = |it: &&Entry| {
+            (it.head, it.op.name(), &it.fields[..]) == (head, name, fields)
+                && operands().eq(it.operands.iter().copied())
+        };
+        if let Some(entry) = self.0.get(&hash).filter(is_it) {
+            let mut op = entry.op.clone();
+            (op.origin, op.line) = (model.origin, model.line);
+            args.iter().for_each(|&(role, arg)| op.set_virtual(role, arg.unit.unwrap_or(Unit(0))));
+            return Ok(op);
+        }
+        let op = match encoding {
+            Some(encoding) => model.build_as(name, encoding, args, fields),
+            None => model.build(name, args, fields),
+        }?;
+        self.0.insert(hash, Entry { head, operands: operands().collect(), fields: fields.to_vec(), op: op.clone() });
+        Ok(op)
+    }
+}
