@@ -26,7 +26,10 @@ pub(crate) fn choose(file: &[u8], config: &Config) -> Result<Chosen, Error> {
     let Some(host) = config.translates_for() else {
         let Some(request) = &config.probes else { return with_note(own?.into_owned(), None) };
         let code = wavetank_instrument::instrument("the module", &own?, request);
-        return with_note(code.map_err(|error| Error::Unsupported(format!("instrumenting {error}")))?, None);
+        return with_note(
+            code.map_err(|error| Error::Unsupported(format!("instrumenting this code ({error})")))?,
+            None,
+        );
     };
     match own {
         Ok(own) => with_note(Cache::from_env().translate("the module", &own, host)?, Some(own.into_owned())),

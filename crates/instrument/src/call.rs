@@ -2,15 +2,18 @@
 
 use wavetank_analysis::wait_instructions;
 use wavetank_backend::{
-    Error, Result,
+    Result,
     codegen::Encoder,
     descriptor::sgpr_limit,
-    ir::{Anchor, Arg, Class, Expr, Op, Reference, RegisterSet, SymbolId, Unit},
+    ir::{Anchor, Arg, Class, Expr, Op, Reference, RegisterSet, Span, SymbolId, Unit},
     passes::frame::STACK_POINTER,
 };
 use wavetank_isa::{Counter, Family, Special, Target, Value, WaveSize};
 
-use crate::address;
+use crate::{
+    address,
+    loan::{LOAN_BYTES, Loan},
+};
 
 /// The address and the site are in the first vector registers. Built-in probes also find the site in a scalar one.
 const ARGUMENTS: u32 = 3;
@@ -21,7 +24,7 @@ pub(crate) fn vgpr(number: u32) -> Arg {
     Arg::value(Value::Vgpr(number as u8), 1)
 }
 
-fn sgprs(number: u32, count: u32) -> Arg {
+pub(crate) fn sgprs(number: u32, count: u32) -> Arg {
     Arg::value(Value::Sgpr(number as u8), count)
 }
 
@@ -36,8 +39,8 @@ pub(crate) fn address_arithmetic(target: Target) -> (&'static str, &'static str,
 /// Instructions that come from the same place as `model`.
 pub(crate) struct Code<'a> {
     pub target: Target,
-    wave: WaveSize,
-    model: &'a Op,
+    pub wave: WaveSize,
+    pub model: &'a Op,
     out: &'a mut Vec<Op>,
 }
 
@@ -47,7 +50,7 @@ impl Code<'_> {
         Ok(())
     }
 
-    fn mask(&self, low: Special) -> Arg {
+    pub fn mask(&self, low: Special) -> Arg {
         Arg::value(Value::Special(low), self.wave.lanes() / 32)
     }
 
@@ -117,23 +120,40 @@ impl Plan {
         access: Option<&Op>,
         is_live: &dyn Fn(Unit) -> bool,
     ) -> Result<u32> {
-        let (target, wave) = (op.inst().target(), op.inst().wave());
-        let code = &mut Code { target, wave, model: op, out };
-        let is_spare = |number: u32| {
-            !is_live(Class::Sgpr.unit(number)) && number != SITE && !(RETURN_ADDRESS..=32).contains(&number)
-        };
-        let mut pairs = (0..sgpr_limit(target)).step_by(2).filter(|&first| is_spare(first) && is_spare(first + 1));
-        let (Some(first), Some(second)) = (pairs.next(), pairs.next()) else {
-            return Err(Error::at(
-                op.origin,
-                "no four scalar registers are free here, to hold EXEC and SCC while others are saved",
-            ));
-        };
+        let code = &mut Code { target: op.inst().target(), wave: op.inst().wave(), model: op, out };
+        let is_usable = |number: u32| number != SITE && !(RETURN_ADDRESS..=32).contains(&number);
+        let pairs = (0..sgpr_limit(code.target)).step_by(2).filter(|&first| is_usable(first) && is_usable(first + 1));
+        let units = |first: u32| Span::new(Class::Sgpr.unit(first), 2);
+        let mut dead = pairs.clone().filter(|&first| !units(first).units().any(is_live));
+        if let (Some(first), Some(second)) = (dead.next(), dead.next()) {
+            return self.saving_around(code, site, access, is_live, [first, second]);
+        }
+        let mut unread = pairs.filter(|&first| !access.is_some_and(|it| it.reads(units(first))));
+        let spare = [0; 2].map(|_| unread.next().expect("an instruction names few registers"));
+        let loan = Loan::new(code, spare, self.frame, is_live)?;
+        let is_still_live =
+            |unit| is_live(unit) && !spare.iter().any(|&first| units(first).units().any(|it| it == unit));
+        loan.take(code)?;
+        let after_loan = Self { frame: self.frame + LOAN_BYTES, ..*self };
+        let used = after_loan.saving_around(code, site, access, &is_still_live, spare)?;
+        loan.give_back(code)?;
+        Ok(LOAN_BYTES + used)
+    }
+
+    /// The two pairs of scalar registers that start at `spare` hold EXEC and SCC while the others are saved.
+    fn saving_around(
+        &self,
+        code: &mut Code,
+        site: u32,
+        access: Option<&Op>,
+        is_live: &dyn Fn(Unit) -> bool,
+        [first, second]: [u32; 2],
+    ) -> Result<u32> {
+        let (target, wave, op) = (code.target, code.wave, code.model);
         let (held_exec, held_scc, base) = (sgprs(first, wave.lanes() / 32), sgprs(second, 1), sgprs(second + 1, 1));
         let (exec, all) = (code.mask(Special::ExecLo), Arg::value(Value::Int(-1), wave.lanes() / 32));
 
-        let is_named =
-            |number| access.is_some_and(|it| it.reads(wavetank_backend::ir::Span::new(Class::Vgpr.unit(number), 1)));
+        let is_named = |number| access.is_some_and(|it| it.reads(Span::new(Class::Vgpr.unit(number), 1)));
         let mut unnamed = (ARGUMENTS..).filter(|&number| !is_named(number));
         let temporaries = [0; 3].map(|_| unnamed.next().expect("an instruction names few registers"));
         let mut changed = self.clobbers;

@@ -2,6 +2,7 @@
 
 mod address;
 mod call;
+mod loan;
 mod note;
 mod pipeline;
 mod probe;

@@ -11,7 +11,7 @@ use wavetank_backend::{
 use wavetank_isa::{Family, Role};
 use wavetank_object::CodeObject;
 
-use crate::{Note, Probe, Request, Selector, Site, call::Plan, selector::is_access};
+use crate::{Note, Probe, Request, Selector, Site, call::Plan, loan::LOAN_BYTES, selector::is_access};
 
 const ORDER: [&str; 9] = [
     "link",
@@ -188,7 +188,8 @@ fn apply(module: &mut Module, request: &Request) -> Result<Module> {
     let (mut named, mut used) = (RegisterSet::default(), 0);
     module.functions.iter().for_each(|function| named.add_all(&function.physical_registers().0));
     // The stack is moved before the calls are there, which set its pointer too. So the frame's size is bounded first.
-    let most_saved = 4 * (callee.clobbers.extent(Class::Vgpr).max(16) + callee.clobbers.extent(Class::Agpr) + 8);
+    let most_saved =
+        LOAN_BYTES + 4 * (callee.clobbers.extent(Class::Vgpr).max(16) + callee.clobbers.extent(Class::Agpr) + 8);
     let end = plan.frame + most_saved.next_multiple_of(16) + callee.stack_bytes;
     let is_in_callees = module.functions.iter().zip(&spots).any(|(it, spots)| it.kernel.is_none() && !spots.is_empty());
     for (index, spots) in spots.iter().enumerate() {

@@ -1,7 +1,6 @@
 //! The function that is called: the user's, or one that is assembled here.
 
 use std::{
-    fs,
     path::{self, Path},
     str::FromStr,
 };
@@ -161,7 +160,8 @@ impl FromStr for Probe {
                 _ => Err(crate::Error(format!("a trace has from 1 to {MOST_RECORDS} records"))),
             },
             (name, symbol) => {
-                let code = fs::read(name).map_err(|error| crate::Error(format!("cannot read {name}: {error}")))?;
+                let code = wavetank_system::read_whole(name.as_ref())
+                    .map_err(|error| crate::Error(format!("cannot read {name}: {error}")))?;
                 Ok(Self::Function { name: name.to_owned(), code, symbol: symbol.unwrap_or("probe").to_owned(), wave })
             }
         }

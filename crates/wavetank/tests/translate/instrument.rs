@@ -40,8 +40,12 @@ fn clobberer(gpu: Gpu) -> Vec<u8> {
 }
 
 fn instrumented(gpu: Gpu, flags: &str) -> Result<Vec<u8>, String> {
+    with_probes(gpu, &looping(gpu), flags)
+}
+
+fn with_probes(gpu: Gpu, object: &[u8], flags: &str) -> Result<Vec<u8>, String> {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("in"), looping(gpu)).unwrap();
+    fs::write(folder.path().join("in"), object).unwrap();
     fs::write(folder.path().join("clobber"), clobberer(gpu)).unwrap();
     let (status, text) = wavetank(folder.path(), &format!("instrument in -o out {flags}"));
     assert_eq!(status == 0, folder.path().join("out").exists());
@@ -103,4 +107,22 @@ fn what_cannot_be_done_is_named() {
 fn a_probe_for_the_other_size_of_wave_is_refused() {
     let refusal = instrumented(Gpu::Gfx1201, "--probe clobber+wave64 --at entry").unwrap_err();
     assert_mentions(refusal, &["waves of 64 lanes, and the kernels have 32", "without +wave64"]);
+}
+
+#[test]
+fn a_site_with_no_free_scalar_register_borrows_some() {
+    // Each scalar register holds its number, and their sum is stored after a store that SCC must outlast.
+    let numbers = || (0..106).filter(|number| !matches!(number, 4 | 5));
+    let set: String = numbers().map(|number| format!("s_mov_b32 s{number}, {number}\n")).collect();
+    let add: String = numbers().map(|number| format!("v_add_nc_u32 v0, s{number}, v0\n")).collect();
+    let body = format!(
+        "s_load_b64 s[4:5], s[0:1], 0\nv_lshlrev_b32 v2, 2, v0\n{set}s_cmp_eq_u32 s0, 0\nglobal_store_b32 v2, v0, s[4:5] offset:8
+        s_cselect_b32 s0, 1000, s0\n{add}global_store_b32 v2, v0, s[4:5]\ns_endpgm"
+    );
+    let source = crate::kernel(&body, "", 1).replace(".amdhsa_accum_offset 56", "");
+    for gpu in [Gpu::Gfx1100, Gpu::Gfx1201] {
+        let object = with_probes(gpu, &assemble(gpu, &source), "--probe clobber --at store").unwrap();
+        let sum = 1000 + numbers().sum::<u32>();
+        assert_eq!(run(&checking(gpu).build().unwrap(), &object, [1; 3], 2, 0, 4).unwrap(), [sum, sum + 1, 0, 1]);
+    }
 }
