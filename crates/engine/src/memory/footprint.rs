@@ -140,7 +140,13 @@ impl Marks {
         let joined = joined.as_chunks().0.iter().rev().fold(0, |mask, &bytes| mask << 8 | pack(bytes));
         let joined = joined & lanes & lanes << 1;
         for (first, last) in lanes_of(lanes & !joined).zip(lanes_of(lanes & !(joined >> 1))) {
-            self.mark(kind, base + u64::from(offsets[first]), base + u64::from(offsets[last]) + u64::from(size));
+            let (start, bytes) = (base + u64::from(offsets[first]), offsets[last].wrapping_sub(offsets[first]) + size);
+            // A row of a tile mostly lies within one word of bits.
+            if start % 64 + u64::from(bytes) <= 64 {
+                self.page(key(kind, start))[(start % PAGE / 64) as usize] |= u64::MAX >> (64 - bytes) << (start % 64);
+            } else {
+                self.mark(kind, start, base + u64::from(offsets[last]) + u64::from(size));
+            }
         }
     }
 

@@ -165,9 +165,28 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     fn pick_from(self, row: &Row) -> Self {
-        halves!(half => _mm256_i32gather_epi32::<4>(
-            row.0.as_ptr().cast(),
-            _mm256_and_si256(self.0[half], _mm256_set1_epi32(63)),
+        // Loads and blends, because a gather is microcoded on AMD's CPUs and on patched Intel ones.
+        let mut picks = [0; 16];
+        self.store(&mut picks);
+        let picks = std::hint::black_box(&picks);
+        macro_rules! blend {
+            ($lanes:literal, $a:expr, $b:expr) => {
+                _mm256_blend_epi32::<$lanes>($a, $b)
+            };
+        }
+        macro_rules! two {
+            ($first:expr) => {
+                blend!(
+                    0xaa,
+                    _mm256_set1_epi32(row[picks[$first] as usize % 64] as i32),
+                    _mm256_set1_epi32(row[picks[$first + 1] as usize % 64] as i32)
+                )
+            };
+        }
+        halves!(half => blend!(
+            0xf0,
+            blend!(0xcc, two!(8 * half), two!(8 * half + 2)),
+            blend!(0xcc, two!(8 * half + 4), two!(8 * half + 6))
         ))
     }
 

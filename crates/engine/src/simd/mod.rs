@@ -226,6 +226,10 @@ pub(crate) fn chunk_mask(mask: u64, chunk: usize) -> u16 {
 /// Writes the lanes of `mask`.
 #[inline(always)]
 pub(crate) fn store_chunk<V: Simd>(to: &mut [u32; 16], value: V, mask: u16) {
+    // Without mask registers the select becomes a masked store, which is slow.
+    if V::QUADS < 4 && mask == u16::MAX {
+        return value.store(to);
+    }
     value.select(mask, V::load(to)).store(to);
 }
 
