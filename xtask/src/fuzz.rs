@@ -58,6 +58,10 @@ pub fn run(names: &[&str], seconds: u32) -> Result<()> {
     let found = tools::parallel(names, |parser| fuzz(&fuzzer, parser, seconds));
     let found = found.into_iter().collect::<Result<Vec<_>>>()?.concat();
     found.iter().for_each(|input| println!("failed: {}", input.display()));
-    ensure!(found.is_empty(), "{} inputs fail; fix each kind, and move one of it to fuzz/regressions", found.len());
+    ensure!(
+        found.is_empty(),
+        "{} inputs fail; fix each kind, and keep one as fuzz/regressions/NAME.PARSER",
+        found.len()
+    );
     Ok(())
 }

@@ -63,6 +63,26 @@ pub struct Touch {
 }
 
 impl Register {
+    /// The first register of an operand with this value, if it names any.
+    pub fn named_by(value: Value) -> Option<Self> {
+        Some(match value {
+            Value::Sgpr(number) => Self::Sgpr(number),
+            Value::Ttmp(number) => Self::Ttmp(number),
+            Value::Vgpr(number) => Self::Vgpr(number),
+            Value::Agpr(number) => Self::Agpr(number),
+            Value::Special(Special::VccLo) => Self::VccLo,
+            Value::Special(Special::VccHi) => Self::VccHi,
+            Value::Special(Special::ExecLo) => Self::ExecLo,
+            Value::Special(Special::ExecHi) => Self::ExecHi,
+            Value::Special(Special::M0) => Self::M0,
+            Value::Special(Special::FlatScratchLo) => Self::FlatScratchLo,
+            Value::Special(Special::FlatScratchHi) => Self::FlatScratchHi,
+            Value::Special(Special::XnackMaskLo) => Self::XnackMaskLo,
+            Value::Special(Special::XnackMaskHi) => Self::XnackMaskHi,
+            _ => return None,
+        })
+    }
+
     fn plus(self, index: u8) -> Self {
         match self {
             Self::Sgpr(first) => Self::Sgpr(first + index),

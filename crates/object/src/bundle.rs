@@ -13,6 +13,7 @@ use crate::{CodeObject, Error, Machine, elf::Header, error::damaged, extent::Sou
 pub(crate) const PLAIN_MAGIC: &[u8; 24] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub(crate) const COMPRESSED_MAGIC: &[u8; 4] = b"CCOB";
 const MAX_ENTRIES: u64 = 4096;
+const MAX_PLAIN_BYTES: u64 = 4 << 30;
 
 /// Every code object in `file`, which is a code object, a fat binary, or a host program or library with HIP code.
 pub fn code_objects(file: &[u8]) -> Result<Vec<Cow<'_, [u8]>>, Error> {
@@ -100,6 +101,10 @@ fn unpack_plain<'a>(bytes: &'a [u8], mut add: impl FnMut(&'a [u8])) -> Result<us
     }
     let table = Table::parse(&bytes)?;
     part(bytes, 0..table.length)?;
+    // Entries are copied, so ones that overlap could take far more memory than the file.
+    if table.entries.iter().map(|entry| entry.end - entry.start).sum::<u64>() > table.length {
+        return Err(damaged("the fat binary's entries overlap"));
+    }
     for entry in table.entries {
         // The host's entry is empty, and SPIR-V or bitcode is not machine code.
         let contents = part(bytes, entry)?;
@@ -162,6 +167,12 @@ impl Compressed {
     }
 
     fn decompress(&self, payload: &[u8]) -> Result<Vec<u8>, Error> {
+        if self.plain_size > MAX_PLAIN_BYTES {
+            return Err(damaged(format!(
+                "the fat binary claims to hold {} bytes, and the most is 4 GiB",
+                self.plain_size
+            )));
+        }
         let plain = match self.method {
             0 => miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(payload, self.plain_size as usize).ok(),
             1 => unzstd(payload, self.plain_size),

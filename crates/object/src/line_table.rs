@@ -2,11 +2,7 @@
 
 use std::ops::Range;
 
-use addr2line::{
-    Context,
-    gimli::{self, EndianSlice, SectionId, constants as dwarf},
-};
-use object::{LittleEndian as Le, read::elf::SectionHeader};
+use addr2line::gimli::{self, constants as dwarf};
 
 use crate::CodeObject;
 
@@ -38,12 +34,7 @@ impl CodeObject<'_> {
     }
 
     fn read_line_table(&self, range: Range<u64>) -> gimli::Result<LineTable> {
-        let section = |id: SectionId| -> gimli::Result<_> {
-            let header = self.sections.section_by_name(Le, id.name().as_bytes());
-            let bytes = header.and_then(|(_, header)| header.data(Le, self.bytes).ok());
-            Ok(EndianSlice::new(bytes.unwrap_or_default(), gimli::LittleEndian))
-        };
-        let context = Context::from_dwarf(gimli::Dwarf::load(section)?)?;
+        let context = self.dwarf()?;
         let mut table = LineTable::default();
         for (address, length, location) in context.find_location_range(range.start, range.end)? {
             let Some(name) = location.file else { continue };

@@ -29,16 +29,21 @@ impl CodeObject<'_> {
     /// The line that the instruction at `address` comes from, then the line of each call that it was inlined through.
     /// Empty if there is no usable DWARF.
     pub fn source_lines(&self, address: u64) -> Vec<SourceLine> {
-        self.frames(address).unwrap_or_default()
+        // addr2line adds one to the address.
+        self.frames(address.min(u64::MAX - 1)).unwrap_or_default()
     }
 
-    fn frames(&self, address: u64) -> gimli::Result<Vec<SourceLine>> {
+    pub(crate) fn dwarf(&self) -> gimli::Result<Context<EndianSlice<'_, gimli::LittleEndian>>> {
         let section = |id: SectionId| -> gimli::Result<_> {
             let header = self.sections.section_by_name(Le, id.name().as_bytes());
             let bytes = header.and_then(|(_, header)| header.data(Le, self.bytes).ok());
             Ok(EndianSlice::new(bytes.unwrap_or_default(), gimli::LittleEndian))
         };
-        let context = Context::from_dwarf(gimli::Dwarf::load(section)?)?;
+        Context::from_dwarf(gimli::Dwarf::load(section)?)
+    }
+
+    fn frames(&self, address: u64) -> gimli::Result<Vec<SourceLine>> {
+        let context = self.dwarf()?;
         let mut frames = context.find_frames(address).skip_all_loads()?;
         let mut lines = Vec::new();
         while let Some(frame) = frames.next()? {

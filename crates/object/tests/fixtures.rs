@@ -146,3 +146,13 @@ fn older_compressed_bundles_hold_the_same_code() {
     let zlib = [&zstd[..6], &[0, 0], &total.to_le_bytes(), &zstd[12..24], &payload].concat();
     assert_eq!(code_objects(&zlib), code_objects(BUNDLE));
 }
+
+#[test]
+fn a_fat_binary_cannot_grow_without_bound() {
+    let refusal = |file: &[u8]| wavetank_object::code_objects(file).unwrap_err().to_string();
+    let numbers = |numbers: &[u64]| numbers.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>();
+    let vast = [&b"CCOB\x03\0\x01\0"[..], &numbers(&[40, 1 << 40, 0, 0])].concat();
+    assert!(refusal(&vast).contains("the most is 4 GiB"));
+    let repeated = [&b"__CLANG_OFFLOAD_BUNDLE__"[..], &numbers(&[2, 0, 80, 0, 0, 80, 0])].concat();
+    assert!(refusal(&repeated).contains("entries overlap"));
+}

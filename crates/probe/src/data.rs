@@ -1,6 +1,6 @@
 //! The line-based files under `data/`, and those that users write in the same form.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
@@ -22,7 +22,7 @@ pub fn matches(pattern: &str, name: &str) -> bool {
 
 /// A user's text file, without a byte order mark, and with plain line ends.
 pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let bytes = wavetank_system::read_whole(path).with_context(|| format!("cannot read {}", path.display()))?;
     if bytes.starts_with(b"BC\xc0\xde") {
         bail!("{} is bitcode; convert it with llvm-dis", path.display());
     }

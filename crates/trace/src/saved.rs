@@ -2,7 +2,7 @@
 //!
 //! The file is `wavetank launch\n`, a 32-bit version, a [`SavedLaunch`] in postcard's encoding, and the CRC-32 of that.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -63,7 +63,7 @@ impl SavedLaunch {
 
     /// Reads a file that [`write`](Self::write) made.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let bytes = fs::read(path).map_err(about(path))?;
+        let bytes = wavetank_system::read_whole(path).map_err(about(path))?;
         let rest = bytes.strip_prefix(MAGIC).ok_or_else(|| Error::other(path, "this is not a saved launch"))?;
         let damaged = || Error::other(path, "the saved launch is truncated or damaged");
         let (version, rest) = rest.split_first_chunk().ok_or_else(damaged)?;

@@ -3,7 +3,6 @@
 //! A loader calls [`translate`], or a [`Cache`] in its place, reads the result's [`Note`], and asks
 //! [`KernelNote::plan`] about every launch.
 
-mod built;
 mod cache;
 mod emitter;
 mod entry;

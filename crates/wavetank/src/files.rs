@@ -1,12 +1,12 @@
 //! Reading a command's input, and writing its output whole or not at all. The library and the command both include this.
 
 use std::{
-    fs,
-    io::{self, Read, Write},
+    io::{self, Write},
     path::Path,
 };
 
 use wavetank_backend::{Error, Result};
+use wavetank_system::{read_stream, read_whole, write_whole};
 
 pub(crate) fn is_standard(path: &Path) -> bool {
     path.as_os_str() == "-"
@@ -15,18 +15,13 @@ pub(crate) fn is_standard(path: &Path) -> bool {
 /// What messages call the input, and its bytes.
 pub(crate) fn read(path: &Path) -> Result<(String, Vec<u8>)> {
     let name = if is_standard(path) { "<stdin>".to_owned() } else { path.display().to_string() };
-    let mut bytes = Vec::new();
-    let outcome = if is_standard(path) {
-        io::stdin().read_to_end(&mut bytes)
-    } else {
-        fs::File::open(path).and_then(|mut it| it.read_to_end(&mut bytes))
-    };
-    outcome.map_err(|error| Error::new(format_args!("cannot read {name}: {error}")))?;
+    let outcome = if is_standard(path) { read_stream(io::stdin()) } else { read_whole(path) };
+    let bytes = outcome.map_err(|error| Error::new(format_args!("cannot read {name}: {error}")))?;
     Ok((name, bytes))
 }
 
 /// Replaces the file at `path` in one step, or for `-` writes to `out`.
 pub(crate) fn write(path: &Path, bytes: &[u8], out: &mut dyn Write) -> Result {
-    let outcome = if is_standard(path) { out.write_all(bytes) } else { wavetank_system::write_whole(path, bytes) };
+    let outcome = if is_standard(path) { out.write_all(bytes) } else { write_whole(path, bytes) };
     outcome.map_err(|error| Error::new(format_args!("cannot write {}: {error}", path.display())))
 }

@@ -110,7 +110,7 @@ fn pressure(out: &mut String, module: &Module, function: &Function, cfg: &Cfg, r
 
 fn panel(out: &mut String, index: usize, name: &str, ranges: &Ranges, classes: &[Class]) {
     let top = classes.iter().map(|&class| ranges.peak(class)).max().unwrap_or(0).max(1) as usize;
-    let name = name.replace('&', "&amp;").replace('<', "&lt;");
+    let name = wavetank_system::printable(name).replace('&', "&amp;").replace('<', "&lt;");
     let _ = writeln!(out, "<g transform=\"translate({MARGIN},{})\">", MARGIN + index * (HEIGHT + 2 * MARGIN));
     let _ = writeln!(
         out,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use wavetank_engine::Wave;
-use wavetank_isa::{Operand, Register, Special, Value};
+use wavetank_isa::{Operand, Register, Value};
 
 /// Scalars have their gfx9 operand codes. Vector registers follow, and then accumulation registers.
 pub type Id = u16;
@@ -56,21 +56,7 @@ impl Numbering {
     }
 
     pub fn first(self, value: Value) -> Option<Id> {
-        self.id(match value {
-            Value::Sgpr(index) => Register::Sgpr(index),
-            Value::Ttmp(index) => Register::Ttmp(index),
-            Value::Vgpr(index) => Register::Vgpr(index),
-            Value::Agpr(index) => Register::Agpr(index),
-            Value::Special(Special::VccLo) => Register::VccLo,
-            Value::Special(Special::VccHi) => Register::VccHi,
-            Value::Special(Special::ExecLo) => Register::ExecLo,
-            Value::Special(Special::ExecHi) => Register::ExecHi,
-            Value::Special(Special::M0) => Register::M0,
-            Value::Special(Special::FlatScratchLo) => Register::FlatScratchLo,
-            Value::Special(Special::FlatScratchHi) => Register::FlatScratchHi,
-            Value::Special(Special::Scc) => Register::Scc,
-            _ => return None,
-        })
+        self.id(Register::named_by(value)?)
     }
 
     pub fn name(self, id: Id) -> String {

@@ -2,10 +2,7 @@
 
 use std::fmt;
 
-use crate::{
-    effects::Register,
-    operand::{Operand, Special, Value},
-};
+use crate::{effects::Register, operand::Operand};
 
 /// The register files, as bits.
 pub mod file {
@@ -81,23 +78,7 @@ impl RegisterRange {
 
     /// The registers that an operand names, if it names any.
     pub fn of_operand(operand: Operand) -> Option<Self> {
-        let first = match operand.value {
-            Value::Sgpr(number) => Register::Sgpr(number),
-            Value::Ttmp(number) => Register::Ttmp(number),
-            Value::Vgpr(number) => Register::Vgpr(number),
-            Value::Agpr(number) => Register::Agpr(number),
-            Value::Special(Special::VccLo) => Register::VccLo,
-            Value::Special(Special::VccHi) => Register::VccHi,
-            Value::Special(Special::ExecLo) => Register::ExecLo,
-            Value::Special(Special::ExecHi) => Register::ExecHi,
-            Value::Special(Special::M0) => Register::M0,
-            Value::Special(Special::FlatScratchLo) => Register::FlatScratchLo,
-            Value::Special(Special::FlatScratchHi) => Register::FlatScratchHi,
-            Value::Special(Special::XnackMaskLo) => Register::XnackMaskLo,
-            Value::Special(Special::XnackMaskHi) => Register::XnackMaskHi,
-            _ => return None,
-        };
-        Some(Self::new(Self::of_register(first)?.start, operand.dwords.into()))
+        Some(Self::new(Self::of_register(Register::named_by(operand.value)?)?.start, operand.dwords.into()))
     }
 
     /// Its [`file`](mod@file).

@@ -1,7 +1,6 @@
 //! `wavetank check`: the checks that need no launch.
 
 use std::{
-    fs,
     io::{self, Write},
     path::{Path, PathBuf},
     process::ExitCode,
@@ -97,7 +96,7 @@ impl Tally {
 }
 
 fn check_file(path: &Path, args: &Args, suppressions: &Suppressions, tally: &mut Tally) -> Result<()> {
-    let file = fs::read(path)?;
+    let file = wavetank_system::read_whole(path)?;
     let images = code_objects(&file)?;
     let objects = images.iter().map(|image| CodeObject::parse(image)).collect::<Result<Vec<_>, _>>()?;
     ensure!(!objects.is_empty(), "the fat binary holds no machine code for an AMD GPU");

@@ -2,7 +2,6 @@
 
 use std::{
     fmt::Write as _,
-    fs,
     io::{self, Write},
     path::PathBuf,
 };
@@ -26,7 +25,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let name = args.file.display();
-    let file = fs::read(&args.file).with_context(|| name.to_string())?;
+    let file = wavetank_system::read_whole(&args.file).with_context(|| name.to_string())?;
     let images = code_objects(&file).with_context(|| name.to_string())?;
     let objects = images.iter().map(|image| CodeObject::parse(image)).collect::<Result<Vec<_>, _>>();
     let objects = objects.with_context(|| name.to_string())?;

@@ -1,7 +1,6 @@
 //! `wavetank info`: a file's kernels, with their arguments and resources.
 
 use std::{
-    fs,
     io::{self, Write},
     path::PathBuf,
 };
@@ -23,7 +22,7 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn describe_file(args: &Args) -> Result<Vec<u8>> {
-    let file = fs::read(&args.file)?;
+    let file = wavetank_system::read_whole(&args.file)?;
     let objects = code_objects(&file)?;
     ensure!(!objects.is_empty(), "the fat binary holds no machine code for an AMD GPU");
     let mut out = Vec::new();

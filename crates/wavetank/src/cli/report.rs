@@ -1,9 +1,6 @@
 //! The flags and files that `run --check` and `check` share.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use wavetank_check::{Findings, Suppressions};
@@ -29,7 +26,7 @@ impl Args {
             wavetank_system::check_writable(path).with_context(|| format!("cannot write {}", path.display()))?;
         }
         let Some(path) = &self.suppressions else { return Ok(Suppressions::default()) };
-        let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let bytes = wavetank_system::read_whole(path).with_context(|| format!("cannot read {}", path.display()))?;
         Suppressions::parse(&bytes).map_err(|error| anyhow!("{}:{error}", path.display()))
     }
 

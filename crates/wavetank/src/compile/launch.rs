@@ -2,7 +2,6 @@
 
 use std::{
     fmt::Write,
-    fs,
     num::NonZeroUsize,
     path::{Path, PathBuf},
     sync::Arc,
@@ -53,7 +52,8 @@ pub(super) struct Description {
 impl Description {
     pub fn read(path: &Path) -> Result<Self> {
         let refuse = |problem: &dyn std::fmt::Display| Error::new(format_args!("{}: {problem}", path.display()));
-        let text = fs::read_to_string(path).map_err(|error| refuse(&error))?;
+        let text = wavetank_system::read_whole(path).map_err(|error| refuse(&error))?;
+        let text = String::from_utf8(text).map_err(|_| refuse(&"this is not UTF-8 text; save it as that"))?;
         let mut description: Self =
             serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| refuse(&error))?;
         if description.version != VERSION {
@@ -96,7 +96,8 @@ impl Description {
                 }
                 Argument::File(path) => (
                     true,
-                    fs::read(path).map_err(|it| Error::new(format_args!("cannot read {}: {it}", path.display())))?,
+                    wavetank_system::read_whole(path)
+                        .map_err(|it| Error::new(format_args!("cannot read {}: {it}", path.display())))?,
                 ),
                 Argument::U32(value) => (false, value.to_le_bytes().to_vec()),
                 Argument::I32(value) => (false, value.to_le_bytes().to_vec()),

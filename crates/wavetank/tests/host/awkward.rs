@@ -7,9 +7,12 @@ use std::{
     os::unix::ffi::OsStrExt,
     path::Path,
     process::{Command, Stdio},
+    thread,
+    time::{Duration, Instant},
 };
 
-use crate::guest::{Outcome, wavetank};
+use crate::assert_mentions;
+use crate::guest::{Outcome, PATIENCE, folder, wavetank};
 
 const OBJECT: &[u8] = include_bytes!("../../../../fixtures/small-v5.hsaco");
 const PRINTERS: [&str; 3] = ["disasm", "info", "check"];
@@ -22,10 +25,6 @@ fn command(words: &str, input: &Path, output: &Path) -> Command {
         command.arg("-o").arg(output);
     }
     command
-}
-
-fn folder() -> tempfile::TempDir {
-    tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
 }
 
 #[test]
@@ -80,5 +79,77 @@ fn a_closed_or_full_standard_output_is_no_crash() {
             let outcome = Outcome::of(&mut command);
             assert!(matches!(outcome.status.code(), Some(0..=2)), "{words}: {} {}", outcome.status, outcome.stderr);
         }
+    }
+}
+
+#[test]
+fn a_full_disk_leaves_the_old_output_and_nothing_else() {
+    let folder = folder();
+    let (input, output) = (folder.path().join("input"), folder.path().join("output"));
+    fs::write(&input, OBJECT).unwrap();
+    fs::write(&output, "before").unwrap();
+    for words in REWRITERS {
+        let command = command(words, &input, &output);
+        let mut limited = Command::new("sh");
+        limited.args(["-c", "trap '' XFSZ; ulimit -f 1; exec \"$@\"", "sh"]).arg(command.get_program());
+        assert_mentions(Outcome::of(limited.args(command.get_args())).exits_with(1), &["cannot write", "output"]);
+        assert_eq!(fs::read_to_string(&output).unwrap(), "before");
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+    }
+}
+
+#[test]
+fn an_endless_input_is_refused() {
+    for words in PRINTERS.into_iter().chain(REWRITERS).chain(["replay", "probe drift"]) {
+        let outcome = Outcome::of(&mut command(words, Path::new("/dev/zero"), Path::new("/dev/null")));
+        assert_mentions(outcome.stdout + &outcome.stderr, &["/dev/zero", "a device"]);
+    }
+}
+
+#[test]
+fn processes_share_a_new_cache_from_a_folder_with_spaces() {
+    let folder = folder();
+    let (home, cache) = (folder.path().join("my tools"), folder.path().join("my cache"));
+    fs::create_dir(&home).unwrap();
+    fs::hard_link(wavetank().get_program(), home.join("wavetank")).unwrap();
+    let program = crate::guest::program(|| {
+        let data = crate::guest::upload(&[21]);
+        crate::guest::Kernels::load().launch("add", 0, &[data; 3]);
+        assert_eq!(crate::guest::download(data), [42]);
+    });
+    let start = |_| {
+        let mut command = Command::new(home.join("wavetank"));
+        command.env("XDG_CACHE_HOME", &cache).args(["run", "--host=gfx942", "--"]).args(&program);
+        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    };
+    for run in [0; 3].map(start) {
+        assert_mentions(Outcome::from(run.wait_with_output().unwrap()).exits_with(0), &["1 launch, 0 faults"]);
+    }
+    assert_eq!(fs::read_dir(cache.join("wavetank/translations")).unwrap().count(), 1);
+}
+
+#[test]
+fn no_child_outlives_a_terminated_command() {
+    let soon = |holds: &dyn Fn() -> bool| {
+        let deadline = Instant::now() + PATIENCE;
+        while !holds() {
+            assert!(Instant::now() < deadline);
+            thread::sleep(Duration::from_millis(10));
+        }
+    };
+    let folder = folder();
+    let [tool, fifo] = ["clang", "fifo"].map(|name| folder.path().join(name));
+    let script =
+        format!("mkfifo fifo; printf '#!/bin/sh\\nexec cat {}' > {}; chmod +x clang", fifo.display(), tool.display());
+    assert!(Command::new("sh").args(["-c", &script]).current_dir(&folder).status().unwrap().success());
+    fs::write(folder.path().join("in.ll"), "declare i32 @llvm.amdgcn.workitem.id.x()").unwrap();
+    for words in ["run -- cat fifo", "compile --isolate fifo -o out", "probe sweep --decls in.ll --llvm-bin . -o out"] {
+        let mut parent = wavetank().current_dir(&folder).args(words.split(' ')).spawn().unwrap();
+        // This returns once the child has opened the other end, and a write then fails once the child is gone.
+        let pipe = File::options().write(true).open(&fifo).unwrap();
+        // SAFETY: the process is our own child, and has not been waited for.
+        assert_eq!(unsafe { libc::kill(parent.id() as i32, libc::SIGTERM) }, 0);
+        parent.wait().unwrap();
+        soon(&|| (&pipe).write_all(b" ").is_err());
     }
 }

@@ -23,6 +23,10 @@ pub fn wavetank() -> Command {
     command
 }
 
+pub fn folder() -> tempfile::TempDir {
+    tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
+}
+
 pub struct Outcome {
     pub status: ExitStatus,
     pub stdout: String,

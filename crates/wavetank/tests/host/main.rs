@@ -10,6 +10,7 @@ mod hip_launches;
 mod hip_memory;
 mod hip_streams;
 mod library;
+mod names;
 mod processes;
 mod trace;
 

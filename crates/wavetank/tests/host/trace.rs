@@ -6,17 +6,13 @@ use serde_json::{Value, json};
 
 use crate::{
     assert_mentions,
-    guest::{Kernels, Outcome, Word, get, guest, non_blocking_stream, ok, program, wavetank},
+    guest::{Kernels, Outcome, Word, folder, get, guest, non_blocking_stream, ok, program, wavetank},
 };
 
 pub struct Traced {
     pub graph: Value,
     pub stderr: String,
     folder: tempfile::TempDir,
-}
-
-fn folder() -> tempfile::TempDir {
-    tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
 }
 
 fn read(path: &Path) -> Value {

@@ -3,22 +3,19 @@
 //! Rules write gfx950 instructions with virtual temporaries. Each goes through the table in its turn, so one rule serves
 //! every host. Rules may change SCC and M0, which are saved around them, but never VCC.
 
+mod built;
+mod state;
+mod values;
+
+use built::Built;
 use rustc_hash::FxHashMap;
 use wavetank_analysis::wait_instructions;
 use wavetank_backend::ir::{Arg, Class, Kind, Op, Virtual, Virtuals};
 use wavetank_isa::{
-    Counter, Element, Encoding, Family, Field, Inst, InstKey, Role, Target, Value, WaveSize, assemble_line, decode,
-    encodings,
+    Counter, Encoding, Family, Field, Inst, InstKey, Role, Target, Value, WaveSize, assemble_line, decode, encodings,
 };
 
-use crate::{
-    built::Built,
-    mode::{self, Mode},
-    operands::*,
-    rules,
-    scope::Scope,
-    virtual_lds::Reach,
-};
+use crate::{mode::Mode, operands::*, rules, scope::Scope, virtual_lds::Reach};
 
 /// The GPU whose instructions rules are written in.
 const VOCABULARY: Target = Target::Gfx950;
@@ -285,120 +282,6 @@ impl<'a> Emitter<'a> {
         self.value("v_cndmask_b32", &[other, chosen, mask])
     }
 
-    /// What `compute` gives, which it is asked for only once in a stretch of code under one EXEC.
-    pub fn remembered(&mut self, key: Known, compute: impl FnOnce(&mut Self) -> Arg) -> Arg {
-        self.known.iter().find(|known| known.0 == key).map(|known| known.1).unwrap_or_else(|| {
-            let value = compute(self);
-            // A long replacement must not hold many registers for values that are cheap to make again.
-            if self.known.len() == 8 {
-                self.known.remove(0);
-            }
-            self.known.push((key, value));
-            value
-        })
-    }
-
-    /// A scalar operand that is no literal.
-    pub fn in_sgpr(&mut self, arg: Arg) -> Arg {
-        let Value::Literal(bits) = arg.operand.value else { return arg };
-        self.remembered(Known::Scalar(bits), |e| e.scalar("s_mov_b32", &[arg]))
-    }
-
-    /// The value of a register operand, or of a 32-bit constant, in vector registers.
-    pub fn in_vgprs(&mut self, arg: Arg) -> Arg {
-        match arg.operand.value {
-            Value::Vgpr(_) => plain(arg),
-            Value::Literal(bits) if width(arg) == 1 => {
-                self.remembered(Known::Vector(bits), |e| e.value("v_mov_b32", &[plain(arg)]))
-            }
-            _ => self.copy_of(arg),
-        }
-    }
-
-    pub fn copy_of(&mut self, arg: Arg) -> Arg {
-        let copy = self.vgprs(width(arg));
-        self.copy(copy, arg);
-        copy
-    }
-
-    /// Copies registers of any class and width, which may overlap. A constant fills each dword.
-    pub fn copy(&mut self, dst: Arg, source: Arg) {
-        let is_upward = dst.span().zip(source.span()).is_some_and(|(to, from)| to.1.first > from.1.first);
-        for step in 0..width(dst) {
-            let index = if is_upward { width(dst) - 1 - step } else { step };
-            let (to, mut from) = (dword(dst, index), dword(source, index));
-            let name = match (class(to), class(from)) {
-                _ if to == from => continue,
-                (Some(Class::Agpr), Some(Class::Agpr)) => "v_accvgpr_mov_b32",
-                (Some(Class::Agpr), _) => "v_accvgpr_write_b32",
-                (Some(Class::Vgpr), Some(Class::Agpr)) => "v_accvgpr_read_b32",
-                (Some(Class::Vgpr), _) => "v_mov_b32",
-                _ => "s_mov_b32",
-            };
-            if name == "v_accvgpr_write_b32" {
-                from = self.in_sgpr(from);
-            }
-            self.set(to, name, &[from]);
-        }
-    }
-
-    /// The bits of a one-dword source, with a constant widened as its type asks.
-    pub fn bits_of(&mut self, op: &Op, role: Role) -> Arg {
-        let source = plain(arg(op, role));
-        constant_bits(source, element(op, role)).map_or(source, |bits| imm(bits as u32))
-    }
-
-    /// The same with `abs` and `neg` applied, after a 16-bit source has been taken from the half that it names.
-    pub fn source(&mut self, op: &Op, role: Role) -> Arg {
-        let (operand, mut value) = (arg(op, role).operand, self.bits_of(op, role));
-        let is_packed = op.inst().operand_type(role).is_some_and(|it| it.packed);
-        let is_half = !is_packed && matches!(element(op, role), Element::F16 | Element::Bf16 | Element::B16);
-        if is_half && SOURCES.iter().position(|&it| it == role).is_some_and(|at| field_bit(op, Field::OpSel, at)) {
-            value = self.value("v_lshrrev_b32", &[imm(16), value]);
-        }
-        if is_packed && (operand.abs || operand.neg) {
-            self.refuse("the manual does not say what neg and abs do to this packed source");
-        }
-        let sign = if is_half { 1 << 15 } else { 1 << 31 };
-        if operand.abs {
-            value = self.value("v_and_b32", &[imm(!sign), value]);
-        }
-        if operand.neg { self.value("v_xor_b32", &[imm(sign), value]) } else { value }
-    }
-
-    /// The two dwords of a 64-bit source.
-    pub fn halves_of(&mut self, source: Arg, element: Element) -> [Arg; 2] {
-        match (constant_bits(source, element), source.operand.value) {
-            (Some(bits), _) => [imm(bits as u32), imm((bits >> 32) as u32)],
-            (_, Value::Special(_)) if dword(source, 1) == dword(source, 0) => {
-                let copy = self.mask("s_mov_b64", &[plain(source)]);
-                [0, 1].map(|index| dword(copy, index))
-            }
-            _ => [0, 1].map(|index| dword(source, index)),
-        }
-    }
-
-    /// Replaces `bits` bits of `dst`, from `offset` on, with the low ones of `value`.
-    pub fn insert(&mut self, dst: Arg, value: Arg, offset: u32, bits: u32) {
-        let shifted = if offset == 0 { value } else { self.value("v_lshlrev_b32", &[imm(offset), value]) };
-        self.set(dst, "v_bfi_b32", &[imm(u32::MAX >> (32 - bits) << offset), shifted, dst]);
-    }
-
-    /// Writes a 16-bit result as `op` would: into the half that it names, or else with zeros above.
-    pub fn write_half(&mut self, op: &Op, value: Arg) {
-        let dst = arg(op, Role::Dst);
-        match reads_dst(op) {
-            true => self.insert(dst, value, 16 * u32::from(field_bit(op, Field::OpSel, 3)), 16),
-            false => self.set(dst, "v_and_b32", &[imm(0xffff), value]),
-        }
-    }
-
-    pub fn refuse_output_modifiers(&mut self, op: &Op) {
-        if field(op, Field::Clamp) | field(op, Field::Omod) != 0 {
-            self.refuse("the manual does not say what clamp and output scaling do here");
-        }
-    }
-
     pub fn label(&mut self) -> Label {
         self.labels += 1;
         Label(self.labels - 1)
@@ -426,86 +309,6 @@ impl<'a> Emitter<'a> {
     pub fn mark(&mut self, item: Item) {
         self.known.clear();
         self.items.push(item);
-    }
-
-    pub fn set_exec(&mut self, mask: Arg) {
-        self.known.retain(|known| matches!(known.0, Known::Scalar(_)));
-        self.set(EXEC, "s_mov_b64", &[mask]);
-    }
-
-    /// Writes `body`, which is given the present EXEC and may change it, and then restores EXEC.
-    pub fn keeping_exec<T>(&mut self, body: impl FnOnce(&mut Self, Arg) -> T) -> T {
-        let (saved, was_whole) = (self.mask("s_mov_b64", &[EXEC]), std::mem::take(&mut self.is_whole_wave));
-        let result = body(self, saved);
-        self.set_exec(saved);
-        self.is_whole_wave = was_whole;
-        result
-    }
-
-    /// Writes `body` for all 64 lanes.
-    pub fn whole_wave<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
-        if self.is_whole_wave {
-            return body(self);
-        }
-        self.keeping_exec(|e, _| {
-            e.set_exec(wide(-1, 2));
-            e.knowing_whole_wave(body)
-        })
-    }
-
-    /// Writes `body` where all lanes are known to be active.
-    pub fn knowing_whole_wave<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
-        let was_whole = std::mem::replace(&mut self.is_whole_wave, true);
-        let result = body(self);
-        self.is_whole_wave = was_whole;
-        result
-    }
-
-    pub fn is_whole_wave(&self) -> bool {
-        self.is_whole_wave
-    }
-
-    /// A bit of MODE that decides what to write.
-    pub fn mode_bit(&mut self, index: u32) -> bool {
-        self.mode.bit(index).unwrap_or_else(|| {
-            self.refuse(format_args!("it depends on bit {index} of MODE, which is known only at run time"));
-            false
-        })
-    }
-
-    fn with_mode<T>(&mut self, bits: u32, value: u32, body: impl FnOnce(&mut Self) -> T) -> T {
-        if self.mode.field(0, bits) == Some(value) {
-            return body(self);
-        }
-        let (before, saved, which) = (self.mode, self.sgprs(1), [mode::field_immediate(0, bits)]);
-        self.native("s_getreg_b32", None, &[(Role::Dst, saved)], &which);
-        self.native("s_setreg_imm32_b32", None, &[(Role::Src0, Arg::value(Value::Literal(value), 1))], &which);
-        self.mode.set(0, bits, Some(value));
-        let result = body(self);
-        self.native("s_setreg_b32", None, &[(Role::Src0, saved)], &which);
-        self.mode = before;
-        result
-    }
-
-    /// Writes `body` with rounding to nearest.
-    pub fn rounding_to_nearest<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
-        self.with_mode(4, 0, body)
-    }
-
-    /// Writes `body` with rounding to nearest, and with denormals.
-    pub fn with_denormals<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
-        self.with_mode(8, 0xf0, body)
-    }
-
-    /// An f32, or the zero of its sign if it is denormal and the mode bit `keeps` is clear.
-    pub fn flushed_unless(&mut self, keeps: bool, value: Arg) -> Arg {
-        if keeps {
-            return value;
-        }
-        let exponent = self.value("v_and_b32", &[imm(0x7f80_0000), value]);
-        let (is_tiny, zero) =
-            (self.mask("v_cmp_eq_u32", &[imm(0), exponent]), self.value("v_and_b32", &[imm(1 << 31), value]));
-        self.select(is_tiny, zero, value)
     }
 
     /// Ends the launch so that any runtime notices. A trap alone falls through where there is no handler.
