@@ -45,7 +45,7 @@ fn translator() -> Result<()> {
         println!("translation is not measured: ../shared/corpus is not here");
         return Ok(());
     };
-    let aiter = tools::unpacked_wheel("amd-aiter", "0.1.7.post2.dev18")?.join("aiter_meta/hsa/gfx950");
+    let aiter = tools::aiter()?.join("aiter_meta/hsa/gfx950");
     script("translator.py", &[&tools::wavetank()?, &corpus, &aiter])
 }
 

@@ -5,6 +5,7 @@ mod fuzz;
 mod llvm;
 mod report;
 mod rocm;
+mod setup;
 mod suites;
 mod tables;
 mod tools;
@@ -38,10 +39,11 @@ fn command() -> Command {
             Arg::new("seconds").long("seconds").value_parser(value_parser!(u32)).default_value("600").help("For each"),
         );
     let rocm = Command::new("rocm").about("Install the ROCm 6 and 7 that the tests use, under target/xtask");
+    let setup = Command::new("setup").about("Do the large downloads and the release build ahead of `test`");
     Command::new("cargo xtask")
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommands([tables, test, bench, fuzz, rocm])
+        .subcommands([tables, setup, test, bench, fuzz, rocm])
 }
 
 fn main() -> ExitCode {
@@ -57,6 +59,7 @@ fn main() -> ExitCode {
             let names = matches.get_many::<String>("parser").into_iter().flatten().map(String::as_str);
             fuzz::run(&names.collect::<Vec<_>>(), *matches.get_one("seconds").expect("it has a default"))
         }
+        Some(("setup", _)) => setup::run(),
         Some(("rocm", _)) => rocm::install(),
         _ => unreachable!("clap accepts only the subcommands above"),
     };

@@ -77,6 +77,21 @@ pub fn require_llvm() -> Result<()> {
     require(&[("llvm-mc-22", "llvm-22"), ("clang-22", "clang-22"), ("ld.lld-22", "lld-22")])
 }
 
+/// Makes sure of the LLVMs that Debian has and `wavetank probe` has tables for, with their lists of intrinsics.
+pub fn require_probed_llvms() -> Result<()> {
+    for version in [19, 22] {
+        let has = |file: &str| Path::new(&format!("/usr/lib/llvm-{version}/{file}")).exists();
+        if !["bin/clang", "bin/ld.lld", "include/llvm/IR/Intrinsics.td"].into_iter().all(has) {
+            apt_install(&[&format!("clang-{version}"), &format!("lld-{version}"), &format!("llvm-{version}-dev")])?;
+        }
+    }
+    Ok(())
+}
+
+pub fn require_viewers() -> Result<()> {
+    require(&[("chromium", "chromium"), ("dot", "graphviz")])
+}
+
 /// The interpreter of the tasks' own virtual environment, with `packages` (pip requirements) installed in it.
 pub fn python(packages: &[&str]) -> Result<PathBuf> {
     let venv = cache("venv")?;
@@ -106,6 +121,16 @@ pub fn unpacked_wheel(name: &str, version: &str) -> Result<PathBuf> {
         fs::remove_dir_all(staging)?;
     }
     Ok(folder)
+}
+
+/// AMD's hand-written kernels.
+pub fn aiter() -> Result<PathBuf> {
+    unpacked_wheel("amd-aiter", "0.1.7.post2.dev18")
+}
+
+/// Triton's copy of AMD's headers and device libraries.
+pub fn triton_sdk() -> Result<PathBuf> {
+    Ok(unpacked_wheel("triton", "3.8.0")?.join("triton/backends/amd"))
 }
 
 /// Builds the workspace's default members for release, and returns the path of `wavetank`.

@@ -191,7 +191,7 @@ fn lifted(wavetank: &Path, python: &Path, corpus: &Path, gpu: &str, flags: &str)
 
 /// AMD's own kernels cannot be launched here, so their new code is checked statically.
 fn hand_written(wavetank: &Path, session: &Session) -> Result<String> {
-    let mut files = tools::files(&tools::unpacked_wheel("amd-aiter", "0.1.7.post2.dev18")?, "co")?;
+    let mut files = tools::files(&tools::aiter()?, "co")?;
     fastrand::Rng::with_seed(session.seed).shuffle(&mut files);
     files.truncate(if session.full { usize::MAX } else { 60 });
     let folder = tools::cache("recompile")?;

@@ -13,7 +13,6 @@ use wavetank_isa::Target;
 use super::Session;
 use crate::{llvm, tools};
 
-pub(super) const AITER: (&str, &str) = ("amd-aiter", "0.1.7.post2.dev18");
 const SAMPLE: usize = 100;
 /// The offset of `e_flags` in an ELF file. Its low byte names the GPU.
 const MACHINE_BYTE: usize = 48;
@@ -111,7 +110,7 @@ pub fn run(session: &mut Session) -> Result<()> {
         Some(cases) => session.record("corpus", compare_all(&wavetank, &tools::files(&cases, "hsaco")?)),
         None => session.skip("corpus", "../shared is absent"),
     }
-    let files = session.sample(tools::files(&tools::unpacked_wheel(AITER.0, AITER.1)?, "co")?, SAMPLE);
+    let files = session.sample(tools::files(&tools::aiter()?, "co")?, SAMPLE);
     session.record("aiter", compare_all(&wavetank, &files));
     Ok(())
 }

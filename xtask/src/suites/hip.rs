@@ -29,7 +29,7 @@ impl Tools {
     pub fn install() -> Result<Self> {
         tools::require_llvm()?;
         tools::require(&[("clang-offload-bundler-22", "clang-tools-22"), ("g++", "g++")])?;
-        let sdk = tools::unpacked_wheel("triton", "3.8.0")?.join("triton/backends/amd");
+        let sdk = tools::triton_sdk()?;
         Ok(Self { wavetank: tools::wavetank()?, sdk, scratch: tools::cache("hip")? })
     }
 

@@ -29,7 +29,7 @@ fn gate(name: &str, target: &str, expected: &str) -> Result<String> {
 }
 
 pub fn run(session: &mut Session) -> Result<()> {
-    tools::require_llvm()?;
+    tools::require_probed_llvms()?;
     let keys = if session.full { u32::MAX } else { SAMPLED_KEYS };
     for table in tools::files(&tools::root().join("crates/probe/tables"), "json")? {
         let name = table.file_name().unwrap_or_default().display();

@@ -9,7 +9,7 @@ use crate::tools;
 
 pub fn run(session: &mut Session) -> Result<()> {
     tools::require_llvm()?;
-    tools::require(&[("chromium", "chromium"), ("dot", "graphviz")])?;
+    tools::require_viewers()?;
     let mut command = Command::new(tools::python(&["playwright"])?);
     command
         .arg("-B")

@@ -106,7 +106,7 @@ fn executed(wavetank: &Path, python: &Path, corpus: &Path, (guest, host): (&str,
 pub fn translate(session: &mut Session) -> Result<()> {
     tools::require_llvm()?;
     let (wavetank, python) = (tools::wavetank()?, tools::python(&["numpy"])?);
-    let aiter = tools::unpacked_wheel("amd-aiter", "0.1.7.post2.dev18")?.join("aiter_meta/hsa/gfx950");
+    let aiter = tools::aiter()?.join("aiter_meta/hsa/gfx950");
     for host in ["gfx942", "gfx1201"] {
         let mut command = run(&wavetank, &format!("--gpu=gfx950 --host={host} --verify"))?;
         command.arg(&python).arg(tools::root().join("xtask/programs/aiter_launches.py")).arg(&aiter);

@@ -54,7 +54,7 @@ pub fn programs() -> Result<Vec<Job>> {
 }
 
 pub fn device_libraries() -> Result<Vec<Job>> {
-    let folder = tools::unpacked_wheel("triton", "3.8.0")?.join("triton/backends/amd/lib");
+    let folder = tools::triton_sdk()?.join("lib");
     let libraries = [("ocml.bc", ".*"), ("ockl.bc", OCKL_FUNCTIONS)];
     Ok(jobs(libraries.map(|(file, functions)| Source::Library(folder.join(file), functions)), &[0, 3]))
 }

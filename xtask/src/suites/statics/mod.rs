@@ -13,7 +13,7 @@ use anyhow::{Result, ensure};
 use wavetank_isa::Target;
 
 use self::compile::Job;
-use super::{Session, disasm::AITER};
+use super::Session;
 use crate::{
     llvm::Machine,
     report::{self, Report},
@@ -109,7 +109,7 @@ pub fn run(session: &mut Session) -> Result<()> {
         session.record(name, compiles_clean(&wavetank, &session.sample(jobs, count), name));
     }
     session.record("triton", triton(&wavetank, session.seed, if session.full { 100 } else { 5 }));
-    let files = tools::files(&tools::unpacked_wheel(AITER.0, AITER.1)?, "co")?;
+    let files = tools::files(&tools::aiter()?, "co")?;
     session.record("aiter", aiter(&wavetank, &session.sample(files, 100)));
     Ok(())
 }

@@ -1,0 +1,16 @@
+//! Does ahead of time the slow part of what the second tier would install and build for itself.
+
+use anyhow::Result;
+
+use crate::{rocm, tools, torch_env};
+
+pub fn run() -> Result<()> {
+    tools::require_llvm()?;
+    tools::require_probed_llvms()?;
+    tools::require_viewers()?;
+    tools::aiter()?;
+    tools::triton_sdk()?;
+    torch_env::python()?;
+    rocm::install()?;
+    tools::wavetank().map(drop)
+}
