@@ -52,7 +52,7 @@ fn translator() -> Result<()> {
 fn kernels() -> Result<()> {
     tools::require(&[("oclgrind", "oclgrind")])?;
     if !Path::new("/etc/OpenCL/vendors/pocl.icd").exists() {
-        tools::apt_install(&["pocl-opencl-icd"])?;
+        tools::apt_install(&["pocl-opencl-icd", "ocl-icd-libopencl1"])?;
     }
     let wavetank = tools::wavetank()?;
     script("run.py", &[&wavetank, &wavetank.with_file_name("matmul")])
