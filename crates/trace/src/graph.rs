@@ -63,14 +63,13 @@ fn last_uses(capture: &Capture) -> Vec<(Index, bool)> {
 }
 
 impl Graph {
-    /// Fails if the two routines for data edges disagree.
-    pub fn build(capture: Capture) -> Result<Self, String> {
+    pub fn build(capture: Capture) -> Self {
         let (explicit, data) = edges(&capture);
-        let graph = Self { capture, explicit, data };
-        graph.verify().map(|()| graph)
+        Self { capture, explicit, data }
     }
 
-    fn verify(&self) -> Result<(), String> {
+    /// Fails if the two routines for data edges disagree.
+    pub fn verify(&self) -> Result<(), String> {
         let mut rest = &self.data[..];
         for (expected, task) in plain::edges(&self.capture).zip(0..) {
             let count = rest.iter().take_while(|edge| edge.later.task == task).count();

@@ -88,7 +88,7 @@ pub fn clear(folder: &Path) -> Result<(), Error> {
 fn read(path: PathBuf, options: Options) -> Result<Graph, Error> {
     let file = BufReader::with_capacity(1 << 18, File::open(&path).map_err(about(&path))?);
     match Capture::read(file, options.partial) {
-        Ok(capture) => Graph::build(capture).map_err(|cause| Error::Other { path, cause }),
+        Ok(capture) => Ok(Graph::build(capture)),
         Err((record, cause)) => Err(Error::Record { path, record, cause }),
     }
 }
@@ -110,11 +110,13 @@ pub fn replay(folder: &Path, options: Options, found: impl FnMut(Race)) -> Resul
     let mut graphs = paths.into_iter().map(|path| read(path, options)).collect::<Result<Vec<_>, _>>()?;
     graphs.sort_by_key(|graph| graph.capture.process.began);
     let trace = Trace::new(graphs, options.first_task);
-    let drafts = thread::scope(|scope| {
+    let (verified, drafts) = thread::scope(|scope| {
         let trace = &trace;
         let threads = FILES.map(|(_, write)| scope.spawn(move || draft(folder, trace, write)));
-        threads.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        let verified = trace.parts.iter().try_for_each(|part| part.graph.verify());
+        (verified, threads.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
     });
+    verified.map_err(|cause| Error::other(folder, cause))?;
     let written = FILES.iter().zip(drafts).try_for_each(|((name, _), draft)| {
         let path = folder.join(name);
         draft.and_then(|draft| Ok(draft.persist(&path)?)).map(drop).map_err(about(&path))

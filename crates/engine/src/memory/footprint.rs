@@ -10,7 +10,7 @@ use std::{
 
 use crate::{
     AccessKind, Region,
-    wave::{Row, lanes_of},
+    wave::{LANES, Row, lanes_of},
 };
 
 const PAGE: u64 = 4096;
@@ -77,12 +77,24 @@ fn runs(base: u64, bits: &Bits) -> impl Iterator<Item = Range<u64>> {
     })
 }
 
+/// Sets `count` bits from `first` on, which is at least one. Runs are mostly too short for `fill` to pay.
+#[inline(always)]
+fn set(bits: &mut Bits, first: u64, count: u64) {
+    let (last, words) = (first + count - 1, bits.len());
+    let mut mask = u64::MAX << (first % 64);
+    for word in first / 64..last / 64 {
+        bits[word as usize % words] |= std::mem::replace(&mut mask, u64::MAX);
+    }
+    bits[(last / 64) as usize % words] |= mask & u64::MAX >> (63 - last % 64);
+}
+
 /// What one turn has touched.
 pub(super) struct Marks {
     /// Keys, with their places in `pages`.
     recent: [(u64, usize); REMEMBERED],
     places: BTreeMap<u64, usize>,
-    pages: Vec<Bits>,
+    #[expect(clippy::vec_box, reason = "the footprint takes the boxes over")]
+    pages: Vec<Box<Bits>>,
 }
 
 impl Marks {
@@ -102,63 +114,49 @@ impl Marks {
     #[inline(never)]
     fn place(&mut self, key: u64) -> usize {
         *self.places.entry(key).or_insert_with(|| {
-            self.pages.push([0; _]);
+            self.pages.push(Box::new([0; _]));
             self.pages.len() - 1
         })
     }
 
-    #[inline(always)]
-    fn mark(&mut self, kind: AccessKind, mut start: u64, end: u64) {
+    #[inline(never)]
+    pub fn bytes(&mut self, kind: AccessKind, mut start: u64, size: u32) {
+        let end = start + u64::from(size);
         while start < end {
-            let (first, bits) = ((start % PAGE) as usize, self.page(key(kind, start)));
-            let last = (first as u64 + (end - start)).min(PAGE) as usize - 1;
-            let (head, tail) = (u64::MAX << (first % 64), u64::MAX >> (63 - last % 64));
-            if first / 64 == last / 64 {
-                bits[first / 64] |= head & tail;
-            } else {
-                bits[first / 64] |= head;
-                bits[first / 64 + 1..last / 64].fill(u64::MAX);
-                bits[last / 64] |= tail;
-            }
-            start += (last + 1 - first) as u64;
+            let count = (end - start).min(PAGE - start % PAGE);
+            set(self.page(key(kind, start)), start % PAGE, count);
+            start += count;
         }
     }
 
+    /// `size` bytes at `base` plus the offset of each of `lanes`. Those in `following` leave no gap after the lane before.
     #[inline(never)]
-    pub fn bytes(&mut self, kind: AccessKind, address: u64, size: u32) {
-        self.mark(kind, address, address + u64::from(size));
-    }
-
-    /// `size` bytes at `base` plus the offset of each of `lanes`, which is not empty.
-    #[inline(never)]
-    pub fn lanes(&mut self, kind: AccessKind, base: u64, offsets: &Row, lanes: u64, size: u32) {
-        let mut joined = [0u8; 64];
-        for lane in 1..64 {
-            joined[lane] = u8::from(offsets[lane].wrapping_sub(offsets[lane - 1]) <= size);
-        }
-        let pack = |bytes: [u8; 8]| u64::from_le_bytes(bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-        let joined = joined.as_chunks().0.iter().rev().fold(0, |mask, &bytes| mask << 8 | pack(bytes));
-        let joined = joined & lanes & lanes << 1;
+    pub fn lanes(&mut self, kind: AccessKind, base: u64, offsets: &Row, [lanes, following]: [u64; 2], size: u32) {
+        let joined = following & lanes & lanes << 1;
         for (first, last) in lanes_of(lanes & !joined).zip(lanes_of(lanes & !(joined >> 1))) {
-            let (start, bytes) = (base + u64::from(offsets[first]), offsets[last].wrapping_sub(offsets[first]) + size);
-            // A row of a tile mostly lies within one word of bits.
-            if start % 64 + u64::from(bytes) <= 64 {
-                self.page(key(kind, start))[(start % PAGE / 64) as usize] |= u64::MAX >> (64 - bytes) << (start % 64);
+            let (first, last) = (offsets[first % LANES], offsets[last % LANES]);
+            let (start, bytes) = (base + u64::from(first), last - first + size);
+            if start % PAGE + u64::from(bytes) <= PAGE {
+                set(self.page(key(kind, start)), start % PAGE, bytes.into());
             } else {
-                self.mark(kind, start, base + u64::from(offsets[last]) + u64::from(size));
+                self.bytes(kind, start, bytes);
             }
         }
     }
 
-    pub fn add_to(&self, footprint: &Footprint, regions: &[Arc<Region>]) {
+    pub fn add_to(self: Box<Self>, footprint: &Footprint, regions: &[Arc<Region>]) {
+        let mut pages: Vec<_> = self.pages.into_iter().map(Some).collect();
+        let pages = self.places.into_iter().filter_map(|(key, place)| Some((key, pages[place].take()?)));
         let mut all = footprint.0.lock().unwrap_or_else(PoisonError::into_inner);
         all.regions.extend(regions.iter().map(|region| (region.start(), region.clone())));
-        for (&key, &place) in &self.places {
+        if all.bits.is_empty() {
+            all.bits = pages.collect();
+            return;
+        }
+        for (key, page) in pages {
             match all.bits.entry(key) {
-                Entry::Vacant(entry) => _ = entry.insert(Box::new(self.pages[place])),
-                Entry::Occupied(entry) => {
-                    entry.into_mut().iter_mut().zip(&self.pages[place]).for_each(|(all, new)| *all |= new)
-                }
+                Entry::Vacant(entry) => _ = entry.insert(page),
+                Entry::Occupied(entry) => entry.into_mut().iter_mut().zip(&*page).for_each(|(all, new)| *all |= new),
             }
         }
     }

@@ -37,8 +37,10 @@ impl<'a> RegionCache<'a> {
     }
 
     /// Hands over what the turn has touched.
-    pub fn add_to(&self, footprint: &Footprint) {
-        self.marks.as_ref().inspect(|marks| marks.add_to(footprint, &self.held));
+    pub fn add_to(&mut self, footprint: &Footprint) {
+        if let Some(marks) = self.marks.take() {
+            marks.add_to(footprint, &self.held);
+        }
     }
 
     #[inline(always)]

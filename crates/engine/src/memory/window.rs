@@ -70,6 +70,18 @@ impl<'a> Offsets<'a> {
         lanes
     }
 
+    /// The lanes whose offset is at most `size` past that of the lane before.
+    #[inline(always)]
+    fn following<V: Simd>(self, size: u32) -> u64 {
+        let mut lanes = 0;
+        for chunk in 0..V::CHUNKS {
+            let first = (16 * chunk).max(1);
+            let [earlier, later] = [first - 1, first].map(|lane| self.row.0[lane..].first_chunk().expect("it fits"));
+            lanes |= u64::from(V::load(later).sub(V::load(earlier)).at_most(V::splat(size))) << first;
+        }
+        lanes
+    }
+
     /// Checks `lanes` against `limit`. Any other lane that exceeds it is given the first one's offset.
     #[inline(always)]
     fn window<V: Simd>(self, to: &mut Row, base: *mut u8, lanes: u64, limit: u32) -> Option<Window> {
@@ -113,7 +125,7 @@ impl<'a> Offsets<'a> {
         if let Some(marks) = &mut cx.regions.marks {
             std::hint::cold_path();
             let kind = if writes { AccessKind::Store } else { AccessKind::Load };
-            marks.lanes(kind, base.wrapping_add(least as u64), &cx.offsets, lanes, size);
+            marks.lanes(kind, base.wrapping_add(least as u64), &cx.offsets, [lanes, self.following::<V>(size)], size);
         }
         Some(window)
     }

@@ -218,7 +218,9 @@ impl Grid {
             }
             self.settle(workgroup, pause, &mut tally);
         }
-        self.dispatch.footprint.as_ref().inspect(|footprint| cx.regions.add_to(footprint));
+        if let Some(footprint) = &self.dispatch.footprint {
+            cx.regions.add_to(footprint);
+        }
         self.state().finished += tally.finished;
         tally.turn
     }

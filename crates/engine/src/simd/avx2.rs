@@ -110,6 +110,11 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        halves!(half => _mm256_sub_epi32(self.0[half], other.0[half]))
+    }
+
+    #[inline(always)]
     fn xor(self, other: Self) -> Self {
         halves!(half => _mm256_xor_si256(self.0[half], other.0[half]))
     }

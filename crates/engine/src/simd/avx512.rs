@@ -56,6 +56,11 @@ impl<const CHUNKS: usize> Simd for Avx512<CHUNKS> {
     }
 
     #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        Self(unsafe { _mm512_sub_epi32(self.0, other.0) })
+    }
+
+    #[inline(always)]
     fn xor(self, other: Self) -> Self {
         Self(unsafe { _mm512_xor_si512(self.0, other.0) })
     }

@@ -95,6 +95,7 @@ pub(crate) trait Simd: Copy {
     /// `self` in the lanes of `mask`, and `other` elsewhere.
     fn select(self, mask: u16, other: Self) -> Self;
     fn add(self, other: Self) -> Self;
+    fn sub(self, other: Self) -> Self;
     fn xor(self, other: Self) -> Self;
     /// Unsigned.
     fn max(self, other: Self) -> Self;

@@ -48,6 +48,11 @@ impl Simd for Portable {
     }
 
     #[inline]
+    fn sub(self, other: Self) -> Self {
+        Self(from_fn(|lane| self.0[lane].wrapping_sub(other.0[lane])))
+    }
+
+    #[inline]
     fn xor(self, other: Self) -> Self {
         Self(from_fn(|lane| self.0[lane] ^ other.0[lane]))
     }
