@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::{
-        Mutex,
+        Mutex, MutexGuard, PoisonError,
         atomic::{AtomicUsize, Ordering},
     },
     thread,
@@ -47,11 +47,18 @@ pub fn output(command: &mut Command) -> Result<String> {
     Ok(stdout)
 }
 
+/// Suites run side by side, so each installer has a lock, and holds it while it works.
+pub fn turn(lock: &Mutex<()>) -> MutexGuard<'_, ()> {
+    lock.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 fn is_installed(program: &str) -> bool {
     env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
 }
 
 pub fn apt_install(packages: &[&str]) -> Result<()> {
+    static LOCK: Mutex<()> = Mutex::new(());
+    let _turn = turn(&LOCK);
     let list = packages.join(" ");
     ensure!(is_installed("apt-get"), "there is no apt-get here; install the equivalent of Debian's {list}");
     eprintln!("installing {list}");
@@ -94,6 +101,8 @@ pub fn require_viewers() -> Result<()> {
 
 /// The interpreter of the tasks' own virtual environment, with `packages` (pip requirements) installed in it.
 pub fn python(packages: &[&str]) -> Result<PathBuf> {
+    static LOCK: Mutex<()> = Mutex::new(());
+    let _turn = turn(&LOCK);
     let venv = cache("venv")?;
     let python = venv.join("bin/python");
     if !venv.join("bin/pip").exists() {
@@ -109,6 +118,8 @@ pub fn python(packages: &[&str]) -> Result<PathBuf> {
 
 /// A folder with the files of a wheel, which is downloaded once and never installed.
 pub fn unpacked_wheel(name: &str, version: &str) -> Result<PathBuf> {
+    static LOCK: Mutex<()> = Mutex::new(());
+    let _turn = turn(&LOCK);
     let folder = cache("wheels")?.join(format!("{name}-{version}"));
     if !folder.exists() {
         eprintln!("downloading {name} {version}");

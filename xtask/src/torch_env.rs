@@ -2,7 +2,7 @@
 //!
 //! torch comes from conda-forge, because the wheel on PyPI needs gigabytes of NVIDIA's libraries.
 
-use std::{env, fs, path::PathBuf, process::Command};
+use std::{env, fs, path::PathBuf, process::Command, sync::Mutex};
 
 use anyhow::{Result, ensure};
 
@@ -16,6 +16,8 @@ const PIP: [&str; 4] = ["triton==3.8.0", "pytest==9.2.0", "pytest-xdist", "trans
 
 /// The environment's interpreter. The first call installs about 3 GB.
 pub fn python() -> Result<PathBuf> {
+    static LOCK: Mutex<()> = Mutex::new(());
+    let _turn = tools::turn(&LOCK);
     // Triton builds a C extension on first use.
     tools::require(&[("gcc", "gcc")])?;
     if let Some(prefix) = env::var_os(VARIABLE) {

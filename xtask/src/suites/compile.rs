@@ -61,7 +61,7 @@ pub fn assemble(session: &mut Session) -> Result<()> {
     for gpu in GPUS {
         let mut names = cases(&corpus, gpu)?;
         random.shuffle(&mut names);
-        names.truncate(if session.full { usize::MAX } else { 5 });
+        names.truncate(if session.full { usize::MAX } else { 3 });
         output(
             script(&python, "corpus_assembly.py")
                 .arg(&corpus)

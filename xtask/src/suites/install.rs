@@ -11,19 +11,24 @@ use anyhow::{Context, Result, ensure};
 use super::Session;
 use crate::tools::{self, output};
 
-pub fn run(session: &mut Session) -> Result<()> {
+pub fn from_checkout(session: &mut Session) -> Result<()> {
     let built = tools::wavetank()?;
     let example = built.with_file_name("matmul");
     for gpu in ["gfx950", "gfx942", "gfx90a"] {
         session.record(format!("example on {gpu}"), run_example(&built, &example, gpu));
     }
-    let (folder, repository) = (tools::root().join("crates/wavetank"), format!("file://{}", tools::root().display()));
-    let full = session.full;
+    let folder = tools::root().join("crates/wavetank");
     session.record("cargo install --path", cargo(&["--path", &folder.display().to_string()], &example, true));
     session.record("pip install of a wheel", wheel().and_then(|wheel| pip(&wheel, &example, true)));
-    // These two build the last commit from nothing.
-    session.record("cargo install --git", cargo(&["--git", &repository, "wavetank"], &example, full));
-    session.record("pip install git+file", pip(&format!("git+{repository}"), &example, full));
+    Ok(())
+}
+
+/// Builds the last commit from nothing.
+pub fn from_git(session: &mut Session) -> Result<()> {
+    let (example, repository) =
+        (tools::wavetank()?.with_file_name("matmul"), format!("file://{}", tools::root().display()));
+    session.record("cargo install --git", cargo(&["--git", &repository, "wavetank"], &example, session.full));
+    session.record("pip install git+file", pip(&format!("git+{repository}"), &example, session.full));
     Ok(())
 }
 

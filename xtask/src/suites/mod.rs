@@ -26,36 +26,36 @@ use std::{fmt::Display, time::Instant};
 
 use anyhow::{Result, ensure};
 
+use crate::tools;
+
 type Suite = fn(&mut Session) -> Result<()>;
 
+/// The suites of a row share a folder, so they run in turn. Rows run side by side, the slowest first.
+///
 /// An error that a suite returns, such as a tool that cannot be installed, counts as one failure.
 #[rustfmt::skip]
-const SUITES: &[(&str, Suite)] = &[
-    ("tables", tables::run),
-    ("encodings", encodings::run),
-    ("operands", operands::run),
-    ("disasm", disasm::run),
-    ("hazards", hazards::run),
-    ("static", statics::run),
-    ("mutation", mutation::run),
-    ("corpus", corpus::run),
-    ("assemble", compile::assemble),
-    ("recompile", compile::recompile),
-    ("translate", translate::translate),
-    ("instrument", instrument::run),
-    ("hip", hip::run),
-    ("rocm", rocm::run),
-    ("trace", trace::run),
-    ("checks", checks::run),
-    ("arithmetic", arithmetic::run),
-    ("python", python::run),
-    ("frameworks", clients::frameworks),
-    ("model", clients::model),
-    ("translated-model", translate::model),
-    ("triton", triton::run),
-    ("probe", probe::run),
-    ("install", install::run),
+const SUITES: &[&[(&str, Suite)]] = &[
+    &[("install-git", install::from_git)],
+    &[("python", python::run), ("model", clients::model), ("triton", triton::run), ("probe", probe::run)],
+    &[("hip", hip::run), ("rocm", rocm::run), ("checks", checks::run), ("arithmetic", arithmetic::run)],
+    &[("static", statics::run)],
+    &[("translate", translate::translate), ("translated-model", translate::model)],
+    &[("assemble", compile::assemble)],
+    &[("instrument", instrument::run)],
+    &[("frameworks", clients::frameworks)],
+    &[("tables", tables::run)],
+    &[("encodings", encodings::run)],
+    &[("hazards", hazards::run)],
+    &[("corpus", corpus::run)],
+    &[("mutation", mutation::run)],
+    &[("trace", trace::run)],
+    &[("recompile", compile::recompile)],
+    &[("operands", operands::run)],
+    &[("disasm", disasm::run)],
 ];
+
+/// This replaces the binary that the others run, so it waits for them.
+const LAST: (&str, Suite) = ("install", install::from_checkout);
 
 /// What a suite was asked for, and where it records its tests.
 #[derive(Default)]
@@ -102,21 +102,27 @@ impl Session {
 }
 
 pub fn names() -> Vec<&'static str> {
-    SUITES.iter().map(|suite| suite.0).collect()
+    SUITES.iter().copied().flatten().chain([&LAST]).map(|suite| suite.0).collect()
 }
 
 /// Runs the suites in `names`, or all of them if there are none.
 pub fn run(names: &[&str], seed: u64, full: bool) -> Result<()> {
-    let mut session = Session { seed, full, ..Session::default() };
-    for &(name, suite) in SUITES.iter().filter(|suite| names.is_empty() || names.contains(&suite.0)) {
-        let start = Instant::now();
-        session.suite = name;
-        if let Err(error) = suite(&mut session) {
-            session.record("(the suite itself)", Err::<&str, _>(error));
+    let run_row = |row: &&[(&'static str, Suite)]| {
+        let mut session = Session { seed, full, ..Session::default() };
+        for &(name, suite) in row.iter().filter(|suite| names.is_empty() || names.contains(&suite.0)) {
+            let start = Instant::now();
+            session.suite = name;
+            if let Err(error) = suite(&mut session) {
+                session.record("(the suite itself)", Err::<&str, _>(error));
+            }
+            println!("        {name} took {:.0?}", start.elapsed());
         }
-        println!("        {name} took {:.0?}", start.elapsed());
-    }
-    let Session { passed, failed, skipped, .. } = session;
+        session
+    };
+    let mut sessions = tools::parallel(SUITES, run_row);
+    sessions.push(run_row(&&[LAST][..]));
+    let total = |count: fn(&Session) -> usize| sessions.iter().map(count).sum::<usize>();
+    let (passed, failed, skipped) = (total(|it| it.passed), total(|it| it.failed), total(|it| it.skipped));
     println!(
         "{passed} passed, {failed} failed{}",
         if skipped > 0 { format!(", {skipped} skipped") } else { String::new() }

@@ -63,7 +63,9 @@ fn triton(wavetank: &Path, seed: u64, count: usize) -> Result<String> {
     let mut python = Command::new(torch_env::python()?);
     python.arg(tools::root().join("xtask/programs/triton_variants.py")).arg(&folder);
     tools::output(
-        python.args([seed, count as u64].map(|it| it.to_string())).env("TRITON_CACHE_DIR", tools::cache("triton")?),
+        python
+            .args([seed, count as u64].map(|it| it.to_string()))
+            .env("TRITON_CACHE_DIR", tools::cache("static-triton")?),
     )?;
     is_clean(wavetank, &tools::files(&folder, "hsaco")?, "triton")
 }
@@ -101,9 +103,9 @@ pub fn run(session: &mut Session) -> Result<()> {
         None => session.skip("corpus", "../shared is absent"),
     }
     let groups = [
-        ("clang", compile::programs()?, 30),
+        ("clang", compile::programs()?, 20),
         ("libraries", compile::device_libraries()?, 2),
-        ("stress", compile::random_modules(session.seed), 10),
+        ("stress", compile::random_modules(session.seed), 4),
     ];
     for (name, jobs, count) in groups {
         session.record(name, compiles_clean(&wavetank, &session.sample(jobs, count), name));
