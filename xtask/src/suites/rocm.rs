@@ -92,7 +92,18 @@ impl<'a> Stack<'a> {
     fn basics(&self, session: &mut Session, flags: &str, gpu: &str) -> Result<()> {
         let lds = if gpu == "gfx950" { 160 } else { 64 };
         let expected = format!("{gpu}\nlane 0 has 28\nlane 1 has 34\n{lds} KiB of LDS\n");
-        for flags in [flags.to_owned(), format!("{flags} --check")] {
+        let mut checked = format!("{flags} --check");
+        // ROCm 6 builds its own kernels with an LLVM that does not yet wait for gfx12's SGPR hazards.
+        if gpu == "gfx1201" && self.rocm.version.starts_with("6.") {
+            let found = ["sgpr-rewritten-by-salu", "[hazard] in `__amd_rocclr_fillBufferAligned`"];
+            session.record(
+                "the runtime's own hazards",
+                prints(self.run(&checked, &self.program).arg("basics"), false, &found),
+            );
+            fs::write(self.scratch.join("runtime.txt"), "hazard __amd_rocclr_*\n")?;
+            checked += " --suppressions=runtime.txt";
+        }
+        for flags in [flags.to_owned(), checked] {
             session.record(
                 format!("HIP program, {flags}"),
                 prints(self.run(&flags, &self.program).arg("basics"), true, &[&expected]),
