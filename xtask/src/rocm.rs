@@ -5,6 +5,7 @@ use std::{
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     process::Command,
+    sync::Mutex,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -29,6 +30,8 @@ impl Rocm {
 
     /// `install` fills an empty folder, and returns the version and the launcher's last line.
     fn get(name: &str, libraries: &str, install: impl FnOnce(&Path, &Path) -> Result<[String; 2]>) -> Result<Self> {
+        static LOCK: Mutex<()> = Mutex::new(());
+        let _turn = tools::turn(&LOCK);
         let folder = tools::cache("rocm")?.join(name);
         let (stamp, libraries) = (folder.join("version"), folder.join(libraries));
         if !stamp.exists() {

@@ -107,7 +107,7 @@ pub fn names() -> Vec<&'static str> {
 
 /// Runs the suites in `names`, or all of them if there are none.
 pub fn run(names: &[&str], seed: u64, full: bool) -> Result<()> {
-    let run_row = |row: &&[(&'static str, Suite)]| {
+    let run_row = |row: &[(&'static str, Suite)]| {
         let mut session = Session { seed, full, ..Session::default() };
         for &(name, suite) in row.iter().filter(|suite| names.is_empty() || names.contains(&suite.0)) {
             let start = Instant::now();
@@ -119,8 +119,8 @@ pub fn run(names: &[&str], seed: u64, full: bool) -> Result<()> {
         }
         session
     };
-    let mut sessions = tools::parallel(SUITES, run_row);
-    sessions.push(run_row(&&[LAST][..]));
+    let mut sessions = tools::parallel(SUITES, |row| run_row(row));
+    sessions.push(run_row(&[LAST]));
     let total = |count: fn(&Session) -> usize| sessions.iter().map(count).sum::<usize>();
     let (passed, failed, skipped) = (total(|it| it.passed), total(|it| it.failed), total(|it| it.skipped));
     println!(
