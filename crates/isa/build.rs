@@ -180,7 +180,8 @@ impl Output {
             opcodes[opcode] = index as u16;
         }
         let by_opcode: String = by_opcode.iter().map(|opcodes| format!("&{opcodes:?},")).collect();
-        let table = format!("static TABLE: Table = Table {{ rows: &[{code}], by_opcode: &[{by_opcode}] }};");
+        let fields = format!("rows: &[{code}], by_opcode: &[{by_opcode}], by_name: OnceLock::new()");
+        let table = format!("static TABLE: Table = Table {{ {fields} }};");
         writeln!(self.tables, "(Target::{target:?}, WaveSize::{wave:?}) => {{ {table} Some(&TABLE) }}").unwrap();
     }
 

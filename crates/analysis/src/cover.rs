@@ -12,7 +12,7 @@ use crate::{
     graph::{Boundary, Place},
     hazards::is_padding,
     in_flight::{InFlight, Pending},
-    open_hazards::{Open, OpenHazards},
+    open_hazards::{Open, OpenHazards, Rules},
     waits::is_wait,
 };
 
@@ -123,14 +123,11 @@ impl Analysis<'_> {
     }
 
     fn cover_wait(&self, wait: Place) -> Option<Cover> {
-        let mut before = None;
-        self.run(InFlight::at_entry(self, true), &mut before, |state, place, before| {
-            if let Some(before) = before.filter(|_| place == wait) {
-                *before = Some(state.clone());
-            }
+        let before = self.run(InFlight::at_entry(self, true), |state, place, before| {
+            before.extend((place == wait).then(|| state.clone()));
             state.pass(self, place);
         });
-        let mut before: InFlight = before?;
+        let mut before = before.into_iter().next()?;
         let mut ended = std::mem::take(&mut before.pending);
         ended.retain(|pending| self.graph[wait].waits().any(|wait| pending.is_ended_by(wait)));
         if ended.is_empty() {
@@ -221,15 +218,12 @@ impl Analysis<'_> {
         found.into_iter().collect()
     }
 
-    fn cover_padding(&self, padding: Place, rules: &[&'static Rule]) -> Option<Cover> {
-        let mut before = None;
-        self.run(OpenHazards::at_entry(self, rules), &mut before, |state, place, before| {
-            if let Some(before) = before.filter(|_| place == padding) {
-                *before = Some((state.open.clone(), state.enders()));
-            }
+    fn cover_padding(&self, padding: Place, rules: &Rules) -> Option<Cover> {
+        let before = self.run(OpenHazards::at_entry(self, rules), |state, place, before| {
+            before.extend((place == padding).then(|| (state.open.clone(), state.enders())));
             self.pass_hazards(state, place);
         });
-        let (mut open, enders): (Vec<Open>, u128) = before?;
+        let (mut open, enders) = before.into_iter().next()?;
         open.retain(|open| is_helped_by(open.rule, self.profile(padding)));
         open.sort_by_key(|open| open.left);
         let mut cover = Cover::NoHazard;

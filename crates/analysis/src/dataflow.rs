@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
-use wavetank_isa::{Inst, Target, WaveSize, hazard::Profile};
+use wavetank_isa::{
+    Inst, Target, WaveSize,
+    hazard::{Profile, kind},
+};
 
-use crate::graph::{Graph, Place};
+use crate::graph::{Boundary, Graph, Place};
 
 /// What is known at a point, over all the paths that lead there.
 pub(crate) trait State: Clone {
@@ -48,16 +51,14 @@ impl<'a> Analysis<'a> {
         if analysis.profiles.iter().all(|profile| profile.name != "s_set_gpr_idx_on") {
             return analysis;
         }
-        let mut indexing = Vec::new();
-        let step = |is_on: &mut bool, place, found: Option<&mut Vec<_>>| {
+        let indexing = analysis.run(false, |is_on, place, found| {
             *is_on = match graph[place].name() {
                 "s_set_gpr_idx_on" => true,
                 "s_set_gpr_idx_off" => false,
                 _ => *is_on,
             };
-            found.into_iter().for_each(|found| found.extend(is_on.then_some(place)));
-        };
-        analysis.run(false, &mut indexing, step);
+            found.extend(is_on.then_some(place));
+        });
         for place in indexing {
             let mut own = analysis.profile(place).clone();
             own.widen_indexed(true);
@@ -71,28 +72,37 @@ impl<'a> Analysis<'a> {
         &self.profiles[self.shares[place.block][place.index] as usize]
     }
 
+    /// How the instruction at `place` leaves its function, if it does.
+    #[inline]
+    pub(crate) fn boundary(&self, place: Place) -> Option<Boundary> {
+        let may_leave = place.index + 1 == self.shares[place.block].len() || self.profile(place).is(kind::CALL);
+        if may_leave { self.graph.boundary(place) } else { None }
+    }
+
     pub(crate) fn places(&self, block: usize) -> impl Iterator<Item = Place> + use<> {
         (0..self.shares[block].len()).map(move |index| Place { block, index })
     }
 
-    /// Takes `step` over the instructions until the states settle, and then once more, in the order of their places
-    /// and with `output` to fill.
+    /// Takes `step` over the instructions until the states settle. Returns what it found on its last visit to each, in
+    /// the order of their places.
     ///
     /// A step may act as if it had made a repair, and so need not be monotonic. The result is still sound: states
-    /// only grow, and the last pass repeats what each block did last.
-    pub(crate) fn run<S: State, O>(&self, entry: S, output: &mut O, step: impl Fn(&mut S, Place, Option<&mut O>)) {
+    /// only grow, and a block's last visit starts from its final state.
+    pub(crate) fn run<S: State, T>(&self, entry: S, step: impl Fn(&mut S, Place, &mut Vec<T>)) -> Vec<T> {
         let order = self.graph.reverse_postorder();
         let mut ranks = vec![0; self.graph.blocks.len()];
         order.iter().enumerate().for_each(|(rank, &block)| ranks[block] = rank);
         let mut states: Vec<Option<S>> = vec![None; ranks.len()];
-        let Some(first) = states.first_mut() else { return };
+        let Some(first) = states.first_mut() else { return Vec::new() };
         *first = Some(entry);
+        let mut found: Vec<Vec<T>> = ranks.iter().map(|_| Vec::new()).collect();
 
         let mut waiting = BTreeSet::from([0]);
         while let Some(rank) = waiting.pop_first() {
             let (block, successors) = (order[rank], &self.graph.blocks[order[rank]].successors);
-            let Some(mut state) = states[block].clone().filter(|_| !successors.is_empty()) else { continue };
-            self.places(block).for_each(|place| step(&mut state, place, None));
+            let Some(mut state) = states[block].clone() else { continue };
+            found[block].clear();
+            self.places(block).for_each(|place| step(&mut state, place, &mut found[block]));
             for &next in successors {
                 let is_new = states[next].is_none();
                 if states[next].get_or_insert_with(|| state.clone()).join(&state) || is_new {
@@ -100,10 +110,7 @@ impl<'a> Analysis<'a> {
                 }
             }
         }
-        for (block, state) in states.into_iter().enumerate() {
-            let Some(mut state) = state else { continue };
-            self.places(block).for_each(|place| step(&mut state, place, Some(output)));
-        }
+        found.into_iter().flatten().collect()
     }
 }
 

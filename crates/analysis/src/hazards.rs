@@ -8,7 +8,7 @@ use wavetank_isa::{
 use crate::{
     dataflow::Analysis,
     graph::{Boundary, Edit, Graph, Place},
-    open_hazards::{Open, OpenHazards},
+    open_hazards::{Open, OpenHazards, Rules},
 };
 
 /// Which rules count besides the required ones. By default all do, as they do for LLVM.
@@ -60,19 +60,18 @@ pub fn is_padding(inst: &Inst) -> bool {
 }
 
 impl Analysis<'_> {
-    pub(crate) fn rules(&self, include: impl Fn(&Rule) -> bool) -> Vec<&'static Rule> {
-        hazard::rules(self.target, self.wave).iter().filter(|rule| include(rule)).collect()
+    pub(crate) fn rules(&self, include: impl Fn(&Rule) -> bool) -> Rules {
+        Rules::new(hazard::rules(self.target, self.wave).iter().filter(|rule| include(rule)).collect())
     }
 
     /// Every hazard under the rules that `include` picks, in the order of their second instructions. A first
     /// instruction is blamed only for the nearest second one on each path.
     pub fn hazards(&self, include: impl Fn(&Rule) -> bool) -> Vec<Hazard> {
-        let (rules, mut found) = (self.rules(include), Vec::new());
-        self.run(OpenHazards::at_entry(self, &rules), &mut found, |state, second, mut found| {
+        self.run(OpenHazards::at_entry(self, &self.rules(include)), |state, second, found| {
             let profile = self.profile(second);
             state.open.retain(|open| {
                 let is_hit = open.is_hit_by(profile, self);
-                if let Some(found) = found.as_mut().filter(|_| is_hit) {
+                if is_hit {
                     let Open { rule, first, registers, left, .. } = *open;
                     let needed = rule.distance(self.profile(first)).max(left);
                     found.push(Hazard { rule, first, second, registers, needed, missing: left });
@@ -80,14 +79,13 @@ impl Analysis<'_> {
                 !is_hit
             });
             self.pass_hazards(state, second);
-        });
-        found
+        })
     }
 
     /// Goes past the instruction at `place`. Like LLVM, this takes a call or a return to outlast any distance.
     pub(crate) fn pass_hazards(&self, state: &mut OpenHazards<'_>, place: Place) {
         state.pass(self.profile(place), place);
-        match self.graph.boundary(place) {
+        match self.boundary(place) {
             // LLVM's functions return through the link registers without waiting for the call that wrote them.
             Some(Boundary::Followed) => {
                 state.open.retain(|open| open.left == UNBOUNDED && open.first != place);
@@ -104,18 +102,18 @@ impl Analysis<'_> {
     /// Passes the padding that `inst` needs, and adds it to `inserts`.
     fn pad(&self, state: &mut OpenHazards<'_>, at: Place, inst: &Inst, profile: &Profile, inserts: &mut Vec<Inst>) {
         // Nothing is known of the code on the other side of a call, so nothing is left open for it.
-        let is_leaving = std::ptr::eq(inst, &self.graph[at])
-            && matches!(self.graph.boundary(at), Some(Boundary::Call | Boundary::Return));
+        let is_leaving =
+            std::ptr::eq(inst, &self.graph[at]) && matches!(self.boundary(at), Some(Boundary::Call | Boundary::Return));
         loop {
-            let need = |open: &Open| {
-                let mut after = *open;
+            let mut cures = Vec::new();
+            for open in &state.open {
                 if open.is_hit_by(profile, self) {
-                    return Some((open.rule.cure, open.left));
+                    cures.push((open.rule.cure, open.left));
+                } else if is_leaving && is_kept_from_unknown_code(open.rule) {
+                    let mut after = *open;
+                    cures.extend(after.survives(profile, 0).then_some((open.rule.cure, after.left)));
                 }
-                let outlasts = is_leaving && is_kept_from_unknown_code(open.rule) && after.survives(profile, 0);
-                outlasts.then_some((open.rule.cure, after.left))
-            };
-            let cures: Vec<_> = state.open.iter().filter_map(need).collect();
+            }
             if cures.is_empty() {
                 return;
             }
@@ -140,15 +138,14 @@ fn is_kept_from_unknown_code(rule: &Rule) -> bool {
 ///
 /// On RDNA that can be inside a sequence that starts with `s_getpc_b64`, so fix addresses afterwards.
 pub fn padding_edits(graph: &Graph, padding: Padding) -> Vec<Edit> {
-    let (analysis, mut edits) = (Analysis::cautious(graph), Vec::new());
+    let analysis = Analysis::cautious(graph);
     let rules = analysis.rules(|rule| padding.includes(rule));
-    analysis.run(OpenHazards::at_entry(&analysis, &rules), &mut edits, |state, at, edits| {
+    analysis.run(OpenHazards::at_entry(&analysis, &rules), |state, at, edits| {
         let mut inserts = Vec::new();
         analysis.pad(state, at, &graph[at], analysis.profile(at), &mut inserts);
         analysis.pass_hazards(state, at);
-        if let Some(edits) = edits.filter(|_| !inserts.is_empty()) {
+        if !inserts.is_empty() {
             edits.push(Edit { at, inserts, removes: false });
         }
-    });
-    edits
+    })
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use wavetank_isa::{
     Counter, Inst, Role, Target, Ticket, Value,
-    hazard::{Profile, RegisterRange, file, kind, usage},
+    hazard::{Profile, RegisterBits, RegisterRange, file, kind, usage},
 };
 
 use crate::{
@@ -46,6 +46,8 @@ impl Pending {
 pub(crate) struct InFlight {
     target: Target,
     pub pending: Vec<Pending>,
+    /// At least the registers that those own.
+    owned: RegisterBits,
     /// The most that each counter can stand at.
     highest: [u32; Counter::ALL.len()],
     /// VSKIP may be set, in which case vector memory instructions are not issued and not counted.
@@ -57,7 +59,8 @@ pub(crate) struct InFlight {
 impl InFlight {
     pub fn at_entry(analysis: &Analysis<'_>, keeps_all: bool) -> Self {
         let target = analysis.target;
-        let mut state = Self { target, pending: Vec::new(), highest: [0; _], may_skip: false, keeps_all };
+        let (pending, owned) = Default::default();
+        let mut state = Self { target, pending, owned, highest: [0; _], may_skip: false, keeps_all };
         if analysis.graph.is_function {
             state.highest = Counter::ALL.map(|counter| counter.limit(target));
             let owners = [
@@ -79,7 +82,20 @@ impl InFlight {
 
     pub fn wait(&mut self, (counter, count): (Counter, u32)) {
         self.pending.retain(|pending| !pending.is_ended_by((counter, count)));
+        self.find_owned();
         self.highest[counter as usize] = self.highest[counter as usize].min(count);
+    }
+
+    fn find_owned(&mut self) {
+        self.owned = RegisterBits::default();
+        self.pending.iter().for_each(|pending| self.owned.add(pending.registers));
+    }
+
+    /// A quick test, without which there are no [`conflicts`](Self::conflicts).
+    #[inline]
+    pub fn may_conflict(&self, analysis: &Analysis<'_>, place: Place) -> bool {
+        let mut touched = analysis.profile(place).registers(usage::READ | usage::WRITE, !0);
+        !self.pending.is_empty() && touched.any(|registers| self.owned.overlaps(registers))
     }
 
     /// The operations that own a register which the instruction at `place` needs. With each come those registers, and
@@ -111,7 +127,10 @@ impl InFlight {
     /// Goes past the instruction at `place`.
     pub fn pass(&mut self, analysis: &Analysis<'_>, place: Place) {
         let (inst, profile) = (&analysis.graph[place], analysis.profile(place));
-        if profile.is(kind::SALU) {
+        if profile.is(kind::VALU) {
+            return;
+        }
+        if profile.is(kind::SALU) && profile.name.starts_with("s_wait") {
             inst.waits().for_each(|wait| self.wait(wait));
         }
         if profile.is(kind::SETVSKIP | kind::SETREG_VSKIP) {
@@ -123,18 +142,17 @@ impl InFlight {
             self.highest = [0; _];
             self.highest[Counter::Store as usize] = Counter::Store.limit(self.target);
         }
-        if !profile.is(kind::VALU) {
-            self.issue(inst, profile, place);
-        }
+        self.issue(inst, profile, place);
     }
 
     fn issue(&mut self, inst: &Inst, profile: &Profile, place: Place) {
         let registers = profile.registers(usage::RESULT, !0).next().unwrap_or_default();
-        if inst.tickets().next().is_none() && profile.is(kind::VMEM) {
+        let mut tickets = inst.tickets().peekable();
+        if tickets.peek().is_none() && profile.is(kind::VMEM) {
             // Nothing relies on a cache invalidation being counted, but a wait after one is not redundant.
             self.highest[Counter::Load as usize] = Counter::Load.limit(self.target);
         }
-        for ticket in inst.tickets() {
+        for ticket in tickets {
             let limit = ticket.counter.limit(self.target);
             let highest = &mut self.highest[ticket.counter as usize];
             // A scalar load can count for more than one.
@@ -155,6 +173,7 @@ impl InFlight {
     fn push(&mut self, operation: Option<Place>, registers: RegisterRange, ticket: Ticket, inst: Option<&Inst>) {
         let is_flat = inst.is_some_and(|inst| inst.tickets().count() > 1);
         let (is_partial, shares_skip) = (inst.is_some_and(|inst| inst.name().contains("_d16")), self.may_skip);
+        self.owned.add(registers);
         self.pending.push(Pending { operation, registers, ticket, followers: 0, is_flat, is_partial, shares_skip });
     }
 }
@@ -178,6 +197,7 @@ impl State for InFlight {
             (it.registers, it.ticket.counter, it.ticket.in_order, it.is_flat, it.shares_skip, operation)
         };
         let mut is_changed = join_by_key(&mut self.pending, &other.pending, key, |it| Reverse(it.followers));
+        self.find_owned();
         for (ours, theirs) in self.highest.iter_mut().zip(other.highest) {
             is_changed |= theirs > *ours;
             *ours = theirs.max(*ours);

@@ -7,6 +7,36 @@ use crate::{
     graph::Place,
 };
 
+/// Some of a target's rules, indexed by the kinds of their first instructions.
+#[derive(Debug)]
+pub(crate) struct Rules {
+    list: Vec<&'static Rule>,
+    /// For each kind, a bit for each rule that admits it.
+    by_first_kind: [u64; 64],
+}
+
+impl Rules {
+    pub fn new(list: Vec<&'static Rule>) -> Self {
+        assert!(list.len() <= 64, "each rule needs a bit");
+        let admitting = |kind| list.iter().rev().fold(0, |bits, rule| bits << 1 | rule.first.kinds >> kind & 1);
+        Self { by_first_kind: std::array::from_fn(admitting), list }
+    }
+
+    /// Those that have `profile` as a first instruction, in order.
+    fn opened_by<'a>(&'a self, profile: &'a Profile) -> impl Iterator<Item = &'static Rule> + use<'a> {
+        let candidates = set_bits(profile.kinds).fold(0, |rules, kind| rules | self.by_first_kind[kind]);
+        set_bits(candidates).map(|index| self.list[index]).filter(|rule| rule.first.matches(profile))
+    }
+}
+
+fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+        bits &= bits - 1;
+        Some(lowest)
+    })
+}
+
 /// A rule whose first instruction has been seen.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Open {
@@ -23,16 +53,20 @@ pub(crate) struct Open {
     newer: [u64; 2],
     has_seen_via: bool,
     has_seen_one_ender: bool,
+    /// Its rule has nothing but a distance, as most have.
+    only_counts: bool,
 }
 
 impl Open {
     /// Whether `second` would be the rule's second instruction.
+    #[inline]
     pub fn is_hit_by(&self, second: &Profile, analysis: &Analysis<'_>) -> bool {
+        self.rule.second.admits(second) && self.is_linked_to(second, analysis)
+    }
+
+    fn is_linked_to(&self, second: &Profile, analysis: &Analysis<'_>) -> bool {
         let Rule { second: side, link, via, .. } = self.rule;
-        if !side.admits(second) || via.is_some() && !self.has_seen_via {
-            return false;
-        }
-        if second.ignores_halves(self.registers, self.halves) {
+        if via.is_some() && !self.has_seen_via || second.ignores_halves(self.registers, self.halves) {
             return false;
         }
         let overlaps = |registers| side.registers(second).any(|it| it.overlaps(registers));
@@ -56,6 +90,16 @@ impl Open {
     /// Goes past an instruction, and says whether the hazard is still open.
     #[inline]
     pub fn survives(&mut self, profile: &Profile, enders: u128) -> bool {
+        if !self.only_counts && !self.survives_conditions(profile, enders) || self.is_superseded_by(profile) {
+            return false;
+        }
+        if self.left != UNBOUNDED && self.rule.counted.admits(profile) {
+            self.left = self.left.saturating_sub(profile.wait_states);
+        }
+        self.left > 0
+    }
+
+    fn survives_conditions(&mut self, profile: &Profile, enders: u128) -> bool {
         let rule = self.rule;
         let ends = |side: &Side| match rule.primer {
             Some(_) if side.usage != 0 => side.registers(profile).any(|it| it.scalar_bits() & enders != 0),
@@ -69,9 +113,6 @@ impl Open {
         {
             return false;
         }
-        if self.is_superseded_by(profile) {
-            return false;
-        }
         if matches!(rule.link, Link::WithLaterResult(_)) {
             for written in rule.first.registers(profile) {
                 self.newer[0] |= written.bits_near(self.registers);
@@ -79,13 +120,11 @@ impl Open {
             }
         }
         self.has_seen_via |= rule.via.is_some_and(|side| side.matches(profile));
-        if self.left != UNBOUNDED && rule.counted.admits(profile) {
-            self.left = self.left.saturating_sub(profile.wait_states);
-        }
-        self.left > 0
+        true
     }
 
     /// Whether the result that the hazard is about has given way to a newer one, with hazards of its own.
+    #[inline]
     fn is_superseded_by(&self, profile: &Profile) -> bool {
         let Side { kinds, usage, .. } = self.rule.first;
         profile.is(kind::MFMA)
@@ -98,7 +137,7 @@ impl Open {
 /// The hazards that are open, under some of a target's rules.
 #[derive(Clone, Debug)]
 pub(crate) struct OpenHazards<'a> {
-    rules: &'a [&'static Rule],
+    rules: &'a Rules,
     primer: Option<Primer>,
     pub open: Vec<Open>,
     /// A bit for each scalar register that the rules' primer has touched. A target has only one primer.
@@ -107,8 +146,8 @@ pub(crate) struct OpenHazards<'a> {
 }
 
 impl<'a> OpenHazards<'a> {
-    pub fn at_entry(analysis: &Analysis<'_>, rules: &'a [&'static Rule]) -> Self {
-        let primer = rules.iter().find_map(|rule| rule.primer);
+    pub fn at_entry(analysis: &Analysis<'_>, rules: &'a Rules) -> Self {
+        let primer = rules.list.iter().find_map(|rule| rule.primer);
         let mut state = Self { rules, primer, open: Vec::new(), primed: 0, has_crossed_call: false };
         if analysis.graph.is_function {
             state.meet_unknown_code();
@@ -150,7 +189,7 @@ impl<'a> OpenHazards<'a> {
         if !is_once {
             self.primed |= read;
         }
-        for &rule in self.rules.iter().filter(|rule| rule.first.admits(profile)) {
+        for rule in self.rules.opened_by(profile) {
             self.start(rule, profile, place);
         }
         if is_once {
@@ -173,6 +212,10 @@ impl<'a> OpenHazards<'a> {
             newer: [0; 2],
             has_seen_via: false,
             has_seen_one_ender: false,
+            only_counts: rule.cure == Cure::WaitStates
+                && rule.ended_by.is_empty()
+                && rule.ended_by_two.or(rule.via).is_none()
+                && !matches!(rule.link, Link::WithLaterResult(_)),
         };
         if rule.first.usage == 0 {
             self.open.push(open);

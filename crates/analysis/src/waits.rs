@@ -1,6 +1,9 @@
 //! Waits for memory: those that are missing, and those that wait for nothing.
 
-use wavetank_isa::{Counter, Family, Inst, Target, WaveSize, assemble_line, hazard::RegisterRange};
+use wavetank_isa::{
+    Counter, Family, Inst, Target, WaveSize, assemble_line,
+    hazard::{RegisterRange, kind},
+};
 
 use crate::{
     dataflow::Analysis,
@@ -70,16 +73,14 @@ impl Analysis<'_> {
     /// Every use of a register that a memory operation may still own, at most one for each instruction and counter.
     /// After each, the check goes on as if the wait were there.
     pub fn missing_waits(&self) -> Vec<MissingWait> {
-        let mut found = Vec::new();
-        self.run(InFlight::at_entry(self, false), &mut found, |state, place, found| {
-            let missing = self.missing_at(state, place);
-            missing.iter().for_each(|missing| state.wait((missing.counter, missing.count)));
-            state.pass(self, place);
-            if let Some(found) = found {
+        self.run(InFlight::at_entry(self, false), |state, place, found| {
+            if state.may_conflict(self, place) {
+                let missing = self.missing_at(state, place);
+                missing.iter().for_each(|missing| state.wait((missing.counter, missing.count)));
                 found.extend(missing);
             }
-        });
-        found
+            state.pass(self, place);
+        })
     }
 
     fn missing_at(&self, state: &InFlight, at: Place) -> Vec<MissingWait> {
@@ -101,23 +102,25 @@ impl Analysis<'_> {
 /// These do not order memory. For a barrier or a fence, first put in the waits that it needs, or waits for everything
 /// and then [`redundant_wait_edits`].
 pub fn wait_edits(graph: &Graph) -> Vec<Edit> {
-    let (analysis, mut edits) = (Analysis::cautious(graph), Vec::new());
-    analysis.run(InFlight::at_entry(&analysis, false), &mut edits, |state, place, edits| {
+    let analysis = Analysis::cautious(graph);
+    let needs = analysis.run(InFlight::at_entry(&analysis, false), |state, place, needs| {
         let mut counts = Counts::default();
-        for (pending, ..) in state.conflicts(&analysis, place) {
-            tighten(&mut counts, (pending.ticket.counter, pending.count()));
+        if state.may_conflict(&analysis, place) {
+            for (pending, ..) in state.conflicts(&analysis, place) {
+                tighten(&mut counts, (pending.ticket.counter, pending.count()));
+            }
         }
-        if graph.boundary(place) == Some(Boundary::Return) {
+        if analysis.boundary(place) == Some(Boundary::Return) {
             let drained = [Counter::Load, Counter::Lds, Counter::Scalar].map(|counter| (counter, 0));
             drained.into_iter().filter(|&wait| state.may_exceed(wait)).for_each(|wait| tighten(&mut counts, wait));
         }
-        listed(counts).for_each(|wait| state.wait(wait));
-        state.pass(&analysis, place);
-        if let Some(edits) = edits.filter(|_| counts != Counts::default()) {
-            edits.push(insertion(&analysis, place, counts));
+        if counts != Counts::default() {
+            listed(counts).for_each(|wait| state.wait(wait));
+            needs.push((place, counts));
         }
+        state.pass(&analysis, place);
     });
-    edits
+    needs.into_iter().map(|(place, counts)| insertion(&analysis, place, counts)).collect()
 }
 
 fn insertion(analysis: &Analysis<'_>, at: Place, counts: Counts) -> Edit {
@@ -141,16 +144,17 @@ fn is_plain_wait(inst: &Inst) -> bool {
 
 /// Takes out each wait, or part of one, whose counter cannot be above its count on any path.
 pub fn redundant_wait_edits(graph: &Graph) -> Vec<Edit> {
-    let (analysis, mut edits) = (Analysis::new(graph), Vec::new());
-    analysis.run(InFlight::at_entry(&analysis, false), &mut edits, |state, at, edits| {
-        if let Some(edits) = edits.filter(|_| is_plain_wait(&graph[at])) {
+    let analysis = Analysis::new(graph);
+    let shortened = analysis.run(InFlight::at_entry(&analysis, false), |state, at, shortened| {
+        if analysis.profile(at).is(kind::SALU) && is_plain_wait(&graph[at]) {
             let useful: Vec<_> = graph[at].waits().filter(|&wait| state.may_exceed(wait)).collect();
             if useful.len() < graph[at].waits().count() {
-                let inserts = wait_instructions(analysis.target, analysis.wave, useful);
-                edits.push(Edit { at, inserts, removes: true });
+                shortened.push((at, useful));
             }
         }
         state.pass(&analysis, at);
     });
-    edits
+    let edit =
+        |(at, useful)| Edit { at, inserts: wait_instructions(analysis.target, analysis.wave, useful), removes: true };
+    shortened.into_iter().map(edit).collect()
 }

@@ -1,5 +1,9 @@
 //! The measured tables, which the build script turns from `tables/*.txt` into static data.
 
+use std::sync::OnceLock;
+
+use rustc_hash::FxHashMap;
+
 use crate::{
     layout::{self, Format, Modifier, Slot},
     operand::{Element, OperandType, Role},
@@ -150,6 +154,7 @@ pub(crate) struct Table {
     pub rows: &'static [Row],
     /// For each format of the family and each opcode, an index into `rows`, or a number past its end.
     pub by_opcode: &'static [&'static [u16]],
+    pub by_name: OnceLock<FxHashMap<&'static str, &'static [Row]>>,
 }
 
 impl Table {
@@ -159,8 +164,8 @@ impl Table {
     }
 
     pub fn rows_named(&self, name: &str) -> &'static [Row] {
-        let rest = &self.rows[self.rows.partition_point(|row| row.name() < name)..];
-        &rest[..rest.iter().take_while(|row| row.name() == name).count()]
+        let index = || self.rows.chunk_by(|a, b| a.name() == b.name()).map(|rows| (rows[0].name(), rows)).collect();
+        self.by_name.get_or_init(index).get(name).copied().unwrap_or_default()
     }
 }
 

@@ -1,7 +1,10 @@
 //! Registers for one replacement's temporaries: dead ones, unused ones, or else live ones that are saved around it.
 
-use wavetank_backend::ir::{Arg, Class, RegisterSet, Unit};
-use wavetank_isa::{Role, Value};
+use std::collections::hash_map::Entry;
+
+use rustc_hash::FxHashMap;
+use wavetank_backend::ir::{Arg, Class, Op, RegisterSet, Unit, Virtuals};
+use wavetank_isa::{BuildError, Inst, InstKey, Role, Value};
 
 use crate::{
     emitter::{Emitter, Item},
@@ -138,6 +141,9 @@ pub(crate) fn assign(e: &mut Emitter, around: &Surroundings) -> u32 {
     files[1].borrowed.len() as u32
 }
 
+/// For an instruction and the homes of its temporaries, the instruction with those registers.
+pub(crate) type Assigned = FxHashMap<(InstKey, [u16; 6]), Inst>;
+
 fn write_registers(e: &mut Emitter) {
     let mut failure = None;
     for item in &mut e.items {
@@ -145,16 +151,27 @@ fn write_registers(e: &mut Emitter) {
         if !op.has_virtuals() {
             continue;
         }
-        let (mut args, mut count) = ([(Role::Dst, EXEC); 8], 0);
-        for (role, arg) in op.args() {
-            if let Some((class, number)) = arg.unit.and_then(|unit| e.virtuals.home(unit)?.numbered()) {
-                args[count] = (role, Arg::value(class.value(number as u8), arg.operand.dwords.into()));
-                count += 1;
-            }
+        let homes = op.virtual_slots().map(|unit| unit.and_then(|unit| e.virtuals.home(unit)));
+        match e.assigned.entry((op.inst().key(), homes.map(|home| home.map_or(u16::MAX, |unit| unit.0 as u16)))) {
+            Entry::Occupied(known) => op.make_physical(*known.get()),
+            Entry::Vacant(new) => match put_in_homes(op, &e.virtuals) {
+                Ok(()) => drop(new.insert(*op.inst())),
+                Err(error) => failure = failure.or(Some(error)),
+            },
         }
-        failure = failure.or(op.set_args(&args[..count]).err());
     }
     failure.into_iter().for_each(|error| e.refuse(error));
+}
+
+fn put_in_homes(op: &mut Op, virtuals: &Virtuals) -> Result<(), BuildError> {
+    let (mut args, mut count) = ([(Role::Dst, EXEC); 8], 0);
+    for (role, arg) in op.args() {
+        if let Some((class, number)) = arg.unit.and_then(|unit| virtuals.home(unit)?.numbered()) {
+            args[count] = (role, Arg::value(class.value(number as u8), arg.operand.dwords.into()));
+            count += 1;
+        }
+    }
+    op.set_args(&args[..count])
 }
 
 /// Scalar registers wait in the lanes of `holder`, and vector registers in scratch.

@@ -119,6 +119,7 @@ impl Virtuals {
     }
 
     /// The physical unit that `unit` is, or has been given.
+    #[inline]
     pub fn home(&self, unit: Unit) -> Option<Unit> {
         if !unit.is_virtual() {
             return Some(unit);
@@ -316,7 +317,9 @@ impl Function {
     /// The physical registers that its own instructions name, and those among them that they write.
     pub fn physical_registers(&self) -> (RegisterSet, RegisterSet) {
         let (mut named, mut written) = (self.pinned, self.pinned);
-        for op in self.all_blocks().flat_map(|block| &block.ops) {
+        let mut seen = rustc_hash::FxHashSet::default();
+        let ops = self.all_blocks().flat_map(|block| &block.ops);
+        for op in ops.filter(|op| op.has_virtuals() || seen.insert(op.inst().key())) {
             op.uses(|it| {
                 named.extend(it.span.units());
                 if it.writes {

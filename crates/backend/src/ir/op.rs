@@ -196,6 +196,7 @@ impl Op {
     }
 
     /// Its mnemonic, without an encoding suffix.
+    #[inline]
     pub fn name(&self) -> &'static str {
         self.inst.name()
     }
@@ -206,6 +207,7 @@ impl Op {
     }
 
     /// The first unit of the operand, if it is virtual. The instruction must have that operand.
+    #[inline]
     pub fn virtual_unit(&self, role: Role) -> Option<Unit> {
         Some(Unit(self.virtuals[slot(role)])).filter(|unit| unit.is_virtual())
     }
@@ -213,6 +215,18 @@ impl Op {
     /// The first unit of each virtual operand.
     pub fn virtual_units(&self) -> impl Iterator<Item = Unit> + use<> {
         self.virtuals.into_iter().map(Unit).filter(|unit| unit.is_virtual())
+    }
+
+    /// The same, each in a place that depends only on its role.
+    #[inline]
+    pub fn virtual_slots(&self) -> [Option<Unit>; 6] {
+        self.virtuals.map(|unit| Some(Unit(unit)).filter(|unit| unit.is_virtual()))
+    }
+
+    /// Becomes `inst`, which is this instruction with a physical register for each virtual one.
+    #[inline]
+    pub fn make_physical(&mut self, inst: Inst) {
+        (self.inst, self.virtuals) = (inst, [0; 6]);
     }
 
     /// The operand that plays `role`.

@@ -20,19 +20,20 @@ fn graph(function: &Function) -> Result<Graph> {
 }
 
 fn apply(function: &mut Function, edits: Vec<Edit>) -> Result {
-    if edits.is_empty() {
-        return Ok(());
-    }
-    let mut edits = edits.into_iter().peekable();
-    function.rewrite(|block, index, op, _, out| {
-        let mut stays = true;
-        while let Some(edit) = edits.next_if(|edit| edit.at == Place { block, index }) {
-            out.extend(edit.inserts.into_iter().map(|inst| op.sibling(inst)));
-            stays &= !edit.removes;
+    for edits in edits.chunk_by(|a, b| a.at.block == b.at.block) {
+        let ops = &mut function.blocks[edits[0].at.block].ops;
+        let room = Vec::with_capacity(ops.len() + edits.iter().map(|edit| edit.inserts.len()).sum::<usize>());
+        let mut edits = edits.iter().peekable();
+        for (index, op) in std::mem::replace(ops, room).into_iter().enumerate() {
+            let mut stays = true;
+            while let Some(edit) = edits.next_if(|edit| edit.at.index == index) {
+                ops.extend(edit.inserts.iter().map(|&inst| op.sibling(inst)));
+                stays &= !edit.removes;
+            }
+            ops.extend(stays.then_some(op));
         }
-        out.extend(stays.then_some(op));
-        Ok(())
-    })
+    }
+    Ok(())
 }
 
 pub(super) fn strip_padding(function: &mut Function, _: &Context) -> Result {

@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 
 pub use cure::{AluCounter, Cure};
 pub use profile::{Profile, Use, kind, usage};
-pub use range::{RegisterRange, file};
+pub use range::{RegisterBits, RegisterRange, file};
 
 use crate::target::{Family, Target, WaveSize};
 
@@ -28,10 +28,12 @@ pub struct Side {
     pub usage: u16,
     /// The [`file`]s that they must lie in.
     pub files: u8,
+    /// Both of those, as [`profile::summary`] gives them.
+    summary: u64,
 }
 
 const fn any(kinds: u64) -> Side {
-    Side { kinds, except: 0, usage: 0, files: 0 }
+    Side { kinds, except: 0, usage: 0, files: 0, summary: 0 }
 }
 
 impl Side {
@@ -40,7 +42,7 @@ impl Side {
     }
 
     const fn using(self, usage: u16, files: u8) -> Self {
-        Self { usage, files, ..self }
+        Self { usage, files, summary: profile::summary(usage, files), ..self }
     }
 
     const fn reading(self, files: u8) -> Self {
@@ -66,7 +68,7 @@ impl Side {
     /// Whether the instruction is of this class, and has such registers if any are asked for.
     #[inline]
     pub fn matches(&self, profile: &Profile) -> bool {
-        self.admits(profile) && (self.usage == 0 || self.registers(profile).next().is_some())
+        self.admits(profile) && (self.usage == 0 || self.summary & profile.summary != 0)
     }
 }
 

@@ -5,10 +5,11 @@ use super::{
     range::{RegisterRange, file},
 };
 use crate::{
-    effects::Register,
+    effects::Touch,
     inst::Inst,
     matrix::MatrixShape,
     operand::{Element, Encoding, Field, Role, Special, Value},
+    table::implicit,
     target::{Family, Target},
 };
 
@@ -131,6 +132,16 @@ const VSKIP_BIT: i32 = 28;
 const SDWA_DWORD: i32 = 6;
 const MSG_DEALLOC_VGPRS: i32 = 3;
 
+/// A bit for each pair of one of these [`usage`]s and one of these [`file`](mod@file)s.
+pub(super) const fn summary(usage: u16, mut files: u8) -> u64 {
+    let mut bits = 0;
+    while files != 0 {
+        bits |= (usage as u64) << ((usage::ZERO_TEST.ilog2() + 1) * files.trailing_zeros());
+        files &= files - 1;
+    }
+    bits
+}
+
 /// A range of registers, and its [`usage`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
@@ -156,6 +167,8 @@ pub struct Profile {
     reads_indexed: bool,
     writes_indexed: bool,
     uses: Vec<Use>,
+    /// The [`summary`] of all its uses.
+    pub(super) summary: u64,
     /// The halves of its vector result that it writes.
     pub halves_written: u8,
     /// The vector registers of which it names a half, each with the halves whose values it takes.
@@ -165,16 +178,17 @@ pub struct Profile {
 impl Profile {
     /// The profile of `inst`.
     pub fn of(inst: &Inst) -> Self {
-        let (name, effects) = (inst.name(), inst.effects());
+        let name = inst.name();
         let mut profile = Self {
             name,
             kinds: kind::ANY | kinds(inst),
             passes: 0,
             wait_states: 1,
             drained: 0,
-            reads_indexed: effects.reads_indexed,
-            writes_indexed: effects.writes_indexed,
-            uses: Vec::with_capacity(8),
+            reads_indexed: inst.shape().reads & implicit::INDEXED != 0,
+            writes_indexed: inst.shape().writes & implicit::INDEXED != 0,
+            uses: Vec::with_capacity(10),
+            summary: 0,
             halves_written: BOTH_HALVES,
             halves_read: Vec::new(),
         };
@@ -198,8 +212,7 @@ impl Profile {
         if profile.is(kind::DIV_FMAS) {
             profile.add(RegisterRange::VCC, usage::MASK);
         }
-        profile.add_runs(&effects.reads, usage::READ);
-        profile.add_runs(&effects.writes, usage::WRITE);
+        profile.add_effects(inst);
         profile.add_hardware_register(inst);
         if profile.is(kind::VALU) && inst.target().info().family != Family::Gfx9 {
             profile.add_halves(inst);
@@ -272,6 +285,7 @@ impl Profile {
 
     fn add(&mut self, registers: RegisterRange, usage: u16) {
         self.uses.push(Use { registers, usage, file: registers.file() });
+        self.summary |= summary(usage, registers.file());
     }
 
     fn add_operands(&mut self, inst: &Inst) {
@@ -313,9 +327,17 @@ impl Profile {
         self.halves_read.dedup();
     }
 
-    fn add_runs(&mut self, registers: &[Register], usage: u16) {
+    fn add_effects(&mut self, inst: &Inst) {
+        let mut touches = Vec::with_capacity(12);
+        inst.touches(|touch| touches.push(touch));
+        touches.sort_unstable_by_key(|touch| touch.first);
+        self.add_runs(touches.iter().filter(|touch| touch.reads), usage::READ);
+        self.add_runs(touches.iter().filter(|touch| touch.writes), usage::WRITE);
+    }
+
+    fn add_runs<'t>(&mut self, touches: impl Iterator<Item = &'t Touch>, usage: u16) {
         let first_run = self.uses.len();
-        for next in registers.iter().filter_map(|&register| RegisterRange::of_register(register)) {
+        for next in touches.filter_map(|touch| RegisterRange::of_run(touch.first, touch.count)) {
             if !self.uses[first_run..].last_mut().is_some_and(|run| run.registers.extend(next)) {
                 self.add(next, usage);
             }

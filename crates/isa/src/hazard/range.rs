@@ -78,7 +78,7 @@ impl RegisterRange {
 
     /// The registers that an operand names, if it names any.
     pub fn of_operand(operand: Operand) -> Option<Self> {
-        Some(Self::new(Self::of_register(Register::named_by(operand.value)?)?.start, operand.dwords.into()))
+        Self::of_run(Register::named_by(operand.value)?, operand.dwords)
     }
 
     /// Its [`file`](mod@file).
@@ -146,13 +146,44 @@ impl RegisterRange {
         Self { end, ..self }
     }
 
-    /// Adds `next`, if it follows directly in the same file.
+    /// The `count` registers from `first` on.
+    pub(super) fn of_run(first: Register, count: u8) -> Option<Self> {
+        Some(Self::new(Self::of_register(first)?.start, count.into()))
+    }
+
+    /// Adds `next`, if it starts inside this or follows directly in the same file.
     pub(super) fn extend(&mut self, next: Self) -> bool {
         let follows = self.end == next.start && self.file() == next.file() && ![TTMP, AGPR].contains(&next.start);
-        if follows {
-            self.end = next.end;
+        let joins = follows || (self.start..self.end).contains(&next.start);
+        if joins {
+            self.end = self.end.max(next.end);
         }
-        follows
+        joins
+    }
+}
+
+/// A set of registers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RegisterBits([u64; HARDWARE as usize / 64 + 1]);
+
+impl RegisterBits {
+    /// Each word that `range` lies in, with its bits there.
+    #[inline]
+    fn words(RegisterRange { start, end }: RegisterRange) -> impl Iterator<Item = (usize, u64)> {
+        let below = |limit: u16, word: u16| ((1u128 << limit.saturating_sub(64 * word).min(64)) - 1) as u64;
+        (start / 64..end.div_ceil(64)).map(move |word| (word.into(), below(end, word) & !below(start, word)))
+    }
+
+    /// Adds `range`.
+    #[inline]
+    pub fn add(&mut self, range: RegisterRange) {
+        Self::words(range).for_each(|(word, bits)| self.0[word] |= bits);
+    }
+
+    /// Whether it holds any register of `range`.
+    #[inline]
+    pub fn overlaps(&self, range: RegisterRange) -> bool {
+        Self::words(range).any(|(word, bits)| self.0[word] & bits != 0)
     }
 }
 
@@ -175,5 +206,24 @@ impl fmt::Display for RegisterRange {
             _ => ("s", self.start),
         };
         if count > 1 { write!(f, "{prefix}[{first}:{}]", first + count - 1) } else { write!(f, "{prefix}{first}") }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_set_overlaps_what_one_of_its_ranges_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut range = |longest| {
+            let start = random.u16(..HARDWARE + 64);
+            RegisterRange::new(start, random.u16(1..=longest).min(HARDWARE + 64 - start))
+        };
+        for _ in 0..2000 {
+            let (held, asked, mut set) = ([range(4), range(200)], range(70), RegisterBits::default());
+            held.into_iter().for_each(|range| set.add(range));
+            assert_eq!(set.overlaps(asked), held.iter().any(|it| it.overlaps(asked)), "{held:?} and {asked:?}");
+        }
     }
 }

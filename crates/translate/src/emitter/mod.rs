@@ -15,7 +15,7 @@ use wavetank_isa::{
     Counter, Encoding, Family, Field, Inst, InstKey, Role, Target, Value, WaveSize, assemble_line, decode, encodings,
 };
 
-use crate::{mode::Mode, operands::*, rules, scope::Scope, virtual_lds::Reach};
+use crate::{mode::Mode, operands::*, rules, scope::Scope, temporaries::Assigned, virtual_lds::Reach};
 
 /// The GPU whose instructions rules are written in.
 const VOCABULARY: Target = Target::Gfx950;
@@ -58,6 +58,7 @@ pub(crate) struct Emitter<'a> {
     pub regroups: bool,
     /// An operand's register is chosen at run time, so that none can be borrowed.
     pub forbids_spills: bool,
+    pub assigned: Assigned,
     guest_model: Op,
     host_model: Op,
     known: Vec<(Known, Arg)>,
@@ -84,6 +85,7 @@ impl<'a> Emitter<'a> {
             refusal: None,
             regroups: false,
             forbids_spills: false,
+            assigned: Assigned::default(),
             guest_model: model(VOCABULARY),
             host_model: model(scope.host),
             known: Vec::new(),
