@@ -13,7 +13,8 @@ use crate::{
     wave::{LANES, Row, lanes_of},
 };
 
-const PAGE: u64 = 4096;
+/// Larger than the host's, since allocating and finding pages is most of the cost for a kernel that streams a buffer.
+const PAGE: u64 = 32 << 10;
 const REMEMBERED: usize = 256;
 const KINDS: [AccessKind; 3] = [AccessKind::Load, AccessKind::Store, AccessKind::Atomic];
 
@@ -63,11 +64,13 @@ impl Footprint {
 /// The runs of set bits in a page that starts at `base`.
 fn runs(base: u64, bits: &Bits) -> impl Iterator<Item = Range<u64>> {
     let next = move |from: u64, flip: u64| {
-        let first = (from / 64) as usize;
-        (first..bits.len()).find_map(|index| {
-            let word = (bits[index] ^ flip) & if index == first { u64::MAX << (from % 64) } else { u64::MAX };
-            (word != 0).then(|| 64 * index as u64 + u64::from(word.trailing_zeros()))
-        })
+        let mut index = (from / 64) as usize;
+        let mut word = (bits.get(index)? ^ flip) & u64::MAX << (from % 64);
+        if word == 0 {
+            index += 1 + bits[index + 1..].iter().position(|&word| word != flip)?;
+            word = bits[index] ^ flip;
+        }
+        Some(64 * index as u64 + u64::from(word.trailing_zeros()))
     };
     let mut at = 0;
     std::iter::from_fn(move || {
