@@ -100,23 +100,35 @@ fn draft(folder: &Path, trace: &Trace, write: Writer) -> io::Result<tempfile::Na
     out.finish().map(|()| file)
 }
 
+fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
 /// Writes `deps.json` and the pictures of the captures in `folder`, and shows each race to `found`.
 pub fn replay(folder: &Path, options: Options, found: impl FnMut(Race)) -> Result<Summary, Error> {
     let paths = captures(folder)?;
-    remove_outputs(folder)?;
-    if paths.is_empty() {
+    // Freeing an earlier replay's gigabytes takes a while.
+    let (removed, graphs) = thread::scope(|scope| {
+        let removal = scope.spawn(|| remove_outputs(folder));
+        let graphs = paths.iter().map(|path| Ok((path, read(path.clone(), options)?))).collect::<Result<Vec<_>, _>>();
+        (joined(removal), graphs)
+    });
+    let mut graphs = removed.and(graphs)?;
+    if graphs.is_empty() {
         return Err(Error::other(folder, "it holds no capture; make one with `wavetank run --trace`"));
     }
-    let mut graphs = paths.into_iter().map(|path| read(path, options)).collect::<Result<Vec<_>, _>>()?;
-    graphs.sort_by_key(|graph| graph.capture.process.began);
+    graphs.sort_by_key(|(_, graph)| graph.capture.process.began);
+    let (paths, graphs): (Vec<_>, _) = graphs.into_iter().unzip();
     let trace = Trace::new(graphs, options.first_task);
     let (verified, drafts) = thread::scope(|scope| {
         let trace = &trace;
         let threads = FILES.map(|(_, write)| scope.spawn(move || draft(folder, trace, write)));
-        let verified = trace.parts.iter().try_for_each(|part| part.graph.verify());
-        (verified, threads.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+        let mut parts = trace.parts.iter().zip(paths);
+        let verified =
+            parts.try_for_each(|(part, path)| part.graph.verify().map_err(|cause| Error::other(path, cause)));
+        (verified, threads.map(joined))
     });
-    verified.map_err(|cause| Error::other(folder, cause))?;
+    verified?;
     let written = FILES.iter().zip(drafts).try_for_each(|((name, _), draft)| {
         let path = folder.join(name);
         draft.and_then(|draft| Ok(draft.persist(&path)?)).map(drop).map_err(about(&path))

@@ -84,6 +84,17 @@ impl Shadow {
         }
     }
 
+    fn cut_around(&mut self, range: &Range<u64>) -> &mut BTreeMap<u64, Stretch> {
+        self.cut(range.start);
+        self.cut(range.end);
+        &mut self.0
+    }
+
+    /// The stretch that is exactly `range`. Programs touch the same ranges again and again, and this is one search.
+    fn only_stretch(&mut self, range: &Range<u64>) -> Option<&mut Stretch> {
+        self.0.get_mut(&range.start).filter(|stretch| stretch.end == range.end)
+    }
+
     /// Applies a task's reads and then its writes, and replaces `conflicts` with theirs, by task and hazard.
     ///
     /// `thin` may remove readers that the new one stands for.
@@ -96,18 +107,18 @@ impl Shadow {
     ) {
         conflicts.clear();
         for range in expand(reads) {
-            self.cut(range.start);
-            self.cut(range.end);
-            for (&start, stretch) in self.0.range_mut(range) {
+            let mut read = |start: u64, stretch: &mut Stretch| {
                 stretch.writer.inspect(|&writer| note(conflicts, writer, Hazard::Raw, start..stretch.end));
                 thin(&mut stretch.readers);
                 stretch.readers.push(touch);
+            };
+            match self.only_stretch(&range) {
+                Some(stretch) => read(range.start, stretch),
+                None => self.cut_around(&range).range_mut(range).for_each(|(&start, stretch)| read(start, stretch)),
             }
         }
         for range in expand(writes) {
-            self.cut(range.start);
-            self.cut(range.end);
-            let mut stays = |&start: &u64, stretch: &mut Stretch| {
+            let mut write = |start: u64, stretch: &mut Stretch| {
                 stretch
                     .writer
                     .replace(touch)
@@ -115,9 +126,16 @@ impl Shadow {
                 let others = stretch.readers.drain(..).filter(|reader| reader.task != touch.task);
                 others.for_each(|reader| note(conflicts, reader, Hazard::War, start..stretch.end));
                 stretch.end = range.end;
-                start == range.start
             };
-            self.0.extract_if(range.clone(), |start, stretch| !stays(start, stretch)).for_each(drop);
+            if let Some(stretch) = self.only_stretch(&range) {
+                write(range.start, stretch);
+                continue;
+            }
+            let is_merged = |&start: &u64, stretch: &mut Stretch| {
+                write(start, stretch);
+                start != range.start
+            };
+            self.cut_around(&range).extract_if(range.clone(), is_merged).for_each(drop);
         }
         conflicts.sort_by_key(|conflict| (conflict.earlier.task, conflict.hazard));
         conflicts.dedup_by(|next, kept| {

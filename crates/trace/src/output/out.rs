@@ -6,6 +6,7 @@ use std::{
 };
 
 const BUFFERED: usize = 1 << 18;
+const DIGITS: &[u8; 16] = b"0123456789abcdef";
 
 /// `text` as a JSON string that is also safe inside an HTML script.
 pub fn json(text: &str) -> String {
@@ -49,12 +50,14 @@ impl<'a> Out<'a> {
     pub fn hex(&mut self, bytes: &[u8]) -> &mut Self {
         let digits = bytes.iter().rev().flat_map(|byte| [byte >> 4, byte & 15]).skip_while(|&digit| digit == 0);
         let before = self.text("\"0x").buffer.len();
-        self.buffer.extend(digits.map(|digit| b"0123456789abcdef"[usize::from(digit)]));
+        self.buffer.extend(digits.map(|digit| DIGITS[usize::from(digit)]));
         self.text(if self.buffer.len() == before { "0\"" } else { "\"" })
     }
 
     pub fn address(&mut self, address: u64) -> &mut Self {
-        self.hex(&address.to_le_bytes())
+        let digits: [u8; 16] = std::array::from_fn(|index| DIGITS[(address >> (60 - 4 * index) & 15) as usize]);
+        self.text("\"0x").buffer.extend_from_slice(&digits[(address | 1).leading_zeros() as usize / 4..]);
+        self.text("\"")
     }
 
     /// A JSON array.
