@@ -1,6 +1,5 @@
 //! What code uses, against what its kernel descriptor provides.
 
-use rustc_hash::FxHashSet;
 use wavetank_isa::{Encoding, Family, Inst, Target, Value};
 use wavetank_object::KernelDescriptor;
 
@@ -61,8 +60,7 @@ impl<T: Copy> RegisterUse<T> {
     /// What `insts` use. A register that is indexed at run time counts as its base.
     pub fn of<'a>(insts: impl IntoIterator<Item = (T, &'a Inst)>) -> Self {
         let mut used = Self { sgprs: None, vgprs: None, agprs: None, scratch: None };
-        let mut seen = FxHashSet::default();
-        for (name, inst) in insts.into_iter().filter(|it| seen.insert(it.1.key())) {
+        for (name, inst) in insts {
             match inst.dual() {
                 Some(halves) => halves.iter().for_each(|half| used.add(name, half)),
                 None => used.add(name, inst),

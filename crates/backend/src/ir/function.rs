@@ -317,9 +317,7 @@ impl Function {
     /// The physical registers that its own instructions name, and those among them that they write.
     pub fn physical_registers(&self) -> (RegisterSet, RegisterSet) {
         let (mut named, mut written) = (self.pinned, self.pinned);
-        let mut seen = rustc_hash::FxHashSet::default();
-        let ops = self.all_blocks().flat_map(|block| &block.ops);
-        for op in ops.filter(|op| op.has_virtuals() || seen.insert(op.inst().key())) {
+        for op in self.all_blocks().flat_map(|block| &block.ops) {
             op.uses(|it| {
                 named.extend(it.span.units());
                 if it.writes {
