@@ -21,7 +21,7 @@ def locate(model: str) -> Path:
 
 
 def rope_frequencies(rope: dict[str, Any], width: int) -> torch.Tensor:
-    frequencies = rope["rope_theta"] ** -(torch.arange(0, width, 2) / width)
+    frequencies: torch.Tensor = rope["rope_theta"] ** -(torch.arange(0, width, 2) / width)
     if rope["rope_type"] == "default":
         return frequencies
     if rope["rope_type"] != "llama3":
@@ -29,7 +29,8 @@ def rope_frequencies(rope: dict[str, Any], width: int) -> torch.Tensor:
     # Slow rotations are stretched, fast ones are kept, and those between are blended.
     turns = rope["original_max_position_embeddings"] * frequencies / math.tau
     kept = ((turns - rope["low_freq_factor"]) / (rope["high_freq_factor"] - rope["low_freq_factor"])).clamp(0, 1)
-    return frequencies * (kept + (1 - kept) / rope["factor"])
+    frequencies *= kept + (1 - kept) / rope["factor"]
+    return frequencies
 
 
 class Decoder:
