@@ -16,7 +16,7 @@ from pathlib import Path
 from runtimes import Hip
 
 ROOT = Path(__file__).resolve().parents[1]
-PAIRS = 3
+PAIRS = 7
 
 
 def guest(tasks: int) -> None:
