@@ -96,7 +96,6 @@ pub(super) struct Marks {
     /// Keys, with their places in `pages`.
     recent: [(u64, usize); REMEMBERED],
     places: BTreeMap<u64, usize>,
-    #[expect(clippy::vec_box, reason = "the footprint takes the boxes over")]
     pages: Vec<Box<Bits>>,
 }
 
