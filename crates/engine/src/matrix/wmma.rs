@@ -299,9 +299,10 @@ impl Signature {
         };
         let (elements, result) = ([element(first, 0)?, element(second, 1)?], element(result, 2)?);
         let bits = elements[0].bits();
-        // Only 16-bit factors and a float C can be negated. For integers, two of the bits give the signs.
+        // Only 16-bit factors and a float C can be negated. For integers, two of the bits give the signs. The
+        // manuals reserve the third, but rocBLAS's int8 GEMMs set it while they accumulate, so it has no effect.
         let [known_lo, known_hi] = match elements[0] {
-            Element::Integer { .. } => [3, 0],
+            Element::Integer { .. } => [7, 0],
             _ if bits == 16 => [7, 7],
             _ => [4, 4],
         };
@@ -313,7 +314,9 @@ impl Signature {
         }
         let flips = [0, 1]
             .map(|index| [neg_lo, neg_hi].map(|negated| u32::from(bits == 16 && negated >> index & 1 != 0) << 31));
-        Ok(Self { depth, factors: elements, flips, result, c_signs: [!(neg_hi >> 2 << 31), neg_lo >> 2 << 31] })
+        let negates_c = neg_lo & 4 != 0 && matches!(result, Element::Float(_));
+        let c_signs = [!(neg_hi >> 2 << 31), u32::from(negates_c) << 31];
+        Ok(Self { depth, factors: elements, flips, result, c_signs })
     }
 }
 
