@@ -76,17 +76,26 @@ impl Block<'_> {
         Error::Arguments(format!("kernel `{}` {what}", self.function.name()))
     }
 
+    /// The buffer may be shorter than the arguments, as some of rocBLAS's are. As in AMD's HIP, an argument that it
+    /// does not hold whole is zero, and nothing beyond its end is read.
+    fn write_packed(&self, segment: &mut [u8], bytes: &[u8]) -> Result<(), Error> {
+        let mut explicit = self.function.info().explicit_arguments().peekable();
+        if bytes.is_empty() && explicit.peek().is_some() {
+            return Err(self.mismatch("takes arguments, but their buffer is empty".to_owned()));
+        }
+        segment[..bytes.len()].copy_from_slice(bytes);
+        for argument in explicit.filter(|argument| argument.range().end > bytes.len()) {
+            segment[argument.range()].fill(0);
+        }
+        Ok(())
+    }
+
     fn write_explicit(&self, segment: &mut [u8], arguments: Arguments<'_>) -> Result<(), Error> {
         let info = self.function.info();
         let values = match arguments {
             Arguments::Each(values) => values,
             Arguments::Packed(bytes) | Arguments::Dispatched(&Dispatched { segment: bytes, .. }) => {
-                let needed = info.explicit_arguments().map(|argument| argument.range().end).max().unwrap_or(0);
-                if bytes.len() < needed {
-                    return Err(self.mismatch(format!("takes {needed} bytes of arguments, not {}", bytes.len())));
-                }
-                segment[..bytes.len()].copy_from_slice(bytes);
-                return Ok(());
+                return self.write_packed(segment, bytes);
             }
         };
         let count = info.explicit_arguments().count();

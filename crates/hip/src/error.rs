@@ -121,6 +121,11 @@ impl Code {
 }
 
 impl Error {
+    /// For a lookup. Libraries probe with those, so the answer `absent` is ordinary and needs no explanation.
+    pub fn quiet_if(self, absent: Code) -> Self {
+        if self.code == absent { absent.into() } else { self }
+    }
+
     /// For a call whose code for this error is not the usual one.
     pub fn renamed(self, usual: Code, own: Code) -> Self {
         Self { code: if self.code == usual { own } else { self.code }, ..self }

@@ -138,7 +138,7 @@ pub fn variable(symbol: Address) -> Result<(Address, u64)> {
 }
 
 pub fn function_by_symbol(out: Out<Handle>, stub: Address) -> Result {
-    out.set(function(stub)?)
+    out.set(function(stub).map_err(|error| error.quiet_if(Code::INVALID_FUNCTION))?)
 }
 
 pub fn symbol_address(out: Out<Address>, symbol: Address) -> Result {

@@ -74,7 +74,8 @@ fn describe(function: &Function) -> Result<Attributes> {
 
 pub fn attributes(out: Out<Attributes>, kernel: Address) -> Result {
     let unknown = if kernel == 0 { Code::INVALID_FUNCTION } else { Code::INVALID_SYMBOL };
-    out.set(describe(&by_stub(kernel).map_err(|error| error.renamed(Code::INVALID_FUNCTION, unknown))?)?)
+    let function = by_stub(kernel).map_err(|error| error.renamed(Code::INVALID_FUNCTION, unknown).quiet_if(unknown))?;
+    out.set(describe(&function)?)
 }
 
 pub fn attribute(out: Out<i32>, attribute: u32, handle: Handle) -> Result {

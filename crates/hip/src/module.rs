@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     ffi::{OsStr, c_char},
-    fs,
+    fs, io,
     os::unix::ffi::OsStrExt,
     sync::Arc,
 };
@@ -55,7 +55,7 @@ fn read(address: Address, into: &mut [u8]) -> bool {
     let remote = libc::iovec { iov_base: address as *mut _, iov_len: into.len() };
     // SAFETY: the kernel checks `remote`, and `local` is `into`.
     let copied = unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0) };
-    if copied >= 0 || std::io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT) {
+    if copied >= 0 || io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT) {
         return copied == into.len() as isize;
     }
     // Some sandboxes forbid that call.
@@ -90,7 +90,11 @@ pub fn load_file(out: Out<Handle>, path: In<c_char>) -> Result {
     out.check()?;
     let name = path.text()?;
     let image = fs::read(OsStr::from_bytes(path.c_str()?.to_bytes()));
-    let image = image.map_err(|error| Code::FILE_NOT_FOUND.because(format!("{name}: {error}")))?;
+    let image = image.map_err(|error| match error.kind() {
+        // rocBLAS tries several names for one file.
+        io::ErrorKind::NotFound => Code::FILE_NOT_FOUND.into(),
+        _ => Code::FILE_NOT_FOUND.because(format!("{name}: {error}")),
+    })?;
     out.set(MODULES.add(Loaded::new(&image)?))
 }
 
@@ -108,7 +112,8 @@ fn module(handle: Handle) -> Result<Arc<Module>> {
 
 pub fn get_function(out: Out<Handle>, handle: Handle, name: In<c_char>) -> Result {
     let name = name.text()?;
-    out.set(MODULES.update(handle, |loaded| loaded.function(&name))??)
+    let found = MODULES.update(handle, |loaded| loaded.function(&name))?;
+    out.set(found.map_err(|error| error.quiet_if(Code::NOT_FOUND))?)
 }
 
 pub fn function_count(out: Out<u32>, handle: Handle) -> Result {
@@ -116,7 +121,7 @@ pub fn function_count(out: Out<u32>, handle: Handle) -> Result {
 }
 
 pub fn get_global(address: Out<Address>, size: Out<u64>, handle: Handle, name: In<c_char>) -> Result {
-    let variable = module(handle)?.variable(&name.text()?)?;
+    let variable = module(handle)?.variable(&name.text()?).map_err(|_| Code::NOT_FOUND)?;
     address.set_if_wanted(variable.address);
     size.set_if_wanted(variable.size);
     Ok(())

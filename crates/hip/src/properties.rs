@@ -129,7 +129,7 @@ pub fn attribute(out: Out<i32>, attribute: u32, ordinal: i32) -> Result {
     match (facts.iter().find(|fact| fact.attribute == Some(attribute)), attribute) {
         (Some(fact), _) => out.set(fact.value.try_into().unwrap_or(i32::MAX)),
         (None, 0..=92 | 10_000..=10_020) => out.set(0),
-        (None, _) => Err(Code::INVALID_VALUE.because(format!("unknown attribute {attribute}"))),
+        (None, _) => Err(Code::INVALID_VALUE.into()),
     }
 }
 

@@ -22,8 +22,7 @@ fn refused_loads_and_launches_give_a_code_and_a_cause() {
         let kernels = Kernels::load();
         assert_eq!(code!(hipModuleLoadData(&mut 0u64, SMALL)), 209);
         assert_eq!(code!(hipModuleLoadData(&mut 0u64, c"not a code object")), 200);
-        assert_eq!(code!(hipModuleLoad(&mut 0u64, c"absent.hsaco")), 301);
-        assert_eq!(code!(hipModuleGetFunction(&mut 0u64, kernels.0, c"absent")), 500);
+        assert_eq!(code!(hipModuleLoad(&mut 0u64, c"tests")), 301);
         assert_eq!(kernels.try_launch("empty", [0, 1, 0], 0, &[]), 1);
         assert_eq!(kernels.try_launch("empty", [1, 1, 65_537], 0, &[]), 1);
         assert_eq!(code!(hipModuleLaunchKernel(kernels.function("add"), 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)), 1);
@@ -32,7 +31,48 @@ fn refused_loads_and_launches_give_a_code_and_a_cause() {
         assert_eq!(code!(hipModuleLaunchKernel(stale, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)), 400);
     })
     .exits_with(0);
-    assert_mentions(stderr, &["built for gfx950", "absent.hsaco", "no kernel `absent`", "is empty", "LDS", "is null"]);
+    assert_mentions(stderr, &["built for gfx950", "tests: Is a directory", "is empty", "LDS", "is null"]);
+}
+
+#[test]
+fn a_lookup_that_finds_nothing_prints_nothing() {
+    let stderr = guest("--quiet", || {
+        let kernels = Kernels::load();
+        assert_eq!(code!(hipModuleGetFunction(&mut 0u64, kernels.0, c"absent")), 500);
+        assert_eq!(code!(hipModuleGetGlobal(&mut 0u64, &mut 0u64, kernels.0, c"absent")), 500);
+        assert_eq!(code!(hipModuleLoad(&mut 0u64, c"absent.hsaco")), 301);
+        assert_eq!(code!(hipDeviceGetAttribute(&mut 0u64, 9000, 0)), 1);
+        assert_eq!(code!(hipGetFuncBySymbol(&mut 0u64, 8)), 98);
+        assert_eq!(code!(hipFuncGetAttributes(&mut [0u64; 16], 8)), 13);
+    })
+    .exits_with(0);
+    assert_eq!(stderr, "");
+}
+
+/// The values are those of ROCm 7.2.4.
+#[test]
+fn an_argument_that_a_short_buffer_does_not_hold_whole_is_zero() {
+    guest("", || {
+        let (kernels, out) = (Kernels::load(), upload(&[0; 14]));
+        let arguments = [out, 7];
+        let launch = |size: u64| {
+            let extra = [1, (&arguments).word(), 2, (&size).word(), 3];
+            code!(hipModuleLaunchKernel(kernels.function("release"), 1, 1, 1, 1, 1, 1, 0, 0, 0, &extra))
+        };
+        for (size, stored) in [(12, 7), (11, 0), (8, 0)] {
+            ok!(hipMemsetD32(out, 99, 1));
+            assert_eq!(launch(size), 0);
+            assert_eq!(download(out), [stored], "{size} bytes");
+        }
+        assert_eq!(launch(0), 1);
+
+        // Hidden arguments follow the missing one here, and the runtime still fills them in.
+        ok!(hipMemsetD32(out, 0x0101_0101, 3));
+        let extra = [1, (&arguments).word(), 2, (&8u64).word(), 3];
+        ok!(hipModuleLaunchKernel(kernels.function("_Z4fillIsEvPT_S0_"), 2, 1, 1, 2, 1, 1, 0, 0, 0, &extra));
+        assert_eq!(download(out), [0, 0, 0x0101_0101]);
+    })
+    .exits_with(0);
 }
 
 #[test]
@@ -64,7 +104,6 @@ fn packed_arguments_dynamic_lds_and_globals_work() {
         let extra = [1, (&data).word(), 2, (&8u64).word(), 3];
         ok!(hipModuleLaunchKernel(kernels.function("reverse"), 1, 1, 1, 3, 1, 1, 12, 0, 0, &extra));
         assert_eq!(download(data), [3, 2, 1]);
-        assert_eq!(code!(hipModuleLaunchKernel(kernels.function("add"), 1, 1, 1, 1, 1, 1, 0, 0, 0, &extra)), 1);
 
         let mut size = 0u64;
         ok!(hipMemsetD32(get!(hipModuleGetGlobal(&mut size, kernels.0, c"primes")), 5, 4));
