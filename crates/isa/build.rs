@@ -5,6 +5,8 @@
 
 #![allow(dead_code, unused_imports)]
 
+#[path = "src/buffer.rs"]
+mod buffer;
 #[path = "src/layout/mod.rs"]
 mod layout;
 #[path = "src/operand.rs"]

@@ -4,5 +4,5 @@ mod report;
 pub mod statics;
 mod watch;
 
-pub use report::{Check, Checks, Finding, Findings, Kind, Located, Source, Suppressions, Witness};
+pub use report::{Check, Checks, Finding, Findings, Kind, Located, Source, StrayLoads, Suppressions, Witness};
 pub use watch::{Buffer, Checker, Finder, KernelStats, Plans, Scene, Stats, Written};

@@ -11,7 +11,7 @@ use std::{
     },
 };
 
-use wavetank_check::{Finding, KernelStats, Suppressions};
+use wavetank_check::{Finding, KernelStats, StrayLoads, Suppressions};
 use wavetank_trace::SavedLaunch;
 
 use crate::{
@@ -187,6 +187,11 @@ impl Listener for Console {
             Ok(()) => self.note(Note::Saved, &file.to_string_lossy()),
             Err(error) => self.lost(&format!("cannot write {error}")),
         }
+    }
+
+    fn stray_loads(&self, function: &Function) -> Option<StrayLoads> {
+        // Demangling the name would slow every launch.
+        self.suppressions.has_stray_loads().then(|| self.suppressions.stray_loads(&function.name()))?
     }
 
     fn fault(&self, fault: &Fault) {

@@ -288,6 +288,10 @@ impl Device {
             .map_or(0, |(state, ..)| state.schedule.stop_launches(u64::MAX, FaultKind::Abandoned, "the program ended"))
     }
 
+    pub(crate) fn listener(&self) -> &Arc<dyn Listener> {
+        &self.pool.listener
+    }
+
     /// Tells the listener what the program has not freed, if that is checked.
     pub fn note_leaks(&self) {
         let leaks = self.config().checks.has(Check::Memory).then(|| checking::leaks(&self.memory));

@@ -22,7 +22,7 @@ use crate::{
     kernarg::{self, Block},
     lock,
     memory::Memory,
-    snapshot,
+    snapshot, stray_loads,
     tracing::Traced,
     translated::{Backing, Placement},
     verify::{Verdict, Verification},
@@ -232,6 +232,7 @@ impl Launch {
             (placement.function, device.memory.clone(), placement.in_memory.map(|it| it.1));
         let mut holdings =
             Holdings { function: function.clone(), running, memory, block, _backing, verification: None };
+        dispatch.excuses_stray_load = stray_loads::excuse(&holdings.running, device.listener());
         dispatch.schedule_seed = device.config().schedule_seed;
         let watch = match attach {
             Some(attach) => (attach(&mut dispatch), None).1,

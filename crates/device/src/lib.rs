@@ -26,6 +26,7 @@ mod probes;
 mod schedule;
 mod selection;
 mod snapshot;
+mod stray_loads;
 mod tally;
 mod tracing;
 mod transfer;

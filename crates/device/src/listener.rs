@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use wavetank_check::{Finding, KernelStats};
+use wavetank_check::{Finding, KernelStats, StrayLoads};
 use wavetank_trace::SavedLaunch;
 
 use crate::{Dependency, Fault, Function, Task, Tracing, Work};
@@ -55,6 +55,11 @@ pub trait Listener: Send + Sync {
 
     /// Such a launch is about to start. It comes again with its results, if it runs to its end.
     fn save(&self, _file: &Path, _launch: &SavedLaunch) {}
+
+    /// A launch is being prepared. These of its loads may leave their buffers.
+    fn stray_loads(&self, _function: &Function) -> Option<StrayLoads> {
+        None
+    }
 
     /// A launch has failed.
     fn fault(&self, _fault: &Fault) {}

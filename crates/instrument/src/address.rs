@@ -46,6 +46,9 @@ pub(crate) fn compute(code: &mut Code, op: &Op, registers: [u32; 3], spare: Arg)
     }
     let mut sum = Sum { code: &mut *code, low, high, term };
     operand(Role::ScalarOffset).map_or(Ok(()), |offset| sum.add(offset, zero))?;
+    let unit = if op.name().ends_with("64") { 8 } else { 4 }
+        * if op.name().contains("st64") || op.name().contains("stride64") { 64 } else { 1 };
+    let mut offset = inst.field(Field::Offset0).map(|first| unit * first).or(inst.field(Field::Offset)).unwrap_or(0);
     match (address, base) {
         (Some(address), Some(resource)) if inst.encoding() == Encoding::Buffer => {
             if is_set(Field::Idxen) {
@@ -54,7 +57,12 @@ pub(crate) fn compute(code: &mut Code, op: &Op, registers: [u32; 3], spare: Arg)
                 sum.add(term, zero)?;
             }
             if is_set(Field::Offen) {
-                sum.add(address.part(is_set(Field::Idxen).into(), 1), zero)?;
+                // A buffer sums these two offsets modulo 2^32.
+                let own_offset = address.part(is_set(Field::Idxen).into(), 1);
+                let carry = sum.code.vcc();
+                sum.code.line("v_mov_b32 %0, %1", &[term, Arg::number(std::mem::take(&mut offset))])?;
+                sum.code.line("v_add_co_u32 %0, %1, %0, %2", &[term, carry, own_offset])?;
+                sum.add(term, zero)?;
             }
         }
         (Some(address), _) => {
@@ -62,9 +70,6 @@ pub(crate) fn compute(code: &mut Code, op: &Op, registers: [u32; 3], spare: Arg)
         }
         (None, _) => {}
     }
-    let unit = if op.name().ends_with("64") { 8 } else { 4 }
-        * if op.name().contains("st64") || op.name().contains("stride64") { 64 } else { 1 };
-    let offset = inst.field(Field::Offset0).map(|first| unit * first).or(inst.field(Field::Offset)).unwrap_or(0);
     sum.add(Arg::number(offset), Arg::number(offset >> 31))?;
     if matches!(inst.encoding(), Encoding::Lds | Encoding::Scratch) {
         code.line("v_mov_b32 %0, 0", &[high])?;

@@ -10,6 +10,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod buffer;
 mod counter;
 mod decode;
 mod effects;
@@ -20,6 +21,7 @@ mod inst;
 #[doc(hidden)]
 pub mod layout;
 mod matrix;
+mod memory_use;
 mod operand;
 mod ordering;
 #[cfg(test)]
@@ -36,6 +38,7 @@ pub use encode::{BuildError, encodings};
 pub use fidelity::Fidelity;
 pub use inst::{DUAL, Inst, InstKey};
 pub use matrix::{MatrixPlace, MatrixShape};
+pub use memory_use::{MemoryUse, Traffic};
 pub use operand::{Element, Encoding, Field, InlineFloat, Operand, OperandType, Role, Special, Value};
 pub use ordering::{Caches, Reach};
 pub use syntax::{LineReader, ParseError, assemble_line, wait_counts};

@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use crate::buffer::ResourceLayout;
+
 /// A GPU that wavetank knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Target {
@@ -100,6 +102,8 @@ pub struct TargetInfo {
     pub has_agprs: bool,
     /// Hardware sets up scratch; otherwise a kernel gets a buffer resource and a wave offset.
     pub architected_scratch: bool,
+    /// What the dwords of a buffer resource mean.
+    pub resource_layout: ResourceLayout,
     /// Workgroup and wave ids arrive in trap temporaries.
     pub architected_ids: bool,
     /// Leading kernel arguments can arrive in scalar registers.
@@ -138,6 +142,7 @@ const GFX90A: TargetInfo = TargetInfo {
     scratch_bytes_per_wave: 8191 << 10,
     has_agprs: true,
     architected_scratch: false,
+    resource_layout: ResourceLayout::Cdna,
     architected_ids: false,
     argument_preload: true,
     fp8: None,
@@ -194,6 +199,7 @@ const GFX1100: TargetInfo = TargetInfo {
     scratch_bytes_per_wave: 32767 << 8,
     has_agprs: false,
     architected_scratch: true,
+    resource_layout: ResourceLayout::Rdna3,
     architected_ids: false,
     argument_preload: false,
     fp8: None,
@@ -213,6 +219,7 @@ const GFX1201: TargetInfo = TargetInfo {
     elf_machine: 0x4e,
     compute_units: 32,
     scratch_bytes_per_wave: 262_143 << 8,
+    resource_layout: ResourceLayout::Rdna4,
     architected_ids: true,
     fp8: Some(Fp8::Ocp),
     has_ieee_mode: false,

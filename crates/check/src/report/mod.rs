@@ -10,7 +10,7 @@ use std::collections::HashMap;
 pub use finding::{Finding, Located, Source, Witness};
 pub use kind::{Check, Checks, Kind};
 use serde_json::json;
-pub use suppress::Suppressions;
+pub use suppress::{StrayLoads, Suppressions};
 
 /// The version of the JSON report.
 const VERSION: u32 = 1;

@@ -10,7 +10,7 @@ use crate::{
     FaultKind, PRIVATE_APERTURE, SHARED_APERTURE, Wave,
     compile::{self, Profile, Sampler, Segment},
     mode::Mode,
-    schedule::Context,
+    schedule::{Context, Lockstep},
     simd::{Level, Simd},
     wave::{RowId, Scalar, Slot, row, slot},
 };
@@ -67,6 +67,7 @@ impl Body for RunAction {
     #[inline(always)]
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
         let Some(Detail::Action(action)) = op.detail.as_deref() else { unreachable!() };
+        wave.position.address = op.address;
         action(wave, cx)
     }
 }
@@ -77,6 +78,8 @@ pub(crate) struct Emitter<'a> {
     pub level: Level,
     /// The mode that the next instruction runs in.
     pub mode: Mode,
+    /// How far a wave that reaches the next instruction has come since a barrier.
+    pub lockstep: Lockstep,
     pub observed: bool,
     pub is_traced: bool,
     ops: Vec<Op>,
@@ -98,6 +101,7 @@ impl<'a> Emitter<'a> {
             info: kernel.target.info(),
             level: Level { vector: kernel.level, is_wave32: kernel.wave_size == WaveSize::Wave32 },
             mode: key.mode,
+            lockstep: key.lockstep,
             observed: key.observed,
             is_traced: key.is_traced,
             ops: Vec::new(),
@@ -152,7 +156,8 @@ impl<'a> Emitter<'a> {
 
     /// The key of the code at `address`, for a wave that goes there from here.
     pub fn key(&self, address: u64) -> TraceKey {
-        TraceKey { address, mode: self.mode, observed: self.observed, is_traced: self.is_traced }
+        let lockstep = self.lockstep.after_branch(self.kernel, self.next_address, address);
+        TraceKey { address, mode: self.mode, lockstep, observed: self.observed, is_traced: self.is_traced }
     }
 
     pub fn has_fast_paths(&self) -> bool {

@@ -9,13 +9,16 @@ use wavetank_isa::{Inst, Target, WaveSize, decode};
 use wavetank_object::KernelDescriptor;
 
 use super::{Op, OpPtr, trace};
-use crate::{AddressSpace, DispatchError, FaultKind, HOT, Site, VectorLevel, compile::Compiled, mode::Mode};
+use crate::{
+    AddressSpace, DispatchError, FaultKind, HOT, Site, VectorLevel, compile::Compiled, mode::Mode, schedule::Lockstep,
+};
 
 /// Everything that pre-decoding depends on, besides the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct TraceKey {
     pub address: u64,
     pub mode: Mode,
+    pub lockstep: Lockstep,
     pub observed: bool,
     /// The launch keeps a footprint, which only the interpreter can add to.
     pub is_traced: bool,

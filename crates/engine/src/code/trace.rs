@@ -10,7 +10,7 @@ use wavetank_isa::{Fidelity, Inst};
 use super::{Body, Detail, Emitter, Flow, Kernel, Lowered, Op, TraceKey, canonical_name, plain_handler, unsupported};
 use crate::{
     FaultKind, Step, Wave, matrix, memory, scalar,
-    schedule::{Context, Stop},
+    schedule::{Context, Stop, keep_in_step},
     simd::Simd,
     vector,
 };
@@ -31,6 +31,9 @@ pub(super) fn build(kernel: &Kernel, key: TraceKey) -> Vec<Op> {
         e.begin(inst.as_ref().map_or(0, Inst::size));
         if e.mode.skips_vectors() && inst.as_ref().is_ok_and(|inst| !inst.name().starts_with("s_")) {
             continue;
+        }
+        if let Ok(inst) = &inst {
+            keep_in_step(&mut e, inst);
         }
         let before = e.len();
         if let (Ok(inst), true) = (&inst, key.observed) {

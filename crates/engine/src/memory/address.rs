@@ -1,8 +1,11 @@
 //! From an instruction's operands to the place that a lane touches.
 
-use wavetank_isa::{Family, Field, Inst, Role};
+use wavetank_isa::{
+    Field, Inst, Role,
+    buffer::{BufferAccess, ResourceLayout},
+};
 
-use super::{Place, resource::Resource};
+use super::{Place, resource};
 use crate::{
     PRIVATE_APERTURE, SHARED_APERTURE, Wave,
     code::{Emitter, Kind, Lowered},
@@ -30,7 +33,7 @@ pub(super) enum Addressing {
     },
     Buffer {
         resource: Slot,
-        is_rdna: bool,
+        layout: ResourceLayout,
         scalar_offset: Scalar,
         index: Option<RowId>,
         offsets: RowId,
@@ -55,7 +58,7 @@ impl Addressing {
                 };
                 Self::Buffer {
                     resource: e.slots_of(inst, Role::Base, 4)?,
-                    is_rdna: e.info.family != Family::Gfx9,
+                    layout: e.info.resource_layout,
                     scalar_offset: e.scalar_of(inst, Role::ScalarOffset, Kind::Int32)?,
                     index: indexed.then(|| e.rows_of(inst, Role::Addr, 1)).transpose()?,
                     offsets,
@@ -69,6 +72,14 @@ impl Addressing {
     /// Where a lane's `size` bytes at the immediate `offset` are, unless a buffer's range check drops them.
     #[inline]
     pub fn place(self, wave: &Wave, lane: usize, offset: i32, size: u32) -> Option<Place> {
+        self.place_of_part(wave, lane, offset, 0, size)
+    }
+
+    /// The same for the part of a lane's access that starts `skipped` bytes in. That is not the same as a greater
+    /// immediate offset, which can wrap around into a buffer.
+    #[inline]
+    pub fn place_of_part(self, wave: &Wave, lane: usize, immediate: i32, skipped: i32, size: u32) -> Option<Place> {
+        let offset = immediate + skipped;
         let narrow = |row: RowId| wave.row(row)[lane].wrapping_add_signed(offset);
         Some(match self {
             Self::Lds { address } => Place::Lds(narrow(address)),
@@ -81,17 +92,23 @@ impl Addressing {
                 wave.pair(base).wrapping_add(wave.row(offsets)[lane].into()).wrapping_add_signed(offset.into()),
             ),
             Self::Scratch { base, offsets } => Place::Scratch(narrow(offsets).wrapping_add(wave.read(base))),
-            Self::Buffer { resource, is_rdna, scalar_offset, index, offsets } => {
-                let index = index.map(|row| wave.row(row)[lane]);
-                return Resource::read(wave, resource, is_rdna).place(
-                    lane,
-                    index,
-                    narrow(offsets),
-                    wave.read(scalar_offset),
+            Self::Buffer { resource, layout, scalar_offset, index, offsets } => {
+                let access = BufferAccess {
+                    lane: lane as u32,
+                    index: index.map(|row| wave.row(row)[lane]),
+                    offset: wave.row(offsets)[lane].wrapping_add_signed(immediate),
+                    scalar_offset: wave.read(scalar_offset),
+                    skipped: skipped as u32,
                     size,
-                );
+                };
+                return resource::place(resource::read(wave, resource, layout), access);
             }
         })
+    }
+
+    /// Whether the instruction does nothing at all, because it was given an image in place of a buffer.
+    pub fn is_ignored(self, wave: &Wave) -> bool {
+        matches!(self, Self::Buffer { resource, layout, .. } if resource::read(wave, resource, layout).is_image())
     }
 
     /// The offset in scratch, if every active lane has the same one.

@@ -1,6 +1,6 @@
 //! Tells an observer what a memory instruction is about to access, a wave at a time.
 
-use super::{Addressing, Direction, Element, Place, Transfer, general::lds_destination, resource::Resource};
+use super::{Addressing, Direction, Element, Place, Transfer, general::lds_destination, resource};
 use crate::{
     Access, AccessKind, LaneBytes, PRIVATE_APERTURE, SHARED_APERTURE, Space, Wave,
     code::{Body, Detail, Emitter, Flow, Op, handler},
@@ -139,13 +139,14 @@ impl Run {
                     }
                 }
             }
-            Addressing::Buffer { resource, is_rdna, scalar_offset, index, offsets } => {
-                let (resource, skipped) = (Resource::read(wave, resource, is_rdna), wave.read(scalar_offset));
-                if resource.is_scratch() {
-                    return narrow(cx, Space::Scratch, lanes, offsets, resource.scratch_offset(skipped));
+            Addressing::Buffer { resource, layout, scalar_offset, index, offsets } => {
+                let resource = resource::read(wave, resource, layout);
+                let skipped = wave.read(scalar_offset);
+                if let Some(start) = resource::scratch_offset(resource, skipped) {
+                    return narrow(cx, Space::Scratch, lanes, offsets, start);
                 }
                 let offsets = &shifted(wave.row(offsets), offset as u32);
-                let last = resource.records.checked_sub(skipped).and_then(|room| room.checked_sub(self.size));
+                let last = resource.records().checked_sub(skipped).and_then(|room| room.checked_sub(self.size));
                 let whole = match last {
                     Some(last) if resource.is_raw() && index.is_none() => lanes_where(lanes, offsets, |at| at <= last),
                     _ => 0,
@@ -165,8 +166,8 @@ impl Run {
         for part in 0..self.size / size {
             let (mut low, mut high, mut kept) = (Row::ZERO, Row::ZERO, 0);
             for lane in lanes_of(lanes) {
-                if let Some(Place::Global(at)) = self.addressing.place(wave, lane, self.offset + 4 * part as i32, size)
-                {
+                let place = self.addressing.place_of_part(wave, lane, self.offset, 4 * part as i32, size);
+                if let Some(Place::Global(at)) = place {
                     (low[lane], high[lane], kept) = (at as u32, (at >> 32) as u32, kept | 1 << lane);
                 }
             }
@@ -214,7 +215,7 @@ impl Transfer {
         let (Self { addressing, offset, element, .. }, memory) = (self, &cx.kernel.memory);
         let loaded = |lane, part: u8| {
             let (size, mut bytes) = (element.part_size(), [0; 4]);
-            if let Some(Place::Global(at)) = addressing.place(wave, lane, offset + 4 * i32::from(part), size) {
+            if let Some(Place::Global(at)) = addressing.place_of_part(wave, lane, offset, 4 * i32::from(part), size) {
                 memory.find(at).map(|region| region.read(at, &mut bytes[..size as usize]));
             }
             element.extend(u32::from_le_bytes(bytes))

@@ -233,6 +233,9 @@ fn emit(
     Run { kind: AccessKind::Atomic, addressing, offset, size: 4 * u32::from(dwords), data: data[0] }.emit(e);
     e.charge(100);
     e.action(move |wave, cx| {
+        if addressing.is_ignored(wave) {
+            return Flow::Next;
+        }
         for lane in lanes_of(wave.exec()) {
             let ([first, second], size) = (data.map(|row| wave.lane(row, lane, dwords)), 4 * u32::from(dwords));
             let old = addressing.place(wave, lane, offset, size).map_or(Ok(0), |place| {

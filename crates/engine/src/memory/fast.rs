@@ -26,6 +26,7 @@ const DWORD_STEPS: [u32; 16] = [0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48,
 #[inline(never)]
 fn general(wave: &mut Wave, op: &Op, cx: &mut Context) -> bool {
     let Some(Detail::Transfer(transfer)) = op.detail.as_deref() else { unreachable!() };
+    wave.position.address = op.address;
     matches!(transfer.run(wave, cx, op.aux), Flow::Next)
 }
 
@@ -375,8 +376,8 @@ pub(super) fn emit(e: &mut Emitter, transfer: Transfer) {
             op = Op { src: [offsets; 3], ..op }.with_scalar(1, Scalar::register(base));
             handler_for::<FromBase>(level, &transfer)
         }
-        (Addressing::Buffer { resource, is_rdna, scalar_offset, index: None, offsets }, _) => {
-            op = Op { src: [offsets; 3], form: is_rdna.into(), ..op }
+        (Addressing::Buffer { resource, layout, scalar_offset, index: None, offsets }, _) => {
+            op = Op { src: [offsets; 3], form: layout as u8, ..op }
                 .with_scalar(1, Scalar::register(resource))
                 .with_scalar(2, scalar_offset);
             handler_for::<RawBuffer>(level, &transfer)

@@ -1,9 +1,9 @@
 //! Buffer loads and stores that convert between a format in memory and whole registers, or halves of them.
 
-use wavetank_isa::{Family, Field, Inst, Role};
+use wavetank_isa::{Field, Inst, Role, buffer::ResourceLayout};
 use wavetank_num::{Format, Overflow, Rounding};
 
-use super::{Addressing, Direction, Element, Transfer, resource::Resource};
+use super::{Addressing, Direction, Element, Transfer, resource};
 use crate::{
     FaultKind, Wave,
     code::{Emitter, Flow, Lowered, unsupported},
@@ -53,6 +53,8 @@ struct Texel {
 }
 
 impl Texel {
+    const DWORD: Self = Self { widths: &[32], number: Uint };
+
     /// By its code in an instruction: on CDNA, the data format and then the number format.
     fn of(code: u32, is_rdna: bool) -> Option<Self> {
         let mut all =
@@ -140,6 +142,8 @@ fn fields(texel: Texel) -> impl Iterator<Item = (u32, u32)> {
 /// For each register, 0 for zero, 1 for one, or 4 plus the component.
 type Choices = [u32; 4];
 
+const ALL_ZERO: Choices = [0; 4];
+
 fn unpack(wave: &mut Wave, lane: usize, raw: RowId, texel: Texel, choices: Choices, to: Registers) {
     for (index, choice) in choices.into_iter().enumerate().take(to.count) {
         let field = choice.checked_sub(4).and_then(|component| fields(texel).nth(component as usize));
@@ -176,8 +180,9 @@ fn pack(wave: &mut Wave, lane: usize, raw: RowId, texel: Texel, choices: Choices
 
 pub(super) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
     let (name, addressing) = (inst.name(), Addressing::of_vector(e, inst, "buffer")?);
-    let Addressing::Buffer { resource, .. } = addressing else { return Err(unsupported(inst)) };
-    let (is_store, is_rdna) = (name.contains("_store_"), e.info.family != Family::Gfx9);
+    let Addressing::Buffer { resource, layout, .. } = addressing else { return Err(unsupported(inst)) };
+    let is_store = name.contains("_store_");
+    let is_rdna = layout != ResourceLayout::Cdna;
     let (count, bits) = (name.rsplit('_').next().unwrap_or_default().len(), if name.contains("d16") { 16 } else { 32 });
     let first =
         e.rows_of(inst, if is_store { Role::Data0 } else { Role::Dst }, (count as u32 * bits).div_ceil(32) as u8)?;
@@ -192,10 +197,17 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
         (e.temporary(4)?, inst.field(Field::Offset).unwrap_or(0), inst.field(Field::Format));
     e.charge(500);
     e.action(move |wave, cx| {
-        let (flags, exec) = (wave.scalar(resource + 3), wave.exec());
-        let described = if is_rdna { flags >> 12 & 63 } else { flags >> 15 & 15 | (flags >> 12 & 7) << 4 };
-        let code = own_format.map_or(described, |code| code as u32);
-        let texel = Texel::of(code, is_rdna).filter(|_| is_rdna || !Resource::read(wave, resource, false).adds_lane());
+        let resource = resource::read(wave, resource, layout);
+        let flags = resource.dwords[3];
+        let exec = wave.exec();
+        if !resource.is_bound() {
+            if !is_store && !resource.is_image() {
+                lanes_of(exec).for_each(|lane| unpack(wave, lane, raw, Texel::DWORD, ALL_ZERO, registers));
+            }
+            return Flow::Next;
+        }
+        let code = own_format.map_or(resource.format(), |code| code as u32);
+        let texel = Texel::of(code, is_rdna).filter(|_| is_rdna || !resource.adds_lane());
         let Some(texel) = texel else {
             return cx.fail(FaultKind::Unsupported(format!("{name} with the format {code} and this resource")), None);
         };

@@ -1,6 +1,6 @@
 //! Loads and stores, lane by lane and dword by dword: the definition, and the only path that faults.
 
-use super::Addressing;
+use super::{Addressing, stray};
 use crate::{
     AccessKind, FaultKind, Wave,
     code::Flow,
@@ -127,7 +127,7 @@ pub(super) fn lds_destination(wave: &Wave, offset: i32) -> u32 {
 impl Transfer {
     #[inline(never)]
     pub(super) fn run(&self, wave: &mut Wave, cx: &mut Context, hint: u8) -> Flow {
-        if cx.kernel.has_fast_paths && self.copy_scratch_rows(wave) {
+        if self.addressing.is_ignored(wave) || cx.kernel.has_fast_paths && self.copy_scratch_rows(wave) {
             return Flow::Next;
         }
         cx.budget -= 100;
@@ -145,13 +145,14 @@ impl Transfer {
         // The destination may be the address register.
         let mut values = [0; 4];
         for (part, value) in (0..parts).zip(&mut values) {
-            let offset = self.offset + self.element.part_offset(part);
-            let Some(place) = self.addressing.place(wave, lane, offset, size) else { continue };
+            let skipped = self.element.part_offset(part);
+            let Some(place) = self.addressing.place_of_part(wave, lane, self.offset, skipped, size) else { continue };
             // Only a lone dword may overhang its allocation.
             if let (Place::Global(address), AccessKind::Load, 2..) = (place, kind, parts)
                 && cx.regions.host(hint, kind, address.wrapping_add(3), 1).is_err()
             {
-                return Err(FaultKind::OutOfBounds { access: kind, address, size });
+                *value = stray::load(wave, cx, address, size)?;
+                continue;
             }
             let access = Access { kind, place, size, lane: Some(lane as u32) };
             match self.direction {
@@ -228,7 +229,10 @@ pub(super) fn exchange(
     let Access { kind, place, size, lane } = access;
     let is_load = kind == AccessKind::Load;
     let pointer = match place {
-        Place::Global(address) => cx.regions.host(hint, kind, address, size)?,
+        Place::Global(address) => match cx.regions.host(hint, kind, address, size) {
+            Err(_) if is_load => return stray::load(wave, cx, address, size),
+            found => found?,
+        },
         // Beyond a workgroup's LDS, hardware reads zero and drops writes.
         Place::Lds(offset) => match cx.lds.get_mut(offset as usize..offset as usize + size as usize) {
             Some(bytes) => bytes.as_mut_ptr(),

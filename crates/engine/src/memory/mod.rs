@@ -18,6 +18,7 @@ mod regions;
 mod resource;
 mod rules;
 mod scalar;
+mod stray;
 mod transpose;
 mod window;
 
@@ -31,7 +32,7 @@ pub(crate) use lds::lower as lower_lds;
 pub(crate) use polling::Polls;
 pub(crate) use regions::RegionCache;
 pub(crate) use scalar::{is_access as is_scalar_access, lower as lower_scalar};
-use wavetank_isa::{Field, Inst, Role};
+use wavetank_isa::{Field, Inst, Role, buffer::ResourceLayout};
 
 use crate::{
     FaultKind,
@@ -110,6 +111,12 @@ fn load(e: &mut Emitter, inst: &Inst, addressing: Addressing, offset: i32, name:
     let element = Element::named(name).ok_or_else(|| unsupported(inst))?;
     let dst = e.rows_of(inst, Role::Dst, element.dwords())?;
     let data = if half.is_some() { e.temporary(element.dwords())? } else { dst };
+    let may_be_ignored = matches!(addressing, Addressing::Buffer { layout, .. } if layout != ResourceLayout::Cdna);
+    if may_be_ignored && let Some(high) = half {
+        // If the load does nothing, the half that is inserted must be the old one.
+        let old = steps::half(e, Arg::Row(dst), high)?;
+        steps::copy(e, data, old, 1)?;
+    }
     fast::emit(e, Transfer { addressing, offset, element, direction: Direction::Load, data });
     let Some(high) = half else { return Ok(()) };
     let rest = if e.info.register_ecc { Arg::constant(0) } else { Arg::Row(dst) };

@@ -1,6 +1,6 @@
 //! The ways in which a wave's addresses can be affine in the lane number.
 
-use super::{Addressing, Direction, Element, Place, Transfer, resource::Resource};
+use super::{Addressing, Direction, Element, Place, Transfer, resource};
 use crate::{
     Wave,
     code::{Detail, Op},
@@ -51,8 +51,8 @@ pub(super) fn sample(wave: &Wave, op: &Op, cx: &mut Context) -> u8 {
     let (row, is_possible) = match addressing {
         Addressing::Lds { address } | Addressing::Wide { address, .. } => (address, true),
         Addressing::Based { offsets, .. } => (offsets, true),
-        Addressing::Buffer { resource, is_rdna, offsets, .. } => {
-            (offsets, Resource::read(wave, resource, is_rdna).is_raw())
+        Addressing::Buffer { resource, layout, offsets, .. } => {
+            (offsets, resource::read(wave, resource, layout).is_raw())
         }
         Addressing::Scratch { .. } => return 0,
     };

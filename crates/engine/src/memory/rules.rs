@@ -3,11 +3,10 @@
 
 use std::mem::offset_of;
 
+use wavetank_isa::buffer::bits;
 use wavetank_jit::{Base, Condition, Int, Lanes, Mask, Place, Shape};
 
-use super::{
-    Addressing, Direction, Element, RegionCache, Transfer, pattern::Pattern, regions::Span, resource::Resource,
-};
+use super::{Addressing, Direction, Element, RegionCache, Transfer, pattern::Pattern, regions::Span};
 use crate::{
     Space, Wave,
     code::Op,
@@ -86,14 +85,14 @@ fn locate<'a>(segment: &mut Segment<'a>, op: &Op, transfer: Transfer, pattern: P
             Some(high.most << 32)
         }
         Addressing::Based { base, .. } => Some(segment.split_pair(Scalar::register(base))),
-        Addressing::Buffer { resource, is_rdna, scalar_offset, .. } => {
+        Addressing::Buffer { resource, layout, scalar_offset, .. } => {
             let [low, high, records, flags] = [0, 1, 2, 3].map(|at| segment.word(Scalar::register(resource + at)));
-            for (dword, (tested, wanted)) in [high, flags].into_iter().zip(Resource::raw_bits(is_rdna)) {
-                segment.guard((dword & u64::from(tested)).is(Condition::Equal, builder.word(wanted)));
-            }
+            let raw = layout.raw_test();
+            segment.guard((flags & u64::from(raw.tested)).is(Condition::Equal, builder.word(raw.wanted)));
+            segment.guard((flags & u64::from(raw.format)).is(Condition::NotEqual, builder.word(0)));
             let scalar_offset = segment.word(scalar_offset);
             segment.guard((records.widened() - scalar_offset - most).is(Condition::NotLess, needed?));
-            Some(low.joined(high & 0xffff) + scalar_offset)
+            Some(low.joined(high & u64::from(bits::BASE_HIGH)) + scalar_offset)
         }
     };
     let (host, displacement) = match base {

@@ -1,15 +1,13 @@
 //! Scalar loads, stores and atomics.
 
-use wavetank_isa::{Family, Field, Inst, Role};
+use wavetank_isa::{Field, Inst, Role, buffer::ResourceLayout};
 
 use super::{
     Access, Element, Place,
     announce::{Places, bytes_of},
     atomic, fence,
     general::exchange,
-    is_coherent, polling,
-    resource::Resource,
-    rules,
+    is_coherent, polling, resource, rules, stray,
 };
 use crate::{
     AccessKind, FaultKind, Space, Wave,
@@ -31,7 +29,7 @@ pub(crate) fn is_access(name: &str) -> bool {
 struct Address {
     base: Slot,
     is_buffer: bool,
-    is_rdna: bool,
+    layout: ResourceLayout,
     scalar_offset: Scalar,
     offset: i32,
 }
@@ -48,9 +46,8 @@ impl Address {
         if !self.is_buffer {
             return Some(wave.pair(self.base).wrapping_add(offset) & kept);
         }
-        let resource = Resource::read(wave, self.base, self.is_rdna);
-        let size = u64::from(resource.records) * u64::from(resource.stride().max(1));
-        ((offset & kept) < size).then(|| (resource.base() & kept) + (offset & kept))
+        let resource = resource::read(wave, self.base, self.layout);
+        ((offset & kept) < resource.scalar_size()).then(|| (resource.base() & kept) + (offset & kept))
     }
 
     /// Tells any observer of an access of `size` bytes, which stores the registers from `data` on.
@@ -95,15 +92,17 @@ impl<const DWORDS: usize> Body for Load<DWORDS> {
 #[inline(never)]
 fn general(wave: &mut Wave, op: &Op, cx: &mut Context) -> bool {
     let Some(Detail::Action(action)) = op.detail.as_deref() else { unreachable!() };
+    wave.position.address = op.address;
     matches!(action(wave, cx), Flow::Next)
 }
 
 /// Compilers widen a scalar load to its alignment, so only its first byte has to be in an allocation. The rest of a
 /// dword or a range that runs past the end reads as zero.
-fn read_dword(cx: &mut Context, hint: u8, first: u64, address: u64, size: u32) -> Result<u32, FaultKind> {
+fn read_dword(wave: &Wave, cx: &mut Context, hint: u8, first: u64, address: u64, size: u32) -> Result<u32, FaultKind> {
     let span = cx.regions.span(hint, first);
     if span.len == 0 {
-        return Err(FaultKind::OutOfBounds { access: AccessKind::Load, address: first, size });
+        let whole = FaultKind::OutOfBounds { access: AccessKind::Load, address: first, size };
+        return stray::load(wave, cx, address, 4).map_err(|_| whole);
     }
     let within = address.wrapping_sub(span.start);
     let count = span.len.saturating_sub(within).min(4) as usize;
@@ -123,7 +122,7 @@ fn load(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
         let mut data = [0; 16];
         for (index, dword) in (0..dwords.into()).zip(&mut data) {
             let (Some(first), Some(at)) = (address.of(wave, 0), address.of(wave, 4 * index)) else { continue };
-            match read_dword(cx, hint, first, at, 4 * u32::from(dwords)) {
+            match read_dword(wave, cx, hint, first, at, 4 * u32::from(dwords)) {
                 Ok(value) => *dword = value,
                 Err(kind) => return cx.fail(kind, None),
             }
@@ -229,7 +228,7 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
     let mut address = Address {
         base: e.slots_of(inst, Role::Base, if is_buffer { 4 } else { 2 })?,
         is_buffer,
-        is_rdna: e.info.family != Family::Gfx9,
+        layout: e.info.resource_layout,
         scalar_offset: inst
             .operand(Role::ScalarOffset)
             .map_or(Ok(Scalar::constant(0)), |offset| e.scalar(offset, Kind::Int32))?,

@@ -2,7 +2,9 @@
 //!
 //! Each test first asks about all lanes, which needs no lane masks, and only then about the active ones.
 
-use super::resource::Resource;
+use wavetank_isa::buffer::ResourceLayout;
+
+use super::resource;
 use crate::{
     AccessKind, SHARED_APERTURE, Wave,
     code::Op,
@@ -184,20 +186,19 @@ impl Locate for Wide {
     }
 }
 
-/// The op's form says whether the resource is RDNA's.
+/// The op's form is the number of the resource's layout.
 pub(super) struct RawBuffer;
 
 impl Locate for RawBuffer {
     #[inline(always)]
     fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, writes: bool) -> Option<Window> {
-        let (resource, scalar_offset) =
-            (Resource::read(wave, op.src[1] as Slot, op.form != 0), wave.read(op.scalar(2)));
-        let room = resource.records.checked_sub(scalar_offset).filter(|&room| resource.is_raw() && room >= size)?;
+        let resource = resource::read(wave, op.src[1] as Slot, ResourceLayout::ALL[usize::from(op.form)]);
+        let scalar_offset = wave.read(op.scalar(2));
+        let room = resource.records().checked_sub(scalar_offset).filter(|&room| resource.is_raw() && room >= size)?;
         let (offsets, mut lanes) = (Offsets::new(wave, op.src[0], op.imm[0]), wave.exec());
         if !offsets.all_at_most::<V>(room - size) {
-            // A lane is partly in range if it starts in range, or wraps around into it.
-            let ends = Offsets { shift: offsets.shift.wrapping_add(size), ..offsets };
-            let touching = lanes & (offsets.at_most::<V>(room - 1) | ends.at_most::<V>(size - 1));
+            // A lane that starts in range and ends beyond it keeps some of its dwords.
+            let touching = lanes & offsets.at_most::<V>(room - 1);
             lanes &= offsets.at_most::<V>(room - size);
             if touching != lanes {
                 return None;

@@ -90,6 +90,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
             e.push(Op::new(plain_handler::<Whole>()));
             e.compile_as(|segment, _| segment.stop(Stop::Barrier, 0));
             e.resume_at_next();
+            e.lockstep.leave_barrier();
         }
         "s_barrier_signal" if is_workgroups => signal(e, 1),
         "s_barrier_signal_isfirst" if is_workgroups => {
@@ -116,6 +117,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
                 segment.stop(Stop::Barrier, 0)
             });
             e.resume_at_next();
+            e.lockstep.leave_barrier();
         }
         "s_barrier_signal" | "s_barrier_signal_isfirst" | "s_get_barrier_state" | "s_barrier_wait" => {
             return Err(FaultKind::Unsupported(format!("the barrier in `{inst}`")));

@@ -4,7 +4,7 @@ use std::{mem::MaybeUninit, sync::Mutex};
 
 use wavetank_jit::SPILL_BYTES;
 
-use super::{Interrupt, workgroup::Workgroup};
+use super::{Interrupt, StrayLoadExcuse, workgroup::Workgroup};
 use crate::{
     FaultKind, Kernel, Observer,
     code::{Flow, OpPtr, TraceKey},
@@ -53,6 +53,7 @@ pub(crate) struct Context<'a> {
     pub floor: i64,
     pub observer: Option<&'a mut dyn Observer>,
     pub interrupt: Option<&'a Interrupt>,
+    pub excuses_stray_load: Option<&'a StrayLoadExcuse>,
     pub global_sync: &'a Mutex<GlobalSync>,
     /// Where the wave that just stopped goes on.
     pub resume: Option<OpPtr>,

@@ -7,6 +7,9 @@ use crate::{Footprint, Kernel, Observer, VectorLevel, mode::Mode};
 /// Called on the running thread when a wave interrupts the host, with the value of M0.
 pub type Interrupt = Arc<dyn Fn(u32) + Send + Sync>;
 
+/// Says whether the load at this guest address may leave its allocations. The bytes outside them then read as zero.
+pub type StrayLoadExcuse = Arc<dyn Fn(u64) -> bool + Send + Sync>;
+
 const MOST_ITEMS: u64 = 1024;
 
 /// One launch of a kernel: what an AQL dispatch packet says.
@@ -32,6 +35,8 @@ pub struct Dispatch {
     pub id: u64,
     /// What `s_sendmsg` interrupts.
     pub interrupt: Option<Interrupt>,
+    /// Without this, every stray load is a fault.
+    pub excuses_stray_load: Option<StrayLoadExcuse>,
     /// What watches the launch. It is locked for each turn, so an observed launch runs on one thread at a time.
     pub observer: Option<Arc<Mutex<dyn Observer>>>,
     /// Where the bytes that it touches are noted.
@@ -76,6 +81,7 @@ impl Dispatch {
             queue_address: 0,
             id: 0,
             interrupt: None,
+            excuses_stray_load: None,
             observer: None,
             footprint: None,
             schedule_seed: None,

@@ -2,7 +2,7 @@
 
 use wavetank_object::UserSgpr;
 
-use super::{Dispatch, DispatchError};
+use super::{Dispatch, DispatchError, Lockstep};
 use crate::{
     Position, Wave,
     address_space::SCRATCH_BACKING,
@@ -54,6 +54,7 @@ impl Entry {
         let key = TraceKey {
             address: kernel.entry.wrapping_add(skipped),
             mode,
+            lockstep: Lockstep::at_start(dispatch),
             observed: dispatch.observer.is_some(),
             is_traced: dispatch.footprint.is_some(),
         };

@@ -181,6 +181,7 @@ impl Grid {
             floor: 0,
             observer: observer.as_deref_mut().map(|observer| observer as &mut dyn Observer),
             interrupt: self.dispatch.interrupt.as_ref(),
+            excuses_stray_load: self.dispatch.excuses_stray_load.as_ref(),
             global_sync: &self.global_sync,
             resume: None,
             has_question: false,

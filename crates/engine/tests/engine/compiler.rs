@@ -284,7 +284,10 @@ impl Writer {
         }
         let buffer = DATA + (BLOCK * workgroup + BUFFER) as u64;
         let (records, flags) = (if strays() { 200 } else { 8192 }, if is_rdna { 3 << 28 } else { 0 });
-        block[16..21].copy_from_slice(&[buffer as u32, (buffer >> 32) as u32, records, flags | 0x27000, 24]);
+        let format = if strays() { 0 } else { 0x27000 };
+        let idle_swizzle = (workgroup as u32 % 4) << 30;
+        let high = (buffer >> 32) as u32 | idle_swizzle;
+        block[16..21].copy_from_slice(&[buffer as u32, high, records, flags | format, 24]);
         for (index, (stride, pitch)) in STRIDES.into_iter().enumerate() {
             // The second start lies beyond the LDS.
             let (stray, start) = (strays().then_some(7 * workgroup as u32 % 64), if strays() { 4000 } else { 16 });

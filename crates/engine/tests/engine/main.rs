@@ -1,10 +1,12 @@
 //! The engine's tests run assembled code. One binary, because each takes a while to link.
 
 mod arithmetic;
+mod buffers;
 mod compiler;
 mod exact_sums;
 mod harness;
 mod lanes;
+mod lockstep;
 mod matrix;
 mod memory;
 mod random;

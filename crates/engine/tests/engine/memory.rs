@@ -1,6 +1,8 @@
 //! Loads, stores and atomics in every address space.
 
-use wavetank_engine::{AccessKind, FaultKind};
+use std::sync::Arc;
+
+use wavetank_engine::*;
 use wavetank_isa::Target;
 
 use crate::harness::*;
@@ -247,4 +249,25 @@ fn the_footprint_has_exactly_the_bytes_touched() {
                 global_atomic_add v1, v2, s[0:1]";
     let expected = [(Load, 256..264), (Store, 0..16), (Store, 24..32), (Atomic, 4000..4008), (Atomic, 4012..4016)];
     assert_eq!(state.footprint(text), expected);
+}
+
+#[test]
+fn an_excused_stray_load_reads_zeros_for_the_missing_bytes_only() {
+    let text = "v_mov_b32 v1, 0; global_load_dwordx4 v[4:7], v1, s[0:1] offset:12; s_load_dword s4, s[0:1], 0x100
+        v_or_b32 v7, s4, v7; global_store_dwordx4 v1, v[4:7], s[0:1]; s_endpgm";
+    let run = |text: &str, excuse: StrayLoadExcuse| {
+        let code = assemble(Target::Gfx950, text);
+        let machine = Machine::new(Target::Gfx950, VectorLevel::detect(), descriptor(), &code, &[0x11; 19]);
+        let dispatch = Dispatch { excuses_stray_load: Some(excuse), ..machine.dispatch(1, 1) };
+        (finish(&Grid::new(dispatch).unwrap()), machine.read(DATA))
+    };
+    let (outcome, memory) = run(text, Arc::new(|_| true));
+    assert_eq!(outcome, Outcome::Completed);
+    assert_eq!(words(&memory), [0x1111_1111, 0x0011_1111, 0, 0]);
+
+    let (outcome, _) = run(text, Arc::new(|address| address == CODE + 4));
+    assert!(matches!(outcome, Outcome::Faulted(fault) if fault.position.address == CODE + 12));
+
+    let (outcome, _) = run(&text.replace("v[4:7], s[0:1];", "v[4:7], s[0:1] offset:4;"), Arc::new(|_| true));
+    assert!(matches!(outcome, Outcome::Faulted(_)), "a store is never excused");
 }

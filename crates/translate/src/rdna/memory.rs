@@ -1,18 +1,15 @@
 //! Memory instructions on RDNA: their cache policies, and buffer resources in its format.
 
 use wavetank_backend::ir::{Arg, Kind, Op};
-use wavetank_isa::{Counter, Encoding, Family, Field, Role, Special, Value};
+use wavetank_isa::{
+    Counter, Encoding, Family, Field, Role, Special, Value,
+    buffer::{RangeCheck, bits},
+};
 
 use crate::{emitter::Emitter, operands::*, virtual_lds::raw_resource_flags};
 
 const DEVICE_SCOPE: i32 = 2;
 const SYSTEM_SCOPE: i32 = 3;
-/// The bits of a guest's resource: two in its second word, and one in its last.
-const CACHE_SWIZZLE: u32 = 30;
-const SWIZZLE: u32 = 31;
-const ADDS_LANE: u32 = 23;
-/// Turns RDNA's range check by bytes into that by index.
-const CHECKS_BYTES: u32 = 1 << 29;
 
 /// The scopes of a wave, a workgroup, the device and the system are 0 to 3 in the guest. Those of RDNA4 are no narrower.
 fn guest_scope(op: &Op) -> i32 {
@@ -35,27 +32,33 @@ fn cache_policy(e: &Emitter, op: &Op) -> Vec<(Field, i32)> {
     }
 }
 
-/// The guest's resource in the host's format. A swizzled one, or one that adds the lane's number, ends the launch.
+/// The guest's resource in the host's format. One that adds the lane's number ends the launch.
 fn host_resource(e: &mut Emitter, op: &Op, guest: Arg) -> Arg {
-    let (host, is_fine) = (e.sgprs(4), e.label());
-    let flags = dword(host, 3);
-    e.set(flags, "s_lshl_b32", &[dword(guest, 3), imm(SWIZZLE - ADDS_LANE)]);
-    e.set(flags, "s_or_b32", &[flags, dword(guest, 1)]);
-    e.compare("s_bitcmp0_b32", flags, imm(SWIZZLE));
+    let host = e.sgprs(4);
+    let is_fine = e.label();
+    e.compare("s_bitcmp0_b32", dword(guest, 3), imm(bits::ADD_TID.trailing_zeros()));
     e.branch("s_cbranch_scc1", is_fine);
     e.branch("s_cbranch_execz", is_fine);
     e.fail_visibly();
     e.place(is_fine);
-    e.set(host.part(0, 2), "s_mov_b64", &[guest.part(0, 2)]);
-    e.set(dword(host, 1), "s_bitset0_b32", &[imm(CACHE_SWIZZLE)]);
-    e.copy(dword(host, 2), dword(guest, 2));
+
+    let flags = dword(host, 3);
+    // Each test leaves its answer in SCC, and its result in a dword that is filled in afterwards.
+    let discarded = dword(host, 0);
     let by_bytes = raw_resource_flags(true);
-    if field(op, Field::Idxen) == 0 {
-        e.copy(flags, imm(by_bytes));
-    } else {
-        e.set(flags, "s_and_b32", &[dword(guest, 1), imm(0x3fff_0000)]);
-        e.set(flags, "s_cselect_b32", &[imm(by_bytes ^ CHECKS_BYTES), imm(by_bytes)]);
+    e.copy(flags, imm(by_bytes));
+    if field(op, Field::Idxen) != 0 {
+        e.set(discarded, "s_and_b32", &[dword(guest, 1), imm(bits::STRIDE)]);
+        e.set(flags, "s_cselect_b32", &[imm(RangeCheck::Index.in_flags(by_bytes)), flags]);
     }
+    // A resource with no format stays unbound.
+    e.set(discarded, "s_and_b32", &[dword(guest, 3), imm(bits::CDNA_DATA_FORMAT)]);
+    e.set(flags, "s_cselect_b32", &[flags, imm(0)]);
+
+    e.copy(dword(host, 0), dword(guest, 0));
+    // Without ADD_TID the guest ignores its swizzle bits, but the host would heed them for an indexed access.
+    e.set(dword(host, 1), "s_and_b32", &[dword(guest, 1), imm(bits::BASE_HIGH | bits::STRIDE)]);
+    e.copy(dword(host, 2), dword(guest, 2));
     host
 }
 

@@ -14,7 +14,7 @@ pub struct Args {
     /// Write the findings to a file, as SARIF
     #[arg(long, value_name = "FILE.sarif")]
     sarif: Option<PathBuf>,
-    /// Leave out the findings that this file lists
+    /// Leave out the findings that this file lists, and accept the stray loads
     #[arg(long, value_name = "FILE")]
     pub suppressions: Option<PathBuf>,
 }

@@ -7,7 +7,7 @@ use wavetank::{Device, Gpu};
 
 use crate::{
     KERNELS, assert_mentions,
-    guest::{Kernels, Outcome, code, get, guest, ok, program, upload, wavetank},
+    guest::{Kernels, Outcome, code, download, get, guest, ok, program, upload, wavetank},
     source_line,
 };
 
@@ -76,6 +76,33 @@ fn a_suppressed_finding_fails_nothing() {
     })
     .exits_with(0);
     assert_mentions(stderr, &["0 findings, 2 notes"]);
+}
+
+#[test]
+fn a_suppressed_stray_load_reads_zeros_and_is_noted() {
+    let program = program(|| {
+        let kernels = Kernels::load();
+        let sums = upload(&[0; 2]);
+        let whole = upload(&[1, 2]);
+        let short = upload(&[10]);
+        assert_eq!(kernels.try_launch("add", [1, 2, 0], 0, &[sums, whole, short]), 0);
+        if code!(hipDeviceSynchronize()) == 0 {
+            assert_eq!(download::<2>(sums), [11, 2]);
+        }
+    });
+    let folder = folder();
+    let file = folder.path().join("accepted");
+    let run = |flags: &[&str], line: &str| {
+        fs::write(&file, line).unwrap();
+        Outcome::of(wavetank().arg("run").args(flags).arg("--suppressions").arg(&file).arg("--").args(&program))
+    };
+    for flags in [&[][..], &["--check"]] {
+        let stderr = run(flags, "stray-load add").exits_with(0);
+        assert_mentions(stderr, &["0 faults", "a suppressed load left its buffer", &source_line("the second load")]);
+    }
+    for line in ["* *", "stray-load add kernels.hip:1"] {
+        assert_mentions(run(&[], line).exits_with(1), &["memory fault in kernel `add`"]);
+    }
 }
 
 #[test]

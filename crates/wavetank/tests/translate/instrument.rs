@@ -89,6 +89,21 @@ fn the_built_in_probes_count_blocks_and_record_addresses() {
 }
 
 #[test]
+fn a_buffers_two_offsets_wrap_around_in_a_traced_address() {
+    let body = "s_load_dwordx2 s[4:5], s[0:1], 0\ns_mov_b32 s6, 8\ns_mov_b32 s7, 0x20000\nv_mov_b32 v1, -4
+        buffer_store_dword v1, v1, s[4:7], 0 offen offset:8\ns_endpgm";
+    let gpu = Gpu::Gfx942;
+    let object = with_probes(gpu, &assemble(gpu, &crate::kernel(body, "", 1)), "--probe trace:8 --at store").unwrap();
+    let device = checking(gpu).build().unwrap();
+    let module = device.load(&object).unwrap();
+    let buffer = device.zeroed::<i32>(2).unwrap();
+    module.kernel("k").unwrap().launch([1; 3], [1; 3]).buffer(&buffer).run().unwrap();
+    assert_eq!(buffer.to_vec(), [0, -4]);
+    let trace: Vec<u64> = module.variable("wavetank_trace").unwrap().to_vec();
+    assert_eq!(trace[2], buffer.address() + 4);
+}
+
+#[test]
 fn what_cannot_be_done_is_named() {
     let cases = [
         ("--probe counts --at v_nothing", "`v_nothing` is not entry"),

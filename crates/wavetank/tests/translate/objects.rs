@@ -92,6 +92,27 @@ fn a_resource_that_rdna_would_read_otherwise_ends_the_launch() {
 }
 
 #[test]
+fn a_resource_means_on_every_host_what_it_does_on_the_guest() {
+    // Each lane stores 7 through the resource: lane 0 at byte 0, and lane 1 at byte 4.
+    let cases = [
+        ("0", "0x20000", "v2, s[4:7], 0 offen", [7, 7]),
+        ("0", "0x7000", "v2, s[4:7], 0 offen", [0, 0]),
+        ("0xc4000000", "0x110000", "v2, s[4:7], 0 offen", [7, 7]),
+        ("0xc0040000", "0x20000", "v0, s[4:7], 0 idxen", [7, 7]),
+        ("0x40000", "0", "v0, s[4:7], 0 idxen", [0, 0]),
+    ];
+    for (stride_and_swizzle, flags, address, expected) in cases {
+        let body = format!(
+            "{START}\ns_or_b32 s5, s5, {stride_and_swizzle}\ns_mov_b32 s6, 8\ns_mov_b32 s7, {flags}
+            v_mov_b32 v1, 7\nbuffer_store_dword v1, {address}\ns_endpgm"
+        );
+        for (device, object) in on_hosts(&kernel(&body, "", 1)) {
+            assert_eq!(run(&device, &object, [1; 3], 2, 0, 2).unwrap(), expected, "{body}");
+        }
+    }
+}
+
+#[test]
 fn damaged_objects_are_refused_or_translated_but_never_panic() {
     let body =
         format!("{START}\nv_cvt_pk_bf16_f32 v1, v0, v0\nds_write_b32 v2, v1\nds_read_b64_tr_b16 v[4:5], v2\n{END}");

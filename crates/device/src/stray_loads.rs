@@ -1,0 +1,28 @@
+//! Lets the loads that a suppression names leave their buffers.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use wavetank_engine::StrayLoadExcuse;
+
+use crate::{Function, Listener, lock};
+
+/// What decides on the stray loads of one launch of `function`, if any may be excused. Each site that is gets a note.
+pub(crate) fn excuse(function: &Function, listener: &Arc<dyn Listener>) -> Option<StrayLoadExcuse> {
+    let accepted = listener.stray_loads(function)?;
+    let function = function.clone();
+    let listener = listener.clone();
+    let verdicts = Mutex::new(HashMap::new());
+    let judge = move |address| {
+        let load = function.locate(address);
+        let place = load.source.first().map_or_else(|| load.symbol.clone(), ToString::to_string);
+        let is_accepted = accepted.include(load);
+        if is_accepted {
+            listener.remark(&format!("a suppressed load left its buffer and read zeros, at {place}"));
+        }
+        is_accepted
+    };
+    Some(Arc::new(move |address| *lock(&verdicts).entry(address).or_insert_with(|| judge(address))))
+}
