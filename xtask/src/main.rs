@@ -1,8 +1,10 @@
 //! wavetank's development tasks. Run `cargo xtask --help`.
 
 mod bench;
+mod debian;
 mod fuzz;
 mod llvm;
+mod outside;
 mod report;
 mod rocm;
 mod setup;
@@ -11,7 +13,7 @@ mod tables;
 mod tools;
 mod torch_env;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Arg, ArgAction, Command, value_parser};
 
@@ -22,11 +24,24 @@ fn command() -> Command {
         .arg(flag("check", "Write nothing, and fail if the committed tables differ"));
     let test = Command::new("test")
         .about("Run the tests that need LLVM, Python or a download, installing what is missing")
-        .arg(Arg::new("suite").num_args(0..).value_parser(suites::names()).help("The suites to run [default: all]"))
+        .arg(
+            Arg::new("suite")
+                .num_args(0..)
+                .value_parser(suites::names())
+                .help("The suites to run [default: all but those of `outside`, the third tier]"),
+        )
         .arg(
             Arg::new("seed").long("seed").value_parser(value_parser!(u64)).default_value("1").help("Seeds the samples"),
         )
-        .arg(flag("full", "Test everything rather than a sample"));
+        .arg(flag("full", "Test everything rather than a sample, or in the third tier a large sample"))
+        .arg(Arg::new("cases").long("cases").value_parser(value_parser!(usize)).help("Third tier: cases for each GPU"))
+        .arg(Arg::new("gpu").long("gpu").value_delimiter(',').help("Third tier: only these GPUs"))
+        .arg(
+            Arg::new("wavetank")
+                .long("wavetank")
+                .value_parser(value_parser!(PathBuf))
+                .help("Third tier: test this build"),
+        );
     let bench = Command::new("bench").about("Time wavetank beside native code, PoCL, Oclgrind and llvm-mc").arg(
         Arg::new("part")
             .value_parser(["run", "triton", "compile", "trace", "translate"])
@@ -52,7 +67,14 @@ fn main() -> ExitCode {
         Some(("test", matches)) => {
             let names: Vec<&str> =
                 matches.get_many::<String>("suite").into_iter().flatten().map(String::as_str).collect();
-            suites::run(&names, *matches.get_one("seed").expect("it has a default"), matches.get_flag("full"))
+            let seed = *matches.get_one("seed").expect("it has a default");
+            let gpus = matches.get_many("gpu").into_iter().flatten().cloned().collect();
+            let choice = outside::Choice {
+                cases: matches.get_one("cases").copied(),
+                gpus,
+                wavetank: matches.get_one("wavetank").cloned(),
+            };
+            suites::run(&names, seed, matches.get_flag("full"), &choice)
         }
         Some(("bench", matches)) => bench::run(matches.get_one::<String>("part").map(String::as_str)),
         Some(("fuzz", matches)) => {

@@ -10,10 +10,12 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use crate::tools::{self, output};
+use crate::{
+    debian::{self, Packages},
+    tools::{self, output},
+};
 
 const CONDA: [&str; 3] = ["rocr-runtime=6.3.3", "hip-runtime-amd=6.3.3", "rocm-comgr=6.3.3"];
-const DEBIAN_LIBRARIES: &str = "root/usr/lib/x86_64-linux-gnu";
 
 /// An installed ROCm.
 pub struct Rocm {
@@ -57,28 +59,10 @@ impl Rocm {
 
     /// Debian experimental's, which knows gfx950 and has `rocminfo`. It needs a newer C library, so that comes too.
     pub fn seven() -> Result<Self> {
-        Self::get("7", DEBIAN_LIBRARIES, |folder, libraries| {
-            let sources =
-                output(Command::new("apt-get").args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]))?;
-            let mirror = sources.lines().find(|uri| uri.ends_with("/debian/")).context("apt knows no Debian mirror")?;
-            ["apt/lists/partial", "apt/archives/partial", "apt/none"]
-                .iter()
-                .try_for_each(|it| fs::create_dir_all(folder.join(it)))?;
-            let source = |suite| {
-                format!("deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {mirror} {suite} main\n")
-            };
-            fs::write(folder.join("apt/sources.list"), source("sid") + &source("experimental"))?;
-            fs::write(folder.join("apt/status"), "")?;
-            output(apt(folder).arg("update"))?;
-            output(apt(folder).args([
-                "-t",
-                "experimental",
-                "install",
-                "-yd",
-                "--no-install-recommends",
-                "libamdhip64-7",
-            ]))?;
-            unpack(folder, &["rocminfo"])?;
+        Self::get("7", debian::LIBRARIES, |folder, libraries| {
+            let packages = Packages::in_folder(folder);
+            packages.add_with_dependencies(&["libamdhip64-7"])?;
+            packages.add(&["rocminfo"])?;
             let names =
                 fs::read_dir(libraries)?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
             let hip = names.filter_map(|name| Some(name.strip_prefix("libamdhip64.so.7.")?.to_owned())).next();
@@ -93,39 +77,10 @@ impl Rocm {
 
     /// Adds rocBLAS to ROCm 7, which takes 0.9 GB, and returns the folder of its kernels.
     pub fn rocblas(&self) -> Result<PathBuf> {
-        if !self.libraries.join("librocblas.so.5").exists() {
-            unpack(&self.folder, &["librocblas5", "libroctx64-4"])?;
-        }
+        Packages::in_folder(&self.folder).add(&["librocblas5", "libroctx64-4"])?;
         let files = tools::files(&self.libraries.join("rocblas"), "dat")?;
         Ok(files.first().and_then(|file| file.parent()).context("rocBLAS has no kernels")?.to_owned())
     }
-}
-
-/// An `apt-get` whose sources and state are all in `folder`.
-fn apt(folder: &Path) -> Command {
-    let mut apt = Command::new("apt-get");
-    let places = [
-        ("Etc::sourcelist", "sources.list"),
-        ("Etc::sourceparts", "none"),
-        ("State::lists", "lists"),
-        ("State::status", "status"),
-        ("Cache", ""),
-    ];
-    for (setting, place) in places {
-        apt.arg("-o").arg(format!("Dir::{setting}={}", folder.join("apt").join(place).display()));
-    }
-    apt.current_dir(folder.join("apt/archives"));
-    apt
-}
-
-/// Downloads `packages` without their dependencies, and unpacks all that has been downloaded.
-fn unpack(folder: &Path, packages: &[&str]) -> Result<()> {
-    output(apt(folder).args(["-t", "experimental", "download"]).args(packages))?;
-    for package in tools::files(&folder.join("apt/archives"), "deb")? {
-        output(Command::new("dpkg-deb").arg("-x").arg(&package).arg(folder.join("root")))?;
-        fs::remove_file(package)?;
-    }
-    Ok(())
 }
 
 /// `cargo xtask rocm`.

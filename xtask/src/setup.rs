@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::{rocm, tools, torch_env};
+use crate::{outside, rocm, tools, torch_env};
 
 pub fn run() -> Result<()> {
     tools::require_llvm()?;
@@ -12,5 +12,6 @@ pub fn run() -> Result<()> {
     tools::triton_sdk()?;
     torch_env::python()?;
     rocm::install()?;
+    outside::set_up()?;
     tools::wavetank().map(drop)
 }

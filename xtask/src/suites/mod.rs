@@ -26,7 +26,7 @@ use std::{fmt::Display, time::Instant};
 
 use anyhow::{Result, ensure};
 
-use crate::tools;
+use crate::{outside, tools};
 
 type Suite = fn(&mut Session) -> Result<()>;
 
@@ -71,6 +71,16 @@ pub struct Session {
 }
 
 impl Session {
+    /// Runs one suite, whose tests are recorded under `name`.
+    pub fn run_suite(&mut self, name: &'static str, suite: impl FnOnce(&mut Self) -> Result<()>) {
+        let start = Instant::now();
+        self.suite = name;
+        if let Err(error) = suite(self) {
+            self.record("(the suite itself)", Err::<&str, _>(error));
+        }
+        println!("        {name} took {:.0?}", start.elapsed());
+    }
+
     /// Records one test. A pass is printed with its value, which says what was checked.
     pub fn record(&mut self, test: impl Display, result: Result<impl Display>) {
         match result {
@@ -102,25 +112,23 @@ impl Session {
 }
 
 pub fn names() -> Vec<&'static str> {
-    SUITES.iter().copied().flatten().chain([&LAST]).map(|suite| suite.0).collect()
+    SUITES.iter().copied().flatten().chain([&LAST]).map(|suite| suite.0).chain(outside::names()).collect()
 }
 
-/// Runs the suites in `names`, or all of them if there are none.
-pub fn run(names: &[&str], seed: u64, full: bool) -> Result<()> {
+/// Runs the suites in `names`, or the whole second tier if there are none.
+pub fn run(names: &[&str], seed: u64, full: bool, choice: &outside::Choice) -> Result<()> {
     let run_row = |row: &[(&'static str, Suite)]| {
         let mut session = Session { seed, full, ..Session::default() };
         for &(name, suite) in row.iter().filter(|suite| names.is_empty() || names.contains(&suite.0)) {
-            let start = Instant::now();
-            session.suite = name;
-            if let Err(error) = suite(&mut session) {
-                session.record("(the suite itself)", Err::<&str, _>(error));
-            }
-            println!("        {name} took {:.0?}", start.elapsed());
+            session.run_suite(name, suite);
         }
         session
     };
     let mut sessions = tools::parallel(SUITES, |row| run_row(row));
     sessions.push(run_row(&[LAST]));
+    let mut third_tier = Session { seed, full, ..Session::default() };
+    outside::run(&mut third_tier, names, choice);
+    sessions.push(third_tier);
     let total = |count: fn(&Session) -> usize| sessions.iter().map(count).sum::<usize>();
     let (passed, failed, skipped) = (total(|it| it.passed), total(|it| it.failed), total(|it| it.skipped));
     println!(
