@@ -22,15 +22,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--wavetank-gpu", metavar="G,G", help="run the suite on each of these emulated GPUs")
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> Generator[None, object, object]:
+# The wrappers are of the older kind, because pluggy 1.0 has no other.
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> Generator[None, object, None]:
     options = early_config.known_args_namespace
     if options.wavetank_gpu is not None and not options.help and not _matrix.is_session():
         # This process only starts the sessions. A conftest may need a GPU, and the arguments may need a conftest.
         early_config.stash[_MATRIX_OPTIONS] = options
         options.noconftest, options.capture = True, "no"
         args.clear()
-    return (yield)
+    yield
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -60,9 +61,12 @@ class _OnEmulator:
     def pytest_report_header(self) -> str:
         return f"wavetank: emulating {_gpu()}"
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
+        outcome = yield
+        if outcome.excinfo is not None:
+            return
+        report: pytest.TestReport = outcome.get_result()
         if faults := _library.take_reports():
             text = "\n\n".join(faults)
             if item.get_closest_marker(_MARKER) or (report.skipped and hasattr(report, "wasxfail")):
@@ -72,7 +76,6 @@ class _OnEmulator:
                 report.outcome, report.longrepr = "failed", text
             elif not all(fault.partition("\n")[0] in report.longreprtext for fault in faults):
                 report.sections.append(("wavetank", text))
-        return report
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:

@@ -259,6 +259,9 @@ void captures() {
     SHOW(hipStreamWaitEvent(side, event, 0));
     SHOW(hipMemsetAsync(data, 0, 4, side));
     SHOW(hipStreamEndCapture(stream, &graph));
+    SHOW(hipMemsetAsync(data, 0, 4, stream));
+    SHOW(hipStreamBeginCapture(stream, global));
+    SHOW(hipStreamSynchronize(side));
 #define DURING_A_CAPTURE(...) \
     (void)hipStreamCreate(&stream), (void)hipStreamBeginCapture(stream, global), (void)hipEventRecord(event, stream); \
     SHOW(__VA_ARGS__); \

@@ -137,6 +137,13 @@ void many_launches(int count) {
     std::printf("%ld\n", resident_kib() - settled);
 }
 
+// Its fault has no address in memory.
+__global__ void overflow(int *data, long index) {
+    volatile int own[16];
+    own[index] = 1;
+    *data = own[0];
+}
+
 double cpu_seconds() {
     rusage usage;
     getrusage(RUSAGE_SELF, &usage);
@@ -160,6 +167,13 @@ int main(int count, char **arguments) {
     } else if (mode == "poke" || mode == "trap") {
         mode == "poke" ? poke<<<1, 1>>>(upload(100), number) : trap<<<1, 1>>>();
         std::puts(hipGetErrorName(hipDeviceSynchronize()));
+    } else if (mode == "overflow") {
+        overflow<<<1, 1>>>(upload(1), number);
+        std::puts(hipGetErrorName(hipDeviceSynchronize()));
+    } else if (mode == "occupancy") {
+        int groups;
+        OK(hipOccupancyMaxActiveBlocksPerMultiprocessor(&groups, reverse, 64, number));
+        std::printf("occupancy %d\n", groups);
     } else if (mode == "launches") {
         many_launches(number);
     } else if (mode == "idle") {

@@ -39,6 +39,8 @@ pub enum Gap {
 /// All the code that can be reached from one entry.
 #[derive(Clone, Debug, Default)]
 pub struct Program {
+    /// Where it starts, unless it has no code at all.
+    pub entry: Option<u64>,
     /// Calls lead into their functions, and returns lead to after every call of theirs.
     pub graph: Graph,
     /// The address of each instruction of each block.
@@ -220,7 +222,7 @@ impl Program {
         certain.into_iter().for_each(|block| is_certain[block] = true);
         search.gaps.sort_by_key(|gap| gap.0);
         search.gaps.dedup();
-        Self { graph: Graph { blocks, is_function }, addresses, is_certain, gaps: search.gaps }
+        Self { entry: Some(entry), graph: Graph { blocks, is_function }, addresses, is_certain, gaps: search.gaps }
     }
 
     /// The address of the instruction at `place`.

@@ -14,7 +14,7 @@ pub struct RegisterUse<T> {
     pub scratch: Option<T>,
 }
 
-/// A descriptor that does not provide what its code uses, or that contradicts itself.
+/// A descriptor that does not provide what its code uses, or that a GPU cannot follow.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -29,9 +29,17 @@ pub enum Mismatch {
     UserSgprs { enabled: u32, counted: u32 },
     #[error("the descriptor asks for {asked} bytes of LDS, and the GPU has {limit}")]
     Lds { asked: u32, limit: u32 },
+    #[error("the kernel's entry is not aligned: it is {excess} bytes past a multiple of 256, where a GPU would start")]
+    Entry { excess: u64 },
 }
 
 impl Mismatch {
+    /// What is wrong with a kernel's entry at `address`, if anything.
+    pub fn of_entry(address: u64) -> Option<Self> {
+        let excess = address % KernelDescriptor::ENTRY_ALIGNMENT;
+        (excess != 0).then_some(Self::Entry { excess })
+    }
+
     /// The rule's name in reports.
     pub fn rule(&self) -> &'static str {
         match self {
@@ -40,6 +48,7 @@ impl Mismatch {
             Self::AccumOffset { .. } => "accum-offset",
             Self::UserSgprs { .. } => "user-sgpr-count",
             Self::Lds { .. } => "lds-size",
+            Self::Entry { .. } => "entry-alignment",
         }
     }
 
@@ -52,6 +61,7 @@ impl Mismatch {
             Self::AccumOffset { .. } => "lower .amdhsa_accum_offset",
             Self::UserSgprs { .. } => "raise .amdhsa_user_sgpr_count",
             Self::Lds { .. } => "lower .amdhsa_group_segment_fixed_size",
+            Self::Entry { .. } => "put .p2align 8 before the kernel's label",
         }
     }
 }

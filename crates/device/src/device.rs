@@ -57,15 +57,19 @@ impl Device {
         self.pool.has_threads.load(Relaxed)
     }
 
-    /// The stack that a kernel with recursion or indirect calls gets, in bytes per work-item.
+    /// The least scratch that a kernel with recursion or indirect calls gets, in bytes per work-item.
     pub fn stack_size(&self) -> u32 {
         self.stack_size.load(Relaxed)
     }
 
+    pub(crate) fn largest_stack(&self) -> u32 {
+        let info = self.target().info();
+        info.scratch_bytes_per_wave / info.default_wave.lanes()
+    }
+
     /// Changes the stack size of later launches.
     pub fn set_stack_size(&self, bytes: u64) -> Result<(), Error> {
-        let info = self.target().info();
-        let most = info.scratch_bytes_per_wave / info.default_wave.lanes();
+        let most = self.largest_stack();
         if bytes > most.into() {
             return Err(Error::Config(format!("a stack has at most {most} bytes of scratch, not {bytes}")));
         }

@@ -11,7 +11,7 @@ use std::{
 };
 
 use wavetank_engine::{Dispatch, DispatchError, Grid, Outcome, Permission, Region, Turn, Worker};
-use wavetank_object::{ArgumentKind, Hidden, UserSgpr};
+use wavetank_object::{ArgumentKind, Hidden, KernelDescriptor, UserSgpr};
 use wavetank_trace::SavedLaunch;
 
 use crate::{
@@ -88,6 +88,18 @@ fn refusal(error: DispatchError, function: &Function, shape: &Shape, device: &De
     }
 }
 
+/// A GPU would start a misaligned kernel somewhere before its entry.
+fn check_entry(function: &Function) -> Result<(), Error> {
+    let alignment = KernelDescriptor::ENTRY_ALIGNMENT;
+    match function.entry_address() % alignment {
+        0 => Ok(()),
+        excess => Err(Error::Object(wavetank_object::Error::Damaged(format!(
+            "kernel `{}` is not aligned: its entry is {excess} bytes past a multiple of {alignment}; put `.p2align 8` before it",
+            function.name()
+        )))),
+    }
+}
+
 /// The checks that need the metadata, which the engine does not see.
 fn check_against_metadata(function: &Function, shape: &Shape) -> Result<(), Error> {
     let (info, items) = (function.info(), shape.group.iter().product());
@@ -108,9 +120,7 @@ fn check_against_metadata(function: &Function, shape: &Shape) -> Result<(), Erro
         )));
     }
     if shape.cooperative {
-        let most = u64::from(
-            function.groups_per_unit(items, shape.dynamic_lds) * function.module.target().info().compute_units,
-        );
+        let most = u64::from(function.most_cooperating_groups(items, shape.dynamic_lds));
         if shape.workgroups() > most {
             return Err(Error::NotResident { kernel: function.name(), wanted: shape.workgroups(), most });
         }
@@ -162,7 +172,7 @@ pub struct Launch {
     caller: Option<Arc<Caller>>,
     watch: Option<Watch>,
     traced: Option<Traced>,
-    /// How much of the argument segment the caller gave.
+    /// How much of the argument segment is the caller's to give.
     argument_bytes: usize,
     saved: Option<(PathBuf, Mutex<SavedLaunch>)>,
     /// It is observed, or its order is to be repeatable.
@@ -192,13 +202,11 @@ impl Launch {
         attach: Option<&mut dyn FnMut(&mut Dispatch)>,
     ) -> Result<Self, Error> {
         let refuse = |error| refusal(error, function, &shape, device);
+        check_entry(function)?;
         let placement = Placement::of(function, &shape, &device.memory)?;
         let mut dispatch = Dispatch::new(placement.function.kernel().clone(), shape.items, shape.group, 0);
         dispatch.lds_bytes = placement.lds_bytes;
-        if function.info().descriptor.uses_dynamic_stack() {
-            let room = function.module.target().info().scratch_bytes_per_wave / function.lanes();
-            dispatch.scratch_bytes += device.stack_size().min(room.saturating_sub(dispatch.scratch_bytes));
-        }
+        dispatch.scratch_bytes = function.scratch_bytes(device.stack_size());
         let packet = if let Arguments::Dispatched(packet) = arguments { Some(packet) } else { None };
         if let Some(packet) = packet {
             (dispatch.lds_bytes, dispatch.scratch_bytes) = (packet.lds_bytes, packet.scratch_bytes);
@@ -246,9 +254,10 @@ impl Launch {
         }
         let (is_serial, holdings) =
             (dispatch.observer.is_some() || dispatch.schedule_seed.is_some(), Mutex::new(Some(holdings)));
+        let declared_bytes = function.info().explicit_arguments().map(|it| it.range().end).max().unwrap_or(0);
         let argument_bytes = match arguments {
-            Arguments::Packed(bytes) => bytes.len(),
-            _ => function.info().explicit_arguments().map(|it| it.range().end).max().unwrap_or(0),
+            Arguments::Packed(bytes) => bytes.len().max(declared_bytes),
+            _ => declared_bytes,
         };
         let (grid, (stopped, began, reported)) = (Grid::new(dispatch).map_err(refuse)?, Default::default());
         Ok(Self {

@@ -360,6 +360,27 @@ impl Function {
         self.module.base.wrapping_add(self.info().descriptor_address)
     }
 
+    /// The guest address of its first instruction.
+    pub(crate) fn entry_address(&self) -> u64 {
+        self.descriptor_address().wrapping_add_signed(self.info().descriptor.entry_offset)
+    }
+
+    /// The part of its static scratch that a translation has added.
+    pub(crate) fn added_scratch(&self) -> u32 {
+        self.note().map_or(0, |note| note.1.added_scratch)
+    }
+
+    /// The scratch of each work-item. As in AMD's runtime, a dynamic stack of `stack_size` includes the static part.
+    pub(crate) fn scratch_bytes(&self, stack_size: u32) -> u32 {
+        let descriptor = &self.info().descriptor;
+        if !descriptor.uses_dynamic_stack() {
+            return descriptor.private_segment_size;
+        }
+        // What a translation adds does not come out of the program's stack.
+        let most = self.module.target.info().scratch_bytes_per_wave / self.lanes();
+        descriptor.private_segment_size.max(stack_size.saturating_add(self.added_scratch()).min(most))
+    }
+
     /// The number of lanes in each of its waves.
     pub fn lanes(&self) -> u32 {
         self.info().descriptor.wave_size(self.module.target).lanes()
@@ -395,8 +416,8 @@ impl Function {
         self.info().max_workgroup_size.filter(|&most| most > 0).unwrap_or(MAX_GROUP_SIZE).min(MAX_GROUP_SIZE)
     }
 
-    /// How many workgroups of `items` work-items one compute unit holds at once.
-    pub fn groups_per_unit(&self, items: u32, dynamic_lds: u64) -> u32 {
+    /// How many workgroups of `items` work-items one multiprocessor of the hardware holds at once.
+    pub(crate) fn resident_groups_per_unit(&self, items: u32, dynamic_lds: u64) -> u32 {
         let lds = dynamic_lds.saturating_add(self.static_lds().into());
         let (host, guest) = (self.module.target, self.note().map_or(self.module.target, |note| note.0.guest));
         let fits = items <= self.max_group_size() && lds <= guest.info().lds_bytes.into();

@@ -47,7 +47,7 @@ pub(crate) fn describe(device: &Device, function: &Function, shape: Shape, argum
         group: shape.group,
         dynamic_lds: shape.dynamic_lds,
         is_cooperative: shape.cooperative,
-        stack_size: device.stack_size(),
+        stack_size: function.scratch_bytes(device.stack_size()) - function.info().descriptor.private_segment_size,
         arguments,
         argument_names: (0..).map_while(|index| function.argument_name(index).cloned()).collect(),
         buffers: Vec::new(),
@@ -76,8 +76,9 @@ impl Device {
             }
             self.write(*address, bytes)?;
         }
-        self.set_stack_size(saved.stack_size.into())?;
         let function = module.function(&saved.symbol)?;
+        let own_scratch = function.info().descriptor.private_segment_size - function.added_scratch();
+        self.set_stack_size(own_scratch.saturating_add(saved.stack_size).min(self.largest_stack()).into())?;
         function.name_arguments(saved.argument_names.clone());
         let &SavedLaunch { items, group, dynamic_lds, .. } = saved;
         let shape = Shape { items, group, dynamic_lds, cooperative: saved.is_cooperative };

@@ -11,7 +11,7 @@ use wavetank_device::Scope;
 use crate::{
     error::{Code, Result, require},
     event, fatbin,
-    graph::capture,
+    graph::{capture, restrictions},
     module,
     runtime::{device, device_at, not_supported},
     stream,
@@ -88,7 +88,7 @@ pub fn no_peer() -> Result {
 }
 
 pub fn synchronize() -> Result {
-    capture::check_unsafe_call()?;
+    restrictions::check_device_wait()?;
     Ok(device()?.wait(Scope::Device)?)
 }
 
@@ -112,8 +112,11 @@ pub fn flags(out: Out<u32>) -> Result {
 }
 
 pub fn set_flags(flags: u32) -> Result {
-    require(flags < 0x20)?;
-    FLAGS.store(flags, Relaxed);
+    const SCHEDULING: u32 = 7;
+    // As in AMD's runtime, the flags beyond the way of scheduling are accepted and forgotten.
+    let scheduling = flags & SCHEDULING;
+    require(flags < 0x20 && scheduling.count_ones() <= 1)?;
+    FLAGS.store(scheduling, Relaxed);
     Ok(())
 }
 
@@ -137,11 +140,19 @@ pub fn set_limit(which: u32, value: u64) -> Result {
         not_supported(&format!("for limit {which}"));
         return Err(Code::UNSUPPORTED_LIMIT.into());
     }
-    device()?.set_stack_size(value).map_err(|error| Code::INVALID_VALUE.because(error.to_string()))
+    let info = device()?.target().info();
+    // The limit and the rounding are those of ROCm 7.2.4.
+    let kept_back = if info.default_wave.lanes() == 64 { 52 } else { 64 };
+    let most = u64::from(info.scratch_bytes_per_wave / info.default_wave.lanes() - kept_back);
+    if value > most {
+        return Err(Code::INVALID_VALUE.because(format!("a stack has at most {most} bytes, not {value}")));
+    }
+    Ok(device()?.set_stack_size(value.next_multiple_of(16))?)
 }
 
 /// Cache and bank settings are hints that AMD's GPUs have no use for.
 pub fn accept_hint() -> Result {
+    restrictions::check_setting()?;
     device().map(drop)
 }
 

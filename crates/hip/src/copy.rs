@@ -6,7 +6,7 @@ use crate::{
     context,
     error::{Code, Result, require},
     fatbin,
-    graph::{action::Action, capture},
+    graph::{action::Action, capture, restrictions},
     pointer,
     runtime::{device, not_supported},
     stream,
@@ -27,16 +27,32 @@ pub enum Order {
     Default,
     Wait(Handle),
     Async(Handle),
+    /// Like `Async`, for the calls that AMD's runtime does not capture.
+    Uncaptured(Handle),
 }
 
-pub fn enqueue(transfer: Transfer, order: Order) -> Result {
+impl Order {
+    /// Applies the rules of stream capture, which come before any other check.
+    pub fn check(self) -> Result {
+        match self {
+            Self::Default => restrictions::check_blocking_transfer(),
+            Self::Wait(stream) => stream::resolve_for_wait(stream).map(drop),
+            Self::Async(_) => Ok(()),
+            Self::Uncaptured(stream) => restrictions::warn_if_left_out(stream::resolve(stream)?),
+        }
+    }
+}
+
+/// `direction` is a copy's `hipMemcpyKind`.
+pub fn enqueue(transfer: Transfer, direction: Option<u32>, order: Order) -> Result {
     let (stream, must_wait) = match order {
         Order::Default => (0, transfer.kinds().any(|kind| !kind.is_some_and(MemoryKind::is_on_device))),
         Order::Wait(stream) => (stream, true),
         // The caller may reuse pageable memory as soon as the call returns.
-        Order::Async(stream) => (stream, transfer.kinds().any(|kind| kind.is_none())),
+        Order::Async(stream) | Order::Uncaptured(stream) => (stream, transfer.kinds().any(|kind| kind.is_none())),
     };
-    if matches!(order, Order::Async(_)) && capture::add(stream, || Ok(Action::Transfer(transfer.clone())))? {
+    let node = || Ok(Action::Transfer { transfer: transfer.clone(), direction });
+    if matches!(order, Order::Async(_)) && capture::add(stream, node)? {
         return Ok(());
     }
     let task = device()?.submit(stream::resolve(stream)?, Work::Transfer(transfer))?;
@@ -62,7 +78,8 @@ pub fn place(layout: Layout, extent: [u64; 3], must_be_allocated: bool) -> Resul
 }
 
 fn copy(to: Layout, from: Layout, extent: [u64; 3], kind: u32, order: Order) -> Result {
-    transfer(to, from, extent, kind)?.map_or(Ok(()), |transfer| enqueue(transfer, order))
+    order.check()?;
+    transfer(to, from, extent, kind)?.map_or(Ok(()), |transfer| enqueue(transfer, Some(kind), order))
 }
 
 /// `None` if there is nothing to copy.
@@ -108,13 +125,14 @@ pub fn directed_async<const KIND: u32>(to: Address, from: Address, size: u64, st
 }
 
 pub fn peer(to: Address, to_ordinal: i32, from: Address, from_ordinal: i32, size: u64) -> Result {
+    Order::Default.check()?;
     peer_async(to, to_ordinal, from, from_ordinal, size, 0)
 }
 
 pub fn peer_async(to: Address, to_ordinal: i32, from: Address, from_ordinal: i32, size: u64, stream: Handle) -> Result {
     context::check_device(to_ordinal)?;
     context::check_device(from_ordinal)?;
-    memcpy_async(to, from, size, DEVICE_TO_DEVICE, stream)
+    linear(to, from, size, DEVICE_TO_DEVICE, Order::Uncaptured(stream))
 }
 
 pub fn within(symbol: Address, offset: u64, size: u64) -> Result<Address> {
@@ -181,6 +199,12 @@ pub fn described<D: Description>(description: In<D>) -> Result {
     copy(to, from, extent, kind, Order::Default)
 }
 
+/// Unlike `hipMemcpyParam2D`, AMD's runtime allows this one during a capture.
+pub fn unaligned_rows(description: In<Driver2D>) -> Result {
+    let (to, from, extent, kind) = description.get()?.parts()?;
+    copy(to, from, extent, kind, Order::Wait(0))
+}
+
 pub fn described_async<D: Description>(description: In<D>, stream: Handle) -> Result {
     let (to, from, extent, kind) = description.get()?.parts()?;
     copy(to, from, extent, kind, Order::Async(stream))
@@ -205,14 +229,14 @@ pub struct Runtime3D {
 }
 
 impl Runtime3D {
-    pub fn between(to: &Place, from: &Place) -> Self {
+    pub fn between(to: &Place, from: &Place, kind: u32) -> Self {
         let [width, rows, _] = to.extent();
         let block = |Layout { address, pitch, slice }| {
             let pitch = width.max(pitch);
             let memory = Pitched { address, pitch, width, height: rows.max(slice / pitch) };
             Block { array: 0, corner: Extent([0; 3]), memory }
         };
-        Self { from: block(from.layout()), to: block(to.layout()), extent: Extent(to.extent()), kind: INFERRED }
+        Self { from: block(from.layout()), to: block(to.layout()), extent: Extent(to.extent()), kind }
     }
 }
 

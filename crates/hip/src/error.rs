@@ -24,82 +24,94 @@ macro_rules! codes {
     };
 }
 
+// The texts are the ones that ROCm 7.2.4 returns, because programs and their tests look for them in messages.
 codes! {
     0 c"hipSuccess" c"no error" => SUCCESS;
     1 c"hipErrorInvalidValue" c"invalid argument" => INVALID_VALUE;
     2 c"hipErrorOutOfMemory" c"out of memory" => OUT_OF_MEMORY;
     3 c"hipErrorNotInitialized" c"initialization error" => NOT_INITIALIZED;
-    4 c"hipErrorDeinitialized" c"the runtime is shutting down";
-    5 c"hipErrorProfilerDisabled" c"the profiler is disabled";
-    6 c"hipErrorProfilerNotInitialized" c"the profiler is not initialized";
-    7 c"hipErrorProfilerAlreadyStarted" c"the profiler has already started";
-    8 c"hipErrorProfilerAlreadyStopped" c"the profiler has already stopped";
+    4 c"hipErrorDeinitialized" c"driver shutting down";
+    5 c"hipErrorProfilerDisabled" c"profiler disabled while using external profiling tool";
+    6 c"hipErrorProfilerNotInitialized" c"profiler is not initialized";
+    7 c"hipErrorProfilerAlreadyStarted" c"profiler already started";
+    8 c"hipErrorProfilerAlreadyStopped" c"profiler already stopped";
     9 c"hipErrorInvalidConfiguration" c"invalid configuration argument" => INVALID_CONFIGURATION;
     12 c"hipErrorInvalidPitchValue" c"invalid pitch argument" => INVALID_PITCH;
     13 c"hipErrorInvalidSymbol" c"invalid device symbol" => INVALID_SYMBOL;
     17 c"hipErrorInvalidDevicePointer" c"invalid device pointer";
-    21 c"hipErrorInvalidMemcpyDirection" c"invalid copy direction" => INVALID_DIRECTION;
-    35 c"hipErrorInsufficientDriver" c"the driver is too old";
-    52 c"hipErrorMissingConfiguration" c"the launch was not configured" => MISSING_CONFIGURATION;
-    53 c"hipErrorPriorLaunchFailure" c"an earlier launch failed";
+    21 c"hipErrorInvalidMemcpyDirection" c"invalid copy direction for memcpy" => INVALID_DIRECTION;
+    35 c"hipErrorInsufficientDriver" c"driver version is insufficient for runtime version";
+    52 c"hipErrorMissingConfiguration" c"__global__ function call is not configured" => MISSING_CONFIGURATION;
+    53 c"hipErrorPriorLaunchFailure" c"unspecified launch failure in prior launch";
     98 c"hipErrorInvalidDeviceFunction" c"invalid device function" => INVALID_FUNCTION;
-    100 c"hipErrorNoDevice" c"no device";
+    100 c"hipErrorNoDevice" c"no ROCm-capable device is detected";
     101 c"hipErrorInvalidDevice" c"invalid device ordinal" => INVALID_DEVICE;
-    200 c"hipErrorInvalidImage" c"invalid kernel image" => INVALID_IMAGE;
-    201 c"hipErrorInvalidContext" c"invalid context" => INVALID_CONTEXT;
-    202 c"hipErrorContextAlreadyCurrent" c"the context is already current";
-    205 c"hipErrorMapFailed" c"mapping failed";
-    206 c"hipErrorUnmapFailed" c"unmapping failed";
-    207 c"hipErrorArrayIsMapped" c"the array is mapped";
-    208 c"hipErrorAlreadyMapped" c"already mapped";
-    209 c"hipErrorNoBinaryForGpu" c"no kernel image for this GPU" => NO_BINARY;
-    210 c"hipErrorAlreadyAcquired" c"already acquired";
-    211 c"hipErrorNotMapped" c"not mapped";
-    212 c"hipErrorNotMappedAsArray" c"not mapped as an array";
-    213 c"hipErrorNotMappedAsPointer" c"not mapped as a pointer";
-    214 c"hipErrorECCNotCorrectable" c"uncorrectable ECC error";
-    215 c"hipErrorUnsupportedLimit" c"unsupported limit" => UNSUPPORTED_LIMIT;
-    216 c"hipErrorContextAlreadyInUse" c"the context is in use";
-    217 c"hipErrorPeerAccessUnsupported" c"peer access is not supported";
+    200 c"hipErrorInvalidImage" c"device kernel image is invalid" => INVALID_IMAGE;
+    201 c"hipErrorInvalidContext" c"invalid device context" => INVALID_CONTEXT;
+    202 c"hipErrorContextAlreadyCurrent" c"context is already current context";
+    205 c"hipErrorMapFailed" c"mapping of buffer object failed";
+    206 c"hipErrorUnmapFailed" c"unmapping of buffer object failed";
+    207 c"hipErrorArrayIsMapped" c"array is mapped";
+    208 c"hipErrorAlreadyMapped" c"resource already mapped";
+    209 c"hipErrorNoBinaryForGpu" c"no kernel image is available for execution on the device" => NO_BINARY;
+    210 c"hipErrorAlreadyAcquired" c"resource already acquired";
+    211 c"hipErrorNotMapped" c"resource not mapped";
+    212 c"hipErrorNotMappedAsArray" c"resource not mapped as array";
+    213 c"hipErrorNotMappedAsPointer" c"resource not mapped as pointer";
+    214 c"hipErrorECCNotCorrectable" c"uncorrectable ECC error encountered";
+    215 c"hipErrorUnsupportedLimit" c"limit is not supported on this architecture" => UNSUPPORTED_LIMIT;
+    216 c"hipErrorContextAlreadyInUse" c"exclusive-thread device already in use by a different thread";
+    217 c"hipErrorPeerAccessUnsupported" c"peer access is not supported between these two devices";
     218 c"hipErrorInvalidKernelFile" c"invalid kernel file";
-    219 c"hipErrorInvalidGraphicsContext" c"invalid graphics context";
-    300 c"hipErrorInvalidSource" c"invalid kernel source";
+    219 c"hipErrorInvalidGraphicsContext" c"invalid OpenGL or DirectX context";
+    300 c"hipErrorInvalidSource" c"device kernel image is invalid";
     301 c"hipErrorFileNotFound" c"file not found" => FILE_NOT_FOUND;
-    302 c"hipErrorSharedObjectSymbolNotFound" c"undefined symbol in a code object" => UNDEFINED_SYMBOL;
-    303 c"hipErrorSharedObjectInitFailed" c"a code object failed to initialize";
-    304 c"hipErrorOperatingSystem" c"an operating system call failed" => OPERATING_SYSTEM;
+    302 c"hipErrorSharedObjectSymbolNotFound" c"shared object symbol not found" => UNDEFINED_SYMBOL;
+    303 c"hipErrorSharedObjectInitFailed" c"shared object initialization failed";
+    304 c"hipErrorOperatingSystem" c"OS call failed or operation not supported on this OS" => OPERATING_SYSTEM;
     400 c"hipErrorInvalidHandle" c"invalid resource handle" => INVALID_HANDLE;
-    401 c"hipErrorIllegalState" c"illegal state" => ILLEGAL_STATE;
+    401 c"hipErrorIllegalState" c"the operation cannot be performed in the present state" => ILLEGAL_STATE;
     500 c"hipErrorNotFound" c"named symbol not found" => NOT_FOUND;
     600 c"hipErrorNotReady" c"device not ready" => NOT_READY;
-    700 c"hipErrorIllegalAddress" c"illegal memory access" => ILLEGAL_ADDRESS;
-    701 c"hipErrorLaunchOutOfResources" c"the launch needs too many resources" => OUT_OF_RESOURCES;
-    702 c"hipErrorLaunchTimeOut" c"the launch timed out" => TIMEOUT;
+    700 c"hipErrorIllegalAddress" c"an illegal memory access was encountered" => ILLEGAL_ADDRESS;
+    701 c"hipErrorLaunchOutOfResources" c"too many resources requested for launch" => OUT_OF_RESOURCES;
+    702 c"hipErrorLaunchTimeOut" c"the launch timed out and was terminated" => TIMEOUT;
     704 c"hipErrorPeerAccessAlreadyEnabled" c"peer access is already enabled";
-    705 c"hipErrorPeerAccessNotEnabled" c"peer access is not enabled";
-    708 c"hipErrorSetOnActiveProcess" c"cannot be set while the device is active";
-    709 c"hipErrorContextIsDestroyed" c"the context is destroyed";
+    705 c"hipErrorPeerAccessNotEnabled" c"peer access has not been enabled";
+    708 c"hipErrorSetOnActiveProcess" c"cannot set while device is active in this process";
+    709 c"hipErrorContextIsDestroyed" c"context is destroyed";
     710 c"hipErrorAssert" c"device-side assert triggered" => ASSERT;
-    712 c"hipErrorHostMemoryAlreadyRegistered" c"the host memory is already registered" => ALREADY_REGISTERED;
-    713 c"hipErrorHostMemoryNotRegistered" c"the host memory is not registered" => NOT_REGISTERED;
-    719 c"hipErrorLaunchFailure" c"launch failure" => LAUNCH_FAILURE;
-    720 c"hipErrorCooperativeLaunchTooLarge" c"too many blocks in a cooperative launch" => COOPERATIVE_TOO_LARGE;
+    712 c"hipErrorHostMemoryAlreadyRegistered"
+        c"part or all of the requested memory range is already mapped" => ALREADY_REGISTERED;
+    713 c"hipErrorHostMemoryNotRegistered"
+        c"pointer does not correspond to a registered memory region" => NOT_REGISTERED;
+    719 c"hipErrorLaunchFailure" c"unspecified launch failure" => LAUNCH_FAILURE;
+    720 c"hipErrorCooperativeLaunchTooLarge" c"too many blocks in cooperative launch" => COOPERATIVE_TOO_LARGE;
     801 c"hipErrorNotSupported" c"operation not supported" => NOT_SUPPORTED;
-    900 c"hipErrorStreamCaptureUnsupported" c"not allowed during stream capture" => CAPTURE_UNSUPPORTED;
-    901 c"hipErrorStreamCaptureInvalidated" c"the stream capture has failed" => CAPTURE_INVALIDATED;
-    902 c"hipErrorStreamCaptureMerge" c"would merge two stream captures" => CAPTURE_MERGE;
-    903 c"hipErrorStreamCaptureUnmatched" c"the capture began on another stream" => CAPTURE_UNMATCHED;
-    904 c"hipErrorStreamCaptureUnjoined" c"the capture has unjoined work" => CAPTURE_UNJOINED;
-    905 c"hipErrorStreamCaptureIsolation" c"depends on work outside the capture" => CAPTURE_ISOLATION;
-    906 c"hipErrorStreamCaptureImplicit" c"would make the null stream depend on a capture" => CAPTURE_IMPLICIT;
-    907 c"hipErrorCapturedEvent" c"the event was recorded during a capture" => CAPTURED_EVENT;
-    908 c"hipErrorStreamCaptureWrongThread" c"the capture began on another thread" => CAPTURE_WRONG_THREAD;
-    910 c"hipErrorGraphExecUpdateFailure" c"the graph cannot be updated" => GRAPH_UPDATE_FAILED;
-    911 c"hipErrorInvalidChannelDescriptor" c"invalid channel descriptor";
-    912 c"hipErrorInvalidTexture" c"invalid texture";
+    900 c"hipErrorStreamCaptureUnsupported" c"operation not permitted when stream is capturing" => CAPTURE_UNSUPPORTED;
+    901 c"hipErrorStreamCaptureInvalidated"
+        c"operation failed due to a previous error during capture" => CAPTURE_INVALIDATED;
+    902 c"hipErrorStreamCaptureMerge"
+        c"operation would result in a merge of separate capture sequences" => CAPTURE_MERGE;
+    903 c"hipErrorStreamCaptureUnmatched" c"capture was not ended in the same stream as it began" => CAPTURE_UNMATCHED;
+    904 c"hipErrorStreamCaptureUnjoined" c"capturing stream has unjoined work" => CAPTURE_UNJOINED;
+    905 c"hipErrorStreamCaptureIsolation"
+        c"dependency created on uncaptured work in another stream" => CAPTURE_ISOLATION;
+    906 c"hipErrorStreamCaptureImplicit"
+        c"operation would make the legacy stream depend on a capturing blocking stream" => CAPTURE_IMPLICIT;
+    907 c"hipErrorCapturedEvent"
+        c"operation not permitted on an event last recorded in a capturing stream" => CAPTURED_EVENT;
+    908 c"hipErrorStreamCaptureWrongThread"
+        c"attempt to terminate a thread-local capture sequence from another thread" => CAPTURE_WRONG_THREAD;
+    910 c"hipErrorGraphExecUpdateFailure"
+        c"the graph update was not performed because it included changes which violated \
+          constraints specific to instantiated graph update"
+        => GRAPH_UPDATE_FAILED;
+    911 c"hipErrorInvalidChannelDescriptor" c"invalid resource description of texture passed to the api";
+    912 c"hipErrorInvalidTexture" c"invalid texture object passed to the api";
     999 c"hipErrorUnknown" c"unknown error" => UNKNOWN;
-    1052 c"hipErrorRuntimeMemory" c"a memory call of the runtime failed";
-    1053 c"hipErrorRuntimeOther" c"a call of the runtime failed";
+    1052 c"hipErrorRuntimeMemory" c"runtime memory call returned error";
+    1053 c"hipErrorRuntimeOther" c"runtime call other than memory returned error";
 }
 
 /// A code, and what to tell the user if the code alone would leave them guessing.
@@ -151,7 +163,9 @@ impl From<DeviceError> for Error {
             DeviceError::Config(_) => Code::NOT_INITIALIZED,
             DeviceError::OutOfMemory { .. } => Code::OUT_OF_MEMORY,
             DeviceError::AlreadyMapped { .. } => Code::ALREADY_REGISTERED,
-            DeviceError::Object(ObjectError::WrongGpu { .. } | ObjectError::UnknownGpu(_)) => Code::NO_BINARY,
+            DeviceError::Object(
+                ObjectError::WrongGpu { .. } | ObjectError::WrongMode { .. } | ObjectError::UnknownGpu(_),
+            ) => Code::NO_BINARY,
             DeviceError::Object(ObjectError::UndefinedSymbol(_)) => Code::UNDEFINED_SYMBOL,
             DeviceError::Object(_) => Code::INVALID_IMAGE,
             DeviceError::Translation(_) => Code::NO_BINARY,
@@ -197,18 +211,31 @@ pub fn peek_last() -> Result<Code> {
     Ok(LAST.get())
 }
 
+/// The end of HIP's list has a name, but no text.
+const END_OF_CODES: Code = Code(1054);
+
+fn name_of(code: Code) -> Option<&'static CStr> {
+    if code == END_OF_CODES { Some(c"hipErrorTbd") } else { code.texts().map(|texts| texts.0) }
+}
+
+fn text_of(code: Code) -> Option<&'static CStr> {
+    code.texts().map(|texts| texts.1)
+}
+
 pub fn name(code: Code) -> Result<*const c_char> {
-    Ok(code.texts().map_or(c"hipErrorUnknown", |texts| texts.0).as_ptr())
+    Ok(name_of(code).unwrap_or(c"hipErrorUnknown").as_ptr())
 }
 
 pub fn text(code: Code) -> Result<*const c_char> {
-    Ok(code.texts().map_or(c"unknown error", |texts| texts.1).as_ptr())
+    Ok(text_of(code).unwrap_or(c"unknown error").as_ptr())
 }
 
 pub fn driver_name(code: Code, out: Out<*const c_char>) -> Result {
-    out.set(code.texts().ok_or(Code::INVALID_VALUE)?.0.as_ptr())
+    out.set(name(code)?)?;
+    require(name_of(code).is_some())
 }
 
 pub fn driver_text(code: Code, out: Out<*const c_char>) -> Result {
-    out.set(code.texts().ok_or(Code::INVALID_VALUE)?.1.as_ptr())
+    out.set(text(code)?)?;
+    require(text_of(code).is_some())
 }

@@ -9,7 +9,7 @@ use wavetank_device::{Scope, Task, Work};
 
 use crate::{
     error::{Code, Result, require},
-    graph::{action::Action, capture},
+    graph::{action::Action, capture, restrictions},
     runtime::{Table, device},
     stream,
     types::{Handle, Out},
@@ -33,7 +33,7 @@ pub struct Event {
 pub static EVENTS: Table<Event> = Table::new();
 
 pub fn recorded(event: Handle) -> Result<Option<Task>> {
-    capture::check_event(event)?;
+    restrictions::check_event(event)?;
     Ok(EVENTS.get(event)?.record.map(|record| record.0))
 }
 
@@ -68,7 +68,7 @@ pub fn record(event: Handle, stream: Handle) -> Result {
 pub fn record_with_flags(event: Handle, stream: Handle, flags: u32) -> Result {
     require(flags <= EXTERNAL)?;
     let (marker, time) = marker(event)?;
-    if flags == EXTERNAL && capture::add(stream, || Ok(Action::RecordEvent(event)))? {
+    if flags == EXTERNAL && capture::add_event_node(stream, Action::RecordEvent(event))? {
         Ok(())
     } else if capture::record_event(event, stream)? {
         EVENTS.update(event, |event| event.record = None)
@@ -80,24 +80,31 @@ pub fn record_with_flags(event: Handle, stream: Handle, flags: u32) -> Result {
 pub fn stream_wait(stream: Handle, event: Handle, flags: u32) -> Result {
     require(flags <= EXTERNAL)?;
     EVENTS.get(event)?;
-    if flags == EXTERNAL && capture::add(stream, || Ok(Action::WaitEvent(event)))?
+    if flags == EXTERNAL && capture::add_event_node(stream, Action::WaitEvent(event))?
         || capture::wait_event(stream, event)?
     {
         return Ok(());
     }
     if let Some(task) = recorded(event)? {
-        capture::check_isolation(stream)?;
+        restrictions::check_isolation(task.stream)?;
         device()?.submit_after(stream::resolve(stream)?, Work::Marker(None), &[task])?;
     }
     Ok(())
 }
 
+/// The same as [`recorded`], for a call that waits for the event or asks whether it has been reached.
+fn awaited(event: Handle) -> Result<Option<Task>> {
+    let task = recorded(event)?;
+    restrictions::check_unsafe_call()?;
+    Ok(task)
+}
+
 pub fn synchronize(event: Handle) -> Result {
-    recorded(event)?.map_or(Ok(()), |task| Ok(device()?.wait(Scope::Task(task))?))
+    awaited(event)?.map_or(Ok(()), |task| Ok(device()?.wait(Scope::Task(task))?))
 }
 
 pub fn query(event: Handle) -> Result {
-    recorded(event)?.map_or(Ok(()), |task| stream::poll(Scope::Task(task)))
+    awaited(event)?.map_or(Ok(()), |task| stream::poll(Scope::Task(task)))
 }
 
 pub fn elapsed_time(milliseconds: Out<f32>, start: Handle, stop: Handle) -> Result {

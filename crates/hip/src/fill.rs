@@ -16,7 +16,8 @@ pub fn transfer(to: Layout, pattern: &[u8], [width, height, depth]: [u64; 3]) ->
 }
 
 fn fill<T: Into<u64>>(to: Layout, value: T, extent: [u64; 3], order: Order) -> Result {
-    transfer(to, &value.into().to_le_bytes()[..size_of::<T>()], extent)?.map_or(Ok(()), |it| enqueue(it, order))
+    order.check()?;
+    transfer(to, &value.into().to_le_bytes()[..size_of::<T>()], extent)?.map_or(Ok(()), |it| enqueue(it, None, order))
 }
 
 pub fn elements<T: Into<u64>>(to: Address, value: T, count: u64) -> Result {
@@ -62,5 +63,5 @@ pub fn block_async(to: Pitched, value: i32, extent: Extent, stream: Handle) -> R
 }
 
 pub fn write_value<T: Into<u64>>(stream: Handle, to: Address, value: T) -> Result {
-    elements_async(to, value, 1, stream)
+    fill(Layout::linear(to), value, [1; 3], Order::Uncaptured(stream))
 }

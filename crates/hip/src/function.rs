@@ -107,16 +107,14 @@ pub fn accept_hint(kernel: Address) -> Result {
 
 pub fn active_blocks(out: Out<i32>, kernel: Address, threads: i32, dynamic_lds: u64) -> Result {
     require(threads > 0)?;
-    out.set(by_stub(kernel)?.groups_per_unit(threads as u32, dynamic_lds) as i32)
+    out.set(by_stub(kernel)?.occupancy(threads as u32, dynamic_lds).groups_per_unit as i32)
 }
 
-/// The largest block that keeps the most threads resident, and the grid that fills the device with it.
+/// The largest block that the registers allow, and the grid that fills the device with it.
 pub fn best_block_size(grid: Out<i32>, block: Out<i32>, kernel: Address, dynamic_lds: u64, limit: i32) -> Result {
-    let (function, target) = (by_stub(kernel)?, device()?.target());
-    let most = u32::try_from(limit).ok().filter(|&limit| limit > 0).unwrap_or(u32::MAX).min(function.max_group_size());
-    let lanes = function.lanes();
-    let sizes = (1..=most.div_ceil(lanes)).map(|waves| most.min(waves * lanes));
-    let best = sizes.max_by_key(|&size| size * function.groups_per_unit(size, dynamic_lds)).unwrap_or(0);
-    grid.set((function.groups_per_unit(best, dynamic_lds) * target.info().compute_units) as i32)?;
+    let limit = u32::try_from(limit).ok().filter(|&limit| limit > 0).unwrap_or(u32::MAX);
+    let function = by_stub(kernel)?;
+    let best = function.best_group_size(limit);
+    grid.set(function.occupancy(best, dynamic_lds).groups as i32)?;
     block.set(best as i32)
 }

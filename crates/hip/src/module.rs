@@ -9,6 +9,7 @@ use std::{
 };
 
 use wavetank_device::{Error as DeviceError, Module};
+use wavetank_object::CodeObject;
 
 use crate::{
     error::{Code, Result, require},
@@ -29,7 +30,16 @@ static MODULES: Table<Loaded> = Table::new();
 
 impl Loaded {
     pub fn new(image: &[u8]) -> Result<Self> {
-        Ok(Self { module: device()?.load(image)?, functions: HashMap::new() })
+        let device = device()?;
+        let module = match wavetank_object::select(image, device.target()) {
+            Ok(code) => {
+                CodeObject::parse(&code).and_then(|object| object.check_modes()).map_err(DeviceError::Object)?;
+                device.load(&code)?
+            }
+            // It may hold an earlier translation. If not, the device says what is wrong.
+            Err(_) => device.load(image)?,
+        };
+        Ok(Self { module, functions: HashMap::new() })
     }
 
     pub fn function(&mut self, name: &str) -> Result<Handle> {

@@ -34,6 +34,8 @@ macro_rules! facts {
 }
 
 /// Whatever is not listed is 0. Clocks, bus and cache are nominal: nothing here models them.
+///
+/// On RDNA a multiprocessor has the LDS of two compute units, but AMD's runtime reports that of one.
 fn facts(device: &Device) -> Vec<Fact> {
     let info = device.target().info();
     let lanes = info.default_wave.lanes();
@@ -44,8 +46,8 @@ fn facts(device: &Device) -> Vec<Fact> {
         84    8 288  256 device.config().memory;   // totalGlobalMem
         74    8 296  264 info.lds_bytes;           // sharedMemPerBlock
         75    8 696  _   info.lds_bytes;           // sharedMemPerBlockOptin
-        76    8 640  _   info.lds_bytes_per_unit;  // sharedMemPerMultiprocessor
-        10002 8 1416 376 info.lds_bytes_per_unit;  // maxSharedMemoryPerMultiProcessor
+        76    8 640  _   info.lds_bytes;           // sharedMemPerMultiprocessor
+        10002 8 1416 376 info.lds_bytes;           // maxSharedMemoryPerMultiProcessor
         71    4 304  272 registers;                // regsPerBlock
         72    4 648  _   registers;                // regsPerMultiprocessor
         87    4 308  276 lanes;                    // warpSize

@@ -9,7 +9,7 @@ use crate::{
     error::{Code, Result, require},
     graph::{
         action::{Action, HostCall},
-        capture,
+        capture, restrictions,
     },
     runtime::{Table, device},
     types::{Address, Handle, Out},
@@ -65,10 +65,16 @@ pub fn find(handle: Handle) -> Result<Stream> {
     Ok(Stream { id, flags: 0, priority: 0 })
 }
 
-/// The device's name for the stream that a program calls `handle`, for a use that cannot be captured.
+/// The device's name for the stream that a program calls `handle`.
 pub fn resolve(handle: Handle) -> Result<StreamId> {
-    let id = find(handle)?.id;
-    capture::check_direct_use(id).map(|()| id)
+    Ok(find(handle)?.id)
+}
+
+/// The same, for a call that waits for the stream or asks whether it has finished.
+pub fn resolve_for_wait(handle: Handle) -> Result<StreamId> {
+    let id = resolve(handle)?;
+    restrictions::check_stream_wait(id)?;
+    Ok(id)
 }
 
 pub fn create(out: Out<Handle>) -> Result {
@@ -94,7 +100,7 @@ pub fn destroy(handle: Handle) -> Result {
 }
 
 pub fn synchronize(handle: Handle) -> Result {
-    Ok(device()?.wait(Scope::Stream(resolve(handle)?))?)
+    Ok(device()?.wait(Scope::Stream(resolve_for_wait(handle)?))?)
 }
 
 /// Succeeds if everything in `scope` has finished.
@@ -103,7 +109,7 @@ pub fn poll(scope: Scope) -> Result {
 }
 
 pub fn query(handle: Handle) -> Result {
-    poll(Scope::Stream(resolve(handle)?))
+    poll(Scope::Stream(resolve_for_wait(handle)?))
 }
 
 pub fn flags(handle: Handle, out: Out<u32>) -> Result {
@@ -150,6 +156,7 @@ type Callback = extern "C" fn(Handle, Code, Address);
 
 pub fn add_callback(handle: Handle, function: Option<Callback>, data: Address, flags: u32) -> Result {
     let function = function.filter(|_| flags == 0).ok_or(Code::INVALID_VALUE)?;
+    restrictions::check_callback(resolve(handle)?)?;
     let (device, earlier) = (device()?, device()?.submit(resolve(handle)?, Work::Marker(None))?);
     call_in_order(handle, move || {
         let failure = device.fault_before(earlier).map(|fault| crate::error::Error::from(fault).code);

@@ -9,6 +9,7 @@ use wavetank_isa::Target;
 use wavetank_translate::check_pair;
 
 use crate::{
+    Hook,
     api::{Api, Handle, Out, Replacements, SUCCESS, Status, Visitor, answer, collect},
     say, with_hook,
 };
@@ -17,6 +18,11 @@ use crate::{
 const NAME: u32 = 0;
 const WAVEFRONT_SIZE: u32 = 6;
 const ISA: u32 = 19;
+
+// Attributes of a pool or a region, and the segment that is LDS.
+const SEGMENT: u32 = 0;
+const SIZE: u32 = 2;
+const POOL_OF_LDS: u32 = 3;
 
 /// A GPU that stands in for another.
 #[derive(Clone, Copy)]
@@ -30,6 +36,8 @@ pub struct Guest {
     pub pool: Handle,
     /// Host memory for arguments.
     pub kernarg_region: Handle,
+    /// ROCr's pool and its region for LDS are one object.
+    lds: Option<Handle>,
 }
 
 pub struct Guests {
@@ -38,12 +46,19 @@ pub struct Guests {
     pub first_name: String,
 }
 
+/// The ISA of a CDNA GPU with XNACK on or off, if this ROCr knows it.
+fn isa_of(api: &Api, target: Target, has_xnack: bool) -> Option<Handle> {
+    let xnack = if has_xnack { '+' } else { '-' };
+    let name = CString::new(format!("amdgcn-amd-amdhsa--{target}:sramecc+:xnack{xnack}")).ok()?;
+    // SAFETY: the pointers are to live values.
+    answer(0, |out| unsafe { (api.isa_from_name)(name.as_ptr(), out) }).ok()
+}
+
 impl Guest {
     fn new(api: &Api, agent: Handle, shown: Target, host: Target) -> Result<Self, String> {
         const FLAGS: u32 = 1;
         const KERNARG: u32 = 1;
         const COARSE_GRAINED: u32 = 4;
-        let name = CString::new(format!("amdgcn-amd-amdhsa--{shown}:sramecc+:xnack-")).unwrap_or_default();
         // SAFETY: each answer has the attribute's type.
         unsafe {
             let with_flag = |all: Vec<Handle>, get: unsafe extern "C" fn(Handle, u32, Out) -> Status, flag: u32| {
@@ -53,7 +68,12 @@ impl Guest {
             };
             let pools = collect(|visit, data| (api.agent_iterate_memory_pools)(agent, visit, data));
             let regions = collect(|visit, data| (api.agent_iterate_regions)(agent, visit, data));
-            let isa = answer(0, |out| (api.isa_from_name)(name.as_ptr(), out)).ok();
+            // A translation keeps its original's XNACK mode, so programs must choose code for the host's.
+            let host_isa = answer(0, |out: *mut Handle| (api.agent_get_info)(agent, ISA, out.cast())).ok();
+            let has_xnack = host_isa.is_some() && host_isa == isa_of(api, host, true);
+            let isa = isa_of(api, shown, has_xnack);
+            let segment_of = |pool| answer(0u32, |out| (api.memory_pool_get_info)(pool, SEGMENT, out.cast()));
+            let lds = pools.iter().copied().find(|&pool| segment_of(pool) == Ok(POOL_OF_LDS));
             if isa.is_none() {
                 say(&format!("warning: this ROCr does not know {shown}, so HIP will see a {host}; ROCm 7 knows it"));
             }
@@ -64,6 +84,7 @@ impl Guest {
                 host,
                 isa,
                 pool,
+                lds,
                 kernarg_region: with_flag(regions, api.region_get_info, KERNARG)?,
             })
         }
@@ -108,6 +129,43 @@ impl Guests {
 pub fn replace(calls: &mut Replacements) {
     calls.agent_get_info = Some(get_info);
     calls.agent_iterate_isas = Some(iterate_isas);
+    calls.memory_pool_get_info = Some(pool_info);
+    calls.region_get_info = Some(region_info);
+}
+
+/// Shows the guest's size of LDS, from which HIP works out occupancy.
+///
+/// # Safety
+/// ROCr has just stored the attribute through `out`.
+unsafe fn show_lds(hook: &Hook, memory: Handle, attribute: u32, out: Out) {
+    if attribute == SIZE
+        && let Some(guest) = hook.guests.all.iter().find(|guest| guest.lds == Some(memory))
+    {
+        // SAFETY: the caller's promise, and a size is a `size_t`.
+        unsafe { *out.cast() = guest.shown.info().lds_bytes as usize };
+    }
+}
+
+unsafe extern "C" fn pool_info(pool: Handle, attribute: u32, out: Out) -> Status {
+    // SAFETY: the arguments are the program's.
+    with_hook(|hook| unsafe {
+        let status = (hook.api.memory_pool_get_info)(pool, attribute, out);
+        if status == SUCCESS {
+            show_lds(hook, pool, attribute, out);
+        }
+        status
+    })
+}
+
+unsafe extern "C" fn region_info(region: Handle, attribute: u32, out: Out) -> Status {
+    // SAFETY: the arguments are the program's.
+    with_hook(|hook| unsafe {
+        let status = (hook.api.region_get_info)(region, attribute, out);
+        if status == SUCCESS {
+            show_lds(hook, region, attribute, out);
+        }
+        status
+    })
 }
 
 unsafe extern "C" fn get_info(agent: Handle, attribute: u32, out: Out) -> Status {

@@ -30,7 +30,6 @@ const GRACE: Duration = Duration::from_secs(1);
 // The exceptions of `kfd_ioctl.h`.
 const WAVE_TRAP: u32 = 2;
 const ILLEGAL_INSTRUCTION: u32 = 4;
-const MEMORY_VIOLATION: u32 = 5;
 const PACKET_UNSUPPORTED: u32 = 20;
 
 #[derive(Default)]
@@ -166,12 +165,12 @@ impl State {
             // As on a GPU, the queue stops, and its signals never change.
             if std::mem::replace(&mut queue.is_active, false) {
                 self.has_faulted = true;
-                match (fault.address, fault.kind) {
-                    (Some(address), _) => driver.events.memory_fault(queue.gpu.id, address),
-                    (_, FaultKind::Memory | FaultKind::StackOverflow) => _ = queue.raise(driver, MEMORY_VIOLATION),
-                    (_, FaultKind::Instruction | FaultKind::Unsupported) => {
-                        _ = queue.raise(driver, ILLEGAL_INSTRUCTION)
+                match fault.kind {
+                    // ROCr tells the program of a memory violation only through this event, address or not.
+                    FaultKind::Memory | FaultKind::StackOverflow => {
+                        driver.events.memory_fault(queue.gpu.id, fault.address.unwrap_or(0))
                     }
+                    FaultKind::Instruction | FaultKind::Unsupported => _ = queue.raise(driver, ILLEGAL_INSTRUCTION),
                     _ => _ = queue.raise(driver, WAVE_TRAP),
                 }
             }

@@ -36,10 +36,9 @@ pub fn code_objects(file: &[u8]) -> Result<Vec<Cow<'_, [u8]>>, Error> {
     Ok(found)
 }
 
-/// The code object in `file` that suits `target` best: its own before its family's, and one that works with XNACK off
-/// before one that needs it on.
+/// The code object in `file` that suits `target` best: one for [its modes](CodeObject::check_modes) before any other,
+/// and then its own before its family's.
 pub fn select(file: &[u8], target: Target) -> Result<Cow<'_, [u8]>, Error> {
-    const XNACK_ON: u32 = 0x300;
     let mut objects = code_objects(file)?;
     let mut found: Vec<Machine> = Vec::new();
     let mut suitable = Vec::new();
@@ -47,8 +46,8 @@ pub fn select(file: &[u8], target: Target) -> Result<Cow<'_, [u8]>, Error> {
         let object = CodeObject::parse(bytes)?;
         let machine = object.machine();
         if machine.runs_on(target) {
-            let needs_xnack = object.header.e_flags(Le).0 & XNACK_ON == XNACK_ON;
-            suitable.push((machine.0 != target.info().elf_machine, needs_xnack, index));
+            let is_generic = machine.0 != target.info().elf_machine;
+            suitable.push((object.check_modes().is_err(), is_generic, index));
         } else if !found.contains(&machine) {
             found.push(machine);
         }

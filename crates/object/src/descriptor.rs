@@ -178,6 +178,9 @@ impl KernelDescriptor {
         if target.info().has_agprs { bits(self.rsrc3, 16, 1) == 1 } else { bits(self.rsrc1, 29, 1) == 1 }
     }
 
+    /// The hardware ignores the low bits of a kernel's address, so its entry must be a multiple of this.
+    pub const ENTRY_ALIGNMENT: u64 = 256;
+
     /// Whether the stack can grow past `private_segment_size`, as with recursion or indirect calls.
     pub fn uses_dynamic_stack(&self) -> bool {
         bits(self.properties, 11, 1) == 1

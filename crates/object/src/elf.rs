@@ -153,6 +153,23 @@ impl<'a> CodeObject<'a> {
         self.machine().target().ok_or(Error::UnknownGpu(self.machine()))
     }
 
+    /// Fails if the code needs XNACK on or SRAM ECC off. The emulated GPUs are in the other modes, which are the usual ones.
+    pub fn check_modes(&self) -> Result<(), Error> {
+        const XNACK: u32 = 0x300;
+        const XNACK_ON: u32 = 0x300;
+        const SRAM_ECC: u32 = 0xc00;
+        const SRAM_ECC_OFF: u32 = 0x800;
+        let flags = self.header.e_flags(Le).0;
+        let actual = if flags & XNACK == XNACK_ON {
+            "xnack-"
+        } else if flags & SRAM_ECC == SRAM_ECC_OFF {
+            "sramecc+"
+        } else {
+            return Ok(());
+        };
+        Err(Error::WrongMode { actual, built_for: target_id(flags) })
+    }
+
     /// The code object version, from 4 to 6.
     pub fn version(&self) -> Result<u32, Error> {
         let ident = &self.header.e_ident;

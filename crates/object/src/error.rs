@@ -30,6 +30,14 @@ pub enum Error {
         /// What the file does hold.
         found: Vec<Machine>,
     },
+    /// It is for the GPU at hand, in another mode.
+    #[error("the GPU is in the mode {actual}, but the code is built for {built_for}")]
+    WrongMode {
+        /// The GPU's setting of the feature in question.
+        actual: &'static str,
+        /// The code's target id.
+        built_for: String,
+    },
 }
 
 fn list(machines: &[Machine]) -> String {

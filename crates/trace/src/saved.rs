@@ -26,6 +26,7 @@ pub struct SavedLaunch {
     pub group: [u32; 3],
     pub dynamic_lds: u64,
     pub is_cooperative: bool,
+    /// The scratch of each work-item beyond the kernel's static size, if its stack is dynamic.
     pub stack_size: u32,
     /// The start of the argument segment.
     #[serde(with = "serde_bytes")]

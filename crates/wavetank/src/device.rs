@@ -83,6 +83,8 @@ impl DeviceBuilder {
     }
 
     /// The stack, in bytes per work-item, of kernels that recurse or call through pointers. The default is 1,024.
+    ///
+    /// As in HIP, it includes a kernel's static scratch, and a kernel that has more of that gets no more.
     pub fn stack_size(self, bytes: u32) -> Self {
         Self(Config { stack_size: bytes, ..self.0 })
     }

@@ -158,6 +158,9 @@ impl<'a> Stack<'a> {
             ["memory fault in kernel `poke(int*, long)` at ", "0 bytes past the end of the 4096-byte device buffer"];
         session.record("an overrun of the page", run(&["poke", "1024"], false, &report));
         session.record("a trap", run(&["trap"], false, &["trap in kernel `trap()`"]));
+        // The run's summary shows that the program did not hang.
+        let report = ["stack overflow in kernel `overflow(int*, long)`", "1 fault"];
+        session.record("a stack overflow", run(&["overflow", "1000"], false, &report));
     }
 
     /// Whether the one `scale` reads what the other writes in order, by the graph in the folder `trace`.
@@ -202,14 +205,42 @@ impl<'a> Stack<'a> {
         Ok(())
     }
 
-    fn return_codes(&self) -> Result<String> {
-        let program = self.with.link(&self.with.compile("codes.hip", "codes", &["gfx950"], &[])?, "codes", None)?;
-        let (theirs, ours) =
-            (output(&mut self.run("--gpu=gfx950", &program))?, output(&mut self.with.run("gfx950", &program))?);
+    /// Fails unless `program` prints the same on AMD's HIP and on ours.
+    fn compare(&self, program: &Path, gpu: &str, arguments: &[PathBuf]) -> Result<String> {
+        let theirs = output(self.run(&format!("--gpu={gpu}"), program).args(arguments))?;
+        let ours = output(self.with.run(gpu, program).args(arguments))?;
         let differing = theirs.lines().zip(ours.lines()).filter(|(theirs, ours)| theirs != ours);
         let differences: String = differing.map(|(theirs, ours)| format!("\nAMD's {theirs}\n ours {ours}")).collect();
         ensure!(theirs == ours, "they differ:{differences}");
-        Ok(format!("{} calls give the same codes on both", ours.lines().count()))
+        Ok(format!("{} lines are the same on both", ours.lines().count()))
+    }
+
+    /// A code object for gfx950 in each mode that one can ask for.
+    fn objects_for_modes(&self) -> Result<Vec<PathBuf>> {
+        let build = |mode| {
+            let object = self.scratch.join(format!("{mode}.hsaco"));
+            let mut clang = Command::new("clang-22");
+            clang.args(["-x", "hip", "--offload-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-nogpulib"]);
+            clang.arg(format!("--offload-arch=gfx950:{mode}")).arg(tools::root().join("fixtures/small.hip"));
+            output(clang.arg("-o").arg(&object)).map(|_| object)
+        };
+        ["xnack+", "xnack-", "sramecc+", "sramecc-"].into_iter().map(build).collect()
+    }
+
+    /// AMD's HIP is the oracle for ours. Only some answers depend on the GPU, and those are also asked of `gpus`.
+    fn same_as_ours(&self, session: &mut Session, gpus: &[&str]) -> Result<()> {
+        let build = |name: &str, gpus: &[&str]| {
+            self.with.link(&self.with.compile(&format!("{name}.hip"), name, gpus, &[])?, name, None)
+        };
+        session.record("return codes", self.compare(&build("codes", &["gfx950"])?, "gfx950", &[]));
+        session.record("calls during a capture", self.compare(&build("captures", &["gfx950"])?, "gfx950", &[]));
+        let gpus = [gpus, &["gfx950"]].concat();
+        let answers = build("answers", &gpus)?;
+        let objects = self.objects_for_modes()?;
+        for gpu in gpus {
+            session.record(format!("limits and texts on {gpu}"), self.compare(&answers, gpu, &objects));
+        }
+        Ok(())
     }
 
     fn sgemm(&self) -> Result<String> {
@@ -254,8 +285,12 @@ pub fn run(session: &mut Session) -> Result<()> {
     }
     seven.basics(session, "--gpu=gfx950", "gfx950")?;
     seven.faults(session, "--gpu=gfx950");
-    session.record("return codes", seven.return_codes());
+    seven.same_as_ours(session, &gpus)?;
     seven.basics(session, HOOKED, "gfx950")?;
+    session.record(
+        "the guest's occupancy with 96 KiB of LDS",
+        prints(seven.run(HOOKED, &seven.program).args(["occupancy", "98304"]), true, &["occupancy 1"]),
+    );
     seven.endurance(session, HOOKED, "gfx950")?;
     session.record(
         "virtual LDS with no signals",

@@ -4,7 +4,7 @@ mod describe;
 
 use std::collections::HashSet;
 
-use wavetank_analysis::{Analysis, Gap, Layout, Padding, Program, RegisterUse, illegalities};
+use wavetank_analysis::{Analysis, Gap, Layout, Mismatch, Padding, Program, RegisterUse, illegalities};
 use wavetank_isa::Invalid;
 use wavetank_object::{CodeObject, Error, KernelInfo, demangle};
 
@@ -84,6 +84,9 @@ impl<'a> Checker<'a> {
             let used = RegisterUse::of(program.graph.insts().filter(|(place, _)| program.is_certain[place.block]));
             let mismatches = used.mismatches(self.layout.target(), &kernel.descriptor);
             checked.findings.extend(mismatches.iter().map(|(mismatch, at)| describer.mismatch(mismatch, *at)));
+            if let Some(mismatch) = program.entry.and_then(Mismatch::of_entry) {
+                checked.findings.push(describer.mismatch(&mismatch, program.entry.and_then(|it| program.place(it))));
+            }
         }
         checked.kernels += 1;
         Ok(block_starts(section, &program).collect())

@@ -2,7 +2,7 @@
 
 use crate::{
     adapter, context, copy, error, event, fatbin, fill, function,
-    graph::{self, action::HostCall, capture, exec, parameters as node},
+    graph::{self, action::HostCall, capture, exec, parameters as node, restrictions},
     launch, memory, misc, module, pointer, properties, stream,
     types::In,
 };
@@ -69,7 +69,8 @@ exports! {
     memory::register => hipHostRegister@4.2;
     memory::unregister => hipHostUnregister@4.2;
     memory::info => hipMemGetInfo@4.2;
-    memory::advise => hipMemAdvise@4.2 hipMemAdvise_v2@7.1 hipMemPrefetchAsync@4.2 hipMemPrefetchAsync_v2@7.1;
+    memory::advise => hipMemAdvise@4.2 hipMemAdvise_v2@7.1;
+    memory::prefetch => hipMemPrefetchAsync@4.2 hipMemPrefetchAsync_v2@7.1;
     memory::attach => hipStreamAttachMemAsync@4.2;
 
     pointer::attributes => hipPointerGetAttributes@4.2;
@@ -97,7 +98,8 @@ exports! {
     copy::from_symbol_async => hipMemcpyFromSymbolAsync@4.2 hipMemcpyFromSymbolAsync_spt@5.3;
     copy::rows => hipMemcpy2D@4.2 hipMemcpy2D_spt@5.2;
     copy::rows_async => hipMemcpy2DAsync@4.2 hipMemcpy2DAsync_spt@5.3;
-    copy::described::<copy::Driver2D> => hipMemcpyParam2D@4.2 hipDrvMemcpy2DUnaligned@4.3;
+    copy::described::<copy::Driver2D> => hipMemcpyParam2D@4.2;
+    copy::unaligned_rows => hipDrvMemcpy2DUnaligned@4.3;
     copy::described_async::<copy::Driver2D> => hipMemcpyParam2DAsync@4.2;
     copy::described::<copy::Runtime3D> => hipMemcpy3D@4.2 hipMemcpy3D_spt@5.2;
     copy::described_async::<copy::Runtime3D> => hipMemcpy3DAsync@4.2 hipMemcpy3DAsync_spt@5.3;
@@ -260,7 +262,7 @@ exports! {
     capture::status => hipStreamIsCapturing@4.3 hipStreamIsCapturing_spt@5.3;
     capture::info => hipStreamGetCaptureInfo@4.5 hipStreamGetCaptureInfo_spt@5.3;
     capture::whole_info => hipStreamGetCaptureInfo_v2@4.5 hipStreamGetCaptureInfo_v2_spt@5.3;
-    capture::exchange_mode => hipThreadExchangeStreamCaptureMode@5.0;
+    restrictions::exchange_mode => hipThreadExchangeStreamCaptureMode@5.0;
 
     misc::proc_address => hipGetProcAddress@6.1;
     misc::entry_point => hipGetDriverEntryPoint@7.1;

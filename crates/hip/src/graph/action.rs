@@ -13,7 +13,11 @@ use crate::{
 #[derive(Clone)]
 pub enum Action {
     Kernel(Arc<KernelCall>),
-    Transfer(Transfer),
+    Transfer {
+        transfer: Transfer,
+        /// A copy's `hipMemcpyKind`, as the program gave it.
+        direction: Option<u32>,
+    },
     Host(HostCall),
     Child(Handle),
     Empty,
@@ -50,13 +54,18 @@ impl Action {
     pub fn node_type(&self) -> u32 {
         match self {
             Self::Kernel(_) => 0,
-            Self::Transfer(transfer) => 1 + u32::from(transfer.pattern().is_some()),
+            Self::Transfer { transfer, .. } => 1 + u32::from(transfer.pattern().is_some()),
             Self::Host(_) => 3,
             Self::Child(_) => 4,
             Self::Empty => 5,
             Self::WaitEvent(_) => 6,
             Self::RecordEvent(_) => 7,
         }
+    }
+
+    /// A copy's `hipMemcpyKind`, which cannot change once its graph is instantiated.
+    pub fn direction(&self) -> Option<u32> {
+        if let Self::Transfer { direction, .. } = self { *direction } else { None }
     }
 
     /// Anything to do with events is left to the caller.
@@ -66,7 +75,7 @@ impl Action {
             Self::Kernel(call) => {
                 Work::Launch(device.prepare(&call.function, call.shape, Arguments::Packed(&call.segment))?)
             }
-            Self::Transfer(transfer) => {
+            Self::Transfer { transfer, .. } => {
                 let mut used =
                     transfer.source().into_iter().chain([transfer.destination()]).filter_map(|it| it.allocation());
                 if let Some(freed) = used.find(|used| device.find(used.address).is_none_or(|found| found.id != used.id))

@@ -1,11 +1,12 @@
 //! Stream capture: work that is sent to a capturing stream becomes nodes of a graph, and does not run.
+//!
+//! [`restrictions`](super::restrictions) says which other calls a capture forbids.
 
 use std::{
-    cell::Cell,
     collections::{BTreeMap, BTreeSet},
     sync::{
         Mutex,
-        atomic::{AtomicUsize, Ordering::SeqCst},
+        atomic::{AtomicBool, Ordering::SeqCst},
     },
 };
 
@@ -13,72 +14,123 @@ use wavetank_device::StreamId;
 
 use super::{action::Action, graphs, handles};
 use crate::{
-    error::{Code, Error, Result, require},
+    error::{Code, Result, require},
     runtime::{lock, new_handle, not_supported, this_thread},
     stream,
     types::{Address, Handle, In, Out},
 };
 
-const GLOBAL: u32 = 0;
-const RELAXED: u32 = 2;
+pub(super) const GLOBAL: u32 = 0;
+pub(super) const RELAXED: u32 = 2;
 
-struct Capture {
+// `hipStreamCaptureStatus`.
+const NOT_CAPTURING: u32 = 0;
+const ACTIVE: u32 = 1;
+const INVALIDATED: u32 = 2;
+
+pub(super) struct Capture {
     id: Handle,
     graph: Handle,
     owns_graph: bool,
-    origin: StreamId,
-    mode: u32,
-    thread: libc::pthread_t,
-    has_blocking_stream: bool,
-    has_failed: bool,
+    pub origin: StreamId,
+    pub mode: u32,
+    pub thread: libc::pthread_t,
+    pub has_blocking_stream: bool,
     /// For each stream that has joined, the nodes that its next one will follow.
     tails: BTreeMap<StreamId, Vec<Handle>>,
     /// The same, for each event that has been recorded in it.
-    events: BTreeMap<Handle, Vec<Handle>>,
+    pub events: BTreeMap<Handle, Vec<Handle>>,
     added: Vec<Handle>,
 }
 
+pub(super) struct Captures {
+    /// Those that have begun and not ended.
+    pub open: Vec<Capture>,
+    /// The streams that a forbidden call has disturbed. A capture fails if its origin is among them. As in AMD's
+    /// runtime, the origin then stays here after the capture has ended, until it begins another.
+    pub invalidated: BTreeSet<StreamId>,
+    /// The streams of captures that ended with unjoined work. AMD's runtime leaves them capturing, with no graph.
+    pub stranded: BTreeSet<StreamId>,
+}
+
 /// Locked before the graphs are.
-static CAPTURES: Mutex<Vec<Capture>> = Mutex::new(Vec::new());
-/// Lets calls leave the lock alone while nothing is captured.
-static ACTIVE: AtomicUsize = AtomicUsize::new(0);
+static CAPTURES: Mutex<Captures> =
+    Mutex::new(Captures { open: Vec::new(), invalidated: BTreeSet::new(), stranded: BTreeSet::new() });
+/// Lets calls leave the lock alone while it guards nothing.
+static IS_IN_USE: AtomicBool = AtomicBool::new(false);
 
-thread_local! {
-    static MODE: Cell<u32> = const { Cell::new(GLOBAL) };
+fn change<R>(act: impl FnOnce(&mut Captures) -> R) -> R {
+    let mut captures = lock(&CAPTURES);
+    let result = act(&mut captures);
+    let is_idle = captures.open.is_empty() && captures.invalidated.is_empty() && captures.stranded.is_empty();
+    IS_IN_USE.store(!is_idle, SeqCst);
+    result
 }
 
-/// Runs `act` on the first capture that `is_meant`, if there is one.
-fn with<R>(is_meant: impl Fn(&Capture) -> bool, act: impl FnOnce(&mut Capture) -> Result<R>) -> Result<Option<R>> {
-    if ACTIVE.load(SeqCst) == 0 {
-        return Ok(None);
-    }
-    lock(&CAPTURES).iter_mut().find(|capture| is_meant(capture)).map(act).transpose()
+/// Runs `act`, unless no capture is open and none has left a stream unusable.
+pub(super) fn if_any<R: Default>(act: impl FnOnce(&mut Captures) -> Result<R>) -> Result<R> {
+    if IS_IN_USE.load(SeqCst) { change(act) } else { Ok(R::default()) }
 }
 
-fn with_stream<R>(stream: Handle, act: impl FnOnce(&mut Capture, StreamId) -> Result<R>) -> Result<Option<R>> {
-    if ACTIVE.load(SeqCst) == 0 {
-        return Ok(None);
+impl Captures {
+    /// The captures that have not failed.
+    pub fn active(&mut self) -> impl Iterator<Item = &mut Capture> {
+        self.open.iter_mut().filter(|capture| !self.invalidated.contains(&capture.origin))
     }
-    let id = stream::find(stream)?.id;
-    with(|capture| capture.tails.contains_key(&id), |capture| act(capture, id))
+
+    fn of(&mut self, stream: StreamId) -> Option<&mut Capture> {
+        self.open.iter_mut().find(|capture| capture.tails.contains_key(&stream))
+    }
+
+    /// The capture that takes what is sent to `stream`.
+    pub fn active_on(&mut self, stream: StreamId) -> Option<&mut Capture> {
+        if self.invalidated.contains(&stream) { None } else { self.of(stream) }
+    }
+
+    /// The same, for work that an invalidated stream refuses.
+    fn taking_work_of(&mut self, stream: StreamId) -> Result<Option<&mut Capture>> {
+        if self.invalidated.contains(&stream) {
+            let cause = "the stream's capture has failed, and it takes no work until it begins another";
+            return Err(Code::CAPTURE_INVALIDATED.because(cause));
+        } else if self.stranded.contains(&stream) {
+            return Err(Code::INVALID_VALUE.because("the stream's capture ended with unjoined work; use a new stream"));
+        }
+        Ok(self.of(stream))
+    }
+
+    /// Drops the captures that began on `stream`, or with `None`, all of them.
+    fn abandon(&mut self, stream: Option<StreamId>) {
+        let is_meant = |other: StreamId| stream.is_none_or(|stream| stream == other);
+        self.open.extract_if(.., |capture| is_meant(capture.origin)).for_each(Capture::discard);
+        self.invalidated.retain(|&other| !is_meant(other));
+        self.stranded.retain(|&other| !is_meant(other));
+    }
 }
 
 impl Capture {
-    fn fail(&mut self, error: Error) -> Result {
-        self.has_failed = true;
-        Err(error)
+    fn tail(&mut self, stream: StreamId) -> &mut Vec<Handle> {
+        self.tails.entry(stream).or_default()
     }
 
-    fn tail(&mut self, stream: StreamId) -> Result<&mut Vec<Handle>> {
-        if self.has_failed { Err(Code::CAPTURE_INVALIDATED.into()) } else { Ok(self.tails.entry(stream).or_default()) }
-    }
-
-    fn follow(&mut self, stream: StreamId, nodes: Vec<Handle>) -> Result {
-        let tail = self.tail(stream)?;
+    fn follow(&mut self, stream: StreamId, nodes: Vec<Handle>) {
+        let tail = self.tail(stream);
         tail.extend(nodes);
         tail.sort_unstable();
         tail.dedup();
+    }
+
+    fn add(&mut self, stream: StreamId, action: Action) -> Result {
+        let node = graphs().add(self.graph, self.tail(stream), action)?;
+        *self.tail(stream) = vec![node];
+        self.added.push(node);
         Ok(())
+    }
+
+    fn discard(self) {
+        if self.owns_graph {
+            // The program may have destroyed it already.
+            let _ = graphs().destroy(self.graph);
+        }
     }
 
     /// Whether the origin's last nodes follow all that was captured.
@@ -95,96 +147,99 @@ impl Capture {
 
 /// Adds a node if `stream` is capturing, and says whether it is.
 pub fn add(stream: Handle, action: impl FnOnce() -> Result<Action>) -> Result<bool> {
-    let add = |capture: &mut Capture, id| {
-        let (graph, action) = (capture.graph, action()?);
-        let tail = capture.tail(id)?;
-        let node = graphs().add(graph, tail, action)?;
-        *tail = vec![node];
-        capture.added.push(node);
-        Ok(())
-    };
-    Ok(with_stream(stream, add)?.is_some())
+    if_any(|captures| {
+        let id = stream::find(stream)?.id;
+        let Some(capture) = captures.taking_work_of(id)? else { return Ok(false) };
+        capture.add(id, action()?).map(|()| true)
+    })
 }
 
-/// Refuses a use of `stream` that cannot wait for a graph's launch, and fails the capture that it disturbs.
-pub fn check_direct_use(stream: StreamId) -> Result {
-    let refusal = || Code::CAPTURE_UNSUPPORTED.because("the stream is being captured");
-    with(|capture| capture.tails.contains_key(&stream), |capture| capture.fail(refusal()))?;
-    let refusal = || Code::CAPTURE_IMPLICIT.because("the null stream is used while a blocking stream is captured");
-    with(|capture| stream == StreamId::NULL && capture.has_blocking_stream, |capture| capture.fail(refusal())).map(drop)
+/// The same for a node that records or awaits an event, which an invalidated stream does at once.
+pub fn add_event_node(stream: Handle, action: Action) -> Result<bool> {
+    if_any(|captures| {
+        let id = stream::find(stream)?.id;
+        let Some(capture) = captures.active_on(id) else { return Ok(false) };
+        capture.add(id, action).map(|()| true)
+    })
 }
 
 /// Refuses what HIP can capture and wavetank cannot.
 pub fn refuse_in(stream: Handle, detail: &str) -> Result {
-    with_stream(stream, |capture, _| capture.fail(not_supported(detail))).map(drop)
-}
-
-/// Refuses a call that the capture modes forbid, such as an allocation or a wait for the device.
-pub fn check_unsafe_call() -> Result {
-    let forbids = |capture: &Capture| match (MODE.get(), capture.mode) {
-        (RELAXED, _) | (_, RELAXED) => false,
-        modes => modes == (GLOBAL, GLOBAL) || capture.thread == this_thread(),
-    };
-    with(forbids, |capture| capture.fail(Code::CAPTURE_UNSUPPORTED.because("a stream is being captured"))).map(drop)
+    if_any(|captures| {
+        let Some(capture) = captures.taking_work_of(stream::find(stream)?.id)? else { return Ok(()) };
+        let origin = capture.origin;
+        captures.invalidated.insert(origin);
+        Err(not_supported(detail))
+    })
 }
 
 /// Says whether the record was captured.
 pub fn record_event(event: Handle, stream: Handle) -> Result<bool> {
-    with(|capture| capture.events.contains_key(&event), |capture| Ok(capture.events.remove(&event)))?;
-    let record = |capture: &mut Capture, id| capture.tail(id).cloned().map(|tail| capture.events.insert(event, tail));
-    Ok(with_stream(stream, record)?.is_some())
+    if_any(|captures| {
+        let id = stream::find(stream)?.id;
+        for capture in &mut captures.open {
+            capture.events.remove(&event);
+        }
+        let Some(capture) = captures.active_on(id) else { return Ok(false) };
+        let tail = capture.tail(id).clone();
+        capture.events.insert(event, tail);
+        Ok(true)
+    })
 }
 
 /// Says whether the event was recorded in a capture, which `stream` is then part of.
 pub fn wait_event(stream: Handle, event: Handle) -> Result<bool> {
-    let (found, own) = (stream::find(stream)?, with_stream(stream, |capture, _| Ok(capture.id))?);
-    let join = |capture: &mut Capture| {
-        if found.id == StreamId::NULL {
-            return capture.fail(Code::CAPTURE_IMPLICIT.into());
+    if_any(|captures| {
+        let waiter = stream::find(stream)?;
+        let own = captures.of(waiter.id).map(|capture| capture.id);
+        let Some(capture) = captures.open.iter_mut().find(|capture| capture.events.contains_key(&event)) else {
+            return Ok(false);
+        };
+        let refusal = if waiter.id == StreamId::NULL {
+            Code::CAPTURE_IMPLICIT
         } else if own.is_some_and(|own| own != capture.id) {
-            return capture.fail(Code::CAPTURE_MERGE.into());
-        }
-        capture.has_blocking_stream |= found.is_blocking();
-        capture.follow(found.id, capture.events[&event].clone())
-    };
-    Ok(with(|capture| capture.events.contains_key(&event), join)?.is_some())
-}
-
-/// Refuses to let a capturing stream wait for an event from outside.
-pub fn check_isolation(stream: Handle) -> Result {
-    with_stream(stream, |_, _| Result::<()>::Err(Code::CAPTURE_ISOLATION.into())).map(drop)
-}
-
-/// Refuses to wait for an event that stands for a graph's nodes.
-pub fn check_event(event: Handle) -> Result {
-    with(|capture| capture.events.contains_key(&event), |capture| capture.fail(Code::CAPTURED_EVENT.into())).map(drop)
+            Code::CAPTURE_MERGE
+        } else {
+            capture.has_blocking_stream |= waiter.is_blocking();
+            capture.follow(waiter.id, capture.events[&event].clone());
+            return Ok(true);
+        };
+        let origin = capture.origin;
+        captures.invalidated.insert(origin);
+        Err(refusal.into())
+    })
 }
 
 fn start(stream: Handle, given: Option<(Handle, Vec<Handle>)>, mode: u32) -> Result {
     require(mode <= RELAXED)?;
-    let (found, mut captures) = (stream::find(stream)?, lock(&CAPTURES));
-    if found.id == StreamId::NULL {
+    let origin = stream::find(stream)?;
+    if origin.id == StreamId::NULL {
         return Err(Code::CAPTURE_UNSUPPORTED.because("the null stream cannot be captured"));
-    } else if captures.iter().any(|capture| capture.tails.contains_key(&found.id)) {
-        return Err(Code::ILLEGAL_STATE.because("the stream is being captured already"));
     }
-    let (owns_graph, (graph, tail)) = (given.is_none(), given.unwrap_or_else(|| (graphs().create(), Vec::new())));
-    graphs().check_members(graph, &tail)?;
-    captures.push(Capture {
-        id: new_handle(),
-        graph,
-        owns_graph,
-        origin: found.id,
-        mode,
-        thread: this_thread(),
-        has_blocking_stream: found.is_blocking(),
-        has_failed: false,
-        tails: [(found.id, tail)].into(),
-        events: BTreeMap::new(),
-        added: Vec::new(),
-    });
-    ACTIVE.store(captures.len(), SeqCst);
-    Ok(())
+    change(|captures| {
+        if captures.invalidated.contains(&origin.id) {
+            captures.abandon(Some(origin.id));
+        }
+        if captures.of(origin.id).is_some() || captures.stranded.contains(&origin.id) {
+            return Err(Code::ILLEGAL_STATE.because("the stream is being captured already"));
+        }
+        let owns_graph = given.is_none();
+        let (graph, tail) = given.unwrap_or_else(|| (graphs().create(), Vec::new()));
+        graphs().check_members(graph, &tail)?;
+        captures.open.push(Capture {
+            id: new_handle(),
+            graph,
+            owns_graph,
+            origin: origin.id,
+            mode,
+            thread: this_thread(),
+            has_blocking_stream: origin.is_blocking(),
+            tails: [(origin.id, tail)].into(),
+            events: BTreeMap::new(),
+            added: Vec::new(),
+        });
+        Ok(())
+    })
 }
 
 pub fn begin(stream: Handle, mode: u32) -> Result {
@@ -206,51 +261,61 @@ pub fn begin_in(
 }
 
 pub fn end(stream: Handle, out: Out<Handle>) -> Result {
-    let (id, mut captures) = (stream::find(stream)?.id, lock(&CAPTURES));
-    let index = captures.iter().position(|capture| capture.tails.contains_key(&id));
-    let index = index.ok_or_else(|| Code::ILLEGAL_STATE.because("the stream is not being captured"))?;
-    let capture = &mut captures[index];
-    if capture.origin != id {
-        return capture.fail(Code::CAPTURE_UNMATCHED.into());
-    } else if capture.mode != RELAXED && capture.thread != this_thread() {
-        return Err(Code::CAPTURE_WRONG_THREAD.into());
-    } else if capture.owns_graph {
-        out.check()?;
-    }
-    let capture = captures.remove(index);
-    ACTIVE.store(captures.len(), SeqCst);
-    if !capture.has_failed && capture.is_joined() {
-        out.set_if_wanted(capture.graph);
-        return Ok(());
-    }
-    out.set_if_wanted(0);
-    let _ = capture.owns_graph.then(|| graphs().destroy(capture.graph));
-    Err(if capture.has_failed { Code::CAPTURE_INVALIDATED } else { Code::CAPTURE_UNJOINED }.into())
+    let id = stream::find(stream)?.id;
+    change(|captures| {
+        let index = captures.open.iter().position(|capture| capture.tails.contains_key(&id));
+        let index = index.ok_or_else(|| Code::ILLEGAL_STATE.because("the stream is not being captured"))?;
+        let capture = &captures.open[index];
+        if capture.origin != id {
+            return Err(Code::CAPTURE_UNMATCHED.into());
+        } else if capture.mode != RELAXED && capture.thread != this_thread() {
+            return Err(Code::CAPTURE_WRONG_THREAD.into());
+        } else if capture.owns_graph {
+            out.check()?;
+        }
+        let capture = captures.open.remove(index);
+        captures.invalidated.retain(|stream| *stream == id || !capture.tails.contains_key(stream));
+        let has_failed = captures.invalidated.contains(&id);
+        if !has_failed && capture.is_joined() {
+            out.set_if_wanted(capture.graph);
+            return Ok(());
+        }
+        if !has_failed {
+            captures.stranded.extend(capture.tails.keys());
+        }
+        out.set_if_wanted(0);
+        capture.discard();
+        Err(if has_failed { Code::CAPTURE_INVALIDATED } else { Code::CAPTURE_UNJOINED }.into())
+    })
 }
 
 /// Drops the captures that began on `stream`, or with `None`, all of them.
 pub fn abandon(stream: Option<StreamId>) {
-    let mut captures = lock(&CAPTURES);
-    for capture in captures.extract_if(.., |capture| stream.is_none_or(|stream| stream == capture.origin)) {
-        let _ = capture.owns_graph.then(|| graphs().destroy(capture.graph));
-    }
-    ACTIVE.store(captures.len(), SeqCst);
+    change(|captures| captures.abandon(stream));
 }
 
 #[rustfmt::skip]
 pub fn whole_info(
     stream: Handle, status: Out<u32>, id: Out<u64>, graph: Out<Handle>, nodes: Out<Address>, count: Out<usize>,
 ) -> Result {
-    stream::find(stream)?;
-    let describe = |capture: &mut Capture, stream| {
+    let stream = stream::find(stream)?.id;
+    let found = if_any(|captures| {
+        if stream == StreamId::NULL && captures.active().any(|capture| capture.has_blocking_stream) {
+            return Err(Code::CAPTURE_IMPLICIT.into());
+        } else if captures.invalidated.contains(&stream) {
+            return Ok(Some(INVALIDATED));
+        } else if captures.stranded.contains(&stream) {
+            return Ok(Some(ACTIVE));
+        }
+        let Some(capture) = captures.of(stream) else { return Ok(None) };
         let tail = &capture.tails[&stream];
         id.set_if_wanted(capture.id as u64);
         graph.set_if_wanted(capture.graph);
         nodes.set_if_wanted(tail.as_ptr() as Address);
         count.set_if_wanted(tail.len());
-        Ok(1 + u32::from(capture.has_failed))
-    };
-    status.set(with_stream(stream, describe)?.unwrap_or(0))
+        Ok(Some(ACTIVE))
+    })?;
+    status.set(found.unwrap_or(NOT_CAPTURING))
 }
 
 pub fn info(stream: Handle, status: Out<u32>, id: Out<u64>) -> Result {
@@ -264,15 +329,14 @@ pub fn status(stream: Handle, status: Out<u32>) -> Result {
 pub fn change_tail(stream: Handle, nodes: In<Handle>, count: usize, replaces: u32) -> Result {
     require(replaces <= 1)?;
     let nodes = handles(nodes, count)?;
-    let change = |capture: &mut Capture, id| {
+    let stream = stream::find(stream)?.id;
+    change(|captures| {
+        let capture = captures.taking_work_of(stream)?.ok_or(Code::ILLEGAL_STATE)?;
         graphs().check_members(capture.graph, &nodes)?;
-        capture.tail(id)?.retain(|_| replaces == 0);
-        capture.follow(id, nodes)
-    };
-    Ok(with_stream(stream, change)?.ok_or(Code::ILLEGAL_STATE)?)
-}
-
-pub fn exchange_mode(mode: Out<u32>) -> Result {
-    require(mode.get()? <= RELAXED)?;
-    mode.set(MODE.replace(mode.get()?))
+        if replaces == 1 {
+            capture.tail(stream).clear();
+        }
+        capture.follow(stream, nodes);
+        Ok(())
+    })
 }

@@ -128,7 +128,7 @@ pub fn change_step(exec: Handle, node: Handle, change: impl FnOnce(&mut Step) ->
 
 pub fn set_enabled(exec: Handle, node: Handle, is_enabled: u32) -> Result {
     change_step(exec, node, |step| {
-        require(matches!(step.action, Action::Kernel(_) | Action::Transfer(_)))?;
+        require(matches!(step.action, Action::Kernel(_) | Action::Transfer { .. }))?;
         step.is_enabled = is_enabled != 0;
         Ok(())
     })
@@ -142,12 +142,20 @@ pub fn is_enabled(exec: Handle, node: Handle, out: Out<u32>) -> Result {
 pub fn update(exec: Handle, graph: Handle, error_node: Out<Handle>, verdict: Out<u32>) -> Result {
     const SHAPE_CHANGED: u32 = 2;
     const TYPE_CHANGED: u32 = 3;
+    const PARAMETERS_CHANGED: u32 = 5;
     verdict.check()?;
     let new = steps_of(graph)?;
     with_exec(exec, |Exec { steps, .. }| {
-        let difference = |(old, new): (&Step, &Step)| match () {
-            () if old.parents != new.parents => Some((SHAPE_CHANGED, new.node)),
-            () => (old.action.node_type() != new.action.node_type()).then_some((TYPE_CHANGED, new.node)),
+        let difference = |(old, new): (&Step, &Step)| {
+            if old.parents != new.parents {
+                Some((SHAPE_CHANGED, new.node))
+            } else if old.action.node_type() != new.action.node_type() {
+                Some((TYPE_CHANGED, new.node))
+            } else if old.action.direction() != new.action.direction() {
+                Some((PARAMETERS_CHANGED, new.node))
+            } else {
+                None
+            }
         };
         let first = if steps.len() == new.len() {
             steps.iter().zip(&new).find_map(difference)

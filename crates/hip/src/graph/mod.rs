@@ -4,6 +4,7 @@ pub mod action;
 pub mod capture;
 pub mod exec;
 pub mod parameters;
+pub mod restrictions;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -43,7 +43,10 @@ pub fn set<S: Source>(node: Handle, source: S) -> Result {
 
 pub fn set_in_exec<S: Source>(exec: Handle, node: Handle, source: S) -> Result {
     let action = source.action()?;
-    exec::change_step(exec, node, |step| replace(&mut step.action, action))
+    exec::change_step(exec, node, |step| {
+        require(step.action.direction() == action.direction())?;
+        replace(&mut step.action, action)
+    })
 }
 
 pub fn get<Q: Query>(node: Handle, out: Out<Q>) -> Result {
@@ -114,15 +117,14 @@ impl Source for In<Fill> {
         let Fill { to, element_size, height, pitch, value, width } = self.get()?;
         require(matches!(element_size, 1 | 2 | 4))?;
         let pattern = &value.to_le_bytes()[..element_size as usize];
-        Ok(Action::Transfer(
-            fill::transfer(Layout::rows(to, pitch), pattern, [width, height, 1])?.ok_or(Code::INVALID_VALUE)?,
-        ))
+        let transfer = fill::transfer(Layout::rows(to, pitch), pattern, [width, height, 1])?;
+        Ok(Action::Transfer { transfer: transfer.ok_or(Code::INVALID_VALUE)?, direction: None })
     }
 }
 
 impl Query for Fill {
     fn of(action: &Action) -> Option<Self> {
-        let Action::Transfer(transfer) = action else { return None };
+        let Action::Transfer { transfer, .. } = action else { return None };
         let (pattern, layout, [bytes, height, _]) =
             (transfer.pattern()?, transfer.destination().layout(), transfer.destination().extent());
         let value = pattern.iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte));
@@ -136,7 +138,9 @@ type Parts = (Layout, Layout, [u64; 3], u32);
 
 impl Source for Parts {
     fn action(self) -> Result<Action> {
-        Ok(Action::Transfer(copy::transfer(self.0, self.1, self.2, self.3)?.ok_or(Code::INVALID_VALUE)?))
+        let (to, from, extent, kind) = self;
+        let transfer = copy::transfer(to, from, extent, kind)?.ok_or(Code::INVALID_VALUE)?;
+        Ok(Action::Transfer { transfer, direction: Some(kind) })
     }
 }
 
@@ -148,8 +152,8 @@ impl<D: Description> Source for In<D> {
 
 impl Query for Runtime3D {
     fn of(action: &Action) -> Option<Self> {
-        let Action::Transfer(transfer) = action else { return None };
-        Some(Self::between(transfer.destination(), transfer.source()?))
+        let Action::Transfer { transfer, direction } = action else { return None };
+        Some(Self::between(transfer.destination(), transfer.source()?, (*direction)?))
     }
 }
 
