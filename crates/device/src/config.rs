@@ -52,6 +52,8 @@ pub struct Config {
     pub stack_size: u32,
     /// Whether matrix instructions sum as the hardware does, where that is known.
     pub has_exact_sums: bool,
+    /// The GPU whose sums dot products of f16 give, if not the target's. `--verify` runs the original with the host's.
+    pub f16_dots_of: Option<Target>,
     /// What is checked in each launch.
     pub checks: Checks,
     /// Whether launches count what they do.
@@ -75,6 +77,7 @@ impl Config {
             stack_size: 1024,
             compile_after: Some(HOT),
             has_exact_sums: false,
+            f16_dots_of: None,
             checks: Checks::default(),
             stats: false,
             schedule_seed: None,

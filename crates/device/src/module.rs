@@ -65,7 +65,7 @@ impl Module {
         config: &Config,
     ) -> Result<Arc<Self>, Error> {
         let Chosen { code: file, note, original } = translated::choose(file, config)?;
-        let untranslated = &Config { host: None, verifies: false, ..config.clone() };
+        let untranslated = &Config { host: None, verifies: false, f16_dots_of: config.host, ..config.clone() };
         let original = match original.filter(|_| config.verifies && note.is_some()) {
             None if config.verifies && note.is_some() => {
                 return Err(Error::Unsupported("verifying a translation without its original".to_owned()));
@@ -146,6 +146,7 @@ impl Module {
         let (descriptor, address) = (info.descriptor.clone(), self.base.wrapping_add(info.descriptor_address));
         let kernel = Kernel::new(config.target, config.vector, self.memory.space.clone(), descriptor, address);
         let kernel = kernel.map_err(|error| Error::Config(error.to_string()))?;
+        let kernel = kernel.with_f16_dots_of(config.f16_dots_of.unwrap_or(config.target));
         let kernel = Arc::new(kernel.with_exact_sums(config.has_exact_sums).compiling_after(config.compile_after));
         let (argument_names, plans, static_findings, located) = Default::default();
         self.kernels.push(Loaded { info, kernel, argument_names, plans, static_findings, located });

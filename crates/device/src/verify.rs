@@ -2,6 +2,9 @@
 //!
 //! The original runs first, and what it stores is noted and undone. Then the translation runs from the same memory, and
 //! what it leaves is compared with that.
+//!
+//! RDNA's dot products have errors that no tolerance bounds: on gfx1100, 1 + 1 - 2 is not 0. So the original runs with
+//! the host's sums for those that the translation keeps, and the verdict only says that a real guest would differ.
 
 use std::{
     collections::HashMap,
@@ -9,6 +12,7 @@ use std::{
 };
 
 use wavetank_engine::{Access, AccessKind, Dispatch, Observer, Position, Site, Space, Step, Turn, Wave, lanes_of};
+use wavetank_translate::Note;
 
 use crate::{Fault, Function, Launch, Listener, MemoryKind, Module, lock, memory::Memory};
 
@@ -34,6 +38,7 @@ struct Stores {
     other: Option<Arc<Mutex<dyn Observer>>>,
     address: u64,
     count: u64,
+    has_f16_dots: bool,
     written: HashMap<u64, Written>,
 }
 
@@ -62,7 +67,14 @@ fn write(memory: &Memory, address: u64, value: u32) {
 impl Stores {
     fn attach(dispatch: &mut Dispatch, memory: &Arc<Memory>) -> Arc<Mutex<Self>> {
         let (memory, other) = (memory.clone(), dispatch.observer.take());
-        let stores = Arc::new(Mutex::new(Self { memory, other, address: 0, count: 0, written: HashMap::new() }));
+        let stores = Arc::new(Mutex::new(Self {
+            memory,
+            other,
+            address: 0,
+            count: 0,
+            has_f16_dots: false,
+            written: HashMap::new(),
+        }));
         dispatch.observer = Some(stores.clone());
         stores
     }
@@ -83,6 +95,7 @@ impl Observer for Stores {
 
     fn instruction(&mut self, wave: &Wave, site: &Site) -> Step {
         self.address = site.address;
+        self.has_f16_dots |= matches!(site.inst.name(), "v_dot2_f32_f16" | "v_dot2c_f32_f16");
         self.pass_on(|other| other.instruction(wave, site)).unwrap_or(Step::Continue)
     }
 
@@ -118,15 +131,14 @@ pub(crate) struct Difference {
 /// How the two runs compare.
 pub(crate) enum Verdict {
     Same,
-    /// Some floats differ as far as another order of summing can make them.
+    /// Some floats differ as far as another way of summing can make them.
     Close,
     /// The first difference, and how many there are.
     Differs(Difference, usize),
 }
 
 impl Verdict {
-    pub const REMARK: &str =
-        "--verify let floats differ slightly, where matrix sums regroup or atomics come in another order";
+    pub const REMARK: &str = "--verify let floats differ slightly, where matrix sums regroup, dot products round otherwise or atomics come in another order";
 }
 
 /// The original's part in a launch that is verified.
@@ -244,7 +256,9 @@ impl Verification {
         let Some(expected) = &*expected else { return Verdict::Same };
         let extra = own.written.iter().filter(|it| !expected.contains_key(it.0)).map(|(&at, it)| (at, it.before, None));
         let all = expected.iter().map(|(&address, (value, store))| (address, *value, Some(store))).chain(extra);
-        let (mut differences, mut is_inexact) = (Vec::new(), false);
+        let sums_differ = |(note, _): (&Note, _)| note.guest.info().dot_sums != note.host.info().dot_sums;
+        let mut is_inexact = lock(&self.stores[0]).has_f16_dots && self.functions[1].note().is_some_and(sums_differ);
+        let mut differences = Vec::new();
         for (address, wanted, store) in all {
             let Some(got) = read(memory, address).filter(|&got| got != wanted) else { continue };
             let stores = [store, own.written.get(&address)];

@@ -94,6 +94,35 @@ pub fn decode(target: Target, wave: WaveSize, bytes: &[u8]) -> Result<Inst, Deco
     })
 }
 
+/// [`decode`], but it also passes over some bits that LLVM's disassembler refuses and hardware ignores.
+pub fn decode_as_executed(target: Target, wave: WaveSize, bytes: &[u8]) -> Result<Inst, DecodeError> {
+    let mut buffer = [0; 16];
+    let word = &mut buffer[..bytes.len().min(16)];
+    word.copy_from_slice(&bytes[..word.len()]);
+    loop {
+        match decode(target, wave, word) {
+            Err(DecodeError { cause: Invalid::Reserved { name, bit }, .. }) if is_ignored_by_hardware(name, bit) => {
+                word[usize::from(bit / 8)] ^= 1 << (bit % 8);
+            }
+            decoded => return decoded,
+        }
+    }
+}
+
+fn is_ignored_by_hardware(name: &str, bit: u8) -> bool {
+    let is = |prefix| name.starts_with(prefix);
+    match bit {
+        // Register fields that the instruction has no use for, which tinygrad's hardware tests fill.
+        56..64 if is("ds_") => true,
+        9..17 | 41..49 if is("v_dual_mov_b32") => true,
+        // `op_sel`, `op_sel_hi` and `clamp`, in rocjitsu's captures.
+        11..16 | 59 | 60 if is("v_wmma_f16_") || is("v_wmma_bf16_") => true,
+        // The third bit of `neg_lo`, which rocBLAS sets on gfx1100.
+        63 => is("v_wmma_i32_"),
+        _ => false,
+    }
+}
+
 type Rows = (&'static Row, Option<&'static Row>);
 
 /// The row of `word` in the format with this index, and a pair's second; or else the format that lacks the opcode.

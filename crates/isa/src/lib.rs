@@ -32,7 +32,7 @@ mod table;
 mod target;
 
 pub use counter::{Counter, Ticket};
-pub use decode::{DecodeError, Invalid, decode};
+pub use decode::{DecodeError, Invalid, decode, decode_as_executed};
 pub use effects::{Effects, Register, Touch};
 pub use encode::{BuildError, encodings};
 pub use fidelity::Fidelity;
@@ -43,4 +43,4 @@ pub use operand::{Element, Encoding, Field, InlineFloat, Operand, OperandType, R
 pub use ordering::{Caches, Reach};
 pub use syntax::{LineReader, ParseError, assemble_line, wait_counts};
 pub use table::mnemonics;
-pub use target::{Family, Fp8, MatrixSums, Target, TargetInfo, UnknownTarget, WaveSize};
+pub use target::{DotSums, Family, Fp8, MatrixSums, Target, TargetInfo, UnknownTarget, WaveSize};

@@ -67,6 +67,15 @@ pub enum MatrixSums {
     Aligned,
 }
 
+/// Whose way of summing the float dot instructions follow, and WMMA with them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DotSums {
+    /// Two products at a time, negated by ones' complement.
+    Rdna3,
+    /// Up to 64 bits of each factor at a time, cut toward negative infinity.
+    Rdna4,
+}
+
 /// What differs between targets. Ask this for a feature; do not match on a [`Target`].
 #[derive(Debug)]
 pub struct TargetInfo {
@@ -123,6 +132,10 @@ pub struct TargetInfo {
     pub permute_lanes: u32,
     /// Where a model has been published.
     pub matrix_sums: Option<MatrixSums>,
+    /// Where captures have been published.
+    pub dot_sums: Option<DotSums>,
+    /// Conversions to and from the 8-bit floats give every NaN the sign bit, and never saturate an infinity.
+    pub fp8_has_one_nan: bool,
 }
 
 const GFX90A: TargetInfo = TargetInfo {
@@ -152,6 +165,8 @@ const GFX90A: TargetInfo = TargetInfo {
     has_ieee_mode: true,
     permute_lanes: 64,
     matrix_sums: Some(MatrixSums::Pairwise),
+    dot_sums: None,
+    fp8_has_one_nan: false,
 };
 
 const GFX942: TargetInfo = TargetInfo {
@@ -209,6 +224,8 @@ const GFX1100: TargetInfo = TargetInfo {
     has_ieee_mode: true,
     permute_lanes: 32,
     matrix_sums: None,
+    dot_sums: Some(DotSums::Rdna3),
+    fp8_has_one_nan: false,
 };
 
 const GFX1201: TargetInfo = TargetInfo {
@@ -224,6 +241,8 @@ const GFX1201: TargetInfo = TargetInfo {
     fp8: Some(Fp8::Ocp),
     has_ieee_mode: false,
     permute_lanes: 64,
+    dot_sums: Some(DotSums::Rdna4),
+    fp8_has_one_nan: true,
     ..GFX1100
 };
 

@@ -42,6 +42,32 @@ pub fn fma_to_odd(a: f32, b: f32, c: f32) -> f32 {
     if error.abs() > 0.0 { f32::from_bits(truncated | 1) } else { sum }
 }
 
+/// [`fma_to_odd`] for any operands.
+///
+/// What the rounded sum lacks is `a * b + (c - sum)`. The difference is found exactly, as two parts, and adding the
+/// product to the larger part first leaves so few bits that the sign of the whole is right.
+#[inline(always)]
+pub fn wide_fma_to_odd(a: f32, b: f32, c: f32) -> f32 {
+    let sum = a.mul_add(b, c);
+    let difference = c - sum;
+    let sum_part = c - difference;
+    let rest = (c - (difference + sum_part)) + (sum_part - sum);
+    // A product that leaves `c` as it is may be too small for f32. Only its sign matters.
+    let is_absorbed = (difference == 0.0) & (a != 0.0) & (b != 0.0);
+    let unit = f32::from_bits((a.to_bits() ^ b.to_bits()) & 1 << 31 | 1f32.to_bits());
+    let error = if is_absorbed { unit } else { a.mul_add(b, difference) + rest };
+    let truncated = sum.to_bits().wrapping_sub((sum.to_bits() ^ error.to_bits()) >> 31);
+    if (error.abs() > 0.0) & (sum != 0.0) { f32::from_bits(truncated | 1) } else { sum }
+}
+
+/// Rounds to odd, within the normal range of f32. Rounding this to f16 equals rounding only once.
+#[inline(always)]
+pub fn f32_to_odd(value: f64) -> f32 {
+    const DROPPED: u64 = (1 << 29) - 1;
+    let bits = value.to_bits();
+    f64::from_bits((bits | ((bits & DROPPED) + DROPPED)) & !DROPPED) as f32
+}
+
 /// The integer part of the magnitude, saturated. Rust's own cast does not vectorise.
 #[inline(always)]
 fn integer_part(value: f32) -> u32 {

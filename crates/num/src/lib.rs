@@ -4,12 +4,16 @@
 //! branches, so that a loop over lanes vectorises, and give the same bits on every host.
 
 mod convert;
+mod dot;
 mod format;
 mod fused;
 mod matrix;
 mod transcendental;
 
-pub use convert::{bf16_from_f32, f16_from_f32, f16_to_f32, fma_to_odd, i32_from_f32, u32_from_f32};
+pub use convert::{
+    bf16_from_f32, f16_from_f32, f16_to_f32, f32_to_odd, fma_to_odd, i32_from_f32, u32_from_f32, wide_fma_to_odd,
+};
+pub use dot::Dot;
 pub use format::{Format, Overflow, Rounding};
 pub use matrix::{aligned_sum, pairwise_sum};
-pub use transcendental::{cos_turns, exp2, log2, power_of_two, sin_turns, two_over_pi_bits};
+pub use transcendental::{cos_turns, exp2, exp2_to_odd, log2, log2_to_odd, power_of_two, sin_turns, two_over_pi_bits};

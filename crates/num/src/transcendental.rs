@@ -1,7 +1,11 @@
-//! Transcendentals for f32 results, as series in f64. Hardware is only accurate to about one place, and its bits are
-//! not published; these are within a hair of correct rounding, use no host library, and vectorise.
+//! Transcendentals, as series in f64 that use no host library and vectorise.
+//!
+//! Hardware evaluates piecewise cubics from tables, which AMD's rocjitsu has fitted to captures of gfx1100 and gfx1201.
+//! Those tables are not used here. These functions give the true value, changed only where the captures show a rule.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, TAU};
+
+use crate::f32_to_odd;
 
 /// Adding this rounds to an integer, which lands in the low bits of the sum.
 const ROUNDER: f64 = (3u64 << 51) as f64;
@@ -34,49 +38,88 @@ const fn inverse_factorials<const N: usize>(first: usize, step: usize) -> [f64; 
     terms
 }
 
-/// 2^`x`.
+/// 2^`x`. Hardware takes an `x` below 2^-24 for zero.
 #[inline(always)]
 pub fn exp2(x: f32) -> f32 {
+    if x.abs() < power_of_two(-24) as f32 { 1.0 } else { wide_exp2(x) as f32 }
+}
+
+/// 2^`x`, to be rounded to f16.
+#[inline(always)]
+pub fn exp2_to_odd(x: f32) -> f32 {
+    f32_to_odd(wide_exp2(x))
+}
+
+#[inline(always)]
+fn wide_exp2(x: f32) -> f64 {
     let x = f64::from(x.clamp(-200.0, 200.0));
     let rounded = x + ROUNDER;
     let series = polynomial((x - (rounded - ROUNDER)) * LN_2, const { inverse_factorials::<10>(0, 1) });
-    (series * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52)) as f32
+    series * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52)
 }
 
 /// The logarithm to base 2.
 #[inline(always)]
 pub fn log2(x: f32) -> f32 {
+    logarithm(x, |wide| wide as f32)
+}
+
+/// The logarithm to base 2, to be rounded to f16.
+#[inline(always)]
+pub fn log2_to_odd(x: f32) -> f32 {
+    logarithm(x, f32_to_odd)
+}
+
+#[inline(always)]
+fn logarithm(x: f32, narrow: impl Fn(f64) -> f32) -> f32 {
     // Split so that the mantissa lies between 1/sqrt(2) and sqrt(2), where the series for atanh is short.
     let bits = f64::from(x).to_bits();
     let exponent = bits.wrapping_sub(FRAC_1_SQRT_2.to_bits()) as i64 >> 52;
     let mantissa = f64::from_bits(bits.wrapping_sub((exponent << 52) as u64));
     let ratio = (mantissa - 1.0) / (mantissa + 1.0);
     let series = polynomial(ratio * ratio, [1.0, 1.0 / 3.0, 1.0 / 5.0, 1.0 / 7.0, 1.0 / 9.0, 1.0 / 11.0, 1.0 / 13.0]);
-    let finite = (f64::from(exponent as i32) + 2.0 * LOG2_E * ratio * series) as f32;
+    let finite = narrow(f64::from(exponent as i32) + 2.0 * LOG2_E * ratio * series);
     let positive = if x == f32::INFINITY { x } else { finite };
     let other = if x == 0.0 { f32::NEG_INFINITY } else { f32::NAN };
     if x > 0.0 { positive } else { other }
 }
 
-/// The sine of at most a quarter turn.
+/// Below this many turns, the hardware's sine is one multiplication, by a number six places short of 2 pi.
+const SMALL_TURNS: f32 = 3.0 / 8192.0;
+const SMALL_SLOPE: f32 = f32::from_bits(0x40c9_0fd5);
+/// Within 1/128 of a turn from a zero, the captures are too steep by about this factor.
+const EXCESS_SLOPE: f64 = 1.0 + 4.0e-7;
+/// Within this many turns of a peak, the result is 1.
+const FLAT_TOP: f64 = 46592.0 * power_of_two(-31);
+
+/// The distance from the nearest whole turn, with its sign. Hardware keeps 31 bits after the point.
+#[inline(always)]
+fn phase(turns: f32) -> f64 {
+    let kept = (f64::from(turns) * power_of_two(31)).trunc() * power_of_two(-31);
+    kept - kept.round_ties_even()
+}
+
+/// The sine of at most a quarter turn. Hardware truncates it.
 #[inline(always)]
 fn quarter_sine(turns: f64) -> f32 {
-    let angle = turns * TAU;
-    (angle * polynomial(-angle * angle, const { inverse_factorials::<9>(1, 2) })) as f32
+    let angle = turns * if turns.abs() < 1.0 / 128.0 { TAU * EXCESS_SLOPE } else { TAU };
+    let sine = angle * polynomial(-angle * angle, const { inverse_factorials::<9>(1, 2) });
+    let truncated = f64::from_bits(sine.to_bits() >> 29 << 29);
+    (if turns.abs() > 0.25 - FLAT_TOP { 1f64.copysign(turns) } else { truncated }) as f32
 }
 
 /// The sine of `turns` times 2 pi.
 #[inline(always)]
 pub fn sin_turns(turns: f32) -> f32 {
-    let part = f64::from(turns - turns.round_ties_even());
+    let part = phase(turns);
     let folded = if part.abs() > 0.25 { 0.5f64.copysign(part) - part } else { part };
-    if turns == 0.0 { turns } else { quarter_sine(folded) }
+    if turns.abs() < SMALL_TURNS { turns * SMALL_SLOPE } else { quarter_sine(folded) }
 }
 
 /// The cosine of `turns` times 2 pi.
 #[inline(always)]
 pub fn cos_turns(turns: f32) -> f32 {
-    quarter_sine(0.25 - f64::from(turns - turns.round_ties_even()).abs())
+    quarter_sine(0.25 - phase(turns).abs())
 }
 
 /// The 53 bits of 2/pi that follow the first `skipped` after the point. Like hardware, this knows 1,201 of them.

@@ -53,7 +53,7 @@ pub struct KernelNote {
     pub most_items: u32,
     /// What to do if a launch has more LDS than the host.
     pub overflow: Overflow,
-    /// Its matrix sums are grouped otherwise than the original's, so their last bits can differ.
+    /// Its matrix or dot products are summed otherwise than the original's, so their last bits can differ.
     pub regroups: bool,
 }
 

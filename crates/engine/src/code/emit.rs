@@ -2,7 +2,7 @@
 
 use std::{mem::take, sync::atomic::Ordering};
 
-use wavetank_isa::{InlineFloat, Inst, Operand, Role, Special, TargetInfo, Value, WaveSize};
+use wavetank_isa::{DotSums, InlineFloat, Inst, Operand, Role, Special, TargetInfo, Value, WaveSize};
 use wavetank_num::{Format, Overflow, Rounding};
 
 use super::{Body, Detail, Flow, Kernel, Kind, Op, TraceKey, plain_handler};
@@ -166,6 +166,15 @@ impl<'a> Emitter<'a> {
 
     pub fn has_exact_sums(&self) -> bool {
         self.kernel.has_exact_sums
+    }
+
+    pub fn f16_dot_sums(&self) -> Option<DotSums> {
+        self.kernel.f16_dot_sums
+    }
+
+    /// Whether arithmetic makes a signalling NaN quiet.
+    pub fn quiets_nans(&self) -> bool {
+        self.mode.is_ieee() || !self.info.has_ieee_mode
     }
 
     /// Which remembered allocation a new memory instruction tries first.

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError, atomic::AtomicU8},
 };
 
-use wavetank_isa::{Inst, Target, WaveSize, decode};
+use wavetank_isa::{DotSums, Inst, Target, WaveSize, decode_as_executed};
 use wavetank_object::KernelDescriptor;
 
 use super::{Op, OpPtr, trace};
@@ -36,6 +36,8 @@ pub struct Kernel {
     pub(crate) vgprs: u32,
     pub(crate) has_fast_paths: bool,
     pub(crate) has_exact_sums: bool,
+    /// How dot products of f16 sum.
+    pub(crate) f16_dot_sums: Option<DotSums>,
     /// How often code runs before it is compiled.
     pub(crate) compile_after: Option<u32>,
     pub(crate) compiled: Mutex<Compiled>,
@@ -70,6 +72,7 @@ impl Kernel {
             descriptor,
             has_fast_paths: true,
             has_exact_sums: false,
+            f16_dot_sums: target.info().dot_sums,
             compile_after: None,
             compiled: Mutex::default(),
             hints: AtomicU8::new(0),
@@ -99,6 +102,11 @@ impl Kernel {
     /// Makes matrix instructions sum as the hardware does, where that is known. It is much slower.
     pub fn with_exact_sums(self, has_exact_sums: bool) -> Self {
         Self { has_exact_sums, ..self }
+    }
+
+    /// Makes dot products of f16 sum as `other` does, so that a translation for it can be compared bit for bit.
+    pub fn with_f16_dots_of(self, other: Target) -> Self {
+        Self { f16_dot_sums: other.info().dot_sums, ..self }
     }
 
     /// The approximate instructions that have run for the first time since the last call.
@@ -148,7 +156,7 @@ impl Kernel {
         let region = self.memory.find(address).filter(|region| region.is_executable() && address.is_multiple_of(4));
         let mut bytes = [0; 20];
         let count = region.ok_or(FaultKind::NoCode { address })?.read(address, &mut bytes);
-        decode(self.target, self.wave_size, &bytes[..count])
+        decode_as_executed(self.target, self.wave_size, &bytes[..count])
             .map_err(|error| FaultKind::IllegalInstruction(error.to_string()))
     }
 

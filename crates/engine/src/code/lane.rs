@@ -73,6 +73,14 @@ pub(crate) trait Lane: Copy {
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) struct F16(pub f32);
 
+/// The bits of an f16, for an operation that chooses its own NaNs.
+#[derive(Clone, Copy)]
+pub(crate) struct F16Bits(pub u16);
+
+/// The bits of an f32, for an operation that chooses its own NaNs.
+#[derive(Clone, Copy)]
+pub(crate) struct F32Bits(pub u32);
+
 /// The bits of a bf16.
 #[derive(Clone, Copy)]
 pub(crate) struct Bf16(pub u16);
@@ -140,6 +148,8 @@ lane!(Wide, Uint64, |low, high| Wide { low, high }, |x| [x.low, x.high]);
 lane!(F16, F16, |low, _| F16(f16_to_f32(low)), |x| [f16_from_f32(x.0), 0], x.0.is_nan());
 lane!(f32, F32, |low, _| f32::from_bits(low), |x| [x.to_bits(), 0], f32::is_nan(x));
 lane!(f64, F64, |low, high| f64::from_bits(join(low, high)), |x| split(x.to_bits()), f64::is_nan(x));
+lane!(F16Bits, F16, |low, _| F16Bits(low as u16), |x| [x.0.into(), 0]);
+lane!(F32Bits, F32, |low, _| F32Bits(low), |x| [x.0, 0]);
 lane!(Bf16, Bf16, |low, _| Bf16(low as u16), |x| [x.0.into(), 0]);
 lane!(F16Pair, F16Pair, |low, _| F16Pair(low), |x| [x.0, 0]);
 lane!(Bf16Pair, Bf16Pair, |low, _| Bf16Pair(low), |x| [x.0, 0]);
@@ -166,7 +176,7 @@ macro_rules! value_output {
     )*};
 }
 
-value_output!(u16 i16 u32 i32 u64 i64 Wide F16 F16Pair f32 f64);
+value_output!(u16 i16 u32 i32 u64 i64 Wide F16 F16Bits F32Bits F16Pair f32 f64);
 
 impl Output for bool {
     type Value = ();

@@ -5,6 +5,7 @@ use std::{
     sync::atomic::{AtomicBool, AtomicPtr, Ordering},
 };
 
+use super::NanRule;
 use super::{Kernel, TraceKey};
 #[cfg(target_arch = "x86_64")]
 use crate::simd::{Avx2, Avx512};
@@ -55,6 +56,7 @@ pub(crate) struct Op {
     pub aux: Slot,
     /// Bit `n` is set if source `n` is a scalar.
     pub form: u8,
+    pub nans: NanRule,
     pub detail: Option<Box<Detail>>,
     /// There in code that may be compiled.
     pub profile: Option<Box<Profile>>,
@@ -86,6 +88,7 @@ impl Op {
             imm: [0; 3],
             aux: slot::SINK,
             form: 0,
+            nans: NanRule::default(),
             detail: None,
             profile: None,
             address: 0,

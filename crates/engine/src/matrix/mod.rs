@@ -7,6 +7,7 @@
 mod general;
 mod input;
 mod pairs;
+mod stepwise;
 mod swmmac;
 mod tiles;
 mod wmma;

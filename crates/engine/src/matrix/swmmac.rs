@@ -2,12 +2,18 @@
 
 use wavetank_isa::{Family, Field, Inst, MatrixPlace, Role};
 
-use super::wmma::{Element, Line, Place, SIZE, Signature};
+use super::{
+    stepwise::Stepwise,
+    wmma::{Element, Line, Place, SIZE, Signature},
+};
 use crate::{
+    Wave,
     code::{Emitter, Lowered},
     simd::{Portable, Simd},
     wave::RowId,
 };
+
+const MOST_DEPTH: usize = 64;
 
 /// The group of lanes that holds four steps of a factor, and how many such fours come before them there.
 fn locate(four: usize, fours: usize, groups: usize, bits: u32) -> (usize, usize) {
@@ -20,49 +26,110 @@ fn locate(four: usize, fours: usize, groups: usize, bits: u32) -> (usize, usize)
     }
 }
 
-/// `name` lacks its `v_swmmac_`.
-pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
-    let Signature { depth, factors, flips, result, .. } = Signature::of(e, inst, name)?;
-    let (bits, fours, groups) = (factors[0].bits(), depth / 4, inst.wave().lanes() as usize / SIZE);
-    // A is not spread so thin that a lane would hold less than a register.
-    let a_groups = groups.min(fours * 2 * bits as usize / 32);
-    let a = e.rows_of(inst, Role::Src0, (fours / a_groups * 2 * bits as usize / 32) as u8)?;
-    let b = e.rows_of(inst, Role::Src1, (fours / groups * 4 * bits as usize / 32) as u8)?;
-    let dst = e.rows_of(inst, Role::Dst, (SIZE / groups * result.bits() as usize / 32) as u8)?;
-    let (indices, wave_size) = (e.rows_of(inst, Role::Src2, 1)?, inst.wave());
-    let first_index = inst.field(Field::IndexKey).unwrap_or(0) as usize * 4 * (fours / a_groups) % 32;
-    let saturates = inst.field(Field::Clamp) == Some(1);
-    e.charge(40 * depth as u32);
-    e.effect(move |wave| {
-        let line = |factor: usize, first: RowId, group: usize, item: usize| {
-            let (place, mut line) = (Place::new(group, item, bits), Line::default());
-            factors[factor].widen::<Portable>(wave.row(first + place.register).chunk(group), place.shift, &mut line);
-            line.map(|value| value ^ flips[factor][item % 2])
-        };
-        let places: [_; SIZE] = std::array::from_fn(|row| {
-            let MatrixPlace { item, lane } = MatrixPlace::in_wmma_result(Family::Gfx12, wave_size, row);
-            Place::new(lane / SIZE, item, result.bits())
-        });
-        let addends = places.map(|place| result.read(wave.row(dst + place.register).chunk(place.chunk), place.shift));
-        let mut sums =
-            addends.map(|line| Portable::load(&if matches!(result, Element::Float(_)) { line } else { [0; _] }));
-        for four in 0..fours {
-            let ((a_group, a_slot), (b_group, b_slot)) =
-                (locate(four, fours, a_groups, bits), locate(four, fours, groups, bits));
-            let steps = [0, 1, 2, 3].map(|step| Portable::load(&line(1, b, b_group, 4 * b_slot + step)));
-            for item in [2 * a_slot, 2 * a_slot + 1] {
-                let chosen = wave.row(indices).chunk(a_group);
-                for ((sum, value), index) in sums.iter_mut().zip(line(0, a, a_group, item)).zip(chosen) {
-                    *sum = Portable::splat(value).fma(steps[(index >> (first_index + 2 * item) & 3) as usize], *sum);
-                }
+/// One stored column of A, and for each row the step of B that it multiplies.
+#[derive(Clone, Copy, Default)]
+struct Column {
+    values: Line,
+    steps: [u8; SIZE],
+}
+
+struct SparseProduct {
+    signature: Signature,
+    stepwise: Option<Stepwise>,
+    a: RowId,
+    b: RowId,
+    indices: RowId,
+    dst: RowId,
+    /// How many groups of 16 lanes hold A, and B.
+    a_groups: usize,
+    b_groups: usize,
+    /// The bit of the index register at which this instruction's indices start.
+    first_index: usize,
+    /// Where each row of the result lies.
+    places: [Place; SIZE],
+}
+
+impl SparseProduct {
+    fn run(&self, wave: &mut Wave) {
+        let Signature { depth, result, .. } = self.signature;
+        let mut columns = [Column::default(); MOST_DEPTH / 2];
+        let mut b = [Line::default(); MOST_DEPTH];
+        self.read_factors(wave, &mut columns, &mut b);
+        let columns = &columns[..depth / 2];
+        for (row, place) in self.places.into_iter().enumerate() {
+            let words = wave.row_mut(self.dst + place.register).chunk_mut(place.chunk);
+            let addends = self.signature.addends(words, place.shift);
+            if let Some(stepwise) = self.stepwise.filter(|stepwise| stepwise.matters(&addends)) {
+                let sums = std::array::from_fn(|lane| {
+                    let term = |column: &Column| [column.values[row], b[usize::from(column.steps[row])][lane]];
+                    let terms: Vec<_> = columns.iter().map(|column| term(column).map(f32::from_bits)).collect();
+                    stepwise.sum(addends[lane], &terms)
+                });
+                result.write_bits(words, place.shift, &sums);
+                continue;
             }
-        }
-        for ((sum, addend), place) in sums.into_iter().zip(addends).zip(places) {
+            let is_float = matches!(result, Element::Float(_));
+            let mut sum = Portable::load(&if is_float { result.read(&addends, 0) } else { Line::default() });
+            for column in columns {
+                sum = Portable::splat(column.values[row]).fma(Portable::load(&b[usize::from(column.steps[row])]), sum);
+            }
             let mut line = Line::default();
             sum.canonical().store(&mut line);
-            result.add_integers(&mut line, &addend, saturates);
-            result.write(wave.row_mut(dst + place.register).chunk_mut(place.chunk), place.shift, &line);
+            result.add_integers(&mut line, &addends);
+            result.write(words, place.shift, &line);
         }
-    });
+    }
+
+    /// Widens both factors to f32. Negation goes by the stored column for B too, so A takes both signs.
+    fn read_factors(&self, wave: &Wave, columns: &mut [Column], b: &mut [Line]) {
+        let Signature { depth, factors, flips, .. } = self.signature;
+        let bits = factors[0].bits();
+        let widened = |factor: Element, first: RowId, group: usize, item: usize| {
+            let place = Place::new(group, item, bits);
+            let mut line = Line::default();
+            factor.widen::<Portable>(wave.row(first + place.register).chunk(group), place.shift, &mut line);
+            line
+        };
+        for (step, line) in b[..depth].iter_mut().enumerate() {
+            let (group, slot) = locate(step / 4, depth / 4, self.b_groups, bits);
+            *line = widened(factors[1], self.b, group, 4 * slot + step % 4);
+        }
+        for (stored, column) in columns[..depth / 2].iter_mut().enumerate() {
+            let (group, slot) = locate(stored / 2, depth / 4, self.a_groups, bits);
+            let item = 2 * slot + stored % 2;
+            let flip = flips[0][stored % 2] ^ flips[1][stored % 2];
+            column.values = widened(factors[0], self.a, group, item).map(|value| value ^ flip);
+            let step = |indices: u32| (stored / 2 * 4) as u8 + (indices >> (self.first_index + 2 * item) & 3) as u8;
+            column.steps = wave.row(self.indices).chunk(group).map(step);
+        }
+    }
+}
+
+/// `name` lacks its `v_swmmac_`.
+pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
+    let signature = Signature::of(e, inst, name)?;
+    let bits = signature.factors[0].bits() as usize;
+    let result_bits = signature.result.bits();
+    let fours = signature.depth / 4;
+    let b_groups = inst.wave().lanes() as usize / SIZE;
+    // A is not spread so thin that a lane would hold less than a register.
+    let a_groups = b_groups.min(fours * 2 * bits / 32);
+    let product = SparseProduct {
+        signature,
+        stepwise: Stepwise::of(e, inst, &signature),
+        a: e.rows_of(inst, Role::Src0, (fours / a_groups * 2 * bits / 32) as u8)?,
+        b: e.rows_of(inst, Role::Src1, (fours / b_groups * 4 * bits / 32) as u8)?,
+        indices: e.rows_of(inst, Role::Src2, 1)?,
+        dst: e.rows_of(inst, Role::Dst, (SIZE / b_groups * result_bits as usize / 32) as u8)?,
+        a_groups,
+        b_groups,
+        first_index: inst.field(Field::IndexKey).unwrap_or(0) as usize * 4 * (fours / a_groups) % 32,
+        places: std::array::from_fn(|row| {
+            let MatrixPlace { item, lane } = MatrixPlace::in_wmma_result(Family::Gfx12, inst.wave(), row);
+            Place::new(lane / SIZE, item, result_bits)
+        }),
+    };
+    e.charge(40 * signature.depth as u32);
+    e.effect(move |wave| product.run(wave));
     Ok(())
 }

@@ -5,13 +5,14 @@ use wavetank_num::{Format, bf16_from_f32, f16_from_f32, f16_to_f32};
 
 use super::{
     Input,
+    stepwise::Stepwise,
     tiles::{Layout, Plan, Shape, Tile},
 };
 use crate::{
     FaultKind, Wave,
     code::{Arg, Body, Detail, Emitter, Flow, Kind, Lowered, Op, handler, lane_handler, required, unsupported},
     schedule::Context,
-    simd::Simd,
+    simd::{Portable, Simd},
     vector::small_float::format_named,
     wave::{LANES, RowId},
 };
@@ -73,12 +74,17 @@ impl Element {
         }
     }
 
+    /// Writes elements that already have the result's format.
+    pub fn write_bits(self, words: &mut Line, shift: u32, line: &Line) {
+        let mask = u32::MAX >> (32 - self.bits()) << shift;
+        words.iter_mut().zip(line).for_each(|(word, bits)| *word = *word & !mask | bits << shift);
+    }
+
     /// For an integer result, turns sums of products, which are few enough to be exact in f32, into the result.
     #[inline(always)]
-    pub fn add_integers(self, sums: &mut Line, addends: &Line, saturates: bool) {
+    pub fn add_integers(self, sums: &mut Line, addends: &Line) {
         for (sum, &c) in sums.iter_mut().zip(addends).filter(|_| !matches!(self, Self::Float(_))) {
-            let (dot, c) = (f32::from_bits(*sum) as i32, c as i32);
-            *sum = if saturates { c.saturating_add(dot) } else { c.wrapping_add(dot) } as u32;
+            *sum = c.wrapping_add_signed(f32::from_bits(*sum) as i32);
         }
     }
 }
@@ -109,29 +115,29 @@ struct Factor {
 struct Band {
     /// The steps of A and B, if they differ from those of the band before.
     steps: Vec<Place>,
+    /// Its steps in the order of K.
+    ordered: Vec<Place>,
     rows: Vec<(usize, Place)>,
 }
 
 pub(crate) struct WaveProduct {
     factors: [Factor; 2],
-    depth: usize,
+    signature: Signature,
     bands: Vec<Band>,
-    result: Element,
     c: Arg,
-    /// What `abs` leaves of C, and what `neg` flips.
-    c_signs: [u32; 2],
     dst: RowId,
-    saturates: bool,
+    stepwise: Option<Stepwise>,
     /// The same product for the fast path, if it is one of floats without modifiers.
     tiled: Option<([Input; 2], Plan)>,
 }
 
 impl WaveProduct {
     fn in_tiles(&self, e: &Emitter, items: usize) -> Option<([Input; 2], Plan)> {
-        let is_plain = self.c_signs == [u32::MAX, 0] && self.factors.iter().all(|factor| factor.flips == [0; 2]);
+        let is_plain = self.signature.c_signs == [0; 2] && self.factors.iter().all(|factor| factor.flips == [0; 2]);
         let is_replicated = !self.bands[1].steps.is_empty();
         if !is_plain
-            || self.result != Element::Float(Format::F32)
+            || self.stepwise.is_some()
+            || self.signature.result != Element::Float(Format::F32)
             || is_replicated && !e.is_wave32()
             || !e.has_fast_paths()
         {
@@ -165,15 +171,46 @@ impl WaveProduct {
         Some((inputs, plan))
     }
 
-    /// C's elements as f32, or as they are if they are integers.
+    /// The bits of C's elements.
     #[inline(always)]
-    fn addend(&self, wave: &Wave, place: Place) -> Line {
-        let mut line = match self.c {
-            Arg::Row(first) => self.result.read(wave.row(first + place.register).chunk(place.chunk), place.shift),
-            Arg::Scalar(value) => self.result.read(&[wave.read(value); SIZE], 0),
-        };
-        line.iter_mut().for_each(|c| *c = *c & self.c_signs[0] ^ self.c_signs[1]);
-        line
+    fn addends(&self, wave: &Wave, place: Place) -> Line {
+        match self.c {
+            Arg::Row(first) => self.signature.addends(wave.row(first + place.register).chunk(place.chunk), place.shift),
+            Arg::Scalar(value) => self.signature.addends(&[wave.read(value); SIZE], 0),
+        }
+    }
+
+    #[inline(always)]
+    fn rows(&self) -> impl Iterator<Item = (usize, Place)> {
+        self.bands.iter().flat_map(|band| &band.rows).copied()
+    }
+
+    #[inline(never)]
+    fn run_stepwise(&self, stepwise: Stepwise, wave: &mut Wave) {
+        let mut sums = [Line::default(); SIZE];
+        for band in &self.bands {
+            let [a, b] = self.factors.each_ref().map(|factor| {
+                let widened = |(k, place): (usize, &Place)| {
+                    let words = wave.row(factor.rows + place.register).chunk(place.chunk);
+                    let mut line = Line::default();
+                    factor.element.widen::<Portable>(words, place.shift, &mut line);
+                    line.map(|bits| f32::from_bits(bits ^ factor.flips[k % 2]))
+                };
+                band.ordered.iter().enumerate().map(widened).collect::<Vec<_>>()
+            });
+            let mut terms = Vec::new();
+            for &(row, place) in &band.rows {
+                for (column, c) in self.addends(wave, place).into_iter().enumerate() {
+                    terms.clear();
+                    terms.extend(a.iter().zip(&b).map(|(a, b)| [a[row], b[column]]));
+                    sums[row][column] = stepwise.sum(c, &terms);
+                }
+            }
+        }
+        for (row, place) in self.rows() {
+            let words = wave.row_mut(self.dst + place.register).chunk_mut(place.chunk);
+            self.signature.result.write_bits(words, place.shift, &sums[row]);
+        }
     }
 }
 
@@ -199,7 +236,14 @@ impl Body for Multiply {
     #[inline(always)]
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
         let Some(Detail::WaveProduct(product)) = op.detail.as_deref() else { unreachable!() };
-        let is_float = matches!(product.result, Element::Float(_));
+        if let Some(stepwise) = product.stepwise
+            && product.rows().any(|(_, place)| stepwise.matters(&product.addends(wave, place)))
+        {
+            product.run_stepwise(stepwise, wave);
+            return Flow::Next;
+        }
+        let Signature { depth, result, .. } = product.signature;
+        let is_float = matches!(result, Element::Float(_));
         let workspace = &mut *cx.matrix;
         for band in &product.bands {
             for (factor, lines) in product.factors.iter().zip([&mut workspace.a, &mut workspace.b]) {
@@ -212,9 +256,9 @@ impl Body for Multiply {
             for rows in band.rows.as_chunks::<4>().0 {
                 let mut sums = [V::splat(0); 4];
                 for (sum, &(_, place)) in sums.iter_mut().zip(rows).filter(|_| is_float) {
-                    *sum = V::load(&product.addend(wave, place));
+                    *sum = V::load(&result.read(&product.addends(wave, place), 0));
                 }
-                for (a, b) in workspace.a.iter().zip(&workspace.b).take(product.depth) {
+                for (a, b) in workspace.a.iter().zip(&workspace.b).take(depth) {
                     let across = V::load(b.chunk(0));
                     for (sum, &(row, _)) in sums.iter_mut().zip(rows) {
                         *sum = V::splat(a[row % SIZE]).fma(across, *sum);
@@ -224,14 +268,14 @@ impl Body for Multiply {
                     let line = workspace.c[row].chunk_mut(0);
                     sum.canonical().store(line);
                     if !is_float {
-                        product.result.add_integers(line, &product.addend(wave, place), product.saturates);
+                        result.add_integers(line, &product.addends(wave, place));
                     }
                 }
             }
         }
-        for &(row, place) in product.bands.iter().flat_map(|band| &band.rows) {
+        for (row, place) in product.rows() {
             let words = wave.row_mut(product.dst + place.register).chunk_mut(place.chunk);
-            product.result.write(words, place.shift, workspace.c[row].chunk(0));
+            result.write(words, place.shift, workspace.c[row].chunk(0));
         }
         Flow::Next
     }
@@ -246,6 +290,7 @@ fn steps(depth: usize, bits: u32) -> impl Iterator<Item = usize> {
 fn replicated_layout(chunks: usize, depth: usize, bits: u32, result_shift: u32) -> Vec<Band> {
     let band = |chunk| Band {
         steps: steps(depth, bits).map(|k| Place::new(chunk, k, bits)).collect(),
+        ordered: (0..depth).map(|k| Place::new(chunk, k, bits)).collect(),
         rows: (chunk..SIZE)
             .step_by(chunks)
             .map(|row| (row, Place { register: (row / chunks) as RowId, chunk, shift: result_shift }))
@@ -258,7 +303,14 @@ fn replicated_layout(chunks: usize, depth: usize, bits: u32, result_shift: u32) 
 /// sum depends on that.
 fn divided_layout(chunks: usize, depth: usize, bits: u32, result_bits: u32) -> Vec<Band> {
     let (items, height) = ((depth / chunks).max(32 / bits as usize), SIZE / chunks);
+    // The groups take turns at runs of steps. Where four groups have one run each, the middle two change places.
+    let run = if bits == 16 { 4 } else { items };
+    let place_of_step = |k: usize| match k / run {
+        turn if bits != 16 && depth / run == 4 => Place::new([0, 2, 1, 3][turn], k % run, bits),
+        turn => Place::new(turn % chunks, turn / chunks * run + k % run, bits),
+    };
     let band = |chunk: usize| Band {
+        ordered: (0..depth).map(place_of_step).collect(),
         steps: steps(if chunk == 0 { depth } else { 0 }, bits)
             .map(|k| Place::new(k / items, k % items, bits))
             .collect(),
@@ -270,16 +322,28 @@ fn divided_layout(chunks: usize, depth: usize, bits: u32, result_bits: u32) -> V
 }
 
 /// What a dense or a sparse instruction's name and modifiers say.
+#[derive(Clone, Copy)]
 pub(super) struct Signature {
     pub depth: usize,
     pub factors: [Element; 2],
     /// For each factor, the sign bits to flip at even and at odd items.
     pub flips: [[u32; 2]; 2],
     pub result: Element,
+    /// The sign bit of C that `abs` clears, and that `neg` flips.
     c_signs: [u32; 2],
 }
 
 impl Signature {
+    /// The bits of the elements of C at bit `shift` of `words`.
+    #[inline(always)]
+    pub fn addends(&self, words: &Line, shift: u32) -> Line {
+        let [cleared, flipped] = self.c_signs;
+        let kept = u32::MAX >> (32 - self.result.bits()) & !cleared;
+        let mut line = *words;
+        line.iter_mut().for_each(|c| *c = *c >> shift & kept ^ flipped);
+        line
+    }
+
     pub fn of(e: &Emitter, inst: &Inst, name: &str) -> Lowered<Self> {
         let [result, shape, inputs @ ..] = &name.split('_').collect::<Vec<_>>()[..] else {
             return Err(unsupported(inst));
@@ -288,8 +352,7 @@ impl Signature {
         let (Some(depth), Some(first), Some(second)) = (depth, inputs.first(), inputs.last()) else {
             return Err(unsupported(inst));
         };
-        let [neg_lo, neg_hi, op_sel] =
-            [Field::NegLo, Field::NegHi, Field::OpSel].map(|f| inst.field(f).unwrap_or(0) as u32);
+        let [neg_lo, neg_hi] = [Field::NegLo, Field::NegHi].map(|f| inst.field(f).unwrap_or(0) as u32);
         let element = |name: &str, index: usize| match name {
             "i32" => Ok(Element::Integer { bits: 32, signed: true }),
             "iu8" | "iu4" => {
@@ -299,34 +362,31 @@ impl Signature {
         };
         let (elements, result) = ([element(first, 0)?, element(second, 1)?], element(result, 2)?);
         let bits = elements[0].bits();
-        // Only 16-bit factors and a float C can be negated. For integers, two of the bits give the signs. The
-        // manuals reserve the third, but rocBLAS's int8 GEMMs set it while they accumulate, so it has no effect.
+        // Only 16-bit factors and their C can be negated. For integers, two of the bits give the signs. C's bits have
+        // no effect on narrower types: captures show that for floats, and rocBLAS's int8 GEMMs set `neg_lo` regardless.
         let [known_lo, known_hi] = match elements[0] {
             Element::Integer { .. } => [7, 0],
             _ if bits == 16 => [7, 7],
             _ => [4, 4],
         };
-        if neg_lo & !known_lo != 0
-            || neg_hi & !known_hi != 0
-            || op_sel & 3 != 0 && inst.field(Field::IndexKey).is_none()
-        {
+        if neg_lo & !known_lo != 0 || neg_hi & !known_hi != 0 {
             return Err(FaultKind::IllegalInstruction(format!("a reserved modifier in `{inst}`")));
         }
         let flips = [0, 1]
             .map(|index| [neg_lo, neg_hi].map(|negated| u32::from(bits == 16 && negated >> index & 1 != 0) << 31));
-        let negates_c = neg_lo & 4 != 0 && matches!(result, Element::Float(_));
-        let c_signs = [!(neg_hi >> 2 << 31), u32::from(negates_c) << 31];
+        let c_signs = [neg_hi, neg_lo].map(|field| u32::from(bits == 16 && field & 4 != 0) << (result.bits() - 1));
         Ok(Self { depth, factors: elements, flips, result, c_signs })
     }
 }
 
 /// `name` lacks its `v_wmma_`.
 pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
-    let Signature { depth, factors, flips, result, c_signs } = Signature::of(e, inst, name)?;
+    let signature = Signature::of(e, inst, name)?;
+    let Signature { depth, factors, flips, result, .. } = signature;
     let (bits, op_sel) = (factors[0].bits(), inst.field(Field::OpSel).unwrap_or(0) as u32);
     let chunks = if e.is_wave32() { 2 } else { 4 };
     let bands = match e.info.family {
-        Family::Gfx11 => replicated_layout(chunks, depth, bits, if result.bits() == 16 { 4 * op_sel } else { 0 }),
+        Family::Gfx11 => replicated_layout(chunks, depth, bits, if result.bits() == 16 { 4 * (op_sel & 4) } else { 0 }),
         _ => divided_layout(chunks, depth, bits, result.bits()),
     };
     let count =
@@ -349,13 +409,11 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
     };
     let mut product = WaveProduct {
         factors,
-        depth,
+        signature,
         bands,
-        result,
         c,
-        c_signs,
         dst: e.rows_of(inst, Role::Dst, result_dwords)?,
-        saturates: inst.field(Field::Clamp) == Some(1),
+        stepwise: Stepwise::of(e, inst, &signature),
         tiled: None,
     };
     product.tiled = product.in_tiles(e, result_dwords.into());

@@ -1,17 +1,19 @@
 //! One operation on prepared sources, under the wave's float modes and the instruction's output modifiers.
 
-use wavetank_isa::{Field, Inst};
+use wavetank_isa::{Family, Field, Inst};
 use wavetank_num::{Format, Overflow, Rounding};
 
 use super::{
-    compare, convert, division, dot, extremes, float, integer,
+    compare, convert, cube, division, dot,
+    exact::{self, Rounder},
+    extremes, float, integer,
     recipe::{B, Denormals, Recipe, rare, rows},
     steps,
 };
 use crate::{
     FaultKind,
     code::{Arg, Emitter, F16, Kind, Lowered, unsupported},
-    wave::{RowId, Slot, lanes_of, slot},
+    wave::{RowId, Slot},
 };
 
 const EXCHANGED: [usize; 3] = [1, 0, 2];
@@ -37,7 +39,8 @@ impl<'a> Arithmetic<'a> {
         } else {
             integer::recipe(name, level)
                 .or_else(|| float::recipe(name, e))
-                .or_else(|| convert::recipe(name, level))
+                .or_else(|| convert::recipe(name, e))
+                .or_else(|| cube::recipe(name, e))
                 .or_else(|| division::recipe(name, level))
                 .map(|recipe| recipe.known_as(name))
                 .or_else(|| extremes::recipe(name, e))
@@ -69,140 +72,121 @@ impl<'a> Arithmetic<'a> {
     }
 
     pub fn emit(&self, e: &mut Emitter, dst: RowId, flag: Slot, sources: [Arg; 3]) -> Lowered {
-        let (recipe, mode) = (&self.recipe, e.mode);
-        let format_of = |kind: Kind| if kind == Kind::F16Pair { Some(Format::F16) } else { kind.format() };
-        let mut args = self.order.map(|index| sources[index]);
-        for (arg, kind) in args.iter_mut().zip(recipe.inputs) {
-            let by_mode =
-                recipe.denormals == Denormals::ByMode && format_of(kind).is_some_and(|f| mode.flushes_inputs(f));
-            if let (true, Some(flush)) = (by_mode || recipe.denormals == Denormals::Flushed, steps::flush(e, kind)) {
-                *arg = flush.value(e, &[*arg])?;
-            }
-        }
-
-        let Some(format) = format_of(recipe.output) else { return recipe.emit_with_flag(e, dst, flag, &args) };
-        let (rounding, overflow) = (mode.rounding(format), mode.overflow(format));
-        if (rounding, overflow) != (Rounding::NearestEven, Overflow::Escape) && rounds(self.name) {
-            self.emit_directed(e, dst, args, format)?;
-        } else if self.name.starts_with("v_div_fmas") {
-            division::scaled_fma(e, recipe, dst, args, format)?;
-        } else {
-            recipe.emit_with_flag(e, dst, flag, &args)?;
-        }
+        let args = self.flushed_sources(e, sources)?;
+        let Some(format) = governed_format(self.recipe.output) else {
+            return self.recipe.emit_with_flag(e, dst, flag, &args);
+        };
+        let scale = self.output_scale(e, format)?;
+        let denormals = self.recipe.denormals;
+        let flushes = match denormals {
+            Denormals::Flushed => true,
+            Denormals::Kept | Denormals::OutputKept => false,
+            _ => e.mode.flushes_outputs(format),
+        };
+        let rounder = Rounder {
+            format,
+            rounding: if is_transcendental(self.name) { Rounding::NearestEven } else { e.mode.rounding(format) },
+            overflow: e.mode.overflow(format),
+            flushes: flushes || scale.is_some(),
+        };
 
         let result = Arg::Row(dst);
-        // Where there is an IEEE mode, the output modifier only works if the result need not be IEEE's.
-        let scales = self.omod != 0 && (!e.info.has_ieee_mode || !mode.is_ieee() && mode.flushes_outputs(format));
-        if scales {
-            let factor = [1.0f32, 2.0, 4.0, 0.5][self.omod as usize % 4];
-            scaling(recipe.output)?.emit(e, dst, &[result, Arg::constant(factor.to_bits())])?;
+        if let Some(flushing) = self.flushing_recipe(e, rounder) {
+            flushing.emit(e, dst, &args)?;
+        } else {
+            self.emit_rounded(e, dst, flag, args, rounder)?;
+            if flushes && denormals != Denormals::QuotientKept {
+                steps::flush(e, self.recipe.output).map_or(Ok(()), |flush| flush.emit(e, dst, &[result]))?;
+            }
         }
-        let by_mode = recipe.denormals != Denormals::Kept && mode.flushes_outputs(format);
-        let flushes = by_mode || scales || recipe.denormals == Denormals::Flushed;
-        if let (true, Some(flush)) = (flushes, steps::flush(e, recipe.output)) {
-            flush.emit(e, dst, &[result])?;
+        if let Some(scale) = scale {
+            rounder.emit_scaling(e, dst, scale);
         }
         if self.clamp {
-            let nan_is_zero = mode.clamps_nan_to_zero() || !e.info.has_ieee_mode;
-            clamping(e, recipe.output).emit(e, dst, &[result, Arg::constant(nan_is_zero.into())])?;
+            let nan_is_zero = e.mode.clamps_nan_to_zero() || !e.info.has_ieee_mode;
+            clamping(e, self.recipe.output).emit(e, dst, &[result, Arg::constant(nan_is_zero.into())])?;
         }
         Ok(())
     }
 
-    /// Rounds in a direction, or saturates, by way of the exact multiply-add.
-    fn emit_directed(&self, e: &mut Emitter, dst: RowId, args: [Arg; 3], format: Format) -> Lowered {
-        let (rounding, overflow) = (e.mode.rounding(format), e.mode.overflow(format));
-        let (stem, is_legacy) = (stem(self.name), self.name.ends_with("_legacy_f32") || self.name == "v_mullit_f32");
-        let compute: fn([f64; 3], Directed) -> u64 = match stem {
-            "add" => |[a, b, _], it| it.fused([a, 1.0, b], 0),
-            "sub" => |[a, b, _], it| it.fused([a, 1.0, if b.is_nan() { b } else { -b }], 0),
-            "mul" => |[a, b, _], it| it.product(a, b, 0),
-            "mullit" => |[a, b, c], it| {
-                if b > f32::MIN.into() && c > 0.0 { it.product(a, b, 0) } else { f32::MIN.to_bits().into() }
-            },
-            "fma" => |[a, b, c], it| {
-                if it.is_legacy && (a == 0.0 || b == 0.0) {
-                    it.fused([c, 1.0, it.nothing()], 0)
-                } else {
-                    it.fused([a, b, c], 0)
-                }
-            },
-            "mad" => |[a, b, c], it| it.fused([it.format.decode(it.format.flush(it.product(a, b, 0))), 1.0, c], 0),
-            "div" => {
-                |terms, it| it.fused(terms, if it.is_flagged { division::scale_back(it.format, terms[2]) } else { 0 })
+    /// The sources in the recipe's order, with denormals flushed where they must be.
+    fn flushed_sources(&self, e: &mut Emitter, sources: [Arg; 3]) -> Lowered<[Arg; 3]> {
+        let mut args = self.order.map(|index| sources[index]);
+        for (index, kind) in self.recipe.inputs.into_iter().enumerate() {
+            let flushes = match self.recipe.denormals {
+                Denormals::Flushed => true,
+                Denormals::Kept | Denormals::InputsKept => false,
+                Denormals::QuotientKept if index == 2 => false,
+                _ => governed_format(kind).is_some_and(|format| e.mode.flushes_inputs(format)),
+            };
+            if let (true, Some(flush)) = (flushes, steps::flush(e, kind)) {
+                args[index] = flush.value(e, &[args[index]])?;
             }
-            "fract" => |[a, ..], it| match it.fused([a, 1.0, -a.floor()], 0) {
-                bits if it.format.decode(bits) >= 1.0 => bits - 1,
-                bits => bits,
-            },
-            "ldexp" => |[a, b, _], it| it.product(a, 1.0, b as i32),
-            _ => |[a, ..], it| it.product(a, 1.0, 0),
-        };
-        let (kinds, dwords) = (self.recipe.inputs, self.recipe.output.dwords());
-        let unsigned = self.name.ends_with("_u32") || self.name.ends_with("_u16");
-        e.charge(500);
-        e.effect(move |wave| {
-            for lane in lanes_of(wave.exec()) {
-                let values = [0, 1, 2].map(|index| {
-                    let bits = args[index].lane(wave, lane, kinds[index].dwords());
-                    match (kinds[index], unsigned) {
-                        (Kind::Int16, true) => (bits as u16).into(),
-                        (Kind::Int16, false) => (bits as i16).into(),
-                        (Kind::Int32, true) => (bits as u32).into(),
-                        (kind, _) => kind.format().map_or((bits as i32).into(), |format| format.decode(bits)),
-                    }
-                });
-                let is_flagged = wave.pair(slot::VCC) >> lane & 1 != 0;
-                wave.set_lane(
-                    dst,
-                    lane,
-                    dwords,
-                    compute(values, Directed { format, rounding, overflow, is_legacy, is_flagged }),
-                );
+        }
+        Ok(args)
+    }
+
+    /// The power of two by which the output modifier multiplies, if it takes effect.
+    ///
+    /// Where there is an IEEE mode, it does so only outside that mode, and only if denormal results are off. Some
+    /// units do not heed the mode for that.
+    fn output_scale(&self, e: &Emitter, format: Format) -> Lowered<Option<i32>> {
+        let ignores_mode = self.recipe.denormals == Denormals::Flushed
+            || format == Format::F32 && is_transcendental(self.name)
+            || self.name.starts_with("v_cube");
+        let is_enabled = !e.info.has_ieee_mode || !e.mode.is_ieee() && (ignores_mode || e.mode.flushes_outputs(format));
+        if self.omod == 0 || !is_enabled {
+            return Ok(None);
+        }
+        match (self.recipe.output, e.info.family) {
+            (Kind::F16Pair, Family::Gfx9) => {
+                Err(FaultKind::Unsupported("an output modifier on a packed conversion".into()))
             }
-        });
-        Ok(())
+            (Kind::F16Pair, _) => Ok(None),
+            _ => Ok(Some(if self.omod == 3 { -1 } else { self.omod })),
+        }
+    }
+
+    /// A vectorised recipe that also flushes its result, for the usual mode without f32 denormals.
+    fn flushing_recipe(&self, e: &Emitter, rounder: Rounder) -> Option<Recipe> {
+        let is_usual = rounder.flushes && rounder.rounding == Rounding::NearestEven;
+        (is_usual && e.mode.flushes_inputs(Format::F32)).then(|| float::flushing(self.name, e.level)).flatten()
+    }
+
+    fn emit_rounded(&self, e: &mut Emitter, dst: RowId, flag: Slot, args: [Arg; 3], rounder: Rounder) -> Lowered {
+        let saturates = rounder.overflow == Overflow::Saturate;
+        let is_beyond_host = saturates
+            || rounder.rounding != Rounding::NearestEven
+            || rounder.flushes && exact::can_hide_tininess(self.name);
+        if let (true, Some(definition)) = (is_beyond_host, exact::definition(self.name)) {
+            exact::emit(e, self.name, &self.recipe, definition, rounder, dst, args);
+            Ok(())
+        } else if self.name.starts_with("v_div_fmas") {
+            division::scaled_fma(e, &self.recipe, dst, args, rounder.format)
+        } else if saturates && is_transcendental(self.name) {
+            let result = self.recipe.value(e, &args)?;
+            finite_if_source_is().emit(e, dst, &[result, args[0]])
+        } else {
+            self.recipe.emit_with_flag(e, dst, flag, &args)
+        }
     }
 }
 
-/// What one lane's directed rounding depends on.
-#[derive(Clone, Copy)]
-struct Directed {
-    format: Format,
-    rounding: Rounding,
-    overflow: Overflow,
-    /// Zero times anything is zero.
-    is_legacy: bool,
-    /// The lane's bit of VCC.
-    is_flagged: bool,
+/// The format whose fields of MODE apply to `kind`.
+fn governed_format(kind: Kind) -> Option<Format> {
+    if kind == Kind::F16Pair { Some(Format::F16) } else { kind.format() }
 }
 
-impl Directed {
-    fn fused(self, terms: [f64; 3], scale: i32) -> u64 {
-        self.format.fused(terms, scale, self.rounding, self.overflow)
-    }
-
-    /// Adding this changes nothing, not even the sign of a zero.
-    fn nothing(self) -> f64 {
-        if self.rounding == Rounding::Down { 0.0 } else { -0.0 }
-    }
-
-    fn product(self, a: f64, b: f64, scale: i32) -> u64 {
-        if self.is_legacy && (a == 0.0 || b == 0.0) { 0 } else { self.fused([a, b, self.nothing()], scale) }
-    }
+fn is_transcendental(name: &str) -> bool {
+    matches!(exact::stem(name), "rcp" | "rsq" | "sqrt" | "exp" | "log" | "sin" | "cos")
 }
 
-fn stem(name: &str) -> &str {
-    name.split('_').nth(1).unwrap_or_default()
-}
-
-/// Whether the rounding mode can change the result. Transcendentals, dot products and packed conversions ignore it.
-fn rounds(name: &str) -> bool {
-    match stem(name) {
-        "cvt" => !(name.contains("_ubyte") || name.contains("_off_") || name.contains("_pk")),
-        "div" => name.starts_with("v_div_fmas"),
-        stem => matches!(stem, "add" | "sub" | "mul" | "mullit" | "fma" | "mad" | "ldexp" | "fract"),
-    }
+/// FP16_OVFL for a transcendental. It saturates even the reciprocal and the logarithm of zero.
+fn finite_if_source_is() -> Recipe {
+    const LARGEST: f32 = 65504.0;
+    rare!(|result: F16, source: F16| -> F16 {
+        if source.0.is_finite() { F16(result.0.clamp(-LARGEST, LARGEST)) } else { result }
+    })
 }
 
 /// The operation that an instruction is a spelling of, and the order in which that takes the instruction's sources.
@@ -224,16 +208,6 @@ fn base_operation(name: &str) -> (&str, [usize; 3]) {
         _ => name,
     };
     (name, [0, 1, 2])
-}
-
-/// The output modifier, which also turns -0 into +0.
-fn scaling(kind: Kind) -> Lowered<Recipe> {
-    Ok(match kind {
-        Kind::F16 => rare!(|a: F16, factor: f32| -> F16 { F16(a.0 * factor + 0.0) }),
-        Kind::F32 => rare!(|a: f32, factor: f32| -> f32 { a * factor + 0.0 }),
-        Kind::F64 => rare!(|a: f64, factor: f32| -> f64 { a * f64::from(factor) + 0.0 }),
-        _ => return Err(FaultKind::Unsupported("an output modifier on a packed conversion".into())),
-    })
 }
 
 /// Clamps to [0, 1]; the second source says whether NaN becomes zero.

@@ -31,3 +31,9 @@ pub(super) fn element(word: u32, bits: u32, index: u32, signed: bool) -> i64 {
 pub(super) fn flushed(value: f32) -> f32 {
     f32::from_bits(Format::F32.flush(value.to_bits().into()) as u32)
 }
+
+/// `value`, made quiet if it is a NaN.
+#[inline(always)]
+pub(super) fn quieted(value: f32) -> f32 {
+    f32::from_bits(value.to_bits() | u32::from(value.is_nan()) << 22)
+}

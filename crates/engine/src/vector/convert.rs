@@ -1,16 +1,16 @@
 //! Conversions between integers and floats of 16 bits or more.
 
-use wavetank_num::{bf16_from_f32, f16_from_f32, f16_to_f32, i32_from_f32, u32_from_f32};
+use wavetank_num::{Format, Rounding, bf16_from_f32, f16_from_f32, f16_to_f32, i32_from_f32, u32_from_f32};
 
-use super::recipe::{A, Recipe, rare, rows};
-use crate::{
-    code::{Bf16, F16, F16Pair, Lane},
-    simd::Level,
+use super::{
+    bits::quieted,
+    recipe::{A, Recipe, rare, rows},
 };
+use crate::code::{Bf16, Emitter, F16, F16Pair, Lane};
 
 #[inline(always)]
 fn quiet_f16(value: f32) -> u32 {
-    f16_from_f32(f32::from_bits(value.to_bits() | u32::from(value.is_nan()) << 22))
+    f16_from_f32(quieted(value))
 }
 
 #[inline(always)]
@@ -27,21 +27,28 @@ fn unsigned_norm(value: f32) -> u32 {
     (f64::from(value).clamp(0.0, 1.0) * 65535.0).round_ties_even() as u32
 }
 
+/// Where the manuals have a NaN become zero, the conversions that round down and to nearest saturate it by its sign.
+#[inline(always)]
+fn nan_as_infinity(value: f32) -> f32 {
+    if value.is_nan() { f32::INFINITY.copysign(value) } else { value }
+}
+
 fn with_byte(value: f32, index: u32, rest: u32) -> u32 {
     let mut bytes = rest.to_le_bytes();
-    bytes[index as usize % 4] = value.round_ties_even() as u8;
+    bytes[index as usize % 4] = value as u8;
     u32::from_le_bytes(bytes)
 }
 
 #[rustfmt::skip]
-pub(super) fn recipe(name: &str, level: Level) -> Option<Recipe> {
+pub(super) fn recipe(name: &str, e: &Emitter) -> Option<Recipe> {
+    let level = e.level;
     Some(match name {
         "v_cvt_f32_i32" => rows!(level, [A] |a: i32| -> f32 { a as f32 }),
         "v_cvt_f32_u32" => rows!(level, [A] |a: u32| -> f32 { a as f32 }),
         "v_cvt_i32_f32" => rows!(level, |a: f32| -> i32 { i32_from_f32(a) }),
         "v_cvt_u32_f32" => rows!(level, |a: f32| -> u32 { u32_from_f32(a) }),
-        "v_cvt_flr_i32_f32" => rows!(level, |a: f32| -> i32 { i32_from_f32(a.floor()) }),
-        "v_cvt_rpi_i32_f32" => rare!(|a: f32| -> i32 { (f64::from(a) + 0.5).floor() as i32 }),
+        "v_cvt_flr_i32_f32" => rows!(level, |a: f32| -> i32 { i32_from_f32(nan_as_infinity(a).floor()) }),
+        "v_cvt_rpi_i32_f32" => rare!(|a: f32| -> i32 { (f64::from(nan_as_infinity(a)) + 0.5).floor() as i32 }),
         "v_cvt_f32_ubyte0" => rows!(level, |a: i32| -> f32 { (a & 0xff) as f32 }),
         "v_cvt_f32_ubyte1" => rows!(level, |a: i32| -> f32 { (a >> 8 & 0xff) as f32 }),
         "v_cvt_f32_ubyte2" => rows!(level, |a: i32| -> f32 { (a >> 16 & 0xff) as f32 }),
@@ -63,6 +70,7 @@ pub(super) fn recipe(name: &str, level: Level) -> Option<Recipe> {
         "v_cvt_pk_f16_f32" => rows!(level, |a: f32, b: f32| -> F16Pair { F16Pair(quiet_f16(a) | quiet_f16(b) << 16) }),
         "v_cvt_pkrtz_f16_f32" => rows!(level, |a: f32, b: f32| -> F16Pair { F16Pair(f16_toward_zero(a) | f16_toward_zero(b) << 16) }),
         "v_cvt_pk_bf16_f32" => rows!(level, |a: f32, b: f32| -> u32 { bf16_from_f32(a) | bf16_from_f32(b) << 16 }),
+        "v_pack_b32_f16" if e.quiets_nans() => rows!(level, |a: F16, b: F16| -> u32 { quiet_f16(a.0) | quiet_f16(b.0) << 16 }),
         "v_pack_b32_f16" => rows!(level, |a: F16, b: F16| -> u32 { a.words()[0] | b.words()[0] << 16 }),
         "v_cvt_norm_i16_f16" => rare!(|a: F16| -> u16 { signed_norm(a.0) as u16 }),
         "v_cvt_norm_u16_f16" => rare!(|a: F16| -> u16 { unsigned_norm(a.0) as u16 }),
@@ -72,7 +80,11 @@ pub(super) fn recipe(name: &str, level: Level) -> Option<Recipe> {
         "v_cvt_pknorm_u16_f16" => rare!(|a: F16, b: F16| -> u32 { unsigned_norm(a.0) | unsigned_norm(b.0) << 16 }),
         "v_cvt_pk_u16_f32" => rare!(|a: f32, b: f32| -> u32 { u32::from(a as u16) | u32::from(b as u16) << 16 }),
         "v_cvt_pk_i16_f32" => rare!(|a: f32, b: f32| -> u32 { u32::from(a as i16 as u16) | u32::from(b as i16 as u16) << 16 }),
-        "v_cvt_pk_u8_f32" | "v_cvt_pkaccum_u8_f32" => rare!(|a: f32, b: u32, c: u32| -> u32 { with_byte(a, b, c) }),
+        "v_cvt_pk_u8_f32" | "v_cvt_pkaccum_u8_f32" => match e.mode.rounding(Format::F32) {
+            Rounding::NearestEven => rare!(|a: f32, b: u32, c: u32| -> u32 { with_byte(a.round_ties_even(), b, c) }),
+            Rounding::Up => rare!(|a: f32, b: u32, c: u32| -> u32 { with_byte(a.ceil(), b, c) }),
+            _ => rare!(|a: f32, b: u32, c: u32| -> u32 { with_byte(a, b, c) }),
+        },
         _ => return None,
     })
 }

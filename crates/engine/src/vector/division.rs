@@ -3,9 +3,12 @@
 
 use wavetank_num::{Format, Overflow, Rounding, power_of_two};
 
-use super::recipe::{Denormals, Recipe, rare, rows};
+use super::{
+    exact::Rounder,
+    recipe::{Denormals, Recipe, rare, rows},
+};
 use crate::{
-    code::{Arg, Emitter, F16, Lowered},
+    code::{Arg, Emitter, F16, Lowered, NanOrder},
     simd::Level,
     wave::{RowId, Scalar, lanes_of, slot},
 };
@@ -46,14 +49,19 @@ macro_rules! helpers {
                 };
                 let scaled = value * if value == denominator { of_denominator } else { of_numerator };
                 let zero = (numerator == 0.0) | (denominator == 0.0);
-                (if zero { <$T>::NAN } else { scaled }, !zero & (huge | tiny))
+                (if zero { <$T>::NAN } else { scaled }, huge | tiny)
+            }
+
+            /// Whether the quotient is too small even for a denormal.
+            #[inline(always)]
+            pub fn vanishes(numerator: $T, denominator: $T) -> bool {
+                exponent(numerator) - exponent(denominator) < -(FORMAT.bias() + FORMAT.fraction_bits() as i32)
             }
 
             /// Takes the numerator first, so that its NaN is the one that propagates.
             #[inline(always)]
             pub fn fix(numerator: $T, denominator: $T, quotient: $T) -> $T {
-                let vanishes =
-                    exponent(numerator) - exponent(denominator) < -(FORMAT.bias() + FORMAT.fraction_bits() as i32);
+                let vanishes = vanishes(numerator, denominator);
                 let infinite = (denominator == 0.0) | numerator.is_infinite();
                 let zero = (numerator == 0.0) | denominator.is_infinite();
                 let magnitude = if infinite | !quotient.is_finite() { <$T>::INFINITY } else { quotient.abs() };
@@ -65,26 +73,43 @@ macro_rules! helpers {
     };
 }
 
-helpers!(single, f32, Format::F32, 96, 23);
+helpers!(single, f32, Format::F32, 96, 24);
 helpers!(double, f64, Format::F64, 768, 53);
 
 /// The `fixup` recipes take their sources in reverse.
+#[rustfmt::skip]
 pub(super) fn recipe(name: &str, level: Level) -> Option<Recipe> {
+    let scale = |recipe: Recipe| recipe.nan_order(NanOrder::ZeroFirst);
+    let fmas = |recipe: Recipe| recipe.denormals(Denormals::InputsKept).nan_order(NanOrder::ProductFirst).always_quieting();
+    let fixup = |recipe: Recipe| recipe.denormals(Denormals::QuotientKept).nan_order(NanOrder::TwoSources).always_quieting();
     Some(match name {
-        "v_div_scale_f32" => rows!(level, |a: f32, b: f32, c: f32| -> (f32, bool) { single::scale(a, b, c) }),
-        "v_div_scale_f64" => rows!(level, |a: f64, b: f64, c: f64| -> (f64, bool) { double::scale(a, b, c) }),
-        "v_div_fixup_f32" => rows!(level, |a: f32, b: f32, c: f32| -> f32 { single::fix(a, b, c) }),
-        "v_div_fixup_f64" => rows!(level, |a: f64, b: f64, c: f64| -> f64 { double::fix(a, b, c) }),
-        "v_div_fixup_legacy_f16" => rare!(|a: F16, b: F16, c: F16| -> F16 { F16(single::fix(a.0, b.0, c.0)) }),
+        "v_div_scale_f32" => scale(rows!(level, |a: f32, b: f32, c: f32| -> (f32, bool) { single::scale(a, b, c) })),
+        "v_div_scale_f64" => scale(rows!(level, |a: f64, b: f64, c: f64| -> (f64, bool) { double::scale(a, b, c) })),
+        "v_div_fmas_f32" => fmas(rows!(level, |a: f32, b: f32, c: f32| -> f32 { a.mul_add(b, c) })),
+        "v_div_fmas_f64" => fmas(rows!(level, |a: f64, b: f64, c: f64| -> f64 { a.mul_add(b, c) })),
+        "v_div_fixup_f32" => fixup(rows!(level, |a: f32, b: f32, c: f32| -> f32 { single::fix(a, b, c) })),
+        "v_div_fixup_f64" => fixup(rows!(level, |a: f64, b: f64, c: f64| -> f64 { double::fix(a, b, c) })),
+        "v_div_fixup_legacy_f16" => fixup(rare!(|a: F16, b: F16, c: F16| -> F16 { F16(single::fix(a.0, b.0, c.0)) })),
         "v_div_fixup_f16" => recipe("v_div_fixup_legacy_f16", level)?.keeping_other_half(),
-        "v_div_fmas_f32" => {
-            rows!(level, |a: f32, b: f32, c: f32| -> f32 { a.mul_add(b, c) }).denormals(Denormals::InputsKept)
-        }
-        "v_div_fmas_f64" => {
-            rows!(level, |a: f64, b: f64, c: f64| -> f64 { a.mul_add(b, c) }).denormals(Denormals::InputsKept)
-        }
         _ => return None,
     })
+}
+
+/// `v_div_fixup` in any mode, which decides what a quotient of ordinary numbers overflows and underflows to.
+pub(super) fn fix_rounded([numerator, denominator, quotient]: [f64; 3], rounder: Rounder) -> u64 {
+    const OUT_OF_RANGE: i32 = 5000;
+    let (fixed, vanishes) = if rounder.format == Format::F64 {
+        (double::fix(numerator, denominator, quotient), double::vanishes(numerator, denominator))
+    } else {
+        let [numerator, denominator, quotient] = [numerator, denominator, quotient].map(|value| value as f32);
+        (single::fix(numerator, denominator, quotient).into(), single::vanishes(numerator, denominator))
+    };
+    let is_ordinary = [numerator, denominator].iter().all(|value| value.is_finite() && *value != 0.0);
+    if is_ordinary && (vanishes || fixed.is_infinite()) {
+        rounder.product(fixed.signum(), 1.0, if vanishes { -OUT_OF_RANGE } else { OUT_OF_RANGE })
+    } else {
+        rounder.format.encode(fixed, Rounding::NearestEven, Overflow::Escape)
+    }
 }
 
 /// The power of two that undoes the scaling. A quotient that was scaled at all is either far above one or far below it.
@@ -100,8 +125,11 @@ pub(super) fn scaled_fma(e: &mut Emitter, fma: &Recipe, dst: RowId, args: [Arg; 
     e.effect(move |wave| {
         for lane in lanes_of(wave.exec() & wave.pair(slot::VCC)) {
             let values = args.map(|arg| format.decode(arg.lane(wave, lane, dwords)));
-            let scale = scale_back(format, values[2]);
-            wave.set_lane(result, lane, dwords, format.fused(values, scale, Rounding::NearestEven, Overflow::Escape));
+            let bits = format.fused(values, scale_back(format, values[2]), Rounding::NearestEven, Overflow::Escape);
+            // Scaling does not change a NaN.
+            if !format.is_nan(bits) {
+                wave.set_lane(result, lane, dwords, bits);
+            }
         }
     });
     e.compile_as(|segment, _| {

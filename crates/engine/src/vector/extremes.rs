@@ -1,6 +1,6 @@
 //! Minima, maxima and medians of floats.
 
-use super::recipe::{Recipe, rare, rows};
+use super::recipe::{Denormals, Recipe, rare, rows};
 use crate::code::{Emitter, F16, Lane};
 
 /// What minima and maxima need of a float.
@@ -100,11 +100,12 @@ pub(super) fn recipe(name: &str, e: &Emitter) -> Option<Recipe> {
     let (stem, type_name) =
         name.strip_prefix("v_")?.split_once('_').filter(|parts| matches!(parts.1, "f16" | "f32" | "f64"))?;
     // "minimum" and "maximum" are IEEE 754-2019's, in which any NaN wins.
-    Some(if stem.contains("imum") {
-        extremes!(e.level, &*stem.replace("imum", ""), type_name, Nans::Win)
+    let recipe = if stem.contains("imum") {
+        extremes!(e.level, &*stem.replace("imum", ""), type_name, Nans::Win).always_quieting()
     } else if e.mode.is_ieee() {
         extremes!(e.level, stem, type_name, Nans::SignallingWins).known_as(name)
     } else {
         extremes!(e.level, stem, type_name, Nans::Ignored).known_as(&format!("{name}, ignoring NaN"))
-    })
+    };
+    Some(recipe.denormals(Denormals::OutputKept))
 }

@@ -1,12 +1,18 @@
 //! Float arithmetic, rounded to nearest even. `arithmetic` applies the other modes.
 
-use wavetank_num::{Format, cos_turns, exp2, f16_to_f32, fma_to_odd, log2, power_of_two, sin_turns, two_over_pi_bits};
+use wavetank_num::{
+    Format, cos_turns, exp2, exp2_to_odd, f16_to_f32, f32_to_odd, fma_to_odd, log2, log2_to_odd, power_of_two,
+    sin_turns, two_over_pi_bits, wide_fma_to_odd,
+};
 
 use super::{
     bits::flushed,
     recipe::{A, B, C, Denormals, Recipe, rare, rows},
 };
-use crate::code::{Emitter, F16, Lane};
+use crate::{
+    code::{Emitter, F16, Lane, NanOrder},
+    simd::Level,
+};
 
 #[inline(always)]
 fn scale(value: f32, exponent: i32) -> f32 {
@@ -38,17 +44,10 @@ fn legacy_factors(a: f32, b: f32) -> [f32; 2] {
     if a == 0.0 || b == 0.0 { [0.0; 2] } else { [a, b] }
 }
 
-/// The face, the two coordinates on it, and twice the major axis, for a direction in a cube map.
-fn cube(x: f32, y: f32, z: f32) -> [f32; 4] {
-    if z.abs() >= x.abs() && z.abs() >= y.abs() {
-        if z < 0.0 { [5.0, -x, -y, 2.0 * z] } else { [4.0, x, -y, 2.0 * z] }
-    } else if y.abs() >= x.abs() {
-        if y < 0.0 { [3.0, x, -z, 2.0 * y] } else { [2.0, x, z, 2.0 * y] }
-    } else if x < 0.0 {
-        [1.0, z, -y, 2.0 * x]
-    } else {
-        [0.0, -z, -y, 2.0 * x]
-    }
+/// `result`, or the zero of its sign if it is tiny. `doubled` is twice the result, rounded on its own.
+#[inline(always)]
+fn unless_tiny(result: f32, doubled: f32) -> f32 {
+    if doubled.abs() < 2.0 * f32::MIN_POSITIVE { 0f32.copysign(result) } else { result }
 }
 
 /// One 53-bit segment of 2/pi, chosen and scaled for reducing `angle`.
@@ -62,6 +61,19 @@ pub(super) fn recipe(name: &str, e: &Emitter) -> Option<Recipe> {
     single(name, e).or_else(|| double(name, e)).or_else(|| half(name, e))
 }
 
+/// The frequent f32 operations that can hide a tiny result, with its flush. Their sources must have been flushed.
+#[rustfmt::skip]
+pub(super) fn flushing(name: &str, level: Level) -> Option<Recipe> {
+    let recipe = match name {
+        "v_mul_f32" => rows!(level, |a: f32, b: f32| -> f32 { unless_tiny(a * b, (a + a) * b) }),
+        "v_fma_f32" => rows!(level, |a: f32, b: f32, c: f32| -> f32 { unless_tiny(a.mul_add(b, c), (a + a).mul_add(b, c + c)) }),
+        "v_ldexp_f32" => rows!(level, |a: f32, b: i32| -> f32 { unless_tiny(scale(a, b), scale(a, b.saturating_add(1))) }),
+        "v_cvt_f32_f64" => rows!(level, |a: f64| -> f32 { unless_tiny(a as f32, (a + a) as f32) }),
+        _ => return None,
+    };
+    Some(recipe.known_as(&format!("{name}, flushing")))
+}
+
 #[rustfmt::skip]
 fn single(name: &str, e: &Emitter) -> Option<Recipe> {
     let level = e.level;
@@ -69,6 +81,7 @@ fn single(name: &str, e: &Emitter) -> Option<Recipe> {
         "v_add_f32" => rows!(level, [A, B] |a: f32, b: f32| -> f32 { a + b }),
         "v_sub_f32" => rows!(level, [A, B] |a: f32, b: f32| -> f32 { a - b }),
         "v_mul_f32" => rows!(level, [A, B] |a: f32, b: f32| -> f32 { a * b }),
+        // Hardware has `NanOrder::ProductFirst` here too, but compiled code would pay three operations for each of these.
         "v_fma_f32" => rows!(level, [A, B, C] |a: f32, b: f32, c: f32| -> f32 { a.mul_add(b, c) }),
         "v_mad_f32" => rare!(|a: f32, b: f32, c: f32| -> f32 { unfused(a, b, c) }).denormals(Denormals::Flushed),
         "v_mul_legacy_f32" => rare!(|a: f32, b: f32| -> f32 { legacy_factors(a, b).iter().product() }),
@@ -76,7 +89,10 @@ fn single(name: &str, e: &Emitter) -> Option<Recipe> {
             let [a, b] = legacy_factors(a, b);
             unfused(a, b, c)
         }).denormals(Denormals::Flushed),
-        "v_fma_legacy_f32" => rare!(|a: f32, b: f32, c: f32| -> f32 { if a == 0.0 || b == 0.0 { c } else { a.mul_add(b, c) } }),
+        "v_fma_legacy_f32" => rare!(|a: f32, b: f32, c: f32| -> f32 {
+            let [a, b] = legacy_factors(a, b);
+            a.mul_add(b, c)
+        }).denormals(Denormals::Flushed),
         "v_mullit_f32" => rare!(|a: f32, b: f32, c: f32| -> f32 {
             if b > f32::MIN && c > 0.0 { legacy_factors(a, b).iter().product() } else { f32::MIN }
         }),
@@ -95,10 +111,6 @@ fn single(name: &str, e: &Emitter) -> Option<Recipe> {
         "v_log_f32" | "v_log_legacy_f32" => rows!(level, |a: f32| -> f32 { log2(a) }).denormals(Denormals::Flushed),
         "v_sin_f32" => rows!(level, |a: f32| -> f32 { sin_turns(a) }),
         "v_cos_f32" => rows!(level, |a: f32| -> f32 { cos_turns(a) }),
-        "v_cubeid_f32" => rare!(|x: f32, y: f32, z: f32| -> f32 { cube(x, y, z)[0] }),
-        "v_cubesc_f32" => rare!(|x: f32, y: f32, z: f32| -> f32 { cube(x, y, z)[1] }),
-        "v_cubetc_f32" => rare!(|x: f32, y: f32, z: f32| -> f32 { cube(x, y, z)[2] }),
-        "v_cubema_f32" => rare!(|x: f32, y: f32, z: f32| -> f32 { cube(x, y, z)[3] }),
         _ => return None,
     })
 }
@@ -109,7 +121,7 @@ fn double(name: &str, e: &Emitter) -> Option<Recipe> {
     Some(match name {
         "v_add_f64" => rows!(level, |a: f64, b: f64| -> f64 { a + b }),
         "v_mul_f64" => rows!(level, |a: f64, b: f64| -> f64 { a * b }),
-        "v_fma_f64" => rows!(level, |a: f64, b: f64, c: f64| -> f64 { a.mul_add(b, c) }),
+        "v_fma_f64" => rows!(level, |a: f64, b: f64, c: f64| -> f64 { a.mul_add(b, c) }).nan_order(NanOrder::ProductFirst),
         "v_floor_f64" => rows!(level, |a: f64| -> f64 { a.floor() }),
         "v_ceil_f64" => rows!(level, |a: f64| -> f64 { a.ceil() }),
         "v_trunc_f64" => rows!(level, |a: f64| -> f64 { a.trunc() }),
@@ -136,7 +148,8 @@ fn half(name: &str, e: &Emitter) -> Option<Recipe> {
         "v_add_f16" => rows!(level, |a: F16, b: F16| -> F16 { F16(a.0 + b.0) }),
         "v_sub_f16" => rows!(level, |a: F16, b: F16| -> F16 { F16(a.0 - b.0) }),
         "v_mul_f16" => rows!(level, |a: F16, b: F16| -> F16 { F16(a.0 * b.0) }),
-        "v_fma_legacy_f16" => rows!(level, |a: F16, b: F16, c: F16| -> F16 { F16(fma_to_odd(a.0, b.0, c.0)) }),
+        "v_fma_legacy_f16" => rows!(level, |a: F16, b: F16, c: F16| -> F16 { F16(fma_to_odd(a.0, b.0, c.0)) }).nan_order(NanOrder::ProductFirst),
+        "v_fma_mix_f16" => rows!(level, |a: f32, b: f32, c: f32| -> F16 { F16(wide_fma_to_odd(a, b, c)) }).nan_order(NanOrder::ProductFirst),
         "v_mad_legacy_f16" => rare!(|a: F16, b: F16, c: F16| -> F16 {
             F16(F16::from_raw(Format::F16.flush(F16(a.0 * b.0).raw())).0 + c.0)
         }).denormals(Denormals::Flushed),
@@ -150,9 +163,9 @@ fn half(name: &str, e: &Emitter) -> Option<Recipe> {
         "v_frexp_exp_i16_f16" => rare!(|a: F16| -> i16 { split(a.0).1 as i16 }),
         "v_rcp_f16" => rows!(level, |a: F16| -> F16 { F16(1.0 / a.0) }),
         "v_sqrt_f16" => rare!(|a: F16| -> F16 { F16(a.0.sqrt()) }),
-        "v_rsq_f16" => rare!(|a: F16| -> F16 { F16(1.0 / a.0.sqrt()) }),
-        "v_exp_f16" => rare!(|a: F16| -> F16 { F16(exp2(a.0)) }),
-        "v_log_f16" => rare!(|a: F16| -> F16 { F16(log2(a.0)) }),
+        "v_rsq_f16" => rare!(|a: F16| -> F16 { F16(f32_to_odd(1.0 / f64::from(a.0).sqrt())) }),
+        "v_exp_f16" => rare!(|a: F16| -> F16 { F16(exp2_to_odd(a.0)) }),
+        "v_log_f16" => rare!(|a: F16| -> F16 { F16(log2_to_odd(a.0)) }),
         "v_sin_f16" => rare!(|a: F16| -> F16 { F16(sin_turns(a.0)) }),
         "v_cos_f16" => rare!(|a: F16| -> F16 { F16(cos_turns(a.0)) }),
         _ => return None,

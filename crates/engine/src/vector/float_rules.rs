@@ -6,6 +6,8 @@ use super::rules::Words;
 
 const SIGN: u32 = 1 << 31;
 const INFINITY: u32 = 0x7f80_0000;
+const QUIET: u32 = 0x40_0000;
+const DEFAULT_NAN: u32 = SIGN | INFINITY | QUIET;
 
 fn is_nan(value: Lanes<'_>) -> Mask<'_> {
     value.float_is(FloatTest::Unordered, value)
@@ -24,16 +26,45 @@ fn extreme<'a>(a: Lanes<'a>, b: Lanes<'a>, is_greater: bool) -> Lanes<'a> {
 
 /// In the high half.
 fn to_bf16(value: Lanes<'_>) -> Lanes<'_> {
-    is_nan(value).choose(value | 0x40_0000, value + (value >> 16 & 1) + 0x7fff)
+    is_nan(value).choose(value | QUIET, value + (value >> 16 & 1) + 0x7fff)
 }
 
 /// The first source that is NaN, made quiet, or else the default one.
 fn first_nan([a, b, c]: [Lanes<'_>; 3]) -> Lanes<'_> {
-    a.float_add(b.float_add(c.float_add(a.like(0xffc0_0000))))
+    a.float_add(b.float_add(c.float_add(a.like(DEFAULT_NAN))))
 }
 
 fn settled<'a>(result: Lanes<'a>, sources: [Lanes<'a>; 3]) -> Lanes<'a> {
     is_nan(result).choose(first_nan(sources), result)
+}
+
+/// Undoes the host's quieting, where `result` is the first NaN among `sources`.
+pub(super) fn still_signalling<'a>(result: Lanes<'a>, sources: impl Iterator<Item = Lanes<'a>>) -> Lanes<'a> {
+    let Some(first) = sources.reduce(|earlier, later| is_nan(earlier).choose(earlier, later)) else { return result };
+    (is_nan(first) & result.is(Condition::Equal, first | QUIET)).choose(first, result)
+}
+
+/// `sum`, but zero times infinity comes before a NaN addend. The host has it the other way round.
+fn product_first<'a>(sum: Lanes<'a>, a: Lanes<'a>, b: Lanes<'a>) -> Lanes<'a> {
+    let product = a.float_multiply(b);
+    is_nan(product).choose(product, sum)
+}
+
+/// As `float::unless_tiny`.
+fn unless_tiny<'a>(result: Lanes<'a>, doubled: Lanes<'a>) -> Lanes<'a> {
+    is(doubled & !SIGN, Condition::Less, (2.0 * f32::MIN_POSITIVE).to_bits() as i32).choose(result & SIGN, result)
+}
+
+/// As `wavetank_num::wide_fma_to_odd`.
+fn fma_to_odd<'a>(a: Lanes<'a>, b: Lanes<'a>, c: Lanes<'a>) -> Lanes<'a> {
+    let sum = a.multiply_add(b, c);
+    let difference = c.float_subtract(sum);
+    let sum_part = c.float_subtract(difference);
+    let rest = c.float_subtract(difference.float_add(sum_part)).float_add(sum_part.float_subtract(sum));
+    let is_absorbed = difference.lacks(!SIGN) & !(a.lacks(!SIGN) | b.lacks(!SIGN));
+    let error = is_absorbed.choose((a ^ b) & SIGN | 1f32.to_bits(), a.multiply_add(b, difference).float_add(rest));
+    let is_inexact = error.float_is(FloatTest::LessOrGreater, a.like(0)) & !sum.lacks(!SIGN);
+    is_inexact.choose((sum - ((sum ^ error) >> 31)) | 1, sum)
 }
 
 fn exponent(value: Lanes<'_>) -> Lanes<'_> {
@@ -54,14 +85,14 @@ pub(super) fn divide_scale<'a>(
     let (above, below) = (exponent(numerator), exponent(denominator));
     let (huge, tiny) = (is(above - below, NotLess, 96), is(above - below, NotGreater, -96));
     let (is_denormal, is_vast, usual) =
-        (is(below, Equal, 0), is(below, NotLess, 253), is(above, Less, 24).choose(up, one));
+        (is(below, Equal, 0), is(below, NotLess, 253), is(above, NotGreater, 24).choose(up, one));
     let of_denominator = (huge | is_denormal).choose(up, is_vast.choose(down, tiny.choose(one, usual)));
     let of_numerator = is_vast.choose(tiny.choose(one, down), tiny.choose(up, usual));
     let of_numerator = huge.choose(one, is_denormal.choose(up, of_numerator));
     let scaled =
         value.float_multiply(value.float_is(FloatTest::Equal, denominator).choose(of_denominator, of_numerator));
     let has_zero = numerator.lacks(!SIGN) | denominator.lacks(!SIGN);
-    (has_zero.choose(first_nan([value, denominator, numerator]), scaled), !has_zero & (huge | tiny))
+    (has_zero.choose(value.like(DEFAULT_NAN), scaled), huge | tiny)
 }
 
 fn divide_fix<'a>(numerator: Lanes<'a>, denominator: Lanes<'a>, quotient: Lanes<'a>) -> Lanes<'a> {
@@ -73,7 +104,7 @@ fn divide_fix<'a>(numerator: Lanes<'a>, denominator: Lanes<'a>, quotient: Lanes<
     let finite = (zero | vanishes).choose(quotient.like(0), (quotient & !SIGN).extreme(infinity, false, false));
     let signed = infinite.choose(infinity, finite) | (numerator ^ denominator) & SIGN;
     let is_invalid = infinite & zero | numerator.float_is(FloatTest::Unordered, denominator);
-    is_invalid.choose(first_nan([numerator, denominator, quotient]), signed)
+    is_invalid.choose(first_nan([numerator, denominator, quotient.like(0)]), signed)
 }
 
 #[rustfmt::skip]
@@ -82,7 +113,15 @@ pub(super) fn find(name: &str) -> Option<Words> {
         "v_add_f32" => |a, b, _| a.float_add(b),
         "v_sub_f32" => |a, b, _| a.float_subtract(b),
         "v_mul_f32" => |a, b, _| a.float_multiply(b),
-        "v_fma_f32" | "v_div_fmas_f32" => |a, b, c| a.multiply_add(b, c),
+        "v_fma_f32" => |a, b, c| a.multiply_add(b, c),
+        "v_div_fmas_f32" => |a, b, c| product_first(a.multiply_add(b, c), a, b),
+        "v_fma_mix_f16" => |a, b, c| product_first(fma_to_odd(a, b, c), a, b).to_halves(),
+        "v_mul_f32, flushing" => |a, b, _| unless_tiny(a.float_multiply(b), a.float_add(a).float_multiply(b)),
+        "v_fma_f32, flushing" => |a, b, c| unless_tiny(a.multiply_add(b, c), a.float_add(a).multiply_add(b, c.float_add(c))),
+        "v_ldexp_f32, flushing" => |a, b, _| {
+            let exponent = b.to_float(true);
+            unless_tiny(a.scale(exponent), a.scale(exponent.float_add(a.like(1f32.to_bits()))))
+        },
         "v_rcp_f32" | "v_rcp_iflag_f32" => |a, _, _| a.like(1f32.to_bits()).float_divide(a),
         "v_sqrt_f32" => |a, _, _| a.square_root(),
         "v_rndne_f32" => |a, _, _| a.round(0),

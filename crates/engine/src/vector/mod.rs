@@ -8,8 +8,10 @@ pub(crate) mod bits;
 mod compare;
 mod convert;
 mod cross_lane;
+mod cube;
 mod division;
 mod dot;
+mod exact;
 mod extremes;
 mod float;
 mod float_rules;
@@ -142,7 +144,10 @@ fn lower_plain(e: &mut Emitter, inst: &Inst, name: &str, instead: Option<RowId>)
         _ => slot::SINK,
     };
     preserving_exec(e, inst, |e| {
-        let args = sources(e, inst, operation.inputs())?;
+        let mut args = sources(e, inst, operation.inputs())?;
+        if name.starts_with("v_dot2c") {
+            args[0] = dot::with_constant_spread(e, inst, 0, operation.inputs()[0], args[0]);
+        }
         if output == Kind::None {
             return operation.emit(e, 0, flag, args);
         }

@@ -100,7 +100,7 @@ fn pair_of_halves(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
     steps::insert(e, dst, Arg::Row(results + 1), 16, 16, Arg::Row(results))
 }
 
-/// An f32 multiply-add, each of whose sources may be an f16.
+/// An f32 multiply-add, each of whose sources may be an f16. An f16 result is rounded only once.
 fn mixed(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
     let mut args = [UNUSED; 3];
     for (index, arg) in args.iter_mut().enumerate() {
@@ -118,12 +118,11 @@ fn mixed(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
         }
         *arg = steps::with_sign(e, *arg, Kind::F32, bit(inst, Field::NegHi, index), bit(inst, Field::NegLo, index))?;
     }
-    let (fma, dst) = (Arithmetic::find(e, inst, "v_fma_f32")?, e.rows_of(inst, Role::Dst, 1)?);
+    let dst = e.rows_of(inst, Role::Dst, 1)?;
     if name == "v_fma_mix_f32" {
-        return fma.emit(e, dst, slot::SINK, args);
+        return Arithmetic::find(e, inst, "v_fma_f32")?.emit(e, dst, slot::SINK, args);
     }
     let result = e.temporary(1)?;
-    fma.unmodified().emit(e, result, slot::SINK, args)?;
-    Arithmetic::find(e, inst, "v_cvt_f16_f32")?.emit(e, result, slot::SINK, [Arg::Row(result), UNUSED, UNUSED])?;
+    Arithmetic::find(e, inst, "v_fma_mix_f16")?.emit(e, result, slot::SINK, args)?;
     steps::insert(e, dst, Arg::Row(result), if name == "v_fma_mixhi_f16" { 16 } else { 0 }, 16, Arg::Row(dst))
 }

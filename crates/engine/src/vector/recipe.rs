@@ -2,14 +2,14 @@
 
 use std::marker::PhantomData;
 
-use wavetank_num::{Format, Overflow, Rounding};
+use wavetank_num::Format;
 
 use super::rules::{self, Rule};
 use crate::{
     Wave,
     code::{
-        Arg, Body, Emitter, Flow, Handler, Kind, Lane, Lowered, Op, Operation, Output, lane_handler, plain_handler,
-        vector_handler,
+        Arg, Body, Emitter, Flow, Handler, Kind, Lane, Lowered, NanOrder, NanRule, Op, Operation, Output, lane_handler,
+        plain_handler, vector_handler,
     },
     schedule::Context,
     simd::{Level, Simd, has_nan, mask_to_row, nan_lanes, row_to_mask, store_row},
@@ -104,7 +104,7 @@ impl<F: Operation> Body for ByLane<F> {
     }
 }
 
-/// The definition of every operation. Hosts differ in which NaN they give, so that is settled here.
+/// The definition of every operation.
 #[cold]
 #[inline(never)]
 fn by_lane<F: Operation>(wave: &mut Wave, op: &Op) {
@@ -129,21 +129,14 @@ fn each_lane(wave: &mut Wave, op: &Op, inputs: [Kind; 3], output: Kind, has_flag
         });
         let (bits, flag) = apply(raw);
         if output != Kind::None {
-            wave.set_lane(op.dst, lane, output.dwords(), bits.unwrap_or_else(|| nan_result(inputs, raw, output)));
+            let nan = || op.nans.result(inputs, raw, output.format().unwrap_or(Format::F32));
+            wave.set_lane(op.dst, lane, output.dwords(), bits.unwrap_or_else(nan));
         }
         flags |= u64::from(flag) << lane;
     }
     if has_flag {
         wave.set_mask(op.aux, flags);
     }
-}
-
-/// The first source that is a NaN, made quiet; or, where the operation itself is invalid, the negative default NaN.
-fn nan_result(kinds: [Kind; 3], raw: [u64; 3], output: Kind) -> u64 {
-    let nan =
-        |index: usize| kinds[index].format().map(|format| format.decode(raw[index])).filter(|value| value.is_nan());
-    let value = (0..3).find_map(nan).unwrap_or(-f64::NAN.abs());
-    output.format().unwrap_or(Format::F32).encode(value, Rounding::NearestEven, Overflow::Escape)
 }
 
 /// How an operation treats denormals.
@@ -153,6 +146,10 @@ pub(super) enum Denormals {
     Flushed,
     Kept,
     InputsKept,
+    /// The result is one of the sources, so only they are flushed.
+    OutputKept,
+    /// Only the first two sources are flushed.
+    QuotientKept,
 }
 
 /// The handlers of one operation, and its signature.
@@ -165,6 +162,9 @@ pub(super) struct Recipe {
     pub output: Kind,
     pub has_flag: bool,
     pub denormals: Denormals,
+    nan_order: NanOrder,
+    /// A signalling NaN is made quiet even outside IEEE mode.
+    always_quiets: bool,
     /// A 16-bit result leaves the register's other half alone.
     pub keeps_other_half: bool,
     pub rule: Option<Rule>,
@@ -183,6 +183,8 @@ impl Recipe {
             output,
             has_flag,
             denormals: Denormals::ByMode,
+            nan_order: NanOrder::Sources,
+            always_quiets: false,
             keeps_other_half: false,
             rule: None,
         }
@@ -212,6 +214,19 @@ impl Recipe {
         Self { denormals, ..self }
     }
 
+    pub fn nan_order(self, nan_order: NanOrder) -> Self {
+        Self { nan_order, ..self }
+    }
+
+    pub fn always_quieting(self) -> Self {
+        Self { always_quiets: true, ..self }
+    }
+
+    /// Which NaN it gives in the current mode.
+    pub fn nan_rule(&self, e: &Emitter) -> NanRule {
+        NanRule { order: self.nan_order, keeps_signalling: !self.always_quiets && !e.quiets_nans() }
+    }
+
     /// The same, which the compiler knows by this name.
     pub fn known_as(self, name: &str) -> Self {
         Self { rule: rules::find(name), ..self }
@@ -230,7 +245,7 @@ impl Recipe {
             .filter_map(|form| Some((form, self.forms[usize::from(form)].filter(|_| form & !scalars == 0)?)))
             .max_by_key(|(form, _)| form.count_ones())
             .expect("every recipe takes rows");
-        let mut op = Op { dst, aux: flag, form, ..Op::new(run) };
+        let mut op = Op { dst, aux: flag, form, nans: self.nan_rule(e), ..Op::new(run) };
         for (index, &arg) in args.iter().enumerate() {
             match arg {
                 Arg::Scalar(scalar) if !is_data(index) || form >> index & 1 != 0 => op = op.with_scalar(index, scalar),

@@ -28,6 +28,10 @@ pub(super) enum Rule {
 
 impl Rule {
     pub fn apply(self, segment: &mut Segment, op: &Op, inputs: [Kind; 3], output: Kind) -> Option<()> {
+        let keeps_signalling = op.nans.keeps_signalling && output == Kind::F32;
+        if keeps_signalling && inputs.contains(&Kind::F16) {
+            return None;
+        }
         let exec = segment.exec();
         let given_flags = if inputs[2] == Kind::Mask { segment.mask(op.scalar(2)) } else { exec.like(0) };
         let is_scalar = |index: usize| op.form >> index & 1 != 0 || matches!(inputs[index], Kind::None | Kind::Mask);
@@ -48,7 +52,13 @@ impl Rule {
                 let [low, high] = halves.map(|half| half.unwrap_or_else(|row| segment.lanes(row, exec, chunk)));
                 Pair { low, high }
             });
-            self.compute(sources, segment.flags(given_flags, exec, chunk), inputs[0].dwords() == 2)
+            let (mut value, flags) =
+                self.compute(sources, segment.flags(given_flags, exec, chunk), inputs[0].dwords() == 2)?;
+            if keeps_signalling {
+                let floats = (0..3).filter(|&index| inputs[index] == Kind::F32).map(|index| sources[index].low);
+                value.low = float_rules::still_signalling(value.low, floats);
+            }
+            Some((value, flags))
         });
         let results: Vec<_> = results.into_iter().collect::<Option<_>>()?;
         if output.dwords() >= 1 {

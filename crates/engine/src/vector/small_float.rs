@@ -52,9 +52,27 @@ struct Conversion {
     overflow: Overflow,
     flushes_input: bool,
     flushes_output: bool,
+    /// See [`TargetInfo::fp8_has_one_nan`].
+    has_one_nan: bool,
 }
 
 impl Conversion {
+    fn encode(&self, value: f64, random: Option<u32>) -> u64 {
+        if !self.has_one_nan {
+            return self.to.encode(value, random.map_or(Rounding::NearestEven, Rounding::Stochastic), self.overflow);
+        }
+        if !value.is_finite() {
+            let value = if value.is_nan() { -f64::NAN.abs() } else { value };
+            return self.to.encode(value, Rounding::NearestEven, Overflow::Escape);
+        }
+        // Even for a denormal result, only as many random bits count as a normal one drops.
+        let stochastic = |random: u32| {
+            let dropped = self.from.fraction_bits() - self.to.fraction_bits();
+            Rounding::Stochastic(random & !(u32::MAX >> dropped))
+        };
+        self.to.encode(value, random.map_or(Rounding::NearestEven, stochastic), self.overflow)
+    }
+
     fn run_lane(&self, wave: &mut Wave, lane: usize) {
         let scale = self.scale.map_or(1.0, |scale| scale_value((scale.lane(wave, lane, 1) >> 23) as u8));
         // Scaling undoes itself: what is divided on the way into a small format is multiplied on the way out.
@@ -74,7 +92,7 @@ impl Conversion {
             } else {
                 value * factor
             };
-            let bits = self.to.encode(value, random.map_or(Rounding::NearestEven, Rounding::Stochastic), self.overflow);
+            let bits = self.encode(value, random);
             results[index as usize] = if self.flushes_output { self.to.flush(bits) } else { bits };
             random = random.map(next_random);
         }
@@ -163,6 +181,7 @@ fn convert(e: &mut Emitter, inst: &Inst, prefixes: &[&str], to: Format, from: Fo
         overflow: e.mode.overflow(to),
         flushes_input: from == Format::F32 && e.mode.flushes_inputs(from),
         flushes_output: to == Format::F32 && e.mode.flushes_outputs(to),
+        has_one_nan: e.info.fp8_has_one_nan,
     };
     e.charge(200 * count);
     e.effect(move |wave| lanes_of(wave.exec()).for_each(|lane| conversion.run_lane(wave, lane)));

@@ -29,6 +29,7 @@ const ARITHMETIC: &[(&str, &str)] = &[
     ("v_bitop3_b32", "v x x x table"),
     ("v_perm_b32", "v v v selectors"),
     ("v_fma_f32 v_fma_mix_f32 v_min3_f32 v_max3_f32 v_max3_num_f32 v_div_fmas_f32 v_div_fixup_f32", "v f f f"),
+    ("v_fma_mixlo_f16 v_fma_mixhi_f16", "v f f f"),
     ("v_div_scale_f32", "v m v v v"),
     ("v_ldexp_f32", "v f x"),
     ("ds_bpermute_b32", "v v v"),
@@ -326,7 +327,7 @@ fn compiled_programs_give_the_interpreters_bits() {
             if seed / 4 % 2 == 0 { VectorLevel::detect() } else { VectorLevel::detect().min(VectorLevel::Avx2) };
         let mut writer =
             Writer { rng: Rng::with_seed(seed as u64), target, wave, level, vgprs: [4, 10, 48][seed % 3], used };
-        let (text, mode) = (writer.program(), [0, 0, 0, FLUSHES, NOT_IEEE][seed % 5]);
+        let (text, mode) = (writer.program(), [0, 0, FLUSHES | NOT_IEEE, FLUSHES, NOT_IEEE][seed % 5]);
         let mut memory = bytes((0..WORKGROUPS).flat_map(|workgroup| writer.block(workgroup, seed % 7 < 4)));
         // Now and then, the last workgroup's buffer is cut short.
         memory.truncate(memory.len() - if seed % 11 == 0 { BLOCK - BUFFER - 100 } else { 0 });

@@ -135,6 +135,8 @@ pub struct State {
     pub lds: Vec<u8>,
     pub scratch_bytes: u32,
     pub has_exact_sums: bool,
+    /// Code is compiled as soon as it has run.
+    pub compiles: bool,
 }
 
 impl State {
@@ -155,6 +157,7 @@ impl State {
             lds: vec![],
             scratch_bytes: 0,
             has_exact_sums: false,
+            compiles: false,
         }
     }
 
@@ -307,6 +310,7 @@ impl State {
         let machine =
             Machine::new(self.target, level, KernelDescriptor { properties, ..descriptor() }, code, &self.memory);
         let machine = machine.with_kernel(|kernel| {
+            let kernel = if self.compiles { kernel.compiling_after(Some(1)) } else { kernel };
             if observed { kernel.without_fast_paths() } else { kernel }.with_exact_sums(self.has_exact_sums)
         });
         let mut scalars = self.s.to_vec();

@@ -2,6 +2,8 @@
 
 mod arithmetic;
 mod buffers;
+mod captured;
+mod captured_matrices;
 mod compiler;
 mod exact_sums;
 mod harness;

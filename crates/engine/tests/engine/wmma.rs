@@ -97,8 +97,8 @@ fn every_type_in_every_layout() {
             for (inputs, signs) in [("iu8", "neg_lo:[1,1,0]"), ("iu8", "neg_lo:[1,0,0]"), ("iu4", "neg_lo:[1,0,0]")] {
                 check(state.clone(), "i32", inputs, signs, [1; 3]);
             }
-            // As rocBLAS ships it: the third bit leaves C alone.
-            for inputs in ["iu8", "iu4"] {
+            // As rocBLAS ships it: the third bit leaves C alone. Only gfx1100 has a notation for it.
+            for inputs in ["iu8", "iu4"].into_iter().filter(|_| target == Target::Gfx1100) {
                 check(state.clone(), "i32", inputs, "neg_lo:[1,1,1]", [1; 3]);
             }
             check(state.clone(), "f32", "f16", "neg_lo:[0,0,1] neg_hi:[1,0,0]", [1, -1, -1]);

@@ -54,7 +54,7 @@ pub(crate) struct Emitter<'a> {
     pub virtuals: Virtuals,
     pub items: Vec<Item>,
     pub refusal: Option<String>,
-    /// Some matrix sum has been regrouped.
+    /// Some matrix or dot product is summed otherwise than the guest's.
     pub regroups: bool,
     /// An operand's register is chosen at run time, so that none can be borrowed.
     pub forbids_spills: bool,

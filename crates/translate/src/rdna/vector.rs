@@ -32,7 +32,11 @@ fn output_modifiers(e: &mut Emitter, op: &Op) -> Vec<(Field, i32)> {
         e.refuse("RDNA4 always clamps a NaN to zero, and this kernel's mode does not");
     }
     let denormals = if result == Element::F32 { mode::F32_DENORMAL_RESULTS } else { mode::OTHER_DENORMAL_RESULTS };
-    if field(op, Field::Omod) != 0 && (e.mode_bit(mode::IEEE) || e.mode_bit(denormals)) {
+    // The units for these apply the modifier whatever the denormal mode.
+    let stem = op.name().split('_').nth(1).unwrap_or_default();
+    let ignores_denormal_mode = stem.starts_with("cube")
+        || result == Element::F32 && matches!(stem, "rcp" | "rsq" | "sqrt" | "exp" | "log" | "sin" | "cos");
+    if field(op, Field::Omod) != 0 && (e.mode_bit(mode::IEEE) || !ignores_denormal_mode && e.mode_bit(denormals)) {
         fields.retain(|it| it.0 != Field::Omod);
     }
     fields
@@ -75,6 +79,8 @@ pub(super) fn reencode(e: &mut Emitter, op: &Op, name: &str) {
             *arg = e.in_vgprs(bits);
         }
     }
+    // Each RDNA has its own way to round these.
+    e.regroups |= name == "v_dot2_f32_f16";
     let mut fields = output_modifiers(e, op);
     if matches!(encoding, Encoding::Packed | Encoding::Dpp16) {
         fields.extend(op.inst().fields().filter(|it| !matches!(it.0, Field::Clamp | Field::Omod)));

@@ -84,7 +84,8 @@ pub fn text(config: &Config, ledger: &Ledger, findings: &Findings, is_traced: bo
     if !approximate.is_empty() {
         lines.push(format!("note: these ran, and their last bits can differ from a GPU's: {}", approximate.join(", ")));
     }
-    if config.has_exact_sums && config.target.info().matrix_sums.is_none() {
+    let info = config.target.info();
+    if config.has_exact_sums && info.matrix_sums.is_none() && info.dot_sums.is_none() {
         lines.push(format!(
             "warning: no exact model of {}'s matrix sums is known, so --matrix exact did nothing",
             config.target

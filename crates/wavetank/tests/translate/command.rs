@@ -4,7 +4,8 @@ use std::{fs, path::Path, process::Command};
 
 use wavetank::{ErrorKind, Gpu};
 use wavetank_isa::Target;
-use wavetank_translate::Cache;
+use wavetank_object::CodeObject;
+use wavetank_translate::{Cache, Note};
 
 use crate::{assemble, assert_mentions, checking, kernel, run};
 
@@ -93,6 +94,21 @@ fn verifying_runs_from_the_same_memory_and_names_the_first_difference() {
         &["byte 4 of the 8-byte device buffer", "lane 1", "global_store_dword v2, v1", "translation  stores"],
     );
     assert_eq!(run(&device, &adds, [1; 3], 3, 0, 2).unwrap_err().kind(), ErrorKind::MemoryFault);
+}
+
+#[test]
+fn verifying_and_the_note_allow_for_the_hosts_dot_products() {
+    // 1 + 1 - 2, as captured on each host. No share of the guest's 0 would cover gfx1100's result.
+    for (host, sum) in [(Gpu::Gfx1100, 0x3400_0000), (Gpu::Gfx1201, 0)] {
+        for dot in ["v_dot2_f32_f16 v1, v3, v3, v1", "v_dot2c_f32_f16 v1, v3, v3"] {
+            let code = object(&format!("v_mov_b32 v3, 0x3c003c00\nv_mov_b32 v1, -2.0\n{dot}"));
+            let device = checking(Gpu::Gfx950).host(host).verify().build().unwrap();
+            assert_eq!(run(&device, &code, [1; 3], 1, 0, 1).unwrap(), [sum]);
+            let translated = wavetank::translate(&code, host).unwrap();
+            let note = Note::read(&CodeObject::parse(&translated).unwrap()).unwrap().unwrap();
+            assert!(note.kernels[0].regroups, "{dot} on {host}");
+        }
+    }
 }
 
 #[test]

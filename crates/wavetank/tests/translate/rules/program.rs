@@ -49,6 +49,17 @@ macro_rules! line {
     ($program:expr, $($format:tt)*) => { writeln!($program.text, $($format)*).unwrap() };
 }
 
+/// RDNA's own instruction stands in for these, and its last bits differ.
+fn is_f16_dot(text: &str) -> bool {
+    text.starts_with("v_dot2_f32_f16") || text.starts_with("v_dot2c_f32_f16")
+}
+
+/// Within a few places of the larger of an f32 result and its terms, which are below 16.
+fn are_close(a: u64, b: u64) -> bool {
+    let [a, b] = [a, b].map(|bits| f32::from_bits(bits as u32));
+    (a - b).abs() <= 4.0 * f32::EPSILON * a.abs().max(16.0)
+}
+
 fn name(value: Value, index: u8) -> String {
     match value {
         Value::Vgpr(first) => format!("v{}", first + index),
@@ -165,6 +176,7 @@ impl Program {
             }
             // With one product in each sum, any values give the same result in any order.
             let style = match (shape, role) {
+                _ if is_f16_dot(inst.name()) => Style::Small,
                 (None, _) => Style::Edges,
                 _ if wild.is_none() => Style::Small,
                 _ if wild == Some(role) => Style::MostlyFinite,
@@ -312,7 +324,8 @@ impl Program {
                 [expected, got].map(|it| u64::from(it[part][places[0]]) | u64::from(it[part][places[1]]) << 32);
             // A sum of zeros can have either sign.
             let is_zero = |bits: u64| element == Element::F32 && self.cases[case].contains("mfma") && bits << 33 == 0;
-            if !(data::are_alike(element, a, b) || is_zero(a) && is_zero(b))
+            let is_dot_error = element == Element::F32 && is_f16_dot(&self.cases[case]) && are_close(a, b);
+            if !(data::are_alike(element, a, b) || is_zero(a) && is_zero(b) || is_dot_error)
                 && found.last().is_none_or(|last| last.0 != case)
             {
                 found.push((case, format!("{}\n    {what}, at {at}: {b:#x} for {a:#x}", self.cases[case])));
