@@ -1,8 +1,7 @@
 //! The rules that span the operands of one instruction. Decoding and building have checked each operand alone.
 
 use wavetank_isa::{
-    Element, Encoding, Family, Field, Inst, MatrixShape, Operand, Register, Role, Special, Target, Value,
-    hazard::RegisterRange,
+    Element, Encoding, Family, Field, Inst, Operand, Register, Role, Special, Target, Value, hazard::RegisterRange,
 };
 
 /// Why an instruction that can be encoded does not work.
@@ -126,7 +125,7 @@ fn overlap(inst: &Inst) -> Option<Illegal> {
             .find(|it| it.overlaps(result))
             .map(Illegal::ResultOverlapsSource);
     }
-    if inst.encoding() != Encoding::Packed || MatrixShape::of(name)?.is_sparse {
+    if inst.encoding() != Encoding::Packed || inst.opcode().mfma()?.is_sparse {
         return None;
     }
     // A result of up to four registers is written only after all of the addend has been read.

@@ -2,7 +2,8 @@
 
 use crate::{
     inst::Inst,
-    operand::{Encoding, Field, Operand, Role, Value},
+    operand::{Field, Operand, Role, Value},
+    operation::{Class, Direction, Half, Raises, Space, Unit, Wait},
     syntax::wait_counts,
     table::allow,
     target::{Family, Target},
@@ -21,36 +22,50 @@ pub enum Counter {
     Scalar,
 }
 
+/// How a family of GPUs keeps one [`Counter`].
+struct Kept {
+    name: &'static str,
+    limit: u32,
+    /// The counter that it is a part of, or itself.
+    shared_as: Counter,
+}
+
+const fn kept(name: &'static str, limit: u32, shared_as: Counter) -> Kept {
+    Kept { name, limit, shared_as }
+}
+
+/// A row for each family, in the order of [`Counter::ALL`]. A further counter is a variant and a column here.
+#[rustfmt::skip]
+static COUNTERS: [[Kept; Counter::ALL.len()]; 3] = {
+    use Counter::*;
+    [
+        [kept("vmcnt", 63, Load), kept("vmcnt", 63, Load), kept("lgkmcnt", 15, Lds), kept("lgkmcnt", 15, Lds)],
+        [kept("vmcnt", 63, Load), kept("vscnt", 63, Store), kept("lgkmcnt", 63, Lds), kept("lgkmcnt", 63, Lds)],
+        [kept("loadcnt", 63, Load), kept("storecnt", 63, Store), kept("dscnt", 63, Lds), kept("kmcnt", 31, Scalar)],
+    ]
+};
+
 impl Counter {
     /// Every counter.
     pub const ALL: [Self; 4] = [Self::Load, Self::Store, Self::Lds, Self::Scalar];
 
+    fn on(self, target: Target) -> &'static Kept {
+        &COUNTERS[target.info().family as usize][self as usize]
+    }
+
     /// LLVM's name for it on `target`.
     pub fn name(self, target: Target) -> &'static str {
-        let names = match target.info().family {
-            Family::Gfx9 => ["vmcnt", "vmcnt", "lgkmcnt", "lgkmcnt"],
-            Family::Gfx11 => ["vmcnt", "vscnt", "lgkmcnt", "lgkmcnt"],
-            Family::Gfx12 => ["loadcnt", "storecnt", "dscnt", "kmcnt"],
-        };
-        names[self as usize]
+        self.on(target).name
     }
 
     /// The counter that does its job on `target`: itself, or the one that it is a part of there.
     pub fn shared_as(self, target: Target) -> Self {
-        match (self, target.info().family) {
-            (Self::Store, Family::Gfx9) => Self::Load,
-            (Self::Scalar, Family::Gfx9 | Family::Gfx11) => Self::Lds,
-            _ => self,
-        }
+        self.on(target).shared_as
     }
 
     /// The most that it can count. A wave stalls rather than exceed it, and a wait for this count waits for nothing.
     pub fn limit(self, target: Target) -> u32 {
-        match (self, target.info().family) {
-            (Self::Lds | Self::Scalar, Family::Gfx9) => 15,
-            (Self::Scalar, Family::Gfx12) => 31,
-            _ => 63,
-        }
+        self.on(target).limit
     }
 
     /// The instruction that waits until at most `count` are unfinished, in LLVM's syntax.
@@ -78,50 +93,45 @@ pub struct Ticket {
 impl Inst {
     /// The counters that it raises: none, one, or two for a flat access, which is over only when it is over for both.
     pub fn tickets(&self) -> impl Iterator<Item = Ticket> + use<> {
-        let (family, name) = (self.target.info().family, self.name());
-        let ticket = |counter, in_order| Some(Ticket { counter, in_order });
-        let scalar = ticket(if family == Family::Gfx12 { Counter::Scalar } else { Counter::Lds }, false);
-        let returns = self.operand(Role::Dst).is_some() || name.contains("_load_") || name == "global_inv";
-        let vector = if returns || family == Family::Gfx9 { Counter::Load } else { Counter::Store };
-        let tickets = match self.encoding() {
-            Encoding::ScalarMemory => [scalar, None],
-            Encoding::Scalar if name.starts_with("s_sendmsg") || name == "s_get_barrier_state" => [scalar, None],
-            Encoding::Lds if name != "ds_nop" => [ticket(Counter::Lds, !self.is_set(Field::Gds)), None],
-            // LLVM does not count an invalidation.
-            Encoding::Buffer if name.starts_with("buffer_") && name.contains("inv") => [None, None],
-            Encoding::Buffer | Encoding::Global | Encoding::Scratch => [ticket(vector, true), None],
-            // On CDNA the part that has nothing to do reports at once, ahead of earlier operations.
-            Encoding::Flat => [vector, Counter::Lds].map(|counter| ticket(counter, family != Family::Gfx9)),
-            _ => [None, None],
+        let info = self.opcode().info();
+        let counter = match info.raises {
+            Raises::Nothing => None,
+            Raises::Always(counter) => Some(counter),
+            Raises::ByResult if self.operand(Role::Dst).is_some() => Some(Counter::Load),
+            Raises::ByResult => Some(Counter::Store),
         };
-        tickets.into_iter().flatten()
+        let is_flat = matches!(info.class, Class::Access(access) if access.space == Space::Flat);
+        let in_order = match info.unit {
+            // On CDNA the part that has nothing to do reports at once, ahead of earlier operations.
+            Unit::VectorMemory => !is_flat || self.target.info().family != Family::Gfx9,
+            Unit::Lds => !self.is_set(Field::Gds),
+            _ => false,
+        };
+        let target = self.target;
+        let counters = counter.into_iter().chain(is_flat.then_some(Counter::Lds));
+        counters.map(move |counter| Ticket { counter: counter.shared_as(target), in_order })
     }
 
     /// The counters that it waits for, each with the count that may remain. Counts that wait for nothing are left out.
     pub fn waits(&self) -> impl Iterator<Item = (Counter, u32)> + use<> {
-        let (target, immediate) = (self.target, self.field(Field::Simm16).unwrap_or(0));
+        let target = self.target;
+        let immediate = || self.field(Field::Simm16).unwrap_or(0) as u32;
         let mut counts = [None; Counter::ALL.len()];
-        let mut wait = |counter: Counter, count: i32| counts[counter as usize] = Some(count as u32);
-        match self.name() {
-            "s_waitcnt" => wait_counts(target, immediate).for_each(|(name, count)| match name {
-                "vmcnt" => wait(Counter::Load, count as i32),
-                "lgkmcnt" => wait(Counter::Lds, count as i32),
-                _ => {}
-            }),
-            "s_waitcnt_vmcnt" | "s_wait_loadcnt" => wait(Counter::Load, immediate),
-            "s_waitcnt_vscnt" | "s_wait_storecnt" => wait(Counter::Store, immediate),
-            "s_waitcnt_lgkmcnt" | "s_wait_dscnt" => wait(Counter::Lds, immediate),
-            "s_wait_kmcnt" => wait(Counter::Scalar, immediate),
-            name @ ("s_wait_loadcnt_dscnt" | "s_wait_storecnt_dscnt") => {
-                wait(if name.contains("load") { Counter::Load } else { Counter::Store }, immediate >> 8 & 63);
-                wait(Counter::Lds, immediate & 63);
+        match *self.opcode().class() {
+            Class::Wait(Wait::Fields) => {
+                for (name, count) in wait_counts(target, immediate() as i32) {
+                    if let Some(counter) = Counter::ALL.into_iter().find(|counter| counter.name(target) == name) {
+                        counts[counter as usize] = Some(count);
+                    }
+                }
             }
-            "s_wait_idle" => Counter::ALL.into_iter().for_each(|counter| wait(counter, 0)),
+            Class::Wait(Wait::One(counter)) => counts[counter as usize] = Some(immediate()),
+            Class::Wait(Wait::WithLds(counter)) => {
+                counts[counter as usize] = Some(immediate() >> 8 & 63);
+                counts[Counter::Lds as usize] = Some(immediate() & 63);
+            }
+            Class::Wait(Wait::All) => counts.fill(Some(0)),
             _ => {}
-        }
-        // gfx12 keeps the old instruction, but it ignores its operand and waits for everything.
-        if self.name() == "s_waitcnt" && target.info().family == Family::Gfx12 {
-            counts = [Some(0); _];
         }
         let counts = Counter::ALL.into_iter().zip(counts);
         counts
@@ -147,15 +157,13 @@ impl Inst {
 
     /// If the operand is only half of a vector register, whether it is the high one.
     pub(crate) fn half(&self, role: Role) -> Option<bool> {
-        let (name, operand) = (self.name(), self.operand(role).filter(|operand| operand.dwords == 1)?);
-        match (self.encoding(), role) {
-            (Encoding::Lds | Encoding::Buffer | Encoding::Flat | Encoding::Global | Encoding::Scratch, _) => {
-                let is_narrow_store = name.contains("_store_") && (name.ends_with("_b8") || name.ends_with("_b16"));
-                let is_half = name.contains("_d16") && !name.contains("_xy") || is_narrow_store;
-                (is_half && matches!(role, Role::Dst | Role::Data0)).then(|| name.contains("_d16_hi"))
-            }
-            _ => self.spec(role)?.allows(allow::HALF).then_some(operand.high),
-        }
+        let operand = self.operand(role).filter(|operand| operand.dwords == 1)?;
+        let Some(access) = self.opcode().access() else {
+            return self.spec(role)?.allows(allow::HALF).then_some(operand.high);
+        };
+        let is_narrow_store = access.direction == Direction::Store && access.bytes() <= 2;
+        let half = access.half.or(is_narrow_store.then_some(Half::Low))?;
+        matches!(role, Role::Dst | Role::Data0).then_some(half == Half::High)
     }
 
     /// Whether its result may go to a register that an unfinished operation with `ticket` is also going to write.

@@ -167,13 +167,17 @@ impl Inst {
         for (flag, halves) in [(implicit::EXEC, [ExecLo, ExecHi]), (implicit::VCC, [VccLo, VccHi])] {
             if state & flag != 0 {
                 // An instruction that saves EXEC takes as much of it as its operands are wide, whatever the wave.
-                let saves_exec = self.encoding() == Encoding::Scalar && self.name().contains("exec_b");
+                let saves_exec = self.opcode().arithmetic().is_some_and(|arithmetic| arithmetic.exec.is_some());
                 let saved = saves_exec.then(|| self.operand(Role::Dst)).flatten().map(|dst| usize::from(dst.dwords));
                 halves[..saved.unwrap_or(self.wave.lanes() as usize / 32)].iter().for_each(|&half| report(half));
             }
         }
         let singles = [(implicit::SCC, Scc), (implicit::M0, M0), (implicit::MODE, Mode)];
-        singles.into_iter().filter(|it| state & it.0 != 0).for_each(|it| report(it.1));
+        for (flag, register) in singles {
+            if state & flag != 0 {
+                report(register);
+            }
+        }
     }
 
     fn operand_registers(&self, Operand { value, dwords, .. }: Operand, mut report: impl FnMut(Register, u8)) {
@@ -183,8 +187,8 @@ impl Inst {
             Value::Ttmp(first) => return report(Ttmp(first), dwords),
             Value::Vgpr(first) => return report(Vgpr(first), dwords),
             Value::Agpr(first) => return report(Agpr(first), dwords),
-            Value::Special(Special::Vccz) => return self.implicit_registers(implicit::VCC, |it| report(it, 1)),
-            Value::Special(Special::Execz) => return self.implicit_registers(implicit::EXEC, |it| report(it, 1)),
+            Value::Special(Special::Vccz) => return self.implicit_registers(implicit::VCC, |half| report(half, 1)),
+            Value::Special(Special::Execz) => return self.implicit_registers(implicit::EXEC, |half| report(half, 1)),
             Value::Special(Special::VccLo) => &[VccLo, VccHi],
             Value::Special(Special::VccHi) => &[VccHi],
             Value::Special(Special::ExecLo) => &[ExecLo, ExecHi],

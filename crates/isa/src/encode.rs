@@ -1,10 +1,11 @@
-//! Building an instruction from its name, operands and fields.
+//! Building an instruction from its operation, operands and fields.
 
 use crate::{
     decode::Invalid,
     inst::Inst,
     layout::{Bits, Coding, Syntax},
     operand::{Encoding, Field, Operand, Role, Value},
+    operation::Opcode,
     register,
     table::{self, OperandSpec, Row, allow},
     target::{Target, WaveSize},
@@ -29,9 +30,18 @@ pub enum BuildError {
     Invalid(#[from] Invalid),
 }
 
+/// The encodings that `opcode` has, plainest first.
+pub fn encodings(target: Target, wave: WaveSize, opcode: Opcode) -> impl Iterator<Item = Encoding> + use<> {
+    rows_of(target, wave, opcode).iter().map(|row| row.shape().format.encoding)
+}
+
 /// The encodings that the instruction called `name` has, plainest first.
-pub fn encodings(target: Target, wave: WaveSize, name: &str) -> impl Iterator<Item = Encoding> + use<> {
+pub fn encodings_named(target: Target, wave: WaveSize, name: &str) -> impl Iterator<Item = Encoding> + use<> {
     rows_named(target, wave, name).unwrap_or_default().iter().map(|row| row.shape().format.encoding)
+}
+
+fn rows_of(target: Target, wave: WaveSize, opcode: Opcode) -> &'static [Row] {
+    table::table(target, wave).map_or(&[], |table| table.rows_of(opcode))
 }
 
 pub(crate) fn rows_named(target: Target, wave: WaveSize, name: &str) -> Result<&'static [Row], BuildError> {
@@ -50,6 +60,24 @@ impl Inst {
     /// `Dst` may be left out too. Like decoding, this does not check rules that span operands, such as the
     /// constant bus.
     pub fn build(
+        target: Target,
+        wave: WaveSize,
+        opcode: Opcode,
+        encoding: Encoding,
+        operands: &[(Role, Operand)],
+        fields: &[(Field, i32)],
+    ) -> Result<Self, BuildError> {
+        let rows = rows_of(target, wave, opcode);
+        let Some(plainest) = rows.first() else {
+            return Err(BuildError::UnknownName { target, wave, name: opcode.info().name.to_owned() });
+        };
+        let row = rows.iter().find(|row| row.shape().format.encoding == encoding);
+        let row = row.ok_or(BuildError::NoEncoding { name: plainest.name(), encoding })?;
+        Self::with_fields(target, wave, row, fields)?.with_operands(operands, fields)
+    }
+
+    /// [`build`](Self::build), by the target's mnemonic.
+    pub fn build_named(
         target: Target,
         wave: WaveSize,
         name: &str,
@@ -157,7 +185,7 @@ impl Inst {
         fields: &[(Field, i32)],
     ) -> Result<Self, BuildError> {
         let shape = row.shape();
-        let mut word = shape.format.opcode.put(shape.template, row.opcode.into());
+        let mut word = shape.format.opcode.put(shape.template, row.code.into());
         for spec in shape.modifiers.iter().filter(|spec| spec.modifier.syntax != Syntax::Hidden) {
             word = spec.modifier.put(word, spec.modifier.default());
         }

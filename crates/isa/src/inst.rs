@@ -5,6 +5,7 @@ use std::fmt;
 use crate::{
     layout::{Coding, Immediate, LITERAL, Syntax, VECTOR},
     operand::{Element, Encoding, Field, Operand, OperandType, Role, Value},
+    operation::{Form, Opcode},
     register,
     table::{ModifierSpec, OperandSpec, Row, Shape, allow},
     target::{Target, WaveSize},
@@ -31,7 +32,13 @@ pub struct Inst {
 pub struct InstKey(u128, usize, bool, Target, WaveSize);
 
 impl Inst {
-    /// LLVM's mnemonic, without an encoding suffix. A VOPD pair is [`DUAL`].
+    /// What it does. A VOPD pair is [`Opcode::VDual`], and each of its [halves](Self::dual) a plain operation.
+    #[inline]
+    pub fn opcode(&self) -> Opcode {
+        if self.second.is_some() { Opcode::VDual } else { self.row.opcode }
+    }
+
+    /// LLVM's mnemonic, without an encoding suffix, for showing to people. A VOPD pair is [`DUAL`].
     #[inline]
     pub fn name(&self) -> &'static str {
         if self.second.is_some() { DUAL } else { self.row.name() }
@@ -101,6 +108,17 @@ impl Inst {
         let spec = self.shape().modifiers.first()?;
         let distance = || 4 + 4 * i64::from(self.value(spec) as i16);
         (spec.modifier.syntax == Syntax::Positional(Immediate::Branch)).then(|| address.wrapping_add_signed(distance()))
+    }
+
+    /// Whether it has DPP, so that its first source comes from another lane.
+    pub fn has_dpp(&self) -> bool {
+        use Encoding::*;
+        matches!(self.encoding(), Dpp16 | Dpp8 | E64Dpp16 | E64Dpp8 | PackedDpp16 | PackedDpp8)
+    }
+
+    /// Whether it is a load to LDS or a store from there, with no data in registers.
+    pub fn goes_through_lds(&self) -> bool {
+        self.opcode().access().is_some_and(|access| access.form == Form::ThroughLds || self.is_set(Field::Lds))
     }
 
     /// The instruction's bytes: for a decoded one, those that it was decoded from.
@@ -221,8 +239,10 @@ impl Inst {
 
 impl PartialEq for Inst {
     fn eq(&self, other: &Self) -> bool {
-        (self.target, self.wave, self.name(), self.encoding())
-            == (other.target, other.wave, other.name(), other.encoding())
+        self.target == other.target
+            && self.wave == other.wave
+            && self.opcode() == other.opcode()
+            && self.encoding() == other.encoding()
             && self.dual() == other.dual()
             && self.operands().eq(other.operands())
             && self.fields().eq(other.fields())

@@ -23,10 +23,12 @@ pub mod layout;
 mod matrix;
 mod memory_use;
 mod operand;
+mod operation;
 mod ordering;
 #[cfg(test)]
 mod properties;
 mod register;
+mod selection;
 mod syntax;
 mod table;
 mod target;
@@ -34,13 +36,18 @@ mod target;
 pub use counter::{Counter, Ticket};
 pub use decode::{DecodeError, Invalid, decode, decode_as_executed};
 pub use effects::{Effects, Register, Touch};
-pub use encode::{BuildError, encodings};
+pub use encode::{BuildError, encodings, encodings_named};
 pub use fidelity::Fidelity;
 pub use inst::{DUAL, Inst, InstKey};
 pub use matrix::{MatrixPlace, MatrixShape};
 pub use memory_use::{MemoryUse, Traffic};
 pub use operand::{Element, Encoding, Field, InlineFloat, Operand, OperandType, Role, Special, Value};
+pub use operation::{
+    Access, Arithmetic, Atomic, Barrier, Cache, Class, Compare, Condition, Direction, Flow, Form, Half, Indexed, Lanes,
+    Opcode, OpcodeInfo, Predicate, SavedExec, Shuffle, SmallFloat, Space, Unit, Verb, Wait,
+};
 pub use ordering::{Caches, Reach};
+pub use selection::{Destination, Part, Rest, Source};
 pub use syntax::{LineReader, ParseError, assemble_line, wait_counts};
 pub use table::mnemonics;
-pub use target::{DotSums, Family, Fp8, MatrixSums, Target, TargetInfo, UnknownTarget, WaveSize};
+pub use target::{DotSums, Family, Fp8, Generic, MatrixSums, Target, TargetInfo, UnknownTarget, WaveSize, WmmaLayout};

@@ -1,8 +1,11 @@
-//! The shapes of the MFMA instructions, and where their matrices lie in registers.
+//! The shapes of the matrix instructions, and where their matrices lie in registers.
 //!
 //! An *item* is one element of a lane: items are packed little-endian into the operand's registers.
 
-use crate::target::{Family, WaveSize};
+use crate::{
+    operand::Element,
+    target::{WaveSize, WmmaLayout},
+};
 
 /// What a matrix instruction computes: for each block, D (`size` by `size`) = A (`size` by `depth`) times B, plus C.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,10 +18,14 @@ pub struct MatrixShape {
     pub blocks: usize,
     /// Only two of every four elements of A are stored.
     pub is_sparse: bool,
-    /// The type of C and D, as the mnemonic spells it.
-    pub result: &'static str,
-    /// The types of A and B, as the mnemonic spells them.
-    pub inputs: [&'static str; 2],
+    /// It is a WMMA or SWMMAC. The methods that find elements are for the others: MFMA and SMFMAC.
+    pub is_wmma: bool,
+    /// Each 32 steps of A and of B have a scale.
+    pub is_scaled: bool,
+    /// The type of C and D.
+    pub result: Element,
+    /// The types of A and B.
+    pub inputs: [Element; 2],
 }
 
 /// An element's place in an operand.
@@ -30,28 +37,17 @@ pub struct MatrixPlace {
 }
 
 impl MatrixShape {
-    /// The shape that an MFMA or SMFMAC mnemonic spells out.
-    pub fn of(name: &'static str) -> Option<Self> {
-        let sparse = name.strip_prefix("v_smfmac_");
-        let rest = sparse.or(name.strip_prefix("v_mfma_scale_")).or(name.strip_prefix("v_mfma_"))?;
-        let (result, rest) = rest.split_once('_')?;
-        let mut sizes = rest.splitn(3, 'x');
-        let (size, rest): (usize, _) = (sizes.next()?.parse().ok()?, sizes.nth(1)?);
-        let (depth, rest) = rest.split_at(rest.find(|letter: char| !letter.is_ascii_digit())?);
-        let depth: usize = depth.parse().ok()?;
-        let mut words = rest.split('_').filter(|word| !word.is_empty() && !word.ends_with('b') && *word != "1k");
-        let first = words.next()?;
-        let inputs = [first, words.next().unwrap_or(first)];
-        // gfx90a's names leave out the block count: there are as many blocks as it takes to fill the lanes.
-        let per_lane = match first {
-            "f32" | "f64" => 1,
-            "bf16" if !name.ends_with("_1k") && !name.ends_with("_bf16") => 2,
-            "xf32" => 2,
-            _ => 4,
-        };
-        let blocks = (64 * per_lane / (size * depth)).max(1);
-        Some(Self { size, depth, blocks, is_sparse: sparse.is_some(), result, inputs })
-    }
+    /// What a row of the table leaves unsaid.
+    pub(crate) const PLAIN: Self = Self {
+        size: 0,
+        depth: 0,
+        blocks: 1,
+        is_sparse: false,
+        is_wmma: false,
+        is_scaled: false,
+        result: Element::F32,
+        inputs: [Element::F32; 2],
+    };
 
     /// The items that each lane holds of B, or of a dense A.
     pub fn input_items(&self) -> usize {
@@ -79,11 +75,11 @@ impl MatrixShape {
 
     /// Where an element of C or D lies.
     pub fn result(&self, block: usize, row: usize, column: usize) -> MatrixPlace {
-        if self.result == "f64" && self.blocks > 1 {
+        if self.result == Element::F64 && self.blocks > 1 {
             return MatrixPlace { item: 0, lane: column + 4 * block + 16 * row };
         }
         // Rows come in runs of consecutive items; the runs of all blocks fill the lanes, and then further items.
-        let height = if self.result == "f64" { 1 } else { 4 };
+        let height = if self.result == Element::F64 { 1 } else { 4 };
         let position = (block * self.size + row) / height * self.size + column;
         MatrixPlace { item: position / 64 * height + row % height, lane: position % 64 }
     }
@@ -91,11 +87,11 @@ impl MatrixShape {
 
 impl MatrixPlace {
     /// Where the first column of a row lies in the 16 by 16 result of a WMMA. The other columns take the next lanes.
-    pub fn in_wmma_result(family: Family, wave: WaveSize, row: usize) -> Self {
+    pub fn in_wmma_result(layout: WmmaLayout, wave: WaveSize, row: usize) -> Self {
         let groups = wave.lanes() as usize / 16;
-        let (group, item) = match family {
-            Family::Gfx11 => (row % groups, row / groups),
-            _ => (row / 8 + row % 8 / (16 / groups) * 2, row % (16 / groups)),
+        let (group, item) = match layout {
+            WmmaLayout::Replicated => (row % groups, row / groups),
+            WmmaLayout::Spread => (row / 8 + row % 8 / (16 / groups) * 2, row % (16 / groups)),
         };
         Self { item, lane: 16 * group }
     }

@@ -1,6 +1,6 @@
 //! Which of the memories that waves share an instruction reads and writes.
 
-use crate::{Encoding, Inst, Role};
+use crate::{Direction, Inst, Role, Space};
 
 /// What is done to one memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,20 +23,23 @@ pub struct MemoryUse {
 impl Inst {
     /// What it may do to LDS and to global memory.
     pub fn memory_use(&self) -> MemoryUse {
-        let name = self.name();
-        let own = Traffic { reads: self.operand(Role::Dst).is_some(), writes: self.operand(Role::Data0).is_some() };
-        let none = Traffic::default();
-        let loads_into_lds = name.contains("_load_") && !own.reads;
-        let only_moves_lanes = name.contains("permute") || name.contains("swizzle");
-        match self.encoding() {
-            Encoding::Lds if !only_moves_lanes => MemoryUse { lds: own, global: none },
-            Encoding::Flat => MemoryUse { lds: own, global: own },
-            Encoding::Buffer | Encoding::Global if loads_into_lds => {
-                MemoryUse { lds: Traffic { writes: true, ..none }, global: Traffic { reads: true, ..none } }
-            }
-            Encoding::Buffer | Encoding::Global => MemoryUse { lds: none, global: own },
-            Encoding::ScalarMemory if self.operand(Role::Base).is_some() => MemoryUse { lds: none, global: own },
-            _ => MemoryUse::default(),
+        let Some(access) = self.opcode().access() else { return MemoryUse::default() };
+        let own = match access.direction {
+            Direction::Load => Traffic { reads: true, writes: false },
+            Direction::Store => Traffic { reads: false, writes: true },
+            Direction::Atomic(_) => Traffic { reads: self.operand(Role::Dst).is_some(), writes: true },
+        };
+        let mut used = MemoryUse::default();
+        match access.space {
+            Space::Lds => used.lds = own,
+            Space::Flat => used = MemoryUse { lds: own, global: own },
+            // The scalar unit reaches scratch by a global address.
+            Space::Scratch if !self.opcode().unit().is_scalar() => {}
+            Space::Global | Space::Buffer | Space::Scratch => used.global = own,
         }
+        if self.goes_through_lds() {
+            used.lds = Traffic { reads: own.writes, writes: own.reads };
+        }
+        used
     }
 }

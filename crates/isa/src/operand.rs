@@ -31,6 +31,11 @@ pub enum Role {
     Data1,
 }
 
+impl Role {
+    /// The numbered sources, in order.
+    pub const SOURCES: [Self; 3] = [Self::Src0, Self::Src1, Self::Src2];
+}
+
 /// A register that has a name. A pair such as `vcc` is its low half with a width of two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
@@ -253,8 +258,12 @@ pub enum Element {
     B64,
     I4,
     U4,
+    /// Signed or not, as a bit of [`Field::NegLo`] says.
+    Iu4,
     I8,
     U8,
+    /// Signed or not, likewise.
+    Iu8,
     I16,
     U16,
     I24,
@@ -273,11 +282,51 @@ pub enum Element {
     F16,
     Bf16,
     F32,
+    /// An f32 of which only ten bits of mantissa count.
+    Xf32,
     F64,
     /// One bit for each lane.
     LaneMask,
     /// An address, an index or a buffer resource.
     Address,
+}
+
+impl Element {
+    /// The formats that [`Field::Cbsz`] and [`Field::Blgp`] name for an [`Element::F8f6f4`], by their codes.
+    pub const F8F6F4: [Self; 5] = [Self::Fp8, Self::Bf8, Self::Fp6, Self::Bf6, Self::Fp4];
+
+    /// The width of one element: the widest for [`Element::F8f6f4`], and a dword for an address.
+    pub const fn bits(self) -> u32 {
+        use Element::*;
+        match self {
+            LaneMask => 1,
+            I4 | U4 | Iu4 | Fp4 => 4,
+            Fp6 | Bf6 => 6,
+            B8 | I8 | U8 | Iu8 | Fp8 | Bf8 | F8f6f4 => 8,
+            B16 | I16 | U16 | F16 | Bf16 => 16,
+            I24 | U24 => 24,
+            B32 | I32 | U32 | F32 | Xf32 | Address => 32,
+            B64 | I64 | U64 | F64 => 64,
+        }
+    }
+
+    /// Whether it is a floating-point format.
+    pub const fn is_float(self) -> bool {
+        use Element::*;
+        matches!(self, Fp4 | Fp6 | Bf6 | Fp8 | Bf8 | F8f6f4 | F16 | Bf16 | F32 | Xf32 | F64)
+    }
+
+    /// Whether it is a signed integer.
+    pub const fn is_signed(self) -> bool {
+        matches!(self, Self::I4 | Self::I8 | Self::I16 | Self::I24 | Self::I32 | Self::I64)
+    }
+}
+
+impl std::fmt::Display for Element {
+    /// As mnemonics spell it.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
 }
 
 /// What an operand holds.

@@ -2,8 +2,9 @@
 
 use crate::{
     inst::Inst,
-    operand::{Encoding, Field},
-    target::{Family, Target},
+    operand::Field,
+    operation::Opcode,
+    target::{Family, Generation, Target},
 };
 
 /// The waves that an access is coherent with.
@@ -32,18 +33,32 @@ impl Target {
     /// Its caches. `is_split` says that a workgroup's waves can be on different compute units.
     pub fn caches(self, is_split: bool) -> Caches {
         let unit = if is_split { Reach::Wave } else { Reach::Workgroup };
-        let (write_back, invalidate, plain_loads, plain_stores) = match self {
-            Self::Gfx90a => (None, "buffer_wbinvl1_vol", unit, Reach::Device),
-            Self::Gfx942 | Self::Gfx950 => (Some("buffer_wbl2 sc1"), "buffer_inv sc1", Reach::Wave, Reach::Wave),
-            Self::Gfx1100 => (None, "buffer_gl1_inv and buffer_gl0_inv", unit, Reach::Device),
-            Self::Gfx1201 => (None, "global_inv scope:SCOPE_DEV", unit, unit),
-        };
-        Caches { write_back, invalidate, plain_loads, plain_stores }
-    }
-
-    /// The dword-wide banks that one wave's LDS accesses are spread over.
-    pub fn lds_banks(self) -> u32 {
-        if self == Self::Gfx950 { 64 } else { 32 }
+        match self.info().generation {
+            Generation::Cdna2 => Caches {
+                write_back: None,
+                invalidate: "buffer_wbinvl1_vol",
+                plain_loads: unit,
+                plain_stores: Reach::Device,
+            },
+            Generation::Cdna3 | Generation::Cdna4 => Caches {
+                write_back: Some("buffer_wbl2 sc1"),
+                invalidate: "buffer_inv sc1",
+                plain_loads: Reach::Wave,
+                plain_stores: Reach::Wave,
+            },
+            Generation::Rdna3 => Caches {
+                write_back: None,
+                invalidate: "buffer_gl1_inv and buffer_gl0_inv",
+                plain_loads: unit,
+                plain_stores: Reach::Device,
+            },
+            Generation::Rdna4 => Caches {
+                write_back: None,
+                invalidate: "global_inv scope:SCOPE_DEV",
+                plain_loads: unit,
+                plain_stores: unit,
+            },
+        }
     }
 }
 
@@ -65,14 +80,15 @@ impl Inst {
 
     /// Whether it is [`Caches::invalidate`], or something stronger.
     pub fn invalidates(&self) -> bool {
-        match self.name() {
-            "buffer_inv" | "global_inv" | "global_wbinv" => self.reach() == Reach::Device,
-            name => self.encoding() == Encoding::Buffer && (name.contains("wbinvl1") || name == "buffer_gl1_inv"),
+        match self.opcode() {
+            Opcode::BufferInv | Opcode::GlobalInv | Opcode::GlobalWbinv => self.reach() == Reach::Device,
+            Opcode::BufferWbinvl1 | Opcode::BufferWbinvl1Vol | Opcode::BufferGl1Inv => true,
+            _ => false,
         }
     }
 
     /// Whether it is [`Caches::write_back`], or something stronger.
     pub fn writes_back(&self) -> bool {
-        self.name() == "buffer_wbl2" && self.is_set(Field::Sc1)
+        self.opcode() == Opcode::BufferWbl2 && self.is_set(Field::Sc1)
     }
 }

@@ -15,7 +15,7 @@ fn rebuild(inst: Inst) -> Inst {
         return Inst::pair(rebuild(first), rebuild(second)).unwrap();
     }
     let (operands, fields): (Vec<_>, Vec<_>) = (inst.operands().collect(), inst.fields().collect());
-    Inst::build(inst.target(), inst.wave(), inst.name(), inst.encoding(), &operands, &fields)
+    Inst::build(inst.target(), inst.wave(), inst.opcode(), inst.encoding(), &operands, &fields)
         .unwrap_or_else(|error| panic!("{inst:?}: {error}"))
 }
 
@@ -60,7 +60,7 @@ fn every_row_round_trips() {
             let mut valid = (0..100_000).filter_map(|_| {
                 // Sparse words are more often valid: their registers are aligned and in range.
                 let noise = (0..rng.u8(..3)).fold(rng.u128(..), |noise, _| noise & rng.u128(..));
-                let mut word = format.opcode.put(noise & !kept | shape.template & kept, row.opcode.into());
+                let mut word = format.opcode.put(noise & !kept | shape.template & kept, row.code.into());
                 for spec in shape.modifiers.iter().filter(|spec| spec.modifier.field == crate::Field::DppCtrl) {
                     word = if rng.bool() { spec.modifier.put(word, 0x151) } else { word };
                 }

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::{
     layout::{self, Format, Modifier, Slot},
     operand::{Element, OperandType, Role},
+    operation::Opcode,
     target::{Family, Target, WaveSize},
 };
 
@@ -127,7 +128,9 @@ pub(crate) struct Row {
     name_len: u8,
     /// With the encoding's suffix, where LLVM prints one.
     printed_len: u8,
-    pub opcode: u16,
+    /// The value of the format's opcode field.
+    pub code: u16,
+    pub opcode: Opcode,
     shape: u16,
 }
 
@@ -150,17 +153,23 @@ impl Row {
 
 /// The instructions of one target at one wave size.
 pub(crate) struct Table {
-    /// Sorted by name, and then by encoding.
+    /// Sorted by operation, and then by encoding.
     pub rows: &'static [Row],
-    /// For each format of the family and each opcode, an index into `rows`, or a number past its end.
-    pub by_opcode: &'static [&'static [u16]],
+    /// For each format of the family and each value of its opcode field, an index into `rows`, or a number past its end.
+    pub by_code: &'static [&'static [u16]],
     pub by_name: OnceLock<FxHashMap<&'static str, &'static [Row]>>,
 }
 
 impl Table {
     #[inline]
-    pub fn row(&self, format_index: usize, opcode: u32) -> Option<&'static Row> {
-        self.rows.get(usize::from(*self.by_opcode[format_index].get(opcode as usize)?))
+    pub fn row(&self, format_index: usize, code: u32) -> Option<&'static Row> {
+        self.rows.get(usize::from(*self.by_code[format_index].get(code as usize)?))
+    }
+
+    /// The encodings of `opcode`, plainest first.
+    pub fn rows_of(&self, opcode: Opcode) -> &'static [Row] {
+        let from = &self.rows[self.rows.partition_point(|row| row.opcode < opcode)..];
+        &from[..from.iter().take_while(|row| row.opcode == opcode).count()]
     }
 
     pub fn rows_named(&self, name: &str) -> &'static [Row] {
@@ -178,6 +187,34 @@ pub(crate) struct Symbols {
 
 /// Every mnemonic of `target`, in order, without encoding suffixes.
 pub fn mnemonics(target: Target) -> impl Iterator<Item = &'static str> {
-    let rows = table(target, target.info().default_wave).map_or(&[][..], |table| table.rows);
-    rows.chunk_by(|a, b| a.name() == b.name()).map(|rows| rows[0].name())
+    let mut names: Vec<_> = target.table().rows.iter().map(Row::name).collect();
+    names.sort_unstable();
+    names.dedup();
+    names.into_iter()
+}
+
+impl Target {
+    fn table(self) -> &'static Table {
+        table(self, self.info().default_wave).expect("a target has a table for its default wave size")
+    }
+
+    /// Every operation that it has.
+    pub fn opcodes(self) -> impl Iterator<Item = Opcode> {
+        self.table().rows.chunk_by(|a, b| a.opcode == b.opcode).map(|rows| rows[0].opcode)
+    }
+
+    /// Whether it has the operation, in any encoding.
+    pub fn has(self, opcode: Opcode) -> bool {
+        self.spell(opcode).is_some()
+    }
+
+    /// Its mnemonic for the operation, if it has that.
+    pub fn spell(self, opcode: Opcode) -> Option<&'static str> {
+        self.table().rows_of(opcode).first().map(Row::name)
+    }
+
+    /// The operation that it means by `mnemonic`. This is for text that users wrote.
+    pub fn opcode_named(self, mnemonic: &str) -> Option<Opcode> {
+        self.table().rows_named(mnemonic).first().map(|row| row.opcode)
+    }
 }

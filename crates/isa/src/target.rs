@@ -4,21 +4,6 @@ use std::{fmt, str::FromStr};
 
 use crate::buffer::ResourceLayout;
 
-/// A GPU that wavetank knows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Target {
-    /// CDNA2: MI200.
-    Gfx90a,
-    /// CDNA3: MI300.
-    Gfx942,
-    /// CDNA4: MI350.
-    Gfx950,
-    /// RDNA3: Radeon RX 7900.
-    Gfx1100,
-    /// RDNA4: Radeon RX 9070.
-    Gfx1201,
-}
-
 /// Targets that share their instruction formats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Family {
@@ -28,6 +13,45 @@ pub enum Family {
     Gfx11,
     /// RDNA4.
     Gfx12,
+}
+
+impl Family {
+    /// Its name in the table of operations.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Gfx9 => "gfx9",
+            Self::Gfx11 => "gfx11",
+            Self::Gfx12 => "gfx12",
+        }
+    }
+}
+
+/// Targets that share their hazards and their caches. It picks a column of this crate's tables of those.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Generation {
+    Cdna2,
+    Cdna3,
+    Cdna4,
+    Rdna3,
+    Rdna4,
+}
+
+/// A target of code object version 6 whose code runs unchanged on several GPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Generic {
+    /// LLVM's name.
+    pub name: &'static str,
+    /// The low byte of a code object's `e_flags`.
+    pub elf_machine: u8,
+}
+
+/// How WMMA spreads its matrices over a wave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WmmaLayout {
+    /// Each 16 lanes hold a copy of A and B, and the rows of the result alternate between them.
+    Replicated,
+    /// Each element is held once.
+    Spread,
 }
 
 /// The number of lanes in a wave.
@@ -85,6 +109,15 @@ pub struct TargetInfo {
     pub product: &'static str,
     /// The instruction formats.
     pub family: Family,
+    pub(crate) generation: Generation,
+    /// The target whose measured tables it uses: itself, unless another's are identical.
+    pub tables: &'static str,
+    /// The generic target whose code it runs too.
+    pub generic: Option<Generic>,
+    /// The product's PCI device number.
+    pub pci_device: u16,
+    /// The number by which the kernel driver names the product's kind of chip.
+    pub driver_family: u32,
     /// Major, minor and stepping.
     pub version: [u8; 3],
     /// The low byte of a code object's `e_flags`.
@@ -99,6 +132,16 @@ pub struct TargetInfo {
     pub waves_per_simd: u32,
     /// Vector registers in one SIMD, counted for waves of the default size.
     pub vgprs_per_simd: u32,
+    /// A wave of the default size gets them in multiples of this.
+    pub vgpr_granule: u32,
+    /// The scalar registers that code can name.
+    pub addressable_sgprs: u32,
+    /// Scalar registers in one SIMD, if a wave gets only those that its descriptor asks for. Otherwise each has all.
+    pub sgprs_per_simd: Option<u32>,
+    /// Compute units come in pairs, and a workgroup can be spread over both of a pair.
+    pub has_workgroup_processors: bool,
+    /// The dword-wide banks that one wave's LDS accesses are spread over.
+    pub lds_banks: u32,
     /// The most LDS that one workgroup can have.
     pub lds_bytes: u32,
     /// The LDS that a compute unit's workgroups share.
@@ -136,129 +179,218 @@ pub struct TargetInfo {
     pub dot_sums: Option<DotSums>,
     /// Conversions to and from the 8-bit floats give every NaN the sign bit, and never saturate an infinity.
     pub fp8_has_one_nan: bool,
+    /// Captures of its vector unit have been published.
+    pub has_vector_captures: bool,
+    /// Each half of a vector register has a name, and a 16-bit result leaves the other half alone.
+    pub has_true16: bool,
+    /// Where WMMA's matrices lie, if it has WMMA.
+    pub wmma_layout: Option<WmmaLayout>,
+    /// A message gives up the wave's vector registers before it ends.
+    pub can_release_vgprs: bool,
+    /// The width of the cycle counter that `s_getreg` reads, or 0 if there is none.
+    pub cycle_counter_bits: u32,
+    /// The wave's place in the hardware is spread over the registers HW_ID1 and HW_ID2, and not held in HW_ID.
+    pub has_split_hardware_id: bool,
+    /// Its queues take the packet that waits for a signal to have a given value.
+    pub has_barrier_value_packet: bool,
 }
 
-const GFX90A: TargetInfo = TargetInfo {
-    name: "gfx90a",
-    product: "AMD Instinct MI210",
-    family: Family::Gfx9,
-    version: [9, 0, 10],
-    elf_machine: 0x3f,
-    default_wave: WaveSize::Wave64,
-    compute_units: 104,
-    simds_per_unit: 4,
-    waves_per_simd: 8,
-    vgprs_per_simd: 512,
-    lds_bytes: 64 << 10,
-    lds_bytes_per_unit: 64 << 10,
-    lds_granule: 512,
-    scratch_bytes_per_wave: 8191 << 10,
-    has_agprs: true,
-    architected_scratch: false,
-    resource_layout: ResourceLayout::Cdna,
-    architected_ids: false,
-    argument_preload: true,
-    fp8: None,
-    dot_flushes_denormals: true,
-    f32_atomics_flush_denormals: true,
-    register_ecc: true,
-    has_ieee_mode: true,
-    permute_lanes: 64,
-    matrix_sums: Some(MatrixSums::Pairwise),
-    dot_sums: None,
-    fp8_has_one_nan: false,
-};
+/// Makes [`Target`] and its facts from one list. An entry can take the rest of its facts from an earlier one.
+macro_rules! targets {
+    ($($(#[$doc:meta])* $variant:ident = $info:expr;)*) => {
+        /// A GPU that wavetank knows.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum Target {
+            $($(#[$doc])* $variant,)*
+        }
 
-const GFX942: TargetInfo = TargetInfo {
-    name: "gfx942",
-    product: "AMD Instinct MI300X",
-    version: [9, 4, 2],
-    elf_machine: 0x4c,
-    compute_units: 304,
-    architected_scratch: true,
-    fp8: Some(Fp8::Fnuz),
-    dot_flushes_denormals: false,
-    f32_atomics_flush_denormals: false,
-    matrix_sums: Some(MatrixSums::Aligned),
-    ..GFX90A
-};
+        $(
+            #[allow(non_upper_case_globals)]
+            const $variant: TargetInfo = $info;
+        )*
 
-const GFX950: TargetInfo = TargetInfo {
-    name: "gfx950",
-    product: "AMD Instinct MI350X",
-    version: [9, 5, 0],
-    elf_machine: 0x4f,
-    compute_units: 256,
-    lds_bytes: 160 << 10,
-    lds_bytes_per_unit: 160 << 10,
-    lds_granule: 1280,
-    fp8: Some(Fp8::Ocp),
-    matrix_sums: None,
-    ..GFX942
-};
+        impl Target {
+            /// Every target.
+            pub const ALL: [Self; [$(Self::$variant),*].len()] = [$(Self::$variant),*];
 
-const GFX1100: TargetInfo = TargetInfo {
-    name: "gfx1100",
-    product: "AMD Radeon RX 7900 XTX",
-    family: Family::Gfx11,
-    version: [11, 0, 0],
-    elf_machine: 0x41,
-    default_wave: WaveSize::Wave32,
-    compute_units: 48,
-    simds_per_unit: 4,
-    waves_per_simd: 16,
-    vgprs_per_simd: 1536,
-    lds_bytes: 64 << 10,
-    lds_bytes_per_unit: 128 << 10,
-    lds_granule: 512,
-    scratch_bytes_per_wave: 32767 << 8,
-    has_agprs: false,
-    architected_scratch: true,
-    resource_layout: ResourceLayout::Rdna3,
-    architected_ids: false,
-    argument_preload: false,
-    fp8: None,
-    dot_flushes_denormals: false,
-    f32_atomics_flush_denormals: false,
-    register_ecc: false,
-    has_ieee_mode: true,
-    permute_lanes: 32,
-    matrix_sums: None,
-    dot_sums: Some(DotSums::Rdna3),
-    fp8_has_one_nan: false,
-};
+            /// The facts about this target.
+            pub const fn info(self) -> &'static TargetInfo {
+                match self {
+                    $(Self::$variant => &$variant,)*
+                }
+            }
+        }
+    };
+}
 
-const GFX1201: TargetInfo = TargetInfo {
-    name: "gfx1201",
-    product: "AMD Radeon RX 9070 XT",
-    family: Family::Gfx12,
-    version: [12, 0, 1],
-    elf_machine: 0x4e,
-    compute_units: 32,
-    scratch_bytes_per_wave: 262_143 << 8,
-    resource_layout: ResourceLayout::Rdna4,
-    architected_ids: true,
-    fp8: Some(Fp8::Ocp),
-    has_ieee_mode: false,
-    permute_lanes: 64,
-    dot_sums: Some(DotSums::Rdna4),
-    fp8_has_one_nan: true,
-    ..GFX1100
-};
+targets! {
+    /// CDNA2: MI200.
+    Gfx90a = TargetInfo {
+        name: "gfx90a",
+        product: "AMD Instinct MI210",
+        family: Family::Gfx9,
+        generation: Generation::Cdna2,
+        tables: "gfx90a",
+        generic: None,
+        pci_device: 0x740f,
+        driver_family: 141,
+        version: [9, 0, 10],
+        elf_machine: 0x3f,
+        default_wave: WaveSize::Wave64,
+        compute_units: 104,
+        simds_per_unit: 4,
+        waves_per_simd: 8,
+        vgprs_per_simd: 512,
+        vgpr_granule: 8,
+        addressable_sgprs: 102,
+        sgprs_per_simd: Some(800),
+        has_workgroup_processors: false,
+        lds_banks: 32,
+        lds_bytes: 64 << 10,
+        lds_bytes_per_unit: 64 << 10,
+        lds_granule: 512,
+        scratch_bytes_per_wave: 8191 << 10,
+        has_agprs: true,
+        architected_scratch: false,
+        resource_layout: ResourceLayout::Cdna,
+        architected_ids: false,
+        argument_preload: true,
+        fp8: None,
+        dot_flushes_denormals: true,
+        f32_atomics_flush_denormals: true,
+        register_ecc: true,
+        has_ieee_mode: true,
+        permute_lanes: 64,
+        matrix_sums: Some(MatrixSums::Pairwise),
+        dot_sums: None,
+        fp8_has_one_nan: false,
+        has_vector_captures: false,
+        has_true16: false,
+        wmma_layout: None,
+        can_release_vgprs: false,
+        cycle_counter_bits: 0,
+        has_split_hardware_id: false,
+        has_barrier_value_packet: true,
+    };
+
+    /// CDNA3: MI300.
+    Gfx942 = TargetInfo {
+        name: "gfx942",
+        product: "AMD Instinct MI300X",
+        generation: Generation::Cdna3,
+        tables: "gfx942",
+        generic: Some(Generic { name: "gfx9-4-generic", elf_machine: 0x5f }),
+        pci_device: 0x74a1,
+        version: [9, 4, 2],
+        elf_machine: 0x4c,
+        compute_units: 304,
+        architected_scratch: true,
+        fp8: Some(Fp8::Fnuz),
+        dot_flushes_denormals: false,
+        f32_atomics_flush_denormals: false,
+        matrix_sums: Some(MatrixSums::Aligned),
+        ..Gfx90a
+    };
+
+    /// CDNA4: MI350.
+    Gfx950 = TargetInfo {
+        name: "gfx950",
+        product: "AMD Instinct MI350X",
+        generation: Generation::Cdna4,
+        tables: "gfx950",
+        pci_device: 0x75a0,
+        version: [9, 5, 0],
+        elf_machine: 0x4f,
+        compute_units: 256,
+        lds_banks: 64,
+        lds_bytes: 160 << 10,
+        lds_bytes_per_unit: 160 << 10,
+        lds_granule: 1280,
+        fp8: Some(Fp8::Ocp),
+        matrix_sums: None,
+        ..Gfx942
+    };
+
+    /// RDNA3: Radeon RX 7900.
+    Gfx1100 = TargetInfo {
+        name: "gfx1100",
+        product: "AMD Radeon RX 7900 XTX",
+        family: Family::Gfx11,
+        generation: Generation::Rdna3,
+        tables: "gfx1100",
+        generic: Some(Generic { name: "gfx11-generic", elf_machine: 0x54 }),
+        pci_device: 0x744c,
+        driver_family: 145,
+        version: [11, 0, 0],
+        elf_machine: 0x41,
+        default_wave: WaveSize::Wave32,
+        compute_units: 48,
+        simds_per_unit: 4,
+        waves_per_simd: 16,
+        vgprs_per_simd: 1536,
+        vgpr_granule: 24,
+        addressable_sgprs: 106,
+        sgprs_per_simd: None,
+        has_workgroup_processors: true,
+        lds_banks: 32,
+        lds_bytes: 64 << 10,
+        lds_bytes_per_unit: 128 << 10,
+        lds_granule: 512,
+        scratch_bytes_per_wave: 32767 << 8,
+        has_agprs: false,
+        architected_scratch: true,
+        resource_layout: ResourceLayout::Rdna3,
+        architected_ids: false,
+        argument_preload: false,
+        fp8: None,
+        dot_flushes_denormals: false,
+        f32_atomics_flush_denormals: false,
+        register_ecc: false,
+        has_ieee_mode: true,
+        permute_lanes: 32,
+        matrix_sums: None,
+        dot_sums: Some(DotSums::Rdna3),
+        fp8_has_one_nan: false,
+        has_vector_captures: true,
+        has_true16: true,
+        wmma_layout: Some(WmmaLayout::Replicated),
+        can_release_vgprs: true,
+        cycle_counter_bits: 20,
+        has_split_hardware_id: true,
+        has_barrier_value_packet: false,
+    };
+
+    /// RDNA4: Radeon RX 9070.
+    Gfx1201 = TargetInfo {
+        name: "gfx1201",
+        product: "AMD Radeon RX 9070 XT",
+        family: Family::Gfx12,
+        generation: Generation::Rdna4,
+        tables: "gfx1201",
+        generic: Some(Generic { name: "gfx12-generic", elf_machine: 0x59 }),
+        pci_device: 0x7550,
+        driver_family: 152,
+        version: [12, 0, 1],
+        elf_machine: 0x4e,
+        compute_units: 32,
+        scratch_bytes_per_wave: 262_143 << 8,
+        resource_layout: ResourceLayout::Rdna4,
+        architected_ids: true,
+        fp8: Some(Fp8::Ocp),
+        has_ieee_mode: false,
+        permute_lanes: 64,
+        dot_sums: Some(DotSums::Rdna4),
+        fp8_has_one_nan: true,
+        wmma_layout: Some(WmmaLayout::Spread),
+        cycle_counter_bits: 64,
+        ..Gfx1100
+    };
+}
 
 impl Target {
-    /// Every target.
-    pub const ALL: [Self; 5] = [Self::Gfx90a, Self::Gfx942, Self::Gfx950, Self::Gfx1100, Self::Gfx1201];
-
-    /// The facts about this target.
-    pub const fn info(self) -> &'static TargetInfo {
-        match self {
-            Self::Gfx90a => &GFX90A,
-            Self::Gfx942 => &GFX942,
-            Self::Gfx950 => &GFX950,
-            Self::Gfx1100 => &GFX1100,
-            Self::Gfx1201 => &GFX1201,
-        }
+    /// Whether the tables that it uses were measured on it, rather than on a target that has the same.
+    pub fn has_own_tables(self) -> bool {
+        self.info().tables == self.info().name
     }
 
     /// The target that the low byte of a code object's `e_flags` names.

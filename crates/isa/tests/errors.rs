@@ -105,7 +105,9 @@ fn loose_text_means_what_llvm_takes_it_to_mean() {
 fn building_names_what_is_wrong() {
     let v0 = Operand::new(Value::Vgpr(0), 1);
     let error = |encoding, operands: &[_], fields: &[_]| {
-        Inst::build(Target::Gfx950, WaveSize::Wave64, "v_mov_b32", encoding, operands, fields).unwrap_err().to_string()
+        Inst::build(Target::Gfx950, WaveSize::Wave64, wavetank_isa::Opcode::VMovB32, encoding, operands, fields)
+            .unwrap_err()
+            .to_string()
     };
     assert_eq!(error(Encoding::Dpp8, &[], &[]), "v_mov_b32 has no Dpp8 encoding");
     assert_eq!(error(Encoding::E32, &[(Role::Dst, v0)], &[]), "Src0 of v_mov_b32 is missing");

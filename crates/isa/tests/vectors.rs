@@ -128,6 +128,6 @@ fn names_depend_on_the_target() {
     let has = |target, name| mnemonics(target).any(|it| it == name);
     assert!(has(Target::Gfx950, "v_bitop3_b32") && !has(Target::Gfx942, "v_bitop3_b32"));
     assert!(has(Target::Gfx942, "v_mfma_f32_16x16x8_xf32") && !has(Target::Gfx950, "v_mfma_f32_16x16x8_xf32"));
-    let found: Vec<_> = encodings(Target::Gfx950, WaveSize::Wave64, "v_add_f32").collect();
+    let found: Vec<_> = encodings(Target::Gfx950, WaveSize::Wave64, wavetank_isa::Opcode::VAddF32).collect();
     assert_eq!(found, [Encoding::E32, Encoding::E64, Encoding::Sdwa, Encoding::Dpp16]);
 }

@@ -31,7 +31,7 @@ pub fn decode_object(target: Target, bytes: &[u8]) -> Result<Decoded> {
             match decode(target, wave, code) {
                 Ok(inst) => {
                     decoded.instructions.insert(inst.name().into());
-                    decoded.has_refused |= target.fidelity(inst.name(), false).0.is_refused();
+                    decoded.has_refused |= target.fidelity(inst.opcode(), false).0.is_refused();
                     code = &code[inst.size()..];
                 }
                 Err(error) => {

@@ -426,7 +426,7 @@ impl Op {
 
     /// An instruction that comes from the same place as this one, in the plainest encoding that holds it.
     pub fn build(&self, name: &str, args: &[(Role, Arg)], fields: &[(Field, i32)]) -> Result<Self> {
-        let encodings = wavetank_isa::encodings(self.inst.target(), self.inst.wave(), name);
+        let encodings = wavetank_isa::encodings_named(self.inst.target(), self.inst.wave(), name);
         let is_special = |it: &Encoding| {
             use Encoding::*;
             matches!(it, Sdwa | Dpp16 | Dpp8 | E64Dpp16 | E64Dpp8 | PackedDpp16 | PackedDpp8)
@@ -450,7 +450,7 @@ impl Op {
         fields: &[(Field, i32)],
     ) -> Result<Self> {
         let operands: Vec<_> = args.iter().map(|&(role, arg)| (role, arg.operand)).collect();
-        let inst = Inst::build(self.inst.target(), self.inst.wave(), name, encoding, &operands, fields);
+        let inst = Inst::build_named(self.inst.target(), self.inst.wave(), name, encoding, &operands, fields);
         let mut op = self.sibling(inst.map_err(|error| Error::at(self.origin, error))?);
         args.iter().for_each(|&(role, arg)| op.virtuals[slot(role)] = arg.unit.map_or(0, |unit| unit.0));
         Ok(op)

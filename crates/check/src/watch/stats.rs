@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 use wavetank_engine::{Access, AccessKind, Dispatch, Space, lanes_of};
-use wavetank_isa::{Encoding, Inst, MatrixShape, Role};
+use wavetank_isa::{Encoding, Inst, Role};
 
 use super::{log::Scene, plan::Table};
 use wavetank_system::printable;
@@ -71,9 +71,8 @@ pub struct Counts {
 }
 
 fn matrix_flops(inst: &Inst) -> Option<u64> {
-    let depth = || inst.name().split_once("_16x16x")?.1.split('_').next()?.parse::<usize>().ok();
-    let products = MatrixShape::of(inst.name()).map(|shape| shape.size * shape.size * shape.depth * shape.blocks);
-    Some(2 * products.or_else(|| Some(256 * depth()?))? as u64)
+    let shape = inst.opcode().matrix()?;
+    Some((2 * shape.size * shape.size * shape.depth * shape.blocks) as u64)
 }
 
 impl Counts {
@@ -88,7 +87,7 @@ impl Counts {
             waves_per_unit: kernel.occupancy(items, dispatch.lds_bytes) * items.div_ceil(lanes),
             most_waves_per_unit: target.info().waves_per_simd * target.info().simds_per_unit,
         };
-        Self { sites: Vec::new(), banks: target.lds_banks() as usize, resources }
+        Self { sites: Vec::new(), banks: target.info().lds_banks as usize, resources }
     }
 
     #[inline(never)]

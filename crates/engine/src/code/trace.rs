@@ -41,11 +41,12 @@ pub(super) fn build(kernel: &Kernel, key: TraceKey) -> Vec<Op> {
             e.charge(4);
             e.push(Op::new(plain_handler::<Announce>()).with_detail(Detail::Site(site)));
         }
-        for name in inst.iter().flat_map(|inst| inst.dual().unwrap_or([*inst; 2])).map(|inst| inst.name()) {
+        for half in inst.iter().flat_map(|inst| inst.dual().unwrap_or([*inst; 2])) {
+            let name = half.name();
             // A trace is entered at its start, so the first of each name speaks for the rest.
             if !marked.contains(&name) {
                 marked.push(name);
-                if kernel.target.fidelity(name, kernel.has_exact_sums).0 == Fidelity::Approximate {
+                if kernel.target.fidelity(half.opcode(), kernel.has_exact_sums).0 == Fidelity::Approximate {
                     e.push(Op::new(plain_handler::<Mark>()).with_detail(Detail::Approximation(name, false.into())));
                     e.compile_as(|_, op| has_run(op).1.load(Relaxed).then_some(()));
                 }

@@ -167,21 +167,22 @@ impl Body for Multiply {
 }
 
 pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
-    let shape = MatrixShape::of(inst.name()).ok_or_else(|| unsupported(inst))?;
+    let shape = inst.opcode().mfma().ok_or_else(|| unsupported(inst))?;
     let [cbsz, abid, blgp] =
         [Field::Cbsz, Field::Abid, Field::Blgp].map(|field| inst.field(field).unwrap_or(0) as usize);
     let illegal = |what: &str| FaultKind::IllegalInstruction(format!("{what} in `{inst}`"));
-    let sum = match shape.result {
+    let sum = match &*shape.result.to_string() {
         "i32" => Sum::I32,
         "f64" => Sum::F64,
         _ => Sum::F32,
     };
-    let picks_formats = shape.inputs[0] == "f8f6f4";
+    let names = shape.inputs.map(|element| element.to_string());
+    let picks_formats = names[0] == "f8f6f4";
     let input = |e: &Emitter, index: usize, role: Role, code: usize| {
         let name = if picks_formats {
             *["fp8", "bf8", "fp6", "bf6", "fp4"].get(code).ok_or_else(|| illegal("an unknown format"))?
         } else {
-            shape.inputs[index]
+            &names[index]
         };
         let format = match name {
             "i8" => None,

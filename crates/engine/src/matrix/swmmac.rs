@@ -1,6 +1,6 @@
 //! RDNA4's sparse matrix instructions. A stores two of every four steps, and an index register says which.
 
-use wavetank_isa::{Family, Field, Inst, MatrixPlace, Role};
+use wavetank_isa::{Field, Inst, MatrixPlace, Role, WmmaLayout};
 
 use super::{
     stepwise::Stepwise,
@@ -125,7 +125,7 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
         b_groups,
         first_index: inst.field(Field::IndexKey).unwrap_or(0) as usize * 4 * (fours / a_groups) % 32,
         places: std::array::from_fn(|row| {
-            let MatrixPlace { item, lane } = MatrixPlace::in_wmma_result(Family::Gfx12, inst.wave(), row);
+            let MatrixPlace { item, lane } = MatrixPlace::in_wmma_result(WmmaLayout::Spread, inst.wave(), row);
             Place::new(lane / SIZE, item, result_bits)
         }),
     };

@@ -1,13 +1,14 @@
 //! Exact matrix sums. The gfx942 values were captured on an MI300X, and published with AMD's rocjitsu.
 
-use wavetank_isa::{MatrixShape, Target};
+use wavetank_isa::Target;
 use wavetank_num::{Format, Overflow, Rounding};
 
 use crate::harness::*;
 
 /// The first element of the result, from a row of A, a column of B and C, as the bits of f32s.
 fn first_element(target: Target, name: &'static str, formats: [Format; 2], words: &[u32]) -> u32 {
-    let (shape, mut state) = (MatrixShape::of(name).unwrap(), State { has_exact_sums: true, ..State::on(target) });
+    let (shape, mut state) =
+        (target.opcode_named(name).unwrap().mfma().unwrap(), State { has_exact_sums: true, ..State::on(target) });
     state.v.fill([0; 64]);
     let bits = formats[0].bits() as usize;
     for (index, &word) in words[..2 * shape.depth].iter().enumerate() {

@@ -43,8 +43,15 @@ fn confined(inst: &Inst) -> Option<Inst> {
         _ => operand,
     };
     let operands: Vec<_> = inst.operands().map(|(role, operand)| (role, low(operand))).collect();
-    Inst::build(inst.target(), inst.wave(), inst.name(), inst.encoding(), &operands, &inst.fields().collect::<Vec<_>>())
-        .ok()
+    Inst::build(
+        inst.target(),
+        inst.wave(),
+        inst.opcode(),
+        inst.encoding(),
+        &operands,
+        &inst.fields().collect::<Vec<_>>(),
+    )
+    .ok()
 }
 
 fn samples(target: Target, wave: WaveSize, each: usize) -> Vec<Inst> {
@@ -92,10 +99,14 @@ fn check_instructions(blank: State, each: usize) -> Vec<&'static str> {
             lowered.insert(name);
         }
     }
-    let missing: Vec<_> =
-        seen.difference(&lowered).filter(|name| !target.fidelity(name, false).0.is_refused()).collect();
+    let missing: Vec<_> = seen
+        .difference(&lowered)
+        .filter(|name| !target.fidelity(target.opcode_named(name).unwrap(), false).0.is_refused())
+        .collect();
     assert_eq!(missing, [] as [&&str; 0]);
-    let is_wanted = |name: &&'static str| !name.contains("mfma") && !target.fidelity(name, false).0.is_refused();
+    let is_wanted = |name: &&'static str| {
+        !name.contains("mfma") && !target.fidelity(target.opcode_named(name).unwrap(), false).0.is_refused()
+    };
     mnemonics(target).filter(|name| !seen.contains(name)).filter(is_wanted).collect()
 }
 

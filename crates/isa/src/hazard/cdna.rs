@@ -8,7 +8,6 @@ use super::{
     rule,
     usage::{ADDEND, DATA, FIRST, LANE, MASK, READ, RESULT, SOURCE, WRITE, ZERO_TEST},
 };
-use crate::target::Target;
 
 /// Wait states after a first instruction of 2, 4, 8 and 16 passes.
 type States = [u8; 4];
@@ -145,8 +144,9 @@ const SMEM_CLAUSE: [&str; 4] =
 const VMEM_CLAUSE: [&str; 4] =
     ["vmem-clause-source", "vmem-clause-own-source", "vmem-clause-after-own-source", "vmem-clause-store"];
 
-pub(super) fn rules(target: Target) -> Vec<Rule> {
-    let rows = GENERAL.iter().chain(MATRIX).map(|&(rule, states)| Rule { distances: states[target as usize], ..rule });
+/// The rules by this column of each [`Row`].
+pub(super) fn rules(column: usize) -> Vec<Rule> {
+    let rows = GENERAL.iter().chain(MATRIX).map(|&(rule, states)| Rule { distances: states[column], ..rule });
     let clauses = [clause_rules(SMEM_CLAUSE, SMEM), clause_rules(VMEM_CLAUSE, VMEM)];
     rows.filter(|rule| rule.distances != NONE).chain(clauses.into_iter().flatten()).collect()
 }

@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 use crate::{
     inst::Inst,
     operand::{Encoding, Field, Operand, Role, Value},
+    operation::Opcode,
     syntax::assemble_line,
-    target::{Family, Target, WaveSize},
+    target::{Target, WaveSize},
 };
 
 /// The most wait states that one `s_nop` gives on every target.
@@ -49,9 +50,9 @@ impl AluCounter {
     /// Whether `inst` waits until this counter is zero.
     pub fn is_drained_by(self, inst: &Inst) -> bool {
         let field = || Self::ALL.into_iter().fold(0, |all, counter| all | counter.immediate()) & !self.immediate();
-        match inst.name() {
-            "s_wait_alu" | "s_waitcnt_depctr" => inst.field(Field::Simm16).is_some_and(|bits| bits & field() == 0),
-            name => name == "s_wait_idle",
+        match inst.opcode() {
+            Opcode::SWaitAlu => inst.field(Field::Simm16).is_some_and(|bits| bits & field() == 0),
+            opcode => opcode == Opcode::SWaitIdle,
         }
     }
 }
@@ -72,30 +73,29 @@ pub enum Cure {
 impl Cure {
     /// The fewest instructions to put before `second` that give each cure. The numbers are the missing distances.
     pub fn instructions(cures: &[(Self, u8)], second: &Inst) -> Vec<Inst> {
-        let (target, wave) = (second.target(), second.wave());
-        let build = |name, encoding, operands: &[_], fields: &[_]| {
-            Inst::build(target, wave, name, encoding, operands, fields).expect("a target has the cures of its hazards")
+        let build = |opcode, encoding, operands: &[_], fields: &[_]| {
+            Inst::build(second.target(), second.wave(), opcode, encoding, operands, fields)
+                .expect("a target has the cures of its hazards")
         };
-        let scalar = |name, immediate| build(name, Encoding::Scalar, &[], &[(Field::Simm16, immediate)]);
+        let scalar = |opcode, immediate| build(opcode, Encoding::Scalar, &[], &[(Field::Simm16, immediate)]);
         let missing = |wanted| cures.iter().filter(|cure| cure.0 == wanted).map(|cure| cure.1).max();
         let mut insts = Vec::new();
         if missing(Self::VectorMove).is_some() {
             // Every wave has v0, and moving it onto itself changes nothing; but a load may own it.
             let source = second.operand(Role::Src0).filter(|source| matches!(source.value, Value::Vgpr(_)));
             let register = Operand::new(source.map_or(Value::Vgpr(0), |source| source.value), 1);
-            insts.push(build("v_mov_b32", Encoding::E32, &[(Role::Dst, register), (Role::Src0, register)], &[]));
+            insts.push(build(Opcode::VMovB32, Encoding::E32, &[(Role::Dst, register), (Role::Src0, register)], &[]));
         } else if missing(Self::VectorNop).is_some() {
-            insts.push(build("v_nop", Encoding::E32, &[], &[]));
+            insts.push(build(Opcode::VNop, Encoding::E32, &[], &[]));
         }
         let drained = AluCounter::ALL.into_iter().filter(|&counter| missing(Self::Drain(counter)).is_some());
         if let Some(immediate) = drained.map(AluCounter::immediate).reduce(|a, b| a & b) {
-            let name = if target.info().family == Family::Gfx11 { "s_waitcnt_depctr" } else { "s_wait_alu" };
-            insts.push(scalar(name, immediate));
+            insts.push(scalar(Opcode::SWaitAlu, immediate));
         }
         let mut states = missing(Self::WaitStates).unwrap_or(0);
         while states > 0 {
             let now = states.min(LONGEST_NOP);
-            insts.push(scalar("s_nop", i32::from(now) - 1));
+            insts.push(scalar(Opcode::SNop, i32::from(now) - 1));
             states -= now;
         }
         insts

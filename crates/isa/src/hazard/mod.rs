@@ -15,7 +15,7 @@ pub use cure::{AluCounter, Cure};
 pub use profile::{Profile, Use, kind, usage};
 pub use range::{RegisterBits, RegisterRange, file};
 
-use crate::target::{Family, Target, WaveSize};
+use crate::target::{Generation, Target, WaveSize};
 
 /// A class of instructions, and some of their registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,7 +83,7 @@ pub enum Link {
     Same,
     /// They have a register in common, but not the same range.
     Shifted,
-    /// They have a register in common, and different mnemonics.
+    /// They have a register in common, and different operations.
     OtherOperation,
     /// The second reads both the first's result and a later one. That one is written after [`Rule::via`], within
     /// [`Rule::distance`] of the first, and read within this distance of its own.
@@ -184,9 +184,12 @@ impl Rule {
 pub fn rules(target: Target, wave: WaveSize) -> &'static [Rule] {
     static RULES: LazyLock<[[Vec<Rule>; 2]; Target::ALL.len()]> = LazyLock::new(|| {
         Target::ALL.map(|target| {
-            [WaveSize::Wave32, WaveSize::Wave64].map(|wave| match target.info().family {
-                Family::Gfx9 => cdna::rules(target),
-                family => rdna::rules(family, wave),
+            [WaveSize::Wave32, WaveSize::Wave64].map(|wave| match target.info().generation {
+                Generation::Cdna2 => cdna::rules(0),
+                Generation::Cdna3 => cdna::rules(1),
+                Generation::Cdna4 => cdna::rules(2),
+                Generation::Rdna3 => rdna::rdna3_rules(wave),
+                Generation::Rdna4 => rdna::rdna4_rules(),
             })
         })
     });

@@ -9,8 +9,9 @@ use crate::{
     inst::Inst,
     matrix::MatrixShape,
     operand::{Element, Encoding, Field, Role, Special, Value},
+    operation::{Barrier, Class, Flow, Form, Opcode, Shuffle, Space, Unit, Verb},
     table::implicit,
-    target::{Family, Target},
+    target::{Generation, Target},
 };
 
 /// The kinds of instruction that rules tell apart, as bits. An instruction has several.
@@ -156,6 +157,8 @@ pub struct Use {
 pub struct Profile {
     /// The mnemonic.
     pub name: &'static str,
+    /// The operation.
+    pub opcode: Opcode,
     /// Its [`kind`]s.
     pub kinds: u64,
     /// How long an MFMA takes, in units of four cycles; otherwise 0.
@@ -178,9 +181,10 @@ pub struct Profile {
 impl Profile {
     /// The profile of `inst`.
     pub fn of(inst: &Inst) -> Self {
-        let name = inst.name();
+        let opcode = inst.opcode();
         let mut profile = Self {
-            name,
+            name: inst.name(),
+            opcode,
             kinds: kind::ANY | kinds(inst),
             passes: 0,
             wait_states: 1,
@@ -192,7 +196,7 @@ impl Profile {
             halves_written: BOTH_HALVES,
             halves_read: Vec::new(),
         };
-        if let Some(shape) = MatrixShape::of(name) {
+        if let Some(shape) = opcode.mfma() {
             let matrix_kind = matrix_kind(inst.target(), &shape);
             // Its `op_sel` picks scales, not halves.
             profile.kinds = profile.kinds & !kind::PACKED_HIGH | matrix_kind;
@@ -201,7 +205,7 @@ impl Profile {
         if profile.is(kind::S_NOP) {
             profile.wait_states += inst.field(Field::Simm16).unwrap_or(0) as u8 % LONGEST_NOP;
         }
-        if name.starts_with("s_wait") {
+        if matches!(opcode, Opcode::SWaitAlu | Opcode::SWaitIdle) {
             let drained = AluCounter::ALL.into_iter().filter(|counter| counter.is_drained_by(inst));
             profile.drained = drained.fold(0, |bits, counter| bits | 1 << counter as u8);
         }
@@ -214,7 +218,7 @@ impl Profile {
         }
         profile.add_effects(inst);
         profile.add_hardware_register(inst);
-        if profile.is(kind::VALU) && inst.target().info().family != Family::Gfx9 {
+        if profile.is(kind::VALU) && inst.target().info().has_true16 {
             profile.add_halves(inst);
         }
         let is_source = |result: RegisterRange| profile.registers(usage::SOURCE, !0).any(|it| it.overlaps(result));
@@ -266,8 +270,12 @@ impl Profile {
 
     /// Whether the old value of its result is an input, and not only a part to be kept.
     fn takes_result(&self) -> bool {
-        const WORDS: [&str; 8] = ["mac", "2acc", "swap", "permlane16", "permlanex16", "writelane", "mixlo", "mixhi"];
-        self.is(kind::DPP) || WORDS.iter().any(|word| self.name.contains(word))
+        let keeps_lanes = match self.opcode.shuffle() {
+            Some(Shuffle::OtherHalf) | None => self.is(kind::DPP),
+            Some(shuffle) => shuffle == Shuffle::Write || shuffle.is_permlane(),
+        };
+        let merges = matches!(self.opcode, Opcode::VFmaMixloF16 | Opcode::VFmaMixhiF16);
+        keeps_lanes || merges || self.opcode.accumulates() || self.opcode.verb() == Some(Verb::Swap)
     }
 
     /// Takes each register that is indexed at run time to be any from its base up. `vectors_are_indexed` says that
@@ -291,7 +299,7 @@ impl Profile {
     fn add_operands(&mut self, inst: &Inst) {
         let has_addend = self.is(kind::MFMA | kind::WMMA | kind::DOT);
         // The third source of a sparse product is its index.
-        let is_sparse = self.name.starts_with("v_smfmac") || self.name.starts_with("v_swmmac");
+        let is_sparse = self.opcode.matrix().is_some_and(|shape| shape.is_sparse);
         let adds_to_result = has_addend && (is_sparse || inst.operand_type(Role::Src2).is_none());
         for (role, operand) in inst.operands() {
             let is_mask = || inst.operand_type(role).is_some_and(|ty| ty.element == Element::LaneMask);
@@ -318,7 +326,7 @@ impl Profile {
         let halves = |role| inst.half(role).map_or(BOTH_HALVES, |is_high| 1 << u8::from(is_high));
         let registers = || inst.operands().filter_map(|(role, it)| Some((role, RegisterRange::of_operand(it)?)));
         let reads_result = self.takes_result();
-        self.halves_written = if self.name.contains("swap") { BOTH_HALVES } else { halves(Role::Dst) };
+        self.halves_written = if self.opcode.verb() == Some(Verb::Swap) { BOTH_HALVES } else { halves(Role::Dst) };
         for (_, register) in registers().filter(|it| it.1.file() == file::VECTOR && halves(it.0) != BOTH_HALVES) {
             let sources = registers().filter(|it| it.1.overlaps(register) && (it.0 != Role::Dst || reads_result));
             self.halves_read.push((register, sources.fold(0, |read, (role, _)| read | halves(role))));
@@ -365,97 +373,109 @@ fn when(condition: bool, kinds: u64) -> u64 {
 }
 
 fn kinds(inst: &Inst) -> u64 {
-    match inst.encoding() {
-        Encoding::Scalar => kind::SALU | scalar_kinds(inst),
-        Encoding::ScalarMemory => kind::SMEM | when(inst.operand(Role::Data0).is_some(), kind::STORE),
-        Encoding::Lds => {
-            let name = inst.name();
-            let is_global = inst.is_set(Field::Gds) || name.starts_with("ds_gws");
-            kind::LDS | when(is_global || name.contains("addtid"), kind::EARLY_M0)
+    let opcode = inst.opcode();
+    match opcode.unit() {
+        Unit::Scalar => kind::SALU | scalar_kinds(inst),
+        Unit::ScalarMemory => kind::SMEM | when(inst.operand(Role::Data0).is_some(), kind::STORE),
+        Unit::Lds => {
+            let is_global = inst.is_set(Field::Gds) || *opcode.class() == Class::Barrier(Barrier::Grid);
+            let is_by_lane = opcode.access().is_some_and(|access| access.form == Form::ByLane);
+            kind::LDS | when(is_global || is_by_lane, kind::EARLY_M0)
         }
-        Encoding::Buffer => kind::BUFFER | vector_memory_kinds(inst),
-        Encoding::Flat | Encoding::Global | Encoding::Scratch => kind::FLAT | vector_memory_kinds(inst),
-        Encoding::Dual => kind::VALU,
-        _ => kind::VALU | vector_kinds(inst),
+        Unit::VectorMemory if inst.encoding() == Encoding::Buffer => kind::BUFFER | vector_memory_kinds(inst),
+        Unit::VectorMemory => kind::FLAT | vector_memory_kinds(inst),
+        Unit::Vector | Unit::Matrix if opcode == Opcode::VDual => kind::VALU,
+        Unit::Vector | Unit::Matrix => kind::VALU | operation_kinds(opcode) | encoding_kinds(inst),
     }
 }
 
 fn scalar_kinds(inst: &Inst) -> u64 {
-    let is_cdna = inst.target().info().family == Family::Gfx9;
-    match inst.name() {
-        "s_nop" => kind::S_NOP,
-        "s_setreg_b32" | "s_setreg_imm32_b32" => kind::SETREG,
-        "s_getreg_b32" => kind::GETREG,
-        "s_setvskip" => kind::SETVSKIP,
-        "s_rfe_b64" | "s_rfe_restore_b64" => kind::RFE,
-        "s_swappc_b64" | "s_call_b64" => kind::CALL,
-        "s_sendmsg" if !is_cdna && inst.field(Field::Simm16) == Some(MSG_DEALLOC_VGPRS) => kind::DEALLOC,
-        "s_sendmsg" | "s_sendmsghalt" | "s_ttracedata" => kind::EARLY_M0,
-        name => when(name.starts_with("s_movrel"), kind::EARLY_M0),
+    let releases_vgprs =
+        || inst.target().info().can_release_vgprs && inst.field(Field::Simm16) == Some(MSG_DEALLOC_VGPRS);
+    match inst.opcode() {
+        Opcode::SNop => kind::S_NOP,
+        Opcode::SSetregB32 | Opcode::SSetregImm32B32 => kind::SETREG,
+        Opcode::SGetregB32 => kind::GETREG,
+        Opcode::SSetvskip => kind::SETVSKIP,
+        Opcode::SSendmsg if releases_vgprs() => kind::DEALLOC,
+        Opcode::SSendmsg | Opcode::SSendmsghalt | Opcode::STtracedata => kind::EARLY_M0,
+        opcode => match opcode.class() {
+            Class::Flow(Flow::ReturnFromTrap) => kind::RFE,
+            Class::Flow(Flow::Call | Flow::CallIndirect) => kind::CALL,
+            Class::Arithmetic(arithmetic) => when(arithmetic.indexed.is_some(), kind::EARLY_M0),
+            _ => 0,
+        },
     }
 }
 
 fn vector_memory_kinds(inst: &Inst) -> u64 {
     let data = inst.operand(Role::Data0);
     let has_offset_register = inst.operand(Role::ScalarOffset).and_then(RegisterRange::of_operand).is_some();
-    let moves_lds = inst.is_set(Field::Lds) || inst.name().contains("_lds_");
+    let moves_lds = inst.goes_through_lds();
+    let is_buffer_load =
+        inst.opcode().is_load() && inst.opcode().access().is_some_and(|access| access.space == Space::Buffer);
     when(data.is_some() || moves_lds, kind::STORE)
         | when(data.is_some_and(|data| data.dwords > 2) && !has_offset_register, kind::WIDE_STORE)
-        | when(moves_lds, if inst.name().starts_with("buffer_load") { kind::BUFFER_TO_LDS } else { kind::EARLY_M0 })
+        | when(moves_lds, if is_buffer_load { kind::BUFFER_TO_LDS } else { kind::EARLY_M0 })
 }
 
-fn vector_kinds(inst: &Inst) -> u64 {
-    let name = inst.name();
-    let operation = name.trim_start_matches("v_").trim_start_matches("s_").split('_').next().unwrap_or(name);
-    let by_name = match operation {
-        "exp" | "log" | "rcp" | "rsq" | "sqrt" | "sin" | "cos" => kind::TRANS,
-        "wmma" | "swmmac" => kind::WMMA,
-        "readlane" | "readfirstlane" => kind::READ_LANE,
-        "writelane" => kind::WRITE_LANE,
-        "cmp" | "cmpx" => kind::COMPARE,
-        "nop" => kind::V_NOP,
-        "div" => when(name.starts_with("v_div_fmas"), kind::DIV_FMAS),
-        "fma" | "fmac" => when(name.ends_with("f64"), kind::FMA_F64),
-        _ => when(operation.starts_with("dot"), kind::DOT) | when(operation.starts_with("permlane"), kind::PERMLANE),
-    };
+fn operation_kinds(opcode: Opcode) -> u64 {
+    match *opcode.class() {
+        Class::Arithmetic(arithmetic) => match arithmetic.verb {
+            Verb::DivFmas => kind::DIV_FMAS,
+            Verb::Fma => when(arithmetic.result == Element::F64, kind::FMA_F64),
+            verb => when(verb.is_transcendental(), kind::TRANS) | when(verb.is_dot(), kind::DOT),
+        },
+        Class::Compare(_) => kind::COMPARE,
+        Class::Matrix(shape) => when(shape.is_wmma, kind::WMMA),
+        Class::Shuffle(Shuffle::Read | Shuffle::ReadFirst) => kind::READ_LANE,
+        Class::Shuffle(Shuffle::Write) => kind::WRITE_LANE,
+        Class::Shuffle(shuffle) => when(shuffle.is_permlane(), kind::PERMLANE),
+        Class::Padding => kind::V_NOP,
+        _ => 0,
+    }
+}
+
+fn encoding_kinds(inst: &Inst) -> u64 {
     let has_bits = |field, bits| inst.field(field).is_some_and(|value| value & bits != 0);
-    let by_encoding = match inst.encoding() {
+    match inst.encoding() {
         Encoding::Sdwa => when(inst.field(Field::DstSel).is_some_and(|part| part != SDWA_DWORD), kind::PARTIAL_RESULT),
         Encoding::E64 => {
             // Conversions to 8 and 4 bits choose a byte of the result with two bits of `op_sel`.
-            let result = inst.operand_type(Role::Dst).map(|ty| ty.element);
-            let is_fp4 = result == Some(Element::Fp4);
-            let picks_byte = is_fp4 || name.contains("_sr_") && matches!(result, Some(Element::Fp8 | Element::Bf8));
+            let conversion = inst.opcode().small_float();
+            let picks_byte = conversion.is_some_and(|conversion| conversion.result_bits() == 8);
             let selectors = if picks_byte { 0b1100 } else { 0b1000 };
             if has_bits(Field::OpSel, selectors) {
                 kind::PARTIAL_RESULT
             } else {
-                when(is_fp4 && name.contains("_sr_"), kind::PACKED_HIGH)
+                let is_random_fp4 =
+                    conversion.is_some_and(|conversion| conversion.to == Element::Fp4 && conversion.is_stochastic);
+                when(is_random_fp4, kind::PACKED_HIGH)
             }
         }
         Encoding::Packed => when(has_bits(Field::OpSelHi, 1), kind::PACKED_HIGH),
-        _ => when(inst.field(Field::DppCtrl).or(inst.field(Field::Dpp8)).is_some(), kind::DPP),
-    };
-    by_name | by_encoding
+        _ => when(inst.has_dpp(), kind::DPP),
+    }
 }
 
 fn matrix_kind(target: Target, shape: &MatrixShape) -> u64 {
     match (shape.inputs[0], shape.size) {
-        ("f64", 4) => kind::DGEMM_4,
-        ("f64", _) => kind::DGEMM_16,
-        ("f32", _) if target != Target::Gfx90a => kind::SGEMM,
+        (Element::F64, 4) => kind::DGEMM_4,
+        (Element::F64, _) => kind::DGEMM_16,
+        (Element::F32, _) if target.info().generation != Generation::Cdna2 => kind::SGEMM,
         _ => kind::XDL,
     }
 }
 
 fn passes(inst: &Inst, shape: &MatrixShape) -> u8 {
+    let generation = inst.target().info().generation;
     let is_fast = match shape.inputs[0] {
-        "f64" if shape.size == 4 => return 4,
-        "f64" => return if inst.target() == Target::Gfx950 { 16 } else { 8 },
-        "f32" => false,
+        Element::F64 if shape.size == 4 => return 4,
+        Element::F64 => return if generation == Generation::Cdna4 { 16 } else { 8 },
+        Element::F32 => false,
         // Formats 0 and 1 have eight bits.
-        "f8f6f4" => [Field::Cbsz, Field::Blgp].into_iter().all(|format| inst.field(format) > Some(1)),
-        _ => shape.blocks == 1 && inst.target() != Target::Gfx90a,
+        Element::F8f6f4 => [Field::Cbsz, Field::Blgp].into_iter().all(|format| inst.field(format) > Some(1)),
+        _ => shape.blocks == 1 && generation != Generation::Cdna2,
     };
     (shape.size / if is_fast { 4 } else { 2 }) as u8
 }

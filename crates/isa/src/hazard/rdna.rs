@@ -10,7 +10,7 @@ use super::{
     rule,
     usage::{MASK, RESULT, SOURCE},
 };
-use crate::target::{Family, WaveSize};
+use crate::target::WaveSize;
 
 const BOTH: &[Rule] = &[
     Rule {
@@ -95,10 +95,13 @@ const SGPR_REWRITES: &[Rule] = &[
     ),
 ];
 
-pub(super) fn rules(family: Family, wave: WaveSize) -> Vec<Rule> {
-    match (family, wave) {
-        (Family::Gfx11, WaveSize::Wave32) => [BOTH, &[TRANS_USE]].concat(),
-        (Family::Gfx11, WaveSize::Wave64) => [BOTH, &[TRANS_USE, PARTIAL_FORWARDING], MASK_REWRITES].concat(),
-        _ => [BOTH, SGPR_REWRITES].concat(),
+pub(super) fn rdna3_rules(wave: WaveSize) -> Vec<Rule> {
+    match wave {
+        WaveSize::Wave32 => [BOTH, &[TRANS_USE]].concat(),
+        WaveSize::Wave64 => [BOTH, &[TRANS_USE, PARTIAL_FORWARDING], MASK_REWRITES].concat(),
     }
+}
+
+pub(super) fn rdna4_rules() -> Vec<Rule> {
+    [BOTH, SGPR_REWRITES].concat()
 }

@@ -12,7 +12,8 @@ use rustc_hash::FxHashMap;
 use wavetank_analysis::wait_instructions;
 use wavetank_backend::ir::{Arg, Class, Kind, Op, Virtual, Virtuals};
 use wavetank_isa::{
-    Counter, Encoding, Family, Field, Inst, InstKey, Role, Target, Value, WaveSize, assemble_line, decode, encodings,
+    Counter, Encoding, Family, Field, Inst, InstKey, Role, Target, Value, WaveSize, assemble_line, decode,
+    encodings_named,
 };
 
 use crate::{mode::Mode, operands::*, rules, scope::Scope, temporaries::Assigned, virtual_lds::Reach};
@@ -218,7 +219,7 @@ impl<'a> Emitter<'a> {
         let given = results.iter().copied().chain(SOURCES.into_iter().zip(sources.iter().copied()));
         args.iter_mut().zip(given).for_each(|(slot, arg)| *slot = arg);
         let (args, has) =
-            (&mut args[..count], |wanted| encodings(VOCABULARY, WaveSize::Wave64, name).any(|it| it == wanted));
+            (&mut args[..count], |wanted| encodings_named(VOCABULARY, WaveSize::Wave64, name).any(|it| it == wanted));
         if name.starts_with("s_") {
             if let [(_, first), (_, second)] = &mut args[results.len()..]
                 && matches!((first.operand.value, second.operand.value), (Value::Literal(_), Value::Literal(_)))

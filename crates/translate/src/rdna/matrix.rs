@@ -1,7 +1,7 @@
 //! MFMA on RDNA: WMMA on tiles of 16 by 16 where the types allow, and otherwise vector code.
 
 use wavetank_backend::ir::{Arg, Op};
-use wavetank_isa::{Encoding, Family, Field, MatrixPlace, MatrixShape, Operand, Role, WaveSize};
+use wavetank_isa::{Element, Encoding, Family, Field, MatrixPlace, MatrixShape, Operand, Role, WaveSize, WmmaLayout};
 
 use super::lanes::permuted;
 use crate::{
@@ -44,18 +44,19 @@ fn factor(e: &mut Emitter, quarters: &[Quarter]) -> Arg {
 pub(crate) fn by_wmma(e: &mut Emitter, op: &Op) {
     let (MatrixShape { size, result, inputs: [input, _], .. }, dst) = (shape_of(op), arg(op, Role::Dst));
     let (name, fields, quarter) = match result {
-        "i32" => ("v_wmma_i32_16x16x16_iu8".to_owned(), vec![(Field::NegLo, 3)], 1),
+        Element::I32 => ("v_wmma_i32_16x16x16_iu8".to_owned(), vec![(Field::NegLo, 3)], 1),
         _ => (format!("v_wmma_f32_16x16x16_{input}"), vec![], 2),
     };
     refuse_broadcast(e, op);
-    e.regroups |= result == "f32";
-    let (tiles, family) = (size / 16, e.family());
+    e.regroups |= result == Element::F32;
+    let tiles = size / 16;
+    let layout = e.host.info().wmma_layout.unwrap_or(WmmaLayout::Spread);
     e.whole_wave(|e| {
         // WMMA lays a tile's rows out otherwise than MFMA. A's rows are shuffled so that the result's come out right.
         let a = e.vgprs(width(arg(op, Role::Src0)));
         for (to, from) in dwords(a).zip(dwords(arg(op, Role::Src0))) {
             let shuffled = permuted(e, from, false, |row| {
-                let MatrixPlace { item, lane } = MatrixPlace::in_wmma_result(family, WaveSize::Wave64, row as usize);
+                let MatrixPlace { item, lane } = MatrixPlace::in_wmma_result(layout, WaveSize::Wave64, row as usize);
                 (lane / 16 * 4 + item) as u32
             });
             e.copy(to, shuffled);
@@ -101,23 +102,27 @@ pub(crate) fn by_wmma(e: &mut Emitter, op: &Op) {
 }
 
 /// Each item of A or B in registers of its own, in the type of the sum.
-fn widened(e: &mut Emitter, registers: Arg, input: &str, count: u32, keeps_denormals: bool) -> Vec<Arg> {
+fn widened(e: &mut Emitter, registers: Arg, input: Element, count: u32, keeps_denormals: bool) -> Vec<Arg> {
     let item = |index: u32| match input {
-        "f64" => e.copy_of(registers),
-        "f32" => {
+        Element::F64 => e.copy_of(registers),
+        Element::F32 => {
             let copy = e.copy_of(dword(registers, index));
             e.flushed_unless(keeps_denormals, copy)
         }
-        "xf32" => {
+        Element::Xf32 => {
             let value = dword(registers, index);
             let (is_nan, short) =
                 (e.mask("v_cmp_u_f32", &[value, value]), e.value("v_and_b32", &[imm(u32::MAX << 13), value]));
             e.select(is_nan, value, short)
         }
-        "i8" => e.value("v_bfe_i32", &[registers, imm(8 * index), imm(8)]),
+        Element::I8 => e.value("v_bfe_i32", &[registers, imm(8 * index), imm(8)]),
         _ => {
             let half = e.value("v_lshrrev_b32", &[imm(16 * (index % 2)), dword(registers, index / 2)]);
-            if input == "f16" { e.value("v_cvt_f32_f16", &[half]) } else { e.value("v_lshlrev_b32", &[imm(16), half]) }
+            if input == Element::F16 {
+                e.value("v_cvt_f32_f16", &[half])
+            } else {
+                e.value("v_lshlrev_b32", &[imm(16), half])
+            }
         }
     };
     (0..count).map(item).collect()
@@ -126,20 +131,20 @@ fn widened(e: &mut Emitter, registers: Arg, input: &str, count: u32, keeps_denor
 /// Each element of the result is a chain of fused multiply-adds, as the guest's is for f32 and f64.
 pub(crate) fn by_elements(e: &mut Emitter, op: &Op) {
     let (shape, dst) = (shape_of(op), arg(op, Role::Dst));
-    let (MatrixShape { size, blocks, inputs: [input, _], .. }, is_double) = (shape, shape.result == "f64");
+    let (MatrixShape { size, blocks, inputs: [input, _], .. }, is_double) = (shape, shape.result == Element::F64);
     let (cbsz, abid) = if is_double { (0, 0) } else { (field(op, Field::Cbsz), field(op, Field::Abid) as usize) };
     if 1 << cbsz > blocks || cbsz > 0 && abid >= 1 << cbsz {
         return e.refuse("it broadcasts a block that does not exist");
     }
-    e.regroups |= !matches!(input, "f32" | "f64" | "i8");
+    e.regroups |= !matches!(input, Element::F32 | Element::F64 | Element::I8);
     let mut owners = vec![[(0, 0, 0); 64]; shape.result_items()];
     for (block, row, column) in (0..blocks * size * size).map(|at| (at / size / size, at / size % size, at % size)) {
         let MatrixPlace { item, lane } = shape.result(block, row, column);
         owners[item][lane] = (block, row, column);
     }
     let (count, multiply_add) = match shape.result {
-        "f64" => (2, "v_fma_f64"),
-        "i32" => (1, "v_mad_i32_i24"),
+        Element::F64 => (2, "v_fma_f64"),
+        Element::I32 => (1, "v_mad_i32_i24"),
         _ => (1, "v_fma_f32"),
     };
     // For f64, the lane-group pattern's bits negate A, B and C.
@@ -147,7 +152,7 @@ pub(crate) fn by_elements(e: &mut Emitter, op: &Op) {
         operand: Operand { neg: is_double && field_bit(op, Field::Blgp, index), ..value.operand },
         ..value
     };
-    let keeps_denormals = input != "f32" || e.mode_bit(mode::F32_DENORMAL_INPUTS);
+    let keeps_denormals = input != Element::F32 || e.mode_bit(mode::F32_DENORMAL_INPUTS);
     e.whole_wave(|e| {
         e.with_denormals(|e| {
             let [a, b] = [Role::Src0, Role::Src1]

@@ -1,7 +1,7 @@
 //! Vector instructions on RDNA.
 
 use wavetank_backend::ir::{Arg, Op};
-use wavetank_isa::{Element, Encoding, Field, Operand, Role, Value, WaveSize, encodings};
+use wavetank_isa::{Element, Encoding, Field, Operand, Role, Value, WaveSize, encodings_named};
 
 use super::lanes;
 use crate::{
@@ -54,7 +54,7 @@ fn half(e: &mut Emitter, op: &Op, role: Role, arg: Arg) -> Arg {
 }
 
 pub(super) fn reencode(e: &mut Emitter, op: &Op, name: &str) {
-    let has = |e: &Emitter, wanted| encodings(e.host, WaveSize::Wave64, name).any(|it| it == wanted);
+    let has = |e: &Emitter, wanted| encodings_named(e.host, WaveSize::Wave64, name).any(|it| it == wanted);
     let (mut encoding, has_halves) = (op.inst().encoding(), op.args().any(|it| is_half(op, it.0)));
     if encoding == Encoding::Dpp16 {
         let is_wide = lanes::is_wide(field(op, Field::DppCtrl));

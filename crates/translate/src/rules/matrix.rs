@@ -13,7 +13,7 @@ use crate::{emitter::Emitter, operands::*};
 const SCALE_BLOCK: usize = 32;
 
 pub(crate) fn shape_of(op: &Op) -> MatrixShape {
-    MatrixShape::of(op.name()).expect("only matrix instructions have these rules")
+    op.inst().opcode().mfma().expect("only matrix instructions have these rules")
 }
 
 /// Refuses the broadcasts that no instruction with one block has.
@@ -50,7 +50,7 @@ pub(super) fn in_halves(e: &mut Emitter, op: &Op) {
     });
     product(e, &name, dst, [a[0], b[0], arg(op, Role::Src2)], &fields);
     product(e, &name, dst, [a[1], b[1], dst], &fields);
-    e.regroups |= result == "f32";
+    e.regroups |= result == Element::F32;
 }
 
 /// A or B.
@@ -134,7 +134,7 @@ impl Steps {
     /// The instruction that does one step.
     fn name(&self) -> String {
         let MatrixShape { size, result, inputs: [input, _], is_sparse, .. } = self.shape;
-        let input = if self.factors[0].small.is_some() { "f16" } else { input };
+        let input = if self.factors[0].small.is_some() { Element::F16 } else { input };
         let kind = if is_sparse { "smfmac" } else { "mfma" };
         format!("v_{kind}_{result}_{size}x{size}x{}_{input}", self.groups() * self.run)
     }
@@ -208,11 +208,11 @@ impl Steps {
 
 pub(super) fn in_steps(e: &mut Emitter, op: &Op) {
     let (shape, fp8) = (shape_of(op), e.scope.guest_fp8);
-    let picks_formats = shape.inputs[0] == "f8f6f4";
+    let picks_formats = shape.inputs[0] == Element::F8f6f4;
     if !picks_formats && !shape.is_sparse {
         refuse_broadcast(e, op);
     }
-    e.regroups |= shape.result == "f32";
+    e.regroups |= shape.result == Element::F32;
     // Matrix instructions ignore EXEC.
     e.whole_wave(|e| {
         let factors = [(0, Field::Cbsz), (1, Field::Blgp)].map(|(index, code)| {
@@ -220,11 +220,12 @@ pub(super) fn in_steps(e: &mut Emitter, op: &Op) {
             if picks_formats && chosen.is_none() {
                 e.refuse("it names a format that does not exist");
             }
-            let format = Format::named(if picks_formats { chosen.unwrap_or("fp8") } else { shape.inputs[index] }, fp8);
+            let own = shape.inputs[index].to_string();
+            let format = Format::named(if picks_formats { chosen.unwrap_or("fp8") } else { &own }, fp8);
             let (registers, bits) = (apart_from_result(e, op, SOURCES[index]), format.map_or(8, |it| it.bits as usize));
             Factor { registers, small: format.filter(|_| bits < 16), bits }
         });
-        let run = if shape.result == "i32" { 16 } else { 8 };
+        let run = if shape.result == Element::I32 { 16 } else { 8 };
         let steps = Steps { shape, factors, run, is_scaled: op.arg(Role::ScaleA).is_some() };
         e.with_denormals(|e| match (shape.is_sparse, steps.is_scaled) {
             (true, _) => steps.sparse(e, op),

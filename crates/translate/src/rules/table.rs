@@ -244,7 +244,7 @@ pub(super) fn rule(mnemonic: &str, host: Target) -> Option<Rule> {
 mod tests {
     use std::collections::BTreeSet;
 
-    use wavetank_isa::{WaveSize, encodings, mnemonics};
+    use wavetank_isa::{WaveSize, encodings_named, mnemonics};
 
     use super::*;
 
@@ -257,7 +257,7 @@ mod tests {
             assert_eq!(listed.symmetric_difference(&guests).collect::<Vec<_>>(), [&""; 0]);
             for (name, rule) in &rules {
                 let own = if let As(new) = rule { new } else { name };
-                let exists = encodings(host, WaveSize::Wave64, own).next().is_some();
+                let exists = encodings_named(host, WaveSize::Wave64, own).next().is_some();
                 assert!(exists || !matches!(rule, Same | As(_)), "{host} has no {own}");
             }
         }

@@ -28,7 +28,11 @@ pub fn run(args: &Args) -> Result<()> {
         Config::from_settings(settings.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))))?;
     let part = args.part.as_deref().unwrap_or_default().to_lowercase();
     let names = mnemonics(config.target).filter(|name| name.contains(&part));
-    let mut rows: Vec<_> = names.map(|name| (config.target.fidelity(name, config.has_exact_sums), name)).collect();
+    let mut rows: Vec<_> = names
+        .filter_map(|name| {
+            Some((config.target.fidelity(config.target.opcode_named(name)?, config.has_exact_sums), name))
+        })
+        .collect();
     rows.sort();
     let mut out = io::stdout().lock();
     writeln!(out, "{}: {} instructions", config.target, rows.len())?;

@@ -74,7 +74,7 @@ pub fn vary(rng: &mut Rng, inst: &Inst) -> Inst {
         return Inst::pair(first, second).unwrap_or(*inst);
     }
     let build = |operands: &[(Role, Operand)], fields: &[(Field, i32)]| {
-        Inst::build(inst.target(), inst.wave(), inst.name(), inst.encoding(), operands, fields).ok()
+        Inst::build(inst.target(), inst.wave(), inst.opcode(), inst.encoding(), operands, fields).ok()
     };
     let mut varied = *inst;
     for (index, (field, _)) in inst.fields().enumerate() {

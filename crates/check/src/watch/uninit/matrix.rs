@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use wavetank_engine::lanes_of;
-use wavetank_isa::{Field, Inst, MatrixPlace, MatrixShape, Role};
+use wavetank_isa::{Field, Inst, MatrixPlace, Role};
 
 use super::{Undefined, cell::Origin};
 use crate::watch::registers::{Id, Numbering};
@@ -22,19 +22,20 @@ pub struct Product {
 impl Product {
     pub fn of(inst: &Inst, numbering: Numbering) -> Option<Box<Self>> {
         let (name, wave) = (inst.name(), inst.wave());
-        let shape = MatrixShape::of(name);
+        let shape = inst.opcode().mfma();
         if shape.is_none() && !name.starts_with("v_wmma_") && !name.starts_with("v_swmmac_") {
             return None;
         }
         let range = |role| inst.operand(role).map_or(0..0, |operand| numbering.range(operand));
         let (size, blocks) = shape.map_or((16, 1), |shape| (shape.size, shape.blocks));
         let (dst, items) = (range(Role::Dst), size * size * blocks / wave.lanes() as usize);
+        let layout = inst.target().info().wmma_layout.unwrap_or(wavetank_isa::WmmaLayout::Spread);
         let mut feeds = vec![[[0; 2]; 64]; dst.len()];
         for (block, row, column) in (0..blocks * size * size).map(|at| (at / size / size, at / size % size, at % size))
         {
             let MatrixPlace { item, lane } = shape.map_or_else(
                 || {
-                    let first = MatrixPlace::in_wmma_result(inst.target().info().family, wave, row);
+                    let first = MatrixPlace::in_wmma_result(layout, wave, row);
                     MatrixPlace { lane: first.lane + column, ..first }
                 },
                 |shape| shape.result(block, row, column),

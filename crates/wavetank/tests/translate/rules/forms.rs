@@ -22,7 +22,7 @@ impl Form {
     fn settle(&mut self, guesses: bool) -> Option<Inst> {
         let values = [Value::Vgpr(0), Value::Sgpr(DATA_SGPRS.start), VCC, Value::Agpr(0), Value::Literal(0x3fa0_3e00)];
         for _ in 0..40 {
-            let error = match Inst::build(
+            let error = match Inst::build_named(
                 self.target,
                 WaveSize::Wave64,
                 self.name,

@@ -11,7 +11,7 @@ use std::{collections::BTreeSet, env};
 use fastrand::Rng;
 use program::{MOST_ACCESSES, Program};
 use wavetank::Gpu;
-use wavetank_isa::{Inst, MatrixShape, Role, Target, WaveSize, encodings, hazard::RegisterRange, mnemonics};
+use wavetank_isa::{Inst, Role, Target, WaveSize, encodings_named, hazard::RegisterRange, mnemonics};
 use wavetank_translate::{Treatment, treatment};
 
 use crate::{HOSTS, assemble, checking};
@@ -143,7 +143,7 @@ impl Setting {
 
 /// Whether a matrix instruction's operands can each hold what suits them. Only its result may overlap others.
 fn has_distinct_inputs(inst: &Inst) -> bool {
-    let is_sparse = MatrixShape::of(inst.name()).is_some_and(|shape| shape.is_sparse);
+    let is_sparse = inst.opcode().mfma().is_some_and(|shape| shape.is_sparse);
     let inputs = inst.operands().filter(|it| it.0 != Role::Dst || is_sparse);
     let ranges: Vec<_> = inputs.filter_map(|it| RegisterRange::of_operand(it.1)).collect();
     let is_odd = |(role, it): (Role, wavetank_isa::Operand)| {
@@ -180,7 +180,7 @@ fn check_all(guest: Gpu, usual: std::ops::Range<u64>, is_wanted: impl Fn(&str, T
                 continue;
             }
             owed.insert((host.to_string(), name));
-            for encoding in encodings(target, WaveSize::Wave64, name) {
+            for encoding in encodings_named(target, WaveSize::Wave64, name) {
                 for is_plain in [true, false].into_iter().filter(|&it| !it || seed == seeds(usual.clone()).start) {
                     let mut forms =
                         std::iter::repeat_with(|| forms::random_form(random, target, name, encoding, is_plain));

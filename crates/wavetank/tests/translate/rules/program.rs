@@ -4,7 +4,7 @@ use std::{fmt::Write, ops::Range};
 
 use fastrand::Rng;
 use wavetank::{Device, Error};
-use wavetank_isa::{Element, Encoding, Field, Inst, MatrixShape, Operand, OperandType, Role, Value};
+use wavetank_isa::{Element, Encoding, Field, Inst, Operand, OperandType, Role, Value};
 
 use super::data::{self, Style};
 
@@ -164,7 +164,7 @@ impl Program {
     }
 
     fn set_operands(&mut self, random: &mut Rng, inst: &Inst) {
-        let shape = MatrixShape::of(inst.name());
+        let shape = inst.opcode().mfma();
         let wild = random.choice([None, Some(Role::Src0), Some(Role::Src1)]).unwrap();
         for (role, operand) in
             inst.operands().filter(|it| !matches!(it.0, Role::Addr | Role::Base | Role::ScalarOffset))

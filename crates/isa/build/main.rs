@@ -5,18 +5,20 @@
 
 #![allow(dead_code, unused_imports)]
 
-#[path = "src/buffer.rs"]
+#[path = "../src/buffer.rs"]
 mod buffer;
-#[path = "src/layout/mod.rs"]
+#[path = "../src/layout/mod.rs"]
 mod layout;
-#[path = "src/operand.rs"]
+#[path = "../src/operand.rs"]
 mod operand;
-#[path = "src/target.rs"]
+mod operations;
+#[path = "../src/target.rs"]
 mod target;
 
 use std::{collections::HashMap, env, fmt::Write, fs, path::Path};
 
 use layout::Format;
+use operations::Operations;
 use target::{Family, Target, WaveSize};
 
 const VERSION: &str = "version 1";
@@ -25,7 +27,10 @@ struct Row<'a> {
     name: &'a str,
     printed: &'a str,
     format: usize,
-    opcode: usize,
+    /// The value of the format's opcode field.
+    code: usize,
+    /// The number of its row in the table of operations.
+    operation: usize,
     shape: usize,
     only: Option<WaveSize>,
 }
@@ -129,7 +134,10 @@ impl Output {
         ))
     }
 
-    fn target(&mut self, target: Target, text: &str) {
+    /// Adds the tables that `targets` share.
+    fn targets(&mut self, targets: &[Target], text: &str, operations: &mut Operations) {
+        let target = targets[0];
+        let pattern = targets.iter().map(|target| format!("Target::{target:?}")).collect::<Vec<_>>().join(" | ");
         let family = target.info().family;
         let formats = layout::formats(family);
         let mut lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
@@ -141,10 +149,10 @@ impl Output {
                 ["symbol", kind, number, name @ ..] => {
                     write!(symbols.entry(kind).or_default(), "({number}, {:?}),", name.join(" ")).unwrap();
                 }
-                [opcode, printed] if line.starts_with(' ') => {
+                [code, printed] if line.starts_with(' ') => {
                     let suffixes = ["_e32", "_e64_dpp", "_e64", "_sdwa", "_dpp"];
                     let name = suffixes.iter().find_map(|suffix| printed.strip_suffix(suffix)).unwrap_or(printed);
-                    rows.push(Row { name, printed, format, opcode: opcode.parse().unwrap(), shape, only });
+                    rows.push(Row { name, printed, format, code: code.parse().unwrap(), operation: 0, shape, only });
                 }
                 [heading, words @ ..] => {
                     let (name, wave) = heading.split_once('/').unwrap_or((heading, ""));
@@ -155,36 +163,41 @@ impl Output {
                 [] => {}
             }
         }
-        rows.sort_by_key(|row| (row.name, formats[row.format].encoding as u8));
+        let numbers = operations.resolve(target, rows.iter().map(|row| row.name));
+        for row in &mut rows {
+            row.operation = numbers[row.name];
+        }
+        rows.sort_by_key(|row| (row.operation, formats[row.format].encoding as u8));
         for wave in [WaveSize::Wave32, WaveSize::Wave64] {
             if wave.lanes() >= target.info().default_wave.lanes() {
                 let rows: Vec<&Row> = rows.iter().filter(|row| row.only.is_none_or(|only| only == wave)).collect();
-                self.table(target, wave, &rows);
+                let table = self.table(family, &rows, operations);
+                writeln!(self.tables, "({pattern}, WaveSize::{wave:?}) => {{ {table} Some(&TABLE) }}").unwrap();
             }
         }
         let list = |kind| format!("{kind}: &[{}]", symbols.get(kind).map_or("", String::as_str));
         let lists = ["hwreg", "sendmsg", "format"].map(list).join(", ");
-        writeln!(self.symbols, "Target::{target:?} => &Symbols {{ {lists} }},").unwrap();
+        writeln!(self.symbols, "{pattern} => &Symbols {{ {lists} }},").unwrap();
     }
 
-    fn table(&mut self, target: Target, wave: WaveSize, rows: &[&Row]) {
-        let mut by_opcode = vec![Vec::new(); layout::formats(target.info().family).len()];
-        let mut code = String::new();
-        for (index, &&Row { name, printed, format, opcode, shape, .. }) in rows.iter().enumerate() {
+    /// The code for a static called `TABLE`.
+    fn table(&mut self, family: Family, rows: &[&Row], operations: &Operations) -> String {
+        let mut by_code = vec![Vec::new(); layout::formats(family).len()];
+        let mut list = String::new();
+        for (index, &&Row { name, printed, format, code, operation, shape, .. }) in rows.iter().enumerate() {
             let start = *self.name_starts.entry(printed.to_owned()).or_insert_with(|| {
                 self.names += printed;
                 self.names.len() - printed.len()
             });
-            let lengths = format!("name_len: {}, printed_len: {}", name.len(), printed.len());
-            writeln!(code, "Row {{ name_start: {start}, {lengths}, opcode: {opcode}, shape: {shape} }},").unwrap();
-            let opcodes = &mut by_opcode[format];
-            opcodes.resize(opcodes.len().max(opcode + 1), u16::MAX);
-            opcodes[opcode] = index as u16;
+            let place = format!("name_start: {start}, name_len: {}, printed_len: {}", name.len(), printed.len());
+            let opcode = operations.variant(operation);
+            writeln!(list, "Row {{ {place}, code: {code}, opcode: {opcode}, shape: {shape} }},").unwrap();
+            let codes = &mut by_code[format];
+            codes.resize(codes.len().max(code + 1), u16::MAX);
+            codes[code] = index as u16;
         }
-        let by_opcode: String = by_opcode.iter().map(|opcodes| format!("&{opcodes:?},")).collect();
-        let fields = format!("rows: &[{code}], by_opcode: &[{by_opcode}], by_name: OnceLock::new()");
-        let table = format!("static TABLE: Table = Table {{ {fields} }};");
-        writeln!(self.tables, "(Target::{target:?}, WaveSize::{wave:?}) => {{ {table} Some(&TABLE) }}").unwrap();
+        let by_code: String = by_code.iter().map(|codes| format!("&{codes:?},")).collect();
+        format!("static TABLE: Table = Table {{ rows: &[{list}], by_code: &[{by_code}], by_name: OnceLock::new() }};")
     }
 
     fn finish(self) -> String {
@@ -207,9 +220,22 @@ impl Output {
 
 fn main() {
     println!("cargo::rerun-if-changed=tables");
+    let read = |name: &str| fs::read_to_string(format!("tables/{name}.txt")).expect("a table for each target");
+    let operations_text = read("operations");
+    let mut operations = Operations::parse(&operations_text);
     let mut output = Output::default();
-    for target in Target::ALL {
-        output.target(target, &fs::read_to_string(format!("tables/{target}.txt")).expect("a table for each target"));
+    let mut is_complete = true;
+    for owner in Target::ALL.into_iter().filter(|target| target.has_own_tables()) {
+        let name = owner.info().name;
+        let sharers: Vec<Target> = Target::ALL.into_iter().filter(|target| target.info().tables == name).collect();
+        let text = read(name);
+        is_complete &= text.lines().any(|line| line.starts_with(' '));
+        output.targets(&sharers, &text, &mut operations);
     }
-    fs::write(Path::new(&env::var_os("OUT_DIR").unwrap()).join("tables.rs"), output.finish()).unwrap();
+    // While a table is cut down, the operations that only its target has are of no use.
+    let unused = operations.unused();
+    assert!(unused.is_empty() || !is_complete, "no target has these operations: {}", unused.join(" "));
+    let folder = env::var_os("OUT_DIR").unwrap();
+    fs::write(Path::new(&folder).join("operations.rs"), operations.code()).unwrap();
+    fs::write(Path::new(&folder).join("tables.rs"), output.finish()).unwrap();
 }
