@@ -12,6 +12,7 @@ use std::{
 };
 
 use wavetank_check::{Finding, KernelStats, StrayLoads, Suppressions};
+use wavetank_system::with_short_names;
 use wavetank_trace::SavedLaunch;
 
 use crate::{
@@ -95,7 +96,7 @@ impl Console {
         let mut said = lock(&self.said);
         if said.len() < MOST_WARNINGS && said.insert(message.to_owned()) {
             self.progress(None);
-            Self::say(message);
+            Self::say(&with_short_names(message));
             if said.len() == MOST_WARNINGS {
                 Self::say("further failed calls will not be explained");
             }

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use wavetank_check::{Finding, Kind, Located, Scene as _, Witness};
 use wavetank_engine::{self as engine, FaultKind as Cause, Position, Region, Space, WaveState};
 use wavetank_object::{Hidden, SourceLine};
+use wavetank_system::{printable, short_name};
 
 use crate::{
     Allocation, Function, MemoryKind, Shape, kernarg,
@@ -85,7 +86,7 @@ impl Fault {
     /// The report's first line.
     pub fn headline(&self) -> String {
         let place = self.source.first().map(|line| format!(" at {line}")).unwrap_or_default();
-        format!("{} in kernel `{}`{place}", self.kind.noun(), self.kernel)
+        format!("{} in kernel `{}`{place}", self.kind.noun(), printable(&short_name(&self.kernel)))
     }
 }
 
@@ -247,6 +248,7 @@ impl Scene<'_> {
 
     fn instruction(&self, address: u64) -> String {
         let Located { text, symbol, .. } = self.locate(address);
+        let symbol = printable(&short_name(&symbol)).into_owned();
         if text.is_empty() { symbol } else { format!("{text}  ; {symbol}") }
     }
 

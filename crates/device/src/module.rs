@@ -265,10 +265,7 @@ impl Module {
 
     /// A guest address as `symbol+offset`, if it is in a function or a variable of this module.
     pub(crate) fn symbolise(&self, address: u64) -> Option<String> {
-        let symbols = CodeObject::parse(&self.file).ok()?.symbols().ok()?;
-        let offset = |start: u64| address.wrapping_sub(self.base).wrapping_sub(start);
-        let symbol = symbols.iter().find(|symbol| offset(symbol.address) < symbol.size)?;
-        Some(format!("{}+{:#x}", demangle(&symbol.name), offset(symbol.address)))
+        CodeObject::parse(&self.file).ok()?.symbolise(address.wrapping_sub(self.base))
     }
 }
 

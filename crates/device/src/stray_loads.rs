@@ -6,6 +6,7 @@ use std::{
 };
 
 use wavetank_engine::StrayLoadExcuse;
+use wavetank_system::short_name;
 
 use crate::{Function, Listener, lock};
 
@@ -17,7 +18,7 @@ pub(crate) fn excuse(function: &Function, listener: &Arc<dyn Listener>) -> Optio
     let verdicts = Mutex::new(HashMap::new());
     let judge = move |address| {
         let load = function.locate(address);
-        let place = load.source.first().map_or_else(|| load.symbol.clone(), ToString::to_string);
+        let place = load.source.first().map_or_else(|| short_name(&load.symbol).into_owned(), ToString::to_string);
         let is_accepted = accepted.include(load);
         if is_accepted {
             listener.remark(&format!("a suppressed load left its buffer and read zeros, at {place}"));

@@ -223,6 +223,28 @@ impl<'a> CodeObject<'a> {
         Ok(symbols)
     }
 
+    /// An address of the loaded image as `name+offset`, if it is in a function or a variable.
+    ///
+    /// Assembly, such as Tensile's, often gives a kernel no size or type, and is full of labels. So code that no symbol
+    /// with a size covers belongs to the last kernel or function that starts before it in its section, never to a label.
+    pub fn symbolise(&self, address: u64) -> Option<String> {
+        let place = |name: &str, start: u64| format!("{}+{:#x}", demangle(name), address.wrapping_sub(start));
+        let symbols = self.symbols().ok()?;
+        if let Some(symbol) = symbols.iter().find(|symbol| address.wrapping_sub(symbol.address) < symbol.size) {
+            return Some(place(&symbol.name, symbol.address));
+        }
+        let holds_address = |section: &CodeSection| address.wrapping_sub(section.address) < section.bytes.len() as u64;
+        let section = self.code_sections().ok()?.into_iter().find(holds_address)?;
+        let kernels = self.kernels().ok()?;
+        let functions = symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function);
+        let (name, start) = functions
+            .map(|function| (&*function.name, function.address))
+            .chain(kernels.iter().map(|kernel| (&*kernel.name, kernel.entry_address())))
+            .filter(|(_, start)| (section.address..=address).contains(start))
+            .max_by_key(|&(_, start)| start)?;
+        Some(place(name, start))
+    }
+
     /// The bytes of the file from `symbol` to the end of its section.
     pub(crate) fn contents_from(&self, symbol: &Symbol<'_>) -> Option<&'a [u8]> {
         let section = self.sections.section(object::SectionIndex(symbol.section)).ok()?;

@@ -44,6 +44,11 @@ pub struct KernelInfo {
 }
 
 impl KernelInfo {
+    /// Where its first instruction lies in the loaded image.
+    pub fn entry_address(&self) -> u64 {
+        self.descriptor_address.wrapping_add_signed(self.descriptor.entry_offset)
+    }
+
     /// The arguments that the caller passes, in order.
     pub fn explicit_arguments(&self) -> impl Iterator<Item = &Argument> {
         self.arguments.iter().flatten().filter(|argument| !matches!(argument.kind, ArgumentKind::Hidden(_)))

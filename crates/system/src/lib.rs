@@ -3,11 +3,13 @@
 mod cache;
 mod child;
 mod input;
+mod names;
 mod output;
 mod text;
 
 pub use cache::{cache_folders, make_private};
 pub use child::end_with_parent;
 pub use input::{read_stream, read_whole};
-pub use output::{check_writable, draft_in, replace, write_whole};
+pub use names::{short_name, with_short_names};
+pub use output::{Occupant, check_writable, draft_in, occupant, replace, write_executable, write_whole};
 pub use text::{printable, printable_lines};

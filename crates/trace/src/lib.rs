@@ -6,6 +6,7 @@
 mod capture;
 mod event;
 mod explicit;
+mod folder;
 mod graph;
 mod insight;
 mod live;
@@ -23,11 +24,12 @@ mod shadow;
 pub use event::{
     Access, Buffer, Completion, Event, Process, RUNTIME_COPY, Status, Submission, TaskKind, Wait, Work, now, time_of,
 };
+pub use folder::{SetAside, has_captures};
 pub use live::Live;
 pub use race::{Certainty, Race};
 pub use ranges::{Ranges, RangesBuilder};
 pub use recorder::Recorder;
-pub use replay::{Error, Options, Summary, clear, has_captures, replay};
+pub use replay::{Error, Options, Summary, replay};
 pub use saved::{SavedBuffer, SavedLaunch};
 
 /// The environment variable that tells the HSA hook in which folder to put its capture.

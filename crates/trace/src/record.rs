@@ -32,6 +32,11 @@ pub fn header() -> Record {
     header
 }
 
+/// Whether a file with these first bytes is a capture of any version. A killed process can leave less than a header.
+pub fn is_capture(start: &[u8]) -> bool {
+    start.starts_with(MAGIC) || MAGIC.starts_with(start)
+}
+
 /// `start` is the first bytes of a file, and may be less than a header.
 pub fn check_header(start: &[u8]) -> Result<(), String> {
     match start.strip_prefix(MAGIC).and_then(|rest| rest.first_chunk()) {

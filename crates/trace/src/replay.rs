@@ -1,18 +1,20 @@
 //! From a folder of captures to the graph and its pictures: all of them, or none.
 
 use std::{
-    fs::{self, File},
-    io::{self, BufReader, Read},
+    fs::File,
+    io::{self, BufReader},
     path::{Path, PathBuf},
     thread,
 };
 
+use tempfile::NamedTempFile;
+
 use crate::{
     Race,
     capture::Capture,
+    folder::{self, SetAside},
     graph::Graph,
     output::{FILES, Out, Trace, Writer},
-    record,
 };
 
 /// Why there is no graph.
@@ -30,6 +32,10 @@ pub enum Error {
 impl Error {
     pub(crate) fn other(path: &Path, cause: impl ToString) -> Self {
         Self::Other { path: path.to_owned(), cause: cause.to_string() }
+    }
+
+    pub(crate) fn foreign(path: &Path) -> Self {
+        Self::other(path, "wavetank did not write this file, and will not replace it; move it, or name another folder")
     }
 }
 
@@ -50,41 +56,6 @@ pub struct Options {
 #[derive(Debug)]
 pub struct Summary(pub Vec<String>);
 
-fn captures(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let entries = fs::read_dir(folder).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = entries.map_err(about(folder))?;
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == record::EXTENSION));
-    paths.sort();
-    Ok(paths)
-}
-
-/// Whether any process has begun a capture in `folder`.
-pub fn has_captures(folder: &Path) -> Result<bool, Error> {
-    Ok(!captures(folder)?.is_empty())
-}
-
-fn remove(path: &Path) -> Result<(), Error> {
-    fs::remove_file(path)
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(about(path)(error)) })
-}
-
-/// Removes what an earlier replay wrote.
-fn remove_outputs(folder: &Path) -> Result<(), Error> {
-    FILES.iter().try_for_each(|(name, _)| remove(&folder.join(name)))
-}
-
-/// Removes the captures and the outputs of an earlier run.
-pub fn clear(folder: &Path) -> Result<(), Error> {
-    remove_outputs(folder)?;
-    for path in captures(folder)? {
-        let mut start = Vec::new();
-        File::open(&path).and_then(|file| file.take(16).read_to_end(&mut start)).map_err(about(&path))?;
-        record::check_header(&start).map_err(|cause| Error::other(&path, cause + "; move it away"))?;
-        remove(&path)?;
-    }
-    Ok(())
-}
-
 fn read(path: PathBuf, options: Options) -> Result<Graph, Error> {
     let file = BufReader::with_capacity(1 << 18, File::open(&path).map_err(about(&path))?);
     match Capture::read(file, options.partial) {
@@ -93,47 +64,65 @@ fn read(path: PathBuf, options: Options) -> Result<Graph, Error> {
     }
 }
 
-fn draft(folder: &Path, trace: &Trace, write: Writer) -> io::Result<tempfile::NamedTempFile> {
+fn draft(folder: &Path, trace: &Trace, write: Writer) -> io::Result<NamedTempFile> {
     let file = wavetank_system::draft_in(folder)?;
     let mut out = Out::new(file.as_file());
     write(trace, &mut out);
     out.finish().map(|()| file)
 }
 
-fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+/// Reads the captures, and writes each of [`FILES`] under a temporary name. A failed write is not the captures' fault,
+/// so it is no error of the whole.
+fn analyse(
+    folder: &Path,
+    captures: Vec<PathBuf>,
+    options: Options,
+) -> Result<(Trace, [io::Result<NamedTempFile>; FILES.len()]), Error> {
+    let mut processes = Vec::new();
+    for path in captures {
+        processes.push((read(path.clone(), options)?, path));
+    }
+    processes.sort_by_key(|(graph, _)| graph.capture.process.began);
+    let (graphs, paths): (Vec<_>, Vec<_>) = processes.into_iter().unzip();
+    let trace = Trace::new(graphs, options.first_task);
+    let drafts = thread::scope(|scope| {
+        let trace = &trace;
+        let writers = FILES.map(|file| scope.spawn(move || draft(folder, trace, file.write)));
+        for (part, path) in trace.parts.iter().zip(&paths) {
+            part.graph.verify().map_err(|cause| Error::other(path, cause))?;
+        }
+        Ok(writers.map(|writer| writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+    })?;
+    Ok((trace, drafts))
 }
 
 /// Writes `deps.json` and the pictures of the captures in `folder`, and shows each race to `found`.
+///
+/// Earlier outputs are replaced only once all the new ones are written. If the captures are at fault, the earlier
+/// outputs are set aside, because they do not describe them.
 pub fn replay(folder: &Path, options: Options, found: impl FnMut(Race)) -> Result<Summary, Error> {
-    let paths = captures(folder)?;
-    // Freeing an earlier replay's gigabytes takes a while.
-    let (removed, graphs) = thread::scope(|scope| {
-        let removal = scope.spawn(|| remove_outputs(folder));
-        let graphs = paths.iter().map(|path| Ok((path, read(path.clone(), options)?))).collect::<Result<Vec<_>, _>>();
-        (joined(removal), graphs)
-    });
-    let mut graphs = removed.and(graphs)?;
-    if graphs.is_empty() {
+    let captures = folder::captures(folder)?;
+    if captures.is_empty() {
         return Err(Error::other(folder, "it holds no capture; make one with `wavetank run --trace`"));
     }
-    graphs.sort_by_key(|(_, graph)| graph.capture.process.began);
-    let (paths, graphs): (Vec<_>, _) = graphs.into_iter().unzip();
-    let trace = Trace::new(graphs, options.first_task);
-    let (verified, drafts) = thread::scope(|scope| {
-        let trace = &trace;
-        let threads = FILES.map(|(_, write)| scope.spawn(move || draft(folder, trace, write)));
-        let mut parts = trace.parts.iter().zip(paths);
-        let verified =
-            parts.try_for_each(|(part, path)| part.graph.verify().map_err(|cause| Error::other(path, cause)));
-        (verified, threads.map(joined))
-    });
-    verified?;
-    let written = FILES.iter().zip(drafts).try_for_each(|((name, _), draft)| {
-        let path = folder.join(name);
-        draft.and_then(|draft| Ok(draft.persist(&path)?)).map(drop).map_err(about(&path))
-    });
-    written.inspect_err(|_| _ = remove_outputs(folder))?;
+    let earlier_outputs = folder::outputs(folder)?;
+    let (trace, drafts) = match analyse(folder, captures, options) {
+        Ok(analysed) => analysed,
+        Err(error) => {
+            // What is wrong with the captures matters more than a failure to rename.
+            let _ = SetAside::files(earlier_outputs);
+            return Err(error);
+        }
+    };
+    let mut written = Vec::new();
+    for (file, draft) in FILES.iter().zip(drafts) {
+        let path = folder.join(file.name);
+        written.push((draft.map_err(about(&path))?, path));
+    }
+    for (draft, path) in written {
+        draft.persist(&path).map_err(|failure| about(&path)(failure.error))?;
+    }
+    folder::remove_stale(folder)?;
     trace.parts.iter().flat_map(|part| part.graph.races()).for_each(found);
     Ok(Summary(trace.summary()))
 }

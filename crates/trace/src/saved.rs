@@ -5,6 +5,7 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use wavetank_system::{Occupant, occupant};
 
 use crate::{Error, replay::about};
 
@@ -55,8 +56,11 @@ impl SavedBuffer {
 }
 
 impl SavedLaunch {
-    /// Leaves either the old file or the whole new one.
+    /// Leaves either the old file or the whole new one. It replaces no file but a saved launch.
     pub fn write(&self, path: &Path) -> Result<(), Error> {
+        if occupant(path, |start| start.starts_with(MAGIC)).map_err(about(path))? == Occupant::Foreign {
+            return Err(Error::foreign(path));
+        }
         let body = postcard::to_stdvec(self).map_err(|error| Error::other(path, error))?;
         let parts = [&MAGIC[..], &VERSION.to_le_bytes(), &body, &crc32fast::hash(&body).to_le_bytes()];
         wavetank_system::replace(path, &parts, 0o666).map_err(about(path))

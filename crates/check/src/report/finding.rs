@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use serde::{Deserialize, Serialize};
 use wavetank_engine::Position;
 use wavetank_object::SourceLine;
-use wavetank_system::printable;
+use wavetank_system::{printable, short_name, with_short_names};
 
 use super::Kind;
 
@@ -112,7 +112,7 @@ impl Finding {
         let source = self.instructions.first().and_then(|first| first.source.first()).map(Source::to_string);
         let place = source.or(self.file.clone()).map(|place| place + ": ").unwrap_or_default();
         let severity = if self.kind.is_note() { "note" } else { "error" };
-        printable(&format!("{place}{severity}: {} [{}]", self.message, self.kind)).into_owned()
+        printable(&format!("{place}{severity}: {} [{}]", with_short_names(&self.message), self.kind)).into_owned()
     }
 }
 
@@ -133,9 +133,9 @@ impl fmt::Display for Finding {
             "" => Ok(()),
             _ => write!(f, "\n  {label:<14} {}", printable(text)),
         };
-        line("kernel", &self.kernel)?;
+        line("kernel", &short_name(&self.kernel))?;
         for Located { role, text, symbol, source, witness } in &self.instructions {
-            line(role, &format!("{text}  ; {symbol}"))?;
+            line(role, &format!("{text}  ; {}", short_name(symbol)))?;
             let places: Vec<_> = source.iter().map(Source::to_string).collect();
             line("", &if places.is_empty() { String::new() } else { format!("at {}", places.join(", inlined at ")) })?;
             line("", &witness.map(|witness| format!("in {witness}")).unwrap_or_default())?;

@@ -7,7 +7,7 @@ use wavetank_engine::{Access, AccessKind, Dispatch, Space, lanes_of};
 use wavetank_isa::{Encoding, Inst, Role};
 
 use super::{log::Scene, plan::Table};
-use wavetank_system::printable;
+use wavetank_system::{printable, short_name};
 
 use crate::Source;
 
@@ -228,7 +228,7 @@ impl fmt::Display for KernelStats {
         writeln!(
             f,
             "kernel `{}`, {} launch{}",
-            printable(&self.kernel),
+            printable(&short_name(&self.kernel)),
             self.launches,
             if self.launches == 1 { "" } else { "es" }
         )?;

@@ -10,6 +10,10 @@ use crate::{
 
 const VERSION: u32 = 1;
 
+pub fn recognise(start: &str) -> bool {
+    start.starts_with("{\"version\":") && [",\"partial\":", ",\n\"processes\":["].iter().all(|key| start.contains(key))
+}
+
 pub fn write(trace: &Trace, out: &mut Out) {
     let parts = || trace.parts.iter().zip(0u32..);
     out.text("{\"version\":").number(VERSION).text(",\"partial\":").flag(trace.is_partial());

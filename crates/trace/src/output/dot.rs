@@ -8,10 +8,14 @@ fn quoted(text: &str) -> String {
     format!("\"{text}\"")
 }
 
+const START: &str = "digraph dependencies {\nnode [shape=box];\nlabel=";
+
+pub fn recognise(start: &str) -> bool {
+    start.starts_with(START)
+}
+
 pub fn write(trace: &Trace, out: &mut Out) {
-    out.text("digraph dependencies {\nnode [shape=box];\nlabel=")
-        .text(&quoted(&trace.caveats().join("; ")))
-        .text(";\n");
+    out.text(START).text(&quoted(&trace.caveats().join("; "))).text(";\n");
     for (number, part) in trace.parts.iter().enumerate() {
         let capture = &part.graph.capture;
         let mut tasks: Vec<_> = part.drawn_tasks().collect();

@@ -19,12 +19,21 @@ use crate::{
 
 pub type Writer = fn(&Trace, &mut Out);
 
+/// One of the files that a replay writes.
+#[derive(Clone, Copy)]
+pub struct OutputFile {
+    pub name: &'static str,
+    pub write: Writer,
+    /// Whether a file that starts with this text was written by a replay, of this release or an earlier one.
+    pub recognise: fn(&str) -> bool,
+}
+
 /// The graph comes last, so that it is there only if the others are.
-pub const FILES: [(&str, Writer); 4] = [
-    ("timeline.json", timeline::write),
-    ("report.html", page::write),
-    ("deps.dot", dot::write),
-    ("deps.json", deps::write),
+pub const FILES: [OutputFile; 4] = [
+    OutputFile { name: "timeline.json", write: timeline::write, recognise: timeline::recognise },
+    OutputFile { name: "report.html", write: page::write, recognise: page::recognise },
+    OutputFile { name: "deps.dot", write: dot::write, recognise: dot::recognise },
+    OutputFile { name: "deps.json", write: deps::write, recognise: deps::recognise },
 ];
 
 /// The most tasks and edges in a picture. Viewers give up not far beyond.

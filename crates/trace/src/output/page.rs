@@ -6,6 +6,10 @@ use crate::Status;
 const PAGE: &str = include_str!("page.html");
 const SCRIPT: &str = include_str!("page.js");
 
+pub fn recognise(start: &str) -> bool {
+    start.starts_with("<!doctype html>") && start.contains("<title>wavetank trace</title>")
+}
+
 pub fn write(trace: &Trace, out: &mut Out) {
     out.text(PAGE).text("<script id=\"data\" type=\"application/json\">{\"clock\":").text(&json(trace.clock_label()));
     out.text(",\"summary\":").list(trace.summary(), |out, line| out.text(&json(&line)));

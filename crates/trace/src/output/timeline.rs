@@ -8,9 +8,15 @@ fn microseconds<'a, 'f>(out: &'a mut Out<'f>, nanoseconds: u64) -> &'a mut Out<'
     out.number(nanoseconds / 1000).text(".").number(fraction / 100).number(fraction / 10 % 10).number(fraction % 10)
 }
 
+const START: &str = "{\"displayTimeUnit\":\"ns\",\"otherData\":{\"note\":";
+
+pub fn recognise(start: &str) -> bool {
+    start.strip_prefix(START).is_some_and(|note| note.starts_with("\"times "))
+}
+
 pub fn write(trace: &Trace, out: &mut Out) {
     let notes = [trace.clock_label().to_owned()].into_iter().chain(trace.caveats()).collect::<Vec<_>>().join("; ");
-    out.text("{\"displayTimeUnit\":\"ns\",\"otherData\":{\"note\":").text(&json(&notes)).text("},\"traceEvents\":[");
+    out.text(START).text(&json(&notes)).text("},\"traceEvents\":[");
     let (mut flows, mut lanes) = (0u64, 0u64);
     for (part, process) in trace.parts.iter().zip(1u32..) {
         out.text(if process == 1 { "\n" } else { ",\n" });

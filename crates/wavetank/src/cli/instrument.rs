@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Write, io, path::PathBuf};
 use anyhow::{Result, ensure};
 use wavetank_device::{Ledger, Note};
 use wavetank_instrument::{Reading, Request, Selector, instrument_file};
-use wavetank_system::printable;
+use wavetank_system::{printable, short_name};
 
 use crate::files;
 
@@ -44,7 +44,7 @@ pub fn table(ledger: &Ledger) -> io::Result<String> {
     let (mut text, mut last) = (String::new(), None);
     for Reading { function, place, count, addresses } in rows.values() {
         if last.replace(function) != Some(function) {
-            let _ = writeln!(text, "wavetank: probes in `{}`", printable(function));
+            let _ = writeln!(text, "wavetank: probes in `{}`", printable(&short_name(function)));
         }
         let addresses = addresses.map(|[low, high]| format!(", at {low:#x} to {high:#x}")).unwrap_or_default();
         let _ = writeln!(text, "{count:>14}  {}{addresses}", printable(place));

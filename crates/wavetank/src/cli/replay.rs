@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use wavetank_device::{Config, Console, Device, Error, Ledger};
-use wavetank_system::printable;
+use wavetank_system::{printable, short_name};
 use wavetank_trace::{Options, SavedBuffer, SavedLaunch};
 
 use crate::{report, run::Settings, summary, trace};
@@ -66,7 +66,9 @@ fn launch(args: &Args) -> Result<bool> {
     ensure!(!args.partial && args.first_task.is_none(), "--partial and --first-task are for a folder of captures");
     let recorded = [("gpu", saved.gpu.as_str()), ("matrix", if saved.has_exact_sums { "exact" } else { "fast" })];
     let config = Config::from_settings(args.settings.given().chain(recorded))?;
-    args.dump.as_deref().map(trace::make_writable).transpose()?;
+    if let Some(folder) = &args.dump {
+        prepare_dump(folder, &saved)?;
+    }
 
     let file = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
     let ledger = Ledger::create(file.path())?;
@@ -79,7 +81,7 @@ fn launch(args: &Args) -> Result<bool> {
     };
     console.close(0);
 
-    let mut lines = vec![format!("replayed `{}`", printable(&function.name()))];
+    let mut lines = vec![format!("replayed `{}`", printable(&short_name(&function.name())))];
     for buffer in saved.buffers.iter().filter(|_| is_complete) {
         lines.extend(compare(&device, buffer, args.dump.as_deref())?);
     }
@@ -92,12 +94,29 @@ fn launch(args: &Args) -> Result<bool> {
     Ok(ledger.counters().has_failed())
 }
 
+fn dump_file(folder: &Path, buffer: &SavedBuffer) -> PathBuf {
+    folder.join(format!("{:#x}.bin", buffer.address))
+}
+
+/// A dump has no header, so only its size can show that a file is not an earlier dump of the same buffer.
+fn prepare_dump(folder: &Path, saved: &SavedLaunch) -> Result<()> {
+    trace::make_writable(folder)?;
+    for buffer in &saved.buffers {
+        let path = dump_file(folder, buffer);
+        if let Ok(found) = fs::symlink_metadata(&path) {
+            let is_dump = found.is_file() && found.len() == buffer.bytes.len() as u64;
+            ensure!(is_dump, "{} is not a dump of this buffer; move it, or name another folder", path.display());
+        }
+    }
+    Ok(())
+}
+
 /// A line about a buffer, if either run changed it.
 fn compare(device: &Device, buffer: &SavedBuffer, dump: Option<&Path>) -> Result<Option<String>> {
     let mut bytes = vec![0; buffer.bytes.len()];
     device.read(buffer.address, &mut bytes)?;
     if let Some(folder) = dump {
-        report::write_whole(&folder.join(format!("{:#x}.bin", buffer.address)), &bytes)?;
+        report::write_whole(&dump_file(folder, buffer), &bytes)?;
     }
     let verdict = match buffer.result.map(|result| result == SavedBuffer::checksum(&bytes)) {
         Some(false) => "differs from the original run's",

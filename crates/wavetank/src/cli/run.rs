@@ -136,6 +136,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Ok(status) => status,
         Err(error) => {
             summary::complain(format_args!("cannot run {}: {error}", args.command[0].display()));
+            folder.map_or(Ok(()), trace::Folder::abandon)?;
             // As a shell would.
             return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
         }

@@ -4,7 +4,7 @@ use std::{fmt::Write, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use wavetank_check::{Finding, Findings, Stats};
 use wavetank_device::{Config, Ledger, Note};
-use wavetank_system::{printable, printable_lines};
+use wavetank_system::{printable, printable_lines, short_name};
 
 const LISTED: usize = 5;
 
@@ -43,8 +43,8 @@ pub fn counted(count: u64, one: &str, many: &str) -> String {
 }
 
 fn listed(finding: &Finding) -> String {
-    let kernel =
-        if finding.kernel.is_empty() { String::new() } else { format!(" in `{}`", printable(&finding.kernel)) };
+    let name = short_name(&finding.kernel);
+    let kernel = if name.is_empty() { String::new() } else { format!(" in `{}`", printable(&name)) };
     let count = if finding.count > 1 { format!(", {} times", finding.count) } else { String::new() };
     format!("  {}{kernel}{count}", finding.headline())
 }

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use wavetank_check::{Check, Findings, Suppressions};
 use wavetank_device::{Config, Ledger, Note, Selection, race_finding};
-use wavetank_trace::{Options, Process, Recorder, Summary};
+use wavetank_trace::{Options, Process, Recorder, SetAside, Summary};
 
 use crate::summary;
 
@@ -40,9 +40,9 @@ impl Args {
         }
         let Some(path) = &self.trace else { return Ok(None) };
         make_writable(path)?;
-        let folder = Folder::open(path)?;
-        wavetank_trace::clear(path)?;
         command.env(Ledger::CAPTURES, path::absolute(path)?);
+        let mut folder = Folder::open(path)?;
+        folder.earlier_run = Some(SetAside::earlier_run(path)?);
         Ok(Some(folder))
     }
 
@@ -81,6 +81,7 @@ impl Args {
 /// Held while it is in use, so that two commands cannot mix their files.
 pub struct Folder {
     path: PathBuf,
+    earlier_run: Option<SetAside>,
     _lock: File,
 }
 
@@ -90,14 +91,22 @@ impl Folder {
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             bail!("{} is in use by another wavetank", path.display());
         }
-        Ok(Self { path: path.to_owned(), _lock: lock })
+        Ok(Self { path: path.to_owned(), earlier_run: None, _lock: lock })
+    }
+
+    /// Leaves the folder as it was found, for a program that never started.
+    pub fn abandon(self) -> Result<()> {
+        Ok(self.earlier_run.map_or(Ok(()), SetAside::put_back)?)
     }
 
     /// Builds the graph and writes its files. Returns its races, and lines for the summary.
     pub fn replay(&self, options: Options, suppressions: &Suppressions) -> Result<(Findings, Vec<String>)> {
         let mut findings = Findings::default();
         let Summary(lines) = wavetank_trace::replay(&self.path, options, |race| {
-            Some(race_finding(race)).filter(|finding| !suppressions.cover(finding)).map(|it| findings.add(it));
+            let finding = race_finding(race);
+            if !suppressions.cover(&finding) {
+                findings.add(finding);
+            }
         })?;
         let wrote = format!("wrote deps.json, report.html, timeline.json and deps.dot in {}", self.path.display());
         Ok((findings, lines.iter().chain([&wrote]).map(|line| format!("trace: {line}")).collect()))

@@ -73,7 +73,7 @@ pub(super) fn write_replay_script(path: &Path, words: &[OsString]) -> Result<(),
             .collect::<Vec<_>>();
         let script =
             [&b"#!/bin/sh\ncd "[..], &quoted(env::current_dir()?.as_os_str()), b" && exec ", &call.join(&b' '), b"\n"];
-        wavetank_system::replace(path, &script, 0o777)
+        wavetank_system::write_executable(path, &script.concat())
     };
     write().map_err(|error| format!("cannot write {}: {error}", path.display()))
 }

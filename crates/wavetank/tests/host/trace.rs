@@ -1,6 +1,6 @@
 //! `run --trace`, `--capture-launch` and `replay`, on real launches. The analysis itself is tested in `trace`.
 
-use std::{fs, os::unix::process::ExitStatusExt, path::Path};
+use std::{collections::BTreeMap, fs, os::unix::process::ExitStatusExt, path::Path};
 
 use serde_json::{Value, json};
 
@@ -193,14 +193,64 @@ fn a_killed_program_leaves_no_graph_until_asked() {
     });
     let folder = folder();
     let deps = folder.path().join("deps.json");
-    fs::write(&deps, "from an earlier run").unwrap();
+    run_traced(folder.path(), "true").exits_with(0);
+    let earlier = fs::read(&deps).unwrap();
     let outcome = Outcome::of(wavetank().args(["run", "--trace"]).arg(folder.path()).arg("--").args(command));
     assert_eq!((outcome.status.signal(), deps.exists()), (Some(libc::SIGKILL), false));
+    assert_eq!(fs::read(folder.path().join("deps.json.stale")).unwrap(), earlier);
     assert_mentions(outcome.stderr, &[".capture: record ", "--partial"]);
     assert_mentions(replay(folder.path(), "--partial").exits_with(0), &["5 tasks", "partial: "]);
     assert_eq!(json!([read(&deps)["partial"], read(&deps)["tasks"][4]["status"]]), json!([true, "completed"]));
     replay(folder.path(), "").exits_with(1);
     assert!(!deps.exists());
+    assert_eq!(read(&folder.path().join("deps.json.stale"))["partial"], true);
+}
+
+fn run_traced(folder: &Path, program: &str) -> Outcome {
+    Outcome::of(wavetank().args(["run", "--trace"]).arg(folder).arg(program))
+}
+
+fn contents(folder: &Path) -> BTreeMap<String, Vec<u8>> {
+    let entries = fs::read_dir(folder).unwrap().map(Result::unwrap);
+    entries.map(|entry| (entry.file_name().into_string().unwrap(), fs::read(entry.path()).unwrap())).collect()
+}
+
+#[test]
+fn a_file_of_the_users_is_never_replaced() {
+    for name in ["deps.json", "report.html", "timeline.json", "deps.dot", "mine.capture"] {
+        let folder = folder();
+        run_traced(folder.path(), "true").exits_with(0);
+        fs::write(folder.path().join(name), r#"{"version":1}"#).unwrap();
+        let before = contents(folder.path());
+        assert_mentions(run_traced(folder.path(), "true").exits_with(1), &[name, "did not write this file"]);
+        assert_eq!(contents(folder.path()), before);
+        assert_mentions(replay(folder.path(), "").exits_with(1), &[name]);
+        assert_eq!(contents(folder.path())[name], before[name]);
+    }
+}
+
+#[test]
+fn an_earlier_trace_stays_until_there_is_a_new_one() {
+    let folder = folder();
+    for name in ["notes.txt", "notes.stale", "mine.capture.stale"] {
+        fs::write(folder.path().join(name), "mine").unwrap();
+    }
+    run_traced(folder.path(), "true").exits_with(0);
+    let first = contents(folder.path());
+    run_traced(folder.path(), "./no such program").exits_with(127);
+    assert_eq!(contents(folder.path()), first);
+
+    run_traced(folder.path(), "true").exits_with(0);
+    let mut second = contents(folder.path());
+    assert_eq!(second.len(), first.len());
+    assert_ne!(second["deps.json"], first["deps.json"]);
+    assert_eq!(second.values().filter(|bytes| bytes == &b"mine").count(), 3);
+
+    for (name, _) in second.extract_if(.., |name, _| name.ends_with(".capture")) {
+        fs::remove_file(folder.path().join(name)).unwrap();
+    }
+    assert_mentions(replay(folder.path(), "").exits_with(1), &["no capture"]);
+    assert_eq!(contents(folder.path()), second);
 }
 
 #[test]
@@ -225,6 +275,13 @@ fn a_saved_launch_runs_alone() {
     assert_mentions(replay(&file("add-"), &format!("--dump {}", folder.path().display())).exits_with(0), &[same]);
     let data = read(&file("deps.json"))["tasks"][2]["arguments"][0].take();
     assert_eq!(fs::read(file(data.as_str().unwrap())).unwrap(), [11, 0, 0, 0, 4, 0, 0, 0]);
+    let dump = format!("--dump {}", folder.path().display());
+    replay(&file("add-"), &dump).exits_with(0);
+    fs::write(file(data.as_str().unwrap()), "mine").unwrap();
+    assert_mentions(replay(&file("add-"), &dump).exits_with(1), &["is not a dump of this buffer"]);
+    let launch = wavetank_trace::SavedLaunch::read(&file("add-")).unwrap();
+    assert_mentions(launch.write(&file(data.as_str().unwrap())).unwrap_err(), &["did not write this file"]);
+    assert_eq!(fs::read(file(data.as_str().unwrap())).unwrap(), b"mine");
     let bytes = fs::read(file("add-")).unwrap();
     fs::write(file("add-"), &bytes[..bytes.len() - 1]).unwrap();
     assert_mentions(replay(&file("add-"), "").exits_with(1), &["truncated or damaged"]);
