@@ -23,7 +23,7 @@ pub use code::{Kernel, canonical_name};
 pub use compile::HOT;
 pub use fault::{AccessKind, Fault, FaultKind, Position};
 pub use memory::Footprint;
-pub use observer::{Access, LaneBytes, Observer, Site, Space, Step};
+pub use observer::{Access, Events, LaneBytes, Observer, Site, Space, Step};
 pub use schedule::{Dispatch, DispatchError, Grid, Interrupt, Outcome, StrayLoadExcuse, Turn, WaveState, Worker};
 pub use simd::VectorLevel;
 pub use vector::{dpp_source, swizzle_source};

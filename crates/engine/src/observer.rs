@@ -98,8 +98,45 @@ pub enum Step {
     Poll,
 }
 
+/// What an [`Observer`] is to be told of. The launch's code has no op for the rest, and is compiled if that is all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Events {
+    /// Each instruction.
+    pub instructions: bool,
+    /// Each load.
+    pub loads: bool,
+    /// Each store and each atomic.
+    pub writes: bool,
+}
+
+impl Events {
+    /// Only the starts of workgroups and waves, which every observer is told of.
+    pub const NONE: Self = Self { instructions: false, loads: false, writes: false };
+    /// Everything.
+    pub const ALL: Self = Self { instructions: true, loads: true, writes: true };
+
+    /// What either asks for.
+    pub fn union(self, other: Self) -> Self {
+        Self {
+            instructions: self.instructions || other.instructions,
+            loads: self.loads || other.loads,
+            writes: self.writes || other.writes,
+        }
+    }
+
+    /// Whether accesses of this kind are asked for.
+    pub fn include(self, kind: AccessKind) -> bool {
+        if kind == AccessKind::Load { self.loads } else { self.writes }
+    }
+}
+
 /// Watches the waves of a launch. A workgroup is named by its index in the grid, in which x varies fastest.
 pub trait Observer: Send {
+    /// The calls that it wants. The answer must not change during a launch.
+    fn events(&self) -> Events {
+        Events::ALL
+    }
+
     /// A workgroup of `waves` waves is admitted.
     fn start(&mut self, _workgroup: u64, _waves: usize) {}
 

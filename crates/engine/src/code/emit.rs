@@ -80,7 +80,7 @@ pub(crate) struct Emitter<'a> {
     pub mode: Mode,
     /// How far a wave that reaches the next instruction has come since a barrier.
     pub lockstep: Lockstep,
-    pub observed: bool,
+    pub observed: crate::Events,
     pub is_traced: bool,
     ops: Vec<Op>,
     address: u64,
@@ -111,7 +111,7 @@ impl<'a> Emitter<'a> {
             next_slot: slot::FIRST_TEMPORARY,
             cost: 0,
             ended: false,
-            may_compile: kernel.compile_after.is_some() && !key.observed,
+            may_compile: kernel.compile_after.is_some() && key.observed == crate::Events::NONE,
             watches_next: true,
             resumes_at_next: true,
         }

@@ -19,7 +19,7 @@ pub(crate) struct TraceKey {
     pub address: u64,
     pub mode: Mode,
     pub lockstep: Lockstep,
-    pub observed: bool,
+    pub observed: crate::Events,
     /// The launch keeps a footprint, which only the interpreter can add to.
     pub is_traced: bool,
 }

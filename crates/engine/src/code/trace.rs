@@ -36,7 +36,7 @@ pub(super) fn build(kernel: &Kernel, key: TraceKey) -> Vec<Op> {
             keep_in_step(&mut e, inst);
         }
         let before = e.len();
-        if let (Ok(inst), true) = (&inst, key.observed) {
+        if let (Ok(inst), true) = (&inst, key.observed.instructions) {
             let site = Box::new(kernel.site(e.address(), *inst, e.mode));
             e.charge(4);
             e.push(Op::new(plain_handler::<Announce>()).with_detail(Detail::Site(site)));

@@ -44,7 +44,9 @@ impl Places<'_> {
         stored: &dyn Fn(usize) -> LaneBytes,
     ) {
         let Self { space, lanes, base, offsets: Row(offsets) } = self;
-        if let (Some(observer), 1..) = (&mut cx.observer, lanes) {
+        if let (Some(observer), 1..) = (&mut cx.observer, lanes)
+            && cx.events.include(kind)
+        {
             let (register, lds, memory) = (data.checked_sub(row::V0), &cx.lds[..], &*cx.kernel.memory);
             observer.access(wave, &Access { kind, space, lanes, base, offsets, size, register, stored, lds, memory });
         }
@@ -104,7 +106,7 @@ impl Body for Announce {
 
 impl Run {
     pub fn emit(self, e: &mut Emitter) {
-        if e.observed {
+        if e.observed.include(self.kind) {
             e.charge(8);
             e.push(Op::new(handler::<Announce>(e.level)).with_detail(Detail::Run(self)));
         }
@@ -202,7 +204,7 @@ impl Transfer {
             return Run { offset: offset + gap, data: data + RowId::from(dwords), ..first }.emit(e);
         }
         run.emit(e);
-        if direction == Direction::ToLds && e.observed {
+        if direction == Direction::ToLds && e.observed.writes {
             e.action(move |wave, cx| {
                 self.announce_arrival(wave, cx);
                 Flow::Next

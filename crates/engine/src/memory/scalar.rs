@@ -52,7 +52,7 @@ impl Address {
 
     /// Tells any observer of an access of `size` bytes, which stores the registers from `data` on.
     fn announce(self, e: &mut Emitter, kind: AccessKind, size: u32, data: Slot) {
-        if !e.observed {
+        if !e.observed.include(kind) {
             return;
         }
         let unit = size.min(4);

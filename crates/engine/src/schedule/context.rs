@@ -52,6 +52,8 @@ pub(crate) struct Context<'a> {
     /// The running wave gives way at its first jump with a budget below this.
     pub floor: i64,
     pub observer: Option<&'a mut dyn Observer>,
+    /// What that has asked for.
+    pub events: crate::Events,
     pub interrupt: Option<&'a Interrupt>,
     pub excuses_stray_load: Option<&'a StrayLoadExcuse>,
     pub global_sync: &'a Mutex<GlobalSync>,

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::{Footprint, Kernel, Observer, VectorLevel, mode::Mode};
+use crate::{Events, Footprint, Kernel, Observer, VectorLevel, mode::Mode};
 
 /// Called on the running thread when a wave interrupts the host, with the value of M0.
 pub type Interrupt = Arc<dyn Fn(u32) + Send + Sync>;
@@ -86,6 +86,12 @@ impl Dispatch {
             footprint: None,
             schedule_seed: None,
         }
+    }
+
+    /// What its observer asks for.
+    pub(crate) fn events(&self) -> Events {
+        let Some(observer) = &self.observer else { return Events::NONE };
+        observer.lock().unwrap_or_else(std::sync::PoisonError::into_inner).events()
     }
 
     /// Checks the launch against the target's limits.

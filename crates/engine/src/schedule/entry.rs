@@ -55,7 +55,7 @@ impl Entry {
             address: kernel.entry.wrapping_add(skipped),
             mode,
             lockstep: Lockstep::at_start(dispatch),
-            observed: dispatch.observer.is_some(),
+            observed: dispatch.events(),
             is_traced: dispatch.footprint.is_some(),
         };
         let mut entry = Self {

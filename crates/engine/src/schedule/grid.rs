@@ -179,6 +179,7 @@ impl Grid {
             matrix: &mut worker.matrix,
             budget: TURN_BUDGET,
             floor: 0,
+            events: observer.as_ref().map_or(crate::Events::NONE, |observer| observer.events()),
             observer: observer.as_deref_mut().map(|observer| observer as &mut dyn Observer),
             interrupt: self.dispatch.interrupt.as_ref(),
             excuses_stray_load: self.dispatch.excuses_stray_load.as_ref(),

@@ -170,6 +170,43 @@ fn an_observer_sees_every_instruction_and_access_and_can_suspend() {
 }
 
 #[test]
+fn an_observer_hears_only_what_it_asks_for() {
+    struct Choosy {
+        events: Events,
+        heard: Vec<String>,
+    }
+    impl Observer for Choosy {
+        fn events(&self) -> Events {
+            self.events
+        }
+
+        fn instruction(&mut self, _: &Wave, _: &Site) -> Step {
+            self.heard.push("i".to_owned());
+            Step::Continue
+        }
+
+        fn access(&mut self, _: &Wave, access: &Access) {
+            self.heard.push(access.kind.to_string());
+        }
+    }
+    let code = "s_mov_b64 exec, 1; s_load_dword s4, s[0:1], 0; global_load_dword v1, v0, s[0:1]; v_add_u32 v1, 3, v1
+        global_store_dword v0, v1, s[0:1]; global_atomic_add v0, v1, s[0:1]; s_endpgm";
+    for (events, expected) in [
+        (Events::NONE, ""),
+        (Events { instructions: true, ..Events::NONE }, "i i i i i i i"),
+        (Events { loads: true, ..Events::NONE }, "load load"),
+        (Events { writes: true, ..Events::NONE }, "store atomic"),
+    ] {
+        let machine = machine(code, 1);
+        let observer = Arc::new(Mutex::new(Choosy { events, heard: Vec::new() }));
+        let dispatch = Dispatch { observer: Some(observer.clone()), ..machine.dispatch(1, 64) };
+        assert_eq!(finish_on(1, dispatch), Outcome::Completed);
+        assert_eq!(observer.lock().unwrap().heard.join(" "), expected);
+        assert_eq!(words(&machine.read(DATA)), [6]);
+    }
+}
+
+#[test]
 fn a_seed_chooses_another_order_and_repeats_it() {
     let order = |schedule_seed| {
         let machine = machine(
