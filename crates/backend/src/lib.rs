@@ -10,7 +10,6 @@ pub mod ir;
 mod json;
 mod lift;
 mod metadata;
-pub mod parallel;
 pub mod passes;
 mod print;
 mod verify;

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     ffi::{CStr, c_char},
     slice,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
 };
 
 use crate::Clang;
@@ -47,7 +47,7 @@ struct Table {
 
 fn table() -> MutexGuard<'static, Table> {
     static TABLE: Mutex<Table> = Mutex::new(Table { objects: BTreeMap::new(), last: 0 });
-    TABLE.lock().unwrap_or_else(PoisonError::into_inner)
+    wavetank_system::lock(&TABLE)
 }
 
 fn create(object: Object, handle: Option<&mut Handle>) -> Status {
@@ -102,7 +102,7 @@ fn perform(action: u32, gpu: &str, input: Handle) -> Result<Data, String> {
 
 fn clang_for(gpu: &str) -> Result<Clang, String> {
     static FOUND: Mutex<BTreeMap<String, Clang>> = Mutex::new(BTreeMap::new());
-    let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut found = wavetank_system::lock(&FOUND);
     if !found.contains_key(gpu) {
         found.insert(gpu.to_owned(), Clang::find(gpu)?);
     }

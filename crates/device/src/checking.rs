@@ -7,8 +7,9 @@ use std::{
 
 use wavetank_check::{Buffer, Check, Checker, Checks, Finding, Kind, Located};
 use wavetank_engine::{Dispatch, Position, Space};
+use wavetank_system::lock;
 
-use crate::{Config, Function, Listener, fault::Scene, lock, memory::Memory};
+use crate::{Config, Function, Listener, fault::Scene, memory::Memory};
 
 /// How long the whole device may do nothing but poll, while the program waits for it.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(5);

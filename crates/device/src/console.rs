@@ -12,12 +12,12 @@ use std::{
 };
 
 use wavetank_check::{Finding, KernelStats, StrayLoads, Suppressions};
-use wavetank_system::with_short_names;
+use wavetank_system::{lock, with_short_names};
 use wavetank_trace::SavedLaunch;
 
 use crate::{
     Counters, Dependency, Fault, FaultKind, Function, Ledger, Listener, Note, Output, Progress, Selection, Task,
-    Tracing, Work, lock, tally::Tally,
+    Tracing, Work, tally::Tally,
 };
 
 /// A program that fails in a loop should not bury the first reports.

@@ -12,12 +12,12 @@ use std::{
 use wavetank_check::Check;
 use wavetank_engine::Permission;
 use wavetank_isa::Target;
+use wavetank_system::lock;
 
 use crate::{
     Allocation, Arguments, Config, Error, FaultKind, Function, GraphNode, Launch, Layout, Listener, MemoryKind, Module,
     Place, Scope, Shape, StreamId, Task, Work, checking,
     hostcall::{Caller, Hostcalls},
-    lock,
     memory::Memory,
     pool::{Guard, Pool},
 };

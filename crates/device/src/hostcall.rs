@@ -14,7 +14,9 @@ use std::{
     },
 };
 
-use crate::{Allocation, Error, Listener, MemoryKind, Output, lock, memory::Memory, printf};
+use wavetank_system::lock;
+
+use crate::{Allocation, Error, Listener, MemoryKind, Output, memory::Memory, printf};
 
 /// More than the waves that any target holds, because a wave that finds no free packet does not wait for one.
 const PACKETS: u64 = 1 << 14;

@@ -12,6 +12,7 @@ use std::{
 
 use wavetank_engine::{Dispatch, DispatchError, Grid, Outcome, Permission, Region, Turn, Worker};
 use wavetank_object::{ArgumentKind, Hidden, KernelDescriptor, UserSgpr};
+use wavetank_system::lock;
 use wavetank_trace::SavedLaunch;
 
 use crate::{
@@ -20,7 +21,6 @@ use crate::{
     fault::Scene,
     hostcall::Caller,
     kernarg::{self, Block},
-    lock,
     memory::Memory,
     snapshot, stray_loads,
     tracing::Traced,

@@ -34,8 +34,6 @@ mod transfer;
 mod translated;
 mod verify;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use branches::GraphNode;
 pub use config::Config;
 pub use console::Console;
@@ -58,7 +56,3 @@ pub use selection::Selection;
 pub use tracing::{Tracing, race_finding};
 pub use transfer::{Layout, Place, Transfer};
 pub use wavetank_engine::{PRIVATE_APERTURE, SHARED_APERTURE, VectorLevel};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

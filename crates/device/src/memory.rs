@@ -11,9 +11,10 @@ use std::{
 
 use wavetank_check::Written;
 use wavetank_engine::{AddressSpace, MapError, Permission, Region};
+use wavetank_system::lock;
 
 use crate::{
-    Error, lock,
+    Error,
     pages::{self, PageSource, Pages},
 };
 

@@ -9,10 +9,11 @@ use wavetank_check::{Check, Checks, Finding, Located, Plans, statics};
 use wavetank_engine::{Kernel, Permission};
 use wavetank_isa::Target;
 use wavetank_object::{CodeObject, KernelDescriptor, KernelInfo, KernelKind, SourceLine, SymbolKind, demangle};
+use wavetank_system::lock;
 use wavetank_translate::{KernelNote, Note};
 
 use crate::{
-    Allocation, Config, Error, MAX_GROUP_SIZE, MemoryKind, lock,
+    Allocation, Config, Error, MAX_GROUP_SIZE, MemoryKind,
     memory::Memory,
     translated::{self, Chosen},
 };

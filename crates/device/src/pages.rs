@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use crate::lock;
+use wavetank_system::lock;
 
 /// Address space left unused after each allocation, so that a modest overrun cannot land in a neighbour.
 const GAP: usize = 64 << 10;

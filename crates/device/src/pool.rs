@@ -18,9 +18,10 @@ use std::{
 };
 
 use wavetank_engine::Turn;
+use wavetank_system::lock;
 
 use crate::{
-    Config, Dependency, Error, FaultKind, GraphNode, Listener, Reason, StreamId, Task, Work, branches, lock,
+    Config, Dependency, Error, FaultKind, GraphNode, Listener, Reason, StreamId, Task, Work, branches,
     memory::Memory,
     schedule::{Job, Schedule},
     tracing::Tracer,

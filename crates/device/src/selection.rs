@@ -4,7 +4,9 @@ use std::{collections::HashMap, path::PathBuf, process, str::FromStr, sync::Mute
 
 use wildmatch::WildMatch;
 
-use crate::{Function, lock};
+use wavetank_system::lock;
+
+use crate::Function;
 
 /// `NAME` or `NAME@N`: of each kernel whose name matches, the first launch or the Nth.
 #[derive(Debug)]

@@ -6,9 +6,9 @@ use std::{
 };
 
 use wavetank_engine::StrayLoadExcuse;
-use wavetank_system::short_name;
+use wavetank_system::{lock, short_name};
 
-use crate::{Function, Listener, lock};
+use crate::{Function, Listener};
 
 /// What decides on the stray loads of one launch of `function`, if any may be excused. Each site that is gets a note.
 pub(crate) fn excuse(function: &Function, listener: &Arc<dyn Listener>) -> Option<StrayLoadExcuse> {

@@ -10,12 +10,13 @@ use std::{
 
 use wavetank_check::{Check, Finding, Kind};
 use wavetank_engine::{AccessKind, Footprint};
+use wavetank_system::lock;
 use wavetank_trace::{
     self as trace, Access, Certainty, Completion, Event, Live, Process, Race, RangesBuilder, Recorder, Status,
     Submission, TaskKind, Wait,
 };
 
-use crate::{Allocation, Config, Dependency, Launch, Listener, Reason, StreamId, Task, Transfer, Work, lock};
+use crate::{Allocation, Config, Dependency, Launch, Listener, Reason, StreamId, Task, Transfer, Work};
 
 /// What a front door wants traced.
 #[derive(Clone, Debug, Default)]

@@ -12,9 +12,10 @@ use std::{
 };
 
 use wavetank_engine::{Access, AccessKind, Dispatch, Observer, Position, Site, Space, Step, Turn, Wave, lanes_of};
+use wavetank_system::lock;
 use wavetank_translate::Note;
 
-use crate::{Fault, Function, Launch, Listener, MemoryKind, Module, lock, memory::Memory};
+use crate::{Fault, Function, Launch, Listener, MemoryKind, Module, memory::Memory};
 
 /// How far a regrouped sum may move, as a share of the largest value near it: as an f32, and as a 16-bit float.
 const TOLERANCES: [f32; 2] = [1.0 / 256.0, 1.0 / 64.0];

@@ -7,11 +7,12 @@ use std::{
 };
 
 use wavetank_device::{Allocation, MemoryKind};
+use wavetank_system::lock;
 
 use crate::{
     error::{Code, Result},
     module::{Loaded, image_at},
-    runtime::{Table, device, lock},
+    runtime::{Table, device},
     types::{Address, Handle, In, Out},
 };
 

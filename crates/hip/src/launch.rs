@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 
 use wavetank_device::{Arguments, Function, Shape, Work};
+use wavetank_system::lock;
 
 use crate::{
     adapter,
@@ -10,7 +11,7 @@ use crate::{
     event,
     function::{by_handle, by_stub, handle_of},
     graph::{action::Action, capture},
-    runtime::{device, lock, not_supported, this_thread},
+    runtime::{device, not_supported, this_thread},
     stream,
     types::{Address, Dim3, Handle, In, Out},
 };

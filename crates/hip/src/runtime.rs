@@ -3,13 +3,14 @@
 use std::{
     collections::BTreeMap,
     sync::{
-        Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError,
+        Arc, Mutex, MutexGuard, Once, OnceLock,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
     time::Duration,
 };
 
 use wavetank_device::{Config, Console, Device};
+use wavetank_system::lock;
 
 use crate::{
     boundary,
@@ -103,10 +104,6 @@ extern "C" fn at_exit() {
         device.note_leaks();
         console().close(abandoned);
     }
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn this_thread() -> libc::pthread_t {

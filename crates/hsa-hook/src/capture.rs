@@ -4,6 +4,7 @@
 use std::{collections::HashMap, fs, path::Path, sync::Mutex};
 
 use wavetank_object::demangle;
+use wavetank_system::lock;
 use wavetank_trace::{
     Access, Buffer, Completion, Event, Process, RangesBuilder, Recorder, Status, Submission, Wait, Work, now,
 };
@@ -11,7 +12,6 @@ use wavetank_trace::{
 use crate::{
     api::{self, Api, Handle, Packet, Replacements, answer},
     code::Kernel,
-    lock,
     queue::{BARRIER_AND, BARRIER_VALUE, COMPLETION, DISPATCH, KERNARG, VENDOR, field, shape},
     say, with_hook,
 };

@@ -10,12 +10,13 @@ use std::{
 };
 
 use wavetank_object::{CodeObject, KernelInfo};
+use wavetank_system::lock;
 use wavetank_translate::{Cache, KernelNote, Note, Overflow};
 
 use crate::{
     Hook,
     api::{Api, Handle, INVALID_CODE_OBJECT, Out, Replacements, SUCCESS, Status, answer},
-    lock, say, with_hook,
+    say, with_hook,
 };
 
 // Attributes of a symbol.

@@ -17,7 +17,7 @@ use std::{
     ffi::c_void,
     io::Write,
     panic::{self, AssertUnwindSafe},
-    sync::{Arc, Mutex, MutexGuard, Once, PoisonError, RwLock},
+    sync::{Arc, Once, PoisonError, RwLock},
 };
 
 use agents::Guests;
@@ -40,10 +40,6 @@ struct Hook {
 
 /// It stays after `OnUnload`, because ROCr goes on using the table while it shuts down.
 static HOOK: RwLock<Option<Arc<Hook>>> = RwLock::new(None);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 fn say(message: &str) {
     let _ = std::io::stderr().write_all(format!("wavetank: {message}\n").as_bytes());

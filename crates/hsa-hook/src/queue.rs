@@ -12,6 +12,7 @@ use std::{
 
 use wavetank_isa::{Family, Target};
 use wavetank_object::{KernelDescriptor, demangle};
+use wavetank_system::lock;
 use wavetank_translate::{Plan, Request};
 
 use crate::{
@@ -19,7 +20,7 @@ use crate::{
     agents::Guest,
     api::{Handle, INVALID_QUEUE_CREATION, Packet, Replacements, SUCCESS, Status, Writer},
     code::Kernel,
-    die, lock,
+    die,
     reclaim::{GRACE, Pending},
     say, with_hook,
 };

@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use wavetank_system::lock;
 use wavetank_translate::WRAPPER_BYTES;
 
 use crate::{
@@ -14,7 +15,6 @@ use crate::{
     agents::Guest,
     api::{Handle, answer},
     capture::Launched,
-    lock,
 };
 
 const ARGUMENT_BLOCK: usize = 64 << 10;

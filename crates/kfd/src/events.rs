@@ -6,7 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{Result, lock};
+use wavetank_system::lock;
+
+use crate::Result;
 
 pub const SIGNAL: u32 = 0;
 const MEMORY: u32 = 8;

@@ -19,15 +19,9 @@ mod ring;
 mod signal;
 mod topology;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 /// What a system call would put in `errno`.
 type Errno = libc::c_int;
 type Result<T = ()> = std::result::Result<T, Errno>;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 fn errno_of(error: std::io::Error) -> Errno {
     error.raw_os_error().unwrap_or(libc::EIO)

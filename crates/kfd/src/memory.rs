@@ -18,11 +18,12 @@ use std::{
 };
 
 use wavetank_device::{Allocation, MemoryKind};
+use wavetank_system::lock;
 
 use crate::{
     Result,
     driver::{Driver, Gpu},
-    errno_of, lock,
+    errno_of,
 };
 
 const VRAM: u32 = 1;

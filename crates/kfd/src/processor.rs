@@ -11,12 +11,13 @@ use std::{
 };
 
 use wavetank_device::{Error, FaultKind, Scope, without_signals};
+use wavetank_system::lock;
 
 use crate::{
     Result,
     code::Code,
     driver::{Driver, Gpu},
-    errno_of, lock,
+    errno_of,
     memory::DOORBELLS,
     queue::{Completers, Flight, Layout, Queue},
     signal::{self, Signal},

@@ -15,7 +15,6 @@ use crate::{
     machine_code::Decoded,
     table::{Status, Table},
     toolchain::{Toolchain, is_release},
-    workers,
 };
 
 #[derive(clap::Args)]
@@ -113,7 +112,9 @@ pub fn run(args: &Args, out: &mut String) -> Result<bool> {
         Ok(tools) => Ok(Driver::new(tools, &args.limits.method()?)?),
         Err(why) => Err(why.as_str()),
     };
-    let verdicts = workers::map(&jobs, |job| judge(driver.as_ref().map_err(|why| *why), table.as_ref(), job.1, &job.2));
+    let verdicts = wavetank_system::parallel_map(&jobs, |job| {
+        judge(driver.as_ref().map_err(|why| *why), table.as_ref(), job.1, &job.2)
+    });
     let (mut green, mut failed, mut unvalidated, mut expected) = (0, 0, 0, 0);
     for ((file, _, target), verdict) in jobs.iter().zip(verdicts) {
         let is_listed =

@@ -13,6 +13,5 @@ mod report;
 mod sweep;
 mod table;
 mod toolchain;
-mod workers;
 
 pub use command::{Command, run};

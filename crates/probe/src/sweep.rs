@@ -18,7 +18,6 @@ use crate::{
     machine_code::Decoded,
     table::{Cell, FORMAT, Method, Status, Table},
     toolchain::Toolchain,
-    workers,
 };
 
 /// A declaration with the immediates that LLVM knows it to have, and LLVM's name for it.
@@ -46,7 +45,7 @@ fn measure<T: Sync, R: Send>(
     work: impl Fn(&T) -> Result<R, Failure> + Sync,
 ) -> Vec<Result<R, Failure>> {
     let done = AtomicUsize::new(0);
-    let mut outcomes = workers::map(items, |item| {
+    let mut outcomes = wavetank_system::parallel_map(items, |item| {
         let (outcome, done) = (work(item), done.fetch_add(1, Ordering::Relaxed) + 1);
         if done.is_multiple_of(100) || done == items.len() {
             let _ = writeln!(io::stderr(), "probe: {done} of {} {what}", items.len());

@@ -1,4 +1,4 @@
-//! How every part deals with files, child processes and terminals. Internal to wavetank: no stable interface.
+//! How every part deals with files, threads, child processes and terminals. Internal to wavetank: no stable interface.
 
 mod cache;
 mod child;
@@ -6,6 +6,7 @@ mod input;
 mod names;
 mod output;
 mod text;
+mod threads;
 
 pub use cache::{cache_folders, make_private};
 pub use child::end_with_parent;
@@ -13,3 +14,4 @@ pub use input::{read_stream, read_whole};
 pub use names::{short_name, with_short_names};
 pub use output::{Occupant, check_writable, draft_in, occupant, replace, write_executable, write_whole};
 pub use text::{printable, printable_lines};
+pub use threads::{lock, parallel_map};

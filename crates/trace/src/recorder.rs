@@ -10,7 +10,7 @@ use std::{
     io::{self, Write},
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     thread::{self, Thread},
@@ -18,6 +18,8 @@ use std::{
 };
 
 use rtrb::{Consumer, Producer, PushError, RingBuffer};
+
+use wavetank_system::lock;
 
 use crate::{
     Event, Process,
@@ -32,10 +34,6 @@ const LONG: usize = 256;
 const INTERVAL: Duration = Duration::from_millis(50);
 /// Submissions and waits share a queue, because their order is their meaning.
 const IN_ORDER: usize = 0;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 struct Queue {
     producer: Producer<Vec<Record>>,

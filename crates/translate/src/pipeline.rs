@@ -6,7 +6,7 @@ use wavetank_backend::{
     Error, Result,
     driver::{self, Family, Job, Pass, Registry, Settings},
     ir::{Class, Function, Kind, Module, Op, Reference, Span, SymbolId},
-    lift, parallel,
+    lift,
     passes::frame,
 };
 use wavetank_isa::Target;
@@ -151,7 +151,7 @@ fn apply_rules(module: &mut Module, host: Target, options: Options) -> Result<St
     }
     let (parts, scopes) = divide(module, host);
     let originals = std::mem::take(&mut module.functions);
-    let mut outcomes = parallel::map(&parts, |&Part { source, scope, lds, is_stub }| {
+    let mut outcomes = wavetank_system::parallel_map(&parts, |&Part { source, scope, lds, is_stub }| {
         let (function, scope, explains) = (&originals[source], &scopes[scope], options.explain);
         let (modes, mode_after_calls) = (&modes.starts[source], modes.after_calls);
         virtual_lds::check_movable(function, lds, host)?;

@@ -2,7 +2,7 @@ use std::{
     fmt,
     num::NonZeroUsize,
     str::FromStr,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -10,6 +10,7 @@ use bytemuck::Pod;
 use wavetank_check::{Checks, Findings};
 use wavetank_device::{Config, Error as Inner, Listener, MemoryKind, Output};
 use wavetank_isa::Target;
+use wavetank_system::lock;
 
 use crate::{Buffer, Error, Finding, Module};
 
@@ -127,7 +128,7 @@ struct Printer(Mutex<Findings>);
 
 impl Listener for Printer {
     fn finding(&self, finding: wavetank_check::Finding) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).add(finding);
+        lock(&self.0).add(finding);
     }
 
     fn print(&self, output: Output, text: &[u8]) {
@@ -176,7 +177,7 @@ impl Device {
     /// What the [checks](DeviceBuilder::check) have found since the last call, one for each site. A finding does not
     /// make its launch fail.
     pub fn take_findings(&self) -> Vec<Finding> {
-        let findings = std::mem::take(&mut *self.1.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let findings = std::mem::take(&mut *lock(&self.1.0));
         findings.iter().cloned().map(Finding).collect()
     }
 }

@@ -8,7 +8,6 @@ use super::{Layout, Placement, Tally};
 use crate::{
     Error, Problem, Result,
     ir::{Anchor, Engine, Expr, Kind, Module, Op, Reference, stored},
-    parallel,
 };
 
 /// The emitted instructions are checked whenever this many are queued.
@@ -151,7 +150,7 @@ impl<'m> Stream<'m> {
             }
             problems
         };
-        let found = parallel::map(self.queue.chunks(BATCH / 4), check_each);
+        let found = wavetank_system::parallel_map(self.queue.chunks(BATCH / 4), check_each);
         self.problems.extend(found.into_iter().flatten());
         self.queue.clear();
     }

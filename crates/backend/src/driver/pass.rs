@@ -5,7 +5,6 @@ use crate::{
     Error, Result,
     codegen::Emitted,
     ir::{Function, Module, Op},
-    parallel,
     passes::Limits,
 };
 
@@ -99,7 +98,7 @@ impl<'a> Job<'a> {
         let contexts: Vec<_> = self.module.functions.iter().map(|it| (!it.frozen).then(|| self.context(it))).collect();
         let functions =
             self.module.functions.iter_mut().zip(contexts).filter_map(|(function, context)| Some((function, context?)));
-        let results = parallel::map(functions, |(function, context)| work(function, &context));
+        let results = wavetank_system::parallel_map(functions, |(function, context)| work(function, &context));
         Error::unless_empty(results.into_iter().filter_map(Result::err).flat_map(|error| error.0).collect())
     }
 

@@ -11,11 +11,12 @@ use std::{
 };
 
 use wavetank_device::StreamId;
+use wavetank_system::lock;
 
 use super::{action::Action, graphs, handles};
 use crate::{
     error::{Code, Result, require},
-    runtime::{lock, new_handle, not_supported, this_thread},
+    runtime::{new_handle, not_supported, this_thread},
     stream,
     types::{Address, Handle, In, Out},
 };

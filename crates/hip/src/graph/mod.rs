@@ -13,9 +13,11 @@ use std::{
 
 use action::Action;
 
+use wavetank_system::lock;
+
 use crate::{
     error::{Code, Result, require},
-    runtime::{lock, new_handle},
+    runtime::new_handle,
     types::{Handle, In, Out},
 };
 

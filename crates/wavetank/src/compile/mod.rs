@@ -11,7 +11,7 @@ use clap::Parser;
 use wavetank_backend::{
     Error as Inner, Printer,
     driver::{self, Job, Registry},
-    parallel, to_json,
+    to_json,
 };
 
 use crate::files;
@@ -103,7 +103,7 @@ fn body(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Inner> {
         return order.iter().try_for_each(|pass| writeln!(out, "{}", pass.name)).map_err(Inner::new);
     }
     let (mut modules, mut problems) = (Vec::new(), Vec::new());
-    for input in parallel::map(&arguments.inputs, |path| inputs::read(path, arguments)) {
+    for input in wavetank_system::parallel_map(&arguments.inputs, |path| inputs::read(path, arguments)) {
         match input {
             Ok(more) => modules.extend(more),
             Err(error) => problems.extend(error.0),
