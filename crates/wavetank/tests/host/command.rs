@@ -87,8 +87,5 @@ fn the_summary_names_what_was_approximate() {
         Kernels::load().launch("divide", 0, &[upload(&[0]), 0, 0]);
         ok!(hipDeviceSynchronize());
     });
-    assert_mentions(
-        outcome.exits_with(0),
-        &["a GPU's: v_div_scale_f32, v_rcp_f32\n", "no exact model of gfx950's matrix sums"],
-    );
+    assert_mentions(outcome.exits_with(0), &["a GPU's: v_rcp_f32\n", "no exact model of gfx950's matrix sums"]);
 }

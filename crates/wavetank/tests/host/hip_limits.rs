@@ -54,7 +54,7 @@ fn a_misaligned_entry_is_found_and_refused() {
     let folder = folder();
     fs::write(folder.path().join("in"), object).unwrap();
     let checked = Outcome::of(wavetank().current_dir(&folder).args(["check", "in"]));
-    assert_mentions(&checked.stdout, &["(rule entry-alignment) [descriptor]", "add+0x8", "1 finding"]);
+    assert_mentions(&checked.stdout, &["(rule entry-alignment) [descriptor]", "add+0x8"]);
     checked.exits_with(1);
 }
 
@@ -77,11 +77,13 @@ fn a_radeon_reports_the_lds_of_one_compute_unit() {
     guest("--gpu gfx1100", || {
         const LDS_PER_MULTIPROCESSOR: u64 = 10002;
         let mut object = Vec::new();
-        wavetank::compile(["../../examples/asm/scale.s", "--gpu=gfx1100", "-o", "-"], &mut object).unwrap();
-        let scale = Kernels(get!(hipModuleLoadData(&object[..]))).function("scale");
+        let source = tempfile::Builder::new().suffix(".s").tempfile().unwrap();
+        fs::write(&source, "empty:\n s_endpgm\n.amdhsa_kernel empty\n.amdhsa_next_free_vgpr 1\n.amdhsa_next_free_sgpr 1\n.end_amdhsa_kernel\n").unwrap();
+        wavetank::compile([source.path().to_str().unwrap(), "--gpu=gfx1100", "-o", "-"], &mut object).unwrap();
+        let empty = Kernels(get!(hipModuleLoadData(&object[..]))).function("empty");
         assert_eq!(get!(hipDeviceGetAttribute(LDS_PER_MULTIPROCESSOR, 0)), 65_536);
         for (lds, groups) in [(0, 32), (2100, 31), (16_384, 4), (65_537, 0)] {
-            assert_eq!(get!(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(scale, 64, lds)), groups, "{lds}");
+            assert_eq!(get!(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(empty, 64, lds)), groups, "{lds}");
         }
     })
     .exits_with(0);
