@@ -1,6 +1,9 @@
-//! What stops a launch.
+//! What stops a launch, or keeps it from starting.
 
 use std::fmt;
+
+/// The size of the largest workgroup.
+pub(crate) const MOST_WORK_ITEMS: u64 = 1024;
 
 /// Where a wave is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -71,4 +74,26 @@ pub enum FaultKind {
     /// Trap 2 is `llvm.trap`: an abort or a failed assertion.
     #[error("the kernel raised trap {0}")]
     Trap(u8),
+}
+
+/// Why a launch cannot start.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum DispatchError {
+    #[error("this CPU cannot run the {0} vector level")]
+    VectorLevel(String),
+    #[error("the grid is empty: {0:?} work-items")]
+    EmptyGrid([u64; 3]),
+    #[error("the grid of {0:?} work-items has too many workgroups")]
+    GridTooLarge([u64; 3]),
+    #[error("a workgroup has 1 to {MOST_WORK_ITEMS} work-items, not {0:?}")]
+    WorkgroupSize([u32; 3]),
+    #[error("the launch needs {needed} bytes of LDS, but a workgroup can have {limit}")]
+    TooMuchLds { needed: u32, limit: u32 },
+    #[error("the launch needs {needed} bytes of scratch per work-item, but one can have {limit}")]
+    TooMuchScratch { needed: u32, limit: u32 },
+    #[error("{items} work-items with {vgprs} vector registers each do not fit in a compute unit")]
+    TooManyRegisters { items: u32, vgprs: u32 },
+    #[error("the kernel's descriptor {0}")]
+    Descriptor(&'static str),
 }

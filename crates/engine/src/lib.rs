@@ -4,27 +4,26 @@
 //! in a [`Dispatch`]. Its [`Grid`] then advances whenever some thread gives it a [turn](Grid::turn). The engine owns
 //! no threads and does no I/O.
 
-mod address_space;
-mod code;
-mod compile;
+mod bits;
 mod fault;
+mod guest_memory;
 mod matrix;
 mod memory;
 mod mode;
 mod observer;
+mod ops;
+mod predecode;
 mod scalar;
 mod schedule;
 mod simd;
 mod vector;
 mod wave;
 
-pub use address_space::{AddressSpace, MapError, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE};
-pub use code::{Kernel, canonical_name};
-pub use compile::HOT;
-pub use fault::{AccessKind, Fault, FaultKind, Position};
-pub use memory::Footprint;
+pub use fault::{AccessKind, DispatchError, Fault, FaultKind, Position};
+pub use guest_memory::{AddressSpace, Footprint, MapError, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE};
 pub use observer::{Access, Events, LaneBytes, Observer, Site, Space, Step};
-pub use schedule::{Dispatch, DispatchError, Grid, Interrupt, Outcome, StrayLoadExcuse, Turn, WaveState, Worker};
+pub use ops::{Interrupt, Kernel, StrayLoadExcuse, canonical_name, compile::HOT};
+pub use schedule::{Dispatch, Grid, Outcome, Turn, WaveState, Worker};
 pub use simd::VectorLevel;
 pub use vector::{dpp_source, swizzle_source};
 pub use wave::{Wave, lanes_of};

@@ -1,24 +1,34 @@
 //! The MODE register. Code is pre-decoded once for each mode that it runs in, so no handler tests it.
 
-use wavetank_isa::Family;
+use wavetank_isa::{Opcode, Target};
 use wavetank_num::{Format, Overflow, Rounding};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Mode(pub u32);
 
 impl Mode {
+    const ROUNDING_AND_DENORMALS: u32 = 0xff;
+    const DX10_CLAMP: u32 = 1 << 8;
+    const IEEE: u32 = 1 << 9;
+    const FP16_OVERFLOW: u32 = 1 << 23;
     pub const GPR_INDEXING: u32 = 1 << 27;
     pub const VECTOR_SKIP: u32 = 1 << 28;
     /// Single-stepping and the exception traps.
     pub const UNSUPPORTED: u32 = 0x3ff << 11;
 
     /// The bits that mean anything here. Dropping the rest bounds how often code is pre-decoded.
-    pub fn defined(family: Family) -> u32 {
-        match family {
-            Family::Gfx9 => Self::defined(Family::Gfx11) | Self::GPR_INDEXING | Self::VECTOR_SKIP,
-            Family::Gfx11 => Self::defined(Family::Gfx12) | 3 << 8 | Self::UNSUPPORTED,
-            Family::Gfx12 => 0xff | 1 << 23,
+    pub fn defined(target: Target) -> u32 {
+        let mut bits = Self::ROUNDING_AND_DENORMALS | Self::FP16_OVERFLOW;
+        if target.info().has_ieee_mode {
+            bits |= Self::DX10_CLAMP | Self::IEEE | Self::UNSUPPORTED;
         }
+        if target.has(Opcode::SSetGprIdxOn) {
+            bits |= Self::GPR_INDEXING;
+        }
+        if target.has(Opcode::SSetvskip) {
+            bits |= Self::VECTOR_SKIP;
+        }
+        bits
     }
 
     /// The two-bit field at `first` for f32, or the one after it for f16 and f64.
@@ -39,17 +49,17 @@ impl Mode {
     }
 
     pub fn clamps_nan_to_zero(self) -> bool {
-        self.0 & 1 << 8 != 0
+        self.0 & Self::DX10_CLAMP != 0
     }
 
     pub fn is_ieee(self) -> bool {
-        self.0 & 1 << 9 != 0
+        self.0 & Self::IEEE != 0
     }
 
     /// FP16_OVFL, which governs f16 and the 8-bit formats.
     pub fn overflow(self, format: Format) -> Overflow {
         let governed = format == Format::F16 || format.bits() == 8;
-        if governed && self.0 & 1 << 23 != 0 { Overflow::Saturate } else { Overflow::Escape }
+        if governed && self.0 & Self::FP16_OVERFLOW != 0 { Overflow::Saturate } else { Overflow::Escape }
     }
 
     pub fn indexes_gprs(self) -> bool {

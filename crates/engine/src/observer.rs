@@ -6,7 +6,7 @@
 
 use wavetank_isa::Inst;
 
-use crate::{AccessKind, AddressSpace, Wave};
+use crate::{fault::AccessKind, guest_memory::AddressSpace, wave::Wave};
 
 /// An instruction of a kernel, or of a function that it calls.
 #[derive(Clone, Copy, Debug)]
@@ -74,7 +74,8 @@ impl Access<'_> {
 
     /// What a lane's bytes of global memory or LDS hold now, with zeros where there are none.
     pub fn present(&self, lane: usize) -> LaneBytes {
-        let (address, mut bytes) = (self.address(lane), LaneBytes::default());
+        let address = self.address(lane);
+        let mut bytes = LaneBytes::default();
         let wanted = &mut bytes[..self.size.min(16) as usize];
         match self.space {
             Space::Global => _ = self.memory.find(address).map(|region| region.read(address, wanted)),

@@ -183,6 +183,8 @@ pub struct TargetInfo {
     pub has_vector_captures: bool,
     /// Each half of a vector register has a name, and a 16-bit result leaves the other half alone.
     pub has_true16: bool,
+    /// Some 16-bit operations that lack `op_sel_hi` repeat an inline constant in the upper half of their source.
+    pub spreads_packed_constants: bool,
     /// Where WMMA's matrices lie, if it has WMMA.
     pub wmma_layout: Option<WmmaLayout>,
     /// A message gives up the wave's vector registers before it ends.
@@ -266,6 +268,7 @@ targets! {
         fp8_has_one_nan: false,
         has_vector_captures: false,
         has_true16: false,
+        spreads_packed_constants: false,
         wmma_layout: None,
         can_release_vgprs: false,
         cycle_counter_bits: 0,
@@ -353,6 +356,7 @@ targets! {
         fp8_has_one_nan: false,
         has_vector_captures: true,
         has_true16: true,
+        spreads_packed_constants: true,
         wmma_layout: Some(WmmaLayout::Replicated),
         can_release_vgprs: true,
         cycle_counter_bits: 20,

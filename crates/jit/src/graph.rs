@@ -205,7 +205,8 @@ impl Builder {
     /// Says which group, and which half of it, the next nodes are for.
     pub(crate) fn set_turn(&self, group: u8, side: u8) {
         let graph = &mut *self.0.borrow_mut();
-        (graph.group, graph.side) = (group, side);
+        graph.group = group;
+        graph.side = side;
     }
 
     pub(crate) fn table_of(&self, table: [u32; 16]) -> Operation {

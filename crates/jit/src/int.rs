@@ -191,7 +191,8 @@ impl<'a> Int<'a> {
 
     /// This word and `high` as one integer, if that takes no work.
     pub fn rejoined(self, high: Self) -> Option<Self> {
-        let (ours, theirs) = (self.builder.node(self.id), self.builder.node(high.id));
+        let ours = self.builder.node(self.id);
+        let theirs = self.builder.node(high.id);
         match (ours.operation, theirs.operation) {
             (Operation::Constant(low), Operation::Constant(high)) => Some(self.builder.wide(high << 32 | low)),
             (Operation::Low, Operation::High) if ours.sources == theirs.sources => {

@@ -328,7 +328,8 @@ impl<'a> Mask<'a> {
 
     /// `set` in its lanes, and `clear` in the others.
     pub fn choose(self, set: Lanes<'a>, clear: Lanes<'a>) -> Lanes<'a> {
-        let (set, clear) = (set.within(self), clear.blended_by(self, 2));
+        let set = set.within(self);
+        let clear = clear.blended_by(self, 2);
         match self.constant() {
             Some(0) => clear,
             Some(u16::MAX) => set,
@@ -339,7 +340,8 @@ impl<'a> Mask<'a> {
 
     /// The bits of one, two or four masks, lowest first. Four make a wide integer.
     pub fn bits(masks: &[Self]) -> Int<'a> {
-        let (builder, is_wide) = (masks[0].builder, masks.len() == 4);
+        let builder = masks[0].builder;
+        let is_wide = masks.len() == 4;
         let known = masks.iter().rev().try_fold(0, |bits, mask| Some(bits << 16 | u64::from(mask.constant()?)));
         if let Some(bits) = known {
             return Int::new(builder, Operation::Constant(bits), is_wide, &[]);

@@ -19,7 +19,8 @@ const FIRST_SAVED: usize = 6;
 const MASKS: [u8; 7] = [1, 2, 3, 4, 5, 6, 7];
 /// The upper sixteen come first, since older instructions are not slowed by what they hold.
 const VECTORS: [u8; 32] = {
-    let (mut numbers, mut index) = ([0; 32], 0);
+    let mut numbers = [0; 32];
+    let mut index = 0;
     while index < 32 {
         numbers[index] = index as u8 ^ 16;
         index += 1;
@@ -286,7 +287,8 @@ impl Registers {
     fn hold(&mut self, id: Id, held: u8) {
         let value = &mut self.values[id.index()];
         let bank = &mut self.banks[bank_of(value.class)];
-        (value.held, bank.holders[usize::from(held)]) = (Some(held), id);
+        value.held = Some(held);
+        bank.holders[usize::from(held)] = id;
         bank.pinned |= 1 << held;
         bank.ever_used |= 1 << held;
     }
@@ -333,7 +335,8 @@ impl Registers {
         let value = &mut self.values[std::mem::replace(&mut holders[held], Id::NONE).index()];
         value.held = None;
         if value.home == Home::None {
-            let (is_small, bytes) = (!value.class.is_vector(), if value.class == Class::Half { 32 } else { 64 });
+            let is_small = !value.class.is_vector();
+            let bytes = if value.class == Class::Half { 32 } else { 64 };
             let offset = self.free_spills[usize::from(is_small)].pop().unwrap_or_else(|| {
                 let end = &mut self.spill_ends[usize::from(is_small)];
                 *end += if is_small { -8 } else { bytes };

@@ -28,7 +28,8 @@ struct Turn {
 
 pub(crate) fn order(graph: &Graph) -> Vec<Id> {
     let nodes = &graph.nodes;
-    let (mut is_needed, mut is_early) = (vec![false; nodes.len()], vec![false; nodes.len()]);
+    let mut is_needed = vec![false; nodes.len()];
+    let mut is_early = vec![false; nodes.len()];
     let mut turns = vec![Turn::default(); nodes.len()];
     let starts = [0].into_iter().chain(graph.block_ends.iter().copied());
     let blocks: Vec<_> = starts.zip(&graph.block_ends).map(|(start, &end)| start..end).collect();
@@ -50,7 +51,8 @@ pub(crate) fn order(graph: &Graph) -> Vec<Id> {
     for block in blocks {
         let first = order.len();
         for index in block.clone().filter(|&index| is_needed[index] && !nodes[index].is_lazy()) {
-            let (node, after) = (&nodes[index], index as u32);
+            let node = &nodes[index];
+            let after = index as u32;
             let in_sequence = |phase| Turn { phase, after, ..Turn::default() };
             turns[index] = match node.operation {
                 _ if is_early[index] => in_sequence(Phase::Guards),

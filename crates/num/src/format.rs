@@ -156,8 +156,10 @@ impl Format {
     /// [`decode`](Self::decode) for a format of at most 8 bits, free of branches. A NaN comes out as the default one.
     #[inline(always)]
     pub fn widen_small(self, bits: u32) -> f32 {
-        let (sign, largest) = (self.sign() as u32, self.largest() as u32);
-        let (magnitude, negative) = (bits & (sign - 1), bits & sign != 0);
+        let sign = self.sign() as u32;
+        let largest = self.largest() as u32;
+        let magnitude = bits & (sign - 1);
+        let negative = bits & sign != 0;
         let normal = f32::from_bits((magnitude << (23 - self.fraction_bits)) + (((127 - self.bias) as u32) << 23));
         let denormal = magnitude as i32 as f32 * f32::from_bits((128 - self.bias as u32 - self.fraction_bits) << 23);
         let finite = if magnitude >> self.fraction_bits == 0 { denormal } else { normal };

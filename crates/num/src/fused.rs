@@ -12,8 +12,8 @@ struct Term {
 
 impl Term {
     fn product(a: f64, b: f64) -> Self {
-        let ((a_integer, a_exponent), (b_integer, b_exponent)) =
-            (Format::F64.split(a.to_bits()), Format::F64.split(b.to_bits()));
+        let (a_integer, a_exponent) = Format::F64.split(a.to_bits());
+        let (b_integer, b_exponent) = Format::F64.split(b.to_bits());
         let integer = u128::from(a_integer) * u128::from(b_integer);
         let negative = a.is_sign_negative() != b.is_sign_negative();
         if integer == 0 {
@@ -32,7 +32,8 @@ impl Format {
             let nan = [a, b, c].into_iter().find(|operand| operand.is_nan()).unwrap_or(-f64::NAN.abs());
             return self.encode(if result.is_nan() { nan } else { result }, rounding, overflow);
         }
-        let (product, addend) = (Term::product(a, b), Term::product(c, 1.0));
+        let product = Term::product(a, b);
+        let addend = Term::product(c, 1.0);
         let ordered = (product.exponent, product.integer) >= (addend.exponent, addend.integer);
         let (large, small) = if ordered { (product, addend) } else { (addend, product) };
         let distance = (large.exponent - small.exponent).min(127);

@@ -27,7 +27,9 @@ fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
 
 /// 1/`first`!, and then the reciprocal of every `step`th factorial.
 const fn inverse_factorials<const N: usize>(first: usize, step: usize) -> [f64; N] {
-    let (mut terms, mut factorial, mut n) = ([1.0; N], 1.0, 1);
+    let mut terms = [1.0; N];
+    let mut factorial = 1.0;
+    let mut n = 1;
     while n <= first + (N - 1) * step {
         factorial *= n as f64;
         if (n - first).is_multiple_of(step) {

@@ -109,7 +109,8 @@ fn small_formats_widen_to_their_exact_values() {
         [Format::E4M3, Format::E5M2, Format::E4M3_FNUZ, Format::E5M2_FNUZ, Format::E2M3, Format::E3M2, Format::E2M1]
     {
         for bits in 0..512 {
-            let (got, exact) = (f64::from(format.widen_small(bits)), format.decode(bits.into()));
+            let got = f64::from(format.widen_small(bits));
+            let exact = format.decode(bits.into());
             assert!(got.to_bits() == exact.to_bits() || got.is_nan() && exact.is_nan(), "{bits:x} in {format:?}");
         }
     }

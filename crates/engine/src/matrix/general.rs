@@ -3,12 +3,11 @@
 use wavetank_isa::{MatrixPlace, MatrixSums};
 use wavetank_num::{Format, aligned_sum, pairwise_sum};
 
-use super::{Input, Product, Sum, Workspace};
+use super::{Input, Product, Sum};
 use crate::{
-    Wave,
-    code::Arg,
+    ops::{Arg, Workspace},
     vector::small_float::scale_value,
-    wave::{Row, RowId},
+    wave::{Row, RowId, Wave},
 };
 
 const MOST_SIZE: usize = 32;
@@ -16,7 +15,8 @@ const MOST_DEPTH: usize = 128;
 
 #[inline(never)]
 pub(super) fn run(product: &Product, wave: &mut Wave, workspace: &mut Workspace) {
-    let (shape, dwords) = (&product.shape, product.result_dwords());
+    let shape = &product.shape;
+    let dwords = product.result_dwords();
     let element = |input: &Input, widened: &[Row], negated: bool, at: MatrixPlace, index: usize, k: usize| {
         let value = match product.sum {
             Sum::F64 => f64::from_bits(wave.wide(input.rows + 2 * at.item as RowId, at.lane)),

@@ -2,12 +2,11 @@
 
 use wavetank_num::{Format, power_of_two};
 
-use super::{MOST_ITEMS, Product, Workspace};
+use super::Product;
 use crate::{
-    Wave,
-    code::Arg,
+    ops::{Arg, MOST_MATRIX_ITEMS, Workspace},
     simd::Simd,
-    wave::{LANES, Row, RowId},
+    wave::{LANES, Row, RowId, Wave},
 };
 
 /// A block scale covers this many steps.
@@ -77,7 +76,7 @@ impl Input {
     }
 
     #[inline(always)]
-    pub fn widen<V: Simd>(&self, wave: &Wave, items: &mut [Row; MOST_ITEMS]) {
+    pub fn widen<V: Simd>(&self, wave: &Wave, items: &mut [Row; MOST_MATRIX_ITEMS]) {
         let register = |index: usize| wave.row(self.rows + index as RowId);
         match self.format {
             Some(Format::F16) => {
@@ -93,7 +92,8 @@ impl Input {
                 for (index, [low, high]) in items[..self.items].as_chunks_mut().0.iter_mut().enumerate() {
                     let pairs = *register(index);
                     for lane in 0..V::LANES {
-                        (low[lane], high[lane]) = (pairs[lane] << 16, pairs[lane] & 0xffff_0000);
+                        low[lane] = pairs[lane] << 16;
+                        high[lane] = pairs[lane] & 0xffff_0000;
                     }
                 }
             }
@@ -109,8 +109,10 @@ impl Input {
             Some(format) => {
                 let bits = format.bits() as usize;
                 for (index, item) in items[..self.items].iter_mut().enumerate() {
-                    let (first, shift) = (index * bits / 32, (index * bits % 32) as u32);
-                    let (low, high) = (register(first), register((index * bits + bits - 1) / 32));
+                    let first = index * bits / 32;
+                    let shift = (index * bits % 32) as u32;
+                    let low = register(first);
+                    let high = register((index * bits + bits - 1) / 32);
                     for lane in 0..V::LANES {
                         item[lane] = format.widen_small(low[lane] >> shift | high[lane] << 1 << (31 - shift)).to_bits();
                     }
@@ -156,7 +158,7 @@ pub(super) fn scale(product: &Product, wave: &Wave, workspace: &mut Workspace) -
     let mut factors = [[Row::ZERO; 2]; 2];
     for (input, halves) in [&product.a, &product.b].into_iter().zip(&mut factors) {
         // Each half of a lane's items lies within one block.
-        for k in (0..shape.depth).step_by(MOST_ITEMS / 2) {
+        for k in (0..shape.depth).step_by(MOST_MATRIX_ITEMS / 2) {
             let place = shape.input(0, 0, k, input.bits());
             for index in 0..shape.size {
                 let exponent = u32::from(input.scale_exponent(wave, shape.size, index, k));
@@ -164,15 +166,16 @@ pub(super) fn scale(product: &Product, wave: &Wave, workspace: &mut Workspace) -
                 {
                     return false;
                 }
-                halves[place.item / (MOST_ITEMS / 2)][place.lane + index] = exponent.max(1) << 23;
+                halves[place.item / (MOST_MATRIX_ITEMS / 2)][place.lane + index] = exponent.max(1) << 23;
             }
         }
     }
     for (items, halves) in [&mut workspace.a, &mut workspace.b].into_iter().zip(&factors) {
         for (index, item) in items.iter_mut().enumerate() {
             for lane in 0..LANES {
-                item[lane] =
-                    (f32::from_bits(item[lane]) * f32::from_bits(halves[index / (MOST_ITEMS / 2)][lane])).to_bits();
+                item[lane] = (f32::from_bits(item[lane])
+                    * f32::from_bits(halves[index / (MOST_MATRIX_ITEMS / 2)][lane]))
+                .to_bits();
             }
         }
     }
@@ -181,6 +184,6 @@ pub(super) fn scale(product: &Product, wave: &Wave, workspace: &mut Workspace) -
 
 /// Whether the half of a lane's items that starts at `item` is all zeros, as the padding of a tile is.
 fn is_zero_block(input: &Input, wave: &Wave, item: usize, lane: usize) -> bool {
-    let dwords = item * input.bits() / 32..(item + MOST_ITEMS / 2) * input.bits() / 32;
+    let dwords = item * input.bits() / 32..(item + MOST_MATRIX_ITEMS / 2) * input.bits() / 32;
     dwords.into_iter().all(|dword| wave.row(input.rows + dword as RowId)[lane] == 0)
 }

@@ -13,41 +13,20 @@ mod tiles;
 mod wmma;
 
 use input::Input;
-pub(crate) use swmmac::lower as lower_swmmac;
 use tiles::{Layout, Plan, Tile};
-use wavetank_isa::{Field, Inst, MatrixShape, MatrixSums, Role, Value};
+use wavetank_isa::{Element, Field, Inst, MatrixShape, MatrixSums, Role, Value};
 use wavetank_num::Format;
-pub(crate) use wmma::{WaveProduct, lower as lower_wmma};
 
 use crate::{
-    FaultKind, Wave,
-    code::{Arg, Body, Detail, Emitter, Flow, Kind, Lowered, Op, handler, required, unsupported},
-    schedule::Context,
+    fault::FaultKind,
+    ops::{Arg, Body, Context, Emitter, Flow, Kind, Lowered, MOST_MATRIX_ITEMS, Op, handler, required, unsupported},
     simd::Simd,
-    vector::small_float::format_named,
-    wave::{LANES, Row, RowId},
+    vector::small_float::format_of,
+    wave::{LANES, Row, RowId, Wave},
 };
 
-/// The most items that a lane holds of any operand.
-const MOST_ITEMS: usize = 32;
-
-/// Operands widened to f32, an item per row.
-pub(crate) struct Workspace {
-    a: [Row; MOST_ITEMS],
-    b: [Row; MOST_ITEMS],
-    c: [Row; MOST_ITEMS],
-    /// Integer products are summed from zero, and this C is added afterwards.
-    integers: [Row; MOST_ITEMS],
-}
-
-impl Default for Workspace {
-    fn default() -> Self {
-        Self { a: [Row::ZERO; _], b: [Row::ZERO; _], c: [Row::ZERO; _], integers: [Row::ZERO; _] }
-    }
-}
-
 #[inline(always)]
-fn copy_addends(to: &mut [Row; MOST_ITEMS], wave: &Wave, c: Arg, items: usize) {
+fn copy_addends(to: &mut [Row; MOST_MATRIX_ITEMS], wave: &Wave, c: Arg, items: usize) {
     for (item, row) in (0..).zip(&mut to[..items]) {
         *row = match c {
             Arg::Row(first) => *wave.row(first + item),
@@ -64,7 +43,7 @@ enum Sum {
 }
 
 /// One matrix instruction.
-pub(crate) struct Product {
+struct Product {
     shape: MatrixShape,
     sum: Sum,
     a: Input,
@@ -140,7 +119,7 @@ struct Multiply;
 impl Body for Multiply {
     #[inline(always)]
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
-        let Some(Detail::Product(product)) = op.detail.as_deref() else { unreachable!() };
+        let product: &Product = op.detail();
         if let Some(plan) = &product.plan
             && plan.run_in_pairs::<V>(wave, cx.matrix)
         {
@@ -166,41 +145,46 @@ impl Body for Multiply {
     }
 }
 
-pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
-    let shape = inst.opcode().mfma().ok_or_else(|| unsupported(inst))?;
+pub(crate) fn lower(e: &mut Emitter, inst: &Inst, shape: MatrixShape) -> Lowered {
+    match shape {
+        MatrixShape { is_wmma: false, .. } => lower_mfma(e, inst, shape),
+        MatrixShape { is_sparse: false, .. } => wmma::lower(e, inst, shape),
+        _ => swmmac::lower(e, inst, shape),
+    }
+}
+
+fn lower_mfma(e: &mut Emitter, inst: &Inst, shape: MatrixShape) -> Lowered {
     let [cbsz, abid, blgp] =
         [Field::Cbsz, Field::Abid, Field::Blgp].map(|field| inst.field(field).unwrap_or(0) as usize);
     let illegal = |what: &str| FaultKind::IllegalInstruction(format!("{what} in `{inst}`"));
-    let sum = match &*shape.result.to_string() {
-        "i32" => Sum::I32,
-        "f64" => Sum::F64,
+    let sum = match shape.result {
+        Element::I32 => Sum::I32,
+        Element::F64 => Sum::F64,
         _ => Sum::F32,
     };
-    let names = shape.inputs.map(|element| element.to_string());
-    let picks_formats = names[0] == "f8f6f4";
+    let picks_formats = shape.inputs[0] == Element::F8f6f4;
     let input = |e: &Emitter, index: usize, role: Role, code: usize| {
-        let name = if picks_formats {
-            *["fp8", "bf8", "fp6", "bf6", "fp4"].get(code).ok_or_else(|| illegal("an unknown format"))?
+        let element = if picks_formats {
+            *Element::F8F6F4.get(code).ok_or_else(|| illegal("an unknown format"))?
         } else {
-            &names[index]
+            shape.inputs[index]
         };
-        let format = match name {
-            "i8" => None,
-            "xf32" => Some(Format::F32),
-            "f64" => Some(Format::F64),
-            _ => Some(format_named(name, e.info).ok_or_else(|| unsupported(inst))?),
+        let format = match element {
+            Element::I8 => None,
+            _ => Some(format_of(element, e.info).ok_or_else(|| unsupported(inst))?),
         };
         let items = shape.input_items() / if shape.is_sparse && index == 0 { 2 } else { 1 };
         let mut input = Input::new(format, items);
         input.rows = e.rows_of(inst, role, input.dwords() as u8)?;
-        input.truncates = name == "xf32";
+        input.truncates = element == Element::Xf32;
         input.flushes = match format {
             Some(Format::F32) => e.mode.flushes_inputs(Format::F32) && !input.truncates,
             _ => input.bits() == 16 && e.info.dot_flushes_denormals,
         };
         Ok::<_, FaultKind>(input)
     };
-    let (mut a, mut b) = (input(e, 0, Role::Src0, cbsz)?, input(e, 1, Role::Src1, blgp)?);
+    let mut a = input(e, 0, Role::Src0, cbsz)?;
+    let mut b = input(e, 1, Role::Src1, blgp)?;
     if !picks_formats && !shape.is_sparse && sum != Sum::F64 {
         if 1 << cbsz > shape.blocks || cbsz > 0 && abid >= 1 << cbsz {
             return Err(illegal("a broadcast of a block that does not exist"));
@@ -211,7 +195,8 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
     for (index, (input, role)) in [(&mut a, Role::ScaleA), (&mut b, Role::ScaleB)].into_iter().enumerate() {
         let Some(operand) = inst.operand(role) else { continue };
         let bit = |field| inst.field(field).unwrap_or(0) as u32 >> index & 1;
-        let (source, byte) = (e.source(operand, Kind::F32)?, bit(Field::OpSel) + 2 * bit(Field::OpSelHi));
+        let source = e.source(operand, Kind::F32)?;
+        let byte = bit(Field::OpSel) + 2 * bit(Field::OpSelHi);
         // Of an inline float, the exponent counts.
         let is_float = matches!(operand.value, Value::Float(_));
         input.scale = Some((source, if is_float { 23 } else { 8 * byte }));
@@ -250,6 +235,6 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
     product.plan = product.tiled().map(|shape| Plan::new(shape, [&product.a, &product.b], addend, dst, e.level));
     let work = shape.size * shape.size * shape.depth * shape.blocks;
     e.charge((work / if product.plan.is_some() { 128 } else { 2 }) as u32);
-    e.push(Op::new(handler::<Multiply>(e.level)).with_detail(Detail::Product(Box::new(product))));
+    e.push(Op::new(handler::<Multiply>(e.level)).with_detail(product));
     Ok(())
 }

@@ -10,8 +10,7 @@ use super::{
     tiles::{Pointers, Shape},
 };
 use crate::{
-    VectorLevel,
-    simd::{Level, Simd},
+    simd::{Level, Simd, VectorLevel},
     wave::{LANES, Row, RowId},
 };
 
@@ -25,7 +24,8 @@ pub(super) struct Operands {
 
 impl Operands {
     pub fn new(shape: &Shape, inputs: [&Input; 2], dst: RowId, level: Level) -> Option<Self> {
-        let (dst, dwords) = (usize::from(dst), inputs[0].dwords());
+        let dst = usize::from(dst);
+        let dwords = inputs[0].dwords();
         let is_apart = |first: usize| first + dwords <= dst || dst + shape.items <= first;
         let suits =
             |input: &Input| input.format == Some(Format::BF16) && input.is_plain() && is_apart(input.rows.into());
@@ -91,7 +91,8 @@ mod host {
         let chunk = |rows: *const Row, row: usize, chunk| unsafe { rows.add(row).cast::<__m512i>().add(chunk).read() };
         // Doubling drops the sign, and taking one off makes a zero the greatest.
         let ones = _mm512_set1_epi32(-1);
-        let (mut factors, mut addends) = ([ones; CHUNKS], [ones; CHUNKS]);
+        let mut factors = [ones; CHUNKS];
+        let mut addends = [ones; CHUNKS];
         for rows in [pointers.a, pointers.b] {
             for row in 0..operands.dwords {
                 for (index, least) in factors.iter_mut().enumerate() {

@@ -7,7 +7,7 @@ use wavetank_isa::{DotSums, Field, Inst};
 use wavetank_num::{Dot, Format};
 
 use super::wmma::{Element, Line, Signature};
-use crate::code::Emitter;
+use crate::ops::Emitter;
 
 /// How one instruction sums.
 #[derive(Clone, Copy)]

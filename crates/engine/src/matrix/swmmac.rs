@@ -1,16 +1,15 @@
 //! RDNA4's sparse matrix instructions. A stores two of every four steps, and an index register says which.
 
-use wavetank_isa::{Field, Inst, MatrixPlace, Role, WmmaLayout};
+use wavetank_isa::{Field, Inst, MatrixPlace, MatrixShape, Role, WmmaLayout};
 
 use super::{
     stepwise::Stepwise,
     wmma::{Element, Line, Place, SIZE, Signature},
 };
 use crate::{
-    Wave,
-    code::{Emitter, Lowered},
+    ops::{Emitter, Lowered},
     simd::{Portable, Simd},
-    wave::RowId,
+    wave::{RowId, Wave},
 };
 
 const MOST_DEPTH: usize = 64;
@@ -18,7 +17,8 @@ const MOST_DEPTH: usize = 64;
 /// The group of lanes that holds four steps of a factor, and how many such fours come before them there.
 fn locate(four: usize, fours: usize, groups: usize, bits: u32) -> (usize, usize) {
     let run = if bits == 16 { 2 } else { fours / groups };
-    let (turn, within) = (four / run, four % run);
+    let turn = four / run;
+    let within = four % run;
     match bits {
         16 => (turn % groups, turn / groups * run + within),
         _ if groups == 4 => ([0, 2, 1, 3][turn], within),
@@ -105,9 +105,8 @@ impl SparseProduct {
     }
 }
 
-/// `name` lacks its `v_swmmac_`.
-pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
-    let signature = Signature::of(e, inst, name)?;
+pub(super) fn lower(e: &mut Emitter, inst: &Inst, shape: MatrixShape) -> Lowered {
+    let signature = Signature::of(e, inst, shape)?;
     let bits = signature.factors[0].bits() as usize;
     let result_bits = signature.result.bits();
     let fours = signature.depth / 4;

@@ -1,12 +1,11 @@
 //! The fast product. Sixteen columns of a result row lie side by side in a register, as do sixteen of a row of B, so
 //! a step is one load of B and a broadcast and multiply-add for each row.
 
-use super::{Input, MOST_ITEMS, Workspace, copy_addends, pairs};
+use super::{Input, copy_addends, pairs};
 use crate::{
-    Wave,
-    code::Arg,
+    ops::{Arg, MOST_MATRIX_ITEMS, Workspace},
     simd::{Level, Simd},
-    wave::{LANES, Row, RowId},
+    wave::{LANES, Row, RowId, Wave},
 };
 
 /// Sixteen columns of the result, by eight or sixteen rows.
@@ -60,8 +59,9 @@ impl Plan {
     pub fn new(shape: Shape, inputs: [&Input; 2], c: Arg, dst: RowId, level: Level) -> Self {
         let fits = |tile: &Tile| {
             let reach = |&at: &u16| usize::from(at) + (tile.a_lane / 16 * 16).max(tile.b_lane) + 16;
-            let quad_fits = |&at: &usize| at + 3 * LANES + 16 <= shape.items.min(MOST_ITEMS) * LANES;
-            shape.steps.iter().flatten().all(|at| reach(at) <= MOST_ITEMS * LANES) && tile.quads.iter().all(quad_fits)
+            let quad_fits = |&at: &usize| at + 3 * LANES + 16 <= shape.items.min(MOST_MATRIX_ITEMS) * LANES;
+            shape.steps.iter().flatten().all(|at| reach(at) <= MOST_MATRIX_ITEMS * LANES)
+                && tile.quads.iter().all(quad_fits)
         };
         assert!(shape.tiles.iter().all(fits), "a tile reaches outside its operands");
         let overlaps = |c: RowId| c != dst && usize::from(c.abs_diff(dst)) < shape.items;
@@ -171,7 +171,8 @@ unsafe fn multiply<V: Simd, S: Step<V>, const QUADS: usize, const COLUMNS: usize
         let mut sums = [[[V::splat(0); 4]; QUADS]; COLUMNS];
         each!(|tile, quad, row| sums[tile][quad][row] = V::read(c.cast::<u32>().add(at(tile, quad, row)).cast()));
         for &[a_step, b_step] in steps {
-            let (column, mut across) = (a.add(a_step.into()), [V::splat(0); COLUMNS]);
+            let column = a.add(a_step.into());
+            let mut across = [V::splat(0); COLUMNS];
             for tile in 0..COLUMNS {
                 across[tile] = V::read(b.cast::<u32>().add(tiles[tile].b_lane + usize::from(b_step)).cast());
             }

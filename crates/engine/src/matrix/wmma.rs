@@ -1,6 +1,6 @@
 //! RDNA's dense matrix instructions. In every layout, a group of 16 lanes holds one column of A, or one row of B or C.
 
-use wavetank_isa::{Family, Field, Inst, Role};
+use wavetank_isa::{Field, Inst, MatrixShape, Role, WmmaLayout};
 use wavetank_num::{Format, bf16_from_f32, f16_from_f32, f16_to_f32};
 
 use super::{
@@ -9,12 +9,11 @@ use super::{
     tiles::{Layout, Plan, Shape, Tile},
 };
 use crate::{
-    FaultKind, Wave,
-    code::{Arg, Body, Detail, Emitter, Flow, Kind, Lowered, Op, handler, lane_handler, required, unsupported},
-    schedule::Context,
+    fault::FaultKind,
+    ops::{Arg, Body, Context, Emitter, Flow, Kind, Lowered, Op, handler, lane_handler, required, unsupported},
     simd::{Portable, Simd},
-    vector::small_float::format_named,
-    wave::{LANES, RowId},
+    vector::small_float::format_of,
+    wave::{LANES, RowId, Wave},
 };
 
 pub(super) const SIZE: usize = 16;
@@ -120,7 +119,7 @@ struct Band {
     rows: Vec<(usize, Place)>,
 }
 
-pub(crate) struct WaveProduct {
+pub(super) struct WaveProduct {
     factors: [Factor; 2],
     signature: Signature,
     bands: Vec<Band>,
@@ -219,7 +218,7 @@ struct MultiplyTiles;
 impl Body for MultiplyTiles {
     #[inline(always)]
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
-        let Some(Detail::WaveProduct(product)) = op.detail.as_deref() else { unreachable!() };
+        let product: &WaveProduct = op.detail();
         let Some(([a, b], plan)) = &product.tiled else { unreachable!() };
         if !plan.run_in_pairs::<V>(wave, cx.matrix) {
             a.widen::<V>(wave, &mut cx.matrix.a);
@@ -235,7 +234,7 @@ struct Multiply;
 impl Body for Multiply {
     #[inline(always)]
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
-        let Some(Detail::WaveProduct(product)) = op.detail.as_deref() else { unreachable!() };
+        let product: &WaveProduct = op.detail();
         if let Some(stepwise) = product.stepwise
             && product.rows().any(|(_, place)| stepwise.matters(&product.addends(wave, place)))
         {
@@ -248,7 +247,8 @@ impl Body for Multiply {
         for band in &product.bands {
             for (factor, lines) in product.factors.iter().zip([&mut workspace.a, &mut workspace.b]) {
                 for (k, (place, line)) in band.steps.iter().zip(lines).enumerate() {
-                    let (words, line) = (wave.row(factor.rows + place.register).chunk(place.chunk), line.chunk_mut(0));
+                    let words = wave.row(factor.rows + place.register).chunk(place.chunk);
+                    let line = line.chunk_mut(0);
                     factor.element.widen::<V>(words, place.shift, line);
                     V::load(line).xor(V::splat(factor.flips[(k + 1) % 2])).store(line);
                 }
@@ -302,7 +302,8 @@ fn replicated_layout(chunks: usize, depth: usize, bits: u32, result_shift: u32) 
 /// The groups of lanes divide the steps and the rows. A and B agree on which step is where, so only the order of the
 /// sum depends on that.
 fn divided_layout(chunks: usize, depth: usize, bits: u32, result_bits: u32) -> Vec<Band> {
-    let (items, height) = ((depth / chunks).max(32 / bits as usize), SIZE / chunks);
+    let items = (depth / chunks).max(32 / bits as usize);
+    let height = SIZE / chunks;
     // The groups take turns at runs of steps. Where four groups have one run each, the middle two change places.
     let run = if bits == 16 { 4 } else { items };
     let place_of_step = |k: usize| match k / run {
@@ -321,7 +322,7 @@ fn divided_layout(chunks: usize, depth: usize, bits: u32, result_bits: u32) -> V
     (0..chunks).map(band).collect()
 }
 
-/// What a dense or a sparse instruction's name and modifiers say.
+/// What a dense or a sparse instruction's shape and modifiers say.
 #[derive(Clone, Copy)]
 pub(super) struct Signature {
     pub depth: usize,
@@ -344,23 +345,16 @@ impl Signature {
         line
     }
 
-    pub fn of(e: &Emitter, inst: &Inst, name: &str) -> Lowered<Self> {
-        let [result, shape, inputs @ ..] = &name.split('_').collect::<Vec<_>>()[..] else {
-            return Err(unsupported(inst));
+    pub fn of(e: &Emitter, inst: &Inst, shape: MatrixShape) -> Lowered<Self> {
+        use wavetank_isa::Element::{I32, Iu4, Iu8};
+        let [neg_lo, neg_hi] = [Field::NegLo, Field::NegHi].map(|field| inst.field(field).unwrap_or(0) as u32);
+        let element = |given, index: usize| match given {
+            I32 => Ok(Element::Integer { bits: 32, signed: true }),
+            Iu8 | Iu4 => Ok(Element::Integer { bits: given.bits(), signed: neg_lo >> index & 1 != 0 }),
+            _ => format_of(given, e.info).map(Element::Float).ok_or_else(|| unsupported(inst)),
         };
-        let depth = shape.strip_prefix("16x16x").and_then(|depth| depth.parse().ok());
-        let (Some(depth), Some(first), Some(second)) = (depth, inputs.first(), inputs.last()) else {
-            return Err(unsupported(inst));
-        };
-        let [neg_lo, neg_hi] = [Field::NegLo, Field::NegHi].map(|f| inst.field(f).unwrap_or(0) as u32);
-        let element = |name: &str, index: usize| match name {
-            "i32" => Ok(Element::Integer { bits: 32, signed: true }),
-            "iu8" | "iu4" => {
-                Ok(Element::Integer { bits: if name == "iu8" { 8 } else { 4 }, signed: neg_lo >> index & 1 != 0 })
-            }
-            _ => format_named(name, e.info).map(Element::Float).ok_or_else(|| unsupported(inst)),
-        };
-        let (elements, result) = ([element(first, 0)?, element(second, 1)?], element(result, 2)?);
+        let elements = [element(shape.inputs[0], 0)?, element(shape.inputs[1], 1)?];
+        let result = element(shape.result, 2)?;
         let bits = elements[0].bits();
         // Only 16-bit factors and their C can be negated. For integers, two of the bits give the signs. C's bits have
         // no effect on narrower types: captures show that for floats, and rocBLAS's int8 GEMMs set `neg_lo` regardless.
@@ -375,18 +369,20 @@ impl Signature {
         let flips = [0, 1]
             .map(|index| [neg_lo, neg_hi].map(|negated| u32::from(bits == 16 && negated >> index & 1 != 0) << 31));
         let c_signs = [neg_hi, neg_lo].map(|field| u32::from(bits == 16 && field & 4 != 0) << (result.bits() - 1));
-        Ok(Self { depth, factors: elements, flips, result, c_signs })
+        Ok(Self { depth: shape.depth, factors: elements, flips, result, c_signs })
     }
 }
 
-/// `name` lacks its `v_wmma_`.
-pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
-    let signature = Signature::of(e, inst, name)?;
+pub(super) fn lower(e: &mut Emitter, inst: &Inst, shape: MatrixShape) -> Lowered {
+    let signature = Signature::of(e, inst, shape)?;
     let Signature { depth, factors, flips, result, .. } = signature;
-    let (bits, op_sel) = (factors[0].bits(), inst.field(Field::OpSel).unwrap_or(0) as u32);
+    let bits = factors[0].bits();
+    let op_sel = inst.field(Field::OpSel).unwrap_or(0) as u32;
     let chunks = if e.is_wave32() { 2 } else { 4 };
-    let bands = match e.info.family {
-        Family::Gfx11 => replicated_layout(chunks, depth, bits, if result.bits() == 16 { 4 * (op_sel & 4) } else { 0 }),
+    let bands = match e.info.wmma_layout {
+        Some(WmmaLayout::Replicated) => {
+            replicated_layout(chunks, depth, bits, if result.bits() == 16 { 4 * (op_sel & 4) } else { 0 })
+        }
         _ => divided_layout(chunks, depth, bits, result.bits()),
     };
     let count =
@@ -419,6 +415,6 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
     product.tiled = product.in_tiles(e, result_dwords.into());
     let run = if product.tiled.is_some() { lane_handler::<MultiplyTiles> } else { handler::<Multiply> };
     e.charge(4 * depth as u32);
-    e.push(Op::new(run(e.level)).with_detail(Detail::WaveProduct(Box::new(product))));
+    e.push(Op::new(run(e.level)).with_detail(product));
     Ok(())
 }

@@ -1,15 +1,15 @@
 //! From an instruction's operands to the place that a lane touches.
 
 use wavetank_isa::{
-    Field, Inst, Role,
+    Field, Inst, Role, Space,
     buffer::{BufferAccess, ResourceLayout},
 };
 
 use super::{Place, resource};
 use crate::{
-    PRIVATE_APERTURE, SHARED_APERTURE, Wave,
-    code::{Emitter, Kind, Lowered},
-    wave::{RowId, Scalar, Slot, lanes_of, row, slot},
+    guest_memory::{PRIVATE_APERTURE, SHARED_APERTURE},
+    ops::{Emitter, Kind, Lowered},
+    wave::{RowId, Scalar, Slot, Wave, lanes_of, row, slot},
 };
 
 /// How an instruction forms its addresses. A vector operand that is absent is the zero row.
@@ -41,16 +41,18 @@ pub(super) enum Addressing {
 }
 
 impl Addressing {
-    pub fn of_vector(e: &mut Emitter, inst: &Inst, family: &str) -> Lowered<Self> {
-        let (address, base) = (inst.operand(Role::Addr), inst.operand(Role::Base));
+    pub fn of_vector(e: &mut Emitter, inst: &Inst, space: Space) -> Lowered<Self> {
+        let address = inst.operand(Role::Addr);
+        let base = inst.operand(Role::Base);
         let offsets = address.map_or(Ok(row::ZERO), |address| e.rows(address, 1))?;
-        Ok(match (family, base) {
-            ("scratch", _) => {
+        Ok(match (space, base) {
+            (Space::Scratch, _) => {
                 let base = base.map_or(Ok(Scalar::register(slot::ZERO)), |base| e.scalar(base, Kind::Int32))?;
                 Self::Scratch { base, offsets }
             }
-            ("buffer", _) => {
-                let (indexed, offset) = (inst.field(Field::Idxen) == Some(1), inst.field(Field::Offen) == Some(1));
+            (Space::Buffer, _) => {
+                let indexed = inst.field(Field::Idxen) == Some(1);
+                let offset = inst.field(Field::Offen) == Some(1);
                 let offsets = if offset {
                     e.rows_of(inst, Role::Addr, 1 + u8::from(indexed))? + RowId::from(indexed)
                 } else {
@@ -65,7 +67,7 @@ impl Addressing {
                 }
             }
             (_, Some(base)) => Self::Based { base: e.slots(base, 2)?, offsets },
-            (_, None) => Self::Wide { address: e.rows_of(inst, Role::Addr, 2)?, is_flat: family == "flat" },
+            (_, None) => Self::Wide { address: e.rows_of(inst, Role::Addr, 2)?, is_flat: space == Space::Flat },
         })
     }
 
@@ -115,7 +117,8 @@ impl Addressing {
     pub fn uniform_scratch(self, wave: &Wave, offset: i32) -> Option<u32> {
         let Place::Scratch(at) = self.place(wave, wave.first_lane(), offset, 4)? else { return None };
         let is_uniform = |id: RowId| {
-            let (row, first) = (wave.row(id), wave.row(id)[wave.first_lane()]);
+            let row = wave.row(id);
+            let first = wave.row(id)[wave.first_lane()];
             id == row::ZERO || lanes_of(wave.exec()).all(|lane| row[lane] == first)
         };
         match self {

@@ -1,12 +1,13 @@
 //! Tells an observer what a memory instruction is about to access, a wave at a time.
 
-use super::{Addressing, Direction, Element, Place, Transfer, general::lds_destination, resource};
+use super::{Addressing, Element, Place, Route, Transfer, general::lds_destination, resource};
 use crate::{
-    Access, AccessKind, LaneBytes, PRIVATE_APERTURE, SHARED_APERTURE, Space, Wave,
-    code::{Body, Detail, Emitter, Flow, Op, handler},
-    schedule::Context,
+    fault::AccessKind,
+    guest_memory::{PRIVATE_APERTURE, SHARED_APERTURE},
+    observer::{Access, LaneBytes, Space},
+    ops::{Body, Context, Emitter, Flow, Op, handler},
     simd::Simd,
-    wave::{Row, RowId, lanes_of, row},
+    wave::{Row, RowId, Wave, lanes_of, row},
 };
 
 /// A run of bytes that every active lane accesses.
@@ -47,7 +48,9 @@ impl Places<'_> {
         if let (Some(observer), 1..) = (&mut cx.observer, lanes)
             && cx.events.include(kind)
         {
-            let (register, lds, memory) = (data.checked_sub(row::V0), &cx.lds[..], &*cx.kernel.memory);
+            let register = data.checked_sub(row::V0);
+            let lds = &cx.lds[..];
+            let memory = &*cx.kernel.memory;
             observer.access(wave, &Access { kind, space, lanes, base, offsets, size, register, stored, lds, memory });
         }
     }
@@ -92,7 +95,7 @@ struct Announce;
 impl Body for Announce {
     #[inline(always)]
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
-        let Some(Detail::Run(run)) = op.detail.as_deref() else { unreachable!() };
+        let run: &Run = op.detail();
         // The most frequent case is worked out here, where it is vectorised.
         if let Addressing::Lds { address } = run.addressing {
             let offsets = &shifted(wave.row(address), run.offset as u32);
@@ -108,7 +111,7 @@ impl Run {
     pub fn emit(self, e: &mut Emitter) {
         if e.observed.include(self.kind) {
             e.charge(8);
-            e.push(Op::new(handler::<Announce>(e.level)).with_detail(Detail::Run(self)));
+            e.push(Op::new(handler::<Announce>(e.level)).with_detail(self));
         }
     }
 
@@ -119,7 +122,8 @@ impl Run {
     }
 
     fn announce(self, wave: &Wave, cx: &mut Context) {
-        let (lanes, offset) = (wave.exec(), self.offset);
+        let lanes = wave.exec();
+        let offset = self.offset;
         let narrow = |cx: &mut Context, space, lanes, row: RowId, shift: u32| {
             let offsets = &shifted(wave.row(row), shift.wrapping_add_signed(offset));
             self.tell(wave, cx, Places { space, lanes, base: 0, offsets });
@@ -166,11 +170,15 @@ impl Run {
     fn by_dwords(self, wave: &Wave, cx: &mut Context, lanes: u64) {
         let size = if self.kind == AccessKind::Atomic { self.size } else { self.size.min(4) };
         for part in 0..self.size / size {
-            let (mut low, mut high, mut kept) = (Row::ZERO, Row::ZERO, 0);
+            let mut low = Row::ZERO;
+            let mut high = Row::ZERO;
+            let mut kept = 0;
             for lane in lanes_of(lanes) {
                 let place = self.addressing.place_of_part(wave, lane, self.offset, 4 * part as i32, size);
                 if let Some(Place::Global(at)) = place {
-                    (low[lane], high[lane], kept) = (at as u32, (at >> 32) as u32, kept | 1 << lane);
+                    low[lane] = at as u32;
+                    high[lane] = (at >> 32) as u32;
+                    kept = kept | 1 << lane;
                 }
             }
             let run = Self { size, data: self.data + part as RowId, ..self };
@@ -183,8 +191,8 @@ impl Run {
 
 impl Transfer {
     fn as_run(self) -> Run {
-        let Self { addressing, offset, element, direction, data } = self;
-        let kind = if direction == Direction::Store { AccessKind::Store } else { AccessKind::Load };
+        let Self { addressing, offset, element, route, data } = self;
+        let kind = if route == Route::Store { AccessKind::Store } else { AccessKind::Load };
         Run { kind, addressing, offset, size: element.part_size() * u32::from(element.dwords()), data }
     }
 
@@ -197,14 +205,15 @@ impl Transfer {
     }
 
     pub(super) fn announce(self, e: &mut Emitter) {
-        let (Self { offset, element, direction, data, .. }, run) = (self, self.as_run());
+        let Self { offset, element, route, data, .. } = self;
+        let run = self.as_run();
         if let Element::Pair { dwords, gap } = element {
             let first = Run { size: run.size / 2, ..run };
             first.emit(e);
             return Run { offset: offset + gap, data: data + RowId::from(dwords), ..first }.emit(e);
         }
         run.emit(e);
-        if direction == Direction::ToLds && e.observed.writes {
+        if route == Route::ToLds && e.observed.writes {
             e.action(move |wave, cx| {
                 self.announce_arrival(wave, cx);
                 Flow::Next
@@ -214,16 +223,19 @@ impl Transfer {
 
     /// The second half of a load into LDS.
     fn announce_arrival(self, wave: &Wave, cx: &mut Context) {
-        let (Self { addressing, offset, element, .. }, memory) = (self, &cx.kernel.memory);
+        let Self { addressing, offset, element, .. } = self;
+        let memory = &cx.kernel.memory;
         let loaded = |lane, part: u8| {
-            let (size, mut bytes) = (element.part_size(), [0; 4]);
+            let size = element.part_size();
+            let mut bytes = [0; 4];
             if let Some(Place::Global(at)) = addressing.place_of_part(wave, lane, offset, 4 * i32::from(part), size) {
                 memory.find(at).map(|region| region.read(at, &mut bytes[..size as usize]));
             }
             element.extend(u32::from_le_bytes(bytes))
         };
         let stored = |lane| bytes_of((0..element.dwords()).map(|part| loaded(lane, part)));
-        let (start, stride) = (lds_destination(wave, offset), element.lds_stride());
+        let start = lds_destination(wave, offset);
+        let stride = element.lds_stride();
         let offsets = &Row::from_fn(|lane| start.wrapping_add(stride * lane as u32));
         let places = Places { space: Space::Lds, lanes: wave.exec(), base: 0, offsets };
         places.tell(wave, cx, AccessKind::Store, 4 * u32::from(element.dwords()), row::ZERO, &stored);

@@ -3,17 +3,15 @@
 use std::marker::PhantomData;
 
 use super::{
-    Addressing, Direction, Element, Transfer,
+    Addressing, Element, Route, Transfer,
     general::lds_destination,
     pattern, rules,
     window::{FromBase, InLds, Locate, RawBuffer, Wide, Window},
 };
 use crate::{
-    Wave,
-    code::{Body, Detail, Emitter, Flow, Handler, Op, lane_handler, plain_handler},
-    schedule::Context,
+    ops::{Body, Context, Emitter, Flow, Handler, Op, lane_handler, plain_handler},
     simd::{Level, Simd, chunk_mask, prefetch, store_chunk, store_row, table},
-    wave::{Row, RowId, Scalar, lanes_of},
+    wave::{Row, RowId, Scalar, Wave, lanes_of},
 };
 
 /// Where a pair keeps the distance to its second half.
@@ -25,7 +23,7 @@ const DWORD_STEPS: [u32; 16] = [0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48,
 #[cold]
 #[inline(never)]
 fn general(wave: &mut Wave, op: &Op, cx: &mut Context) -> bool {
-    let Some(Detail::Transfer(transfer)) = op.detail.as_deref() else { unreachable!() };
+    let transfer: &Transfer = op.detail();
     wave.position.address = op.address;
     matches!(transfer.run(wave, cx, op.aux), Flow::Next)
 }
@@ -80,7 +78,8 @@ impl<L: Locate, M: Move> Body for Windowed<L, M> {
 #[inline(always)]
 fn prefetch_next_tile<V: Simd>(wave: &mut Wave, op: &Op, offsets: &Row, window: Window) {
     const FARTHEST: usize = 16 << 20;
-    let (here, tiles) = (window.base.addr() + offsets[0] as usize, &mut wave.last_tiles);
+    let here = window.base.addr() + offsets[0] as usize;
+    let tiles = &mut wave.last_tiles;
     let distance = here.wrapping_sub(std::mem::replace(&mut tiles[usize::from(op.aux) % tiles.len()], here));
     if distance < FARTHEST {
         for lane in (0..V::LANES).step_by(4) {
@@ -155,7 +154,8 @@ impl<const N: usize, const RUNS: usize> Load<N, RUNS> {
     /// The whole wave, when each 16 lanes read consecutive dwords or all the same ones.
     #[inline(always)]
     fn regular<V: Simd, const CONSECUTIVE: bool>(wave: &mut Wave, op: &Op, offsets: &Row, window: Window) {
-        let (exec, gap) = (wave.exec(), op.imm[GAP] as usize);
+        let exec = wave.exec();
+        let gap = op.imm[GAP] as usize;
         for run in 0..RUNS {
             let mut rows = [Row::ZERO; N];
             for chunk in 0..V::CHUNKS {
@@ -231,7 +231,8 @@ impl<const N: usize> Move for Store<N> {
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: Window) -> bool {
         if N == 1 && window.lanes != 0 && follow(&cx.offsets, V::load(&DWORD_STEPS)) {
             for chunk in 0..V::CHUNKS {
-                let (data, to) = (V::load(wave.row(op.dst).chunk(chunk)), cx.offsets[16 * chunk] as usize);
+                let data = V::load(wave.row(op.dst).chunk(chunk));
+                let to = cx.offsets[16 * chunk] as usize;
                 // SAFETY: these are the window's lanes, at their own offsets.
                 unsafe { data.write(window.base.add(to), chunk_mask(window.lanes, chunk)) };
             }
@@ -328,23 +329,23 @@ impl<const BYTES: usize> Move for ToLds<BYTES> {
 }
 
 fn handler_for<L: Locate>(level: Level, transfer: &Transfer) -> Option<Handler> {
-    Some(match (transfer.direction, transfer.element) {
-        (Direction::Load, Element::U8) => lane_handler::<Windowed<L, LoadNarrow<u8>>>(level),
-        (Direction::Load, Element::I8) => lane_handler::<Windowed<L, LoadNarrow<i8>>>(level),
-        (Direction::Load, Element::U16) => lane_handler::<Windowed<L, LoadNarrow<u16>>>(level),
-        (Direction::Load, Element::I16) => lane_handler::<Windowed<L, LoadNarrow<i16>>>(level),
-        (Direction::Load, Element::Dwords(1)) => lane_handler::<Windowed<L, Load<1, 1>>>(level),
-        (Direction::Load, Element::Dwords(2)) => lane_handler::<Windowed<L, Load<2, 1>>>(level),
-        (Direction::Load, Element::Dwords(3)) => lane_handler::<Windowed<L, Load<3, 1>>>(level),
-        (Direction::Load, Element::Dwords(4)) => lane_handler::<Windowed<L, Load<4, 1>>>(level),
-        (Direction::Store, Element::U8) => lane_handler::<Windowed<L, StoreNarrow<1>>>(level),
-        (Direction::Store, Element::U16) => lane_handler::<Windowed<L, StoreNarrow<2>>>(level),
-        (Direction::Store, Element::Dwords(1)) => lane_handler::<Windowed<L, Store<1>>>(level),
-        (Direction::Store, Element::Dwords(2)) => lane_handler::<Windowed<L, Store<2>>>(level),
-        (Direction::Store, Element::Dwords(3)) => lane_handler::<Windowed<L, Store<3>>>(level),
-        (Direction::Store, Element::Dwords(4)) => lane_handler::<Windowed<L, Store<4>>>(level),
-        (Direction::ToLds, Element::Dwords(1)) => lane_handler::<Windowed<L, ToLds<4>>>(level),
-        (Direction::ToLds, Element::Dwords(4)) => lane_handler::<Windowed<L, ToLds<16>>>(level),
+    Some(match (transfer.route, transfer.element) {
+        (Route::Load, Element::U8) => lane_handler::<Windowed<L, LoadNarrow<u8>>>(level),
+        (Route::Load, Element::I8) => lane_handler::<Windowed<L, LoadNarrow<i8>>>(level),
+        (Route::Load, Element::U16) => lane_handler::<Windowed<L, LoadNarrow<u16>>>(level),
+        (Route::Load, Element::I16) => lane_handler::<Windowed<L, LoadNarrow<i16>>>(level),
+        (Route::Load, Element::Dwords(1)) => lane_handler::<Windowed<L, Load<1, 1>>>(level),
+        (Route::Load, Element::Dwords(2)) => lane_handler::<Windowed<L, Load<2, 1>>>(level),
+        (Route::Load, Element::Dwords(3)) => lane_handler::<Windowed<L, Load<3, 1>>>(level),
+        (Route::Load, Element::Dwords(4)) => lane_handler::<Windowed<L, Load<4, 1>>>(level),
+        (Route::Store, Element::U8) => lane_handler::<Windowed<L, StoreNarrow<1>>>(level),
+        (Route::Store, Element::U16) => lane_handler::<Windowed<L, StoreNarrow<2>>>(level),
+        (Route::Store, Element::Dwords(1)) => lane_handler::<Windowed<L, Store<1>>>(level),
+        (Route::Store, Element::Dwords(2)) => lane_handler::<Windowed<L, Store<2>>>(level),
+        (Route::Store, Element::Dwords(3)) => lane_handler::<Windowed<L, Store<3>>>(level),
+        (Route::Store, Element::Dwords(4)) => lane_handler::<Windowed<L, Store<4>>>(level),
+        (Route::ToLds, Element::Dwords(1)) => lane_handler::<Windowed<L, ToLds<4>>>(level),
+        (Route::ToLds, Element::Dwords(4)) => lane_handler::<Windowed<L, ToLds<16>>>(level),
         _ => return None,
     })
 }
@@ -356,7 +357,8 @@ pub(super) fn emit(e: &mut Emitter, transfer: Transfer) {
     let mut op = Op { dst: transfer.data, aux: e.new_hint(), ..Op::new(plain_handler::<General>()) };
     let fast = match (transfer.addressing, transfer.element) {
         (Addressing::Lds { address }, Element::Pair { dwords, gap }) => {
-            (op.src[0], op.imm[GAP]) = (address, gap as u32);
+            op.src[0] = address;
+            op.imm[GAP] = gap as u32;
             let pair = if dwords == 1 {
                 lane_handler::<Windowed<InLds, Load<1, 2>>>
             } else {
@@ -369,7 +371,8 @@ pub(super) fn emit(e: &mut Emitter, transfer: Transfer) {
             handler_for::<InLds>(level, &transfer)
         }
         (Addressing::Wide { address, is_flat }, _) => {
-            (op.src[0], op.imm[2]) = (address, is_flat.into());
+            op.src[0] = address;
+            op.imm[2] = is_flat.into();
             handler_for::<Wide>(level, &transfer)
         }
         (Addressing::Based { base, offsets }, _) => {
@@ -387,9 +390,9 @@ pub(super) fn emit(e: &mut Emitter, transfer: Transfer) {
     op.imm[0] = transfer.offset as u32;
     let fast = fast.filter(|_| e.has_fast_paths()).inspect(|&fast| op.run.set(fast));
     e.charge(4 * u32::from(transfer.element.dwords()));
-    e.push(op.with_detail(Detail::Transfer(transfer)));
+    e.push(op.with_detail(transfer));
     let is_marked = e.is_traced && !matches!(transfer.addressing, Addressing::Lds { .. });
-    if fast.is_some() && transfer.direction != Direction::ToLds && !is_marked {
+    if fast.is_some() && transfer.route != Route::ToLds && !is_marked {
         e.sample_with(pattern::sample);
         e.compile_as(move |segment, op| rules::transfer(segment, op, transfer));
     } else if e.has_fast_paths() {

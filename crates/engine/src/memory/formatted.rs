@@ -1,13 +1,13 @@
 //! Buffer loads and stores that convert between a format in memory and whole registers, or halves of them.
 
-use wavetank_isa::{Field, Inst, Role, buffer::ResourceLayout};
+use wavetank_isa::{Field, Half, Inst, Role, buffer::ResourceLayout};
 use wavetank_num::{Format, Overflow, Rounding};
 
-use super::{Addressing, Direction, Element, Transfer, resource};
+use super::{Access, Addressing, Element, Route, Transfer, resource};
 use crate::{
-    FaultKind, Wave,
-    code::{Emitter, Flow, Lowered, unsupported},
-    wave::{Row, RowId, lanes_of, slot},
+    fault::FaultKind,
+    ops::{Emitter, Flow, Lowered, unsupported},
+    wave::{Row, RowId, Wave, lanes_of, slot},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,10 +56,10 @@ impl Texel {
     const DWORD: Self = Self { widths: &[32], number: Uint };
 
     /// By its code in an instruction: on CDNA, the data format and then the number format.
-    fn of(code: u32, is_rdna: bool) -> Option<Self> {
+    fn of(code: u32, has_unified_formats: bool) -> Option<Self> {
         let mut all =
             LAYOUTS.iter().flat_map(|&(widths, numbers)| numbers.iter().map(move |&number| Self { widths, number }));
-        if is_rdna {
+        if has_unified_formats {
             return all.nth(code.checked_sub(1)? as usize);
         }
         let widths = LAYOUTS.get((code as usize % 16).checked_sub(1)?)?.0;
@@ -178,23 +178,26 @@ fn pack(wave: &mut Wave, lane: usize, raw: RowId, texel: Texel, choices: Choices
     }
 }
 
-pub(super) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
-    let (name, addressing) = (inst.name(), Addressing::of_vector(e, inst, "buffer")?);
+pub(super) fn lower(e: &mut Emitter, inst: &Inst, access: &Access) -> Lowered {
+    let name = inst.name();
+    let addressing = Addressing::of_vector(e, inst, access.space)?;
     let Addressing::Buffer { resource, layout, .. } = addressing else { return Err(unsupported(inst)) };
-    let is_store = name.contains("_store_");
-    let is_rdna = layout != ResourceLayout::Cdna;
-    let (count, bits) = (name.rsplit('_').next().unwrap_or_default().len(), if name.contains("d16") { 16 } else { 32 });
+    let is_store = inst.opcode().is_store();
+    let has_unified_formats = layout != ResourceLayout::Cdna;
+    let count = usize::from(access.count);
+    let bits = access.element.bits();
     let first =
         e.rows_of(inst, if is_store { Role::Data0 } else { Role::Dst }, (count as u32 * bits).div_ceil(32) as u8)?;
     let registers = Registers {
         first,
         count,
         bits,
-        shift: if name.contains("_hi_") { 16 } else { 0 },
+        shift: if access.half == Some(Half::High) { 16 } else { 0 },
         clears_rest: e.info.register_ecc,
     };
-    let (raw, offset, own_format) =
-        (e.temporary(4)?, inst.field(Field::Offset).unwrap_or(0), inst.field(Field::Format));
+    let raw = e.temporary(4)?;
+    let offset = inst.field(Field::Offset).unwrap_or(0);
+    let own_format = inst.field(Field::Format);
     e.charge(500);
     e.action(move |wave, cx| {
         let resource = resource::read(wave, resource, layout);
@@ -207,7 +210,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
             return Flow::Next;
         }
         let code = own_format.map_or(resource.format(), |code| code as u32);
-        let texel = Texel::of(code, is_rdna).filter(|_| is_rdna || !resource.adds_lane());
+        let texel = Texel::of(code, has_unified_formats).filter(|_| has_unified_formats || !resource.adds_lane());
         let Some(texel) = texel else {
             return cx.fail(FaultKind::Unsupported(format!("{name} with the format {code} and this resource")), None);
         };
@@ -221,8 +224,8 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
         let size = element.part_size() * u32::from(element.dwords());
         let in_range = lanes_of(exec).filter(|&lane| addressing.place(wave, lane, offset, size).is_some());
         wave.set_pair(slot::EXEC, in_range.map(|lane| 1 << lane).sum());
-        let direction = if is_store { Direction::Store } else { Direction::Load };
-        let flow = Transfer { addressing, offset, element, direction, data: raw }.run_announced(wave, cx);
+        let route = if is_store { Route::Store } else { Route::Load };
+        let flow = Transfer { addressing, offset, element, route, data: raw }.run_announced(wave, cx);
         wave.set_pair(slot::EXEC, exec);
         if !is_store && matches!(flow, Flow::Next) {
             lanes_of(exec).for_each(|lane| unpack(wave, lane, raw, texel, choices, registers));

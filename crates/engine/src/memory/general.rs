@@ -1,11 +1,10 @@
 //! Loads and stores, lane by lane and dword by dword: the definition, and the only path that faults.
 
-use super::{Addressing, stray};
+use super::{Access, Addressing, stray};
 use crate::{
-    AccessKind, FaultKind, Wave,
-    code::Flow,
-    schedule::Context,
-    wave::{LANES, RowId, lanes_of, slot},
+    fault::{AccessKind, FaultKind},
+    ops::{Context, Flow},
+    wave::{LANES, RowId, Wave, lanes_of, slot},
 };
 
 /// Where some bytes are.
@@ -20,7 +19,7 @@ pub(super) enum Place {
 
 /// One lane's access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Access {
+pub(super) struct LaneAccess {
     pub kind: AccessKind,
     pub place: Place,
     pub size: u32,
@@ -44,21 +43,14 @@ pub(super) enum Element {
 }
 
 impl Element {
-    /// By the end of a mnemonic, in any family's spelling.
-    pub fn named(name: &str) -> Option<Self> {
-        Some(match name {
-            "ubyte" | "byte" | "u8" | "b8" => Self::U8,
-            "sbyte" | "i8" => Self::I8,
-            "ushort" | "short" | "u16" | "b16" => Self::U16,
-            "sshort" | "i16" => Self::I16,
-            "dword" | "b32" => Self::Dwords(1),
-            "dwordx2" | "b64" => Self::Dwords(2),
-            "dwordx3" | "b96" => Self::Dwords(3),
-            "dwordx4" | "b128" => Self::Dwords(4),
-            "dwordx8" | "b256" => Self::Dwords(8),
-            "dwordx16" | "b512" => Self::Dwords(16),
-            _ => return None,
-        })
+    pub fn of(facts: &Access) -> Self {
+        match facts.element {
+            wavetank_isa::Element::U8 => Self::U8,
+            wavetank_isa::Element::I8 => Self::I8,
+            wavetank_isa::Element::U16 => Self::U16,
+            wavetank_isa::Element::I16 => Self::I16,
+            _ => Self::Dwords((facts.bytes() / 4) as u8),
+        }
     }
 
     /// The registers that it fills.
@@ -101,7 +93,7 @@ impl Element {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Direction {
+pub(super) enum Route {
     Load,
     Store,
     /// A load whose result goes to LDS, at M0 plus the immediate offset.
@@ -114,7 +106,7 @@ pub(crate) struct Transfer {
     pub(super) addressing: Addressing,
     pub(super) offset: i32,
     pub(super) element: Element,
-    pub(super) direction: Direction,
+    pub(super) route: Route,
     pub(super) data: RowId,
 }
 
@@ -140,8 +132,9 @@ impl Transfer {
     }
 
     fn run_lane(&self, wave: &mut Wave, cx: &mut Context, hint: u8, lane: usize) -> Result<(), FaultKind> {
-        let (size, parts) = (self.element.part_size(), self.element.dwords());
-        let kind = if self.direction == Direction::Store { AccessKind::Store } else { AccessKind::Load };
+        let size = self.element.part_size();
+        let parts = self.element.dwords();
+        let kind = if self.route == Route::Store { AccessKind::Store } else { AccessKind::Load };
         // The destination may be the address register.
         let mut values = [0; 4];
         for (part, value) in (0..parts).zip(&mut values) {
@@ -154,25 +147,25 @@ impl Transfer {
                 *value = stray::load(wave, cx, address, size)?;
                 continue;
             }
-            let access = Access { kind, place, size, lane: Some(lane as u32) };
-            match self.direction {
-                Direction::Store => {
+            let access = LaneAccess { kind, place, size, lane: Some(lane as u32) };
+            match self.route {
+                Route::Store => {
                     exchange(wave, cx, hint, access, wave.row(self.data + RowId::from(part))[lane])?;
                 }
                 _ => *value = self.element.extend(exchange(wave, cx, hint, access, 0)?),
             }
         }
         for (part, value) in (0..parts).zip(values) {
-            if self.direction == Direction::Load {
+            if self.route == Route::Load {
                 wave.row_mut(self.data + RowId::from(part))[lane] = value;
-            } else if self.direction == Direction::ToLds {
+            } else if self.route == Route::ToLds {
                 let within = self.element.lds_stride() * lane as u32 + 4 * u32::from(part);
                 let place = Place::Lds(lds_destination(wave, self.offset).wrapping_add(within));
                 exchange(
                     wave,
                     cx,
                     hint,
-                    Access { kind: AccessKind::Store, place, size: 4, lane: Some(lane as u32) },
+                    LaneAccess { kind: AccessKind::Store, place, size: 4, lane: Some(lane as u32) },
                     value,
                 )?;
             }
@@ -192,7 +185,7 @@ impl Transfer {
 
     /// A spill or a reload, which moves whole rows. Says whether this was one.
     fn copy_scratch_rows(&self, wave: &mut Wave) -> bool {
-        let (Element::Dwords(count), Direction::Load | Direction::Store) = (self.element, self.direction) else {
+        let (Element::Dwords(count), Route::Load | Route::Store) = (self.element, self.route) else {
             return false;
         };
         let Some(offset) = self.addressing.uniform_scratch(wave, self.offset) else { return false };
@@ -200,10 +193,11 @@ impl Transfer {
         if offset % 4 != 0 || first + usize::from(count) * LANES > wave.scratch.len() {
             return false;
         }
-        let (mut scratch, exec) = (std::mem::take(&mut wave.scratch), wave.exec());
+        let mut scratch = std::mem::take(&mut wave.scratch);
+        let exec = wave.exec();
         for (part, spilled) in (0..count).zip(scratch[first..].as_chunks_mut::<LANES>().0) {
             let register = &mut wave.row_mut(self.data + RowId::from(part)).0;
-            let (to, from) = if self.direction == Direction::Load { (register, spilled) } else { (spilled, register) };
+            let (to, from) = if self.route == Route::Load { (register, spilled) } else { (spilled, register) };
             if exec == u64::MAX {
                 *to = *from;
             } else if exec == u32::MAX.into() {
@@ -223,10 +217,10 @@ pub(super) fn exchange(
     wave: &mut Wave,
     cx: &mut Context,
     hint: u8,
-    access: Access,
+    access: LaneAccess,
     value: u32,
 ) -> Result<u32, FaultKind> {
-    let Access { kind, place, size, lane } = access;
+    let LaneAccess { kind, place, size, lane } = access;
     let is_load = kind == AccessKind::Load;
     let pointer = match place {
         Place::Global(address) => match cx.regions.host(hint, kind, address, size) {
@@ -262,8 +256,10 @@ pub(super) fn exchange(
 
 /// `column` starts at the lane's first dword. An unaligned access spans two rows.
 fn exchange_scratch(column: &mut [u32], offset: u32, size: u32, is_load: bool, value: u32) -> u32 {
-    let (low, high) = (offset as usize / 4 * LANES, (offset + size - 1) as usize / 4 * LANES);
-    let (both, shift) = (u64::from(column[low]) | u64::from(column[high]) << 32, offset % 4 * 8);
+    let low = offset as usize / 4 * LANES;
+    let high = (offset + size - 1) as usize / 4 * LANES;
+    let both = u64::from(column[low]) | u64::from(column[high]) << 32;
+    let shift = offset % 4 * 8;
     let mask = u64::MAX >> (64 - 8 * size) << shift;
     if !is_load {
         let merged = both & !mask | u64::from(value) << shift & mask;

@@ -1,67 +1,74 @@
 //! The `ds_` instructions.
 
-use wavetank_isa::{Field, Inst, Role};
+use wavetank_isa::{Atomic, Class, Field, Form, Inst, Opcode, Role};
 
 use super::{
-    Access, Addressing, Direction, Element, Place, Transfer,
+    Access, Addressing, Direction, Element, LaneAccess, Place, Route, Transfer,
     announce::{Places, Run},
     atomic, fast, global_sync, load, store, transpose,
 };
 use crate::{
-    AccessKind, FaultKind, Space,
-    code::{Arg, Emitter, Flow, Lowered, unsupported},
+    fault::{AccessKind, FaultKind},
+    observer::Space,
+    ops::{Arg, Emitter, Flow, Lowered, unsupported},
     vector::{lower_lds_permute, steps},
     wave::{Row, RowId, Scalar, lanes_of, row, slot},
 };
 
-/// `name` lacks its `ds_`.
-pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
-    let offset = inst.field(Field::Offset).unwrap_or(0);
-    match name {
-        "nop" => return Ok(()),
-        _ if name.starts_with("gws_") => return global_sync::lower(e, inst, &name["gws_".len()..]),
+pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
+    match inst.opcode().class() {
+        _ if inst.opcode() == Opcode::DsNop => Ok(()),
+        Class::Barrier(_) => global_sync::lower(e, inst),
         _ if inst.field(Field::Gds) == Some(1) => {
-            return Err(FaultKind::Unsupported(format!("{} on the global data share", inst.name())));
+            Err(FaultKind::Unsupported(format!("{} on the global data share", inst.name())))
         }
-        "swizzle_b32" | "permute_b32" | "bpermute_b32" | "bpermute_fi_b32" => return lower_lds_permute(e, inst, name),
-        "append" | "consume" => return count_lanes(e, inst, offset, name == "append"),
-        _ => {}
-    }
-    let (verb, rest) = name.split_once('_').ok_or_else(|| unsupported(inst))?;
-    let (address, rest) = match rest.strip_prefix("addtid_") {
-        Some(rest) => {
-            let address = e.temporary(1)?;
-            e.effect(move |wave| {
-                let base = wave.scalar(slot::M0) & 0xffff;
-                *wave.row_mut(address) = Row::from_fn(|lane| base + 4 * lane as u32);
-            });
-            (address, rest)
-        }
-        None => (e.rows(inst.operand(Role::Addr).ok_or_else(|| unsupported(inst))?, 1)?, rest),
-    };
-    let addressing = Addressing::Lds { address };
-    match (verb, rest) {
-        ("read", "b64_tr_b16") => transpose::lower(e, inst, addressing, 16),
-        ("read", "b64_tr_b8") => transpose::lower(e, inst, addressing, 8),
-        ("read", "b64_tr_b4") => transpose::lower(e, inst, addressing, 4),
-        ("read", "b96_tr_b6") => transpose::lower_six_bits(e, inst, addressing, offset),
-        ("condxchg32", _) => exchange_if_marked(e, inst, address, offset),
-        ("read" | "load", _) => load(e, inst, addressing, offset, rest),
-        ("write" | "store", _) => store(e, inst, addressing, offset, rest),
-        ("read2" | "read2st64" | "write2" | "write2st64" | "wrxchg2" | "wrxchg2st64", _) => {
-            pair(e, inst, addressing, verb)
-        }
-        _ => atomic::lower_lds(e, inst, addressing, offset, name),
+        &Class::Shuffle(shuffle) => lower_lds_permute(e, inst, shuffle),
+        Class::Access(facts) => lower_access(e, inst, facts),
+        _ => Err(unsupported(inst)),
     }
 }
 
-/// The forms with two offsets.
-fn pair(e: &mut Emitter, inst: &Inst, addressing: Addressing, verb: &str) -> Lowered {
-    let dwords = if inst.name().ends_with("b64") { 2 } else { 1 };
-    let unit = 4 * i32::from(dwords) * if verb.ends_with("st64") { 64 } else { 1 };
-    let offsets = [Field::Offset0, Field::Offset1].map(|field| unit * inst.field(field).unwrap_or(0));
-    let reads = verb.starts_with("read");
-    let dst = (!verb.starts_with("write")).then(|| e.rows_of(inst, Role::Dst, 2 * dwords)).transpose()?;
+fn lower_access(e: &mut Emitter, inst: &Inst, facts: &Access) -> Lowered {
+    let offset = inst.field(Field::Offset).unwrap_or(0);
+    match facts.direction {
+        Direction::Atomic(Atomic::Append) => return count_lanes(e, inst, offset, true),
+        Direction::Atomic(Atomic::Consume) => return count_lanes(e, inst, offset, false),
+        Direction::Atomic(Atomic::Graphics) => return Err(unsupported(inst)),
+        _ => {}
+    }
+    let address = if facts.form == Form::ByLane { addresses_by_lane(e)? } else { e.rows_of(inst, Role::Addr, 1)? };
+    let addressing = Addressing::Lds { address };
+    if let Some(stride) = facts.pair_stride() {
+        return pair(e, inst, addressing, facts, stride as i32);
+    }
+    match (facts.direction, facts.form) {
+        (Direction::Load, Form::Transposed) if facts.item_bits == 6 => {
+            transpose::lower_six_bits(e, inst, addressing, offset)
+        }
+        (Direction::Load, Form::Transposed) => transpose::lower(e, inst, addressing, facts.item_bits.into()),
+        (Direction::Load, _) => load(e, inst, addressing, offset, facts),
+        (Direction::Store, _) => store(e, inst, addressing, offset, facts),
+        (Direction::Atomic(Atomic::SwapIfMarked), _) => exchange_if_marked(e, inst, address, offset),
+        (Direction::Atomic(_), _) => atomic::lower_lds(e, inst, addressing, offset, facts),
+    }
+}
+
+/// A dword for each lane, from M0 on.
+fn addresses_by_lane(e: &mut Emitter) -> Lowered<RowId> {
+    let address = e.temporary(1)?;
+    e.effect(move |wave| {
+        let base = wave.scalar(slot::M0) & 0xffff;
+        *wave.row_mut(address) = Row::from_fn(|lane| base + 4 * lane as u32);
+    });
+    Ok(address)
+}
+
+/// The forms with two offsets, which count in steps of `stride` bytes.
+fn pair(e: &mut Emitter, inst: &Inst, addressing: Addressing, facts: &Access, stride: i32) -> Lowered {
+    let dwords = (facts.bytes() / 4) as u8;
+    let offsets = [Field::Offset0, Field::Offset1].map(|field| stride * inst.field(field).unwrap_or(0));
+    let reads = facts.direction == Direction::Load;
+    let dst = (facts.direction != Direction::Store).then(|| e.rows_of(inst, Role::Dst, 2 * dwords)).transpose()?;
     let old = match dst {
         Some(dst) if reads => dst,
         Some(_) => e.temporary(2 * dwords)?,
@@ -71,7 +78,7 @@ fn pair(e: &mut Emitter, inst: &Inst, addressing: Addressing, verb: &str) -> Low
         let gap = offsets[1] - offsets[0];
         let element =
             if gap == 4 * i32::from(dwords) { Element::Dwords(2 * dwords) } else { Element::Pair { dwords, gap } };
-        fast::emit(e, Transfer { addressing, offset: offsets[0], element, direction: Direction::Load, data: old });
+        fast::emit(e, Transfer { addressing, offset: offsets[0], element, route: Route::Load, data: old });
     }
     if reads {
         return Ok(());
@@ -81,10 +88,7 @@ fn pair(e: &mut Emitter, inst: &Inst, addressing: Addressing, verb: &str) -> Low
         [Role::Data0, Role::Data1].into_iter().zip(offsets).take(1 + usize::from(offsets[0] != offsets[1]))
     {
         let data = e.rows_of(inst, role, dwords)?;
-        fast::emit(
-            e,
-            Transfer { addressing, offset, element: Element::Dwords(dwords), direction: Direction::Store, data },
-        );
+        fast::emit(e, Transfer { addressing, offset, element: Element::Dwords(dwords), route: Route::Store, data });
     }
     dst.map_or(Ok(()), |dst| {
         (0..2 * u16::from(dwords)).try_for_each(|at| steps::copy(e, dst + at, Arg::Row(old + at), 1))
@@ -93,13 +97,15 @@ fn pair(e: &mut Emitter, inst: &Inst, addressing: Addressing, verb: &str) -> Low
 
 /// Adds or subtracts the number of active lanes, once, and gives them all the old count.
 fn count_lanes(e: &mut Emitter, inst: &Inst, offset: i32, adds: bool) -> Lowered {
-    let (dst, old) = (e.rows_of(inst, Role::Dst, 1)?, e.temporary_pair());
+    let dst = e.rows_of(inst, Role::Dst, 1)?;
+    let old = e.temporary_pair();
     e.action(move |wave, cx| {
         let address = (wave.scalar(slot::M0) & 0xffff).wrapping_add_signed(offset);
-        let (place, places) = (Place::Lds(address), Places::single(Space::Lds, address.into()));
+        let place = Place::Lds(address);
+        let places = Places::single(Space::Lds, address.into());
         places.tell(wave, cx, AccessKind::Atomic, 4, row::ZERO, &|_| [0; _]);
         let count = if adds { wave.exec().count_ones() } else { wave.exec().count_ones().wrapping_neg() };
-        let access = Access { kind: AccessKind::Atomic, place, size: 4, lane: Some(wave.first_lane() as u32) };
+        let access = LaneAccess { kind: AccessKind::Atomic, place, size: 4, lane: Some(wave.first_lane() as u32) };
         match atomic::update(wave, cx, 0, access, |old| old.wrapping_add(count.into())) {
             Ok(value) => wave.set_scalar(old, value as u32),
             Err(kind) => return cx.fail(kind, None),
@@ -111,8 +117,10 @@ fn count_lanes(e: &mut Emitter, inst: &Inst, offset: i32, adds: bool) -> Lowered
 
 /// Exchanges each of two dwords whose new value has its top bit set. That bit is not stored.
 fn exchange_if_marked(e: &mut Emitter, inst: &Inst, address: RowId, offset: i32) -> Lowered {
-    let (dst, data, aligned, old) =
-        (e.rows_of(inst, Role::Dst, 2)?, e.rows_of(inst, Role::Data0, 2)?, e.temporary(1)?, e.temporary(2)?);
+    let dst = e.rows_of(inst, Role::Dst, 2)?;
+    let data = e.rows_of(inst, Role::Data0, 2)?;
+    let aligned = e.temporary(1)?;
+    let old = e.temporary(2)?;
     e.effect(move |wave| {
         *wave.row_mut(aligned) = Row::from_fn(|lane| wave.row(address)[lane].wrapping_add_signed(offset) & 0xfff8)
     });
@@ -120,8 +128,9 @@ fn exchange_if_marked(e: &mut Emitter, inst: &Inst, address: RowId, offset: i32)
         .emit(e);
     e.action(move |wave, cx| {
         for (lane, part) in lanes_of(wave.exec()).flat_map(|lane| [(lane, 0), (lane, 1)]) {
-            let (place, new) = (Place::Lds(wave.row(aligned)[lane] + 4 * u32::from(part)), wave.row(data + part)[lane]);
-            let access = Access { kind: AccessKind::Atomic, place, size: 4, lane: Some(lane as u32) };
+            let place = Place::Lds(wave.row(aligned)[lane] + 4 * u32::from(part));
+            let new = wave.row(data + part)[lane];
+            let access = LaneAccess { kind: AccessKind::Atomic, place, size: 4, lane: Some(lane as u32) };
             match atomic::update(wave, cx, 0, access, |old| if new >> 31 != 0 { (new << 1 >> 1).into() } else { old }) {
                 Ok(value) => wave.row_mut(old + part)[lane] = value as u32,
                 Err(kind) => return cx.fail(kind, Some(lane)),

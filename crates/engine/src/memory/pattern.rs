@@ -1,11 +1,9 @@
 //! The ways in which a wave's addresses can be affine in the lane number.
 
-use super::{Addressing, Direction, Element, Place, Transfer, resource};
+use super::{Addressing, Element, Place, Route, Transfer, resource};
 use crate::{
-    Wave,
-    code::{Detail, Op},
-    compile::Profile,
-    schedule::Context,
+    ops::{Context, Op, compile::Profile},
+    wave::Wave,
 };
 
 #[derive(Clone, Copy)]
@@ -32,7 +30,8 @@ impl Transfer {
 
     /// The patterns that can be compiled, best first, each with its number as a fact.
     fn patterns(&self) -> impl Iterator<Item = (usize, Pattern)> {
-        let (size, loads_dwords) = (self.run_size(), self.direction == Direction::Load && self.run_size() >= 4);
+        let size = self.run_size();
+        let loads_dwords = self.route == Route::Load && self.run_size() >= 4;
         let strides = [size.is_power_of_two().then_some(size), loads_dwords.then_some(0), loads_dwords.then_some(4)];
         let all = [false, true].into_iter().flat_map(move |is_by_chunk| strides.map(|stride| (stride, is_by_chunk)));
         all.enumerate()
@@ -46,7 +45,7 @@ impl Transfer {
 
 /// The patterns that all lanes follow, active or not, provided that all lie within bounds.
 pub(super) fn sample(wave: &Wave, op: &Op, cx: &mut Context) -> u8 {
-    let Some(Detail::Transfer(transfer)) = op.detail.as_deref() else { unreachable!() };
+    let transfer: &Transfer = op.detail();
     let Transfer { addressing, offset, .. } = *transfer;
     let (row, is_possible) = match addressing {
         Addressing::Lds { address } | Addressing::Wide { address, .. } => (address, true),

@@ -4,40 +4,9 @@
 use wavetank_isa::{Inst, Role};
 
 use crate::{
-    Wave,
-    code::{Arg, Emitter, Flow, Kind, Lowered},
-    schedule::Stop,
+    ops::{Arg, Emitter, Flow, Kind, Lowered, Stop},
+    wave::Wave,
 };
-
-/// How many repeats in a row make a spin.
-const PATIENCE: u8 = 4;
-
-/// What a wave has lately read from shared memory.
-#[derive(Default)]
-pub(crate) struct Polls {
-    /// Digests of address and value.
-    recent: [u64; 4],
-    repeats: u8,
-    /// The generation of the grid's barrier that the wave has arrived at.
-    pub(super) awaited: Option<u32>,
-}
-
-impl Polls {
-    #[inline(always)]
-    pub fn reset(&mut self) {
-        (self.repeats, self.awaited) = (0, None);
-    }
-
-    fn is_spinning_on(&mut self, digest: u64) -> bool {
-        if self.recent.contains(&digest) {
-            self.repeats = self.repeats.saturating_add(1);
-        } else {
-            self.recent.rotate_right(1);
-            (self.recent[0], self.repeats) = (digest, 0);
-        }
-        self.repeats >= PATIENCE
-    }
-}
 
 fn digest(wave: &Wave, seed: u64, parts: &[Arg]) -> u64 {
     parts
@@ -50,7 +19,9 @@ pub(super) fn watch(e: &mut Emitter, inst: &Inst, access: impl FnOnce(&mut Emitt
     let Some(dst) = inst.operand(Role::Dst) else { return access(e) };
     let operands = [Role::Addr, Role::Base, Role::ScalarOffset].into_iter().filter_map(|role| inst.operand(role));
     let address = operands.map(|operand| e.source(operand, Kind::Int32)).collect::<Lowered<Vec<_>>>()?;
-    let (value, held, seed) = (e.source(dst, Kind::Int32)?, e.temporary_pair(), e.address());
+    let value = e.source(dst, Kind::Int32)?;
+    let held = e.temporary_pair();
+    let seed = e.address();
     e.effect(move |wave| wave.set_pair(held, digest(wave, seed, &address)));
     access(e)?;
     e.action(move |wave, cx| {

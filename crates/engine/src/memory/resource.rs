@@ -4,9 +4,8 @@ use wavetank_isa::buffer::{BufferAccess, BufferResource, ResourceLayout, bits};
 
 use super::Place;
 use crate::{
-    Wave,
-    address_space::SCRATCH_BACKING,
-    wave::{LANES, Slot},
+    guest_memory::SCRATCH_BACKING,
+    wave::{LANES, Slot, Wave},
 };
 
 /// The resource in the four scalar registers from `first` on.

@@ -6,13 +6,12 @@ use std::mem::offset_of;
 use wavetank_isa::buffer::bits;
 use wavetank_jit::{Base, Condition, Int, Lanes, Mask, Place, Shape};
 
-use super::{Addressing, Direction, Element, RegionCache, Transfer, pattern::Pattern, regions::Span};
+use super::{Addressing, Element, Route, Transfer, pattern::Pattern};
 use crate::{
-    Space, Wave,
-    code::Op,
-    compile::Segment,
-    schedule::Context,
-    wave::{LANES, Row, RowId, Scalar, Slot, row},
+    guest_memory::{RegionCache, Span},
+    observer::Space,
+    ops::{Context, Op, compile::Segment},
+    wave::{LANES, Row, RowId, Scalar, Slot, Wave, row},
 };
 
 /// The first offset of each run of lanes that follows the pattern.
@@ -24,7 +23,8 @@ struct Anchors<'a> {
 
 fn anchors<'a>(segment: &mut Segment<'a>, row: RowId, Pattern { stride, is_by_chunk }: Pattern) -> Anchors<'a> {
     const EITHER_OR_DIFFERENCE: u8 = 0xf6;
-    let (builder, exec) = (segment.builder, segment.exec());
+    let builder = segment.builder;
+    let exec = segment.exec();
     let offsets: Vec<_> = (0..segment.chunks).map(|chunk| segment.lanes(row, exec, chunk)).collect();
     let firsts = &offsets[..if is_by_chunk { offsets.len() } else { 1 }];
     let mut strays = builder.word(0).splat();
@@ -62,7 +62,8 @@ fn in_allocation<'a>(segment: &mut Segment<'a>, op: &Op, address: Int<'a>, size:
 
 /// The host's address and a displacement for each chunk.
 fn locate<'a>(segment: &mut Segment<'a>, op: &Op, transfer: Transfer, pattern: Pattern) -> Option<Vec<(Int<'a>, i32)>> {
-    let (builder, offset) = (segment.builder, transfer.offset);
+    let builder = segment.builder;
+    let offset = transfer.offset;
     let lanes = if pattern.is_by_chunk { 16 } else { 16 * segment.chunks as u32 };
     let reach = u64::from((lanes - 1) * pattern.stride + transfer.reach());
     let (Addressing::Lds { address: row }
@@ -100,7 +101,8 @@ fn locate<'a>(segment: &mut Segment<'a>, op: &Op, transfer: Transfer, pattern: P
         Some(base) => {
             // The pattern was only tested modulo 2^32.
             segment.guard(most.low().is(Condition::NotAbove, builder.word(u32::MAX - (lanes - 1) * pattern.stride)));
-            let (first, writes) = (base + least + offset as u64, transfer.direction == Direction::Store);
+            let first = base + least + offset as u64;
+            let writes = transfer.route == Route::Store;
             let size = if pattern.is_by_chunk { most - least + reach } else { builder.wide(reach) };
             let host = in_allocation(segment, op, first, size, writes);
             if !pattern.is_by_chunk {
@@ -147,9 +149,11 @@ fn interleave<'a>(registers: &[Lanes<'a>]) -> Vec<Lanes<'a>> {
 pub(super) fn transfer(segment: &mut Segment, op: &Op, transfer: Transfer) -> Option<()> {
     let pattern = transfer.usual_pattern(op)?;
     let space = if matches!(transfer.addressing, Addressing::Lds { .. }) { Space::Lds } else { Space::Global };
-    segment.will_access(space, transfer.direction == Direction::Store);
+    segment.will_access(space, transfer.route == Route::Store);
     let places = locate(segment, op, transfer, pattern)?;
-    let (builder, exec, dwords) = (segment.builder, segment.exec(), transfer.run_size().div_ceil(4) as i32);
+    let builder = segment.builder;
+    let exec = segment.exec();
+    let dwords = transfer.run_size().div_ceil(4) as i32;
     let (shape, runs) = match transfer.element {
         Element::U8 => (Shape::U8, vec![0]),
         Element::I8 => (Shape::I8, vec![0]),
@@ -158,9 +162,10 @@ pub(super) fn transfer(segment: &mut Segment, op: &Op, transfer: Transfer) -> Op
         Element::Dwords(_) => (Shape::Dwords, vec![0]),
         Element::Pair { gap, .. } => (Shape::Dwords, vec![0, gap]),
     };
-    if transfer.direction == Direction::Store {
+    if transfer.route == Route::Store {
         builder.in_groups(segment.chunks, |chunk| {
-            let ((address, at), ones) = (places[chunk], (1 << dwords) - 1);
+            let (address, at) = places[chunk];
+            let ones = (1 << dwords) - 1;
             let data: Vec<_> =
                 (0..dwords).map(|dword| segment.lanes(transfer.data + dword as RowId, exec, chunk)).collect();
             for (part, vector) in (0..).zip(interleave(&data)) {
@@ -193,24 +198,28 @@ pub(super) fn transfer(segment: &mut Segment, op: &Op, transfer: Transfer) -> Op
 /// A scratch access at one offset for all lanes, which moves whole rows.
 pub(super) fn spill(
     segment: &mut Segment,
-    Transfer { addressing, offset, element, direction, data }: Transfer,
+    Transfer { addressing, offset, element, route, data }: Transfer,
 ) -> Option<()> {
-    let (Addressing::Scratch { base, offsets: row::ZERO }, Element::Dwords(dwords), Direction::Load | Direction::Store) =
-        (addressing, element, direction)
+    let (Addressing::Scratch { base, offsets: row::ZERO }, Element::Dwords(dwords), Route::Load | Route::Store) =
+        (addressing, element, route)
     else {
         return None;
     };
-    segment.will_access(Space::Scratch, direction == Direction::Store);
-    let (builder, exec, at) = (segment.builder, segment.exec(), segment.word(base) + offset as u64);
+    segment.will_access(Space::Scratch, route == Route::Store);
+    let builder = segment.builder;
+    let exec = segment.exec();
+    let at = segment.word(base) + offset as u64;
     let [start, len] =
         [0, 8].map(|part| builder.get_wide(Place(Base::Wave, (offset_of!(Wave, scratch_extent) + part) as i32)));
-    let (row_bytes, first) = (size_of::<Row>() as i32, at.widened() << u64::from(LANES.ilog2()));
+    let row_bytes = size_of::<Row>() as i32;
+    let first = at.widened() << u64::from(LANES.ilog2());
     segment.guard((at & 3).is_zero());
     segment.guard((first + (row_bytes * i32::from(dwords)) as u64).is(Condition::NotAbove, len));
     let address = start + first;
     for dword in 0..dwords {
-        let (row, at) = (data + RowId::from(dword), |chunk| row_bytes * i32::from(dword) + 64 * chunk as i32);
-        if direction == Direction::Load {
+        let row = data + RowId::from(dword);
+        let at = |chunk| row_bytes * i32::from(dword) + 64 * chunk as i32;
+        if route == Route::Load {
             segment.set_lanes(row, |chunk| builder.load(address, at(chunk), Some(Shape::Dwords)));
         } else {
             builder.in_groups(segment.chunks, |chunk| {
@@ -224,7 +233,8 @@ pub(super) fn spill(
 pub(super) fn scalar_load(segment: &mut Segment, op: &Op, dwords: u8) -> Option<()> {
     segment.will_access(Space::Global, false);
     let address = segment.split_pair(Scalar::register(op.src[0] as Slot)) + segment.word(op.scalar(2));
-    let (address, size) = ((address + op.imm[0] as i32 as u64) & !3, segment.builder.wide(4 * u64::from(dwords)));
+    let address = (address + op.imm[0] as i32 as u64) & !3;
+    let size = segment.builder.wide(4 * u64::from(dwords));
     let host = in_allocation(segment, op, address, size, false);
     (0..dwords)
         .for_each(|dword| segment.set(op.dst as Slot + dword, segment.builder.load_word(host, 4 * i32::from(dword))));

@@ -1,29 +1,21 @@
 //! Scalar loads, stores and atomics.
 
-use wavetank_isa::{Field, Inst, Role, buffer::ResourceLayout};
+use wavetank_isa::{Cache, Class, Field, Inst, Role, buffer::ResourceLayout};
 
 use super::{
-    Access, Element, Place,
+    Access, Direction, Element, LaneAccess, Place,
     announce::{Places, bytes_of},
     atomic, fence,
     general::exchange,
     is_coherent, polling, resource, rules, stray,
 };
 use crate::{
-    AccessKind, FaultKind, Space, Wave,
-    code::{Body, Detail, Emitter, Flow, Kind, Lowered, Op, plain_handler, unsupported},
-    schedule::Context,
+    fault::{AccessKind, FaultKind},
+    observer::Space,
+    ops::{Action, Body, Context, Emitter, Flow, Kind, Lowered, Op, plain_handler, unsupported},
     simd::Simd,
-    wave::{Scalar, Slot, row, slot},
+    wave::{Scalar, Slot, Wave, row, slot},
 };
-
-/// Whether the mnemonic that follows `s_` is this module's.
-pub(crate) fn is_access(name: &str) -> bool {
-    ["load_", "store_", "atomic_", "buffer_", "scratch_", "dcache_", "atc_probe", "gl1_inv"]
-        .iter()
-        .any(|prefix| name.starts_with(prefix))
-        && !name.contains("prefetch")
-}
 
 #[derive(Clone, Copy)]
 struct Address {
@@ -91,7 +83,7 @@ impl<const DWORDS: usize> Body for Load<DWORDS> {
 #[cold]
 #[inline(never)]
 fn general(wave: &mut Wave, op: &Op, cx: &mut Context) -> bool {
-    let Some(Detail::Action(action)) = op.detail.as_deref() else { unreachable!() };
+    let action: &Action = op.detail();
     wave.position.address = op.address;
     matches!(action(wave, cx), Flow::Next)
 }
@@ -116,7 +108,8 @@ fn read_dword(wave: &Wave, cx: &mut Context, hint: u8, first: u64, address: u64,
 }
 
 fn load(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
-    let (dst, hint) = (e.slots_of(inst, Role::Dst, dwords)?, e.new_hint());
+    let dst = e.slots_of(inst, Role::Dst, dwords)?;
+    let hint = e.new_hint();
     address.announce(e, AccessKind::Load, 4 * u32::from(dwords), dst);
     let action = move |wave: &mut Wave, cx: &mut Context| {
         let mut data = [0; 16];
@@ -149,7 +142,7 @@ fn load(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
                 aux: hint,
                 ..Op::new(run)
             };
-            e.push(op.with_scalar(2, address.scalar_offset).with_detail(Detail::Action(Box::new(action))));
+            e.push(op.with_scalar(2, address.scalar_offset).with_detail(Box::new(action) as Action));
             if !e.is_traced {
                 e.compile_as(move |segment, op| rules::scalar_load(segment, op, dwords));
             }
@@ -159,16 +152,23 @@ fn load(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
     Ok(())
 }
 
-fn load_narrow(e: &mut Emitter, inst: &Inst, address: Address, type_name: &str) -> Lowered {
-    let (size, signed): (u32, _) = (if type_name.ends_with('8') { 1 } else { 2 }, type_name.starts_with('i'));
-    let (dst, hint, sign) = (e.slots_of(inst, Role::Dst, 1)?, e.new_hint(), u32::from(signed) << (8 * size - 1));
+fn load_narrow(e: &mut Emitter, inst: &Inst, address: Address, element: Element) -> Lowered {
+    let size = element.part_size();
+    let dst = e.slots_of(inst, Role::Dst, 1)?;
+    let hint = e.new_hint();
     address.announce(e, AccessKind::Load, size, dst);
     e.action(move |wave, cx| {
         let value = address.aligned(wave, 0, !u64::from(size - 1)).map_or(Ok(0), |at| {
-            exchange(wave, cx, hint, Access { kind: AccessKind::Load, place: Place::Global(at), size, lane: None }, 0)
+            exchange(
+                wave,
+                cx,
+                hint,
+                LaneAccess { kind: AccessKind::Load, place: Place::Global(at), size, lane: None },
+                0,
+            )
         });
         match value {
-            Ok(value) => wave.set_scalar(dst, (value ^ sign).wrapping_sub(sign)),
+            Ok(value) => wave.set_scalar(dst, element.extend(value)),
             Err(kind) => return cx.fail(kind, None),
         }
         Flow::Next
@@ -177,12 +177,13 @@ fn load_narrow(e: &mut Emitter, inst: &Inst, address: Address, type_name: &str) 
 }
 
 fn store(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
-    let (data, hint) = (e.slots_of(inst, Role::Data0, dwords)?, e.new_hint());
+    let data = e.slots_of(inst, Role::Data0, dwords)?;
+    let hint = e.new_hint();
     address.announce(e, AccessKind::Store, 4 * u32::from(dwords), data);
     e.action(move |wave, cx| {
         for index in 0..dwords {
             let Some(at) = address.of(wave, 4 * u32::from(index)) else { continue };
-            let access = Access { kind: AccessKind::Store, place: Place::Global(at), size: 4, lane: None };
+            let access = LaneAccess { kind: AccessKind::Store, place: Place::Global(at), size: 4, lane: None };
             if let Err(kind) = exchange(wave, cx, hint, access, wave.scalar(data + index)) {
                 return cx.fail(kind, None);
             }
@@ -192,9 +193,10 @@ fn store(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered 
     Ok(())
 }
 
-fn atomic(e: &mut Emitter, inst: &Inst, address: Address, name: &str) -> Lowered {
-    let update = atomic::Update::named(name).ok_or_else(|| unsupported(inst))?;
-    let (dwords, hint) = (update.dwords, e.new_hint());
+fn atomic(e: &mut Emitter, inst: &Inst, address: Address, facts: &Access) -> Lowered {
+    let update = atomic::Update::of(facts).ok_or_else(|| unsupported(inst))?;
+    let dwords = update.dwords;
+    let hint = e.new_hint();
     let extra = if update.is_binary() { dwords } else { 0 };
     let data = e.slots_of(inst, Role::Data0, dwords + extra)?;
     let dst = if inst.operand(Role::Dst).is_some() { data } else { slot::SINK };
@@ -202,8 +204,12 @@ fn atomic(e: &mut Emitter, inst: &Inst, address: Address, name: &str) -> Lowered
     e.action(move |wave, cx| {
         let [first, second] = [data, data + extra].map(|slot| wave.pair(slot) & u64::MAX >> (64 - 32 * dwords));
         let old = address.of(wave, 0).map_or(Ok(0), |at| {
-            let access =
-                Access { kind: AccessKind::Atomic, place: Place::Global(at), size: 4 * u32::from(dwords), lane: None };
+            let access = LaneAccess {
+                kind: AccessKind::Atomic,
+                place: Place::Global(at),
+                size: 4 * u32::from(dwords),
+                lane: None,
+            };
             atomic::update(wave, cx, hint, access, |old| update.apply(old, first, second))
         });
         match old {
@@ -216,15 +222,21 @@ fn atomic(e: &mut Emitter, inst: &Inst, address: Address, name: &str) -> Lowered
     Ok(())
 }
 
-/// `name` lacks its `s_`.
-pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
-    if name.starts_with("dcache_") || name.starts_with("atc_probe") || name == "gl1_inv" {
-        fence(e);
-        return Ok(());
+pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
+    match inst.opcode().class() {
+        Class::Access(facts) => lower_access(e, inst, facts),
+        Class::Cache(Cache::Prefetch) => Ok(()),
+        Class::Cache(_) => {
+            fence(e);
+            Ok(())
+        }
+        _ => Err(unsupported(inst)),
     }
-    let (name, is_buffer) = name.strip_prefix("buffer_").map_or((name, false), |name| (name, true));
-    let (name, is_scratch) = name.strip_prefix("scratch_").map_or((name, false), |name| (name, true));
-    let (verb, rest) = name.split_once('_').ok_or_else(|| unsupported(inst))?;
+}
+
+fn lower_access(e: &mut Emitter, inst: &Inst, facts: &Access) -> Lowered {
+    let is_buffer = facts.space == wavetank_isa::Space::Buffer;
+    let is_scratch = facts.space == wavetank_isa::Space::Scratch;
     let mut address = Address {
         base: e.slots_of(inst, Role::Base, if is_buffer { 4 } else { 2 })?,
         is_buffer,
@@ -236,18 +248,19 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
     };
     if is_scratch {
         // The register counts bytes of each lane.
-        let (given, scaled) = (address.scalar_offset, e.temporary_pair());
+        let given = address.scalar_offset;
+        let scaled = e.temporary_pair();
         e.effect(move |wave| wave.set_scalar(scaled, wave.read(given) << 6));
         address.scalar_offset = Scalar::register(scaled);
     }
-    match (verb, Element::named(rest)) {
-        ("atomic", _) => polling::watch(e, inst, |e| atomic(e, inst, address, rest)),
-        ("store", Some(Element::Dwords(dwords))) => store(e, inst, address, dwords),
-        ("load", Some(Element::Dwords(dwords))) if is_coherent(inst) => {
+    match (facts.direction, Element::of(facts)) {
+        (Direction::Atomic(_), _) => polling::watch(e, inst, |e| atomic(e, inst, address, facts)),
+        (Direction::Store, Element::Dwords(dwords)) => store(e, inst, address, dwords),
+        (Direction::Store, _) => Err(unsupported(inst)),
+        (Direction::Load, Element::Dwords(dwords)) if is_coherent(inst) => {
             polling::watch(e, inst, |e| load(e, inst, address, dwords))
         }
-        ("load", Some(Element::Dwords(dwords))) => load(e, inst, address, dwords),
-        ("load", Some(_)) => load_narrow(e, inst, address, rest),
-        _ => Err(unsupported(inst)),
+        (Direction::Load, Element::Dwords(dwords)) => load(e, inst, address, dwords),
+        (Direction::Load, narrow) => load_narrow(e, inst, address, narrow),
     }
 }

@@ -1,6 +1,10 @@
 //! Loads that leave their allocation. They fault, unless the user has accepted them.
 
-use crate::{AccessKind, FaultKind, Wave, schedule::Context};
+use crate::{
+    fault::{AccessKind, FaultKind},
+    ops::Context,
+    wave::Wave,
+};
 
 /// What a load of at most a dword gives that is not wholly within one allocation: a fault, or zeros for the missing bytes.
 #[cold]

@@ -3,13 +3,12 @@
 
 use wavetank_isa::{Field, Inst, Role};
 
-use super::{Addressing, Direction, Element, Transfer, fast};
+use super::{Addressing, Element, Route, Transfer, fast};
 use crate::{
-    FaultKind, Wave,
-    code::{Body, Emitter, Flow, Lowered, Op, handler},
-    schedule::Context,
+    fault::FaultKind,
+    ops::{Body, Context, Emitter, Flow, Lowered, Op, handler},
     simd::{Simd, table},
-    wave::{CHUNKS, Row, RowId, slot},
+    wave::{CHUNKS, Row, RowId, Wave, slot},
 };
 
 /// Transposes, in place, the two rows that a plain 64-bit read gave.
@@ -38,9 +37,11 @@ impl<const BITS: u32> Body for Transpose<BITS> {
             return if wave.exec() == 0 { Flow::Next } else { refuse(cx) };
         }
         for chunk in 0..CHUNKS {
-            let (even, odd) = (V::load(wave.row(op.dst).chunk(chunk)), V::load(wave.row(op.dst + 1).chunk(chunk)));
+            let even = V::load(wave.row(op.dst).chunk(chunk));
+            let odd = V::load(wave.row(op.dst + 1).chunk(chunk));
             for register in 0..2 {
-                let (firsts, seconds) = (Self::picks(2 * register), Self::picks(2 * register + 1));
+                let firsts = Self::picks(2 * register);
+                let seconds = Self::picks(2 * register + 1);
                 let halves =
                     |lane: u32| (firsts[lane as usize] | seconds[lane as usize] << 16) * 2 + lane % 2 * 0x1_0001;
                 if BITS == 16
@@ -73,8 +74,9 @@ fn refuse(cx: &mut Context) -> Flow {
 }
 
 pub(super) fn lower(e: &mut Emitter, inst: &Inst, addressing: Addressing, bits: u32) -> Lowered {
-    let (dst, offset) = (e.rows_of(inst, Role::Dst, 2)?, inst.field(Field::Offset).unwrap_or(0));
-    fast::emit(e, Transfer { addressing, offset, element: Element::Dwords(2), direction: Direction::Load, data: dst });
+    let dst = e.rows_of(inst, Role::Dst, 2)?;
+    let offset = inst.field(Field::Offset).unwrap_or(0);
+    fast::emit(e, Transfer { addressing, offset, element: Element::Dwords(2), route: Route::Load, data: dst });
     let transpose = match bits {
         16 => handler::<Transpose<16>>,
         8 => handler::<Transpose<8>>,
@@ -95,7 +97,8 @@ fn gather(
     source: fn(usize, usize) -> (usize, usize),
 ) -> Lowered {
     let dwords = inst.operand(Role::Dst).map_or(0, |dst| dst.dwords);
-    let (dst, all) = (e.rows_of(inst, Role::Dst, dwords)?, u64::MAX >> (64 - inst.wave().lanes()));
+    let dst = e.rows_of(inst, Role::Dst, dwords)?;
+    let all = u64::MAX >> (64 - inst.wave().lanes());
     e.charge(500);
     e.action(move |wave, cx| {
         if wave.exec() != all {
@@ -124,19 +127,17 @@ fn gather(
 }
 
 pub(super) fn lower_six_bits(e: &mut Emitter, inst: &Inst, addressing: Addressing, offset: i32) -> Lowered {
-    let load =
-        Transfer { addressing, offset, element: Element::Dwords(3), direction: Direction::Load, data: e.temporary(3)? };
+    let load = Transfer { addressing, offset, element: Element::Dwords(3), route: Route::Load, data: e.temporary(3)? };
     gather(e, inst, load, u64::MAX, 6, |lane, item| (lane / 16 * 16 + item, lane % 16))
 }
 
 /// Each eight of the first 32 lanes load a matrix of eight by eight. A wave64's upper lanes get its last four rows.
-pub(super) fn lower_global(e: &mut Emitter, inst: &Inst, addressing: Addressing, offset: i32) -> Lowered {
-    let dwords = if inst.name().ends_with("128") { 4 } else { 2 };
+pub(super) fn lower_global(e: &mut Emitter, inst: &Inst, addressing: Addressing, offset: i32, dwords: u8) -> Lowered {
     let load = Transfer {
         addressing,
         offset,
         element: Element::Dwords(dwords),
-        direction: Direction::Load,
+        route: Route::Load,
         data: e.temporary(dwords)?,
     };
     gather(e, inst, load, u32::MAX.into(), 4 * usize::from(dwords), |lane, item| {

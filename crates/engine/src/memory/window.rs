@@ -6,11 +6,11 @@ use wavetank_isa::buffer::ResourceLayout;
 
 use super::resource;
 use crate::{
-    AccessKind, SHARED_APERTURE, Wave,
-    code::Op,
-    schedule::Context,
+    fault::AccessKind,
+    guest_memory::SHARED_APERTURE,
+    ops::{Context, Op},
     simd::{Simd, chunk_mask},
-    wave::{LANES, Row, RowId, Slot},
+    wave::{LANES, Row, RowId, Slot, Wave},
 };
 
 /// Offsets stay below this, so that no run of them wraps around.
@@ -117,7 +117,8 @@ impl<'a> Offsets<'a> {
         // Unless the span is empty the first lane is in it, so these differences are small.
         let start = span.start.wrapping_sub(base) as i64;
         let last = start.wrapping_add(span.len as i64).wrapping_sub(size.into());
-        let (least, most) = (start.max(0), last.min(MOST_OFFSET.into()));
+        let least = start.max(0);
+        let most = last.min(MOST_OFFSET.into());
         if least > most || writes && span.writable_len == 0 {
             return None;
         }
@@ -195,7 +196,8 @@ impl Locate for RawBuffer {
         let resource = resource::read(wave, op.src[1] as Slot, ResourceLayout::ALL[usize::from(op.form)]);
         let scalar_offset = wave.read(op.scalar(2));
         let room = resource.records().checked_sub(scalar_offset).filter(|&room| resource.is_raw() && room >= size)?;
-        let (offsets, mut lanes) = (Offsets::new(wave, op.src[0], op.imm[0]), wave.exec());
+        let offsets = Offsets::new(wave, op.src[0], op.imm[0]);
+        let mut lanes = wave.exec();
         if !offsets.all_at_most::<V>(room - size) {
             // A lane that starts in range and ends beyond it keeps some of its dwords.
             let touching = lanes & offsets.at_most::<V>(room - 1);

@@ -1,17 +1,24 @@
 //! Scalar arithmetic. A `bool` source is SCC, and a `bool` result is written to it.
+//!
+//! The frequent operations have a rule for the compiler beside their definition. Tests hold each rule to its definition.
 
 use std::marker::PhantomData;
 
-use wavetank_isa::{Field, Inst, Role};
+use wavetank_isa::{Arithmetic, Compare, Element, Field, Inst, Part, Predicate, Role, SavedExec, Verb};
+use wavetank_jit::Condition;
 
-use super::{immediate, rules};
+use super::{
+    immediate,
+    rules::{self, Rule},
+};
 use crate::{
-    Wave,
-    code::{Body, Emitter, Flow, Handler, Kind, Lane, Lowered, Op, Operation, Output, operation, plain_handler},
-    schedule::Context,
+    bits::{leading_sign_bits, position_or_none},
+    ops::{
+        Body, Context, Emitter, Flow, Handler, Kind, Lane, Lowered, Op, Operation, Output, operation, plain_handler,
+        unsupported,
+    },
     simd::Simd,
-    vector::bits::{leading_sign_bits, position_or_none},
-    wave::{Scalar, Slot, slot},
+    wave::{Scalar, Slot, Wave, slot},
 };
 
 #[inline(always)]
@@ -62,11 +69,16 @@ struct Recipe {
     run: Handler,
     inputs: [Kind; 3],
     output: Kind,
+    rule: Option<Rule>,
 }
 
 impl Recipe {
     fn new<F: Operation, B: Body>() -> Self {
-        Self { run: plain_handler::<B>(), inputs: F::INPUTS, output: F::OUTPUT }
+        Self { run: plain_handler::<B>(), inputs: F::INPUTS, output: F::OUTPUT, rule: None }
+    }
+
+    fn compiled_as(self, rule: Rule) -> Self {
+        Self { rule: Some(rule), ..self }
     }
 }
 
@@ -77,21 +89,15 @@ macro_rules! scalar {
     }};
 }
 
-/// What a bitwise operation writes to.
-#[derive(Clone, Copy)]
-enum Logic {
-    Plain,
-    SaveExec,
-    WriteExec,
-}
-
+/// A bitwise operation, whose one expression serves the interpreter and the compiler.
 macro_rules! logic {
-    ($form:expr, $U:ty, |$a:ident, $b:ident| $value:expr) => {{
+    ($exec:expr, $U:ty, |$a:ident, $b:ident| $value:expr) => {{
         operation!(F = |$a: $U, $b: $U| -> ($U, bool) { tested($value) });
-        match $form {
-            Logic::Plain => Recipe::new::<F, Compute<F>>(),
-            Logic::SaveExec => Recipe::new::<F, UpdateExec<F, true>>(),
-            Logic::WriteExec => Recipe::new::<F, UpdateExec<F, false>>(),
+        let rule: Rule = |$a, $b, _| rules::tested($value);
+        match $exec {
+            None => Recipe::new::<F, Compute<F>>().compiled_as(rule),
+            Some(SavedExec::Saved) => Recipe::new::<F, UpdateExec<F, true>>().compiled_as(rule),
+            Some(SavedExec::Copied) => Recipe::new::<F, UpdateExec<F, false>>(),
         }
     }};
 }
@@ -101,10 +107,11 @@ fn tested<T: Default + PartialEq + Copy>(value: T) -> (T, bool) {
     (value, value != T::default())
 }
 
-/// The operations that exist at both widths, given the name without its type.
+/// The operations that exist at both widths.
 macro_rules! at_width {
     ($function:ident, $U:ty, $I:ty) => {
-        fn $function(stem: &str, signed: bool) -> Option<Recipe> {
+        #[rustfmt::skip]
+        fn $function(facts: &Arithmetic) -> Option<Recipe> {
             const BITS: u32 = <$U>::BITS;
             /// The bits below `control`'s width field, which may exceed the register's.
             fn field_mask(control: u32) -> $U {
@@ -113,51 +120,53 @@ macro_rules! at_width {
             fn quads(a: $U) -> impl Iterator<Item = u32> {
                 (0..BITS / 4).filter(move |quad| a >> (4 * quad) & 15 != 0)
             }
-            let (stem, form) = match stem.rsplit_once('_') {
-                Some((stem, "saveexec")) => (stem, Logic::SaveExec),
-                Some((stem, "wrexec")) => (stem, Logic::WriteExec),
-                _ => (stem, Logic::Plain),
-            };
-            Some(match stem {
-                "and" => logic!(form, $U, |a, b| a & b),
-                "or" => logic!(form, $U, |a, b| a | b),
-                "xor" => logic!(form, $U, |a, b| a ^ b),
-                "nand" => logic!(form, $U, |a, b| !(a & b)),
-                "nor" => logic!(form, $U, |a, b| !(a | b)),
-                "xnor" => logic!(form, $U, |a, b| !(a ^ b)),
-                "andn1" => logic!(form, $U, |a, b| !a & b),
-                "andn2" => logic!(form, $U, |a, b| a & !b),
-                "orn1" => logic!(form, $U, |a, b| !a | b),
-                "orn2" => logic!(form, $U, |a, b| a | !b),
-                "mov" => scalar!(|a: $U| -> $U { a }),
-                "cselect" | "cmov" => scalar!(|a: $U, b: $U, scc: bool| -> $U { if scc { a } else { b } }),
-                "not" => scalar!(|a: $U| -> ($U, bool) { tested(!a) }),
-                "brev" => scalar!(|a: $U| -> $U { a.reverse_bits() }),
-                "lshl" => scalar!(|a: $U, b: u32| -> ($U, bool) { tested(a.wrapping_shl(b)) }),
-                "lshr" => scalar!(|a: $U, b: u32| -> ($U, bool) { tested(a.wrapping_shr(b)) }),
-                "ashr" => scalar!(|a: $I, b: u32| -> ($I, bool) { tested(a.wrapping_shr(b)) }),
-                "bfm" => scalar!(|a: u32, b: u32| -> $U { (!<$U>::MAX.wrapping_shl(a)).wrapping_shl(b) }),
-                "bfe" if signed => scalar!(|a: $I, b: u32| -> ($I, bool) {
+            let is_signed = facts.source.is_signed();
+            Some(match facts.verb {
+                Verb::And => logic!(facts.exec, $U, |a, b| a & b),
+                Verb::Or => logic!(facts.exec, $U, |a, b| a | b),
+                Verb::Xor => logic!(facts.exec, $U, |a, b| a ^ b),
+                Verb::Nand => logic!(facts.exec, $U, |a, b| !(a & b)),
+                Verb::Nor => logic!(facts.exec, $U, |a, b| !(a | b)),
+                Verb::Xnor => logic!(facts.exec, $U, |a, b| !(a ^ b)),
+                Verb::Andn1 => logic!(facts.exec, $U, |a, b| !a & b),
+                Verb::Andn2 => logic!(facts.exec, $U, |a, b| a & !b),
+                Verb::Orn1 => logic!(facts.exec, $U, |a, b| !a | b),
+                Verb::Orn2 => logic!(facts.exec, $U, |a, b| a | !b),
+                Verb::Mov => scalar!(|a: $U| -> $U { a }).compiled_as(|a, _, _| rules::plain(a)),
+                Verb::Cselect | Verb::Cmov => scalar!(|a: $U, b: $U, scc: bool| -> $U { if scc { a } else { b } })
+                    .compiled_as(|a, b, scc| rules::plain(scc.choose(a, b))),
+                Verb::Not => scalar!(|a: $U| -> ($U, bool) { tested(!a) }).compiled_as(|a, _, _| rules::tested(!a)),
+                Verb::Brev => scalar!(|a: $U| -> $U { a.reverse_bits() }),
+                Verb::Lshl => scalar!(|a: $U, b: u32| -> ($U, bool) { tested(a.wrapping_shl(b)) })
+                    .compiled_as(|a, b, _| rules::tested(a << b)),
+                Verb::Lshr => scalar!(|a: $U, b: u32| -> ($U, bool) { tested(a.wrapping_shr(b)) })
+                    .compiled_as(|a, b, _| rules::tested(a >> b)),
+                Verb::Ashr => scalar!(|a: $I, b: u32| -> ($I, bool) { tested(a.wrapping_shr(b)) })
+                    .compiled_as(|a, b, _| rules::tested(a.shift_signed(b))),
+                Verb::Bfm => scalar!(|a: u32, b: u32| -> $U { (!<$U>::MAX.wrapping_shl(a)).wrapping_shl(b) }),
+                Verb::Bfe if is_signed => scalar!(|a: $I, b: u32| -> ($I, bool) {
                     let unused = field_mask(b).leading_zeros();
                     tested(a.wrapping_shr(b).unbounded_shl(unused).unbounded_shr(unused))
                 }),
-                "bfe" => scalar!(|a: $U, b: u32| -> ($U, bool) { tested(a.wrapping_shr(b) & field_mask(b)) }),
-                "bcnt0_i32" => scalar!(|a: $U| -> (u32, bool) { tested(a.count_zeros()) }),
-                "bcnt1_i32" => scalar!(|a: $U| -> (u32, bool) { tested(a.count_ones()) }),
-                "ff0_i32" => scalar!(|a: $U| -> u32 { position_or_none(a.trailing_ones(), BITS) }),
-                "ff1_i32" => scalar!(|a: $U| -> u32 { position_or_none(a.trailing_zeros(), BITS) }),
-                "flbit" | "flbit_i32" if signed => scalar!(|a: $I| -> u32 { leading_sign_bits(a.into(), BITS) }),
-                "flbit_i32" => scalar!(|a: $U| -> u32 { position_or_none(a.leading_zeros(), BITS) }),
-                "bitset0" => scalar!(|bit: u32, old: $U| -> $U { old & !(1 << (bit % BITS)) }),
-                "bitset1" => scalar!(|bit: u32, old: $U| -> $U { old | 1 << (bit % BITS) }),
-                "bitcmp0" => scalar!(|a: $U, bit: u32| -> bool { a.wrapping_shr(bit) & 1 == 0 }),
-                "bitcmp1" => scalar!(|a: $U, bit: u32| -> bool { a.wrapping_shr(bit) & 1 == 1 }),
-                "cmp_eq" | "cmpk_eq" => scalar!(|a: $U, b: $U| -> bool { a == b }),
-                "cmp_lg" | "cmpk_lg" => scalar!(|a: $U, b: $U| -> bool { a != b }),
-                "wqm" => {
-                    scalar!(|a: $U| -> ($U, bool) { tested(quads(a).fold(0, |all, quad| all | 15 << (4 * quad))) })
+                Verb::Bfe => {
+                    let recipe = scalar!(|a: $U, b: u32| -> ($U, bool) { tested(a.wrapping_shr(b) & field_mask(b)) });
+                    if BITS == 32 { recipe.compiled_as(|a, b, _| rules::field(a, b)) } else { recipe }
                 }
-                "quadmask" => scalar!(|a: $U| -> ($U, bool) { tested(quads(a).fold(0, |all, quad| all | 1 << quad)) }),
+                Verb::Bcnt0 => scalar!(|a: $U| -> (u32, bool) { tested(a.count_zeros()) }),
+                Verb::Bcnt1 => scalar!(|a: $U| -> (u32, bool) { tested(a.count_ones()) }),
+                Verb::Ff0 => scalar!(|a: $U| -> u32 { position_or_none(a.trailing_ones(), BITS) }),
+                Verb::Ffbl => scalar!(|a: $U| -> u32 { position_or_none(a.trailing_zeros(), BITS) }),
+                Verb::Ffbh if is_signed => scalar!(|a: $I| -> u32 { leading_sign_bits(a.into(), BITS) }),
+                Verb::Ffbh => scalar!(|a: $U| -> u32 { position_or_none(a.leading_zeros(), BITS) }),
+                Verb::Bitset0 => scalar!(|bit: u32, old: $U| -> $U { old & !(1 << (bit % BITS)) }),
+                Verb::Bitset1 => scalar!(|bit: u32, old: $U| -> $U { old | 1 << (bit % BITS) }),
+                Verb::Bitcmp0 => scalar!(|a: $U, bit: u32| -> bool { a.wrapping_shr(bit) & 1 == 0 })
+                    .compiled_as(|a, bit, _| rules::flag((a >> bit & 1).is_zero())),
+                Verb::Bitcmp1 => scalar!(|a: $U, bit: u32| -> bool { a.wrapping_shr(bit) & 1 == 1 })
+                    .compiled_as(|a, bit, _| rules::flag((a >> bit & 1).is_set())),
+                Verb::Mul => scalar!(|a: $U, b: $U| -> $U { a.wrapping_mul(b) }).compiled_as(|a, b, _| rules::plain(a * b)),
+                Verb::Wqm => scalar!(|a: $U| -> ($U, bool) { tested(quads(a).fold(0, |all, quad| all | 15 << (4 * quad))) }),
+                Verb::Quadmask => scalar!(|a: $U| -> ($U, bool) { tested(quads(a).fold(0, |all, quad| all | 1 << quad)) }),
                 _ => return None,
             })
         }
@@ -167,99 +176,138 @@ macro_rules! at_width {
 at_width!(at_32, u32, i32);
 at_width!(at_64, u64, i64);
 
-/// The operations that exist both signed and unsigned.
-macro_rules! ordered {
-    ($stem:expr, $T:ty) => {
-        match $stem {
-            "cmp_gt" | "cmpk_gt" => Some(scalar!(|a: $T, b: $T| -> bool { a > b })),
-            "cmp_ge" | "cmpk_ge" => Some(scalar!(|a: $T, b: $T| -> bool { a >= b })),
-            "cmp_lt" | "cmpk_lt" => Some(scalar!(|a: $T, b: $T| -> bool { a < b })),
-            "cmp_le" | "cmpk_le" => Some(scalar!(|a: $T, b: $T| -> bool { a <= b })),
-            "min" => Some(scalar!(|a: $T, b: $T| -> ($T, bool) { (a.min(b), a < b) })),
-            "max" => Some(scalar!(|a: $T, b: $T| -> ($T, bool) { (a.max(b), a >= b) })),
-            "add" | "addk" => Some(scalar!(|a: $T, b: $T| -> ($T, bool) { a.overflowing_add(b) })),
-            "sub" => Some(scalar!(|a: $T, b: $T| -> ($T, bool) { a.overflowing_sub(b) })),
-            "mul_hi" => Some(scalar!(|a: $T, b: $T| -> $T { ((i128::from(a) * i128::from(b)) >> 32) as $T })),
-            _ => None,
-        }
+/// `(a << $shift) + b`, with the carry.
+macro_rules! scale_add {
+    ($shift:literal) => {
+        scalar!(|a: u32, b: u32| -> (u32, bool) {
+            let sum = (u64::from(a) << $shift) + u64::from(b);
+            (sum as u32, sum >> 32 != 0)
+        })
+        .compiled_as(|a, b, _| rules::carrying((a.widened() << $shift) + b))
     };
 }
 
-fn shift_add(a: u32, shift: u32, b: u32) -> (u32, bool) {
-    let sum = (u64::from(a) << shift) + u64::from(b);
-    (sum as u32, sum >> 32 != 0)
-}
-
-fn recipe(name: &str) -> Option<Recipe> {
-    Some(match name {
-        "s_movk_i32" => return recipe("s_mov_b32"),
-        "s_cmovk_i32" => return recipe("s_cmov_b32"),
-        "s_addc_u32" => scalar!(|a: u32, b: u32, scc: bool| -> (u32, bool) { a.carrying_add(b, scc) }),
-        "s_subb_u32" => scalar!(|a: u32, b: u32, scc: bool| -> (u32, bool) { a.borrowing_sub(b, scc) }),
-        "s_mul_i32" | "s_mulk_i32" => scalar!(|a: u32, b: u32| -> u32 { a.wrapping_mul(b) }),
-        "s_add_u64" => scalar!(|a: u64, b: u64| -> u64 { a.wrapping_add(b) }),
-        "s_sub_u64" => scalar!(|a: u64, b: u64| -> u64 { a.wrapping_sub(b) }),
-        "s_mul_u64" => scalar!(|a: u64, b: u64| -> u64 { a.wrapping_mul(b) }),
-        "s_abs_i32" => scalar!(|a: i32| -> (i32, bool) { tested(a.wrapping_abs()) }),
-        "s_absdiff_i32" => scalar!(|a: i32, b: i32| -> (i32, bool) { tested(a.wrapping_sub(b).wrapping_abs()) }),
-        "s_lshl1_add_u32" => scalar!(|a: u32, b: u32| -> (u32, bool) { shift_add(a, 1, b) }),
-        "s_lshl2_add_u32" => scalar!(|a: u32, b: u32| -> (u32, bool) { shift_add(a, 2, b) }),
-        "s_lshl3_add_u32" => scalar!(|a: u32, b: u32| -> (u32, bool) { shift_add(a, 3, b) }),
-        "s_lshl4_add_u32" => scalar!(|a: u32, b: u32| -> (u32, bool) { shift_add(a, 4, b) }),
-        "s_pack_ll_b32_b16" => scalar!(|a: u32, b: u32| -> u32 { a & 0xffff | b << 16 }),
-        "s_pack_lh_b32_b16" => scalar!(|a: u32, b: u32| -> u32 { a & 0xffff | b & 0xffff_0000 }),
-        "s_pack_hl_b32_b16" => scalar!(|a: u32, b: u32| -> u32 { a >> 16 | b << 16 }),
-        "s_pack_hh_b32_b16" => scalar!(|a: u32, b: u32| -> u32 { a >> 16 | b & 0xffff_0000 }),
-        "s_sext_i32_i8" => scalar!(|a: u32| -> i32 { (a as i8).into() }),
-        "s_sext_i32_i16" => scalar!(|a: u32| -> i32 { (a as i16).into() }),
-        "s_bitreplicate_b64_b32" => {
-            scalar!(|a: u32| -> u64 { (0..32).map(|bit| u64::from(a >> bit & 1) * (3 << (2 * bit))).sum() })
-        }
-        _ => {
-            let (stem, type_name) = name.strip_prefix("s_")?.rsplit_once('_')?;
-            return match type_name {
-                "b32" => at_32(stem, false),
-                "u32" => ordered!(stem, u32).or_else(|| at_32(stem, false)),
-                "i32" => ordered!(stem, i32).or_else(|| at_32(stem, true)),
-                "b64" | "u64" => at_64(stem, false),
-                "i64" => at_64(stem, true),
-                _ => None,
-            };
-        }
+#[rustfmt::skip]
+fn arithmetic(inst: &Inst, facts: &Arithmetic) -> Option<Recipe> {
+    use Element::*;
+    let takes_high = |index| inst.source(index).is_some_and(|source| source.part == Part::HIGH);
+    Some(match (facts.verb, facts.source) {
+        (Verb::Add, U32) => scalar!(|a: u32, b: u32| -> (u32, bool) { a.overflowing_add(b) })
+            .compiled_as(|a, b, _| rules::flagged(a + b, (a + b).is(Condition::Below, a))),
+        (Verb::Sub, U32) => scalar!(|a: u32, b: u32| -> (u32, bool) { a.overflowing_sub(b) })
+            .compiled_as(|a, b, _| rules::flagged(a - b, a.is(Condition::Below, b))),
+        (Verb::Add, I32) => scalar!(|a: i32, b: i32| -> (i32, bool) { a.overflowing_add(b) })
+            .compiled_as(|a, b, _| rules::flagged(a + b, ((a ^ (a + b)) & (b ^ (a + b))) >> 31)),
+        (Verb::Sub, I32) => scalar!(|a: i32, b: i32| -> (i32, bool) { a.overflowing_sub(b) })
+            .compiled_as(|a, b, _| rules::flagged(a - b, ((a ^ b) & (a ^ (a - b))) >> 31)),
+        (Verb::Add, U64) => scalar!(|a: u64, b: u64| -> u64 { a.wrapping_add(b) }).compiled_as(|a, b, _| rules::plain(a + b)),
+        (Verb::Sub, U64) => scalar!(|a: u64, b: u64| -> u64 { a.wrapping_sub(b) }).compiled_as(|a, b, _| rules::plain(a - b)),
+        (Verb::Addc, U32) => scalar!(|a: u32, b: u32, scc: bool| -> (u32, bool) { a.carrying_add(b, scc) })
+            .compiled_as(|a, b, scc| rules::carrying(a.widened() + b + scc)),
+        (Verb::Subb, U32) => scalar!(|a: u32, b: u32, scc: bool| -> (u32, bool) { a.borrowing_sub(b, scc) })
+            .compiled_as(|a, b, scc| rules::carrying(a.widened() - b - scc)),
+        (Verb::MulHi, U32) => scalar!(|a: u32, b: u32| -> u32 { ((u64::from(a) * u64::from(b)) >> 32) as u32 })
+            .compiled_as(|a, b, _| rules::plain((a.widened() * b).high())),
+        (Verb::MulHi, I32) => scalar!(|a: i32, b: i32| -> i32 { ((i64::from(a) * i64::from(b)) >> 32) as i32 })
+            .compiled_as(|a, b, _| rules::plain((a.sign_extended() * b.sign_extended()).high())),
+        (Verb::Min, U32) => scalar!(|a: u32, b: u32| -> (u32, bool) { (a.min(b), a < b) })
+            .compiled_as(|a, b, _| rules::chosen(a, Condition::Below, b)),
+        (Verb::Min, I32) => scalar!(|a: i32, b: i32| -> (i32, bool) { (a.min(b), a < b) })
+            .compiled_as(|a, b, _| rules::chosen(a, Condition::Less, b)),
+        (Verb::Max, U32) => scalar!(|a: u32, b: u32| -> (u32, bool) { (a.max(b), a >= b) })
+            .compiled_as(|a, b, _| rules::chosen(a, Condition::NotBelow, b)),
+        (Verb::Max, I32) => scalar!(|a: i32, b: i32| -> (i32, bool) { (a.max(b), a >= b) })
+            .compiled_as(|a, b, _| rules::chosen(a, Condition::NotLess, b)),
+        (Verb::Abs, I32) => scalar!(|a: i32| -> (i32, bool) { tested(a.wrapping_abs()) }),
+        (Verb::Absdiff, I32) => scalar!(|a: i32, b: i32| -> (i32, bool) { tested(a.wrapping_sub(b).wrapping_abs()) }),
+        (Verb::ScaleAdd, U32) => match facts.shift {
+            1 => scale_add!(1),
+            2 => scale_add!(2),
+            3 => scale_add!(3),
+            4 => scale_add!(4),
+            _ => return None,
+        },
+        (Verb::Pack, B16) => match [0, 1].map(takes_high) {
+            [false, false] => scalar!(|a: u32, b: u32| -> u32 { a & 0xffff | b << 16 }),
+            [false, true] => scalar!(|a: u32, b: u32| -> u32 { a & 0xffff | b & 0xffff_0000 }),
+            [true, false] => scalar!(|a: u32, b: u32| -> u32 { a >> 16 | b << 16 }),
+            [true, true] => scalar!(|a: u32, b: u32| -> u32 { a >> 16 | b & 0xffff_0000 }),
+        },
+        (Verb::Sext, I8) => scalar!(|a: u32| -> i32 { (a as i8).into() }),
+        (Verb::Sext, I16) => scalar!(|a: u32| -> i32 { (a as i16).into() }),
+        (Verb::Bitreplicate, B32) => scalar!(|a: u32| -> u64 { (0..32).map(|bit| u64::from(a >> bit & 1) * (3 << (2 * bit))).sum() }),
+        (_, B32 | U32 | I32) => return at_32(facts),
+        (_, B64 | U64 | I64) => return at_64(facts),
+        _ => return None,
     })
 }
 
-/// Says whether `name` is scalar arithmetic.
-pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
-    let Some(Recipe { run, inputs, output }) = recipe(name) else { return Ok(false) };
-    let mut op = Op::new(run);
-    if output != Kind::None {
-        op.dst = e.slots_of(inst, Role::Dst, output.dwords())?.into();
+macro_rules! comparison {
+    ($T:ty, $operator:tt, $condition:ident) => {
+        scalar!(|a: $T, b: $T| -> bool { a $operator b }).compiled_as(|a, b, _| rules::flag(a.is(Condition::$condition, b)))
+    };
+}
+
+fn comparison(facts: &Compare) -> Option<Recipe> {
+    use Element::{I32, U32, U64};
+    Some(match (facts.predicate, facts.element) {
+        (Predicate::Eq, U32 | I32) => comparison!(u32, ==, Equal),
+        (Predicate::Ne, U32 | I32) => comparison!(u32, !=, NotEqual),
+        (Predicate::Eq, U64) => comparison!(u64, ==, Equal),
+        (Predicate::Ne, U64) => comparison!(u64, !=, NotEqual),
+        (Predicate::Lt, U32) => comparison!(u32, <, Below),
+        (Predicate::Le, U32) => comparison!(u32, <=, NotAbove),
+        (Predicate::Gt, U32) => comparison!(u32, >, Above),
+        (Predicate::Ge, U32) => comparison!(u32, >=, NotBelow),
+        (Predicate::Lt, I32) => comparison!(i32, <, Less),
+        (Predicate::Le, I32) => comparison!(i32, <=, NotGreater),
+        (Predicate::Gt, I32) => comparison!(i32, >, Greater),
+        (Predicate::Ge, I32) => comparison!(i32, >=, NotLess),
+        _ => return None,
+    })
+}
+
+pub(super) fn lower_arithmetic(e: &mut Emitter, inst: &Inst, facts: &Arithmetic) -> Lowered {
+    let recipe = arithmetic(inst, facts).ok_or_else(|| unsupported(inst))?;
+    emit(e, inst, recipe, facts.source, facts.exec.is_some())
+}
+
+pub(super) fn lower_compare(e: &mut Emitter, inst: &Inst, facts: &Compare) -> Lowered {
+    let recipe = comparison(facts).ok_or_else(|| unsupported(inst))?;
+    emit(e, inst, recipe, facts.element, false)
+}
+
+/// `element` is the type of the sources, which says how an immediate is extended.
+fn emit(e: &mut Emitter, inst: &Inst, recipe: Recipe, element: Element, updates_exec: bool) -> Lowered {
+    let mut op = Op::new(recipe.run);
+    if recipe.output != Kind::None {
+        op.dst = e.slots_of(inst, Role::Dst, recipe.output.dwords())?.into();
     }
+    let bits = immediate(inst);
+    let extended = if element.is_signed() { bits as i16 as u32 } else { bits.into() };
     // Sources that are not spelt out are the immediate, and then the destination's old value.
-    let mut constant = inst.field(Field::Simm16).map(|_| match immediate(inst) {
-        bits if name.ends_with("u32") => Scalar::constant(bits.into()),
-        bits => Scalar::constant(bits as i16 as u32),
-    });
+    let mut constant = inst.field(Field::Simm16).map(|_| Scalar::constant(extended));
     for (index, role) in [Role::Src0, Role::Src1].into_iter().enumerate() {
         let source = match inst.operand(role) {
-            Some(operand) => e.scalar(operand, inputs[index])?,
+            Some(operand) => e.scalar(operand, recipe.inputs[index])?,
             None => constant.take().unwrap_or(Scalar::register(op.dst as Slot)),
         };
         op = op.with_scalar(index, source);
     }
-    let writes_exec = op.dst as Slot & !1 == slot::EXEC || name.contains("exec_");
+    let writes_exec = updates_exec || op.dst as Slot & !1 == slot::EXEC;
     e.push(op);
-    rules::attach(e, name, inputs);
+    if let Some(rule) = recipe.rule {
+        rules::attach(e, rule, recipe.inputs, updates_exec);
+    }
     if writes_exec {
         e.watch_next();
     }
-    Ok(true)
+    Ok(())
 }
 
 /// Copies 64 bits, leaving SCC alone.
 pub(crate) fn copy_pair(e: &mut Emitter, to: Slot, from: Scalar) {
-    let Recipe { run, .. } = scalar!(|a: u64| -> u64 { a });
-    e.push(Op { dst: to.into(), ..Op::new(run) }.with_scalar(0, from));
-    rules::attach(e, "s_mov_b64", [Kind::Uint64, Kind::None, Kind::None]);
+    let recipe = scalar!(|a: u64| -> u64 { a });
+    e.push(Op { dst: to.into(), ..Op::new(recipe.run) }.with_scalar(0, from));
+    rules::attach(e, |a, _, _| rules::plain(a), recipe.inputs, false);
 }

@@ -2,38 +2,16 @@
 
 use std::mem::offset_of;
 
-use wavetank_isa::{Inst, Role, Value};
+use wavetank_isa::{Inst, Opcode, Role, Value};
 use wavetank_jit::Condition;
 
 use super::immediate;
 use crate::{
-    FaultKind, Wave,
-    code::{Body, Emitter, Flow, Lowered, Op, plain_handler},
-    compile::Segment,
-    schedule::{Context, Stop},
+    fault::FaultKind,
+    ops::{Body, Context, Emitter, Flow, Lowered, Op, Stop, compile::Segment, plain_handler, unsupported},
     simd::Simd,
-    wave::slot,
+    wave::{Arrival, Wave, slot},
 };
-
-/// How far a wave is between signalling and waiting.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u32)]
-pub(crate) enum Arrival {
-    None,
-    Signalled,
-    /// Every wave has signalled, so this one need not stop.
-    Complete,
-}
-
-/// What a wave needs in order to learn how far the others are.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Signals {
-    pub made: u32,
-    /// It has stopped to ask, and whether it signals at that same moment.
-    pub question: Option<bool>,
-    /// The waves that had signalled, and those that are left.
-    pub answer: [u8; 2],
-}
 
 struct Whole;
 
@@ -76,37 +54,38 @@ fn advance(segment: &mut Segment, from: Arrival, to: Arrival) {
 /// Stops the wave until its workgroup has answered.
 fn ask(e: &mut Emitter, signals: bool) {
     e.action(move |wave, cx| {
-        (wave.signals.question, cx.has_question) = (Some(signals), true);
+        wave.signals.question = Some(signals);
+        cx.has_question = true;
         cx.stop(Stop::Preempted)
     });
 }
 
-/// Says whether `name` is one of this module's.
-pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
+pub(super) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
     const WORKGROUP: i8 = -1;
     let is_workgroups = inst.operand(Role::Src0).is_some_and(|id| id.value == Value::Int(WORKGROUP));
-    match name {
-        "s_barrier" => {
+    match inst.opcode() {
+        Opcode::SBarrier => {
             e.push(Op::new(plain_handler::<Whole>()));
             e.compile_as(|segment, _| segment.stop(Stop::Barrier, 0));
             e.resume_at_next();
             e.lockstep.leave_barrier();
         }
-        "s_barrier_signal" if is_workgroups => signal(e, 1),
-        "s_barrier_signal_isfirst" if is_workgroups => {
+        Opcode::SBarrierSignal if is_workgroups => signal(e, 1),
+        Opcode::SBarrierSignalIsfirst if is_workgroups => {
             ask(e, true);
-            e.effect(|wave| wave.set_scalar(slot::SCC, (wave.signals.answer[0] == 0).into()));
+            e.effect(|wave| wave.set_scalar(slot::SCC, (wave.signals.answer.signalled == 0).into()));
             signal(e, 0);
         }
-        "s_get_barrier_state" if is_workgroups => {
+        Opcode::SGetBarrierState if is_workgroups => {
             let dst = e.slots_of(inst, Role::Dst, 1)?;
             ask(e, false);
             e.effect(move |wave| {
-                let [signalled, members] = wave.signals.answer.map(u32::from);
+                let signalled = u32::from(wave.signals.answer.signalled);
+                let members = u32::from(wave.signals.answer.members);
                 wave.set_scalar(dst, signalled << 16 | members << 4 | 1);
             });
         }
-        "s_barrier_wait" if immediate(inst) == WORKGROUP as u16 => {
+        Opcode::SBarrierWait if immediate(inst) == WORKGROUP as u16 => {
             e.action(|wave, cx| match std::mem::replace(&mut wave.arrival, Arrival::None) {
                 Arrival::Signalled => cx.stop(Stop::Barrier),
                 Arrival::Complete => Flow::Next,
@@ -119,10 +98,10 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
             e.resume_at_next();
             e.lockstep.leave_barrier();
         }
-        "s_barrier_signal" | "s_barrier_signal_isfirst" | "s_get_barrier_state" | "s_barrier_wait" => {
+        Opcode::SBarrierSignal | Opcode::SBarrierSignalIsfirst | Opcode::SGetBarrierState | Opcode::SBarrierWait => {
             return Err(FaultKind::Unsupported(format!("the barrier in `{inst}`")));
         }
-        _ => return Ok(false),
+        _ => return Err(unsupported(inst)),
     }
-    Ok(true)
+    Ok(())
 }

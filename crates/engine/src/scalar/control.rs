@@ -1,14 +1,13 @@
 //! Branches, calls, messages and the end of a wave.
 
-use wavetank_isa::{Family, Inst, Role};
+use wavetank_isa::{Condition, Inst, Opcode, Role};
 
-use super::{copy_pair, immediate};
+use super::{copy_pair, fork, immediate};
 use crate::{
-    FaultKind, Wave,
-    code::{Body, Detail, Emitter, Flow, Handler, Kind, Link, Lowered, Op, TraceKey, plain_handler},
-    schedule::{Context, Stop},
+    fault::FaultKind,
+    ops::{Body, Context, Emitter, Flow, Handler, Kind, Link, Lowered, Op, Stop, TraceKey, plain_handler, unsupported},
     simd::Simd,
-    wave::{Scalar, Slot, slot},
+    wave::{Scalar, Slot, Wave, slot},
 };
 
 /// Where an op that leaves its trace keeps the work done so far.
@@ -25,15 +24,15 @@ impl<const BITS: u32, const IF_ZERO: bool> Body for Branch<BITS, IF_ZERO> {
         if is_zero != IF_ZERO {
             return Flow::Next;
         }
-        let Some(Detail::Link(link)) = op.detail.as_deref() else { unreachable!() };
+        let link: &Link = op.detail();
         cx.budget -= i64::from(op.imm[COST]);
         Flow::Jump(link.follow(cx.kernel))
     }
 }
 
-struct End;
+struct EndWave;
 
-impl Body for End {
+impl Body for EndWave {
     #[inline(always)]
     fn run<V: Simd>(_: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
         cx.budget -= i64::from(op.imm[COST]);
@@ -48,9 +47,9 @@ fn leaving(e: &Emitter, run: Handler) -> Op {
 fn branch(e: &mut Emitter, run: Handler, tested: Slot, if_zero: bool, dwords: i16) {
     let address = e.next_address().wrapping_add_signed(4 * i64::from(dwords));
     let link = Link::new(e.key(address));
-    e.push(leaving(e, run).with_scalar(0, Scalar::register(tested)).with_detail(Detail::Link(link)));
+    e.push(leaving(e, run).with_scalar(0, Scalar::register(tested)).with_detail(link));
     e.compile_as(move |segment, op| {
-        let Some(Detail::Link(link)) = op.detail.as_deref() else { unreachable!() };
+        let link: &Link = op.detail();
         let tested = Scalar::register(tested);
         let value = match tested.slot {
             slot::ZERO | slot::SCC => segment.word(tested),
@@ -76,7 +75,8 @@ pub(crate) fn jump(e: &mut Emitter, dwords: i16) {
 
 /// Ends the trace with a jump whose destination or mode is not known yet.
 pub(super) fn jump_to(e: &mut Emitter, destination: Scalar) {
-    let (key, cost) = (e.key(0), e.cost());
+    let key = e.key(0);
+    let cost = e.cost();
     e.action(move |wave, cx| {
         cx.budget -= i64::from(cost);
         Flow::Jump(cx.trace(TraceKey { address: wave.read_pair(destination), mode: wave.mode, ..key }))
@@ -84,66 +84,74 @@ pub(super) fn jump_to(e: &mut Emitter, destination: Scalar) {
     e.end();
 }
 
-fn save_return_address(e: &mut Emitter, inst: &Inst) -> Lowered {
-    let (dst, address) = (e.slots_of(inst, Role::Dst, 2)?, e.next_address());
+pub(super) fn save_return_address(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let dst = e.slots_of(inst, Role::Dst, 2)?;
+    let address = e.next_address();
     e.effect(move |wave| wave.set_pair(dst, address));
     Ok(())
 }
 
-/// Says whether `name` is one of this module's.
-pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
-    const INTERRUPT: u16 = 1;
-    const DEALLOCATE_VGPRS: u16 = 3;
+pub(super) fn lower_flow(e: &mut Emitter, inst: &Inst, flow: wavetank_isa::Flow) -> Lowered {
+    use wavetank_isa::Flow::*;
     const DEBUG_TRAP: u8 = 3;
     let immediate = immediate(inst);
     let offset = immediate as i16;
-    match name {
-        // Every access completes at once, and instructions need no spacing.
-        "s_nop" | "s_clause" | "s_delay_alu" => {}
-        _ if name.starts_with("s_waitcnt") || name.starts_with("s_wait_") => {}
-        // Hints, and a debugger that is never attached.
-        "s_setprio" | "s_wakeup" | "s_icache_inv" | "s_incperflevel" | "s_decperflevel" | "s_ttracedata" => {}
-        "s_version" | "s_ttracedata_imm" => {}
-        _ if name.starts_with("s_cbranch_cdbg") || name.contains("_prefetch_") => {}
-        "s_trap" if immediate as u8 == DEBUG_TRAP => {}
-        "s_trap" => return Err(FaultKind::Trap(immediate as u8)),
-        "s_branch" => jump(e, offset),
-        "s_cbranch_scc0" => branch_if::<true>(e, slot::SCC, offset),
-        "s_cbranch_scc1" => branch_if::<false>(e, slot::SCC, offset),
-        "s_cbranch_vccz" => branch_if::<true>(e, slot::VCC, offset),
-        "s_cbranch_vccnz" => branch_if::<false>(e, slot::VCC, offset),
-        "s_cbranch_execz" => branch_if::<true>(e, slot::EXEC, offset),
-        "s_cbranch_execnz" => branch_if::<false>(e, slot::EXEC, offset),
-        "s_getpc_b64" => save_return_address(e, inst)?,
-        "s_call_b64" => {
+    match flow {
+        // A debugger is never attached.
+        Branch(Condition::Debugger) => {}
+        Trap if immediate as u8 == DEBUG_TRAP => {}
+        Trap => return Err(FaultKind::Trap(immediate as u8)),
+        Jump => jump(e, offset),
+        Branch(Condition::Scc0) => branch_if::<true>(e, slot::SCC, offset),
+        Branch(Condition::Scc1) => branch_if::<false>(e, slot::SCC, offset),
+        Branch(Condition::Vccz) => branch_if::<true>(e, slot::VCC, offset),
+        Branch(Condition::Vccnz) => branch_if::<false>(e, slot::VCC, offset),
+        Branch(Condition::Execz) => branch_if::<true>(e, slot::EXEC, offset),
+        Branch(Condition::Execnz) => branch_if::<false>(e, slot::EXEC, offset),
+        Call => {
             save_return_address(e, inst)?;
             jump(e, offset);
         }
-        "s_setpc_b64" => {
+        JumpIndirect => {
             let destination = e.scalar_of(inst, Role::Src0, Kind::Uint64)?;
             jump_to(e, destination);
         }
-        "s_swappc_b64" => {
-            let (source, destination) = (e.scalar_of(inst, Role::Src0, Kind::Uint64)?, e.temporary_pair());
+        CallIndirect => {
+            let source = e.scalar_of(inst, Role::Src0, Kind::Uint64)?;
+            let destination = e.temporary_pair();
             copy_pair(e, destination, source);
             save_return_address(e, inst)?;
             jump_to(e, Scalar::register(destination));
         }
-        "s_endpgm" => {
-            e.push(leaving(e, plain_handler::<End>()));
+        Fork | ForkIndirect => fork::fork(e, inst)?,
+        Join => fork::join(e, inst)?,
+        End if inst.opcode() == Opcode::SEndpgm => {
+            e.push(leaving(e, plain_handler::<EndWave>()));
             e.compile_as(|segment, op| segment.stop(Stop::Ended, op.imm[COST]));
             e.end();
         }
-        "s_sleep" | "s_sleep_var" => e.action(|_, cx| cx.stop(Stop::Polling)),
-        "s_sendmsg" if immediate == INTERRUPT => e.action(|wave, cx| {
+        End | CodeEnd | ReturnFromTrap | Branch(Condition::Subvector) => return Err(unsupported(inst)),
+    }
+    Ok(())
+}
+
+pub(super) fn sleep(e: &mut Emitter) -> Lowered {
+    e.action(|_, cx| cx.stop(Stop::Polling));
+    Ok(())
+}
+
+pub(super) fn send_message(e: &mut Emitter, inst: &Inst) -> Lowered {
+    const INTERRUPT: u16 = 1;
+    const DEALLOCATE_VGPRS: u16 = 3;
+    match immediate(inst) {
+        INTERRUPT => e.action(|wave, cx| {
             if let Some(interrupt) = cx.interrupt {
                 interrupt(wave.scalar(slot::M0));
             }
             Flow::Next
         }),
-        "s_sendmsg" if immediate == DEALLOCATE_VGPRS && e.info.family != Family::Gfx9 => {}
-        "s_sendmsg" => return Err(FaultKind::Unsupported(format!("the message in `{inst}`"))),
-        _ => return Ok(false),
+        DEALLOCATE_VGPRS if e.info.can_release_vgprs => {}
+        _ => return Err(FaultKind::Unsupported(format!("the message in `{inst}`"))),
     }
-    Ok(true)
+    Ok(())
 }

@@ -4,50 +4,73 @@ use wavetank_isa::{Inst, Role};
 
 use super::control::jump_to;
 use crate::{
-    code::{Emitter, Kind, Lowered},
-    wave::{Scalar, slot},
+    ops::{Emitter, Kind, Lowered},
+    wave::{Scalar, Slot, Wave, slot},
 };
 
 const DEPTHS: u8 = 8;
 
-/// Says whether `name` is one of this module's.
-pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
-    if !matches!(name, "s_cbranch_i_fork" | "s_cbranch_g_fork" | "s_cbranch_join") {
-        return Ok(false);
+/// The lanes that go one way, and where that is.
+#[derive(Clone, Copy)]
+struct Side {
+    lanes: u64,
+    address: u64,
+}
+
+impl Side {
+    /// An entry of the stack takes four scalar registers, counted from s0.
+    fn push(self, wave: &mut Wave) {
+        wave.set_pair(4 * wave.branch_depth, self.lanes);
+        wave.set_pair(4 * wave.branch_depth + 2, self.address);
+        wave.branch_depth = (wave.branch_depth + 1) % DEPTHS;
     }
-    let (next, destination) = (e.next_address(), e.temporary_pair());
-    if name == "s_cbranch_join" {
-        let saved = e.scalar_of(inst, Role::Src0, Kind::Int32)?;
-        e.effect(move |wave| {
-            wave.set_pair(destination, next);
-            if wave.read(saved) != wave.branch_depth.into() {
-                wave.branch_depth = (wave.branch_depth + DEPTHS - 1) % DEPTHS;
-                wave.set_pair(slot::EXEC, wave.pair(4 * wave.branch_depth));
-                wave.set_pair(destination, wave.pair(4 * wave.branch_depth + 2));
-            }
-        });
-    } else {
-        let condition = e.scalar_of(inst, Role::Src0, Kind::Uint64)?;
-        let target = match inst.branch_target(e.address()) {
-            Some(address) => e.wide_constant(address),
-            None => e.scalar_of(inst, Role::Src1, Kind::Uint64)?,
-        };
-        e.effect(move |wave| {
-            let (exec, taken) = (wave.exec(), wave.read_pair(condition));
-            let mut sides = [(exec & taken, wave.read_pair(target)), (exec & !taken, next)];
-            if sides[1].0 != 0 && (sides[0].0 == 0 || sides[1].0.count_ones() < sides[0].0.count_ones()) {
-                sides.reverse();
-            }
-            let [(lanes, address), (later_lanes, later_address)] = sides;
-            if later_lanes != 0 {
-                wave.set_pair(4 * wave.branch_depth, later_lanes);
-                wave.set_pair(4 * wave.branch_depth + 2, later_address);
-                wave.branch_depth = (wave.branch_depth + 1) % DEPTHS;
-            }
-            wave.set_pair(slot::EXEC, lanes);
-            wave.set_pair(destination, address);
-        });
+
+    fn pop(wave: &mut Wave) -> Self {
+        wave.branch_depth = (wave.branch_depth + DEPTHS - 1) % DEPTHS;
+        Self { lanes: wave.pair(4 * wave.branch_depth), address: wave.pair(4 * wave.branch_depth + 2) }
     }
+
+    fn enter(self, wave: &mut Wave, destination: Slot) {
+        wave.set_pair(slot::EXEC, self.lanes);
+        wave.set_pair(destination, self.address);
+    }
+}
+
+pub(super) fn fork(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let next = e.next_address();
+    let destination = e.temporary_pair();
+    let condition = e.scalar_of(inst, Role::Src0, Kind::Uint64)?;
+    let target = match inst.branch_target(e.address()) {
+        Some(address) => e.wide_constant(address),
+        None => e.scalar_of(inst, Role::Src1, Kind::Uint64)?,
+    };
+    e.effect(move |wave| {
+        let holds = wave.read_pair(condition);
+        let taken = Side { lanes: wave.exec() & holds, address: wave.read_pair(target) };
+        let passed = Side { lanes: wave.exec() & !holds, address: next };
+        let is_smaller = passed.lanes.count_ones() < taken.lanes.count_ones();
+        let passes_first = passed.lanes != 0 && (taken.lanes == 0 || is_smaller);
+        let [first, later] = if passes_first { [passed, taken] } else { [taken, passed] };
+        if later.lanes != 0 {
+            later.push(wave);
+        }
+        first.enter(wave, destination);
+    });
     jump_to(e, Scalar::register(destination));
-    Ok(true)
+    Ok(())
+}
+
+pub(super) fn join(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let next = e.next_address();
+    let destination = e.temporary_pair();
+    let saved_depth = e.scalar_of(inst, Role::Src0, Kind::Int32)?;
+    e.effect(move |wave| {
+        if wave.read(saved_depth) == wave.branch_depth.into() {
+            wave.set_pair(destination, next);
+        } else {
+            Side::pop(wave).enter(wave, destination);
+        }
+    });
+    jump_to(e, Scalar::register(destination));
+    Ok(())
 }

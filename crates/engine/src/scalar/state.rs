@@ -2,14 +2,14 @@
 
 use std::{sync::LazyLock, time::Instant};
 
-use wavetank_isa::{Family, Inst, Role};
+use wavetank_isa::{Element, Indexed, Inst, Opcode, Role};
 
 use super::{control::jump_to, immediate};
 use crate::{
-    FaultKind, Wave,
-    code::{Emitter, Flow, Kind, Lowered},
+    fault::FaultKind,
     mode::Mode,
-    wave::{Scalar, slot},
+    ops::{Emitter, Flow, Kind, Lowered, unsupported},
+    wave::{Scalar, Slot, Wave, slot},
 };
 
 const MODE: u16 = 1;
@@ -23,10 +23,31 @@ const CYCLES_HIGH: u16 = 30;
 /// The message that asks for the constant-rate clock.
 const GET_REALTIME: u16 = 0x83;
 
-/// The register, the shift and the unshifted mask that an instruction names.
-fn bit_field(inst: &Inst) -> (u16, u32, u32) {
-    let bits = immediate(inst);
-    (bits & 63, u32::from(bits >> 6 & 31), u32::MAX >> (31 - (bits >> 11)))
+/// Where MODE has the depth of the branch stack.
+const BRANCH_DEPTH_SHIFT: u32 = 29;
+
+/// The bits of a hardware register that an instruction names.
+#[derive(Clone, Copy)]
+struct BitField {
+    register: u16,
+    shift: u32,
+    /// Not shifted.
+    mask: u32,
+}
+
+impl BitField {
+    fn of(inst: &Inst) -> Self {
+        let bits = immediate(inst);
+        Self { register: bits & 63, shift: u32::from(bits >> 6 & 31), mask: u32::MAX >> (31 - (bits >> 11)) }
+    }
+
+    fn read(self, whole: u32) -> u32 {
+        whole >> self.shift & self.mask
+    }
+
+    fn written(self, whole: u32, value: u32) -> u32 {
+        whole & !(self.mask << self.shift) | (value & self.mask) << self.shift
+    }
 }
 
 fn unknown_register(inst: &Inst) -> FaultKind {
@@ -46,15 +67,20 @@ fn set_mode(e: &mut Emitter, mode: Mode) -> Lowered {
 }
 
 fn set_register(e: &mut Emitter, inst: &Inst) -> Lowered {
-    let ((MODE, shift, mask), mode) = (bit_field(inst), e.mode) else { return Err(unknown_register(inst)) };
-    let defined = Mode::defined(e.info.family);
-    let merged = move |value: u32| Mode((mode.0 & !(mask << shift) | (value & mask) << shift) & defined);
+    let field = BitField::of(inst);
+    if field.register != MODE {
+        return Err(unknown_register(inst));
+    }
+    let old = e.mode;
+    let defined = Mode::defined(inst.target());
+    let merged = move |value: u32| Mode(field.written(old.0, value) & defined);
     let source = e.scalar_of(inst, Role::Src0, Kind::Int32)?;
-    if e.info.family == Family::Gfx9 && mask << shift >> 29 != 0 {
-        let depth = move |old: u8, value: u32| {
-            ((u32::from(old) << 29 & !(mask << shift) | (value & mask) << shift) >> 29) as u8
-        };
-        e.effect(move |wave| wave.branch_depth = depth(wave.branch_depth, wave.read(source)));
+    let reaches_depth = field.written(0, u32::MAX) >> BRANCH_DEPTH_SHIFT != 0;
+    if reaches_depth && inst.target().has(Opcode::SCbranchJoin) {
+        e.effect(move |wave| {
+            let whole = field.written(u32::from(wave.branch_depth) << BRANCH_DEPTH_SHIFT, wave.read(source));
+            wave.branch_depth = (whole >> BRANCH_DEPTH_SHIFT) as u8;
+        });
     }
     if source.slot == slot::ZERO {
         return set_mode(e, merged(source.constant));
@@ -74,7 +100,8 @@ fn compute_mode(e: &mut Emitter, mode: impl Fn(&Wave) -> Mode + Send + Sync + 's
 }
 
 fn set_vector_skip(e: &mut Emitter, inst: &Inst) -> Lowered {
-    let (bits, index) = (e.scalar_of(inst, Role::Src0, Kind::Int32)?, e.scalar_of(inst, Role::Src1, Kind::Int32)?);
+    let bits = e.scalar_of(inst, Role::Src0, Kind::Int32)?;
+    let index = e.scalar_of(inst, Role::Src1, Kind::Int32)?;
     let others = e.mode.0 & !Mode::VECTOR_SKIP;
     let chosen = move |bits: u32, index: u32| Mode(others | ((bits.wrapping_shr(index) & 1) * Mode::VECTOR_SKIP));
     if bits.slot == slot::ZERO && index.slot == slot::ZERO {
@@ -85,27 +112,25 @@ fn set_vector_skip(e: &mut Emitter, inst: &Inst) -> Lowered {
 }
 
 fn get_register(e: &mut Emitter, inst: &Inst) -> Lowered {
-    let (register, shift, mask) = bit_field(inst);
-    let (family, dst) = (e.info.family, e.slots_of(inst, Role::Dst, 1)?);
-    let value = match register {
-        MODE => {
-            let mode = e.mode.0;
-            e.effect(move |wave| wave.set_scalar(dst, (mode | u32::from(wave.branch_depth) << 29) >> shift & mask));
-            return Ok(());
-        }
-        // No exception is recorded, and every wave sits in the first slot of the first compute unit.
-        TRAP_STATUS | HARDWARE_ID | CHIPLET_ID if family == Family::Gfx9 => 0,
-        RDNA_HARDWARE_ID_1 | RDNA_HARDWARE_ID_2 if family != Family::Gfx9 => 0,
-        CYCLES | CYCLES_HIGH if family == Family::Gfx12 || family == Family::Gfx11 && register == CYCLES => {
-            // gfx11's counter has 20 bits.
-            let (first, kept) = (32 * (register - CYCLES), if family == Family::Gfx11 { 0xf_ffff } else { u32::MAX });
-            e.effect(move |wave| wave.set_scalar(dst, ((nanoseconds() >> first) as u32 & kept) >> shift & mask));
-            return Ok(());
-        }
-        _ => return Err(unknown_register(inst)),
+    let field = BitField::of(inst);
+    let dst = e.slots_of(inst, Role::Dst, 1)?;
+    let mode = e.mode.0;
+    let counter_bits = e.info.cycle_counter_bits;
+    let cycles = move || nanoseconds() & u64::MAX >> (64 - counter_bits);
+    let mut emit = |whole: Box<dyn Fn(&Wave) -> u32 + Send + Sync>| {
+        e.effect(move |wave| wave.set_scalar(dst, field.read(whole(wave))));
+        Ok(())
     };
-    e.effect(move |wave| wave.set_scalar(dst, value >> shift & mask));
-    Ok(())
+    let has_split_id = inst.target().info().has_split_hardware_id;
+    match field.register {
+        MODE => emit(Box::new(move |wave| mode | u32::from(wave.branch_depth) << BRANCH_DEPTH_SHIFT)),
+        // No exception is recorded, and every wave sits in the first slot of the first compute unit.
+        TRAP_STATUS | HARDWARE_ID | CHIPLET_ID if !has_split_id => emit(Box::new(|_| 0)),
+        RDNA_HARDWARE_ID_1 | RDNA_HARDWARE_ID_2 if has_split_id => emit(Box::new(|_| 0)),
+        CYCLES if counter_bits > 0 => emit(Box::new(move |_| cycles() as u32)),
+        CYCLES_HIGH if counter_bits > 32 => emit(Box::new(move |_| (cycles() >> 32) as u32)),
+        _ => Err(unknown_register(inst)),
+    }
 }
 
 /// Replaces the bits of `mask` in M0.
@@ -113,28 +138,37 @@ fn update_m0(e: &mut Emitter, mask: u32, source: Scalar) {
     e.effect(move |wave| wave.set_scalar(slot::M0, wave.scalar(slot::M0) & !mask | wave.read(source) & mask));
 }
 
-/// `offsets` takes M0, and gives what to add to the source's number and to the destination's.
-fn move_relative(e: &mut Emitter, inst: &Inst, kind: Kind, offsets: fn(u32) -> [u32; 2]) -> Lowered {
+/// A move from or to a register whose number M0 is added to.
+pub(super) fn move_relative(e: &mut Emitter, inst: &Inst, element: Element, indexed: Indexed) -> Lowered {
+    let kind = if element.bits() == 64 { Kind::Uint64 } else { Kind::Int32 };
     let dwords = kind.dwords();
-    let (dst, source) = (e.slots_of(inst, Role::Dst, dwords)?, e.scalar_of(inst, Role::Src0, kind)?);
-    e.action(move |wave, cx| {
-        let mut slots = [source.slot, dst];
-        for (slot, offset) in slots.iter_mut().zip(offsets(wave.scalar(slot::M0))).filter(|it| it.1 != 0) {
-            let first = u64::from(*slot) + u64::from(offset);
-            if first + u64::from(dwords) > slot::VCC.into() {
-                let fault = FaultKind::RegisterOutOfRange { register: format!("s{first}"), allotted: slot::VCC.into() };
-                return cx.fail(fault, None);
-            }
-            *slot = first as u8;
+    let dst = e.slots_of(inst, Role::Dst, dwords)?;
+    let source = e.scalar_of(inst, Role::Src0, kind)?;
+    let moved = move |first: Slot, offset: u32| {
+        let moved = u64::from(first) + u64::from(offset);
+        if offset != 0 && moved + u64::from(dwords) > slot::VCC.into() {
+            return Err(FaultKind::RegisterOutOfRange { register: format!("s{moved}"), allotted: slot::VCC.into() });
         }
-        let (from, to) = (Scalar { slot: slots[0], ..source }, slots[1]);
+        Ok(moved as Slot)
+    };
+    let copy = move |wave: &mut Wave| {
+        let m0 = wave.scalar(slot::M0);
+        let [source_offset, dst_offset] = match indexed {
+            Indexed::Source => [m0, 0],
+            Indexed::Destination => [0, m0],
+            Indexed::Both => [m0, m0],
+            Indexed::Each => [m0 & 0x3ff, m0 >> 16 & 0x3ff],
+        };
+        let from = Scalar { slot: moved(source.slot, source_offset)?, ..source };
+        let to = moved(dst, dst_offset)?;
         if dwords == 2 {
-            wave.set_pair(to, wave.read_pair(from))
+            wave.set_pair(to, wave.read_pair(from));
         } else {
-            wave.set_scalar(to, wave.read(from))
+            wave.set_scalar(to, wave.read(from));
         }
-        Flow::Next
-    });
+        Ok(())
+    };
+    e.action(move |wave, cx| copy(wave).map_or_else(|fault| cx.fail(fault, None), |()| Flow::Next));
     Ok(())
 }
 
@@ -153,38 +187,32 @@ fn read_clock(e: &mut Emitter, inst: &Inst, nanoseconds_per_tick: u64, dwords: u
     Ok(())
 }
 
-/// Says whether `name` is one of this module's.
-pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
+pub(super) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
     let indexed_operands = Scalar::constant(u32::from(immediate(inst)) << 12);
-    match name {
-        "s_setreg_b32" | "s_setreg_imm32_b32" => set_register(e, inst)?,
-        "s_getreg_b32" => get_register(e, inst)?,
-        "s_setvskip" => set_vector_skip(e, inst)?,
-        "s_memtime" => read_clock(e, inst, 1, 2)?,
-        "s_memrealtime" => read_clock(e, inst, 10, 2)?,
-        "s_sendmsg_rtn_b32" | "s_sendmsg_rtn_b64" if immediate(inst) != GET_REALTIME => {
+    match inst.opcode() {
+        Opcode::SSetregB32 | Opcode::SSetregImm32B32 => set_register(e, inst)?,
+        Opcode::SGetregB32 => get_register(e, inst)?,
+        Opcode::SSetvskip => set_vector_skip(e, inst)?,
+        Opcode::SMemtime => read_clock(e, inst, 1, 2)?,
+        Opcode::SMemrealtime => read_clock(e, inst, 10, 2)?,
+        Opcode::SSendmsgRtnB32 | Opcode::SSendmsgRtnB64 if immediate(inst) != GET_REALTIME => {
             return Err(FaultKind::Unsupported(format!("the message in `{inst}`")));
         }
-        "s_sendmsg_rtn_b32" => read_clock(e, inst, 10, 1)?,
-        "s_sendmsg_rtn_b64" => read_clock(e, inst, 10, 2)?,
-        "s_round_mode" => set_mode(e, Mode(e.mode.0 & !0xf | u32::from(immediate(inst) & 15)))?,
-        "s_denorm_mode" => set_mode(e, Mode(e.mode.0 & !0xf0 | u32::from(immediate(inst) & 15) << 4))?,
-        "s_movrels_b32" => move_relative(e, inst, Kind::Int32, |m0| [m0, 0])?,
-        "s_movrels_b64" => move_relative(e, inst, Kind::Uint64, |m0| [m0, 0])?,
-        "s_movreld_b32" => move_relative(e, inst, Kind::Int32, |m0| [0, m0])?,
-        "s_movreld_b64" => move_relative(e, inst, Kind::Uint64, |m0| [0, m0])?,
-        "s_movrelsd_2_b32" => move_relative(e, inst, Kind::Int32, |m0| [m0 & 0x3ff, m0 >> 16 & 0x3ff])?,
-        "s_set_gpr_idx_off" => set_mode(e, Mode(e.mode.0 & !Mode::GPR_INDEXING))?,
-        "s_set_gpr_idx_mode" => update_m0(e, 0xf000, indexed_operands),
-        "s_set_gpr_idx_idx" | "s_set_gpr_idx_on" => {
+        Opcode::SSendmsgRtnB32 => read_clock(e, inst, 10, 1)?,
+        Opcode::SSendmsgRtnB64 => read_clock(e, inst, 10, 2)?,
+        Opcode::SRoundMode => set_mode(e, Mode(e.mode.0 & !0xf | u32::from(immediate(inst) & 15)))?,
+        Opcode::SDenormMode => set_mode(e, Mode(e.mode.0 & !0xf0 | u32::from(immediate(inst) & 15) << 4))?,
+        Opcode::SSetGprIdxOff => set_mode(e, Mode(e.mode.0 & !Mode::GPR_INDEXING))?,
+        Opcode::SSetGprIdxMode => update_m0(e, 0xf000, indexed_operands),
+        Opcode::SSetGprIdxIdx | Opcode::SSetGprIdxOn => {
             let index = e.scalar_of(inst, Role::Src0, Kind::Int32)?;
             update_m0(e, 0xff, index);
-            if name == "s_set_gpr_idx_on" {
+            if inst.opcode() == Opcode::SSetGprIdxOn {
                 update_m0(e, 0xf000, indexed_operands);
                 set_mode(e, Mode(e.mode.0 | Mode::GPR_INDEXING))?;
             }
         }
-        _ => return Ok(false),
+        _ => return Err(unsupported(inst)),
     }
-    Ok(true)
+    Ok(())
 }

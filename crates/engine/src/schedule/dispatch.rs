@@ -2,15 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 
-use crate::{Events, Footprint, Kernel, Observer, VectorLevel, mode::Mode};
-
-/// Called on the running thread when a wave interrupts the host, with the value of M0.
-pub type Interrupt = Arc<dyn Fn(u32) + Send + Sync>;
-
-/// Says whether the load at this guest address may leave its allocations. The bytes outside them then read as zero.
-pub type StrayLoadExcuse = Arc<dyn Fn(u64) -> bool + Send + Sync>;
-
-const MOST_ITEMS: u64 = 1024;
+use crate::{
+    fault::{DispatchError, MOST_WORK_ITEMS},
+    guest_memory::Footprint,
+    mode::Mode,
+    observer::{Events, Observer},
+    ops::{Interrupt, Kernel, StrayLoadExcuse},
+};
 
 /// One launch of a kernel: what an AQL dispatch packet says.
 #[derive(Clone)]
@@ -45,28 +43,6 @@ pub struct Dispatch {
     pub schedule_seed: Option<u64>,
 }
 
-/// Why a launch cannot start.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[allow(missing_docs)]
-pub enum DispatchError {
-    #[error("this CPU cannot run the {0} vector level")]
-    VectorLevel(VectorLevel),
-    #[error("the grid is empty: {0:?} work-items")]
-    EmptyGrid([u64; 3]),
-    #[error("the grid of {0:?} work-items has too many workgroups")]
-    GridTooLarge([u64; 3]),
-    #[error("a workgroup has 1 to {MOST_ITEMS} work-items, not {0:?}")]
-    WorkgroupSize([u32; 3]),
-    #[error("the launch needs {needed} bytes of LDS, but a workgroup can have {limit}")]
-    TooMuchLds { needed: u32, limit: u32 },
-    #[error("the launch needs {needed} bytes of scratch per work-item, but one can have {limit}")]
-    TooMuchScratch { needed: u32, limit: u32 },
-    #[error("{items} work-items with {vgprs} vector registers each do not fit in a compute unit")]
-    TooManyRegisters { items: u32, vgprs: u32 },
-    #[error("the kernel's descriptor {0}")]
-    Descriptor(&'static str),
-}
-
 impl Dispatch {
     /// A launch with the descriptor's own LDS and scratch, and no packet, queue, interrupt or observer.
     pub fn new(kernel: Arc<Kernel>, grid: [u64; 3], workgroup: [u32; 3], kernarg_address: u64) -> Self {
@@ -96,10 +72,11 @@ impl Dispatch {
 
     /// Checks the launch against the target's limits.
     pub fn validate(&self) -> Result<(), DispatchError> {
-        let (kernel, info) = (&self.kernel, self.kernel.target.info());
+        let kernel = &self.kernel;
+        let info = self.kernel.target.info();
         let items = self.workgroup.iter().fold(1u64, |product, &size| product.saturating_mul(size.into()));
         let scratch_limit = info.scratch_bytes_per_wave / kernel.wave_size.lanes();
-        if !(1..=MOST_ITEMS).contains(&items) {
+        if !(1..=MOST_WORK_ITEMS).contains(&items) {
             Err(DispatchError::WorkgroupSize(self.workgroup))
         } else if self.grid.contains(&0) {
             Err(DispatchError::EmptyGrid(self.grid))

@@ -2,14 +2,13 @@
 
 use wavetank_object::UserSgpr;
 
-use super::{Dispatch, DispatchError, Lockstep};
+use super::Dispatch;
 use crate::{
-    Position, Wave,
-    address_space::SCRATCH_BACKING,
-    code::{OpPtr, TraceKey},
+    fault::{DispatchError, Position},
+    guest_memory::SCRATCH_BACKING,
     mode::Mode,
-    scalar::Arrival,
-    wave::{Row, Slot, row, slot},
+    ops::{Lockstep, OpPtr, TraceKey},
+    wave::{Arrival, Row, Slot, Wave, row, slot},
 };
 
 const MOST_USER_SGPRS: usize = 32;
@@ -36,7 +35,8 @@ pub(super) struct Entry {
 impl Entry {
     pub fn new(dispatch: &Dispatch) -> Result<Self, DispatchError> {
         let kernel = &dispatch.kernel;
-        let (descriptor, info) = (&kernel.descriptor, kernel.target.info());
+        let descriptor = &kernel.descriptor;
+        let info = kernel.target.info();
         let mut values = user_values(dispatch);
         if values.len() > descriptor.user_sgpr_count() as usize || values.len() > MOST_USER_SGPRS {
             return Err(DispatchError::Descriptor("enables more user registers than it counts"));
@@ -51,10 +51,12 @@ impl Entry {
 
         let skipped = if descriptor.preload_dwords().is_empty() { 0 } else { PRELOAD_PROLOGUE };
         let mode = Mode(descriptor.mode(kernel.target));
+        // A lone wave has none to wait for, and a seed is given in order to see what a race can do.
+        let keeps_in_step = dispatch.items() > kernel.wave_size.lanes() && dispatch.schedule_seed.is_none();
         let key = TraceKey {
             address: kernel.entry.wrapping_add(skipped),
             mode,
-            lockstep: Lockstep::at_start(dispatch),
+            lockstep: Lockstep::at_start(keeps_in_step),
             observed: dispatch.events(),
             is_traced: dispatch.footprint.is_some(),
         };
@@ -85,7 +87,8 @@ impl Entry {
         let ids = (0..z).flat_map(|z| (0..y).flat_map(move |y| (0..x).map(move |x| x | y << 10 | z << 20)));
         let shift = self.lanes.ilog2();
         ids.enumerate().for_each(|(item, id)| {
-            let ((row, exec), lane) = (&mut waves[item >> shift], item & (self.lanes as usize - 1));
+            let (row, exec) = &mut waves[item >> shift];
+            let lane = item & (self.lanes as usize - 1);
             row[lane] = id & kept;
             *exec |= 1 << lane;
         });
@@ -124,7 +127,8 @@ impl Entry {
             wave.scalars[usize::from(slot::TTMP) + 7..][..5].copy_from_slice(&temporaries);
             wave.set_pair(slot::EXEC, *exec);
             *wave.row_mut(row::V0) = *ids;
-            (wave.mode, wave.arrival) = (self.mode, Arrival::None);
+            wave.mode = self.mode;
+            wave.arrival = Arrival::None;
             (wave.signals, wave.branch_depth) = Default::default();
             wave.position = Position { workgroup, wave: number, address: self.code.get().address };
             wave.polls.reset();

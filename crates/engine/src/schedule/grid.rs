@@ -11,15 +11,17 @@ use std::{
 };
 
 use super::{
-    Context, Dispatch, DispatchError, Stop, WaveState, Worker,
+    Dispatch, WaveState,
     entry::Entry,
     float_env::DefaultFloatEnv,
     shuffle::Shuffle,
     workgroup::{Pause, Shape, Workgroup},
 };
 use crate::{
-    Fault, Observer, Position,
-    memory::{GlobalSync, RegionCache},
+    fault::{DispatchError, Fault, Position},
+    guest_memory::RegionCache,
+    observer::Observer,
+    ops::{Context, Stop, SyncResource, Workspace},
     wave::Row,
 };
 
@@ -33,6 +35,13 @@ const WAVE_START: i64 = 8;
 const SUSPECT_AGE: u32 = 32;
 /// Hardware too holds fewer workgroups when their scratch would not fit.
 const MOST_SCRATCH: u64 = 16 << 30;
+
+/// One thread's buffers, kept between turns and launches so that a small launch allocates little.
+#[derive(Default)]
+pub struct Worker {
+    spare: Option<Workgroup>,
+    matrix: Box<Workspace>,
+}
 
 /// What a turn did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +96,7 @@ pub struct Grid {
     total: u64,
     most_resident: u64,
     state: Mutex<State>,
-    global_sync: Mutex<GlobalSync>,
+    global_sync: Mutex<Vec<SyncResource>>,
 }
 
 impl Grid {
@@ -206,14 +215,16 @@ impl Grid {
             let claim = if admit_next || to_resume == 0 { self.claim(&mut state, batch) } else { None };
             if let Some(claim) = claim {
                 drop(state);
-                let (before, count) = (cx.budget, claim.end - claim.start);
+                let before = cx.budget;
+                let count = claim.end - claim.start;
                 self.run_new(claim, &mut cx, &mut tally);
                 batch = (count * CLAIM_BUDGET as u64 / (before - cx.budget).max(1) as u64).max(1);
                 continue;
             }
             let Some(mut workgroup) = (to_resume > 0).then(|| state.parked.pop_front()).flatten() else { break };
             drop(state);
-            (to_resume, admit_next) = (to_resume - 1, true);
+            to_resume = to_resume - 1;
+            admit_next = true;
             let pause = workgroup.run(&mut cx);
             if matches!(pause, Ok(Pause::Preempted)) && workgroup.age % SUSPECT_AGE == SUSPECT_AGE - 1 {
                 cx.budget = TURN_BUDGET / 2;
@@ -230,7 +241,8 @@ impl Grid {
     /// Takes up to `batch` workgroups that have not started.
     fn claim(&self, state: &mut State, batch: u64) -> Option<Range<u64>> {
         state.unstarted.pop().or_else(|| {
-            let (first, count) = (state.admitted, batch.min(self.room(state).div_ceil(8)));
+            let first = state.admitted;
+            let count = batch.min(self.room(state).div_ceil(8));
             state.admitted += count;
             (count > 0).then_some(first..first + count)
         })

@@ -1,7 +1,11 @@
 //! One resident workgroup. Its waves take turns on one thread, so LDS needs no locks.
 
-use super::{Context, Dispatch, Stop, entry::Entry, shuffle::Shuffle};
-use crate::{Fault, Position, Wave, code::OpPtr, scalar::Arrival};
+use super::{Dispatch, entry::Entry, shuffle::Shuffle};
+use crate::{
+    fault::{Fault, Position},
+    ops::{Context, OpPtr, Stop},
+    wave::{Arrival, BarrierState, Wave},
+};
 
 /// The work that a wave does before the others of its workgroup get a go.
 const WAVE_QUANTUM: i64 = 25_000;
@@ -49,11 +53,18 @@ impl Shape {
     }
 }
 
+/// Where a wave goes on, and why it stopped.
+#[derive(Clone, Copy)]
+struct Progress {
+    next: OpPtr,
+    stop: Stop,
+}
+
 pub(super) struct Workgroup {
     shape: Shape,
     waves: Vec<Wave>,
-    /// For each wave that has started, where it goes on and why it stopped.
-    progress: Vec<(OpPtr, Stop)>,
+    /// One for each wave that has started.
+    progress: Vec<Progress>,
     lds: Vec<u8>,
     /// Its place in the grid.
     index: u64,
@@ -79,8 +90,10 @@ impl Workgroup {
     pub fn start(&mut self, entry: &Entry, index: u64, seed: Option<u64>, cx: &mut Context) {
         let count = entry.start(index, &mut self.waves);
         self.progress.clear();
-        self.progress.resize(count, (entry.code, Stop::Preempted));
-        (self.age, self.index, self.shuffle) = (0, index, seed.map(|seed| Shuffle::new(seed, index)));
+        self.progress.resize(count, Progress { next: entry.code, stop: Stop::Preempted });
+        self.age = 0;
+        self.index = index;
+        self.shuffle = seed.map(|seed| Shuffle::new(seed, index));
         if let Some(observer) = &mut cx.observer {
             observer.start(index, count);
         }
@@ -106,7 +119,7 @@ impl Workgroup {
             let runnable =
                 1 << Stop::Preempted as u32 | 1 << Stop::Polling as u32 | u32::from(is_open) << Stop::Barrier as u32;
             let mut seen = 0;
-            let mut visit = |wave: &mut Wave, (next, stop): &mut (OpPtr, Stop), cx: &mut Context| {
+            let mut visit = |wave: &mut Wave, Progress { next, stop }: &mut Progress, cx: &mut Context| {
                 if runnable >> *stop as u32 & 1 != 0 {
                     *stop = run_wave(wave, next, cx);
                 }
@@ -125,7 +138,7 @@ impl Workgroup {
                 }
                 for number in order.iter().map(|&number| usize::from(number)) {
                     if let Some(observer) = &mut cx.observer
-                        && runnable >> self.progress[number].1 as u32 & 1 != 0
+                        && runnable >> self.progress[number].stop as u32 & 1 != 0
                     {
                         observer.resume(self.index, number);
                     }
@@ -152,12 +165,14 @@ impl Workgroup {
     fn answer_questions(&mut self) {
         for number in 0..self.progress.len() {
             let Some(signals) = self.waves[number].signals.question.take() else { continue };
-            let live =
-                self.waves.iter().zip(&self.progress).filter(|it| it.1.1 != Stop::Ended).map(|it| it.0.signals.made);
-            let least = live.clone().min();
-            let answer = [live.clone().filter(|&made| Some(made) > least).count() as u8, live.count() as u8];
+            let is_live = |&other: &usize| self.progress[other].stop != Stop::Ended;
+            let made = (0..self.progress.len()).filter(is_live).map(|other| self.waves[other].signals.made);
+            let least = made.clone().min();
+            let signalled = made.clone().filter(|&count| Some(count) > least).count() as u8;
+            let members = made.count() as u8;
             let own = &mut self.waves[number].signals;
-            (own.answer, own.made) = (answer, own.made.wrapping_add(signals.into()));
+            own.answer = BarrierState { signalled, members };
+            own.made = own.made.wrapping_add(signals.into());
         }
     }
 
@@ -166,10 +181,10 @@ impl Workgroup {
     fn complete_split_barrier(&mut self) -> bool {
         let is_busy = |stop: Stop| matches!(stop, Stop::Preempted | Stop::Polling);
         let mut waves = self.waves.iter().zip(&self.progress);
-        if waves.any(|(wave, &(_, stop))| is_busy(stop) && wave.arrival != Arrival::Signalled) {
+        if waves.any(|(wave, &Progress { stop, .. })| is_busy(stop) && wave.arrival != Arrival::Signalled) {
             return false;
         }
-        for (wave, (_, stop)) in self.waves.iter_mut().zip(&mut self.progress) {
+        for (wave, Progress { stop, .. }) in self.waves.iter_mut().zip(&mut self.progress) {
             match *stop {
                 Stop::Barrier => *stop = Stop::Preempted,
                 _ => wave.arrival = Arrival::Complete,
@@ -180,7 +195,7 @@ impl Workgroup {
 
     /// Where each unfinished wave is.
     pub fn positions(&self) -> impl Iterator<Item = (Position, WaveState)> {
-        self.waves.iter().zip(&self.progress).filter_map(|(wave, &(next, stop))| match stop {
+        self.waves.iter().zip(&self.progress).filter_map(|(wave, &Progress { next, stop })| match stop {
             Stop::Ended | Stop::Faulted => None,
             Stop::Barrier => Some((wave.position, WaveState::AtBarrier)),
             Stop::Polling => Some((wave.position, WaveState::Polling)),

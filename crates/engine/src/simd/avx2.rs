@@ -47,8 +47,10 @@ fn float(vector: __m256i) -> __m256 {
 #[inline(always)]
 fn transpose([a, b, c, d]: [__m256i; 4]) -> [__m256i; 4] {
     unsafe {
-        let (ab_low, ab_high) = (_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
-        let (cd_low, cd_high) = (_mm256_unpacklo_epi32(c, d), _mm256_unpackhi_epi32(c, d));
+        let ab_low = _mm256_unpacklo_epi32(a, b);
+        let ab_high = _mm256_unpackhi_epi32(a, b);
+        let cd_low = _mm256_unpacklo_epi32(c, d);
+        let cd_high = _mm256_unpackhi_epi32(c, d);
         [
             _mm256_unpacklo_epi64(ab_low, cd_low),
             _mm256_unpackhi_epi64(ab_low, cd_low),

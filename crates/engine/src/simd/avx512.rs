@@ -15,8 +15,10 @@ pub(crate) struct Avx512<const CHUNKS: usize>(pub __m512i);
 #[inline(always)]
 fn transpose([a, b, c, d]: [__m512i; 4]) -> [__m512i; 4] {
     unsafe {
-        let (ab_low, ab_high) = (_mm512_unpacklo_epi32(a, b), _mm512_unpackhi_epi32(a, b));
-        let (cd_low, cd_high) = (_mm512_unpacklo_epi32(c, d), _mm512_unpackhi_epi32(c, d));
+        let ab_low = _mm512_unpacklo_epi32(a, b);
+        let ab_high = _mm512_unpackhi_epi32(a, b);
+        let cd_low = _mm512_unpacklo_epi32(c, d);
+        let cd_high = _mm512_unpackhi_epi32(c, d);
         [
             _mm512_unpacklo_epi64(ab_low, cd_low),
             _mm512_unpackhi_epi64(ab_low, cd_low),
@@ -88,7 +90,9 @@ impl<const CHUNKS: usize> Simd for Avx512<CHUNKS> {
     #[inline(always)]
     fn fma(self, factor: Self, addend: Self) -> Self {
         unsafe {
-            let (a, b, c) = (_mm512_castsi512_ps(self.0), _mm512_castsi512_ps(factor.0), _mm512_castsi512_ps(addend.0));
+            let a = _mm512_castsi512_ps(self.0);
+            let b = _mm512_castsi512_ps(factor.0);
+            let c = _mm512_castsi512_ps(addend.0);
             Self(_mm512_castps_si512(_mm512_fmadd_ps(a, b, c)))
         }
     }
@@ -107,7 +111,8 @@ impl<const CHUNKS: usize> Simd for Avx512<CHUNKS> {
     fn widen_f16(self) -> [Self; 2] {
         unsafe {
             const EVENS_THEN_ODDS: [u16; 32] = {
-                let (mut picks, mut index) = ([0; 32], 0);
+                let mut picks = [0; 32];
+                let mut index = 0;
                 while index < 32 {
                     picks[index] = (index % 16 * 2 + index / 16) as u16;
                     index += 1;
@@ -115,7 +120,8 @@ impl<const CHUNKS: usize> Simd for Avx512<CHUNKS> {
                 picks
             };
             let sorted = _mm512_permutexvar_epi16(_mm512_loadu_si512(EVENS_THEN_ODDS.as_ptr().cast()), self.0);
-            let (low, high) = (_mm512_castsi512_si256(sorted), _mm512_extracti64x4_epi64::<1>(sorted));
+            let low = _mm512_castsi512_si256(sorted);
+            let high = _mm512_extracti64x4_epi64::<1>(sorted);
             [Self(_mm512_castps_si512(_mm512_cvtph_ps(low))), Self(_mm512_castps_si512(_mm512_cvtph_ps(high)))]
         }
     }

@@ -1,26 +1,65 @@
 //! One operation on prepared sources, under the wave's float modes and the instruction's output modifiers.
 
-use wavetank_isa::{Family, Field, Inst};
+use wavetank_isa::{Element, Field, Inst, Opcode, Role, Verb};
 use wavetank_num::{Format, Overflow, Rounding};
 
 use super::{
     compare, convert, cube, division, dot,
     exact::{self, Rounder},
-    extremes, float, integer,
+    extremes, float, float_rules, integer,
     recipe::{B, Denormals, Recipe, rare, rows},
     steps,
 };
 use crate::{
-    FaultKind,
-    code::{Arg, Emitter, F16, Kind, Lowered, unsupported},
+    fault::FaultKind,
+    ops::{Arg, Emitter, F16, Kind, Lowered, unsupported},
     wave::{RowId, Slot},
 };
 
+const IN_ORDER: [usize; 3] = [0, 1, 2];
 const EXCHANGED: [usize; 3] = [1, 0, 2];
+const BACKWARDS: [usize; 3] = [2, 1, 0];
 
-/// An operation, ready to be given its sources in the instruction's order.
-pub(super) struct Arithmetic<'a> {
-    name: &'a str,
+/// What picks the recipe of an arithmetic operation. Its scalar, packed, reversed and accumulating forms share one.
+#[derive(Clone, Copy)]
+pub(super) struct Signature {
+    pub verb: Verb,
+    pub result: Element,
+    pub source: Element,
+    /// Zero times anything is zero.
+    pub zero_annuls: bool,
+    /// It also gives a carry.
+    pub has_carry: bool,
+}
+
+impl Signature {
+    /// That of the form without a carry.
+    pub fn of(opcode: Opcode) -> Option<Self> {
+        let facts = opcode.arithmetic()?;
+        let zero_annuls = facts.zero_annuls;
+        Some(Self { verb: facts.verb, result: facts.result, source: facts.source, zero_annuls, has_carry: false })
+    }
+
+    fn recipe(self, e: &Emitter, inst: &Inst) -> Option<Recipe> {
+        let float = || {
+            let recipe = float::recipe(self, e.level)
+                .or_else(|| convert::recipe(self, e))
+                .or_else(|| cube::recipe(self.verb, e))
+                .or_else(|| division::recipe(self, e.level))?;
+            Some(recipe.compiled_if(float_rules::find(self)))
+        };
+        integer::recipe(self, e.level)
+            .or_else(float)
+            .or_else(|| extremes::recipe(self, e))
+            .or_else(|| dot::recipe(self, inst, e))
+    }
+}
+
+/// An operation, and the output modifiers that follow it.
+#[derive(Clone, Copy)]
+pub(super) struct Arithmetic {
+    /// A comparison has none.
+    signature: Option<Signature>,
     pub recipe: Recipe,
     /// For each of the recipe's sources, its number in the instruction.
     order: [usize; 3],
@@ -28,36 +67,32 @@ pub(super) struct Arithmetic<'a> {
     omod: i32,
 }
 
-impl<'a> Arithmetic<'a> {
-    /// The operation `name`, with the output modifiers of `inst`.
-    pub fn find(e: &Emitter, inst: &Inst, name: &'a str) -> Lowered<Self> {
-        let (name, mut order) = base_operation(name);
+impl Arithmetic {
+    /// What `inst` computes in a lane, or in each half of one.
+    pub fn of(e: &Emitter, inst: &Inst) -> Lowered<Self> {
+        Self::like(e, inst, inst.opcode())
+    }
+
+    /// What `opcode` computes, with the output modifiers of `inst`.
+    pub fn like(e: &Emitter, inst: &Inst, opcode: Opcode) -> Lowered<Self> {
         let level = e.level;
-        let mut recipe = if let Some((recipe, exchanged)) = compare::recipe(name, level) {
-            order = if exchanged { EXCHANGED } else { order };
-            recipe
-        } else {
-            integer::recipe(name, level)
-                .or_else(|| float::recipe(name, e))
-                .or_else(|| convert::recipe(name, e))
-                .or_else(|| cube::recipe(name, e))
-                .or_else(|| division::recipe(name, level))
-                .map(|recipe| recipe.known_as(name))
-                .or_else(|| extremes::recipe(name, e))
-                .or_else(|| dot::recipe(name, e))
-                .ok_or_else(|| unsupported(inst))?
+        let has_carry = inst.operand(Role::CarryOut).is_some();
+        let signature = Signature::of(opcode).map(|signature| Signature { has_carry, ..signature });
+        let recipe = match opcode.compare() {
+            Some(facts) => compare::recipe(facts, level),
+            None => signature.and_then(|signature| signature.recipe(e, inst)),
         };
+        let mut recipe = recipe.ok_or_else(|| unsupported(inst))?;
         let clamp = inst.field(Field::Clamp) == Some(1);
         // A comparison's clamp only signals, and a conversion to one integer saturates anyway.
         if clamp && recipe.output != Kind::None && recipe.output.format().is_none() {
-            if let Some(mut saturating) = integer::saturating(name, level) {
-                saturating.keeps_other_half = recipe.keeps_other_half;
+            if let Some(saturating) = signature.and_then(|signature| integer::saturating(signature, level)) {
                 recipe = saturating;
             } else if recipe.inputs[0].format().is_none() || recipe.inputs[1] != Kind::None {
                 return Err(FaultKind::Unsupported(format!("the clamp modifier of {}", inst.name())));
             }
         }
-        Ok(Self { name, recipe, order, clamp, omod: inst.field(Field::Omod).unwrap_or(0) })
+        Ok(Self { signature, recipe, order: source_order(opcode), clamp, omod: inst.field(Field::Omod).unwrap_or(0) })
     }
 
     /// The same operation without output modifiers, for a step that is not the instruction's last.
@@ -73,10 +108,10 @@ impl<'a> Arithmetic<'a> {
 
     pub fn emit(&self, e: &mut Emitter, dst: RowId, flag: Slot, sources: [Arg; 3]) -> Lowered {
         let args = self.flushed_sources(e, sources)?;
-        let Some(format) = governed_format(self.recipe.output) else {
+        let (Some(signature), Some(format)) = (self.signature, governed_format(self.recipe.output)) else {
             return self.recipe.emit_with_flag(e, dst, flag, &args);
         };
-        let scale = self.output_scale(e, format)?;
+        let scale = self.output_scale(e, signature.verb, format)?;
         let denormals = self.recipe.denormals;
         let flushes = match denormals {
             Denormals::Flushed => true,
@@ -85,16 +120,16 @@ impl<'a> Arithmetic<'a> {
         };
         let rounder = Rounder {
             format,
-            rounding: if is_transcendental(self.name) { Rounding::NearestEven } else { e.mode.rounding(format) },
+            rounding: if signature.verb.is_transcendental() { Rounding::NearestEven } else { e.mode.rounding(format) },
             overflow: e.mode.overflow(format),
             flushes: flushes || scale.is_some(),
         };
 
         let result = Arg::Row(dst);
-        if let Some(flushing) = self.flushing_recipe(e, rounder) {
+        if let Some(flushing) = flushing_recipe(e, signature, rounder) {
             flushing.emit(e, dst, &args)?;
         } else {
-            self.emit_rounded(e, dst, flag, args, rounder)?;
+            self.emit_rounded(e, signature, dst, flag, args, rounder)?;
             if flushes && denormals != Denormals::QuotientKept {
                 steps::flush(e, self.recipe.output).map_or(Ok(()), |flush| flush.emit(e, dst, &[result]))?;
             }
@@ -130,40 +165,40 @@ impl<'a> Arithmetic<'a> {
     ///
     /// Where there is an IEEE mode, it does so only outside that mode, and only if denormal results are off. Some
     /// units do not heed the mode for that.
-    fn output_scale(&self, e: &Emitter, format: Format) -> Lowered<Option<i32>> {
+    fn output_scale(&self, e: &Emitter, verb: Verb, format: Format) -> Lowered<Option<i32>> {
         let ignores_mode = self.recipe.denormals == Denormals::Flushed
-            || format == Format::F32 && is_transcendental(self.name)
-            || self.name.starts_with("v_cube");
+            || format == Format::F32 && verb.is_transcendental()
+            || matches!(verb, Verb::Cubeid | Verb::Cubema | Verb::Cubesc | Verb::Cubetc);
         let is_enabled = !e.info.has_ieee_mode || !e.mode.is_ieee() && (ignores_mode || e.mode.flushes_outputs(format));
         if self.omod == 0 || !is_enabled {
             return Ok(None);
         }
-        match (self.recipe.output, e.info.family) {
-            (Kind::F16Pair, Family::Gfx9) => {
-                Err(FaultKind::Unsupported("an output modifier on a packed conversion".into()))
-            }
-            (Kind::F16Pair, _) => Ok(None),
+        match self.recipe.output {
+            Kind::F16Pair if e.info.has_vector_captures => Ok(None),
+            Kind::F16Pair => Err(FaultKind::Unsupported("an output modifier on a packed conversion".into())),
             _ => Ok(Some(if self.omod == 3 { -1 } else { self.omod })),
         }
     }
 
-    /// A vectorised recipe that also flushes its result, for the usual mode without f32 denormals.
-    fn flushing_recipe(&self, e: &Emitter, rounder: Rounder) -> Option<Recipe> {
-        let is_usual = rounder.flushes && rounder.rounding == Rounding::NearestEven;
-        (is_usual && e.mode.flushes_inputs(Format::F32)).then(|| float::flushing(self.name, e.level)).flatten()
-    }
-
-    fn emit_rounded(&self, e: &mut Emitter, dst: RowId, flag: Slot, args: [Arg; 3], rounder: Rounder) -> Lowered {
+    fn emit_rounded(
+        &self,
+        e: &mut Emitter,
+        signature: Signature,
+        dst: RowId,
+        flag: Slot,
+        args: [Arg; 3],
+        rounder: Rounder,
+    ) -> Lowered {
         let saturates = rounder.overflow == Overflow::Saturate;
         let is_beyond_host = saturates
             || rounder.rounding != Rounding::NearestEven
-            || rounder.flushes && exact::can_hide_tininess(self.name);
-        if let (true, Some(definition)) = (is_beyond_host, exact::definition(self.name)) {
-            exact::emit(e, self.name, &self.recipe, definition, rounder, dst, args);
+            || rounder.flushes && exact::can_hide_tininess(signature);
+        if let (true, Some(definition)) = (is_beyond_host, exact::definition(signature.verb)) {
+            exact::emit(e, signature, &self.recipe, definition, rounder, dst, args);
             Ok(())
-        } else if self.name.starts_with("v_div_fmas") {
+        } else if signature.verb == Verb::DivFmas {
             division::scaled_fma(e, &self.recipe, dst, args, rounder.format)
-        } else if saturates && is_transcendental(self.name) {
+        } else if saturates && signature.verb.is_transcendental() {
             let result = self.recipe.value(e, &args)?;
             finite_if_source_is().emit(e, dst, &[result, args[0]])
         } else {
@@ -177,8 +212,10 @@ fn governed_format(kind: Kind) -> Option<Format> {
     if kind == Kind::F16Pair { Some(Format::F16) } else { kind.format() }
 }
 
-fn is_transcendental(name: &str) -> bool {
-    matches!(exact::stem(name), "rcp" | "rsq" | "sqrt" | "exp" | "log" | "sin" | "cos")
+/// A vectorised recipe that also flushes its result, for the usual mode without f32 denormals.
+fn flushing_recipe(e: &Emitter, signature: Signature, rounder: Rounder) -> Option<Recipe> {
+    let is_usual = rounder.flushes && rounder.rounding == Rounding::NearestEven;
+    (is_usual && e.mode.flushes_inputs(Format::F32)).then(|| float::flushing(signature, e.level)).flatten()
 }
 
 /// FP16_OVFL for a transcendental. It saturates even the reciprocal and the logarithm of zero.
@@ -189,25 +226,16 @@ fn finite_if_source_is() -> Recipe {
     })
 }
 
-/// The operation that an instruction is a spelling of, and the order in which that takes the instruction's sources.
-fn base_operation(name: &str) -> (&str, [usize; 3]) {
-    let name = match name {
-        "v_subrev_f32" => return ("v_sub_f32", EXCHANGED),
-        "v_subrev_f16" => return ("v_sub_f16", EXCHANGED),
-        "v_subrev_u32" => return ("v_sub_u32", EXCHANGED),
-        "v_subrev_u16" => return ("v_sub_u16", EXCHANGED),
-        "v_subrev_co_u32" => return ("v_sub_co_u32", EXCHANGED),
-        "v_subbrev_co_u32" => return ("v_subb_co_u32", EXCHANGED),
-        _ if name.starts_with("v_div_fixup") => return (name, [2, 1, 0]),
-        "v_fmac_f32" | "v_fmaak_f32" | "v_fmamk_f32" => "v_fma_f32",
-        "v_fmac_f64" => "v_fma_f64",
-        "v_fmac_f16" | "v_fmaak_f16" | "v_fmamk_f16" => "v_fma_f16",
-        "v_fmac_legacy_f32" => "v_fma_legacy_f32",
-        "v_mac_f32" | "v_madak_f32" | "v_madmk_f32" => "v_mad_f32",
-        "v_mac_f16" | "v_madak_f16" | "v_madmk_f16" => "v_mad_legacy_f16",
-        _ => name,
-    };
-    (name, [0, 1, 2])
+/// The order in which an operation's recipe takes the instruction's sources.
+fn source_order(opcode: Opcode) -> [usize; 3] {
+    let is_mirrored = opcode.compare().is_some_and(|facts| compare::mirrored(facts.predicate).is_some());
+    if is_mirrored || opcode.arithmetic().is_some_and(|facts| facts.is_reversed) {
+        EXCHANGED
+    } else if opcode.verb() == Some(Verb::DivFixup) {
+        BACKWARDS
+    } else {
+        IN_ORDER
+    }
 }
 
 /// Clamps to [0, 1]; the second source says whether NaN becomes zero.

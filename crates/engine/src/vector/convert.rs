@@ -1,12 +1,16 @@
 //! Conversions between integers and floats of 16 bits or more.
 
+use wavetank_isa::{Element as E, Verb::*};
 use wavetank_num::{Format, Rounding, bf16_from_f32, f16_from_f32, f16_to_f32, i32_from_f32, u32_from_f32};
 
 use super::{
-    bits::quieted,
+    Signature,
     recipe::{A, Recipe, rare, rows},
 };
-use crate::code::{Bf16, Emitter, F16, F16Pair, Lane};
+use crate::{
+    bits::quieted,
+    ops::{Bf16, Emitter, F16, F16Pair, Lane},
+};
 
 #[inline(always)]
 fn quiet_f16(value: f32) -> u32 {
@@ -40,47 +44,44 @@ fn with_byte(value: f32, index: u32, rest: u32) -> u32 {
 }
 
 #[rustfmt::skip]
-pub(super) fn recipe(name: &str, e: &Emitter) -> Option<Recipe> {
+pub(super) fn recipe(signature: Signature, e: &Emitter) -> Option<Recipe> {
     let level = e.level;
-    Some(match name {
-        "v_cvt_f32_i32" => rows!(level, [A] |a: i32| -> f32 { a as f32 }),
-        "v_cvt_f32_u32" => rows!(level, [A] |a: u32| -> f32 { a as f32 }),
-        "v_cvt_i32_f32" => rows!(level, |a: f32| -> i32 { i32_from_f32(a) }),
-        "v_cvt_u32_f32" => rows!(level, |a: f32| -> u32 { u32_from_f32(a) }),
-        "v_cvt_flr_i32_f32" => rows!(level, |a: f32| -> i32 { i32_from_f32(nan_as_infinity(a).floor()) }),
-        "v_cvt_rpi_i32_f32" => rare!(|a: f32| -> i32 { (f64::from(nan_as_infinity(a)) + 0.5).floor() as i32 }),
-        "v_cvt_f32_ubyte0" => rows!(level, |a: i32| -> f32 { (a & 0xff) as f32 }),
-        "v_cvt_f32_ubyte1" => rows!(level, |a: i32| -> f32 { (a >> 8 & 0xff) as f32 }),
-        "v_cvt_f32_ubyte2" => rows!(level, |a: i32| -> f32 { (a >> 16 & 0xff) as f32 }),
-        "v_cvt_f32_ubyte3" => rows!(level, |a: i32| -> f32 { (a >> 24 & 0xff) as f32 }),
-        "v_cvt_off_f32_i4" => rare!(|a: i32| -> f32 { (a << 28 >> 28) as f32 / 16.0 }),
-        "v_cvt_f64_i32" => rows!(level, |a: i32| -> f64 { a.into() }),
-        "v_cvt_f64_u32" => rows!(level, |a: u32| -> f64 { a.into() }),
-        "v_cvt_i32_f64" => rows!(level, |a: f64| -> i32 { a as i32 }),
-        "v_cvt_u32_f64" => rows!(level, |a: f64| -> u32 { a as u32 }),
-        "v_cvt_f64_f32" => rows!(level, |a: f32| -> f64 { a.into() }),
-        "v_cvt_f32_f64" => rows!(level, |a: f64| -> f32 { a as f32 }),
-        "v_cvt_f16_f32" => rows!(level, |a: f32| -> F16 { F16(a) }),
-        "v_cvt_f32_f16" => rows!(level, |a: F16| -> f32 { a.0 }),
-        "v_cvt_f32_bf16" => rows!(level, |a: Bf16| -> u32 { u32::from(a.0) << 16 }),
-        "v_cvt_f16_u16" => rows!(level, |a: u16| -> F16 { F16(a.into()) }),
-        "v_cvt_f16_i16" => rows!(level, |a: i16| -> F16 { F16(a.into()) }),
-        "v_cvt_u16_f16" => rare!(|a: F16| -> u16 { a.0 as u16 }),
-        "v_cvt_i16_f16" => rare!(|a: F16| -> i16 { a.0 as i16 }),
-        "v_cvt_pk_f16_f32" => rows!(level, |a: f32, b: f32| -> F16Pair { F16Pair(quiet_f16(a) | quiet_f16(b) << 16) }),
-        "v_cvt_pkrtz_f16_f32" => rows!(level, |a: f32, b: f32| -> F16Pair { F16Pair(f16_toward_zero(a) | f16_toward_zero(b) << 16) }),
-        "v_cvt_pk_bf16_f32" => rows!(level, |a: f32, b: f32| -> u32 { bf16_from_f32(a) | bf16_from_f32(b) << 16 }),
-        "v_pack_b32_f16" if e.quiets_nans() => rows!(level, |a: F16, b: F16| -> u32 { quiet_f16(a.0) | quiet_f16(b.0) << 16 }),
-        "v_pack_b32_f16" => rows!(level, |a: F16, b: F16| -> u32 { a.words()[0] | b.words()[0] << 16 }),
-        "v_cvt_norm_i16_f16" => rare!(|a: F16| -> u16 { signed_norm(a.0) as u16 }),
-        "v_cvt_norm_u16_f16" => rare!(|a: F16| -> u16 { unsigned_norm(a.0) as u16 }),
-        "v_cvt_pknorm_i16_f32" => rare!(|a: f32, b: f32| -> u32 { signed_norm(a) | signed_norm(b) << 16 }),
-        "v_cvt_pknorm_u16_f32" => rare!(|a: f32, b: f32| -> u32 { unsigned_norm(a) | unsigned_norm(b) << 16 }),
-        "v_cvt_pknorm_i16_f16" => rare!(|a: F16, b: F16| -> u32 { signed_norm(a.0) | signed_norm(b.0) << 16 }),
-        "v_cvt_pknorm_u16_f16" => rare!(|a: F16, b: F16| -> u32 { unsigned_norm(a.0) | unsigned_norm(b.0) << 16 }),
-        "v_cvt_pk_u16_f32" => rare!(|a: f32, b: f32| -> u32 { u32::from(a as u16) | u32::from(b as u16) << 16 }),
-        "v_cvt_pk_i16_f32" => rare!(|a: f32, b: f32| -> u32 { u32::from(a as i16 as u16) | u32::from(b as i16 as u16) << 16 }),
-        "v_cvt_pk_u8_f32" | "v_cvt_pkaccum_u8_f32" => match e.mode.rounding(Format::F32) {
+    Some(match (signature.verb, signature.result, signature.source) {
+        (Cvt, E::F32, E::I32) => rows!(level, [A] |a: i32| -> f32 { a as f32 }),
+        (Cvt, E::F32, E::U32) => rows!(level, [A] |a: u32| -> f32 { a as f32 }),
+        (Cvt, E::I32, E::F32) => rows!(level, |a: f32| -> i32 { i32_from_f32(a) }),
+        (Cvt, E::U32, E::F32) => rows!(level, |a: f32| -> u32 { u32_from_f32(a) }),
+        (CvtFlr, E::I32, E::F32) => rows!(level, |a: f32| -> i32 { i32_from_f32(nan_as_infinity(a).floor()) }),
+        (CvtRpi, E::I32, E::F32) => rare!(|a: f32| -> i32 { (f64::from(nan_as_infinity(a)) + 0.5).floor() as i32 }),
+        (CvtUbyte, E::F32, E::U8) => rows!(level, |a: i32| -> f32 { (a & 0xff) as f32 }),
+        (CvtOff, E::F32, E::I4) => rare!(|a: i32| -> f32 { (a << 28 >> 28) as f32 / 16.0 }),
+        (Cvt, E::F64, E::I32) => rows!(level, |a: i32| -> f64 { a.into() }),
+        (Cvt, E::F64, E::U32) => rows!(level, |a: u32| -> f64 { a.into() }),
+        (Cvt, E::I32, E::F64) => rows!(level, |a: f64| -> i32 { a as i32 }),
+        (Cvt, E::U32, E::F64) => rows!(level, |a: f64| -> u32 { a as u32 }),
+        (Cvt, E::F64, E::F32) => rows!(level, |a: f32| -> f64 { a.into() }),
+        (Cvt, E::F32, E::F64) => rows!(level, |a: f64| -> f32 { a as f32 }),
+        (Cvt, E::F16, E::F32) => rows!(level, |a: f32| -> F16 { F16(a) }),
+        (Cvt, E::F32, E::F16) => rows!(level, |a: F16| -> f32 { a.0 }),
+        (Cvt, E::F32, E::Bf16) => rows!(level, |a: Bf16| -> u32 { u32::from(a.0) << 16 }),
+        (Cvt, E::F16, E::U16) => rows!(level, |a: u16| -> F16 { F16(a.into()) }),
+        (Cvt, E::F16, E::I16) => rows!(level, |a: i16| -> F16 { F16(a.into()) }),
+        (Cvt, E::U16, E::F16) => rare!(|a: F16| -> u16 { a.0 as u16 }),
+        (Cvt, E::I16, E::F16) => rare!(|a: F16| -> i16 { a.0 as i16 }),
+        (CvtPk, E::F16, E::F32) => rows!(level, |a: f32, b: f32| -> F16Pair { F16Pair(quiet_f16(a) | quiet_f16(b) << 16) }),
+        (CvtPkrtz, E::F16, E::F32) => rows!(level, |a: f32, b: f32| -> F16Pair { F16Pair(f16_toward_zero(a) | f16_toward_zero(b) << 16) }),
+        (CvtPk, E::Bf16, E::F32) => rows!(level, |a: f32, b: f32| -> u32 { bf16_from_f32(a) | bf16_from_f32(b) << 16 }),
+        (Pack, E::B32, E::F16) if e.quiets_nans() => rows!(level, |a: F16, b: F16| -> u32 { quiet_f16(a.0) | quiet_f16(b.0) << 16 }),
+        (Pack, E::B32, E::F16) => rows!(level, |a: F16, b: F16| -> u32 { a.words()[0] | b.words()[0] << 16 }),
+        (CvtNorm, E::I16, E::F16) => rare!(|a: F16| -> u16 { signed_norm(a.0) as u16 }),
+        (CvtNorm, E::U16, E::F16) => rare!(|a: F16| -> u16 { unsigned_norm(a.0) as u16 }),
+        (CvtPknorm, E::I16, E::F32) => rare!(|a: f32, b: f32| -> u32 { signed_norm(a) | signed_norm(b) << 16 }),
+        (CvtPknorm, E::U16, E::F32) => rare!(|a: f32, b: f32| -> u32 { unsigned_norm(a) | unsigned_norm(b) << 16 }),
+        (CvtPknorm, E::I16, E::F16) => rare!(|a: F16, b: F16| -> u32 { signed_norm(a.0) | signed_norm(b.0) << 16 }),
+        (CvtPknorm, E::U16, E::F16) => rare!(|a: F16, b: F16| -> u32 { unsigned_norm(a.0) | unsigned_norm(b.0) << 16 }),
+        (CvtPk, E::U16, E::F32) => rare!(|a: f32, b: f32| -> u32 { u32::from(a as u16) | u32::from(b as u16) << 16 }),
+        (CvtPk, E::I16, E::F32) => rare!(|a: f32, b: f32| -> u32 { u32::from(a as i16 as u16) | u32::from(b as i16 as u16) << 16 }),
+        (CvtInsertByte, E::U8, E::F32) => match e.mode.rounding(Format::F32) {
             Rounding::NearestEven => rare!(|a: f32, b: u32, c: u32| -> u32 { with_byte(a.round_ties_even(), b, c) }),
             Rounding::Up => rare!(|a: f32, b: u32, c: u32| -> u32 { with_byte(a.ceil(), b, c) }),
             _ => rare!(|a: f32, b: u32, c: u32| -> u32 { with_byte(a, b, c) }),

@@ -1,18 +1,17 @@
 //! Operations that move data between lanes, or depend on a lane's number.
 
-use wavetank_isa::{Field, Inst, Role};
+use wavetank_isa::{Field, Inst, Role, Shuffle, Verb};
 
 use super::{
-    bit, lane_rules, preserving_exec,
+    bit, lane_rules, permlane,
     recipe::{A, rows},
     sources, steps,
 };
 use crate::{
-    FaultKind, Wave,
-    code::{Arg, Body, Detail, Emitter, Flow, Kind, Lowered, Op, handler, plain_handler, required},
-    schedule::Context,
+    fault::FaultKind,
+    ops::{Arg, Body, Context, Emitter, Flow, Kind, Lowered, Op, handler, plain_handler, required},
     simd::{Simd, chunk_mask, mask_to_row, store_row},
-    wave::{CHUNKS, LANES, Row, RowId, Scalar, Slot, lanes_of, slot},
+    wave::{CHUNKS, LANES, Row, RowId, Scalar, Slot, Wave, lanes_of, slot},
 };
 
 /// Marks a lane that has nothing to read, in a table of source lanes.
@@ -21,7 +20,8 @@ const NO_LANE: u32 = 1 << 31;
 /// Each lane's pick from `data`, and the lanes whose pick exists and is active. The others get zero.
 #[inline(always)]
 pub(super) fn pick<V: Simd>(data: &Row, picks: &Row, exec: u64) -> (Row, u64) {
-    let (mut result, mut found) = (Row::ZERO, 0);
+    let mut result = Row::ZERO;
+    let mut found = 0;
     let active = mask_to_row::<V>(exec);
     for chunk in 0..CHUNKS {
         let picks = V::load(picks.chunk(chunk));
@@ -40,7 +40,7 @@ struct FixedPermute;
 impl Body for FixedPermute {
     #[inline(always)]
     fn run<V: Simd>(wave: &mut Wave, op: &Op, _: &mut Context) -> Flow {
-        let Some(Detail::Lanes(picks)) = op.detail.as_deref() else { unreachable!() };
+        let picks: &Row = op.detail();
         let exec = wave.exec();
         let (result, found) = pick::<V>(wave.row(op.src[0]), picks, if op.form == 0 { exec } else { u64::MAX });
         store_row::<V>(wave.row_mut(op.dst), &result, exec);
@@ -70,17 +70,19 @@ impl Permutation {
     }
 
     fn emit(self, e: &mut Emitter, dst: RowId, source: RowId) {
-        let (imm, form) =
-            ([self.enabled as u32, (self.enabled >> 32) as u32, self.reads_zero.into()], self.reads_inactive.into());
+        let imm = [self.enabled as u32, (self.enabled >> 32) as u32, self.reads_zero.into()];
+        let form = self.reads_inactive.into();
         let op = Op { dst, src: [source; 3], imm, form, ..Op::new(handler::<FixedPermute>(e.level)) };
-        e.push(op.with_detail(Detail::Lanes(Box::new(self.picks))));
+        e.push(op.with_detail(self.picks));
         e.compile_as(move |segment, op| lane_rules::permute(segment, op, &self));
     }
 }
 
 /// The lane that `lane` reads under a DPP control: above 63 if it has none, and `None` for a control that does not exist.
 pub fn dpp_source(control: u32, lane: u32) -> Option<u32> {
-    let (row, column, count) = (lane & 48, lane & 15, control & 15);
+    let row = lane & 48;
+    let column = lane & 15;
+    let count = control & 15;
     let or_none = |exists: bool, source: u32| if exists { source } else { NO_LANE };
     Some(match control {
         0..=0xff => lane & !3 | control >> (2 * (lane & 3)) & 3,
@@ -119,7 +121,8 @@ pub(super) fn dpp(e: &mut Emitter, inst: &Inst, source: Arg, dwords: u8) -> Lowe
         return Ok(source);
     };
     permutation.reads_inactive = inst.field(Field::FetchInactive) == Some(1);
-    let (source, result) = (steps::in_rows(e, source, dwords)?, e.temporary(dwords)?);
+    let source = steps::in_rows(e, source, dwords)?;
+    let result = e.temporary(dwords)?;
     if dwords == 2 {
         Permutation { enabled: u64::MAX, reads_zero: true, ..permutation }.emit(e, result + 1, source + 1);
     }
@@ -129,7 +132,10 @@ pub(super) fn dpp(e: &mut Emitter, inst: &Inst, source: Arg, dwords: u8) -> Lowe
 
 /// The lane that `lane` reads under `ds_swizzle_b32`, within its group of 32.
 pub fn swizzle_source(pattern: u32, lane: u32) -> u32 {
-    let (mask, second, third, own) = (pattern & 31, pattern >> 5 & 31, pattern >> 10 & 31, lane & 31);
+    let mask = pattern & 31;
+    let second = pattern >> 5 & 31;
+    let third = pattern >> 10 & 31;
+    let own = lane & 31;
     let source = match pattern {
         0xe000.. => own.reverse_bits() >> 27 >> mask.count_ones() | own & mask,
         0xc000.. => own.wrapping_add(if third & 1 == 0 { second } else { second.wrapping_neg() }) & !mask | own & mask,
@@ -146,7 +152,8 @@ struct Pull;
 impl Body for Pull {
     #[inline(always)]
     fn run<V: Simd>(wave: &mut Wave, op: &Op, _: &mut Context) -> Flow {
-        let (addresses, exec) = (wave.row(op.src[0]), wave.exec());
+        let addresses = wave.row(op.src[0]);
+        let exec = wave.exec();
         let mut picks = Row::ZERO;
         for lane in 0..LANES {
             picks[lane] = (addresses[lane].wrapping_add(op.imm[0]) >> 2) & op.imm[1] | lane as u32 & !op.imm[1];
@@ -161,17 +168,19 @@ fn last_lane(e: &Emitter) -> u32 {
     if e.is_wave32() { 31 } else { 63 }
 }
 
-/// The permutes that use the LDS crossbar but not its memory. `name` lacks its `ds_`.
-pub(crate) fn lower_lds_permute(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
-    let (dst, address) = (e.rows_of(inst, Role::Dst, 1)?, e.rows_of(inst, Role::Addr, 1)?);
+/// The permutes that use the LDS crossbar but not its memory.
+pub(crate) fn lower_lds_permute(e: &mut Emitter, inst: &Inst, shuffle: Shuffle) -> Lowered {
+    let dst = e.rows_of(inst, Role::Dst, 1)?;
+    let address = e.rows_of(inst, Role::Addr, 1)?;
     let offset = inst.field(Field::Offset).unwrap_or(0) as u32;
-    if name == "swizzle_b32" {
+    if shuffle == Shuffle::Swizzle {
         Permutation::new(|lane| swizzle_source(offset, lane)).emit(e, dst, address);
         return Ok(());
     }
-    let (data, last_lane) = (e.rows_of(inst, Role::Data0, 1)?, last_lane(e).min(e.info.permute_lanes - 1));
-    if name.starts_with("bpermute") {
-        let imm = [offset, last_lane, (name == "bpermute_fi_b32").into()];
+    let data = e.rows_of(inst, Role::Data0, 1)?;
+    let last_lane = last_lane(e).min(e.info.permute_lanes - 1);
+    if matches!(shuffle, Shuffle::Pull | Shuffle::PullInactive) {
+        let imm = [offset, last_lane, (shuffle == Shuffle::PullInactive).into()];
         e.push(Op { dst, src: [address, data, 0], imm, ..Op::new(handler::<Pull>(e.level)) });
         e.compile_as(lane_rules::pull);
         return Ok(());
@@ -219,7 +228,8 @@ impl<const GROUP: usize> Body for SwapRows<GROUP> {
         let exec = wave.exec();
         for even in [0, 2 / GROUP] {
             let odd = even + GROUP;
-            let (first, second) = (V::load(wave.row(op.dst).chunk(odd)), V::load(wave.row(op.src[0]).chunk(even)));
+            let first = V::load(wave.row(op.dst).chunk(odd));
+            let second = V::load(wave.row(op.src[0]).chunk(even));
             second.select(chunk_mask(exec, odd), first).store(wave.row_mut(op.dst).chunk_mut(odd));
             first.select(chunk_mask(exec, even), second).store(wave.row_mut(op.src[0]).chunk_mut(even));
         }
@@ -246,10 +256,12 @@ fn with_lane(e: &Emitter, op: Op, lane: Scalar) -> Op {
     op.with_scalar(1, lane).with_scalar(2, Scalar::constant(last_lane(e)))
 }
 
-/// Counts the set bits of source 0 that stand for lower lanes, among the 32 from `first` on.
-fn count_below(e: &mut Emitter, inst: &Inst, first: usize) -> Lowered {
+/// Counts the set bits of source 0 that stand for lower lanes, among the lower or the upper 32.
+pub(super) fn count_below(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let first = if inst.opcode().verb() == Some(Verb::MbcntHi) { 32 } else { 0 };
     let below = Row::from_fn(|lane| (!(u64::MAX << lane) >> first) as u32);
-    let (dst, masks) = (e.rows_of(inst, Role::Dst, 1)?, e.temporary(1)?);
+    let dst = e.rows_of(inst, Role::Dst, 1)?;
+    let masks = e.temporary(1)?;
     e.effect(move |wave| *wave.row_mut(masks) = below);
     let [bits, addend, _] = sources(e, inst, [Kind::Int32, Kind::Int32, Kind::None])?;
     let count =
@@ -257,56 +269,53 @@ fn count_below(e: &mut Emitter, inst: &Inst, first: usize) -> Lowered {
     count.emit(e, dst, &[bits, addend, Arg::Row(masks)])
 }
 
-fn swap_halves(e: &mut Emitter, inst: &Inst) -> Lowered {
+pub(super) fn swap(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let first = e.rows_of(inst, Role::Dst, 1)?;
+    let second = e.rows_of(inst, Role::Src0, 1)?;
+    let held = e.temporary(1)?;
+    steps::copy(e, held, Arg::Row(first), 1)?;
+    steps::copy(e, first, Arg::Row(second), 1)?;
+    steps::copy(e, second, Arg::Row(held), 1)
+}
+
+pub(super) fn swap_halves(e: &mut Emitter, inst: &Inst) -> Lowered {
     let operands = [required(inst, Role::Dst)?, required(inst, Role::Src0)?];
-    let mut halves = Vec::new();
-    for operand in operands {
-        let (row, offset) = (e.rows(operand, 1)?, 16 * u32::from(operand.high));
-        halves.push((row, offset, steps::extract(e, Arg::Row(row), offset, 16, false)?));
-    }
-    for ((row, offset, _), (.., value)) in halves.iter().zip(halves.iter().rev()) {
-        steps::insert(e, *row, *value, *offset, 16, Arg::Row(*row))?;
-    }
+    let offsets = operands.map(|operand| 16 * u32::from(operand.high));
+    let rows = [e.rows(operands[0], 1)?, e.rows(operands[1], 1)?];
+    let first = steps::extract(e, Arg::Row(rows[0]), offsets[0], 16, false)?;
+    let second = steps::extract(e, Arg::Row(rows[1]), offsets[1], 16, false)?;
+    steps::insert(e, rows[0], second, offsets[0], 16, Arg::Row(rows[0]))?;
+    steps::insert(e, rows[1], first, offsets[1], 16, Arg::Row(rows[1]))
+}
+
+fn write_lane(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let value = e.scalar_of(inst, Role::Src0, Kind::Int32)?;
+    let lane = e.scalar_of(inst, Role::Src1, Kind::Int32)?;
+    let op = Op { dst: e.rows_of(inst, Role::Dst, 1)?, ..Op::new(plain_handler::<WriteLane>()) };
+    e.push(with_lane(e, op.with_scalar(0, value), lane));
+    e.compile_as(lane_rules::write);
     Ok(())
 }
 
-/// Says whether `name` is one of this module's.
-pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
-    match name {
-        "v_readfirstlane_b32" => read_lane(e, inst, None)?,
-        "v_readlane_b32" => {
+fn swap_rows<const GROUP: usize>(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let dst = e.rows_of(inst, Role::Dst, 1)?;
+    let src = [e.rows_of(inst, Role::Src0, 1)?; 3];
+    e.push(Op { dst, src, ..Op::new(handler::<SwapRows<GROUP>>(e.level)) });
+    e.compile_as(|segment, op| lane_rules::swap_rows(segment, op, GROUP));
+    Ok(())
+}
+
+/// The shuffles of the vector unit.
+pub(super) fn lower(e: &mut Emitter, inst: &Inst, shuffle: Shuffle) -> Lowered {
+    match shuffle {
+        Shuffle::ReadFirst => read_lane(e, inst, None),
+        Shuffle::Read => {
             let lane = e.scalar_of(inst, Role::Src1, Kind::Int32)?;
-            read_lane(e, inst, Some(lane))?;
+            read_lane(e, inst, Some(lane))
         }
-        "v_writelane_b32" => {
-            let (value, lane) =
-                (e.scalar_of(inst, Role::Src0, Kind::Int32)?, e.scalar_of(inst, Role::Src1, Kind::Int32)?);
-            let op = Op { dst: e.rows_of(inst, Role::Dst, 1)?, ..Op::new(plain_handler::<WriteLane>()) };
-            e.push(with_lane(e, op.with_scalar(0, value), lane));
-            e.compile_as(lane_rules::write);
-        }
-        "v_mbcnt_lo_u32_b32" => preserving_exec(e, inst, |e| count_below(e, inst, 0))?,
-        "v_mbcnt_hi_u32_b32" => preserving_exec(e, inst, |e| count_below(e, inst, 32))?,
-        "v_swap_b32" => {
-            let (first, second, held) =
-                (e.rows_of(inst, Role::Dst, 1)?, e.rows_of(inst, Role::Src0, 1)?, e.temporary(1)?);
-            for (to, from) in [(held, first), (first, second), (second, held)] {
-                steps::copy(e, to, Arg::Row(from), 1)?;
-            }
-        }
-        "v_swap_b16" => swap_halves(e, inst)?,
-        "v_permlane16_swap_b32" | "v_permlane32_swap_b32" => {
-            let run =
-                if name.contains("16") { handler::<SwapRows<1>>(e.level) } else { handler::<SwapRows<2>>(e.level) };
-            e.push(Op {
-                dst: e.rows_of(inst, Role::Dst, 1)?,
-                src: [e.rows_of(inst, Role::Src0, 1)?; 3],
-                ..Op::new(run)
-            });
-            let group = if name.contains("16") { 1 } else { 2 };
-            e.compile_as(move |segment, op| lane_rules::swap_rows(segment, op, group));
-        }
-        _ => return Ok(false),
+        Shuffle::Write => write_lane(e, inst),
+        Shuffle::SwapRows => swap_rows::<1>(e, inst),
+        Shuffle::SwapHalves => swap_rows::<2>(e, inst),
+        _ => permlane::lower(e, inst, shuffle),
     }
-    Ok(true)
 }

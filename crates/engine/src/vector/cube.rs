@@ -1,10 +1,12 @@
 //! From a direction to a place on a cube map. Whatever the mode, denormals compare as zero and are copied as they are.
 
-use super::{
+use wavetank_isa::Verb;
+
+use super::recipe::{Denormals, Recipe, rare};
+use crate::{
     bits::{flushed, quieted},
-    recipe::{Denormals, Recipe, rare},
+    ops::{Emitter, F32Bits},
 };
-use crate::code::{Emitter, F32Bits};
 
 /// Where a direction meets the cube.
 struct Place {
@@ -33,14 +35,14 @@ pub(super) fn major_axis(x: f32, y: f32, z: f32) -> f32 {
 }
 
 #[rustfmt::skip]
-pub(super) fn recipe(name: &str, e: &Emitter) -> Option<Recipe> {
-    let recipe = match (name, e.quiets_nans()) {
-        ("v_cubeid_f32", _) => rare!(|x: f32, y: f32, z: f32| -> f32 { place(x, y, z).face }),
-        ("v_cubema_f32", _) => rare!(|x: f32, y: f32, z: f32| -> f32 { 2.0 * major_axis(x, y, z) + 0.0 }),
-        ("v_cubesc_f32", true) => rare!(|x: f32, y: f32, z: f32| -> F32Bits { F32Bits(quieted(place(x, y, z).s).to_bits()) }),
-        ("v_cubetc_f32", true) => rare!(|x: f32, y: f32, z: f32| -> F32Bits { F32Bits(quieted(place(x, y, z).t).to_bits()) }),
-        ("v_cubesc_f32", false) => rare!(|x: f32, y: f32, z: f32| -> F32Bits { F32Bits(place(x, y, z).s.to_bits()) }),
-        ("v_cubetc_f32", false) => rare!(|x: f32, y: f32, z: f32| -> F32Bits { F32Bits(place(x, y, z).t.to_bits()) }),
+pub(super) fn recipe(verb: Verb, e: &Emitter) -> Option<Recipe> {
+    let recipe = match (verb, e.quiets_nans()) {
+        (Verb::Cubeid, _) => rare!(|x: f32, y: f32, z: f32| -> f32 { place(x, y, z).face }),
+        (Verb::Cubema, _) => rare!(|x: f32, y: f32, z: f32| -> f32 { 2.0 * major_axis(x, y, z) + 0.0 }),
+        (Verb::Cubesc, true) => rare!(|x: f32, y: f32, z: f32| -> F32Bits { F32Bits(quieted(place(x, y, z).s).to_bits()) }),
+        (Verb::Cubetc, true) => rare!(|x: f32, y: f32, z: f32| -> F32Bits { F32Bits(quieted(place(x, y, z).t).to_bits()) }),
+        (Verb::Cubesc, false) => rare!(|x: f32, y: f32, z: f32| -> F32Bits { F32Bits(place(x, y, z).s.to_bits()) }),
+        (Verb::Cubetc, false) => rare!(|x: f32, y: f32, z: f32| -> F32Bits { F32Bits(place(x, y, z).t.to_bits()) }),
         _ => return None,
     };
     Some(recipe.denormals(Denormals::Kept))

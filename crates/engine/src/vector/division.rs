@@ -1,14 +1,18 @@
 //! The three helpers of the compiler's full-precision division, which scale its operands out of the ranges where
 //! the Newton steps would overflow or lose bits, and scale the quotient back.
 
+use wavetank_isa::{Element, Verb};
 use wavetank_num::{Format, Overflow, Rounding, power_of_two};
 
 use super::{
+    Signature,
     exact::Rounder,
+    float_rules,
     recipe::{Denormals, Recipe, rare, rows},
+    rules,
 };
 use crate::{
-    code::{Arg, Emitter, F16, Lowered, NanOrder},
+    ops::{Arg, Emitter, F16, Lowered, NanOrder},
     simd::Level,
     wave::{RowId, Scalar, lanes_of, slot},
 };
@@ -35,9 +39,12 @@ macro_rules! helpers {
             /// Scales `value`, which is one of the other two, and says whether the quotient must be scaled back.
             #[inline(always)]
             pub fn scale(value: $T, denominator: $T, numerator: $T) -> ($T, bool) {
-                let (up, down) = (power_of_two(step(FORMAT)) as $T, power_of_two(-step(FORMAT)) as $T);
-                let (above, below) = (exponent(numerator), exponent(denominator));
-                let (huge, tiny) = (above - below >= $spread, above - below <= -$spread);
+                let up = power_of_two(step(FORMAT)) as $T;
+                let down = power_of_two(-step(FORMAT)) as $T;
+                let above = exponent(numerator);
+                let below = exponent(denominator);
+                let huge = above - below >= $spread;
+                let tiny = above - below <= -$spread;
                 let reciprocal_underflows = below >= 2 * FORMAT.bias() - 1;
                 let (of_denominator, of_numerator) = match () {
                     () if huge => (up, 1.0),
@@ -78,19 +85,21 @@ helpers!(double, f64, Format::F64, 768, 53);
 
 /// The `fixup` recipes take their sources in reverse.
 #[rustfmt::skip]
-pub(super) fn recipe(name: &str, level: Level) -> Option<Recipe> {
+pub(super) fn recipe(signature: Signature, level: Level) -> Option<Recipe> {
     let scale = |recipe: Recipe| recipe.nan_order(NanOrder::ZeroFirst);
     let fmas = |recipe: Recipe| recipe.denormals(Denormals::InputsKept).nan_order(NanOrder::ProductFirst).always_quieting();
     let fixup = |recipe: Recipe| recipe.denormals(Denormals::QuotientKept).nan_order(NanOrder::TwoSources).always_quieting();
-    Some(match name {
-        "v_div_scale_f32" => scale(rows!(level, |a: f32, b: f32, c: f32| -> (f32, bool) { single::scale(a, b, c) })),
-        "v_div_scale_f64" => scale(rows!(level, |a: f64, b: f64, c: f64| -> (f64, bool) { double::scale(a, b, c) })),
-        "v_div_fmas_f32" => fmas(rows!(level, |a: f32, b: f32, c: f32| -> f32 { a.mul_add(b, c) })),
-        "v_div_fmas_f64" => fmas(rows!(level, |a: f64, b: f64, c: f64| -> f64 { a.mul_add(b, c) })),
-        "v_div_fixup_f32" => fixup(rows!(level, |a: f32, b: f32, c: f32| -> f32 { single::fix(a, b, c) })),
-        "v_div_fixup_f64" => fixup(rows!(level, |a: f64, b: f64, c: f64| -> f64 { double::fix(a, b, c) })),
-        "v_div_fixup_legacy_f16" => fixup(rare!(|a: F16, b: F16, c: F16| -> F16 { F16(single::fix(a.0, b.0, c.0)) })),
-        "v_div_fixup_f16" => recipe("v_div_fixup_legacy_f16", level)?.keeping_other_half(),
+    Some(match (signature.verb, signature.source) {
+        (Verb::DivScale, Element::F32) => scale(rows!(level, |a: f32, b: f32, c: f32| -> (f32, bool) { single::scale(a, b, c) })).compiled_wide(|[a, b, c], _| {
+            let (scaled, flags) = float_rules::divide_scale(a.low, b.low, c.low);
+            rules::flagged(scaled, flags)
+        }),
+        (Verb::DivScale, Element::F64) => scale(rows!(level, |a: f64, b: f64, c: f64| -> (f64, bool) { double::scale(a, b, c) })),
+        (Verb::DivFmas, Element::F32) => fmas(rows!(level, |a: f32, b: f32, c: f32| -> f32 { a.mul_add(b, c) })),
+        (Verb::DivFmas, Element::F64) => fmas(rows!(level, |a: f64, b: f64, c: f64| -> f64 { a.mul_add(b, c) })),
+        (Verb::DivFixup, Element::F32) => fixup(rows!(level, |a: f32, b: f32, c: f32| -> f32 { single::fix(a, b, c) })),
+        (Verb::DivFixup, Element::F64) => fixup(rows!(level, |a: f64, b: f64, c: f64| -> f64 { double::fix(a, b, c) })),
+        (Verb::DivFixup, Element::F16) => fixup(rare!(|a: F16, b: F16, c: F16| -> F16 { F16(single::fix(a.0, b.0, c.0)) })),
         _ => return None,
     })
 }

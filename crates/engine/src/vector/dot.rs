@@ -1,18 +1,17 @@
 //! Dot products: their operands, and the arithmetic of those that `integer` lacks.
 
-use wavetank_isa::{DotSums, Family, Field, Inst, Role, Special, Value};
+use wavetank_isa::{DotSums, Element, Encoding, Field, Inst, Opcode, Role, Special, Value, Verb};
 use wavetank_num::{Dot, Format, Overflow, f16_to_f32};
 
 use super::{
-    Arithmetic, UNUSED, bit,
-    bits::element,
-    packed::{in_both_halves, selectors, whole_source},
-    preserving_exec,
+    Arithmetic, Signature, UNUSED, bit,
+    packed::{in_both_halves, shares, whole_source},
     recipe::{Denormals, Recipe, rare, rows},
     sources, steps, write_part,
 };
 use crate::{
-    code::{Arg, Bf16, Bf16Pair, Emitter, F16Bits, F16Pair, F32Bits, Kind, Lowered, required},
+    bits::element,
+    ops::{Arg, Bf16, Bf16Pair, Emitter, F16Bits, F16Pair, F32Bits, Kind, Lowered, required},
     wave::{lanes_of, slot},
 };
 
@@ -54,25 +53,25 @@ fn dot4(a: u32, b: u32, factors: [Format; 2], c: F32Bits) -> F32Bits {
 
 /// The recipes of one generation, whose method of [`Dot`] is `$sum`.
 macro_rules! rdna_recipe {
-    ($name:expr, $e:expr, $sum:ident) => {
-        match $name {
-            "v_dot2_f32_f16" | "v_dot2c_f32_f16" => rows!($e.level, |a: F16Pair, b: F16Pair, c: F32Bits| -> F32Bits {
+    ($signature:expr, $e:expr, $sum:ident) => {
+        match ($signature.result, $signature.source) {
+            (Element::F32, Element::F16) => rows!($e.level, |a: F16Pair, b: F16Pair, c: F32Bits| -> F32Bits {
                 F32Bits(F32_F16.$sum(halves(a, b), c.0))
             }),
-            "v_dot2_f32_bf16" | "v_dot2c_f32_bf16" => {
+            (Element::F32, Element::Bf16) => {
                 rows!($e.level, |a: Bf16Pair, b: Bf16Pair, c: F32Bits| -> F32Bits {
                     F32Bits(F32_BF16.$sum(brain_halves(a, b), c.0))
                 })
             }
-            "v_dot2_f16_f16" if $e.mode.overflow(Format::F16) == Overflow::Saturate => {
+            (Element::F16, Element::F16) if $e.mode.overflow(Format::F16) == Overflow::Saturate => {
                 rare!(|a: F16Pair, b: F16Pair, c: F16Bits| -> F16Bits {
                     F16Bits(F16_F16_SATURATING.$sum(halves(a, b), c.0.into()) as u16)
                 })
             }
-            "v_dot2_f16_f16" => rare!(|a: F16Pair, b: F16Pair, c: F16Bits| -> F16Bits {
+            (Element::F16, Element::F16) => rare!(|a: F16Pair, b: F16Pair, c: F16Bits| -> F16Bits {
                 F16Bits(F16_F16.$sum(halves(a, b), c.0.into()) as u16)
             }),
-            "v_dot2_bf16_bf16" => rare!(|a: Bf16Pair, b: Bf16Pair, c: Bf16| -> u16 {
+            (Element::Bf16, Element::Bf16) => rare!(|a: Bf16Pair, b: Bf16Pair, c: Bf16| -> u16 {
                 BF16_BF16.$sum(brain_halves(a, b), c.0.into()) as u16
             }),
             _ => return None,
@@ -81,21 +80,21 @@ macro_rules! rdna_recipe {
 }
 
 #[rustfmt::skip]
-pub(super) fn recipe(name: &str, e: &Emitter) -> Option<Recipe> {
+pub(super) fn recipe(signature: Signature, inst: &Inst, e: &Emitter) -> Option<Recipe> {
     const FP8: Format = Format::E4M3;
     const BF8: Format = Format::E5M2;
-    let sums = if name.ends_with("_f16") { e.f16_dot_sums() } else { e.info.dot_sums };
-    let recipe = match (name, sums) {
-        ("v_dot4_f32_fp8_fp8", _) => rare!(|a: u32, b: u32, c: F32Bits| -> F32Bits { dot4(a, b, [FP8, FP8], c) }),
-        ("v_dot4_f32_fp8_bf8", _) => rare!(|a: u32, b: u32, c: F32Bits| -> F32Bits { dot4(a, b, [FP8, BF8], c) }),
-        ("v_dot4_f32_bf8_fp8", _) => rare!(|a: u32, b: u32, c: F32Bits| -> F32Bits { dot4(a, b, [BF8, FP8], c) }),
-        ("v_dot4_f32_bf8_bf8", _) => rare!(|a: u32, b: u32, c: F32Bits| -> F32Bits { dot4(a, b, [BF8, BF8], c) }),
-        (_, Some(DotSums::Rdna3)) => rdna_recipe!(name, e, rdna3),
-        (_, Some(DotSums::Rdna4)) => rdna_recipe!(name, e, rdna4),
-        ("v_dot2_f32_f16" | "v_dot2c_f32_f16", None) => {
+    let sums = if signature.source == Element::F16 { e.f16_dot_sums() } else { e.info.dot_sums };
+    let recipe = match (signature.verb, signature.source, sums) {
+        (Verb::Dot4, ..) if inst.opcode() == Opcode::VDot4F32Fp8Fp8 => rare!(|a: u32, b: u32, c: F32Bits| -> F32Bits { dot4(a, b, [FP8, FP8], c) }),
+        (Verb::Dot4, ..) if inst.opcode() == Opcode::VDot4F32Fp8Bf8 => rare!(|a: u32, b: u32, c: F32Bits| -> F32Bits { dot4(a, b, [FP8, BF8], c) }),
+        (Verb::Dot4, ..) if inst.opcode() == Opcode::VDot4F32Bf8Fp8 => rare!(|a: u32, b: u32, c: F32Bits| -> F32Bits { dot4(a, b, [BF8, FP8], c) }),
+        (Verb::Dot4, ..) if inst.opcode() == Opcode::VDot4F32Bf8Bf8 => rare!(|a: u32, b: u32, c: F32Bits| -> F32Bits { dot4(a, b, [BF8, BF8], c) }),
+        (Verb::Dot2, _, Some(DotSums::Rdna3)) => rdna_recipe!(signature, e, rdna3),
+        (Verb::Dot2, _, Some(DotSums::Rdna4)) => rdna_recipe!(signature, e, rdna4),
+        (Verb::Dot2, Element::F16, None) => {
             rows!(e.level, |a: F16Pair, b: F16Pair, c: f32| -> f32 { rounded_once(halves(a, b), c) }).always_quieting()
         }
-        ("v_dot2_f32_bf16" | "v_dot2c_f32_bf16", None) => {
+        (Verb::Dot2, Element::Bf16, None) => {
             rows!(e.level, |a: Bf16Pair, b: Bf16Pair, c: f32| -> f32 { rounded_once(brain_halves(a, b), c) }).always_quieting()
         }
         _ => return None,
@@ -106,56 +105,50 @@ pub(super) fn recipe(name: &str, e: &Emitter) -> Option<Recipe> {
 /// Factor `index` of a dot product into f32. RDNA repeats an inline constant in the high half if it is a bf16 or the
 /// instruction is half of a dual one.
 pub(super) fn with_constant_spread(e: &Emitter, inst: &Inst, index: usize, kind: Kind, arg: Arg) -> Arg {
-    let is_spread = e.info.family != Family::Gfx9 && (kind == Kind::Bf16Pair || inst.name().starts_with("v_dual_"));
+    let is_dual = matches!(inst.encoding(), Encoding::DualX | Encoding::DualY);
+    let is_spread = e.info.spreads_packed_constants && (kind == Kind::Bf16Pair || is_dual);
     if is_spread { in_both_halves(inst, index, arg) } else { arg }
 }
 
-/// Says whether `name` is one of this module's. The accumulating forms are plain operations.
-pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
-    let lower = match name {
-        "v_dot2_f16_f16" | "v_dot2_bf16_bf16" => into_half,
-        "v_dot4_i32_iu8" | "v_dot8_i32_iu4" => of_chosen_signs,
-        "v_mqsad_u32_u8" => four_differences,
-        _ if name.starts_with("v_dot") && inst.operand(Role::Src2).is_some() => packed,
-        _ => return Ok(false),
-    };
-    preserving_exec(e, inst, |e| lower(e, inst, name))?;
-    Ok(true)
-}
-
-fn into_half(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
-    let operation = Arithmetic::find(e, inst, name)?;
+/// A dot product with a 16-bit result.
+pub(super) fn into_half(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let operation = Arithmetic::of(e, inst)?;
     let [a, b, c] = sources(e, inst, operation.inputs())?;
-    let [a, b] = [(0, a), (1, b)].map(|(index, arg)| in_both_halves(inst, index, arg));
+    let a = in_both_halves(inst, 0, a);
+    let b = in_both_halves(inst, 1, b);
     let dst = e.rows_of(inst, Role::Dst, 1)?;
-    write_part(e, inst, dst, true, true, |e, dst| operation.emit(e, dst, slot::SINK, [a, b, c]))
+    write_part(e, inst, dst, operation.recipe.output, |e, dst| operation.emit(e, dst, slot::SINK, [a, b, c]))
 }
 
 /// The masked sum of differences, at each of four byte offsets of the first source.
-fn four_differences(e: &mut Emitter, inst: &Inst, _: &str) -> Lowered {
-    let operation = Arithmetic::find(e, inst, "v_msad_u8")?;
-    let ([wide, reference, _], sums) = (sources(e, inst, [Kind::Uint64, Kind::Int32, Kind::None])?, e.temporary(4)?);
-    let (addends, dst) = (required(inst, Role::Src2)?, e.rows_of(inst, Role::Dst, 4)?);
+pub(super) fn four_differences(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let operation = Arithmetic::like(e, inst, Opcode::VMsadU8)?;
+    let [wide, reference, _] = sources(e, inst, [Kind::Uint64, Kind::Int32, Kind::None])?;
+    let sums = e.temporary(4)?;
+    let addends = required(inst, Role::Src2)?;
+    let dst = e.rows_of(inst, Role::Dst, 4)?;
     for byte in 0..4 {
         let addend =
             if addends.value == Value::Special(Special::Null) { UNUSED } else { Arg::Row(e.rows(addends, 4)? + byte) };
-        let window = steps::step(e, "v_alignbyte_b32").value(e, &[wide.high(), wide, Arg::constant(byte.into())])?;
+        let window =
+            steps::step(e, Opcode::VAlignbyteB32).value(e, &[wide.high(), wide, Arg::constant(byte.into())])?;
         operation.emit(e, sums + byte, slot::SINK, [window, reference, addend])?;
     }
     (0..4).try_for_each(|byte| steps::copy(e, dst + byte, Arg::Row(sums + byte), 1))
 }
 
 /// The negation bits say which sources are signed.
-fn of_chosen_signs(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
+pub(super) fn of_chosen_signs(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let has_bytes = inst.opcode().verb() == Some(Verb::Dot4);
     let signed = [0, 1].map(|index| bit(inst, Field::NegLo, index));
-    if signed == [true; 2] {
-        return packed(e, inst, &name.replace("iu", "i"));
-    }
     let [a, b, c] = sources(e, inst, [Kind::Int32; 3])?;
-    let a = with_halves_selected(e, inst, 0, a)?;
-    let b = with_halves_selected(e, inst, 1, b)?;
     let dst = e.rows_of(inst, Role::Dst, 1)?;
-    let (bits, saturates) = (if name.ends_with('8') { 8 } else { 4 }, inst.field(Field::Clamp) == Some(1));
+    if signed == [true; 2] {
+        let opcode = if has_bytes { Opcode::VDot4I32I8 } else { Opcode::VDot8I32I4 };
+        return Arithmetic::like(e, inst, opcode)?.emit(e, dst, slot::SINK, [a, b, c]);
+    }
+    let bits = if has_bytes { 8 } else { 4 };
+    let saturates = inst.field(Field::Clamp) == Some(1);
     e.charge(150);
     e.effect(move |wave| {
         for lane in lanes_of(wave.exec()) {
@@ -171,7 +164,7 @@ fn of_chosen_signs(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
 
 /// Factor `index`, with the halves that `op_sel` and `op_sel_hi` choose.
 fn with_halves_selected(e: &mut Emitter, inst: &Inst, index: usize, arg: Arg) -> Lowered<Arg> {
-    let [low_is_high, high_is_high] = [false, true].map(|high| selectors(inst, index, high).0);
+    let [low_is_high, high_is_high] = shares(inst, index)?.map(|share| share.is_upper);
     if !low_is_high && high_is_high {
         return Ok(arg);
     }
@@ -183,22 +176,19 @@ fn with_halves_selected(e: &mut Emitter, inst: &Inst, index: usize, arg: Arg) ->
 }
 
 /// The forms that take the modifiers of packed instructions.
-fn packed(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
-    let operation = Arithmetic::find(e, inst, name)?;
+pub(super) fn with_packed_modifiers(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let operation = Arithmetic::of(e, inst)?;
     let mut args = [UNUSED; 3];
     for (index, kind) in operation.inputs().into_iter().enumerate() {
         let mut arg = whole_source(e, inst, index, kind)?;
         let [neg_low, neg_high] = [Field::NegLo, Field::NegHi].map(|field| bit(inst, field, index));
         if index == 2 {
-            let is_modified = name == "v_dot2_f32_f16" || kind == Kind::F32 && e.info.family != Family::Gfx9;
+            let is_modified = inst.opcode() == Opcode::VDot2F32F16 || kind == Kind::F32 && e.info.dot_sums.is_some();
             args[index] = steps::with_sign(e, arg, Kind::F32, neg_high && is_modified, neg_low && is_modified)?;
             continue;
         }
         arg = with_constant_spread(e, inst, index, kind, arg);
-        // RDNA's captures select halves among bytes and nibbles too.
-        if name.starts_with("v_dot2") || !name.contains("_f32_") && e.info.family != Family::Gfx9 {
-            arg = with_halves_selected(e, inst, index, arg)?;
-        }
+        arg = with_halves_selected(e, inst, index, arg)?;
         if (neg_low || neg_high) && kind != Kind::Int32 {
             let signed = e.temporary(1)?;
             steps::clear_and_flip(e, signed, arg, 0, u32::from(neg_low) << 15 | u32::from(neg_high) << 31)?;

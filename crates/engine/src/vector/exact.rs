@@ -1,11 +1,12 @@
 //! Float operations lane by lane, by way of an exact multiply-add. They serve the modes that the host's own arithmetic
 //! cannot: rounding in a direction, saturating, and flushing a result that would round up into the normal range.
 
+use wavetank_isa::{Element, Verb};
 use wavetank_num::{Format, Overflow, Rounding};
 
-use super::{cube, division, recipe::Recipe};
+use super::{Signature, cube, division, recipe::Recipe};
 use crate::{
-    code::{Arg, Emitter, Kind},
+    ops::{Arg, Emitter, Kind},
     wave::{RowId, lanes_of, slot},
 };
 
@@ -65,33 +66,28 @@ impl Rounder {
 /// From the sources, and the lane's bit of VCC, to the bits of the result. Any NaN will do.
 type Definition = fn([f64; 3], bool, Rounder) -> u64;
 
-/// The word of a mnemonic that says what it does.
-pub(super) fn stem(name: &str) -> &str {
-    name.split('_').nth(1).unwrap_or_default()
-}
-
 /// `None` if the rounding mode cannot change the result. Transcendentals, dot products and packed conversions ignore it.
-pub(super) fn definition(name: &str) -> Option<Definition> {
-    Some(match stem(name) {
-        "add" => |[a, b, _], _, rounder| rounder.fused([a, 1.0, b], 0),
-        "sub" => |[a, b, _], _, rounder| rounder.fused([a, 1.0, -b], 0),
-        "mul" => |[a, b, _], _, rounder| rounder.product(a, b, 0),
-        "mullit" => |[a, b, c], _, rounder| {
+pub(super) fn definition(verb: Verb) -> Option<Definition> {
+    Some(match verb {
+        Verb::Add => |[a, b, _], _, rounder| rounder.fused([a, 1.0, b], 0),
+        Verb::Sub => |[a, b, _], _, rounder| rounder.fused([a, 1.0, -b], 0),
+        Verb::Mul => |[a, b, _], _, rounder| rounder.product(a, b, 0),
+        Verb::Mullit => |[a, b, c], _, rounder| {
             let [x, y] = if a == 0.0 || b == 0.0 { [0.0; 2] } else { [a, b] };
             if b > f32::MIN.into() && c > 0.0 { rounder.product(x, y, 0) } else { f32::MIN.to_bits().into() }
         },
-        "fma" => |terms, _, rounder| rounder.fused(terms, 0),
-        "mad" => |[a, b, c], _, rounder| {
+        Verb::Fma | Verb::FmaMix => |terms, _, rounder| rounder.fused(terms, 0),
+        Verb::Mad => |[a, b, c], _, rounder| {
             let rounder = Rounder { flushes: false, ..rounder };
             let product = rounder.format.flush(rounder.product(a, b, 0));
             rounder.fused([rounder.format.decode(product), 1.0, c], 0)
         },
-        "div" if name.starts_with("v_div_fmas") => |terms, is_scaled, rounder| {
+        Verb::DivFmas => |terms, is_scaled, rounder| {
             let scale = if is_scaled { division::scale_back(rounder.format, terms[2]) } else { 0 };
             Rounder { flushes: false, ..rounder }.fused(terms, scale)
         },
-        "div" if name.starts_with("v_div_fixup") => |terms, _, rounder| division::fix_rounded(terms, rounder),
-        "fract" => |[a, ..], _, rounder| {
+        Verb::DivFixup => |terms, _, rounder| division::fix_rounded(terms, rounder),
+        Verb::Fract => |[a, ..], _, rounder| {
             let bits = rounder.fused([a, 1.0, -a.floor()], 0);
             match rounder.format.decode(bits) {
                 0.0 => 0,
@@ -99,26 +95,28 @@ pub(super) fn definition(name: &str) -> Option<Definition> {
                 _ => bits,
             }
         },
-        "ldexp" => |[a, b, _], _, rounder| rounder.product(a, 1.0, b as i32),
-        "cubema" => {
+        Verb::Ldexp => |[a, b, _], _, rounder| rounder.product(a, 1.0, b as i32),
+        Verb::Cubema => {
             |[x, y, z], _, rounder| rounder.fused([cube::major_axis(x as f32, y as f32, z as f32).into(), 2.0, 0.0], 0)
         }
-        "cvt" if !["_ubyte", "_off_", "_pk"].iter().any(|part| name.contains(part)) => {
-            |[a, ..], _, rounder| rounder.product(a, 1.0, 0)
-        }
+        Verb::Cvt => |[a, ..], _, rounder| rounder.product(a, 1.0, 0),
         _ => return None,
     })
 }
 
 /// Whether rounding as a denormal can make a tiny result normal. A sum that small is exact.
-pub(super) fn can_hide_tininess(name: &str) -> bool {
-    matches!(stem(name), "mul" | "mullit" | "fma" | "ldexp") || matches!(name, "v_cvt_f16_f32" | "v_cvt_f32_f64")
+pub(super) fn can_hide_tininess(signature: Signature) -> bool {
+    match signature.verb {
+        Verb::Mul | Verb::Mullit | Verb::Fma | Verb::FmaMix | Verb::Ldexp => true,
+        Verb::Cvt => signature.source.is_float() && signature.result.bits() < signature.source.bits(),
+        _ => false,
+    }
 }
 
-/// Computes the operation `name`, whose signature is that of `recipe`.
+/// Computes an operation whose operands have the types of `recipe`.
 pub(super) fn emit(
     e: &mut Emitter,
-    name: &str,
+    signature: Signature,
     recipe: &Recipe,
     definition: Definition,
     rounder: Rounder,
@@ -128,8 +126,8 @@ pub(super) fn emit(
     let kinds = recipe.inputs;
     let dwords = recipe.output.dwords();
     let nans = recipe.nan_rule(e);
-    let is_unsigned = name.ends_with("_u32") || name.ends_with("_u16");
-    let zero_annuls = name.ends_with("_legacy_f32");
+    let is_unsigned = matches!(signature.source, Element::U32 | Element::U16);
+    let zero_annuls = signature.zero_annuls;
     let decode = move |kind: Kind, bits: u64| match (kind, is_unsigned) {
         (Kind::Int16, true) => f64::from(bits as u16),
         (Kind::Int16, false) => f64::from(bits as i16),

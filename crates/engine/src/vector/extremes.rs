@@ -1,7 +1,12 @@
 //! Minima, maxima and medians of floats.
 
-use super::recipe::{Denormals, Recipe, rare, rows};
-use crate::code::{Emitter, F16, Lane};
+use wavetank_isa::{Element, Verb::*};
+
+use super::{
+    Signature, float_rules,
+    recipe::{Denormals, Recipe, rare, rows},
+};
+use crate::ops::{Emitter, F16, Lane};
 
 /// What minima and maxima need of a float.
 trait Ordered: Lane + PartialOrd {
@@ -58,54 +63,66 @@ fn extreme3(a: f32, b: f32, c: f32, greater: [bool; 2], nans: Nans) -> f32 {
 
 #[inline(always)]
 fn median(a: f32, b: f32, c: f32, nans: Nans) -> f32 {
-    let (least, most) = (extreme(a, b, false, nans), extreme(a, b, true, nans));
+    let least = extreme(a, b, false, nans);
+    let most = extreme(a, b, true, nans);
     let ordered = extreme(least, extreme(most, c, false, nans), true, nans);
     if a.is_nan() | b.is_nan() | c.is_nan() { extreme3(a, b, c, [false; 2], nans) } else { ordered }
 }
 
 /// Two steps, each to the greater or the lesser.
 macro_rules! chained {
-    ($level:expr, $type_name:expr, $greater:expr, $nans:expr) => {
-        match $type_name {
-            "f32" => rows!($level, |a: f32, b: f32, c: f32| -> f32 { extreme3(a, b, c, $greater, $nans) }),
-            _ => rare!(|a: F16, b: F16, c: F16| -> F16 { F16(extreme3(a.0, b.0, c.0, $greater, $nans)) })
-                .keeping_other_half(),
+    ($level:expr, $element:expr, $greater:expr, $nans:expr) => {
+        match $element {
+            Element::F32 => rows!($level, |a: f32, b: f32, c: f32| -> f32 { extreme3(a, b, c, $greater, $nans) }),
+            _ => rare!(|a: F16, b: F16, c: F16| -> F16 { F16(extreme3(a.0, b.0, c.0, $greater, $nans)) }),
         }
     };
 }
 
 macro_rules! extremes {
-    ($level:expr, $stem:expr, $type_name:expr, $nans:expr) => {
-        match ($stem, $type_name) {
-            ("min", "f32") => rows!($level, |a: f32, b: f32| -> f32 { extreme(a, b, false, $nans) }),
-            ("max", "f32") => rows!($level, |a: f32, b: f32| -> f32 { extreme(a, b, true, $nans) }),
-            ("min", "f64") => rows!($level, |a: f64, b: f64| -> f64 { extreme(a, b, false, $nans) }),
-            ("max", "f64") => rows!($level, |a: f64, b: f64| -> f64 { extreme(a, b, true, $nans) }),
-            ("min", _) => rows!($level, |a: F16, b: F16| -> F16 { F16(extreme(a.0, b.0, false, $nans)) }),
-            ("max", _) => rows!($level, |a: F16, b: F16| -> F16 { F16(extreme(a.0, b.0, true, $nans)) }),
-            ("min3", _) => chained!($level, $type_name, [false, false], $nans),
-            ("max3", _) => chained!($level, $type_name, [true, true], $nans),
-            ("minmax", _) => chained!($level, $type_name, [false, true], $nans),
-            ("maxmin", _) => chained!($level, $type_name, [true, false], $nans),
-            ("med3", "f32") => rows!($level, |a: f32, b: f32, c: f32| -> f32 { median(a, b, c, $nans) }),
-            ("med3", _) => {
-                rare!(|a: F16, b: F16, c: F16| -> F16 { F16(median(a.0, b.0, c.0, $nans)) }).keeping_other_half()
+    ($level:expr, $verb:expr, $element:expr, $nans:expr) => {
+        match ($verb, $element) {
+            (Min, Element::F32) => rows!($level, |a: f32, b: f32| -> f32 { extreme(a, b, false, $nans) }),
+            (Max, Element::F32) => rows!($level, |a: f32, b: f32| -> f32 { extreme(a, b, true, $nans) }),
+            (Min, Element::F64) => rows!($level, |a: f64, b: f64| -> f64 { extreme(a, b, false, $nans) }),
+            (Max, Element::F64) => rows!($level, |a: f64, b: f64| -> f64 { extreme(a, b, true, $nans) }),
+            (Min, _) => rows!($level, |a: F16, b: F16| -> F16 { F16(extreme(a.0, b.0, false, $nans)) }),
+            (Max, _) => rows!($level, |a: F16, b: F16| -> F16 { F16(extreme(a.0, b.0, true, $nans)) }),
+            (Min3, _) => chained!($level, $element, [false, false], $nans),
+            (Max3, _) => chained!($level, $element, [true, true], $nans),
+            (Minmax, _) => chained!($level, $element, [false, true], $nans),
+            (Maxmin, _) => chained!($level, $element, [true, false], $nans),
+            (Med3, Element::F32) => rows!($level, |a: f32, b: f32, c: f32| -> f32 { median(a, b, c, $nans) }),
+            (Med3, _) => {
+                rare!(|a: F16, b: F16, c: F16| -> F16 { F16(median(a.0, b.0, c.0, $nans)) })
             }
             _ => return None,
         }
     };
 }
 
-pub(super) fn recipe(name: &str, e: &Emitter) -> Option<Recipe> {
-    let (stem, type_name) =
-        name.strip_prefix("v_")?.split_once('_').filter(|parts| matches!(parts.1, "f16" | "f32" | "f64"))?;
+pub(super) fn recipe(signature: Signature, e: &Emitter) -> Option<Recipe> {
+    let Signature { verb, source, .. } = signature;
+    if !matches!(source, Element::F16 | Element::F32 | Element::F64) {
+        return None;
+    }
     // "minimum" and "maximum" are IEEE 754-2019's, in which any NaN wins.
-    let recipe = if stem.contains("imum") {
-        extremes!(e.level, &*stem.replace("imum", ""), type_name, Nans::Win).always_quieting()
+    let where_nans_win = match verb {
+        Minimum => Some(Min),
+        Maximum => Some(Max),
+        Minimum3 => Some(Min3),
+        Maximum3 => Some(Max3),
+        MinimumMaximum => Some(Minmax),
+        MaximumMinimum => Some(Maxmin),
+        _ => None,
+    };
+    let recipe = if let Some(verb) = where_nans_win {
+        extremes!(e.level, verb, source, Nans::Win).always_quieting()
     } else if e.mode.is_ieee() {
-        extremes!(e.level, stem, type_name, Nans::SignallingWins).known_as(name)
+        extremes!(e.level, verb, source, Nans::SignallingWins).compiled_if(float_rules::find(signature))
     } else {
-        extremes!(e.level, stem, type_name, Nans::Ignored).known_as(&format!("{name}, ignoring NaN"))
+        let rule = float_rules::ignoring_nans(verb).filter(|_| source == Element::F32);
+        extremes!(e.level, verb, source, Nans::Ignored).compiled_if(rule)
     };
     Some(recipe.denormals(Denormals::OutputKept))
 }

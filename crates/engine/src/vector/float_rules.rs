@@ -1,8 +1,12 @@
 //! How f32 operations are compiled.
 
+use wavetank_isa::{
+    Element::*,
+    Verb::{self, *},
+};
 use wavetank_jit::{Condition, FloatTest, Lanes, Mask};
 
-use super::rules::Words;
+use super::{Signature, rules::Words};
 
 const SIGN: u32 = 1 << 31;
 const INFINITY: u32 = 0x7f80_0000;
@@ -82,10 +86,13 @@ pub(super) fn divide_scale<'a>(
 ) -> (Lanes<'a>, Mask<'a>) {
     use Condition::*;
     let [up, one, down] = [64, 0, -64].map(|power: i32| value.like(((127 + power) << 23) as u32));
-    let (above, below) = (exponent(numerator), exponent(denominator));
-    let (huge, tiny) = (is(above - below, NotLess, 96), is(above - below, NotGreater, -96));
-    let (is_denormal, is_vast, usual) =
-        (is(below, Equal, 0), is(below, NotLess, 253), is(above, NotGreater, 24).choose(up, one));
+    let above = exponent(numerator);
+    let below = exponent(denominator);
+    let huge = is(above - below, NotLess, 96);
+    let tiny = is(above - below, NotGreater, -96);
+    let is_denormal = is(below, Equal, 0);
+    let is_vast = is(below, NotLess, 253);
+    let usual = is(above, NotGreater, 24).choose(up, one);
     let of_denominator = (huge | is_denormal).choose(up, is_vast.choose(down, tiny.choose(one, usual)));
     let of_numerator = is_vast.choose(tiny.choose(one, down), tiny.choose(up, usual));
     let of_numerator = huge.choose(one, is_denormal.choose(up, of_numerator));
@@ -96,8 +103,8 @@ pub(super) fn divide_scale<'a>(
 }
 
 fn divide_fix<'a>(numerator: Lanes<'a>, denominator: Lanes<'a>, quotient: Lanes<'a>) -> Lanes<'a> {
-    let (infinity, is_infinite) =
-        (quotient.like(INFINITY), |value: Lanes<'a>| is(value & !SIGN, Condition::Equal, INFINITY as i32));
+    let infinity = quotient.like(INFINITY);
+    let is_infinite = |value: Lanes<'a>| is(value & !SIGN, Condition::Equal, INFINITY as i32);
     let infinite = denominator.lacks(!SIGN) | is_infinite(numerator);
     let zero = numerator.lacks(!SIGN) | is_infinite(denominator);
     let vanishes = is(exponent(numerator) - exponent(denominator), Condition::Less, -150);
@@ -108,48 +115,71 @@ fn divide_fix<'a>(numerator: Lanes<'a>, denominator: Lanes<'a>, quotient: Lanes<
 }
 
 #[rustfmt::skip]
-pub(super) fn find(name: &str) -> Option<Words> {
-    Some(match name {
-        "v_add_f32" => |a, b, _| a.float_add(b),
-        "v_sub_f32" => |a, b, _| a.float_subtract(b),
-        "v_mul_f32" => |a, b, _| a.float_multiply(b),
-        "v_fma_f32" => |a, b, c| a.multiply_add(b, c),
-        "v_div_fmas_f32" => |a, b, c| product_first(a.multiply_add(b, c), a, b),
-        "v_fma_mix_f16" => |a, b, c| product_first(fma_to_odd(a, b, c), a, b).to_halves(),
-        "v_mul_f32, flushing" => |a, b, _| unless_tiny(a.float_multiply(b), a.float_add(a).float_multiply(b)),
-        "v_fma_f32, flushing" => |a, b, c| unless_tiny(a.multiply_add(b, c), a.float_add(a).multiply_add(b, c.float_add(c))),
-        "v_ldexp_f32, flushing" => |a, b, _| {
-            let exponent = b.to_float(true);
-            unless_tiny(a.scale(exponent), a.scale(exponent.float_add(a.like(1f32.to_bits()))))
-        },
-        "v_rcp_f32" | "v_rcp_iflag_f32" => |a, _, _| a.like(1f32.to_bits()).float_divide(a),
-        "v_sqrt_f32" => |a, _, _| a.square_root(),
-        "v_rndne_f32" => |a, _, _| a.round(0),
-        "v_floor_f32" => |a, _, _| a.round(1),
-        "v_ceil_f32" => |a, _, _| a.round(2),
-        "v_trunc_f32" => |a, _, _| a.round(3),
-        "v_min_f32" => |a, b, _| extreme(a, b, false),
-        "v_max_f32" => |a, b, _| extreme(a, b, true),
-        "v_min_f32, ignoring NaN" => |a, b, _| extreme(quiet(a), quiet(b), false),
-        "v_max_f32, ignoring NaN" => |a, b, _| extreme(quiet(a), quiet(b), true),
-        "v_min3_f32" => |a, b, c| settled(a.float_extreme(b, false).float_extreme(c, false), [a, b, c]),
-        "v_max3_f32" => |a, b, c| settled(a.float_extreme(b, true).float_extreme(c, true), [a, b, c]),
-        "v_max3_f32, ignoring NaN" => |a, b, c| settled(quiet(a).float_extreme(quiet(b), true).float_extreme(quiet(c), true), [a, b, c]),
-        "v_ldexp_f32" => |a, b, _| a.scale(b.to_float(true)),
-        "v_div_fixup_f32" => |a, b, c| divide_fix(a, b, c),
-        "v_cvt_f32_i32" => |a, _, _| a.to_float(true),
-        "v_cvt_f32_u32" => |a, _, _| a.to_float(false),
-        "v_cvt_u32_f32" => |a, _, _| a.float_is(FloatTest::NotAtMost, a.like(0)).choose(is_nan(a).choose(a.like(0), a.to_integer(false)), a.like(0)),
-        "v_cvt_i32_f32" => |a, _, _| {
+pub(super) fn find(signature: Signature) -> Option<Words> {
+    if signature.zero_annuls {
+        return None;
+    }
+    Some(match (signature.verb, signature.result, signature.source) {
+        (Add, F32, _) => |a, b, _| a.float_add(b),
+        (Sub, F32, _) => |a, b, _| a.float_subtract(b),
+        (Mul, F32, _) => |a, b, _| a.float_multiply(b),
+        (Fma, F32, _) => |a, b, c| a.multiply_add(b, c),
+        (DivFmas, F32, _) => |a, b, c| product_first(a.multiply_add(b, c), a, b),
+        (FmaMix, F16, _) => |a, b, c| product_first(fma_to_odd(a, b, c), a, b).to_halves(),
+        (Rcp, F32, _) => |a, _, _| a.like(1f32.to_bits()).float_divide(a),
+        (Sqrt, F32, _) => |a, _, _| a.square_root(),
+        (Rndne, F32, _) => |a, _, _| a.round(0),
+        (Floor, F32, _) => |a, _, _| a.round(1),
+        (Ceil, F32, _) => |a, _, _| a.round(2),
+        (Trunc, F32, _) => |a, _, _| a.round(3),
+        (Min, F32, _) => |a, b, _| extreme(a, b, false),
+        (Max, F32, _) => |a, b, _| extreme(a, b, true),
+        (Min3, F32, _) => |a, b, c| settled(a.float_extreme(b, false).float_extreme(c, false), [a, b, c]),
+        (Max3, F32, _) => |a, b, c| settled(a.float_extreme(b, true).float_extreme(c, true), [a, b, c]),
+        (Ldexp, F32, _) => |a, b, _| a.scale(b.to_float(true)),
+        (DivFixup, F32, _) => |a, b, c| divide_fix(a, b, c),
+        (Cvt, F32, I32) => |a, _, _| a.to_float(true),
+        (Cvt, F32, U32) => |a, _, _| a.to_float(false),
+        (Cvt, U32, F32) => |a, _, _| a.float_is(FloatTest::NotAtMost, a.like(0)).choose(is_nan(a).choose(a.like(0), a.to_integer(false)), a.like(0)),
+        (Cvt, I32, F32) => |a, _, _| {
             let beyond = is_nan(a).choose(a.like(0), a.like(!SIGN));
             a.float_is(FloatTest::Less, a.like((SIGN as f32).to_bits())).choose(a.to_integer(true), beyond)
         },
-        "v_cvt_f16_f32" => |a, _, _| a.to_halves(),
-        "v_cvt_f32_f16" => |a, _, _| a.halves_widened(),
-        "v_cvt_f32_bf16" => |a, _, _| a << 16,
-        "v_cvt_pk_f16_f32" => |a, b, _| a.to_halves() | b.to_halves() << 16,
-        "v_cvt_pk_bf16_f32" => |a, b, _| to_bf16(a) >> 16 | to_bf16(b) & 0xffff_0000,
-        "flush" => |a, _, _| a.lacks(INFINITY).choose(a & SIGN, a),
+        (Cvt, F16, F32) => |a, _, _| a.to_halves(),
+        (Cvt, F32, F16) => |a, _, _| a.halves_widened(),
+        (Cvt, F32, Bf16) => |a, _, _| a << 16,
+        (CvtPk, F16, F32) => |a, b, _| a.to_halves() | b.to_halves() << 16,
+        (CvtPk, Bf16, F32) => |a, b, _| to_bf16(a) >> 16 | to_bf16(b) & 0xffff_0000,
         _ => return None,
     })
+}
+
+/// The rules of `float::flushing`, for f32.
+#[rustfmt::skip]
+pub(super) fn flushing(verb: Verb) -> Option<Words> {
+    Some(match verb {
+        Mul => |a, b, _| unless_tiny(a.float_multiply(b), a.float_add(a).float_multiply(b)),
+        Fma => |a, b, c| unless_tiny(a.multiply_add(b, c), a.float_add(a).multiply_add(b, c.float_add(c))),
+        Ldexp => |a, b, _| {
+            let exponent = b.to_float(true);
+            unless_tiny(a.scale(exponent), a.scale(exponent.float_add(a.like(1f32.to_bits()))))
+        },
+        _ => return None,
+    })
+}
+
+/// The extremes of f32 outside IEEE mode, where a signalling NaN is passed over too.
+#[rustfmt::skip]
+pub(super) fn ignoring_nans(verb: Verb) -> Option<Words> {
+    Some(match verb {
+        Min => |a, b, _| extreme(quiet(a), quiet(b), false),
+        Max => |a, b, _| extreme(quiet(a), quiet(b), true),
+        Max3 => |a, b, c| settled(quiet(a).float_extreme(quiet(b), true).float_extreme(quiet(c), true), [a, b, c]),
+        _ => return None,
+    })
+}
+
+/// A denormal becomes the zero of its sign.
+pub(super) fn flushed(value: Lanes<'_>) -> Lanes<'_> {
+    value.lacks(INFINITY).choose(value & SIGN, value)
 }

@@ -1,12 +1,12 @@
 //! Vector registers that M0 selects: under CDNA's GPR indexing mode, and in RDNA's relative moves.
 
-use wavetank_isa::{Field, Inst, Role};
+use wavetank_isa::{Indexed, Inst, Role, Verb};
 
 use super::{sources, steps};
 use crate::{
-    FaultKind, Wave,
-    code::{Arg, Emitter, Flow, Kind, Lowered},
-    wave::{RowId, row, slot},
+    fault::FaultKind,
+    ops::{Arg, Emitter, Flow, Kind, Lowered},
+    wave::{RowId, Wave, row, slot},
 };
 
 /// The destination's place among the operands that M0 can enable.
@@ -83,30 +83,30 @@ pub(super) fn refuse(e: &Emitter, inst: &Inst) -> Lowered {
     }
 }
 
-/// Says whether `name` is one of this module's.
-pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
-    let (from, to) = match name {
-        "v_movrels_b32" => (Some(Index::Whole), None),
-        "v_movreld_b32" => (None, Some(Index::Whole)),
-        "v_movrelsd_b32" => (Some(Index::Whole), Some(Index::Whole)),
-        "v_movrelsd_2_b32" | "v_swaprel_b32" => (Some(Index::TenBitsFrom(0)), Some(Index::TenBitsFrom(16))),
-        _ => return Ok(false),
+pub(super) fn move_relative(e: &mut Emitter, inst: &Inst, indexed: Indexed) -> Lowered {
+    let (from, to) = match indexed {
+        Indexed::Source => (Some(Index::Whole), None),
+        Indexed::Destination => (None, Some(Index::Whole)),
+        Indexed::Both => (Some(Index::Whole), Some(Index::Whole)),
+        Indexed::Each => (Some(Index::TenBitsFrom(0)), Some(Index::TenBitsFrom(16))),
     };
     let is_modified = inst.operands().any(|(_, operand)| operand.neg || operand.abs);
-    if is_modified || inst.field(Field::DppCtrl).or(inst.field(Field::Dpp8)).is_some() {
+    if is_modified || inst.has_dpp() {
         return Err(FaultKind::Unsupported(format!("the modifiers in `{inst}`")));
     }
-    let ([mut source, ..], dst) =
-        (sources(e, inst, [Kind::Int32, Kind::None, Kind::None])?, e.rows_of(inst, Role::Dst, 1)?);
-    let (read, written, old) = (e.temporary(1)?, e.temporary(1)?, e.temporary(1)?);
+    let [mut source, ..] = sources(e, inst, [Kind::Int32, Kind::None, Kind::None])?;
+    let dst = e.rows_of(inst, Role::Dst, 1)?;
+    let read = e.temporary(1)?;
+    let written = e.temporary(1)?;
+    let old = e.temporary(1)?;
     if let Some(from) = from {
         let first = e.rows_of(inst, Role::Src0, 1)?;
         transfer(e, first, read, 1, from, false);
         source = Arg::Row(read);
     }
-    let Some(to) = to else { return steps::copy(e, dst, source, 1).map(|()| true) };
+    let Some(to) = to else { return steps::copy(e, dst, source, 1) };
     transfer(e, dst, written, 1, to, false);
-    let swapped = from.filter(|_| name == "v_swaprel_b32");
+    let swapped = from.filter(|_| inst.opcode().verb() == Some(Verb::Swap));
     if swapped.is_some() {
         steps::copy(e, old, Arg::Row(written), 1)?;
     }
@@ -117,5 +117,5 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
         steps::copy(e, read, Arg::Row(old), 1)?;
         transfer(e, first, read, 1, from, true);
     }
-    Ok(true)
+    Ok(())
 }

@@ -1,11 +1,17 @@
 //! Integer and bitwise vector operations.
 
+use wavetank_isa::{Element::*, Verb::*};
+use wavetank_jit::Condition;
+
 use super::{
-    bits::{element, leading_sign_bits, next_random, position_or_none},
+    Signature,
     recipe::{A, B, C, Recipe, rare, rows},
+    rules,
+    word::{Dword, halves, words},
 };
 use crate::{
-    code::{Wide, operation},
+    bits::{element, leading_sign_bits, next_random, position_or_none},
+    ops::{Wide, operation},
     simd::Level,
 };
 
@@ -20,11 +26,6 @@ fn u24(value: u32) -> u32 {
 #[inline(always)]
 fn i24(value: i32) -> i32 {
     value << 8 >> 8
-}
-
-#[inline(always)]
-fn low_bits(count: u32) -> u32 {
-    !u32::MAX.wrapping_shl(count)
 }
 
 /// The bits that a left shift by `count`, below 32, moves out of `value`.
@@ -87,136 +88,146 @@ fn pack_bytes(low: i32, high: i32, least: i32) -> u16 {
     u16::from_le_bytes([low.clamp(least, least + 255) as u8, high.clamp(least, least + 255) as u8])
 }
 
-/// Minima, maxima and medians, given the name without its type.
+/// Minima, maxima and medians of three.
 macro_rules! ordered {
-    ($level:expr, $stem:expr, $T:ty) => {
-        match $stem {
-            "v_min" => rows!($level, |a: $T, b: $T| -> $T { a.min(b) }),
-            "v_max" => rows!($level, |a: $T, b: $T| -> $T { a.max(b) }),
-            "v_min3" => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.min(b).min(c) }).keeping_other_half(),
-            "v_max3" => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.max(b).max(c) }).keeping_other_half(),
-            "v_minmax" => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.min(b).max(c) }),
-            "v_maxmin" => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.max(b).min(c) }),
-            "v_med3" => {
-                rows!($level, |a: $T, b: $T, c: $T| -> $T { a.min(b).max(a.max(b).min(c)) }).keeping_other_half()
-            }
+    ($level:expr, $verb:expr, $T:ty) => {
+        match $verb {
+            Min3 => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.min(b).min(c) }),
+            Max3 => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.max(b).max(c) }),
+            Minmax => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.min(b).max(c) }),
+            Maxmin => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.max(b).min(c) }),
+            Med3 => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.min(b).max(a.max(b).min(c)) }),
             _ => return None,
         }
     };
 }
 
-pub(super) fn recipe(name: &str, level: Level) -> Option<Recipe> {
-    bitwise(name, level).or_else(|| arithmetic(name, level)).or_else(|| narrow(name, level)).or_else(|| {
-        let (stem, type_name) = name.rsplit_once('_')?;
-        Some(match type_name {
-            "u32" => ordered!(level, stem, u32),
-            "i32" => ordered!(level, stem, i32),
-            "u16" => ordered!(level, stem, u16),
-            "i16" => ordered!(level, stem, i16),
+pub(super) fn recipe(signature: Signature, level: Level) -> Option<Recipe> {
+    let found = bitwise(signature, level).or_else(|| arithmetic(signature, level)).or_else(|| narrow(signature, level));
+    found.or_else(|| {
+        Some(match signature.source {
+            U32 => ordered!(level, signature.verb, u32),
+            I32 => ordered!(level, signature.verb, i32),
+            U16 => ordered!(level, signature.verb, u16),
+            I16 => ordered!(level, signature.verb, i16),
             _ => return None,
         })
     })
 }
 
 #[rustfmt::skip]
-fn bitwise(name: &str, level: Level) -> Option<Recipe> {
-    Some(match name {
-        "v_mov_b32" | "v_accvgpr_read_b32" | "v_accvgpr_write_b32" | "v_accvgpr_mov_b32" => Recipe::spreading::<Move>(level),
-        "v_mov_b64" => Recipe::spreading::<MoveWide>(level),
-        "v_cndmask_b32" => rows!(level, [A, A | B] |a: u32, b: u32, c: bool| -> u32 { if c { b } else { a } }),
-        "v_not_b32" => rows!(level, |a: u32| -> u32 { !a }),
-        "v_and_b32" => rows!(level, [A] |a: u32, b: u32| -> u32 { a & b }),
-        "v_or_b32" => rows!(level, [A] |a: u32, b: u32| -> u32 { a | b }),
-        "v_xor_b32" => rows!(level, [A] |a: u32, b: u32| -> u32 { a ^ b }),
-        "v_xnor_b32" => rows!(level, |a: u32, b: u32| -> u32 { !(a ^ b) }),
-        "v_or3_b32" => rows!(level, |a: u32, b: u32, c: u32| -> u32 { a | b | c }),
-        "v_xor3_b32" => rows!(level, |a: u32, b: u32, c: u32| -> u32 { a ^ b ^ c }),
-        "v_and_or_b32" => rows!(level, [B] |a: u32, b: u32, c: u32| -> u32 { a & b | c }),
-        "v_lshl_or_b32" => rows!(level, [B, A | B] |a: u32, b: u32, c: u32| -> u32 { a.wrapping_shl(b) | c }),
-        "v_bfi_b32" => rows!(level, [A] |a: u32, b: u32, c: u32| -> u32 { a & b | !a & c }),
-        "v_bfm_b32" => rows!(level, |a: u32, b: u32| -> u32 { low_bits(a).wrapping_shl(b) }),
-        "v_bfe_u32" => rows!(level, [B | C] |a: u32, b: u32, c: u32| -> u32 { a.wrapping_shr(b) & low_bits(c) }),
-        "v_bfe_i32" => rows!(level, [B | C] |a: i32, b: u32, c: u32| -> u32 {
-            let (field, sign) = (a.wrapping_shr(b) as u32 & low_bits(c), 1u32.wrapping_shl(c) >> 1);
-            (field ^ sign).wrapping_sub(sign)
+fn bitwise(signature: Signature, level: Level) -> Option<Recipe> {
+    const FIRST_CHOOSES: u8 = 0xe2;
+    Some(match (signature.verb, signature.source) {
+        (Mov, B32) => Recipe::spreading::<Move>(level).compiled_as(|a, _, _| a),
+        (Mov, B64) => Recipe::spreading::<MoveWide>(level).compiled_wide(|[a, ..], _| rules::wide(a)),
+        (Cndmask, B32) => rows!(level, [A, A | B] |a: u32, b: u32, c: bool| -> u32 { if c { b } else { a } })
+            .compiled_wide(|[a, b, _], flags| rules::word(flags.choose(b.low, a.low))),
+        (Not, B32) => words!(level, |a| !a),
+        (And, B32) => words!(level, [A] |a, b| a & b),
+        (Or, B32) => words!(level, [A] |a, b| a | b),
+        (Xor, B32) => words!(level, [A] |a, b| a ^ b),
+        (Xnor, B32) => words!(level, |a, b| !(a ^ b)),
+        (Or3, B32) => words!(level, |a, b, c| a | b | c),
+        (Xor3, B32) => words!(level, |a, b, c| a ^ b ^ c),
+        (AndOr, B32) => words!(level, [B] |a, b, c| a & b | c),
+        (LshlOr, B32) => words!(level, [B, A | B] |a, b, c| a << b | c),
+        (Bfi, B32) => rows!(level, [A] |a: u32, b: u32, c: u32| -> u32 { a & b | !a & c })
+            .compiled_as(|a, b, c| b.logic(a, c, FIRST_CHOOSES)),
+        (Bfm, B32) => words!(level, |a, b| a.low_bits() << b),
+        (Bfe, U32) => words!(level, [B | C] |a, b, c| a >> b & c.low_bits()),
+        (Bfe, I32) => words!(level, [B | C] |a, b, c| {
+            let sign = c.like(1) << c >> 1;
+            (a.shift_signed(b) & c.low_bits() ^ sign) - sign
         }),
-        "v_bfrev_b32" => rows!(level, [A] |a: u32| -> u32 { a.reverse_bits() }),
-        "v_lshlrev_b32" => rows!(level, [A] |count: u32, b: u32| -> u32 { b.wrapping_shl(count) }),
-        "v_lshrrev_b32" => rows!(level, [A] |count: u32, b: u32| -> u32 { b.wrapping_shr(count) }),
-        "v_ashrrev_i32" => rows!(level, [A] |count: u32, b: i32| -> i32 { b.wrapping_shr(count) }),
-        "v_lshlrev_b64" => rows!(level, [A] |count: u32, b: Wide| -> Wide {
-            let (low, high) = (b.low.wrapping_shl(count), b.high.wrapping_shl(count) | spill(b.low, count));
+        (Brev, B32) => rows!(level, [A] |a: u32| -> u32 { a.reverse_bits() })
+            .compiled_wide(|[a, ..], _| rules::word(a.low.like(a.low.constant()?.reverse_bits()))),
+        (Lshl, B32) => words!(level, [B] |a, count| a << count),
+        (Lshr, B32) => words!(level, [B] |a, count| a >> count),
+        (Ashr, I32) => words!(level, [B] |a, count| a.shift_signed(count)),
+        (Lshl, B64) => rows!(level, [B] |a: Wide, count: u32| -> Wide {
+            let low = a.low.wrapping_shl(count);
+            let high = a.high.wrapping_shl(count) | spill(a.low, count);
             Wide { low: if count & 32 == 0 { low } else { 0 }, high: if count & 32 == 0 { high } else { low } }
+        }).compiled_wide(|[a, count, _], _| rules::wide(rules::shift_left(a, count.low))),
+        (Lshr, B64) => rows!(level, [B] |a: u64, count: u32| -> u64 { a.wrapping_shr(count) })
+            .compiled_wide(|[a, count, _], _| rules::shift_right(a, count.low, a.high >> count.low, a.low.like(0))),
+        (Ashr, I64) => rows!(level, [B] |a: i64, count: u32| -> i64 { a.wrapping_shr(count) }).compiled_wide(|[a, count, _], _| {
+            rules::shift_right(a, count.low, a.high.shift_signed(count.low), a.high.shift_signed(a.low.like(31)))
         }),
-        "v_lshrrev_b64" => rows!(level, [A] |count: u32, b: u64| -> u64 { b.wrapping_shr(count) }),
-        "v_ashrrev_i64" => rows!(level, [A] |count: u32, b: i64| -> i64 { b.wrapping_shr(count) }),
-        "v_alignbit_b32" => rows!(level, [C] |a: u32, b: u32, c: u32| -> u32 { funnel(a, b, c) }),
-        "v_alignbyte_b32" => rows!(level, |a: u32, b: u32, c: u32| -> u32 { funnel(a, b, c << 3) }),
-        "v_perm_b32" => rows!(level, [C] |a: u32, b: u32, c: u32| -> u32 {
+        (Alignbit, B32) => rows!(level, [C] |a: u32, b: u32, c: u32| -> u32 { funnel(a, b, c) }).compiled_as(|a, b, c| rules::funnel(a, b, c)),
+        (Alignbyte, B32) => rows!(level, |a: u32, b: u32, c: u32| -> u32 { funnel(a, b, c << 3) }),
+        (Perm, B32) => rows!(level, [C] |a: u32, b: u32, c: u32| -> u32 {
             permuted_byte(a, b, c, 0) | permuted_byte(a, b, c, 8) | permuted_byte(a, b, c, 16) | permuted_byte(a, b, c, 24)
-        }),
-        "v_bcnt_u32_b32" => rows!(level, |a: u32, b: u32| -> u32 { a.count_ones().wrapping_add(b) }),
-        "v_ffbh_u32" => rows!(level, |a: u32| -> u32 { position_or_none(a.leading_zeros(), 32) }),
-        "v_ffbl_b32" => rows!(level, |a: u32| -> u32 { position_or_none(a.trailing_zeros(), 32) }),
-        "v_ffbh_i32" => rows!(level, |a: i32| -> u32 { leading_sign_bits(a.into(), 32) }),
-        "v_prng_b32" => rows!(level, |a: u32| -> u32 { next_random(a) }),
+        }).compiled_wide(|[a, b, c], _| rules::word(rules::permute(a.low, b.low, c.low.constant()?)?)),
+        (Bcnt, B32) => rows!(level, |a: u32, b: u32| -> u32 { a.count_ones().wrapping_add(b) }),
+        (Ffbh, U32) => rows!(level, |a: u32| -> u32 { position_or_none(a.leading_zeros(), 32) }),
+        (Ffbh, I32) => rows!(level, |a: i32| -> u32 { leading_sign_bits(a.into(), 32) }),
+        (Ffbl, B32) => rows!(level, |a: u32| -> u32 { position_or_none(a.trailing_zeros(), 32) }),
+        (Prng, B32) => rows!(level, |a: u32| -> u32 { next_random(a) }),
         _ => return None,
     })
 }
 
 #[rustfmt::skip]
-fn arithmetic(name: &str, level: Level) -> Option<Recipe> {
-    Some(match name {
-        "v_add_u32" | "v_add_i32" => rows!(level, [A] |a: u32, b: u32| -> u32 { a.wrapping_add(b) }),
-        "v_sub_u32" | "v_sub_i32" => rows!(level, [A, B] |a: u32, b: u32| -> u32 { a.wrapping_sub(b) }),
-        "v_add_co_u32" => rows!(level, [A] |a: u32, b: u32| -> (u32, bool) { add_with_carry(a, b, false) }),
-        "v_sub_co_u32" => rows!(level, |a: u32, b: u32| -> (u32, bool) { subtract_with_borrow(a, b, false) }),
-        "v_addc_co_u32" => rows!(level, [A] |a: u32, b: u32, c: bool| -> (u32, bool) { add_with_carry(a, b, c) }),
-        "v_subb_co_u32" => rows!(level, |a: u32, b: u32, c: bool| -> (u32, bool) { subtract_with_borrow(a, b, c) }),
-        "v_add3_u32" => rows!(level, [A, B, C] |a: u32, b: u32, c: u32| -> u32 { a.wrapping_add(b).wrapping_add(c) }),
-        "v_xad_u32" => rows!(level, |a: u32, b: u32, c: u32| -> u32 { (a ^ b).wrapping_add(c) }),
-        "v_lshl_add_u32" => rows!(level, [B, B | C] |a: u32, b: u32, c: u32| -> u32 { a.wrapping_shl(b).wrapping_add(c) }),
-        "v_add_lshl_u32" => rows!(level, [C, A | C, B | C] |a: u32, b: u32, c: u32| -> u32 { a.wrapping_add(b).wrapping_shl(c) }),
-        "v_lshl_add_u64" => rows!(level, [B, A | B, B | C] |a: Wide, b: u32, c: Wide| -> Wide {
+fn arithmetic(signature: Signature, level: Level) -> Option<Recipe> {
+    Some(match (signature.verb, signature.result, signature.source) {
+        (Add, U32, _) if signature.has_carry => rows!(level, [A] |a: u32, b: u32| -> (u32, bool) { add_with_carry(a, b, false) })
+            .compiled_wide(|[a, b, _], _| rules::flagged(a.low + b.low, (a.low + b.low).is(Condition::Below, a.low))),
+        (Sub, U32, _) if signature.has_carry => rows!(level, |a: u32, b: u32| -> (u32, bool) { subtract_with_borrow(a, b, false) })
+            .compiled_wide(|[a, b, _], _| rules::flagged(a.low - b.low, a.low.is(Condition::Below, b.low))),
+        (Add, U32 | I32, _) => words!(level, [A] |a, b| a + b),
+        (Sub, U32 | I32, _) => words!(level, [A, B] |a, b| a - b),
+        (Addc, U32, _) => rows!(level, [A] |a: u32, b: u32, c: bool| -> (u32, bool) { add_with_carry(a, b, c) }).compiled_wide(rules::add_with_carry),
+        (Subb, U32, _) => rows!(level, |a: u32, b: u32, c: bool| -> (u32, bool) { subtract_with_borrow(a, b, c) }).compiled_wide(rules::subtract_with_borrow),
+        (Add3, U32, _) => words!(level, [A, B, C] |a, b, c| a + b + c),
+        (Xad, U32, _) => words!(level, |a, b, c| (a ^ b) + c),
+        (LshlAdd, U32, _) => words!(level, [B, B | C] |a, b, c| (a << b) + c),
+        (AddLshl, U32, _) => words!(level, [C, A | C, B | C] |a, b, c| (a + b) << c),
+        (LshlAdd, U64, _) => rows!(level, [B, A | B, B | C] |a: Wide, b: u32, c: Wide| -> Wide {
             // Only counts up to 4 exist; the others act as zero.
             let count = if b & 7 > 4 { 0 } else { b & 7 };
             let (low, carry) = add_with_carry(a.low << count, c.low, false);
             Wide { low, high: (a.high << count | spill(a.low, count)).wrapping_add(c.high).wrapping_add(carry.into()) }
-        }),
-        "v_mul_lo_u32" => rows!(level, [A, B] |a: u32, b: u32| -> u32 { a.wrapping_mul(b) }),
-        "v_mul_hi_u32" => rows!(level, [B] |a: u32, b: u32| -> u32 { ((u64::from(a) * u64::from(b)) >> 32) as u32 }),
-        "v_mul_hi_i32" => rows!(level, |a: i32, b: i32| -> i32 { ((i64::from(a) * i64::from(b)) >> 32) as i32 }),
-        "v_mul_u32_u24" => rows!(level, [A] |a: u32, b: u32| -> u32 { u24(a).wrapping_mul(u24(b)) }),
-        "v_mul_i32_i24" => rows!(level, |a: i32, b: i32| -> i32 { i24(a).wrapping_mul(i24(b)) }),
-        "v_mul_hi_u32_u24" => rows!(level, |a: u32, b: u32| -> u32 { ((u64::from(u24(a)) * u64::from(u24(b))) >> 32) as u32 }),
-        "v_mul_hi_i32_i24" => rows!(level, |a: i32, b: i32| -> i32 { ((i64::from(i24(a)) * i64::from(i24(b))) >> 32) as i32 }),
-        "v_mad_u32_u24" => rows!(level, [B] |a: u32, b: u32, c: u32| -> u32 { u24(a).wrapping_mul(u24(b)).wrapping_add(c) }),
-        "v_mad_i32_i24" => rows!(level, |a: i32, b: i32, c: i32| -> i32 { i24(a).wrapping_mul(i24(b)).wrapping_add(c) }),
-        "v_mad_u32_u16" => rows!(level, |a: u16, b: u16, c: u32| -> u32 { (u32::from(a) * u32::from(b)).wrapping_add(c) }),
-        "v_mad_i32_i16" => rows!(level, |a: i16, b: i16, c: i32| -> i32 { (i32::from(a) * i32::from(b)).wrapping_add(c) }),
-        "v_mad_u64_u32" => rows!(level, [B, B | C] |a: u32, b: u32, c: u64| -> (u64, bool) {
+        }).compiled_wide(rules::shift_and_add),
+        (Min, U32, _) => words!(level, |a, b| a.extreme(b, false, false)),
+        (Max, U32, _) => words!(level, |a, b| a.extreme(b, true, false)),
+        (Min, I32, _) => words!(level, |a, b| a.extreme(b, false, true)),
+        (Max, I32, _) => words!(level, |a, b| a.extreme(b, true, true)),
+        (Mul, _, U32) => words!(level, [A, B] |a, b| a * b),
+        (MulHi, _, U32) => words!(level, [B] |a, b| a.multiply_high(b, false)),
+        (MulHi, _, I32) => words!(level, |a, b| a.multiply_high(b, true)),
+        (Mul, _, U24) => words!(level, [A] |a, b| a.u24() * b.u24()),
+        (Mul, _, I24) => words!(level, |a, b| a.i24() * b.i24()),
+        (MulHi, _, U24) => words!(level, |a, b| a.u24().multiply_high(b.u24(), false)),
+        (MulHi, _, I24) => words!(level, |a, b| a.i24().multiply_high(b.i24(), true)),
+        (Mad, _, U24) => words!(level, [B] |a, b, c| a.u24() * b.u24() + c),
+        (Mad, _, I24) => words!(level, |a, b, c| a.i24() * b.i24() + c),
+        (Mad, U32, U16) => rows!(level, |a: u16, b: u16, c: u32| -> u32 { (u32::from(a) * u32::from(b)).wrapping_add(c) }),
+        (Mad, I32, I16) => rows!(level, |a: i16, b: i16, c: i32| -> i32 { (i32::from(a) * i32::from(b)).wrapping_add(c) }),
+        (Mad, U64, U32) => rows!(level, [B, B | C] |a: u32, b: u32, c: u64| -> (u64, bool) {
             let sum = (u64::from(a) * u64::from(b)).wrapping_add(c);
             (sum, sum < c)
-        }),
+        }).compiled_wide(rules::multiply_add_unsigned),
         // The flag is the sign of the 65-bit sum.
-        "v_mad_i64_i32" => rows!(level, [B] |a: i32, b: i32, c: i64| -> (i64, bool) {
+        (Mad, I64, I32) => rows!(level, [B] |a: i32, b: i32, c: i64| -> (i64, bool) {
             let product = i64::from(a) * i64::from(b);
             (product.wrapping_add(c), c < -product)
-        }),
-        "v_dot2_i32_i16" | "v_dot2c_i32_i16" => rows!(level, |a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(dot::<16, true>(a, b) as u32) }),
-        "v_dot2_u32_u16" => rows!(level, |a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(dot::<16, false>(a, b) as u32) }),
-        "v_dot4_i32_i8" | "v_dot4c_i32_i8" => rows!(level, |a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(dot::<8, true>(a, b) as u32) }),
-        "v_dot4_u32_u8" => rows!(level, |a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(dot::<8, false>(a, b) as u32) }),
-        "v_dot8_i32_i4" | "v_dot8c_i32_i4" => rare!(|a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(dot::<4, true>(a, b) as u32) }),
-        "v_dot8_u32_u4" => rare!(|a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(dot::<4, false>(a, b) as u32) }),
-        "v_sad_u8" => rare!(|a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(byte_differences(a, b, false)) }),
-        "v_sad_hi_u8" => rare!(|a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(byte_differences(a, b, false) << 16) }),
-        "v_msad_u8" => rare!(|a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(byte_differences(a, b, true)) }),
-        "v_sad_u16" => rare!(|a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(word_differences(a, b)) }),
-        "v_sad_u32" => rare!(|a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(a.abs_diff(b)) }),
-        "v_qsad_pk_u16_u8" => rare!(|a: u64, b: u32, c: u64| -> u64 { sliding_differences(a, b, c, false) }),
-        "v_mqsad_pk_u16_u8" => rare!(|a: u64, b: u32, c: u64| -> u64 { sliding_differences(a, b, c, true) }),
-        "v_lerp_u8" => rare!(|a: u32, b: u32, c: u32| -> u32 {
+        }).compiled_wide(rules::multiply_add_signed),
+        (Dot2, _, I16) => rows!(level, |a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(dot::<16, true>(a, b) as u32) }),
+        (Dot2, _, U16) => rows!(level, |a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(dot::<16, false>(a, b) as u32) }),
+        (Dot4, _, I8) => rows!(level, |a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(dot::<8, true>(a, b) as u32) }),
+        (Dot4, _, U8) => rows!(level, |a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(dot::<8, false>(a, b) as u32) }),
+        (Dot8, _, I4) => rare!(|a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(dot::<4, true>(a, b) as u32) }),
+        (Dot8, _, U4) => rare!(|a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(dot::<4, false>(a, b) as u32) }),
+        (Sad, _, U8) => rare!(|a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(byte_differences(a, b, false)) }),
+        (SadHi, _, U8) => rare!(|a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(byte_differences(a, b, false) << 16) }),
+        (Msad, _, U8) => rare!(|a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(byte_differences(a, b, true)) }),
+        (Sad, _, U16) => rare!(|a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(word_differences(a, b)) }),
+        (Sad, _, U32) => rare!(|a: u32, b: u32, c: u32| -> u32 { c.wrapping_add(a.abs_diff(b)) }),
+        (QsadPk, _, U8) => rare!(|a: u64, b: u32, c: u64| -> u64 { sliding_differences(a, b, c, false) }),
+        (MqsadPk, _, U8) => rare!(|a: u64, b: u32, c: u64| -> u64 { sliding_differences(a, b, c, true) }),
+        (Lerp, _, U8) => rare!(|a: u32, b: u32, c: u32| -> u32 {
             [0, 8, 16, 24].map(|at| ((a >> at & 0xff) + (b >> at & 0xff) + (c >> at & 1)) >> 1 << at).iter().sum()
         }),
         _ => return None,
@@ -225,38 +236,40 @@ fn arithmetic(name: &str, level: Level) -> Option<Recipe> {
 
 /// Operations on or into 16 bits.
 #[rustfmt::skip]
-fn narrow(name: &str, level: Level) -> Option<Recipe> {
-    Some(match name {
-        "v_add_i16" => narrow("v_add_u16", level)?.keeping_other_half(),
-        "v_sub_i16" => narrow("v_sub_u16", level)?.keeping_other_half(),
-        "v_mad_u16" | "v_mad_i16" => narrow("v_mad_legacy_u16", level)?.keeping_other_half(),
-        "v_mov_b16" => rows!(level, |a: u16| -> u16 { a }),
-        "v_not_b16" => rows!(level, |a: u16| -> u16 { !a }),
-        "v_and_b16" => rows!(level, |a: u16, b: u16| -> u16 { a & b }),
-        "v_or_b16" => rows!(level, |a: u16, b: u16| -> u16 { a | b }),
-        "v_xor_b16" => rows!(level, |a: u16, b: u16| -> u16 { a ^ b }),
-        "v_cndmask_b16" => rows!(level, |a: u16, b: u16, c: bool| -> u16 { if c { b } else { a } }),
-        "v_cvt_u32_u16" => rows!(level, |a: u16| -> u32 { a.into() }),
-        "v_cvt_i32_i16" => rows!(level, |a: i16| -> i32 { a.into() }),
-        "v_add_u16" => rows!(level, |a: u16, b: u16| -> u16 { a.wrapping_add(b) }),
-        "v_sub_u16" => rows!(level, |a: u16, b: u16| -> u16 { a.wrapping_sub(b) }),
-        "v_mul_lo_u16" => rows!(level, |a: u16, b: u16| -> u16 { a.wrapping_mul(b) }),
-        "v_mad_legacy_u16" | "v_mad_legacy_i16" => rows!(level, |a: u16, b: u16, c: u16| -> u16 { a.wrapping_mul(b).wrapping_add(c) }),
-        "v_lshlrev_b16" => rows!(level, [A] |count: u16, b: u16| -> u16 { b.wrapping_shl(count.into()) }),
-        "v_lshrrev_b16" => rows!(level, [A] |count: u16, b: u16| -> u16 { b.wrapping_shr(count.into()) }),
-        "v_ashrrev_i16" => rows!(level, [A] |count: u16, b: i16| -> i16 { b.wrapping_shr(count.into()) }),
-        "v_sat_pk_u8_i16" => rare!(|a: i32| -> u16 { pack_bytes(a << 16 >> 16, a >> 16, 0) }),
-        "v_ashr_pk_i8_i32" => rare!(|a: i32, b: i32, c: u32| -> u16 { pack_bytes(a.wrapping_shr(c), b.wrapping_shr(c), -128) }).keeping_other_half(),
-        "v_ashr_pk_u8_i32" => rare!(|a: i32, b: i32, c: u32| -> u16 { pack_bytes(a.wrapping_shr(c), b.wrapping_shr(c), 0) }).keeping_other_half(),
-        "v_cvt_pk_u16_u32" => rows!(level, |a: u32, b: u32| -> u32 { a.min(0xffff) | b.min(0xffff) << 16 }),
-        "v_cvt_pk_i16_i32" => rows!(level, |a: i32, b: i32| -> i32 { a.clamp(-0x8000, 0x7fff) & 0xffff | b.clamp(-0x8000, 0x7fff) << 16 }),
+fn narrow(signature: Signature, level: Level) -> Option<Recipe> {
+    Some(match (signature.verb, signature.result, signature.source) {
+        (Mov, B16, _) => halves!(level, |a| a),
+        (Not, B16, _) => halves!(level, |a| !a),
+        (And, B16, _) => halves!(level, |a, b| a & b),
+        (Or, B16, _) => halves!(level, |a, b| a | b),
+        (Xor, B16, _) => halves!(level, |a, b| a ^ b),
+        (Cndmask, B16, _) => rows!(level, |a: u16, b: u16, c: bool| -> u16 { if c { b } else { a } })
+            .compiled_wide(|[a, b, _], flags| rules::word(flags.choose(b.low, a.low) & 0xffff)),
+        (Cvt, U32, U16) => rows!(level, |a: u16| -> u32 { a.into() }).compiled_as(|a, _, _| a & 0xffff),
+        (Cvt, I32, I16) => rows!(level, |a: i16| -> i32 { a.into() }),
+        (Add, U16 | I16, _) => halves!(level, |a, b| a + b),
+        (Sub, U16 | I16, _) => halves!(level, |a, b| a - b),
+        (Mul, U16, _) => halves!(level, |a, b| a * b),
+        (Mad, U16 | I16, _) => halves!(level, |a, b, c| a * b + c),
+        (Min, U16, _) => rows!(level, |a: u16, b: u16| -> u16 { a.min(b) }),
+        (Max, U16, _) => rows!(level, |a: u16, b: u16| -> u16 { a.max(b) }),
+        (Min, I16, _) => rows!(level, |a: i16, b: i16| -> i16 { a.min(b) }),
+        (Max, I16, _) => rows!(level, |a: i16, b: i16| -> i16 { a.max(b) }),
+        (Lshl, B16, _) => halves!(level, [B] |a, count| a << (count & 15)),
+        (Lshr, B16, _) => halves!(level, [B] |a, count| (a & 0xffff) >> (count & 15)),
+        (Ashr, I16, _) => rows!(level, [B] |a: i16, count: u16| -> i16 { a.wrapping_shr(count.into()) }),
+        (SatPk, U8, I16) => rare!(|a: i32| -> u16 { pack_bytes(a << 16 >> 16, a >> 16, 0) }),
+        (AshrPk, I8, I32) => rare!(|a: i32, b: i32, c: u32| -> u16 { pack_bytes(a.wrapping_shr(c), b.wrapping_shr(c), -128) }),
+        (AshrPk, U8, I32) => rare!(|a: i32, b: i32, c: u32| -> u16 { pack_bytes(a.wrapping_shr(c), b.wrapping_shr(c), 0) }),
+        (CvtPk, U16, U32) => rows!(level, |a: u32, b: u32| -> u32 { a.min(0xffff) | b.min(0xffff) << 16 }),
+        (CvtPk, I16, I32) => rows!(level, |a: i32, b: i32| -> i32 { a.clamp(-0x8000, 0x7fff) & 0xffff | b.clamp(-0x8000, 0x7fff) << 16 }),
         _ => return None,
     })
 }
 
 /// The operation under the clamp modifier, which saturates the exact result.
 #[rustfmt::skip]
-pub(super) fn saturating(name: &str, level: Level) -> Option<Recipe> {
+pub(super) fn saturating(signature: Signature, level: Level) -> Option<Recipe> {
     fn unsigned(exact: i64) -> u32 {
         exact.clamp(0, u32::MAX.into()) as u32
     }
@@ -266,40 +279,40 @@ pub(super) fn saturating(name: &str, level: Level) -> Option<Recipe> {
     fn exact(a: impl Into<i64>, b: impl Into<i64>, c: impl Into<i64>) -> i64 {
         a.into() * b.into() + c.into()
     }
-    Some(match name {
-        "v_add_u32" => rows!(level, |a: u32, b: u32| -> u32 { a.saturating_add(b) }),
-        "v_sub_u32" => rows!(level, |a: u32, b: u32| -> u32 { a.saturating_sub(b) }),
-        "v_add_i32" => rows!(level, |a: i32, b: i32| -> i32 { a.saturating_add(b) }),
-        "v_sub_i32" => rows!(level, |a: i32, b: i32| -> i32 { a.saturating_sub(b) }),
-        "v_add_u16" => rare!(|a: u16, b: u16| -> u16 { a.saturating_add(b) }),
-        "v_sub_u16" => rare!(|a: u16, b: u16| -> u16 { a.saturating_sub(b) }),
-        "v_add_i16" => rare!(|a: i16, b: i16| -> i16 { a.saturating_add(b) }),
-        "v_sub_i16" => rare!(|a: i16, b: i16| -> i16 { a.saturating_sub(b) }),
-        "v_add_co_u32" | "v_addc_co_u32" => rare!(|a: u32, b: u32, c: bool| -> (u32, bool) {
+    Some(match (signature.verb, signature.result, signature.source) {
+        (Add | Addc, U32, _) if signature.has_carry => rare!(|a: u32, b: u32, c: bool| -> (u32, bool) {
             (unsigned(exact(a, 1, b) + i64::from(c)), add_with_carry(a, b, c).1)
         }),
-        "v_sub_co_u32" | "v_subb_co_u32" => rare!(|a: u32, b: u32, c: bool| -> (u32, bool) {
+        (Sub | Subb, U32, _) if signature.has_carry => rare!(|a: u32, b: u32, c: bool| -> (u32, bool) {
             (unsigned(exact(b, -1, a) - i64::from(c)), subtract_with_borrow(a, b, c).1)
         }),
-        "v_mad_u16" | "v_mad_legacy_u16" => rare!(|a: u16, b: u16, c: u16| -> u16 { exact(a, b, c).min(0xffff) as u16 }),
-        "v_mad_i16" | "v_mad_legacy_i16" => rare!(|a: i16, b: i16, c: i16| -> i16 { exact(a, b, c).clamp(-0x8000, 0x7fff) as i16 }),
-        "v_mul_u32_u24" => rare!(|a: u32, b: u32| -> u32 { unsigned(exact(u24(a), u24(b), 0)) }),
-        "v_mul_i32_i24" => rare!(|a: i32, b: i32| -> i32 { signed(exact(i24(a), i24(b), 0)) }),
-        "v_mad_u32_u24" => rare!(|a: u32, b: u32, c: u32| -> u32 { unsigned(exact(u24(a), u24(b), c)) }),
-        "v_mad_i32_i24" => rare!(|a: i32, b: i32, c: i32| -> i32 { signed(exact(i24(a), i24(b), c)) }),
-        "v_mad_u32_u16" => rare!(|a: u16, b: u16, c: u32| -> u32 { unsigned(exact(a, b, c)) }),
-        "v_mad_i32_i16" => rare!(|a: i16, b: i16, c: i32| -> i32 { signed(exact(a, b, c)) }),
-        "v_dot2_i32_i16" => rare!(|a: u32, b: u32, c: i32| -> i32 { signed(dot::<16, true>(a, b) + i64::from(c)) }),
-        "v_dot4_i32_i8" => rare!(|a: u32, b: u32, c: i32| -> i32 { signed(dot::<8, true>(a, b) + i64::from(c)) }),
-        "v_dot8_i32_i4" => rare!(|a: u32, b: u32, c: i32| -> i32 { signed(dot::<4, true>(a, b) + i64::from(c)) }),
-        "v_dot2_u32_u16" => rare!(|a: u32, b: u32, c: u32| -> u32 { unsigned(dot::<16, false>(a, b) + i64::from(c)) }),
-        "v_dot4_u32_u8" => rare!(|a: u32, b: u32, c: u32| -> u32 { unsigned(dot::<8, false>(a, b) + i64::from(c)) }),
-        "v_dot8_u32_u4" => rare!(|a: u32, b: u32, c: u32| -> u32 { unsigned(dot::<4, false>(a, b) + i64::from(c)) }),
-        "v_sad_u8" => rare!(|a: u32, b: u32, c: u32| -> u32 { c.saturating_add(byte_differences(a, b, false)) }),
-        "v_sad_hi_u8" => rare!(|a: u32, b: u32, c: u32| -> u32 { c.saturating_add(byte_differences(a, b, false) << 16) }),
-        "v_msad_u8" => rare!(|a: u32, b: u32, c: u32| -> u32 { c.saturating_add(byte_differences(a, b, true)) }),
-        "v_sad_u16" => rare!(|a: u32, b: u32, c: u32| -> u32 { c.saturating_add(word_differences(a, b)) }),
-        "v_sad_u32" => rare!(|a: u32, b: u32, c: u32| -> u32 { c.saturating_add(a.abs_diff(b)) }),
+        (Add, U32, _) => rows!(level, |a: u32, b: u32| -> u32 { a.saturating_add(b) }),
+        (Sub, U32, _) => rows!(level, |a: u32, b: u32| -> u32 { a.saturating_sub(b) }),
+        (Add, I32, _) => rows!(level, |a: i32, b: i32| -> i32 { a.saturating_add(b) }),
+        (Sub, I32, _) => rows!(level, |a: i32, b: i32| -> i32 { a.saturating_sub(b) }),
+        (Add, U16, _) => rare!(|a: u16, b: u16| -> u16 { a.saturating_add(b) }),
+        (Sub, U16, _) => rare!(|a: u16, b: u16| -> u16 { a.saturating_sub(b) }),
+        (Add, I16, _) => rare!(|a: i16, b: i16| -> i16 { a.saturating_add(b) }),
+        (Sub, I16, _) => rare!(|a: i16, b: i16| -> i16 { a.saturating_sub(b) }),
+        (Mad, U16, _) => rare!(|a: u16, b: u16, c: u16| -> u16 { exact(a, b, c).min(0xffff) as u16 }),
+        (Mad, I16, _) => rare!(|a: i16, b: i16, c: i16| -> i16 { exact(a, b, c).clamp(-0x8000, 0x7fff) as i16 }),
+        (Mul, U32, U24) => rare!(|a: u32, b: u32| -> u32 { unsigned(exact(u24(a), u24(b), 0)) }),
+        (Mul, I32, I24) => rare!(|a: i32, b: i32| -> i32 { signed(exact(i24(a), i24(b), 0)) }),
+        (Mad, U32, U24) => rare!(|a: u32, b: u32, c: u32| -> u32 { unsigned(exact(u24(a), u24(b), c)) }),
+        (Mad, I32, I24) => rare!(|a: i32, b: i32, c: i32| -> i32 { signed(exact(i24(a), i24(b), c)) }),
+        (Mad, U32, U16) => rare!(|a: u16, b: u16, c: u32| -> u32 { unsigned(exact(a, b, c)) }),
+        (Mad, I32, I16) => rare!(|a: i16, b: i16, c: i32| -> i32 { signed(exact(a, b, c)) }),
+        (Dot2, I32, I16) => rare!(|a: u32, b: u32, c: i32| -> i32 { signed(dot::<16, true>(a, b) + i64::from(c)) }),
+        (Dot4, I32, I8) => rare!(|a: u32, b: u32, c: i32| -> i32 { signed(dot::<8, true>(a, b) + i64::from(c)) }),
+        (Dot8, I32, I4) => rare!(|a: u32, b: u32, c: i32| -> i32 { signed(dot::<4, true>(a, b) + i64::from(c)) }),
+        (Dot2, U32, U16) => rare!(|a: u32, b: u32, c: u32| -> u32 { unsigned(dot::<16, false>(a, b) + i64::from(c)) }),
+        (Dot4, U32, U8) => rare!(|a: u32, b: u32, c: u32| -> u32 { unsigned(dot::<8, false>(a, b) + i64::from(c)) }),
+        (Dot8, U32, U4) => rare!(|a: u32, b: u32, c: u32| -> u32 { unsigned(dot::<4, false>(a, b) + i64::from(c)) }),
+        (Sad, U8, _) => rare!(|a: u32, b: u32, c: u32| -> u32 { c.saturating_add(byte_differences(a, b, false)) }),
+        (SadHi, U8, _) => rare!(|a: u32, b: u32, c: u32| -> u32 { c.saturating_add(byte_differences(a, b, false) << 16) }),
+        (Msad, U8, _) => rare!(|a: u32, b: u32, c: u32| -> u32 { c.saturating_add(byte_differences(a, b, true)) }),
+        (Sad, U16, _) => rare!(|a: u32, b: u32, c: u32| -> u32 { c.saturating_add(word_differences(a, b)) }),
+        (Sad, U32, _) => rare!(|a: u32, b: u32, c: u32| -> u32 { c.saturating_add(a.abs_diff(b)) }),
         _ => return None,
     })
 }

@@ -2,8 +2,7 @@
 
 use super::cross_lane::Permutation;
 use crate::{
-    code::Op,
-    compile::Segment,
+    ops::{Op, compile::Segment},
     wave::{CHUNKS, LANES, Scalar, Slot, slot},
 };
 
@@ -24,7 +23,8 @@ pub(super) fn read(segment: &mut Segment, op: &Op, lane: Option<Scalar>) -> Opti
 }
 
 pub(super) fn write(segment: &mut Segment, op: &Op) -> Option<()> {
-    let (lane, value) = (known_lane(segment, op.scalar(1))?, segment.word(op.scalar(0)));
+    let lane = known_lane(segment, op.scalar(1))?;
+    let value = segment.word(op.scalar(0));
     segment.set_chunk(op.dst, lane / 16, segment.builder.word(1 << (lane % 16)).mask(0), value.splat());
     Some(())
 }
@@ -32,7 +32,8 @@ pub(super) fn write(segment: &mut Segment, op: &Op) -> Option<()> {
 pub(super) fn swap_rows(segment: &mut Segment, op: &Op, group: usize) -> Option<()> {
     let exec = Some(segment.exec()).filter(|_| segment.chunks == CHUNKS)?;
     for (even, odd) in [0, 2 / group].map(|even| (even, even + group)) {
-        let (first, second) = (segment.all_lanes(op.dst, odd), segment.all_lanes(op.src[0], even));
+        let first = segment.all_lanes(op.dst, odd);
+        let second = segment.all_lanes(op.src[0], even);
         segment.set_chunk(op.dst, odd, exec.mask(odd), second);
         segment.set_chunk(op.src[0], even, exec.mask(even), first);
     }
@@ -40,8 +41,10 @@ pub(super) fn swap_rows(segment: &mut Segment, op: &Op, group: usize) -> Option<
 }
 
 pub(super) fn permute(segment: &mut Segment, op: &Op, permutation: &Permutation) -> Option<()> {
-    let (builder, exec) = (segment.builder, segment.exec());
-    let (active, lanes) = (exec.constant()?, 16 * segment.chunks);
+    let builder = segment.builder;
+    let exec = segment.exec();
+    let active = exec.constant()?;
+    let lanes = 16 * segment.chunks;
     let source = |lane: usize| permutation.picks[lane] as usize;
     if (0..lanes).any(|lane| (lanes..LANES).contains(&source(lane))) {
         return None;
@@ -51,7 +54,8 @@ pub(super) fn permute(segment: &mut Segment, op: &Op, permutation: &Permutation)
     let found: u64 = (0..lanes).filter(is_found).map(|lane| 1 << lane).sum();
     let results = builder.in_groups(segment.chunks, |chunk| {
         let sources = || (16 * chunk..16 * chunk + 16).filter(is_found).map(|lane| source(lane) / 16);
-        let (low, high) = (sources().min().unwrap_or(chunk), sources().max().unwrap_or(chunk));
+        let low = sources().min().unwrap_or(chunk);
+        let high = sources().max().unwrap_or(chunk);
         let pick = |lane: u32| {
             let source = source(16 * chunk + lane as usize);
             (source % 16 + 16 * usize::from(source / 16 != low)) as u32

@@ -4,7 +4,6 @@
 //! one handler computes, and the result is modified and merged. Most instructions need only the middle step.
 
 mod arithmetic;
-pub(crate) mod bits;
 mod compare;
 mod convert;
 mod cross_lane;
@@ -26,21 +25,21 @@ pub(crate) mod small_float;
 pub(crate) mod steps;
 mod truth_table;
 mod uniform;
+mod word;
 
-use arithmetic::Arithmetic;
+use arithmetic::{Arithmetic, Signature};
 pub(crate) use cross_lane::lower_lds_permute;
 pub use cross_lane::{dpp_source, swizzle_source};
 pub(crate) use uniform::lower as lower_uniform;
-use wavetank_isa::{Family, Field, Inst, Role};
+use wavetank_isa::{Class, Destination, Element, Field, Inst, Opcode, Rest, Role, Source, Verb};
 
 use crate::{
-    FaultKind,
-    code::{Arg, Emitter, Kind, Lowered, canonical_name, required},
+    fault::FaultKind,
+    ops::{Arg, Emitter, Kind, Lowered, required, unsupported},
     scalar::copy_pair,
     wave::{RowId, Scalar, slot},
 };
 
-const SOURCES: [Role; 3] = [Role::Src0, Role::Src1, Role::Src2];
 const UNUSED: Arg = Arg::constant(0);
 
 /// Bit `index` of a field that has one per operand.
@@ -48,34 +47,45 @@ fn bit(inst: &Inst, field: Field, index: usize) -> bool {
     inst.field(field).is_some_and(|bits| bits >> index & 1 != 0)
 }
 
-/// The offset and width of an SDWA selection.
-fn selection(inst: &Inst, field: Field) -> Lowered<(u32, u32)> {
-    match inst.field(field).unwrap_or(6) as u32 {
-        byte @ 0..4 => Ok((8 * byte, 8)),
-        word @ 4..6 => Ok((16 * (word - 4), 16)),
-        6 => Ok((0, 32)),
-        _ => Err(FaultKind::IllegalInstruction(format!("a reserved {field:?} in `{inst}`"))),
-    }
-}
-
-pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
-    if matches!(name, "v_nop" | "v_clrexcp" | "v_pipeflush") {
-        return Ok(());
-    }
-    for lower in [
-        cross_lane::lower,
-        permlane::lower,
-        indexing::lower,
-        packed::lower,
-        dot::lower,
-        small_float::lower,
-        truth_table::lower,
-    ] {
-        if lower(e, inst, name)? {
-            return indexing::refuse(e, inst);
+pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
+    const WHOLE_DWORD: i32 = 6;
+    for field in [Field::Src0Sel, Field::Src1Sel, Field::DstSel] {
+        if inst.field(field).is_some_and(|selection| selection > WHOLE_DWORD) {
+            return Err(FaultKind::IllegalInstruction(format!("a reserved {field:?} in `{inst}`")));
         }
     }
-    lower_plain(e, inst, name, None)
+    match *inst.opcode().class() {
+        Class::Padding => return Ok(()),
+        Class::Other if matches!(inst.opcode(), Opcode::VClrexcp | Opcode::VPipeflush) => return Ok(()),
+        Class::Compare(_) => return lower_plain(e, inst, None),
+        Class::Shuffle(shuffle) => cross_lane::lower(e, inst, shuffle)?,
+        Class::SmallFloat(conversion) => preserving_exec(e, inst, |e| small_float::lower(e, inst, &conversion))?,
+        Class::Arithmetic(facts) => match (facts.indexed, special_lowering(&facts)) {
+            (Some(indexed), _) => indexing::move_relative(e, inst, indexed)?,
+            (None, Some(lower)) => preserving_exec(e, inst, |e| lower(e, inst))?,
+            (None, None) => return lower_plain(e, inst, None),
+        },
+        _ => return Err(unsupported(inst)),
+    }
+    indexing::refuse(e, inst)
+}
+
+/// How to lower arithmetic that is more than one recipe on the instruction's sources.
+fn special_lowering(facts: &wavetank_isa::Arithmetic) -> Option<fn(&mut Emitter, &Inst) -> Lowered> {
+    Some(match facts.verb {
+        _ if facts.is_packed && facts.result.bits() == 32 => packed::pair_of_dwords,
+        _ if facts.is_packed => packed::pair_of_halves,
+        Verb::FmaMix => packed::mixed,
+        Verb::MbcntLo | Verb::MbcntHi => cross_lane::count_below,
+        Verb::Swap if facts.result.bits() == 16 => cross_lane::swap_halves,
+        Verb::Swap => cross_lane::swap,
+        Verb::Bitop3 => truth_table::lower,
+        Verb::Mqsad => dot::four_differences,
+        Verb::Dot2 if facts.result.bits() == 16 => dot::into_half,
+        Verb::Dot4 | Verb::Dot8 if matches!(facts.source, Element::Iu8 | Element::Iu4) => dot::of_chosen_signs,
+        verb if verb.is_dot() && !facts.accumulates => dot::with_packed_modifiers,
+        _ => return None,
+    })
 }
 
 /// Both halves of a dual instruction read before either writes.
@@ -83,8 +93,8 @@ pub(crate) fn lower_dual(e: &mut Emitter, [first, second]: &[Inst; 2]) -> Lowere
     let dst = required(first, Role::Dst)?;
     let is_read = second.operands().any(|(_, operand)| operand.value == dst.value);
     let held = is_read.then(|| e.temporary(1)).transpose()?;
-    lower_plain(e, first, &canonical_name(first), held)?;
-    lower_plain(e, second, &canonical_name(second), None)?;
+    lower_plain(e, first, held)?;
+    lower_plain(e, second, None)?;
     let dst = e.rows(dst, 1)?;
     held.map_or(Ok(()), |held| steps::copy(e, dst, Arg::Row(held), 1))
 }
@@ -93,31 +103,31 @@ pub(crate) fn lower_dual(e: &mut Emitter, [first, second]: &[Inst; 2]) -> Lowere
 fn sources(e: &mut Emitter, inst: &Inst, kinds: [Kind; 3]) -> Lowered<[Arg; 3]> {
     let mut args = [UNUSED; 3];
     for (index, kind) in kinds.into_iter().enumerate().filter(|&(_, kind)| kind != Kind::None) {
-        let Some(operand) = inst.operand(SOURCES[index]) else {
-            // The destination is the accumulator; a missing carry is zero.
-            if kind != Kind::Mask {
-                let accumulator = e.source(required(inst, Role::Dst)?, kind)?;
-                let accumulator = indexing::source(e, accumulator, kind, indexing::DESTINATION)?;
-                args[index] = steps::half(e, accumulator, required(inst, Role::Dst)?.high)?;
-            }
-            continue;
-        };
+        // A missing carry is zero.
+        let Some(source) = inst.source(index) else { continue };
+        let operand = source.operand;
         let mut arg = e.source(operand, kind)?;
         if kind != Kind::Mask {
-            arg = indexing::source(e, arg, kind, index)?;
+            let is_accumulator = inst.operand(Role::SOURCES[index]).is_none();
+            arg = indexing::source(e, arg, kind, if is_accumulator { indexing::DESTINATION } else { index })?;
             if index == 0 {
                 arg = cross_lane::dpp(e, inst, arg, kind.dwords())?;
             }
-            if let Some(&field) = [Field::Src0Sel, Field::Src1Sel].get(index) {
-                let (offset, width) = selection(inst, field)?;
-                arg = steps::extract(e, arg, offset, width, operand.sext)?;
-            }
-            arg = steps::half(e, arg, operand.high || kind.is_16_bit() && bit(inst, Field::OpSel, index))?;
+            arg = steps::select(e, arg, source.part, bits_read(&source, kind), source.is_signed)?;
             arg = steps::with_sign(e, arg, kind, operand.abs, operand.neg)?;
         }
         args[index] = arg;
     }
     Ok(args)
+}
+
+/// How many low bits of a source its recipe looks at.
+fn bits_read(source: &Source, kind: Kind) -> u32 {
+    match source.ty.element {
+        _ if kind.is_16_bit() => 16,
+        Element::I24 | Element::U24 => 24,
+        _ => 32,
+    }
 }
 
 /// Runs `body` and then undoes what DPP did to EXEC.
@@ -133,9 +143,11 @@ fn preserving_exec(e: &mut Emitter, inst: &Inst, body: impl FnOnce(&mut Emitter)
     Ok(())
 }
 
-fn lower_plain(e: &mut Emitter, inst: &Inst, name: &str, instead: Option<RowId>) -> Lowered {
-    let operation = Arithmetic::find(e, inst, name)?;
-    let (output, writes_exec) = (operation.recipe.output, name.starts_with("v_cmpx"));
+/// One recipe on the sources. The result goes to the destination, or to `instead`.
+fn lower_plain(e: &mut Emitter, inst: &Inst, instead: Option<RowId>) -> Lowered {
+    let operation = Arithmetic::of(e, inst)?;
+    let output = operation.recipe.output;
+    let writes_exec = inst.opcode().compare().is_some_and(|facts| facts.writes_exec);
     let flag = match inst.operand(if output == Kind::None { Role::Dst } else { Role::CarryOut }) {
         Some(operand) if operation.recipe.has_flag => e.slots(operand, e.mask_dwords())?,
         // RDNA's `v_cmpx` writes EXEC alone.
@@ -145,16 +157,15 @@ fn lower_plain(e: &mut Emitter, inst: &Inst, name: &str, instead: Option<RowId>)
     };
     preserving_exec(e, inst, |e| {
         let mut args = sources(e, inst, operation.inputs())?;
-        if name.starts_with("v_dot2c") {
+        if inst.opcode().verb() == Some(Verb::Dot2) {
             args[0] = dot::with_constant_spread(e, inst, 0, operation.inputs()[0], args[0]);
         }
         if output == Kind::None {
             return operation.emit(e, 0, flag, args);
         }
-        let keeps_other_half = operation.recipe.keeps_other_half || e.info.family != Family::Gfx9;
         let dst = instead.map_or_else(|| e.rows_of(inst, Role::Dst, output.dwords()), Ok)?;
         indexing::destination(e, dst, output, |e, dst| {
-            write_part(e, inst, dst, output.is_16_bit(), keeps_other_half, |e, dst| operation.emit(e, dst, flag, args))
+            write_part(e, inst, dst, output, |e, dst| operation.emit(e, dst, flag, args))
         })
     })?;
     if writes_exec && flag != slot::EXEC {
@@ -163,32 +174,28 @@ fn lower_plain(e: &mut Emitter, inst: &Inst, name: &str, instead: Option<RowId>)
     Ok(())
 }
 
-/// Has `compute` write the part of `dst` that SDWA or a 16-bit selection names.
+/// Has `compute` write the part of `dst` that the instruction selects. What it computes is of the kind `output`.
 fn write_part(
     e: &mut Emitter,
     inst: &Inst,
     dst: RowId,
-    is_16_bit: bool,
-    keeps_other_half: bool,
+    output: Kind,
     compute: impl FnOnce(&mut Emitter, RowId) -> Lowered,
 ) -> Lowered {
-    const SIGN_EXTEND: i32 = 1;
-    const PRESERVE: i32 = 2;
-    let high = bit(inst, Field::OpSel, 3) || required(inst, Role::Dst)?.high;
-    let ((offset, width), unused) = match inst.field(Field::DstUnused) {
-        Some(unused) => (selection(inst, Field::DstSel)?, unused),
-        None if is_16_bit && (high || keeps_other_half) => ((16 * u32::from(high), 16), PRESERVE),
-        None => ((0, 32), 0),
-    };
-    if width == 32 {
+    let Destination { part, rest, .. } = inst.destination().ok_or_else(|| unsupported(inst))?;
+    let offset = u32::from(part.offset);
+    let width = u32::from(part.bits);
+    // A recipe clears the bits above its result.
+    let computed_bits = if output.is_16_bit() { 16 } else { 32 };
+    if width >= 32 || offset == 0 && width == computed_bits && rest == Rest::Zeroed {
         return compute(e, dst);
     }
     let result = e.temporary(2)?;
     compute(e, result)?;
     let result = Arg::Row(result);
-    if unused == PRESERVE {
+    if rest == Rest::Kept {
         return steps::insert(e, dst, result, offset, width, Arg::Row(dst));
     }
-    let extended = steps::extract(e, result, 0, width, unused == SIGN_EXTEND)?;
-    steps::step(e, "v_lshlrev_b32").emit(e, dst, &[Arg::constant(offset), extended])
+    let extended = steps::extract(e, result, 0, width, rest == Rest::SignExtended)?;
+    steps::step(e, Opcode::VLshlrevB32).emit(e, dst, &[extended, Arg::constant(offset)])
 }

@@ -1,14 +1,12 @@
 //! RDNA's `v_permlane` gathers, within a row of 16 lanes or from its neighbour.
 
-use wavetank_isa::{Field, Inst, Role};
+use wavetank_isa::{Field, Inst, Role, Shuffle};
 
 use super::cross_lane::pick;
 use crate::{
-    Wave,
-    code::{Body, Emitter, Flow, Kind, Lowered, Op, handler},
-    schedule::Context,
+    ops::{Body, Context, Emitter, Flow, Kind, Lowered, Op, handler, unsupported},
     simd::{Simd, store_row},
-    wave::Row,
+    wave::{Row, Wave},
 };
 
 /// Each lane reads source 0 from the lane that source 1 names. Constant 0 lets it read an inactive one; failing that,
@@ -26,23 +24,22 @@ impl Body for Gather {
     }
 }
 
-/// Says whether `name` is one of this module's.
-pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
-    let other_row = if name.starts_with("v_permlanex") { 16 } else { 0 };
+pub(super) fn lower(e: &mut Emitter, inst: &Inst, shuffle: Shuffle) -> Lowered {
+    let other_row = if matches!(shuffle, Shuffle::OtherRow | Shuffle::OtherRowByLane) { 16 } else { 0 };
     let in_row = move |lane: usize, column: u32| (lane as u32 & 48 ^ other_row) | column & 15;
     let [mut reads_inactive, reads_zero] =
         [Field::FetchInactive, Field::BoundCtrl].map(|field| inst.field(field).unwrap_or(0) as u32);
-    let picks = match name {
-        "v_permlane64_b32" if e.is_wave32() => return Ok(true),
-        "v_permlane64_b32" => {
+    let picks = match shuffle {
+        Shuffle::OtherHalf if e.is_wave32() => return Ok(()),
+        Shuffle::OtherHalf => {
             let picks = e.temporary(1)?;
             reads_inactive = 1;
             e.effect(move |wave| *wave.row_mut(picks) = Row::from_fn(|lane| lane as u32 ^ 32));
             picks
         }
-        "v_permlane16_b32" | "v_permlanex16_b32" => {
-            let (low, high) =
-                (e.scalar_of(inst, Role::Src1, Kind::Int32)?, e.scalar_of(inst, Role::Src2, Kind::Int32)?);
+        Shuffle::InRow | Shuffle::OtherRow => {
+            let low = e.scalar_of(inst, Role::Src1, Kind::Int32)?;
+            let high = e.scalar_of(inst, Role::Src2, Kind::Int32)?;
             let picks = e.temporary(1)?;
             e.effect(move |wave| {
                 let columns = u64::from(wave.read(low)) | u64::from(wave.read(high)) << 32;
@@ -50,19 +47,21 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
             });
             picks
         }
-        "v_permlane16_var_b32" | "v_permlanex16_var_b32" => {
-            let (columns, picks) = (e.rows_of(inst, Role::Src1, 1)?, e.temporary(1)?);
+        Shuffle::InRowByLane | Shuffle::OtherRowByLane => {
+            let columns = e.rows_of(inst, Role::Src1, 1)?;
+            let picks = e.temporary(1)?;
             e.effect(move |wave| *wave.row_mut(picks) = Row::from_fn(|lane| in_row(lane, wave.row(columns)[lane])));
             picks
         }
-        _ => return Ok(false),
+        _ => return Err(unsupported(inst)),
     };
-    let (dst, data) = (e.rows_of(inst, Role::Dst, 1)?, e.rows_of(inst, Role::Src0, 1)?);
+    let dst = e.rows_of(inst, Role::Dst, 1)?;
+    let data = e.rows_of(inst, Role::Src0, 1)?;
     e.push(Op {
         dst,
         src: [data, picks, 0],
         imm: [reads_inactive, reads_zero, 0],
         ..Op::new(handler::<Gather>(e.level))
     });
-    Ok(true)
+    Ok(())
 }

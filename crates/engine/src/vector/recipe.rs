@@ -4,16 +4,14 @@ use std::marker::PhantomData;
 
 use wavetank_num::Format;
 
-use super::rules::{self, Rule};
+use super::rules::{General, Rule, Words};
 use crate::{
-    Wave,
-    code::{
-        Arg, Body, Emitter, Flow, Handler, Kind, Lane, Lowered, NanOrder, NanRule, Op, Operation, Output, lane_handler,
-        plain_handler, vector_handler,
+    ops::{
+        Arg, Body, Context, Emitter, Flow, Handler, Kind, Lane, Lowered, NanOrder, NanRule, Op, Operation, Output,
+        lane_handler, plain_handler, vector_handler,
     },
-    schedule::Context,
     simd::{Level, Simd, has_nan, mask_to_row, nan_lanes, row_to_mask, store_row},
-    wave::{Row, RowId, Slot, lanes_of, slot},
+    wave::{Row, RowId, Slot, Wave, lanes_of, slot},
 };
 
 /// A form says which sources a handler takes from scalars. These are its bits.
@@ -31,7 +29,8 @@ struct Source<'a> {
 impl<'a> Source<'a> {
     #[inline(always)]
     fn new<T: Lane>(wave: &'a Wave, op: &Op, index: usize, is_scalar: bool) -> Self {
-        let (zero, dwords) = (&Row::ZERO, T::KIND.dwords());
+        let zero = &Row::ZERO;
+        let dwords = T::KIND.dwords();
         if is_scalar || matches!(T::KIND, Kind::None | Kind::Mask) {
             let wide = dwords == 2 || matches!(T::KIND, Kind::Mask);
             let scalar = if wide { wave.read_pair(op.scalar(index)) } else { wave.read(op.scalar(index)).into() };
@@ -63,10 +62,14 @@ impl<F: Operation, const FORM: u8> Body for WholeRows<F, FORM> {
         } else {
             c
         };
-        let (mut low, mut high, mut flags) = (Row::ZERO, Row::ZERO, Row::ZERO);
+        let mut low = Row::ZERO;
+        let mut high = Row::ZERO;
+        let mut flags = Row::ZERO;
         let mut nans = Row::ZERO;
         for lane in 0..V::LANES {
-            let (a, b, c) = (a.lane(lane, FORM & A != 0), b.lane(lane, FORM & B != 0), c.lane(lane, FORM & C != 0));
+            let a = a.lane(lane, FORM & A != 0);
+            let b = b.lane(lane, FORM & B != 0);
+            let c = c.lane(lane, FORM & C != 0);
             let (value, flag) = F::apply(a, b, c).split();
             [low[lane], high[lane]] = value.words();
             flags[lane] = u32::from(flag).wrapping_neg();
@@ -165,9 +168,7 @@ pub(super) struct Recipe {
     nan_order: NanOrder,
     /// A signalling NaN is made quiet even outside IEEE mode.
     always_quiets: bool,
-    /// A 16-bit result leaves the register's other half alone.
-    pub keeps_other_half: bool,
-    pub rule: Option<Rule>,
+    rule: Option<Rule>,
 }
 
 impl Recipe {
@@ -185,7 +186,6 @@ impl Recipe {
             denormals: Denormals::ByMode,
             nan_order: NanOrder::Sources,
             always_quiets: false,
-            keeps_other_half: false,
             rule: None,
         }
     }
@@ -227,13 +227,23 @@ impl Recipe {
         NanRule { order: self.nan_order, keeps_signalling: !self.always_quiets && !e.quiets_nans() }
     }
 
-    /// The same, which the compiler knows by this name.
-    pub fn known_as(self, name: &str) -> Self {
-        Self { rule: rules::find(name), ..self }
+    /// The same, with a rule for the compiler that makes a dword of dwords.
+    pub fn compiled_as(self, rule: Words) -> Self {
+        self.with_rule(Rule::Words(rule))
     }
 
-    pub fn keeping_other_half(self) -> Self {
-        Self { keeps_other_half: true, ..self }
+    /// The same, if there is a rule.
+    pub fn compiled_if(self, rule: Option<Words>) -> Self {
+        rule.map_or(self, |rule| self.compiled_as(rule))
+    }
+
+    /// The same, with a rule that sees 64-bit sources and lane masks.
+    pub fn compiled_wide(self, rule: General) -> Self {
+        self.with_rule(Rule::General(rule))
+    }
+
+    pub fn with_rule(self, rule: Rule) -> Self {
+        Self { rule: Some(rule), ..self }
     }
 
     /// Computes the active lanes of `dst`, and any flag into `flag`. No mode or modifier applies.
@@ -278,7 +288,7 @@ impl Recipe {
 /// others, scalars are first spread over a row.
 macro_rules! rows {
     ($level:expr, [$($form:expr),*] $($closure:tt)*) => {{
-        $crate::code::operation!(F = $($closure)*);
+        $crate::ops::operation!(F = $($closure)*);
         $crate::vector::recipe::Recipe::whole_rows::<F>($level)$(.with_form::<F, { $form }>($level))*
     }};
     ($level:expr, $($closure:tt)*) => {
@@ -289,7 +299,7 @@ macro_rules! rows {
 /// A [`Recipe`] for a rare operation, which is compiled once and runs lane by lane.
 macro_rules! rare {
     ($($closure:tt)*) => {{
-        $crate::code::operation!(F = $($closure)*);
+        $crate::ops::operation!(F = $($closure)*);
         $crate::vector::recipe::Recipe::by_lane::<F>()
     }};
 }

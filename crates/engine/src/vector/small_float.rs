@@ -1,29 +1,29 @@
-//! Conversions to and from the 8-, 6- and 4-bit floats, scaled or stochastic. Their names spell out what they do, so
-//! one routine serves them all.
+//! Conversions to and from the 8-, 6- and 4-bit floats, scaled or stochastic. One routine serves them all.
 
-use wavetank_isa::{Field, Fp8, Inst, Role, TargetInfo};
+use wavetank_isa::{Element, Fp8, Inst, Role, SmallFloat, TargetInfo};
 use wavetank_num::{Format, Overflow, Rounding, power_of_two};
 
-use super::{SOURCES, bits::next_random, cross_lane, preserving_exec, selection, steps};
+use super::{cross_lane, steps};
 use crate::{
-    Wave,
-    code::{Arg, Emitter, Kind, Lowered, required},
-    wave::{RowId, lanes_of},
+    bits::next_random,
+    ops::{Arg, Emitter, Kind, Lowered, required, unsupported},
+    wave::{RowId, Wave, lanes_of},
 };
 
-/// The format that a mnemonic calls `name`.
-pub(crate) fn format_named(name: &str, info: &TargetInfo) -> Option<Format> {
-    Some(match (name, info.fp8) {
-        ("f32", _) => Format::F32,
-        ("f16", _) => Format::F16,
-        ("bf16", _) => Format::BF16,
-        ("fp8", Some(Fp8::Ocp)) => Format::E4M3,
-        ("bf8", Some(Fp8::Ocp)) => Format::E5M2,
-        ("fp8", Some(Fp8::Fnuz)) => Format::E4M3_FNUZ,
-        ("bf8", Some(Fp8::Fnuz)) => Format::E5M2_FNUZ,
-        ("fp6", _) => Format::E2M3,
-        ("bf6", _) => Format::E3M2,
-        ("fp4", _) => Format::E2M1,
+/// The format of a float element, which for the 8-bit ones depends on the GPU.
+pub(crate) fn format_of(element: Element, info: &TargetInfo) -> Option<Format> {
+    Some(match (element, info.fp8) {
+        (Element::F64, _) => Format::F64,
+        (Element::F32 | Element::Xf32, _) => Format::F32,
+        (Element::F16, _) => Format::F16,
+        (Element::Bf16, _) => Format::BF16,
+        (Element::Fp8, Some(Fp8::Ocp)) => Format::E4M3,
+        (Element::Bf8, Some(Fp8::Ocp)) => Format::E5M2,
+        (Element::Fp8, Some(Fp8::Fnuz)) => Format::E4M3_FNUZ,
+        (Element::Bf8, Some(Fp8::Fnuz)) => Format::E5M2_FNUZ,
+        (Element::Fp6, _) => Format::E2M3,
+        (Element::Bf6, _) => Format::E3M2,
+        (Element::Fp4, _) => Format::E2M1,
         _ => return None,
     })
 }
@@ -78,7 +78,9 @@ impl Conversion {
         // Scaling undoes itself: what is divided on the way into a small format is multiplied on the way out.
         let factor = if self.to.bits() < self.from.bits() { 1.0 / scale } else { scale };
         let mut random = self.random.map(|random| random.lane(wave, lane, 1) as u32);
-        let (from_bits, to_bits, sources) = (self.from.bits(), self.to.bits(), self.sources.len() as u32);
+        let from_bits = self.from.bits();
+        let to_bits = self.to.bits();
+        let sources = self.sources.len() as u32;
         let mut results = [0; 32];
         for index in 0..self.count {
             let offset = self.source_offset + index / sources * from_bits;
@@ -104,20 +106,6 @@ impl Conversion {
     }
 }
 
-/// Says whether `name` is one of this module's.
-pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
-    let Some(words) = name.strip_prefix("v_cvt_").map(|rest| rest.split('_').collect::<Vec<_>>()) else {
-        return Ok(false);
-    };
-    let [prefixes @ .., to, from] = &words[..] else { return Ok(false) };
-    let (Some(to), Some(from)) = (format_named(to, e.info), format_named(from, e.info)) else { return Ok(false) };
-    if to.bits().min(from.bits()) > 8 && !prefixes.contains(&"sr") {
-        return Ok(false);
-    }
-    preserving_exec(e, inst, |e| convert(e, inst, prefixes, to, from))?;
-    Ok(true)
-}
-
 fn source_rows(e: &mut Emitter, inst: &Inst, role: Role, format: Format, bits: u32) -> Lowered<RowId> {
     let operand = required(inst, role)?;
     let kind = match format {
@@ -137,37 +125,24 @@ fn source_rows(e: &mut Emitter, inst: &Inst, role: Role, format: Format, bits: u
     steps::in_rows(e, arg, 1)
 }
 
-fn convert(e: &mut Emitter, inst: &Inst, prefixes: &[&str], to: Format, from: Format) -> Lowered {
-    let has = |word| prefixes.contains(&word);
-    let count = if has("pk32") || has("2xpk16") { 32 } else { 1 + u32::from(has("pk")) };
-    let source_count = if has("2xpk16") || has("pk") && from == Format::F32 && !has("sr") { 2 } else { 1 };
-    let (source_bits, dst_bits) = (count / source_count * from.bits(), count * to.bits());
-    let op_sel = inst.field(Field::OpSel).unwrap_or(0) as u32;
-    let byte = inst.field(Field::ByteSel).map(|byte| byte as u32);
-    // A byte is chosen by two bits, and a half by one.
-    let source_offset = match source_bits {
-        _ if inst.field(Field::Src0Sel).is_some() => match selection(inst, Field::Src0Sel)? {
-            (offset, width) if width == source_bits => offset,
-            _ => 0,
-        },
-        8 => 8 * byte.unwrap_or(op_sel & 3),
-        16 => 16 * (op_sel & 1 | u32::from(required(inst, Role::Src0)?.high)),
-        _ => 0,
-    };
-    let dst_offset = match dst_bits {
-        8 => 8 * byte.unwrap_or(op_sel >> 2 & 3),
-        16 => 16 * (op_sel >> 3 & 1 | u32::from(required(inst, Role::Dst)?.high)),
-        _ => 0,
-    };
+pub(super) fn lower(e: &mut Emitter, inst: &Inst, facts: &SmallFloat) -> Lowered {
+    let from = format_of(facts.from, e.info).ok_or_else(|| unsupported(inst))?;
+    let to = format_of(facts.to, e.info).ok_or_else(|| unsupported(inst))?;
+    let count = u32::from(facts.count);
+    let dst_bits = facts.result_bits();
+    let source_offset = inst.source(0).map_or(0, |source| source.part.offset.into());
+    let dst_offset = inst.destination().map_or(0, |destination| destination.part.offset.into());
 
-    let (data, rest) = SOURCES.split_at(source_count as usize);
-    let sources = data.iter().map(|&role| source_rows(e, inst, role, from, source_bits)).collect::<Lowered<_>>()?;
+    let (data, rest) = Role::SOURCES.split_at(facts.data_sources());
+    let rows_of = |&role| source_rows(e, inst, role, from, facts.source_bits());
+    let sources = data.iter().map(rows_of).collect::<Lowered<_>>()?;
     let mut rest = rest.iter();
     let mut next_source = |wanted: bool| match wanted.then(|| rest.next()).flatten() {
         Some(&role) => e.source(required(inst, role)?, Kind::F32).map(Some),
         None => Ok(None),
     };
-    let (random, scale) = (next_source(has("sr"))?, next_source(has("scalef32"))?);
+    let random = next_source(facts.is_stochastic)?;
+    let scale = next_source(facts.is_scaled)?;
     let conversion = Conversion {
         from,
         to,

@@ -1,24 +1,28 @@
 //! The small row operations out of which modifiers and sub-dword operands are built.
 
+use wavetank_isa::{Opcode, Part};
 use wavetank_num::Format;
 
 use super::{
-    integer,
+    Signature, float_rules, integer,
     recipe::{A, B, C, Recipe, rows},
+    rules,
+    word::words,
 };
 use crate::{
-    code::{Arg, Emitter, Kind, Lowered},
+    ops::{Arg, Emitter, Kind, Lowered},
     wave::{RowId, Scalar, slot},
 };
 
-/// One of the integer instructions, for use as a step.
-pub(super) fn step(e: &Emitter, name: &str) -> Recipe {
-    integer::recipe(name, e.level).expect("steps name existing operations").known_as(name)
+/// One of the integer operations, for use as a step. It takes its sources in the order of its verb.
+pub(super) fn step(e: &Emitter, opcode: Opcode) -> Recipe {
+    let recipe = Signature::of(opcode).and_then(|signature| integer::recipe(signature, e.level));
+    recipe.expect("steps name integer operations")
 }
 
 /// Copies the active lanes.
 pub(crate) fn copy(e: &mut Emitter, dst: RowId, source: Arg, dwords: u8) -> Lowered {
-    step(e, if dwords == 2 { "v_mov_b64" } else { "v_mov_b32" }).emit(e, dst, &[source])
+    step(e, if dwords == 2 { Opcode::VMovB64 } else { Opcode::VMovB32 }).emit(e, dst, &[source])
 }
 
 /// The rows that hold `source`, which is spread over a temporary if it is a scalar.
@@ -35,7 +39,7 @@ pub(crate) fn extract(e: &mut Emitter, source: Arg, offset: u32, width: u32, sig
     if width == 32 {
         return Ok(source);
     }
-    let recipe = step(e, if signed { "v_bfe_i32" } else { "v_bfe_u32" });
+    let recipe = step(e, if signed { Opcode::VBfeI32 } else { Opcode::VBfeU32 });
     recipe.value(e, &[source, Arg::constant(offset), Arg::constant(width)])
 }
 
@@ -48,19 +52,32 @@ pub(crate) fn half(e: &mut Emitter, source: Arg, high: bool) -> Lowered<Arg> {
     }
 }
 
+/// A part of `source`, moved down for an operation that reads `needed` bits. Those above them may be anything.
+pub(super) fn select(e: &mut Emitter, source: Arg, part: Part, needed: u32, signed: bool) -> Lowered<Arg> {
+    let is_enough = u32::from(part.bits) >= needed;
+    match part.offset {
+        0 if is_enough => Ok(source),
+        16 if is_enough => half(e, source, true),
+        offset => extract(e, source, offset.into(), part.bits.into(), signed),
+    }
+}
+
 /// Writes the low `width` bits of `value` at bit `offset` of `dst`, and takes the other bits from `rest`.
 pub(crate) fn insert(e: &mut Emitter, dst: RowId, value: Arg, offset: u32, width: u32, rest: Arg) -> Lowered {
     let recipe = rows!(e.level, [C] |value: u32, rest: u32, mask: u32| -> u32 {
         value.wrapping_shl(mask.trailing_zeros()) & mask | rest & !mask
     });
-    recipe.known_as("insert").emit(e, dst, &[value, rest, Arg::constant(u32::MAX >> (32 - width) << offset)])
+    let recipe = recipe.compiled_wide(|[value, rest, mask], _| {
+        let mask = mask.low.constant()?;
+        rules::word(value.low << mask.trailing_zeros() & mask | rest.low & !mask)
+    });
+    recipe.emit(e, dst, &[value, rest, Arg::constant(u32::MAX >> (32 - width) << offset)])
 }
 
 /// Clears and then flips bits.
 pub(super) fn clear_and_flip(e: &mut Emitter, dst: RowId, source: Arg, cleared: u32, flipped: u32) -> Lowered {
-    let recipe =
-        rows!(e.level, [B | C, A | B | C] |value: u32, kept: u32, flipped: u32| -> u32 { value & kept ^ flipped });
-    recipe.known_as("clear and flip").emit(e, dst, &[source, Arg::constant(!cleared), Arg::constant(flipped)])
+    let recipe = words!(e.level, [B | C, A | B | C] | value, kept, flipped | value & kept ^ flipped);
+    recipe.emit(e, dst, &[source, Arg::constant(!cleared), Arg::constant(flipped)])
 }
 
 /// The `abs` and `neg` modifiers, which act on the sign bit whatever the type.
@@ -73,7 +90,8 @@ pub(super) fn with_sign(e: &mut Emitter, source: Arg, kind: Kind, abs: bool, neg
         _ if kind.is_16_bit() => 0x8000,
         _ => 1 << 31,
     };
-    let (cleared, flipped) = (sign * u32::from(abs), sign * u32::from(neg));
+    let cleared = sign * u32::from(abs);
+    let flipped = sign * u32::from(neg);
     let dst = e.temporary(kind.dwords())?;
     if kind.dwords() == 2 {
         copy(e, dst, source, 1)?;
@@ -95,7 +113,9 @@ pub(super) fn flush(e: &Emitter, kind: Kind) -> Option<Recipe> {
         Kind::F16Pair => {
             rows!(e.level, |a: u32| -> u32 { flush(a & 0xffff, Format::F16) | flush(a >> 16, Format::F16) << 16 })
         }
-        Kind::F32 => rows!(e.level, |a: u32| -> u32 { flush(a, Format::F32) }).known_as("flush"),
+        Kind::F32 => {
+            rows!(e.level, |a: u32| -> u32 { flush(a, Format::F32) }).compiled_as(|a, _, _| float_rules::flushed(a))
+        }
         Kind::F64 => rows!(e.level, |a: u64| -> u64 { Format::F64.flush(a) }),
         _ => return None,
     })

@@ -1,14 +1,12 @@
 //! `v_bitop3`: any function of three bits.
 
-use wavetank_isa::{Field, Inst, Role};
+use wavetank_isa::{Field, Inst, Opcode, Role};
 
-use super::{preserving_exec, rules::Rule, sources, steps, write_part};
+use super::{rules::Rule, sources, steps, write_part};
 use crate::{
-    Wave,
-    code::{Body, Emitter, Flow, Kind, Lowered, Op, handler},
-    schedule::Context,
+    ops::{Body, Context, Emitter, Flow, Kind, Lowered, Op, handler},
     simd::{Simd, store_row},
-    wave::{LANES, Row},
+    wave::{LANES, Row, Wave},
 };
 
 struct Lookup;
@@ -16,7 +14,9 @@ struct Lookup;
 impl Body for Lookup {
     #[inline(always)]
     fn run<V: Simd>(wave: &mut Wave, op: &Op, _: &mut Context) -> Flow {
-        let (a, b, c) = (wave.row(op.src[0]), wave.row(op.src[1]), wave.row(op.src[2]));
+        let a = wave.row(op.src[0]);
+        let b = wave.row(op.src[1]);
+        let c = wave.row(op.src[2]);
         let entry = |index: u32| (op.imm[0] >> index & 1).wrapping_neg();
         let choose = |selector: u32, clear: u32, set: u32| selector & set | !selector & clear;
         let mut result = Row::ZERO;
@@ -30,22 +30,15 @@ impl Body for Lookup {
     }
 }
 
-/// Says whether `name` is one of this module's.
-pub(super) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered<bool> {
-    let kind = match name {
-        "v_bitop3_b32" => Kind::Int32,
-        "v_bitop3_b16" => Kind::Int16,
-        _ => return Ok(false),
-    };
-    preserving_exec(e, inst, |e| {
-        let [a, b, c] = sources(e, inst, [kind; 3])?;
-        let src = [steps::in_rows(e, a, 1)?, steps::in_rows(e, b, 1)?, steps::in_rows(e, c, 1)?];
-        let (dst, imm) = (e.rows_of(inst, Role::Dst, 1)?, [inst.field(Field::BitOp3).unwrap_or(0) as u32, 0, 0]);
-        write_part(e, inst, dst, kind.is_16_bit(), true, |e, dst| {
-            e.push(Op { dst, src, imm, ..Op::new(handler::<Lookup>(e.level)) });
-            e.compile_as(|segment, op| Rule::Table(op.imm[0] as u8).apply(segment, op, [Kind::Int32; 3], Kind::Int32));
-            Ok(())
-        })
-    })?;
-    Ok(true)
+pub(super) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let kind = if inst.opcode() == Opcode::VBitop3B16 { Kind::Int16 } else { Kind::Int32 };
+    let [a, b, c] = sources(e, inst, [kind; 3])?;
+    let src = [steps::in_rows(e, a, 1)?, steps::in_rows(e, b, 1)?, steps::in_rows(e, c, 1)?];
+    let dst = e.rows_of(inst, Role::Dst, 1)?;
+    let table = inst.field(Field::BitOp3).unwrap_or(0) as u32;
+    write_part(e, inst, dst, Kind::Int32, |e, dst| {
+        e.push(Op { dst, src, imm: [table, 0, 0], ..Op::new(handler::<Lookup>(e.level)) });
+        e.compile_as(move |segment, op| Rule::Table(table as u8).apply(segment, op, [Kind::Int32; 3], Kind::Int32));
+        Ok(())
+    })
 }

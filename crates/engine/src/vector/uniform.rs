@@ -1,28 +1,26 @@
-//! Float operations on scalar registers: the vector operation of the same name, done in one lane.
+//! Float operations on scalar registers: the vector operation with the same verb, done in one lane.
 
 use wavetank_isa::{Inst, Role, Special, Value};
 
-use super::{Arithmetic, sources, steps};
+use super::{Arithmetic, sources};
 use crate::{
-    FaultKind,
-    code::{Emitter, Kind, Lowered},
+    fault::FaultKind,
+    ops::{Emitter, Kind, Lowered},
     scalar::copy_pair,
     wave::{Scalar, slot},
 };
 
-/// `name` lacks its `s_` or `v_s_`.
-pub(crate) fn lower(e: &mut Emitter, inst: &Inst, name: &str) -> Lowered {
+pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
     let is_exec = |value| matches!(value, Value::Special(Special::ExecLo | Special::ExecHi | Special::Execz));
     if inst.operands().any(|(_, operand)| is_exec(operand.value)) {
         return Err(FaultKind::Unsupported(format!("EXEC as an operand of {}", inst.name())));
     }
-    let (name, takes_high) = (format!("v_{}", name.replace("_hi_", "_")), name.contains("_hi_"));
-    let operation = Arithmetic::find(e, inst, &name)?;
-    let (exec, result) = (e.temporary_pair(), e.temporary(1)?);
+    let operation = Arithmetic::of(e, inst)?;
+    let exec = e.temporary_pair();
+    let result = e.temporary(1)?;
     copy_pair(e, exec, Scalar::register(slot::EXEC));
     copy_pair(e, slot::EXEC, Scalar::constant(1));
-    let mut args = sources(e, inst, operation.inputs())?;
-    args[0] = steps::half(e, args[0], takes_high)?;
+    let args = sources(e, inst, operation.inputs())?;
     operation.emit(e, result, slot::SCC, args)?;
     copy_pair(e, slot::EXEC, Scalar::register(exec));
     if operation.recipe.output != Kind::None {

@@ -181,7 +181,8 @@ fn float_modes() {
 /// Measured on hardware: llvm/llvm-project pull request 205101.
 #[test]
 fn denormal_halves_in_dot_products() {
-    let (dot, mix) = ("v_dot2_f32_f16 v8, v0, v1, 0", "v_fma_mix_f32 v8, v0, v1, 0 op_sel_hi:[1,1,0]");
+    let dot = "v_dot2_f32_f16 v8, v0, v1, 0";
+    let mix = "v_fma_mix_f32 v8, v0, v1, 0 op_sel_hi:[1,1,0]";
     let flushing = |code| format!("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 4), 0; {code}");
     let inputs = &[0x8001, 0x0400];
     check(
@@ -215,7 +216,8 @@ fn wide_operands() {
 #[test]
 fn masks_are_clear_in_inactive_lanes() {
     let mut before = State::new().with(0, |lane| lane).with(1, |_| u32::MAX - 9);
-    (before.exec, before.vcc) = (0xff00_0000_0000_ffff, u64::MAX);
+    before.exec = 0xff00_0000_0000_ffff;
+    before.vcc = u64::MAX;
     assert_eq!(before.run("v_add_co_u32 v8, vcc, v0, v1").vcc, 0xff00_0000_0000_fc00);
     assert_eq!(before.run("v_addc_co_u32 v8, vcc, v0, v1, vcc").vcc, 0xff00_0000_0000_fe00);
     let after = before.run("v_cmpx_gt_u32 vcc, 4, v0");
@@ -262,7 +264,8 @@ fn division_is_correctly_rounded() {
             }
         }
         if round == 0 {
-            (before.v[0][0], before.v[1][0]) = (0x80_0000, f(2.0));
+            before.v[0][0] = 0x80_0000;
+            before.v[1][0] = f(2.0);
         }
         let after = before.run(&format!("{single}; {double}"));
         for lane in 0..64 {

@@ -98,7 +98,16 @@ fn transcendentals_are_as_close_as_the_docs_say() {
         let same = places.iter().filter(|&&off| off == 0).count();
         format!("{name}: {same} of {}, within {}", places.len(), places.iter().max().unwrap())
     });
-    assert_eq!(measured, [""; 7]);
+    let documented = [
+        "rcp: 11 of 16, within 1",
+        "rsq: 24 of 25, within 1",
+        "sqrt: 23 of 26, within 1",
+        "exp: 11 of 20, within 1",
+        "log: 22 of 32, within 1",
+        "sin: 28 of 35, within 2",
+        "cos: 28 of 35, within 6",
+    ];
+    assert_eq!(measured, documented);
 }
 
 /// The FNV-1a hashes that rocjitsu's transcendental_test.cpp gives of the captured results for all 65,536 sources.

@@ -105,7 +105,9 @@ impl Writer {
     }
 
     fn operand(&mut self, kind: &str) -> String {
-        let (vgpr, sgpr, choice) = (self.rng.u32(..self.vgprs), self.rng.u32(..12), self.rng.u32(..12));
+        let vgpr = self.rng.u32(..self.vgprs);
+        let sgpr = self.rng.u32(..12);
+        let choice = self.rng.u32(..12);
         match kind {
             "v" => format!("v{vgpr}"),
             "h" if self.is_rdna() => format!("v{vgpr}.{}", ["l", "h"][choice as usize % 2]),
@@ -156,14 +158,18 @@ impl Writer {
     }
 
     fn access(&mut self) -> String {
-        let (pattern, offset, data) = (self.rng.usize(..STRIDES.len()), self.rng.u32(..40), self.rng.u32(..8) * 4);
+        let pattern = self.rng.usize(..STRIDES.len());
+        let offset = self.rng.u32(..40);
+        let data = self.rng.u32(..8) * 4;
         // Mostly the size that makes the pattern dense.
         let size = Some(STRIDES[pattern].0).filter(|&size| size > 0 && self.rng.u32(..4) > 0);
         let size = size.unwrap_or_else(|| 4 << self.rng.u32(..3));
-        let (address, stores) = (format!("v{}", 48 + pattern), self.rng.bool());
+        let address = format!("v{}", 48 + pattern);
+        let stores = self.rng.bool();
         let registers =
             |count: u32| if count > 1 { format!("v[{data}:{}]", data + count - 1) } else { format!("v{data}") };
-        let (data, sign) = (registers(size / 4), self.rng.choice(["u", "i"]).unwrap());
+        let data = registers(size / 4);
+        let sign = self.rng.choice(["u", "i"]).unwrap();
         let sized = format!("{}{}", if size < 4 && !stores { sign } else { "b" }, 8 * size);
         let name = match (size, stores, sign) {
             _ if self.is_rdna() => sized.clone(),
@@ -181,9 +187,10 @@ impl Writer {
         let both = |address: &str| if stores { format!("{address}, {data}") } else { format!("{data}, {address}") };
         match self.rng.u32(..8) {
             0 => format!("global_{verb}_{name} {}, s[16:17] offset:{}", both(&address), offset as i32 - 8),
-            1 => format!("buffer_{verb}_{name} {data}, {address}, s[16:19], s20 offen offset:{offset}"),
+            1 => format!("buffer_{verb}_{name} {data}, {address}, s[44:47], s20 offen offset:{offset}"),
             2 => {
-                let (carry, add) = (self.sized("s22", "s[22:23]"), ["v_addc_co_u32", "v_add_co_ci_u32"]);
+                let carry = self.sized("s22", "s[22:23]");
+                let add = ["v_addc_co_u32", "v_add_co_ci_u32"];
                 format!(
                     "v_add_co_u32 v60, {carry}, s16, {address}; v_mov_b32 v61, s17; \
                      {} v61, {carry}, 0, v61, {carry}; global_{verb}_{name} {}, off offset:{offset}",
@@ -206,10 +213,12 @@ impl Writer {
     /// Code with branches, changes of EXEC and barriers, nested `depth` deep.
     fn body(&mut self, depth: u32, labels: &mut u32) -> String {
         let mut text = String::new();
-        let (width, exec) = (self.sized("b32", "b64"), self.sized("exec_lo", "exec"));
+        let width = self.sized("b32", "b64");
+        let exec = self.sized("exec_lo", "exec");
         for _ in 0..self.rng.u32(1..40 >> depth) {
             *labels += 1;
-            let (label, counter) = (*labels, 24 + 2 * depth);
+            let label = *labels;
+            let counter = 24 + 2 * depth;
             let saved = self.sized(&format!("s{counter}"), &format!("s[{counter}:{}]", counter + 1));
             let line = match self.rng.u32(if depth < 2 { 0..50 } else { 4..50 }) {
                 0 => {
@@ -221,7 +230,8 @@ impl Writer {
                     self.body(depth + 1, labels)
                 ),
                 2 | 3 => {
-                    let (logic, mask) = (self.rng.choice(["and", "and", "or", "xor"]).unwrap(), self.operand("m"));
+                    let logic = self.rng.choice(["and", "and", "or", "xor"]).unwrap();
+                    let mask = self.operand("m");
                     let inner = self.body(depth + 1, labels);
                     format!("s_{logic}_saveexec_{width} {saved}, {mask}; {inner} s_mov_{width} {exec}, {saved}")
                 }
@@ -237,7 +247,9 @@ impl Writer {
 
     fn program(&mut self) -> String {
         let id = if self.target.info().architected_ids { "ttmp9" } else { "s2" };
-        let (width, exec, vcc) = (self.sized("b32", "b64"), self.sized("exec_lo", "exec"), self.sized("vcc_lo", "vcc"));
+        let width = self.sized("b32", "b64");
+        let exec = self.sized("exec_lo", "exec");
+        let vcc = self.sized("vcc_lo", "vcc");
         let each_row = |access: &dyn Fn(usize) -> String| -> String {
             let step = |row| format!("v_add_u32 v70, {}, v71; {}, s[40:41];", 256 * (row + 1), access(row));
             (0..ROWS).map(step).collect()
@@ -248,6 +260,7 @@ impl Writer {
         let start = format!(
             "s_mul_i32 s3, {id}, {BLOCK}; s_add_u32 s40, s0, s3; s_addc_u32 s41, s1, 0; v_lshlrev_b32 v71, 2, v0; {} {}\
              s_load_dwordx16 s[0:15], s[40:41], 0; s_load_dwordx8 s[16:23], s[40:41], 64; \
+             s_mov_b64 s[44:45], s[16:17]; s_mov_b64 s[46:47], s[18:19]; s_and_b32 s17, s17, 0xffff; \
              s_mov_{width} {vcc}, {}; s_mov_{width} {exec}, {};",
             each_row(&|row| format!("global_load_dword v{row}, v70")),
             in_lds(&|row| format!("ds_write_b32 v71, v{row}")),
@@ -284,14 +297,16 @@ impl Writer {
             block[14..16].fill(u32::MAX);
         }
         let buffer = DATA + (BLOCK * workgroup + BUFFER) as u64;
-        let (records, flags) = (if strays() { 200 } else { 8192 }, if is_rdna { 3 << 28 } else { 0 });
+        let records = if strays() { 200 } else { 8192 };
+        let flags = if is_rdna { 3 << 28 } else { 0 };
         let format = if strays() { 0 } else { 0x27000 };
         let idle_swizzle = (workgroup as u32 % 4) << 30;
         let high = (buffer >> 32) as u32 | idle_swizzle;
         block[16..21].copy_from_slice(&[buffer as u32, high, records, flags | format, 24]);
         for (index, (stride, pitch)) in STRIDES.into_iter().enumerate() {
             // The second start lies beyond the LDS.
-            let (stray, start) = (strays().then_some(7 * workgroup as u32 % 64), if strays() { 4000 } else { 16 });
+            let stray = strays().then_some(7 * workgroup as u32 % 64);
+            let start = if strays() { 4000 } else { 16 };
             let offset =
                 |lane: u32| start + lane / 16 * pitch + lane % 16 * stride + 4 * u32::from(stray == Some(lane));
             block[64 * (49 + index)..][..64].copy_from_slice(&row(offset));
@@ -318,7 +333,10 @@ fn compiled_programs_give_the_interpreters_bits() {
     const FLUSHES: u32 = 3 << 16;
     const NOT_IEEE: u32 = 1 << 23;
     let count = std::env::var("WAVETANK_TEST_PROGRAMS").map_or(240, |count| count.parse().unwrap());
-    let (mut used, mut compiled, mut retreats, mut faults) = (BTreeSet::new(), 0, 0, 0);
+    let mut used = BTreeSet::new();
+    let mut compiled = 0;
+    let mut retreats = 0;
+    let mut faults = 0;
     for seed in 0..count {
         use {Target::*, WaveSize::*};
         let (target, wave) = [(Gfx950, Wave64), (Gfx1201, Wave32), (Gfx950, Wave64), (Gfx1100, Wave64)][seed % 4];
@@ -327,7 +345,8 @@ fn compiled_programs_give_the_interpreters_bits() {
             if seed / 4 % 2 == 0 { VectorLevel::detect() } else { VectorLevel::detect().min(VectorLevel::Avx2) };
         let mut writer =
             Writer { rng: Rng::with_seed(seed as u64), target, wave, level, vgprs: [4, 10, 48][seed % 3], used };
-        let (text, mode) = (writer.program(), [0, 0, FLUSHES | NOT_IEEE, FLUSHES, NOT_IEEE][seed % 5]);
+        let text = writer.program();
+        let mode = [0, 0, FLUSHES | NOT_IEEE, FLUSHES, NOT_IEEE][seed % 5];
         let mut memory = bytes((0..WORKGROUPS).flat_map(|workgroup| writer.block(workgroup, seed % 7 < 4)));
         // Now and then, the last workgroup's buffer is cut short.
         memory.truncate(memory.len() - if seed % 11 == 0 { BLOCK - BUFFER - 100 } else { 0 });
@@ -336,13 +355,16 @@ fn compiled_programs_give_the_interpreters_bits() {
         let (got, compiled_outcome, counts) = run(&writer, &code, &memory, mode, Some(1));
         let listing = text.replace(';', "\n");
         assert_eq!(compiled_outcome, outcome, "seed {seed}:\n{listing}");
-        let (got, expected) = (words(&got), words(&expected));
+        let got = words(&got);
+        let expected = words(&expected);
         if let Some(at) = (0..got.len()).find(|&at| got[at] != expected[at]) {
             let place =
                 format!("workgroup {}, row {}, lane {}", at * 4 / BLOCK, (at % (BLOCK / 4) / 64) as i32 - 1, at % 64);
             panic!("{listing}\nseed {seed}, {place}: {:#x}, not {:#x}", got[at], expected[at]);
         }
-        (used, compiled, retreats) = (writer.used, compiled + counts.0, retreats + counts.1);
+        used = writer.used;
+        compiled = compiled + counts.0;
+        retreats = retreats + counts.1;
         faults += usize::from(outcome != Outcome::Completed);
     }
     let unused: Vec<_> = ARITHMETIC.iter().flat_map(|it| it.0.split(' ')).filter(|name| !used.contains(name)).collect();

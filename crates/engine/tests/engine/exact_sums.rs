@@ -7,23 +7,26 @@ use crate::harness::*;
 
 /// The first element of the result, from a row of A, a column of B and C, as the bits of f32s.
 fn first_element(target: Target, name: &'static str, formats: [Format; 2], words: &[u32]) -> u32 {
-    let (shape, mut state) =
-        (target.opcode_named(name).unwrap().mfma().unwrap(), State { has_exact_sums: true, ..State::on(target) });
+    let shape = target.opcode_named(name).unwrap().mfma().unwrap();
+    let mut state = State { has_exact_sums: true, ..State::on(target) };
     state.v.fill([0; 64]);
     let bits = formats[0].bits() as usize;
     for (index, &word) in words[..2 * shape.depth].iter().enumerate() {
-        let (factor, place) = (index / shape.depth, shape.input(0, 0, index % shape.depth, bits));
+        let factor = index / shape.depth;
+        let place = shape.input(0, 0, index % shape.depth, bits);
         let value = formats[factor].encode(f32::from_bits(word).into(), Rounding::NearestEven, Overflow::Escape) as u32;
         state.v[2 * factor + place.item * bits / 32][place.lane] |= value << (place.item * bits % 32);
     }
     state.v[32][0] = words[2 * shape.depth];
-    let (last, result) = (shape.input_items() * bits / 32 - 1, format!("v[32:{}]", 31 + shape.result_items()));
+    let last = shape.input_items() * bits / 32 - 1;
+    let result = format!("v[32:{}]", 31 + shape.result_items());
     state.run(&format!("{name} {result}, v[0:{last}], v[2:{}], {result}", last + 2)).v[32][0]
 }
 
 #[test]
 fn gfx942_gives_the_captured_bits() {
-    let (halves, brains) = ([Format::F16; 2], [Format::BF16; 2]);
+    let halves = [Format::F16; 2];
+    let brains = [Format::BF16; 2];
     let cases = [
         (
             "v_mfma_f32_32x32x8_f16",

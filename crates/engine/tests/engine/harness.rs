@@ -64,7 +64,8 @@ pub fn assemble_for(target: Target, wave: WaveSize, text: &str) -> Vec<u8> {
 
 /// 256 registers of each kind, denormals kept, IEEE mode, the argument pointer in s[0:1] and the workgroup id in s2.
 pub fn descriptor() -> KernelDescriptor {
-    let (rsrc1, rsrc2) = (63 | 0xf0 << 12 | 1 << 21 | 1 << 23, 2 << 1 | 1 << 7 | 2 << 11);
+    let rsrc1 = 63 | 0xf0 << 12 | 1 << 21 | 1 << 23;
+    let rsrc2 = 2 << 1 | 1 << 7 | 2 << 11;
     KernelDescriptor { rsrc1, rsrc2, rsrc3: 63, properties: 1 << 3, ..Default::default() }
 }
 
@@ -141,7 +142,8 @@ pub struct State {
 
 impl State {
     pub fn on(target: Target) -> Self {
-        let (v, a) = (vec![[MARKER; 64]; VGPRS], vec![[MARKER; 64]; AGPRS]);
+        let v = vec![[MARKER; 64]; VGPRS];
+        let a = vec![[MARKER; 64]; AGPRS];
         let s = [MARKER; 32];
         Self {
             target,
@@ -290,7 +292,8 @@ impl State {
     }
 
     fn run_at(&self, code: &[u8], level: VectorLevel, observed: bool) -> (Result<Self, Box<Fault>>, Touched) {
-        let (footprint, mut touched) = (Arc::new(Footprint::default()), Vec::new());
+        let footprint = Arc::new(Footprint::default());
+        let mut touched = Vec::new();
         let outcome = self.run_with(code, level, observed, footprint.clone());
         footprint.drain(|region, kind, ranges| {
             let ranges = ranges.filter(|_| region.start() == DATA);

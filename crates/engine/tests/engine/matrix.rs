@@ -24,7 +24,8 @@ fn shape(name: &str) -> Shape {
     let words: Vec<_> = name.split('_').filter(|word| *word != "scale").collect();
     let sizes: Vec<_> = words[3].splitn(3, 'x').collect();
     let digits = sizes[2].chars().take_while(char::is_ascii_digit).count();
-    let (size, depth) = (sizes[0].parse().unwrap(), sizes[2][..digits].parse().unwrap());
+    let size = sizes[0].parse().unwrap();
+    let depth = sizes[2][..digits].parse().unwrap();
     let rest = std::iter::once(&sizes[2][digits..]).chain(words[4..].iter().copied());
     let types: Vec<_> = rest.filter(|word| !word.is_empty() && *word != "1k" && !word.ends_with('b')).collect();
     // The forms of several blocks, whose names on gfx90a do not say so.
@@ -70,7 +71,8 @@ fn encode(target: Target, name: &str, value: f64) -> (u64, usize) {
 
 fn put(state: &mut State, first: usize, lane: usize, item: usize, (bits, width): (u64, usize)) {
     for bit in 0..width {
-        let (register, shift) = (&mut state.v[first + (item * width + bit) / 32][lane], (item * width + bit) % 32);
+        let register = &mut state.v[first + (item * width + bit) / 32][lane];
+        let shift = (item * width + bit) % 32;
         *register = *register & !(1 << shift) | ((bits >> bit & 1) as u32) << shift;
     }
 }
@@ -100,7 +102,9 @@ fn check(target: Target, name: &str, shape: &Shape, options: &Options) {
     let values: Vec<Vec<Vec<f64>>> =
         (0..2).map(|_| (0..64).map(|_| (0..items).map(|_| rng.i32(-4..=4).into()).collect()).collect()).collect();
     for lane in 0..64 {
-        let (index, block, group) = (lane % size, lane / size % blocks, lane / size / blocks);
+        let index = lane % size;
+        let block = lane / size % blocks;
+        let group = lane / size / blocks;
         let step = |item: usize, width: usize| match items * width {
             256 => item / (items / 2) * depth / 2 + group * items / 2 + item % (items / 2),
             _ => group * items + item,
@@ -137,7 +141,8 @@ fn check(target: Target, name: &str, shape: &Shape, options: &Options) {
             _ => column + size * (row / height % rows_per_item + rows_per_item * (block % blocks_per_item)),
         };
         let c = f64::from(rng.i32(-99..99));
-        let (a, b) = (&matrices[0][options.a_block.map_or(block, |map| map(block))][row], &matrices[1][block][column]);
+        let a = &matrices[0][options.a_block.map_or(block, |map| map(block))][row];
+        let b = &matrices[1][block][column];
         let scale =
             |k: usize| options.exponents.map_or(1.0, |of| 2f64.powi(of(0, row, k / 32) + of(1, column, k / 32)));
         put(&mut before, C, lane, item, encode(target, &shape.result, c));
@@ -151,8 +156,8 @@ fn check(target: Target, name: &str, shape: &Shape, options: &Options) {
     }
     let result = range(C, blocks * size * size / 64 * if height == 1 { 2 } else { 1 });
     let third = if shape.is_sparse { range(INDICES, 1) } else { result.clone() };
-    let (a, b) =
-        (range(A, items * widths[0] / if shape.is_sparse { 64 } else { 32 }), range(B, items * widths[1] / 32));
+    let a = range(A, items * widths[0] / if shape.is_sparse { 64 } else { 32 });
+    let b = range(B, items * widths[1] / 32);
     let scales = if name.contains("scale") { ", v18, v19 op_sel:[1,0,0] op_sel_hi:[0,1,0]" } else { "" };
     let code = format!("{name} {result}, {a}, {b}, {third}{scales} {}", options.modifiers);
     before.run(&code).assert_same(&expected, &code);

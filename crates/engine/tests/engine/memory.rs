@@ -92,23 +92,28 @@ fn transfers_match_a_byte_model() {
     ];
     for round in 0..480 {
         let (load, store, read, write, size) = widths[round % 6];
-        let (mode, stores) = (round / 6 % 5, rng.bool());
-        let (start, stride, period) =
-            (rng.u32(..3000), [0, size, size, 4, 40][rng.usize(..5)], [4, 16, 64][rng.usize(..3)]);
+        let mode = round / 6 % 5;
+        let stores = rng.bool();
+        let start = rng.u32(..3000);
+        let stride = [0, size, size, 4, 40][rng.usize(..5)];
+        let period = [4, 16, 64][rng.usize(..3)];
         let scattered: Vec<_> = (0..64).map(|_| rng.u32(..7000)).collect();
-        let (is_scattered, gap) = (rng.u32(..4) == 0, [0, 200][rng.usize(..2)]);
+        let is_scattered = rng.u32(..4) == 0;
+        let gap = [0, 200][rng.usize(..2)];
         let offsets = row(|lane| {
             if is_scattered { scattered[lane as usize] } else { start + lane % period * stride + lane / period * gap }
         });
-        let (random, records) =
-            (std::iter::repeat_with(|| rng.u8(..)).take(7680).collect::<Vec<_>>(), [7680, start + 256][round % 7 % 2]);
+        let random = std::iter::repeat_with(|| rng.u8(..)).take(7680).collect::<Vec<_>>();
+        let records = [7680, start + 256][round % 7 % 2];
         let mut before = State { lds: random.clone(), ..State::new().with_buffer(random, records) };
         before.exec = [u64::MAX, u64::MAX, rng.u64(..), 1 << rng.u32(..64), u64::MAX >> rng.u32(..64)][rng.usize(..5)];
         for (lane, &offset) in offsets.iter().enumerate() {
             let address = DATA + u64::from(offset);
-            (before.v[0][lane], before.v[2][lane], before.v[3][lane]) =
-                (offset, address as u32, (address >> 32) as u32);
-            (before.v[4][lane], before.v[5][lane]) = (offset, 0x1_0000);
+            before.v[0][lane] = offset;
+            before.v[2][lane] = address as u32;
+            before.v[3][lane] = (address >> 32) as u32;
+            before.v[4][lane] = offset;
+            before.v[5][lane] = 0x1_0000;
             (8..12).for_each(|index| before.v[index][lane] = rng.u32(..));
         }
         let data = if size <= 4 { "v8".into() } else { format!("v[8:{}]", 7 + size / 4) };
@@ -128,9 +133,10 @@ fn transfers_match_a_byte_model() {
         let space = if mode < 3 { &mut expected.memory } else { &mut expected.lds };
         for lane in (0..64).filter(|lane| before.exec >> lane & 1 != 0) {
             for part in 0..size.div_ceil(4) as usize {
-                let (at, count) = (offsets[lane] as usize + 12 + 4 * part, size.min(4) as usize);
-                let (in_range, register) =
-                    (mode != 2 || at + count <= records as usize, &mut expected.v[8 + part][lane]);
+                let at = offsets[lane] as usize + 12 + 4 * part;
+                let count = size.min(4) as usize;
+                let in_range = mode != 2 || at + count <= records as usize;
+                let register = &mut expected.v[8 + part][lane];
                 if stores && in_range {
                     space[at..at + count].copy_from_slice(&register.to_le_bytes()[..count]);
                 } else if !stores {

@@ -81,7 +81,8 @@ fn check_instructions(blank: State, each: usize) -> Vec<&'static str> {
     for state in &mut states {
         state.v.iter_mut().flatten().chain(&mut state.s).for_each(|value| *value = edgy(&mut rng));
     }
-    let (mut seen, mut lowered) = (BTreeSet::new(), BTreeSet::new());
+    let mut seen = BTreeSet::new();
+    let mut lowered = BTreeSet::new();
     for (index, inst) in samples(target, blank.wave, each).into_iter().enumerate() {
         let name = inst.name();
         seen.insert(name);

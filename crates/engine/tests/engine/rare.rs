@@ -30,7 +30,8 @@ fn typed_loads_convert_each_component() {
 fn a_resource_gives_the_format_and_the_order() {
     // 16_16_FLOAT, with the second component first, then the first, then one.
     let mut before = State { exec: 1, ..State::wave32(Gfx1201) }.with_buffer(bytes([0x4000_3c00, 0]), 8);
-    (before.s[3], before.s[4]) = (3 << 28 | 29 << 12 | 1 << 6 | 4 << 3 | 5, 0);
+    before.s[3] = 3 << 28 | 29 << 12 | 1 << 6 | 4 << 3 | 5;
+    before.s[4] = 0;
     let after =
         before.run("buffer_load_format_xyz v[0:2], off, s[0:3], s4; buffer_load_d16_format_xy v3, off, s[0:3], s4");
     assert_eq!([0, 1, 2, 3].map(|index| after.v[index][0]), [2f32.to_bits(), ONE, ONE, 0x3c00_4000]);

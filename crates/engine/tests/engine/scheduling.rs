@@ -217,7 +217,8 @@ fn a_seed_chooses_another_order_and_repeats_it() {
         assert_eq!(finish_on(1, Dispatch { schedule_seed, ..machine.dispatch(40, 256) }), Outcome::Completed);
         words(&machine.read(DATA))[1..].to_vec()
     };
-    let (plain, mut shuffled) = (order(None), order(Some(1)));
+    let plain = order(None);
+    let mut shuffled = order(Some(1));
     assert!(plain.is_sorted() && shuffled != plain && shuffled != order(Some(2)));
     assert_eq!(shuffled, order(Some(1)));
     shuffled.sort();

@@ -53,9 +53,12 @@ fn check(mut state: State, result: &str, inputs: &str, modifiers: &str, factors:
     let mut rng = fastrand::Rng::with_seed(3);
     let unsigned_b = inputs.starts_with("iu") && !modifiers.contains("[1,1");
     let mut matrix = |range: std::ops::Range<i32>| [(); 16].map(|()| [(); 16].map(|()| rng.i32(range.clone())));
-    let (a, b, c) = (matrix(-3..4), matrix(if unsigned_b { 0..16 } else { -3..4 }), matrix(-9..10));
+    let a = matrix(-3..4);
+    let b = matrix(if unsigned_b { 0..16 } else { -3..4 });
+    let c = matrix(-9..10);
     let (a_type, b_type) = inputs.split_once('_').unwrap_or((inputs, inputs));
-    let (mut input_registers, mut result_registers) = (0, 0);
+    let mut input_registers = 0;
+    let mut result_registers = 0;
     for (index, k) in (0..256).map(|at| (at / 16, at % 16)) {
         let bits = encode(a_type, 0).1;
         let (groups, item) = step_place(&state, bits, k);
@@ -68,7 +71,8 @@ fn check(mut state: State, result: &str, inputs: &str, modifiers: &str, factors:
     let mut sums = Vec::new();
     for (row, column) in (0..256).map(|at| (at / 16, at % 16)) {
         let (group, offset) = row_place(&state, encode(result, 0).1 as usize, row);
-        let (lane, offset) = (16 * group + column, offset + if modifiers.contains("op_sel") { 16 } else { 0 });
+        let lane = 16 * group + column;
+        let offset = offset + if modifiers.contains("op_sel") { 16 } else { 0 };
         result_registers = result_registers.max(put(&mut state, 16, lane, offset, encode(result, c[row][column])));
         let dot: i32 = (0..16).map(|k| factors[k % 2] * a[row][k] * b[k][column]).sum();
         sums.push((lane, offset, encode(result, dot + factors[2] * c[row][column])));
@@ -144,7 +148,8 @@ fn sparse_products_in_every_layout() {
     for (blank, (result, depth, inputs)) in
         [State::wave32(Target::Gfx1201), State::on(Target::Gfx1201)].iter().flat_map(|it| forms.map(|form| (it, form)))
     {
-        let (mut state, mut rng) = (blank.clone(), fastrand::Rng::with_seed(9));
+        let mut state = blank.clone();
+        let mut rng = fastrand::Rng::with_seed(9);
         let (a_type, b_type) = inputs.split_once('_').unwrap_or((inputs, inputs));
         let bits = encode(a_type, 0).1;
         let b_places = sparse_places(bits, state.wave, depth);
@@ -153,7 +158,8 @@ fn sparse_products_in_every_layout() {
         // The second set of indices, where there is room for one.
         let set_bits = 4 * (a_places.iter().map(|place| place.1).max().unwrap() + 1);
         let b: Vec<[i32; 16]> = (0..depth).map(|_| [(); 16].map(|()| rng.i32(-2..3))).collect();
-        let (mut sums, mut counts) = ([[0; 16]; 16], [0; 3]);
+        let mut sums = [[0; 16]; 16];
+        let mut counts = [0; 3];
         for (k, column) in (0..16 * depth).map(|at| (at / 16, at % 16)) {
             let (group, slot) = b_places[k / 4];
             counts[2] = counts[2].max(put(
@@ -178,7 +184,8 @@ fn sparse_products_in_every_layout() {
         }
         let mut expected = state.clone();
         for (row, column) in (0..256).map(|at| (at / 16, at % 16)) {
-            let ((group, offset), c) = (row_place(&state, encode(result, 0).1 as usize, row), rng.i32(-9..10));
+            let (group, offset) = row_place(&state, encode(result, 0).1 as usize, row);
+            let c = rng.i32(-9..10);
             counts[0] = counts[0].max(put(&mut state, 16, 16 * group + column, offset, encode(result, c)));
             put(&mut expected, 16, 16 * group + column, offset, encode(result, c + sums[row][column]));
         }

@@ -49,7 +49,8 @@ fn store_dwords(r: &mut Registers, to: Address, value: Id, mask: Id) {
     if mask == Id::NONE {
         return r.assembler.emit(all.0, &all.1);
     }
-    let (mask, ones) = (r.register(mask), r.assembler.ones());
+    let mask = r.register(mask);
+    let ones = r.assembler.ones();
     r.assembler.emit(Opcode::VEX_Vtestps_ymm_ymmm256, &[mask, ones.into()]);
     let if_none = r.assembler.jump(Opcode::Je_rel32_64);
     all_or_some(&mut r.assembler, Opcode::Jb_rel32_64, all, |assembler| {
@@ -68,7 +69,8 @@ fn store_packed(r: &mut Registers, to: Address, shape: Shape, value: Id, mask: I
     if mask == Id::NONE {
         return r.assembler.emit(whole, &[to.into(), value]);
     }
-    let (mask, bits) = (r.register(mask), |bits| Operand::Immediate(OpKind::Immediate32, bits));
+    let mask = r.register(mask);
+    let bits = |bits| Operand::Immediate(OpKind::Immediate32, bits);
     r.assembler.emit(Opcode::Cmp_rm32_imm32, &[mask, bits(0xff)]);
     all_or_some(&mut r.assembler, Opcode::Je_rel32_64, (whole, [to.into(), value]), |assembler| {
         for lane in 0..8 {
@@ -117,7 +119,8 @@ pub(super) fn emit(r: &mut Registers, id: Id, node: &Node) {
             plain(r, id, node, Opcode::VEX_Vblendvps_ymm_ymm_ymmm256_ymm, &sources);
         }
         Operation::ToHalves => {
-            let (source, number) = (r.register(a), r.result(id, &[a]));
+            let source = r.register(a);
+            let number = r.result(id, &[a]);
             r.assembler.emit(Opcode::VEX_Vcvtps2ph_xmmm128_ymm_imm8, &[low_part(number), source, Operand::byte(0)]);
             r.assembler.emit(load(Shape::U16), &[named(Class::Half, number).into(), low_part(number)]);
         }

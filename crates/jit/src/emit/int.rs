@@ -73,8 +73,10 @@ fn arithmetic(r: &mut Registers, id: Id, operation: IntOperation, class: Class, 
 
 /// Says whether the node is one of this module's.
 pub(super) fn emit(r: &mut Registers, id: Id, node: &Node) -> bool {
-    let (class, [a, b, c]) = (node.class, node.sources);
-    let (word, wide) = (|number| named(Class::Word, number).into(), |number| named(Class::Wide, number).into());
+    let class = node.class;
+    let [a, b, c] = node.sources;
+    let word = |number| named(Class::Word, number).into();
+    let wide = |number| named(Class::Wide, number).into();
     match node.operation {
         Operation::Int(operation) => arithmetic(r, id, operation, class, node.sources),
         Operation::Compare(condition, is_wide) => {
@@ -86,7 +88,8 @@ pub(super) fn emit(r: &mut Registers, id: Id, node: &Node) -> bool {
             r.assembler.emit(Opcode::Movzx_r32_rm8, &[word(number), byte]);
         }
         Operation::Select => {
-            let (tested, set) = (word(r.number(a)), r.source(b, class, false));
+            let tested = word(r.number(a));
+            let set = r.source(b, class, false);
             r.assembler.emit(Opcode::Test_rm32_r32, &[tested, tested]);
             let result = named(class, r.result_from(id, c)).into();
             let opcode = if class == Class::Wide { Opcode::Cmovne_r64_rm64 } else { Opcode::Cmovne_r32_rm32 };
@@ -95,30 +98,35 @@ pub(super) fn emit(r: &mut Registers, id: Id, node: &Node) -> bool {
         Operation::Low | Operation::High => {
             let is_high = node.operation == Operation::High;
             if let Some(at) = r.only_in_memory(a) {
-                let (half, result) = (Address { offset: at.offset + 4 * i64::from(is_high), ..at }, r.result(id, &[]));
+                let half = Address { offset: at.offset + 4 * i64::from(is_high), ..at };
+                let result = r.result(id, &[]);
                 r.assembler.emit(loading(Class::Word), &[word(result), half.into()]);
             } else if is_high {
                 let result = r.result_from(id, a);
                 r.assembler.emit(Opcode::Shr_rm64_imm8, &[wide(result), Operand::byte(32)]);
             } else {
-                let (source, result) = (r.number(a), r.result(id, &[a]));
+                let source = r.number(a);
+                let result = r.result(id, &[a]);
                 r.assembler.emit(loading(Class::Word), &[word(result), word(source)]);
             }
         }
         Operation::Join if b == Id::NONE => drop(r.result_from(id, a)),
         Operation::Join => {
-            let (low, high) = (r.number(a), r.number(b));
+            let low = r.number(a);
+            let high = r.number(b);
             let result = r.result(id, if a == b { &[] } else { &node.sources[1..2] });
             // The upper half of a word's register is clear, so this rotation is a shift.
             r.assembler.emit(Opcode::VEX_Rorx_r64_rm64_imm8, &[wide(result), wide(high), Operand::byte(32)]);
             r.assembler.emit(Opcode::Or_r64_rm64, &[wide(result), wide(low)]);
         }
         Operation::SignExtend => {
-            let (source, result) = (r.source(a, Class::Word, false), r.result(id, &[a]));
+            let source = r.source(a, Class::Word, false);
+            let result = r.result(id, &[a]);
             r.assembler.emit(Opcode::Movsxd_r64_rm32, &[wide(result), source]);
         }
         Operation::Load(_, offset) if class == Class::Word => {
-            let (from, result) = (Address::new(named(Class::Wide, r.number(a)), offset), r.result(id, &[a]));
+            let from = Address::new(named(Class::Wide, r.number(a)), offset);
+            let result = r.result(id, &[a]);
             r.assembler.emit(loading(class), &[word(result), from.into()]);
         }
         _ => return false,

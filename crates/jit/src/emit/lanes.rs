@@ -76,7 +76,8 @@ pub(super) fn emit(r: &mut Registers, id: Id, node: &Node) {
             plain(r, instruction.opcode, &sources);
         }
         Operation::Accumulate(instruction) => {
-            let (second, third) = (r.register(b), r.source(c, node.class, instruction.broadcasts));
+            let second = r.register(b);
+            let third = r.source(c, node.class, instruction.broadcasts);
             let mut operands = vec![named(node.class, r.result_from(id, a)).into(), second, third];
             operands.extend(instruction.immediate.map(Operand::byte));
             r.assembler.emit(instruction.opcode, &operands);
@@ -86,8 +87,10 @@ pub(super) fn emit(r: &mut Registers, id: Id, node: &Node) {
             plain(r, Opcode::EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32, &sources);
         }
         Operation::ToHalves | Operation::FromHalves => {
-            let (source, number) = (r.register(a), r.result(id, &[a]));
-            let (halves, result) = ((Register::YMM0 + u32::from(number)).into(), named(Class::Lanes, number).into());
+            let source = r.register(a);
+            let number = r.result(id, &[a]);
+            let halves = (Register::YMM0 + u32::from(number)).into();
+            let result = named(Class::Lanes, number).into();
             if node.operation == Operation::ToHalves {
                 r.assembler.emit(Opcode::EVEX_Vcvtps2ph_ymmm256_k1z_zmm_imm8_sae, &[halves, source, Operand::byte(0)]);
                 r.assembler.emit(moves(Shape::U16)[0], &[result, halves]);
@@ -114,7 +117,8 @@ pub(super) fn emit(r: &mut Registers, id: Id, node: &Node) {
                 );
             }
             None => {
-                let (source, result) = (named(Class::Wide, r.number(a)), named(Class::Mask, r.result(id, &[])).into());
+                let source = named(Class::Wide, r.number(a));
+                let result = named(Class::Mask, r.result(id, &[])).into();
                 r.assembler.emit(Opcode::VEX_Kmovq_kr_r64, &[result, source.into()]);
                 if index > 0 {
                     r.assembler.emit(Opcode::VEX_Kshiftrq_kr_kr_imm8, &[result, result, Operand::byte(16 * index)]);

@@ -73,7 +73,8 @@ struct Epilogue {
 
 impl Epilogue {
     fn leave(&self, assembler: &mut Assembler, exit: Exit) {
-        let (rax, budget) = (Register::RAX.into(), address(self.frame.budget).into());
+        let rax = Register::RAX.into();
+        let budget = address(self.frame.budget).into();
         let (step, cost) = match exit {
             Exit::Continue(step) => return self.go(assembler, step, true),
             Exit::Return(step, cost) | Exit::Chain(step, cost) | Exit::Repeat(step, cost) => (step, cost),

@@ -44,7 +44,8 @@ pub(super) fn vector<'a>(instruction: Instruction, a: Half<'a>, second: Option<H
     if let Some(opcode) = counterpart(instruction.opcode) {
         return a.apply(opcode, second, instruction.immediate).into();
     }
-    let (b, immediate) = (second.unwrap_or(a), instruction.immediate.unwrap_or_default());
+    let b = second.unwrap_or(a);
+    let immediate = instruction.immediate.unwrap_or_default();
     match instruction.opcode {
         EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8 => compare(a, b, immediate, true),
         EVEX_Vpcmpud_kr_k1_zmm_zmmm512b32_imm8 => compare(a, b, immediate, false),
@@ -78,7 +79,8 @@ fn float(like: Half<'_>, value: f32) -> Half<'_> {
 /// A quiet NaN gives way to a number, and a signalling one makes the result a quiet NaN.
 fn float_extreme<'a>(a: Half<'a>, b: Half<'a>, is_greater: bool) -> Half<'a> {
     let or_other = |own: Half<'a>, other| own.float_is(FloatTest::Unordered, own).choose(other, own);
-    let (x, y) = (or_other(a, b), or_other(b, a));
+    let x = or_other(a, b);
+    let y = or_other(b, a);
     // Of two zeros, these instructions give the second.
     let extreme = match is_greater {
         true => x.binary(VEX_Vmaxps_ymm_ymm_ymmm256, y) & y.binary(VEX_Vmaxps_ymm_ymm_ymmm256, x),
@@ -102,10 +104,12 @@ fn scale<'a>(value: Half<'a>, exponent: Half<'a>) -> Half<'a> {
     };
     let bounded = exponent.binary(VEX_Vminps_ymm_ymm_ymmm256, float(value, 381.0));
     let bounded = bounded.binary(VEX_Vmaxps_ymm_ymm_ymmm256, float(value, -330.0));
-    let (mut value, mut left) = (value, bounded.apply(VEX_Vcvttps2dq_ymm_ymmm256, None, None));
+    let mut value = value;
+    let mut left = bounded.apply(VEX_Vcvttps2dq_ymm_ymmm256, None, None);
     for _ in 0..2 {
         let step = left.exceeds(number(127)) & number(127) | number(-126).exceeds(left) & number(-102);
-        (value, left) = (times(value, step), left - step);
+        value = times(value, step);
+        left = left - step;
     }
     times(value, left)
 }

@@ -43,7 +43,8 @@ pub(super) fn apply(table: u8, sources: [Half<'_>; 3]) -> Half<'_> {
         let source = SOURCES.iter().position(|&source| source == table);
         return source.map_or_else(|| sources[0].like(table as i8 as u32), |index| sources[index]);
     };
-    let (a, b) = (apply(a, sources), apply(b, sources));
+    let a = apply(a, sources);
+    let b = apply(b, sources);
     match step {
         Step::And => a & b,
         Step::Or => a | b,

@@ -72,7 +72,8 @@ impl<'a> Halver<'a> {
     /// The low or the high half of a node.
     fn half(&self, node: &Node, side: usize) -> Signs<'a> {
         let both = |index: usize| self.made[node.sources[index].index()];
-        let (signs, source) = (|index: usize| both(index)[side], |index: usize| both(index)[side].half);
+        let signs = |index: usize| both(index)[side];
+        let source = |index: usize| both(index)[side].half;
         let add =
             |operation, class, sources: &[Id]| Half { builder: self.new, id: self.new.add(operation, class, sources) };
         let first_lane = LANES * side;
@@ -152,7 +153,9 @@ impl<'a> Halver<'a> {
     /// Each half adds its bits in its own turn, so that its register is free at once.
     fn bits(&self, node: &Node) -> Id {
         let zero = if node.class == Class::Wide { self.new.wide(0) } else { self.new.word(0) };
-        let (mut bits, mut inverted, mut place) = (zero, 0, 0);
+        let mut bits = zero;
+        let mut inverted = 0;
+        let mut place = 0;
         for part in self.parts(node.sources[0]) {
             for (side, signs) in (0..).zip(self.made[part.index()]) {
                 self.new.set_turn(self.old.nodes[part.index()].group, side);

@@ -27,7 +27,8 @@ fn follows<'a>(wanted: Wanted<'a>, pattern: impl Fn(usize) -> (Half<'a>, usize))
 /// The even or the odd lanes of one half, and then of another.
 fn alternate(wanted: Wanted<'_>) -> Option<Half<'_>> {
     const QUARTERS_IN_ORDER: u8 = 0xd8;
-    let (pair, parity) = ([wanted[0].0, wanted[4].0], wanted[0].1 % 2);
+    let pair = [wanted[0].0, wanted[4].0];
+    let parity = wanted[0].1 % 2;
     follows(wanted, |lane| (pair[lane / 4], lane % 4 * 2 + parity)).then(|| {
         let mixed = pair[0].apply(VEX_Vshufps_ymm_ymm_ymmm256_imm8, Some(pair[1]), Some([0x88, 0xdd][parity]));
         mixed.with_immediate(VEX_Vpermq_ymm_ymmm256_imm8, QUARTERS_IN_ORDER)
@@ -36,7 +37,8 @@ fn alternate(wanted: Wanted<'_>) -> Option<Half<'_>> {
 
 /// The first or the last four lanes of two halves, in turns. Those two results share their first steps.
 fn zipped(wanted: Wanted<'_>) -> Option<Half<'_>> {
-    let (pair, side) = ([wanted[0].0, wanted[1].0], wanted[0].1 / 4);
+    let pair = [wanted[0].0, wanted[1].0];
+    let side = wanted[0].1 / 4;
     follows(wanted, |lane| (pair[lane % 2], 4 * side + lane / 2)).then(|| {
         let steps = [VEX_Vpunpckldq_ymm_ymm_ymmm256, VEX_Vpunpckhdq_ymm_ymm_ymmm256];
         let [low, high] = steps.map(|step| pair[0].binary(step, pair[1]));
@@ -46,7 +48,8 @@ fn zipped(wanted: Wanted<'_>) -> Option<Half<'_>> {
 
 /// Moves the lanes of each half that takes part, and blends them.
 fn blended(wanted: Wanted<'_>) -> Half<'_> {
-    let (mut result, mut done) = (wanted[0].0, 0u8);
+    let mut result = wanted[0].0;
+    let mut done = 0u8;
     while done != u8::MAX {
         let half = wanted[done.trailing_ones() as usize].0;
         let sources = wanted.map(|(own, lane)| (own.id == half.id).then_some(lane));

@@ -22,18 +22,18 @@ pub(crate) fn next_random(state: u32) -> u32 {
 
 /// One of a word's `bits`-wide integers, counted from the top.
 #[inline(always)]
-pub(super) fn element(word: u32, bits: u32, index: u32, signed: bool) -> i64 {
+pub(crate) fn element(word: u32, bits: u32, index: u32, signed: bool) -> i64 {
     let top = word << (bits * index);
     if signed { i64::from(top as i32 >> (32 - bits)) } else { i64::from(top >> (32 - bits)) }
 }
 
 /// `value`, or the zero of its sign if it is denormal.
-pub(super) fn flushed(value: f32) -> f32 {
+pub(crate) fn flushed(value: f32) -> f32 {
     f32::from_bits(Format::F32.flush(value.to_bits().into()) as u32)
 }
 
 /// `value`, made quiet if it is a NaN.
 #[inline(always)]
-pub(super) fn quieted(value: f32) -> f32 {
+pub(crate) fn quieted(value: f32) -> f32 {
     f32::from_bits(value.to_bits() | u32::from(value.is_nan()) << 22)
 }

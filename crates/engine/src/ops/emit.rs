@@ -5,14 +5,17 @@ use std::{mem::take, sync::atomic::Ordering};
 use wavetank_isa::{DotSums, InlineFloat, Inst, Operand, Role, Special, TargetInfo, Value, WaveSize};
 use wavetank_num::{Format, Overflow, Rounding};
 
-use super::{Body, Detail, Flow, Kernel, Kind, Op, TraceKey, plain_handler};
-use crate::{
-    FaultKind, PRIVATE_APERTURE, SHARED_APERTURE, Wave,
+use super::{
+    Action, Body, Context, Flow, Kernel, Kind, Lockstep, Op, TraceKey,
     compile::{self, Profile, Sampler, Segment},
+    plain_handler,
+};
+use crate::{
+    fault::FaultKind,
+    guest_memory::{PRIVATE_APERTURE, SHARED_APERTURE},
     mode::Mode,
-    schedule::{Context, Lockstep},
     simd::{Level, Simd},
-    wave::{RowId, Scalar, Slot, row, slot},
+    wave::{RowId, Scalar, Slot, Wave, row, slot},
 };
 
 /// The outcome of pre-decoding. An error becomes an op that raises it.
@@ -66,7 +69,7 @@ struct RunAction;
 impl Body for RunAction {
     #[inline(always)]
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
-        let Some(Detail::Action(action)) = op.detail.as_deref() else { unreachable!() };
+        let action: &Action = op.detail();
         wave.position.address = op.address;
         action(wave, cx)
     }
@@ -80,7 +83,7 @@ pub(crate) struct Emitter<'a> {
     pub mode: Mode,
     /// How far a wave that reaches the next instruction has come since a barrier.
     pub lockstep: Lockstep,
-    pub observed: crate::Events,
+    pub observed: crate::observer::Events,
     pub is_traced: bool,
     ops: Vec<Op>,
     address: u64,
@@ -95,7 +98,7 @@ pub(crate) struct Emitter<'a> {
 }
 
 impl<'a> Emitter<'a> {
-    pub(super) fn new(kernel: &'a Kernel, key: TraceKey) -> Self {
+    pub fn new(kernel: &'a Kernel, key: TraceKey) -> Self {
         Self {
             kernel,
             info: kernel.target.info(),
@@ -111,32 +114,33 @@ impl<'a> Emitter<'a> {
             next_slot: slot::FIRST_TEMPORARY,
             cost: 0,
             ended: false,
-            may_compile: kernel.compile_after.is_some() && key.observed == crate::Events::NONE,
+            may_compile: kernel.compile_after.is_some() && key.observed == crate::observer::Events::NONE,
             watches_next: true,
             resumes_at_next: true,
         }
     }
 
     /// Moves on to the next instruction, which frees the temporaries.
-    pub(super) fn begin(&mut self, size: usize) {
+    pub fn begin(&mut self, size: usize) {
         self.address = self.next_address;
         self.next_address = self.address.wrapping_add(size as u64);
-        (self.next_row, self.next_slot) = (row::FIRST_TEMPORARY, slot::FIRST_TEMPORARY);
+        self.next_row = row::FIRST_TEMPORARY;
+        self.next_slot = slot::FIRST_TEMPORARY;
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.ops.len()
     }
 
-    pub(super) fn truncate(&mut self, len: usize) {
+    pub fn truncate(&mut self, len: usize) {
         self.ops.truncate(len);
     }
 
-    pub(super) fn has_ended(&self) -> bool {
+    pub fn has_ended(&self) -> bool {
         self.ended
     }
 
-    pub(super) fn finish(mut self) -> Vec<Op> {
+    pub fn finish(mut self) -> Vec<Op> {
         compile::watch(&mut self.ops);
         self.ops
     }
@@ -188,7 +192,8 @@ impl<'a> Emitter<'a> {
 
     pub fn push(&mut self, op: Op) {
         self.cost += 1;
-        let (is_watched, is_entry) = (take(&mut self.watches_next), take(&mut self.resumes_at_next));
+        let is_watched = take(&mut self.watches_next);
+        let is_entry = take(&mut self.resumes_at_next);
         let profile = self.may_compile.then(|| Profile::new(op.run.get(), is_watched, is_entry));
         self.ops.push(Op { address: self.address, profile, ..op });
     }
@@ -223,7 +228,7 @@ impl<'a> Emitter<'a> {
 
     pub fn action(&mut self, action: impl Fn(&mut Wave, &mut Context) -> Flow + Send + Sync + 'static) {
         self.charge(8);
-        self.push(Op::new(plain_handler::<RunAction>()).with_detail(Detail::Action(Box::new(action))));
+        self.push(Op::new(plain_handler::<RunAction>()).with_detail(Box::new(action) as Action));
     }
 
     /// An action that only changes registers.
@@ -351,16 +356,19 @@ impl<'a> Emitter<'a> {
     }
 
     fn is_zero(&mut self, mask: Slot) -> Scalar {
-        let (pair, unused) = (self.temporary_pair(), if self.is_wave32() { 32 } else { 0 });
+        let pair = self.temporary_pair();
+        let unused = if self.is_wave32() { 32 } else { 0 };
         self.effect(move |wave| wave.set_pair(pair, u64::from(wave.pair(mask) << unused == 0)));
         Scalar::register(pair)
     }
 
     /// Clears the upper half of EXEC after a wave32 instruction that may have set it.
-    pub(super) fn confine_exec(&mut self, inst: &Inst) {
+    pub fn confine_exec(&mut self, inst: &Inst) {
         let Some(dst) = inst.operand(Role::Dst).filter(|_| self.is_wave32() && !self.ended) else { return };
         let reaches = self.slots(dst, dst.dwords).is_ok_and(|first| first + dst.dwords == slot::ZERO);
-        if reaches || inst.name().ends_with("exec_b64") {
+        let updates_whole_exec =
+            inst.opcode().arithmetic().is_some_and(|facts| facts.exec.is_some()) && dst.dwords == 2;
+        if reaches || updates_whole_exec {
             self.effect(|wave| wave.set_scalar(slot::EXEC + 1, 0));
         }
     }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::footprint::Marks;
-use crate::{AccessKind, AddressSpace, FaultKind, Footprint, Region};
+use super::{AddressSpace, Footprint, Region, footprint::Marks};
+use crate::fault::{AccessKind, FaultKind};
 
 const REMEMBERED: usize = 256;
 
 /// A region, as far as an access needs to know it.
 #[derive(Clone, Copy)]
-pub(super) struct Span {
+pub(crate) struct Span {
     pub start: u64,
     pub len: u64,
     pub host: *mut u8,
@@ -28,7 +28,7 @@ pub(crate) struct RegionCache<'a> {
     held: Vec<Arc<Region>>,
     memory: &'a AddressSpace,
     /// There if the launch keeps a footprint. Every access to global memory must then be marked.
-    pub(super) marks: Option<Box<Marks>>,
+    pub(crate) marks: Option<Box<Marks>>,
 }
 
 impl<'a> RegionCache<'a> {
@@ -44,7 +44,7 @@ impl<'a> RegionCache<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn mark(&mut self, kind: AccessKind, address: u64, size: u32) {
+    pub(crate) fn mark(&mut self, kind: AccessKind, address: u64, size: u32) {
         if let Some(marks) = &mut self.marks {
             std::hint::cold_path();
             marks.bytes(kind, address, size);
@@ -52,19 +52,19 @@ impl<'a> RegionCache<'a> {
     }
 
     /// How far into the cache [`Self::recent`] lies.
-    pub(super) fn offset_of(hint: u8) -> usize {
+    pub(crate) fn offset_of(hint: u8) -> usize {
         std::mem::offset_of!(Self, recent) + usize::from(hint) * size_of::<Span>()
     }
 
     /// The span that this instruction used last, whether or not it is the right one now.
     #[inline(always)]
-    pub(super) fn recent(&self, hint: u8) -> Span {
+    pub(crate) fn recent(&self, hint: u8) -> Span {
         self.recent[usize::from(hint) % REMEMBERED]
     }
 
     /// The span that holds `address`, or an empty one.
     #[inline(always)]
-    pub(super) fn span(&mut self, hint: u8, address: u64) -> Span {
+    pub(crate) fn span(&mut self, hint: u8, address: u64) -> Span {
         let recent = self.recent(hint);
         if address.wrapping_sub(recent.start) >= recent.len {
             self.look_up(hint, address);
@@ -93,7 +93,7 @@ impl<'a> RegionCache<'a> {
 
     /// The host address of `size` bytes, valid for this kind of access until the turn ends.
     #[inline]
-    pub(super) fn host(&mut self, hint: u8, access: AccessKind, address: u64, size: u32) -> Result<*mut u8, FaultKind> {
+    pub(crate) fn host(&mut self, hint: u8, access: AccessKind, address: u64, size: u32) -> Result<*mut u8, FaultKind> {
         let span = self.span(hint, address);
         let offset = address.wrapping_sub(span.start);
         // Compilers build 8- and 16-bit atomics from a load and an atomic of the aligned dword that holds the value.

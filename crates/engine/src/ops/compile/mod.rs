@@ -16,8 +16,8 @@ pub(crate) use segment::Segment;
 use wavetank_jit::{Builder, Code, Vectors};
 
 use crate::{
-    Kernel, VectorLevel,
-    code::{Detail, Handler, Op, OpPtr},
+    ops::{Handler, Kernel, Op, OpPtr},
+    simd::VectorLevel,
 };
 
 /// After this many runs, interpreting code has cost about as much as compiling it will.
@@ -36,10 +36,7 @@ pub(crate) struct Compiled {
 
 impl Compiled {
     pub fn counts(&self) -> (usize, u64) {
-        let retreats = self.retreats.iter().map(|trace| match trace[0].detail.as_deref() {
-            Some(Detail::Retreat(retreat)) => retreat.count.load(Relaxed).into(),
-            _ => 0,
-        });
+        let retreats = self.retreats.iter().map(|trace| u64::from(trace[0].detail::<Retreat>().count.load(Relaxed)));
         (self.ops, retreats.sum())
     }
 }
@@ -66,7 +63,9 @@ fn compile(first: OpPtr, kernel: &Kernel, hot: u32) {
     let Ok(mut compiled) = kernel.compiled.try_lock() else { return };
     let ops: Vec<_> = onward(first).collect();
     let wanted = ops.iter().take_while(|op| Profile::of(op.get()).is_worth_compiling(hot)).count();
-    let (mut entries, mut functions, mut start) = (Vec::new(), Vec::new(), 0);
+    let mut entries = Vec::new();
+    let mut functions = Vec::new();
+    let mut start = 0;
     while start < wanted {
         let builder = Builder::default();
         let mut segment = Segment::new(&builder, kernel, &ops[start..]);

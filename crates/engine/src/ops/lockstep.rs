@@ -16,12 +16,8 @@
 
 use wavetank_isa::{Inst, Traffic};
 
-use super::{Context, Dispatch, Stop};
-use crate::{
-    Kernel, Wave,
-    code::{Body, Emitter, Flow, Op, plain_handler},
-    simd::Simd,
-};
+use super::{Body, Context, Emitter, Flow, Kernel, Op, Stop, plain_handler};
+use crate::{simd::Simd, wave::Wave};
 
 /// A longer branch is taken to leave the region, not to pass over a part of it.
 const MOST_SKIPPED_BYTES: u64 = 1024;
@@ -70,10 +66,7 @@ pub(crate) struct Lockstep {
 }
 
 impl Lockstep {
-    /// A lone wave has none to wait for, and a seed is given in order to see what a race can do.
-    pub fn at_start(dispatch: &Dispatch) -> Self {
-        let has_several_waves = dispatch.items() > dispatch.kernel.wave_size.lanes();
-        let is_wanted = has_several_waves && dispatch.schedule_seed.is_none();
+    pub fn at_start(is_wanted: bool) -> Self {
         Self { is_wanted, lds: Phase::Apart, global: Phase::Apart }
     }
 

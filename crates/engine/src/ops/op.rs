@@ -1,22 +1,17 @@
 //! One step of pre-decoded code, and how steps chain.
 
 use std::{
+    any::Any,
     ptr::NonNull,
-    sync::atomic::{AtomicBool, AtomicPtr, Ordering},
+    sync::atomic::{AtomicPtr, Ordering},
 };
 
-use super::NanRule;
-use super::{Kernel, TraceKey};
+use super::{Context, Kernel, NanRule, TraceKey, compile::Profile, detail::Detail};
 #[cfg(target_arch = "x86_64")]
 use crate::simd::{Avx2, Avx512};
 use crate::{
-    Site, VectorLevel, Wave,
-    compile::{Profile, Retreat},
-    matrix::{Product, WaveProduct},
-    memory::{self, Transfer},
-    schedule::Context,
-    simd::{Level, Portable, Simd},
-    wave::{CHUNKS, Row, RowId, Scalar, Slot, slot},
+    simd::{Level, Portable, Simd, VectorLevel},
+    wave::{CHUNKS, RowId, Scalar, Slot, Wave, slot},
 };
 
 /// Runs an op and those after it, up to a jump or a stop. Returns where to go on, or none if the wave has stopped.
@@ -57,26 +52,11 @@ pub(crate) struct Op {
     /// Bit `n` is set if source `n` is a scalar.
     pub form: u8,
     pub nans: NanRule,
-    pub detail: Option<Box<Detail>>,
+    pub detail: Option<Detail>,
     /// There in code that may be compiled.
     pub profile: Option<Box<Profile>>,
     /// The guest address of the instruction.
     pub address: u64,
-}
-
-/// What does not fit in an [`Op`].
-pub(crate) enum Detail {
-    Action(Action),
-    Link(Link),
-    Lanes(Box<Row>),
-    /// An approximate instruction, and whether it has run.
-    Approximation(&'static str, AtomicBool),
-    Retreat(Retreat),
-    Run(memory::Run),
-    Site(Box<Site>),
-    Transfer(Transfer),
-    Product(Box<Product>),
-    WaveProduct(Box<WaveProduct>),
 }
 
 impl Op {
@@ -96,12 +76,18 @@ impl Op {
     }
 
     pub fn with_scalar(mut self, index: usize, source: Scalar) -> Self {
-        (self.src[index], self.imm[index]) = (source.slot.into(), source.constant);
+        self.src[index] = source.slot.into();
+        self.imm[index] = source.constant;
         self
     }
 
-    pub fn with_detail(self, detail: Detail) -> Self {
-        Self { detail: Some(Box::new(detail)), ..self }
+    pub fn with_detail(self, detail: impl Any + Send + Sync) -> Self {
+        Self { detail: Some(Detail::new(detail)), ..self }
+    }
+
+    #[inline(always)]
+    pub fn detail<T: Any>(&self) -> &T {
+        self.detail.as_ref().and_then(Detail::get).expect("an op has the detail that its handler reads")
     }
 
     #[inline(always)]

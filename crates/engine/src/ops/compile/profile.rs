@@ -1,12 +1,11 @@
 //! What is learnt about ops while they are interpreted. Threads may lose each other's counts, which does no harm.
 
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use super::{Segment, compile, onward};
 use crate::{
-    Wave,
-    code::{Detail, Handler, Op, OpPtr},
-    schedule::Context,
+    ops::{Context, Handler, Op, OpPtr},
+    wave::Wave,
 };
 
 /// Prime, so that the samples do not keep to one wave of a workgroup or one phase of a loop.
@@ -99,7 +98,8 @@ pub(crate) fn watch(trace: &mut [Op]) {
 
 extern "C-unwind" fn count(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> {
     let profile = Profile::of(op.get());
-    let (runs, hot) = (profile.runs.load(Relaxed), cx.kernel.compile_after.unwrap_or(u32::MAX));
+    let runs = profile.runs.load(Relaxed);
+    let hot = cx.kernel.compile_after.unwrap_or(u32::MAX);
     profile.runs.store(runs.wrapping_add(1), Relaxed);
     if runs >= hot || runs.is_multiple_of(SAMPLE_EVERY) {
         attend(wave, op, cx, (runs >= hot).then_some(hot));
@@ -124,8 +124,10 @@ fn attend(wave: &Wave, op: OpPtr, cx: &mut Context, hot: Option<u32>) {
 
 /// Where compiled code goes when a guard fails.
 pub(crate) struct Retreat {
-    /// The segment's first op, and how many it has.
-    pub(super) segment: (OpPtr, usize),
+    /// The segment's first op.
+    entry: OpPtr,
+    /// How many ops the segment has. That is known only once it is finished.
+    pub(super) len: AtomicUsize,
     /// The first op of the block that failed.
     resume: OpPtr,
     pub(super) count: AtomicU32,
@@ -133,23 +135,21 @@ pub(crate) struct Retreat {
 
 impl Retreat {
     pub(super) fn trace(entry: OpPtr, resume: OpPtr) -> Box<[Op]> {
-        let detail = Detail::Retreat(Self { segment: (entry, 0), resume, count: 0.into() });
+        let detail = Self { entry, len: 0.into(), resume, count: 0.into() };
         Box::new([Op::new(retreat).with_detail(detail)])
     }
 }
 
 extern "C-unwind" fn retreat(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> {
-    let Some(Detail::Retreat(Retreat { segment: (entry, len), resume, count })) = op.get().detail.as_deref() else {
-        unreachable!()
-    };
-    // Patience grows fourfold each time, so that sampling and compiling again stay a small part of a long run.
+    let Retreat { entry, len, resume, count } = op.get().detail();
+    // The threshold grows fourfold each time, so that sampling and compiling again stay a small part of a long run.
     let attempts = &Profile::of(entry.get()).attempts;
-    let patience = u64::from(cx.kernel.compile_after.unwrap_or(0).max(8)) << (2 * attempts.load(Relaxed));
+    let threshold = u64::from(cx.kernel.compile_after.unwrap_or(0).max(8)) << (2 * attempts.load(Relaxed));
     let failures = count.load(Relaxed).saturating_add(1);
     count.store(failures, Relaxed);
-    if u64::from(failures) == patience {
+    if u64::from(failures) == threshold {
         attempts.store(attempts.load(Relaxed) + 1, Relaxed);
-        onward(*entry).take(*len).for_each(|op| Profile::restart(op.get(), op == *entry));
+        onward(*entry).take(len.load(Relaxed)).for_each(|op| Profile::restart(op.get(), op == *entry));
     }
     // SAFETY: this is the op's own handler, and the code left the wave as it was before that op.
     unsafe { (Profile::of(resume.get()).plain)(wave, *resume, cx) }

@@ -8,9 +8,16 @@ use std::{
 use wavetank_isa::{DotSums, Inst, Target, WaveSize, decode_as_executed};
 use wavetank_object::KernelDescriptor;
 
-use super::{Op, OpPtr, trace};
+use super::{
+    Lockstep, Op, OpPtr,
+    compile::{self, Compiled, HOT},
+};
 use crate::{
-    AddressSpace, DispatchError, FaultKind, HOT, Site, VectorLevel, compile::Compiled, mode::Mode, schedule::Lockstep,
+    fault::{DispatchError, FaultKind},
+    guest_memory::AddressSpace,
+    mode::Mode,
+    observer::Site,
+    simd::VectorLevel,
 };
 
 /// Everything that pre-decoding depends on, besides the kernel.
@@ -19,10 +26,13 @@ pub(crate) struct TraceKey {
     pub address: u64,
     pub mode: Mode,
     pub lockstep: Lockstep,
-    pub observed: crate::Events,
+    pub observed: crate::observer::Events,
     /// The launch keeps a footprint, which only the interpreter can add to.
     pub is_traced: bool,
 }
+
+/// Builds a trace.
+type Predecode = fn(&Kernel, TraceKey) -> Vec<Op>;
 
 /// An entry point. Its code, and the functions that it calls, are pre-decoded as waves first reach them.
 pub struct Kernel {
@@ -43,16 +53,17 @@ pub struct Kernel {
     pub(crate) compiled: Mutex<Compiled>,
     pub(super) hints: AtomicU8,
     /// The approximate instructions that have run since they were last taken. One may come several times.
-    pub(super) approximations: Mutex<Vec<&'static str>>,
+    pub(crate) approximations: Mutex<Vec<&'static str>>,
+    predecode: Predecode,
     traces: Mutex<HashMap<TraceKey, Vec<Op>>>,
     /// The number of each observed site, by its address and whether it indexes registers.
     sites: Mutex<HashMap<(u64, bool), u32>>,
 }
 
 impl Kernel {
-    /// The kernel whose descriptor lies at `descriptor_address`. Its code must be mapped as executable in `memory`,
-    /// and must not change while the kernel lives.
-    pub fn new(
+    /// As [`Self::new`], which supplies the instructions' meanings.
+    pub(crate) fn predecoded_by(
+        predecode: Predecode,
         target: Target,
         level: VectorLevel,
         memory: Arc<AddressSpace>,
@@ -60,9 +71,10 @@ impl Kernel {
         descriptor_address: u64,
     ) -> Result<Self, DispatchError> {
         if !level.is_available() {
-            return Err(DispatchError::VectorLevel(level));
+            return Err(DispatchError::VectorLevel(level.to_string()));
         }
         let kernel = Self {
+            predecode,
             target,
             level,
             memory,
@@ -90,7 +102,7 @@ impl Kernel {
 
     /// Compiles the code that has run this many times, rather than [`HOT`], or none. That needs AVX2, and changes no result.
     pub fn compiling_after(self, runs: Option<u32>) -> Self {
-        let is_possible = crate::compile::vectors(self.level).is_some();
+        let is_possible = compile::vectors(self.level).is_some();
         Self { compile_after: runs.filter(|_| is_possible), ..self }
     }
 
@@ -131,7 +143,8 @@ impl Kernel {
 
     /// Which of these follow the user registers: the workgroup's three ids, its info word, and the scratch offset.
     pub(crate) fn system_sgprs(&self) -> [bool; 5] {
-        let (descriptor, info) = (&self.descriptor, self.target.info());
+        let descriptor = &self.descriptor;
+        let info = self.target.info();
         let id = |axis| descriptor.workgroup_id_enabled(axis) && !info.architected_ids;
         let offset = descriptor.private_segment_enabled() && !info.architected_scratch;
         [id(0), id(1), id(2), descriptor.workgroup_info_enabled(), offset]
@@ -160,15 +173,15 @@ impl Kernel {
             .map_err(|error| FaultKind::IllegalInstruction(error.to_string()))
     }
 
-    pub(super) fn site(&self, address: u64, inst: Inst, mode: Mode) -> Site {
-        let (mut sites, indexes_gprs) =
-            (self.sites.lock().unwrap_or_else(PoisonError::into_inner), mode.indexes_gprs());
+    pub(crate) fn site(&self, address: u64, inst: Inst, mode: Mode) -> Site {
+        let mut sites = self.sites.lock().unwrap_or_else(PoisonError::into_inner);
+        let indexes_gprs = mode.indexes_gprs();
         let next = sites.len() as u32;
         Site { id: *sites.entry((address, indexes_gprs)).or_insert(next), address, inst, indexes_gprs }
     }
 
     pub(crate) fn trace(&self, key: TraceKey) -> OpPtr {
         let mut traces = self.traces.lock().unwrap_or_else(PoisonError::into_inner);
-        OpPtr::first(traces.entry(key).or_insert_with(|| trace::build(self, key)))
+        OpPtr::first(traces.entry(key).or_insert_with(|| (self.predecode)(self, key)))
     }
 }

@@ -214,15 +214,15 @@ pub(crate) trait Operation {
 /// Declares `$name` as the [`Operation`] that a typed closure describes.
 macro_rules! operation {
     ($name:ident = |$a:ident: $A:ty| -> $out:ty $body:block) => {
-        $crate::code::operation!($name = |$a: $A, _b: (), _c: ()| -> $out $body);
+        $crate::ops::operation!($name = |$a: $A, _b: (), _c: ()| -> $out $body);
     };
     ($name:ident = |$a:ident: $A:ty, $b:ident: $B:ty| -> $out:ty $body:block) => {
-        $crate::code::operation!($name = |$a: $A, $b: $B, _c: ()| -> $out $body);
+        $crate::ops::operation!($name = |$a: $A, $b: $B, _c: ()| -> $out $body);
     };
     ($name:ident = |$a:ident: $A:ty, $b:ident: $B:ty, $c:ident: $C:ty| -> $out:ty $body:block) => {
         struct $name;
 
-        impl $crate::code::Operation for $name {
+        impl $crate::ops::Operation for $name {
             type A = $A;
             type B = $B;
             type C = $C;

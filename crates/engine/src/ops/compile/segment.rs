@@ -1,15 +1,14 @@
 //! The state of a wave, as values, while a run of ops is turned into dataflow. It is written back when a block ends.
 
-use std::{collections::BTreeMap, mem::offset_of};
+use std::{collections::BTreeMap, mem::offset_of, sync::atomic::Ordering::Relaxed};
 
 use wavetank_jit::{Base, Builder, Condition, Exit, Frame, Function, Int, Lanes, Mask, Place};
 
 use super::{Profile, Retreat};
 use crate::{
-    Kernel, Space, Wave,
-    code::{Detail, Link, Op, OpPtr},
-    schedule::{Context, Stop},
-    wave::{CHUNKS, Row, RowId, Scalar, Slot, row, slot},
+    observer::Space,
+    ops::{Context, Kernel, Link, Op, OpPtr, Stop},
+    wave::{CHUNKS, Row, RowId, Scalar, Slot, Wave, row, slot},
 };
 
 const MOST_STORES: usize = 4;
@@ -113,10 +112,8 @@ impl<'a> Segment<'a> {
     pub(super) fn finish(mut self) -> Option<(Function, impl Iterator<Item = Box<[Op]>> + use<>)> {
         let exit = self.exit.unwrap_or_else(|| Exit::Continue(self.ops[self.index].location()));
         self.write_back();
-        for (_, trace) in &mut self.retreats {
-            if let Some(Detail::Retreat(retreat)) = trace[0].detail.as_deref_mut() {
-                retreat.segment.1 = self.index;
-            }
+        for (_, trace) in &self.retreats {
+            trace[0].detail::<Retreat>().len.store(self.index, Relaxed);
         }
         Some((
             self.builder.finish(exit, FRAME, super::vectors(self.kernel.level)?)?,
@@ -254,7 +251,8 @@ impl<'a> Segment<'a> {
         if must_wait {
             self.write_back();
             self.builder.end_block();
-            (self.block_start, self.stored_to) = (self.index, Vec::new());
+            self.block_start = self.index;
+            self.stored_to = Vec::new();
         }
         self.stored_to.extend(stores.then_some(space));
     }
@@ -277,7 +275,8 @@ impl<'a> Segment<'a> {
         }
         self.write_back();
         self.builder.leave_if(taken, exit);
-        (self.block_start, self.stored_to) = (self.index + 1, Vec::new());
+        self.block_start = self.index + 1;
+        self.stored_to = Vec::new();
     }
 
     /// Ends the segment as [`Context::stop`] would.

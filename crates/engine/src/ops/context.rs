@@ -1,23 +1,46 @@
 //! What a handler can reach besides its own wave.
 
-use std::{mem::MaybeUninit, sync::Mutex};
+use std::{
+    mem::MaybeUninit,
+    sync::{Arc, Mutex},
+};
 
 use wavetank_jit::SPILL_BYTES;
 
-use super::{Interrupt, StrayLoadExcuse, workgroup::Workgroup};
-use crate::{
-    FaultKind, Kernel, Observer,
-    code::{Flow, OpPtr, TraceKey},
-    matrix::Workspace,
-    memory::{GlobalSync, RegionCache},
-    wave::Row,
-};
+use super::{Flow, Kernel, OpPtr, TraceKey};
+use crate::{fault::FaultKind, guest_memory::RegionCache, observer::Observer, wave::Row};
 
-/// One thread's buffers, kept between turns and launches so that a small launch allocates little.
-#[derive(Default)]
-pub struct Worker {
-    pub(super) spare: Option<Workgroup>,
-    pub(super) matrix: Box<Workspace>,
+/// Called on the running thread when a wave interrupts the host, with the value of M0.
+pub type Interrupt = Arc<dyn Fn(u32) + Send + Sync>;
+
+/// Says whether the load at this guest address may leave its allocations. The bytes outside them then read as zero.
+pub type StrayLoadExcuse = Arc<dyn Fn(u64) -> bool + Send + Sync>;
+
+/// The most items that a lane holds of any operand of a matrix instruction.
+pub(crate) const MOST_MATRIX_ITEMS: usize = 32;
+
+/// The operands of a matrix instruction, widened to f32, an item per row.
+pub(crate) struct Workspace {
+    pub a: [Row; MOST_MATRIX_ITEMS],
+    pub b: [Row; MOST_MATRIX_ITEMS],
+    pub c: [Row; MOST_MATRIX_ITEMS],
+    /// Integer products are summed from zero, and this C is added afterwards.
+    pub integers: [Row; MOST_MATRIX_ITEMS],
+}
+
+impl Default for Workspace {
+    fn default() -> Self {
+        Self { a: [Row::ZERO; _], b: [Row::ZERO; _], c: [Row::ZERO; _], integers: [Row::ZERO; _] }
+    }
+}
+
+/// A barrier or a semaphore that all the waves of a launch share.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct SyncResource {
+    /// The waves at the barrier, or in the semaphore's queue.
+    pub waiting: u32,
+    /// How often the barrier has opened, or the semaphore's value.
+    pub count: u32,
 }
 
 /// Why a wave left off.
@@ -53,17 +76,18 @@ pub(crate) struct Context<'a> {
     pub floor: i64,
     pub observer: Option<&'a mut dyn Observer>,
     /// What that has asked for.
-    pub events: crate::Events,
+    pub events: crate::observer::Events,
     pub interrupt: Option<&'a Interrupt>,
     pub excuses_stray_load: Option<&'a StrayLoadExcuse>,
-    pub global_sync: &'a Mutex<GlobalSync>,
+    /// By number, as far as they have been used.
+    pub global_sync: &'a Mutex<Vec<SyncResource>>,
     /// Where the wave that just stopped goes on.
     pub resume: Option<OpPtr>,
     /// A wave has asked about the barrier.
     pub has_question: bool,
     pub stopped: Stop,
-    pub(super) fault: Option<(FaultKind, Option<u32>)>,
-    pub(super) jumps: [Option<(TraceKey, OpPtr)>; REMEMBERED_JUMPS],
+    pub fault: Option<(FaultKind, Option<u32>)>,
+    pub jumps: [Option<(TraceKey, OpPtr)>; REMEMBERED_JUMPS],
     pub spills: MaybeUninit<[Row; SPILL_BYTES / size_of::<Row>()]>,
 }
 

@@ -1,12 +1,12 @@
 //! A wave's registers. Everything that it needs in order to resume is here.
 
+mod waiting;
+
 use std::ops::{Index, IndexMut};
 
-use crate::{
-    Position,
-    mode::Mode,
-    scalar::{Arrival, Signals},
-};
+pub(crate) use waiting::{Arrival, BarrierState, Polls, Signals};
+
+use crate::{fault::Position, mode::Mode};
 
 /// A row always has this many lanes. A wave32 keeps the upper half of EXEC clear.
 pub(crate) const LANES: usize = 64;
@@ -137,7 +137,7 @@ pub struct Wave {
     pub(crate) branch_depth: u8,
     pub(crate) mode: Mode,
     pub(crate) position: Position,
-    pub(crate) polls: crate::memory::Polls,
+    pub(crate) polls: Polls,
     /// The host address that each wide load read last, by its hint.
     pub(crate) last_tiles: [usize; 32],
 }

@@ -8,8 +8,9 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
+use super::Region;
 use crate::{
-    AccessKind, Region,
+    fault::AccessKind,
     wave::{LANES, Row, lanes_of},
 };
 
@@ -83,7 +84,8 @@ fn runs(base: u64, bits: &Bits) -> impl Iterator<Item = Range<u64>> {
 /// Sets `count` bits from `first` on, which is at least one. Runs are mostly too short for `fill` to pay.
 #[inline(always)]
 fn set(bits: &mut Bits, first: u64, count: u64) {
-    let (last, words) = (first + count - 1, bits.len());
+    let last = first + count - 1;
+    let words = bits.len();
     let mut mask = u64::MAX << (first % 64);
     for word in first / 64..last / 64 {
         bits[word as usize % words] |= std::mem::replace(&mut mask, u64::MAX);
@@ -92,7 +94,7 @@ fn set(bits: &mut Bits, first: u64, count: u64) {
 }
 
 /// What one turn has touched.
-pub(super) struct Marks {
+pub(crate) struct Marks {
     /// Keys, with their places in `pages`.
     recent: [(u64, usize); REMEMBERED],
     places: BTreeMap<u64, usize>,
@@ -136,8 +138,10 @@ impl Marks {
     pub fn lanes(&mut self, kind: AccessKind, base: u64, offsets: &Row, [lanes, following]: [u64; 2], size: u32) {
         let joined = following & lanes & lanes << 1;
         for (first, last) in lanes_of(lanes & !joined).zip(lanes_of(lanes & !(joined >> 1))) {
-            let (first, last) = (offsets[first % LANES], offsets[last % LANES]);
-            let (start, bytes) = (base + u64::from(first), last - first + size);
+            let first = offsets[first % LANES];
+            let last = offsets[last % LANES];
+            let start = base + u64::from(first);
+            let bytes = last - first + size;
             if start % PAGE + u64::from(bytes) <= PAGE {
                 set(self.page(key(kind, start)), start % PAGE, bytes.into());
             } else {

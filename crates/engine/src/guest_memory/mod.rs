@@ -1,0 +1,10 @@
+//! The global memory that a kernel can reach, and the record of what it did reach.
+
+mod address_space;
+mod footprint;
+mod regions;
+
+pub(crate) use address_space::SCRATCH_BACKING;
+pub use address_space::{AddressSpace, MapError, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE};
+pub use footprint::Footprint;
+pub(crate) use regions::{RegionCache, Span};

@@ -1,0 +1,27 @@
+//! The form in which code runs: traces of [`Op`]s, each a handler with its operands resolved, and their compiler.
+//!
+//! Nothing here knows what any instruction does. The families above it emit ops through an [`Emitter`].
+
+pub(crate) mod compile;
+mod context;
+mod detail;
+mod emit;
+mod kernel;
+mod lane;
+mod lockstep;
+mod nan;
+mod op;
+mod vocabulary;
+pub use vocabulary::canonical_name;
+
+pub(crate) use context::{Context, MOST_MATRIX_ITEMS, Stop, SyncResource, Workspace};
+pub use context::{Interrupt, StrayLoadExcuse};
+pub(crate) use emit::{Arg, Emitter, Lowered, required, unsupported};
+pub use kernel::Kernel;
+pub(crate) use kernel::TraceKey;
+pub(crate) use lane::{Bf16, Bf16Pair, F16, F16Bits, F16Pair, F32Bits, Kind, Lane, Operation, Output, Wide, operation};
+pub(crate) use lockstep::{Lockstep, keep_in_step};
+pub(crate) use nan::{NanOrder, NanRule};
+pub(crate) use op::{
+    Action, Body, Flow, Handler, Link, Op, OpPtr, handler, lane_handler, plain_handler, vector_handler,
+};
