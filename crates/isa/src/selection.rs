@@ -128,7 +128,7 @@ impl Inst {
                 source.part = Part::nth(takes_high.into(), bits);
                 source.upper = Some(Part::nth(upper_takes_high.into(), bits));
             }
-        } else if ty.element.bits() == 16 {
+        } else if ty.element.bits() == 16 || takes_high && self.counts_by_halves(role) {
             source.part = Part::half(takes_high);
         } else if ty.element.bits() == 24 {
             source.part = Part::nth(0, 24);
@@ -177,6 +177,12 @@ impl Inst {
             _ => {}
         }
         destination(Part::whole(operand), Rest::Zeroed)
+    }
+
+    /// Whether this is the count of a funnel shift, which has the type of its dwords but can be half a register.
+    fn counts_by_halves(&self, role: Role) -> bool {
+        let is_funnel = matches!(self.opcode().verb(), Some(Verb::Alignbit | Verb::Alignbyte));
+        is_funnel && role == Role::Src2 && self.target.info().has_true16
     }
 
     /// The old value of the destination, as a source.

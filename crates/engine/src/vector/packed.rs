@@ -1,9 +1,10 @@
 //! Packed and mixed-precision instructions, each as the plain operation done once per half.
 
-use wavetank_isa::{Element, Field, Inst, Opcode, Operand, Part, Role, Source, Value, Verb};
+use wavetank_isa::{Element, Encoding, Field, Inst, Opcode, Operand, Part, Role, Source, Value, Verb};
 
 use super::{Arithmetic, UNUSED, bit, cross_lane, steps, write_part};
 use crate::{
+    fault::FaultKind,
     ops::{Arg, Emitter, Kind, Lowered, unsupported},
     wave::slot,
 };
@@ -87,6 +88,9 @@ pub(super) fn pair_of_dwords(e: &mut Emitter, inst: &Inst) -> Lowered {
 }
 
 pub(super) fn pair_of_halves(e: &mut Emitter, inst: &Inst) -> Lowered {
+    if inst.encoding() == Encoding::Sdwa {
+        return Err(FaultKind::Unsupported(format!("SDWA on {}", inst.name())));
+    }
     let operation = Arithmetic::of(e, inst)?;
     let mut args = [[UNUSED; 3]; 2];
     for (index, kind) in operation.inputs().into_iter().enumerate().filter(|&(_, kind)| kind != Kind::None) {

@@ -64,3 +64,14 @@ fn a_pair_of_equal_lds_offsets_writes_the_first_datum() {
     let before = State { lds: vec![0; 256], ..State::on(Gfx950).uniform(&[8, 1, 2]) };
     assert_eq!(words(&before.run("ds_write2_b32 v0, v1, v2").lds)[2], 1);
 }
+
+#[test]
+fn a_half_can_be_the_count_of_a_funnel_shift_or_the_classes_of_a_test() {
+    const POSITIVE_NORMAL: u32 = 1 << 8;
+    let mut before = State::wave32(Gfx1201).uniform(&[0x1122_3344, 0x5566_7788, 8 << 16, 0x3c00]);
+    before.s[0] = 16 << 16;
+    before.s[1] = POSITIVE_NORMAL << 16;
+    assert_eq!(before.run("v_alignbit_b32 v8, v0, v1, v2.h op_sel:[0,0,1,0]").v[8][0], 0x4455_6677);
+    assert_eq!(before.run("v_alignbit_b32 v8, v0, v1, s0 op_sel:[0,0,1,0]").v[8][0], 0x3344_5566);
+    assert_eq!(before.run("v_cmp_class_f16_e64 s4, v3.l, s1 op_sel:[0,1,0]").s[4], u32::MAX);
+}
