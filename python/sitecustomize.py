@@ -64,6 +64,6 @@ def _run_the_next_sitecustomize() -> None:
 
 
 # An editable install puts this file on the path of every Python.
-if "WAVETANK_INTERNAL_LEDGER" in os.environ:
+if "WAVETANK_INTERNAL_RUN_LOG" in os.environ:
     sys.meta_path.insert(0, _Finder())
 _run_the_next_sitecustomize()

@@ -107,7 +107,7 @@ def test_workers_share_the_threads(suite):
 
 
 def test_a_worker_without_the_emulator_is_refused(suite):
-    worker = f"popen//python=env -u WAVETANK_INTERNAL_LEDGER {sys.executable}"
+    worker = f"popen//python=env -u WAVETANK_INTERNAL_RUN_LOG {sys.executable}"
     done = suite("def test_nothing(): pass", "--wavetank-gpu", "gfx942", "-d", "--tx", worker, "--max-worker-restart=0")
     assert done.returncode != 0
     assert "must be started with `wavetank run --gpu gfx942 --`" in done.stdout

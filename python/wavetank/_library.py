@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 
 def is_under_run() -> bool:
-    return "WAVETANK_INTERNAL_LEDGER" in os.environ
+    return "WAVETANK_INTERNAL_RUN_LOG" in os.environ
 
 
 def _path() -> str:

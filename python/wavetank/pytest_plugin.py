@@ -14,7 +14,9 @@ _MATRIX_OPTIONS = pytest.StashKey[argparse.Namespace]()
 
 
 def _gpu() -> str | None:
-    return (os.environ.get("WAVETANK_GPU") or "gfx950") if _library.is_under_run() else None
+    if not _library.is_under_run():
+        return None
+    return os.environ.get("WAVETANK_GPU") or os.environ["WAVETANK_INTERNAL_GPU"]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

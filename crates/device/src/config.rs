@@ -7,7 +7,7 @@ use wavetank_engine::{HOT, VectorLevel};
 use wavetank_instrument::Request;
 use wavetank_isa::Target;
 
-use crate::{Error, pages};
+use crate::{Error, physical_memory};
 
 const SETTINGS: [&str; 14] = [
     "gpu",
@@ -71,7 +71,7 @@ impl Config {
             verifies: false,
             probes: None,
             threads: thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
-            memory: pages::physical_memory(),
+            memory: physical_memory(),
             timeout: None,
             vector: VectorLevel::detect(),
             stack_size: 1024,
@@ -97,11 +97,11 @@ impl Config {
     /// The defaults, changed by pairs of a flag's name and its value, and otherwise by the environment.
     pub fn from_settings<'a>(flags: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self, Error> {
         let flags: Vec<_> = flags.into_iter().collect();
-        let mut config = Self::new(Target::Gfx950);
+        let mut config = Self::new(Target::DEFAULT);
         for setting in SETTINGS {
             let variable = Self::variable(setting);
-            let (source, value) = match (flags.iter().find(|flag| flag.0 == setting), env::var_os(&variable)) {
-                (Some(flag), _) => (format!("--{setting} "), flag.1.to_owned()),
+            let (source, value) = match (flags.iter().find(|(name, _)| *name == setting), env::var_os(&variable)) {
+                (Some(&(_, value)), _) => (format!("--{setting} "), value.to_owned()),
                 (None, Some(value)) if !value.is_empty() => (variable + "=", value.to_string_lossy().into_owned()),
                 _ => continue,
             };
@@ -136,7 +136,8 @@ impl Config {
             "check" => self.checks = value.parse()?,
             "stats" => self.stats = parse_switch(value)?,
             "schedule-seed" => self.schedule_seed = Some(value.parse().map_err(|_| "expected a whole number")?),
-            _ => self.vector = value.parse().map_err(|_| "expected avx512, avx2 or portable")?,
+            "vector" => self.vector = value.parse().map_err(|_| "expected avx512, avx2 or portable")?,
+            _ => return Err("there is no such setting".to_owned()),
         }
         Ok(())
     }

@@ -10,17 +10,32 @@ use std::{
 };
 
 use wavetank_check::Check;
-use wavetank_engine::Permission;
 use wavetank_isa::Target;
 use wavetank_system::lock;
 
 use crate::{
     Allocation, Arguments, Config, Error, FaultKind, Function, GraphNode, Launch, Layout, Listener, MemoryKind, Module,
-    Place, Scope, Shape, StreamId, Task, Work, checking,
-    hostcall::{Caller, Hostcalls},
-    memory::Memory,
-    pool::{Guard, Pool},
+    Place, Scope, Shape, StreamId, Task, Work, attachments,
+    launches::Hostcalls,
+    memory::{Mapping, Memory},
+    tasks::{Guard, Pool, Tracer},
 };
+
+/// The tasks that a wait is for, as they were when it began.
+struct Awaited {
+    scope: Scope,
+    /// Tasks whose end is the end of everything in the scope.
+    frontier: Vec<Task>,
+    /// The number of the device's latest task.
+    latest: u64,
+}
+
+impl Awaited {
+    fn new(state: &Guard<'_>, scope: Scope) -> Result<Self, Error> {
+        let graph = &state.schedule.graph;
+        Ok(Self { scope, frontier: graph.frontier(scope)?, latest: graph.latest() })
+    }
+}
 
 /// One emulated GPU. Any thread may use it. Dropping it drops whatever work is unfinished.
 pub struct Device {
@@ -35,11 +50,16 @@ impl Device {
     /// Makes a device. It starts no thread until it is given work.
     pub fn new(config: Config, listener: Arc<dyn Listener>) -> Result<Self, Error> {
         config.check()?;
-        let (memory, stack_size) =
-            (Arc::new(Memory::new(config.memory, config.checks.has(Check::Uninit))), config.stack_size);
-        let pool = Pool::new(config, memory.clone(), listener);
-        let device = Self { memory, launches_made: 0.into(), pool, stack_size: 0.into(), hostcalls: Mutex::default() };
-        device.set_stack_size(stack_size.into()).map(|()| device)
+        let memory = Arc::new(Memory::new(config.memory, config.checks.has(Check::Uninit)));
+        let device = Self {
+            pool: Pool::new(config, memory.clone(), listener),
+            memory,
+            launches_made: AtomicU64::new(0),
+            stack_size: AtomicU32::new(0),
+            hostcalls: Mutex::default(),
+        };
+        device.set_stack_size(device.config().stack_size.into())?;
+        Ok(device)
     }
 
     /// Its settings.
@@ -99,7 +119,7 @@ impl Device {
     /// It must stay readable and writable until it has been [freed](Self::free) and no task that uses it is unfinished.
     pub unsafe fn adopt(&self, host: *mut u8, size: u64, flags: u32) -> Result<Arc<Allocation>, Error> {
         // SAFETY: the caller's promise.
-        unsafe { self.memory.map((host as u64, host), size, MemoryKind::Registered, flags, Permission::Write, None) }
+        unsafe { self.memory.map(Mapping { flags, ..Mapping::new(host, size, MemoryKind::Registered) }) }
     }
 
     /// Lets kernels reach a tensor's storage, at the address of the allocation that this returns.
@@ -158,27 +178,26 @@ impl Device {
 
     /// Checks a launch of a function of this device, and takes a copy of its arguments.
     pub fn prepare(&self, function: &Function, shape: Shape, arguments: Arguments<'_>) -> Result<Arc<Launch>, Error> {
-        let mut launch = Launch::new(self, function, shape, arguments)?;
-        if let Some(file) = self.pool.listener.file_for(function) {
-            launch.save_as(file, self, function);
-        }
-        Ok(Arc::new(launch))
+        Launch::new(self, function, shape, arguments, &mut attachments::prepare_all).map(Arc::new)
     }
 
     /// Only checks a launch, and returns its arguments as [`Arguments::Packed`] takes them.
     pub fn lay_out(&self, function: &Function, shape: Shape, arguments: Arguments<'_>) -> Result<Vec<u8>, Error> {
-        Ok(Launch::new(self, function, shape, arguments)?.arguments())
+        Ok(Launch::new(self, function, shape, arguments, &mut |_| Ok(()))?.arguments())
     }
 
-    pub(crate) fn is_traced(&self) -> bool {
-        self.pool.tracer.is_some()
+    pub(crate) fn tracer(&self) -> Option<&Arc<Tracer>> {
+        self.pool.tracer.as_ref()
     }
 
-    pub(crate) fn caller(&self) -> Result<Arc<Caller>, Error> {
+    /// The buffer for kernels' requests, which is made when the first kernel needs it.
+    pub(crate) fn hostcalls(&self) -> Result<Arc<Hostcalls>, Error> {
         let mut slot = lock(&self.hostcalls);
-        let create = || Hostcalls::new(&self.memory, self.pool.listener.clone()).map(Arc::new);
-        let hostcalls = slot.take().map_or_else(create, Ok)?;
-        Ok(Arc::new(Caller::new(slot.insert(hostcalls).clone())))
+        if let Some(hostcalls) = &*slot {
+            return Ok(hostcalls.clone());
+        }
+        let hostcalls = Hostcalls::new(&self.memory, self.listener().clone())?;
+        Ok(slot.insert(Arc::new(hostcalls)).clone())
     }
 
     /// Makes a stream. A blocking one keeps its order with the null stream.
@@ -214,40 +233,40 @@ impl Device {
         outcome
     }
 
-    /// Waits for `scope`, and returns its frontier and the number of the latest task when the wait began.
-    fn finish(&self, scope: Scope, deadline: Option<Instant>) -> Result<(Guard<'_>, Vec<Task>, u64), Error> {
+    /// Waits for `scope` or until the deadline, and keeps the device's tasks locked.
+    fn finish(&self, scope: Scope, deadline: Option<Instant>) -> Result<(Guard<'_>, Awaited), Error> {
         let state = self.pool.lock();
-        let (frontier, latest) = (state.schedule.graph.frontier(scope)?, state.schedule.graph.latest());
-        Ok((self.pool.wait(state, &frontier, deadline), frontier, latest))
+        let awaited = Awaited::new(&state, scope)?;
+        Ok((self.pool.wait(state, &awaited.frontier, deadline), awaited))
     }
 
-    /// Records that the host has seen `scope` finish. All of that is then in the file, whatever becomes of the process.
-    fn trace_wait(&self, scope: Scope, frontier: &[Task], latest: u64) {
-        if let Some(tracer) = &self.pool.tracer {
-            tracer.awaited(frontier, matches!(scope, Scope::Device).then_some(latest));
+    /// Records that the host has seen `awaited` finish. All of that is then in the file, whatever becomes of the process.
+    fn trace_wait(&self, awaited: &Awaited) {
+        if let Some(tracer) = self.tracer() {
+            tracer.awaited(&awaited.frontier, matches!(awaited.scope, Scope::Device).then_some(awaited.latest));
             tracer.flush();
         }
     }
 
-    fn report(&self, mut state: Guard<'_>, scope: Scope, frontier: &[Task], latest: u64) -> Result<(), Error> {
-        let fault = state.schedule.graph.take_fault(scope, frontier);
+    fn report(&self, mut state: Guard<'_>, awaited: &Awaited) -> Result<(), Error> {
+        let fault = state.schedule.graph.take_fault(awaited.scope, &awaited.frontier);
         drop(state);
-        self.trace_wait(scope, frontier, latest);
+        self.trace_wait(awaited);
         fault.map_or(Ok(()), |fault| Err(Error::Fault(fault)))
     }
 
     /// Waits for the work in `scope`. The first fault in it, or in what it came after, is returned to one caller.
     pub fn wait(&self, scope: Scope) -> Result<(), Error> {
-        let (state, frontier, latest) = self.finish(scope, None)?;
-        self.report(state, scope, &frontier, latest)
+        let (state, awaited) = self.finish(scope, None)?;
+        self.report(state, &awaited)
     }
 
     /// Says whether [`wait`](Self::wait) would return at once, and if so does as it would.
     pub fn poll(&self, scope: Scope) -> Result<bool, Error> {
         let state = self.pool.lock();
-        let (frontier, latest) = (state.schedule.graph.frontier(scope)?, state.schedule.graph.latest());
-        if frontier.iter().all(|&task| state.schedule.graph.is_finished(task)) {
-            return self.report(state, scope, &frontier, latest).map(|()| true);
+        let awaited = Awaited::new(&state, scope)?;
+        if awaited.frontier.iter().all(|&task| state.schedule.graph.is_finished(task)) {
+            return self.report(state, &awaited).map(|()| true);
         }
         self.pool.hurry(&state);
         Ok(false)
@@ -255,16 +274,16 @@ impl Device {
 
     /// Waits for all work, and leaves any fault for a later [`wait`](Self::wait).
     pub fn settle(&self) {
-        if let Ok((state, frontier, latest)) = self.finish(Scope::Device, None) {
+        if let Ok((state, awaited)) = self.finish(Scope::Device, None) {
             drop(state);
-            self.trace_wait(Scope::Device, &frontier, latest);
+            self.trace_wait(&awaited);
         }
     }
 
     /// Ends the capture, if there is one. Launches that have been stopped get some time to say what they accessed.
     pub fn end_trace(&self, grace: Duration) {
-        if let Some(tracer) = &self.pool.tracer
-            && let Ok((state, ..)) = self.finish(Scope::Device, Some(Instant::now() + grace))
+        if let Some(tracer) = self.tracer()
+            && let Ok((state, _)) = self.finish(Scope::Device, Some(Instant::now() + grace))
         {
             tracer.close(state.schedule.graph.latest());
         }
@@ -287,9 +306,8 @@ impl Device {
 
     /// Gives the work in hand some time to finish, then ends the launches that are left and says how many there were.
     pub fn abandon_after(&self, grace: Duration) -> u64 {
-        let finished = self.finish(Scope::Device, Some(Instant::now() + grace));
-        finished
-            .map_or(0, |(state, ..)| state.schedule.stop_launches(u64::MAX, FaultKind::Abandoned, "the program ended"))
+        let Ok((state, _)) = self.finish(Scope::Device, Some(Instant::now() + grace)) else { return 0 };
+        state.schedule.stop_launches(u64::MAX, FaultKind::Abandoned, "the program ended")
     }
 
     pub(crate) fn listener(&self) -> &Arc<dyn Listener> {
@@ -298,8 +316,9 @@ impl Device {
 
     /// Tells the listener what the program has not freed, if that is checked.
     pub fn note_leaks(&self) {
-        let leaks = self.config().checks.has(Check::Memory).then(|| checking::leaks(&self.memory));
-        if let Some(note) = leaks.flatten() {
+        if self.config().checks.has(Check::Memory)
+            && let Some(note) = attachments::leaks(&self.memory)
+        {
             self.pool.listener.finding(note);
         }
     }

@@ -1,58 +1,35 @@
-//! The emulated GPU behind every front door. Internal to wavetank: no stable interface.
+//! The emulated GPU behind the HIP library, the driver and the Rust API. Internal to wavetank: no stable interface.
 //!
-//! A [`Device`] owns memory, modules and a graph of tasks, and the threads that run them. It does no I/O: it tells its
-//! [`Listener`], such as the [`Console`] that reports to `wavetank run`.
+//! A [`Device`] is a value that any thread can use. It prints nothing: it tells its [`Listener`], such as the
+//! [`Console`] that reports to `wavetank run`.
+//!
+//! | Folder | Its job |
+//! |---|---|
+//! | `memory` | Allocations, the map that shows them to kernels, and copies between them |
+//! | `code` | Loaded code objects and their kernels |
+//! | `tasks` | Streams, what each task waits for, and the threads that run tasks |
+//! | `launches` | One launch: its checks, its arguments, its time slices, and the interface for attachments |
+//! | `attachments` | What can be attached to a launch: checks and counters, tracing, saving, verifying, probes |
+//! | `reports` | Faults, and the way from a listener to the user |
 
-mod branches;
-mod checking;
+mod attachments;
+mod code;
 mod config;
-mod console;
 mod device;
+mod driver;
 mod error;
-mod fault;
-mod foreign;
-mod graph;
-mod hostcall;
-mod kernarg;
-mod launch;
-mod ledger;
-mod listener;
+mod launches;
 mod memory;
-mod module;
-mod occupancy;
-mod pages;
-mod pool;
-mod printf;
-mod probes;
-mod schedule;
-mod selection;
-mod snapshot;
-mod stray_loads;
-mod tally;
-mod tracing;
-mod transfer;
-mod translated;
-mod verify;
+mod reports;
+mod tasks;
 
-pub use branches::GraphNode;
+pub use code::{Function, Module, Occupancy, Variable};
 pub use config::Config;
-pub use console::Console;
 pub use device::Device;
+pub use driver::Dispatched;
 pub use error::Error;
-pub use fault::{Fault, FaultKind};
-pub use foreign::Dispatched;
-pub use graph::{Dependency, Reason, Scope, StreamId, Task};
-pub use kernarg::{Arguments, MAX_KERNARG_SIZE};
-pub use launch::{Launch, MAX_GROUP_SIZE, Shape};
-pub use ledger::{Counters, Ledger, Note};
-pub use listener::{Listener, Output, Progress};
-pub use memory::{Allocation, MemoryKind};
-pub use module::{Function, Module, Variable};
-pub use occupancy::Occupancy;
-pub use pages::physical_memory;
-pub use pool::without_signals;
-pub use schedule::Work;
-pub use selection::Selection;
-pub use tracing::{Tracing, race_finding};
-pub use transfer::{Layout, Place, Transfer};
+pub use launches::{Arguments, Launch, MAX_GROUP_SIZE, MAX_KERNARG_SIZE, Shape};
+pub use memory::{Allocation, Layout, MemoryKind, Place, Transfer, physical_memory};
+pub use reports::{Console, Counters, Fault, FaultKind, Listener, Note, Output, Progress, RunLog, Selection};
+pub use tasks::{Dependency, GraphNode, Reason, Scope, StreamId, Task, Tracing, Work, race_finding, without_signals};
 pub use wavetank_engine::{PRIVATE_APERTURE, SHARED_APERTURE, VectorLevel};

@@ -17,7 +17,10 @@ use crate::{
 // Attributes of an agent.
 const NAME: u32 = 0;
 const WAVEFRONT_SIZE: u32 = 6;
+const DEVICE: u32 = 17;
 const ISA: u32 = 19;
+/// The value of [`DEVICE`] for a GPU.
+const GPU: u32 = 1;
 
 // Attributes of a pool or a region, and the segment that is LDS.
 const SEGMENT: u32 = 0;
@@ -62,8 +65,9 @@ impl Guest {
         // SAFETY: each answer has the attribute's type.
         unsafe {
             let with_flag = |all: Vec<Handle>, get: unsafe extern "C" fn(Handle, u32, Out) -> Status, flag: u32| {
-                let has_flag =
-                    |&it: &Handle| answer(0u32, |out| get(it, FLAGS, out.cast())).is_ok_and(|flags| flags & flag != 0);
+                let has_flag = |&memory: &Handle| {
+                    answer(0u32, |out| get(memory, FLAGS, out.cast())).is_ok_and(|flags| flags & flag != 0)
+                };
                 all.into_iter().find(has_flag).ok_or(format!("the {host} has no memory with flag {flag}"))
             };
             let pools = collect(|visit, data| (api.agent_iterate_memory_pools)(agent, visit, data));
@@ -100,23 +104,23 @@ impl Guests {
         };
         // SAFETY: the arguments are those of `collect`.
         let agents = collect(|visit, data| unsafe { (api.iterate_agents)(visit, data) });
-        let named = agents
-            .into_iter()
-            .map(|agent| (agent, String::from_utf8_lossy(&name(agent)).trim_end_matches('\0').to_owned()));
-        let gpus: Vec<_> = named.filter(|gpu| gpu.1.starts_with("gfx")).collect();
-        let first_name = gpus.first().map(|gpu| gpu.1.clone()).unwrap_or_default();
+        let is_gpu = |&agent: &Handle| {
+            // SAFETY: the answer has the attribute's type.
+            answer(0u32, |out| unsafe { (api.agent_get_info)(agent, DEVICE, out.cast()) }) == Ok(GPU)
+        };
+        let agents: Vec<_> = agents.into_iter().filter(is_gpu).collect();
+        let text = |&agent| String::from_utf8_lossy(&name(agent)).trim_end_matches('\0').to_owned();
+        let names: Vec<String> = agents.iter().map(text).collect();
+        let first_name = names.first().cloned().unwrap_or_default();
         let Some(shown) = shown else { return Ok(Self { all: Vec::new(), first_name }) };
-        let mut targets = gpus.iter().filter_map(|gpu| gpu.1.parse::<Target>().ok());
-        let all = match targets.find(|&host| check_pair(shown, host).is_ok()) {
-            Some(host) => {
-                let hosts = gpus.iter().filter(|gpu| gpu.1 == host.info().name);
-                hosts.map(|gpu| Guest::new(api, gpu.0, shown, host)).collect::<Result<_, _>>()?
+        let targets: Vec<Option<Target>> = names.iter().map(|name| name.parse().ok()).collect();
+        let all = match targets.iter().flatten().find(|&&host| check_pair(shown, host).is_ok()) {
+            Some(&host) => {
+                let hosts = agents.iter().zip(&targets).filter(|&(_, &target)| target == Some(host));
+                hosts.map(|(&agent, _)| Guest::new(api, agent, shown, host)).collect::<Result<_, _>>()?
             }
-            None if gpus.iter().any(|gpu| gpu.1 == shown.info().name) => Vec::new(),
-            None => {
-                let names: Vec<_> = gpus.iter().map(|gpu| gpu.1.as_str()).collect();
-                return Err(format!("no GPU here can stand in for {shown}; there are [{}]", names.join(", ")));
-            }
+            None if targets.contains(&Some(shown)) => Vec::new(),
+            None => return Err(format!("no GPU here can stand in for {shown}; there are [{}]", names.join(", "))),
         };
         Ok(Self { all, first_name })
     }

@@ -2,19 +2,46 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
+use wavetank_object::aql::Packet;
+
 /// An `hsa_status_t`.
 pub type Status = u32;
 /// An agent, a signal, an executable or the like. Each is a structure of one word.
 pub type Handle = u64;
 pub type Out = *mut c_void;
 pub type Visitor = unsafe extern "C" fn(Handle, *mut c_void) -> Status;
-pub type Packet = [u8; 64];
 pub type Writer = unsafe extern "C" fn(*const Packet, u64);
 pub type Interceptor = unsafe extern "C" fn(*const Packet, u64, u64, *mut c_void, Writer);
 
 pub const SUCCESS: Status = 0;
 pub const INVALID_QUEUE_CREATION: Status = 0x1002;
 pub const INVALID_CODE_OBJECT: Status = 0x1010;
+
+/// The start of an `hsa_queue_t`.
+#[repr(C)]
+pub struct QueueHead {
+    kind: u32,
+    features: u32,
+    pub ring: usize,
+    doorbell: Handle,
+    pub packets: u32,
+}
+
+/// An `hsa_amd_pointer_info_t`.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct PointerInfo {
+    /// Of this structure, which the caller sets.
+    pub structure_size: u32,
+    /// 0 for memory that ROCr does not know.
+    pub kind: u32,
+    pub agent_address: u64,
+    pub host_address: u64,
+    pub size: u64,
+    pub rest: [u64; 3],
+}
+
+const _: () = assert!(std::mem::offset_of!(QueueHead, packets) == 24 && size_of::<PointerInfo>() == 56);
 
 /// Where the root table points to each of the others.
 const CORE: usize = 16;

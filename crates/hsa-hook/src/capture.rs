@@ -3,16 +3,18 @@
 
 use std::{collections::HashMap, fs, path::Path, sync::Mutex};
 
-use wavetank_object::demangle;
+use wavetank_object::{
+    aql::{BarrierPacket, BarrierValuePacket, DispatchPacket, Packet, PacketHeader},
+    demangle,
+};
 use wavetank_system::lock;
 use wavetank_trace::{
     Access, Buffer, Completion, Event, Process, RangesBuilder, Recorder, Status, Submission, Wait, Work, now,
 };
 
 use crate::{
-    api::{self, Api, Handle, Packet, Replacements, answer},
+    api::{self, Api, Handle, PointerInfo, Replacements, answer},
     code::Kernel,
-    queue::{BARRIER_AND, BARRIER_VALUE, COMPLETION, DISPATCH, KERNARG, VENDOR, field, shape},
     say, with_hook,
 };
 
@@ -23,8 +25,13 @@ pub struct Launched(Completion);
 struct State {
     tasks: u64,
     last_in_queue: HashMap<u64, u64>,
-    /// The last task that completes each signal, and whether the host has seen that.
-    signals: HashMap<Handle, (u64, bool)>,
+    signals: HashMap<Handle, Completer>,
+}
+
+/// The last task that completes a signal.
+struct Completer {
+    task: u64,
+    is_seen_by_host: bool,
 }
 
 #[derive(Default)]
@@ -48,11 +55,13 @@ impl Capture {
     }
 
     fn buffer(&self, api: &Api, pointer: u64) -> Option<Buffer> {
-        // `hsa_amd_pointer_info_t` starts with its size and type, the GPU's address, the host's, and the length.
+        let blank = PointerInfo { structure_size: size_of::<PointerInfo>() as u32, ..PointerInfo::default() };
         // SAFETY: the structure says how large it is.
-        let info = answer([56u64, 0, 0, 0, 0, 0, 0], |out| unsafe { (api.pointer_info)(pointer, out.cast(), 0, 0, 0) });
-        let [_, address, _, size, ..] =
-            info.ok().filter(|info| info[0] >> 32 != 0 && pointer.wrapping_sub(info[1]) < info[3])?;
+        let info = answer(blank, |out| unsafe { (api.pointer_info)(pointer, out.cast(), 0, 0, 0) }).ok()?;
+        let PointerInfo { kind, agent_address: address, size, .. } = info;
+        if kind == 0 || pointer.wrapping_sub(address) >= size {
+            return None;
+        }
         let Buffers { by_address, made } = &mut *lock(&self.buffers);
         if by_address.get(&address).is_none_or(|known| known.size != size) {
             *made += 1;
@@ -80,22 +89,18 @@ impl Capture {
         accesses
     }
 
-    pub fn submit(&self, api: &Api, queue: u64, packet: &Packet, kernel: Option<&Kernel>) -> Option<Launched> {
-        let work = (packet[0] == DISPATCH).then(|| describe(packet, kernel));
+    pub fn submit(&self, api: &Api, queue: u64, packet: Packet, kernel: Option<&Kernel>) -> Option<Launched> {
+        let work = (packet.header.kind == PacketHeader::DISPATCH).then(|| describe(bytemuck::cast(packet), kernel));
         let accesses = work.as_ref().map(|work| self.accesses(api, work));
-        let dependencies = match (packet[0], packet[2]) {
-            (BARRIER_AND, _) => 1..6,
-            (VENDOR, BARRIER_VALUE) => 1..2,
-            _ => 0..0,
-        };
         let state = &mut *lock(&self.state);
         state.tasks += 1;
-        let (number, time) = (state.tasks, now());
+        let number = state.tasks;
+        let time = now();
         let previous = state.last_in_queue.insert(queue, number).map(|previous| (previous, Wait::Stream));
-        let signals = dependencies.filter_map(|word| state.signals.get(&field(packet, 8 * word, 8)));
-        let after = previous.into_iter().chain(signals.map(|signal| (signal.0, Wait::Event))).collect();
-        if let signal @ 1.. = field(packet, COMPLETION, 8) {
-            state.signals.insert(signal, (number, false));
+        let completers = awaited_signals(packet).into_iter().filter_map(|signal| state.signals.get(&signal));
+        let after = previous.into_iter().chain(completers.map(|completer| (completer.task, Wait::Event))).collect();
+        if packet.completion != 0 {
+            state.signals.insert(packet.completion, Completer { task: number, is_seen_by_host: false });
         }
         self.recorder.record(Event::Submitted(Submission { number, stream: queue, branch: 0, time, after, work }));
         Some(Launched(Completion { number, start: time, end: time, status: Status::Completed, accesses: accesses? }))
@@ -109,10 +114,11 @@ impl Capture {
     /// The host has read `value` from a signal.
     fn saw(&self, signal: Handle, value: i64) {
         if value <= 0
-            && let Some((number, is_seen @ false)) = lock(&self.state).signals.get_mut(&signal)
+            && let Some(completer) = lock(&self.state).signals.get_mut(&signal)
+            && !completer.is_seen_by_host
         {
-            *is_seen = true;
-            self.recorder.record(Event::Awaited(vec![*number]));
+            completer.is_seen_by_host = true;
+            self.recorder.record(Event::Awaited(vec![completer.task]));
         }
     }
 
@@ -122,23 +128,28 @@ impl Capture {
     }
 }
 
-fn describe(packet: &Packet, kernel: Option<&Kernel>) -> Work {
-    let ((grid, workgroup), start) = (shape(packet), field(packet, KERNARG, 8) as *const u8);
-    let Some(Kernel { info, .. }) =
-        kernel.filter(|_| !start.is_null() || kernel.is_some_and(|it| it.info.kernarg_size == 0))
-    else {
+fn awaited_signals(packet: Packet) -> Vec<Handle> {
+    match (packet.header.kind, packet.vendor_format) {
+        (PacketHeader::BARRIER_AND, _) => bytemuck::cast::<_, BarrierPacket>(packet).signals.to_vec(),
+        (PacketHeader::VENDOR, BarrierValuePacket::FORMAT) => {
+            vec![bytemuck::cast::<_, BarrierValuePacket>(packet).signal]
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn describe(packet: DispatchPacket, kernel: Option<&Kernel>) -> Work {
+    let grid = packet.workgroups();
+    let workgroup = packet.workgroup.map(u32::from);
+    let start = packet.kernarg as *const u8;
+    let Some(Kernel { info, .. }) = kernel.filter(|kernel| !start.is_null() || kernel.info.kernarg_size == 0) else {
         return Work::kernel("(unnamed)".to_owned(), grid, workgroup, &[], std::iter::empty());
     };
-    let length = info.explicit_arguments().map(|argument| argument.range().end).max();
+    let arguments = || info.explicit_arguments().map(|argument| argument.range());
+    let length = arguments().map(|range| range.end).max();
     // SAFETY: the program has just written the kernel's arguments there.
     let segment = length.map_or(&[][..], |length| unsafe { std::slice::from_raw_parts(start, length) });
-    Work::kernel(
-        demangle(&info.name).into_owned(),
-        grid,
-        workgroup,
-        segment,
-        info.explicit_arguments().map(|it| it.range()),
-    )
+    Work::kernel(demangle(&info.name).into_owned(), grid, workgroup, segment, arguments())
 }
 
 /// Each call goes on to ROCr, and the capture then hears of its first argument and its result.
@@ -149,7 +160,9 @@ macro_rules! watched {
                 with_hook(|hook| {
                     // SAFETY: the arguments are the program's.
                     let result = unsafe { (hook.api.$name)(first $(, $argument)*) };
-                    hook.capture.as_ref().inspect(|capture| $tell(capture, first, result));
+                    if let Some(capture) = &hook.capture {
+                        $tell(capture, first, result);
+                    }
                     result
                 })
             }

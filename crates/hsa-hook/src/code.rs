@@ -46,24 +46,37 @@ struct Object {
     agent: Handle,
     kernels: Vec<KernelInfo>,
     note: Option<Arc<Note>>,
-    /// The translation's reader and bytes, which debuggers read for as long as it is loaded.
-    substitute: Option<(Handle, Vec<u8>)>,
+    substitute: Option<Substitute>,
+}
+
+/// A translation that is loaded in place of the program's code.
+struct Substitute {
+    reader: Handle,
+    /// Debuggers read these for as long as it is loaded.
+    _bytes: Vec<u8>,
+}
+
+struct Loaded {
+    executable: Handle,
+    kernel: Arc<Kernel>,
 }
 
 #[derive(Default)]
 struct State {
     readers: HashMap<Handle, Arc<[u8]>>,
     objects: HashMap<Handle, Vec<Arc<Object>>>,
-    /// By descriptor, each with its executable.
-    kernels: HashMap<u64, (Handle, Arc<Kernel>)>,
+    /// By descriptor.
+    kernels: HashMap<u64, Loaded>,
 }
 
 #[derive(Default)]
-pub struct Code(Mutex<State>);
+pub struct Code {
+    state: Mutex<State>,
+}
 
 impl Code {
     pub fn kernel(&self, descriptor: u64) -> Option<Arc<Kernel>> {
-        lock(&self.0).kernels.get(&descriptor).map(|entry| entry.1.clone())
+        lock(&self.state).kernels.get(&descriptor).map(|loaded| loaded.kernel.clone())
     }
 }
 
@@ -84,7 +97,9 @@ unsafe extern "C" fn read_file(descriptor: c_int, reader: *mut Handle) -> Status
         if status == SUCCESS {
             let file = ManuallyDrop::new(File::from_raw_fd(descriptor));
             let mut bytes = vec![0; file.metadata().map_or(0, |found| found.len() as usize)];
-            file.read_exact_at(&mut bytes, 0).ok().map(|()| lock(&hook.code.0).readers.insert(*reader, bytes.into()));
+            if file.read_exact_at(&mut bytes, 0).is_ok() {
+                lock(&hook.code.state).readers.insert(*reader, bytes.into());
+            }
         }
         status
     })
@@ -95,7 +110,7 @@ unsafe extern "C" fn read_memory(start: *const u8, length: usize, reader: *mut H
     with_hook(|hook| unsafe {
         let status = (hook.api.code_object_reader_create_from_memory)(start, length, reader);
         if status == SUCCESS {
-            lock(&hook.code.0).readers.insert(*reader, std::slice::from_raw_parts(start, length).into());
+            lock(&hook.code.state).readers.insert(*reader, std::slice::from_raw_parts(start, length).into());
         }
         status
     })
@@ -103,7 +118,7 @@ unsafe extern "C" fn read_memory(start: *const u8, length: usize, reader: *mut H
 
 unsafe extern "C" fn destroy_reader(reader: Handle) -> Status {
     with_hook(|hook| {
-        lock(&hook.code.0).readers.remove(&reader);
+        lock(&hook.code.state).readers.remove(&reader);
         // SAFETY: the argument is the program's.
         unsafe { (hook.api.code_object_reader_destroy)(reader) }
     })
@@ -111,7 +126,7 @@ unsafe extern "C" fn destroy_reader(reader: Handle) -> Status {
 
 /// `None` if the hook has no business with it.
 fn prepare(hook: &Hook, agent: Handle, reader: Handle) -> Result<Option<Object>, String> {
-    let bytes = lock(&hook.code.0).readers.get(&reader).cloned();
+    let bytes = lock(&hook.code.state).readers.get(&reader).cloned();
     let Some(guest) = hook.guests.get(agent) else {
         let kernels =
             bytes.filter(|_| hook.capture.is_some()).and_then(|bytes| CodeObject::parse(&bytes).ok()?.kernels().ok());
@@ -131,13 +146,15 @@ fn prepare(hook: &Hook, agent: Handle, reader: Handle) -> Result<Option<Object>,
         (hook.api.code_object_reader_create_from_memory)(translated.as_ptr(), translated.len(), out)
     });
     let reader = reader.map_err(|status| format!("ROCr refuses the translation with status {status:#x}"))?;
-    Ok(Some(Object { agent, kernels, note, substitute: Some((reader, translated)) }))
+    Ok(Some(Object { agent, kernels, note, substitute: Some(Substitute { reader, _bytes: translated }) }))
 }
 
 impl Object {
     fn release(&self, api: &Api) {
-        // SAFETY: the reader is the hook's own.
-        self.substitute.as_ref().map(|(reader, _)| unsafe { (api.code_object_reader_destroy)(*reader) });
+        if let Some(substitute) = &self.substitute {
+            // SAFETY: the reader is the hook's own.
+            unsafe { (api.code_object_reader_destroy)(substitute.reader) };
+        }
     }
 }
 
@@ -150,13 +167,15 @@ unsafe extern "C" fn load(
 ) -> Status {
     with_hook(|hook| {
         let Ok(object) = prepare(hook, agent, reader).map_err(|cause| say(&cause)) else { return INVALID_CODE_OBJECT };
-        let reader =
-            object.as_ref().and_then(|object| object.substitute.as_ref()).map_or(reader, |substitute| substitute.0);
+        let reader = object
+            .as_ref()
+            .and_then(|object| object.substitute.as_ref())
+            .map_or(reader, |substitute| substitute.reader);
         // SAFETY: the arguments are the program's, but for a reader that is as good.
         let status = unsafe { (hook.api.executable_load_agent_code_object)(executable, agent, reader, options, out) };
         match object {
             Some(object) if status == SUCCESS => {
-                lock(&hook.code.0).objects.entry(executable).or_default().push(Arc::new(object))
+                lock(&hook.code.state).objects.entry(executable).or_default().push(Arc::new(object))
             }
             Some(object) => object.release(&hook.api),
             None => {}
@@ -185,11 +204,10 @@ fn index(hook: &Hook, executable: Handle, object: &Object) -> Result<(), String>
     for info in &object.kernels {
         let translated = |(note, own): (&Arc<Note>, &KernelNote)| {
             let second = if let Overflow::Virtual(symbol) = &own.overflow { find(symbol)? } else { 0 };
-            let (known_lds, unknown_scratch) = if object.substitute.is_some() {
-                (own.static_lds, own.added_scratch)
-            } else {
-                (info.descriptor.group_segment_size, 0)
-            };
+            // A program that loads a translation itself has read the translation's sizes.
+            let is_hidden = object.substitute.is_some();
+            let known_lds = if is_hidden { own.static_lds } else { info.descriptor.group_segment_size };
+            let unknown_scratch = if is_hidden { own.added_scratch } else { 0 };
             Ok::<_, String>(Translated { note: note.clone(), own: own.clone(), second, known_lds, unknown_scratch })
         };
         let translation = object
@@ -200,9 +218,8 @@ fn index(hook: &Hook, executable: Handle, object: &Object) -> Result<(), String>
             .transpose()?;
         match find(&info.symbol) {
             Ok(address) => {
-                _ = lock(&hook.code.0)
-                    .kernels
-                    .insert(address, (executable, Arc::new(Kernel { info: info.clone(), translation })))
+                let kernel = Arc::new(Kernel { info: info.clone(), translation });
+                lock(&hook.code.state).kernels.insert(address, Loaded { executable, kernel });
             }
             Err(cause) if translation.is_some() => return Err(cause),
             Err(_) => {}
@@ -215,7 +232,7 @@ unsafe extern "C" fn freeze(executable: Handle, options: *const c_char) -> Statu
     with_hook(|hook| {
         // SAFETY: the arguments are the program's.
         let status = unsafe { (hook.api.executable_freeze)(executable, options) };
-        let objects = lock(&hook.code.0).objects.get(&executable).filter(|_| status == SUCCESS).cloned();
+        let objects = lock(&hook.code.state).objects.get(&executable).filter(|_| status == SUCCESS).cloned();
         let indexed = objects.iter().flatten().try_for_each(|object| index(hook, executable, object));
         indexed.map_err(|cause| say(&cause)).map_or(INVALID_CODE_OBJECT, |()| status)
     })
@@ -223,8 +240,8 @@ unsafe extern "C" fn freeze(executable: Handle, options: *const c_char) -> Statu
 
 unsafe extern "C" fn destroy(executable: Handle) -> Status {
     with_hook(|hook| {
-        let mut state = lock(&hook.code.0);
-        state.kernels.retain(|_, entry| entry.0 != executable);
+        let mut state = lock(&hook.code.state);
+        state.kernels.retain(|_, loaded| loaded.executable != executable);
         let objects = state.objects.remove(&executable);
         drop(state);
         // SAFETY: the argument is the program's.

@@ -80,9 +80,18 @@ fn load(api: Api) -> Result<Replacements, String> {
     agents::replace(&mut replacements);
     code::replace(&mut replacements);
     queue::replace(&mut replacements);
-    capture.iter().for_each(|_| capture::replace(&mut replacements));
-    let (code, queues, reclaimer) = Default::default();
-    let hook = Hook { api, guests, code, queues, reclaimer, capture, pid: std::process::id() };
+    if capture.is_some() {
+        capture::replace(&mut replacements);
+    }
+    let hook = Hook {
+        api,
+        guests,
+        code: code::Code::default(),
+        queues: queue::Queues::default(),
+        reclaimer: reclaim::Reclaimer::default(),
+        capture,
+        pid: std::process::id(),
+    };
     *HOOK.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(hook));
     Ok(replacements)
 }
@@ -113,7 +122,9 @@ extern "C" fn at_exit() {
     if current().is_some_and(|hook| hook.pid == std::process::id()) {
         with_hook(|hook| {
             hook.reclaimer.stop();
-            hook.capture.as_ref().inspect(|capture| capture.close());
+            if let Some(capture) = &hook.capture {
+                capture.close();
+            }
         });
     }
 }

@@ -25,11 +25,28 @@ const INTERVAL_WHEN_TRACING: Duration = Duration::from_micros(100);
 /// How long the end of a queue, or of the process, waits for launches to be seen to end.
 pub const GRACE: Duration = Duration::from_secs(1);
 
+/// GPU memory that stands in for LDS. A queue's launches run in order, so they share one if it is large enough.
+struct Backing {
+    address: u64,
+    bytes: u64,
+}
+
+/// What a launch whose LDS is in memory has been lent.
+struct Loan {
+    argument_slot: u64,
+    backing: Arc<Backing>,
+}
+
+/// A launch, with the signal of the marker that follows it.
+struct Watched {
+    signal: Handle,
+    pending: Pending,
+}
+
 /// What one launch holds.
 #[derive(Default)]
 pub struct Pending {
-    /// Its arguments' slot, and its backing with that one's size.
-    memory: Option<(u64, Arc<(u64, u64)>)>,
+    memory: Option<Loan>,
     pub task: Option<Launched>,
     /// How many packets its queue had been given by then.
     pub position: u64,
@@ -43,8 +60,8 @@ impl Pending {
 
 #[derive(Default)]
 struct State {
-    /// By queue, in order, each with the signal that follows it.
-    pending: HashMap<u64, VecDeque<(Handle, Pending)>>,
+    /// By queue, in order.
+    pending: HashMap<u64, VecDeque<Watched>>,
     spare_signals: Vec<Handle>,
     spare_slots: Vec<u64>,
     thread: Option<JoinHandle<()>>,
@@ -59,19 +76,21 @@ pub struct Reclaimer {
 
 impl State {
     fn release(&mut self, hook: &Hook, Pending { memory, .. }: Pending) {
-        let Some((slot, backing)) = memory else { return };
-        self.spare_slots.push(slot);
-        // SAFETY: the memory is the hook's own, and this was the last launch to use it.
-        Arc::into_inner(backing).map(|(address, _)| unsafe { (hook.api.memory_pool_free)(address) });
+        let Some(Loan { argument_slot, backing }) = memory else { return };
+        self.spare_slots.push(argument_slot);
+        if let Some(backing) = Arc::into_inner(backing) {
+            // SAFETY: the memory is the hook's own, and this was the last launch to use it.
+            unsafe { (hook.api.memory_pool_free)(backing.address) };
+        }
     }
 
     fn sweep(&mut self, hook: &Hook) {
         // SAFETY: the signals are the hook's own.
-        let has_ended = |entry: &mut (Handle, Pending)| unsafe { (hook.api.signal_load_scacquire)(entry.0) } == 0;
+        let has_ended = |watched: &mut Watched| unsafe { (hook.api.signal_load_scacquire)(watched.signal) } == 0;
         let ended: Vec<_> =
             self.pending.values_mut().flat_map(|queue| std::iter::from_fn(|| queue.pop_front_if(has_ended))).collect();
         self.pending.retain(|_, queue| !queue.is_empty());
-        for (signal, mut pending) in ended {
+        for Watched { signal, mut pending } in ended {
             if let Some((capture, task)) = hook.capture.as_ref().zip(pending.task.take()) {
                 capture.finish(task);
             }
@@ -104,20 +123,21 @@ impl Reclaimer {
         let latest = state
             .pending
             .get(&queue)
-            .and_then(|earlier| earlier.iter().rev().find_map(|entry| entry.1.memory.as_ref()));
-        let backing = match latest.filter(|memory| memory.1.1 >= bytes) {
-            Some(memory) => memory.1.clone(),
+            .and_then(|earlier| earlier.iter().rev().find_map(|watched| watched.pending.memory.as_ref()));
+        let backing = match latest.filter(|loan| loan.backing.bytes >= bytes) {
+            Some(loan) => loan.backing.clone(),
             None => {
                 // SAFETY: the pool is ROCr's.
                 let address =
                     answer(0, |out| unsafe { (hook.api.memory_pool_allocate)(guest.pool, bytes as usize, 0, out) });
-                Arc::new((address.map_err(refusal(format!("{bytes} bytes to stand in for its LDS")))?, bytes))
+                let address = address.map_err(refusal(format!("{bytes} bytes to stand in for its LDS")))?;
+                Arc::new(Backing { address, bytes })
             }
         };
         let slot = state.spare_slots.pop().expect("a block has just been added if there was none");
         // SAFETY: the slot is host memory that no launch is using.
-        unsafe { (slot as *mut [u8; WRAPPER_BYTES]).write(wrapper(backing.0)) };
-        pending.memory = Some((slot, backing));
+        unsafe { (slot as *mut [u8; WRAPPER_BYTES]).write(wrapper(backing.address)) };
+        pending.memory = Some(Loan { argument_slot: slot, backing });
         Ok(slot)
     }
 
@@ -143,7 +163,7 @@ impl Reclaimer {
         if state.pending.is_empty() {
             self.changed.notify_all();
         }
-        state.pending.entry(queue).or_default().push_back((signal, pending));
+        state.pending.entry(queue).or_default().push_back(Watched { signal, pending });
         Ok(signal)
     }
 
@@ -152,7 +172,7 @@ impl Reclaimer {
         while state.deadline.is_none_or(|deadline| !state.pending.is_empty() && Instant::now() < deadline) {
             let interval = if hook.capture.is_some() { INTERVAL_WHEN_TRACING } else { INTERVAL };
             let nap = if state.pending.is_empty() { Duration::MAX } else { interval };
-            state = self.changed.wait_timeout(state, nap).unwrap_or_else(PoisonError::into_inner).0;
+            (state, _) = self.changed.wait_timeout(state, nap).unwrap_or_else(PoisonError::into_inner);
             state.sweep(hook);
         }
         // SAFETY: the signals are the hook's own, and no packet refers to them.
@@ -164,7 +184,12 @@ impl Reclaimer {
         let began = Instant::now();
         while limit.is_none_or(|limit| began.elapsed() < limit) {
             let mut state = lock(&self.state);
-            if state.pending.get(&queue).and_then(VecDeque::front).is_none_or(|oldest| oldest.1.position >= position) {
+            if state
+                .pending
+                .get(&queue)
+                .and_then(VecDeque::front)
+                .is_none_or(|oldest| oldest.pending.position >= position)
+            {
                 return;
             }
             state.sweep(hook);
@@ -176,7 +201,7 @@ impl Reclaimer {
     /// The queue has been destroyed, so its launches will never end.
     pub fn abandon(&self, hook: &Hook, queue: u64) {
         let mut state = lock(&self.state);
-        for (signal, pending) in state.pending.remove(&queue).unwrap_or_default() {
+        for Watched { signal, pending } in state.pending.remove(&queue).unwrap_or_default() {
             state.spare_signals.push(signal);
             state.release(hook, pending);
         }
@@ -188,6 +213,8 @@ impl Reclaimer {
         let thread = state.thread.take();
         drop(state);
         self.changed.notify_all();
-        thread.map(JoinHandle::join);
+        if let Some(thread) = thread {
+            let _ = thread.join();
+        }
     }
 }

@@ -206,6 +206,14 @@ macro_rules! targets {
             $($(#[$doc])* $variant,)*
         }
 
+        /// Calls a macro with the name of each [`Target`], after its documentation.
+        #[macro_export]
+        macro_rules! with_targets {
+            ($receiver:ident) => {
+                $receiver! { $($(#[$doc])* $variant)* }
+            };
+        }
+
         $(
             #[allow(non_upper_case_globals)]
             const $variant: TargetInfo = $info;
@@ -392,6 +400,9 @@ targets! {
 }
 
 impl Target {
+    /// The GPU that is emulated unless another is named.
+    pub const DEFAULT: Self = Self::Gfx950;
+
     /// Whether the tables that it uses were measured on it, rather than on a target that has the same.
     pub fn has_own_tables(self) -> bool {
         self.info().tables == self.info().name

@@ -1,16 +1,20 @@
-//! The KFD ioctls. Offsets are those of the structures in Linux's `kfd_ioctl.h`.
+//! The KFD ioctls.
 
 use std::time::Duration;
 
+use bytemuck::Pod;
 use wavetank_device::{PRIVATE_APERTURE, SHARED_APERTURE};
 
 use crate::{
-    Result,
-    driver::Driver,
+    Result, abi,
+    driver::{Driver, Gpu},
     events::{self, Watched},
+    memory::Memory,
     queue::Layout,
     signal::{self, TICKS_PER_SECOND},
 };
+
+const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 
 /// The caller's bytes: an ioctl's structure, or an array that it points to.
 #[derive(Clone, Copy)]
@@ -26,145 +30,221 @@ impl Arguments {
         Self { start, length: if start.is_null() { 0 } else { length } }
     }
 
-    fn field<T>(self, at: usize) -> Result<*mut T> {
-        if at + size_of::<T>() <= self.length { Ok(self.start.wrapping_add(at).cast()) } else { Err(libc::EFAULT) }
+    /// Where element `index` lies, if the bytes are an array of `T`.
+    fn element<T>(self, index: usize) -> Result<*mut T> {
+        let is_within = (index + 1) * size_of::<T>() <= self.length;
+        if is_within { Ok(self.start.cast::<T>().wrapping_add(index)) } else { Err(libc::EFAULT) }
     }
 
-    /// `T` is made of integers.
-    pub fn get<T: Copy>(self, at: usize) -> Result<T> {
-        // SAFETY: the field lies within the bytes.
-        self.field::<T>(at).map(|field| unsafe { field.read_unaligned() })
+    pub fn get<T: Pod>(self, index: usize) -> Result<T> {
+        // SAFETY: the element lies within the bytes, and any bits are valid.
+        self.element::<T>(index).map(|element| unsafe { element.read_unaligned() })
     }
 
-    pub fn set<T: Copy>(self, at: usize, value: T) -> Result {
-        // SAFETY: as above.
-        self.field::<T>(at).map(|field| unsafe { field.write_unaligned(value) })
+    pub fn set<T: Pod>(self, index: usize, value: T) -> Result {
+        // SAFETY: the element lies within the bytes.
+        self.element::<T>(index).map(|element| unsafe { element.write_unaligned(value) })
     }
 
-    pub fn clear(self) {
-        (0..self.length).for_each(|at| _ = self.set(at, 0u8));
+    /// The structure that the bytes start with.
+    pub fn read<T: Pod>(self) -> Result<T> {
+        self.get(0)
     }
 
-    /// The array that the pointer at `at` leads to.
-    pub fn array(self, at: usize, length: usize) -> Result<Self> {
+    pub fn write<T: Pod>(self, value: T) -> Result {
+        self.set(0, value)
+    }
+
+    /// Copies as many of `bytes` as there is room for.
+    pub fn copy_in(self, bytes: impl IntoIterator<Item = u8>) -> Result {
+        bytes.into_iter().take(self.length).enumerate().try_for_each(|(index, byte)| self.set(index, byte))
+    }
+
+    /// The array of `count` times `T` that a pointer in these bytes leads to.
+    pub fn array<T>(self, pointer: u64, count: usize) -> Self {
         // SAFETY: the promise made to `new`.
-        Ok(unsafe { Self::new(self.get(at)?, length) })
+        unsafe { Self::new(pointer as *mut u8, count.saturating_mul(size_of::<T>())) }
     }
 }
 
-/// By number, from 1.
-const NAMES: &str = "GET_VERSION CREATE_QUEUE DESTROY_QUEUE SET_MEMORY_POLICY GET_CLOCK_COUNTERS GET_PROCESS_APERTURES \
-    UPDATE_QUEUE CREATE_EVENT DESTROY_EVENT SET_EVENT RESET_EVENT WAIT_EVENTS DBG_REGISTER DBG_UNREGISTER \
-    DBG_ADDRESS_WATCH DBG_WAVE_CONTROL SET_SCRATCH_BACKING_VA GET_TILE_CONFIG SET_TRAP_HANDLER \
-    GET_PROCESS_APERTURES_NEW ACQUIRE_VM ALLOC_MEMORY_OF_GPU FREE_MEMORY_OF_GPU MAP_MEMORY_TO_GPU \
-    UNMAP_MEMORY_FROM_GPU SET_CU_MASK GET_QUEUE_WAVE_STATE GET_DMABUF_INFO IMPORT_DMABUF ALLOC_QUEUE_GWS SMI_EVENTS SVM \
-    SET_XNACK_MODE CRIU_OP AVAILABLE_MEMORY EXPORT_DMABUF RUNTIME_ENABLE DBG_TRAP";
+macro_rules! calls {
+    ($($name:ident)*) => {
+        /// By the header's names, which messages show.
+        #[derive(Clone, Copy, Debug)]
+        #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
+        enum Call {
+            $($name,)*
+        }
 
-fn name(number: u8) -> &'static str {
-    static LIST: std::sync::LazyLock<Vec<&str>> = std::sync::LazyLock::new(|| NAMES.split(' ').collect());
-    LIST.get(usize::from(number).wrapping_sub(1)).unwrap_or(&"unknown")
+        /// By number, from 1.
+        const CALLS: &[Call] = &[$(Call::$name),*];
+    };
 }
 
-pub fn answer(driver: &'static Driver, number: u8, call: Arguments) -> Result {
+calls! {
+    GET_VERSION CREATE_QUEUE DESTROY_QUEUE SET_MEMORY_POLICY GET_CLOCK_COUNTERS GET_PROCESS_APERTURES UPDATE_QUEUE
+    CREATE_EVENT DESTROY_EVENT SET_EVENT RESET_EVENT WAIT_EVENTS DBG_REGISTER DBG_UNREGISTER DBG_ADDRESS_WATCH
+    DBG_WAVE_CONTROL SET_SCRATCH_BACKING_VA GET_TILE_CONFIG SET_TRAP_HANDLER GET_PROCESS_APERTURES_NEW ACQUIRE_VM
+    ALLOC_MEMORY_OF_GPU FREE_MEMORY_OF_GPU MAP_MEMORY_TO_GPU UNMAP_MEMORY_FROM_GPU SET_CU_MASK GET_QUEUE_WAVE_STATE
+    GET_DMABUF_INFO IMPORT_DMABUF ALLOC_QUEUE_GWS SMI_EVENTS SVM SET_XNACK_MODE CRIU_OP AVAILABLE_MEMORY
+    EXPORT_DMABUF RUNTIME_ENABLE DBG_TRAP
+}
+
+pub fn answer(driver: &'static Driver, number: u8, arguments: Arguments) -> Result {
     let Driver { memory, events, processor, .. } = driver;
-    match name(number) {
-        "GET_VERSION" => call.set(0, [1u32, 17]),
+    let Some(&call) = CALLS.get(usize::from(number).wrapping_sub(1)) else {
+        return Err(driver.unsupported(&format!("KFD call {number:#04x} (unknown)")));
+    };
+    let id = || arguments.read().map(|abi::ById { id }| id);
+    match call {
+        Call::GET_VERSION => arguments.write(abi::Version { major: 1, minor: 17 }),
         // There is no cache to configure. The emulator owns scratch and traps, and its results depend on no mask.
-        "SET_MEMORY_POLICY" | "SET_SCRATCH_BACKING_VA" | "SET_TRAP_HANDLER" | "ACQUIRE_VM" | "SET_CU_MASK" => Ok(()),
-        "ALLOC_QUEUE_GWS" => call.set(8, 0u32),
-        "GET_TILE_CONFIG" => call.set(16, [0u32; 2]),
-        "GET_CLOCK_COUNTERS" => {
-            let (ticks, scale) = (signal::ticks(), 1_000_000_000 / TICKS_PER_SECOND);
-            call.set(0, [ticks, ticks * scale, ticks * scale, 1_000_000_000])
+        Call::SET_MEMORY_POLICY
+        | Call::SET_SCRATCH_BACKING_VA
+        | Call::SET_TRAP_HANDLER
+        | Call::ACQUIRE_VM
+        | Call::SET_CU_MASK => Ok(()),
+        Call::ALLOC_QUEUE_GWS => arguments.write(abi::AllocQueueGws { first_gws: 0, ..arguments.read()? }),
+        Call::GET_TILE_CONFIG => {
+            arguments.write(abi::TileConfig { num_tile_configs: 0, num_macro_tile_configs: 0, ..arguments.read()? })
         }
-        "GET_PROCESS_APERTURES_NEW" => apertures(driver, call),
-        "SET_XNACK_MODE" if call.get::<i32>(0)? > 0 => Err(driver.unsupported("XNACK")),
-        "SET_XNACK_MODE" => call.set(0, 0u32),
-        "RUNTIME_ENABLE" => {
-            processor.find_code_through(if call.get::<u32>(8)? & 1 == 1 { call.get(0)? } else { 0 });
-            call.set(12, 0u32)
+        Call::GET_CLOCK_COUNTERS => arguments.write(clock_counters()),
+        Call::GET_PROCESS_APERTURES_NEW => apertures(driver, arguments),
+        Call::SET_XNACK_MODE if arguments.read::<abi::XnackMode>()?.xnack_enabled > 0 => {
+            Err(driver.unsupported("XNACK"))
+        }
+        Call::SET_XNACK_MODE => arguments.write(abi::XnackMode { xnack_enabled: 0 }),
+        Call::RUNTIME_ENABLE => {
+            const ENABLE: u32 = 1;
+            let request: abi::RuntimeEnable = arguments.read()?;
+            processor.find_code_through(if request.mode_mask & ENABLE != 0 { request.r_debug } else { 0 });
+            arguments.write(abi::RuntimeEnable { capabilities_mask: 0, ..request })
         }
         // ROCr makes these after a fault, to learn more and to dump a core. The fault has been reported.
-        "SVM" | "DBG_TRAP" if processor.has_faulted() => Err(libc::EPERM),
+        Call::SVM | Call::DBG_TRAP if processor.has_faulted() => Err(libc::EPERM),
 
-        "AVAILABLE_MEMORY" => call.set(0, memory.available(driver.gpu(call.get(8)?)?)),
-        "ALLOC_MEMORY_OF_GPU" => {
-            let gpu = driver.gpu(call.get(32)?)?;
-            call.set(16, memory.allocate(gpu, call.get(0)?, call.get(8)?, call.get(24)?, call.get(36)?)?)
+        Call::AVAILABLE_MEMORY => {
+            let request: abi::AvailableMemory = arguments.read()?;
+            let available = memory.available(driver.gpu(request.gpu_id)?);
+            arguments.write(abi::AvailableMemory { available, ..request })
         }
-        "FREE_MEMORY_OF_GPU" => memory.free(driver, call.get(0)?),
-        verb @ ("MAP_MEMORY_TO_GPU" | "UNMAP_MEMORY_FROM_GPU") => {
-            let (handle, count) = (call.get(0)?, call.get::<u32>(16)?);
-            let ids = call.array(8, 4 * count as usize)?;
-            (call.get(20)?..count).try_for_each(|index| {
-                let gpu = driver.gpu(ids.get(4 * index as usize)?)?;
-                if verb.starts_with("MAP") { memory.map(gpu, handle) } else { memory.unmap(gpu, handle) }?;
-                call.set(20, index + 1)
-            })
+        Call::ALLOC_MEMORY_OF_GPU => {
+            let request: abi::AllocMemory = arguments.read()?;
+            arguments.write(memory.allocate(driver.gpu(request.gpu_id)?, request)?)
         }
+        Call::FREE_MEMORY_OF_GPU => memory.free(driver, arguments.read::<abi::FreeMemory>()?.handle),
+        Call::MAP_MEMORY_TO_GPU => on_each_gpu(driver, arguments, Memory::map),
+        Call::UNMAP_MEMORY_FROM_GPU => on_each_gpu(driver, arguments, Memory::unmap),
 
-        "CREATE_QUEUE" => create_queue(driver, call),
-        "UPDATE_QUEUE" => {
-            processor.set_active(call.get(8)?, call.get::<u64>(0)? != 0 && call.get::<u32>(16)? & 0xff != 0)
+        Call::CREATE_QUEUE => create_queue(driver, arguments),
+        Call::UPDATE_QUEUE => {
+            let request: abi::UpdateQueue = arguments.read()?;
+            // The percentage shares its word with other fields.
+            let is_active = request.ring_base_address != 0 && request.queue_percentage & 0xff != 0;
+            processor.set_active(request.queue_id, is_active)
         }
-        "DESTROY_QUEUE" => processor.destroy_queue(call.get(0)?),
+        Call::DESTROY_QUEUE => processor.destroy_queue(id()?),
 
-        "CREATE_EVENT" => {
-            let (page, kind) = (call.get::<u64>(0)?, call.get(12)?);
-            memory.mark_internal(page);
-            let id = events.create(kind, call.get::<u32>(16)? != 0)?;
-            // Unless this is set, signals get no mailbox.
-            call.set(0, if kind == events::SIGNAL { page.max(4096) } else { 0 })?;
-            call.set(8, id).and_then(|()| call.set(24, [id, id]))
-        }
-        "DESTROY_EVENT" => events.destroy(call.get(0)?),
-        "SET_EVENT" => events.set(call.get(0)?).inspect(|()| processor.wake()),
-        "RESET_EVENT" => events.reset(call.get(0)?),
-        "WAIT_EVENTS" => wait(driver, call),
-        name => Err(driver.unsupported(&format!("KFD call {number:#04x} ({name})"))),
+        Call::CREATE_EVENT => create_event(driver, arguments),
+        Call::DESTROY_EVENT => events.destroy(id()?),
+        Call::SET_EVENT => events.set(id()?).inspect(|()| processor.wake()),
+        Call::RESET_EVENT => events.reset(id()?),
+        Call::WAIT_EVENTS => wait(driver, arguments),
+        _ => Err(driver.unsupported(&format!("KFD call {number:#04x} ({call:?})"))),
     }
 }
 
-fn apertures(driver: &Driver, call: Arguments) -> Result {
-    const SIZE: usize = 56;
-    let room = call.get::<u32>(8)? as usize;
-    let (list, span) = (call.array(0, SIZE * room)?, u64::from(u32::MAX));
+fn clock_counters() -> abi::ClockCounters {
+    let ticks = signal::ticks();
+    let nanoseconds = ticks * (NANOSECONDS_PER_SECOND / TICKS_PER_SECOND);
+    abi::ClockCounters {
+        gpu_clock_counter: ticks,
+        cpu_clock_counter: nanoseconds,
+        system_clock_counter: nanoseconds,
+        system_clock_freq: NANOSECONDS_PER_SECOND,
+    }
+}
+
+/// A caller that gives no room is asking how much it needs.
+fn apertures(driver: &Driver, arguments: Arguments) -> Result {
+    let request: abi::ProcessApertures = arguments.read()?;
+    let room = request.num_of_nodes as usize;
+    let list = arguments.array::<abi::DeviceApertures>(request.apertures_ptr, room);
+    let aperture = |start: u64| [start, start + u64::from(u32::MAX)];
     for (index, gpu) in driver.gpus.iter().take(room).enumerate() {
-        let ranges = [
-            [SHARED_APERTURE, SHARED_APERTURE + span],
-            [PRIVATE_APERTURE, PRIVATE_APERTURE + span],
-            [0x10000, (1 << 47) - 1],
-        ];
-        list.set(SIZE * index, ranges).and_then(|()| list.set(SIZE * index + 48, gpu.id))?;
+        let apertures = abi::DeviceApertures {
+            lds: aperture(SHARED_APERTURE),
+            scratch: aperture(PRIVATE_APERTURE),
+            gpuvm: [0x10000, (1 << 47) - 1],
+            gpu_id: gpu.id,
+            pad: 0,
+        };
+        list.set(index, apertures)?;
     }
-    call.set(8, if room == 0 { driver.gpus.len() } else { driver.gpus.len().min(room) } as u32)
+    let count = if room == 0 { driver.gpus.len() } else { driver.gpus.len().min(room) };
+    arguments.write(abi::ProcessApertures { num_of_nodes: count as u32, ..request })
 }
 
-fn create_queue(driver: &'static Driver, call: Arguments) -> Result {
+/// Maps or unmaps a block. After a failure, the caller learns for how many GPUs it was done, and can go on from there.
+fn on_each_gpu(driver: &Driver, arguments: Arguments, act: fn(&Memory, &Gpu, u64) -> Result) -> Result {
+    let request: abi::MapMemory = arguments.read()?;
+    let ids = arguments.array::<u32>(request.device_ids_array_ptr, request.n_devices as usize);
+    for index in request.n_success..request.n_devices {
+        act(&driver.memory, driver.gpu(ids.get(index as usize)?)?, request.handle)?;
+        arguments.write(abi::MapMemory { n_success: index + 1, ..request })?;
+    }
+    Ok(())
+}
+
+fn create_queue(driver: &'static Driver, arguments: Arguments) -> Result {
+    const PM4: u32 = 0;
     const AQL: u32 = 2;
-    match call.get(40)? {
+    let request: abi::CreateQueue = arguments.read()?;
+    match request.queue_type {
         AQL => {}
-        0 => return Err(driver.unsupported("a PM4 queue")),
+        PM4 => return Err(driver.unsupported("a PM4 queue")),
         _ => return Err(driver.unsupported("an SDMA queue")),
     }
-    let [ring, write_index, read_index] = call.get(0)?;
-    let layout = Layout { ring, write_index, read_index, bytes: call.get(32)?, save_area: call.get(72)? };
-    let (id, doorbell) = driver.processor.create_queue(driver, driver.gpu(call.get(36)?)?, layout)?;
-    call.set(24, doorbell).and_then(|()| call.set(52, id))
+    let layout = Layout {
+        ring: request.ring_base_address,
+        bytes: request.ring_size,
+        write_index: request.write_pointer_address,
+        read_index: request.read_pointer_address,
+        save_area: request.ctx_save_restore_address,
+    };
+    let (queue_id, doorbell_offset) = driver.processor.create_queue(driver, driver.gpu(request.gpu_id)?, layout)?;
+    arguments.write(abi::CreateQueue { queue_id, doorbell_offset, ..request })
 }
 
-fn wait(driver: &Driver, call: Arguments) -> Result {
-    const SIZE: usize = 48;
-    let [count, for_all, timeout] = call.get::<[u32; 3]>(8)?;
-    let list = call.array(0, SIZE * count as usize)?;
-    let watch = |index| Ok(Watched::new(list.get(SIZE * index + 40)?, list.get(SIZE * index)?));
-    let mut watched = (0..count as usize).map(watch).collect::<Result<Vec<_>>>()?;
+fn create_event(driver: &Driver, arguments: Arguments) -> Result {
+    let request: abi::CreateEvent = arguments.read()?;
+    driver.memory.mark_internal(request.event_page_offset);
+    let id = driver.events.create(request.event_type, request.auto_reset != 0)?;
+    arguments.write(abi::CreateEvent {
+        // Unless this is set, signals get no mailbox.
+        event_page_offset: if request.event_type == events::SIGNAL { request.event_page_offset.max(4096) } else { 0 },
+        event_trigger_data: id,
+        event_id: id,
+        event_slot_index: id,
+        ..request
+    })
+}
+
+fn wait(driver: &Driver, arguments: Arguments) -> Result {
+    let request: abi::WaitEvents = arguments.read()?;
+    let count = request.num_events as usize;
+    let list = arguments.array::<abi::EventData>(request.events_ptr, count);
+    let watch =
+        |index| list.get(index).map(|abi::EventData { event_id, data: [age, ..], .. }| Watched::new(event_id, age));
+    let mut watched = (0..count).map(watch).collect::<Result<Vec<_>>>()?;
     // What the caller is about to wait for may still be in a queue.
     driver.processor.wake();
-    let limit = (timeout != u32::MAX).then(|| Duration::from_millis(timeout.into()));
-    let is_done = driver.events.wait(&mut watched, for_all != 0, limit)?;
-    for (index, watched) in watched.iter().enumerate().filter(|_| is_done) {
-        watched.reply.map_or(Ok(()), |reply| list.set(SIZE * index, reply))?;
+    let limit = (request.timeout != u32::MAX).then(|| Duration::from_millis(request.timeout.into()));
+    let is_done = driver.events.wait(&mut watched, request.wait_for_all != 0, limit)?;
+    for (index, watched) in watched.iter().enumerate() {
+        if is_done && let Some(data) = watched.reply {
+            list.set(index, abi::EventData { data, ..list.get(index)? })?;
+        }
     }
-    call.set(20, u32::from(!is_done))
+    arguments.write(abi::WaitEvents { wait_result: u32::from(!is_done), ..request })
 }

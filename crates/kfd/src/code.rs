@@ -15,9 +15,10 @@ use std::{
 
 use wavetank_device::{Allocation, Error, Function, Module};
 
-use crate::driver::Gpu;
+use crate::{abi, driver::Gpu};
 
 const MOST_OBJECTS: usize = 1 << 16;
+const LONGEST_NAME: usize = 16 << 10;
 const LARGEST_OBJECT: u64 = 1 << 31;
 
 /// This process's memory, where a bad address is only an error.
@@ -25,9 +26,10 @@ pub fn own_memory() -> Option<File> {
     File::options().read(true).write(true).open("/proc/self/mem").ok()
 }
 
-pub fn read_word(memory: &File, address: u64) -> Option<u64> {
-    let mut bytes = [0; 8];
-    memory.read_exact_at(&mut bytes, address).ok().map(|()| u64::from_le_bytes(bytes))
+pub fn read_at<T: bytemuck::Pod>(memory: &File, address: u64) -> Option<T> {
+    let mut value = T::zeroed();
+    memory.read_exact_at(bytemuck::bytes_of_mut(&mut value), address).ok()?;
+    Some(value)
 }
 
 /// ROCr takes the executable for the program, but it is the dynamic loader if the program was started through that.
@@ -59,14 +61,15 @@ fn fetch(uri: &str, memory: &File) -> Option<Vec<u8>> {
 /// The code object that was loaded in `block`, at or below `address`, and its base.
 fn look_up(list: u64, block: &Allocation, address: u64) -> Option<(Vec<u8>, u64)> {
     let memory = own_memory()?;
-    // A `link_map` holds its base, its name, a third word and the next one.
-    let entries =
-        std::iter::successors(read_word(&memory, list + 8), |&entry| read_word(&memory, entry.checked_add(24)?));
-    let bases = entries.take(MOST_OBJECTS).filter_map(|entry| Some((read_word(&memory, entry)?, entry)));
-    let (base, entry) = bases.filter(|(base, _)| (block.address..=address).contains(base)).max()?;
-    let mut name = vec![0; 16 << 10];
-    memory.read_at(&mut name, read_word(&memory, entry + 8)?).ok()?;
-    Some((fetch(str::from_utf8(name.split(|&byte| byte == 0).next()?).ok()?, &memory)?, base))
+    let entry_at = |address| read_at::<abi::LinkMap>(&memory, address);
+    let first = entry_at(read_at::<abi::DebugList>(&memory, list)?.first);
+    let entries = std::iter::successors(first, |entry| entry_at(entry.next)).take(MOST_OBJECTS);
+    let entry = entries.filter(|&abi::LinkMap { base, .. }| (block.address..=address).contains(&base));
+    let entry = entry.max_by_key(|entry| entry.base)?;
+    let mut name = vec![0; LONGEST_NAME];
+    memory.read_at(&mut name, entry.name).ok()?;
+    let uri = CStr::from_bytes_until_nul(&name).ok()?.to_str().ok()?;
+    Some((fetch(uri, &memory)?, entry.base))
 }
 
 #[derive(Default)]

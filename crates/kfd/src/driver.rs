@@ -14,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-use wavetank_device::{Config, Console, Device, Ledger, Listener};
+use wavetank_device::{Config, Console, Device, Listener, RunLog};
 
 use crate::{Errno, Result, errno_of, events::Events, memory::Memory, processor::Processor, topology};
 
@@ -71,10 +71,14 @@ impl Driver {
         });
         let thread = Arc::new(OnceLock::<Thread>::new());
         let waker = thread.clone();
-        let console =
-            Arc::new(Console::from_env().for_queues(move || _ = waker.get().inspect(|thread| thread.unpark())));
+        let console = Arc::new(Console::from_env().for_queues(move || {
+            if let Some(thread) = waker.get() {
+                thread.unpark();
+            }
+        }));
         let gpu = |(config, id): (Config, u32)| {
-            let (capacity, listener) = (config.memory, console.clone() as Arc<dyn Listener>);
+            let capacity = config.memory;
+            let listener: Arc<dyn Listener> = console.clone();
             let device =
                 Device::new(Config { memory: u64::MAX, ..config }, listener).map_err(|error| error.to_string())?;
             Ok(Gpu { id, device, capacity })
@@ -86,8 +90,15 @@ impl Driver {
             .map(gpu)
             .collect::<std::result::Result<_, String>>()?;
         let memory = Memory::new().map_err(|error| format!("cannot make the GPU's memory: {error}"))?;
-        let (events, topology) = Default::default();
-        Ok(Self { pid: process::id(), console, gpus, memory, events, processor: Processor::new(thread), topology })
+        Ok(Self {
+            pid: process::id(),
+            console,
+            gpus,
+            memory,
+            events: Events::default(),
+            processor: Processor::new(thread),
+            topology: OnceLock::new(),
+        })
     }
 
     pub fn gpu(&self, id: u32) -> Result<&Gpu> {
@@ -100,7 +111,7 @@ impl Driver {
             return Ok(self.memory.path().into_bytes());
         }
         let folder = self.topology.get_or_init(|| {
-            let folder = PathBuf::from(env::var_os(Ledger::SCRAP).ok_or(libc::ENOENT)?).join(self.pid.to_string());
+            let folder = PathBuf::from(env::var_os(RunLog::SCRAP).ok_or(libc::ENOENT)?).join(self.pid.to_string());
             let complain = |error: &_| Console::say(&format!("cannot write {}: {error}", folder.display()));
             topology::write(&folder, &self.gpus).inspect_err(complain).map_err(errno_of).map(|()| folder)
         });

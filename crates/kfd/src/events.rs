@@ -1,4 +1,8 @@
 //! Events, which are how the driver wakes the runtime's threads.
+//!
+//! An event that resets itself can be set and reset before a waiter looks, and several threads can wait for one. So a
+//! waiter does not watch the flag. Each event has an age that rises whenever it is set, and it has come for a waiter
+//! when its age differs from the one at the start of the wait, or from the one that the caller says it saw last.
 
 use std::{
     collections::BTreeMap,
@@ -8,7 +12,7 @@ use std::{
 
 use wavetank_system::lock;
 
-use crate::Result;
+use crate::{Result, abi};
 
 pub const SIGNAL: u32 = 0;
 const MEMORY: u32 = 8;
@@ -51,7 +55,7 @@ impl Events {
     pub fn create(&self, kind: u32, resets_itself: bool) -> Result<u32> {
         let mut all = lock(&self.all);
         let mut ids = if kind == SIGNAL { 1..SLOTS } else { 1 << 31..u32::MAX };
-        let mut taken = all.range(ids.clone()).map(|entry| *entry.0);
+        let mut taken = all.range(ids.clone()).map(|(&id, _)| id);
         let id = ids.find(|&id| taken.next() != Some(id)).ok_or(libc::ENOSPC)?;
         all.insert(id, Event { kind, resets_itself, is_set: false, age: 1, waiters: 0, fault: [0; 4] });
         Ok(id)
@@ -62,7 +66,8 @@ impl Events {
     }
 
     fn raise(&self, event: &mut Event) {
-        (event.is_set, event.age) = (!event.resets_itself || event.waiters == 0, event.age + 1);
+        event.is_set = !event.resets_itself || event.waiters == 0;
+        event.age += 1;
         if event.waiters > 0 {
             self.changed.notify_all();
         }
@@ -78,15 +83,18 @@ impl Events {
 
     /// Says that a kernel has touched a page that is not there.
     pub fn memory_fault(&self, gpu: u32, address: u64) {
+        let exception =
+            abi::MemoryException { not_present: 1, other_failures: [0; 3], va: address, gpu_id: gpu, error_type: 0 };
         for event in lock(&self.all).values_mut().filter(|event| event.kind == MEMORY) {
-            event.fault = [1, 0, address, gpu.into()];
+            event.fault = bytemuck::cast(exception);
             self.raise(event);
         }
     }
 
     /// Says whether the events came in time.
     pub fn wait(&self, watched: &mut [Watched], for_all: bool, limit: Option<Duration>) -> Result<bool> {
-        let (mut all, deadline) = (lock(&self.all), limit.map(|limit| Instant::now() + limit));
+        let mut all = lock(&self.all);
+        let deadline = limit.map(|limit| Instant::now() + limit);
         watched.iter().try_for_each(|each| all.get(&each.id).map(drop).ok_or(libc::EINVAL))?;
         // For each, an age that it has left behind once it has come.
         let mut marks = Vec::with_capacity(watched.len());
@@ -94,7 +102,8 @@ impl Events {
             let Some(event) = all.get_mut(id) else { continue };
             let has_come = event.is_set || event.kind == SIGNAL && ![0, event.age].contains(known_age);
             marks.push(if has_come { 0 } else { event.age });
-            (event.is_set, event.waiters) = (event.is_set && !event.resets_itself, event.waiters + 1);
+            event.is_set &= !event.resets_itself;
+            event.waiters += 1;
         }
         let outcome = loop {
             let mut is_any_gone = false;
@@ -113,7 +122,7 @@ impl Events {
             } else if is_any_gone || left.is_zero() {
                 break if is_any_gone { Err(libc::EIO) } else { Ok(false) };
             }
-            all = self.changed.wait_timeout(all, left).unwrap_or_else(PoisonError::into_inner).0;
+            (all, _) = self.changed.wait_timeout(all, left).unwrap_or_else(PoisonError::into_inner);
         };
         for each in watched {
             all.entry(each.id).and_modify(|event| event.waiters = event.waiters.saturating_sub(1));

@@ -5,6 +5,7 @@
 //!
 //! Locks are taken in this order: the processor's, the memory's, the device's own, and the events'.
 
+mod abi;
 mod calls;
 mod code;
 mod driver;

@@ -21,7 +21,7 @@ use wavetank_device::{Allocation, MemoryKind};
 use wavetank_system::lock;
 
 use crate::{
-    Result,
+    Result, abi,
     driver::{Driver, Gpu},
     errno_of,
 };
@@ -64,13 +64,15 @@ struct Blocks {
 
 pub struct Memory {
     file: File,
+    /// The file's device and inode.
     identity: (u64, u64),
     pub doorbells: &'static [AtomicU64; DOORBELLS],
     blocks: Mutex<Blocks>,
 }
 
 fn map_file(file: &File, offset: u64, size: u64) -> io::Result<*mut u8> {
-    let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_NORESERVE);
+    let protection = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_SHARED | libc::MAP_NORESERVE;
     // SAFETY: a new mapping disturbs nothing.
     let start =
         unsafe { libc::mmap(ptr::null_mut(), size as usize, protection, flags, file.as_raw_fd(), offset as i64) };
@@ -86,7 +88,8 @@ impl Memory {
             descriptor => unsafe { File::from_raw_fd(descriptor) },
         };
         file.set_len(FILE_SIZE)?;
-        let (found, offsets_used) = (file.metadata()?, 8 * DOORBELLS as u64);
+        let found = file.metadata()?;
+        let offsets_used = 8 * DOORBELLS as u64;
         // SAFETY: the mapping is never removed, and any bits are valid atomics.
         let doorbells = unsafe { &*map_file(&file, 0, offsets_used)?.cast() };
         let blocks = Mutex::new(Blocks { offsets_used, ..Blocks::default() });
@@ -112,32 +115,37 @@ impl Memory {
         gpu.capacity - lock(&self.blocks).vram_used.get(&gpu.id).unwrap_or(&0)
     }
 
-    /// Returns the handle, and the offset to map. `host` matters only for the program's own memory.
-    pub fn allocate(&self, gpu: &Gpu, address: u64, size: u64, host: u64, flags: u32) -> Result<[u64; 2]> {
+    /// Returns the request, with the block's handle and the offset to map.
+    pub fn allocate(&self, gpu: &Gpu, request: abi::AllocMemory) -> Result<abi::AllocMemory> {
+        let abi::AllocMemory { va_addr: address, size, mmap_offset: host, flags, .. } = request;
         let size = size.checked_next_multiple_of(PAGE).filter(|&size| size > 0).ok_or(libc::EINVAL)?;
         let blocks = &mut *lock(&self.blocks);
-        let (offset, used) = (blocks.offsets_used, blocks.vram_used.entry(gpu.id).or_default());
+        let offset = blocks.offsets_used;
+        let used = blocks.vram_used.entry(gpu.id).or_default();
         let vram_of = (flags & VRAM != 0).then_some(gpu.id);
         if size > FILE_SIZE - offset || vram_of.is_some() && size > gpu.capacity - *used {
             return Err(libc::ENOMEM);
         }
         *used += vram_of.map_or(0, |_| size);
         let backing = if flags & USER_POINTER == 0 { Backing::File { offset } } else { Backing::Program { host } };
-        (blocks.made, blocks.offsets_used) = (blocks.made + 1, offset + size);
+        blocks.made += 1;
+        blocks.offsets_used += size;
         // The runtime takes the GPU from the upper half.
         let mut handles = (blocks.made..).map(|number| u64::from(gpu.id) << 32 | number & 0xffff_ffff);
         let handle = handles.find(|handle| !blocks.by_handle.contains_key(handle)).ok_or(libc::ENOMEM)?;
         blocks
             .by_handle
             .insert(handle, Block { address, size, backing, vram_of, is_internal: false, mappings: HashMap::new() });
-        Ok([handle, offset])
+        Ok(abi::AllocMemory { handle, mmap_offset: offset, ..request })
     }
 
     pub fn free(&self, driver: &Driver, handle: u64) -> Result {
         let mut blocks = lock(&self.blocks);
         let Block { size, backing, vram_of, mappings, .. } = blocks.by_handle.remove(&handle).ok_or(libc::EINVAL)?;
         mappings.iter().try_for_each(|(&id, allocation)| driver.gpu(id).map(|gpu| gpu.device.free(allocation)))?;
-        vram_of.map(|id| blocks.vram_used.entry(id).and_modify(|used| *used -= size));
+        if let Some(used) = vram_of.and_then(|id| blocks.vram_used.get_mut(&id)) {
+            *used -= size;
+        }
         if let Backing::File { offset } = backing {
             let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
             // SAFETY: it only gives the pages back. Whatever still maps them reads zeros.
@@ -169,7 +177,9 @@ impl Memory {
 
     pub fn unmap(&self, gpu: &Gpu, handle: u64) -> Result {
         let mapping = lock(&self.blocks).by_handle.get_mut(&handle).ok_or(libc::EINVAL)?.mappings.remove(&gpu.id);
-        mapping.inspect(|allocation| gpu.device.free(allocation));
+        if let Some(allocation) = mapping {
+            gpu.device.free(&allocation);
+        }
         Ok(())
     }
 

@@ -52,7 +52,9 @@ impl Processor {
     }
 
     pub fn wake(&self) {
-        self.thread.get().inspect(|thread| thread.unpark());
+        if let Some(thread) = self.thread.get() {
+            thread.unpark();
+        }
     }
 
     pub fn find_code_through(&self, list: u64) {
@@ -131,7 +133,9 @@ impl State {
                     queue.in_flight.pop_front_if(|flight| queue.gpu.device.is_finished(flight.task))
                 {
                     landed.push((id, flight));
-                    queue.in_flight.front_mut().into_iter().for_each(|next| next.start = signal::ticks());
+                    if let Some(next) = queue.in_flight.front_mut() {
+                        next.start = signal::ticks();
+                    }
                 }
             }
             if landed.len() == before {
@@ -145,12 +149,19 @@ impl State {
         let mut has_new = false;
         for queue in self.queues.values_mut() {
             let before = queue.in_flight.len();
-            while queue.advance(driver, &mut self.code, &mut self.completers).unwrap_or_else(|cause| {
-                driver.console.fail(&cause);
-                (queue.is_active, self.has_faulted) = (false, true);
-                queue.raise(driver, PACKET_UNSUPPORTED);
-                false
-            }) {}
+            loop {
+                match queue.advance(driver, &mut self.code, &mut self.completers) {
+                    Ok(true) => {}
+                    Ok(false) => break,
+                    Err(cause) => {
+                        driver.console.fail(&cause);
+                        queue.is_active = false;
+                        self.has_faulted = true;
+                        queue.raise(driver, PACKET_UNSUPPORTED);
+                        break;
+                    }
+                }
+            }
             if queue.in_flight.len() > before {
                 has_new = true;
                 queue.gpu.device.hurry();
@@ -178,13 +189,12 @@ impl State {
         } else if let Ok(signal) = Signal::find(queue.gpu, flight.signal) {
             // The driver cannot tell when the host looks at a signal, so it counts as seen from now on.
             let _ = device.poll(Scope::Task(flight.task));
-            let is_counted =
-                |it: &&mut crate::queue::Completer| (it.gpu, it.task.stream) == (queue.gpu.id, queue.stream);
-            self.completers
-                .get_mut(&flight.signal)
-                .filter(is_counted)
-                .into_iter()
-                .for_each(|it| it.pending = (it.pending - 1).max(0));
+            if let Some(completer) = self.completers.get_mut(&flight.signal)
+                && completer.gpu == queue.gpu.id
+                && completer.task.stream == queue.stream
+            {
+                completer.pending = (completer.pending - 1).max(0);
+            }
             signal.complete(queue.gpu, &driver.events, flight.start);
         }
     }

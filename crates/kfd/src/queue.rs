@@ -1,4 +1,9 @@
 //! One AQL queue: its packets become tasks of one of the device's streams.
+//!
+//! A barrier packet waits for signals, but the device, and so a trace, knows only of edges between tasks. So the driver
+//! remembers which task is to complete each signal. If a barrier's condition will hold once the pending packets of one
+//! queue have completed, the barrier becomes an edge from the last of them, and the queue moves on at once. Any other
+//! barrier, such as one for the host or another GPU, stays in the ring until its condition holds.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -9,16 +14,19 @@ use std::{
     },
 };
 
-use wavetank_device::{Arguments, Dispatched, Function, MAX_KERNARG_SIZE, StreamId, Task, Work};
-use wavetank_object::{ArgumentKind, Hidden};
+use wavetank_device::{Arguments, Dispatched, Function, MAX_KERNARG_SIZE, Shape, StreamId, Task, Work};
+use wavetank_object::{
+    ArgumentKind, Hidden,
+    aql::{DispatchPacket, Packet},
+};
 
 use crate::{
-    Result,
+    Result, abi,
     code::{self, Code},
     driver::{Driver, Gpu},
     memory::Words,
-    packet::{self, Condition, Dispatch, Request},
-    ring::{Cursor, NOT_RUNG, PACKET_WORDS, Packet, Ring},
+    packet::{self, Condition, Request},
+    ring::{Cursor, NOT_RUNG, PACKET_WORDS, Ring},
     signal::{self, Signal},
 };
 
@@ -55,12 +63,21 @@ pub struct Completer {
 
 pub type Completers = HashMap<u64, Completer>;
 
+/// Where a barrier's condition stands.
+enum Readiness {
+    NotYet,
+    /// It holds, or will when a task that the device already has is done.
+    After(Option<Task>),
+}
+
 pub struct Queue {
     pub gpu: &'static Gpu,
     pub stream: StreamId,
     pub is_active: bool,
     pub in_flight: VecDeque<Flight>,
-    shared: [Words; 3],
+    slots: Words,
+    write_index: Words,
+    read_index: Words,
     doorbell: &'static AtomicU64,
     cursor: Cursor,
     save_area: u64,
@@ -73,11 +90,23 @@ impl Queue {
         if bytes as usize / 8 < PACKET_WORDS || !bytes.is_power_of_two() {
             return Err(libc::EINVAL);
         }
-        let shared = [words(ring, bytes as usize / 8)?, words(write_index, 1)?, words(read_index, 1)?];
+        let slots = words(ring, bytes as usize / 8)?;
+        let write_index = words(write_index, 1)?;
+        let read_index = words(read_index, 1)?;
         // An earlier queue may have left it rung.
         doorbell.store(NOT_RUNG, SeqCst);
-        let (stream, (in_flight, cursor)) = (gpu.device.create_stream(false), Default::default());
-        Ok(Self { gpu, stream, is_active: true, in_flight, shared, doorbell, cursor, save_area })
+        Ok(Self {
+            gpu,
+            stream: gpu.device.create_stream(false),
+            is_active: true,
+            in_flight: VecDeque::new(),
+            slots,
+            write_index,
+            read_index,
+            doorbell,
+            cursor: Cursor::default(),
+            save_area,
+        })
     }
 
     /// Gives the device the next packet, if it can. An error is why the packet will never run.
@@ -90,10 +119,10 @@ impl Queue {
         if !self.is_active || self.in_flight.len() >= MOST_IN_FLIGHT {
             return Ok(false);
         }
-        let [slots, write_index, read_index] = &self.shared;
+        let [slots, write_index, read_index] = [&self.slots, &self.write_index, &self.read_index];
         let ring = Ring { slots, write_index: &write_index[0], read_index: &read_index[0], doorbell: self.doorbell };
         let Some(packet) = ring.peek(&mut self.cursor) else { return Ok(false) };
-        let flight = self.submit(&packet, driver, code, completers);
+        let flight = self.submit(bytemuck::cast(packet), driver, code, completers);
         let Some(flight) =
             flight.map_err(|cause| format!("packet {} of queue {}: {cause}", self.cursor.next, self.stream.0))?
         else {
@@ -102,9 +131,8 @@ impl Queue {
         // The launch has its own copy of the packet and of the arguments.
         ring.retire(&mut self.cursor);
         if flight.signal != 0 {
-            let earlier = completers
-                .get(&flight.signal)
-                .filter(|it| it.gpu == self.gpu.id && (it.pending == 0 || it.task.stream == self.stream));
+            let earlier = completers.get(&flight.signal).filter(|earlier| earlier.gpu == self.gpu.id);
+            let earlier = earlier.filter(|earlier| earlier.pending == 0 || earlier.task.stream == self.stream);
             let pending = earlier.map_or(0, |earlier| earlier.pending) + 1;
             completers.insert(flight.signal, Completer { gpu: self.gpu.id, task: flight.task, pending });
         }
@@ -115,16 +143,21 @@ impl Queue {
     /// `None` for a barrier that must go on waiting.
     fn submit(
         &self,
-        packet: &Packet,
+        packet: Packet,
         driver: &'static Driver,
         code: &mut Code,
         completers: &Completers,
     ) -> std::result::Result<Option<Flight>, String> {
-        let (device, (request, signal), mut after) = (&self.gpu.device, packet::parse(packet)?, Vec::new());
-        (signal != 0).then(|| Signal::find(self.gpu, signal)).transpose()?;
+        let device = &self.gpu.device;
+        let request = packet::parse(packet)?;
+        let signal = packet.completion;
+        if signal != 0 {
+            Signal::find(self.gpu, signal)?;
+        }
+        let mut after = Vec::new();
         let work = match request {
             Request::Dispatch(dispatch) => self.launch(&dispatch, driver, code).map_err(|error| error.to_string())?,
-            Request::Commands(address, dwords) => {
+            Request::Commands { address, dwords } => {
                 let mut bytes = vec![0; 4 * dwords];
                 device.read(address, &mut bytes).map_err(|error| error.to_string())?;
                 packet::check_commands(bytes.as_chunks().0)?;
@@ -133,14 +166,14 @@ impl Queue {
             }
             Request::All(conditions) => {
                 for condition in conditions {
-                    let Some(task) = self.way_to(condition, completers)? else { return Ok(None) };
+                    let Readiness::After(task) = self.readiness(condition, completers)? else { return Ok(None) };
                     after.extend(task);
                 }
                 Work::Marker(None)
             }
             Request::Any(conditions) => {
                 let holds = |condition: &Condition| {
-                    Signal::find(self.gpu, condition.signal).map(|it| condition.holds_for(it.value()))
+                    Signal::find(self.gpu, condition.signal).map(|signal| condition.holds_for(signal.value()))
                 };
                 let met = conditions.iter().map(holds).collect::<std::result::Result<Vec<_>, _>>()?;
                 if !met.is_empty() && !met.contains(&true) {
@@ -153,37 +186,40 @@ impl Queue {
         Ok(Some(Flight { task, signal, start: signal::ticks() }))
     }
 
-    /// `Some` if the condition holds, or will when a task that the device already has is done.
-    fn way_to(
-        &self,
-        condition: Condition,
-        completers: &Completers,
-    ) -> std::result::Result<Option<Option<Task>>, String> {
+    fn readiness(&self, condition: Condition, completers: &Completers) -> std::result::Result<Readiness, String> {
         let value = Signal::find(self.gpu, condition.signal)?.value();
         let completer = completers.get(&condition.signal).filter(|completer| completer.gpu == self.gpu.id);
-        Ok(if condition.holds_for(value) {
-            Some(completer.filter(|completer| completer.pending == 0).map(|completer| completer.task))
-        } else {
-            completer
-                .filter(|it| condition.holds_for(value.wrapping_sub(it.pending)))
-                .map(|completer| Some(completer.task))
-        })
+        if condition.holds_for(value) {
+            // A finished task holds nothing up, but a trace needs the edge.
+            let finished = completer.filter(|completer| completer.pending == 0);
+            return Ok(Readiness::After(finished.map(|completer| completer.task)));
+        }
+        let sufficient = completer.filter(|completer| condition.holds_for(value.wrapping_sub(completer.pending)));
+        Ok(sufficient.map_or(Readiness::NotYet, |completer| Readiness::After(Some(completer.task))))
     }
 
     fn launch(
         &self,
-        dispatch: &Dispatch,
+        dispatch: &DispatchPacket,
         driver: &'static Driver,
         code: &mut Code,
     ) -> std::result::Result<Work, wavetank_device::Error> {
-        let &Dispatch { mut shape, dimensions, scratch_bytes, lds_bytes, descriptor, kernarg } = dispatch;
-        let (device, function) = (&self.gpu.device, code.function(self.gpu, descriptor)?);
+        let &DispatchPacket { scratch_bytes, lds_bytes, kernarg, .. } = dispatch;
+        let device = &self.gpu.device;
+        let function = code.function(self.gpu, dispatch.descriptor)?;
         let declared = function.info().kernarg_size.max(function.info().descriptor.kernarg_size).min(MAX_KERNARG_SIZE);
         let room = device.find(kernarg).map_or(0, |found| found.address + found.size - kernarg);
         let mut segment = vec![0; if declared == 0 { room.min(LEAST_KERNARG) } else { declared.into() } as usize];
         device.read(kernarg, &mut segment)?;
         self.note_hostcalls(&function, &segment);
-        shape.dynamic_lds = lds_bytes.saturating_sub(function.info().descriptor.group_segment_size).into();
+        let shape = Shape {
+            items: dispatch.grid.map(u64::from),
+            group: dispatch.workgroup.map(u32::from),
+            dynamic_lds: lds_bytes.saturating_sub(function.info().descriptor.group_segment_size).into(),
+            cooperative: false,
+        };
+        // The upper byte is reserved.
+        let dimensions = dispatch.setup & 0xff;
         let interrupt = Arc::new(move |message: u32| _ = driver.events.set(message & 0xff_ffff));
         let packet =
             Dispatched { segment: &segment, lds_bytes, scratch_bytes, dimensions, index: self.cursor.next, interrupt };
@@ -197,17 +233,19 @@ impl Queue {
             .arguments
             .iter()
             .flatten()
-            .find(|it| it.kind == ArgumentKind::Hidden(Hidden::HostcallBuffer))?;
-        let buffer = Words::at(self.gpu, u64::from_le_bytes(*segment.get(argument.range())?.first_chunk()?), 3)?;
+            .find(|argument| argument.kind == ArgumentKind::Hidden(Hidden::HostcallBuffer))?;
+        let address = u64::from_le_bytes(*segment.get(argument.range())?.first_chunk()?);
+        let buffer = Words::at(self.gpu, address, 3)?;
         buffer.allocation.mark_internal();
-        self.gpu.device.find(buffer[2].load(SeqCst)).map(|signals| signals.mark_internal())
+        let [_headers, _payloads, doorbell] = &*buffer else { return None };
+        self.gpu.device.find(doorbell.load(SeqCst)).map(|signals| signals.mark_internal())
     }
 
     /// Tells the runtime of an exception, by its code in `kfd_ioctl.h`.
     pub fn raise(&self, driver: &Driver, exception: u32) -> Option<()> {
         let memory = code::own_memory()?;
-        let [reason, event] = [24, 32].map(|at| code::read_word(&memory, self.save_area + at));
-        memory.write_all_at(&(1u64 << (exception - 1)).to_le_bytes(), reason?).ok()?;
-        driver.events.set(event? as u32).ok()
+        let header: abi::SaveAreaHeader = code::read_at(&memory, self.save_area)?;
+        memory.write_all_at(&(1u64 << (exception - 1)).to_le_bytes(), header.err_payload_addr).ok()?;
+        driver.events.set(header.err_event_id).ok()
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{
 };
 
 pub const PACKET_WORDS: usize = 8;
-pub const INVALID: u8 = 1;
+const INVALID: u8 = wavetank_object::aql::PacketHeader::INVALID;
 /// No index is this high.
 pub const NOT_RUNG: u64 = u64::MAX;
 

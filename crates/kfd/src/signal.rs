@@ -6,7 +6,7 @@ use crate::{driver::Gpu, events::Events, memory::Words};
 
 pub const TICKS_PER_SECOND: u64 = 100_000_000;
 
-// Positions, in words.
+// The fields of an `amd_signal_t`, by word.
 const VALUE: usize = 1;
 const MAILBOX: usize = 2;
 const EVENT: usize = 3;
@@ -37,10 +37,13 @@ impl Signal {
     /// Says that its packet has run, from tick `start` until now.
     pub fn complete(&self, gpu: &Gpu, events: &Events, start: u64) {
         // Once the value has changed, the runtime may destroy the signal.
-        let (mailbox, event) = (self.0[MAILBOX].load(Relaxed), self.0[EVENT].load(Relaxed) as u32);
+        let mailbox = self.0[MAILBOX].load(Relaxed);
+        let event = self.0[EVENT].load(Relaxed) as u32;
         self.0[START].store(start, Relaxed);
         self.0[END].store(ticks().max(start + 1), Relaxed);
-        Words::at(gpu, mailbox, 1).inspect(|mailbox| mailbox[0].store(event.into(), Relaxed));
+        if let Some(mailbox) = Words::at(gpu, mailbox, 1) {
+            mailbox[0].store(event.into(), Relaxed);
+        }
         self.0[VALUE].fetch_sub(1, SeqCst);
         if mailbox != 0 {
             let _ = events.set(event);

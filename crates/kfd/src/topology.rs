@@ -3,7 +3,6 @@
 use std::{fs, io, num::NonZero, path::Path, thread};
 
 use wavetank_device::physical_memory;
-use wavetank_isa::{Family, Target};
 
 use crate::driver::Gpu;
 
@@ -33,22 +32,11 @@ pub fn is_node(path: &[u8], gpus: usize) -> bool {
     path == b"/dev/kfd" || minor.is_some_and(|minor| (FIRST_MINOR..FIRST_MINOR + gpus).contains(&minor))
 }
 
-/// The PCI id of a card with this GPU.
-pub fn device_id(target: Target) -> u32 {
-    match target {
-        Target::Gfx90a => 0x740f,
-        Target::Gfx942 => 0x74a1,
-        Target::Gfx950 => 0x75a0,
-        Target::Gfx1100 => 0x744c,
-        Target::Gfx1201 => 0x7550,
-    }
-}
-
 fn gpu_properties(gpu: &Gpu, index: usize) -> Vec<(&'static str, u64)> {
-    let (target, info) = (gpu.device.target(), gpu.device.target().info());
+    let info = gpu.device.target().info();
     let [major, minor, stepping] = info.version.map(u64::from);
     // An RDNA unit is a workgroup processor, which the driver counts as two.
-    let halves = if info.family == Family::Gfx9 { 1 } else { 2 };
+    let halves = if info.has_workgroup_processors { 2 } else { 1 };
     vec![
         ("cpu_cores_count", 0),
         ("simd_count", (info.compute_units * info.simds_per_unit).into()),
@@ -66,7 +54,7 @@ fn gpu_properties(gpu: &Gpu, index: usize) -> Vec<(&'static str, u64)> {
         ("io_links_count", 1),
         ("simd_id_base", first_simd(index)),
         ("vendor_id", 0x1002),
-        ("device_id", device_id(target).into()),
+        ("device_id", info.pci_device.into()),
         ("location_id", (index as u64 + 1) << 8),
         ("unique_id", gpu.id.into()),
         ("drm_render_minor", (FIRST_MINOR + index) as u64),

@@ -12,6 +12,8 @@ use crate::{CodeObject, Error, Machine, elf::Header, error::damaged, extent::Sou
 
 pub(crate) const PLAIN_MAGIC: &[u8; 24] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub(crate) const COMPRESSED_MAGIC: &[u8; 4] = b"CCOB";
+/// An entry is its offset, its size and the length of its name, in 8 bytes each, and then the name.
+const ENTRY_HEAD_BYTES: u64 = 24;
 const MAX_ENTRIES: u64 = 4096;
 const MAX_PLAIN_BYTES: u64 = 4 << 30;
 
@@ -67,9 +69,10 @@ pub fn bundle(objects: &[CodeObject<'_>]) -> Vec<u8> {
     let named =
         |object: &CodeObject<'_>| format!("hipv4-amdgcn-amd-amdhsa--{}", crate::target_id(object.header.e_flags(Le).0));
     let host = ("host-x86_64-unknown-linux-gnu-".to_owned(), &[][..]);
-    let entries: Vec<_> = [host].into_iter().chain(objects.iter().map(|it| (named(it), it.bytes()))).collect();
+    let entries: Vec<_> =
+        [host].into_iter().chain(objects.iter().map(|object| (named(object), object.bytes()))).collect();
     let mut file = [&PLAIN_MAGIC[..], &(entries.len() as u64).to_le_bytes()].concat();
-    let mut end = file.len() + entries.iter().map(|entry| 24 + entry.0.len()).sum::<usize>();
+    let mut end = file.len() + entries.iter().map(|(name, _)| ENTRY_HEAD_BYTES as usize + name.len()).sum::<usize>();
     for (name, bytes) in &entries {
         end = end.next_multiple_of(ALIGNMENT);
         file.extend([end, bytes.len(), name.len()].into_iter().flat_map(|number| (number as u64).to_le_bytes()));
@@ -134,9 +137,10 @@ impl Table {
         at += 8;
         let mut entries = Vec::new();
         for _ in 0..count {
-            let (offset, size) = (source.number(at, 8)?, source.number(at + 8, 8)?);
-            entries.push(offset..offset.saturating_add(size));
-            at += 24 + source.number(at + 16, 8)?.min(u32::MAX.into());
+            let [offset, size, name_length] = [0, 1, 2].map(|field| source.number(at + 8 * field, 8));
+            let offset = offset?;
+            entries.push(offset..offset.saturating_add(size?));
+            at += ENTRY_HEAD_BYTES + name_length?.min(u32::MAX.into());
         }
         let length = entries.iter().map(|entry| entry.end).fold(at, u64::max);
         Ok(Self { entries, length })
@@ -152,17 +156,21 @@ pub(crate) struct Compressed {
 
 impl Compressed {
     pub fn parse(source: &impl Source) -> Result<Self, Error> {
-        // Magic, version and method; the two sizes; an 8-byte hash.
-        let width = match source.number(4, 2)? {
+        const HASH_BYTES: u64 = 8;
+        let mut at = COMPRESSED_MAGIC.len() as u64;
+        let mut next = |width: usize| {
+            at += width as u64;
+            source.number(at - width as u64, width)
+        };
+        let size_width = match next(2)? {
             2 => 4,
             3 => 8,
             other => return Err(Error::Unsupported(format!("version {other} of the compressed fat binary"))),
         };
-        Ok(Self {
-            method: source.number(6, 2)?,
-            plain_size: source.number(8 + width as u64, width)?,
-            payload: 16 + 2 * width as u64..source.number(8, width)?,
-        })
+        let method = next(2)?;
+        let whole_size = next(size_width)?;
+        let plain_size = next(size_width)?;
+        Ok(Self { method, plain_size, payload: at + HASH_BYTES..whole_size })
     }
 
     fn decompress(&self, payload: &[u8]) -> Result<Vec<u8>, Error> {

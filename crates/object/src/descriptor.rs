@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use wavetank_isa::{Family, Target, WaveSize};
+use bytemuck::{Pod, Zeroable};
+use wavetank_isa::{Target, WaveSize};
 
 /// A kernel descriptor, with its bit fields kept as raw words.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -72,41 +73,57 @@ fn bits(word: impl Into<u32>, low: u32, count: u32) -> u32 {
     (word.into() >> low) & ((1 << count) - 1)
 }
 
-fn field<const N: usize>(bytes: &[u8; 64], at: usize) -> [u8; N] {
-    std::array::from_fn(|index| bytes[at + index])
+/// A descriptor as it lies in memory.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Stored {
+    group_segment_size: u32,
+    private_segment_size: u32,
+    kernarg_size: u32,
+    reserved_0: u32,
+    entry_offset: i64,
+    reserved_1: [u32; 5],
+    rsrc3: u32,
+    rsrc1: u32,
+    rsrc2: u32,
+    properties: u16,
+    preload: u16,
+    reserved_2: u32,
 }
+
+const _: () = assert!(size_of::<Stored>() == 64 && cfg!(target_endian = "little"));
 
 impl KernelDescriptor {
     /// Reads a descriptor, ignoring its reserved bytes.
     pub fn parse(bytes: &[u8; 64]) -> Self {
-        let word = |at| u32::from_le_bytes(field(bytes, at));
+        let stored: Stored = bytemuck::cast(*bytes);
         Self {
-            group_segment_size: word(0),
-            private_segment_size: word(4),
-            kernarg_size: word(8),
-            entry_offset: i64::from_le_bytes(field(bytes, 16)),
-            rsrc3: word(44),
-            rsrc1: word(48),
-            rsrc2: word(52),
-            properties: u16::from_le_bytes(field(bytes, 56)),
-            preload: u16::from_le_bytes(field(bytes, 58)),
+            group_segment_size: stored.group_segment_size,
+            private_segment_size: stored.private_segment_size,
+            kernarg_size: stored.kernarg_size,
+            entry_offset: stored.entry_offset,
+            rsrc1: stored.rsrc1,
+            rsrc2: stored.rsrc2,
+            rsrc3: stored.rsrc3,
+            properties: stored.properties,
+            preload: stored.preload,
         }
     }
 
     /// The descriptor as it is stored.
     pub fn to_bytes(&self) -> [u8; 64] {
-        let mut bytes = [0; 64];
-        let mut put = |at: usize, value: &[u8]| bytes[at..at + value.len()].copy_from_slice(value);
-        put(0, &self.group_segment_size.to_le_bytes());
-        put(4, &self.private_segment_size.to_le_bytes());
-        put(8, &self.kernarg_size.to_le_bytes());
-        put(16, &self.entry_offset.to_le_bytes());
-        put(44, &self.rsrc3.to_le_bytes());
-        put(48, &self.rsrc1.to_le_bytes());
-        put(52, &self.rsrc2.to_le_bytes());
-        put(56, &self.properties.to_le_bytes());
-        put(58, &self.preload.to_le_bytes());
-        bytes
+        bytemuck::cast(Stored {
+            group_segment_size: self.group_segment_size,
+            private_segment_size: self.private_segment_size,
+            kernarg_size: self.kernarg_size,
+            entry_offset: self.entry_offset,
+            rsrc1: self.rsrc1,
+            rsrc2: self.rsrc2,
+            rsrc3: self.rsrc3,
+            properties: self.properties,
+            preload: self.preload,
+            ..Stored::zeroed()
+        })
     }
 
     /// The number of lanes in each of the kernel's waves.
@@ -130,9 +147,10 @@ impl KernelDescriptor {
     /// overflow in 23.
     pub fn mode(&self, target: Target) -> u32 {
         let always = bits(self.rsrc1, 12, 8) | bits(self.rsrc1, 26, 1) << 23;
-        match target.info().family {
-            Family::Gfx9 | Family::Gfx11 => always | bits(self.rsrc1, 21, 1) << 8 | bits(self.rsrc1, 23, 1) << 9,
-            Family::Gfx12 => always,
+        if target.info().has_ieee_mode {
+            always | bits(self.rsrc1, 21, 1) << 8 | bits(self.rsrc1, 23, 1) << 9
+        } else {
+            always
         }
     }
 
@@ -175,7 +193,7 @@ impl KernelDescriptor {
 
     /// Whether a workgroup's waves can run on different compute units: in RDNA's WGP mode, or CDNA's split mode.
     pub fn splits_workgroups(&self, target: Target) -> bool {
-        if target.info().has_agprs { bits(self.rsrc3, 16, 1) == 1 } else { bits(self.rsrc1, 29, 1) == 1 }
+        if target.info().has_workgroup_processors { bits(self.rsrc1, 29, 1) == 1 } else { bits(self.rsrc3, 16, 1) == 1 }
     }
 
     /// The hardware ignores the low bits of a kernel's address, so its entry must be a multiple of this.

@@ -18,13 +18,6 @@ pub(crate) const OS_ABI_HSA: u8 = 64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Machine(pub u8);
 
-/// Code object version 6 can name a family. Such code runs unchanged on each member.
-const GENERIC: [(u8, &str, &[Target]); 3] = [
-    (0x5f, "gfx9-4-generic", &[Target::Gfx942, Target::Gfx950]),
-    (0x54, "gfx11-generic", &[Target::Gfx1100]),
-    (0x59, "gfx12-generic", &[Target::Gfx1201]),
-];
-
 /// Widespread GPUs that are not emulated, so that an error can name them.
 const OTHERS: [(u8, &str); 10] = [
     (0x2a, "gfx803"),
@@ -40,26 +33,33 @@ const OTHERS: [(u8, &str); 10] = [
 ];
 
 impl Machine {
-    fn family(self) -> &'static [Target] {
-        GENERIC.iter().find(|generic| generic.0 == self.0).map_or(&[], |generic| generic.2)
+    /// Code object version 6 can name a family. Such code runs unchanged on each member.
+    fn is_family_of(self, target: Target) -> bool {
+        target.info().generic.is_some_and(|generic| generic.elf_machine == self.0)
+    }
+
+    fn name(self) -> Option<&'static str> {
+        let Some(target) = self.target() else {
+            return OTHERS.into_iter().find(|&(number, _)| number == self.0).map(|(_, name)| name);
+        };
+        let family = target.info().generic.filter(|_| self.is_family_of(target));
+        Some(family.map_or(target.info().name, |family| family.name))
     }
 
     /// The target itself, or for a family its first member.
     pub fn target(self) -> Option<Target> {
-        Target::from_elf_machine(self.0).or(self.family().first().copied())
+        Target::from_elf_machine(self.0).or_else(|| Target::ALL.into_iter().find(|&target| self.is_family_of(target)))
     }
 
     /// Whether `target` runs this code as it is.
     pub fn runs_on(self, target: Target) -> bool {
-        self.0 == target.info().elf_machine || self.family().contains(&target)
+        self.0 == target.info().elf_machine || self.is_family_of(target)
     }
 }
 
 impl fmt::Display for Machine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut names = GENERIC.iter().map(|&(number, name, _)| (number, name)).chain(OTHERS);
-        let other = names.find(|entry| entry.0 == self.0).map(|entry| entry.1);
-        match Target::from_elf_machine(self.0).map(|target| target.info().name).or(other) {
+        match self.name() {
             Some(name) => f.pad(name),
             None => write!(f, "GPU type {:#04x}", self.0),
         }

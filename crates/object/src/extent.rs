@@ -1,8 +1,15 @@
 //! The length of an image that HIP hands over as a bare pointer.
 
+use object::{
+    LittleEndian as Le,
+    elf::{ProgramHeader64, SHT_NOBITS, SectionHeader64},
+    read::elf::SectionHeader,
+};
+
 use crate::{
     Error,
     bundle::{COMPRESSED_MAGIC, Compressed, PLAIN_MAGIC, Table},
+    elf::Header,
     error::damaged,
 };
 
@@ -47,20 +54,34 @@ pub fn image_length(read: impl Fn(u64, &mut [u8]) -> bool) -> Result<u64, Error>
     }
 }
 
+/// Reads a structure of the ELF format.
+fn structure<T: object::Pod>(source: &impl Source, at: u64) -> Result<T, Error> {
+    let mut bytes = vec![0; size_of::<T>()];
+    let is_there = source.read(at, &mut bytes);
+    let value = object::from_bytes(&bytes).ok().filter(|_| is_there);
+    value.map(|(&value, _)| value).ok_or_else(|| damaged("it is cut short"))
+}
+
+/// The entries of one of the file's tables, and where the table ends.
+fn table<T: object::Pod>(source: &impl Source, start: u64, count: u16) -> Result<(Vec<T>, u64), Error> {
+    let position = |index: u16| start.min(u64::MAX / 2) + u64::from(index) * size_of::<T>() as u64;
+    let entries = (0..count).map(|index| structure(source, position(index))).collect::<Result<_, _>>()?;
+    Ok((entries, if count == 0 { 0 } else { position(count) }))
+}
+
+/// An ELF file does not state its length. It ends where the last of its tables, segments and sections does.
 fn elf_length(source: &impl Source) -> Result<u64, Error> {
-    const HEADER_SIZE: u64 = 64;
-    const NO_BITS: u64 = 8;
-    let mut length = HEADER_SIZE;
-    // Offsets of the table's position and count in the file header; an entry's size; its offset and size fields.
-    for (position, count, entry_size, offset, size) in [(32, 56, 56, 8, 32), (40, 60, 64, 24, 32)] {
-        let is_section = entry_size == 64;
-        let table = source.number(position, 8)?.min(u64::MAX / 2);
-        for entry in (0..source.number(count, 2)?).map(|index| table + index * entry_size) {
-            length = length.max(entry + entry_size);
-            if !is_section || source.number(entry + 4, 4)? != NO_BITS {
-                length = length.max(source.number(entry + offset, 8)?.saturating_add(source.number(entry + size, 8)?));
-            }
-        }
+    let header: Header = structure(source, 0)?;
+    let (segments, segments_end) =
+        table::<ProgramHeader64<Le>>(source, header.e_phoff.get(Le), header.e_phnum.get(Le))?;
+    let (sections, sections_end) =
+        table::<SectionHeader64<Le>>(source, header.e_shoff.get(Le), header.e_shnum.get(Le))?;
+    let mut length = segments_end.max(sections_end).max(size_of::<Header>() as u64);
+    for segment in segments {
+        length = length.max(segment.p_offset.get(Le).saturating_add(segment.p_filesz.get(Le)));
+    }
+    for section in sections.iter().filter(|section| section.sh_type(Le) != SHT_NOBITS) {
+        length = length.max(section.sh_offset.get(Le).saturating_add(section.sh_size.get(Le)));
     }
     Ok(length)
 }

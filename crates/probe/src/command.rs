@@ -16,7 +16,8 @@ use crate::{
     toolchain::{Toolchain, is_release},
 };
 
-const TARGETS: &str = "gfx90a,gfx942,gfx950,gfx1100,gfx1201,gfx1250";
+/// The columns of the built-in tables. LLVM is asked about them, so they need not be GPUs that wavetank emulates.
+const TARGETS: &str = include_str!("../data/targets.txt").trim_ascii();
 
 /// What follows `wavetank probe`.
 #[derive(clap::Parser)]

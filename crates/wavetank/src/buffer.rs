@@ -54,12 +54,12 @@ impl<T: Pod> Buffer<T> {
 
     /// Copies `values` in, from element `start` on.
     pub fn write(&self, start: usize, values: &[T]) -> Result<(), Error> {
-        self.device.0.write(self.locate(start, values.len())?, bytemuck::cast_slice(values)).map_err(Error)
+        self.device.inner.write(self.locate(start, values.len())?, bytemuck::cast_slice(values)).map_err(Error)
     }
 
     /// Fills `values`, from element `start` on.
     pub fn read(&self, start: usize, values: &mut [T]) -> Result<(), Error> {
-        self.device.0.read(self.locate(start, values.len())?, bytemuck::cast_slice_mut(values)).map_err(Error)
+        self.device.inner.read(self.locate(start, values.len())?, bytemuck::cast_slice_mut(values)).map_err(Error)
     }
 
     /// Copies every element out.
@@ -73,7 +73,7 @@ impl<T: Pod> Buffer<T> {
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
         if let Owner::Itself(allocation) = &self.owner {
-            self.device.0.free(allocation);
+            self.device.inner.free(allocation);
         }
     }
 }

@@ -14,33 +14,33 @@ use wavetank_system::lock;
 
 use crate::{Buffer, Error, Finding, Module};
 
-/// A GPU to emulate. Its text is LLVM's name, such as `gfx950`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Gpu {
-    /// CDNA2: MI200.
-    Gfx90a,
-    /// CDNA3: MI300.
-    Gfx942,
-    /// CDNA4: MI350.
-    Gfx950,
-    /// RDNA3: Radeon RX 7900.
-    Gfx1100,
-    /// RDNA4: Radeon RX 9070.
-    Gfx1201,
+/// Makes the public [`Gpu`] from the internal list of targets, so that a new target needs nothing here.
+macro_rules! gpus {
+    ($($(#[$doc:meta])* $name:ident)*) => {
+        /// A GPU to emulate. Its text is LLVM's name, such as `gfx950`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Gpu {
+            $($(#[$doc])* $name,)*
+        }
+
+        impl Gpu {
+            pub(crate) fn target(self) -> Target {
+                match self {
+                    $(Self::$name => Target::$name,)*
+                }
+            }
+
+            pub(crate) fn of(target: Target) -> Self {
+                match target {
+                    $(Target::$name => Self::$name,)*
+                }
+            }
+        }
+    };
 }
 
-impl Gpu {
-    pub(crate) fn target(self) -> Target {
-        match self {
-            Self::Gfx90a => Target::Gfx90a,
-            Self::Gfx942 => Target::Gfx942,
-            Self::Gfx950 => Target::Gfx950,
-            Self::Gfx1100 => Target::Gfx1100,
-            Self::Gfx1201 => Target::Gfx1201,
-        }
-    }
-}
+wavetank_isa::with_targets!(gpus);
 
 impl fmt::Display for Gpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -52,13 +52,7 @@ impl FromStr for Gpu {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        Ok(match name.parse::<Target>().map_err(|error| Error(Inner::Config(error.to_string())))? {
-            Target::Gfx90a => Self::Gfx90a,
-            Target::Gfx942 => Self::Gfx942,
-            Target::Gfx950 => Self::Gfx950,
-            Target::Gfx1100 => Self::Gfx1100,
-            Target::Gfx1201 => Self::Gfx1201,
-        })
+        name.parse::<Target>().map(Self::of).map_err(|error| Error(Inner::Config(error.to_string())))
     }
 }
 
@@ -118,7 +112,8 @@ impl DeviceBuilder {
     /// Makes the device.
     pub fn build(self) -> Result<Device, Error> {
         let printer = Arc::new(Printer::default());
-        Ok(Device(Arc::new(wavetank_device::Device::new(self.0, printer.clone()).map_err(Error)?), printer))
+        let inner = wavetank_device::Device::new(self.0, printer.clone()).map_err(Error)?;
+        Ok(Device { inner: Arc::new(inner), printer })
     }
 }
 
@@ -141,7 +136,10 @@ impl Listener for Printer {
 
 /// An emulated GPU. Clones share it, and it lasts until they and all of its buffers and kernels are dropped.
 #[derive(Clone)]
-pub struct Device(pub(crate) Arc<wavetank_device::Device>, Arc<Printer>);
+pub struct Device {
+    pub(crate) inner: Arc<wavetank_device::Device>,
+    printer: Arc<Printer>,
+}
 
 impl Device {
     /// A device with the default settings.
@@ -156,13 +154,13 @@ impl Device {
 
     /// Loads a code object, or the code for this GPU in a fat binary.
     pub fn load(&self, code: &[u8]) -> Result<Module, Error> {
-        Ok(Module { device: self.clone(), inner: self.0.load(code).map_err(Error)? })
+        Ok(Module { device: self.clone(), inner: self.inner.load(code).map_err(Error)? })
     }
 
     /// Allocates `len` elements, all zero.
     pub fn zeroed<T: Pod>(&self, len: usize) -> Result<Buffer<T>, Error> {
         let size = (len as u64).saturating_mul(size_of::<T>() as u64);
-        let allocation = self.0.allocate(size, MemoryKind::Device, 0).map_err(Error)?;
+        let allocation = self.inner.allocate(size, MemoryKind::Device, 0).map_err(Error)?;
         allocation.mark_written();
         Ok(Buffer::allocated(self.clone(), allocation, len))
     }
@@ -177,13 +175,13 @@ impl Device {
     /// What the [checks](DeviceBuilder::check) have found since the last call, one for each site. A finding does not
     /// make its launch fail.
     pub fn take_findings(&self) -> Vec<Finding> {
-        let findings = std::mem::take(&mut *lock(&self.1.0));
+        let findings = std::mem::take(&mut *lock(&self.printer.0));
         findings.iter().cloned().map(Finding).collect()
     }
 }
 
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Device").field(&self.0.target()).finish()
+        f.debug_tuple("Device").field(&self.inner.target()).finish()
     }
 }

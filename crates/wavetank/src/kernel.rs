@@ -26,7 +26,8 @@ impl Module {
     /// The `__device__` or `__constant__` variable with this symbol name, as elements of `T`.
     pub fn variable<T: Pod>(&self, name: &str) -> Result<Buffer<T>, Error> {
         let variable = self.inner.variable(name).map_err(Error)?;
-        let (size, element) = (variable.size as usize, size_of::<T>());
+        let size = variable.size as usize;
+        let element = size_of::<T>();
         if size.checked_rem(element) != Some(0) {
             return Err(Error(Inner::Range(format!("`{name}` has {size} bytes, not a multiple of {element}"))));
         }
@@ -93,7 +94,8 @@ impl<'a> Launch<'a> {
 
     /// Runs the kernel to its end. Launches from several threads run at the same time.
     pub fn run(&self) -> Result<(), Error> {
-        let (device, function) = (&self.kernel.device.0, &self.kernel.function);
+        let device = &self.kernel.device.inner;
+        let function = &self.kernel.function;
         let values: Vec<&[u8]> = self.arguments.iter().map(Vec::as_slice).collect();
         device
             .prepare(function, self.shape, Arguments::Each(&values))

@@ -31,8 +31,7 @@ for name in sys.argv[1:]:
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The GPU that the compilers must know [default: gfx950]
-    #[arg(long, value_name = "G")]
+    #[arg(long, value_name = "G", help = crate::help::any_gpu("The GPU that the compilers must know"))]
     gpu: Option<String>,
 }
 

@@ -4,6 +4,8 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap_complete::Shell;
+use wavetank_isa::Target;
+use wavetank_translate::check_pair;
 
 /// Each starts with the names of its command.
 const EXAMPLES: [&str; 22] = [
@@ -52,6 +54,26 @@ pub fn completions(args: &Args, mut command: clap::Command) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut command, "wavetank", &mut script);
     Ok(io::stdout().write_all(&script)?)
+}
+
+/// The names of the GPUs that pass `test`, as a sentence lists them.
+fn gpus_where(test: impl Fn(Target) -> bool) -> String {
+    let names: Vec<_> = Target::ALL.into_iter().filter(|&gpu| test(gpu)).map(|gpu| gpu.info().name).collect();
+    match names.split_last() {
+        Some((last, others @ [_, ..])) => format!("{} or {last}", others.join(", ")),
+        _ => names.concat(),
+    }
+}
+
+/// The help for a flag that takes any GPU.
+pub fn any_gpu(purpose: &str) -> String {
+    format!("{purpose}: {} [default: {}]", gpus_where(|_| true), Target::DEFAULT)
+}
+
+/// The help for a flag that takes a GPU that code can be translated for.
+pub fn any_host(purpose: &str) -> String {
+    let is_host = |host| Target::ALL.into_iter().any(|guest| guest != host && check_pair(guest, host).is_ok());
+    format!("{purpose}: {}", gpus_where(is_host))
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt::Write, io, path::PathBuf};
 
 use anyhow::{Result, ensure};
-use wavetank_device::{Ledger, Note};
+use wavetank_device::{Note, RunLog};
 use wavetank_instrument::{Reading, Request, Selector, instrument_file};
 use wavetank_system::{printable, short_name};
 
@@ -34,9 +34,9 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 /// What the probes of a run have found, by function and source line.
-pub fn table(ledger: &Ledger) -> io::Result<String> {
+pub fn table(log: &RunLog) -> io::Result<String> {
     let mut rows = BTreeMap::<_, Reading>::new();
-    for reading in ledger.lines(Note::Probed)?.iter().flat_map(|line| serde_json::from_str::<Reading>(line)) {
+    for reading in log.lines(Note::Probed)?.iter().flat_map(|line| serde_json::from_str::<Reading>(line)) {
         let (file, line) = reading.place.rsplit_once(':').unwrap_or((&reading.place, ""));
         let key = (reading.function.clone(), file.to_owned(), line.parse::<u32>().ok(), reading.place.clone());
         rows.entry(key).and_modify(|row| row.add(&reading)).or_insert(reading);

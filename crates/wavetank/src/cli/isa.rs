@@ -8,8 +8,7 @@ use wavetank_isa::{Fidelity, mnemonics};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The GPU: gfx950, gfx942, gfx90a, gfx1100 or gfx1201 [default: gfx950]
-    #[arg(long, value_name = "G")]
+    #[arg(long, value_name = "G", help = crate::help::any_gpu("The GPU"))]
     gpu: Option<String>,
     /// Give the levels under `wavetank run --matrix MODE`: fast or exact [default: fast]
     #[arg(long, value_name = "MODE")]

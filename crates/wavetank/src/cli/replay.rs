@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use wavetank_device::{Config, Console, Device, Error, Ledger};
+use wavetank_device::{Config, Console, Device, Error, RunLog};
 use wavetank_system::{printable, short_name};
 use wavetank_trace::{Options, SavedBuffer, SavedLaunch};
 
@@ -71,8 +71,8 @@ fn launch(args: &Args) -> Result<bool> {
     }
 
     let file = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
-    let ledger = Ledger::create(file.path())?;
-    let console = Arc::new(Console::new(Some(Ledger::open(file.path())?), args.report.prepare()?));
+    let log = RunLog::create(file.path())?;
+    let console = Arc::new(Console::new(Some(RunLog::open(file.path())?), args.report.prepare()?));
     let (device, start) = (Device::new(config.clone(), console.clone())?, Instant::now());
     let (function, launch) = device.restore(&saved).with_context(|| args.path.display().to_string())?;
     let is_complete = match device.run(launch) {
@@ -85,13 +85,13 @@ fn launch(args: &Args) -> Result<bool> {
     for buffer in saved.buffers.iter().filter(|_| is_complete) {
         lines.extend(compare(&device, buffer, args.dump.as_deref())?);
     }
-    let summary::Outcome { findings, stats } = summary::Outcome::read(&ledger)?;
+    let summary::Outcome { findings, stats } = summary::Outcome::read(&log)?;
     if !args.quiet {
-        let text = summary::text(&config, &ledger, &findings, false, start.elapsed());
+        let text = summary::text(&config, &log, &findings, false, start.elapsed());
         summary::say(&format!("{stats}{}{text}", summary::prefixed(&lines)));
     }
     args.report.write(&findings, config.stats.then(|| ("stats", serde_json::json!(stats))))?;
-    Ok(ledger.counters().has_failed())
+    Ok(log.counters().has_failed())
 }
 
 fn dump_file(folder: &Path, buffer: &SavedBuffer) -> PathBuf {

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
-use wavetank_device::{Config, Ledger};
+use wavetank_device::{Config, RunLog};
 
 use crate::library::{self, Unpacked};
 
@@ -45,7 +45,7 @@ pub fn arrange(command: &mut Command, library: &Unpacked, _config: &Config) -> R
     ensure!(!name.contains(' '), "LD_PRELOAD cannot hold {name}; set XDG_CACHE_HOME to a folder without spaces");
     prepend(command, "LD_PRELOAD", &driver);
     let folder = tempfile::Builder::new().prefix("run-").tempdir_in(library.folder.join(".."))?;
-    command.env(Ledger::SCRAP, folder.path());
+    command.env(RunLog::SCRAP, folder.path());
     // Each buffer and code object gets a block of its own, which is all that the driver can see.
     command.env("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1");
     command.envs(DEFAULTS.into_iter().filter(|(name, _)| env::var_os(name).is_none()));

@@ -10,17 +10,15 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use wavetank_device::{Config, Ledger};
+use wavetank_device::{Config, RunLog};
 
 use crate::{instrument, library, report, rocm, summary, supervise, trace};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The GPU to emulate: gfx950, gfx942, gfx90a, gfx1100 or gfx1201 [default: gfx950]
-    #[arg(long, value_name = "G")]
+    #[arg(long, value_name = "G", help = crate::help::any_gpu("The GPU to emulate"))]
     gpu: Option<String>,
-    /// Translate the program's kernels, and run them as this GPU: gfx942, gfx1100 or gfx1201
-    #[arg(long, value_name = "G")]
+    #[arg(long, value_name = "G", help = crate::help::any_host("Translate the program's kernels, and run them as this GPU"))]
     host: Option<String>,
     /// With --host, also run each launch as it was built, and name the first store that differs
     #[arg(long, num_args = 0, default_missing_value = "1", conflicts_with = "rocm")]
@@ -111,11 +109,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let library = library::unpack()?;
     let scrap = || tempfile::Builder::new().prefix("run-").tempfile_in(library.folder.join(".."));
     let file = scrap()?;
-    let ledger = Ledger::create(file.path()).with_context(|| file.path().display().to_string())?;
-    ledger.counters().quiet.store(args.quiet.into(), Relaxed);
+    let log = RunLog::create(file.path()).with_context(|| file.path().display().to_string())?;
+    log.counters().quiet.store(args.quiet.into(), Relaxed);
 
     let mut command = Command::new(&args.command[0]);
-    command.args(&args.command[1..]).env(Ledger::VARIABLE, file.path());
+    command.args(&args.command[1..]).env(RunLog::VARIABLE, file.path());
+    command.env("WAVETANK_INTERNAL_GPU", config.target.to_string());
     command.envs(args.settings().map(|(name, value)| (Config::variable(name), value)));
     let rocm = args.rocm.then(|| rocm::arrange(&mut command, &library, &config)).transpose()?;
     if rocm.is_none() {
@@ -124,7 +123,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut copy = args.report.suppressions.as_ref().map(|_| scrap()).transpose()?;
     if let Some(copy) = &mut copy {
         copy.write_all(suppressions.text.as_bytes())?;
-        command.env(Ledger::SUPPRESSIONS, copy.path());
+        command.env(RunLog::SUPPRESSIONS, copy.path());
     }
     // The pytest plugin starts a run for each GPU.
     command.envs(env::current_exe().map(|path| ("WAVETANK_INTERNAL_COMMAND", path)));
@@ -132,7 +131,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let folder = args.trace.arrange(&mut command)?;
 
     let start = Instant::now();
-    let status = match supervise::run(command, || _ = ledger.counters().interrupts.fetch_add(1, Relaxed)) {
+    let status = match supervise::run(command, || _ = log.counters().interrupts.fetch_add(1, Relaxed)) {
         Ok(status) => status,
         Err(error) => {
             summary::complain(format_args!("cannot run {}: {error}", args.command[0].display()));
@@ -141,24 +140,24 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
         }
     };
-    let (elapsed, replayed) = (start.elapsed(), args.trace.conclude(folder, &config, &ledger, &suppressions));
+    let (elapsed, replayed) = (start.elapsed(), args.trace.conclude(folder, &config, &log, &suppressions));
     let summary::Outcome { findings, stats } =
-        summary::Outcome::read(&ledger).context("cannot read what the run found")?;
-    summary::say(&instrument::table(&ledger).context("cannot read what the probes found")?);
+        summary::Outcome::read(&log).context("cannot read what the run found")?;
+    summary::say(&instrument::table(&log).context("cannot read what the probes found")?);
     if !args.quiet {
-        let text = summary::text(&config, &ledger, &findings, args.trace.is_on(), elapsed);
+        let text = summary::text(&config, &log, &findings, args.trace.is_on(), elapsed);
         summary::say(&format!("{stats}{text}{}", summary::prefixed(replayed.as_deref().unwrap_or_default())));
     }
     if let Err(error) = &replayed {
         summary::say(&format!("wavetank: {error:#}\n"));
     }
-    if let Some(outer) = env::var_os(Ledger::VARIABLE).and_then(|path| Ledger::open(path.as_ref()).ok()) {
-        outer.add(&ledger).context("cannot tell the outer run what this one found")?;
+    if let Some(outer) = env::var_os(RunLog::VARIABLE).and_then(|path| RunLog::open(path.as_ref()).ok()) {
+        outer.add(&log).context("cannot tell the outer run what this one found")?;
     }
     // Ending by the program's signal runs no destructor.
     drop((file, copy, rocm));
     args.report.write(&findings, config.stats.then(|| ("stats", serde_json::json!(stats))))?;
-    let has_failed = ledger.counters().has_failed() || replayed.is_err();
+    let has_failed = log.counters().has_failed() || replayed.is_err();
     Ok(if status.success() && has_failed { ExitCode::FAILURE } else { supervise::mirror(status) })
 }
 

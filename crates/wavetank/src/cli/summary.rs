@@ -3,12 +3,12 @@
 use std::{fmt::Write, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use wavetank_check::{Finding, Findings, Stats};
-use wavetank_device::{Config, Ledger, Note};
+use wavetank_device::{Config, Note, RunLog};
 use wavetank_system::{printable, printable_lines, short_name};
 
 const LISTED: usize = 5;
 
-/// What the run's processes have left in the ledger.
+/// What the run's processes have left in the run's log.
 pub struct Outcome {
     pub findings: Findings,
     pub stats: Stats,
@@ -16,10 +16,10 @@ pub struct Outcome {
 
 impl Outcome {
     /// A line that a dying process left unfinished is passed over.
-    pub fn read(ledger: &Ledger) -> std::io::Result<Self> {
-        let findings = ledger.lines(Note::Finding)?.iter().flat_map(|line| serde_json::from_str(line)).collect();
+    pub fn read(log: &RunLog) -> std::io::Result<Self> {
+        let findings = log.lines(Note::Finding)?.iter().flat_map(|line| serde_json::from_str(line)).collect();
         let mut stats = Stats::default();
-        ledger.lines(Note::Stats)?.iter().flat_map(|line| serde_json::from_str(line)).for_each(|part| stats.add(part));
+        log.lines(Note::Stats)?.iter().flat_map(|line| serde_json::from_str(line)).for_each(|part| stats.add(part));
         Ok(Self { findings, stats })
     }
 }
@@ -49,8 +49,8 @@ fn listed(finding: &Finding) -> String {
     format!("  {}{kernel}{count}", finding.headline())
 }
 
-pub fn text(config: &Config, ledger: &Ledger, findings: &Findings, is_traced: bool, elapsed: Duration) -> String {
-    let counters = ledger.counters();
+pub fn text(config: &Config, log: &RunLog, findings: &Findings, is_traced: bool, elapsed: Duration) -> String {
+    let counters = log.counters();
     let [launches, faults, excused, abandoned] =
         [&counters.launches, &counters.faults, &counters.excused, &counters.abandoned]
             .map(|counter| counter.load(Relaxed));
@@ -67,7 +67,7 @@ pub fn text(config: &Config, ledger: &Ledger, findings: &Findings, is_traced: bo
     let verified = if config.verifies { ", verified" } else { "" };
     let host = config.translates_for().map(|host| format!(" on {host}{verified}")).unwrap_or_default();
     let mut lines = vec![format!("{}{host}, {threads}: {counts}, {:.2} s", config.target, elapsed.as_secs_f64())];
-    let notes = |kind| ledger.notes(kind).unwrap_or_default();
+    let notes = |kind| log.notes(kind).unwrap_or_default();
     if is_checked {
         for is_note in [false, true].into_iter().filter(|&is_note| is_note || counters.has_failed()) {
             let mut all = findings.iter().filter(|finding| finding.kind.is_note() == is_note);

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use wavetank_check::{Check, Findings, Suppressions};
-use wavetank_device::{Config, Ledger, Note, Selection, race_finding};
+use wavetank_device::{Config, Note, RunLog, Selection, race_finding};
 use wavetank_trace::{Options, Process, Recorder, SetAside, Summary};
 
 use crate::summary;
@@ -36,28 +36,28 @@ impl Args {
             pattern.parse::<Selection>().map_err(|cause| anyhow!("--capture-launch {pattern}: {cause}"))?;
             let folder = self.trace.as_deref().unwrap_or(Path::new("."));
             make_writable(folder)?;
-            command.env(Ledger::SAVING[0], pattern).env(Ledger::SAVING[1], path::absolute(folder)?);
+            command.env(RunLog::LAUNCHES_TO_SAVE, pattern).env(RunLog::SAVED_LAUNCHES, path::absolute(folder)?);
         }
         let Some(path) = &self.trace else { return Ok(None) };
         make_writable(path)?;
-        command.env(Ledger::CAPTURES, path::absolute(path)?);
+        command.env(RunLog::CAPTURES, path::absolute(path)?);
         let mut folder = Folder::open(path)?;
         folder.earlier_run = Some(SetAside::earlier_run(path)?);
         Ok(Some(folder))
     }
 
-    /// Replays the run, adds its races to the ledger, and returns lines for the summary.
+    /// Replays the run, adds its races to the run's log, and returns lines for the summary.
     pub fn conclude(
         &self,
         folder: Option<Folder>,
         config: &Config,
-        ledger: &Ledger,
+        log: &RunLog,
         suppressions: &Suppressions,
     ) -> Result<Vec<String>> {
-        if let Some(cause) = ledger.notes(Note::Lost)?.first() {
+        if let Some(cause) = log.notes(Note::Lost)?.first() {
             bail!("part of the run was not recorded: {cause}");
         }
-        if let (Some(pattern), []) = (&self.capture_launch, &ledger.notes(Note::Saved)?[..]) {
+        if let (Some(pattern), []) = (&self.capture_launch, &log.notes(Note::Saved)?[..]) {
             summary::say(&format!("wavetank: warning: no launch was saved for --capture-launch {pattern}\n"));
         }
         let Some(folder) = folder else { return Ok(Vec::new()) };
@@ -68,9 +68,9 @@ impl Args {
         let (findings, lines) = folder.replay(Options::default(), suppressions)?;
         // A checked run has reported them as it went.
         for finding in findings.iter().filter(|_| !config.checks.has(Check::Races)) {
-            ledger.note(Note::Finding, &serde_json::to_string(finding)?)?;
+            log.note(Note::Finding, &serde_json::to_string(finding)?)?;
             if !finding.kind.is_note() {
-                ledger.counters().findings.fetch_add(1, Relaxed);
+                log.counters().findings.fetch_add(1, Relaxed);
                 summary::say(&format!("{finding}\n"));
             }
         }

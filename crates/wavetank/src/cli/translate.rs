@@ -13,8 +13,7 @@ use crate::files;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The GPU that is to run the code: gfx942, gfx1100 or gfx1201
-    #[arg(long, value_name = "G")]
+    #[arg(long, value_name = "G", help = crate::help::any_host("The GPU that is to run the code"))]
     to: Target,
     /// The GPU whose code is taken from a fat binary [default: gfx950 if it is there, or else gfx942]
     #[arg(long, value_name = "G")]

@@ -1,0 +1,120 @@
+//! `--check` and `--stats`. They share one observer, since both need what it works out about each instruction.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use wavetank_check::{Buffer, Check, Checker, Checks, Finding, Kind};
+use wavetank_engine::{Position, Space, Turn};
+use wavetank_system::lock;
+
+use crate::{
+    Allocation, FaultKind, Function, Listener,
+    launches::{Attachment, Preparation, Stop, TimeSlice},
+    memory::Memory,
+    reports::Scene,
+};
+
+/// How long the whole device may do nothing but poll, while the program waits for it.
+const HANG_THRESHOLD: Duration = Duration::from_secs(5);
+
+/// A stretch of time in which the device's count of activity has not changed.
+struct Quiet {
+    activity: u64,
+    since: Instant,
+}
+
+struct Checking {
+    checks: Checks,
+    checker: Arc<Mutex<Checker>>,
+    quiet: Mutex<Option<Quiet>>,
+}
+
+/// What the checker needs to know of the memory at `address`.
+fn buffer_at(memory: &Memory, address: u64) -> Option<Buffer> {
+    let region = memory.space.find(address)?;
+    // A launch's own block is no allocation.
+    let allocation = Allocation::of(&region).filter(|found| !found.is_internal());
+    Some(Buffer {
+        range: region.start()..region.end(),
+        is_private: allocation.is_none(),
+        written: allocation.and_then(|found| found.written.clone()),
+    })
+}
+
+pub(super) fn prepare(launch: &mut Preparation) {
+    let config = launch.device.config();
+    let function = launch.scene.running;
+    let is_wanted = config.stats || !config.checks.is_empty();
+    if !is_wanted || function.info().name == Function::RUNTIME_COPY {
+        return;
+    }
+    let memory = launch.device.memory.clone();
+    let finder = Box::new(move |address| buffer_at(&memory, address));
+    let checker = Checker::new(launch.dispatch, function.plans(), config.checks, config.stats, finder);
+    let checker = Arc::new(Mutex::new(checker));
+    launch.observe(checker.clone());
+    launch.attach(Checking { checks: config.checks, checker, quiet: Mutex::default() });
+}
+
+impl Checking {
+    /// Whether the launch has long been polling memory that only the device's own work could change.
+    fn is_hung(&self, activity: u64, memory: &Memory) -> bool {
+        let mut quiet = lock(&self.quiet);
+        quiet.take_if(|quiet| quiet.activity != activity);
+        if quiet.get_or_insert_with(|| Quiet { activity, since: Instant::now() }).since.elapsed() < HANG_THRESHOLD {
+            return false;
+        }
+        *quiet = None;
+        let places = lock(&self.checker).polled_places();
+        let is_hidden_from_host = |&(space, address): &_| {
+            space != Space::Global || memory.find(address).is_none_or(|found| found.kind.is_on_device())
+        };
+        !places.is_empty() && places.iter().all(is_hidden_from_host)
+    }
+}
+
+impl Attachment for Checking {
+    fn begin(&self, scene: &Scene, listener: &dyn Listener) {
+        scene.running.static_findings(self.checks).for_each(|finding| listener.finding(finding));
+    }
+
+    fn after_slice(&self, scene: &Scene, slice: &TimeSlice, turn: Turn) -> Option<Stop> {
+        let news = lock(&self.checker).news(scene);
+        news.into_iter().for_each(|finding| slice.listener.finding(finding));
+        let may_hang = self.checks.has(Check::Hangs) && turn == Turn::Waiting && slice.timeout.is_none();
+        (may_hang && self.is_hung(slice.activity, scene.memory)).then(|| {
+            Stop::new(FaultKind::Hang, format!("every wave has been waiting for {} s", HANG_THRESHOLD.as_secs()))
+        })
+    }
+
+    fn polled_by(&self, wave: &Position) -> Option<(Space, u64)> {
+        lock(&self.checker).polled(wave)
+    }
+
+    fn conclude(&self, scene: &Scene, _has_failed: bool, listener: &dyn Listener) {
+        let (findings, stats) = lock(&self.checker).finish(scene);
+        findings.into_iter().for_each(|finding| listener.finding(finding));
+        if let Some(stats) = stats {
+            listener.stats(stats);
+        }
+    }
+}
+
+/// A note on what the program has allocated and not freed, if there is any.
+pub(crate) fn leaks(memory: &Memory) -> Option<Finding> {
+    let sizes: Vec<_> = memory.allocations().filter(|found| found.is_owned()).map(|found| found.size).collect();
+    let largest = sizes.iter().max()?;
+    let total: u64 = sizes.iter().sum();
+    let message = match sizes.len() {
+        1 => format!("a buffer of {total} bytes was never freed"),
+        count => format!("{count} buffers were never freed: {total} bytes, of which the largest has {largest}"),
+    };
+    Some(Finding::new(
+        Kind::Leak,
+        "",
+        message,
+        "call hipFree or hipHostFree, unless an allocator keeps them on purpose",
+    ))
+}

@@ -1,0 +1,204 @@
+//! A loaded kernel.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, OnceLock},
+};
+
+use wavetank_check::{Check, Checks, Finding, Kind, Located, Plans, statics};
+use wavetank_engine::Kernel;
+use wavetank_object::{ArgumentKind, CodeObject, Hidden, KernelInfo, demangle};
+use wavetank_system::lock;
+use wavetank_translate::{KernelNote, Note};
+
+use crate::{MAX_GROUP_SIZE, Module};
+
+/// What a module keeps for each of its kernels.
+pub(super) struct Loaded {
+    pub info: KernelInfo,
+    kernel: Arc<Kernel>,
+    argument_names: OnceLock<Vec<String>>,
+    plans: OnceLock<Arc<Plans>>,
+    static_findings: OnceLock<Vec<Finding>>,
+    located: Mutex<HashMap<u64, Located>>,
+}
+
+impl Loaded {
+    pub fn new(info: KernelInfo, kernel: Kernel) -> Self {
+        Self {
+            info,
+            kernel: Arc::new(kernel),
+            argument_names: OnceLock::new(),
+            plans: OnceLock::new(),
+            static_findings: OnceLock::new(),
+            located: Mutex::default(),
+        }
+    }
+}
+
+/// What the note of a translation says, of its module and of one kernel.
+#[derive(Clone, Copy)]
+pub(crate) struct Translation<'a> {
+    pub module: &'a Note,
+    pub kernel: &'a KernelNote,
+}
+
+/// A kernel, which keeps its module loaded.
+#[derive(Clone)]
+pub struct Function {
+    pub(crate) module: Arc<Module>,
+    pub(super) index: usize,
+}
+
+impl Function {
+    fn loaded(&self) -> &Loaded {
+        &self.module.kernels[self.index]
+    }
+
+    /// What the code object says about it.
+    pub fn info(&self) -> &KernelInfo {
+        &self.loaded().info
+    }
+
+    pub(crate) fn kernel(&self) -> &Arc<Kernel> {
+        &self.loaded().kernel
+    }
+
+    pub(crate) fn plans(&self) -> Arc<Plans> {
+        self.loaded().plans.get_or_init(|| Arc::new(Plans::new(self.kernel().clone()))).clone()
+    }
+
+    pub(crate) fn has_hidden(&self, hidden: Hidden) -> bool {
+        self.info().arguments.iter().flatten().any(|argument| argument.kind == ArgumentKind::Hidden(hidden))
+    }
+
+    fn check_code(&self, checks: Checks) -> Vec<Finding> {
+        let is_wanted = checks.has(Check::Hazards) || checks.has(Check::Legality);
+        if !is_wanted || self.module.file().is_empty() {
+            return Vec::new();
+        }
+        let check = |object| statics::Checker::new(object, checks)?.kernel(self.info());
+        match CodeObject::parse(self.module.file()).and_then(check) {
+            Ok(checked) => checked.findings,
+            Err(error) => {
+                let message = format!("the kernel's code cannot be checked: {error}");
+                vec![Finding::new(Kind::Descriptor, self.name(), message, "build the code object again")]
+            }
+        }
+    }
+
+    /// What is wrong with its code on any path. Waits are left to the launch, which knows the path. They count once.
+    pub(crate) fn static_findings(&self, checks: Checks) -> impl Iterator<Item = Finding> {
+        let mut is_first = false;
+        let findings = self.loaded().static_findings.get_or_init(|| {
+            is_first = true;
+            self.check_code(checks.without(Check::Waits))
+        });
+        findings
+            .iter()
+            .map(move |finding| Finding { count: if is_first { finding.count } else { 0 }, ..finding.clone() })
+    }
+
+    /// The instruction at a guest address, with its symbol and source lines.
+    pub(crate) fn locate(&self, address: u64) -> Located {
+        let look_up = || Located {
+            text: self.kernel().instruction_at(address).map(|inst| inst.to_string()).unwrap_or_default(),
+            symbol: self.module.symbolise(address).unwrap_or_else(|| format!("{address:#x}")),
+            source: self.module.source_lines(address).into_iter().map(Into::into).collect(),
+            ..Located::default()
+        };
+        lock(&self.loaded().located).entry(address).or_insert_with(look_up).clone()
+    }
+
+    /// Names its first arguments, for a compiler that leaves names out of the metadata. Only the first call counts.
+    pub fn name_arguments(&self, names: Vec<String>) {
+        let _ = self.loaded().argument_names.set(names);
+    }
+
+    pub(crate) fn argument_name(&self, index: usize) -> Option<&String> {
+        let given = self.loaded().argument_names.get().and_then(|names| names.get(index));
+        given.or_else(|| self.info().explicit_arguments().nth(index)?.name.as_ref())
+    }
+
+    /// How a report refers to an explicit argument.
+    pub(crate) fn describe_argument(&self, index: usize) -> String {
+        // A given name comes from a signature whose positions can differ from the kernel's.
+        let given = self.loaded().argument_names.get().and_then(|names| names.get(index));
+        match (given, self.info().explicit_arguments().nth(index).and_then(|argument| argument.name.as_ref())) {
+            (Some(name), _) => format!("argument `{name}`"),
+            (None, Some(name)) => format!("argument {index} (`{name}`)"),
+            (None, None) => format!("argument {index}"),
+        }
+    }
+
+    pub(crate) fn descriptor_address(&self) -> u64 {
+        self.module.base().wrapping_add(self.info().descriptor_address)
+    }
+
+    /// The guest address of its first instruction.
+    pub(crate) fn entry_address(&self) -> u64 {
+        self.module.base().wrapping_add(self.info().entry_address())
+    }
+
+    /// The part of its static scratch that a translation has added.
+    pub(crate) fn added_scratch(&self) -> u32 {
+        self.translation().map_or(0, |translation| translation.kernel.added_scratch)
+    }
+
+    /// The scratch of each work-item. As in AMD's runtime, a dynamic stack of `stack_size` includes the static part.
+    pub(crate) fn scratch_bytes(&self, stack_size: u32) -> u32 {
+        let descriptor = &self.info().descriptor;
+        if !descriptor.uses_dynamic_stack() {
+            return descriptor.private_segment_size;
+        }
+        // What a translation adds does not come out of the program's stack.
+        let most = self.module.target().info().scratch_bytes_per_wave / self.lanes();
+        descriptor.private_segment_size.max(stack_size.saturating_add(self.added_scratch()).min(most))
+    }
+
+    /// The number of lanes in each of its waves.
+    pub fn lanes(&self) -> u32 {
+        self.info().descriptor.wave_size(self.module.target()).lanes()
+    }
+
+    /// Its name as it was written.
+    pub fn name(&self) -> String {
+        demangle(&self.info().name).into_owned()
+    }
+
+    /// The largest workgroup that it was compiled for.
+    pub fn max_group_size(&self) -> u32 {
+        let most = self.translation().map_or(MAX_GROUP_SIZE, |translation| translation.kernel.most_items);
+        most.min(self.declared_group_size())
+    }
+
+    /// The LDS that it was built with.
+    pub fn static_lds(&self) -> u32 {
+        self.translation()
+            .map_or(self.info().descriptor.group_segment_size, |translation| translation.kernel.static_lds)
+    }
+
+    /// `None` unless it has been translated.
+    pub(crate) fn translation(&self) -> Option<Translation<'_>> {
+        let module = self.module.note.as_ref()?;
+        Some(Translation { module, kernel: module.kernel(&self.info().symbol)? })
+    }
+
+    /// The kernel that it was translated from, if launches are verified.
+    pub(crate) fn original(&self) -> Option<Self> {
+        self.module.original.as_ref()?.function(&self.info().name).ok()
+    }
+
+    pub(crate) fn declared_group_size(&self) -> u32 {
+        self.info().max_workgroup_size.filter(|&most| most > 0).unwrap_or(MAX_GROUP_SIZE).min(MAX_GROUP_SIZE)
+    }
+
+    /// How many workgroups of `items` work-items one multiprocessor of the hardware holds at once.
+    pub(crate) fn resident_groups_per_unit(&self, items: u32, dynamic_lds: u64) -> u32 {
+        let lds = dynamic_lds.saturating_add(self.static_lds().into());
+        let host = self.module.target();
+        let guest = self.translation().map_or(host, |translation| translation.module.guest);
+        let fits = items <= self.max_group_size() && lds <= guest.info().lds_bytes.into();
+        if fits { self.kernel().occupancy(items, (lds as u32).min(host.info().lds_bytes)) } else { 0 }
+    }
+}

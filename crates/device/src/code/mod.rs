@@ -1,0 +1,11 @@
+//! Code objects on the device: choosing and loading them, and what is known of their kernels.
+
+mod choice;
+mod function;
+mod module;
+mod occupancy;
+
+pub use function::Function;
+pub(crate) use function::Translation;
+pub use module::{Module, Variable};
+pub use occupancy::Occupancy;

@@ -1,0 +1,71 @@
+//! For a driver, under a runtime that places its own memory, loads its own code and writes its own packets.
+
+use std::sync::Arc;
+
+use wavetank_engine::{Interrupt, Permission};
+use wavetank_object::KernelDescriptor;
+
+use crate::{
+    Allocation, Device, Error, Function, MemoryKind, Module,
+    memory::{Mapping, Pages},
+};
+
+/// What a dispatch packet and its queue say, besides the shape.
+#[derive(Clone)]
+pub struct Dispatched<'a> {
+    /// The whole argument segment, hidden arguments included.
+    pub segment: &'a [u8],
+    /// LDS per workgroup, static and dynamic together.
+    pub lds_bytes: u32,
+    /// Scratch per work-item, fixed and stack together.
+    pub scratch_bytes: u32,
+    /// The grid's number of dimensions.
+    pub dimensions: u16,
+    /// The packet's index in its queue.
+    pub index: u64,
+    /// What `s_sendmsg` interrupts.
+    pub interrupt: Interrupt,
+}
+
+impl Function {
+    /// The name for ROCr's own kernels, which have none. Their code is not the user's to fix, so it is not checked.
+    pub const RUNTIME_COPY: &str = wavetank_trace::RUNTIME_COPY;
+}
+
+impl Device {
+    /// Shows `size` bytes at `host` to kernels, at `address`. With `unmaps`, the device unmaps them when it is done.
+    ///
+    /// # Safety
+    /// They must stay valid until they have been [freed](Self::free) and no task that uses them is unfinished. With
+    /// `unmaps`, they must be a mapping that nothing else owns.
+    pub unsafe fn attach(
+        &self,
+        address: u64,
+        host: *mut u8,
+        size: u64,
+        kind: MemoryKind,
+        unmaps: bool,
+    ) -> Result<Arc<Allocation>, Error> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let pages = unmaps.then(|| Arc::new(Pages::adopt(host, size as usize)));
+            self.memory.map(Mapping { address, permission: Permission::All, pages, ..Mapping::new(host, size, kind) })
+        }
+    }
+
+    /// Takes note of a code object that the runtime has loaded at `base`.
+    pub fn resident_module(&self, file: Vec<u8>, base: u64) -> Result<Arc<Module>, Error> {
+        Module::resident(file, base, &self.memory, self.config())
+    }
+
+    /// The descriptor that lies at `address` now.
+    pub fn descriptor_at(&self, address: u64) -> Result<KernelDescriptor, Error> {
+        let mut bytes = [0; 64];
+        self.read(address, &mut bytes).map(|()| KernelDescriptor::parse(&bytes))
+    }
+
+    /// A kernel of which only the descriptor is known.
+    pub fn bare_function(&self, name: &str, address: u64) -> Result<Function, Error> {
+        Module::bare(name, self.descriptor_at(address)?, address, &self.memory, self.config())?.function(name)
+    }
+}

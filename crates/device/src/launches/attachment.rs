@@ -1,0 +1,133 @@
+//! The one interface for whatever is attached to a launch.
+//!
+//! An attachment *prepares*: it is shown a [`Preparation`], and if the device's settings ask for it, it adds itself. It
+//! *observes*: it can add an [`Observer`], which hears the events that it asks for, and it is called between the launch's
+//! time slices. And it *concludes*. A launch with no attachment pays only for an empty list.
+
+use std::sync::{Arc, Mutex};
+
+use wavetank_engine::{Access, Dispatch, Events, Observer, Position, Site, Space, Step, Turn, Wave};
+use wavetank_system::lock;
+
+use super::{Stop, TimeSlice};
+use crate::{Arguments, Dependency, Device, Fault, Listener, Task, reports::Scene};
+
+/// What a launch calls as it goes, in this order. Calls to several attachments come in the order of their preparation.
+pub(crate) trait Attachment: Send + Sync {
+    /// The launch has been queued. The device's tasks are locked.
+    fn submitted(&self, _task: Task, _dependencies: &[Dependency]) {}
+
+    /// Spends time slices on work that must be done before the launch can start. It has to honour `stop`.
+    fn run_first(&self, _slice: &mut TimeSlice, _stop: Option<&Stop>) -> Prelude {
+        Prelude::Done
+    }
+
+    /// The first wave is about to run. Other threads wait for this, so the launch has touched no memory.
+    fn begin(&self, _scene: &Scene, _listener: &dyn Listener) {}
+
+    /// A time slice has ended with `turn`, and the launch has not. This can stop it.
+    fn after_slice(&self, _scene: &Scene, _slice: &TimeSlice, _turn: Turn) -> Option<Stop> {
+        None
+    }
+
+    /// What a wave of a stopped launch was waiting to see change, if this knows.
+    fn polled_by(&self, _wave: &Position) -> Option<(Space, u64)> {
+        None
+    }
+
+    /// Every wave has run to its end. This can still fail the launch.
+    fn judge(&self, _scene: &Scene, _listener: &dyn Listener) -> Option<Fault> {
+        None
+    }
+
+    /// The launch is over, whether or not it ever began. Its memory is still there.
+    fn conclude(&self, _scene: &Scene, _has_failed: bool, _listener: &dyn Listener) {}
+}
+
+/// How far the work before a launch has come.
+pub(crate) enum Prelude {
+    /// There is no more, and the time slice is unused.
+    Done,
+    /// It has used the time slice.
+    Running(Turn),
+    /// It has failed and has told the listener, and the launch fails with it.
+    Failed(Arc<Fault>),
+}
+
+type SharedObserver = Arc<Mutex<dyn Observer>>;
+
+/// A launch that has passed its checks, and whose arguments are in memory.
+pub(crate) struct Preparation<'a> {
+    pub device: &'a Device,
+    pub scene: Scene<'a>,
+    pub arguments: Arguments<'a>,
+    /// What the engine will be given. Observers go through [`observe`](Self::observe).
+    pub dispatch: &'a mut Dispatch,
+    pub(super) attachments: Vec<Box<dyn Attachment>>,
+}
+
+impl Preparation<'_> {
+    pub fn attach(&mut self, attachment: impl Attachment + 'static) {
+        self.attachments.push(Box::new(attachment));
+    }
+
+    /// Has the engine call `observer`, after any earlier ones. An observed launch runs on one thread at a time.
+    pub fn observe(&mut self, observer: SharedObserver) {
+        self.dispatch.observer = Some(match self.dispatch.observer.take() {
+            None => observer,
+            Some(earlier) => Arc::new(Mutex::new(Pair([earlier, observer].map(Member::new)))),
+        });
+    }
+}
+
+struct Member {
+    events: Events,
+    observer: SharedObserver,
+}
+
+impl Member {
+    fn new(observer: SharedObserver) -> Self {
+        let events = lock(&observer).events();
+        Self { events, observer }
+    }
+}
+
+/// Two observers as one. Each hears only what it has asked for.
+struct Pair([Member; 2]);
+
+impl Observer for Pair {
+    fn events(&self) -> Events {
+        let [first, second] = &self.0;
+        first.events.union(second.events)
+    }
+
+    fn start(&mut self, workgroup: u64, waves: usize) {
+        for member in &self.0 {
+            lock(&member.observer).start(workgroup, waves);
+        }
+    }
+
+    fn resume(&mut self, workgroup: u64, wave: usize) {
+        for member in &self.0 {
+            lock(&member.observer).resume(workgroup, wave);
+        }
+    }
+
+    /// The first that wants the wave to give way decides how.
+    fn instruction(&mut self, wave: &Wave, site: &Site) -> Step {
+        let mut step = Step::Continue;
+        for member in self.0.iter().filter(|member| member.events.instructions) {
+            let wanted = lock(&member.observer).instruction(wave, site);
+            if step == Step::Continue {
+                step = wanted;
+            }
+        }
+        step
+    }
+
+    fn access(&mut self, wave: &Wave, access: &Access) {
+        for member in self.0.iter().filter(|member| member.events.include(access.kind)) {
+            lock(&member.observer).access(wave, access);
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! One range of memory that kernels can reach.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use wavetank_check::Written;
+use wavetank_engine::Region;
+
+use super::{Mapping, Pages};
+
+/// Where an allocation came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    /// `hipMalloc`.
+    Device,
+    /// `hipMallocManaged`.
+    Managed,
+    /// `hipHostMalloc`.
+    Host,
+    /// The program's own memory, lent to the device.
+    Registered,
+    /// A tensor's storage: the program's own memory, which kernels see at another address.
+    Tensor,
+    /// A segment of a loaded code object.
+    Module,
+    /// The device's own use.
+    Runtime,
+}
+
+impl MemoryKind {
+    /// Whether it would be in the GPU's memory, out of the host's sight.
+    pub fn is_on_device(self) -> bool {
+        matches!(self, Self::Device | Self::Tensor | Self::Module)
+    }
+
+    /// Its name in stored files.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Device => "device",
+            Self::Managed => "managed",
+            Self::Host => "pinned",
+            Self::Registered => "registered",
+            Self::Tensor => "tensor",
+            Self::Module => "module",
+            Self::Runtime => "runtime",
+        }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        let all =
+            [Self::Device, Self::Managed, Self::Host, Self::Registered, Self::Tensor, Self::Module, Self::Runtime];
+        all.into_iter().find(|kind| kind.name() == name)
+    }
+
+    pub(super) fn takes_capacity(self) -> bool {
+        matches!(self, Self::Device | Self::Managed | Self::Module)
+    }
+
+    pub(crate) fn noun(self) -> &'static str {
+        match self {
+            Self::Device => "device buffer",
+            Self::Managed => "managed buffer",
+            Self::Host => "pinned host buffer",
+            Self::Registered => "registered host range",
+            Self::Tensor => "tensor storage",
+            Self::Module => "module segment",
+            Self::Runtime => "runtime buffer",
+        }
+    }
+}
+
+/// A range that kernels can reach. Its memory lasts as long as any reference to it, even after it is freed.
+#[derive(Debug)]
+pub struct Allocation {
+    /// Never reused, although addresses are.
+    pub id: u64,
+    /// The guest address of the first byte.
+    pub address: u64,
+    /// In bytes, exactly as was asked for.
+    pub size: u64,
+    /// Where it came from.
+    pub kind: MemoryKind,
+    /// The flags that the program allocated it with.
+    pub flags: u32,
+    /// Kept only while uninitialised values are looked for, and only where the host cannot write.
+    pub(crate) written: Option<Arc<Written>>,
+    host: *mut u8,
+    retired: AtomicBool,
+    internal: AtomicBool,
+    _pages: Option<Arc<Pages>>,
+}
+
+// SAFETY: `host` is plain memory that lives as long as the allocation, and only raw pointers reach it.
+unsafe impl Send for Allocation {}
+// SAFETY: as above.
+unsafe impl Sync for Allocation {}
+
+impl Allocation {
+    pub(super) fn new(id: u64, mapping: Mapping, written: Option<Arc<Written>>) -> Self {
+        Self {
+            id,
+            address: mapping.address,
+            size: mapping.size,
+            kind: mapping.kind,
+            flags: mapping.flags,
+            written,
+            host: mapping.host,
+            retired: AtomicBool::new(false),
+            internal: AtomicBool::new(false),
+            _pages: mapping.pages,
+        }
+    }
+
+    /// Where the host finds `length` bytes at `offset`, if they lie within.
+    pub fn host(&self, offset: u64, length: u64) -> Option<*mut u8> {
+        (offset.checked_add(length)? <= self.size).then(|| self.host.wrapping_add(offset as usize))
+    }
+
+    /// Makes all of it count as written, for a runtime that promises zeros.
+    pub fn mark_written(&self) {
+        if let Some(written) = &self.written {
+            written.copy(self.address, self.size, None);
+        }
+    }
+
+    /// Says that it is a runtime's own, such as a hostcall buffer, so that no race is looked for in it.
+    pub fn mark_internal(&self) {
+        self.internal.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_internal(&self) -> bool {
+        self.kind == MemoryKind::Runtime || self.internal.load(Relaxed)
+    }
+
+    /// Whether the program allocated it, and so may free it.
+    pub fn is_owned(&self) -> bool {
+        matches!(self.kind, MemoryKind::Device | MemoryKind::Managed | MemoryKind::Host)
+    }
+
+    /// Takes the right to free it, which only the first caller gets. A reset leaves it to that caller.
+    pub fn retire(&self) -> bool {
+        !self.retired.swap(true, Relaxed)
+    }
+
+    pub(crate) fn of(region: &Region) -> Option<Arc<Self>> {
+        region.owner().downcast_ref::<Arc<Self>>().cloned()
+    }
+}

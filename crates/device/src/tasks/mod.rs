@@ -1,0 +1,15 @@
+//! Work that has been submitted: what each task waits for, and the threads that run it.
+
+mod branches;
+mod graph;
+mod pool;
+mod schedule;
+mod tracer;
+
+pub use branches::GraphNode;
+pub use graph::{Dependency, Reason, Scope, StreamId, Task};
+pub use pool::without_signals;
+pub(crate) use pool::{Guard, Pool};
+pub use schedule::Work;
+pub(crate) use tracer::{Accesses, Tracer};
+pub use tracer::{Tracing, race_finding};

@@ -1,0 +1,157 @@
+//! What the pool's lock protects: the graph, the work that is ready, and the right to run it.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, OnceLock},
+    time::Instant,
+};
+
+use wavetank_engine::Worker;
+
+use super::graph::Graph;
+use crate::{Allocation, FaultKind, Launch, Task, Transfer, launches::Stop, memory::Memory};
+
+/// A function that the program wants called.
+pub type HostCall = Box<dyn FnOnce() + Send>;
+
+/// What a task does.
+pub enum Work {
+    /// Runs a kernel.
+    Launch(Arc<Launch>),
+    /// Copies or fills.
+    Transfer(Transfer),
+    /// Frees memory.
+    Free(Arc<Allocation>),
+    /// Calls the program, on a thread that runs no kernels.
+    Host(HostCall),
+    /// Only keeps its place in the order, and notes when it is reached.
+    Marker(Option<Arc<OnceLock<Instant>>>),
+}
+
+/// What a thread does at one time.
+pub(super) enum Step {
+    TimeSlice(Arc<Launch>),
+    Transfer(Transfer),
+}
+
+/// A step of a task, and the permit to run it, which goes back through [`Schedule::put_back`].
+pub(super) struct Job {
+    pub task: Task,
+    pub step: Step,
+    pub worker: Worker,
+}
+
+struct Running {
+    task: Task,
+    launch: Arc<Launch>,
+    /// The threads that are in a time slice of it.
+    threads: usize,
+}
+
+impl Running {
+    fn wants_thread(&self) -> bool {
+        self.launch.wants_thread(self.threads)
+    }
+}
+
+pub(crate) struct Schedule {
+    pub graph: Graph<Work>,
+    pub host_calls: VecDeque<(Task, HostCall)>,
+    transfers: VecDeque<(Task, Transfer)>,
+    /// The launch that has gone longest without a time slice is first.
+    running: VecDeque<Running>,
+    /// How many more threads may run jobs now.
+    permits: usize,
+    spare_workers: Vec<Worker>,
+}
+
+impl Schedule {
+    pub fn new(threads: usize) -> Self {
+        Self {
+            graph: Graph::new(),
+            host_calls: VecDeque::new(),
+            transfers: VecDeque::new(),
+            running: VecDeque::new(),
+            permits: threads,
+            spare_workers: Vec::new(),
+        }
+    }
+
+    /// Starts the tasks that have become ready, and finishes those that take no time.
+    pub fn promote(&mut self, memory: &Memory) {
+        while let Some((task, work)) = self.graph.ready.pop_front() {
+            match work {
+                Work::Launch(launch) => self.running.push_back(Running { task, launch, threads: 0 }),
+                Work::Transfer(transfer) => self.transfers.push_back((task, transfer)),
+                Work::Host(call) => self.host_calls.push_back((task, call)),
+                Work::Free(allocation) => {
+                    memory.free(&allocation);
+                    self.graph.finish(task, None);
+                }
+                Work::Marker(time) => {
+                    if let Some(time) = time {
+                        time.get_or_init(Instant::now);
+                    }
+                    self.graph.finish(task, None);
+                }
+            }
+        }
+    }
+
+    pub fn has_permit(&self) -> bool {
+        self.permits > 0
+    }
+
+    pub fn has_job(&self) -> bool {
+        self.has_permit() && (!self.transfers.is_empty() || self.running.iter().any(Running::wants_thread))
+    }
+
+    pub fn has_work_for_two(&self) -> bool {
+        let is_wide = |running: &Running| running.launch.workgroups() > 1;
+        self.transfers.len() + self.running.len() > 1 || self.running.iter().any(is_wide)
+    }
+
+    pub(super) fn take_job(&mut self) -> Option<Job> {
+        if !self.has_permit() {
+            return None;
+        }
+        let (task, step) = match self.transfers.pop_front() {
+            Some((task, transfer)) => (task, Step::Transfer(transfer)),
+            None => {
+                let mut running = self.running.remove(self.running.iter().position(Running::wants_thread)?)?;
+                let task = running.task;
+                let launch = running.launch.clone();
+                running.threads += 1;
+                self.running.push_back(running);
+                (task, Step::TimeSlice(launch))
+            }
+        };
+        self.permits -= 1;
+        Some(Job { task, step, worker: self.spare_workers.pop().unwrap_or_default() })
+    }
+
+    pub fn put_back(&mut self, task: Task, worker: Worker, is_finished: bool) {
+        self.permits += 1;
+        self.spare_workers.push(worker);
+        match self.running.iter().position(|running| running.task == task) {
+            Some(index) if is_finished => drop(self.running.remove(index)),
+            Some(index) => self.running[index].threads -= 1,
+            None => {}
+        }
+    }
+
+    /// Ends the launches up to task `number`, and says how many there were. Only those under way get a report.
+    pub fn stop_launches(&self, number: u64, kind: FaultKind, cause: &str) -> u64 {
+        let running = self.running.iter().map(|running| (running.task, &running.launch, kind));
+        let blocked = self.graph.blocked().filter_map(|(task, work)| match work {
+            Work::Launch(launch) => Some((task, launch, FaultKind::Abandoned)),
+            _ => None,
+        });
+        let mut count = 0;
+        for (_, launch, kind) in running.chain(blocked).filter(|(task, ..)| task.number <= number) {
+            launch.stop(Stop::new(kind, cause));
+            count += 1;
+        }
+        count
+    }
+}

@@ -1,0 +1,247 @@
+//! Tells a capture, and the search for races between launches, what the device does.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+    path::PathBuf,
+    sync::{Arc, Mutex, OnceLock},
+    time::Instant,
+};
+
+use wavetank_check::{Check, Finding, Kind};
+use wavetank_engine::AccessKind;
+use wavetank_system::lock;
+use wavetank_trace::{
+    self as trace, Access, Certainty, Completion, Event, Live, Process, Race, RangesBuilder, Recorder, Status,
+    Submission, TaskKind, Wait,
+};
+
+use crate::{Allocation, Config, Dependency, Listener, Place, Reason, StreamId, Task, Transfer};
+
+/// What a device's owner wants traced.
+#[derive(Clone, Debug, Default)]
+pub struct Tracing {
+    /// Where the capture goes, if there is to be one.
+    pub folder: Option<PathBuf>,
+    /// Whether its streams stand for HSA queues.
+    pub has_queues: bool,
+}
+
+/// A race between tasks, as reports show it.
+pub fn race_finding(Race { certainty, name, message, memory }: Race) -> Finding {
+    let kind = match certainty {
+        Certainty::Certain => Kind::LaunchRace,
+        Certainty::Conservative => Kind::PossibleRace,
+        Certainty::Atomic => Kind::FlagAccess,
+    };
+    let fix = "record an event after the earlier task and make the later one's stream wait for it, or use one stream";
+    Finding { buffer: Some(memory), ..Finding::new(kind, name, message, fix) }
+}
+
+pub(crate) struct Tracer {
+    settings: Tracing,
+    gpu: String,
+    listener: Arc<dyn Listener>,
+    recorder: OnceLock<Option<Recorder>>,
+    live: Option<Mutex<Live>>,
+    /// The last task of each stream that no wait for the device has covered. The stream may have been destroyed.
+    unawaited: Mutex<HashMap<StreamId, u64>>,
+}
+
+/// One task's accesses, by allocation.
+#[derive(Default)]
+pub(crate) struct Accesses {
+    by_id: BTreeMap<u64, Touched>,
+}
+
+struct Touched {
+    buffer: trace::Buffer,
+    reads: RangesBuilder,
+    writes: RangesBuilder,
+    has_atomics: bool,
+    has_stores: bool,
+}
+
+impl Accesses {
+    pub fn add(&mut self, allocation: &Allocation, kind: AccessKind, ranges: impl Iterator<Item = Range<u64>>) {
+        let &Allocation { id, address, size, .. } = allocation;
+        let touched = self.by_id.entry(id).or_insert_with(|| Touched {
+            buffer: trace::Buffer { id, address, size, kind: allocation.kind.noun().into() },
+            reads: RangesBuilder::default(),
+            writes: RangesBuilder::default(),
+            has_atomics: false,
+            has_stores: false,
+        });
+        touched.has_atomics |= kind == AccessKind::Atomic;
+        touched.has_stores |= kind == AccessKind::Store;
+        for range in ranges.map(|range| range.start - address..range.end - address) {
+            if kind != AccessKind::Store {
+                touched.reads.add(range.clone());
+            }
+            if kind != AccessKind::Load {
+                touched.writes.add(range);
+            }
+        }
+    }
+
+    pub fn finish(self, work: &trace::Work) -> Vec<Access> {
+        let access = |Touched { buffer, reads, writes, has_atomics, has_stores }| {
+            let (reads, has_coarse_reads) = reads.finish();
+            let (writes, has_coarse_writes) = writes.finish();
+            let pointer = work.words().find(|(_, word)| word.wrapping_sub(buffer.address) < buffer.size);
+            Access {
+                buffer,
+                argument: pointer.map(|(argument, _)| argument),
+                reads,
+                writes,
+                is_atomic: has_atomics && !has_stores,
+                is_conservative: has_coarse_reads || has_coarse_writes,
+            }
+        };
+        self.by_id.into_values().map(access).collect()
+    }
+}
+
+/// A copy's arguments are its destination and source, and a fill's its destination and value.
+pub(super) fn describe(transfer: &Transfer) -> trace::Work {
+    let side = |place: &Place| {
+        if place.allocation().is_some_and(|found| found.kind.is_on_device()) { "device" } else { "host" }
+    };
+    let to = transfer.destination();
+    let mut work = trace::Work {
+        kind: TaskKind::Fill,
+        name: "memset".to_owned(),
+        grid: to.extent(),
+        workgroup: [0; 3],
+        argument_sizes: Vec::new(),
+        arguments: Vec::new(),
+    };
+    let mut add_argument = |bytes: &[u8]| {
+        work.argument_sizes.push(bytes.len() as u32);
+        work.arguments.extend(bytes);
+    };
+    add_argument(&to.layout().address.to_le_bytes());
+    if let Some(from) = transfer.source() {
+        add_argument(&from.layout().address.to_le_bytes());
+        work.kind = TaskKind::Copy;
+        work.name = format!("{} to {}", side(from), side(to));
+    } else {
+        add_argument(transfer.pattern().unwrap_or_default());
+    }
+    work
+}
+
+impl Tracer {
+    /// `None` if nothing asks for one.
+    pub fn new(config: &Config, listener: &Arc<dyn Listener>) -> Option<Self> {
+        let settings = listener.tracing();
+        let live = config.checks.has(Check::Races).then(|| Mutex::new(Live::new(settings.has_queues)));
+        (live.is_some() || settings.folder.is_some()).then(|| Self {
+            settings,
+            gpu: config.target.to_string(),
+            listener: listener.clone(),
+            recorder: OnceLock::new(),
+            live,
+            unawaited: Mutex::default(),
+        })
+    }
+
+    /// Whether [`open`](Self::open) has yet to start the capture and its thread.
+    pub fn is_unopened(&self) -> bool {
+        self.settings.folder.is_some() && self.recorder.get().is_none()
+    }
+
+    pub fn open(&self) {
+        let process = Process { has_queues: self.settings.has_queues, ..Process::current(&self.gpu) };
+        self.recorder.get_or_init(|| self.or_lose(Recorder::create(self.settings.folder.as_ref()?, process)));
+    }
+
+    fn or_lose<T>(&self, result: std::io::Result<T>) -> Option<T> {
+        let folder = self.settings.folder.as_ref()?.display();
+        result.map_err(|error| self.listener.lost(&format!("cannot write the capture in {folder}: {error}"))).ok()
+    }
+
+    fn recorder(&self) -> Option<&Recorder> {
+        self.recorder.get()?.as_ref()
+    }
+
+    fn tell(&self, event: Event) {
+        let Some(live) = &self.live else {
+            if let Some(recorder) = self.recorder() {
+                recorder.record(event);
+            }
+            return;
+        };
+        if let Some(recorder) = self.recorder() {
+            recorder.record(event.clone());
+        }
+        let races = lock(live).take(event);
+        races.into_iter().for_each(|race| self.listener.finding(race_finding(race)));
+    }
+
+    /// A task with no `work` only has its place in the order.
+    pub fn submitted(&self, task: Task, work: Option<trace::Work>, dependencies: &[Dependency]) {
+        let link = |&Dependency { on, reason }| match reason {
+            Reason::Stream | Reason::NullStream | Reason::GraphEnd => (on.number, Wait::Stream),
+            Reason::Explicit => (on.number, Wait::Event),
+            Reason::Graph => (on.number, Wait::Graph),
+        };
+        let (StreamId(stream), branch) = task.stream.origin();
+        let after = dependencies.iter().map(link).collect();
+        self.tell(Event::Submitted(Submission {
+            number: task.number,
+            stream,
+            branch,
+            time: trace::now(),
+            after,
+            work,
+        }));
+        lock(&self.unawaited).insert(task.stream, task.number);
+    }
+
+    pub fn finished(&self, task: Task, time: Range<Instant>, status: Status, accesses: Vec<Access>) {
+        let [start, end] = [time.start, time.end].map(trace::time_of);
+        self.tell(Event::Finished(Completion { number: task.number, start, end, status, accesses }));
+    }
+
+    pub fn transferred(&self, task: Task, transfer: &Transfer, began: Instant) {
+        let ended = Instant::now();
+        let mut accesses = Accesses::default();
+        let source = transfer.source().map(|from| (AccessKind::Load, from));
+        for (kind, place) in source.into_iter().chain([(AccessKind::Store, transfer.destination())]) {
+            let Some(allocation) = place.allocation() else { continue };
+            let [width, ..] = place.extent();
+            let starts = place.row_offsets().map(|offset| place.layout().address + offset);
+            accesses.add(allocation, kind, starts.map(|start| start..start + width));
+        }
+        self.finished(task, began..ended, Status::Completed, accesses.finish(&describe(transfer)));
+    }
+
+    /// The host has seen `tasks` end, and all tasks up to the number `all_until`.
+    pub fn awaited(&self, tasks: &[Task], all_until: Option<u64>) {
+        let mut numbers: Vec<_> = tasks.iter().map(|task| task.number).collect();
+        if let Some(latest) = all_until {
+            numbers.extend(lock(&self.unawaited).extract_if(|_, last| *last <= latest).map(|(_, last)| last));
+        }
+        numbers.sort_unstable();
+        numbers.dedup();
+        if !numbers.is_empty() {
+            self.tell(Event::Awaited(numbers));
+        }
+    }
+
+    pub fn flush(&self) {
+        if let Some(recorder) = self.recorder() {
+            recorder.flush();
+        }
+    }
+
+    /// `tasks` is the number of the device's last.
+    pub fn close(&self, tasks: u64) {
+        let races = self.live.as_ref().map(|live| lock(live).close()).unwrap_or_default();
+        races.into_iter().for_each(|race| self.listener.finding(race_finding(race)));
+        if let Some(recorder) = self.recorder() {
+            self.or_lose(recorder.close(tasks));
+        }
+    }
+}
