@@ -14,6 +14,8 @@ mod hip_streams;
 mod library;
 mod names;
 mod processes;
+mod released;
+mod repeatable;
 mod trace;
 
 const KERNELS: &[u8] = include_bytes!("../../../../fixtures/kernels.hipfb");
