@@ -1,6 +1,6 @@
 //! The scalar arithmetic that builds a jump's address from `s_getpc_b64`.
 
-use wavetank_isa::{Encoding, Inst, Operand, Register, Role, Value};
+use wavetank_isa::{Inst, Opcode, Operand, Register, Role, Special, Unit, Value};
 
 /// A known value, with the address of the earliest instruction that it depends on.
 #[derive(Clone, Copy, Debug)]
@@ -18,11 +18,9 @@ pub(crate) struct Constants {
 /// The registers of a scalar operand, from the lowest.
 fn registers_of(operand: Operand) -> impl Iterator<Item = Option<Register>> {
     (0..operand.dwords).map(move |index| match operand.value {
-        Value::Sgpr(first) => Some(Register::Sgpr(first + index)),
-        Value::Special(wavetank_isa::Special::VccLo) => {
-            Some([Register::VccLo, Register::VccHi][usize::from(index & 1)])
-        }
-        Value::Special(wavetank_isa::Special::VccHi) => Some(Register::VccHi),
+        Value::Sgpr(first) => Some(Register::Sgpr(first + u16::from(index))),
+        Value::Special(Special::VccLo) => Some([Register::VccLo, Register::VccHi][usize::from(index & 1)]),
+        Value::Special(Special::VccHi) => Some(Register::VccHi),
         _ => None,
     })
 }
@@ -58,21 +56,21 @@ impl Constants {
         };
         let both = |with| Some(combine(source(Role::Src0)?, source(Role::Src1)?, with));
         let with_carry = |with| Some(combine(both(with)?, self.get(Register::Scc)?, with));
-        match inst.name() {
-            "s_getpc_b64" => Some(Known { value: address.wrapping_add(inst.size() as u64), since: address }),
-            "s_mov_b32" | "s_mov_b64" => source(Role::Src0),
-            "s_sext_i32_i16" => source(Role::Src0).map(|it| Known { value: it.value as i16 as u64, ..it }),
-            "s_add_u32" | "s_add_co_u32" | "s_add_i32" | "s_add_co_i32" | "s_add_nc_u64" => both(u64::wrapping_add),
-            "s_sub_u32" | "s_sub_co_u32" | "s_sub_i32" | "s_sub_co_i32" | "s_sub_nc_u64" => both(u64::wrapping_sub),
-            "s_addc_u32" | "s_add_co_ci_u32" => with_carry(u64::wrapping_add),
-            "s_subb_u32" | "s_sub_co_ci_u32" => with_carry(u64::wrapping_sub),
+        match inst.opcode() {
+            Opcode::SGetpcB64 => Some(Known { value: address.wrapping_add(inst.size() as u64), since: address }),
+            Opcode::SMovB32 | Opcode::SMovB64 => source(Role::Src0),
+            Opcode::SSextI32I16 => source(Role::Src0).map(|half| Known { value: half.value as i16 as u64, ..half }),
+            Opcode::SAddU32 | Opcode::SAddI32 | Opcode::SAddU64 => both(u64::wrapping_add),
+            Opcode::SSubU32 | Opcode::SSubI32 | Opcode::SSubU64 => both(u64::wrapping_sub),
+            Opcode::SAddcU32 => with_carry(u64::wrapping_add),
+            Opcode::SSubbU32 => with_carry(u64::wrapping_sub),
             _ => None,
         }
     }
 
     /// Goes past `inst`, which is at `address`.
     pub fn pass(&mut self, inst: &Inst, address: u64) {
-        let is_scalar = inst.encoding() == Encoding::Scalar;
+        let is_scalar = inst.opcode().unit() == Unit::Scalar;
         let result = is_scalar.then(|| self.result(inst, address)).flatten();
         let writes_scalars = is_scalar
             || [Role::Dst, Role::CarryOut]
@@ -88,7 +86,7 @@ impl Constants {
             let part = Known { value: result.value >> shift & u64::from(u32::MAX), ..result };
             self.registers.extend(register.map(|register| (register, part)));
         }
-        if inst.name().ends_with("_u32") {
+        if matches!(inst.opcode(), Opcode::SAddU32 | Opcode::SSubU32 | Opcode::SAddcU32 | Opcode::SSubbU32) {
             self.registers.push((Register::Scc, Known { value: result.value >> 32 & 1, ..result }));
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use wavetank_isa::{
-    Counter, Encoding, Field, Inst, Role,
+    Barrier, Cache, Class, Counter, Inst, Unit,
     hazard::{Cure, Profile, Rule, UNBOUNDED, kind},
 };
 
@@ -177,20 +177,23 @@ impl Analysis<'_> {
     /// Whether it could matter to memory that the instruction at `place` runs before `pending` is over.
     fn may_overtake(&self, place: Place, pending: &Pending) -> bool {
         let (inst, profile) = (&self.graph[place], self.profile(place));
-        let name = inst.name();
-        let is_fence = name.starts_with("s_barrier") || name.contains("_inv") || name.contains("_wb");
-        let is_message = name.starts_with("s_sendmsg") && !profile.is(kind::DEALLOC);
+        let class = inst.opcode().class();
+        let is_fence = matches!(
+            class,
+            Class::Barrier(_) | Class::Cache(Cache::Invalidate | Cache::WriteBack | Cache::WriteBackInvalidate)
+        );
+        let is_message = *class == Class::Message && !inst.releases_vgprs();
         let Some(operation) = pending.operation else {
             return is_fence || is_message || profile.is(kind::VMEM | kind::LDS | kind::SMEM);
         };
         let (earlier, later) = (Access::of(&self.graph[operation]), Access::of(inst));
-        match self.graph[operation].encoding() {
+        match self.graph[operation].opcode().unit() {
             // The scalar cache is not coherent, so scalar loads are only of what does not change.
-            Encoding::ScalarMemory if earlier.writes == 0 => false,
+            Unit::ScalarMemory if earlier.writes == 0 => false,
             // A permute goes through the LDS unit, but touches no memory.
-            Encoding::Lds if earlier.touches == 0 => false,
+            Unit::Lds if earlier.touches == 0 => false,
             // One wave's LDS accesses stay in order.
-            Encoding::Lds if profile.is(kind::LDS) => false,
+            Unit::Lds if profile.is(kind::LDS) => false,
             // Any access may be the flag that tells another wave about the other.
             _ => is_fence || is_message || later.touches != 0 && (earlier.writes | later.writes != 0),
         }
@@ -203,16 +206,19 @@ impl Analysis<'_> {
             self.graph[*place].waits().any(|(counter, _)| counters.contains(&counter))
                 || self.graph.boundary(*place) == Some(Boundary::Call)
         };
-        let mut predecessors = vec![Vec::new(); self.graph.blocks.len()];
-        for (index, block) in self.graph.blocks.iter().enumerate() {
-            block.successors.iter().for_each(|&next| predecessors[next].push(index));
-        }
-        let (mut found, mut seen, mut waiting) = (BTreeSet::new(), HashSet::new(), vec![(wait.block, wait.index)]);
+        let mut found = BTreeSet::new();
+        let mut seen = HashSet::new();
+        // Each block, with the number of its instructions that come before the wait.
+        let mut waiting = vec![(wait.block, wait.index)];
         while let Some((block, end)) = waiting.pop() {
-            match self.places(block).take(end).filter(|&place| place != wait).filter(is_earlier).last() {
-                Some(place) => drop(found.insert(place)),
-                None => waiting
-                    .extend(predecessors[block].iter().filter(|&&it| seen.insert(it)).map(|&it| (it, usize::MAX))),
+            if let Some(place) = self.places(block).take(end).filter(|&place| place != wait).filter(is_earlier).last() {
+                found.insert(place);
+                continue;
+            }
+            for &earlier in &self.cfg.predecessors[block] {
+                if seen.insert(earlier) {
+                    waiting.push((earlier, usize::MAX));
+                }
             }
         }
         found.into_iter().collect()
@@ -268,7 +274,7 @@ fn is_helped_by(rule: &Rule, padding: &Profile) -> bool {
 
 /// Whether the waves of a workgroup meet at `inst`. On gfx12 that is where they wait, not where they signal.
 pub fn is_barrier(inst: &Inst) -> bool {
-    matches!(inst.name(), "s_barrier" | "s_barrier_wait")
+    matches!(inst.opcode().class(), Class::Barrier(Barrier::Whole | Barrier::Wait))
 }
 
 /// The memories that an instruction may touch and may write, as bits. A lane's own scratch is not among them.
@@ -283,19 +289,26 @@ impl Access {
     const GLOBAL: u8 = 2;
 
     fn of(inst: &Inst) -> Self {
-        let name = inst.name();
-        let touches = match inst.encoding() {
-            Encoding::Lds if name.contains("permute") || name.contains("swizzle") => 0,
-            Encoding::Lds => Self::LDS,
-            Encoding::Flat => Self::LDS | Self::GLOBAL,
-            Encoding::Buffer | Encoding::Global | Encoding::ScalarMemory => Self::GLOBAL,
-            _ => 0,
-        };
-        if inst.field(Field::Lds) == Some(1) || name.contains("_load_lds_") {
-            return Self { touches: touches | Self::LDS, writes: Self::LDS };
+        match inst.opcode().class() {
+            Class::Cache(Cache::WriteBack | Cache::WriteBackInvalidate) => {
+                return Self { touches: Self::GLOBAL, writes: Self::GLOBAL };
+            }
+            Class::Cache(_) => return Self { touches: Self::GLOBAL, writes: 0 },
+            // It tells other workgroups how far this one has come, as a flag in memory would.
+            Class::Barrier(Barrier::Grid) => return Self { touches: Self::GLOBAL, writes: Self::GLOBAL },
+            _ => {}
         }
-        let only_reads = inst.operand(Role::Data0).is_none() && !name.contains("_wb");
-        Self { touches, writes: if only_reads { 0 } else { touches } }
+        let used = inst.memory_use();
+        let mut access = Self { touches: 0, writes: 0 };
+        for (memory, traffic) in [(Self::LDS, used.lds), (Self::GLOBAL, used.global)] {
+            if traffic.reads || traffic.writes {
+                access.touches |= memory;
+            }
+            if traffic.writes {
+                access.writes |= memory;
+            }
+        }
+        access
     }
 
     fn may_conflict_with(self, other: Self) -> bool {

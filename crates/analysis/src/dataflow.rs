@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use wavetank_isa::{
-    Inst, Target, WaveSize,
+    Inst, Opcode, Target, WaveSize,
     hazard::{Profile, kind},
 };
 
-use crate::graph::{Boundary, Graph, Place};
+use crate::{
+    cfg::Cfg,
+    graph::{Boundary, Graph, Place},
+};
 
 /// What is known at a point, over all the paths that lead there.
 pub(crate) trait State: Clone {
@@ -19,6 +22,7 @@ pub(crate) trait State: Clone {
 /// A graph that is ready to be checked.
 pub struct Analysis<'a> {
     pub(crate) graph: &'a Graph,
+    pub(crate) cfg: Cfg,
     pub(crate) target: Target,
     pub(crate) wave: WaveSize,
     /// Generated code repeats itself, so instructions with the same bits share a profile.
@@ -32,7 +36,7 @@ impl<'a> Analysis<'a> {
     pub fn new(graph: &'a Graph) -> Self {
         // A graph with no instruction needs nothing on any target.
         let machine = graph.insts().next().map(|(_, inst)| (inst.target(), inst.wave()));
-        let (target, wave) = machine.unwrap_or((Target::Gfx950, WaveSize::Wave64));
+        let (target, wave) = machine.unwrap_or((Target::ALL[0], WaveSize::Wave64));
         let (mut profiles, mut known) = (Vec::new(), FxHashMap::default());
         let mut share = |inst: &Inst| {
             *known.entry(inst.key()).or_insert_with(|| {
@@ -41,20 +45,20 @@ impl<'a> Analysis<'a> {
             })
         };
         let shares = graph.blocks.iter().map(|block| block.insts.iter().map(&mut share).collect()).collect();
-        Self { graph, target, wave, profiles, shares }
+        Self { graph, cfg: graph.cfg(), target, wave, profiles, shares }
     }
 
     /// Prepares to repair: an indexed register may be any from its base up.
     pub(crate) fn cautious(graph: &'a Graph) -> Self {
         let mut analysis = Self::new(graph);
         analysis.profiles.iter_mut().for_each(|profile| profile.widen_indexed(false));
-        if analysis.profiles.iter().all(|profile| profile.name != "s_set_gpr_idx_on") {
+        if analysis.profiles.iter().all(|profile| profile.opcode != Opcode::SSetGprIdxOn) {
             return analysis;
         }
         let indexing = analysis.run(false, |is_on, place, found| {
-            *is_on = match graph[place].name() {
-                "s_set_gpr_idx_on" => true,
-                "s_set_gpr_idx_off" => false,
+            *is_on = match graph[place].opcode() {
+                Opcode::SSetGprIdxOn => true,
+                Opcode::SSetGprIdxOff => false,
                 _ => *is_on,
             };
             found.extend(is_on.then_some(place));
@@ -89,9 +93,7 @@ impl<'a> Analysis<'a> {
     /// A step may act as if it had made a repair, and so need not be monotonic. The result is still sound: states
     /// only grow, and a block's last visit starts from its final state.
     pub(crate) fn run<S: State, T>(&self, entry: S, step: impl Fn(&mut S, Place, &mut Vec<T>)) -> Vec<T> {
-        let order = self.graph.reverse_postorder();
-        let mut ranks = vec![0; self.graph.blocks.len()];
-        order.iter().enumerate().for_each(|(rank, &block)| ranks[block] = rank);
+        let Cfg { order, ranks, .. } = &self.cfg;
         let mut states: Vec<Option<S>> = vec![None; ranks.len()];
         let Some(first) = states.first_mut() else { return Vec::new() };
         *first = Some(entry);

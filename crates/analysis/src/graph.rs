@@ -1,8 +1,10 @@
 //! Blocks of instructions, and changes to them.
 
-use std::ops::Index;
+use std::{convert::Infallible, ops::Index};
 
-use wavetank_isa::Inst;
+use wavetank_isa::{Flow, Inst};
+
+use crate::cfg::Cfg;
 
 /// Instructions that run one after another.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -91,41 +93,20 @@ impl Graph {
     pub(crate) fn boundary(&self, place: Place) -> Option<Boundary> {
         let block = &self.blocks[place.block];
         let is_last = place.index + 1 == block.insts.len();
-        match self[place].name() {
+        match self[place].opcode().flow() {
             _ if is_last && block.crosses_call => Some(Boundary::Followed),
-            "s_swappc_b64" | "s_call_b64" => Some(Boundary::Call),
-            "s_setpc_b64" if self.is_function && is_last && block.successors.is_empty() => Some(Boundary::Return),
+            Some(Flow::Call | Flow::CallIndirect) => Some(Boundary::Call),
+            Some(Flow::JumpIndirect) if self.is_function && is_last && block.successors.is_empty() => {
+                Some(Boundary::Return)
+            }
             _ => None,
         }
     }
 
-    /// The blocks that can be reached, each before its successors except along the back edges of loops.
-    pub(crate) fn reverse_postorder(&self) -> Vec<usize> {
-        let (mut order, mut is_seen) = (Vec::new(), vec![false; self.blocks.len()]);
-        let mut path = Vec::new();
-        if let Some(entry) = is_seen.first_mut() {
-            *entry = true;
-            path.push(self.by_falling_index(0));
-        }
-        while let Some((block, successors)) = path.last_mut() {
-            match successors.pop() {
-                Some(next) if std::mem::replace(&mut is_seen[next], true) => {}
-                Some(next) => path.push(self.by_falling_index(next)),
-                None => {
-                    order.push(*block);
-                    path.pop();
-                }
-            }
-        }
-        order.reverse();
-        order
-    }
-
-    /// Visiting the furthest successor first puts a loop's body before what follows the loop, in the usual layout.
-    fn by_falling_index(&self, block: usize) -> (usize, Vec<usize>) {
-        let mut successors = self.blocks[block].successors.clone();
-        successors.sort_unstable();
-        (block, successors)
+    /// The edges between the blocks that can be reached.
+    pub(crate) fn cfg(&self) -> Cfg {
+        let Ok(cfg) = Cfg::new(self.blocks.len(), |block| Ok::<_, Infallible>(self.blocks[block].successors.clone()));
+        cfg
     }
 }
 

@@ -1,7 +1,7 @@
 //! Hazards along any path: finding them, and padding them.
 
 use wavetank_isa::{
-    Inst,
+    Inst, Opcode,
     hazard::{self, Cure, Profile, RegisterRange, Rule, Standing, UNBOUNDED},
 };
 
@@ -56,7 +56,7 @@ pub struct Hazard {
 
 /// Whether `inst` does nothing but keep other instructions apart.
 pub fn is_padding(inst: &Inst) -> bool {
-    matches!(inst.name(), "s_nop" | "v_nop" | "s_wait_alu" | "s_waitcnt_depctr")
+    matches!(inst.opcode(), Opcode::SNop | Opcode::VNop | Opcode::SWaitAlu)
 }
 
 impl Analysis<'_> {

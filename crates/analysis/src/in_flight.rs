@@ -1,9 +1,18 @@
 //! The memory operations that may be unfinished at a point.
+//!
+//! A wave does not wait for a load by itself: it only counts its unfinished operations, and code must wait until a
+//! counter is low enough. So for each operation that may be unfinished, the state keeps the registers that it will
+//! write and the fewest in-order operations that have followed it on any path. The invariant is that a wait for that
+//! many or fewer ends it on every path. An operation that can finish out of order ends only with a wait for zero.
+//! Where paths join, the lists are merged and the lower number of followers stays.
+//!
+//! This is about registers. It does not know which accesses are to the same memory, and so cannot tell that a wait
+//! orders them. It also takes every path to be possible.
 
 use std::cmp::Reverse;
 
 use wavetank_isa::{
-    Counter, Inst, Role, Target, Ticket, Value,
+    Class, Counter, Inst, Opcode, Role, Target, Ticket, Value,
     hazard::{Profile, RegisterBits, RegisterRange, file, kind, usage},
 };
 
@@ -59,8 +68,14 @@ pub(crate) struct InFlight {
 impl InFlight {
     pub fn at_entry(analysis: &Analysis<'_>, keeps_all: bool) -> Self {
         let target = analysis.target;
-        let (pending, owned) = Default::default();
-        let mut state = Self { target, pending, owned, highest: [0; _], may_skip: false, keeps_all };
+        let mut state = Self {
+            target,
+            pending: Vec::new(),
+            owned: RegisterBits::default(),
+            highest: [0; _],
+            may_skip: false,
+            keeps_all,
+        };
         if analysis.graph.is_function {
             state.highest = Counter::ALL.map(|counter| counter.limit(target));
             let owners = [
@@ -130,7 +145,7 @@ impl InFlight {
         if profile.is(kind::VALU) {
             return;
         }
-        if profile.is(kind::SALU) && profile.name.starts_with("s_wait") {
+        if matches!(profile.opcode.class(), Class::Wait(_)) {
             inst.waits().for_each(|wait| self.wait(wait));
         }
         if profile.is(kind::SETVSKIP | kind::SETREG_VSKIP) {
@@ -172,7 +187,8 @@ impl InFlight {
 
     fn push(&mut self, operation: Option<Place>, registers: RegisterRange, ticket: Ticket, inst: Option<&Inst>) {
         let is_flat = inst.is_some_and(|inst| inst.tickets().count() > 1);
-        let (is_partial, shares_skip) = (inst.is_some_and(|inst| inst.name().contains("_d16")), self.may_skip);
+        let is_partial = inst.and_then(|inst| inst.opcode().access()).is_some_and(|access| access.half.is_some());
+        let shares_skip = self.may_skip;
         self.owned.add(registers);
         self.pending.push(Pending { operation, registers, ticket, followers: 0, is_flat, is_partial, shares_skip });
     }
@@ -182,7 +198,7 @@ impl InFlight {
 fn clears_vskip(inst: &Inst) -> bool {
     let value = |role| inst.operand(role).map(|operand| operand.value);
     match (value(Role::Src0), value(Role::Src1)) {
-        _ if inst.name() != "s_setvskip" => false,
+        _ if inst.opcode() != Opcode::SSetvskip => false,
         (Some(Value::Int(0)), _) => true,
         (Some(Value::Int(bits)), Some(Value::Int(bit))) => i32::from(bits) >> (bit & 31) & 1 == 0,
         _ => false,

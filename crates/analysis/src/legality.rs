@@ -1,8 +1,6 @@
 //! The rules that span the operands of one instruction. Decoding and building have checked each operand alone.
 
-use wavetank_isa::{
-    Element, Encoding, Family, Field, Inst, Operand, Register, Role, Special, Target, Value, hazard::RegisterRange,
-};
+use wavetank_isa::{Element, Field, Inst, Opcode, Operand, Role, Special, Value, Verb, hazard::RegisterRange};
 
 /// Why an instruction that can be encoded does not work.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,7 +14,7 @@ pub enum Illegal {
     #[error("its addend {0} overlaps its result in part")]
     AddendOverlapsResult(RegisterRange),
     #[error("its two halves read v{0} and v{1} through the same port of one register bank")]
-    DualBanks(u8, u8),
+    DualBanks(u16, u16),
     #[error("its lane mask is not in scalar registers")]
     MaskSource,
     #[error("with DPP, this GPU takes its second source only from a vector register")]
@@ -55,7 +53,7 @@ impl Illegal {
 
 /// Every rule that `inst` breaks.
 pub fn illegalities(inst: &Inst) -> Vec<Illegal> {
-    if !inst.name().starts_with("v_") {
+    if !inst.opcode().unit().is_vector_alu() {
         return Vec::new();
     }
     let banks = inst.dual().and_then(dual_banks);
@@ -68,23 +66,23 @@ fn source_kinds(inst: &Inst) -> Option<Illegal> {
     if has_mask && !matches!(value(Role::Src2)?, Value::Sgpr(_) | Value::Ttmp(_) | Value::Special(_)) {
         return Some(Illegal::MaskSource);
     }
-    let has_dpp = inst.field(Field::DppCtrl).or(inst.field(Field::Dpp8)).is_some();
+
     let is_scalar = !matches!(value(Role::Src1)?, Value::Vgpr(_));
-    (inst.target().info().family == Family::Gfx11 && has_dpp && is_scalar).then_some(Illegal::DppSource)
+    (inst.has_dpp() && is_scalar && !inst.target().info().dpp_takes_scalars).then_some(Illegal::DppSource)
 }
 
 fn dot_select(inst: &Inst) -> Option<Illegal> {
     let selects = inst.field(Field::OpSel)? != 0 || inst.field(Field::OpSelHi)? != 0b111;
-    let is_after_cdna2 = matches!(inst.target(), Target::Gfx942 | Target::Gfx950);
-    (is_after_cdna2 && inst.name().starts_with("v_dot") && selects).then_some(Illegal::DotSelect)
+    let is_dot = inst.opcode().verb().is_some_and(Verb::is_dot);
+    (is_dot && selects && !inst.target().info().dot_selects_halves).then_some(Illegal::DotSelect)
 }
 
 const SOURCES: [Role; 5] = [Role::Src0, Role::Src1, Role::Src2, Role::ScaleA, Role::ScaleB];
 
 fn constant_bus(inst: &Inst) -> Option<Illegal> {
-    let name = inst.name();
-    let is_wide_shift = matches!(name, "v_lshlrev_b64" | "v_lshrrev_b64" | "v_ashrrev_i64");
-    let limit = if inst.target().info().family == Family::Gfx9 || is_wide_shift { 1 } else { 2 };
+    let opcode = inst.opcode();
+    let is_wide_shift = matches!(opcode, Opcode::VLshlrevB64 | Opcode::VLshrrevB64 | Opcode::VAshrrevI64);
+    let limit = if is_wide_shift { 1 } else { inst.target().info().constant_bus };
 
     let mut values = Vec::new();
     let mut carry = |value: (Value, u8)| {
@@ -98,16 +96,16 @@ fn constant_bus(inst: &Inst) -> Option<Illegal> {
             match value {
                 Value::Vgpr(_) | Value::Agpr(_) | Value::Int(_) | Value::Float(_) | Value::Special(Special::Null) => {}
                 // A lane number in M0 takes another way.
-                Value::Special(Special::M0) if name == "v_writelane_b32" && role == Role::Src1 => {}
+                Value::Special(Special::M0) if opcode == Opcode::VWritelaneB32 && role == Role::Src1 => {}
                 _ => carry((value, dwords)),
             }
         }
     }
     let names_vcc = || inst.operands().any(|(_, it)| it.value == Value::Special(Special::VccLo) && it.dwords == 2);
-    if name.starts_with("v_div_fmas") && !names_vcc() {
+    if opcode.verb() == Some(Verb::DivFmas) && !names_vcc() {
         carry((Value::Special(Special::VccLo), (inst.wave().lanes() / 32) as u8));
     }
-    if name.contains("rel") && inst.effects().reads.contains(&Register::M0) {
+    if opcode.arithmetic().is_some_and(|arithmetic| arithmetic.indexed.is_some()) {
         carry((Value::Special(Special::M0), 1));
     }
     (values.len() > limit).then_some(Illegal::ConstantBus { used: values.len(), limit })
@@ -115,8 +113,7 @@ fn constant_bus(inst: &Inst) -> Option<Illegal> {
 
 fn overlap(inst: &Inst) -> Option<Illegal> {
     let registers = |role| inst.operand(role).and_then(RegisterRange::of_operand);
-    let name = inst.name();
-    if name.contains("qsad_") {
+    if matches!(inst.opcode().verb(), Some(Verb::QsadPk | Verb::Mqsad | Verb::MqsadPk)) {
         // These write their result in parts, while they still read.
         let result = registers(Role::Dst)?;
         return SOURCES
@@ -125,7 +122,7 @@ fn overlap(inst: &Inst) -> Option<Illegal> {
             .find(|it| it.overlaps(result))
             .map(Illegal::ResultOverlapsSource);
     }
-    if inst.encoding() != Encoding::Packed || inst.opcode().mfma()?.is_sparse {
+    if inst.opcode().mfma()?.is_sparse {
         return None;
     }
     // A result of up to four registers is written only after all of the addend has been read.
@@ -135,24 +132,23 @@ fn overlap(inst: &Inst) -> Option<Illegal> {
 }
 
 /// The vector register that one half of a pair reads through each of the three ports.
-fn ports(half: &Inst) -> [Option<u8>; 3] {
+fn ports(half: &Inst) -> [Option<u16>; 3] {
     let vgpr = |role| match half.operand(role)?.value {
         Value::Vgpr(number) => Some(number),
         _ => None,
     };
-    let accumulates = half.name().contains("fmac") || half.name().contains("acc");
+    let accumulates = half.opcode().accumulates();
     [vgpr(Role::Src0), vgpr(Role::Src1), vgpr(if accumulates { Role::Dst } else { Role::Src2 })]
 }
 
 fn dual_banks([first, second]: [Inst; 2]) -> Option<Illegal> {
-    let is_gfx12 = first.target().info().family == Family::Gfx12;
-    // On gfx12 the second of two moves reads through the third port, and one register can serve both halves.
-    if is_gfx12 && [first, second].iter().all(|half| half.name() == "v_dual_mov_b32") {
+    let shares_ports = first.target().info().pairs_share_ports;
+    if shares_ports && [first, second].iter().all(|half| half.opcode() == Opcode::VMovB32) {
         return None;
     }
     let banks = [4, 4, 2];
     ports(&first).into_iter().zip(ports(&second)).zip(banks).find_map(|((a, b), banks)| {
         let (a, b) = (a?, b?);
-        (a % banks == b % banks && !(is_gfx12 && a == b)).then_some(Illegal::DualBanks(a, b))
+        (a % banks == b % banks && !(shares_ports && a == b)).then_some(Illegal::DualBanks(a, b))
     })
 }

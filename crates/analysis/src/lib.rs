@@ -22,6 +22,7 @@
 //! assert_eq!(graph.blocks[0].insts[3].to_string(), "s_nop 0");
 //! ```
 
+mod cfg;
 mod constants;
 mod cover;
 mod dataflow;
@@ -35,6 +36,7 @@ mod program;
 mod resources;
 mod waits;
 
+pub use cfg::Cfg;
 pub use cover::{Cover, is_barrier};
 pub use dataflow::Analysis;
 pub use graph::{Block, Edit, Graph, Place};

@@ -76,7 +76,7 @@ impl Open {
             Link::Overlap => overlaps(self.registers),
             Link::Same => is_same(),
             Link::Shifted => overlaps(self.registers) && !is_same(),
-            Link::OtherOperation => overlaps(self.registers) && analysis.profile(self.first).name != second.name,
+            Link::OtherOperation => overlaps(self.registers) && analysis.profile(self.first).opcode != second.opcode,
             Link::WithLaterResult(_) => {
                 // Forwarding works by operand, from the last instruction that wrote any part of it.
                 let is_forwarded = |(result, newer): (RegisterRange, u64)| {
@@ -257,7 +257,7 @@ fn in_pairs(bits: u128) -> u128 {
 impl State for OpenHazards<'_> {
     fn join(&mut self, other: &Self) -> bool {
         let key = |it: &Open| {
-            // Which instruction it was matters only where its mnemonic does. The rules lie in one slice.
+            // Which instruction it was matters only where its operation does. The rules lie in one slice.
             let first = (it.rule.link == Link::OtherOperation).then_some(it.first);
             (
                 std::ptr::from_ref(it.rule),

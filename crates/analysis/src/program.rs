@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use wavetank_isa::{DecodeError, Inst, Operand, Role, Target, Value, WaveSize, decode};
+use wavetank_isa::{DecodeError, Flow, Inst, Opcode, Operand, Role, Target, Value, WaveSize, decode};
 
 use crate::{
     constants::Constants,
@@ -53,7 +53,7 @@ pub struct Program {
 
 /// How execution goes on after an instruction.
 #[derive(Clone, Debug, Default)]
-struct Flow {
+struct Onward {
     /// The next instruction can run, at once or after a return.
     continues: bool,
     target: Option<u64>,
@@ -63,7 +63,7 @@ struct Flow {
     link: Option<Operand>,
 }
 
-impl Flow {
+impl Onward {
     fn is_plain(&self) -> bool {
         self.continues && self.target.is_none() && self.pointer.is_none()
     }
@@ -78,7 +78,7 @@ struct Search<'a> {
     ends: &'a [u64],
     insts: BTreeMap<u64, Inst>,
     /// For the instructions that do anything but go on to the next.
-    flows: BTreeMap<u64, Flow>,
+    flows: BTreeMap<u64, Onward>,
     /// The addresses that something jumps to.
     targets: BTreeSet<u64>,
     /// Each jump whose address was worked out, with where that work began.
@@ -127,7 +127,7 @@ impl Search<'_> {
 
     fn decode(&mut self, from: u64, address: u64) -> Option<Inst> {
         let gap = match self.bytes_at(address).map(|bytes| decode(self.code.target, self.code.wave, bytes)) {
-            Some(Ok(inst)) if inst.name() != "s_code_end" => return Some(inst),
+            Some(Ok(inst)) if inst.opcode() != Opcode::SCodeEnd => return Some(inst),
             Some(Err(error)) => (address, Gap::Undecodable(error)),
             _ => (from, Gap::LeavesCode(address)),
         };
@@ -135,27 +135,28 @@ impl Search<'_> {
         None
     }
 
-    fn flow(&mut self, inst: &Inst, address: u64, constants: &Constants) -> Flow {
+    fn flow(&mut self, inst: &Inst, address: u64, constants: &Constants) -> Onward {
         let link = || inst.operand(Role::Dst);
-        match inst.name() {
-            "s_branch" => Flow { target: inst.branch_target(address), ..Flow::default() },
-            "s_call_b64" => Flow { continues: true, target: inst.branch_target(address), pointer: None, link: link() },
-            "s_setpc_b64" | "s_swappc_b64" => {
+        match inst.opcode().flow() {
+            Some(Flow::Jump) => Onward { target: inst.branch_target(address), ..Onward::default() },
+            Some(Flow::Call) => {
+                Onward { continues: true, target: inst.branch_target(address), pointer: None, link: link() }
+            }
+            Some(Flow::JumpIndirect | Flow::CallIndirect) => {
                 let known = constants.operand(inst, Role::Src0, address);
                 // In an object that is not linked yet, the offset is still zero.
                 let known = known.filter(|known| !(known.since..=address).contains(&known.value));
                 self.computed.extend(known.map(|known| (address, known.since)));
                 let pointer = inst.operand(Role::Src0).filter(|_| known.is_none());
-                Flow { continues: link().is_some(), target: known.map(|known| known.value), pointer, link: link() }
+                Onward { continues: link().is_some(), target: known.map(|known| known.value), pointer, link: link() }
             }
-            "s_cbranch_g_fork" | "s_cbranch_join" => {
+            Some(Flow::ForkIndirect | Flow::Join) => {
                 self.gaps.push((address, Gap::UnknownJump));
-                Flow { continues: true, ..Flow::default() }
+                Onward { continues: true, ..Onward::default() }
             }
-            name if name.starts_with("s_endpgm") || name.starts_with("s_rfe") => Flow::default(),
-            // `llvm.trap` does not return, and nothing need follow it.
-            "s_trap" if inst.fields().any(|(_, number)| number == 2) => Flow::default(),
-            _ => Flow { continues: true, target: inst.branch_target(address), ..Flow::default() },
+            Some(Flow::End | Flow::ReturnFromTrap) => Onward::default(),
+            _ if inst.is_fatal_trap() => Onward::default(),
+            _ => Onward { continues: true, target: inst.branch_target(address), ..Onward::default() },
         }
     }
 
@@ -174,7 +175,7 @@ impl Search<'_> {
         self.flows.values().any(|flow| flow.pointer.is_some() && !self.is_return(flow))
     }
 
-    fn is_return(&self, jump: &Flow) -> bool {
+    fn is_return(&self, jump: &Onward) -> bool {
         let is_pointer_only = jump.link.is_none() && jump.target.is_none() && jump.pointer.is_some();
         is_pointer_only && (self.entry_link == jump.pointer || self.flows.values().any(|it| it.link == jump.pointer))
     }
@@ -205,9 +206,16 @@ impl Program {
     /// A function is taken to keep to LLVM's calling convention.
     pub(crate) fn follow(code: Code<'_>, ends: &[u64], entry: u64, is_function: bool) -> Self {
         let entry_link = is_function.then_some(Operand::new(Value::Sgpr(30), 2));
-        let (insts, flows, targets) = Default::default();
-        let mut search =
-            Search { code, entry_link, ends, insts, flows, targets, computed: Vec::new(), gaps: Vec::new() };
+        let mut search = Search {
+            code,
+            entry_link,
+            ends,
+            insts: BTreeMap::new(),
+            flows: BTreeMap::new(),
+            targets: BTreeSet::new(),
+            computed: Vec::new(),
+            gaps: Vec::new(),
+        };
         search.explore(entry);
         search.doubt_computed_jumps();
         if search.needs_guess() {
@@ -272,7 +280,7 @@ fn exits(search: &mut Search<'_>, addresses: &[Vec<u64>]) -> Vec<Exits> {
     let block_at = |address: u64| by_start.get(&address).copied();
     let mut all = Vec::new();
     for &last in addresses.iter().filter_map(|addresses| addresses.last()) {
-        let flow = search.flows.get(&last).cloned().unwrap_or(Flow { continues: true, ..Flow::default() });
+        let flow = search.flows.get(&last).cloned().unwrap_or(Onward { continues: true, ..Onward::default() });
         let mut exits = Exits {
             next: block_at(last.wrapping_add(search.insts[&last].size() as u64)).filter(|_| flow.continues),
             known: flow.target.and_then(block_at),

@@ -1,6 +1,6 @@
 //! What code uses, against what its kernel descriptor provides.
 
-use wavetank_isa::{Encoding, Family, Inst, Target, Value};
+use wavetank_isa::{Encoding, Inst, Target, Value};
 use wavetank_object::KernelDescriptor;
 
 /// How many registers of each file some code needs, and its first use of scratch. Each comes with the caller's name
@@ -134,8 +134,8 @@ impl<T: Copy> RegisterUse<T> {
 
 /// CDNA counts scalar registers in eights and allots them in sixteens. RDNA always has them all.
 fn sgprs_provided(target: Target, descriptor: &KernelDescriptor) -> u32 {
-    match target.info().family {
-        Family::Gfx9 => (((descriptor.rsrc1 >> 6 & 15) + 1) * 8).next_multiple_of(16),
-        Family::Gfx11 | Family::Gfx12 => u32::MAX,
+    match target.info().sgprs_per_simd {
+        Some(_) => (((descriptor.rsrc1 >> 6 & 15) + 1) * 8).next_multiple_of(16),
+        None => u32::MAX,
     }
 }

@@ -1,7 +1,7 @@
 //! Waits for memory: those that are missing, and those that wait for nothing.
 
 use wavetank_isa::{
-    Counter, Family, Inst, Target, WaveSize, assemble_line,
+    Class, Counter, Inst, Opcode, Target, WaveSize, assemble_line,
     hazard::{RegisterRange, kind},
 };
 
@@ -41,8 +41,8 @@ fn listed(counts: Counts) -> impl Iterator<Item = (Counter, u32)> {
 
 /// Whether `inst` does nothing but wait for memory counters.
 pub fn is_wait(inst: &Inst) -> bool {
-    let name = inst.name();
-    name.starts_with("s_wait") && name.contains("cnt") && name != "s_waitcnt_depctr"
+    // `s_wait_idle` waits for the ALUs too.
+    matches!(inst.opcode().class(), Class::Wait(_)) && inst.opcode() != Opcode::SWaitIdle
 }
 
 /// The fewest instructions that wait until each counter is at most its count.
@@ -53,17 +53,14 @@ pub fn wait_instructions(target: Target, wave: WaveSize, waits: impl IntoIterato
     }
     let mut lines = Vec::new();
     let partner = [Counter::Load, Counter::Store].into_iter().find(|&counter| counts[counter as usize].is_some());
-    if let (Some(partner), Some(lds)) = (partner, counts[Counter::Lds as usize]) {
-        let (name, count) = (partner.name(target), counts[partner as usize].unwrap_or(0));
-        let line = match (target.info().family, partner) {
-            (Family::Gfx12, _) => Some(format!("s_wait_{name}_dscnt {}", count << 8 | lds)),
-            (_, Counter::Load) => Some(format!("s_waitcnt vmcnt({count}) lgkmcnt({lds})")),
-            _ => None,
-        };
-        if let Some(line) = line {
-            lines.push(line);
-            (counts[partner as usize], counts[Counter::Lds as usize]) = (None, None);
-        }
+    if let Some(partner) = partner
+        && let Some(count) = counts[partner as usize]
+        && let Some(lds) = counts[Counter::Lds as usize]
+        && let Some(line) = partner.wait_text_with_lds(target, count, lds)
+    {
+        lines.push(line);
+        counts[partner as usize] = None;
+        counts[Counter::Lds as usize] = None;
     }
     lines.extend(listed(counts).map(|(counter, count)| counter.wait_text(target, count)));
     lines.iter().map(|line| assemble_line(target, wave, line).expect("a target can wait for its counters")).collect()

@@ -7,7 +7,7 @@ use wavetank_isa::Role;
 use wavetank_object::{Machine, SectionKind, SymbolKind};
 
 use crate::{
-    codegen::Encoder,
+    codegen::EndPadding,
     descriptor,
     ir::{
         Anchor, Builtin, Class, Expr, Function, Kind, Linkage, Location, Module, Op, Operator, Piece, Reference,
@@ -117,7 +117,7 @@ impl<'m> Printer<'m> {
             }
         }
         if module.pads_end {
-            let (alignment, count, word) = Encoder::of(module.target).end_padding;
+            let EndPadding { alignment, count, word } = EndPadding::of(module.target);
             writeln!(out, "\t.balignl {alignment}, {word:#x}\n\t.fill {count}, 4, {word:#x}")?;
         }
         for section in &module.sections {

@@ -4,7 +4,7 @@ use wavetank_object::{Machine, SectionKind};
 
 use crate::{
     Error, Problem, Result,
-    flow::{Cfg, Liveness},
+    flow::Liveness,
     ir::{Function, Kind, Module, Op, Piece, Reference},
     metadata,
 };
@@ -81,11 +81,17 @@ fn has_sound_virtuals(function: &Function, op: &Op) -> bool {
         })
 }
 
+/// Checks what no pass may break: the module's form, and that the control flow of what passes work on is known.
+pub(crate) fn check_structure(module: &mut Module) -> Result {
+    well_formed(module)?;
+    module.functions.iter().filter(|function| !function.frozen).try_for_each(|function| function.cfg().map(drop))
+}
+
 /// Checks the module's form, its control flow, and that each virtual register of the source is written before it is read.
 pub fn verify(module: &mut Module) -> Result {
     well_formed(module)?;
     module.functions.iter().filter(|function| !function.frozen).try_for_each(|function| {
-        let cfg = Cfg::of(function)?;
+        let cfg = function.cfg()?;
         if function.virtuals.list.iter().all(|register| register.name.is_none() || register.former.is_some()) {
             return Ok(());
         }

@@ -4,7 +4,7 @@ use wavetank_backend::{
     Result,
     ir::{Arg, Op},
 };
-use wavetank_isa::{Encoding, Family, Field, Role, Special, Value};
+use wavetank_isa::{Encoding, Field, Opcode, Role, Special, Value};
 
 use crate::call::{Code, vgpr};
 
@@ -18,12 +18,11 @@ struct Sum<'a, 'b> {
 
 impl Sum<'_, '_> {
     fn add(&mut self, low: Arg, high: Arg) -> Result {
-        let (carry, has_old_names) = (self.code.vcc(), self.code.target.info().family == Family::Gfx9);
-        let with_carry = if has_old_names { "v_addc_co_u32" } else { "v_add_co_ci_u32" };
-        self.code.line("v_mov_b32 %0, %1", &[self.term, low])?;
-        self.code.line("v_add_co_u32 %0, %1, %0, %2", &[self.low, carry, self.term])?;
-        self.code.line("v_mov_b32 %0, %1", &[self.term, high])?;
-        self.code.line(&format!("{with_carry} %0, %1, %0, %2, %1"), &[self.high, carry, self.term])
+        let carry = self.code.vcc();
+        self.code.line(Opcode::VMovB32, "%0, %1", &[self.term, low])?;
+        self.code.line(Opcode::VAddCoU32, "%0, %1, %0, %2", &[self.low, carry, self.term])?;
+        self.code.line(Opcode::VMovB32, "%0, %1", &[self.term, high])?;
+        self.code.line(Opcode::VAddcCoU32, "%0, %1, %0, %2, %1", &[self.high, carry, self.term])
     }
 }
 
@@ -39,29 +38,32 @@ pub(crate) fn compute(code: &mut Code, op: &Op, registers: [u32; 3], spare: Arg)
     };
     // These come first, since the sum changes VCC, which they may be in.
     let is_resource = base.is_some_and(|base| base.operand.dwords == 4);
-    code.line("v_mov_b32 %0, %1", &[low, base.map_or(zero, |base| half(base, 0))])?;
-    code.line("v_mov_b32 %0, %1", &[high, base.filter(|it| it.operand.dwords > 1).map_or(zero, |base| half(base, 1))])?;
+    code.line(Opcode::VMovB32, "%0, %1", &[low, base.map_or(zero, |base| half(base, 0))])?;
+    code.line(
+        Opcode::VMovB32,
+        "%0, %1",
+        &[high, base.filter(|it| it.operand.dwords > 1).map_or(zero, |base| half(base, 1))],
+    )?;
     if is_resource {
-        code.line("v_and_b32 %0, 0xffff, %0", &[high])?;
+        code.line(Opcode::VAndB32, "%0, 0xffff, %0", &[high])?;
     }
     let mut sum = Sum { code: &mut *code, low, high, term };
     operand(Role::ScalarOffset).map_or(Ok(()), |offset| sum.add(offset, zero))?;
-    let unit = if op.name().ends_with("64") { 8 } else { 4 }
-        * if op.name().contains("st64") || op.name().contains("stride64") { 64 } else { 1 };
-    let mut offset = inst.field(Field::Offset0).map(|first| unit * first).or(inst.field(Field::Offset)).unwrap_or(0);
+    let stride = op.opcode().access().and_then(|access| access.pair_stride()).unwrap_or(0) as i32;
+    let mut offset = inst.field(Field::Offset0).map(|first| stride * first).or(inst.field(Field::Offset)).unwrap_or(0);
     match (address, base) {
         (Some(address), Some(resource)) if inst.encoding() == Encoding::Buffer => {
             if is_set(Field::Idxen) {
-                sum.code.line("s_bfe_u32 %0, %1, 0xe0010", &[spare, resource.part(1, 1)])?;
-                sum.code.line("v_mul_lo_u32 %0, %1, %2", &[term, spare, address.part(0, 1)])?;
+                sum.code.line(Opcode::SBfeU32, "%0, %1, 0xe0010", &[spare, resource.part(1, 1)])?;
+                sum.code.line(Opcode::VMulLoU32, "%0, %1, %2", &[term, spare, address.part(0, 1)])?;
                 sum.add(term, zero)?;
             }
             if is_set(Field::Offen) {
                 // A buffer sums these two offsets modulo 2^32.
                 let own_offset = address.part(is_set(Field::Idxen).into(), 1);
                 let carry = sum.code.vcc();
-                sum.code.line("v_mov_b32 %0, %1", &[term, Arg::number(std::mem::take(&mut offset))])?;
-                sum.code.line("v_add_co_u32 %0, %1, %0, %2", &[term, carry, own_offset])?;
+                sum.code.line(Opcode::VMovB32, "%0, %1", &[term, Arg::number(std::mem::take(&mut offset))])?;
+                sum.code.line(Opcode::VAddCoU32, "%0, %1, %0, %2", &[term, carry, own_offset])?;
                 sum.add(term, zero)?;
             }
         }
@@ -72,7 +74,7 @@ pub(crate) fn compute(code: &mut Code, op: &Op, registers: [u32; 3], spare: Arg)
     }
     sum.add(Arg::number(offset), Arg::number(offset >> 31))?;
     if matches!(inst.encoding(), Encoding::Lds | Encoding::Scratch) {
-        code.line("v_mov_b32 %0, 0", &[high])?;
+        code.line(Opcode::VMovB32, "%0, 0", &[high])?;
     }
     Ok(())
 }

@@ -3,12 +3,11 @@
 use wavetank_analysis::wait_instructions;
 use wavetank_backend::{
     Result,
-    codegen::Encoder,
     descriptor::sgpr_limit,
     ir::{Anchor, Arg, Class, Expr, Op, Reference, RegisterSet, Span, SymbolId, Unit},
     passes::frame::STACK_POINTER,
 };
-use wavetank_isa::{Counter, Family, Special, Target, Value, WaveSize};
+use wavetank_isa::{Counter, Direction, Opcode, Special, Target, Value, WaveSize};
 
 use crate::{
     address,
@@ -21,19 +20,17 @@ const SITE: u32 = 6;
 const RETURN_ADDRESS: u32 = 30;
 
 pub(crate) fn vgpr(number: u32) -> Arg {
-    Arg::value(Value::Vgpr(number as u8), 1)
+    Arg::value(Value::Vgpr(number as u16), 1)
 }
 
 pub(crate) fn sgprs(number: u32, count: u32) -> Arg {
-    Arg::value(Value::Sgpr(number as u8), count)
+    Arg::value(Value::Sgpr(number as u16), count)
 }
 
-/// The two additions after `s_getpc_b64`, and what goes before them to give the high half its sign.
-pub(crate) fn address_arithmetic(target: Target) -> (&'static str, &'static str, &'static str) {
-    match target.info().family {
-        Family::Gfx12 => ("s_add_co_u32", "s_add_co_ci_u32", "s_sext_i32_i16"),
-        _ => ("s_add_u32", "s_addc_u32", "s_mov_b32"),
-    }
+/// What gives the high half of an address from `s_getpc_b64` its sign. Where it has that already, a move of the same
+/// size stands in.
+pub(crate) fn address_extension(target: Target) -> Opcode {
+    if target.info().getpc_clears_top { Opcode::SSextI32I16 } else { Opcode::SMovB32 }
 }
 
 /// Instructions that come from the same place as `model`.
@@ -45,9 +42,20 @@ pub(crate) struct Code<'a> {
 }
 
 impl Code<'_> {
-    pub fn line(&mut self, text: &str, args: &[Arg]) -> Result {
-        self.out.push(self.model.expand(text, args)?);
+    pub fn line(&mut self, opcode: Opcode, operands: &str, args: &[Arg]) -> Result {
+        self.out.push(self.model.expand(opcode, operands, args)?);
         Ok(())
+    }
+
+    pub fn scratch(&mut self, direction: Direction, registers: Arg, base: Option<Arg>, offset: u32) -> Result {
+        self.out.push(self.model.build_scratch_access(direction, registers, base, offset)?);
+        Ok(())
+    }
+
+    /// Waits until each of `counters` is zero.
+    pub fn drain(&mut self, counters: &[Counter]) {
+        let waits = wait_instructions(self.target, self.wave, counters.iter().map(|&counter| (counter, 0)));
+        self.out.extend(waits.into_iter().map(|wait| self.model.sibling(wait)));
     }
 
     pub fn mask(&self, low: Special) -> Arg {
@@ -59,7 +67,7 @@ impl Code<'_> {
     }
 
     fn move_mask(&mut self, to: Arg, from: Arg) -> Result {
-        self.line(&format!("s_mov_b{} %0, %1", self.wave.lanes()), &[to, from])
+        self.line(self.model.for_masks(Opcode::SMovB32, Opcode::SMovB64), "%0, %1", &[to, from])
     }
 }
 
@@ -80,16 +88,10 @@ struct Slots {
 }
 
 impl Slots {
-    fn transfer(&mut self, code: &mut Code, registers: Arg, is_load: bool) -> Result {
-        let (count, offset) = (u32::from(registers.operand.dwords), self.used);
-        let size = Encoder::of(code.target).widths[count as usize - 1];
-        self.used += 4 * count;
-        let text = if is_load {
-            format!("scratch_load_{size} %0, off, %1")
-        } else {
-            format!("scratch_store_{size} off, %0, %1")
-        };
-        code.line(&format!("{text} offset:{offset}"), &[registers, self.base])
+    fn transfer(&mut self, code: &mut Code, registers: Arg, direction: Direction) -> Result {
+        let offset = self.used;
+        self.used += 4 * u32::from(registers.operand.dwords);
+        code.scratch(direction, registers, Some(self.base), offset)
     }
 }
 
@@ -106,7 +108,7 @@ fn runs(units: &RegisterSet) -> Vec<Arg> {
             _ => found.push((class, number, 1)),
         }
     }
-    found.into_iter().map(|(class, first, count)| Arg::value(class.value(first as u8), count)).collect()
+    found.into_iter().map(|(class, first, count)| Arg::value(class.value(first as u16), count)).collect()
 }
 
 impl Plan {
@@ -149,7 +151,7 @@ impl Plan {
         is_live: &dyn Fn(Unit) -> bool,
         [first, second]: [u32; 2],
     ) -> Result<u32> {
-        let (target, wave, op) = (code.target, code.wave, code.model);
+        let wave = code.wave;
         let (held_exec, held_scc, base) = (sgprs(first, wave.lanes() / 32), sgprs(second, 1), sgprs(second + 1, 1));
         let (exec, all) = (code.mask(Special::ExecLo), Arg::value(Value::Int(-1), wave.lanes() / 32));
 
@@ -168,18 +170,18 @@ impl Plan {
         let scalars: Vec<Arg> = [m0].into_iter().chain(held).chain(vcc).chain(numbered).collect();
         let (vectors, holder) = (runs(&saved), vgpr(temporaries[0]));
 
-        code.line("s_cselect_b32 %0, 1, 0", &[held_scc])?;
+        code.line(Opcode::SCselectB32, "%0, 1, 0", &[held_scc])?;
         code.move_mask(held_exec, exec)?;
         code.move_mask(exec, all)?;
-        code.line("s_mov_b32 %0, %1", &[base, Arg::number(self.frame as i32)])?;
+        code.line(Opcode::SMovB32, "%0, %1", &[base, Arg::number(self.frame as i32)])?;
         let mut slots = Slots { base, used: 0 };
-        vectors.iter().try_for_each(|&run| slots.transfer(code, run, false))?;
+        vectors.iter().try_for_each(|&run| slots.transfer(code, run, Direction::Store))?;
         let vector_bytes = slots.used;
         for chunk in scalars.chunks(wave.lanes() as usize) {
             (0..).zip(chunk).try_for_each(|(lane, &it)| {
-                code.line("v_writelane_b32 %0, %1, %2", &[holder, it, Arg::number(lane)])
+                code.line(Opcode::VWritelaneB32, "%0, %1, %2", &[holder, it, Arg::number(lane)])
             })?;
-            slots.transfer(code, holder, false)?;
+            slots.transfer(code, holder, Direction::Store)?;
         }
         let used = slots.used.next_multiple_of(16);
 
@@ -187,48 +189,47 @@ impl Plan {
         access.map_or(Ok(()), |access| address::compute(code, access, temporaries, held_scc))?;
         for index in 0..2 {
             code.line(
-                "v_mov_b32 %0, %1",
+                Opcode::VMovB32,
+                "%0, %1",
                 &[vgpr(index), access.map_or(Arg::number(0), |_| vgpr(temporaries[index as usize]))],
             )?;
         }
-        code.line("s_mov_b32 %0, %1", &[sgprs(SITE, 1), Arg::number(site as i32)])?;
-        code.line("v_mov_b32 %0, %1", &[vgpr(2), sgprs(SITE, 1)])?;
-        code.line("s_mov_b32 s32, %0", &[Arg::number(((self.frame + used) * self.stack_scale) as i32)])?;
+        code.line(Opcode::SMovB32, "%0, %1", &[sgprs(SITE, 1), Arg::number(site as i32)])?;
+        code.line(Opcode::VMovB32, "%0, %1", &[vgpr(2), sgprs(SITE, 1)])?;
+        code.line(Opcode::SMovB32, "s32, %0", &[Arg::number(((self.frame + used) * self.stack_scale) as i32)])?;
         self.call(code)?;
 
         code.move_mask(exec, all)?;
-        code.line("s_mov_b32 %0, %1", &[base, Arg::number(self.frame as i32)])?;
+        code.line(Opcode::SMovB32, "%0, %1", &[base, Arg::number(self.frame as i32)])?;
         slots.used = vector_bytes;
         for chunk in scalars.chunks(wave.lanes() as usize) {
-            slots.transfer(code, holder, true)?;
+            slots.transfer(code, holder, Direction::Load)?;
             for (lane, &scalar) in (0..).zip(chunk) {
                 // No lane can be read into M0. It comes first, and passes through a register that is restored later.
                 let through = if scalar == m0 { held_scc } else { scalar };
-                code.line("v_readlane_b32 %0, %1, %2", &[through, holder, Arg::number(lane)])?;
+                code.line(Opcode::VReadlaneB32, "%0, %1, %2", &[through, holder, Arg::number(lane)])?;
                 if scalar == m0 {
-                    code.line("s_mov_b32 %0, %1", &[m0, through])?;
+                    code.line(Opcode::SMovB32, "%0, %1", &[m0, through])?;
                 }
             }
         }
         slots.used = 0;
-        vectors.iter().try_for_each(|&run| slots.transfer(code, run, true))?;
+        vectors.iter().try_for_each(|&run| slots.transfer(code, run, Direction::Load))?;
         // The code that follows may reach its registers by an index.
-        code.out.extend(wait_instructions(target, wave, [(Counter::Load, 0)]).into_iter().map(|inst| op.sibling(inst)));
+        code.drain(&[Counter::Load]);
         code.move_mask(exec, held_exec)?;
-        code.line("s_cmp_lg_u32 %0, 0", &[held_scc])?;
+        code.line(Opcode::SCmpLgU32, "%0, 0", &[held_scc])?;
         Ok(used)
     }
 
     fn call(&self, code: &mut Code) -> Result {
-        let ((low, high, extension), link) = (address_arithmetic(code.target), sgprs(RETURN_ADDRESS, 2));
+        let link = sgprs(RETURN_ADDRESS, 2);
         // No load may be on its way to a register that the probe uses.
-        let waits =
-            wait_instructions(code.target, code.wave, [Counter::Load, Counter::Lds, Counter::Scalar].map(|it| (it, 0)));
-        code.out.extend(waits.into_iter().map(|inst| code.model.sibling(inst)));
-        code.line("s_getpc_b64 %0", &[link])?;
-        code.line(&format!("{extension} %0, %0"), &[link.part(1, 1)])?;
-        for (index, name) in (0..).zip([low, high]) {
-            let mut add = code.model.expand(&format!("{name} %0, %0, 0x1234"), &[link.part(index, 1)])?;
+        code.drain(&[Counter::Load, Counter::Lds, Counter::Scalar]);
+        code.line(Opcode::SGetpcB64, "%0", &[link])?;
+        code.line(address_extension(code.target), "%0, %0", &[link.part(1, 1)])?;
+        for (index, addition) in (0..).zip([Opcode::SAddU32, Opcode::SAddcU32]) {
+            let mut add = code.model.expand(addition, "%0, %0, 0x1234", &[link.part(index, 1)])?;
             add.reference = Some(Box::new(Reference::Distance {
                 target: Expr::Symbol(self.probe),
                 high: index == 1,
@@ -236,6 +237,6 @@ impl Plan {
             }));
             code.out.push(add);
         }
-        code.line("s_swappc_b64 %0, %0", &[link])
+        code.line(Opcode::SSwappcB64, "%0, %0", &[link])
     }
 }

@@ -1,13 +1,11 @@
 //! Freeing four scalar registers where all are live, by way of the lanes of v0 and two dwords of scratch.
 
-use wavetank_analysis::wait_instructions;
 use wavetank_backend::{
     Error, Result,
-    codegen::Encoder,
     descriptor::sgpr_limit,
     ir::{Arg, Class, Unit},
 };
-use wavetank_isa::{Counter, Special, Value};
+use wavetank_isa::{Counter, Direction, Opcode, Special, Value};
 
 use crate::call::{Code, sgprs, vgpr};
 
@@ -45,40 +43,41 @@ impl Loan {
     pub fn take(&self, code: &mut Code) -> Result {
         self.through_v0(code, |code| {
             for (lane, register) in (0..).zip(self.registers) {
-                code.line("v_writelane_b32 %0, %1, %2", &[vgpr(0), register, Arg::number(lane)])?;
+                code.line(Opcode::VWritelaneB32, "%0, %1, %2", &[vgpr(0), register, Arg::number(lane)])?;
             }
-            move_all_lanes(code, self.slots[1], false)
+            move_all_lanes(code, self.slots[1], Direction::Store)
         })
     }
 
     pub fn give_back(&self, code: &mut Code) -> Result {
         self.through_v0(code, |code| {
-            move_all_lanes(code, self.slots[1], true)?;
+            move_all_lanes(code, self.slots[1], Direction::Load)?;
             (0..).zip(self.registers).try_for_each(|(lane, register)| {
-                code.line("v_readlane_b32 %0, %1, %2", &[register, vgpr(0), Arg::number(lane)])
+                code.line(Opcode::VReadlaneB32, "%0, %1, %2", &[register, vgpr(0), Arg::number(lane)])
             })
         })
     }
 
     /// Writes `body`, which may change v0 and SCC.
     fn through_v0(&self, code: &mut Code, body: impl FnOnce(&mut Code) -> Result) -> Result {
-        self.held_scc.iter().try_for_each(|&held| code.line("s_cselect_b32 %0, 1, 0", &[held]))?;
-        move_all_lanes(code, self.slots[0], false)?;
+        self.held_scc.iter().try_for_each(|&held| code.line(Opcode::SCselectB32, "%0, 1, 0", &[held]))?;
+        move_all_lanes(code, self.slots[0], Direction::Store)?;
         body(code)?;
-        move_all_lanes(code, self.slots[0], true)?;
-        self.held_scc.iter().try_for_each(|&held| code.line("s_cmp_lg_u32 %0, 0", &[held]))
+        move_all_lanes(code, self.slots[0], Direction::Load)?;
+        self.held_scc.iter().try_for_each(|&held| code.line(Opcode::SCmpLgU32, "%0, 0", &[held]))
     }
 }
 
 /// Loads or stores v0 under EXEC and then under its inverse, which needs no register.
-fn move_all_lanes(code: &mut Code, offset: u32, is_load: bool) -> Result {
-    let (size, exec) = (Encoder::of(code.target).widths[0], code.mask(Special::ExecLo));
-    let access = if is_load { format!("load_{size} %0, off") } else { format!("store_{size} off, %0") };
+fn move_all_lanes(code: &mut Code, offset: u32, direction: Direction) -> Result {
+    let exec = code.mask(Special::ExecLo);
     for _ in 0..2 {
-        code.line(&format!("scratch_{access}, off offset:{offset}"), &[vgpr(0)])?;
-        code.line(&format!("s_not_b{} %0, %0", code.wave.lanes()), &[exec])?;
+        code.scratch(direction, vgpr(0), None, offset)?;
+        code.line(code.model.for_masks(Opcode::SNotB32, Opcode::SNotB64), "%0, %0", &[exec])?;
     }
-    // The code that follows may reach v0 by an index.
-    let waits = wait_instructions(code.target, code.wave, is_load.then_some((Counter::Load, 0)));
-    waits.iter().try_for_each(|wait| code.line(&wait.to_string(), &[]))
+    if direction == Direction::Load {
+        // The code that follows may reach v0 by an index.
+        code.drain(&[Counter::Load]);
+    }
+    Ok(())
 }

@@ -3,12 +3,12 @@
 use wavetank_backend::{
     Error, Result,
     driver::{self, Job, Registry, Settings},
-    flow::{Cfg, Liveness},
+    flow::Liveness,
     ir::{Class, Function, Kind, Linkage, Module, Op, Reference, RegisterSet, Symbol, Unit},
     lift,
     passes::{entry, frame},
 };
-use wavetank_isa::{Family, Role};
+use wavetank_isa::{Opcode, Role};
 use wavetank_object::CodeObject;
 
 use crate::{Note, Probe, Request, Selector, Site, call::Plan, loan::LOAN_BYTES, selector::is_access};
@@ -42,10 +42,10 @@ fn next_opening(ops: &[Op], index: usize) -> Option<usize> {
         if is_open && position >= index {
             return Some(position);
         }
-        is_open = match (op.name(), op.reference.as_deref()) {
-            ("s_getpc_b64" | "s_set_gpr_idx_on", _) => false,
-            ("s_setvskip", _) => op.arg(Role::Src0).and_then(|it| it.integer()) == Some(0),
-            ("s_set_gpr_idx_off", _) | (_, Some(Reference::Distance { high: true, .. })) => true,
+        is_open = match (op.opcode(), op.reference.as_deref()) {
+            (Opcode::SGetpcB64 | Opcode::SSetGprIdxOn, _) => false,
+            (Opcode::SSetvskip, _) => op.arg(Role::Src0).and_then(|it| it.integer()) == Some(0),
+            (Opcode::SSetGprIdxOff, _) | (_, Some(Reference::Distance { high: true, .. })) => true,
             _ => is_open,
         };
     }
@@ -107,11 +107,11 @@ fn find_sites(module: &Module, function: &Function, at: &[Selector], sites: &mut
 
 /// Puts the calls in, and returns how much of the frame their saves take. `named` is what the module's code names.
 fn insert_calls(function: &mut Function, spots: &[Spot], plan: &Plan, named: &RegisterSet) -> Result<u32> {
-    let (liveness, mut used) = (Liveness::of(function, &Cfg::of(function)?), 0);
+    let (liveness, mut used) = (Liveness::of(function, &function.cfg()?), 0);
     let (own, first_op) = (function.physical_registers().1, function.first_op()?);
     let (is_kernel, pinned, mut spots) = (function.kernel.is_some(), function.pinned, spots.iter().peekable());
     // What guards an indexed register cannot be worked out again, and RDNA's hints speak of their neighbours.
-    let keeps_padding = function.is_modal() && function.target.info().family == Family::Gfx9;
+    let keeps_padding = function.is_modal() && !function.target.has(Opcode::SDelayAlu);
     for (number, block) in function.blocks.iter_mut().enumerate() {
         let (ops, mut live) =
             (std::mem::take(&mut block.ops), liveness.live_in(number).iter().copied().collect::<RegisterSet>());
@@ -150,11 +150,11 @@ fn provide(module: &mut Module, index: usize, clobbers: &RegisterSet) -> Result 
     let (mut named, info, lanes, symbol) =
         (function.physical_registers().0, function.target.info(), function.wave.lanes(), function.symbol);
     named.add_all(clobbers);
-    let granule = if info.has_agprs { 8 } else { 24 * 32 / lanes };
+    let granule = info.vgpr_granule * info.default_wave.lanes() / lanes;
     let count =
         (named.extent(Class::Vgpr).max(8).next_multiple_of(4) + named.extent(Class::Agpr)).next_multiple_of(granule);
     let is_split = function.kernel.as_ref().is_some_and(|it| it.descriptor.splits_workgroups(function.target));
-    let simds = if info.has_agprs || is_split { info.simds_per_unit } else { info.simds_per_unit / 2 };
+    let simds = if !info.has_workgroup_processors || is_split { info.simds_per_unit } else { info.simds_per_unit / 2 };
     let most = info.vgprs_per_simd * info.default_wave.lanes() / lanes / count * simds * lanes;
     if let Some(declared) = module.kernel_metadata_mut(symbol).and_then(|it| it.get_mut(".max_flat_workgroup_size")) {
         *declared = declared.as_u64().unwrap_or(u64::MAX).min(most.into()).into();
@@ -214,7 +214,7 @@ fn apply(module: &mut Module, request: &Request) -> Result<Module> {
 pub(crate) fn run(name: &str, object: &CodeObject<'_>, request: &Request) -> Result<Vec<u8>> {
     let mut module = lift(name, object, None)?;
     let probe = apply(&mut module, request).map_err(|error| error.explained(&module.sources))?;
-    let (registry, settings) = (Registry::default(), Settings::from_flags(["--rework"])?);
+    let (registry, settings) = (Registry::default(), Settings { rework: true, ..Settings::default() });
     let order = ORDER.into_iter().map(|name| registry.find(name)).collect::<Result<Vec<_>>>()?;
     let mut job = Job::new(&settings, vec![module, probe])?;
     driver::run(&mut job, &order, None, &mut std::io::sink())?;

@@ -8,16 +8,15 @@ use std::{
 use wavetank_backend::{
     Error, Result,
     assemble::{AssembleOptions, assemble},
-    codegen::Encoder,
-    flow::{Cfg, Liveness},
+    flow::Liveness,
     ir::{Class, Function, Kind, Linkage, Module, RegisterSet, Unit},
     lift_library,
     passes::frame::STACK_POINTER,
 };
-use wavetank_isa::{Family, Target, WaveSize};
+use wavetank_isa::{CachePolicy, Opcode, Target, WaveSize};
 use wavetank_object::{CodeObject, select};
 
-use crate::Results;
+use crate::{Results, call::address_extension};
 
 /// A variable with a `u64` for each site: how many waves have passed it.
 pub const COUNTS: &str = "wavetank_counts";
@@ -56,42 +55,72 @@ pub(crate) struct Callee {
     pub stack_bytes: u32,
 }
 
+/// The assembly of a built-in probe. It finds the address in `v[0:1]`, and the site in v2 and s6.
 fn built_in(probe: &Probe, target: Target, wave: WaveSize, sites: usize) -> String {
-    let (family, lanes, four) = (target.info().family, wave.lanes(), Encoder::of(target).widths[3]);
-    let (exec, vcc) = if wave == WaveSize::Wave64 { ("exec", "vcc") } else { ("exec_lo", "vcc_lo") };
-    let (add, scope, returns) = match family {
-        Family::Gfx9 => ("global_atomic_add_x2", "", if target.info().architected_scratch { "sc0" } else { "glc" }),
-        Family::Gfx11 => ("global_atomic_add_u64", "", "glc"),
-        Family::Gfx12 => ("global_atomic_add_u64", "scope:SCOPE_DEV", "th:TH_ATOMIC_RETURN"),
+    use Opcode::*;
+    let is_wide = wave == WaveSize::Wave64;
+    let [exec, vcc, saved_exec] = if is_wide { ["exec", "vcc", "s[8:9]"] } else { ["exec_lo", "vcc_lo", "s8"] };
+    let [move_mask, and_masks] = if is_wide { [SMovB64, SAndB64] } else { [SMovB32, SAndB32] };
+    let [returns, device_scope] = match target.info().cache_policy {
+        CachePolicy::Glc => ["glc", ""],
+        CachePolicy::Sc => ["sc0", ""],
+        CachePolicy::Scope => ["th:TH_ATOMIC_RETURN", "scope:SCOPE_DEV"],
     };
-    let (add_low, add_high, extension) = crate::call::address_arithmetic(target);
-    let (variable, size, body) = match probe {
-        Probe::Trace { records } => (
-            TRACE,
-            TRACE_HEADER_BYTES + TRACE_RECORD_BYTES * u64::from(*records),
-            format!(
-                "v_mbcnt_lo_u32_b32 v3, -1, 0\n{}\nv_mov_b32 v6, 0\n{add} v[4:5], v6, v[4:5], s[4:5] {returns} {scope}
-                s_mov_b32 s6, {records}\ns_mov_b32 s7, 0\nv_cmp_gt_u64 {vcc}, s[6:7], v[4:5]
-                s_and_b{lanes} {exec}, {exec}, {vcc}\nv_lshlrev_b32 v4, 4, v4
-                global_store_{four} v4, v[0:3], s[4:5] offset:{TRACE_HEADER_BYTES}",
-                if lanes == 64 { "v_mbcnt_hi_u32_b32 v3, -1, v3" } else { "" }
-            ),
-        ),
-        _ => (
-            COUNTS,
-            8 * sites.max(1) as u64,
-            // A wave counts even if no lane is active, and its site's number is then in no lane.
-            format!("v_mov_b32 v2, s6\nv_lshlrev_b32 v2, 3, v2\n{add} v2, v[4:5], s[4:5] {scope}"),
-        ),
+    let (variable, size) = match probe {
+        Probe::Trace { records } => (TRACE, TRACE_HEADER_BYTES + TRACE_RECORD_BYTES * u64::from(*records)),
+        _ => (COUNTS, 8 * sites.max(1) as u64),
     };
-    let (saved, one_lane) = (if lanes == 64 { "s[8:9]" } else { "s8" }, format!("s_mov_b{lanes} {exec}, 1"));
-    let one_lane = if *probe == Probe::Counts { &one_lane } else { "" };
+
+    let mut code = String::new();
+    let mut line = |opcode, operands: &str| {
+        let mnemonic = target.spell(opcode).expect("every GPU has these operations");
+        code += &format!("{mnemonic} {operands}\n");
+    };
+    line(SGetpcB64, "s[4:5]");
+    line(address_extension(target), "s5, s5");
+    line(SAddU32, &format!("s4, s4, {variable}@rel32@lo+8"));
+    line(SAddcU32, &format!("s5, s5, {variable}@rel32@hi+16"));
+    line(move_mask, &format!("{saved_exec}, {exec}"));
+    if *probe == Probe::Counts {
+        // A wave counts once, even if no lane is active, and its site's number is then in no lane.
+        line(move_mask, &format!("{exec}, 1"));
+    }
+    line(VMovB32, "v4, 1");
+    line(VMovB32, "v5, 0");
+    if let Probe::Trace { records } = probe {
+        line(VMbcntLoU32B32, "v3, -1, 0");
+        if is_wide {
+            line(VMbcntHiU32B32, "v3, -1, v3");
+        }
+        // Each lane takes the next record's number, and writes that record if there is one.
+        line(VMovB32, "v6, 0");
+        line(GlobalAtomicAddU64, &format!("v[4:5], v6, v[4:5], s[4:5] {returns} {device_scope}"));
+        line(SMovB32, &format!("s6, {records}"));
+        line(SMovB32, "s7, 0");
+        line(VCmpGtU64, &format!("{vcc}, s[6:7], v[4:5]"));
+        line(and_masks, &format!("{exec}, {exec}, {vcc}"));
+        line(VLshlrevB32, "v4, 4, v4");
+        line(GlobalStoreB128, &format!("v4, v[0:3], s[4:5] offset:{TRACE_HEADER_BYTES}"));
+    } else {
+        line(VMovB32, "v2, s6");
+        line(VLshlrevB32, "v2, 3, v2");
+        line(GlobalAtomicAddU64, &format!("v2, v[4:5], s[4:5] {device_scope}"));
+    }
+    line(move_mask, &format!("{exec}, {saved_exec}"));
+    line(SSetpcB64, "s[30:31]");
     format!(
-        ".text\n.globl {BUILT_IN}\n.hidden {BUILT_IN}\n.type {BUILT_IN},@function\n{BUILT_IN}:
-        s_getpc_b64 s[4:5]\n{extension} s5, s5\n{add_low} s4, s4, {variable}@rel32@lo+8\n{add_high} s5, s5, {variable}@rel32@hi+16
-        s_mov_b{lanes} {saved}, {exec}\n{one_lane}\nv_mov_b32 v4, 1\nv_mov_b32 v5, 0\n{body}
-        s_mov_b{lanes} {exec}, {saved}\ns_setpc_b64 s[30:31]
-        .bss\n.globl {variable}\n.protected {variable}\n.type {variable},@object\n.p2align 4\n{variable}: .zero {size}
+        ".text
+        .globl {BUILT_IN}
+        .hidden {BUILT_IN}
+        .type {BUILT_IN},@function
+        {BUILT_IN}:
+        {code}
+        .bss
+        .globl {variable}
+        .protected {variable}
+        .type {variable},@object
+        .p2align 4
+        {variable}: .zero {size}
         .size {variable}, {size}\n"
     )
 }
@@ -121,7 +150,7 @@ fn check_wave(function: &Function) -> Result {
 
 /// Fails if the function reads an input that compilers pass along, and that no site has.
 fn check_inputs(function: &Function, symbol: &str) -> Result {
-    let liveness = Liveness::of(function, &Cfg::of(function)?);
+    let liveness = Liveness::of(function, &function.cfg()?);
     let mut read = RegisterSet::default();
     function.ops().for_each(|op| op.uses(|it| read.extend(it.span.units().filter(|_| it.reads))));
     let is_implicit = |unit: Unit| match unit.numbered() {

@@ -26,8 +26,7 @@ const CLASSES: [(&str, Test); 12] = [
 
 /// Whether `op` reads or writes memory of any kind.
 pub(crate) fn is_access(op: &Op) -> bool {
-    let is_shuffle = || ["permute", "swizzle", "ds_nop", "ds_gws"].iter().any(|part| op.name().contains(part));
-    op.kind().is_memory() && op.kind() != Kind::Cache && !is_shuffle()
+    op.opcode().access().is_some()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

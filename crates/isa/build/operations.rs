@@ -175,9 +175,11 @@ impl<'a> Operations<'a> {
 
     pub fn code(&self) -> String {
         let mut variants = String::new();
+        let mut all = String::new();
         let mut infos = String::new();
         for row in &self.rows {
             writeln!(variants, "{},", camel_case(row.name)).unwrap();
+            writeln!(all, "Opcode::{},", camel_case(row.name)).unwrap();
             writeln!(infos, "{},", row.info).unwrap();
         }
         let count = self.rows.len();
@@ -187,6 +189,7 @@ impl<'a> Operations<'a> {
             #[allow(missing_docs)]
             #[repr(u16)]
             pub enum Opcode {{ {variants} }}
+            static ALL: [Opcode; {count}] = [{all}];
             #[allow(clippy::needless_update)]
             static INFOS: [OpcodeInfo; {count}] = [{infos}];"
         )

@@ -76,6 +76,17 @@ impl Counter {
             _ => format!("s_waitcnt {}({count})", self.name(target)),
         }
     }
+
+    /// The one instruction that waits both for `count` of this counter and for `lds` of [`Counter::Lds`], if any does.
+    pub fn wait_text_with_lds(self, target: Target, count: u32, lds: u32) -> Option<String> {
+        match (target.info().family, self) {
+            (Family::Gfx12, Self::Load | Self::Store) => {
+                Some(format!("s_wait_{}_dscnt {}", self.name(target), count << 8 | lds))
+            }
+            (_, Self::Load) => Some(format!("s_waitcnt vmcnt({count}) lgkmcnt({lds})")),
+            _ => None,
+        }
+    }
 }
 
 /// An instruction's part in one counter.
@@ -144,7 +155,7 @@ impl Inst {
         let Some((register, loaded)) = load.operand(Role::Dst).zip(load.half(Role::Dst)) else { return false };
         let Value::Vgpr(number) = register.value else { return false };
         let names_it = |operand: &Operand| match operand.value {
-            Value::Vgpr(first) => number.checked_sub(first).is_some_and(|index| index < operand.dwords),
+            Value::Vgpr(first) => number.checked_sub(first).is_some_and(|index| index < operand.dwords.into()),
             _ => false,
         };
         // On gfx11 the load puts the other half back as it found it, which would undo a write.

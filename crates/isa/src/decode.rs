@@ -192,18 +192,24 @@ impl Inst {
         spec: &OperandSpec,
         Operand { value, dwords, .. }: Operand,
     ) -> Option<&'static str> {
-        let range = |first: u8, count: u16, alignment: u8| {
-            if u16::from(first) + u16::from(dwords) > count {
+        let range = |first: u16, count: u16, alignment: u16| {
+            if first.saturating_add(dwords.into()) > count {
                 Some("runs past the last register")
             } else {
                 (first & (alignment - 1) != 0).then_some("is a misaligned register range")
             }
         };
-        let scalar_alignment = dwords.min(4).next_power_of_two();
+        let scalar_alignment = u16::from(dwords).min(4).next_power_of_two();
         let vector_alignment = if spec.allows(allow::EVEN) && dwords > 1 { 2 } else { 1 };
         let (kind, refusal, problem) = match value {
-            Value::Vgpr(first) => (allow::V, "cannot be a vector register", range(first, 256, vector_alignment)),
-            Value::Agpr(first) => (allow::A, "cannot be an accumulation register", range(first, 256, vector_alignment)),
+            Value::Vgpr(first) => {
+                (allow::V, "cannot be a vector register", range(first, register::NAMED_VECTORS, vector_alignment))
+            }
+            Value::Agpr(first) => (
+                allow::A,
+                "cannot be an accumulation register",
+                range(first, register::NAMED_VECTORS, vector_alignment),
+            ),
             Value::Sgpr(first) => {
                 let count = register::sgprs(self.target.info().family);
                 (allow::S, "cannot be a scalar register", range(first, count, scalar_alignment))
@@ -213,6 +219,7 @@ impl Inst {
             }
             Value::Int(_) | Value::Float(_) => (allow::I, "cannot be a constant", None),
             Value::Literal(_) => (allow::L, "cannot be a literal", None),
+            Value::Literal64(_) => return Some("cannot be a 64-bit literal"),
             Value::Special(special) => {
                 let problem = special.name(dwords).is_none().then_some("is wider than the named register");
                 (kind_of(special), "cannot be that named register", problem)

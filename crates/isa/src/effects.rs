@@ -10,10 +10,10 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[allow(missing_docs)]
 pub enum Register {
-    Sgpr(u8),
-    Ttmp(u8),
-    Vgpr(u8),
-    Agpr(u8),
+    Sgpr(u16),
+    Ttmp(u16),
+    Vgpr(u16),
+    Agpr(u16),
     VccLo,
     VccHi,
     ExecLo,
@@ -83,7 +83,7 @@ impl Register {
         })
     }
 
-    fn plus(self, index: u8) -> Self {
+    fn plus(self, index: u16) -> Self {
         match self {
             Self::Sgpr(first) => Self::Sgpr(first + index),
             Self::Ttmp(first) => Self::Ttmp(first + index),
@@ -99,7 +99,7 @@ impl Inst {
     pub fn effects(&self) -> Effects {
         let mut effects = Effects::default();
         self.touches(|touch| {
-            let registers = (0..touch.count).map(move |index| touch.first.plus(index));
+            let registers = (0..touch.count).map(move |index| touch.first.plus(index.into()));
             if touch.reads {
                 effects.reads.extend(registers.clone());
             }
@@ -199,7 +199,7 @@ impl Inst {
             Value::Special(Special::XnackMaskHi) => &[XnackMaskHi],
             Value::Special(Special::M0) => &[M0],
             Value::Special(Special::Scc) => &[Scc],
-            Value::Special(_) | Value::Int(_) | Value::Float(_) | Value::Literal(_) => &[],
+            Value::Special(_) | Value::Int(_) | Value::Float(_) | Value::Literal(_) | Value::Literal64(_) => &[],
         };
         named.iter().take(dwords.into()).for_each(|&register| report(register, 1));
     }

@@ -35,11 +35,6 @@ pub fn encodings(target: Target, wave: WaveSize, opcode: Opcode) -> impl Iterato
     rows_of(target, wave, opcode).iter().map(|row| row.shape().format.encoding)
 }
 
-/// The encodings that the instruction called `name` has, plainest first.
-pub fn encodings_named(target: Target, wave: WaveSize, name: &str) -> impl Iterator<Item = Encoding> + use<> {
-    rows_named(target, wave, name).unwrap_or_default().iter().map(|row| row.shape().format.encoding)
-}
-
 fn rows_of(target: Target, wave: WaveSize, opcode: Opcode) -> &'static [Row] {
     table::table(target, wave).map_or(&[], |table| table.rows_of(opcode))
 }
@@ -73,21 +68,6 @@ impl Inst {
         };
         let row = rows.iter().find(|row| row.shape().format.encoding == encoding);
         let row = row.ok_or(BuildError::NoEncoding { name: plainest.name(), encoding })?;
-        Self::with_fields(target, wave, row, fields)?.with_operands(operands, fields)
-    }
-
-    /// [`build`](Self::build), by the target's mnemonic.
-    pub fn build_named(
-        target: Target,
-        wave: WaveSize,
-        name: &str,
-        encoding: Encoding,
-        operands: &[(Role, Operand)],
-        fields: &[(Field, i32)],
-    ) -> Result<Self, BuildError> {
-        let rows = rows_named(target, wave, name)?;
-        let row = rows.iter().find(|row| row.shape().format.encoding == encoding);
-        let row = row.ok_or(BuildError::NoEncoding { name: rows[0].name(), encoding })?;
         Self::with_fields(target, wave, row, fields)?.with_operands(operands, fields)
     }
 

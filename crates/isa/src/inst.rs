@@ -5,7 +5,7 @@ use std::fmt;
 use crate::{
     layout::{Coding, Immediate, LITERAL, Syntax, VECTOR},
     operand::{Element, Encoding, Field, Operand, OperandType, Role, Value},
-    operation::{Form, Opcode},
+    operation::{Class, Form, Opcode, Shuffle},
     register,
     table::{ModifierSpec, OperandSpec, Row, Shape, allow},
     target::{Target, WaveSize},
@@ -114,6 +114,41 @@ impl Inst {
     pub fn has_dpp(&self) -> bool {
         use Encoding::*;
         matches!(self.encoding(), Dpp16 | Dpp8 | E64Dpp16 | E64Dpp8 | PackedDpp16 | PackedDpp8)
+    }
+
+    /// Whether it can read or write vector lanes that EXEC leaves out. `v_readfirstlane_b32` does not count, although
+    /// it reads lane 0 if no lane is active.
+    pub fn reaches_inactive_lanes(&self) -> bool {
+        use Shuffle::*;
+        match self.opcode().class() {
+            Class::Matrix(_) | Class::Shuffle(Read | Write | PullInactive | OtherHalf | SwapRows | SwapHalves) => true,
+            Class::Access(access) => access.form == Form::Transposed,
+            _ => self.is_set(Field::FetchInactive),
+        }
+    }
+
+    /// Whether it has a range of vector registers that must start at an even one.
+    pub fn has_aligned_vectors(&self) -> bool {
+        self.shape().operands.iter().any(|spec| spec.allows(allow::EVEN) && self.dwords(spec) > 1)
+    }
+
+    /// Whether it names any vector register by halves, as in `v0.l`.
+    pub fn names_halves(&self) -> bool {
+        self.shape().operands.iter().any(|spec| spec.allows(allow::HALF))
+    }
+
+    /// Whether it is the message that gives up the wave's vector registers.
+    pub fn releases_vgprs(&self) -> bool {
+        const DEALLOC_VGPRS: i32 = 3;
+        self.opcode() == Opcode::SSendmsg
+            && self.target.info().can_release_vgprs
+            && self.field(Field::Simm16) == Some(DEALLOC_VGPRS)
+    }
+
+    /// Whether it is the trap that `llvm.trap` becomes, which does not return. Nothing need follow it.
+    pub fn is_fatal_trap(&self) -> bool {
+        const LLVM_TRAP: i32 = 2;
+        self.opcode() == Opcode::STrap && self.field(Field::Simm16) == Some(LLVM_TRAP)
     }
 
     /// Whether it is a load to LDS or a store from there, with no data in registers.

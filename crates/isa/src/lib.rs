@@ -36,7 +36,7 @@ mod target;
 pub use counter::{Counter, Ticket};
 pub use decode::{DecodeError, Invalid, decode, decode_as_executed};
 pub use effects::{Effects, Register, Touch};
-pub use encode::{BuildError, encodings, encodings_named};
+pub use encode::{BuildError, encodings};
 pub use fidelity::Fidelity;
 pub use inst::{DUAL, Inst, InstKey};
 pub use matrix::{MatrixPlace, MatrixShape};
@@ -50,4 +50,6 @@ pub use ordering::{Caches, Reach};
 pub use selection::{Destination, Part, Rest, Source};
 pub use syntax::{LineReader, ParseError, assemble_line, wait_counts};
 pub use table::mnemonics;
-pub use target::{DotSums, Family, Fp8, Generic, MatrixSums, Target, TargetInfo, UnknownTarget, WaveSize, WmmaLayout};
+pub use target::{
+    CachePolicy, DotSums, Family, Fp8, Generic, MatrixSums, Target, TargetInfo, UnknownTarget, WaveSize, WmmaLayout,
+};

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// What a matrix instruction computes: for each block, D (`size` by `size`) = A (`size` by `depth`) times B, plus C.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MatrixShape {
     /// The rows of A, and the columns of B.
     pub size: usize,
@@ -29,7 +29,7 @@ pub struct MatrixShape {
 }
 
 /// An element's place in an operand.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct MatrixPlace {
     pub item: usize,

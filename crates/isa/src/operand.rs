@@ -80,13 +80,13 @@ pub enum InlineFloat {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Value {
     /// A scalar register.
-    Sgpr(u8),
+    Sgpr(u16),
     /// A trap temporary.
-    Ttmp(u8),
+    Ttmp(u16),
     /// A vector register.
-    Vgpr(u8),
+    Vgpr(u16),
     /// An accumulation register.
-    Agpr(u8),
+    Agpr(u16),
     /// A named register.
     Special(Special),
     /// An inline integer, from -16 to 64.
@@ -95,6 +95,8 @@ pub enum Value {
     Float(InlineFloat),
     /// The dword that follows the instruction.
     Literal(u32),
+    /// The two dwords that follow it, low one first. No target here has these yet, so building one fails.
+    Literal64([u32; 2]),
 }
 
 /// One operand, with the source modifiers that its encoding gives it.

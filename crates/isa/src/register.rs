@@ -11,6 +11,8 @@ const FIRST_FLOAT: u16 = 240;
 const ZERO: u16 = 128;
 const MINUS_ONE: u16 = 193;
 pub(crate) const TTMPS: u16 = 16;
+/// How many vector registers an operand field can name.
+pub(crate) const NAMED_VECTORS: u16 = 256;
 
 /// In the order of their codes.
 pub(crate) const FLOATS: [InlineFloat; 9] = {
@@ -91,9 +93,9 @@ pub(crate) const fn sgprs(family: Family) -> u16 {
 #[inline]
 pub(crate) fn value(family: Family, code: u16, literal: u32) -> Option<Value> {
     Some(match code {
-        VECTOR.. => Value::Vgpr(code as u8),
-        _ if code < sgprs(family) => Value::Sgpr(code as u8),
-        FIRST_TTMP..124 => Value::Ttmp((code - FIRST_TTMP) as u8),
+        VECTOR.. => Value::Vgpr(code - VECTOR),
+        _ if code < sgprs(family) => Value::Sgpr(code),
+        FIRST_TTMP..124 => Value::Ttmp(code - FIRST_TTMP),
         ZERO..MINUS_ONE => Value::Int((code - ZERO) as i8),
         MINUS_ONE..209 => Value::Int(-1 - (code - MINUS_ONE) as i8),
         FIRST_FLOAT..249 => Value::Float(FLOATS[usize::from(code - FIRST_FLOAT)]),
@@ -105,13 +107,13 @@ pub(crate) fn value(family: Family, code: u16, literal: u32) -> Option<Value> {
 /// The code of `value`, if the family has it.
 pub(crate) fn code(family: Family, value: Value) -> Option<u16> {
     match value {
-        Value::Vgpr(number) | Value::Agpr(number) => Some(VECTOR + u16::from(number)),
-        Value::Sgpr(number) => Some(number.into()).filter(|&number| number < sgprs(family)),
-        Value::Ttmp(number) => (u16::from(number) < TTMPS).then(|| FIRST_TTMP + u16::from(number)),
+        Value::Vgpr(number) | Value::Agpr(number) => (number < NAMED_VECTORS).then(|| VECTOR + number),
+        Value::Sgpr(number) => (number < sgprs(family)).then_some(number),
+        Value::Ttmp(number) => (number < TTMPS).then(|| FIRST_TTMP + number),
         Value::Special(special) => NAMED[special as usize].3[family as usize],
         Value::Int(number @ 0..=64) => Some(ZERO + number as u16),
         Value::Int(number @ -16..0) => Some(MINUS_ONE + (-1 - number) as u16),
-        Value::Int(_) => None,
+        Value::Int(_) | Value::Literal64(_) => None,
         Value::Float(float) => Some(FIRST_FLOAT + float as u16),
         Value::Literal(_) => Some(LITERAL),
     }

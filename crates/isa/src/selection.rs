@@ -16,7 +16,7 @@ const SDWA_SIGN_EXTEND: i32 = 1;
 const SDWA_PRESERVE: i32 = 2;
 
 /// A run of an operand's bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Part {
     /// The lowest.
     pub offset: u16,
@@ -48,7 +48,7 @@ impl Part {
 }
 
 /// A source, as the operation sees it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Source {
     /// Where it is.
     pub operand: Operand,
@@ -63,7 +63,7 @@ pub struct Source {
 }
 
 /// What becomes of the bits of a register that lie outside the written part.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Rest {
     /// They are cleared, or there are none.
     Zeroed,
@@ -74,7 +74,7 @@ pub enum Rest {
 }
 
 /// Where an instruction puts its result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Destination {
     /// The registers.
     pub operand: Operand,

@@ -45,6 +45,17 @@ pub struct Generic {
     pub elf_machine: u8,
 }
 
+/// The modifiers by which an access chooses its caches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CachePolicy {
+    /// `glc` and `slc`. On an atomic, `glc` asks for the old value.
+    Glc,
+    /// `sc0`, `sc1` and `nt`. On an atomic, `sc0` asks for the old value.
+    Sc,
+    /// `scope` and `th`. On an atomic, the lowest bit of `th` asks for the old value.
+    Scope,
+}
+
 /// How WMMA spreads its matrices over a wave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WmmaLayout {
@@ -152,6 +163,32 @@ pub struct TargetInfo {
     pub scratch_bytes_per_wave: u32,
     /// Accumulation registers follow the vector registers, at the descriptor's offset.
     pub has_agprs: bool,
+    /// How many scalar registers and literals one vector instruction can read. A 64-bit shift can always read one.
+    pub constant_bus: usize,
+    /// An instruction with DPP can take its second source from a scalar register or a constant.
+    pub dpp_takes_scalars: bool,
+    /// `op_sel` and `op_sel_hi` work in dot products.
+    pub dot_selects_halves: bool,
+    /// The halves of a VOPD pair can read one register through one port, and the second of two moves has its own.
+    pub pairs_share_ports: bool,
+    /// The 64-bit multiply-adds write some of their result while they still read.
+    pub wide_mad_writes_early: bool,
+    /// `s_getpc_b64` clears the top of the address, where others copy its sign.
+    pub getpc_clears_top: bool,
+    /// The modifiers by which an access chooses its caches.
+    pub cache_policy: CachePolicy,
+    /// The greatest immediate offset of a scratch access.
+    pub scratch_offset_limit: u32,
+    /// The instruction cache's line. The prefetcher may read to the end of the last line of code...
+    pub instruction_line_bytes: u32,
+    /// ...and then this much further.
+    pub prefetched_bytes: u32,
+    /// The width of the descriptor's field that says how much code to prefetch, or 0.
+    pub prefetch_size_bits: u32,
+    /// The descriptor can ask for vector registers that the halves of a wave64 share.
+    pub has_shared_vgprs: bool,
+    /// The descriptor can ask for a workgroup's waves to be issued in rotation.
+    pub has_round_robin: bool,
     /// Hardware sets up scratch; otherwise a kernel gets a buffer resource and a wave offset.
     pub architected_scratch: bool,
     /// What the dwords of a buffer resource mean.
@@ -261,6 +298,19 @@ targets! {
         lds_granule: 512,
         scratch_bytes_per_wave: 8191 << 10,
         has_agprs: true,
+        constant_bus: 1,
+        dpp_takes_scalars: false,
+        dot_selects_halves: true,
+        pairs_share_ports: false,
+        wide_mad_writes_early: false,
+        getpc_clears_top: false,
+        cache_policy: CachePolicy::Glc,
+        scratch_offset_limit: 4095,
+        instruction_line_bytes: 64,
+        prefetched_bytes: 1024,
+        prefetch_size_bits: 0,
+        has_shared_vgprs: false,
+        has_round_robin: false,
         architected_scratch: false,
         resource_layout: ResourceLayout::Cdna,
         architected_ids: false,
@@ -295,6 +345,8 @@ targets! {
         version: [9, 4, 2],
         elf_machine: 0x4c,
         compute_units: 304,
+        dot_selects_halves: false,
+        cache_policy: CachePolicy::Sc,
         architected_scratch: true,
         fp8: Some(Fp8::Fnuz),
         dot_flushes_denormals: false,
@@ -349,6 +401,19 @@ targets! {
         lds_granule: 512,
         scratch_bytes_per_wave: 32767 << 8,
         has_agprs: false,
+        constant_bus: 2,
+        dpp_takes_scalars: false,
+        dot_selects_halves: true,
+        pairs_share_ports: false,
+        wide_mad_writes_early: true,
+        getpc_clears_top: false,
+        cache_policy: CachePolicy::Glc,
+        scratch_offset_limit: 4095,
+        instruction_line_bytes: 128,
+        prefetched_bytes: 384,
+        prefetch_size_bits: 6,
+        has_shared_vgprs: true,
+        has_round_robin: false,
         architected_scratch: true,
         resource_layout: ResourceLayout::Rdna3,
         architected_ids: false,
@@ -386,6 +451,15 @@ targets! {
         elf_machine: 0x4e,
         compute_units: 32,
         scratch_bytes_per_wave: 262_143 << 8,
+        dpp_takes_scalars: true,
+        pairs_share_ports: true,
+        wide_mad_writes_early: false,
+        getpc_clears_top: true,
+        cache_policy: CachePolicy::Scope,
+        scratch_offset_limit: (1 << 23) - 1,
+        prefetch_size_bits: 8,
+        has_shared_vgprs: false,
+        has_round_robin: true,
         resource_layout: ResourceLayout::Rdna4,
         architected_ids: true,
         fp8: Some(Fp8::Ocp),
@@ -406,6 +480,11 @@ impl Target {
     /// Whether the tables that it uses were measured on it, rather than on a target that has the same.
     pub fn has_own_tables(self) -> bool {
         self.info().tables == self.info().name
+    }
+
+    /// Whether an instruction that both have has the same bits on both.
+    pub fn shares_encodings_with(self, other: Self) -> bool {
+        self.info().family == other.info().family
     }
 
     /// The target that the low byte of a code object's `e_flags` names.

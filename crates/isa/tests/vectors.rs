@@ -19,11 +19,11 @@ fn decoded(start: &str) -> Inst {
     decode(target, target.info().default_wave, &bytes).unwrap()
 }
 
-fn v(first: u8, dwords: u8) -> Operand {
+fn v(first: u16, dwords: u8) -> Operand {
     Operand::new(Value::Vgpr(first), dwords)
 }
 
-fn s(first: u8, dwords: u8) -> Operand {
+fn s(first: u16, dwords: u8) -> Operand {
     Operand::new(Value::Sgpr(first), dwords)
 }
 

@@ -5,13 +5,13 @@ use wavetank_backend::{
     ir::{Arg, Class, Function, Kernel},
     passes::entry::{Input, inputs},
 };
-use wavetank_isa::{Field, Role, Target, Value};
+use wavetank_isa::{Direction, Field, Opcode, Role, Space, Target, Unit, Value};
 use wavetank_object::{KernelDescriptor, UserSgpr};
 
 use crate::{
     WRAPPER_BYTES,
     emitter::{Emitter, Item},
-    operands::{dword, imm, width},
+    operands::{dword, imm, moving, width},
     plan::wrapper,
     scope::SKIP_FLAG,
     temporaries::{self, Surroundings},
@@ -42,22 +42,22 @@ fn for_rdna(e: &mut Emitter, old: &KernelDescriptor, guest: Target) -> KernelDes
 }
 
 fn load(e: &mut Emitter, dst: Arg, base: Arg, offset: i32) {
-    let name = format!("s_load_{}", crate::rules::dwords_suffix(width(dst)));
-    e.emit(&name, None, &[(Role::Dst, dst), (Role::Base, base)], &[(Field::Offset, offset)]);
+    let opcode = moving(Unit::ScalarMemory, Direction::Load, Space::Global, dst);
+    e.emit(opcode, None, &[(Role::Dst, dst), (Role::Base, base)], &[(Field::Offset, offset)]);
 }
 
 /// The workgroup's id along `axis`, in a new register.
 fn workgroup_id(e: &mut Emitter, given: &[(Input, Arg)], axis: usize) -> Arg {
     let ttmp = |number| Arg::value(Value::Ttmp(number), 1);
     let id = e.sgprs(1);
-    let (name, sources) = match (given.iter().find(|it| it.0 == Input::WorkgroupId(axis)), axis) {
-        (Some(&(_, register)), _) => ("s_mov_b32", vec![register]),
-        (None, 0) => ("s_mov_b32", vec![ttmp(9)]),
-        (None, 1) => ("s_and_b32", vec![ttmp(7), imm(0xffff)]),
-        (None, _) => ("s_lshr_b32", vec![ttmp(7), imm(16)]),
+    let (opcode, sources) = match (given.iter().find(|it| it.0 == Input::WorkgroupId(axis)), axis) {
+        (Some(&(_, register)), _) => (Opcode::SMovB32, vec![register]),
+        (None, 0) => (Opcode::SMovB32, vec![ttmp(9)]),
+        (None, 1) => (Opcode::SAndB32, vec![ttmp(7), imm(0xffff)]),
+        (None, _) => (Opcode::SLshrB32, vec![ttmp(7), imm(16)]),
     };
     let args: Vec<_> = [Role::Dst, Role::Src0, Role::Src1].into_iter().zip([id].into_iter().chain(sources)).collect();
-    e.native(name, None, &args, &[]);
+    e.native(opcode, None, &args, &[]);
     id
 }
 
@@ -66,7 +66,7 @@ fn move_inputs(e: &mut Emitter, old: &KernelDescriptor, guest: Target, new: &Ker
     let (wanted, given, is_wrapped) = (inputs(old, guest), inputs(new, e.host), e.lds == Reach::Virtual);
     let find = |input| given.iter().find(|it| it.0 == input).map(|it| it.1);
     let mut arguments = find(KERNARG).filter(|_| is_wrapped || !old.preload_dwords().is_empty());
-    arguments = arguments.map(|pointer| e.mask("s_mov_b64", &[pointer]));
+    arguments = arguments.map(|pointer| e.mask(Opcode::SMovB64, &[pointer]));
     let packet = arguments.filter(|_| is_wrapped);
     if let Some(packet) = packet {
         let (slices, original) = (e.sgprs(8), e.sgprs(2));
@@ -93,7 +93,7 @@ fn move_inputs(e: &mut Emitter, old: &KernelDescriptor, guest: Target, new: &Ker
     }
     moves.into_iter().for_each(|(to, from)| e.copy(to, from));
     let first: u32 = old.user_sgprs().map(UserSgpr::dwords).sum();
-    let registers = Arg::value(Value::Sgpr(first as u8), 1);
+    let registers = Arg::value(Value::Sgpr(first as u16), 1);
     for (index, position) in (0..).zip(old.preload_dwords()) {
         arguments.into_iter().for_each(|base| load(e, dword(registers, index), base, 4 * position as i32));
     }
@@ -104,8 +104,8 @@ pub(crate) fn rebuild(e: &mut Emitter, function: &mut Function, is_stub: bool) {
     let guest = function.target;
     let Some(Kernel { descriptor: old, preload_prologue, .. }) = function.kernel.take() else { return };
     let (mut new, is_wrapped) =
-        (if e.is_rdna() { for_rdna(e, &old, guest) } else { old.clone() }, e.lds == Reach::Virtual);
-    let keeps_inputs = !e.is_rdna() && !is_wrapped && !is_stub;
+        (if e.reencodes() { for_rdna(e, &old, guest) } else { old.clone() }, e.lds == Reach::Virtual);
+    let keeps_inputs = !e.reencodes() && !is_wrapped && !is_stub;
     let mut prologue = Vec::new();
     if keeps_inputs {
         for mut block in preload_prologue {

@@ -2,10 +2,9 @@
 
 use wavetank_backend::{
     Result,
-    flow::Cfg,
     ir::{Function, Kind, Op, Span, Unit},
 };
-use wavetank_isa::{Field, Role};
+use wavetank_isa::{Field, Opcode, Role};
 
 pub(crate) const F32_DENORMAL_INPUTS: u32 = 4;
 pub(crate) const F32_DENORMAL_RESULTS: u32 = 5;
@@ -74,27 +73,27 @@ impl Mode {
     pub fn pass(&mut self, op: &Op, after_calls: Option<Self>) {
         let number = |role| op.arg(role).and_then(|arg| arg.integer()).map(|number| number as u32);
         let operands = || op.inst().field(Field::Simm16).map(|bits| bits as u32);
-        match (op.kind(), op.name()) {
+        match (op.kind(), op.opcode()) {
             (Kind::Call, _) => *self = after_calls.map_or(*self, |other| self.meet(other)),
-            (Kind::Effect, "s_setreg_b32" | "s_setreg_imm32_b32") => {
+            (Kind::Effect, Opcode::SSetregB32 | Opcode::SSetregImm32B32) => {
                 if let (REGISTER, first, width) = register_field(op) {
                     self.set(first, width.min(32 - first), number(Role::Src0));
                 }
             }
-            (Kind::Effect, "s_setvskip") => {
+            (Kind::Effect, Opcode::SSetvskip) => {
                 let chosen = number(Role::Src0).zip(number(Role::Src1)).map(|(bits, index)| bits.wrapping_shr(index));
                 self.set(SKIPS, 1, chosen);
             }
-            (Kind::Effect, "s_set_gpr_idx_on") => {
+            (Kind::Effect, Opcode::SSetGprIdxOn) => {
                 self.set(INDEXES, 1, Some(1));
                 self.set(INDEXED_OPERANDS, 4, operands());
             }
-            (Kind::Effect, "s_set_gpr_idx_mode") => self.set(INDEXED_OPERANDS, 4, operands()),
-            (Kind::Effect, "s_set_gpr_idx_off") => {
+            (Kind::Effect, Opcode::SSetGprIdxMode) => self.set(INDEXED_OPERANDS, 4, operands()),
+            (Kind::Effect, Opcode::SSetGprIdxOff) => {
                 self.set(INDEXES, 1, Some(0));
                 self.set(INDEXED_OPERANDS, 4, None);
             }
-            (Kind::Effect, "s_set_gpr_idx_idx") => {}
+            (Kind::Effect, Opcode::SSetGprIdxIdx) => {}
             _ if self.known >> INDEXED_OPERANDS != 0 && op.writes(Span::new(Unit::M0, 1)) => {
                 self.set(INDEXED_OPERANDS, 4, None);
             }
@@ -159,7 +158,7 @@ impl Modes {
 }
 
 fn solve(function: &Function, entry: Mode, after_calls: Option<Mode>) -> Result<Vec<Mode>> {
-    let (cfg, mut starts) = (Cfg::of(function)?, vec![None; function.blocks.len()]);
+    let (cfg, mut starts) = (function.cfg()?, vec![None; function.blocks.len()]);
     starts[0] = Some(entry);
     let mut repeats = true;
     while std::mem::take(&mut repeats) {

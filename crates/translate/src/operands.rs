@@ -1,7 +1,9 @@
 //! Operands for rules to name, and questions about them.
 
 use wavetank_backend::ir::{Arg, Class, Op};
-use wavetank_isa::{Element, Field, InlineFloat, Operand, Role, Special, Value};
+use wavetank_isa::{
+    Access, Direction, Element, Field, InlineFloat, Opcode, Operand, Predicate, Role, Space, Special, Unit, Value, Verb,
+};
 
 pub(crate) const EXEC: Arg = Arg::value(Value::Special(Special::ExecLo), 2);
 pub(crate) const M0: Arg = Arg::value(Value::Special(Special::M0), 1);
@@ -31,7 +33,7 @@ pub(crate) fn dword(arg: Arg, index: u32) -> Arg {
     match (arg.operand.value, index) {
         (Value::Special(Special::VccLo), 1) => Arg::value(Value::Special(Special::VccHi), 1),
         (Value::Special(Special::ExecLo), 1) => Arg::value(Value::Special(Special::ExecHi), 1),
-        (Value::Ttmp(first), _) => Arg::value(Value::Ttmp(first + index as u8), 1),
+        (Value::Ttmp(first), _) => Arg::value(Value::Ttmp(first + index as u16), 1),
         _ => arg.part(index, 1),
     }
 }
@@ -64,6 +66,33 @@ pub(crate) fn arg(op: &Op, role: Role) -> Arg {
 
 pub(crate) fn element(op: &Op, role: Role) -> Element {
     op.inst().operand_type(role).map_or(Element::B32, |it| it.element)
+}
+
+/// The facts of a load, a store or an atomic. Every rule that asks is listed only for those.
+pub(crate) fn access_of(op: &Op) -> Access {
+    *op.opcode().access().unwrap_or_else(|| panic!("{} is no access", op.name()))
+}
+
+/// The vector operation that computes `verb` on floats of a type that a guest's instruction has.
+pub(crate) fn float_arithmetic(verb: Verb, element: Element) -> Opcode {
+    Opcode::computing(Unit::Vector, verb, element).unwrap_or_else(|| panic!("nothing computes {verb:?} of {element}"))
+}
+
+/// The vector compare for a type that a guest's instruction has.
+pub(crate) fn vector_compare(predicate: Predicate, element: Element) -> Opcode {
+    let found = Opcode::comparing(Unit::Vector, predicate, element);
+    found.unwrap_or_else(|| panic!("nothing tests {predicate:?} of {element}"))
+}
+
+/// The plain load or store of as many dwords as `registers` has.
+pub(crate) fn moving(unit: Unit, direction: Direction, space: Space, registers: Arg) -> Opcode {
+    let found = Opcode::moving_dwords(unit, direction, space, width(registers));
+    found.unwrap_or_else(|| panic!("no access to {space:?} moves {} dwords", width(registers)))
+}
+
+/// Whether the scalar unit runs `op`, so that neither VSKIP nor EXEC affects it.
+pub(crate) fn is_scalar(op: &Op) -> bool {
+    op.opcode().unit().is_scalar()
 }
 
 /// A field's value, or zero if the instruction lacks it.

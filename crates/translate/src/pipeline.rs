@@ -4,12 +4,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use wavetank_backend::{
     Error, Result,
-    driver::{self, Family, Job, Pass, Registry, Settings},
+    driver::{self, Group, Job, Pass, Registry, Settings},
     ir::{Class, Function, Kind, Module, Op, Reference, Span, SymbolId},
     lift,
     passes::frame,
 };
-use wavetank_isa::Target;
+use wavetank_isa::{Opcode, Target};
 use wavetank_object::CodeObject;
 
 use crate::{
@@ -35,12 +35,13 @@ const ORDER: [&str; 9] = [
 pub(crate) fn run(name: &str, object: &CodeObject<'_>, host: Target, options: Options) -> Result<Translation> {
     let explanation = Arc::new(Mutex::new(String::new()));
     let (mut registry, text) = (Registry::default(), explanation.clone());
-    registry.add(Pass::changing("translate", Family::Lowering, "Apply the rules for the host", move |job| {
+    registry.add(Pass::changing("translate", Group::Lowering, "Apply the rules for the host", move |job| {
         *text.lock().unwrap_or_else(PoisonError::into_inner) = apply_rules(&mut job.module, host, options)?;
         Ok(())
     }));
-    // CDNA hosts keep the guest's waits as they are.
-    let names = ORDER.into_iter().filter(|&name| name != "drop-redundant-waits" || !host.info().has_agprs);
+    // A host with the guest's encodings keeps its waits as they are.
+    let keeps_waits = host.shares_encodings_with(object.target()?);
+    let names = ORDER.into_iter().filter(|&name| name != "drop-redundant-waits" || !keeps_waits);
     let order = names.map(|name| registry.find(name)).collect::<Result<Vec<_>>>()?;
     let settings = Settings::default();
     let mut job = Job::new(&settings, vec![lift(name, object, None)?])?;
@@ -63,8 +64,9 @@ fn adjust_pins(function: &mut Function, starts: &[mode::Mode], after_calls: Opti
     for (block, &start) in function.blocks.iter().zip(starts) {
         let mut mode = start;
         for op in &block.ops {
-            indexes |= op.name() == "s_set_gpr_idx_on" || op.name().starts_with("s_movrel");
-            if mode.may_have(mode::SKIPS) && !op.name().starts_with("s_") {
+            indexes |= op.opcode() == Opcode::SSetGprIdxOn
+                || op.opcode().arithmetic().is_some_and(|arithmetic| arithmetic.indexed.is_some());
+            if mode.may_have(mode::SKIPS) && !op.opcode().unit().is_scalar() {
                 op.uses(|it| skips_a_write |= it.writes);
             }
             mode.pass(op, after_calls);

@@ -4,16 +4,16 @@ use std::fmt::Write;
 
 use wavetank_backend::{
     Error, Problem, Result,
-    flow::{Cfg, Liveness},
+    flow::Liveness,
     ir::{Arg, Block, Class, Function, Kind, Op, RegisterSet, Span, SymbolId, Unit},
 };
-use wavetank_isa::{Field, Role};
+use wavetank_isa::{Field, Opcode, Role};
 
 use crate::{
     emitter::{Emitter, Item},
     entry,
     mode::{self, Mode},
-    operands::{M0, imm},
+    operands::{M0, imm, is_scalar},
     rdna, rules,
     scope::{SKIP_FLAG, Scope},
     temporaries::{self, Surroundings},
@@ -63,7 +63,7 @@ impl Live<'_> {
     fn around(&mut self, block: usize, index: usize) -> Result<(RegisterSet, [bool; 2])> {
         let liveness = match &mut self.liveness {
             Some(liveness) => liveness,
-            empty => empty.insert(Liveness::of(self.function, &Cfg::of(self.function)?)),
+            empty => empty.insert(Liveness::of(self.function, &self.function.cfg()?)),
         };
         let done = self.at.filter(|at| at.0 == block).map(|at| at.1).unwrap_or_else(|| {
             self.set = liveness.live_in(block).iter().copied().collect();
@@ -119,7 +119,7 @@ fn insert<T>(e: &mut Emitter, position: usize, write: impl FnOnce(&mut Emitter) 
 }
 
 fn save_scc(e: &mut Emitter) -> Arg {
-    e.scalar("s_cselect_b32", &[imm(1), imm(0)])
+    e.scalar(Opcode::SCselectB32, &[imm(1), imm(0)])
 }
 
 /// Saves SCC and M0 around the items, if these change them and `op` does not.
@@ -129,29 +129,29 @@ fn keep_implicit_state(e: &mut Emitter, op: &Op, scc_is_live: bool) {
             && ops(&e.items).any(|it| matches!(it.kind(), Kind::Scalar | Kind::Effect) && it.writes(state))
     };
     if is_lost(e, Span::new(Unit::M0, 1)) {
-        let saved = insert(e, 0, |e| e.scalar("s_mov_b32", &[M0]));
+        let saved = insert(e, 0, |e| e.scalar(Opcode::SMovB32, &[M0]));
         e.copy(M0, saved);
     }
     if scc_is_live && is_lost(e, SCC) {
         let saved = insert(e, 0, save_scc);
-        e.compare("s_cmp_lg_u32", saved, imm(0));
+        e.compare(Opcode::SCmpLgU32, saved, imm(0));
     }
 }
 
 /// Keeps the modes that govern vector instructions away from the items, and skips them all where VSKIP would.
 fn leave_vector_modes(e: &mut Emitter, op: &Op, scc_is_live: bool) {
-    if e.mode.may_have(mode::INDEXES) && !e.is_rdna() {
+    if e.mode.may_have(mode::INDEXES) && e.host.has(Opcode::SSetGprIdxOn) {
         match (e.mode.bit(mode::INDEXES), e.mode.field(mode::INDEXED_OPERANDS, 4)) {
-            (Some(true), Some(operands)) if !op.name().starts_with("v_") => {
-                insert(e, 0, |e| e.native("s_set_gpr_idx_off", None, &[], &[]));
-                e.native("s_set_gpr_idx_on", None, &[(Role::Src0, M0)], &[(Field::Simm16, operands as i32)]);
+            (Some(true), Some(operands)) if !op.opcode().unit().is_vector_alu() => {
+                insert(e, 0, |e| e.native(Opcode::SSetGprIdxOff, None, &[], &[]));
+                e.native(Opcode::SSetGprIdxOn, None, &[(Role::Src0, M0)], &[(Field::Simm16, operands as i32)]);
             }
             _ => e.refuse("it must be expanded, and its registers may be indexed"),
         }
     }
     if !e.mode.may_have(mode::SKIPS) {
         return;
-    } else if op.name().starts_with("s_") {
+    } else if is_scalar(op) {
         // Only RDNA expands scalar instructions, and it has no such mode.
         return;
     } else if op.reads(SCC) {
@@ -160,24 +160,25 @@ fn leave_vector_modes(e: &mut Emitter, op: &Op, scc_is_live: bool) {
     let end = e.label();
     let saved = insert(e, 0, |e| {
         let saved = scc_is_live.then(|| save_scc(e));
-        let flag = if e.is_rdna() { e.fixed_sgprs(SKIP_FLAG, 1) } else { e.sgprs(1) };
-        if !e.is_rdna() {
-            e.native("s_getreg_b32", None, &[(Role::Dst, flag)], &[mode::field_immediate(mode::SKIPS, 1)]);
+        let has_mode = e.host.has(Opcode::SSetvskip);
+        let flag = if has_mode { e.sgprs(1) } else { e.fixed_sgprs(SKIP_FLAG, 1) };
+        if has_mode {
+            e.native(Opcode::SGetregB32, None, &[(Role::Dst, flag)], &[mode::field_immediate(mode::SKIPS, 1)]);
         }
-        e.compare("s_cmp_lg_u32", flag, imm(0));
-        e.branch("s_cbranch_scc1", end);
+        e.compare(Opcode::SCmpLgU32, flag, imm(0));
+        e.branch(Opcode::SCbranchScc1, end);
         saved
     });
     e.place(end);
-    saved.into_iter().for_each(|saved| e.compare("s_cmp_lg_u32", saved, imm(0)));
+    saved.into_iter().for_each(|saved| e.compare(Opcode::SCmpLgU32, saved, imm(0)));
 }
 
 /// Whether the items can stand as they are, whatever is live.
 fn is_self_contained(e: &Emitter, op: &Op) -> bool {
-    let is_skipped_here = e.is_rdna() && e.mode.may_have(mode::SKIPS) && !op.name().starts_with("s_");
+    let is_skipped_here = e.mode.may_have(mode::SKIPS) && !e.host.has(Opcode::SSetvskip) && !is_scalar(op);
     let is_alone = match &e.items[..] {
         [] => return true,
-        [Item::Op(only)] => only.kind() == op.kind() && only.name() == op.name(),
+        [Item::Op(only)] => only.kind() == op.kind() && only.opcode() == op.opcode(),
         items => op.kind() == Kind::Wait && ops(items).all(|it| it.kind() == Kind::Wait),
     };
     let is_modal = e.mode.may_have(mode::SKIPS) || e.mode.may_have(mode::INDEXES);
@@ -213,7 +214,8 @@ impl Task<'_> {
         let (mut output, mut problems, mut explanation, mut spills) = (Output::default(), Vec::new(), String::new(), 0);
         let own = function.kernel.is_none().then(|| function.physical_registers().1);
         // What guards an indexed register cannot be worked out again.
-        let keeps_padding = !e.is_rdna() && function.ops().any(|op| op.name() == "s_set_gpr_idx_on");
+        let keeps_padding =
+            e.host.has(Opcode::SSetGprIdxOn) && function.ops().any(|op| op.opcode() == Opcode::SSetGprIdxOn);
         let mut recent = RecentAccesses::default();
         for (number, block) in function.blocks.iter().enumerate() {
             let ops = Vec::with_capacity(block.ops.len());
@@ -236,7 +238,7 @@ impl Task<'_> {
                 match op.kind() {
                     Kind::Padding if !keeps_padding => continue,
                     Kind::Wait => recent.wait(&mut e, op),
-                    _ if e.is_rdna() => rdna::lower_guest(&mut e, op),
+                    _ if e.reencodes() => rdna::lower_guest(&mut e, op),
                     _ => rules::lower(&mut e, op),
                 }
                 mode.pass(op, self.mode_after_calls);
@@ -263,9 +265,13 @@ impl Task<'_> {
                 if self.explains {
                     explain(&mut explanation, op, &e.items);
                 }
-                if keeps_padding && op.name() == "s_set_gpr_idx_on" {
+                if keeps_padding && op.opcode() == Opcode::SSetGprIdxOn {
                     // The longest that a matrix instruction takes to write its result.
-                    insert(&mut e, 0, |e| ["s_nop 15", "s_nop 3"].into_iter().for_each(|text| e.native_text(text)));
+                    insert(&mut e, 0, |e| {
+                        for states in ["15", "3"] {
+                            e.native_text(Opcode::SNop, states);
+                        }
+                    });
                 }
                 output.take(&mut e);
             }
@@ -275,7 +281,7 @@ impl Task<'_> {
         (new.blocks, new.target) = (output.0, e.host);
         if self.is_stub {
             (new.pinned, new.taken_labels) = Default::default();
-        } else if e.is_rdna() {
+        } else if e.reencodes() {
             let is_pinned =
                 |class, number| self.scope.guest_unit(class, number).is_some_and(|it| function.pinned.contains(it));
             let registers =

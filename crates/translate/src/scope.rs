@@ -6,7 +6,7 @@ use wavetank_backend::{
     ir::{Class, Function, Module, RegisterSet, Unit},
     passes::frame,
 };
-use wavetank_isa::{Family, Fp8, Target};
+use wavetank_isa::{Fp8, Opcode, Target};
 
 use crate::{temporaries::MOST_SPILLS, virtual_lds::Home};
 
@@ -52,11 +52,12 @@ pub(crate) struct Scope {
 fn vector_budget(host: Target, items: u32) -> u32 {
     let info = host.info();
     let waves = items.clamp(1, 1024).div_ceil(64);
-    match info.family {
-        Family::Gfx9 => info.vgprs_per_simd / waves.div_ceil(info.simds_per_unit) / 8 * 8,
-        // A wave64 takes two of each register, a compute unit is half of the SIMDs, and they are allotted by twelves.
-        _ => (info.vgprs_per_simd / 2 / waves.div_ceil(info.simds_per_unit / 2) / 12 * 12).min(256),
-    }
+    // The guest is a wave64, which takes two of each register where the default is wave32. It stays on one compute unit.
+    let size = 64 / info.default_wave.lanes();
+    let simds = if info.has_workgroup_processors { info.simds_per_unit / 2 } else { info.simds_per_unit };
+    let granule = info.vgpr_granule / size;
+    let nameable = if info.has_agprs { 512 } else { 256 };
+    (info.vgprs_per_simd / size / waves.div_ceil(simds) / granule * granule).min(nameable)
 }
 
 impl Scope {
@@ -76,19 +77,21 @@ impl Scope {
         };
         let kernels = functions.iter().copied().filter(|function| function.kernel.is_some());
         let mut most_items = kernels.clone().map(|it| largest_workgroup(&it)).max().unwrap_or(1024);
-        let (is_rdna, row) = (!host.info().has_agprs, vgprs.next_multiple_of(2) + agprs);
+        let (has_one_file, row) = (!host.info().has_agprs, vgprs.next_multiple_of(2) + agprs);
         // Indexed registers cannot live in scratch or be borrowed, so the largest workgroups have to give way.
         let is_indexed = functions.iter().any(|it| it.pinned.extent(Class::Vgpr) > 0);
-        while is_rdna && is_indexed && vector_budget(host, most_items) < (row + ROOM_FOR_TEMPORARIES / 2).min(256) {
+        while has_one_file && is_indexed && vector_budget(host, most_items) < (row + ROOM_FOR_TEMPORARIES / 2).min(256)
+        {
             most_items = (most_items - 1) / 64 * 64;
         }
         let budget = vector_budget(host, most_items);
-        let (vgpr_limit, resident) = match is_rdna {
+        let (vgpr_limit, resident) = match has_one_file {
             true if row > budget => (budget, budget - ROOM_FOR_TEMPORARIES),
             true => (budget, row),
             false => ((budget.saturating_sub(agprs) / 4 * 4).max(vgprs).min(256), 0),
         };
-        let has_skip_flag = is_rdna && functions.iter().flat_map(|it| it.ops()).any(|op| op.name() == "s_setvskip");
+        let has_skip_flag = !host.has(Opcode::SSetvskip)
+            && functions.iter().flat_map(|it| it.ops()).any(|op| op.opcode() == Opcode::SSetvskip);
         let lds_home = has_virtual_lds.then(|| Home::choose(&named, sgpr_limit(host).min(SKIP_FLAG)));
         let start = frame::start(kernels);
         let spills = start + if lds_home == Some(Home::Scratch) { 16 } else { 0 };

@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 use wavetank_backend::ir::{Arg, Class, Op, RegisterSet, Unit, Virtuals};
-use wavetank_isa::{BuildError, Inst, InstKey, Role, Value};
+use wavetank_isa::{BuildError, Inst, InstKey, Opcode, Role, Value};
 
 use crate::{
     emitter::{Emitter, Item},
@@ -167,7 +167,7 @@ fn put_in_homes(op: &mut Op, virtuals: &Virtuals) -> Result<(), BuildError> {
     let (mut args, mut count) = ([(Role::Dst, EXEC); 8], 0);
     for (role, arg) in op.args() {
         if let Some((class, number)) = arg.unit.and_then(|unit| virtuals.home(unit)?.numbered()) {
-            args[count] = (role, Arg::value(class.value(number as u8), arg.operand.dwords.into()));
+            args[count] = (role, Arg::value(class.value(number as u16), arg.operand.dwords.into()));
             count += 1;
         }
     }
@@ -183,7 +183,7 @@ fn save_and_restore(
     inside: Life,
     around: &Surroundings,
 ) {
-    let register = |class: Class, number: u32| Arg::value(class.value(number as u8), 1);
+    let register = |class: Class, number: u32| Arg::value(class.value(number as u16), 1);
     let start = e.scope.frame.spills;
     let is_far = !vectors.is_empty() && start + 4 * vectors.len() as u32 > 4096;
     let is_idle = |&number: &u32| {
@@ -202,38 +202,38 @@ fn save_and_restore(
             for (offset, &number) in (if is_far { 0 } else { start }..).step_by(4).zip(vectors) {
                 e.scratch_access(is_load, register(Class::Vgpr, number), base.map(|it| (Role::Base, it)), offset);
             }
-            e.set(EXEC, "s_not_b64", &[EXEC]);
+            e.set(EXEC, Opcode::SNotB64, &[EXEC]);
         }
     };
     let vector_part = |e: &mut Emitter, is_load: bool| match around.scc[usize::from(is_load)] {
         _ if vectors.is_empty() => {}
         false => all_lanes(e, is_load),
         true if let Some(held) = for_scc => {
-            e.set(held, "s_cselect_b32", &[imm(1), imm(0)]);
+            e.set(held, Opcode::SCselectB32, &[imm(1), imm(0)]);
             all_lanes(e, is_load);
-            e.compare("s_cmp_lg_u32", held, imm(0));
+            e.compare(Opcode::SCmpLgU32, held, imm(0));
         }
         // There is no register to keep SCC in, so the program counter keeps it.
         true => {
             let end = e.label();
-            e.unless("s_cbranch_scc1", |e| {
+            e.unless(Opcode::SCbranchScc1, |e| {
                 all_lanes(e, is_load);
-                e.compare("s_cmp_lg_u32", imm(0), imm(0));
-                e.branch("s_branch", end);
+                e.compare(Opcode::SCmpLgU32, imm(0), imm(0));
+                e.branch(Opcode::SBranch, end);
             });
             all_lanes(e, is_load);
-            e.compare("s_cmp_eq_u32", imm(0), imm(0));
+            e.compare(Opcode::SCmpEqU32, imm(0), imm(0));
             e.place(end);
         }
     };
     let lanes = || (0..).zip(&scalars.borrowed).map(|(lane, &number)| (imm(lane), register(Class::Sgpr, number)));
-    let holder = Arg::value(Value::Vgpr(holder.unwrap_or(0) as u8), 1);
+    let holder = Arg::value(Value::Vgpr(holder.unwrap_or(0) as u16), 1);
     let after = e.items.split_off(inside.1);
     let body = e.items.split_off(inside.0);
     vector_part(e, false);
-    lanes().for_each(|(lane, scalar)| e.set(holder, "v_writelane_b32", &[scalar, lane]));
+    lanes().for_each(|(lane, scalar)| e.set(holder, Opcode::VWritelaneB32, &[scalar, lane]));
     e.items.extend(body);
-    lanes().for_each(|(lane, scalar)| e.set(scalar, "v_readlane_b32", &[holder, lane]));
+    lanes().for_each(|(lane, scalar)| e.set(scalar, Opcode::VReadlaneB32, &[holder, lane]));
     vector_part(e, true);
     e.items.extend(after);
 }

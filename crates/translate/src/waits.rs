@@ -31,7 +31,7 @@ impl RecentAccesses {
     /// Writes what stands for the wait `op`.
     pub fn wait(&self, e: &mut Emitter, op: &Op) {
         let is_lds_in_memory = e.lds != Reach::Real && op.inst().waits().any(|wait| wait.0 == Counter::Lds);
-        if !e.is_rdna() && !is_lds_in_memory {
+        if !e.reencodes() && !is_lds_in_memory {
             return e.keep(op);
         }
         let mut counts = if is_lds_in_memory { vec![(Counter::Load, 0), (Counter::Store, 0)] } else { Vec::new() };

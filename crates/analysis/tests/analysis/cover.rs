@@ -42,3 +42,19 @@ fn other_instructions_can_make_up_the_spacing() {
     assert!(matches!(&covers("s_nop", &text("s_mov_b32 s0, 0; "))[..], [Cover::Spacing { .. }]));
     assert_eq!(covers("s_nop", "s_nop 0"), [Cover::NoHazard]);
 }
+
+#[test]
+fn an_access_with_no_data_register_can_still_need_a_barrier() {
+    for write in ["ds_append v0", "scratch_load_lds_dword off, s0"] {
+        let text = format!("{write}; s_barrier; ds_read_b32 v2, v1");
+        assert_eq!(covers("s_barrier", &text), [Cover::OrdersMemory { operation: Some(at(0)), before: at(2) }]);
+    }
+}
+
+#[test]
+fn the_grids_barrier_orders_memory_and_the_instruction_cache_does_not() {
+    let text = |next| format!("global_store_dword v[0:1], v2, off; s_waitcnt vmcnt(0); {next}");
+    let ordered = Cover::OrdersMemory { operation: Some(at(0)), before: at(2) };
+    assert_eq!(covers("s_waitcnt", &text("ds_gws_sema_v gds")), [ordered]);
+    assert_eq!(covers("s_waitcnt", &text("s_icache_inv")), [Cover::LaterWaits { at: vec![at(3)] }]);
+}

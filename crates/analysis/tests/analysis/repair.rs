@@ -1,6 +1,6 @@
 use fastrand::Rng;
 use wavetank_analysis::{Analysis, Block, Graph, Padding, padding_edits, redundant_wait_edits, wait_edits};
-use wavetank_isa::{Family, Target, WaveSize, assemble_line};
+use wavetank_isa::{Target, WaveSize, assemble_line};
 
 use crate::kernel;
 
@@ -23,7 +23,7 @@ const CDNA: [&str; 1] = ["v_mfma_f32_16x16x4f32 v[0:3], vV, vV, v[4:7]"];
 const RDNA: [&str; 2] = ["v_cmpx_eq_u32 vV, vV", "v_permlanex16_b32 vV, vV, sS, sS"];
 
 fn random_graph(rng: &mut Rng, target: Target) -> Graph {
-    let is_cdna = target.info().family == Family::Gfx9;
+    let is_cdna = target.info().has_agprs;
     let templates = [&COMMON[..], if is_cdna { &CDNA } else { &RDNA }].concat();
     let line = |rng: &mut Rng| {
         let template = templates[rng.usize(..templates.len())];

@@ -4,7 +4,7 @@
 
 use std::fmt::Write;
 
-use wavetank_isa::{Field, Inst, Role, mnemonics};
+use wavetank_isa::{Field, Flow, Inst, Role, mnemonics};
 
 use super::{
     Assembler, Filling, Step, fault,
@@ -175,7 +175,8 @@ impl Assembler<'_> {
             let (mnemonic, operands) = split_word(half.trim());
             line.text.extend([if index == 0 { "" } else { " :: " }, mnemonic]);
             let name = mnemonic.to_ascii_lowercase();
-            let is_branch = name.starts_with("s_cbranch_") || name == "s_branch" || name == "s_call_b64";
+            let flow = self.module.target.opcode_named(&name).and_then(|opcode| opcode.flow());
+            let is_branch = matches!(flow, Some(Flow::Jump | Flow::Branch(_) | Flow::Call | Flow::Fork));
             for (position, token) in split_operands(operands).into_iter().enumerate() {
                 line.text.push_str(if position == 0 { " " } else { ", " });
                 line.tokens.push((line.text.len(), token));

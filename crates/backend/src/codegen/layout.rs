@@ -2,7 +2,7 @@
 
 use wavetank_object::{Image, ImageSection, ImageSymbol, Location as Place, Note, Relocation, SectionKind, SymbolKind};
 
-use super::Encoder;
+use super::padding::{EndPadding, FILLING};
 use crate::{
     Error, Result, descriptor,
     ir::{Expr, Linkage, Module, Piece, Section, SymbolId, Terms, stored},
@@ -50,8 +50,8 @@ fn size_of(piece: &Piece, offset: u64) -> u64 {
 
 impl<'m> Layout<'m> {
     /// `sizes` has the bytes of instructions in each block of each function.
-    pub fn new(module: &'m Module, encoder: &Encoder, sizes: &[Vec<u64>]) -> Result<Self> {
-        let (alignment, count, word) = encoder.end_padding;
+    pub fn new(module: &'m Module, sizes: &[Vec<u64>]) -> Result<Self> {
+        let EndPadding { alignment, count, word } = EndPadding::of(module.target);
         let pattern = word.to_le_bytes().to_vec();
         let ending =
             vec![Piece::Align { to: alignment, pattern: pattern.clone(), most: None }, Piece::Fill { count, pattern }];
@@ -279,7 +279,7 @@ impl<'m> Layout<'m> {
 
     fn write_pieces(&self, pieces: &[Piece], section: usize, image: &mut Image) -> Result {
         let (kind, address) = (image.sections[section].kind, image.sections[section].address);
-        let filling = if kind == SectionKind::Code { Encoder::FILLING.to_le_bytes() } else { [0; 4] };
+        let filling = if kind == SectionKind::Code { FILLING.to_le_bytes() } else { [0; 4] };
         let out = &mut image.sections[section].bytes;
         for piece in pieces {
             let offset = out.len() as u64;

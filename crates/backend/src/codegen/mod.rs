@@ -1,8 +1,8 @@
 //! From a module with physical registers to bytes.
 
-mod encoder;
 mod layout;
 mod package;
+mod padding;
 mod walk;
 
 use std::collections::BTreeMap;
@@ -10,8 +10,8 @@ use std::collections::BTreeMap;
 use wavetank_isa::{Inst, decode};
 use wavetank_object::Image;
 
-pub use encoder::Encoder;
 pub use package::package;
+pub(crate) use padding::EndPadding;
 
 use crate::{
     Result,
@@ -76,10 +76,9 @@ pub fn census(module: &Module) -> Result<BTreeMap<&'static str, Tally>> {
 
 /// Lays the module out, and emits it.
 pub fn generate(module: &Module, options: CodegenOptions) -> Result<Emitted> {
-    let encoder = Encoder::of(module.target);
     let mode = if options.emit_only { Mode::Emit } else { Mode::EmitAndCheck };
     let first: Stream<'_> = walk::walk(module, if options.one_pass { mode } else { Mode::Census }, None)?;
-    let layout = Layout::new(module, encoder, &first.sizes)?;
+    let layout = Layout::new(module, &first.sizes)?;
     let stream = if options.one_pass { first } else { walk::walk(module, mode, Some(&layout))? };
     let (code, map) = stream.finish(&layout)?;
     Ok(Emitted { image: layout.fill(&code)?, map })

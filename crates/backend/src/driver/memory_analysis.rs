@@ -26,7 +26,7 @@ pub(super) fn report(job: &mut Job<'_>, pass: &str) -> Result {
         .collect();
     let (out, mut panels) = (&mut job.log, String::new());
     for (index, function) in module.functions.iter().enumerate() {
-        let cfg = Cfg::of(function)?;
+        let cfg = function.cfg()?;
         let ranges = Ranges::of(function, &cfg, &Liveness::of(function, &cfg));
         let _ = writeln!(out, "; memory of {} after {pass}", module.name(function.symbol));
         for dump in &settings.memory_analysis_dump {

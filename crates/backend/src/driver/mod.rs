@@ -6,7 +6,7 @@ mod plan;
 mod run;
 mod settings;
 
-pub use pass::{Context, Family, Job, Need, Pass};
+pub use pass::{Context, Group, Job, Need, Pass};
 pub use plan::Registry;
 pub use run::{Emulator, Outputs, finish, run};
 pub use settings::{Allocator, MemoryDump, MemoryType, Settings};

@@ -11,7 +11,7 @@ use crate::{
 /// A group of passes, for listing them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(missing_docs)]
-pub enum Family {
+pub enum Group {
     Linking,
     Optimisation,
     Loops,
@@ -127,7 +127,7 @@ pub struct Pass {
     /// What flags call it.
     pub name: &'static str,
     /// Its group.
-    pub family: Family,
+    pub group: Group,
     /// What it does, in a line.
     pub summary: &'static str,
     pub(super) need: Need,
@@ -141,31 +141,31 @@ impl Pass {
     /// A pass that may change the module.
     pub fn changing(
         name: &'static str,
-        family: Family,
+        group: Group,
         summary: &'static str,
         body: impl Fn(&mut Job<'_>) -> Result + Send + Sync + 'static,
     ) -> Self {
-        Self { name, family, summary, need: Need::Linked, place: "codegen", changes_code: true, body: Box::new(body) }
+        Self { name, group, summary, need: Need::Linked, place: "codegen", changes_code: true, body: Box::new(body) }
     }
 
     /// A pass that leaves the module as it is.
     pub fn checking(
         name: &'static str,
-        family: Family,
+        group: Group,
         summary: &'static str,
         body: impl Fn(&mut Job<'_>) -> Result + Send + Sync + 'static,
     ) -> Self {
-        Self { changes_code: false, ..Self::changing(name, family, summary, body) }
+        Self { changes_code: false, ..Self::changing(name, group, summary, body) }
     }
 
     /// A pass that changes each function by itself.
     pub fn on_functions(
         name: &'static str,
-        family: Family,
+        group: Group,
         summary: &'static str,
         work: fn(&mut Function, &Context) -> Result,
     ) -> Self {
-        Self::changing(name, family, summary, move |job| job.each_function(work))
+        Self::changing(name, group, summary, move |job| job.each_function(work))
     }
 
     /// Sets what it needs, which by default is one module.

@@ -80,14 +80,14 @@ impl Registry {
         })
     }
 
-    /// A table of the passes, by family.
+    /// A table of the passes, by group.
     pub fn listing(&self) -> String {
         let mut passes: Vec<&Pass> = self.0.iter().collect();
-        passes.sort_by_key(|pass| pass.family);
+        passes.sort_by_key(|pass| pass.group);
         let mut text = String::new();
-        for family in passes.chunk_by(|a, b| a.family == b.family) {
-            text += &format!("{:?}\n", family[0].family).replace("CodeG", "Code g");
-            family.iter().for_each(|pass| _ = writeln!(text, "  {:22}{}", pass.name, pass.summary));
+        for group in passes.chunk_by(|a, b| a.group == b.group) {
+            text += &format!("{:?}\n", group[0].group).replace("CodeG", "Code g");
+            group.iter().for_each(|pass| _ = writeln!(text, "  {:22}{}", pass.name, pass.summary));
         }
         text
     }

@@ -9,7 +9,7 @@ use std::{
 use wavetank_system::printable_lines;
 
 use super::{Job, Pass, Registry, Settings, memory_analysis};
-use crate::{Error, Printer, Result};
+use crate::{Error, Printer, Result, verify::check_structure};
 
 /// What a launch leaves in each of its buffers, by the buffer's name.
 pub type Outputs = Vec<(String, Vec<u8>)>;
@@ -114,9 +114,17 @@ impl Watcher<'_> {
             None => launch(job, "before")?,
             known => known,
         };
+        // A debug build blames the pass that breaks sound IR. What was broken in the input, or in one that is linked in
+        // now, is for the passes to report, as in any build.
+        let is_watched = cfg!(debug_assertions) && pass.changes_code && job.unlinked.is_empty();
+        let was_sound = is_watched && check_structure(&mut job.module).is_ok();
         let start = Instant::now();
         apply(job, pass)?;
         self.times.push((name, start.elapsed()));
+        if was_sound {
+            check_structure(&mut job.module)
+                .map_err(|error| error.within(format_args!("the pass {name} breaks the IR")))?;
+        }
         if settings.print_after_all || is_among(&settings.print_after) {
             print(job, "after");
         }

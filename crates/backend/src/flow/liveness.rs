@@ -3,6 +3,14 @@
 //! A vector write replaces only the lanes of EXEC. So each live vector unit carries the [`Mask`] of the lanes that are
 //! needed, and a write ends its life only if EXEC is known to cover them. A unit that nothing can have written is not
 //! live, whoever reads it. EXEC and MODE are always live, and are not listed.
+//!
+//! Plain liveness fails both ways here. If every vector write ended a life, the two arms of an `if` would seem to need
+//! no common register; if none did, each value in a loop would live for ever. The invariant is that the lanes which may
+//! be read later lie within the unit's mask. Going backward past the instruction that makes a mask, a need for that
+//! mask widens to its parent, since a loop may come round and make it anew. So the result errs only toward "live":
+//! where [`Masks`] cannot follow EXEC, a write ends nothing unless EXEC is known to be full.
+
+use wavetank_isa::Opcode;
 
 use super::{Cfg, Mask, Masks};
 use crate::ir::{Function, Kind, Op, Unit};
@@ -118,15 +126,13 @@ impl Liveness {
             (0..function.virtuals.unit_count() as u32).map(|unit| function.virtuals.has_lanes(Unit(unit))).collect();
         let first_writes = liveness.survey(function, cfg, &has_lanes);
         let writes_lanes = function.ops().any(|op| {
-            op.kind() == Kind::Vector
-                && op.name() == "v_writelane_b32"
-                && !op.virtual_units().any(|it| function.virtuals.is_resident(it))
+            op.opcode() == Opcode::VWritelaneB32 && !op.virtual_units().any(|it| function.virtuals.is_resident(it))
         });
         let wide = |op: &Op| match op.kind() {
             Kind::Call | Kind::SetPc => Some(Mask::ALL),
-            _ => op
-                .crosses_lanes()
-                .then(|| if writes_lanes && op.name().ends_with("lane_b32") { Mask::ALL } else { liveness.all_lanes }),
+            _ => {
+                op.crosses_lanes().then(|| if writes_lanes && op.picks_lane() { Mask::ALL } else { liveness.all_lanes })
+            }
         };
         let mut needs = Needs {
             function,

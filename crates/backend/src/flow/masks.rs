@@ -2,9 +2,18 @@
 //!
 //! Each instruction that writes EXEC, and each block where different values of it meet, makes a [`Mask`]: the value
 //! that EXEC had when it was last passed. Masks form a tree, in which each has no lane that its parent lacks.
+//!
+//! Liveness needs this to know that a write covers every lane that is read later. Compilers narrow EXEC for an `if`
+//! and widen it again from a saved copy, so the solver also follows the scalar registers, and the lanes of spill
+//! registers, whose values can reach EXEC. Each has a bound: a mask that it lies within, and whether it equals that
+//! mask. Restoring EXEC from an exact bound gives the old mask again, and not a new one. The search starts by taking
+//! every write to be such a restore, and begins again whenever one proves distinct.
+//!
+//! Only moves, compares and the logic that compilers use on masks are followed. Any other value lies within
+//! [`Mask::ALL`], which is always true.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use wavetank_isa::{Element, Role, Special, Value};
+use wavetank_isa::{Element, Opcode, Role, SavedExec, Special, Value, Verb};
 
 use super::Cfg;
 use crate::ir::{Arg, Function, Kind, Op, Span, Unit};
@@ -174,8 +183,8 @@ impl Masks {
 /// Rules out most instructions without decoding their operands.
 fn may_write_exec(op: &Op) -> bool {
     op.kind() != Kind::Vector
-        || op.name().starts_with("v_cmp")
-        || op.name().starts_with("v_read")
+        || op.opcode().compare().is_some()
+        || matches!(op.opcode(), Opcode::VReadlaneB32 | Opcode::VReadfirstlaneB32)
         || op.inst().operand(Role::CarryOut).is_some()
 }
 
@@ -188,11 +197,11 @@ fn first_unit(arg: Arg) -> Option<Unit> {
     }
 }
 
+/// Whether the solver follows values through `op`.
 fn is_mask_logic(op: &Op) -> bool {
-    let name = op.name();
-    matches!(name, "v_readlane_b32" | "v_writelane_b32")
-        || op.kind() == Kind::Scalar
-            && ["s_mov_b", "s_and", "s_or_", "s_xor_", "s_cselect_b"].iter().any(|it| name.starts_with(it))
+    let Some(logic) = op.opcode().arithmetic().filter(|_| op.kind() == Kind::Scalar) else { return op.picks_lane() };
+    use Verb::*;
+    matches!(logic.verb, Mov | And | Andn1 | Andn2 | Or | Xor | Cselect) && !logic.has_immediate
 }
 
 fn relevant_units(function: &Function, cfg: &Cfg, seeds: &[&Op]) -> FxHashMap<Unit, usize> {
@@ -329,33 +338,27 @@ impl Solver<'_> {
         }
     }
 
-    /// What is known of `a` and `b` under the logic that `name` starts with.
-    fn combine(&self, name: &str, a: Bound, b: Bound, exec: Mask) -> Bound {
+    /// What is known of the result of the logic `op` on `a` and `b`.
+    fn combine(&self, op: &Op, a: Bound, b: Bound, exec: Mask) -> Bound {
         let loose = |within| Bound { within, is_exact: false };
         let is_within = |inner: Bound, outer: Bound| self.masks.is_within(inner.within, outer.within);
-        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-        if starts(&["s_andn2_", "s_and_not1_"]) {
-            loose(a.within)
-        } else if starts(&["s_andn1_", "s_and_not0_"]) {
-            loose(b.within)
-        } else if starts(&["s_and_"]) {
-            loose(if is_within(b, a) || b.within == exec && !is_within(a, b) { b.within } else { a.within })
-        } else if let Some(whole) = [(a, b), (b, a)]
-            .into_iter()
-            .find(|it| starts(&["s_or_b", "s_or_save"]) && it.0.is_exact && is_within(it.1, it.0))
-        {
-            whole.0
-        } else if starts(&["s_or_b", "s_or_save", "s_xor_", "s_cselect_b"]) {
-            loose(self.masks.union(a.within, b.within))
-        } else {
-            UNKNOWN
+        match op.opcode().verb() {
+            Some(Verb::Andn2) => loose(a.within),
+            Some(Verb::Andn1) => loose(b.within),
+            // Either bound holds. The tighter is better, and of two that cannot be compared, EXEC.
+            Some(Verb::And) if is_within(b, a) || b.within == exec && !is_within(a, b) => loose(b.within),
+            Some(Verb::And) => loose(a.within),
+            Some(Verb::Or) if a.is_exact && is_within(b, a) => a,
+            Some(Verb::Or) if b.is_exact && is_within(a, b) => b,
+            Some(Verb::Or | Verb::Xor | Verb::Cselect) => loose(self.masks.union(a.within, b.within)),
+            _ => UNKNOWN,
         }
     }
 
     /// Goes past `op`, which makes the mask `site` if it writes EXEC.
     fn step(&mut self, state: &mut State, op: &Op, site: Option<Mask>) {
-        let (name, exec) = (op.name(), Bound { within: state.exec, is_exact: true });
-        let is_compare = op.kind() == Kind::Vector && name.starts_with("v_cmp");
+        let exec = Bound { within: state.exec, is_exact: true };
+        let is_compare = op.kind() == Kind::Vector && op.opcode().compare().is_some();
         let is_logic = is_mask_logic(op);
         if site.is_none() && !is_compare && !is_logic && state.halves.is_empty() {
             return;
@@ -369,22 +372,22 @@ impl Solver<'_> {
         };
         let source = |role| self.bound(state, op, role);
         // What each dword or lane of the result holds, and what EXEC becomes if that is not the result.
-        let (results, new_exec) = match name {
+        let (results, new_exec) = match op.opcode() {
             _ if is_compare => {
                 let is_mask = op.inst().operand_type(Role::Dst).is_some_and(|it| it.element == Element::LaneMask);
                 let bound = Bound { is_exact: false, ..exec };
                 (if is_mask { whole(bound) } else { Vec::new() }, Some(bound).filter(|_| is_mask || dst.is_none()))
             }
             _ if !is_logic => (Vec::new(), None),
-            "v_writelane_b32" => (
+            Opcode::VWritelaneB32 => (
                 Vec::from_iter(lane().zip(op.arg(Role::Src0)).map(|(lane, arg)| (0, lane, self.half(state, arg, 0)))),
                 None,
             ),
-            "v_readlane_b32" => {
+            Opcode::VReadlaneB32 => {
                 let holder = op.span(Role::Src0).map(|it| it.first).zip(lane());
                 (vec![(0, 0, state.halves.iter().find(|it| Some(it.0) == holder).map(|it| (it.1, it.2)))], None)
             }
-            "s_mov_b32" | "s_mov_b64" => {
+            Opcode::SMovB32 | Opcode::SMovB64 => {
                 let halves = |arg: Arg| {
                     (0..arg.operand.dwords.into()).map(|index| (index, 0, self.half(state, arg, index))).collect()
                 };
@@ -393,12 +396,12 @@ impl Solver<'_> {
             _ if dst.is_none_or(|dst| u32::from(dst.operand.dwords) != self.function.mask_dwords()) => {
                 (Vec::new(), None)
             }
-            _ if name.contains("exec") => {
-                let new = self.combine(name, source(Role::Src0), exec, state.exec);
-                (whole(if name.contains("saveexec") { exec } else { new }), Some(new))
+            opcode if let Some(saved) = opcode.arithmetic().and_then(|logic| logic.exec) => {
+                let new = self.combine(op, source(Role::Src0), exec, state.exec);
+                (whole(if saved == SavedExec::Saved { exec } else { new }), Some(new))
             }
             _ => {
-                let result = self.combine(name, source(Role::Src0), source(Role::Src1), state.exec);
+                let result = self.combine(op, source(Role::Src0), source(Role::Src1), state.exec);
                 (whole(result), Some(result))
             }
         };

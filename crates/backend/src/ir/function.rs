@@ -1,7 +1,7 @@
 //! Functions, their blocks and their virtual registers.
 
 use serde::{Deserialize, Serialize};
-use wavetank_isa::{Target, WaveSize};
+use wavetank_isa::{Opcode, Target, WaveSize};
 use wavetank_object::KernelDescriptor;
 
 use super::{Class, Expr, Kind, Location, Op, Piece, RegisterSet, Span, SymbolId, Unit, Use};
@@ -365,7 +365,7 @@ impl Function {
         }
         let named = self.physical_registers().0;
         // A compare that is skipped leaves VCC as it was.
-        let may_skip = self.ops().any(|op| op.name() == "s_setvskip");
+        let may_skip = self.ops().any(|op| op.opcode() == Opcode::SSetvskip);
         self.pinned.extend(Span::new(Unit::VCC, 2 * u32::from(may_skip)).units());
         for class in Class::ALL.into_iter().filter(|class| classes.contains(class)) {
             if self.pinned.extent(class) == 0 {
@@ -381,12 +381,13 @@ impl Function {
 
 /// The classes whose registers can no longer be told from the instructions, in a function that has `op`.
 fn modal_classes(op: &Op) -> &'static [Class] {
-    match op.name() {
+    let is_indexed = |opcode: Opcode| opcode.arithmetic().is_some_and(|arithmetic| arithmetic.indexed.is_some());
+    match op.opcode() {
         _ if op.kind() != Kind::Effect => &[],
-        "s_set_gpr_idx_on" => &[Class::Vgpr, Class::Agpr],
-        "s_setvskip" => &Class::ALL,
-        name if name.starts_with("v_movrel") || name.starts_with("v_swaprel") => &[Class::Vgpr],
-        name if name.starts_with("s_movrel") => &[Class::Sgpr],
+        Opcode::SSetGprIdxOn => &[Class::Vgpr, Class::Agpr],
+        Opcode::SSetvskip => &Class::ALL,
+        opcode if is_indexed(opcode) && opcode.unit().is_vector_alu() => &[Class::Vgpr],
+        opcode if is_indexed(opcode) => &[Class::Sgpr],
         _ => &[],
     }
 }

@@ -1,6 +1,6 @@
 //! What sort of thing an instruction does, as far as passes care.
 
-use wavetank_isa::{Encoding, Field, Inst, Role};
+use wavetank_isa::{Class, Direction, Field, Flow, Inst, Opcode, Unit};
 
 /// The sort of an instruction. One that fits nothing else is [`Kind::Effect`], which no pass moves or removes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,68 +65,55 @@ impl Engine {
 
     /// The engine that executes `inst`.
     pub fn of(inst: &Inst) -> Self {
-        match inst.encoding() {
-            Encoding::Scalar => Self::Scalar,
-            Encoding::Lds => Self::Lds,
-            Encoding::ScalarMemory | Encoding::Buffer | Encoding::Flat | Encoding::Global | Encoding::Scratch => {
-                Self::Memory
-            }
-            Encoding::Packed if starts_with_any(inst.name(), &["v_mfma", "v_smfmac", "v_wmma", "v_swmmac"]) => {
-                Self::Matrix
-            }
-            _ => Self::Vector,
+        match inst.opcode().unit() {
+            Unit::Scalar => Self::Scalar,
+            Unit::Vector => Self::Vector,
+            Unit::Matrix => Self::Matrix,
+            Unit::Lds => Self::Lds,
+            Unit::ScalarMemory | Unit::VectorMemory => Self::Memory,
         }
     }
-}
-
-fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
-    prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
 impl Kind {
     /// The sort of `inst`.
     pub fn of(inst: &Inst) -> Self {
-        match (Engine::of(inst), inst.name()) {
-            (Engine::Scalar, name) => Self::of_scalar(inst, name),
-            (Engine::Matrix, _) => Self::Matrix,
-            (Engine::Vector, "v_nop") => Self::Padding,
-            (Engine::Vector, "v_pipeflush" | "v_illegal" | "v_clrexcp") => Self::Effect,
-            (Engine::Vector, name) if starts_with_any(name, &["v_movrel", "v_swaprel"]) => Self::Effect,
-            (Engine::Vector, _) => Self::Vector,
-            (Engine::Lds, name) => match &name[3..] {
-                _ if inst.field(Field::Gds) == Some(1) => Self::Atomic,
-                rest if starts_with_any(rest, &["read", "load", "permute", "bpermute", "swizzle"]) => Self::Load,
-                rest if starts_with_any(rest, &["write", "store_"]) => Self::Store,
-                _ => Self::Atomic,
+        let opcode = inst.opcode();
+        match (opcode.unit(), *opcode.class()) {
+            // Other workgroups see what happens in the global data share.
+            (Unit::Lds, _) if inst.field(Field::Gds) == Some(1) => Self::Atomic,
+            (_, Class::Access(access)) => match access.direction {
+                Direction::Load if inst.goes_through_lds() => Self::LoadToLds,
+                Direction::Load => Self::Load,
+                Direction::Store => Self::Store,
+                Direction::Atomic(_) => Self::Atomic,
             },
-            (Engine::Memory, name) if name.contains("_load_") => {
-                if inst.operand(Role::Dst).is_some() {
-                    Self::Load
-                } else {
-                    Self::LoadToLds
-                }
+            (Unit::Lds, Class::Shuffle(_)) => Self::Load,
+            (Unit::Lds, _) => Self::Atomic,
+            (Unit::ScalarMemory | Unit::VectorMemory, _) => Self::Cache,
+            (_, Class::Arithmetic(arithmetic)) if arithmetic.indexed.is_some() => Self::Effect,
+            (Unit::Scalar, Class::Arithmetic(_) | Class::Compare(_)) => Self::Scalar,
+            (_, Class::Arithmetic(_) | Class::Compare(_) | Class::SmallFloat(_) | Class::Shuffle(_) | Class::Pair) => {
+                Self::Vector
             }
-            (Engine::Memory, name) if name.contains("_store_") => Self::Store,
-            (Engine::Memory, name) if name.contains("_atomic_") => Self::Atomic,
-            (Engine::Memory, _) => Self::Cache,
+            (_, Class::Matrix(_)) => Self::Matrix,
+            (_, Class::Flow(flow)) => Self::of_flow(flow),
+            (_, Class::Wait(_)) => Self::Wait,
+            (_, Class::Barrier(_)) => Self::Barrier,
+            (_, Class::Padding) => Self::Padding,
+            _ if opcode == Opcode::SGetpcB64 => Self::GetPc,
+            (_, Class::Cache(_) | Class::Message | Class::Hint | Class::Other) => Self::Effect,
         }
     }
 
-    fn of_scalar(inst: &Inst, name: &str) -> Self {
-        match &name[2..] {
-            "branch" => Self::Jump,
-            "setpc_b64" => Self::SetPc,
-            "getpc_b64" => Self::GetPc,
-            "swappc_b64" | "call_b64" => Self::Call,
-            "nop" | "delay_alu" | "clause" | "waitcnt_depctr" | "wait_alu" => Self::Padding,
-            "wait_event" => Self::Effect,
-            rest if rest.starts_with("wait") => Self::Wait,
-            rest if rest.starts_with("cbranch") => Self::Branch,
-            rest if starts_with_any(rest, &["endpgm", "code_end"]) => Self::End,
-            rest if rest.starts_with("barrier") => Self::Barrier,
-            rest if starts_with_any(rest, &["get", "sendmsg", "movrel", "subvector"]) => Self::Effect,
-            rest if starts_with_any(rest, &["cmp", "bitcmp"]) || inst.operand(Role::Dst).is_some() => Self::Scalar,
-            _ => Self::Effect,
+    fn of_flow(flow: Flow) -> Self {
+        match flow {
+            Flow::Jump => Self::Jump,
+            Flow::JumpIndirect => Self::SetPc,
+            Flow::Call | Flow::CallIndirect => Self::Call,
+            Flow::Branch(_) | Flow::Fork | Flow::ForkIndirect | Flow::Join => Self::Branch,
+            Flow::End | Flow::CodeEnd => Self::End,
+            Flow::Trap | Flow::ReturnFromTrap => Self::Effect,
         }
     }
 

@@ -1,7 +1,9 @@
 //! One instruction of the IR.
 
 use serde::{Deserialize, Serialize};
-use wavetank_isa::{BuildError, Encoding, Field, Inst, Operand, Role, Value, assemble_line};
+use wavetank_isa::{
+    BuildError, Direction, Encoding, Field, Inst, Opcode, Operand, Role, Space, Value, WaveSize, assemble_line,
+};
 
 use super::{Class, Expr, Kind, Location, Span, SymbolId, Unit, Virtuals};
 use crate::{Error, Result};
@@ -86,7 +88,7 @@ impl Arg {
     /// Numbered or virtual registers.
     pub fn registers(span: Span, virtuals: &Virtuals) -> Self {
         match span.first.numbered() {
-            Some((class, number)) => Self::value(class.value(number as u8), span.count),
+            Some((class, number)) => Self::value(class.value(number as u16), span.count),
             None => Self { unit: Some(span.first), ..Self::value(virtuals.of(span.first).class.value(0), span.count) },
         }
     }
@@ -114,7 +116,7 @@ impl Arg {
 
     /// Its value in LLVM's syntax.
     fn text(&self) -> String {
-        let range = |file: &str, first: u8| {
+        let range = |file: &str, first: u16| {
             format!("{file}[{first}:{}]", u32::from(first) + u32::from(self.operand.dwords) - 1)
         };
         match self.operand.value {
@@ -128,13 +130,14 @@ impl Arg {
                 ["0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "-4.0", "0.15915494"][float as usize].to_owned()
             }
             Value::Literal(bits) => format!("{bits:#x}"),
+            Value::Literal64([low, high]) => format!("{high:#x}{low:08x}"),
         }
     }
 
     /// `count` of its dwords from `first` on. It must be in numbered or virtual registers.
     pub fn part(self, first: u32, count: u32) -> Self {
         let value = match self.span() {
-            Some((class, span)) if self.unit.is_none() => class.value((span.first.0 + first) as u8),
+            Some((class, span)) if self.unit.is_none() => class.value(((span.first.0 + first) % 256) as u16),
             _ => self.operand.value,
         };
         Self { unit: self.unit.map(|unit| unit.plus(first)), ..Self::value(value, count) }
@@ -195,7 +198,13 @@ impl Op {
         self.kind
     }
 
-    /// Its mnemonic, without an encoding suffix.
+    /// What it does.
+    #[inline]
+    pub fn opcode(&self) -> Opcode {
+        self.inst.opcode()
+    }
+
+    /// Its mnemonic, for messages.
     #[inline]
     pub fn name(&self) -> &'static str {
         self.inst.name()
@@ -275,17 +284,12 @@ impl Op {
 
     /// Whether it can read vector lanes that EXEC leaves out.
     pub fn crosses_lanes(&self) -> bool {
-        let name = self.name();
-        match self.kind {
-            Kind::Matrix => true,
-            Kind::Vector => {
-                matches!(name, "v_readlane_b32" | "v_writelane_b32")
-                    || name.starts_with("v_permlane")
-                    || self.inst.field(Field::FetchInactive) == Some(1)
-            }
-            Kind::Load => name.ends_with("_fi_b32") || name.contains("_tr"),
-            _ => false,
-        }
+        self.inst.reaches_inactive_lanes()
+    }
+
+    /// Whether it reads or writes one lane that it names, whatever EXEC holds.
+    pub fn picks_lane(&self) -> bool {
+        matches!(self.opcode(), Opcode::VReadlaneB32 | Opcode::VWritelaneB32)
     }
 
     /// Whether it is a memory access with a cache policy, as atomic and volatile ones have.
@@ -326,21 +330,21 @@ impl Op {
             _ => return None,
         };
         let (args, fields): (Vec<_>, Vec<_>) = (self.args().collect(), self.inst.fields().collect());
-        let op = self.build_as(self.name(), encoding, &args, &fields).ok()?;
+        let op = self.build_as(self.opcode(), encoding, &args, &fields).ok()?;
         Some(Self { reference: self.reference.clone(), ..op })
     }
 
     /// The destination and the source, if it does nothing but copy one to the other.
     pub fn as_move(&self) -> Option<(Arg, Arg)> {
         let is_move = matches!(
-            self.name(),
-            "s_mov_b32"
-                | "s_mov_b64"
-                | "v_mov_b32"
-                | "v_mov_b64"
-                | "v_accvgpr_mov_b32"
-                | "v_accvgpr_read_b32"
-                | "v_accvgpr_write_b32"
+            self.opcode(),
+            Opcode::SMovB32
+                | Opcode::SMovB64
+                | Opcode::VMovB32
+                | Opcode::VMovB64
+                | Opcode::VAccvgprMovB32
+                | Opcode::VAccvgprReadB32
+                | Opcode::VAccvgprWriteB32
         );
         if !is_move || self.reference.is_some() || !self.is_plain() {
             return None;
@@ -407,8 +411,14 @@ impl Op {
         Self { inst, ..self.clone() }
     }
 
-    /// A sibling from LLVM's syntax. `%0` to `%9` stand for `args`, without their modifiers.
-    pub fn expand(&self, text: &str, args: &[Arg]) -> Result<Self> {
+    fn lack(&self, opcode: Opcode) -> Error {
+        Error::at(self.origin, format_args!("{} has no {opcode:?}", self.inst.target()))
+    }
+
+    /// A sibling whose operands are in LLVM's syntax. `%0` to `%9` stand for `args`, without their modifiers.
+    pub fn expand(&self, opcode: Opcode, operands: &str, args: &[Arg]) -> Result<Self> {
+        let mnemonic = self.inst.target().spell(opcode).ok_or_else(|| self.lack(opcode))?;
+        let text = format!("{mnemonic} {operands}");
         let refuse =
             |problem: &dyn std::fmt::Display| Error::at(self.origin, format_args!("cannot make `{text}`: {problem}"));
         let mut parts = text.split('%');
@@ -425,15 +435,15 @@ impl Op {
     }
 
     /// An instruction that comes from the same place as this one, in the plainest encoding that holds it.
-    pub fn build(&self, name: &str, args: &[(Role, Arg)], fields: &[(Field, i32)]) -> Result<Self> {
-        let encodings = wavetank_isa::encodings_named(self.inst.target(), self.inst.wave(), name);
+    pub fn build(&self, opcode: Opcode, args: &[(Role, Arg)], fields: &[(Field, i32)]) -> Result<Self> {
+        let encodings = wavetank_isa::encodings(self.inst.target(), self.inst.wave(), opcode);
         let is_special = |it: &Encoding| {
             use Encoding::*;
-            matches!(it, Sdwa | Dpp16 | Dpp8 | E64Dpp16 | E64Dpp8 | PackedDpp16 | PackedDpp8)
+            matches!(it, Sdwa | Dpp16 | Dpp8 | E64Dpp16 | E64Dpp8 | PackedDpp16 | PackedDpp8 | DualX | DualY)
         };
-        let mut built = Err(Error::at(self.origin, format_args!("{} has no {name}", self.inst.target())));
+        let mut built = Err(self.lack(opcode));
         for encoding in encodings.filter(|it| !is_special(it)) {
-            built = self.build_as(name, encoding, args, fields);
+            built = self.build_as(opcode, encoding, args, fields);
             if built.is_ok() {
                 break;
             }
@@ -444,13 +454,13 @@ impl Op {
     /// The same, in the given encoding.
     pub fn build_as(
         &self,
-        name: &str,
+        opcode: Opcode,
         encoding: Encoding,
         args: &[(Role, Arg)],
         fields: &[(Field, i32)],
     ) -> Result<Self> {
         let operands: Vec<_> = args.iter().map(|&(role, arg)| (role, arg.operand)).collect();
-        let inst = Inst::build_named(self.inst.target(), self.inst.wave(), name, encoding, &operands, fields);
+        let inst = Inst::build(self.inst.target(), self.inst.wave(), opcode, encoding, &operands, fields);
         let mut op = self.sibling(inst.map_err(|error| Error::at(self.origin, error))?);
         args.iter().for_each(|&(role, arg)| op.virtuals[slot(role)] = arg.unit.map_or(0, |unit| unit.0));
         Ok(op)
@@ -458,15 +468,46 @@ impl Op {
 
     /// A copy of one dword, or of a scalar pair, that comes from the same place as this one.
     pub fn build_move(&self, to: Arg, from: Arg) -> Result<Self> {
-        let name = match (to.operand.value, from.operand.value) {
-            (Value::Agpr(_), Value::Agpr(_)) => "v_accvgpr_mov_b32",
-            (Value::Agpr(_), _) => "v_accvgpr_write_b32",
-            (Value::Vgpr(_), Value::Agpr(_)) => "v_accvgpr_read_b32",
-            (Value::Vgpr(_), _) => "v_mov_b32",
-            _ if to.operand.dwords == 2 => "s_mov_b64",
-            _ => "s_mov_b32",
+        let opcode = match (to.operand.value, from.operand.value) {
+            (Value::Agpr(_), Value::Agpr(_)) => Opcode::VAccvgprMovB32,
+            (Value::Agpr(_), _) => Opcode::VAccvgprWriteB32,
+            (Value::Vgpr(_), Value::Agpr(_)) => Opcode::VAccvgprReadB32,
+            (Value::Vgpr(_), _) => Opcode::VMovB32,
+            _ if to.operand.dwords == 2 => Opcode::SMovB64,
+            _ => Opcode::SMovB32,
         };
-        self.build(name, &[(Role::Dst, to), (Role::Src0, from)], &[])
+        self.build(opcode, &[(Role::Dst, to), (Role::Src0, from)], &[])
+    }
+
+    /// The instructions of a workgroup barrier, from the same place as this one.
+    pub fn build_barrier(&self) -> Result<Vec<Self>> {
+        if self.inst.target().has(Opcode::SBarrier) {
+            return Ok(vec![self.expand(Opcode::SBarrier, "", &[])?]);
+        }
+        // The workgroup's own barrier has the number -1.
+        [Opcode::SBarrierSignal, Opcode::SBarrierWait].into_iter().map(|half| self.expand(half, "-1", &[])).collect()
+    }
+
+    /// A load or store of up to four vector registers in scratch, at `offset` from a scalar `base` if there is one.
+    pub fn build_scratch_access(
+        &self,
+        direction: Direction,
+        registers: Arg,
+        base: Option<Arg>,
+        offset: u32,
+    ) -> Result<Self> {
+        let dwords = registers.operand.dwords.into();
+        let opcode = Opcode::moving_dwords(wavetank_isa::Unit::VectorMemory, direction, Space::Scratch, dwords)
+            .ok_or_else(|| Error::at(self.origin, format_args!("no access to scratch moves {dwords} dwords")))?;
+        let data = if direction == Direction::Load { Role::Dst } else { Role::Data0 };
+        let mut args = vec![(data, registers)];
+        args.extend(base.map(|base| (Role::Base, base)));
+        self.build(opcode, &args, &[(Field::Offset, offset as i32)])
+    }
+
+    /// Of two operations that differ only in width, the one that is as wide as a lane mask here.
+    pub fn for_masks(&self, narrow: Opcode, wide: Opcode) -> Opcode {
+        if self.inst.wave() == WaveSize::Wave64 { wide } else { narrow }
     }
 
     /// This instruction, going to `label`.
@@ -490,7 +531,7 @@ impl Op {
             let found = same.or_else(|| free.clone().find(|&it| taken.iter().all(|other| !other.1.overlaps(it))));
             taken.extend(found.map(|found| (arg.unit, found)));
             values
-                .extend(found.and_then(|it| it.first.numbered()).map(|(_, number)| (role, class.value(number as u8))));
+                .extend(found.and_then(|it| it.first.numbered()).map(|(_, number)| (role, class.value(number as u16))));
         }
         self.inst.with_values(&values).unwrap_or(self.inst)
     }

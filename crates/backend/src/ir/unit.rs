@@ -25,7 +25,7 @@ impl Class {
     }
 
     /// The same, as an operand.
-    pub const fn value(self, number: u8) -> Value {
+    pub const fn value(self, number: u16) -> Value {
         match self {
             Self::Sgpr => Value::Sgpr(number),
             Self::Vgpr => Value::Vgpr(number),

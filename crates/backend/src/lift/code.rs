@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use wavetank_isa::{Field, Inst, Register, Role, Value, WaveSize, decode};
+use wavetank_isa::{Flow, Inst, Opcode, Register, Role, Value, WaveSize, decode};
 use wavetank_object::{CodeObject, Location as Place, Relocation, SectionKind, SymbolKind};
 
 use super::{Lifter, at};
@@ -129,11 +129,10 @@ impl Lifter<'_> {
                 op.set_args(&[(role, Arg::value(Value::Literal(0x1234), 1))])
                     .map_err(|error| Error::at(op.origin, error))?;
                 op.reference = Some(Box::new(reference));
-            } else if op.kind() == Kind::Branch || op.name().starts_with("s_rfe") {
+            } else if op.kind() == Kind::Branch || op.opcode().flow() == Some(Flow::ReturnFromTrap) {
                 return Err(Error::at(op.origin, format_args!("where {} goes cannot be known", op.name())));
             }
-            let may_not_return =
-                op.kind() == Kind::Call || op.name() == "s_trap" && inst.field(Field::Simm16) == Some(2);
+            let may_not_return = op.kind() == Kind::Call || inst.is_fatal_trap();
             let is_at_end = Some(next) == next_function
                 || may_not_return && (Some(next) == owner || self.decode_at(next, wave).is_err());
             let stops = matches!(op.kind(), Kind::Jump | Kind::End | Kind::SetPc) || is_at_end;
@@ -158,15 +157,15 @@ impl Lifter<'_> {
         for _ in 0..ADDRESS_REACH {
             let inst = self.decode_at(address, wave)?.2;
             let (effects, half) = (inst.effects(), pair.get(halves.len()).ok_or_else(refusal)?);
-            let names = [["s_add_u32", "s_add_co_u32"], ["s_addc_u32", "s_add_co_ci_u32"]][halves.len()];
+            let addition = [Opcode::SAddU32, Opcode::SAddcU32][halves.len()];
             let op = Op::new(inst, at(address));
             let constant = [Role::Src0, Role::Src1].into_iter().find_map(|role| Some((role, op.arg(role)?.integer()?)));
             let touches = |register: &Register| effects.reads.contains(register) || effects.writes.contains(register);
             let is_extension =
-                inst.name() == "s_sext_i32_i16" && effects.reads == pair[1..] && effects.writes == pair[1..];
-            if let Some((role, value)) = constant.filter(|_| {
-                names.contains(&inst.name()) && effects.reads.contains(half) && effects.writes.contains(half)
-            }) {
+                inst.opcode() == Opcode::SSextI32I16 && effects.reads == pair[1..] && effects.writes == pair[1..];
+            if let Some((role, value)) = constant
+                .filter(|_| inst.opcode() == addition && effects.reads.contains(half) && effects.writes.contains(half))
+            {
                 halves.push((address, role, value));
             } else if !is_extension && pair.iter().any(touches)
                 || op.kind().ends_block()

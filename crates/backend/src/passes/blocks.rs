@@ -37,7 +37,7 @@ pub(super) fn run(job: &mut Job<'_>) -> Result {
 
 /// Empties the blocks that cannot run, and returns the control flow.
 pub(super) fn clear_unreachable(function: &mut Function) -> Result<Cfg> {
-    let cfg = Cfg::of(function)?;
+    let cfg = function.cfg()?;
     function.blocks.iter_mut().enumerate().filter(|it| !cfg.reaches(it.0)).for_each(|(_, block)| block.ops.clear());
     Ok(cfg)
 }

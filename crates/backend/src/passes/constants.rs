@@ -1,7 +1,7 @@
 //! Constant propagation through scalar registers and SCC.
 
 use rustc_hash::FxHashMap;
-use wavetank_isa::{Field, Role, Value};
+use wavetank_isa::{Compare, Element, Field, Opcode, Predicate, Role, Value, Verb};
 
 use crate::{
     Result,
@@ -14,75 +14,99 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Known(FxHashMap<Unit, u32>);
 
+/// What an instruction leaves in its destination and in SCC, if it writes them.
+#[derive(Default)]
+struct Outcome {
+    result: Option<u32>,
+    scc: Option<bool>,
+}
+
 impl Known {
     fn source(&self, op: &Op, role: Role) -> Option<u32> {
         let arg = op.arg(role).filter(|arg| arg.operand.dwords == 1)?;
         arg.integer().map(|number| number as u32).or_else(|| self.0.get(&arg.span()?.1.first).copied())
     }
 
-    /// The result of `op` and what it leaves in SCC, where those are known.
-    fn evaluate(&self, op: &Op) -> Option<(Option<u32>, Option<bool>)> {
-        let name = op.name().strip_prefix("s_").filter(|_| op.kind() == Kind::Scalar && op.reference.is_none())?;
-        let immediate = || {
-            op.inst()
-                .field(Field::Simm16)
-                .map(|bits| if name.ends_with("_u32") { bits as u32 } else { bits as i16 as u32 })
+    /// What `op` gives, if that is known.
+    fn evaluate(&self, op: &Op) -> Option<Outcome> {
+        if op.kind() != Kind::Scalar || op.reference.is_some() {
+            return None;
+        }
+        let opcode = op.opcode();
+        if let Some(compare) = opcode.compare() {
+            return Some(Outcome { result: None, scc: Some(self.compare(op, compare)?) });
+        }
+        let plain = |value: u32| Outcome { result: Some(value), scc: None };
+        let flagged = |value: u32| Outcome { result: Some(value), scc: Some(value != 0) };
+        let unsigned = |(value, carry): (u32, bool)| Outcome { result: Some(value), scc: Some(carry) };
+        let signed = |(value, overflow): (i32, bool)| unsigned((value as u32, overflow));
+        let a = self.source(op, if opcode.arithmetic()?.has_immediate { Role::Dst } else { Role::Src0 });
+        let b = self.second_source(op, Element::I32);
+        Some(match opcode {
+            Opcode::SMovB32 => plain(a?),
+            Opcode::SMovkI32 => plain(b?),
+            Opcode::SAddU32 => unsigned(a?.overflowing_add(b?)),
+            Opcode::SSubU32 => unsigned(a?.overflowing_sub(b?)),
+            Opcode::SAddI32 | Opcode::SAddkI32 => signed((a? as i32).overflowing_add(b? as i32)),
+            Opcode::SSubI32 => signed((a? as i32).overflowing_sub(b? as i32)),
+            Opcode::SMulI32 | Opcode::SMulkI32 => plain(a?.wrapping_mul(b?)),
+            Opcode::SAndB32 => flagged(a? & b?),
+            Opcode::SOrB32 => flagged(a? | b?),
+            Opcode::SXorB32 => flagged(a? ^ b?),
+            Opcode::SNotB32 => flagged(!a?),
+            Opcode::SLshlB32 => flagged(a?.wrapping_shl(b?)),
+            Opcode::SLshrB32 => flagged(a?.wrapping_shr(b?)),
+            Opcode::SAshrI32 => flagged((a? as i32).wrapping_shr(b?) as u32),
+            Opcode::SCselectB32 => plain(if *self.0.get(&Unit::SCC)? != 0 { a? } else { b? }),
+            _ => return None,
+        })
+    }
+
+    /// The second source, or else the immediate, extended as `element` asks.
+    fn second_source(&self, op: &Op, element: Element) -> Option<u32> {
+        match op.inst().field(Field::Simm16) {
+            Some(bits) if element.is_signed() => Some(bits as i16 as u32),
+            Some(bits) => Some(bits as u32),
+            None => self.source(op, Role::Src1),
+        }
+    }
+
+    fn compare(&self, op: &Op, compare: &Compare) -> Option<bool> {
+        let a = self.source(op, Role::Src0)?;
+        let b = self.second_source(op, compare.element)?;
+        let order = match compare.element {
+            Element::U32 => a.cmp(&b),
+            Element::I32 => (a as i32).cmp(&(b as i32)),
+            _ => return None,
         };
-        let flagged = |value: u32| (Some(value), Some(value != 0));
-        let overflowing = |(value, flag): (u32, bool)| (Some(value), Some(flag));
-        let signed = |(value, flag): (i32, bool)| (Some(value as u32), Some(flag));
-        let a = self
-            .source(op, if matches!(name, "addk_i32" | "addk_co_i32" | "mulk_i32") { Role::Dst } else { Role::Src0 });
-        let b = self.source(op, Role::Src1).or_else(immediate);
-        Some(match name {
-            "mov_b32" => (Some(a?), None),
-            "movk_i32" => (Some(b?), None),
-            "add_u32" | "add_co_u32" => overflowing(a?.overflowing_add(b?)),
-            "sub_u32" | "sub_co_u32" => overflowing(a?.overflowing_sub(b?)),
-            "add_i32" | "add_co_i32" | "addk_i32" | "addk_co_i32" => signed((a? as i32).overflowing_add(b? as i32)),
-            "sub_i32" | "sub_co_i32" => signed((a? as i32).overflowing_sub(b? as i32)),
-            "mul_i32" | "mulk_i32" => (Some(a?.wrapping_mul(b?)), None),
-            "and_b32" => flagged(a? & b?),
-            "or_b32" => flagged(a? | b?),
-            "xor_b32" => flagged(a? ^ b?),
-            "not_b32" => flagged(!a?),
-            "lshl_b32" => flagged(a?.wrapping_shl(b?)),
-            "lshr_b32" => flagged(a?.wrapping_shr(b?)),
-            "ashr_i32" => flagged((a? as i32).wrapping_shr(b?) as u32),
-            "cselect_b32" => (Some(if *self.0.get(&Unit::SCC)? != 0 { a? } else { b? }), None),
-            _ => {
-                let (relation, kind) = name.strip_prefix("cmp_").or(name.strip_prefix("cmpk_"))?.split_once('_')?;
-                let order = match kind {
-                    "u32" => a?.cmp(&b?),
-                    "i32" => (a? as i32).cmp(&(b? as i32)),
-                    _ => return None,
-                };
-                let relations = [
-                    ("eq", order.is_eq()),
-                    ("lg", order.is_ne()),
-                    ("lt", order.is_lt()),
-                    ("le", order.is_le()),
-                    ("gt", order.is_gt()),
-                    ("ge", order.is_ge()),
-                ];
-                (None, Some(relations.iter().find(|it| it.0 == relation)?.1))
-            }
+        Some(match compare.predicate {
+            Predicate::Eq => order.is_eq(),
+            Predicate::Ne => order.is_ne(),
+            Predicate::Lt => order.is_lt(),
+            Predicate::Le => order.is_le(),
+            Predicate::Gt => order.is_gt(),
+            Predicate::Ge => order.is_ge(),
+            _ => return None,
         })
     }
 
     pub fn pass(&mut self, function: &Function, op: &Op) {
-        let (result, flag) = self.evaluate(op).unwrap_or_default();
+        let Outcome { result, scc } = self.evaluate(op).unwrap_or_default();
         if !self.0.is_empty() {
             function.uses(op, |it| it.span.units().filter(|_| it.writes).for_each(|unit| _ = self.0.remove(&unit)));
         }
         self.0.extend(result.and_then(|value| Some((op.span(Role::Dst)?.first, value))));
-        self.0.extend(flag.map(|flag| (Unit::SCC, flag.into())));
+        self.0.extend(scc.map(|scc| (Unit::SCC, scc.into())));
     }
 
     /// Whether `op` is taken, if it is a branch on SCC and that is known.
     pub fn decides(&self, op: &Op) -> Option<bool> {
-        let wanted = ["s_cbranch_scc0", "s_cbranch_scc1"].iter().position(|&name| name == op.name())?;
-        Some(*self.0.get(&Unit::SCC)? as usize == wanted)
+        let wanted = match op.opcode() {
+            Opcode::SCbranchScc0 => 0,
+            Opcode::SCbranchScc1 => 1,
+            _ => return None,
+        };
+        Some(*self.0.get(&Unit::SCC)? == wanted)
     }
 }
 
@@ -117,14 +141,14 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
     if function.is_modal() {
         return Ok(());
     }
-    let cfg = Cfg::of(function)?;
+    let cfg = function.cfg()?;
     let liveness = Liveness::of(function, &cfg);
     for (block, state) in solve(function, &cfg, &liveness).into_iter().enumerate() {
         let Some(mut known) = state else { continue };
         for index in 0..function.blocks[block].ops.len() {
             let op = &function.blocks[block].ops[index];
             if let Some(is_taken) = known.decides(op) {
-                let jump = op.expand("s_branch 0", &[])?;
+                let jump = op.expand(Opcode::SBranch, "0", &[])?;
                 let jump = op.target().filter(|_| is_taken).map(|label| jump.with_target(label));
                 function.blocks[block].ops.splice(index.., jump);
                 break;
@@ -132,7 +156,9 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
             let sets_scc =
                 liveness.accesses(block, index).iter().any(|it| it.unit == Unit::SCC && it.writes && it.live_after);
             let better = match (known.evaluate(op), op.arg(Role::Dst)) {
-                (Some((Some(value), _)), Some(to)) if !sets_scc && !op.name().starts_with("s_mov") => {
+                (Some(Outcome { result: Some(value), .. }), Some(to))
+                    if !sets_scc && op.opcode().verb() != Some(Verb::Mov) =>
+                {
                     op.build_move(to, Arg::number(value as i32)).ok()
                 }
                 _ => with_inline_constants(op, &known),

@@ -5,7 +5,7 @@ use wavetank_isa::{Encoding, Value};
 use crate::{
     Result,
     driver::Context,
-    flow::{Cfg, Liveness},
+    flow::Liveness,
     ir::{Arg, Class, Function, Kind, Op, Span, Unit},
 };
 
@@ -26,7 +26,7 @@ fn reading(op: &Op, to: (Class, Span), from: Arg) -> Option<Op> {
         matches!(op.kind(), Kind::Scalar | Kind::Vector)
             && op.is_plain()
             && op.takes_dword(role)
-            && !op.name().contains("lane")
+            && op.opcode().shuffle().is_none()
     };
     let is_tied = op.inst().encoding() == Encoding::Dual
         || !matches!(op.kind(), Kind::Scalar | Kind::Vector | Kind::Load) && op.writes(to.1);
@@ -70,7 +70,7 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
     if !function.can_rearrange() {
         return Ok(());
     }
-    let cfg = Cfg::of(function)?;
+    let cfg = function.cfg()?;
     let liveness = Liveness::of(function, &cfg);
     for &block in &cfg.order {
         let mut is_removed = vec![false; function.blocks[block].ops.len()];

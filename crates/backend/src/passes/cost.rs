@@ -2,20 +2,22 @@
 //!
 //! The figures are guesses of the right size. They rank schedules, and have not been measured on hardware.
 
-use wavetank_isa::{Encoding, Field, hazard::Profile};
+use wavetank_isa::{Encoding, Field, Opcode, WaveSize, hazard::Profile};
 
 use crate::ir::{Kind, Op};
 
 /// The cycles for which an instruction holds its wave, and those after which its result can be used.
 pub fn issue_and_latency(op: &Op) -> (u32, u32) {
-    let vector = if op.inst().target().info().has_agprs { 4 } else { op.inst().wave().lanes() / 32 };
+    // A SIMD that runs wave32 takes 32 lanes a cycle, and the others 16.
+    let lanes_per_cycle = if op.inst().target().info().default_wave == WaveSize::Wave32 { 32 } else { 16 };
+    let vector = op.inst().wave().lanes() / lanes_per_cycle;
     match (op.kind(), op.inst().encoding()) {
         (Kind::Matrix, _) => {
             let cycles = 4 * u32::from(Profile::of(op.inst()).passes).max(4);
             (cycles, cycles)
         }
         (Kind::Vector, _) => (vector, vector.max(4)),
-        (Kind::Padding, _) if op.name() == "s_nop" => {
+        (Kind::Padding, _) if op.opcode() == Opcode::SNop => {
             (op.inst().field(Field::Simm16).map_or(1, |count| count as u32 % 16 + 1), 0)
         }
         (_, Encoding::Lds) => (vector, 64),

@@ -1,11 +1,11 @@
 //! Code that makes a kernel's mistakes show.
 
-use wavetank_isa::{Element, Role, Special, Value};
+use wavetank_analysis::wait_instructions;
+use wavetank_isa::{Counter, Element, Opcode, Role, Special, Value, Verb};
 
 use super::resources::extents;
 use crate::{
     Error, Result,
-    codegen::Encoder,
     driver::{Context, Job},
     ir::{Arg, Block, Class, Function, Kind, Module, Op, Span},
 };
@@ -51,49 +51,54 @@ pub(super) fn poison_lds(job: &mut Job<'_>) -> Result {
         else {
             return Ok(());
         };
-        let (model, encoder, exec) = (function.first_op()?, Encoder::of(function.target), exec(function));
-        let ([again, done], bits, width) =
-            ([(); 2].map(|()| module.new_label()), function.wave.lanes(), function.mask_dwords());
-        let [saved, inside, first_id, address, value] =
-            [(Class::Sgpr, width), (Class::Sgpr, width), (Class::Sgpr, 1), (Class::Vgpr, 1), (Class::Vgpr, 1)]
-                .map(|(class, width)| function.virtuals.temporary(class, width));
-        let block = |labels: &[_], lines: &[&str], target| -> Result<Block> {
-            let mut ops = lines
-                .iter()
-                .map(|line| model.expand(line, &[exec, saved, inside, first_id, address, value]))
-                .collect::<Result<Vec<_>>>()?;
-            let branch = Option::zip(target, ops.pop_if(|op| op.kind() == Kind::Branch))
-                .map(|(label, op)| op.with_target(label));
-            ops.extend(branch);
-            Ok(Block { labels: labels.to_vec(), ops, tail: Vec::new() })
-        };
-        let (save, restore, widen) =
-            (format!("s_mov_b{bits} %1, %0"), format!("s_mov_b{bits} %0, %1"), format!("s_mov_b{bits} %0, -1"));
-        let (limit, fill, store) = (
-            format!("s_mov_b32 %3, {bytes}"),
-            format!("v_mov_b32 %5, {POISON}"),
-            format!("{} %4, %5", encoder.lds_store),
-        );
-        let (step, narrow) = (format!("{} %4, {}, %4", encoder.add_u32, 4 * bits), format!("s_and_b{bits} %0, %0, %2"));
-        let inside = ["v_cmp_gt_u32 %2, %3, %4", &narrow];
-        let set_up = [
-            &widen,
-            &limit,
-            &fill,
-            "v_mbcnt_lo_u32_b32 %4, -1, 0",
-            "v_mbcnt_hi_u32_b32 %4, -1, %4",
-            "v_lshlrev_b32 %4, 2, %4",
+        let model = function.first_op()?;
+        let exec = exec(function);
+        let again = module.new_label();
+        let done = module.new_label();
+        let mask_dwords = function.mask_dwords();
+        let saved = function.virtuals.temporary(Class::Sgpr, mask_dwords);
+        let inside = function.virtuals.temporary(Class::Sgpr, mask_dwords);
+        let scalar = function.virtuals.temporary(Class::Sgpr, 1);
+        let address = function.virtuals.temporary(Class::Vgpr, 1);
+        let value = function.virtuals.temporary(Class::Vgpr, 1);
+
+        let choose_first_wave = vec![
+            model.build_move(saved, exec)?,
+            model.expand(Opcode::VReadfirstlaneB32, "%0, v0", &[scalar])?,
+            model.expand(Opcode::SCmpLgU32, "%0, 0", &[scalar])?,
+            model.expand(Opcode::SCbranchScc1, "0", &[])?.with_target(done),
         ];
-        let wait = wavetank_isa::Counter::Lds.wait_text(function.target, 0);
+        let keep_lanes_inside = [
+            model.expand(Opcode::VCmpGtU32, "%0, %1, %2", &[inside, scalar, address])?,
+            model.expand(model.for_masks(Opcode::SAndB32, Opcode::SAndB64), "%0, %0, %1", &[exec, inside])?,
+        ];
+        let mut set_up = vec![
+            model.build_move(exec, Arg::value(Value::Int(-1), mask_dwords))?,
+            model.build_move(scalar, Arg::number(bytes as i32))?,
+            model.build_move(value, Arg::number(POISON))?,
+            model.expand(Opcode::VMbcntLoU32B32, "%0, -1, 0", &[address])?,
+            model.expand(Opcode::VMbcntHiU32B32, "%0, -1, %0", &[address])?,
+            model.expand(Opcode::VLshlrevB32, "%0, 2, %0", &[address])?,
+        ];
+        set_up.extend(keep_lanes_inside.clone());
+        let step = Arg::number(4 * function.wave.lanes() as i32);
+        let mut fill = vec![
+            model.expand(Opcode::DsStoreB32, "%0, %1", &[address, value])?,
+            model.expand(Opcode::VAddU32, "%0, %1, %0", &[address, step])?,
+        ];
+        fill.extend(keep_lanes_inside);
+        fill.push(model.expand(Opcode::SCbranchExecnz, "0", &[])?.with_target(again));
+        let mut meet = vec![model.build_move(exec, saved)?];
+        let waits = wait_instructions(function.target, function.wave, [(Counter::Lds, 0)]);
+        meet.extend(waits.into_iter().map(|wait| model.sibling(wait)));
+        meet.extend(model.build_barrier()?);
+
+        let block = |labels, ops| Block { labels, ops, tail: Vec::new() };
         let blocks = [
-            block(
-                &std::mem::take(&mut function.blocks[0].labels),
-                &[&save, "v_readfirstlane_b32 %3, v0", "s_cmp_lg_u32 %3, 0", "s_cbranch_scc1 0"],
-                Some(done),
-            )?,
-            block(&[], &[&set_up[..], &inside].concat(), None)?,
-            block(&[again], &[&[&store[..], &step], &inside[..], &["s_cbranch_execnz 0"]].concat(), Some(again))?,
-            block(&[done], &[&[&restore[..], &wait], encoder.barrier].concat(), None)?,
+            block(std::mem::take(&mut function.blocks[0].labels), choose_first_wave),
+            block(Vec::new(), set_up),
+            block(vec![again], fill),
+            block(vec![done], meet),
         ];
         function.blocks.splice(0..0, blocks);
         Ok(())
@@ -102,9 +107,9 @@ pub(super) fn poison_lds(job: &mut Job<'_>) -> Result {
 
 /// The float results of `op` that are worth a test, and their width in bits.
 fn float_results(op: &Op) -> Vec<(Arg, u32)> {
-    let only_moves = ["v_mov", "v_cndmask", "v_div_scale", "v_div_fmas", "v_rcp", "v_rsq"]
-        .iter()
-        .any(|it| op.name().starts_with(it));
+    // These pass a NaN on, or give one on the way to a right quotient or root.
+    use Verb::*;
+    let only_moves = matches!(op.opcode().verb(), Some(Mov | Cndmask | DivScale | DivFmas | Rcp | Rsq));
     let result = op.arg(Role::Dst).filter(|it| {
         matches!(op.kind(), Kind::Vector | Kind::Matrix) && !only_moves && matches!(it.operand.value, Value::Vgpr(_))
     });
@@ -128,7 +133,7 @@ pub(super) fn trap_on_nan(job: &mut Job<'_>) -> Result {
         } else if function.kernel.is_none() {
             return Ok(());
         }
-        let (bits, width) = (function.wave.lanes(), function.mask_dwords());
+        let width = function.mask_dwords();
         for Block { labels, ops, tail } in std::mem::take(&mut function.blocks) {
             let mut block = Block { labels, ..Block::default() };
             for op in ops {
@@ -139,17 +144,19 @@ pub(super) fn trap_on_nan(job: &mut Job<'_>) -> Result {
                         function.virtuals.temporary(Class::Sgpr, width),
                         function.virtuals.temporary(Class::Sgpr, 1),
                     ];
-                    let (fine, line) = (module.new_label(), |text: &str| op.expand(text, &args));
+                    let fine = module.new_label();
+                    let line = |opcode, operands| op.expand(opcode, operands, &args);
                     block.ops.extend([
-                        line(&format!("v_cmp_u_f{size} %1, %0, %0"))?,
-                        line("s_cselect_b32 %2, 1, 0")?,
-                        line(&format!("s_cmp_eq_u{bits} %1, 0"))?,
+                        line(if size == 64 { Opcode::VCmpUF64 } else { Opcode::VCmpUF32 }, "%1, %0, %0")?,
+                        line(Opcode::SCselectB32, "%2, 1, 0")?,
+                        line(op.for_masks(Opcode::SCmpEqU32, Opcode::SCmpEqU64), "%1, 0")?,
                     ]);
-                    block.ops.push(line("s_cbranch_scc1 0")?.with_target(fine));
-                    let next = Block { labels: vec![fine], ops: vec![line("s_cmp_lg_u32 %2, 0")?], tail: Vec::new() };
+                    block.ops.push(line(Opcode::SCbranchScc1, "0")?.with_target(fine));
+                    let next =
+                        Block { labels: vec![fine], ops: vec![line(Opcode::SCmpLgU32, "%2, 0")?], tail: Vec::new() };
                     function.blocks.extend([
                         std::mem::replace(&mut block, next),
-                        Block { ops: vec![line("s_trap 2")?], ..Block::default() },
+                        Block { ops: vec![line(Opcode::STrap, "2")?], ..Block::default() },
                     ]);
                 }
             }

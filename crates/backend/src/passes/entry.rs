@@ -1,11 +1,11 @@
 //! Changing what a kernel starts with, without changing what its code finds.
 
-use wavetank_isa::{Special, Target, Value};
+use wavetank_isa::{Opcode, Special, Target, Value};
 use wavetank_object::{KernelDescriptor, UserSgpr};
 
 use crate::{
     Error, Result, descriptor,
-    ir::{Arg, Class, Function, Kind, Op},
+    ir::{Arg, Class, Function, Kind},
 };
 
 /// Something that a kernel can find in its first scalar registers.
@@ -23,7 +23,7 @@ pub fn inputs(descriptor: &KernelDescriptor, target: Target) -> Vec<(Input, Arg)
     let mut next = 0;
     let mut take = |input, first: u32, dwords: u32| {
         next = first.max(next) + dwords;
-        (input, Arg::value(Value::Sgpr((next - dwords) as u8), dwords))
+        (input, Arg::value(Value::Sgpr((next - dwords) as u16), dwords))
     };
     let mut found: Vec<_> = descriptor.user_sgprs().map(|it| take(Input::User(it), 0, it.dwords())).collect();
     let ids = (0..3)
@@ -84,8 +84,7 @@ pub fn enable_scratch(function: &mut Function) -> Result<u32> {
 /// The same, for a caller that has found room by itself.
 pub fn enable_scratch_instructions(function: &mut Function) -> Result {
     // Registers must not be given back while a store to scratch may be unfinished.
-    let frees_registers = |op: &Op| op.kind() == Kind::Effect && op.inst().to_string().contains("MSG_DEALLOC_VGPRS");
-    function.blocks.iter_mut().for_each(|block| block.ops.retain(|op| !frees_registers(op)));
+    function.blocks.iter_mut().for_each(|block| block.ops.retain(|op| !op.inst().releases_vgprs()));
     let (target, origin, model) = (function.target, function.origin, function.first_op()?);
     let kernel =
         function.kernel.as_mut().ok_or_else(|| Error::at(origin, "a device function cannot be given scratch"))?;
@@ -101,8 +100,8 @@ pub fn enable_scratch_instructions(function: &mut Function) -> Result {
     let (base, offset) = (find(Input::User(UserSgpr::FlatScratchInit))?, find(Input::ScratchOffset)?);
     let [low, high] = [Special::FlatScratchLo, Special::FlatScratchHi].map(|half| Arg::value(Value::Special(half), 1));
     let set_up = [
-        model.expand("s_add_u32 %0, %1, %2", &[low, base.part(0, 1), offset])?,
-        model.expand("s_addc_u32 %0, %1, 0", &[high, base.part(1, 1)])?,
+        model.expand(Opcode::SAddU32, "%0, %1, %2", &[low, base.part(0, 1), offset])?,
+        model.expand(Opcode::SAddcU32, "%0, %1, 0", &[high, base.part(1, 1)])?,
     ];
     let saved = inputs.iter().map(|it| usize::from(it.1.operand.dwords)).sum::<usize>();
     function.blocks[0].ops.splice(saved..saved, set_up);

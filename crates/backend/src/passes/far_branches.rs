@@ -5,6 +5,8 @@
 
 use rustc_hash::FxHashMap;
 
+use wavetank_isa::Opcode;
+
 use crate::{
     Result,
     driver::Job,
@@ -30,8 +32,10 @@ fn size_of(block: &Block) -> u64 {
 
 /// Each branch that goes further than `reach`: its block, its label, and the label's block.
 fn far_ones(blocks: &[Block], reach: u64) -> Vec<(usize, SymbolId, usize)> {
-    let starts: Vec<u64> =
-        [0].into_iter().chain(blocks.iter().scan(0, |sum, block| Some((*sum += size_of(block), *sum).1))).collect();
+    let mut starts = vec![0];
+    for (index, block) in blocks.iter().enumerate() {
+        starts.push(starts[index] + size_of(block));
+    }
     if starts[blocks.len()] <= reach {
         return Vec::new();
     }
@@ -59,7 +63,7 @@ pub(super) fn run(job: &mut Job<'_>) -> Result {
 }
 
 fn add_islands(function: &mut Function, module: &mut Module) -> Result {
-    let jump = function.first_op()?.expand("s_branch 0", &[])?;
+    let jump = function.first_op()?.expand(Opcode::SBranch, "0", &[])?;
     // Each island will stand before the block with one of these indices.
     let (mut blocks, mut sites, mut since) = (Vec::new(), Vec::new(), 0);
     for Block { labels, ops, tail } in std::mem::take(&mut function.blocks) {

@@ -2,7 +2,7 @@
 //!
 //! It lies at one offset for all of them: after each kernel's static scratch, and before a stack that has no known end.
 
-use wavetank_isa::Role;
+use wavetank_isa::{Opcode, Role};
 
 use crate::{
     Error, Result, descriptor,
@@ -39,8 +39,8 @@ pub fn claim(function: &mut Function, end: u32, has_code: bool) -> Result {
     descriptor.private_segment_size = descriptor.private_segment_size.saturating_add(end);
     let is_set_up = |op: &&mut crate::ir::Op| {
         op.span(Role::Dst) == Some(STACK_POINTER)
-            && (op.name() == "s_movk_i32"
-                || op.name() == "s_mov_b32" && op.arg(Role::Src0).is_some_and(|it| it.integer().is_some()))
+            && (op.opcode() == Opcode::SMovkI32
+                || op.opcode() == Opcode::SMovB32 && op.arg(Role::Src0).is_some_and(|it| it.integer().is_some()))
     };
     let mut found: Vec<_> = function.ops_mut().filter(is_set_up).collect();
     match &mut found[..] {

@@ -1,12 +1,12 @@
 //! Deliberate errors, to show that the checkers find them. Each pass makes one, or fails if it finds no place for it.
 
-use wavetank_isa::{Role, Value};
+use wavetank_isa::{Opcode, Role, Value};
 
 use super::waits::faults;
 use crate::{
     Error, Result,
     driver::Job,
-    flow::{Cfg, LiveSet, Liveness},
+    flow::{LiveSet, Liveness},
     ir::{Function, Kind},
 };
 
@@ -28,7 +28,7 @@ pub(super) fn wrong_result(job: &mut Job<'_>) -> Result {
                     .filter(|it| block.ops[index].kind() == Kind::Store && matches!(it.operand.value, Value::Vgpr(_)))
             };
             if let Some((index, data)) = (0..block.ops.len()).rev().find_map(|index| Some((index, data(index)?))) {
-                block.ops.insert(index, block.ops[index].expand("v_not_b32 %0, %0", &[data.part(0, 1)])?);
+                block.ops.insert(index, block.ops[index].expand(Opcode::VNotB32, "%0, %0", &[data.part(0, 1)])?);
                 return Ok(true);
             }
         }
@@ -38,7 +38,7 @@ pub(super) fn wrong_result(job: &mut Job<'_>) -> Result {
 
 pub(super) fn clobber(job: &mut Job<'_>) -> Result {
     once(job, "two virtual registers that are live at once", |function| {
-        let cfg = Cfg::of(function)?;
+        let cfg = function.cfg()?;
         let (liveness, mut live) = (Liveness::of(function, &cfg), LiveSet::new(function));
         for &block in &cfg.order {
             live.reset(liveness.live_in(block).iter().copied());
@@ -88,7 +88,7 @@ pub(super) fn hazard(job: &mut Job<'_>) -> Result {
 
 pub(super) fn illegal(job: &mut Job<'_>) -> Result {
     once(job, "function", |function| {
-        let overloaded = function.first_op()?.expand("v_fma_f32 v0, s0, s1, s2", &[])?;
+        let overloaded = function.first_op()?.expand(Opcode::VFmaF32, "v0, s0, s1, s2", &[])?;
         function.blocks[0].ops.insert(0, overloaded);
         Ok(true)
     })

@@ -1,12 +1,11 @@
 //! Inlining, at the level of machine code: the callee's registers are already those of the call's convention.
 
 use rustc_hash::FxHashMap;
-use wavetank_isa::Role;
+use wavetank_isa::{Opcode, Role};
 
 use crate::{
     Result,
     driver::Job,
-    flow::Cfg,
     ir::{Block, Expr, Function, Kind, Module, Op, Reference, Span, SymbolId},
 };
 
@@ -23,7 +22,7 @@ fn link_of(function: &Function) -> Option<Span> {
         _ => !op.reads(link) && !op.writes(link),
     };
     let is_leaf = function.kernel.is_none() && function.op_count() <= MOST_OPS && function.ops().all(is_simple);
-    (is_leaf && function.pinned.is_empty() && !link.first.is_virtual() && Cfg::of(function).is_ok()).then_some(link)
+    (is_leaf && function.pinned.is_empty() && !link.first.is_virtual() && function.cfg().is_ok()).then_some(link)
 }
 
 /// The function that the last of `ops` calls, if they show which it is.
@@ -81,7 +80,7 @@ fn inline_into(caller: &mut Function, leaves: &FxHashMap<SymbolId, (Span, Functi
             for source in callee.blocks.iter().filter(|block| !block.ops.is_empty() || !block.labels.is_empty()) {
                 let copy = |op: &Op| -> Result<Op> {
                     let mut op = if op.kind() == Kind::SetPc {
-                        op.expand("s_branch 0", &[])?.with_target(after)
+                        op.expand(Opcode::SBranch, "0", &[])?.with_target(after)
                     } else {
                         op.clone()
                     };

@@ -6,12 +6,11 @@
 use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
-use wavetank_isa::{Encoding, Field, Role};
+use wavetank_isa::{Encoding, Field, Opcode, Role};
 
 use crate::{
     Error, Result,
     driver::Job,
-    flow::Cfg,
     ir::{Expr, Function, Kind, LdsBuffer, Op, Reference, SymbolId, Unit},
 };
 
@@ -102,7 +101,7 @@ fn place(
 
 /// The phase of each instruction, in layout order.
 fn phases(function: &Function) -> Option<Vec<u32>> {
-    let cfg = Cfg::of(function).ok().filter(|_| !function.finished)?;
+    let cfg = function.cfg().ok().filter(|_| !function.finished)?;
     // How many edges go round each block.
     let mut changes = vec![0; function.blocks.len() + 1];
     for (from, to) in cfg.successors.iter().enumerate().flat_map(|(from, all)| all.iter().map(move |&to| (from, to))) {
@@ -114,9 +113,9 @@ fn phases(function: &Function) -> Option<Vec<u32>> {
     for (block, change) in function.blocks.iter().zip(changes) {
         detours += change;
         for (index, op) in block.ops.iter().enumerate() {
-            let is_whole = op.name() == "s_barrier"
-                || op.name() == "s_barrier_wait"
-                    && block.ops[..index].last().is_some_and(|it| it.name() == "s_barrier_signal");
+            let is_whole = op.opcode() == Opcode::SBarrier
+                || op.opcode() == Opcode::SBarrierWait
+                    && block.ops[..index].last().is_some_and(|it| it.opcode() == Opcode::SBarrierSignal);
             phase += u32::from(is_whole && detours == 0);
             phases.push(phase);
         }

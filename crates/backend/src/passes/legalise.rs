@@ -1,7 +1,7 @@
 //! Operands that can be encoded, but that hardware cannot read together.
 
 use wavetank_analysis::{Illegal, illegalities};
-use wavetank_isa::{Element, Role, Value};
+use wavetank_isa::{Element, Role, Value, Verb};
 
 use crate::{
     Result,
@@ -19,7 +19,7 @@ fn overloads_bus(op: &Op) -> bool {
     };
     op.kind() == Kind::Vector
         && SOURCES.into_iter().filter(|&role| is_scalar(role)).count()
-            > usize::from(!op.name().starts_with("v_div_fmas"))
+            > usize::from(op.opcode().verb() != Some(Verb::DivFmas))
         && illegalities(&op.stand_in()).iter().any(|it| matches!(it, Illegal::ConstantBus { .. }))
 }
 

@@ -2,10 +2,15 @@
 //!
 //! Nothing in machine code marks a fence. So stripping keeps, for each barrier, atomic, coherent access, cache
 //! operation, call and return, the last wait before it; the first wait after an atomic or a coherent load; and the
-//! wait between a write and an access that goes through another unit.
+//! wait between a write and an access that goes through another unit. Where an atomic store has the bits of a plain
+//! one, a release is nothing but a wait, so the last wait for zero before each such store stays too.
+//!
+//! A forward pass finds what may be unfinished at each wait, and a backward pass what relies on it. The invariant is
+//! that no access can overtake one that the input had made it wait for, unless no correct program could tell. The
+//! limit is an acquire by a plain load, which shows only as a wait for its register.
 
 use wavetank_analysis::wait_instructions;
-use wavetank_isa::{Counter, Encoding, Family};
+use wavetank_isa::{Barrier, Cache, Class, Counter, Encoding, Flow, Form, Reach, Space};
 
 use crate::{
     Result,
@@ -44,19 +49,27 @@ struct Unfinished {
     writes: Counters,
     /// Reads that may tell of another wave's progress, and invalidations.
     acquires: Counters,
+    /// Any read of memory that another wave can write.
+    reads: Counters,
     load_to_lds: bool,
 }
 
 impl Unfinished {
-    const ANYTHING: Self = Self { writes: EVERY, acquires: 0, load_to_lds: false };
+    const ANYTHING: Self = Self { writes: EVERY, acquires: 0, reads: EVERY, load_to_lds: false };
 
     fn drain(&mut self, counters: Counters) {
-        (self.writes, self.acquires) = (self.writes & !counters, self.acquires & !counters);
+        self.writes &= !counters;
+        self.acquires &= !counters;
+        self.reads &= !counters;
         self.load_to_lds &= counters & only(Counter::Load) == 0;
     }
 
     fn pass(&mut self, op: &Op) {
         let counters = if op.inst().encoding() == Encoding::Scratch { 0 } else { counters_of(op) };
+        // The scalar cache is not coherent, so scalar loads are only of what does not change.
+        if op.opcode().is_load() && !op.opcode().unit().is_scalar() {
+            self.reads |= counters;
+        }
         match op.kind() {
             Kind::Wait => self.drain(drained_by(op)),
             Kind::Load if op.is_coherent() => self.acquires |= counters,
@@ -85,6 +98,7 @@ fn solve(function: &Function, cfg: &Cfg, step: impl Fn(&mut Unfinished, &[Op])) 
                 states[next] = Unfinished {
                     writes: old.writes | state.writes,
                     acquires: old.acquires | state.acquires,
+                    reads: old.reads | state.reads,
                     load_to_lds: old.load_to_lds || state.load_to_lds,
                 };
                 repeats |= states[next] != old && cfg.ranks[next] <= cfg.ranks[block];
@@ -100,23 +114,79 @@ struct Wanted {
     always: Counters,
     /// Only if a write is unfinished.
     after_writes: Counters,
+    /// Only if it is a wait for zero, and a read or a write is unfinished.
+    before_release: Counters,
+}
+
+/// What a function's code shows about its fences.
+struct Fences {
+    has_scalar_writes: bool,
+    /// The counters that a release waits for, before a store to global memory with no cache policy.
+    global_release: Counters,
+    /// The same for a store to LDS.
+    lds_release: Counters,
+}
+
+impl Fences {
+    fn of(function: &Function) -> Self {
+        let target = function.target;
+        let is_split = function.kernel.as_ref().map(|kernel| kernel.descriptor.splits_workgroups(target));
+        let has_plain_atomics = target.caches(is_split.unwrap_or(false)).plain_stores > Reach::Wave;
+        // One compute unit keeps its accesses in order, so only a workgroup on several needs to wait for them.
+        let may_be_split = is_split == Some(true) || target.info().has_workgroup_processors;
+        Self {
+            has_scalar_writes: function
+                .ops()
+                .any(|op| op.inst().encoding() == Encoding::ScalarMemory && op.kind() != Kind::Load),
+            global_release: if has_plain_atomics { VECTOR_MEMORY | only(Counter::Lds) } else { 0 },
+            lds_release: if may_be_split { VECTOR_MEMORY } else { 0 },
+        }
+    }
+
+    /// The counters that a release waits for, if `op` may be the store that follows one.
+    fn released_by(&self, op: &Op) -> Counters {
+        let Some(store) = op.opcode().access().filter(|_| op.kind() == Kind::Store) else { return 0 };
+        match store.space {
+            // No atomic store is as wide as these.
+            _ if store.bytes() > 8 || store.form != Form::Plain => 0,
+            Space::Global | Space::Buffer => self.global_release,
+            Space::Lds => self.lds_release,
+            Space::Flat => self.global_release | self.lds_release,
+            Space::Scratch => 0,
+        }
+    }
 }
 
 impl Wanted {
+    fn union(self, other: Self) -> Self {
+        Self {
+            always: self.always | other.always,
+            after_writes: self.after_writes | other.after_writes,
+            before_release: self.before_release | other.before_release,
+        }
+    }
+
     /// Goes back past `op`, and returns the counters of it that must stay if it is a wait.
-    fn pass(&mut self, op: &Op, before: Unfinished, scalar_writes: bool) -> Counters {
-        let fenced = if scalar_writes { EVERY } else { EVERY & !only(Counter::Scalar) };
+    fn pass(&mut self, op: &Op, before: Unfinished, fences: &Fences) -> Counters {
+        let fenced = if fences.has_scalar_writes { EVERY } else { EVERY & !only(Counter::Scalar) };
+        self.before_release |= fences.released_by(op);
         match op.kind() {
             Kind::Wait => {
+                let drained = drained_by(op);
                 let writes = (self.always | self.after_writes) & before.writes;
-                let kept = before.acquires | writes | self.always & (drained_by(op) | only(Counter::Lds));
-                let done = kept & drained_by(op);
-                (self.always, self.after_writes) = (self.always & !done, self.after_writes & !done);
+                let release = self.before_release & drained & (before.reads | before.writes);
+                let kept = before.acquires | writes | release | self.always & (drained | only(Counter::Lds));
+                let done = kept & drained;
+                self.always &= !done;
+                self.after_writes &= !done;
+                self.before_release &= !done;
                 return kept;
             }
             Kind::Barrier | Kind::Atomic | Kind::Cache | Kind::Call => self.always |= fenced,
             Kind::SetPc if op.target().is_none() => self.always |= fenced,
-            Kind::Effect if op.name().starts_with("s_sendmsg") || op.name() == "s_trap" => self.always |= fenced,
+            Kind::Effect if matches!(op.opcode().class(), Class::Message | Class::Flow(Flow::Trap)) => {
+                self.always |= fenced
+            }
             _ if op.is_coherent() => self.always |= fenced,
             Kind::LoadToLds => self.always |= only(Counter::Lds),
             Kind::Load | Kind::Store if op.inst().encoding() != Encoding::Scratch => {
@@ -136,28 +206,25 @@ pub(super) fn strip_waits(function: &mut Function, _: &Context) -> Result {
     if !function.ordered {
         return Ok(());
     }
-    let cfg = Cfg::of(function)?;
+    let cfg = function.cfg()?;
     let states = solve(function, &cfg, |state, ops| ops.last().into_iter().for_each(|op| state.pass(op)));
-    let scalar_writes =
-        function.ops().any(|op| op.inst().encoding() == Encoding::ScalarMemory && op.kind() != Kind::Load);
+    let fences = Fences::of(function);
     let mut kept: Vec<Vec<Counters>> = function.blocks.iter().map(|block| vec![0; block.ops.len()]).collect();
     let (mut wanted, mut repeats) = (vec![Wanted::default(); function.blocks.len()], true);
     while std::mem::take(&mut repeats) {
         for &block in cfg.order.iter().rev() {
             let (ops, mut state) = (&function.blocks[block].ops, states[block]);
-            let before: Vec<Unfinished> = ops.iter().map(|op| (state, state.pass(op)).0).collect();
-            let later = cfg.successors[block].iter().map(|&next| wanted[next]);
-            let mut here = later.fold(Wanted::default(), |a, b| Wanted {
-                always: a.always | b.always,
-                after_writes: a.after_writes | b.after_writes,
-            });
-            for (index, op) in ops.iter().enumerate().rev() {
-                kept[block][index] |= here.pass(op, before[index], scalar_writes);
+            let mut before = Vec::with_capacity(ops.len());
+            for op in ops {
+                before.push(state);
+                state.pass(op);
             }
-            let grown = Wanted {
-                always: here.always | wanted[block].always,
-                after_writes: here.after_writes | wanted[block].after_writes,
-            };
+            let later = cfg.successors[block].iter().map(|&next| wanted[next]);
+            let mut here = later.fold(Wanted::default(), Wanted::union);
+            for (index, op) in ops.iter().enumerate().rev() {
+                kept[block][index] |= here.pass(op, before[index], &fences);
+            }
+            let grown = here.union(wanted[block]);
             repeats |= std::mem::replace(&mut wanted[block], grown) != grown
                 && cfg.predecessors[block].iter().any(|&it| cfg.ranks[it] >= cfg.ranks[block]);
         }
@@ -178,10 +245,14 @@ pub(super) fn strip_waits(function: &mut Function, _: &Context) -> Result {
 fn fence_before(state: Unfinished, ops: &[Op]) -> Counters {
     let [earlier @ .., op] = ops else { return 0 };
     // As in LLVM's code, loads stay in flight across a barrier where one cache serves the whole workgroup.
-    let loads = if op.inst().target().info().family == Family::Gfx9 { 0 } else { only(Counter::Load) };
+    let loads = if op.inst().target().info().has_workgroup_processors { only(Counter::Load) } else { 0 };
+    let is_write_back =
+        |op: &Op| matches!(op.opcode().class(), Class::Cache(Cache::WriteBack | Cache::WriteBackInvalidate));
     match op.kind() {
         _ if earlier.last().is_some_and(|it| it.kind() == Kind::Wait) => 0,
-        Kind::Barrier if op.name() != "s_barrier_wait" => state.writes | state.acquires | loads | only(Counter::Lds),
+        Kind::Barrier if *op.opcode().class() != Class::Barrier(Barrier::Wait) => {
+            state.writes | state.acquires | loads | only(Counter::Lds)
+        }
         Kind::Cache => EVERY,
         Kind::LoadToLds => only(Counter::Lds),
         Kind::Load | Kind::Store | Kind::Atomic
@@ -190,7 +261,7 @@ fn fence_before(state: Unfinished, ops: &[Op]) -> Counters {
             only(Counter::Load)
         }
         Kind::Call if state.load_to_lds => only(Counter::Load),
-        _ if earlier.last().is_some_and(|it| it.kind() == Kind::Cache && it.name().contains("_wb")) => EVERY,
+        _ if earlier.last().is_some_and(is_write_back) => EVERY,
         _ => 0,
     }
 }
@@ -205,7 +276,7 @@ pub(super) fn order(function: &mut Function, _: &Context) -> Result {
         ops.last().into_iter().for_each(|op| state.pass(op));
         fence
     };
-    let mut states = solve(function, &Cfg::of(function)?, |state, ops| _ = step(state, ops));
+    let mut states = solve(function, &function.cfg()?, |state, ops| _ = step(state, ops));
     let (target, wave) = (function.target, function.wave);
     function.rewrite(|block, _, op, _, out| {
         out.push(op);

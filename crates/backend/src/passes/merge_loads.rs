@@ -3,11 +3,10 @@
 //! The wide load goes where the first stood, into a new register. Copies from that take the places of the two, and
 //! other passes remove them.
 
-use wavetank_isa::{Encoding, Field, Role};
+use wavetank_isa::{Access, Direction, Element, Encoding, Field, Form, Opcode, Role, Space};
 
 use crate::{
     Result,
-    codegen::Encoder,
     driver::Context,
     ir::{Arg, Function, Kind, Op, Span, Unit, Virtuals},
 };
@@ -15,17 +14,33 @@ use crate::{
 /// How far ahead the second load is looked for.
 const REACH: usize = 16;
 
-/// The start of a plain load's name, its width in dwords, and its offset.
-fn parts(op: &Op) -> Option<(&'static str, u32, i32)> {
-    let encoder = Encoder::of(op.inst().target());
-    let stem = ["global_load_", "s_load_"]
-        .into_iter()
-        .find(|stem| op.name().strip_prefix(stem).is_some_and(|it| encoder.widths.contains(&it)));
-    let stem = stem.or((op.name() == encoder.lds_load).then_some("ds"))?;
-    let is_plain =
-        op.reference.is_none() && op.inst().fields().all(|(field, value)| field == Field::Offset || value == 0);
-    let offset = op.inst().field(Field::Offset).filter(|offset| is_plain && offset % 4 == 0)?;
-    Some((stem, op.arg(Role::Dst).filter(|it| it.unit.is_some())?.operand.dwords.into(), offset))
+/// A load of whole dwords that could be part of a wider one.
+#[derive(Clone, Copy)]
+struct PlainLoad {
+    unit: wavetank_isa::Unit,
+    space: Space,
+    dwords: u32,
+    offset: i32,
+}
+
+impl PlainLoad {
+    fn of(op: &Op) -> Option<Self> {
+        let &Access { direction: Direction::Load, element: Element::B32, form: Form::Plain, space, count, .. } =
+            op.opcode().access()?
+        else {
+            return None;
+        };
+        let can_widen = match space {
+            Space::Global => count < 4,
+            Space::Lds => count == 1,
+            _ => false,
+        };
+        let has_modifier = op.inst().fields().any(|(field, value)| field != Field::Offset && value != 0);
+        let is_virtual = op.arg(Role::Dst)?.unit.is_some();
+        let offset = op.inst().field(Field::Offset)?;
+        let is_plain = can_widen && is_virtual && !has_modifier && op.reference.is_none() && offset % 4 == 0;
+        is_plain.then_some(Self { unit: op.opcode().unit(), space, dwords: count.into(), offset })
+    }
 }
 
 fn address(op: &Op) -> Vec<(Role, Arg)> {
@@ -34,37 +49,32 @@ fn address(op: &Op) -> Vec<(Role, Arg)> {
 
 /// The wide load, and the parts of its result that `first` and `second` would have loaded.
 fn merged(first: &Op, second: &Op, virtuals: &mut Virtuals) -> Option<(Op, [Arg; 2])> {
-    let ((stem, a_width, a), (other_stem, b_width, b)) = (parts(first)?, parts(second)?);
-    let (class, width) = (first.arg(Role::Dst)?.span()?.0, a_width + b_width);
-    let is_adjacent = b == a + 4 * a_width as i32 || a == b + 4 * b_width as i32;
-    if stem != other_stem
-        || address(first) != address(second)
-        || second.arg(Role::Dst)?.span()?.0 != class
-        || a == b
-        || !is_adjacent && stem != "ds"
-    {
+    let a = PlainLoad::of(first)?;
+    let b = PlainLoad::of(second)?;
+    let class = first.arg(Role::Dst)?.span()?.0;
+    let is_alike = a.unit == b.unit && a.space == b.space && second.arg(Role::Dst)?.span()?.0 == class;
+    if !is_alike || address(first) != address(second) || a.offset == b.offset {
         return None;
     }
-    let encoder = Encoder::of(first.inst().target());
-    let (name, fields) = match stem {
-        "ds" => {
-            (encoder.lds_load_pair.to_owned(), vec![(Field::Offset0, a.min(b) / 4), (Field::Offset1, a.max(b) / 4)])
-        }
-        _ => (format!("{stem}{}", encoder.widths.get(width as usize - 1)?), vec![(Field::Offset, a.min(b))]),
+    let (low, high) = if a.offset < b.offset { (a, b) } else { (b, a) };
+    let width = a.dwords + b.dwords;
+    let (opcode, fields) = if a.space == Space::Lds {
+        (Opcode::DsLoad2addrB32, vec![(Field::Offset0, low.offset / 4), (Field::Offset1, high.offset / 4)])
+    } else if high.offset == low.offset + 4 * low.dwords as i32 && width <= 4 {
+        (Opcode::moving_dwords(a.unit, Direction::Load, a.space, width)?, vec![(Field::Offset, low.offset)])
+    } else {
+        return None;
     };
     let mut args = address(first);
     args.push((Role::Dst, Arg::value(class.value(0), width)));
-    let mut load = first.build(&name, &args, &fields).ok()?;
+    let mut load = first.build(opcode, &args, &fields).ok()?;
     let whole = virtuals.temporary(class, width);
     load.set_virtual(Role::Dst, whole.unit?);
-    Some((
-        load,
-        if a < b {
-            [whole.part(0, a_width), whole.part(a_width, b_width)]
-        } else {
-            [whole.part(b_width, a_width), whole.part(0, b_width)]
-        },
-    ))
+    let mut parts = [whole.part(0, low.dwords), whole.part(low.dwords, high.dwords)];
+    if a.offset > b.offset {
+        parts.reverse();
+    }
+    Some((load, parts))
 }
 
 fn copies(op: &Op, from: Arg) -> Result<Vec<Op>> {

@@ -32,7 +32,7 @@ pub(crate) use allocate::Ranges;
 
 use crate::{
     codegen,
-    driver::{Family::*, Job, Need, Pass},
+    driver::{Group::*, Job, Need, Pass},
 };
 
 /// Every pass of the back end.

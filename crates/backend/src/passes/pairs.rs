@@ -17,7 +17,7 @@ fn depends(reader: &Op, writer: &Op) -> bool {
 fn halves(pair: &Op) -> Option<[Op; 2]> {
     let plain = |half: Inst| {
         let args: Vec<_> = pair.sibling(half).args().collect();
-        pair.build(&half.name().replace("v_dual_", "v_"), &args, &[]).ok()
+        pair.build(half.opcode(), &args, &[]).ok()
     };
     let [first, second] = pair.inst().dual().filter(|_| pair.reference.is_none())?;
     let (first, second) = (plain(first)?, plain(second)?);
@@ -63,7 +63,7 @@ fn paired(first: &Op, second: &Op) -> Option<Inst> {
     }
     let half = |op: &Op, encoding| {
         let args: Vec<_> = op.args().collect();
-        Some(*op.build_as(&op.name().replacen("v_", "v_dual_", 1), encoding, &args, &[]).ok()?.inst())
+        Some(*op.build_as(op.opcode(), encoding, &args, &[]).ok()?.inst())
     };
     let pair = |(x, y)| {
         Inst::pair(half(x, Encoding::DualX)?, half(y, Encoding::DualY)?).ok().filter(|it| illegalities(it).is_empty())

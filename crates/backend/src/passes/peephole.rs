@@ -1,29 +1,35 @@
 //! Rules for single instructions and for neighbours.
 
-use wavetank_isa::{Encoding, Role};
+use wavetank_isa::{Encoding, Opcode, Role};
 
 use crate::{
     Result,
     driver::Context,
-    flow::{Cfg, Liveness},
+    flow::Liveness,
     ir::{Arg, Function, Kind, Op, Unit},
 };
 
 const EITHER: &[Role] = &[Role::Src0, Role::Src1];
 
-/// Operations that give their other source back when one of these sources is this constant.
-const IDENTITIES: [(&[&str], &[Role], i32); 6] = [
-    (&["v_add_u32", "v_add_nc_u32", "v_or_b32", "v_xor_b32"], EITHER, 0),
-    (&["s_add_u32", "s_add_i32", "s_add_co_u32", "s_add_co_i32", "s_or_b32", "s_xor_b32"], EITHER, 0),
-    (&["v_and_b32", "s_and_b32"], EITHER, -1),
-    (&["v_mul_lo_u32", "s_mul_i32"], EITHER, 1),
-    (&["v_lshlrev_b32", "v_lshrrev_b32", "v_ashrrev_i32"], &[Role::Src0], 0),
-    (&["s_lshl_b32", "s_lshr_b32", "s_ashr_i32", "v_sub_u32", "v_sub_nc_u32"], &[Role::Src1], 0),
-];
+/// An operation gives its other source back when one of `roles` is `constant`.
+struct Identity {
+    roles: &'static [Role],
+    constant: i32,
+}
 
-/// What a shift to the left and then one of these become together.
-const AFTER_SHIFT: [(&str, &str); 3] =
-    [("v_add_u32", "v_lshl_add_u32"), ("v_add_nc_u32", "v_lshl_add_u32"), ("v_or_b32", "v_lshl_or_b32")];
+impl Identity {
+    fn of(opcode: Opcode) -> Option<Self> {
+        use Opcode::*;
+        Some(match opcode {
+            VAddU32 | VOrB32 | VXorB32 | SAddU32 | SAddI32 | SOrB32 | SXorB32 => Self { roles: EITHER, constant: 0 },
+            VAndB32 | SAndB32 => Self { roles: EITHER, constant: -1 },
+            VMulLoU32 | SMulI32 => Self { roles: EITHER, constant: 1 },
+            VLshlrevB32 | VLshrrevB32 | VAshrrevI32 => Self { roles: &[Role::Src0], constant: 0 },
+            SLshlB32 | SLshrB32 | SAshrI32 | VSubU32 => Self { roles: &[Role::Src1], constant: 0 },
+            _ => return None,
+        })
+    }
+}
 
 fn other_source(op: &Op, role: Role) -> Option<Arg> {
     op.arg(if role == Role::Src0 { Role::Src1 } else { Role::Src0 })
@@ -34,31 +40,39 @@ fn legal(op: Result<Op>) -> Option<Op> {
 }
 
 fn identity(op: &Op) -> Option<Op> {
-    let (_, roles, constant) = IDENTITIES.iter().find(|it| it.0.contains(&op.name()))?;
-    let role = *roles.iter().find(|&&role| op.arg(role).and_then(|arg| arg.integer()) == Some(*constant))?;
+    let Identity { roles, constant } = Identity::of(op.opcode())?;
+    let role = *roles.iter().find(|&&role| op.arg(role).and_then(|arg| arg.integer()) == Some(constant))?;
     legal(op.build_move(op.arg(Role::Dst)?, other_source(op, role)?))
 }
 
 /// A multiplication, which runs at a quarter of the rate, by a power of two.
 fn shift(op: &Op) -> Option<Op> {
     let factor = |&role: &Role| Some((role, op.arg(role)?.integer().filter(|it| it.count_ones() == 1)?));
-    let (role, factor) = EITHER.iter().filter(|_| op.name() == "v_mul_lo_u32").find_map(factor)?;
+    let (role, factor) = EITHER.iter().filter(|_| op.opcode() == Opcode::VMulLoU32).find_map(factor)?;
     let args = [
         (Role::Dst, op.arg(Role::Dst)?),
         (Role::Src0, Arg::number(factor.trailing_zeros() as i32)),
         (Role::Src1, other_source(op, role)?),
     ];
-    legal(op.build("v_lshlrev_b32", &args, &[]))
+    legal(op.build(Opcode::VLshlrevB32, &args, &[]))
 }
 
 fn shorter(op: &Op) -> Option<Op> {
-    let is_long = op.inst().encoding() == Encoding::E64 && !op.name().contains("16");
-    is_long.then(|| legal(op.build_as(op.name(), Encoding::E32, &op.args().collect::<Vec<_>>(), &[])))?
+    // The two encodings of an operation on halves can differ in the registers that they reach, and in the other half.
+    let is_half = |role| op.inst().operand_type(role).is_some_and(|ty| ty.element.bits() == 16);
+    if op.inst().encoding() != Encoding::E64 || op.inst().names_halves() || op.args().any(|(role, _)| is_half(role)) {
+        return None;
+    }
+    legal(op.build_as(op.opcode(), Encoding::E32, &op.args().collect::<Vec<_>>(), &[]))
 }
 
 /// `first` and `second` as one instruction, if `second` is the last to need the result of `first`.
 fn fused(first: &Op, second: &Op, is_dead: impl Fn(Unit) -> bool) -> Option<Op> {
-    let name = AFTER_SHIFT.iter().find(|it| first.name() == "v_lshlrev_b32" && it.0 == second.name())?.1;
+    let opcode = match (first.opcode(), second.opcode()) {
+        (Opcode::VLshlrevB32, Opcode::VAddU32) => Opcode::VLshlAddU32,
+        (Opcode::VLshlrevB32, Opcode::VOrB32) => Opcode::VLshlOrB32,
+        _ => return None,
+    };
     let shifted = first.arg(Role::Dst).filter(|_| first.is_plain() && first.reference.is_none())?;
     let role = *EITHER.iter().find(|&&role| second.arg(role) == Some(shifted))?;
     let addend = other_source(second, role)
@@ -69,14 +83,14 @@ fn fused(first: &Op, second: &Op, is_dead: impl Fn(Unit) -> bool) -> Option<Op> 
         (Role::Src1, first.arg(Role::Src0)?),
         (Role::Src2, addend),
     ];
-    legal(second.build(name, &args, &[]))
+    legal(second.build(opcode, &args, &[]))
 }
 
 pub(super) fn run(function: &mut Function, _: &Context) -> Result {
     if !function.can_rearrange() {
         return Ok(());
     }
-    let cfg = Cfg::of(function)?;
+    let cfg = function.cfg()?;
     let (liveness, pinned) = (Liveness::of(function, &cfg), function.pinned);
     function.rewrite(|block, index, op, _, out| {
         let accesses = liveness.accesses(block, index);

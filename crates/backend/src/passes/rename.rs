@@ -3,7 +3,7 @@
 //! Values that one operand spans, or that one instruction updates in place, share a register. Those that the function
 //! starts with, that a call or a return uses, or that are pinned, keep their physical ones.
 
-use wavetank_isa::{Encoding, Role};
+use wavetank_isa::{Encoding, Opcode, Role};
 
 use super::blocks::clear_unreachable;
 use crate::{
@@ -36,7 +36,7 @@ struct Mention {
 fn updates_in_place(op: &Op) -> bool {
     // An address that is built in one pair of registers can be recognised again.
     matches!(op.reference.as_deref(), Some(Reference::Distance { .. }))
-        || op.name() == "s_sext_i32_i16"
+        || op.opcode() == Opcode::SSextI32I16
         || op.kind() == Kind::Matrix
         || op.kind() == Kind::Atomic && matches!(op.inst().encoding(), Encoding::Buffer | Encoding::ScalarMemory)
 }

@@ -6,7 +6,6 @@ use super::{cost, resources::extents};
 use crate::{
     Error, Printer, Result, codegen,
     driver::Job,
-    flow::Cfg,
     from_json,
     ir::{Engine, Kind, Op},
     to_json,
@@ -34,7 +33,7 @@ pub(super) fn json_round_trip(job: &mut Job<'_>) -> Result {
 
 pub(super) fn estimate(job: &mut Job<'_>) -> Result {
     for function in &job.module.functions {
-        let cfg = Cfg::of(function)?;
+        let cfg = function.cfg()?;
         let depths = cfg.loop_depths();
         let cycles = cfg
             .order

@@ -11,7 +11,7 @@ use super::{Limits, Ranges, cost};
 use crate::{
     Result,
     driver::Context,
-    flow::{Access, Cfg, Liveness},
+    flow::{Access, Liveness},
     ir::{Class, Function, Kind, Op, Reference, Span, Unit},
 };
 
@@ -223,7 +223,7 @@ fn schedule(function: &mut Function, budget: impl Fn(&Ranges) -> Option<[u32; 3]
     if !function.can_rearrange() {
         return Ok(());
     }
-    let cfg = Cfg::of(function)?;
+    let cfg = function.cfg()?;
     let liveness = Liveness::of(function, &cfg);
     let ranges = Ranges::of(function, &cfg, &liveness);
     let Some(budget) = budget(&ranges) else { return Ok(()) };

@@ -7,7 +7,7 @@ use super::constants;
 use crate::{
     Result,
     driver::Context,
-    flow::{Cfg, Liveness},
+    flow::Liveness,
     ir::{Function, Kind},
 };
 
@@ -18,7 +18,7 @@ const MOST_BODY: usize = 64;
 const MOST_TRIPS: usize = 4096;
 
 pub(super) fn run(function: &mut Function, _: &Context) -> Result {
-    let cfg = Cfg::of(function)?;
+    let cfg = function.cfg()?;
     let is_small_loop =
         |&block: &usize| cfg.successors[block].contains(&block) && function.blocks[block].ops.len() <= MOST_WHOLE;
     let loops: Vec<usize> = cfg.order.iter().copied().filter(is_small_loop).collect();

@@ -1,12 +1,12 @@
 //! Value numbering, within the stretches of a block that have one EXEC and one MODE.
 
 use rustc_hash::FxHashMap;
-use wavetank_isa::{Encoding, Field, Operand, Role};
+use wavetank_isa::{Encoding, Field, Opcode, Operand, Role};
 
 use crate::{
     Result,
     driver::Context,
-    flow::{Cfg, LiveSet, Liveness},
+    flow::{LiveSet, Liveness},
     ir::{Arg, Class, Function, Kind, Op, Span, Unit},
 };
 
@@ -16,7 +16,7 @@ const REACH: usize = 16;
 /// What an instruction computes. Registers are replaced by the numbers of their values.
 #[derive(PartialEq, Eq, Hash)]
 struct Computation {
-    name: &'static str,
+    opcode: Opcode,
     encoding: Encoding,
     fields: Vec<(Field, i32)>,
     operands: Vec<Operand>,
@@ -33,7 +33,10 @@ struct Numbers {
 
 impl Numbers {
     fn of(&mut self, unit: Unit) -> u32 {
-        *self.of_units.entry(unit).or_insert_with(|| (self.next += 1, self.next).1)
+        *self.of_units.entry(unit).or_insert_with(|| {
+            self.next += 1;
+            self.next
+        })
     }
 
     fn computation(&mut self, op: &Op) -> Computation {
@@ -43,7 +46,7 @@ impl Numbers {
             arg.span().map_or(arg.operand, |it| Operand { value: it.0.value(0), ..arg.operand })
         };
         Computation {
-            name: op.name(),
+            opcode: op.opcode(),
             encoding: op.inst().encoding(),
             fields: op.inst().fields().collect(),
             operands: op.args().map(unnamed).collect(),
@@ -56,7 +59,7 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
     if !function.can_rearrange() {
         return Ok(());
     }
-    let cfg = Cfg::of(function)?;
+    let cfg = function.cfg()?;
     let (liveness, mut live) = (Liveness::of(function, &cfg), LiveSet::new(function));
     for &block in &cfg.order {
         let mut numbers = Numbers::default();

@@ -7,12 +7,11 @@ use wavetank_analysis::{
 use crate::{
     Error, Problem, Result,
     driver::{Context, Job},
-    flow::Cfg,
     ir::{Function, Kind, Op},
 };
 
 fn graph(function: &Function) -> Result<Graph> {
-    let blocks = function.blocks.iter().zip(Cfg::of(function)?.successors);
+    let blocks = function.blocks.iter().zip(function.cfg()?.successors);
     let blocks = blocks
         .map(|(block, successors)| Block::new(block.ops.iter().map(|op| *op.inst()).collect(), successors))
         .collect();

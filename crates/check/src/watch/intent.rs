@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use wavetank_engine::Kernel;
-use wavetank_isa::{Encoding, Field, Inst, Reach, Register, Role, Value};
+use wavetank_isa::{Atomic, Barrier, Class, Encoding, Field, Flow, Inst, Reach, Register, Role, Unit, Value, Verb};
 
 /// How far a spin loop can reach, in instructions.
 const LONGEST_PATH: usize = 40;
@@ -33,31 +33,29 @@ pub fn is_narrow(inst: &Inst) -> bool {
         || inst.field(Field::Offset1).is_none() && matches!(dwords(Role::Dst).or(dwords(Role::Data0)), Some(..=2))
 }
 
+/// Whether it goes to memory that waves share.
 fn is_memory(inst: &Inst) -> bool {
-    use Encoding::*;
-    matches!(inst.encoding(), ScalarMemory | Lds | Buffer | Flat | Global)
+    inst.opcode().access().is_some() && inst.encoding() != Encoding::Scratch
 }
 
 fn is_load(inst: &Inst) -> bool {
-    is_memory(inst) && (inst.name().contains("_load") || inst.name().starts_with("ds_read"))
+    is_memory(inst) && inst.opcode().is_load()
 }
 
 fn is_atomic(inst: &Inst) -> bool {
-    let name = inst.name();
-    let is_other = ["_store_", "_write", "permute"].iter().any(|part| name.contains(part));
-    name.contains("_atomic_") || inst.encoding() == Encoding::Lds && inst.operand(Role::Data0).is_some() && !is_other
+    inst.opcode().atomic().is_some()
 }
 
 pub fn is_compare_swap(inst: &Inst) -> bool {
-    is_memory(inst) && inst.name().contains("_cmps")
+    inst.opcode().atomic() == Some(Atomic::CompareSwap)
 }
 
 pub fn is_swap(inst: &Inst) -> bool {
-    is_memory(inst) && (inst.name().contains("_swap") || inst.name().contains("xchg"))
+    matches!(inst.opcode().atomic(), Some(Atomic::Swap | Atomic::SwapIfMarked))
 }
 
 fn successors(inst: &Inst, address: u64) -> impl Iterator<Item = u64> + use<> {
-    let ends = matches!(inst.name(), "s_branch" | "s_endpgm" | "s_setpc_b64");
+    let ends = matches!(inst.opcode().flow(), Some(Flow::Jump | Flow::JumpIndirect | Flow::End));
     (!ends).then_some(address + inst.size() as u64).into_iter().chain(inst.branch_target(address))
 }
 
@@ -66,7 +64,8 @@ fn is_steady(register: Register, path: &[Inst], depth: u8) -> bool {
     let last_write = path.iter().rev().map(|inst| (inst, inst.effects())).find(|it| it.1.writes.contains(&register));
     last_write.is_none_or(|(inst, effects)| {
         let mut sources = effects.reads.into_iter().filter(|read| !matches!(read, Register::ExecLo | Register::ExecHi));
-        inst.name().contains("_mov_b") && depth > 0 && sources.all(|source| is_steady(source, path, depth - 1))
+        let is_copy = inst.opcode().arithmetic().is_some_and(|copy| copy.verb == Verb::Mov && copy.indexed.is_none());
+        is_copy && depth > 0 && sources.all(|source| is_steady(source, path, depth - 1))
     })
 }
 
@@ -76,15 +75,15 @@ fn repeats(path: &[Inst], again: &Inst) -> bool {
     let is_kept = |role| {
         let registers = |operand: wavetank_isa::Operand| {
             (0..operand.dwords).filter_map(move |index| match operand.value {
-                Value::Vgpr(first) => Some(Register::Vgpr(first + index)),
-                Value::Sgpr(first) => Some(Register::Sgpr(first + index)),
+                Value::Vgpr(first) => Some(Register::Vgpr(first + u16::from(index))),
+                Value::Sgpr(first) => Some(Register::Sgpr(first + u16::from(index))),
                 _ => None,
             })
         };
         first.operand(role) == again.operand(role)
             && again.operand(role).into_iter().flat_map(registers).all(|register| is_steady(register, path, 2))
     };
-    first.name() == again.name()
+    first.opcode() == again.opcode()
         && first.field(Field::Offset) == again.field(Field::Offset)
         && [Role::Addr, Role::Base, Role::ScalarOffset, Role::Data0, Role::Data1].into_iter().all(is_kept)
 }
@@ -104,7 +103,7 @@ pub fn of(kernel: &Kernel, address: u64, first: &Inst) -> Intent {
         } else if is_load(first) && is_compare_swap(&inst) {
             return Intent::Seeds;
         }
-        let does_more = inst.name().starts_with("s_barrier")
+        let does_more = matches!(inst.opcode().class(), Class::Barrier(_))
             || is_memory(&inst) && inst.operand(Role::Dst).is_none() && inst.operand(Role::Data0).is_some();
         if !does_more && length < LONGEST_PATH {
             path.push(inst);
@@ -123,7 +122,9 @@ pub fn habits(kernel: &Kernel) -> Habits {
         }
     }
     for (&address, inst) in &code {
-        if matches!(inst.name(), "s_swappc_b64" | "s_setpc_b64") || inst.name().starts_with("ds_gws_") {
+        if let Class::Flow(Flow::CallIndirect | Flow::JumpIndirect) | Class::Barrier(Barrier::Grid) =
+            inst.opcode().class()
+        {
             return Habits { lds_flags: true, global_flags: true, across_workgroups: true };
         }
         habits.across_workgroups |= inst.invalidates();
@@ -139,7 +140,7 @@ pub fn habits(kernel: &Kernel) -> Habits {
             body.into_iter().flatten().filter(|(address, inst)| of(kernel, **address, inst) == Intent::Polls)
         {
             habits.add_flag(inst);
-            habits.across_workgroups |= inst.encoding() != Encoding::Lds;
+            habits.across_workgroups |= inst.opcode().unit() != Unit::Lds;
         }
     }
     habits
@@ -148,6 +149,6 @@ pub fn habits(kernel: &Kernel) -> Habits {
 impl Habits {
     fn add_flag(&mut self, inst: &Inst) {
         self.lds_flags |= matches!(inst.encoding(), Encoding::Lds | Encoding::Flat);
-        self.global_flags |= inst.encoding() != Encoding::Lds;
+        self.global_flags |= inst.opcode().unit() != Unit::Lds;
     }
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use wavetank_engine::{Kernel, Site};
-use wavetank_isa::{Counter, Encoding, Field, Inst, Reach, Register, Role, Ticket};
+use wavetank_isa::{Barrier, Class, Counter, Flow, Inst, Reach, Register, Role, Shuffle, Ticket};
 
 use super::{
     intent::{self, Habits, Intent},
@@ -154,9 +154,11 @@ pub struct Plan {
 
 impl Plan {
     fn new(site: &Site, numbering: Numbering) -> Self {
-        let (inst, name) = (site.inst, site.inst.name());
+        let inst = site.inst;
+        let opcode = inst.opcode();
         let effects = inst.effects();
-        let is_indexed = effects.reads_indexed || effects.writes_indexed || site.indexes_gprs && name.starts_with("v_");
+        let is_indexed =
+            effects.reads_indexed || effects.writes_indexed || site.indexes_gprs && opcode.unit().is_vector_alu();
         let set = |registers: &[Register]| -> Set {
             registers.iter().filter_map(|&register| numbering.id(register)).filter(|_| !is_indexed).collect()
         };
@@ -168,12 +170,12 @@ impl Plan {
         let mut tickets = inst.tickets().map(|ticket| (ticket, ticket.counter.limit(inst.target()) as u8));
         let (tickets, mut waits) = ([tickets.next(), tickets.next()], [None; _]);
         inst.waits().for_each(|(counter, count)| waits[counter as usize] = Some(count as u8));
-        let event = match name {
-            "s_barrier" => Event::Barrier,
-            "s_barrier_signal" | "s_barrier_signal_isfirst" => Event::Signal,
-            "s_barrier_wait" => Event::Await,
-            _ if name.starts_with("ds_gws_") => Event::GridBarrier,
-            "s_endpgm" => Event::End,
+        let event = match opcode.class() {
+            Class::Barrier(Barrier::Whole) => Event::Barrier,
+            Class::Barrier(Barrier::Signal) => Event::Signal,
+            Class::Barrier(Barrier::Wait) => Event::Await,
+            Class::Barrier(Barrier::Grid) => Event::GridBarrier,
+            Class::Flow(Flow::End) => Event::End,
             _ if inst.invalidates() => Event::Invalidate,
             _ if inst.writes_back() => Event::WriteBack,
             _ => Event::None,
@@ -183,23 +185,9 @@ impl Plan {
             has_effect: event != Event::None || tickets[0].is_some() || waits.iter().any(Option::is_some),
             is_indexed,
             is_narrow: intent::is_narrow(&inst),
-            is_scalar: matches!(inst.encoding(), Encoding::Scalar | Encoding::ScalarMemory),
-            crosses_lanes: [
-                "_readlane",
-                "_readfirstlane",
-                "_swap_",
-                "_fi_",
-                "_writelane",
-                "_mfma",
-                "_smfmac",
-                "wmma",
-                "_swmmac",
-                "_permlane64",
-            ]
-            .iter()
-            .any(|part| name.contains(part))
-                && !name.contains("atomic")
-                || inst.field(Field::FetchInactive) == Some(1),
+            is_scalar: opcode.unit().is_scalar(),
+            // With no active lane, `v_readfirstlane_b32` reads lane 0.
+            crosses_lanes: inst.reaches_inactive_lanes() || opcode.shuffle() == Some(Shuffle::ReadFirst),
             event,
             reach: inst.reach(),
             id: site.id,

@@ -29,10 +29,10 @@ pub struct Numbering {
 impl Numbering {
     pub fn id(self, register: Register) -> Option<Id> {
         Some(match register {
-            Register::Sgpr(index) => index.into(),
-            Register::Ttmp(index) => TTMP + Id::from(index),
-            Register::Vgpr(index) => V0 + Id::from(index),
-            Register::Agpr(index) => self.first_agpr + Id::from(index),
+            Register::Sgpr(index) => index,
+            Register::Ttmp(index) => TTMP + index,
+            Register::Vgpr(index) => V0 + index,
+            Register::Agpr(index) => self.first_agpr + index,
             Register::VccLo => VCC,
             Register::VccHi => VCC + 1,
             Register::ExecLo => EXEC,

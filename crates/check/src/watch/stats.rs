@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 use wavetank_engine::{Access, AccessKind, Dispatch, Space, lanes_of};
-use wavetank_isa::{Encoding, Inst, Role};
+use wavetank_isa::{Class, Inst, Opcode, Role, Unit};
 
 use super::{log::Scene, plan::Table};
 use wavetank_system::{printable, short_name};
@@ -75,6 +75,14 @@ fn matrix_flops(inst: &Inst) -> Option<u64> {
     Some((2 * shape.size * shape.size * shape.depth * shape.blocks) as u64)
 }
 
+/// Whether a scalar instruction steers or paces the wave, rather than compute.
+fn is_control(inst: &Inst) -> bool {
+    let has_operands = inst.operand(Role::Dst).is_some() || inst.operand(Role::Src0).is_some();
+    !has_operands
+        || matches!(inst.opcode().class(), Class::Flow(_) | Class::Wait(_) | Class::Barrier(_))
+        || matches!(inst.opcode(), Opcode::SGetpcB64 | Opcode::SGetBarrierState)
+}
+
 impl Counts {
     pub fn new(dispatch: &Dispatch) -> Self {
         let (kernel, items) = (&dispatch.kernel, dispatch.items());
@@ -100,11 +108,11 @@ impl Counts {
 
     #[inline(never)]
     pub fn access(&mut self, site: u32, access: &Access) {
-        let it = &mut self.sites[site as usize];
+        let counters = &mut self.sites[site as usize];
         let (read, written) = match access.space {
-            Space::Global => (&mut it.global_bytes_read, &mut it.global_bytes_written),
-            Space::Lds => (&mut it.lds_bytes_read, &mut it.lds_bytes_written),
-            Space::Scratch => (&mut it.scratch_bytes_read, &mut it.scratch_bytes_written),
+            Space::Global => (&mut counters.global_bytes_read, &mut counters.global_bytes_written),
+            Space::Lds => (&mut counters.lds_bytes_read, &mut counters.lds_bytes_written),
+            Space::Scratch => (&mut counters.scratch_bytes_read, &mut counters.scratch_bytes_written),
         };
         let bytes = u64::from(access.lanes.count_ones() * access.size);
         *read += if access.kind == AccessKind::Store { 0 } else { bytes };
@@ -125,8 +133,8 @@ impl Counts {
                 }
             }
             let passes = depths.into_iter().max().unwrap_or(0);
-            it.lds_passes += passes;
-            it.lds_bank_conflicts += passes.saturating_sub(1);
+            counters.lds_passes += passes;
+            counters.lds_bank_conflicts += passes.saturating_sub(1);
         }
     }
 
@@ -135,27 +143,23 @@ impl Counts {
         let mut stats =
             KernelStats { kernel, launches: 1, resources, shadow_bytes, touched_bytes, ..Default::default() };
         let mut lines: BTreeMap<(String, u32), Counters> = BTreeMap::new();
-        for (site, mut it) in (0..).zip(self.sites).filter(|site| site.1.instructions > 0) {
-            let (plan, lanes) = (&table[site], std::mem::take(&mut it.active_lanes));
+        for (site, mut counters) in (0..).zip(self.sites).filter(|site| site.1.instructions > 0) {
+            let (plan, lanes) = (&table[site], std::mem::take(&mut counters.active_lanes));
             let flops = matrix_flops(&plan.inst);
-            let has_operands = [Role::Dst, Role::Src0].iter().any(|&role| plan.inst.operand(role).is_some());
-            let is_control =
-                !has_operands || ["wait", "barrier", "pc_"].iter().any(|part| plan.inst.name().contains(part));
-            *match plan.inst.encoding() {
-                Encoding::Scalar if is_control => &mut it.control,
-                Encoding::Scalar => &mut it.scalar,
-                Encoding::Lds => &mut it.lds,
-                Encoding::ScalarMemory | Encoding::Buffer | Encoding::Flat | Encoding::Global | Encoding::Scratch => {
-                    &mut it.memory
-                }
-                _ if flops.is_some() => &mut it.matrix,
-                _ => &mut it.vector,
-            } = it.instructions;
-            it.active_lanes = if it.vector > 0 { lanes } else { 0 };
-            it.matrix_flops = flops.unwrap_or(0) * it.instructions;
-            stats.total.add(&it);
+            let of_its_unit = match plan.inst.opcode().unit() {
+                Unit::Scalar if is_control(&plan.inst) => &mut counters.control,
+                Unit::Scalar => &mut counters.scalar,
+                Unit::Vector => &mut counters.vector,
+                Unit::Matrix => &mut counters.matrix,
+                Unit::Lds => &mut counters.lds,
+                Unit::ScalarMemory | Unit::VectorMemory => &mut counters.memory,
+            };
+            *of_its_unit = counters.instructions;
+            counters.active_lanes = if counters.vector > 0 { lanes } else { 0 };
+            counters.matrix_flops = flops.unwrap_or(0) * counters.instructions;
+            stats.total.add(&counters);
             if let Some(Source { file, line }) = scene.locate(plan.address).source.into_iter().next() {
-                lines.entry((file, line)).or_default().add(&it);
+                lines.entry((file, line)).or_default().add(&counters);
             }
         }
         stats.lines = lines
@@ -200,14 +204,13 @@ impl Stats {
         let Some(old) = self.0.iter_mut().find(|old| old.kernel == new.kernel) else { return self.0.push(new) };
         old.launches += new.launches;
         old.total.add(&new.total);
-        old.resources = std::cmp::min_by_key(old.resources, new.resources, |it| it.waves_per_unit);
+        old.resources = std::cmp::min_by_key(old.resources, new.resources, |resources| resources.waves_per_unit);
         (old.shadow_bytes, old.touched_bytes) =
             (old.shadow_bytes, old.touched_bytes).max((new.shadow_bytes, new.touched_bytes));
         for line in new.lines {
-            match old
-                .lines
-                .binary_search_by_key(&(&line.source.file, line.source.line), |it| (&it.source.file, it.source.line))
-            {
+            match old.lines.binary_search_by_key(&(&line.source.file, line.source.line), |known| {
+                (&known.source.file, known.source.line)
+            }) {
                 Ok(index) => old.lines[index].counters.add(&line.counters),
                 Err(index) => old.lines.insert(index, line),
             }
@@ -222,9 +225,9 @@ impl Stats {
 
 impl fmt::Display for KernelStats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (it, Resources { lanes, vgprs, lds_bytes, scratch_bytes, waves_per_unit, most_waves_per_unit }) =
+        let (counters, Resources { lanes, vgprs, lds_bytes, scratch_bytes, waves_per_unit, most_waves_per_unit }) =
             (&self.total, self.resources);
-        let Counters { instructions, scalar, vector, matrix, lds, memory, control, .. } = it;
+        let Counters { instructions, scalar, vector, matrix, lds, memory, control, .. } = counters;
         writeln!(
             f,
             "kernel `{}`, {} launch{}",
@@ -242,20 +245,23 @@ impl fmt::Display for KernelStats {
         )?;
         row(
             "active lanes",
-            format!("{:.1} of {lanes} in a vector instruction", it.active_lanes as f64 / it.vector.max(1) as f64),
+            format!(
+                "{:.1} of {lanes} in a vector instruction",
+                counters.active_lanes as f64 / counters.vector.max(1) as f64
+            ),
         )?;
-        row("matrix work", format!("{} flops", it.matrix_flops))?;
-        row("global", moved(it.global_bytes_read, it.global_bytes_written))?;
+        row("matrix work", format!("{} flops", counters.matrix_flops))?;
+        row("global", moved(counters.global_bytes_read, counters.global_bytes_written))?;
         row(
             "LDS",
             format!(
                 "{}; {} of {} passes are bank conflicts",
-                moved(it.lds_bytes_read, it.lds_bytes_written),
-                it.lds_bank_conflicts,
-                it.lds_passes
+                moved(counters.lds_bytes_read, counters.lds_bytes_written),
+                counters.lds_bank_conflicts,
+                counters.lds_passes
             ),
         )?;
-        row("spills, stack", moved(it.scratch_bytes_read, it.scratch_bytes_written))?;
+        row("spills, stack", moved(counters.scratch_bytes_read, counters.scratch_bytes_written))?;
         row(
             "occupancy",
             format!(
@@ -270,16 +276,18 @@ impl fmt::Display for KernelStats {
                 "  instructions   matrix flops   global bytes      LDS bytes      conflicts  scratch bytes  line"
             )?;
         }
-        lines.into_iter().take(LINES_SHOWN).try_for_each(|LineStats { source, counters: it }| {
-            let (global, lds) =
-                (it.global_bytes_read + it.global_bytes_written, it.lds_bytes_read + it.lds_bytes_written);
+        lines.into_iter().take(LINES_SHOWN).try_for_each(|LineStats { source, counters }| {
+            let (global, lds) = (
+                counters.global_bytes_read + counters.global_bytes_written,
+                counters.lds_bytes_read + counters.lds_bytes_written,
+            );
             let columns = [
-                it.instructions,
-                it.matrix_flops,
+                counters.instructions,
+                counters.matrix_flops,
                 global,
                 lds,
-                it.lds_bank_conflicts,
-                it.scratch_bytes_read + it.scratch_bytes_written,
+                counters.lds_bank_conflicts,
+                counters.scratch_bytes_read + counters.scratch_bytes_written,
             ];
             writeln!(f, "{} {}", columns.map(|count| format!("{count:>14} ")).concat(), printable(&source.to_string()))
         })

@@ -70,6 +70,21 @@ fn atomics_race_only_with_plain_accesses() {
     assert_eq!(launch.kinds(&format!("{add}; global_load_dword v2, v1, s[0:1]")), "global-race");
 }
 
+/// The loop makes a flag of the word that the first wave stores to. The other wave then reads it as wide data.
+#[test]
+fn a_store_that_may_be_a_flag_is_called_a_write_on_every_gpu() {
+    let text = "v_mov_b32 v1, 0; v_mov_b32 v2, 1; v_cmp_gt_u32 vcc, 64, v0; s_cbranch_vccz @poll
+        ds_write_b32 v1, v2; s_endpgm
+        poll: ds_read_b32 v3, v1 offset:64; s_waitcnt lgkmcnt(0); s_cmp_eq_u32 s2, 1; s_cbranch_scc1 @poll
+        ds_read_b128 v[4:7], v1";
+    let on_rdna = text.replace("ds_write", "ds_store").replace("ds_read", "ds_load");
+    for (target, text) in [(Gfx942, text), (Gfx1100, &on_rdna)] {
+        let found = Launch { target, waves: 2, checks: "races", ..WAVES }.run(text).0;
+        assert_eq!(found.len(), 1, "{found:?}");
+        assert!(found[0].message.contains("write") && !found[0].message.contains("atomic"), "{found:?}");
+    }
+}
+
 #[test]
 fn a_write_races_with_a_read_long_before_it() {
     let text = "v_mov_b32 v1, 0; global_load_dword v2, v1, s[0:1]; s_cmp_eq_u32 s2, 999; s_cbranch_scc0 @end

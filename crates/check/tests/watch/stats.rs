@@ -42,3 +42,8 @@ fn a_stride_of_whole_rows_of_banks_takes_a_pass_for_each_lane() {
     );
     assert_eq!(passes(Target::Gfx950, 128), json!([8, 7]));
 }
+
+#[test]
+fn a_call_counts_as_control() {
+    assert_eq!(counters(LAUNCH, "s_call_b64 s[4:5], 0", ["control", "scalar"]), json!([2, 0]));
+}

@@ -85,6 +85,36 @@ fn lanes_are_followed_one_by_one() {
 }
 
 #[test]
+fn a_swap_of_registers_stays_in_its_lane() {
+    let text = "s_mov_b64 exec, 15; v_mov_b32 v3, 0; s_mov_b64 exec, -1; v_swap_b32 v2, v3; s_mov_b64 exec, ?";
+    assert_pairs(UNINIT, &[(text, "15", "31")]);
+}
+
+#[test]
+fn some_16_bit_results_keep_the_other_half_on_cdna() {
+    assert_pairs(
+        UNINIT,
+        &[
+            ("v_mov_b32 v2, ?; v_fma_f16 v2, v0, v0, v0", "0", "v20"),
+            ("v_mov_b32 v2, ?; v_mad_u16 v2, v0, v0, v0", "0", "v20"),
+            ("v_? v2, v0, v0, v0", "mad_legacy_u16", "mad_u16"),
+        ],
+    );
+}
+
+/// Only the row that lane 0 addresses is written. It becomes the first element of several lanes.
+#[test]
+fn transposing_loads_move_undefined_bits_with_their_values() {
+    let global = "v_lshlrev_b32 v3, 4, v0; global_load_tr_b128 v[4:5], v3, s[0:1] offset:1008
+        v_bfe_u32 v2, v4, ?, 16; s_mov_b64 exec, 0xff";
+    assert_pairs(Launch { target: Target::Gfx1201, ..UNINIT }, &[(global, "0", "16")]);
+    let lds = "v_lshlrev_b32 v3, 4, v0; v_mov_b64 v[4:5], 0; v_mov_b32 v6, 0
+        s_mov_b64 exec, 1; ds_write_b96 v3, v[4:6]; s_mov_b64 exec, -1
+        ds_read_b96_tr_b6 v[4:6], v3; v_bfe_u32 v2, v4, ?, 6; s_mov_b64 exec, 0xffff";
+    assert_pairs(UNINIT, &[(lds, "0", "6")]);
+}
+
+#[test]
 fn a_matrix_row_spoils_only_its_own_results() {
     // Lane 5 holds part of A's row 5, which goes to register 1 of lanes 16 to 31.
     let text = "v_mov_b32 v4, 0; v_mov_b32 v5, 0; v_writelane_b32 v4, s20, 5; v_mfma_f32_16x16x4_f32 a[0:3], v4, v5, 0; v_accvgpr_read_b32 v2, ?";

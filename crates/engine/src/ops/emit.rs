@@ -285,8 +285,8 @@ impl<'a> Emitter<'a> {
     /// The first of `dwords` scalar registers, to be written.
     pub fn slots(&self, operand: Operand, dwords: u8) -> Lowered<Slot> {
         let first = match operand.value {
-            Value::Sgpr(index) => Some(index),
-            Value::Ttmp(index) => slot::TTMP.checked_add(index),
+            Value::Sgpr(index) => Slot::try_from(index).ok(),
+            Value::Ttmp(index) => Slot::try_from(u16::from(slot::TTMP) + index).ok(),
             Value::Special(Special::Null) => return Ok(slot::SINK),
             Value::Special(Special::VccLo) => Some(slot::VCC),
             Value::Special(Special::VccHi) => Some(slot::VCC + 1),

@@ -131,7 +131,6 @@ const MODE: u16 = 1;
 const TRAPSTS: u16 = 3;
 const VSKIP_BIT: i32 = 28;
 const SDWA_DWORD: i32 = 6;
-const MSG_DEALLOC_VGPRS: i32 = 3;
 
 /// A bit for each pair of one of these [`usage`]s and one of these [`file`](mod@file)s.
 pub(super) const fn summary(usage: u16, mut files: u8) -> u64 {
@@ -155,8 +154,6 @@ pub struct Use {
 /// All that the rules need to know about an instruction.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
-    /// The mnemonic.
-    pub name: &'static str,
     /// The operation.
     pub opcode: Opcode,
     /// Its [`kind`]s.
@@ -183,7 +180,6 @@ impl Profile {
     pub fn of(inst: &Inst) -> Self {
         let opcode = inst.opcode();
         let mut profile = Self {
-            name: inst.name(),
             opcode,
             kinds: kind::ANY | kinds(inst),
             passes: 0,
@@ -390,14 +386,12 @@ fn kinds(inst: &Inst) -> u64 {
 }
 
 fn scalar_kinds(inst: &Inst) -> u64 {
-    let releases_vgprs =
-        || inst.target().info().can_release_vgprs && inst.field(Field::Simm16) == Some(MSG_DEALLOC_VGPRS);
     match inst.opcode() {
         Opcode::SNop => kind::S_NOP,
         Opcode::SSetregB32 | Opcode::SSetregImm32B32 => kind::SETREG,
         Opcode::SGetregB32 => kind::GETREG,
         Opcode::SSetvskip => kind::SETVSKIP,
-        Opcode::SSendmsg if releases_vgprs() => kind::DEALLOC,
+        Opcode::SSendmsg if inst.releases_vgprs() => kind::DEALLOC,
         Opcode::SSendmsg | Opcode::SSendmsghalt | Opcode::STtracedata => kind::EARLY_M0,
         opcode => match opcode.class() {
             Class::Flow(Flow::ReturnFromTrap) => kind::RFE,

@@ -28,9 +28,10 @@ const VCC: u16 = 106;
 const TTMP: u16 = 108;
 const M0: u16 = 124;
 const EXEC: u16 = 126;
-const VGPR: u16 = 256;
-const AGPR: u16 = 512;
-const HARDWARE: u16 = 768;
+const VGPR: u16 = 128;
+/// This leaves room for gfx1250's 1,024 vector registers.
+const AGPR: u16 = VGPR + 1024;
+const HARDWARE: u16 = AGPR + 256;
 
 /// Consecutive registers of one file. Scalar registers are numbered below 128.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -58,10 +59,10 @@ impl RegisterRange {
     /// One register. SCC and MODE have no number.
     pub fn of_register(register: Register) -> Option<Self> {
         let start = match register {
-            Register::Sgpr(number) => number.into(),
-            Register::Ttmp(number) => TTMP + u16::from(number),
-            Register::Vgpr(number) => VGPR + u16::from(number),
-            Register::Agpr(number) => AGPR + u16::from(number),
+            Register::Sgpr(number) => number,
+            Register::Ttmp(number) => TTMP + number,
+            Register::Vgpr(number) => VGPR + number,
+            Register::Agpr(number) => AGPR + number,
             Register::VccLo => VCC,
             Register::VccHi => VCC + 1,
             Register::ExecLo => EXEC,

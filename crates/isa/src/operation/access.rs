@@ -1,9 +1,9 @@
 //! The facts about operations on memory.
 
-use crate::operand::Element;
+use crate::{matrix::MatrixPlace, operand::Element};
 
 /// A load, a store or an atomic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
     /// Which way the data go.
     pub direction: Direction,
@@ -26,8 +26,8 @@ pub struct Access {
 }
 
 impl Access {
-    /// What a row of the table leaves unsaid.
-    pub(super) const PLAIN: Self = Self {
+    /// The load of one dword of global memory. It gives what a row of the table leaves unsaid.
+    pub const PLAIN: Self = Self {
         direction: Direction::Load,
         space: Space::Global,
         element: Element::B32,
@@ -43,6 +43,22 @@ impl Access {
         self.element.bits() * u32::from(self.count) / 8
     }
 
+    /// For a transposing load, the lane that addressed the element which `place` receives, and the element's number
+    /// among those at that lane's address.
+    ///
+    /// From LDS, each 16 lanes address a matrix of 16 columns, row after row, and each then gets one column. From
+    /// global memory, each 8 of the first 32 lanes address a matrix of 8 by 8, and the upper lanes of a wave64 get its
+    /// last four rows.
+    pub fn transposed_from(&self, place: MatrixPlace) -> MatrixPlace {
+        let MatrixPlace { item, lane } = place;
+        if self.space != Space::Lds {
+            return MatrixPlace { lane: lane % 32 / 8 * 8 + lane / 32 * 4 + item, item: lane % 8 };
+        }
+        let per_lane = 8 * self.bytes() as usize / usize::from(self.item_bits);
+        let element = 16 * item + lane % 16;
+        MatrixPlace { lane: lane / 16 * 16 + element / per_lane, item: element % per_lane }
+    }
+
     /// For the forms with two offsets, the bytes that one step of an offset stands for.
     pub fn pair_stride(&self) -> Option<u32> {
         match self.form {
@@ -54,7 +70,7 @@ impl Access {
 }
 
 /// Which way an access moves data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Direction {
     /// From memory.
     Load,
@@ -65,7 +81,7 @@ pub enum Direction {
 }
 
 /// What an address means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Space {
     /// A place in global memory.
     Global,
@@ -80,7 +96,7 @@ pub enum Space {
 }
 
 /// How an access finds its addresses and arranges its data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
     /// One address in each lane.
     Plain,
@@ -104,7 +120,7 @@ pub enum Form {
 }
 
 /// Sixteen bits of a register.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Half {
     Low,
@@ -112,7 +128,7 @@ pub enum Half {
 }
 
 /// What an atomic makes of the old value. The access's element says whether it is signed, or a float.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Atomic {
     Swap,
@@ -149,7 +165,7 @@ pub enum Atomic {
 }
 
 /// What is asked of a cache.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Cache {
     Invalidate,

@@ -3,7 +3,7 @@
 use crate::{operand::Element, selection::Part};
 
 /// A computation within each lane. Operations that share a [`Verb`] differ in their types, or in where their sources are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Arithmetic {
     /// What it computes.
     pub verb: Verb,
@@ -124,7 +124,7 @@ impl Verb {
 }
 
 /// What an operation on EXEC leaves in its destination.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SavedExec {
     /// The old EXEC.
     Saved,
@@ -133,7 +133,7 @@ pub enum SavedExec {
 }
 
 /// The operands whose register numbers M0 is added to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Indexed {
     /// The source.
     Source,
@@ -146,7 +146,7 @@ pub enum Indexed {
 }
 
 /// A test of two sources.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Compare {
     /// What is tested.
     pub predicate: Predicate,
@@ -165,7 +165,7 @@ impl Compare {
 }
 
 /// What a compare tests. For floats, the negated ones hold if either source is a NaN.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Predicate {
     Never,
@@ -193,7 +193,7 @@ pub enum Predicate {
 }
 
 /// A conversion to or from a small float. Its sources are the data, then any random bits, then any scale.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SmallFloat {
     /// The type of the results.
     pub to: Element,
@@ -237,7 +237,7 @@ impl SmallFloat {
 }
 
 /// How values move between lanes. A row is 16 lanes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shuffle {
     /// From the first active lane to a scalar register.
     ReadFirst,

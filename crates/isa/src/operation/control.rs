@@ -3,7 +3,7 @@
 use crate::counter::Counter;
 
 /// Where a wave goes on. [`Inst::branch_target`](crate::Inst::branch_target) gives the address that a relative one names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Flow {
     /// At a relative address.
     Jump,
@@ -32,7 +32,7 @@ pub enum Flow {
 }
 
 /// When a branch is taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Condition {
     Scc0,
@@ -48,7 +48,7 @@ pub enum Condition {
 }
 
 /// Which counters a wait is about. [`Inst::waits`](crate::Inst::waits) gives the counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Wait {
     /// Its immediate has a field for each of several.
     Fields,
@@ -63,7 +63,7 @@ pub enum Wait {
 }
 
 /// An operation's part in a barrier.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Barrier {
     /// It arrives at the workgroup's barrier, and waits for the other waves.
     Whole,

@@ -8,7 +8,9 @@ mod access;
 mod arithmetic;
 mod control;
 
-use std::fmt;
+use std::{fmt, sync::LazyLock};
+
+use rustc_hash::FxHashMap;
 
 pub use access::{Access, Atomic, Cache, Direction, Form, Half, Space};
 pub use arithmetic::{Arithmetic, Compare, Indexed, Predicate, SavedExec, Shuffle, SmallFloat, Verb};
@@ -50,7 +52,7 @@ pub enum Unit {
 }
 
 /// What an operation does, with the facts that tell it from the others of its kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
     /// It computes registers from registers, within each lane.
     Arithmetic(Arithmetic),
@@ -85,7 +87,7 @@ pub enum Class {
 }
 
 /// How an operation moves values between lanes. DPP is no part of this: it belongs to an encoding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Lanes {
     /// Each lane's result comes from that lane's sources, or from scalars.
     Own,
@@ -98,7 +100,7 @@ pub enum Lanes {
 }
 
 /// The counter that an operation raises, before targets merge some of them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Raises {
     Nothing,
     Always(Counter),
@@ -107,6 +109,35 @@ pub(crate) enum Raises {
 }
 
 impl Opcode {
+    /// Every operation, each at the index of its number.
+    pub fn all() -> &'static [Self] {
+        &ALL
+    }
+
+    /// The first operation in the table that has these facts. It finds a relative of another: the same access with
+    /// another width, or the same compare without its write to EXEC.
+    pub fn find(unit: Unit, class: Class) -> Option<Self> {
+        static BY_FACTS: LazyLock<FxHashMap<(Unit, Class), Opcode>> =
+            LazyLock::new(|| ALL.iter().rev().map(|&opcode| ((opcode.unit(), *opcode.class()), opcode)).collect());
+        BY_FACTS.get(&(unit, class)).copied()
+    }
+
+    /// The plainest arithmetic of `unit` that computes `verb` from and to one type, if there is any.
+    pub fn computing(unit: Unit, verb: Verb, element: Element) -> Option<Self> {
+        Self::find(unit, Class::Arithmetic(Arithmetic { verb, result: element, source: element, ..Arithmetic::PLAIN }))
+    }
+
+    /// The compare of `unit` that takes two operands and leaves EXEC alone, if there is one.
+    pub fn comparing(unit: Unit, predicate: Predicate, element: Element) -> Option<Self> {
+        Self::find(unit, Class::Compare(Compare { predicate, element, ..Compare::PLAIN }))
+    }
+
+    /// The plain load or store of this many dwords, if there is one.
+    pub fn moving_dwords(unit: Unit, direction: Direction, space: Space, dwords: u32) -> Option<Self> {
+        let count = u8::try_from(dwords).ok()?;
+        Self::find(unit, Class::Access(Access { direction, space, count, ..Access::PLAIN }))
+    }
+
     /// Its row of the table.
     #[inline]
     pub fn info(self) -> &'static OpcodeInfo {

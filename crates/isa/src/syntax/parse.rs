@@ -75,9 +75,12 @@ fn register(text: &str) -> Option<(Value, Option<u8>, Option<bool>)> {
         Some(range) => {
             let range = range.strip_suffix(']')?;
             let (first, last) = range.split_once(':').unwrap_or((range, range));
-            (at_most(first, 255)? as u8, at_most(last, 255)? as u8)
+            (at_most(first, 255)? as u16, at_most(last, 255)? as u16)
         }
-        None => numbers.parse().ok().filter(|_| !numbers.starts_with('+')).map(|number| (number, number))?,
+        None => {
+            let number = numbers.parse().ok().filter(|&number| number <= 255 && !numbers.starts_with('+'))?;
+            (number, number)
+        }
     };
     let value = match file {
         "v" => Value::Vgpr(first),
@@ -86,7 +89,7 @@ fn register(text: &str) -> Option<(Value, Option<u8>, Option<bool>)> {
         "ttmp" => Value::Ttmp(first),
         _ => return None,
     };
-    Some((value, Some(last.checked_sub(first).filter(|&extra| extra < 32)? + 1), half))
+    Some((value, Some(last.checked_sub(first).filter(|&extra| extra < 32)? as u8 + 1), half))
 }
 
 /// Reads an operand of `inst`, whose fields are set.

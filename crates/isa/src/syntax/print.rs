@@ -109,7 +109,7 @@ fn write_operand(out: &mut impl Write, spec: &OperandSpec, operand: Operand, nam
 }
 
 #[inline]
-fn write_range(out: &mut impl Write, file: &str, first: u8, dwords: u8) -> fmt::Result {
+fn write_range(out: &mut impl Write, file: &str, first: u16, dwords: u8) -> fmt::Result {
     out.write_str(file)?;
     if dwords == 1 {
         return write_decimal(out, first);

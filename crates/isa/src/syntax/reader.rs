@@ -67,9 +67,9 @@ fn registers(text: &[u8]) -> Option<(Operand, &[u8])> {
         digits => number(digits).map(|(first, rest)| (first, 1, rest))?,
     };
     let value = match text[0] {
-        b'v' => Value::Vgpr(first),
-        b's' => Value::Sgpr(first),
-        b'a' => Value::Agpr(first),
+        b'v' => Value::Vgpr(first.into()),
+        b's' => Value::Sgpr(first.into()),
+        b'a' => Value::Agpr(first.into()),
         _ => return None,
     };
     (!rest.first().is_some_and(is_word_byte)).then_some((Operand::new(value, dwords), rest))

@@ -7,7 +7,7 @@ use wavetank_backend::{
     Result,
     ir::{Arg, Op, Unit},
 };
-use wavetank_isa::{Encoding, Field, Operand, Role, Target};
+use wavetank_isa::{Encoding, Field, Opcode, Operand, Role, Target};
 
 struct Entry {
     head: (Target, Option<Encoding>),
@@ -25,16 +25,16 @@ impl Built {
     pub fn like(
         &mut self,
         model: &Op,
-        name: &str,
+        opcode: Opcode,
         encoding: Option<Encoding>,
         args: &[(Role, Arg)],
         fields: &[(Field, i32)],
     ) -> Result<Op> {
         let (head, operands) = ((model.inst().target(), encoding), || args.iter().map(|it| (it.0, it.1.operand)));
         let hash = operands()
-            .fold(FxBuildHasher.hash_one((head, name, fields)), |hash, it| FxBuildHasher.hash_one((hash, it)));
+            .fold(FxBuildHasher.hash_one((head, opcode, fields)), |hash, it| FxBuildHasher.hash_one((hash, it)));
         let is_it = |it: &&Entry| {
-            (it.head, it.op.name(), &it.fields[..]) == (head, name, fields)
+            (it.head, it.op.opcode(), &it.fields[..]) == (head, opcode, fields)
                 && operands().eq(it.operands.iter().copied())
         };
         if let Some(entry) = self.0.get(&hash).filter(is_it) {
@@ -44,8 +44,8 @@ impl Built {
             return Ok(op);
         }
         let op = match encoding {
-            Some(encoding) => model.build_as(name, encoding, args, fields),
-            None => model.build(name, args, fields),
+            Some(encoding) => model.build_as(opcode, encoding, args, fields),
+            None => model.build(opcode, args, fields),
         }?;
         self.0.insert(hash, Entry { head, operands: operands().collect(), fields: fields.to_vec(), op: op.clone() });
         Ok(op)

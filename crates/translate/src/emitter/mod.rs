@@ -12,14 +12,14 @@ use rustc_hash::FxHashMap;
 use wavetank_analysis::wait_instructions;
 use wavetank_backend::ir::{Arg, Class, Kind, Op, Virtual, Virtuals};
 use wavetank_isa::{
-    Counter, Encoding, Family, Field, Inst, InstKey, Role, Target, Value, WaveSize, assemble_line, decode,
-    encodings_named,
+    Counter, Direction, Encoding, Field, Inst, InstKey, Opcode, Role, Space, Target, Unit, Value, WaveSize, decode,
+    encodings,
 };
 
 use crate::{mode::Mode, operands::*, rules, scope::Scope, temporaries::Assigned, virtual_lds::Reach};
 
 /// The GPU whose instructions rules are written in.
-const VOCABULARY: Target = Target::Gfx950;
+pub(crate) const VOCABULARY: Target = Target::Gfx950;
 
 /// A place in one replacement.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +66,7 @@ pub(crate) struct Emitter<'a> {
     is_whole_wave: bool,
     labels: u32,
     built: Built,
-    /// The host's instruction with the same bits as a guest's, if it has the same name.
+    /// The host's instruction with the same bits as a guest's, if it is the same operation.
     kept: FxHashMap<InstKey, Option<Inst>>,
 }
 
@@ -115,12 +115,9 @@ impl<'a> Emitter<'a> {
         self.labels
     }
 
-    pub fn family(&self) -> Family {
-        self.host.info().family
-    }
-
-    pub fn is_rdna(&self) -> bool {
-        self.family() != Family::Gfx9
+    /// Whether the host's instructions have other bits than the guest's, so that none can stay as it is.
+    pub fn reencodes(&self) -> bool {
+        !self.host.shares_encodings_with(VOCABULARY)
     }
 
     /// Refuses the instruction. The rule may go on; what it writes is dropped.
@@ -145,13 +142,13 @@ impl<'a> Emitter<'a> {
     fn build(
         &mut self,
         is_native: bool,
-        name: &str,
+        opcode: Opcode,
         encoding: Option<Encoding>,
         args: &[(Role, Arg)],
         fields: &[(Field, i32)],
     ) -> Option<Op> {
         let model = if is_native { &self.host_model } else { &self.guest_model };
-        let built = self.built.like(model, name, encoding, args, fields);
+        let built = self.built.like(model, opcode, encoding, args, fields);
         let mut op = built.map_err(|error| self.refuse(error)).ok()?;
         // A buffer atomic's result replaces its data.
         if op.inst().encoding() == Encoding::Buffer
@@ -164,15 +161,21 @@ impl<'a> Emitter<'a> {
     }
 
     /// Writes an instruction of the vocabulary, in the given encoding or else the plainest.
-    pub fn emit(&mut self, name: &str, encoding: Option<Encoding>, args: &[(Role, Arg)], fields: &[(Field, i32)]) {
-        if let Some(op) = self.build(false, name, encoding, args, fields) {
+    pub fn emit(&mut self, opcode: Opcode, encoding: Option<Encoding>, args: &[(Role, Arg)], fields: &[(Field, i32)]) {
+        if let Some(op) = self.build(false, opcode, encoding, args, fields) {
             rules::lower(self, &op);
         }
     }
 
     /// Writes an instruction of the host's.
-    pub fn native(&mut self, name: &str, encoding: Option<Encoding>, args: &[(Role, Arg)], fields: &[(Field, i32)]) {
-        let op = self.build(true, name, encoding, args, fields);
+    pub fn native(
+        &mut self,
+        opcode: Opcode,
+        encoding: Option<Encoding>,
+        args: &[(Role, Arg)],
+        fields: &[(Field, i32)],
+    ) {
+        let op = self.build(true, opcode, encoding, args, fields);
         self.items.extend(op.map(Item::Op));
     }
 
@@ -180,17 +183,27 @@ impl<'a> Emitter<'a> {
         self.items.push(Item::Op(self.host_model.sibling(inst)));
     }
 
-    pub fn native_text(&mut self, text: &str) {
-        match assemble_line(self.host, WaveSize::Wave64, text) {
-            Ok(inst) => self.native_inst(inst),
+    /// Writes an instruction of the host's, whose operands are in LLVM's syntax.
+    pub fn native_text(&mut self, opcode: Opcode, operands: &str) {
+        match self.host_model.expand(opcode, operands, &[]) {
+            Ok(op) => self.items.push(Item::Op(op)),
+            Err(error) => self.refuse(error),
+        }
+    }
+
+    /// Writes the host's workgroup barrier.
+    pub fn barrier(&mut self) {
+        match self.host_model.build_barrier() {
+            Ok(ops) => self.items.extend(ops.into_iter().map(Item::Op)),
             Err(error) => self.refuse(error),
         }
     }
 
     /// Writes `op` with the bits that it has.
     pub fn keep(&mut self, op: &Op) {
-        let decoded =
-            || decode(self.host, WaveSize::Wave64, &op.inst().encode()).ok().filter(|it| it.name() == op.name());
+        let decoded = || {
+            decode(self.host, WaveSize::Wave64, &op.inst().encode()).ok().filter(|inst| inst.opcode() == op.opcode())
+        };
         match *self.kept.entry(op.inst().key()).or_insert_with(decoded) {
             Some(inst) => self.items.push(Item::Op(op.with_inst(inst))),
             _ => self.refuse(format!("{} has no such form of it", self.host)),
@@ -207,35 +220,35 @@ impl<'a> Emitter<'a> {
         wait_instructions(self.host, WaveSize::Wave64, counts).into_iter().for_each(|inst| self.native_inst(inst));
     }
 
-    /// `dst = name(sources)`. Constants and scalars that the instruction cannot take go through registers.
-    pub fn set(&mut self, dst: Arg, name: &str, sources: &[Arg]) {
-        self.set_with(&[(Role::Dst, dst)], name, sources, &[]);
+    /// `dst = opcode(sources)`. Constants and scalars that the instruction cannot take go through registers.
+    pub fn set(&mut self, dst: Arg, opcode: Opcode, sources: &[Arg]) {
+        self.set_with(&[(Role::Dst, dst)], opcode, sources, &[]);
     }
 
     /// The same, with any results and fields.
-    pub fn set_with(&mut self, results: &[(Role, Arg)], name: &str, sources: &[Arg], fields: &[(Field, i32)]) {
+    pub fn set_with(&mut self, results: &[(Role, Arg)], opcode: Opcode, sources: &[Arg], fields: &[(Field, i32)]) {
         let mut args = [(Role::Dst, EXEC); 5];
         let count = results.len() + sources.len();
         let given = results.iter().copied().chain(SOURCES.into_iter().zip(sources.iter().copied()));
         args.iter_mut().zip(given).for_each(|(slot, arg)| *slot = arg);
         let (args, has) =
-            (&mut args[..count], |wanted| encodings_named(VOCABULARY, WaveSize::Wave64, name).any(|it| it == wanted));
-        if name.starts_with("s_") {
+            (&mut args[..count], |wanted| encodings(VOCABULARY, WaveSize::Wave64, opcode).any(|it| it == wanted));
+        if opcode.unit().is_scalar() {
             if let [(_, first), (_, second)] = &mut args[results.len()..]
                 && matches!((first.operand.value, second.operand.value), (Value::Literal(_), Value::Literal(_)))
             {
                 *second = self.in_sgpr(*second);
             }
-            return self.emit(name, Some(Encoding::Scalar), args, fields);
+            return self.emit(opcode, Some(Encoding::Scalar), args, fields);
         }
-        let is_short = matches!(results, [(_, dst)] if has_lanes(*dst) || name == "v_readfirstlane_b32")
+        let is_short = matches!(results, [(_, dst)] if has_lanes(*dst) || opcode == Opcode::VReadfirstlaneB32)
             && fields.is_empty()
             && sources.len() <= 2
             && sources.iter().all(Arg::is_plain)
             && sources.get(1).is_none_or(|&second| has_lanes(second))
             && has(Encoding::E32);
         if is_short {
-            return self.emit(name, Some(Encoding::E32), args, fields);
+            return self.emit(opcode, Some(Encoding::E32), args, fields);
         }
         // The last source comes first, since a lane mask has nowhere else to go.
         let mut on_bus = None;
@@ -247,42 +260,42 @@ impl<'a> Emitter<'a> {
             let takes_bus = *on_bus.get_or_insert(value) == value;
             *source = source.holding(if takes_bus { self.in_sgpr(value) } else { self.in_vgprs(value) });
         }
-        self.emit(name, Some(if has(Encoding::E64) { Encoding::E64 } else { Encoding::Packed }), args, fields);
+        self.emit(opcode, Some(if has(Encoding::E64) { Encoding::E64 } else { Encoding::Packed }), args, fields);
     }
 
-    /// A new vector register that holds `name(sources)`.
-    pub fn value(&mut self, name: &str, sources: &[Arg]) -> Arg {
-        self.wide_value(1, name, sources)
+    /// A new vector register that holds `opcode(sources)`.
+    pub fn value(&mut self, opcode: Opcode, sources: &[Arg]) -> Arg {
+        self.wide_value(1, opcode, sources)
     }
 
-    pub fn wide_value(&mut self, dwords: u32, name: &str, sources: &[Arg]) -> Arg {
+    pub fn wide_value(&mut self, dwords: u32, opcode: Opcode, sources: &[Arg]) -> Arg {
         let dst = self.vgprs(dwords);
-        self.set(dst, name, sources);
+        self.set(dst, opcode, sources);
         dst
     }
 
-    /// A new scalar register that holds `name(sources)`.
-    pub fn scalar(&mut self, name: &str, sources: &[Arg]) -> Arg {
+    /// A new scalar register that holds `opcode(sources)`.
+    pub fn scalar(&mut self, opcode: Opcode, sources: &[Arg]) -> Arg {
         let dst = self.sgprs(1);
-        self.set(dst, name, sources);
+        self.set(dst, opcode, sources);
         dst
     }
 
-    /// A new lane mask that holds `name(sources)`.
-    pub fn mask(&mut self, name: &str, sources: &[Arg]) -> Arg {
+    /// A new lane mask that holds `opcode(sources)`.
+    pub fn mask(&mut self, opcode: Opcode, sources: &[Arg]) -> Arg {
         let dst = self.sgprs(2);
-        self.set(dst, name, sources);
+        self.set(dst, opcode, sources);
         dst
     }
 
     /// Sets SCC by a scalar comparison.
-    pub fn compare(&mut self, name: &str, a: Arg, b: Arg) {
-        self.set_with(&[], name, &[a, b], &[]);
+    pub fn compare(&mut self, opcode: Opcode, a: Arg, b: Arg) {
+        self.set_with(&[], opcode, &[a, b], &[]);
     }
 
     /// `chosen` in the lanes of `mask`, and `other` in the rest.
     pub fn select(&mut self, mask: Arg, chosen: Arg, other: Arg) -> Arg {
-        self.value("v_cndmask_b32", &[other, chosen, mask])
+        self.value(Opcode::VCndmaskB32, &[other, chosen, mask])
     }
 
     pub fn label(&mut self) -> Label {
@@ -295,15 +308,15 @@ impl<'a> Emitter<'a> {
         self.items.push(Item::Label(label));
     }
 
-    pub fn branch(&mut self, name: &str, label: Label) {
-        let op = self.build(true, name, Some(Encoding::Scalar), &[], &[]);
+    pub fn branch(&mut self, opcode: Opcode, label: Label) {
+        let op = self.build(true, opcode, Some(Encoding::Scalar), &[], &[]);
         self.items.extend(op.map(|op| Item::Branch(op, label)));
     }
 
-    /// Writes `body`, which the branch `name` jumps over.
-    pub fn unless(&mut self, name: &str, body: impl FnOnce(&mut Self)) {
+    /// Writes `body`, which the branch `opcode` jumps over.
+    pub fn unless(&mut self, opcode: Opcode, body: impl FnOnce(&mut Self)) {
         let end = self.label();
-        self.branch(name, end);
+        self.branch(opcode, end);
         body(self);
         self.place(end);
     }
@@ -316,11 +329,11 @@ impl<'a> Emitter<'a> {
 
     /// Ends the launch so that any runtime notices. A trap alone falls through where there is no handler.
     pub fn fail_visibly(&mut self) {
-        self.emit("s_trap", None, &[], &[(Field::Simm16, 2)]);
-        let (null, unread) = (self.mask("s_mov_b64", &[wide(0, 2)]), self.sgprs(1));
-        self.emit("s_load_dword", None, &[(Role::Dst, unread), (Role::Base, null)], &[]);
+        self.emit(Opcode::STrap, None, &[], &[(Field::Simm16, 2)]);
+        let (null, unread) = (self.mask(Opcode::SMovB64, &[wide(0, 2)]), self.sgprs(1));
+        self.emit(Opcode::SLoadB32, None, &[(Role::Dst, unread), (Role::Base, null)], &[]);
         self.wait([(Counter::Scalar, 0)]);
-        self.emit("s_endpgm", None, &[], &[]);
+        self.emit(Opcode::SEndpgm, None, &[], &[]);
     }
 
     /// Loads or stores registers at a fixed offset in scratch.
@@ -334,9 +347,9 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn scratch_access(&mut self, is_load: bool, registers: Arg, base: Option<(Role, Arg)>, offset: u32) {
-        let (verb, role) = if is_load { ("load", Role::Dst) } else { ("store", Role::Data0) };
+        let (direction, role) = if is_load { (Direction::Load, Role::Dst) } else { (Direction::Store, Role::Data0) };
         let args: Vec<_> = [(role, registers)].into_iter().chain(base).collect();
-        let name = format!("scratch_{verb}_{}", rules::dwords_suffix(width(registers)));
-        self.emit(&name, None, &args, &[(Field::Offset, offset as i32)]);
+        let opcode = moving(Unit::VectorMemory, direction, Space::Scratch, registers);
+        self.emit(opcode, None, &args, &[(Field::Offset, offset as i32)]);
     }
 }

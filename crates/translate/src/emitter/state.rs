@@ -1,7 +1,7 @@
 //! Changing EXEC and MODE for a part of a replacement.
 
 use wavetank_backend::ir::Arg;
-use wavetank_isa::{Role, Value};
+use wavetank_isa::{Opcode, Role, Value};
 
 use super::{Emitter, Known};
 use crate::{mode, operands::*};
@@ -9,12 +9,12 @@ use crate::{mode, operands::*};
 impl Emitter<'_> {
     pub fn set_exec(&mut self, mask: Arg) {
         self.known.retain(|known| matches!(known.0, Known::Scalar(_)));
-        self.set(EXEC, "s_mov_b64", &[mask]);
+        self.set(EXEC, Opcode::SMovB64, &[mask]);
     }
 
     /// Writes `body`, which is given the present EXEC and may change it, and then restores EXEC.
     pub fn keeping_exec<T>(&mut self, body: impl FnOnce(&mut Self, Arg) -> T) -> T {
-        let (saved, was_whole) = (self.mask("s_mov_b64", &[EXEC]), std::mem::take(&mut self.is_whole_wave));
+        let (saved, was_whole) = (self.mask(Opcode::SMovB64, &[EXEC]), std::mem::take(&mut self.is_whole_wave));
         let result = body(self, saved);
         self.set_exec(saved);
         self.is_whole_wave = was_whole;
@@ -57,11 +57,11 @@ impl Emitter<'_> {
             return body(self);
         }
         let (before, saved, which) = (self.mode, self.sgprs(1), [mode::field_immediate(0, bits)]);
-        self.native("s_getreg_b32", None, &[(Role::Dst, saved)], &which);
-        self.native("s_setreg_imm32_b32", None, &[(Role::Src0, Arg::value(Value::Literal(value), 1))], &which);
+        self.native(Opcode::SGetregB32, None, &[(Role::Dst, saved)], &which);
+        self.native(Opcode::SSetregImm32B32, None, &[(Role::Src0, Arg::value(Value::Literal(value), 1))], &which);
         self.mode.set(0, bits, Some(value));
         let result = body(self);
-        self.native("s_setreg_b32", None, &[(Role::Src0, saved)], &which);
+        self.native(Opcode::SSetregB32, None, &[(Role::Src0, saved)], &which);
         self.mode = before;
         result
     }
@@ -81,9 +81,9 @@ impl Emitter<'_> {
         if keeps {
             return value;
         }
-        let exponent = self.value("v_and_b32", &[imm(0x7f80_0000), value]);
+        let exponent = self.value(Opcode::VAndB32, &[imm(0x7f80_0000), value]);
         let (is_tiny, zero) =
-            (self.mask("v_cmp_eq_u32", &[imm(0), exponent]), self.value("v_and_b32", &[imm(1 << 31), value]));
+            (self.mask(Opcode::VCmpEqU32, &[imm(0), exponent]), self.value(Opcode::VAndB32, &[imm(1 << 31), value]));
         self.select(is_tiny, zero, value)
     }
 }

@@ -1,7 +1,7 @@
 //! Getting an instruction's operands into the form that a rule needs, and its result back.
 
 use wavetank_backend::ir::{Arg, Class, Op};
-use wavetank_isa::{Element, Field, Role, Value};
+use wavetank_isa::{Element, Field, Opcode, Part, Rest, Role, Value};
 
 use super::{Emitter, Known};
 use crate::operands::*;
@@ -23,7 +23,7 @@ impl Emitter<'_> {
     /// A scalar operand that is no literal.
     pub fn in_sgpr(&mut self, arg: Arg) -> Arg {
         let Value::Literal(bits) = arg.operand.value else { return arg };
-        self.remembered(Known::Scalar(bits), |e| e.scalar("s_mov_b32", &[arg]))
+        self.remembered(Known::Scalar(bits), |e| e.scalar(Opcode::SMovB32, &[arg]))
     }
 
     /// The value of a register operand, or of a 32-bit constant, in vector registers.
@@ -31,7 +31,7 @@ impl Emitter<'_> {
         match arg.operand.value {
             Value::Vgpr(_) => plain(arg),
             Value::Literal(bits) if width(arg) == 1 => {
-                self.remembered(Known::Vector(bits), |e| e.value("v_mov_b32", &[plain(arg)]))
+                self.remembered(Known::Vector(bits), |e| e.value(Opcode::VMovB32, &[plain(arg)]))
             }
             _ => self.copy_of(arg),
         }
@@ -49,18 +49,18 @@ impl Emitter<'_> {
         for step in 0..width(dst) {
             let index = if is_upward { width(dst) - 1 - step } else { step };
             let (to, mut from) = (dword(dst, index), dword(source, index));
-            let name = match (class(to), class(from)) {
+            let opcode = match (class(to), class(from)) {
                 _ if to == from => continue,
-                (Some(Class::Agpr), Some(Class::Agpr)) => "v_accvgpr_mov_b32",
-                (Some(Class::Agpr), _) => "v_accvgpr_write_b32",
-                (Some(Class::Vgpr), Some(Class::Agpr)) => "v_accvgpr_read_b32",
-                (Some(Class::Vgpr), _) => "v_mov_b32",
-                _ => "s_mov_b32",
+                (Some(Class::Agpr), Some(Class::Agpr)) => Opcode::VAccvgprMovB32,
+                (Some(Class::Agpr), _) => Opcode::VAccvgprWriteB32,
+                (Some(Class::Vgpr), Some(Class::Agpr)) => Opcode::VAccvgprReadB32,
+                (Some(Class::Vgpr), _) => Opcode::VMovB32,
+                _ => Opcode::SMovB32,
             };
-            if name == "v_accvgpr_write_b32" {
+            if opcode == Opcode::VAccvgprWriteB32 {
                 from = self.in_sgpr(from);
             }
-            self.set(to, name, &[from]);
+            self.set(to, opcode, &[from]);
         }
     }
 
@@ -75,17 +75,18 @@ impl Emitter<'_> {
         let (operand, mut value) = (arg(op, role).operand, self.bits_of(op, role));
         let is_packed = op.inst().operand_type(role).is_some_and(|it| it.packed);
         let is_half = !is_packed && matches!(element(op, role), Element::F16 | Element::Bf16 | Element::B16);
-        if is_half && SOURCES.iter().position(|&it| it == role).is_some_and(|at| field_bit(op, Field::OpSel, at)) {
-            value = self.value("v_lshrrev_b32", &[imm(16), value]);
+        let source = SOURCES.iter().position(|&source| source == role).and_then(|index| op.inst().source(index));
+        if is_half && source.is_some_and(|source| source.part == Part::HIGH) {
+            value = self.value(Opcode::VLshrrevB32, &[imm(16), value]);
         }
         if is_packed && (operand.abs || operand.neg) {
             self.refuse("the manual does not say what neg and abs do to this packed source");
         }
         let sign = if is_half { 1 << 15 } else { 1 << 31 };
         if operand.abs {
-            value = self.value("v_and_b32", &[imm(!sign), value]);
+            value = self.value(Opcode::VAndB32, &[imm(!sign), value]);
         }
-        if operand.neg { self.value("v_xor_b32", &[imm(sign), value]) } else { value }
+        if operand.neg { self.value(Opcode::VXorB32, &[imm(sign), value]) } else { value }
     }
 
     /// The two dwords of a 64-bit source.
@@ -93,7 +94,7 @@ impl Emitter<'_> {
         match (constant_bits(source, element), source.operand.value) {
             (Some(bits), _) => [imm(bits as u32), imm((bits >> 32) as u32)],
             (_, Value::Special(_)) if dword(source, 1) == dword(source, 0) => {
-                let copy = self.mask("s_mov_b64", &[plain(source)]);
+                let copy = self.mask(Opcode::SMovB64, &[plain(source)]);
                 [0, 1].map(|index| dword(copy, index))
             }
             _ => [0, 1].map(|index| dword(source, index)),
@@ -102,16 +103,16 @@ impl Emitter<'_> {
 
     /// Replaces `bits` bits of `dst`, from `offset` on, with the low ones of `value`.
     pub fn insert(&mut self, dst: Arg, value: Arg, offset: u32, bits: u32) {
-        let shifted = if offset == 0 { value } else { self.value("v_lshlrev_b32", &[imm(offset), value]) };
-        self.set(dst, "v_bfi_b32", &[imm(u32::MAX >> (32 - bits) << offset), shifted, dst]);
+        let shifted = if offset == 0 { value } else { self.value(Opcode::VLshlrevB32, &[imm(offset), value]) };
+        self.set(dst, Opcode::VBfiB32, &[imm(u32::MAX >> (32 - bits) << offset), shifted, dst]);
     }
 
     /// Writes a 16-bit result as `op` would: into the half that it names, or else with zeros above.
     pub fn write_half(&mut self, op: &Op, value: Arg) {
         let dst = arg(op, Role::Dst);
-        match reads_dst(op) {
-            true => self.insert(dst, value, 16 * u32::from(field_bit(op, Field::OpSel, 3)), 16),
-            false => self.set(dst, "v_and_b32", &[imm(0xffff), value]),
+        match op.inst().destination().filter(|dst| dst.rest == Rest::Kept) {
+            Some(kept) => self.insert(dst, value, kept.part.offset.into(), 16),
+            None => self.set(dst, Opcode::VAndB32, &[imm(0xffff), value]),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Moving data between the rows and the halves of a wave64, which RDNA's DPP cannot do.
 
 use wavetank_backend::ir::{Arg, Op};
-use wavetank_isa::{Field, Role};
+use wavetank_isa::{Field, Opcode, Role};
 
 use crate::{
     emitter::Emitter,
@@ -14,13 +14,13 @@ pub(super) fn permuted(e: &mut Emitter, value: Arg, crosses: bool, source: impl 
     let [low, high] = [0, 8].map(|first| imm((0..8).map(|lane| source(first + lane) << (4 * lane)).sum()));
     let (low, result) = (e.in_sgpr(low), e.vgprs(1));
     let args = [(Role::Dst, result), (Role::Src0, value), (Role::Src1, low), (Role::Src2, high)];
-    e.native(if crosses { "v_permlanex16_b32" } else { "v_permlane16_b32" }, None, &args, &[]);
+    e.native(if crosses { Opcode::VPermlanex16B32 } else { Opcode::VPermlane16B32 }, None, &args, &[]);
     result
 }
 
 fn other_half(e: &mut Emitter, value: Arg) -> Arg {
     let result = e.vgprs(1);
-    e.native("v_permlane64_b32", None, &[(Role::Dst, result), (Role::Src0, value)], &[]);
+    e.native(Opcode::VPermlane64B32, None, &[(Role::Dst, result), (Role::Src0, value)], &[]);
     result
 }
 
@@ -61,45 +61,50 @@ pub(super) fn wide_move(e: &mut Emitter, op: &Op) {
     } else {
         // An inactive lane gives zero.
         let is_active = pull(e, imm(1), source);
-        let (is_active, possible) = (e.mask("v_cmp_ne_u32", &[imm(0), is_active]), lanes(e, enabled & having));
-        e.mask("s_and_b64", &[is_active, possible])
+        let (is_active, possible) = (e.mask(Opcode::VCmpNeU32, &[imm(0), is_active]), lanes(e, enabled & having));
+        e.mask(Opcode::SAndB64, &[is_active, possible])
     };
-    e.set(dst, "v_cndmask_b32", &[dst, value, written]);
+    e.set(dst, Opcode::VCndmaskB32, &[dst, value, written]);
 }
 
 /// RDNA3 permutes each half of a wave64 by itself.
 pub(crate) fn pull_across_halves(e: &mut Emitter, op: &Op) {
     let (address, data, offset) = (arg(op, Role::Addr), arg(op, Role::Data0), field(op, Field::Offset));
-    let active = (!e.is_whole_wave()).then(|| e.mask("s_mov_b64", &[EXEC]));
-    let address = if offset == 0 { address } else { e.value("v_add_u32", &[imm(offset), address]) };
+    let active = (!e.is_whole_wave()).then(|| e.mask(Opcode::SMovB64, &[EXEC]));
+    let address = if offset == 0 { address } else { e.value(Opcode::VAddU32, &[imm(offset), address]) };
     let [near, far] = e.whole_wave(|e| {
         let [data, address] = [data, address].map(|it| active.map_or(it, |active| e.select(active, it, imm(0))));
         [data, other_half(e, data)].map(|data| {
             let result = e.vgprs(1);
-            e.native("ds_bpermute_b32", None, &[(Role::Dst, result), (Role::Addr, address), (Role::Data0, data)], &[]);
+            e.native(
+                Opcode::DsBpermuteB32,
+                None,
+                &[(Role::Dst, result), (Role::Addr, address), (Role::Data0, data)],
+                &[],
+            );
             result
         })
     });
-    let (lane, source) = (lane_number(e), e.value("v_bfe_u32", &[address, imm(2), imm(6)]));
-    let distance = e.value("v_xor_b32", &[source, lane]);
-    let is_far = e.mask("v_cmp_le_u32", &[imm(32), distance]);
-    e.set(arg(op, Role::Dst), "v_cndmask_b32", &[near, far, is_far]);
+    let (lane, source) = (lane_number(e), e.value(Opcode::VBfeU32, &[address, imm(2), imm(6)]));
+    let distance = e.value(Opcode::VXorB32, &[source, lane]);
+    let is_far = e.mask(Opcode::VCmpLeU32, &[imm(32), distance]);
+    e.set(arg(op, Role::Dst), Opcode::VCndmaskB32, &[near, far, is_far]);
 }
 
 /// No lane can push nowhere, so the lanes push one at a time. The highest comes last, and wins.
 pub(crate) fn push_across_halves(e: &mut Emitter, op: &Op) {
-    let address = e.value("v_add_u32", &[imm(field(op, Field::Offset)), arg(op, Role::Addr)]);
-    let (targets, result) = (e.value("v_bfe_u32", &[address, imm(2), imm(6)]), e.value("v_mov_b32", &[imm(0)]));
-    let (waiting, again) = (e.mask("s_mov_b64", &[EXEC]), e.label());
-    e.unless("s_cbranch_execz", |e| {
+    let address = e.value(Opcode::VAddU32, &[imm(field(op, Field::Offset)), arg(op, Role::Addr)]);
+    let (targets, result) = (e.value(Opcode::VBfeU32, &[address, imm(2), imm(6)]), e.value(Opcode::VMovB32, &[imm(0)]));
+    let (waiting, again) = (e.mask(Opcode::SMovB64, &[EXEC]), e.label());
+    e.unless(Opcode::SCbranchExecz, |e| {
         e.place(again);
-        let lane = e.scalar("s_ff1_i32_b64", &[waiting]);
+        let lane = e.scalar(Opcode::SFf1I32B64, &[waiting]);
         let [target, value] =
-            [targets, arg(op, Role::Data0)].map(|register| e.scalar("v_readlane_b32", &[register, lane]));
-        e.native("v_writelane_b32", None, &[(Role::Dst, result), (Role::Src0, value), (Role::Src1, target)], &[]);
-        e.set(waiting, "s_bitset0_b64", &[lane]);
-        e.compare("s_cmp_lg_u64", waiting, wide(0, 2));
-        e.branch("s_cbranch_scc1", again);
+            [targets, arg(op, Role::Data0)].map(|register| e.scalar(Opcode::VReadlaneB32, &[register, lane]));
+        e.native(Opcode::VWritelaneB32, None, &[(Role::Dst, result), (Role::Src0, value), (Role::Src1, target)], &[]);
+        e.set(waiting, Opcode::SBitset0B64, &[lane]);
+        e.compare(Opcode::SCmpLgU64, waiting, wide(0, 2));
+        e.branch(Opcode::SCbranchScc1, again);
     });
     e.copy(arg(op, Role::Dst), result);
 }

@@ -1,7 +1,7 @@
 //! MFMA on RDNA: WMMA on tiles of 16 by 16 where the types allow, and otherwise vector code.
 
 use wavetank_backend::ir::{Arg, Op};
-use wavetank_isa::{Element, Encoding, Family, Field, MatrixPlace, MatrixShape, Operand, Role, WaveSize, WmmaLayout};
+use wavetank_isa::{Element, Encoding, Field, MatrixPlace, MatrixShape, Opcode, Operand, Role, WaveSize, WmmaLayout};
 
 use super::lanes::permuted;
 use crate::{
@@ -31,9 +31,9 @@ type Quarter = (Arg, u8);
 fn factor(e: &mut Emitter, quarters: &[Quarter]) -> Arg {
     let word = |quarter: usize, index| quarters.get(quarter).map(|&(registers, row)| (dword(registers, index), row));
     let indices = 0..width(quarters[0].0);
-    let wanted: Vec<Rows> = match e.family() {
+    let wanted: Vec<Rows> = match e.host.info().wmma_layout {
         // Every row of lanes holds all the steps.
-        Family::Gfx11 => {
+        Some(WmmaLayout::Replicated) => {
             (0..4).flat_map(|quarter| indices.clone().map(move |index| [word(quarter, index); 4])).collect()
         }
         _ => indices.map(|index| [0, 1, 2, 3].map(|quarter| word(quarter, index))).collect(),
@@ -43,10 +43,15 @@ fn factor(e: &mut Emitter, quarters: &[Quarter]) -> Arg {
 
 pub(crate) fn by_wmma(e: &mut Emitter, op: &Op) {
     let (MatrixShape { size, result, inputs: [input, _], .. }, dst) = (shape_of(op), arg(op, Role::Dst));
-    let (name, fields, quarter) = match result {
-        Element::I32 => ("v_wmma_i32_16x16x16_iu8".to_owned(), vec![(Field::NegLo, 3)], 1),
-        _ => (format!("v_wmma_f32_16x16x16_{input}"), vec![], 2),
+    const BOTH_SIGNED: (Field, i32) = (Field::NegLo, 3);
+    let opcode = match input {
+        Element::I8 => Opcode::VWmmaI3216x16x16Iu8,
+        Element::F16 => Opcode::VWmmaF3216x16x16F16,
+        _ => Opcode::VWmmaF3216x16x16Bf16,
     };
+    let fields = if input == Element::I8 { &[BOTH_SIGNED][..] } else { &[] };
+    // The registers that hold four steps of the sum.
+    let quarter = 4 * input.bits() / 32;
     refuse_broadcast(e, op);
     e.regroups |= result == Element::F32;
     let tiles = size / 16;
@@ -88,7 +93,7 @@ pub(crate) fn by_wmma(e: &mut Emitter, op: &Op) {
                         (factor(e, &of_b[4 * step..of_b.len().min(4 * step + 4)]), sums.part(4 * across as u32, 4));
                     let c = if step == 0 && (tiles == 1 || is_constant(addend)) { addend.part(0, 4) } else { sum };
                     let args = [(Role::Dst, sum), (Role::Src0, of_a), (Role::Src1, of_b), (Role::Src2, c)];
-                    e.native(&name, Some(Encoding::Packed), &args, &fields);
+                    e.native(opcode, Some(Encoding::Packed), &args, fields);
                 }
             }
             if tiles == 2 {
@@ -112,16 +117,16 @@ fn widened(e: &mut Emitter, registers: Arg, input: Element, count: u32, keeps_de
         Element::Xf32 => {
             let value = dword(registers, index);
             let (is_nan, short) =
-                (e.mask("v_cmp_u_f32", &[value, value]), e.value("v_and_b32", &[imm(u32::MAX << 13), value]));
+                (e.mask(Opcode::VCmpUF32, &[value, value]), e.value(Opcode::VAndB32, &[imm(u32::MAX << 13), value]));
             e.select(is_nan, value, short)
         }
-        Element::I8 => e.value("v_bfe_i32", &[registers, imm(8 * index), imm(8)]),
+        Element::I8 => e.value(Opcode::VBfeI32, &[registers, imm(8 * index), imm(8)]),
         _ => {
-            let half = e.value("v_lshrrev_b32", &[imm(16 * (index % 2)), dword(registers, index / 2)]);
+            let half = e.value(Opcode::VLshrrevB32, &[imm(16 * (index % 2)), dword(registers, index / 2)]);
             if input == Element::F16 {
-                e.value("v_cvt_f32_f16", &[half])
+                e.value(Opcode::VCvtF32F16, &[half])
             } else {
-                e.value("v_lshlrev_b32", &[imm(16), half])
+                e.value(Opcode::VLshlrevB32, &[imm(16), half])
             }
         }
     };
@@ -143,9 +148,9 @@ pub(crate) fn by_elements(e: &mut Emitter, op: &Op) {
         owners[item][lane] = (block, row, column);
     }
     let (count, multiply_add) = match shape.result {
-        Element::F64 => (2, "v_fma_f64"),
-        Element::I32 => (1, "v_mad_i32_i24"),
-        _ => (1, "v_fma_f32"),
+        Element::F64 => (2, Opcode::VFmaF64),
+        Element::I32 => (1, Opcode::VMadI32I24),
+        _ => (1, Opcode::VFmaF32),
     };
     // For f64, the lane-group pattern's bits negate A, B and C.
     let signed = |index, value: Arg| Arg {

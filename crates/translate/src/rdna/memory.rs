@@ -2,7 +2,7 @@
 
 use wavetank_backend::ir::{Arg, Kind, Op};
 use wavetank_isa::{
-    Counter, Encoding, Family, Field, Role, Special, Value,
+    Access, CachePolicy, Class, Counter, Element, Encoding, Field, Half, Opcode, Role, Special, Value,
     buffer::{RangeCheck, bits},
 };
 
@@ -18,14 +18,16 @@ fn guest_scope(op: &Op) -> i32 {
 
 fn cache_policy(e: &Emitter, op: &Op) -> Vec<(Field, i32)> {
     let (is_streamed, returns) = (field(op, Field::Nt) as i32, field(op, Field::Sc0) as i32);
-    match (e.family(), op.inst().encoding(), op.kind()) {
+    match (e.host.info().cache_policy, op.inst().encoding(), op.kind()) {
         (_, Encoding::Lds, _) => vec![],
-        (Family::Gfx12, Encoding::ScalarMemory, _) => vec![(Field::Scope, SYSTEM_SCOPE * field(op, Field::Glc) as i32)],
+        (CachePolicy::Scope, Encoding::ScalarMemory, _) => {
+            vec![(Field::Scope, SYSTEM_SCOPE * field(op, Field::Glc) as i32)]
+        }
         (_, Encoding::ScalarMemory, _) => vec![(Field::Glc, field(op, Field::Glc) as i32)],
-        (Family::Gfx12, _, Kind::Atomic) => {
+        (CachePolicy::Scope, _, Kind::Atomic) => {
             vec![(Field::Th, returns | is_streamed << 1), (Field::Scope, DEVICE_SCOPE + field(op, Field::Sc1) as i32)]
         }
-        (Family::Gfx12, ..) => vec![(Field::Th, is_streamed), (Field::Scope, guest_scope(op))],
+        (CachePolicy::Scope, ..) => vec![(Field::Th, is_streamed), (Field::Scope, guest_scope(op))],
         (_, _, Kind::Atomic) => vec![(Field::Glc, returns), (Field::Slc, is_streamed)],
         (_, _, Kind::Load) => vec![(Field::Glc, (guest_scope(op) != 0).into()), (Field::Slc, is_streamed)],
         _ => vec![(Field::Slc, is_streamed)],
@@ -36,34 +38,35 @@ fn cache_policy(e: &Emitter, op: &Op) -> Vec<(Field, i32)> {
 fn host_resource(e: &mut Emitter, op: &Op, guest: Arg) -> Arg {
     let host = e.sgprs(4);
     let is_fine = e.label();
-    e.compare("s_bitcmp0_b32", dword(guest, 3), imm(bits::ADD_TID.trailing_zeros()));
-    e.branch("s_cbranch_scc1", is_fine);
-    e.branch("s_cbranch_execz", is_fine);
+    e.compare(Opcode::SBitcmp0B32, dword(guest, 3), imm(bits::ADD_TID.trailing_zeros()));
+    e.branch(Opcode::SCbranchScc1, is_fine);
+    e.branch(Opcode::SCbranchExecz, is_fine);
     e.fail_visibly();
     e.place(is_fine);
 
     let flags = dword(host, 3);
     // Each test leaves its answer in SCC, and its result in a dword that is filled in afterwards.
     let discarded = dword(host, 0);
-    let by_bytes = raw_resource_flags(true);
+    let by_bytes = raw_resource_flags(e.host);
     e.copy(flags, imm(by_bytes));
     if field(op, Field::Idxen) != 0 {
-        e.set(discarded, "s_and_b32", &[dword(guest, 1), imm(bits::STRIDE)]);
-        e.set(flags, "s_cselect_b32", &[imm(RangeCheck::Index.in_flags(by_bytes)), flags]);
+        e.set(discarded, Opcode::SAndB32, &[dword(guest, 1), imm(bits::STRIDE)]);
+        e.set(flags, Opcode::SCselectB32, &[imm(RangeCheck::Index.in_flags(by_bytes)), flags]);
     }
     // A resource with no format stays unbound.
-    e.set(discarded, "s_and_b32", &[dword(guest, 3), imm(bits::CDNA_DATA_FORMAT)]);
-    e.set(flags, "s_cselect_b32", &[flags, imm(0)]);
+    e.set(discarded, Opcode::SAndB32, &[dword(guest, 3), imm(bits::CDNA_DATA_FORMAT)]);
+    e.set(flags, Opcode::SCselectB32, &[flags, imm(0)]);
 
     e.copy(dword(host, 0), dword(guest, 0));
     // Without ADD_TID the guest ignores its swizzle bits, but the host would heed them for an indexed access.
-    e.set(dword(host, 1), "s_and_b32", &[dword(guest, 1), imm(bits::BASE_HIGH | bits::STRIDE)]);
+    e.set(dword(host, 1), Opcode::SAndB32, &[dword(guest, 1), imm(bits::BASE_HIGH | bits::STRIDE)]);
     e.copy(dword(host, 2), dword(guest, 2));
     host
 }
 
-pub(super) fn reencode(e: &mut Emitter, op: &Op, name: &str) {
+pub(super) fn reencode(e: &mut Emitter, op: &Op, opcode: Opcode) {
     let (encoding, mut args) = (op.inst().encoding(), op.args().collect::<Vec<_>>());
+    let compares_first = op.opcode().access().is_some_and(|access| access.compares_first);
     if field(op, Field::Gds) != 0 {
         e.refuse("it addresses the global data share");
     }
@@ -74,39 +77,45 @@ pub(super) fn reencode(e: &mut Emitter, op: &Op, name: &str) {
             (Role::ScalarOffset, Encoding::Buffer) if *arg == imm(0) => {
                 *arg = Arg::value(Value::Special(Special::Null), 1)
             }
-            (Role::ScalarOffset, Encoding::Buffer) if is_constant(*arg) => *arg = e.scalar("s_mov_b32", &[*arg]),
+            (Role::ScalarOffset, Encoding::Buffer) if is_constant(*arg) => *arg = e.scalar(Opcode::SMovB32, &[*arg]),
             // The guest takes the value to compare with first.
-            (Role::Data0, _) if name.starts_with("ds_cmpstore") => *role = Role::Data1,
-            (Role::Data1, _) if name.starts_with("ds_cmpstore") => *role = Role::Data0,
+            (Role::Data0, _) if compares_first => *role = Role::Data1,
+            (Role::Data1, _) if compares_first => *role = Role::Data0,
             _ => {}
         }
     }
     let mut fields = set_fields(op, &[Field::Offset, Field::Offset0, Field::Offset1, Field::Offen, Field::Idxen]);
     fields.extend(cache_policy(e, op).into_iter().filter(|it| it.1 != 0));
-    e.native(name, Some(encoding), &args, &fields);
+    e.native(opcode, Some(encoding), &args, &fields);
 }
 
 /// The guest's registers have ECC, so its loads into half of one clear the other half.
 pub(crate) fn load_half(e: &mut Emitter, op: &Op) {
-    let (name, half) = op.name().split_once("_d16").unwrap_or_default();
-    let (args, fields): (Vec<_>, Vec<_>) = (op.args().collect(), op.inst().fields().collect());
-    e.emit(&name.replace("_short", "_ushort"), None, &args, &fields);
+    let load = access_of(op);
+    let Some(whole) = Opcode::find(op.opcode().unit(), Class::Access(Access { half: None, ..load })) else {
+        return e.refuse("no load into a whole register is like it");
+    };
+    let args: Vec<_> = op.args().collect();
+    let fields: Vec<_> = op.inst().fields().collect();
+    e.emit(whole, None, &args, &fields);
     let dst = arg(op, Role::Dst);
-    if half == "_hi" {
-        e.set(dst, "v_lshlrev_b32", &[imm(16), dst]);
-    } else if name.ends_with("sbyte") || name.ends_with("i8") {
-        e.set(dst, "v_and_b32", &[imm(0xffff), dst]);
+    if load.half == Some(Half::High) {
+        e.set(dst, Opcode::VLshlrevB32, &[imm(16), dst]);
+    } else if load.element == Element::I8 {
+        e.set(dst, Opcode::VAndB32, &[imm(0xffff), dst]);
     }
 }
 
 pub(crate) fn cache(e: &mut Emitter, op: &Op) {
     let scope = [(Field::Scope, guest_scope(op))];
     e.wait([(Counter::Load, 0), (Counter::Store, 0)]);
-    match (op.name(), e.family()) {
-        ("buffer_wbl2", Family::Gfx12) => e.native("global_wb", None, &[], &scope),
-        // RDNA3's caches write through.
-        ("buffer_wbl2", _) => {}
-        (_, Family::Gfx12) => e.native("global_inv", None, &[], &scope),
-        _ => ["buffer_gl1_inv", "buffer_gl0_inv"].into_iter().for_each(|text| e.native_text(text)),
+    let is_write_back = op.opcode() == Opcode::BufferWbl2;
+    let scoped = if is_write_back { Opcode::GlobalWb } else { Opcode::GlobalInv };
+    if e.host.has(scoped) {
+        e.native(scoped, None, &[], &scope);
+    } else if !is_write_back {
+        // Caches that have no write-back write through.
+        e.native(Opcode::BufferGl1Inv, None, &[], &[]);
+        e.native(Opcode::BufferGl0Inv, None, &[], &[]);
     }
 }

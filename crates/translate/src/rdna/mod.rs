@@ -8,16 +8,16 @@ pub(crate) mod scalar;
 pub(crate) mod vector;
 
 use wavetank_backend::ir::{Kind, Op};
-use wavetank_isa::{Encoding, Special, Value};
+use wavetank_isa::{Encoding, Opcode, Special, Value};
 
 use crate::{emitter::Emitter, waits::RecentAccesses};
 
-/// Writes the host's instruction `name`, which does what `op` does.
-pub(crate) fn reencode(e: &mut Emitter, op: &Op, name: &str) {
+/// Writes the host's `opcode`, which does what `op` does.
+pub(crate) fn reencode(e: &mut Emitter, op: &Op, opcode: Opcode) {
     match op.inst().encoding() {
-        Encoding::Scalar => scalar::reencode(e, op, name),
-        Encoding::E32 | Encoding::E64 | Encoding::Dpp16 | Encoding::Packed => vector::reencode(e, op, name),
-        _ => memory::reencode(e, op, name),
+        Encoding::Scalar => scalar::reencode(e, op, opcode),
+        Encoding::E32 | Encoding::E64 | Encoding::Dpp16 | Encoding::Packed => vector::reencode(e, op, opcode),
+        _ => memory::reencode(e, op, opcode),
     }
     if op.reference.is_some()
         && let Some(last) = e.last_op()

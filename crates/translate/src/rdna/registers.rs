@@ -1,7 +1,10 @@
 //! The guest's vector and accumulation registers, folded into the host's one file or kept in scratch, and indexed.
 
 use wavetank_backend::ir::{Arg, Class, Kind, Op};
-use wavetank_isa::{Family, Role, Value};
+use wavetank_isa::{
+    Opcode, Role, Value, WaveSize,
+    hazard::{self, AluCounter, Cure},
+};
 
 use crate::{emitter::Emitter, mode, operands::*, rules, scope::Place};
 
@@ -25,7 +28,7 @@ fn transfer(e: &mut Emitter, guest: Arg, temporaries: Arg, is_read: bool) {
         let temporary = dword(temporaries, index);
         match place(e, register) {
             Some(Place::Vgpr(number)) => {
-                let own = Arg::value(Value::Vgpr(number as u8), 1);
+                let own = Arg::value(Value::Vgpr(number as u16), 1);
                 if is_read { e.copy(temporary, own) } else { e.copy(own, temporary) }
             }
             Some(Place::Scratch(offset)) if index % 2 == 0 => {
@@ -41,20 +44,20 @@ fn transfer(e: &mut Emitter, guest: Arg, temporaries: Arg, is_read: bool) {
 fn transfer_indexed(e: &mut Emitter, guest: Arg, temporaries: Arg, is_read: bool) {
     for (register, temporary) in dwords(guest).zip(dwords(temporaries)) {
         let Some(Place::Vgpr(number)) = place(e, register) else { continue };
-        let own = Arg::value(Value::Vgpr(number as u8), 1);
-        if e.family() == Family::Gfx11 {
+        let own = Arg::value(Value::Vgpr(number as u16), 1);
+        if hazard::rules(e.host, WaveSize::Wave64).iter().any(|rule| rule.cure == Cure::Drain(AluCounter::VaVdst)) {
             // Padding cannot know which register this is.
-            e.native_text("s_waitcnt_depctr depctr_va_vdst(0)");
+            e.native_text(Opcode::SWaitAlu, "depctr_va_vdst(0)");
         }
-        let (name, dst, source) =
-            if is_read { ("v_movrels_b32", temporary, own) } else { ("v_movreld_b32", own, temporary) };
-        e.native(name, None, &[(Role::Dst, dst), (Role::Src0, source)], &[]);
+        let (opcode, dst, source) =
+            if is_read { (Opcode::VMovrelsB32, temporary, own) } else { (Opcode::VMovreldB32, own, temporary) };
+        e.native(opcode, None, &[(Role::Dst, dst), (Role::Src0, source)], &[]);
     }
 }
 
 /// The operands of `op` that are indexed: a bit for each source, and then one for the destination.
 fn indexed_operands(e: &mut Emitter, op: &Op) -> u32 {
-    if !e.mode.may_have(mode::INDEXES) || !op.name().starts_with("v_") {
+    if !e.mode.may_have(mode::INDEXES) || !op.opcode().unit().is_vector_alu() {
         return 0;
     }
     let known = e.mode.field(mode::INDEXED_OPERANDS, 4).filter(|_| e.mode.bit(mode::INDEXES).is_some());
@@ -78,7 +81,7 @@ pub(super) fn lower(e: &mut Emitter, op: &Op) {
         let Some((first, last)) = place(e, guest).zip(place(e, dword(guest, width(guest) - 1))) else { return };
         let folded = match (first, last) {
             (Place::Vgpr(number), Place::Vgpr(_)) if !is_indexed(role) => {
-                Arg::value(Value::Vgpr(number as u8), width(guest))
+                Arg::value(Value::Vgpr(number as u16), width(guest))
             }
             _ => {
                 // Operands that were the same registers must stay so.
@@ -97,7 +100,7 @@ pub(super) fn lower(e: &mut Emitter, op: &Op) {
         return rules::lower(e, op);
     }
     if indexed != 0 {
-        e.set(M0, "s_and_b32", &[M0, imm(0xff)]);
+        e.set(M0, Opcode::SAndB32, &[M0, imm(0xff)]);
     }
     let transfer_all = |e: &mut Emitter, is_read: bool| {
         let each = |e: &mut Emitter| {
@@ -111,8 +114,8 @@ pub(super) fn lower(e: &mut Emitter, op: &Op) {
     transfer_all(e, true);
     let folded = |role| changes.iter().find(|it| it.0 == role).map_or_else(|| arg(op, role), |it| it.1);
     let mut new = op.clone();
-    if op.name().starts_with("v_accvgpr") {
-        e.set(folded(Role::Dst), "v_mov_b32", &[folded(Role::Src0)]);
+    if matches!(op.opcode(), Opcode::VAccvgprReadB32 | Opcode::VAccvgprWriteB32 | Opcode::VAccvgprMovB32) {
+        e.set(folded(Role::Dst), Opcode::VMovB32, &[folded(Role::Src0)]);
     } else if let Err(error) = new.set_args(&changes) {
         e.refuse(error);
     } else {

@@ -1,41 +1,45 @@
 //! Atomics that a host lacks, as loops of compare-and-swap.
 
 use wavetank_backend::ir::{Arg, Op};
-use wavetank_isa::{Encoding, Field, Role};
+use wavetank_isa::{Access, Atomic, Class, Direction, Element, Field, Opcode, Predicate, Role, Space, Unit, Verb};
 
 use super::floats::{HIGH_HALVES, bf16_halves, rounded_to_bf16};
 use crate::{emitter::Emitter, operands::*, rdna};
 
 /// What an access needs besides its data.
 pub(crate) struct Address {
-    encoding: Encoding,
+    space: Space,
     args: Vec<(Role, Arg)>,
     fields: Vec<(Field, i32)>,
+}
+
+/// A swap, or a compare-and-swap, of one or two dwords.
+pub(crate) fn exchange(atomic: Atomic, dwords: u32) -> Access {
+    let element = if dwords == 2 { Element::B64 } else { Element::B32 };
+    Access { direction: Direction::Atomic(atomic), element, ..Access::PLAIN }
 }
 
 impl Address {
     fn of(op: &Op) -> Self {
         let args = op.args().filter(|it| matches!(it.0, Role::Addr | Role::Base | Role::ScalarOffset)).collect();
         let fields = op.inst().fields().filter(|it| it.0 != Field::Sc0).collect();
-        Self { encoding: op.inst().encoding(), args, fields }
+        Self { space: access_of(op).space, args, fields }
     }
 
     /// An offset in a buffer whose resource has the host's format already.
     pub fn in_host_buffer(resource: Arg, offset: Arg) -> Self {
         let args = vec![(Role::Addr, offset), (Role::Base, resource), (Role::ScalarOffset, imm(0))];
-        Self { encoding: Encoding::Buffer, args, fields: vec![(Field::Offen, 1)] }
+        Self { space: Space::Buffer, args, fields: vec![(Field::Offen, 1)] }
     }
 
-    /// Writes the access whose name, without its family, is `name`.
-    pub fn access(&self, e: &mut Emitter, name: &str, dst: Option<Arg>, mut data: Option<Arg>) {
-        let family = match self.encoding {
-            Encoding::Buffer => "buffer",
-            Encoding::Global => "global",
-            _ => "flat",
+    /// Writes the vector access that is `like` that one, but at this address.
+    pub fn access(&self, e: &mut Emitter, like: Access, dst: Option<Arg>, mut data: Option<Arg>) {
+        let Some(opcode) = Opcode::find(Unit::VectorMemory, Class::Access(Access { space: self.space, ..like })) else {
+            return e.refuse("global memory has no such access");
         };
         let returns = dst.is_some() && data.is_some();
         // A buffer atomic's result replaces its data.
-        let is_in_place = returns && self.encoding == Encoding::Buffer;
+        let is_in_place = returns && self.space == Space::Buffer;
         if is_in_place {
             data = data.map(|data| e.copy_of(data));
         }
@@ -43,7 +47,7 @@ impl Address {
         let args: Vec<_> =
             self.args.iter().copied().chain(own.into_iter().filter_map(|it| Some((it.0, it.1?)))).collect();
         let fields: Vec<_> = self.fields.iter().copied().chain(returns.then_some((Field::Sc0, 1))).collect();
-        e.emit(&format!("{family}_{name}"), None, &args, &fields);
+        e.emit(opcode, None, &args, &fields);
         if let Some((dst, data)) = dst.zip(data).filter(|_| is_in_place) {
             e.copy(dst, data.part(0, width(dst)));
         }
@@ -53,14 +57,19 @@ impl Address {
     fn compare_and_swap(&self, e: &mut Emitter, expected: Arg, new: Arg) -> Arg {
         let count = width(new);
         let found = e.vgprs(count);
-        if self.encoding == Encoding::Lds {
+        if self.space == Space::Lds {
             let own = [(Role::Dst, found), (Role::Data0, expected), (Role::Data1, new)];
-            e.emit(&format!("ds_cmpst_rtn_b{}", 32 * count), None, &[&self.args[..], &own].concat(), &self.fields);
+            e.emit(
+                if count == 2 { Opcode::DsCmpstRtnB64 } else { Opcode::DsCmpstRtnB32 },
+                None,
+                &[&self.args[..], &own].concat(),
+                &self.fields,
+            );
         } else {
             let both = e.vgprs(2 * count);
             e.copy(both.part(0, count), new);
             e.copy(both.part(count, count), expected);
-            self.access(e, if count == 2 { "atomic_cmpswap_x2" } else { "atomic_cmpswap" }, Some(found), Some(both));
+            self.access(e, exchange(Atomic::CompareSwap, count), Some(found), Some(both));
         }
         found
     }
@@ -68,59 +77,62 @@ impl Address {
 
 /// What the atomic `op` makes of `old`.
 fn updated(e: &mut Emitter, op: &Op, old: Arg, data: Arg, second: Option<Arg>) -> Arg {
-    let (name, count) = (op.name(), width(old));
-    let (format, new) = (name.rsplit('_').next().unwrap_or_default(), e.vgprs(count));
-    let verb = name.split('_').skip(1).find(|word| !["atomic", "pk"].contains(word)).unwrap_or_default();
+    let Access { element, space, .. } = access_of(op);
+    let atomic = op.opcode().atomic();
+    let count = width(old);
+    let new = e.vgprs(count);
     // Only LDS heeds the mode's denormals, and not for bf16 or an f64 sum.
-    let heeds_mode = op.inst().encoding() == Encoding::Lds && (verb, format) != ("add", "f64");
+    let is_f64_sum = atomic == Some(Atomic::Add) && element == Element::F64;
+    let heeds_mode = space == Space::Lds && !is_f64_sum;
     let each_dword = |e: &mut Emitter, write: &dyn Fn(&mut Emitter, u32)| (0..count).for_each(|index| write(e, index));
-    match (verb, second) {
-        ("add", _) if format == "bf16" => e.with_denormals(|e| {
+    match (atomic, second) {
+        (Some(Atomic::Add), _) if element == Element::Bf16 => e.with_denormals(|e| {
             let (a, b) = (bf16_halves(e, old), bf16_halves(e, data));
             let [low, high] = [0, 1].map(|index| {
-                let sum = e.value("v_add_f32", &[a[index], b[index]]);
+                let sum = e.value(Opcode::VAddF32, &[a[index], b[index]]);
                 rounded_to_bf16(e, sum)
             });
-            e.set(new, "v_perm_b32", &[high, low, imm(HIGH_HALVES)]);
+            e.set(new, Opcode::VPermB32, &[high, low, imm(HIGH_HALVES)]);
         }),
-        ("add", _) => {
-            let name = if format == "f16" { "v_pk_add_f16".to_owned() } else { format!("v_add_{format}") };
-            let add = |e: &mut Emitter| e.set(new, &name, &[old, data]);
+        (Some(Atomic::Add), _) => {
+            let opcode = if element == Element::F16 { Opcode::VPkAddF16 } else { float_arithmetic(Verb::Add, element) };
+            let add = |e: &mut Emitter| e.set(new, opcode, &[old, data]);
             if heeds_mode { e.rounding_to_nearest(add) } else { e.with_denormals(add) }
         }
-        ("min" | "max", _) => {
+        (Some(Atomic::Min | Atomic::Max), _) => {
+            let verb = if atomic == Some(Atomic::Min) { Verb::Min } else { Verb::Max };
             let choose = |e: &mut Emitter| {
-                e.set(new, &format!("v_{verb}_{format}"), &[old, data]);
-                rdna::vector::let_signalling_nans_win(e, new, &[old, data], format);
+                e.set(new, float_arithmetic(verb, element), &[old, data]);
+                rdna::vector::let_signalling_nans_win(e, new, &[old, data], element);
             };
             if heeds_mode { choose(e) } else { e.with_denormals(choose) }
         }
-        ("cmpst", Some(second)) => {
-            let is_equal = e.mask(&format!("v_cmp_eq_{format}"), &[old, data]);
+        (Some(Atomic::CompareSwap), Some(second)) => {
+            let is_equal = e.mask(vector_compare(Predicate::Eq, element), &[old, data]);
             each_dword(e, &|e, at| {
-                e.set(dword(new, at), "v_cndmask_b32", &[dword(old, at), dword(second, at), is_equal])
+                e.set(dword(new, at), Opcode::VCndmaskB32, &[dword(old, at), dword(second, at), is_equal])
             });
         }
-        ("mskor", Some(second)) => each_dword(e, &|e, at| {
-            let kept = e.value("v_bfi_b32", &[dword(data, at), imm(0), dword(old, at)]);
-            e.set(dword(new, at), "v_or_b32", &[kept, dword(second, at)]);
+        (Some(Atomic::MaskOr), Some(second)) => each_dword(e, &|e, at| {
+            let kept = e.value(Opcode::VBfiB32, &[dword(data, at), imm(0), dword(old, at)]);
+            e.set(dword(new, at), Opcode::VOrB32, &[kept, dword(second, at)]);
         }),
-        ("condxchg32", _) => each_dword(e, &|e, at| {
-            let is_marked = e.mask("v_cmp_gt_i32", &[imm(0), dword(data, at)]);
-            let unmarked = e.value("v_and_b32", &[imm(u32::MAX >> 1), dword(data, at)]);
-            e.set(dword(new, at), "v_cndmask_b32", &[dword(old, at), unmarked, is_marked]);
+        (Some(Atomic::SwapIfMarked), _) => each_dword(e, &|e, at| {
+            let is_marked = e.mask(Opcode::VCmpGtI32, &[imm(0), dword(data, at)]);
+            let unmarked = e.value(Opcode::VAndB32, &[imm(u32::MAX >> 1), dword(data, at)]);
+            e.set(dword(new, at), Opcode::VCndmaskB32, &[dword(old, at), unmarked, is_marked]);
         }),
-        ("wrap", Some(second)) => {
-            let (less, more) = (e.value("v_sub_u32", &[old, data]), e.value("v_add_u32", &[old, second]));
-            let is_enough = e.mask("v_cmp_ge_u32", &[old, data]);
-            e.set(new, "v_cndmask_b32", &[more, less, is_enough]);
+        (Some(Atomic::Wrap), Some(second)) => {
+            let (less, more) = (e.value(Opcode::VSubU32, &[old, data]), e.value(Opcode::VAddU32, &[old, second]));
+            let is_enough = e.mask(Opcode::VCmpGeU32, &[old, data]);
+            e.set(new, Opcode::VCndmaskB32, &[more, less, is_enough]);
         }
-        ("rsub", _) => {
+        (Some(Atomic::SubFrom), _) => {
             let borrow = e.sgprs(2);
             let results = |at| [(Role::Dst, dword(new, at)), (Role::CarryOut, borrow)];
-            e.set_with(&results(0), "v_sub_co_u32", &[dword(data, 0), dword(old, 0)], &[]);
+            e.set_with(&results(0), Opcode::VSubCoU32, &[dword(data, 0), dword(old, 0)], &[]);
             if count == 2 {
-                e.set_with(&results(1), "v_subb_co_u32", &[dword(data, 1), dword(old, 1), borrow], &[]);
+                e.set_with(&results(1), Opcode::VSubbCoU32, &[dword(data, 1), dword(old, 1), borrow], &[]);
             }
         }
         _ => e.refuse("there is no loop for this atomic"),
@@ -137,10 +149,10 @@ pub(crate) fn by_exchange(e: &mut Emitter, op: &Op, at: &Address) {
         e.place(again);
         let new = updated(e, op, old, data, second);
         let found = at.compare_and_swap(e, old, new);
-        let has_failed = e.mask(if width(old) == 2 { "v_cmp_ne_u64" } else { "v_cmp_ne_u32" }, &[found, old]);
+        let has_failed = e.mask(if width(old) == 2 { Opcode::VCmpNeU64 } else { Opcode::VCmpNeU32 }, &[found, old]);
         e.copy(old, found);
         e.set_exec(has_failed);
-        e.branch("s_cbranch_execnz", again);
+        e.branch(Opcode::SCbranchExecnz, again);
     });
     op.arg(Role::Dst).into_iter().for_each(|dst| e.copy(dst, old));
 }

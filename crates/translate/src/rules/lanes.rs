@@ -1,7 +1,7 @@
 //! Moving data between lanes. A *row* is 16 lanes.
 
 use wavetank_backend::ir::{Arg, Op};
-use wavetank_isa::{Field, Role};
+use wavetank_isa::{Field, Opcode, Role};
 
 use super::modifiers::dpp_move;
 use crate::{
@@ -18,8 +18,8 @@ const SWAP_16: i32 = 0x401f;
 
 pub(crate) fn lane_number(e: &mut Emitter) -> Arg {
     e.remembered(Known::LaneNumber, |e| {
-        let low = e.value("v_mbcnt_lo_u32_b32", &[imm(u32::MAX), imm(0)]);
-        e.value("v_mbcnt_hi_u32_b32", &[imm(u32::MAX), low])
+        let low = e.value(Opcode::VMbcntLoU32B32, &[imm(u32::MAX), imm(0)]);
+        e.value(Opcode::VMbcntHiU32B32, &[imm(u32::MAX), low])
     })
 }
 
@@ -29,8 +29,8 @@ fn lane_address(e: &mut Emitter, weights: [u8; 6]) -> Arg {
         let (lane, mut sum, mut first) = (lane_number(e), imm(0), 0);
         for run in weights.chunk_by(|&a, &b| 2 * a % 64 == b) {
             if run[0] != 0 {
-                let bits = e.value("v_bfe_u32", &[lane, imm(first), imm(run.len() as u32)]);
-                sum = e.value("v_mad_u32_u24", &[bits, imm(4 * u32::from(run[0])), sum]);
+                let bits = e.value(Opcode::VBfeU32, &[lane, imm(first), imm(run.len() as u32)]);
+                sum = e.value(Opcode::VMadU32U24, &[bits, imm(4 * u32::from(run[0])), sum]);
             }
             first += run.len() as u32;
         }
@@ -49,7 +49,7 @@ pub(crate) fn pull(e: &mut Emitter, value: Arg, source: impl Fn(usize) -> usize)
     }
     let (address, value, result) = (lane_address(e, weights), e.in_vgprs(value), e.vgprs(1));
     let args = [(Role::Dst, result), (Role::Addr, address), (Role::Data0, value)];
-    e.emit("ds_bpermute_b32", None, &args, &[(Field::Offset, 4 * first as i32)]);
+    e.emit(Opcode::DsBpermuteB32, None, &args, &[(Field::Offset, 4 * first as i32)]);
     result
 }
 
@@ -58,10 +58,15 @@ fn exchanged_rows(e: &mut Emitter, value: Arg, distance: u8) -> Arg {
     let value = e.in_vgprs(value);
     match distance {
         0 => value,
-        _ if e.is_rdna() => rdna::lanes::exchanged_rows(e, value, distance),
+        _ if e.host.has(Opcode::VPermlane64B32) => rdna::lanes::exchanged_rows(e, value, distance),
         1 => {
             let result = e.vgprs(1);
-            e.emit("ds_swizzle_b32", None, &[(Role::Dst, result), (Role::Addr, value)], &[(Field::Offset, SWAP_16)]);
+            e.emit(
+                Opcode::DsSwizzleB32,
+                None,
+                &[(Role::Dst, result), (Role::Addr, value)],
+                &[(Field::Offset, SWAP_16)],
+            );
             result
         }
         _ => pull(e, value, |lane| lane ^ (16 * usize::from(distance))),
@@ -96,7 +101,9 @@ pub(crate) fn gather_into(e: &mut Emitter, dst: Arg, wanted: &[Rows]) {
         for (to, rows) in dwords(dst).zip(wanted) {
             let served: u8 =
                 (0..4).filter(|&row| motion(rows, row) == Some((source, distance))).map(|row| 1 << row).sum();
-            (served != 0).then(|| copy_rows(e, to, moved, served));
+            if served != 0 {
+                copy_rows(e, to, moved, served);
+            }
         }
     }
 }
@@ -125,7 +132,7 @@ pub(crate) fn gathered(e: &mut Emitter, wanted: &[Rows]) -> Arg {
 /// Exchanges the destination's odd rows, or odd halves, with the source's even ones. Inactive lanes are read, but not
 /// written.
 pub(super) fn swap_rows(e: &mut Emitter, op: &Op) {
-    let (distance, odd) = if op.name().contains("16") { (1, 0b1010) } else { (2, 0b1100) };
+    let (distance, odd) = if op.opcode() == Opcode::VPermlane16SwapB32 { (1, 0b1010) } else { (2, 0b1100) };
     let (first, second) = (arg(op, Role::Dst), arg(op, Role::Src0));
     if !has_lanes(second) {
         return e.refuse("its second operand is no vector register");

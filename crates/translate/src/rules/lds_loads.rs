@@ -1,7 +1,7 @@
 //! Loads into LDS, and transposing reads from it.
 
 use wavetank_backend::ir::{Arg, Op};
-use wavetank_isa::{Counter, Field, Role};
+use wavetank_isa::{Access, Class, Counter, Direction, Field, Form, Opcode, Role, Space, Unit};
 
 use super::lanes::{lane_number, pull};
 use crate::{emitter::Emitter, operands::*, virtual_lds::Reach};
@@ -10,12 +10,12 @@ use crate::{emitter::Emitter, operands::*, virtual_lds::Reach};
 const DESTINATION: u32 = 0x3_fffc;
 
 fn loaded_dwords(op: &Op) -> u32 {
-    op.name().rsplit_once("dwordx").and_then(|(_, count)| count.parse().ok()).unwrap_or(1)
+    access_of(op).bytes().div_ceil(4)
 }
 
 /// Whether the host can make this load into LDS itself.
 pub(super) fn is_native(e: &Emitter, op: &Op) -> bool {
-    !e.is_rdna() && e.lds == Reach::Real && loaded_dwords(op) == 1
+    !e.reencodes() && e.lds == Reach::Real && loaded_dwords(op) == 1
 }
 
 /// Loads into registers and stores from there. That ends before the next instruction, and so before any wait for it.
@@ -24,14 +24,23 @@ pub(super) fn through_registers(e: &mut Emitter, op: &Op) {
     let (data, offset) = (e.vgprs(count), field(op, Field::Offset));
     let args: Vec<_> = op.args().chain([(Role::Dst, data)]).collect();
     let fields: Vec<_> = op.inst().fields().filter(|it| it.0 != Field::Lds).collect();
-    e.emit(&op.name().replace("_lds_", "_"), None, &args, &fields);
-    let mut start = e.scalar("s_and_b32", &[M0, imm(DESTINATION)]);
+    let plain = Class::Access(Access { form: Form::Plain, ..access_of(op) });
+    let Some(load) = Opcode::find(Unit::VectorMemory, plain) else {
+        return e.refuse("no load into registers is like it");
+    };
+    e.emit(load, None, &args, &fields);
+    let mut start = e.scalar(Opcode::SAndB32, &[M0, imm(DESTINATION)]);
     if offset != 0 {
-        start = e.scalar("s_add_u32", &[start, imm(offset)]);
+        start = e.scalar(Opcode::SAddU32, &[start, imm(offset)]);
     }
     let lane = lane_number(e);
-    let address = e.value("v_lshl_add_u32", &[lane, imm(if count == 1 { 2 } else { 4 }), start]);
-    e.emit(&format!("ds_write_b{}", 32 * count), None, &[(Role::Addr, address), (Role::Data0, data)], &[]);
+    let address = e.value(Opcode::VLshlAddU32, &[lane, imm(if count == 1 { 2 } else { 4 }), start]);
+    e.emit(
+        moving(Unit::Lds, Direction::Store, Space::Lds, data),
+        None,
+        &[(Role::Addr, address), (Role::Data0, data)],
+        &[],
+    );
     let in_memory = [(Counter::Store, 0)].into_iter().filter(|_| e.lds != Reach::Real);
     e.wait(in_memory.chain((e.lds != Reach::Virtual).then_some((Counter::Lds, 0))).collect::<Vec<_>>());
 }
@@ -40,17 +49,17 @@ pub(super) fn through_registers(e: &mut Emitter, op: &Op) {
 /// that all lanes be active.
 pub(super) fn transposed(e: &mut Emitter, op: &Op) {
     let dst = arg(op, Role::Dst);
-    let bits: u32 = op.name().rsplit_once("_b").and_then(|(_, bits)| bits.parse().ok()).unwrap_or(16);
+    let bits = u32::from(access_of(op).item_bits);
     let (count, loaded) = (32 * width(dst) / bits, e.vgprs(width(dst)));
     let args = [(Role::Dst, loaded), (Role::Addr, arg(op, Role::Addr))];
-    e.emit(&format!("ds_read_b{}", 32 * width(dst)), None, &args, &set_fields(op, &[Field::Offset]));
+    e.emit(moving(Unit::Lds, Direction::Load, Space::Lds, dst), None, &args, &set_fields(op, &[Field::Offset]));
     e.knowing_whole_wave(|e| {
         // A lane's column is at the same bit in every lane that it reads.
         let lane = lane_number(e);
-        let item = e.value("v_and_b32", &[imm(count - 1), lane]);
-        let start = e.value("v_mul_u32_u24", &[imm(bits), item]);
+        let item = e.value(Opcode::VAndB32, &[imm(count - 1), lane]);
+        let start = e.value(Opcode::VMulU32U24, &[imm(bits), item]);
         let is_from: Vec<Arg> =
-            (1..width(dst)).map(|index| e.mask("v_cmp_le_u32", &[imm(32 * index), start])).collect();
+            (1..width(dst)).map(|index| e.mask(Opcode::VCmpLeU32, &[imm(32 * index), start])).collect();
         let choose = |e: &mut Emitter, words: &[Arg]| {
             words[1..].iter().zip(&is_from).fold(words[0], |earlier, (&word, &mask)| e.select(mask, word, earlier))
         };
@@ -60,11 +69,11 @@ pub(super) fn transposed(e: &mut Emitter, op: &Op) {
             let words: Vec<Arg> = dwords(loaded).map(|word| pull(e, word, source)).collect();
             let word = choose(e, &words);
             let value = if 32 % bits == 0 {
-                e.value("v_bfe_u32", &[word, start, imm(bits)])
+                e.value(Opcode::VBfeU32, &[word, start, imm(bits)])
             } else {
                 let next = choose(e, &words[1..]);
-                let aligned = e.value("v_alignbit_b32", &[next, word, start]);
-                e.value("v_and_b32", &[imm((1 << bits) - 1), aligned])
+                let aligned = e.value(Opcode::VAlignbitB32, &[next, word, start]);
+                e.value(Opcode::VAndB32, &[imm((1 << bits) - 1), aligned])
             };
             super::small_floats::append(e, &mut result, value, index * bits, bits);
         }

@@ -1,7 +1,7 @@
 //! gfx950's matrix instructions, as sums of shallower ones on f16, bf16 or i8.
 
 use wavetank_backend::ir::{Arg, Class, Op};
-use wavetank_isa::{Element, Encoding, Field, MatrixPlace, MatrixShape, Role, Value};
+use wavetank_isa::{Element, Encoding, Field, MatrixPlace, MatrixShape, Opcode, Role, Unit, Value};
 
 use super::{
     lanes::{Rows, gathered, pull},
@@ -13,7 +13,7 @@ use crate::{emitter::Emitter, operands::*};
 const SCALE_BLOCK: usize = 32;
 
 pub(crate) fn shape_of(op: &Op) -> MatrixShape {
-    op.inst().opcode().mfma().expect("only matrix instructions have these rules")
+    op.opcode().mfma().expect("only matrix instructions have these rules")
 }
 
 /// Refuses the broadcasts that no instruction with one block has.
@@ -29,9 +29,12 @@ pub(crate) fn apart_from_result(e: &mut Emitter, op: &Op, role: Role) -> Arg {
     if overlap(source, arg(op, Role::Dst)) { e.whole_wave(|e| e.copy_of(source)) } else { source }
 }
 
-fn product(e: &mut Emitter, name: &str, dst: Arg, [a, b, c]: [Arg; 3], fields: &[(Field, i32)]) {
+fn product(e: &mut Emitter, shape: MatrixShape, dst: Arg, [a, b, c]: [Arg; 3], fields: &[(Field, i32)]) {
+    let Some(opcode) = Opcode::find(Unit::Matrix, wavetank_isa::Class::Matrix(shape)) else {
+        return e.refuse("no instruction does a part of its product");
+    };
     e.emit(
-        name,
+        opcode,
         Some(Encoding::Packed),
         &[(Role::Dst, dst), (Role::Src0, a), (Role::Src1, b), (Role::Src2, c)],
         fields,
@@ -40,17 +43,18 @@ fn product(e: &mut Emitter, name: &str, dst: Arg, [a, b, c]: [Arg; 3], fields: &
 
 /// Each lane's first two registers of A meet the same steps of B as they did, and so do its last two.
 pub(super) fn in_halves(e: &mut Emitter, op: &Op) {
-    let (MatrixShape { size, depth, result, inputs: [input, _], .. }, dst) = (shape_of(op), arg(op, Role::Dst));
-    let (name, fields) =
-        (format!("v_mfma_{result}_{size}x{size}x{}_{input}", depth / 2), set_fields(op, &[Field::Blgp]));
+    let shape = shape_of(op);
+    let half = MatrixShape { depth: shape.depth / 2, ..shape };
+    let dst = arg(op, Role::Dst);
+    let fields = set_fields(op, &[Field::Blgp]);
     refuse_broadcast(e, op);
     let [a, b] = [Role::Src0, Role::Src1].map(|role| {
         let [first, second] = [0, 2].map(|start| arg(op, role).part(start, 2));
         [first, if overlap(second, dst) { e.whole_wave(|e| e.copy_of(second)) } else { second }]
     });
-    product(e, &name, dst, [a[0], b[0], arg(op, Role::Src2)], &fields);
-    product(e, &name, dst, [a[1], b[1], dst], &fields);
-    e.regroups |= result == Element::F32;
+    product(e, half, dst, [a[0], b[0], arg(op, Role::Src2)], &fields);
+    product(e, half, dst, [a[1], b[1], dst], &fields);
+    e.regroups |= shape.result == Element::F32;
 }
 
 /// A or B.
@@ -102,7 +106,7 @@ impl Steps {
                 let (mut word, offset) = bits_at(e, registers, first as u32, bits as u32);
                 if offset != 0 {
                     word = e.in_vgprs(word);
-                    word = e.value("v_lshrrev_b32", &[imm(offset), word]);
+                    word = e.value(Opcode::VLshrrevB32, &[imm(offset), word]);
                 }
                 aligned.push((first, word));
                 word
@@ -131,18 +135,16 @@ impl Steps {
         small.map_or(raw, |format| as_f16(e, format, raw, count as u32))
     }
 
-    /// The instruction that does one step.
-    fn name(&self) -> String {
-        let MatrixShape { size, result, inputs: [input, _], is_sparse, .. } = self.shape;
-        let input = if self.factors[0].small.is_some() { Element::F16 } else { input };
-        let kind = if is_sparse { "smfmac" } else { "mfma" };
-        format!("v_{kind}_{result}_{size}x{size}x{}_{input}", self.groups() * self.run)
+    /// The product that does one step.
+    fn step_shape(&self) -> MatrixShape {
+        let inputs = if self.factors[0].small.is_some() { [Element::F16; 2] } else { self.shape.inputs };
+        MatrixShape { depth: self.groups() * self.run, inputs, is_scaled: false, ..self.shape }
     }
 
     fn dense(&self, e: &mut Emitter, dst: Arg, mut addend: Arg, fields: &[(Field, i32)]) {
         for step in 0..self.count() {
             let [a, b] = [0, 1].map(|index| self.factor(e, step, index));
-            product(e, &self.name(), dst, [a, b, addend], fields);
+            product(e, self.step_shape(), dst, [a, b, addend], fields);
             addend = dst;
         }
     }
@@ -156,7 +158,7 @@ impl Steps {
                 let place = self.shape.sparse_input(0, k);
                 (set * all_bits + 2 * place.item, place.lane)
             });
-            product(e, &self.name(), arg(op, Role::Dst), [a, b, own], &[]);
+            product(e, self.step_shape(), arg(op, Role::Dst), [a, b, own], &[]);
         }
     }
 
@@ -169,10 +171,10 @@ impl Steps {
                 u32::from(field_bit(op, Field::OpSel, index)) + 2 * u32::from(field_bit(op, Field::OpSelHi, index));
             let first = if matches!(arg(op, role).operand.value, Value::Float(_)) { 23 } else { 8 * byte };
             let source = constant_bits(arg(op, role), Element::F32).map_or(arg(op, role), |bits| imm(bits as u32));
-            e.value("v_bfe_u32", &[source, imm(first), imm(8)])
+            e.value(Opcode::VBfeU32, &[source, imm(first), imm(8)])
         });
-        let are_nan = scales.map(|scale| e.mask("v_cmp_eq_u32", &[imm(NAN_SCALE), scale]));
-        e.set(scales[1], "v_subrev_u32", &[imm(2 * 127), scales[1]]);
+        let are_nan = scales.map(|scale| e.mask(Opcode::VCmpEqU32, &[imm(NAN_SCALE), scale]));
+        e.set(scales[1], Opcode::VSubrevU32, &[imm(2 * 127), scales[1]]);
         let addend = arg(op, Role::Src2);
         e.copy(dst, constant_bits(addend, Element::F32).map_or(addend, |bits| imm(bits as u32)));
         let per_block = SCALE_BLOCK / self.groups() / self.run;
@@ -182,11 +184,11 @@ impl Steps {
                 let [a, b] = [0, 1].map(|index| self.factor(e, step, index));
                 // A NaN scale spoils its whole row or column, and so does one NaN element of it.
                 for (factor, is_nan) in [a, b].into_iter().zip(are_nan).filter(|_| step == 0) {
-                    e.set(dword(factor, 0), "v_cndmask_b32", &[dword(factor, 0), imm(u32::MAX), is_nan]);
+                    e.set(dword(factor, 0), Opcode::VCndmaskB32, &[dword(factor, 0), imm(u32::MAX), is_nan]);
                 }
                 product(
                     e,
-                    &self.name(),
+                    self.step_shape(),
                     sums,
                     [a, b, if step % per_block == 0 { wide(0, width(dst)) } else { sums }],
                     &[],
@@ -196,11 +198,13 @@ impl Steps {
             for (item, (total, sum)) in dwords(dst).zip(dwords(sums)).enumerate() {
                 let row = |lane: usize| (item / 4 * 64 + lane) / size * 4 + item % 4;
                 let exponent = pull(e, scales[0], |lane| row(lane) + size * block);
-                e.set(exponent, "v_add_u32", &[exponent, of_column]);
-                e.set(sum, "v_ldexp_f32", &[sum, exponent]);
+                e.set(exponent, Opcode::VAddU32, &[exponent, of_column]);
+                e.set(sum, Opcode::VLdexpF32, &[sum, exponent]);
                 let (earlier, is_in_place) = (e.in_vgprs(total), class(total) == Some(Class::Vgpr));
-                e.set(if is_in_place { total } else { sum }, "v_add_f32", &[earlier, sum]);
-                (!is_in_place).then(|| e.copy(total, sum));
+                e.set(if is_in_place { total } else { sum }, Opcode::VAddF32, &[earlier, sum]);
+                if !is_in_place {
+                    e.copy(total, sum);
+                }
             }
         }
     }
@@ -216,12 +220,13 @@ pub(super) fn in_steps(e: &mut Emitter, op: &Op) {
     // Matrix instructions ignore EXEC.
     e.whole_wave(|e| {
         let factors = [(0, Field::Cbsz), (1, Field::Blgp)].map(|(index, code)| {
-            let chosen = ["fp8", "bf8", "fp6", "bf6", "fp4"].get(field(op, code) as usize).copied();
+            let chosen = Element::F8F6F4.get(field(op, code) as usize).copied();
             if picks_formats && chosen.is_none() {
                 e.refuse("it names a format that does not exist");
             }
-            let own = shape.inputs[index].to_string();
-            let format = Format::named(if picks_formats { chosen.unwrap_or("fp8") } else { &own }, fp8);
+
+            let format =
+                Format::of(if picks_formats { chosen.unwrap_or(Element::Fp8) } else { shape.inputs[index] }, fp8);
             let (registers, bits) = (apart_from_result(e, op, SOURCES[index]), format.map_or(8, |it| it.bits as usize));
             Factor { registers, small: format.filter(|_| bits < 16), bits }
         });

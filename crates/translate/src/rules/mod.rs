@@ -12,7 +12,7 @@ mod table;
 
 use table::Rule;
 use wavetank_backend::ir::{Kind, Op};
-use wavetank_isa::{Encoding, Target};
+use wavetank_isa::{Encoding, Opcode, Target};
 
 use crate::{emitter::Emitter, rdna, virtual_lds};
 
@@ -29,9 +29,9 @@ pub enum Treatment {
     Refused(&'static str),
 }
 
-/// The table's entry for a mnemonic. An instruction that has none is refused.
-pub fn treatment(mnemonic: &str, host: Target) -> Option<Treatment> {
-    Some(match table::rule(mnemonic, host)? {
+/// What `host` does with a guest's operation. One that has no rule is refused.
+pub fn treatment(opcode: Opcode, host: Target) -> Option<Treatment> {
+    Some(match table::rule(opcode, host)? {
         Rule::Same => Treatment::Same,
         Rule::As(_) => Treatment::Reencoded,
         Rule::Expand(_) => Treatment::Expanded,
@@ -39,27 +39,16 @@ pub fn treatment(mnemonic: &str, host: Target) -> Option<Treatment> {
     })
 }
 
-/// What the names of loads and stores of this many dwords end in.
-pub(crate) fn dwords_suffix(count: u32) -> &'static str {
-    match count {
-        1 => "dword",
-        2 => "dwordx2",
-        3 => "dwordx3",
-        4 => "dwordx4",
-        _ => "dwordx8",
-    }
-}
-
 /// Writes what does the work of `op` on the host.
 pub(crate) fn lower(e: &mut Emitter, op: &Op) {
-    let Some(rule) = table::rule(op.name(), e.host) else { return e.refuse("there is no rule for it") };
+    let Some(rule) = table::rule(op.opcode(), e.host) else { return e.refuse("there is no rule for it") };
     match (rule, op.inst().encoding()) {
         (Rule::Refuse(reason), _) => e.refuse(reason),
         _ if op.kind() == Kind::LoadToLds && !lds_loads::is_native(e, op) => lds_loads::through_registers(e, op),
         _ if virtual_lds::lower(e, op) => {}
         (Rule::Same, _) => e.keep(op),
         (_, Encoding::Sdwa) => modifiers::without_sdwa(e, op),
-        (Rule::As(name), _) => rdna::reencode(e, op, name),
+        (Rule::As(opcode), _) => rdna::reencode(e, op, opcode),
         (_, Encoding::Dpp16) => modifiers::without_dpp(e, op),
         (Rule::Expand(expand), _) => expand(e, op),
     }

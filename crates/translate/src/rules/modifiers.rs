@@ -1,7 +1,7 @@
 //! SDWA and DPP, as steps before and after the plain instruction.
 
 use wavetank_backend::ir::{Arg, Op};
-use wavetank_isa::{Element, Encoding, Field, Operand, Role};
+use wavetank_isa::{Element, Encoding, Field, Opcode, Operand, Role};
 
 use crate::{emitter::Emitter, operands::*};
 
@@ -11,11 +11,11 @@ const PRESERVE: u32 = 2;
 const ALL_ROWS: i32 = 15;
 const DPP_FIELDS: [Field; 4] = [Field::DppCtrl, Field::RowMask, Field::BankMask, Field::BoundCtrl];
 
-/// Writes `op`, or the instruction `name` in its place, with some operands changed and with no SDWA or DPP.
-pub(crate) fn emit_plain(e: &mut Emitter, op: &Op, name: &str, changes: &[(Role, Arg)]) {
+/// Writes `op`, or the operation `opcode` in its place, with some operands changed and with no SDWA or DPP.
+pub(crate) fn emit_plain(e: &mut Emitter, op: &Op, opcode: Opcode, changes: &[(Role, Arg)]) {
     let changed = |(role, arg): (Role, Arg)| (role, changes.iter().find(|it| it.0 == role).map_or(arg, |it| it.1));
     let fields = set_fields(op, &[Field::Clamp, Field::Omod]);
-    e.emit(name, None, &op.args().map(changed).collect::<Vec<_>>(), &fields);
+    e.emit(opcode, None, &op.args().map(changed).collect::<Vec<_>>(), &fields);
 }
 
 /// The offset and the width of a selection.
@@ -24,14 +24,16 @@ fn selection(e: &mut Emitter, op: &Op, name: Field) -> (u32, u32) {
         byte @ 0..4 => (8 * byte, 8),
         word @ 4..WHOLE => (16 * (word - 4), 16),
         other => {
-            (other != WHOLE).then(|| e.refuse("it selects a reserved part"));
+            if other != WHOLE {
+                e.refuse("it selects a reserved part");
+            }
             (0, 32)
         }
     }
 }
 
 fn extract(e: &mut Emitter, value: Arg, (offset, bits): (u32, u32), is_signed: bool) -> Arg {
-    e.value(if is_signed { "v_bfe_i32" } else { "v_bfe_u32" }, &[value, imm(offset), imm(bits)])
+    e.value(if is_signed { Opcode::VBfeI32 } else { Opcode::VBfeU32 }, &[value, imm(offset), imm(bits)])
 }
 
 pub(crate) fn without_sdwa(e: &mut Emitter, op: &Op) {
@@ -40,7 +42,7 @@ pub(crate) fn without_sdwa(e: &mut Emitter, op: &Op) {
         let ((offset, bits), dst, source) =
             (selection(e, op, Field::Src0Sel), arg(op, Role::Dst), e.bits_of(op, Role::Src0));
         let source = extract(e, source, (if bits == 8 * width(dst) { offset } else { 0 }, 16), false);
-        return e.set(dst, op.name(), &[source]);
+        return e.set(dst, op.opcode(), &[source]);
     }
     let mut changes = Vec::new();
     for (role, name) in [(Role::Src0, Field::Src0Sel), (Role::Src1, Field::Src1Sel)] {
@@ -55,22 +57,22 @@ pub(crate) fn without_sdwa(e: &mut Emitter, op: &Op) {
     }
     let (offset, bits) = selection(e, op, Field::DstSel);
     if bits == 32 {
-        return emit_plain(e, op, op.name(), &changes);
+        return emit_plain(e, op, op.opcode(), &changes);
     }
     let (dst, result, unused) = (arg(op, Role::Dst), e.vgprs(1), field(op, Field::DstUnused));
     changes.push((Role::Dst, result));
-    emit_plain(e, op, op.name(), &changes);
+    emit_plain(e, op, op.opcode(), &changes);
     if unused == PRESERVE {
         e.insert(dst, result, offset, bits);
     } else {
         let extended = extract(e, result, (0, bits), unused == SIGN_EXTEND);
-        e.set(dst, "v_lshlrev_b32", &[imm(offset), extended]);
+        e.set(dst, Opcode::VLshlrevB32, &[imm(offset), extended]);
     }
 }
 
 /// A move with these DPP fields.
 pub(crate) fn dpp_move(e: &mut Emitter, dst: Arg, source: Arg, fields: &[(Field, i32)]) {
-    e.emit("v_mov_b32", Some(Encoding::Dpp16), &[(Role::Dst, dst), (Role::Src0, source)], fields);
+    e.emit(Opcode::VMovB32, Some(Encoding::Dpp16), &[(Role::Dst, dst), (Role::Src0, source)], fields);
 }
 
 pub(crate) fn without_dpp(e: &mut Emitter, op: &Op) {
@@ -81,14 +83,14 @@ pub(crate) fn without_dpp(e: &mut Emitter, op: &Op) {
     let changes = [(Role::Src0, source.holding(permuted))];
     let has = |name, value| fields.contains(&(name, value));
     if has(Field::RowMask, ALL_ROWS) && has(Field::BankMask, ALL_ROWS) && has(Field::BoundCtrl, 1) {
-        return emit_plain(e, op, op.name(), &changes);
+        return emit_plain(e, op, op.opcode(), &changes);
     }
     // The same move of zeros shows which lanes are written.
-    let (zeros, marks) = (e.value("v_mov_b32", &[imm(0)]), e.value("v_mov_b32", &[imm(1)]));
+    let (zeros, marks) = (e.value(Opcode::VMovB32, &[imm(0)]), e.value(Opcode::VMovB32, &[imm(1)]));
     dpp_move(e, marks, zeros, &fields);
-    let written = e.mask("v_cmp_eq_u32", &[imm(0), marks]);
+    let written = e.mask(Opcode::VCmpEqU32, &[imm(0), marks]);
     e.keeping_exec(|e, _| {
         e.set_exec(written);
-        emit_plain(e, op, op.name(), &changes);
+        emit_plain(e, op, op.opcode(), &changes);
     });
 }

@@ -2,6 +2,14 @@
 //!
 //! Each workgroup has a slice of one buffer, and reaches it through a buffer resource. The resource's range check gives
 //! what LDS does beyond its end: reads of zero, and dropped writes.
+//!
+//! A gfx950 kernel can ask for 160 KiB, and dynamic LDS is known only at the launch. So a kernel that may need this
+//! gets a second version, and each launch picks one. In that version every LDS access becomes a buffer access, and a
+//! flat one is split by aperture. The invariant is that the guest's waits still mean what they did: a wait for LDS
+//! becomes one for all of vector memory, and the workgroup stays on one compute unit, whose cache keeps its waves'
+//! accesses coherent. A device function serves both versions, and tests whether the slice has a size.
+//!
+//! Kernels that split their workgroups between compute units are refused, and so is the global data share.
 
 mod access;
 pub(crate) mod second;
@@ -11,7 +19,7 @@ use wavetank_backend::{
     Error, Result,
     ir::{Arg, Class, Function, Kind, Module, Op, RegisterSet},
 };
-use wavetank_isa::{Encoding, Special, Target, Value};
+use wavetank_isa::{Encoding, Opcode, Space, Special, Target, Value, buffer::ResourceLayout};
 
 use crate::{
     emitter::Emitter,
@@ -19,8 +27,11 @@ use crate::{
 };
 
 /// The last word of a resource for plain bytes: the format of a dword, and on RDNA the range check by bytes.
-pub(crate) const fn raw_resource_flags(is_rdna: bool) -> u32 {
-    if is_rdna { 0x3102_7000 } else { 0x0002_7000 }
+pub(crate) const fn raw_resource_flags(host: Target) -> u32 {
+    match host.info().resource_layout {
+        ResourceLayout::Cdna => 0x0002_7000,
+        ResourceLayout::Rdna3 | ResourceLayout::Rdna4 => 0x3102_7000,
+    }
 }
 
 /// Where a function finds LDS.
@@ -68,7 +79,7 @@ fn store(e: &mut Emitter, words: [Arg; 3]) {
         None => return,
         Some(Home::Resource(first)) => {
             let flags = e.fixed_sgprs(first + 3, 1);
-            e.copy(flags, imm(raw_resource_flags(e.is_rdna())));
+            e.copy(flags, imm(raw_resource_flags(e.host)));
             [first, first + 1, first + 2]
         }
         Some(Home::Scattered(registers)) => registers,
@@ -94,10 +105,10 @@ fn resource(e: &mut Emitter) -> Arg {
         _ => e.whole_wave(|e| {
             let held = e.vgprs(3);
             e.scratch(true, held, e.scope.frame.start);
-            [0, 1, 2].map(|index| e.scalar("v_readfirstlane_b32", &[dword(held, index)]))
+            [0, 1, 2].map(|index| e.scalar(Opcode::VReadfirstlaneB32, &[dword(held, index)]))
         }),
     };
-    let (resource, flags) = (e.sgprs(4), imm(raw_resource_flags(e.is_rdna())));
+    let (resource, flags) = (e.sgprs(4), imm(raw_resource_flags(e.host)));
     dwords(resource).zip(words.into_iter().chain([flags])).for_each(|(to, word)| e.copy(to, word));
     resource
 }
@@ -106,13 +117,13 @@ fn resource(e: &mut Emitter) -> Arg {
 pub(crate) fn set_up(e: &mut Emitter, slices: Arg, ids: [Arg; 3]) {
     let word = |index| dword(slices, index);
     for (id, [low, high]) in ids.into_iter().zip([[word(3), imm(0)], [word(4), word(5)], [word(6), word(7)]]) {
-        let (bottom, carried) = (e.scalar("s_mul_i32", &[id, low]), e.scalar("s_mul_hi_u32", &[id, low]));
-        let top = e.scalar("s_mul_i32", &[id, high]);
-        e.set(top, "s_add_u32", &[top, carried]);
-        e.set(word(0), "s_add_u32", &[word(0), bottom]);
-        e.set(word(1), "s_addc_u32", &[word(1), top]);
+        let (bottom, carried) = (e.scalar(Opcode::SMulI32, &[id, low]), e.scalar(Opcode::SMulHiU32, &[id, low]));
+        let top = e.scalar(Opcode::SMulI32, &[id, high]);
+        e.set(top, Opcode::SAddU32, &[top, carried]);
+        e.set(word(0), Opcode::SAddU32, &[word(0), bottom]);
+        e.set(word(1), Opcode::SAddcU32, &[word(1), top]);
     }
-    e.set(word(1), "s_and_b32", &[word(1), imm(0xffff)]);
+    e.set(word(1), Opcode::SAndB32, &[word(1), imm(0xffff)]);
     store(e, [0, 1, 2].map(word));
 }
 
@@ -122,8 +133,7 @@ pub(crate) fn turn_off(e: &mut Emitter) {
 }
 
 fn is_lds_access(op: &Op) -> bool {
-    let is_other = |name: &str| ["permute", "swizzle", "nop", "gws"].iter().any(|part| name.contains(part));
-    op.kind() == Kind::LoadToLds || op.inst().encoding() == Encoding::Lds && !is_other(op.name())
+    op.kind() == Kind::LoadToLds || op.opcode().access().is_some_and(|access| access.space == Space::Lds)
 }
 
 /// Which code of a module can reach LDS.
@@ -149,7 +159,7 @@ impl Usage {
                 .any(|it| it == wavetank_object::UserSgpr::QueuePtr);
             has_queue
                 || arguments.into_iter().flatten().any(is_given)
-                || function.ops().any(|op| op.name() == "s_getreg_b32" || op.args().any(|it| is_aperture(it.1)))
+                || function.ops().any(|op| op.opcode() == Opcode::SGetregB32 || op.args().any(|it| is_aperture(it.1)))
         };
         let has_flat = module.functions.iter().flat_map(Function::ops).any(|op| op.inst().encoding() == Encoding::Flat);
         let mut usage = Self {

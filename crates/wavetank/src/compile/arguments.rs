@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
-use wavetank_backend::driver::Settings;
+
+use super::pass_flags::PassFlags;
 use wavetank_isa::Target;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -54,7 +55,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "FILE")]
     pub replay_script: Option<PathBuf>,
     #[command(flatten)]
-    pub settings: Settings,
+    pub passes: PassFlags,
     /// A launch for simulate, race-check and --enable-checker-after to run, as JSON
     #[arg(long, value_name = "FILE", help_heading = "Debugging")]
     pub launch: Option<PathBuf>,

@@ -11,7 +11,7 @@ use std::{
 use serde::Deserialize;
 use wavetank_backend::{
     Error, Result,
-    driver::{self, Family, Job, Outputs, Pass},
+    driver::{self, Group, Job, Outputs, Pass},
 };
 use wavetank_isa::Target;
 
@@ -132,7 +132,7 @@ pub(super) fn passes(description: Option<&Arc<Description>>) -> [Pass; 2] {
     [
         Pass::checking(
             "simulate",
-            Family::Analysis,
+            Group::Analysis,
             "Run the launch on the emulator, and print how each buffer starts",
             move |job| {
                 for (name, bytes) in simulate(job)?.0 {
@@ -150,7 +150,7 @@ pub(super) fn passes(description: Option<&Arc<Description>>) -> [Pass; 2] {
         ),
         Pass::checking(
             "race-check",
-            Family::Analysis,
+            Group::Analysis,
             "Run the launch with every check of `wavetank run --check`, and fail on a finding",
             move |job| Error::unless_empty(check(job)?.1.iter().flat_map(|finding| Error::new(finding).0).collect()),
         ),

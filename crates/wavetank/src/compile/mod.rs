@@ -4,6 +4,7 @@ mod arguments;
 mod child;
 mod inputs;
 mod launch;
+mod pass_flags;
 
 use std::{ffi::OsString, fmt, io::Write, sync::Arc};
 
@@ -98,7 +99,8 @@ fn body(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Inner> {
         return out.write_all(registry.listing().as_bytes()).map_err(Inner::new);
     }
     let format = arguments.format();
-    let order = registry.plan(&arguments.settings, format == Format::Object)?;
+    let settings = arguments.passes.clone().into();
+    let order = registry.plan(&settings, format == Format::Object)?;
     if arguments.dry_run {
         return order.iter().try_for_each(|pass| writeln!(out, "{}", pass.name)).map_err(Inner::new);
     }
@@ -113,7 +115,7 @@ fn body(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Inner> {
     if modules.iter().all(|module| module.functions.is_empty() && module.sections.is_empty()) {
         return Err(Inner::new(format_args!("{} has no code and no data", arguments.inputs[0].display())));
     }
-    let mut job = Job::new(&arguments.settings, modules)?;
+    let mut job = Job::new(&settings, modules)?;
     let target = job.module.target;
     let emulator =
         description.as_ref().map(|description| move |object: &[u8]| Ok(description.run(target, object, false)?.0));

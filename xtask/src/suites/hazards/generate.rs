@@ -46,9 +46,12 @@ fn random_value(rng: &mut Rng, dwords: u8) -> Value {
     let alignment = if dwords == 1 { 1 } else { 2 };
     let vector = [0, 0, rng.u8(..4), rng.u8(..4), rng.u8(..8), dwords, 40][rng.usize(..7)] / alignment * alignment;
     match rng.u8(..16) {
-        0..6 => Value::Vgpr(vector),
-        6 | 7 => Value::Agpr(vector),
-        8..12 => Value::Sgpr(rng.u8(..5) / dwords.next_power_of_two().min(4) * dwords.next_power_of_two().min(4)),
+        0..6 => Value::Vgpr(vector.into()),
+        6 | 7 => Value::Agpr(vector.into()),
+        8..12 => {
+            let alignment = dwords.next_power_of_two().min(4);
+            Value::Sgpr((rng.u8(..5) / alignment * alignment).into())
+        }
         12 => Value::Special(Special::VccLo),
         13 => Value::Special(Special::ExecLo),
         14 => Value::Special(Special::M0),

@@ -7,7 +7,7 @@ use super::{ranges::clobbers_early, request::alignment_of};
 use crate::{
     Error, Result,
     driver::{Context, Job},
-    flow::{Cfg, LiveSet, Liveness},
+    flow::{LiveSet, Liveness},
     ir::{Function, Location, Op, Unit},
 };
 
@@ -21,7 +21,7 @@ fn check_function(function: &Function, context: &Context) -> Result {
     if !function.ops().any(Op::has_virtuals) {
         return Ok(());
     }
-    let (cfg, virtuals) = (Cfg::of(function)?, &function.virtuals);
+    let (cfg, virtuals) = (function.cfg()?, &function.virtuals);
     let (liveness, mut live) = (Liveness::of(function, &cfg), LiveSet::new(function));
     let home = |unit: Unit| virtuals.home(unit).unwrap_or(unit);
     let mut holders = vec![Unit(0); Unit::PHYSICAL as usize];

@@ -3,11 +3,11 @@
 //! There is a slot at the start of each block and after each instruction. A value has the slots from the one after its
 //! write up to the one before its last read, so a result can take the register of a source.
 
-use wavetank_isa::{Family, Role};
+use wavetank_isa::{Opcode, Role, Verb};
 
 use crate::{
     flow::{Cfg, LiveSet, Liveness},
-    ir::{Class, Function, Kind, Op, Unit},
+    ir::{Class, Function, Op, Unit},
 };
 
 /// The slots from `start` up to, but not including, `end`.
@@ -33,15 +33,16 @@ pub(crate) struct Ranges {
 /// Whether `op` writes some of its result while it still reads, so that the two must be apart. An addend may still be
 /// the very registers of the result.
 pub(super) fn clobbers_early(op: &Op) -> bool {
-    let (name, width) = (op.name(), || op.inst().operand(Role::Dst).map_or(0, |it| it.dwords));
-    match op.kind() {
-        Kind::Matrix => width() > 4 || !name.contains("mfma"),
-        Kind::Vector if name.starts_with("v_cvt_scale") => width() > 2,
-        Kind::Vector if matches!(name, "v_mad_u64_u32" | "v_mad_i64_i32") => {
-            op.inst().target().info().family == Family::Gfx11
-        }
-        Kind::Vector => name.starts_with("v_qsad") || name.starts_with("v_mqsad"),
-        _ => false,
+    let opcode = op.opcode();
+    let width = || op.inst().operand(Role::Dst).map_or(0, |dst| dst.dwords);
+    if let Some(shape) = opcode.matrix() {
+        shape.is_wmma || width() > 4
+    } else if opcode.small_float().is_some() {
+        width() > 2
+    } else if matches!(opcode, Opcode::VMadU64U32 | Opcode::VMadI64I32) {
+        op.inst().target().info().wide_mad_writes_early
+    } else {
+        matches!(opcode.verb(), Some(Verb::QsadPk | Verb::Mqsad | Verb::MqsadPk))
     }
 }
 

@@ -32,7 +32,7 @@ pub(super) struct Request {
 pub(super) fn alignment_of(op: &Op, class: Class, count: u32) -> u32 {
     match class {
         Class::Sgpr => count.min(4).next_power_of_two(),
-        _ if count > 1 && op.inst().target().info().has_agprs && !op.name().ends_with("_tr_b6") => 2,
+        _ if count > 1 && op.inst().has_aligned_vectors() => 2,
         _ => 1,
     }
 }
@@ -42,8 +42,7 @@ pub(super) fn gather(function: &Function, cfg: &Cfg) -> Result<Vec<Request>> {
     let mut requests = vec![Request::default(); virtuals.list.len()];
     for (block, depth) in function.blocks.iter().zip(depths) {
         for op in block.ops.iter().filter(|op| op.has_virtuals()) {
-            let has_halves =
-                !function.target.info().has_agprs && op.inst().encoding() == Encoding::E32 && op.name().contains("16");
+            let has_halves = op.inst().encoding() == Encoding::E32 && op.inst().names_halves();
             let is_low = has_halves && op.widened().is_none();
             for (class, span) in op.args().filter(|it| it.1.unit.is_some()).filter_map(|it| it.1.span()) {
                 let request = &mut requests[virtuals.owner(span.first)];

@@ -4,13 +4,12 @@
 //! instruction that uses it, so that the place where it is kept has the same lanes as the register would have had.
 
 use rustc_hash::FxHashMap;
-use wavetank_isa::{Role, Special, Value};
+use wavetank_isa::{Direction, Opcode, Role, Special, Value};
 
 use crate::{
     Error, Result,
-    codegen::Encoder,
     flow::Liveness,
-    ir::{Arg, Class, Function, Kind, Op, Span, Spill, Unit, Use, Virtual, Virtuals},
+    ir::{Arg, Class, Function, Op, Span, Spill, Unit, Use, Virtual, Virtuals},
     passes::entry,
 };
 
@@ -135,7 +134,7 @@ fn rewrite(
         for it in group {
             let part = temporary.part(it.span.first.0 - hull.first.0, it.span.count);
             op.set_virtual(it.role.unwrap_or(Role::Dst), part.unit.unwrap_or(it.span.first));
-            let ignores_exec = op.name().ends_with("lane_b32") || !has_all_lanes;
+            let ignores_exec = op.picks_lane() || !has_all_lanes;
             let is_whole_wave = class != Class::Sgpr && op.crosses_lanes() && ignores_exec;
             let mut transfer = |is_store, is_whole_wave| {
                 Transfer { op: &op, places, is_store }.ops(it.span, part, is_whole_wave, virtuals)
@@ -144,10 +143,7 @@ fn rewrite(
                 out.extend(transfer(false, is_whole_wave)?);
             }
             if it.writes {
-                stores.extend(transfer(
-                    true,
-                    is_whole_wave && (it.reads || op.kind() == Kind::Matrix && op.name().contains("mfma")),
-                )?);
+                stores.extend(transfer(true, is_whole_wave && (it.reads || op.opcode().mfma().is_some()))?);
             }
         }
     }
@@ -175,10 +171,10 @@ impl Transfer<'_> {
             let part = registers.part(done, count);
             match place {
                 Place::Lane(holder, lane) if self.is_store => {
-                    ops.push(op.expand(&format!("v_writelane_b32 %0, %1, {lane}"), &[holder, part])?)
+                    ops.push(op.expand(Opcode::VWritelaneB32, &format!("%0, %1, {lane}"), &[holder, part])?)
                 }
                 Place::Lane(holder, lane) => {
-                    ops.push(op.expand(&format!("v_readlane_b32 %0, %1, {lane}"), &[part, holder])?)
+                    ops.push(op.expand(Opcode::VReadlaneB32, &format!("%0, %1, {lane}"), &[part, holder])?)
                 }
                 Place::Agpr(agpr) => {
                     ops.push(if self.is_store { op.build_move(agpr, part) } else { op.build_move(part, agpr) }?)
@@ -198,17 +194,17 @@ impl Transfer<'_> {
     }
 
     fn scratch(&self, registers: Arg, mut offset: u32, virtuals: &mut Virtuals, ops: &mut Vec<Op>) -> Result {
-        let target = self.op.inst().target();
-        let (encoder, mut args) = (Encoder::of(target), vec![registers]);
+        let info = self.op.inst().target().info();
+        let mut base = None;
         // Where hardware does not set scratch up, an access must have a register for its address.
-        if offset > encoder.scratch_offset || !target.info().architected_scratch {
-            args.push(resident(virtuals, Class::Sgpr, 1));
-            ops.push(self.op.build_move(args[1], Arg::number(std::mem::take(&mut offset) as i32))?);
+        if offset > info.scratch_offset_limit || !info.architected_scratch {
+            let register = resident(virtuals, Class::Sgpr, 1);
+            ops.push(self.op.build_move(register, Arg::number(offset as i32))?);
+            base = Some(register);
+            offset = 0;
         }
-        let (width, base) =
-            (encoder.widths[usize::from(registers.operand.dwords) - 1], if args.len() > 1 { "%1" } else { "off" });
-        let (verb, operands) = if self.is_store { ("store", "off, %0") } else { ("load", "%0, off") };
-        ops.push(self.op.expand(&format!("scratch_{verb}_{width} {operands}, {base} offset:{offset}"), &args)?);
+        let direction = if self.is_store { Direction::Store } else { Direction::Load };
+        ops.push(self.op.build_scratch_access(direction, registers, base, offset)?);
         Ok(())
     }
 }

@@ -1,4 +1,16 @@
 //! Races, by happens-before: each access is compared with the history of its lines.
+//!
+//! Each wave counts its memory operations, and holds a vector clock (`clock`): for every other wave, the count up to
+//! which that wave's operations come before its own. Barriers join the clocks of a workgroup. An atomic write leaves
+//! the writer's clock at its address (`flags`), and a read of that address joins it (`order`). Each 64 bytes of memory
+//! keep the accesses that can still race (`history`), and an access races with one of another wave that overlaps it,
+//! if either writes and its clock does not cover the other.
+//!
+//! The invariant is that a clock covers only operations that hardware must have made visible, and not all that were
+//! issued. So a wave hands on only what it has waited for, or written back, and a load through a cache needs an
+//! invalidation after its acquire. That is how a missing fence is found although the engine runs every access at
+//! once. The limits all hide races rather than invent them: a line forgets reads by many workgroups, and a scatter of
+//! atomics shares one clock. Which loads are atomic is a guess, made in [`super::intent`].
 
 mod clock;
 mod flags;

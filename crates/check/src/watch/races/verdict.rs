@@ -47,7 +47,7 @@ impl Visit<'_> {
         let plan = &self.seen.table[earlier.site()];
         let kind = match list {
             List::Reads => AccessKind::Load,
-            List::Atomics if !plan.inst.name().contains("_store_") => AccessKind::Atomic,
+            List::Atomics if !plan.inst.opcode().is_store() => AccessKind::Atomic,
             _ => AccessKind::Store,
         };
         [Side { plan: self.seen.plan, kind: self.seen.access.kind }, Side { plan, kind }]

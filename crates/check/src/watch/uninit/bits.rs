@@ -2,6 +2,8 @@
 
 use std::ops::{BitAnd, BitOr, BitXor, Not};
 
+use wavetank_isa::Verb;
+
 /// A value, and which of its bits mean nothing.
 #[derive(Clone, Copy, Default)]
 pub struct Bits {
@@ -145,8 +147,8 @@ fn shifted(a: Bits, count: Bits, width: u32) -> Bits {
     count.selects(width, |count| a.left(count))
 }
 
-fn extract(a: Bits, offset: Bits, count: Bits, limit: u32, it: Details) -> Bits {
-    count.selects(limit, |count| right(a, offset, it).field(0, count, it.is_signed))
+fn extract(a: Bits, offset: Bits, count: Bits, limit: u32, details: Details) -> Bits {
+    count.selects(limit, |count| right(a, offset, details).field(0, count, details.is_signed))
 }
 
 fn permute([a, b, c]: [Bits; 3], _: Details) -> Bits {
@@ -175,54 +177,55 @@ fn look_up([a, b, c]: [Bits; 3], Details { constant, .. }: Details) -> Bits {
     a.mixes(by_b(4), by_b(0))
 }
 
-/// An integer operation, by its mnemonic without the unit in front and the last type.
+/// A test for equality is decided by any defined bit that differs.
+pub const EQUALITY: Operation = |[a, b, _], _| (a ^ b).is_any();
+
+/// An operation on integers, if more is known of it than [`STRICT`] says.
 #[rustfmt::skip]
-pub fn integer(stem: &str, is_scalar: bool) -> Option<Operation> {
-    Some(match stem {
-        "mov" | "accvgpr_read" | "accvgpr_write" | "accvgpr_mov" => MOVE,
-        "movrels" | "movreld" | "movrelsd" | "movrelsd_2" | "sext_i32" => MOVE,
-        "not" => |[a, ..], _| !a,
-        "and" => |[a, b, _], _| a & b,
-        "or" => |[a, b, _], _| a | b,
-        "xor" => |[a, b, _], _| a ^ b,
-        "nand" => |[a, b, _], _| !(a & b),
-        "nor" => |[a, b, _], _| !(a | b),
-        "xnor" => |[a, b, _], _| !(a ^ b),
-        "andn1" => |[a, b, _], _| !a & b,
-        "andn2" => |[a, b, _], _| a & !b,
-        "orn1" => |[a, b, _], _| !a | b,
-        "orn2" => |[a, b, _], _| a | !b,
-        "or3" => |[a, b, c], _| a | b | c,
-        "xor3" => |[a, b, c], _| a ^ b ^ c,
-        "and_or" => |[a, b, c], _| a & b | c,
-        "bfi" => |[a, b, c], _| a.mixes(b, c),
-        "bitop3" => look_up,
-        "cndmask" => |[a, b, c], _| c.spread().mixes(b, a),
-        "cselect" | "cmov" => |[a, b, c], _| c.spread().mixes(a, b),
-        "brev" | "bfrev" => |[a, ..], it| a.map(|bits| bits.reverse_bits() >> (64 - it.width)),
+pub fn integer(verb: Verb, is_scalar: bool) -> Option<Operation> {
+    Some(match verb {
+        Verb::Mov | Verb::Sext | Verb::Swap | Verb::Pack => MOVE,
+        Verb::Not => |[a, ..], _| !a,
+        Verb::And => |[a, b, _], _| a & b,
+        Verb::Or => |[a, b, _], _| a | b,
+        Verb::Xor => |[a, b, _], _| a ^ b,
+        Verb::Nand => |[a, b, _], _| !(a & b),
+        Verb::Nor => |[a, b, _], _| !(a | b),
+        Verb::Xnor => |[a, b, _], _| !(a ^ b),
+        Verb::Andn1 => |[a, b, _], _| !a & b,
+        Verb::Andn2 => |[a, b, _], _| a & !b,
+        Verb::Orn1 => |[a, b, _], _| !a | b,
+        Verb::Orn2 => |[a, b, _], _| a | !b,
+        Verb::Or3 => |[a, b, c], _| a | b | c,
+        Verb::Xor3 => |[a, b, c], _| a ^ b ^ c,
+        Verb::AndOr => |[a, b, c], _| a & b | c,
+        Verb::Bfi => |[a, b, c], _| a.mixes(b, c),
+        Verb::Bitop3 => look_up,
+        Verb::Cndmask => |[a, b, c], _| c.spread().mixes(b, a),
+        Verb::Cselect | Verb::Cmov => |[a, b, c], _| c.spread().mixes(a, b),
+        Verb::Brev => |[a, ..], details| a.map(|bits| bits.reverse_bits() >> (64 - details.width)),
         // A search ends at the first one.
-        "ffbl" | "ff1_i32" => |[a, ..], _| if a.ones().trailing_zeros() <= a.undefined.trailing_zeros() { Bits::known(0) } else { ALL },
-        "ffbh" | "flbit_i32" => |[a, ..], it| if a.ones() >= a.undefined && (!it.is_signed || a.undefined == 0) { Bits::known(0) } else { ALL },
-        "lshl" => |[a, b, _], it| shifted(a, b, it.width),
-        "lshr" | "ashr" => |[a, b, _], it| right(a, b, it),
-        "lshl_or" => |[a, b, c], _| shifted(a, b, 32) | c,
-        "bfe" if is_scalar => |[a, b, _], it| extract(a, b, b.field(16, 7, false), 128, it),
-        "bfe" => |[a, b, c], it| extract(a, b, c, 32, it),
-        "alignbit" => |[a, b, c], _| c.selects(32, |count| (a.left(32) | b).field(count, 32, false)),
-        "alignbyte" => |[a, b, c], _| c.selects(4, |count| (a.left(32) | b).field(8 * count, 32, false)),
-        "perm" => permute,
-        "bitset0" => |[a, b, _], it| b & !shifted(Bits::known(1), a, it.width),
-        "bitset1" => |[a, b, _], it| b | shifted(Bits::known(1), a, it.width),
-        "bitcmp0" | "bitcmp1" => |[a, b, _], it| b.selects(it.constant, |bit| a.field(bit, 1, false)),
-        "cmp_eq" | "cmp_ne" | "cmp_lg" | "cmpx_eq" | "cmpx_ne" => |[a, b, _], _| (a ^ b).is_any(),
-        "add" | "add_co" | "addk" | "add3" | "addc" | "addc_co" => |[a, b, c], _| a.plus(b).plus(c),
-        "sub" | "sub_co" | "subb" | "subb_co" => |[a, b, c], _| a.minus(b).minus(c),
-        "xad" => |[a, b, c], _| (a ^ b).plus(c),
-        "lshl_add" => |[a, b, c], it| shifted(a, b, if it.width == 64 { 8 } else { 32 }).plus(c),
-        "add_lshl" => |[a, b, c], _| shifted(a.plus(b), c, 32),
-        "lshl1_add" | "lshl2_add" | "lshl3_add" | "lshl4_add" => |[a, b, _], it| a.left(it.constant).plus(b),
-        "mul" | "mul_lo" | "mul_u32" | "mul_i32" => |[a, b, _], _| a.times(b),
-        "mad" | "mad_legacy" | "mad_u32" | "mad_i32" | "mad_u64" | "mad_i64" => |[a, b, c], _| a.times(b).plus(c),
+        Verb::Ffbl => |[a, ..], _| if a.ones().trailing_zeros() <= a.undefined.trailing_zeros() { Bits::known(0) } else { ALL },
+        Verb::Ffbh => |[a, ..], details| if a.ones() >= a.undefined && (!details.is_signed || a.undefined == 0) { Bits::known(0) } else { ALL },
+        Verb::Lshl => |[a, b, _], details| shifted(a, b, details.width),
+        Verb::Lshr | Verb::Ashr => |[a, b, _], details| right(a, b, details),
+        Verb::LshlOr => |[a, b, c], _| shifted(a, b, 32) | c,
+        Verb::Bfe if is_scalar => |[a, b, _], details| extract(a, b, b.field(16, 7, false), 128, details),
+        Verb::Bfe => |[a, b, c], details| extract(a, b, c, 32, details),
+        Verb::Alignbit => |[a, b, c], _| c.selects(32, |count| (a.left(32) | b).field(count, 32, false)),
+        Verb::Alignbyte => |[a, b, c], _| c.selects(4, |count| (a.left(32) | b).field(8 * count, 32, false)),
+        Verb::Perm => permute,
+        Verb::Bitset0 => |[a, b, _], details| b & !shifted(Bits::known(1), a, details.width),
+        Verb::Bitset1 => |[a, b, _], details| b | shifted(Bits::known(1), a, details.width),
+        Verb::Bitcmp0 | Verb::Bitcmp1 => |[a, b, _], details| b.selects(details.constant, |bit| a.field(bit, 1, false)),
+        Verb::Add | Verb::Add3 | Verb::Addc => |[a, b, c], _| a.plus(b).plus(c),
+        Verb::Sub | Verb::Subb => |[a, b, c], _| a.minus(b).minus(c),
+        Verb::Xad => |[a, b, c], _| (a ^ b).plus(c),
+        Verb::LshlAdd => |[a, b, c], details| shifted(a, b, if details.width == 64 { 8 } else { 32 }).plus(c),
+        Verb::AddLshl => |[a, b, c], _| shifted(a.plus(b), c, 32),
+        Verb::ScaleAdd => |[a, b, _], details| a.left(details.constant).plus(b),
+        Verb::Mul => |[a, b, _], _| a.times(b),
+        Verb::Mad => |[a, b, c], _| a.times(b).plus(c),
         _ => return None,
     })
 }
@@ -235,41 +238,41 @@ mod tests {
     #[test]
     fn defined_bits_do_not_depend_on_undefined_ones() {
         type Plain = fn(u32, u32, u32) -> u32;
-        let plain: [(&str, Plain); 15] = [
-            ("and", |a, b, _| a & b),
-            ("orn2", |a, b, _| a | !b),
-            ("bfi", |a, b, c| a & b | !a & c),
-            ("bitop3", |a, b, c| a & b ^ c),
-            ("cndmask", |a, b, c| if c & 1 != 0 { b } else { a }),
-            ("add3", |a, b, c| a.wrapping_add(b).wrapping_add(c)),
-            ("subb", |a, b, c| a.wrapping_sub(b).wrapping_sub(c)),
-            ("mad", |a, b, c| a.wrapping_mul(b).wrapping_add(c)),
-            ("lshl_or", |a, b, c| a.wrapping_shl(b) | c),
-            ("lshr", |a, b, _| a.wrapping_shr(b)),
-            ("bfe", |a, b, c| a.wrapping_shr(b) & !u32::MAX.wrapping_shl(c)),
-            ("alignbit", |a, b, c| ((u64::from(a) << 32 | u64::from(b)) >> (c % 32)) as u32),
-            ("ffbl", |a, _, _| a.trailing_zeros()),
-            ("ffbh", |a, _, _| a.leading_zeros()),
-            ("cmp_eq", |a, b, _| (a != b).into()),
+        let plain: [(Verb, Plain); 14] = [
+            (Verb::And, |a, b, _| a & b),
+            (Verb::Orn2, |a, b, _| a | !b),
+            (Verb::Bfi, |a, b, c| a & b | !a & c),
+            (Verb::Bitop3, |a, b, c| a & b ^ c),
+            (Verb::Cndmask, |a, b, c| if c & 1 != 0 { b } else { a }),
+            (Verb::Add3, |a, b, c| a.wrapping_add(b).wrapping_add(c)),
+            (Verb::Subb, |a, b, c| a.wrapping_sub(b).wrapping_sub(c)),
+            (Verb::Mad, |a, b, c| a.wrapping_mul(b).wrapping_add(c)),
+            (Verb::LshlOr, |a, b, c| a.wrapping_shl(b) | c),
+            (Verb::Lshr, |a, b, _| a.wrapping_shr(b)),
+            (Verb::Bfe, |a, b, c| a.wrapping_shr(b) & !u32::MAX.wrapping_shl(c)),
+            (Verb::Alignbit, |a, b, c| ((u64::from(a) << 32 | u64::from(b)) >> (c % 32)) as u32),
+            (Verb::Ffbl, |a, _, _| a.trailing_zeros()),
+            (Verb::Ffbh, |a, _, _| a.leading_zeros()),
         ];
         let mut rng = fastrand::Rng::with_seed(1);
-        for (stem, plain) in plain {
+        let by_verb = plain.map(|(verb, plain)| (format!("{verb:?}"), integer(verb, false).unwrap(), plain));
+        let equality: Plain = |a, b, _| (a != b).into();
+        for (name, operation, plain) in by_verb.into_iter().chain([("Equality".to_owned(), EQUALITY, equality)]) {
             let mut defined = 0;
             for _ in 0..2000 {
                 let values = [(); 3].map(|()| rng.u32(..) >> rng.u32(..32));
                 let masks = [(); 3].map(|()| (rng.u32(..) & rng.u32(..)).unbounded_shl(rng.u32(..64)));
                 let sources = [0, 1, 2].map(|at| Bits { value: values[at].into(), undefined: masks[at].into() });
-                let result =
-                    integer(stem, false).unwrap()(sources, Details { width: 32, is_signed: false, constant: 0x6a });
+                let result = operation(sources, Details { width: 32, is_signed: false, constant: 0x6a });
                 let [a, b, c] = [0, 1, 2].map(|at| values[at] ^ masks[at] & rng.u32(..));
                 assert_eq!(
                     (plain(a, b, c) ^ plain(values[0], values[1], values[2])) & !result.undefined as u32,
                     0,
-                    "{stem}"
+                    "{name}"
                 );
                 defined += (!result.undefined as u32).count_ones();
             }
-            assert!(defined > 2000 * 12, "{stem} leaves only {defined} bits defined");
+            assert!(defined > 2000 * 12, "{name} leaves only {defined} bits defined");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Works out a [`Formula`] in the lanes where a source is undefined.
 
 use wavetank_engine::{Wave, dpp_source, lanes_of};
-use wavetank_isa::{Field, Inst};
+use wavetank_isa::{Field, Indexed, Inst};
 
 use super::{
     Undefined,
@@ -46,15 +46,22 @@ fn dpp(inst: &Inst, exec: u64) -> Option<([Option<u8>; 64], u64)> {
 
 /// The formula with the registers that M0 selects.
 fn indexed(mut formula: Formula, plan: &Plan, wave: &Wave) -> Formula {
-    let (name, m0) = (plan.inst.name(), registers::value(wave, M0, 0));
-    let offsets = match name {
+    let m0 = registers::value(wave, M0, 0);
+    let opcode = plan.inst.opcode();
+    // What is added to each source, and then to the destination.
+    let mut offsets = match opcode.arithmetic().and_then(|arithmetic| arithmetic.indexed) {
         _ if plan.indexes_gprs && !plan.is_scalar => {
             [0, 1, 2, 3].map(|operand| (m0 >> (12 + operand) & 1) * (m0 & 0xff))
         }
-        _ if name.contains("sd_2") || name.contains("swap") => [m0 & 0x3ff, 0, 0, m0 >> 16 & 0x3ff],
-        _ => [m0 * u32::from(name.contains("rels")), 0, 0, m0 * u32::from(name.contains("d_b"))],
+        Some(Indexed::Source) => [m0, 0, 0, 0],
+        Some(Indexed::Destination) => [0, 0, 0, m0],
+        Some(Indexed::Both) => [m0, 0, 0, m0],
+        Some(Indexed::Each) => [m0 & 0x3ff, 0, 0, m0 >> 16 & 0x3ff],
+        None => [0; 4],
     };
-    let offsets = if name.contains("mac") { [offsets[0], offsets[1], offsets[3], offsets[3]] } else { offsets };
+    if opcode.accumulates() {
+        offsets[2] = offsets[3];
+    }
     for (part, offset) in formula.sources.iter_mut().chain([&mut formula.dst]).zip(offsets) {
         if let Holder::Register(id) = &mut part.holder
             && (*id >= V0 || plan.is_scalar)
@@ -96,7 +103,8 @@ impl Undefined {
     }
 
     pub(super) fn apply(&mut self, formulas: &[Formula], plan: &Plan, wave: &Wave) {
-        let is_uniform = plan.is_scalar || plan.inst.name().starts_with("v_s_");
+        let is_uniform =
+            plan.is_scalar || plan.inst.opcode().arithmetic().is_some_and(|arithmetic| arithmetic.is_uniform);
         let exec = if is_uniform { 1 } else { wave.exec() };
         let permutation = dpp(&plan.inst, exec);
         let written = permutation.as_ref().map_or(exec, |permutation| permutation.1);

@@ -1,47 +1,13 @@
 //! Instructions that move values between lanes.
 
 use wavetank_engine::{Wave, lanes_of, swizzle_source};
-use wavetank_isa::{Field, Inst, Role, Value};
+use wavetank_isa::{Field, Role, Shuffle, Value};
 
 use super::{Undefined, cell::Cell};
 use crate::watch::{
     plan::Plan,
     registers::{self, Id},
 };
-
-#[derive(Clone, Copy)]
-pub enum Shuffle {
-    ReadFirst,
-    Read,
-    Write,
-    Swizzle,
-    Pull,
-    Push,
-    /// From the same row of 16 lanes, or this far away; by a scalar table or by each lane's own choice.
-    InRow(usize, bool),
-    OtherHalf,
-    /// Exchanges groups of this many lanes between two registers.
-    Swap(usize),
-}
-
-impl Shuffle {
-    pub fn of(inst: &Inst, name: &str) -> Option<Self> {
-        Some(match name {
-            "v_readfirstlane_b32" => Self::ReadFirst,
-            "v_readlane_b32" => Self::Read,
-            "v_writelane_b32" => Self::Write,
-            "ds_swizzle_b32" => Self::Swizzle,
-            "ds_bpermute_b32" | "ds_bpermute_fi_b32" => Self::Pull,
-            "ds_permute_b32" => Self::Push,
-            "v_permlane16_swap_b32" => Self::Swap(16),
-            "v_permlane32_swap_b32" => Self::Swap(32),
-            "v_permlane64_b32" if inst.wave().lanes() == 64 => Self::OtherHalf,
-            _ if name.starts_with("v_permlane16_") => Self::InRow(0, name.contains("_var_")),
-            _ if name.starts_with("v_permlanex16_") => Self::InRow(16, name.contains("_var_")),
-            _ => return None,
-        })
-    }
-}
 
 impl Undefined {
     pub(super) fn shuffle(&mut self, shuffle: Shuffle, plan: &Plan, wave: &Wave) {
@@ -57,7 +23,7 @@ impl Undefined {
         let reach = lanes.min(inst.target().info().permute_lanes as usize);
         let addressed =
             |lane: usize| (value(Role::Addr, lane).wrapping_add(offset) / 4) as usize % reach + lane / reach * reach;
-        let reads_inactive = plan.crosses_lanes || inst.name().contains("_fi_");
+        let reads_inactive = plan.crosses_lanes;
         let data = held(
             [Role::Data0, Role::Addr, Role::Src0]
                 .into_iter()
@@ -78,20 +44,27 @@ impl Undefined {
             Shuffle::Swizzle => {
                 write(dst, exec, &|lane, _| from(swizzle_source(offset, lane as u32) as usize).unwrap_or(0))
             }
-            Shuffle::Pull => write(dst, exec, &|lane, _| from(addressed(lane)).unwrap_or(0)),
+            Shuffle::Pull | Shuffle::PullInactive => write(dst, exec, &|lane, _| from(addressed(lane)).unwrap_or(0)),
             Shuffle::Push => {
                 let mut pushed = [0; 64];
                 lanes_of(exec).for_each(|lane| pushed[addressed(lane)] = data.get(lane));
                 write(dst, exec, &|lane, _| pushed[lane]);
             }
-            Shuffle::InRow(distance, by_lane) => write(dst, exec, &|lane, old| {
-                let table = if lane % 16 < 8 { Role::Src1 } else { Role::Src2 };
-                let column = if by_lane { value(Role::Src1, lane) } else { value(table, 0) >> (lane % 8 * 4) };
-                from((lane & 48 ^ distance) + column as usize % 16)
-                    .unwrap_or(if inst.field(Field::BoundCtrl) == Some(1) { 0 } else { old })
-            }),
+            Shuffle::InRow | Shuffle::OtherRow | Shuffle::InRowByLane | Shuffle::OtherRowByLane => {
+                let distance = if matches!(shuffle, Shuffle::OtherRow | Shuffle::OtherRowByLane) { 16 } else { 0 };
+                let by_lane = matches!(shuffle, Shuffle::InRowByLane | Shuffle::OtherRowByLane);
+                let reads_zero = inst.field(Field::BoundCtrl) == Some(1);
+                write(dst, exec, &|lane, old| {
+                    let table = if lane % 16 < 8 { Role::Src1 } else { Role::Src2 };
+                    let column = if by_lane { value(Role::Src1, lane) } else { value(table, 0) >> (lane % 8 * 4) };
+                    from((lane & 48 ^ distance) + column as usize % 16).unwrap_or(if reads_zero { 0 } else { old })
+                })
+            }
+            // A wave32 has no other half, and keeps its destination.
+            Shuffle::OtherHalf if lanes == 32 => {}
             Shuffle::OtherHalf => write(dst, exec, &|lane, _| data.get(lane ^ 32)),
-            Shuffle::Swap(group) => {
+            Shuffle::SwapRows | Shuffle::SwapHalves => {
+                let group = if shuffle == Shuffle::SwapRows { 16 } else { 32 };
                 let (first, odd) =
                     (self.snapshot(dst), (0..64).filter(|lane| lane & group != 0).map(|lane| 1 << lane).sum::<u64>());
                 self.edit(dst, |cell| cell.change(exec & odd, data.origin, |lane, _| data.get(lane ^ group)));

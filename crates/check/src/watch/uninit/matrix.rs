@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use wavetank_engine::lanes_of;
-use wavetank_isa::{Field, Inst, MatrixPlace, Role};
+use wavetank_isa::{Element, Field, Inst, MatrixPlace, MatrixShape, Role};
 
 use super::{Undefined, cell::Origin};
 use crate::watch::registers::{Id, Numbering};
@@ -20,26 +20,25 @@ pub struct Product {
 }
 
 impl Product {
-    pub fn of(inst: &Inst, numbering: Numbering) -> Option<Box<Self>> {
-        let (name, wave) = (inst.name(), inst.wave());
-        let shape = inst.opcode().mfma();
-        if shape.is_none() && !name.starts_with("v_wmma_") && !name.starts_with("v_swmmac_") {
-            return None;
-        }
+    pub fn new(inst: &Inst, shape: MatrixShape, numbering: Numbering) -> Box<Self> {
+        let MatrixShape { size, blocks, is_sparse, .. } = shape;
+        let wave = inst.wave();
         let range = |role| inst.operand(role).map_or(0..0, |operand| numbering.range(operand));
-        let (size, blocks) = shape.map_or((16, 1), |shape| (shape.size, shape.blocks));
-        let (dst, items) = (range(Role::Dst), size * size * blocks / wave.lanes() as usize);
-        let layout = inst.target().info().wmma_layout.unwrap_or(wavetank_isa::WmmaLayout::Spread);
+        let dst = range(Role::Dst);
+        let items = size * size * blocks / wave.lanes() as usize;
+        let wmma_layout = inst.target().info().wmma_layout.filter(|_| shape.is_wmma);
         let mut feeds = vec![[[0; 2]; 64]; dst.len()];
-        for (block, row, column) in (0..blocks * size * size).map(|at| (at / size / size, at / size % size, at % size))
-        {
-            let MatrixPlace { item, lane } = shape.map_or_else(
-                || {
+        for element in 0..blocks * size * size {
+            let block = element / size / size;
+            let row = element / size % size;
+            let column = element % size;
+            let MatrixPlace { item, lane } = match wmma_layout {
+                Some(layout) => {
                     let first = MatrixPlace::in_wmma_result(layout, wave, row);
                     MatrixPlace { lane: first.lane + column, ..first }
-                },
-                |shape| shape.result(block, row, column),
-            );
+                }
+                None => shape.result(block, row, column),
+            };
             for register in
                 feeds.iter_mut().take(((item + 1) * dst.len()).div_ceil(items)).skip(item * dst.len() / items)
             {
@@ -47,23 +46,16 @@ impl Product {
             }
         }
         // Broadcasts make a factor's other lanes unused. Such a factor is taken as defined.
-        let is_sparse = name.contains("mac_");
+        let can_broadcast = !is_sparse && !matches!(shape.inputs[0], Element::F8f6f4 | Element::F64);
         let factor = |role, field| match inst.field(field) {
-            Some(1..) if !is_sparse && !name.contains("f8f6f4") && !name.contains("f64") => 0..0,
+            Some(1..) if can_broadcast => 0..0,
             _ => range(role),
         };
         let (factors, addend) = (
             [factor(Role::Src0, Field::Cbsz), factor(Role::Src1, Field::Blgp)],
             range(if is_sparse { Role::Dst } else { Role::Src2 }),
         );
-        Some(Box::new(Self {
-            factors,
-            addend,
-            dst,
-            period: size * blocks,
-            feeds,
-            lanes: u64::MAX >> (64 - wave.lanes()),
-        }))
+        Box::new(Self { factors, addend, dst, period: size * blocks, feeds, lanes: u64::MAX >> (64 - wave.lanes()) })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Undefined bytes on their way into and out of LDS, scratch and global memory.
 
 use wavetank_engine::{Access, AccessKind, Space, lanes_of};
+use wavetank_isa::{Form, MatrixPlace};
 
 use super::{
     Undefined, Use,
@@ -125,16 +126,8 @@ impl Undefined {
         let Some(data) = Data::new(seen, transfer) else {
             return self.undefined_arrivals = (access.kind == AccessKind::Load).then(|| Box::new(missing));
         };
-        if let Some(bits) = transfer.transposes {
-            let (per_lane, source) = (64 / bits as usize, missing);
-            let is_missing = |lane: usize, row: usize| {
-                let element = 16 * row + lane % 16;
-                source[lane / 16 * 16 + element / per_lane] >> (element % per_lane * bits as usize / 8) & 1
-            };
-            let bytes = |lane, row: usize| {
-                (is_missing(lane, row) * if bits == 16 { 3 } else { 1 }) << (row * bits as usize / 8)
-            };
-            missing = std::array::from_fn(|lane| (0..per_lane).fold(0, |all, row| all | bytes(lane, row)));
+        if let Some(load) = plan.inst.opcode().access().filter(|load| load.form == Form::Transposed) {
+            return self.load_transposed(load, seen, &missing, origin);
         }
         for dword in 0..data.dwords {
             let bits = |lane: usize| widen(missing[lane] >> (4 * dword)) << data.shift;
@@ -143,6 +136,22 @@ impl Undefined {
             } else {
                 self.edit(data.first + dword, |cell| cell.change(access.lanes, origin, |lane, old| old | bits(lane)));
             }
+        }
+    }
+
+    /// Sends the undefined bytes that each lane addressed, in `missing`, the way that `load` sends their values.
+    fn load_transposed(&mut self, load: &wavetank_isa::Access, seen: &Seen, missing: &[u64; 64], origin: Origin) {
+        let item_bits = usize::from(load.item_bits);
+        let is_undefined = |lane: usize, bit: usize| {
+            let from = load.transposed_from(MatrixPlace { item: bit / item_bits, lane });
+            let byte = (from.item * item_bits + bit % item_bits) / 8;
+            missing[from.lane] >> byte & 1 != 0
+        };
+        // Every lane receives data, even one that gives no address.
+        let lanes = self.wave_lanes;
+        for (dword, id) in seen.plan.dst.clone().enumerate() {
+            let bits = |lane| (0..32).map(|bit| u32::from(is_undefined(lane, 32 * dword + bit)) << bit).sum();
+            self.edit(id, |cell| cell.change(lanes, origin, |lane, _| bits(lane)));
         }
     }
 

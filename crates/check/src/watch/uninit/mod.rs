@@ -1,4 +1,14 @@
 //! Values that were never set. They may be copied and computed with; only some uses are reported.
+//!
+//! Compilers freely move garbage about: the unused half of a register, the lanes that a branch left out, the padding
+//! of a struct. Reporting each read would drown the real faults. So each register has a shadow, with a bit for each of
+//! its bits in each lane, and each instruction has a [`Rule`] that computes its result's shadow from its sources'. A
+//! finding comes only where an undefined bit reaches global memory, an address or a branch.
+//!
+//! The aim is that a bit which the shadow calls defined does not depend on any undefined one. Integer operations follow
+//! single bits, and one undefined bit spoils the whole result of any other. That invariant is given up where keeping it
+//! would report correct code: small-float conversions and sums of differences count only a first source with no value
+//! at all, and a matrix factor that is broadcast counts as defined. LDS and global memory keep one bit for each byte.
 
 mod bits;
 mod cell;
@@ -11,7 +21,6 @@ mod rule;
 pub use memory::Definedness;
 pub use rule::Rule;
 use wavetank_engine::{Space, Wave, lanes_of};
-use wavetank_isa::Encoding;
 
 use self::cell::{Cell, Origin};
 use super::{
@@ -189,7 +198,7 @@ impl Undefined {
             }
             Rule::Shuffle(shuffle) => self.shuffle(*shuffle, plan, wave),
             Rule::Product(product) => self.multiply(product),
-            Rule::Branch(part, tests_zero) => {
+            Rule::Branch { part, tests_zero } => {
                 let value = self.read(*part, wave, 0);
                 if (if *tests_zero { value.is_any() } else { value }).undefined != 0 {
                     Use::Branch.report(self.taint(*part).1, plan, wave, None, table, log);
@@ -201,9 +210,8 @@ impl Undefined {
                     Use::Address.report(origin, plan, wave, Some(lane), table, log);
                 }
                 // An atomic's result may replace its data.
-                let is_global_atomic = plan.inst.name().contains("_atomic_") && plan.inst.encoding() != Encoding::Flat;
-                if let (true, Some((origin, lane))) =
-                    (is_global_atomic, first_undefined(self, &mut transfer.data.clone()))
+                if transfer.is_global_atomic
+                    && let Some((origin, lane)) = first_undefined(self, &mut transfer.data.clone())
                 {
                     Use::Store.report(origin, plan, wave, Some(lane), table, log);
                 }

@@ -2,17 +2,16 @@
 
 use std::ops::Range;
 
-use wavetank_engine::canonical_name;
-use wavetank_isa::{Element, Encoding, Family, Field, InlineFloat, Inst, Operand, Role, Value};
+use wavetank_isa::{
+    Arithmetic, Class, Compare, Condition, Element, Field, Flow, Form, Half, InlineFloat, Inst, Operand, Predicate,
+    Register, Rest, Role, SavedExec, Shuffle, Space, Unit, Value, Verb,
+};
 
 use super::{
-    bits::{self, Details, LENIENT, MOVE, Operation, STRICT},
-    lanes::Shuffle,
+    bits::{self, Details, EQUALITY, LENIENT, MOVE, Operation, STRICT},
     matrix::Product,
 };
 use crate::watch::registers::{EXEC, Id, M0, Numbering, SCC, VCC};
-
-const SOURCES: [Role; 3] = [Role::Src0, Role::Src1, Role::Src2];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Holder {
@@ -44,6 +43,11 @@ impl Part {
 
     fn field(self, shift: u32, width: u32) -> Self {
         Self { shift: self.shift + shift, width, ..self }
+    }
+
+    /// The bits of this operand that an instruction selects. Only the first two registers of a wider one are followed.
+    fn selected(self, part: wavetank_isa::Part) -> Self {
+        self.field(part.offset.into(), u32::from(part.bits).min(64))
     }
 
     /// One of two equal parts.
@@ -79,8 +83,8 @@ pub struct Transfer {
     /// Where in its register a narrow value lies, and whether a load leaves the other half alone.
     pub shift: u32,
     pub keeps_half: bool,
-    /// The width of the elements that it transposes.
-    pub transposes: Option<u32>,
+    /// Its data certainly go to global memory, and its result may replace them.
+    pub is_global_atomic: bool,
 }
 
 pub enum Rule {
@@ -91,270 +95,308 @@ pub enum Rule {
     Shuffle(Shuffle),
     Product(Box<Product>),
     Transfer(Transfer),
-    /// The way that the wave takes depends on this, or only on whether it is zero.
-    Branch(Part, bool),
+    /// The way that the wave takes depends on `part`, or only on whether that is zero.
+    Branch {
+        part: Part,
+        tests_zero: bool,
+    },
 }
 
+impl Formula {
+    /// `operation` on `sources`, into `dst` and nothing else.
+    fn new(operation: Operation, sources: [Part; 3], dst: Part) -> Self {
+        let details = Details { width: dst.width, is_signed: false, constant: 0 };
+        Self { operation, details, sources, dst, fills: false, flag: None }
+    }
+}
+
+const SCC_BIT: Part = Part::whole(Holder::Register(SCC), 1);
+
+/// Reads the rule off one instruction.
 struct Reader<'a> {
     inst: &'a Inst,
     numbering: Numbering,
-    is_scalar: bool,
-    lanes: u32,
 }
 
 impl Reader<'_> {
-    fn bit(&self, field: Field, index: usize) -> bool {
-        self.inst.field(field).is_some_and(|bits| bits >> index & 1 != 0)
+    fn is_scalar(&self) -> bool {
+        self.inst.opcode().unit().is_scalar()
     }
 
     fn holder(&self, operand: Operand) -> Holder {
-        use InlineFloat::*;
-        self.numbering.first(operand.value).map(Holder::Register).unwrap_or(Holder::Constant(match operand.value {
+        if let Some(id) = self.numbering.first(operand.value) {
+            return Holder::Register(id);
+        }
+        Holder::Constant(match operand.value {
             Value::Int(value) => value as u64,
             Value::Literal(bits) => bits.into(),
-            Value::Float(InvTwoPi) => 0x3e22_f983,
-            Value::Float(value) => {
-                let index =
-                    [Half, MinusHalf, One, MinusOne, Two, MinusTwo, Four, MinusFour].iter().position(|&it| it == value);
-                index.map_or(0, |index| (0x3f00_0000 + (index as u64 / 2) * 0x80_0000) | (index as u64 % 2) << 31)
-            }
+            Value::Float(float) => f32_bits(float).into(),
             _ => 0,
-        }))
+        })
     }
 
-    /// An operand's registers, whatever it selects of them.
-    fn whole(&self, role: Role) -> Option<Part> {
-        self.inst.operand(role).map(|operand| Part::whole(self.holder(operand), 32 * u32::from(operand.dwords.min(2))))
+    /// An operand's registers, whatever the instruction selects of them.
+    fn whole(&self, operand: Operand) -> Part {
+        Part::whole(self.holder(operand), 32 * u32::from(operand.dwords.min(2)))
     }
 
-    fn mask(&self, id: Id) -> Part {
-        Part::whole(Holder::Mask(id), 1)
-    }
-
-    /// The bits of an operand that its type and the modifiers select. `index` is its bit in `op_sel`.
-    fn part(&self, role: Role, index: usize) -> Option<Part> {
-        use Element::*;
-        let (operand, ty, mut part) = (self.inst.operand(role)?, self.inst.operand_type(role)?, self.whole(role)?);
-        if let (LaneMask, Holder::Register(id), false) = (ty.element, part.holder, self.is_scalar) {
-            return Some(self.mask(id));
-        }
-        let selection = [Some(Field::Src0Sel), Some(Field::Src1Sel), None, Some(Field::DstSel)][index];
-        match selection.and_then(|field| self.inst.field(field)) {
-            Some(byte @ 0..4) => part = Part { is_signed: operand.sext, ..part.field(8 * byte as u32, 8) },
-            Some(word @ 4..6) => part = Part { is_signed: operand.sext, ..part.half(word == 5, 16) },
-            _ if ty.packed => {}
-            _ if matches!(ty.element, B16 | I16 | U16 | F16 | Bf16) => {
-                part = part.half(operand.high || self.bit(Field::OpSel, index), 16);
+    /// The `part` of an operand, or for a vector instruction's lane mask, the lane's own bit.
+    fn part(&self, operand: Operand, element: Element, part: wavetank_isa::Part) -> Part {
+        match self.holder(operand) {
+            Holder::Register(id) if element == Element::LaneMask && !self.is_scalar() => {
+                Part::whole(Holder::Mask(id), 1)
             }
-            _ if matches!(ty.element, I24 | U24) => part = Part { is_signed: ty.element == I24, ..part.field(0, 24) },
-            _ => {}
+            _ => self.whole(operand).selected(part),
         }
-        Some(part)
     }
 
-    fn formula(&self, stem: &str, suffix: &str, sources: [Part; 3], dst: Part) -> Formula {
-        let is_float = matches!(suffix, "f16" | "bf16" | "f32" | "f64");
-        let is_exact = !is_float && self.inst.field(Field::Clamp).unwrap_or(0) == 0;
-        let [a, b, c] = sources;
-        let is_reversed = stem.contains("rev") && !matches!(stem, "brev" | "bfrev");
-        let (stem, mut sources) =
-            if is_reversed { (stem.replace("rev", ""), [b, a, c]) } else { (stem.to_owned(), sources) };
-        // The usual ways to make a constant without one.
-        let cancels =
-            ["xor", "xnor", "sub", "sub_co", "subb", "subb_co", "cmp_eq", "cmp_ne", "cmp_lg"].contains(&&*stem);
-        if a == b && cancels && !is_float && self.inst.field(Field::DppCtrl).or(self.inst.field(Field::Dpp8)).is_none()
-        {
+    /// All that the instruction takes of a source. One that it does not have is zero.
+    fn source(&self, index: usize) -> Part {
+        match self.inst.source(index) {
+            None => Part::ZERO,
+            Some(source) if source.upper.is_some() => self.whole(source.operand),
+            Some(source) => {
+                Part { is_signed: source.is_signed, ..self.part(source.operand, source.ty.element, source.part) }
+            }
+        }
+    }
+
+    fn sources(&self) -> [Part; 3] {
+        [0, 1, 2].map(|index| self.source(index))
+    }
+
+    fn dst(&self) -> Option<Part> {
+        self.inst.destination().map(|dst| self.part(dst.operand, dst.ty.element, dst.part))
+    }
+
+    /// The 16-bit immediate, as a source of the given type.
+    fn immediate(&self, element: Element) -> Part {
+        let bits = self.inst.field(Field::Simm16).unwrap_or(0);
+        let value = if element.is_signed() { bits as i16 as u64 } else { bits as u64 };
+        Part::whole(Holder::Constant(value), 32)
+    }
+
+    /// Takes the first two sources for zeros if they are the same bits. That is how code makes a constant without one.
+    fn cancel(&self, sources: &mut [Part; 3]) {
+        if sources[0] == sources[1] && !self.inst.has_dpp() {
             sources[..2].fill(Part::ZERO);
         }
-        let constant = match stem.strip_prefix("lshl").and_then(|rest| rest.strip_suffix("_add")?.parse().ok()) {
-            Some(shift) => shift,
-            None => self.inst.field(Field::BitOp3).map_or(a.width, |table| table as u32),
+    }
+
+    fn arithmetic(&self, arithmetic: &Arithmetic, mut sources: [Part; 3], dst: Part) -> Formula {
+        let Arithmetic { verb, source: element, .. } = *arithmetic;
+        let constant = match verb {
+            Verb::ScaleAdd => arithmetic.shift.into(),
+            Verb::Bitop3 => self.inst.field(Field::BitOp3).unwrap_or(0) as u32,
+            _ => sources[0].width,
         };
-        let width = if self.inst.field(Field::DstSel).is_some() {
-            if suffix.ends_with("16") { 16 } else { 32 }
-        } else {
-            dst.width
-        };
-        Formula {
-            operation: bits::integer(&stem, self.is_scalar).filter(|_| is_exact).unwrap_or(STRICT),
-            details: Details { width, is_signed: suffix.starts_with('i'), constant },
-            sources,
-            dst,
-            fills: false,
-            flag: None,
+        if arithmetic.is_reversed {
+            sources.swap(0, 1);
+        }
+        if matches!(verb, Verb::Xor | Verb::Xnor | Verb::Sub | Verb::Subb) && !element.is_float() {
+            self.cancel(&mut sources);
+        }
+        let is_exact = !element.is_float() && self.inst.field(Field::Clamp).unwrap_or(0) == 0;
+        let operation = bits::integer(verb, self.is_scalar()).filter(|_| is_exact).unwrap_or(STRICT);
+        // SDWA writes a part of what the operation has computed.
+        let has_sdwa = self.inst.field(Field::DstSel).is_some();
+        let width = if has_sdwa { arithmetic.result.bits() } else { dst.width };
+        let details = Details { width, is_signed: element.is_signed(), constant };
+        Formula { details, ..Formula::new(operation, sources, dst) }
+    }
+
+    fn compare(&self, compare: &Compare) -> Vec<Formula> {
+        let mut sources = self.sources();
+        if compare.has_immediate {
+            sources[1] = self.immediate(compare.element);
+        }
+        let mut operation = STRICT;
+        match compare.predicate {
+            Predicate::Never | Predicate::Always => sources = [Part::ZERO; 3],
+            Predicate::Eq | Predicate::Ne if !compare.element.is_float() => {
+                self.cancel(&mut sources);
+                operation = EQUALITY;
+            }
+            _ => {}
+        }
+        if self.is_scalar() {
+            return vec![Formula { fills: true, ..Formula::new(operation, sources, SCC_BIT) }];
+        }
+        let exec = compare.writes_exec.then_some(Part::whole(Holder::Mask(EXEC), 1));
+        self.dst().into_iter().chain(exec).map(|dst| Formula::new(operation, sources, dst)).collect()
+    }
+
+    fn flow(&self, flow: Flow) -> Rule {
+        let vcc = Part::register(VCC, self.inst.wave().lanes());
+        match flow {
+            Flow::Branch(Condition::Scc0 | Condition::Scc1) => Rule::Branch { part: SCC_BIT, tests_zero: true },
+            Flow::Branch(Condition::Vccz | Condition::Vccnz) => Rule::Branch { part: vcc, tests_zero: true },
+            Flow::JumpIndirect | Flow::CallIndirect => Rule::Branch { part: self.source(0), tests_zero: false },
+            _ => self.scalar(None),
         }
     }
 
-    fn scalar(&self, name: &str) -> Rule {
-        let mask = |id| Part::register(id, self.lanes);
-        let (stem, suffix) = name.rsplit_once('_').unwrap_or((name, ""));
-        let (scc, dst) = (Part::register(SCC, 1), self.part(Role::Dst, 3));
-        let [a, b] = [0, 1].map(|index| self.part(SOURCES[index], index));
-        let (or_zero, old) = (|part: Option<Part>| part.unwrap_or(Part::ZERO), dst.unwrap_or(Part::ZERO));
-        match (stem, suffix) {
-            ("cbranch", "scc0" | "scc1") => return Rule::Branch(scc, true),
-            ("cbranch", "vccz" | "vccnz") => return Rule::Branch(mask(VCC), true),
-            ("setpc" | "swappc", _) => return Rule::Branch(or_zero(a), false),
-            _ => {}
-        }
-        if let Some((logic, form @ ("saveexec" | "wrexec"))) = stem.rsplit_once('_') {
-            let exec = Part::register(EXEC, old.width);
-            let new = Formula {
-                flag: Some((Flag::NotZero, scc)),
-                ..self.formula(logic, suffix, [or_zero(a), exec, Part::ZERO], exec)
-            };
-            let saved = Formula {
-                dst: old,
-                flag: None,
-                ..if form == "wrexec" { new } else { self.formula("mov", suffix, [exec; 3], old) }
-            };
-            return Rule::Formulas(vec![saved, new]);
-        }
-        if let Some(&[low, high, ..]) = stem.strip_prefix("pack_").map(str::as_bytes) {
-            let whole = |role| or_zero(self.whole(role));
-            let halves = [(Role::Src0, low, false), (Role::Src1, high, true)];
-            let half = |(role, letter, is_high)| {
-                self.formula(
-                    "mov",
-                    "b16",
-                    [whole(role).half(letter == b'h', 16); 3],
-                    whole(Role::Dst).half(is_high, 16),
-                )
-            };
-            return Rule::Formulas(halves.map(half).into());
-        }
-        let sources = match stem {
-            "sext_i32" => {
-                [Part { is_signed: true, shift: 0, width: if suffix == "i8" { 8 } else { 16 }, ..or_zero(a) }; 3]
-            }
-            "cvt_hi_f32" => [or_zero(self.whole(Role::Src0)).half(true, 16); 3],
-            "cselect" | "addc" | "subb" => [or_zero(a), or_zero(b), scc],
-            "cmov" | "cmovk" => [or_zero(a), old, scc],
-            "bitset0" | "bitset1" | "addk" | "mulk" => [or_zero(a), old, Part::ZERO],
-            "fmac" => [or_zero(a), or_zero(b), old],
-            _ => [or_zero(a), or_zero(b), or_zero(self.part(Role::Src2, 2))],
+    /// Logic on EXEC, which also leaves the old or the new EXEC in `dst`.
+    fn exec_logic(&self, arithmetic: &Arithmetic, saved: SavedExec, dst: Part) -> Vec<Formula> {
+        let exec = Part::register(EXEC, dst.width);
+        let new = self.arithmetic(arithmetic, [self.source(0), exec, Part::ZERO], exec);
+        let kept = match saved {
+            SavedExec::Saved => Formula::new(MOVE, [exec; 3], dst),
+            SavedExec::Copied => Formula { dst, ..new },
         };
-        let writes_scc = self.inst.effects().writes.contains(&wavetank_isa::Register::Scc);
-        let Some(target) = dst.or(writes_scc.then_some(scc)) else { return Rule::Defines };
-        let carries = ["add", "sub", "min", "max"].iter().any(|part| stem.contains(part));
-        let flag = (writes_scc && dst.is_some()).then_some((if carries { Flag::Carry } else { Flag::NotZero }, scc));
-        let formula = self.formula(if stem == "cmovk" { "cmov" } else { stem }, suffix, sources, target);
+        vec![kept, Formula { flag: Some((Flag::NotZero, SCC_BIT)), ..new }]
+    }
+
+    /// Each of the first two sources, through `operation`, into one half of `dst`.
+    fn side_by_side(&self, operation: Operation, dst: Part) -> Vec<Formula> {
+        let half = |index: usize| Formula::new(operation, [self.source(index); 3], dst.half(index == 1, 16));
+        vec![half(0), half(1)]
+    }
+
+    /// Any instruction of the scalar ALU but a compare.
+    fn scalar(&self, arithmetic: Option<&Arithmetic>) -> Rule {
+        let writes_scc = self.inst.effects().writes.contains(&Register::Scc);
+        let dst = self.dst();
+        let Some(result) = dst.or(writes_scc.then_some(SCC_BIT)) else { return Rule::Defines };
+        let [a, b, c] = self.sources();
+        let mut formula = Formula::new(STRICT, [a, b, c], result);
+        let mut flag = Flag::NotZero;
+        if let Some(arithmetic) = arithmetic {
+            if let Some(saved) = arithmetic.exec {
+                return Rule::Formulas(self.exec_logic(arithmetic, saved, result));
+            }
+            let a = if arithmetic.has_immediate { self.immediate(arithmetic.source) } else { a };
+            let sources = match arithmetic.verb {
+                Verb::Pack => return Rule::Formulas(self.side_by_side(MOVE, result)),
+                Verb::Cselect | Verb::Addc | Verb::Subb => [a, b, SCC_BIT],
+                Verb::Cmov => [a, result, SCC_BIT],
+                Verb::Bitset0 | Verb::Bitset1 => [a, result, Part::ZERO],
+                Verb::Add | Verb::Mul if arithmetic.has_immediate => [a, result, Part::ZERO],
+                _ => [a, b, c],
+            };
+            formula = self.arithmetic(arithmetic, sources, result);
+            if let Verb::Add | Verb::Addc | Verb::ScaleAdd | Verb::Sub | Verb::Subb | Verb::Min | Verb::Max =
+                arithmetic.verb
+            {
+                flag = Flag::Carry;
+            }
+        }
+        let flag = (writes_scc && dst.is_some()).then_some((flag, SCC_BIT));
         Rule::Formulas(vec![Formula { flag, fills: true, ..formula }])
     }
 
-    /// The two results of a `v_pk_` instruction. `name` lacks that prefix.
-    fn packed(&self, stem: &str, suffix: &str, dst: Part) -> Vec<Formula> {
-        let width = dst.width / 2;
-        let half = |is_high: bool| {
-            let source = |index: usize| {
-                let takes_high = match (is_high, self.inst.field(Field::OpSelHi)) {
-                    (false, _) => self.bit(Field::OpSel, index),
-                    (true, bits) => bits.is_none_or(|bits| bits >> index & 1 != 0),
-                };
-                let whole = self.whole(SOURCES[index]).or((index == 2 && stem == "fmac").then_some(dst));
-                whole.map_or(Part::ZERO, |whole| whole.half(takes_high, width))
+    /// The two results of packed arithmetic.
+    fn packed(&self, arithmetic: &Arithmetic, dst: Part) -> Vec<Formula> {
+        let source = |index: usize, is_upper: bool| {
+            let Some(source) = self.inst.source(index) else { return Part::ZERO };
+            self.whole(source.operand).selected(source.upper.filter(|_| is_upper).unwrap_or(source.part))
+        };
+        let half = |is_upper: bool| {
+            let sources = match arithmetic.verb {
+                // A move takes each half from a source of its own.
+                Verb::Mov => [source(usize::from(is_upper), false); 3],
+                _ => [0, 1, 2].map(|index| source(index, is_upper)),
             };
-            let own = usize::from(is_high);
-            let moved = self
-                .whole(SOURCES[own])
-                .filter(|_| stem == "mov")
-                .map(|whole| [whole.half(self.bit(Field::OpSel, own), 32); 3]);
-            self.formula(stem, suffix, moved.unwrap_or([0, 1, 2].map(source)), dst.half(is_high, width))
+            self.arithmetic(arithmetic, sources, dst.half(is_upper, dst.width / 2))
         };
         vec![half(false), half(true)]
     }
 
-    fn vector(&self, name: &str) -> Vec<Formula> {
-        let (stem, suffix) = name.rsplit_once('_').unwrap_or((name, ""));
-        let mut sources = [0, 1, 2].map(|index| self.part(SOURCES[index], index).unwrap_or(Part::ZERO));
-        if stem.starts_with("cmp") {
-            let targets = [self.part(Role::Dst, 3), stem.starts_with("cmpx").then(|| self.mask(EXEC))];
-            let sources = if stem.ends_with("_f") || stem.ends_with("_t") || stem.ends_with("_tru") {
-                [Part::ZERO; 3]
-            } else {
-                sources
-            };
-            return targets.into_iter().flatten().map(|dst| self.formula(stem, suffix, sources, dst)).collect();
+    /// For operations that use their sources irregularly.
+    fn lenient(&self) -> Vec<Formula> {
+        let (Some(dst), Some(first)) = (self.inst.operand(Role::Dst), self.inst.operand(Role::Src0)) else {
+            return Vec::new();
+        };
+        vec![Formula::new(LENIENT, [self.whole(first), Part::ZERO, Part::ZERO], self.whole(dst))]
+    }
+
+    fn vector_arithmetic(&self, arithmetic: &Arithmetic) -> Vec<Formula> {
+        use Verb::*;
+        let (Some(destination), Some(dst)) = (self.inst.destination(), self.dst()) else { return Vec::new() };
+        let whole = self.whole(destination.operand);
+        match arithmetic.verb {
+            _ if arithmetic.is_packed => return self.packed(arithmetic, whole),
+            CvtInsertByte | AshrPk | Sad | SadHi | Msad | QsadPk | Mqsad | MqsadPk => return self.lenient(),
+            Dot4 if arithmetic.source.is_float() => return self.lenient(),
+            CvtPk | CvtPknorm | CvtPkrtz | Pack => return self.side_by_side(STRICT, whole),
+            _ => {}
         }
-        let (Some(mut dst), Some(whole)) = (self.part(Role::Dst, 3), self.whole(Role::Dst)) else { return Vec::new() };
-        let is_small = ["fp8", "bf8", "fp6", "bf6", "fp4", "_sr_", "cvt_pk_u8", "cvt_pkaccum", "ashr_pk", "sad_"]
-            .iter()
-            .any(|part| name.contains(part));
-        if is_small {
-            let first = self.whole(Role::Src0).unwrap_or(Part::ZERO);
-            return vec![Formula {
-                operation: LENIENT,
-                ..self.formula("", "", [first, Part::ZERO, Part::ZERO], whole)
-            }];
-        } else if let Some(stem) = stem.strip_prefix("pk_") {
-            return self.packed(stem, suffix, whole);
-        } else if stem.starts_with("cvt_pk") || stem == "pack_b32" {
-            let half = |index: usize| self.formula("", "", [sources[index]; 3], whole.half(index == 1, 16));
-            return vec![half(0), half(1)];
-        } else if let Some(byte) = suffix.strip_prefix("ubyte").and_then(|digit| digit.parse::<u32>().ok()) {
-            let first =
-                if self.inst.field(Field::Src0Sel).is_some() { Some(sources[0]) } else { self.whole(Role::Src0) };
-            sources[0] = first.unwrap_or(Part::ZERO).field(8 * byte, 8);
-        } else if stem.starts_with("fma_mix") {
-            for (index, source) in sources.iter_mut().enumerate() {
-                let whole = self.whole(SOURCES[index]).unwrap_or(Part::ZERO);
-                *source =
-                    if self.bit(Field::OpSelHi, index) { whole.half(self.bit(Field::OpSel, index), 16) } else { whole };
-            }
-            dst = if stem == "fma_mix" { whole } else { whole.half(stem == "fma_mixhi", 16) };
-        } else if self.inst.operand(Role::Src2).is_none() && (stem.contains("mac") || stem.starts_with("dot")) {
-            sources[2] = dst;
-        }
-        const PRESERVE: i32 = 2;
-        let keeps_half =
-            self.inst.target().info().family != Family::Gfx9 || dst.shift > 0 || stem.starts_with("fma_mix");
-        let fills = self
-            .inst
-            .field(Field::DstUnused)
-            .map_or(!keeps_half, |unused| unused != PRESERVE || self.inst.field(Field::DstSel) == Some(6));
-        let flag = self.part(Role::CarryOut, 2).map(|carry| (Flag::Carry, carry));
-        let formula = Formula { flag, fills, ..self.formula(stem, suffix, sources, dst) };
-        if stem == "swap" || stem == "swaprel" {
-            let forth = Formula { operation: MOVE, ..formula };
-            return vec![forth, Formula { sources: [dst; 3], dst: sources[0], ..forth }];
+        let sources = self.sources();
+        let carry = self.inst.operand(Role::CarryOut).map(|carry| match self.holder(carry) {
+            Holder::Register(id) => Part::whole(Holder::Mask(id), 1),
+            _ => self.whole(carry),
+        });
+        let formula = Formula {
+            flag: carry.map(|carry| (Flag::Carry, carry)),
+            fills: destination.rest != Rest::Kept,
+            ..self.arithmetic(arithmetic, sources, dst)
+        };
+        if arithmetic.verb == Swap {
+            return vec![formula, Formula { sources: [dst; 3], dst: sources[0], ..formula }];
         }
         vec![formula]
     }
 
-    fn transfer(&self, name: &str) -> Transfer {
+    /// What the vector ALU does within each lane.
+    fn vector(&self) -> Vec<Formula> {
+        match self.inst.opcode().class() {
+            Class::Arithmetic(arithmetic) => self.vector_arithmetic(arithmetic),
+            Class::Compare(compare) => self.compare(compare),
+            Class::SmallFloat(_) => self.lenient(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn transfer(&self) -> Transfer {
+        let opcode = self.inst.opcode();
+        let access = opcode.access();
         let range = |role| self.inst.operand(role).map_or(0..0, |operand| self.numbering.range(operand));
         let mut address: Vec<_> = [Role::Addr, Role::Base, Role::ScalarOffset].into_iter().flat_map(range).collect();
-        let uses_m0 = name.contains("addtid") && name.starts_with("ds_")
-            || name.contains("load") && range(Role::Dst).is_empty() && !self.is_scalar;
-        address.extend(uses_m0.then_some(M0));
+        let is_lds_by_lane = access.is_some_and(|access| access.space == Space::Lds && access.form == Form::ByLane);
+        if is_lds_by_lane || self.inst.goes_through_lds() {
+            address.push(M0);
+        }
+        let half = access.and_then(|access| access.half);
+        let is_global = access.is_some_and(|access| matches!(access.space, Space::Global | Space::Buffer));
         Transfer {
             address,
             data: range(Role::Data0),
-            shift: if name.contains("d16_hi") { 16 } else { 0 },
-            keeps_half: name.contains("d16") && !self.inst.target().info().register_ecc,
-            transposes: name.strip_prefix("ds_read_b64_tr_b").and_then(|bits| bits.parse().ok()),
+            shift: if half == Some(Half::High) { 16 } else { 0 },
+            keeps_half: self.inst.destination().is_some_and(|dst| dst.rest == Rest::Kept),
+            is_global_atomic: is_global && opcode.atomic().is_some(),
         }
     }
 }
 
+fn f32_bits(float: InlineFloat) -> u32 {
+    let value: f32 = match float {
+        InlineFloat::Half => 0.5,
+        InlineFloat::MinusHalf => -0.5,
+        InlineFloat::One => 1.0,
+        InlineFloat::MinusOne => -1.0,
+        InlineFloat::Two => 2.0,
+        InlineFloat::MinusTwo => -2.0,
+        InlineFloat::Four => 4.0,
+        InlineFloat::MinusFour => -4.0,
+        InlineFloat::InvTwoPi => return 0x3e22_f983,
+    };
+    value.to_bits()
+}
+
 impl Rule {
     pub fn new(inst: &Inst, numbering: Numbering) -> Self {
-        let is_scalar = matches!(inst.encoding(), Encoding::Scalar | Encoding::ScalarMemory);
-        let reader = |inst| Reader { inst, numbering, is_scalar, lanes: inst.wave().lanes() };
         if let Some(halves) = inst.dual() {
-            let of_half = |half| Reader { inst: half, ..reader(inst) }.vector(&canonical_name(half)["v_".len()..]);
-            return Self::Formulas(halves.iter().flat_map(of_half).collect());
+            return Self::Formulas(halves.iter().flat_map(|half| Reader { inst: half, numbering }.vector()).collect());
         }
-        let name = &*canonical_name(inst);
-        if let Some(rule) =
-            Shuffle::of(inst, name).map(Self::Shuffle).or_else(|| Product::of(inst, numbering).map(Self::Product))
-        {
-            return rule;
-        }
-        match name.split_once('_') {
-            Some(("s", rest)) if inst.encoding() == Encoding::Scalar => reader(inst).scalar(rest),
-            Some(("v", rest)) => Self::Formulas(reader(inst).vector(rest.strip_prefix("s_").unwrap_or(rest))),
-            _ => Self::Transfer(reader(inst).transfer(name)),
+        let reader = Reader { inst, numbering };
+        match (inst.opcode().unit(), *inst.opcode().class()) {
+            (_, Class::Shuffle(shuffle)) => Self::Shuffle(shuffle),
+            (_, Class::Matrix(shape)) => Self::Product(Product::new(inst, shape, numbering)),
+            (Unit::Scalar, Class::Flow(flow)) => reader.flow(flow),
+            (Unit::Scalar, Class::Compare(compare)) => Self::Formulas(reader.compare(&compare)),
+            (Unit::Scalar, _) => reader.scalar(inst.opcode().arithmetic()),
+            (Unit::Vector | Unit::Matrix, _) => Self::Formulas(reader.vector()),
+            (Unit::ScalarMemory | Unit::Lds | Unit::VectorMemory, _) => Self::Transfer(reader.transfer()),
         }
     }
 }

@@ -22,10 +22,10 @@ impl Form {
     fn settle(&mut self, guesses: bool) -> Option<Inst> {
         let values = [Value::Vgpr(0), Value::Sgpr(DATA_SGPRS.start), VCC, Value::Agpr(0), Value::Literal(0x3fa0_3e00)];
         for _ in 0..40 {
-            let error = match Inst::build_named(
+            let error = match Inst::build(
                 self.target,
                 WaveSize::Wave64,
-                self.name,
+                self.target.opcode_named(self.name).unwrap(),
                 self.encoding,
                 &self.operands,
                 &self.fields,
@@ -95,8 +95,9 @@ impl Form {
 
 fn value(random: &mut Rng, operand: Operand, is_source: bool) -> Value {
     use InlineFloat::*;
-    let number = random.u8(..=if operand.dwords > 4 { WINDOW - operand.dwords } else { 2 * operand.dwords + 1 });
-    let scalar = DATA_SGPRS.start + random.u8(..4) * operand.dwords.min(4) % 8;
+    let last = if operand.dwords > 4 { WINDOW - operand.dwords } else { 2 * operand.dwords + 1 };
+    let number = u16::from(random.u8(..=last));
+    let scalar = DATA_SGPRS.start + u16::from(random.u8(..4) * operand.dwords.min(4) % 8);
     match random.u8(..if is_source { 16 } else { 11 }) {
         0..6 => Value::Vgpr(number & if operand.dwords > 1 { !1 } else { !0 }),
         6..8 => Value::Agpr(number & !1),

@@ -11,7 +11,7 @@ use std::{collections::BTreeSet, env};
 use fastrand::Rng;
 use program::{MOST_ACCESSES, Program};
 use wavetank::Gpu;
-use wavetank_isa::{Inst, Role, Target, WaveSize, encodings_named, hazard::RegisterRange, mnemonics};
+use wavetank_isa::{Inst, Role, Target, WaveSize, encodings, hazard::RegisterRange, mnemonics};
 use wavetank_translate::{Treatment, treatment};
 
 use crate::{HOSTS, assemble, checking};
@@ -170,8 +170,9 @@ fn check_all(guest: Gpu, usual: std::ops::Range<u64>, is_wanted: impl Fn(&str, T
         for name in
             mnemonics(target).filter(|name| name.contains(&only) && !STEERING.iter().any(|it| name.contains(it)))
         {
+            let opcode = target.opcode_named(name).unwrap();
             let [on_cdna, on_host] =
-                [Gpu::Gfx942, host].map(|gpu| treatment(name, gpu.to_string().parse().unwrap()).unwrap());
+                [Gpu::Gfx942, host].map(|gpu| treatment(opcode, gpu.to_string().parse().unwrap()).unwrap());
             let can_reach_lds = ["ds_", "flat_", "buffer_load", "global_load_lds", "scratch_load_lds"]
                 .iter()
                 .any(|it| name.starts_with(it));
@@ -180,7 +181,7 @@ fn check_all(guest: Gpu, usual: std::ops::Range<u64>, is_wanted: impl Fn(&str, T
                 continue;
             }
             owed.insert((host.to_string(), name));
-            for encoding in encodings_named(target, WaveSize::Wave64, name) {
+            for encoding in encodings(target, WaveSize::Wave64, opcode) {
                 for is_plain in [true, false].into_iter().filter(|&it| !it || seed == seeds(usual.clone()).start) {
                     let mut forms =
                         std::iter::repeat_with(|| forms::random_form(random, target, name, encoding, is_plain));

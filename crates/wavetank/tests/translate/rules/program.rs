@@ -10,12 +10,12 @@ use super::data::{self, Style};
 
 /// The vector and accumulation registers that instructions name.
 pub const WINDOW: u8 = 48;
-pub const DATA_SGPRS: Range<u8> = 20..44;
+pub const DATA_SGPRS: Range<u16> = 20..44;
 /// A pair of vector registers.
-pub const ADDRESS: u8 = 50;
-pub const RESOURCE: u8 = 8;
-pub const MEMORY: u8 = 12;
-pub const SCALAR_OFFSET: u8 = 14;
+pub const ADDRESS: u16 = 50;
+pub const RESOURCE: u16 = 8;
+pub const MEMORY: u16 = 12;
+pub const SCALAR_OFFSET: u16 = 14;
 /// Each access has this many bytes of memory, and of LDS, to itself.
 const REGION: usize = 4096;
 pub const MOST_ACCESSES: usize = 12;
@@ -62,9 +62,9 @@ fn are_close(a: u64, b: u64) -> bool {
 
 fn name(value: Value, index: u8) -> String {
     match value {
-        Value::Vgpr(first) => format!("v{}", first + index),
-        Value::Agpr(first) => format!("a{}", first + index),
-        Value::Sgpr(first) => format!("s{}", first + index),
+        Value::Vgpr(first) => format!("v{}", first + u16::from(index)),
+        Value::Agpr(first) => format!("a{}", first + u16::from(index)),
+        Value::Sgpr(first) => format!("s{}", first + u16::from(index)),
         _ => unreachable!("{value:?} is not numbered"),
     }
 }
