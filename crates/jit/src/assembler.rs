@@ -72,8 +72,15 @@ pub(crate) struct Assembler {
 
 impl Assembler {
     pub fn new() -> Self {
-        let (patches, lines, dwords) = Default::default();
-        Self { encoder: Encoder::new(64), len: 0, patches, lines, dwords, open_line: 0, ones: None }
+        Self {
+            encoder: Encoder::new(64),
+            len: 0,
+            patches: Default::default(),
+            lines: Default::default(),
+            dwords: Default::default(),
+            open_line: 0,
+            ones: None,
+        }
     }
 
     pub fn emit(&mut self, opcode: Opcode, operands: &[Operand]) {

@@ -23,7 +23,19 @@ pub enum Base {
 
 /// State: memory that only this code touches while it runs, and that no load or store reaches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Place(pub Base, pub i32);
+pub struct Place {
+    /// What it is counted from.
+    pub base: Base,
+    /// How many bytes past that it lies.
+    pub offset: i32,
+}
+
+impl Place {
+    /// The place `distance` bytes further on.
+    pub(crate) fn plus(self, distance: i32) -> Self {
+        Self { offset: self.offset + distance, ..self }
+    }
+}
 
 /// The places that the generated code itself needs.
 #[derive(Clone, Copy)]

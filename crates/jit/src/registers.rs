@@ -28,7 +28,7 @@ const VECTORS: [u8; 32] = {
     numbers
 };
 
-pub(crate) fn address(Place(base, offset): Place) -> Address {
+pub(crate) fn address(Place { base, offset }: Place) -> Address {
     let base = match base {
         Base::Wave => Register::RDI,
         Base::Context => Register::RDX,
@@ -119,7 +119,7 @@ impl Registers {
         for (position, id) in order.iter().enumerate().rev() {
             let node = &graph.nodes[id.index()];
             later_uses[position] =
-                node.sources.map(|source| values.get(source.index()).map_or(NEVER, |it| it.next_use));
+                node.sources.map(|source| values.get(source.index()).map_or(NEVER, |value| value.next_use));
             node.sources().for_each(|source| values[source.index()].next_use = position as u32);
         }
         let bank = |numbers| Bank { numbers, holders: [Id::NONE; 32], pinned: 0, ever_used: 0 };
@@ -153,7 +153,9 @@ impl Registers {
     /// Frees what the sources had, if that was their last use.
     pub fn end(&mut self, sources: [Id; 3]) {
         for source in sources {
-            let Some(value) = self.values.get_mut(source.index()).filter(|it| it.next_use == NEVER) else { continue };
+            let Some(value) = self.values.get_mut(source.index()).filter(|value| value.next_use == NEVER) else {
+                continue;
+            };
             if let Some(held) = value.held.take() {
                 self.banks[bank_of(value.class)].holders[usize::from(held)] = Id::NONE;
             }
@@ -177,7 +179,7 @@ impl Registers {
         match value.home {
             _ if value.held.is_some() => None,
             Home::State(place) => Some(address(place)),
-            Home::Spill(offset) => Some(address(Place(self.spills.0, self.spills.1 + offset))),
+            Home::Spill(offset) => Some(address(self.spills.plus(offset))),
             Home::Table(index) => Some(self.tables[index as usize]),
             Home::Constant(bits) if matches!(value.class, Class::Lanes | Class::Mask) => {
                 Some(self.assembler.dword(bits as u32))
@@ -247,7 +249,7 @@ impl Registers {
         let immediate = constant.and_then(|value| Operand::constant(value, class == Class::Wide));
         let source = immediate.unwrap_or_else(|| self.register(id));
         for &(distance, class) in overlapping {
-            let at = Place(place.0, place.1 + distance);
+            let at = place.plus(distance);
             let Some(resident) = self.residents.remove(&(at, class)) else { continue };
             let value = self.values[resident.index()];
             if value.home == Home::State(at) {
@@ -343,7 +345,7 @@ impl Registers {
                 if is_small { *end } else { *end - bytes }
             });
             value.home = Home::Spill(offset);
-            let to = address(Place(self.spills.0, self.spills.1 + offset));
+            let to = address(self.spills.plus(offset));
             self.assembler.emit(storing(value.class), &[to.into(), named(value.class, bank.numbers[held]).into()]);
         }
         held as u8

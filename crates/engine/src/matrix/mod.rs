@@ -87,7 +87,9 @@ impl Product {
         };
         let bands = (0..shape.blocks).flat_map(|block| starts().map(move |row| (block, row)));
         let step = |k| {
-            [&self.a, &self.b].map(|it| shape.input(0, 0, k, it.bits())).map(|at| (at.item * LANES + at.lane) as u16)
+            [&self.a, &self.b]
+                .map(|input| shape.input(0, 0, k, input.bits()))
+                .map(|at| (at.item * LANES + at.lane) as u16)
         };
         Some(tiles::Shape {
             layout: if shape.size == 32 { Layout::Paired } else { Layout::Single },

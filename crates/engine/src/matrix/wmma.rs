@@ -388,7 +388,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, shape: MatrixShape) -> Lowered
     let count =
         |places: &mut dyn Iterator<Item = Place>| places.map(|place| place.register as u8 + 1).max().unwrap_or(1);
     let input_dwords = count(&mut bands[0].steps.iter().copied());
-    let result_dwords = count(&mut bands[0].rows.iter().map(|row| row.1));
+    let result_dwords = count(&mut bands[0].rows.iter().map(|&(_, place)| place));
     let factor = |index: usize, role| {
         e.rows_of(inst, role, input_dwords).map(|rows| Factor { rows, element: factors[index], flips: flips[index] })
     };

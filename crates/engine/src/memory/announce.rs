@@ -178,7 +178,7 @@ impl Run {
                 if let Some(Place::Global(at)) = place {
                     low[lane] = at as u32;
                     high[lane] = (at >> 32) as u32;
-                    kept = kept | 1 << lane;
+                    kept |= 1 << lane;
                 }
             }
             let run = Self { size, data: self.data + part as RowId, ..self };

@@ -27,8 +27,8 @@ const BARRIER: Operation = |resource, others, awaited| {
 const TAKE: Operation = |resource, _, awaited| {
     resource.waiting += u32::from(awaited.replace(0).is_none());
     let is_free = resource.count > 0;
-    resource.waiting = resource.waiting - u32::from(is_free);
-    resource.count = resource.count - u32::from(is_free);
+    resource.waiting -= u32::from(is_free);
+    resource.count -= u32::from(is_free);
     is_free
 };
 

@@ -77,7 +77,7 @@ fn locate<'a>(segment: &mut Segment<'a>, op: &Op, transfer: Transfer, pattern: P
     let base = match transfer.addressing {
         Addressing::Scratch { .. } | Addressing::Buffer { index: Some(_), .. } => return None,
         Addressing::Lds { .. } => {
-            let [_, len] = lds_extent(segment);
+            let len = segment.context(offset_of!(Context, lds_extent.bytes));
             segment.guard((len - most).is(Condition::NotLess, needed?));
             None
         }
@@ -97,7 +97,7 @@ fn locate<'a>(segment: &mut Segment<'a>, op: &Op, transfer: Transfer, pattern: P
         }
     };
     let (host, displacement) = match base {
-        None => (lds_extent(segment)[0], offset),
+        None => (segment.context(offset_of!(Context, lds_extent.start)), offset),
         Some(base) => {
             // The pattern was only tested modulo 2^32.
             segment.guard(most.low().is(Condition::NotAbove, builder.word(u32::MAX - (lanes - 1) * pattern.stride)));
@@ -117,10 +117,6 @@ fn locate<'a>(segment: &mut Segment<'a>, op: &Op, transfer: Transfer, pattern: P
         let before = if pattern.is_by_chunk { 0 } else { 16 * chunk as u32 * pattern.stride };
         (host + each[chunk % each.len()], displacement + before as i32)
     }))
-}
-
-fn lds_extent<'a>(segment: &Segment<'a>) -> [Int<'a>; 2] {
-    [0, 8].map(|at| segment.context(offset_of!(Context, lds_extent) + at))
 }
 
 /// From consecutive vectors of memory, to a register for each dword of a lane.
@@ -209,8 +205,9 @@ pub(super) fn spill(
     let builder = segment.builder;
     let exec = segment.exec();
     let at = segment.word(base) + offset as u64;
-    let [start, len] =
-        [0, 8].map(|part| builder.get_wide(Place(Base::Wave, (offset_of!(Wave, scratch_extent) + part) as i32)));
+    let in_wave = |offset: usize| builder.get_wide(Place { base: Base::Wave, offset: offset as i32 });
+    let start = in_wave(offset_of!(Wave, scratch_extent.start));
+    let len = in_wave(offset_of!(Wave, scratch_extent.bytes));
     let row_bytes = size_of::<Row>() as i32;
     let first = at.widened() << u64::from(LANES.ilog2());
     segment.guard((at & 3).is_zero());

@@ -8,7 +8,12 @@ use std::{
 use wavetank_jit::SPILL_BYTES;
 
 use super::{Flow, Kernel, OpPtr, TraceKey};
-use crate::{fault::FaultKind, guest_memory::RegionCache, observer::Observer, wave::Row};
+use crate::{
+    fault::FaultKind,
+    guest_memory::RegionCache,
+    observer::Observer,
+    wave::{Extent, Row},
+};
 
 /// Called on the running thread when a wave interrupts the host, with the value of M0.
 pub type Interrupt = Arc<dyn Fn(u32) + Send + Sync>;
@@ -67,8 +72,7 @@ pub(crate) struct Context<'a> {
     pub regions: RegionCache<'a>,
     /// The running workgroup's LDS.
     pub lds: Vec<u8>,
-    /// Its address and size, for compiled code.
-    pub lds_extent: [usize; 2],
+    pub lds_extent: Extent,
     pub matrix: &'a mut Workspace,
     /// The work left in the turn; see `Emitter::charge`.
     pub budget: i64,

@@ -8,12 +8,20 @@ use crate::{
     guest_memory::SCRATCH_BACKING,
     mode::Mode,
     ops::{Lockstep, OpPtr, TraceKey},
-    wave::{Arrival, Row, Slot, Wave, row, slot},
+    wave::{Arrival, Row, Signals, Slot, Wave, row, slot},
 };
 
 const MOST_USER_SGPRS: usize = 32;
 /// With argument preload, firmware skips this much code, which only loads the same values.
 const PRELOAD_PROLOGUE: u64 = 256;
+
+/// The work-items of one wave.
+#[derive(Clone)]
+struct WorkItems {
+    /// Ten bits for each axis.
+    ids: Row,
+    exec: u64,
+}
 
 /// What the waves of one launch share at their start.
 pub(super) struct Entry {
@@ -28,8 +36,8 @@ pub(super) struct Entry {
     grid: [u64; 3],
     workgroups: [u64; 3],
     size: [u32; 3],
-    /// The work-item ids and EXEC of each wave of a whole workgroup.
-    whole: Vec<(Row, u64)>,
+    /// For each wave of a whole workgroup.
+    whole: Vec<WorkItems>,
 }
 
 impl Entry {
@@ -81,15 +89,15 @@ impl Entry {
         self.whole.len()
     }
 
-    fn work_items(&self, [x, y, z]: [u32; 3]) -> Vec<(Row, u64)> {
+    fn work_items(&self, [x, y, z]: [u32; 3]) -> Vec<WorkItems> {
         let kept = (1 << (10 * self.id_dims)) - 1;
-        let mut waves = vec![(Row::ZERO, 0); (x * y * z).div_ceil(self.lanes) as usize];
+        let mut waves = vec![WorkItems { ids: Row::ZERO, exec: 0 }; (x * y * z).div_ceil(self.lanes) as usize];
         let ids = (0..z).flat_map(|z| (0..y).flat_map(move |y| (0..x).map(move |x| x | y << 10 | z << 20)));
         let shift = self.lanes.ilog2();
         ids.enumerate().for_each(|(item, id)| {
-            let (row, exec) = &mut waves[item >> shift];
+            let WorkItems { ids, exec } = &mut waves[item >> shift];
             let lane = item & (self.lanes as usize - 1);
-            row[lane] = id & kept;
+            ids[lane] = id & kept;
             *exec |= 1 << lane;
         });
         waves
@@ -116,7 +124,7 @@ impl Entry {
         };
         let workgroup = id.map(|id| id as u32);
         let [x, y, z] = workgroup;
-        for ((wave, (ids, exec)), number) in waves.iter_mut().zip(items).zip(0..) {
+        for ((wave, WorkItems { ids, exec }), number) in waves.iter_mut().zip(items).zip(0..) {
             wave.scalars[..MOST_USER_SGPRS].copy_from_slice(&self.user);
             let info = u32::from(number == 0) << 31 | number << 20 | items.len() as u32;
             for (slot, value) in self.system.into_iter().zip([x, y, z, info, 0]) {
@@ -129,7 +137,8 @@ impl Entry {
             *wave.row_mut(row::V0) = *ids;
             wave.mode = self.mode;
             wave.arrival = Arrival::None;
-            (wave.signals, wave.branch_depth) = Default::default();
+            wave.signals = Signals::default();
+            wave.branch_depth = 0;
             wave.position = Position { workgroup, wave: number, address: self.code.get().address };
             wave.polls.reset();
         }

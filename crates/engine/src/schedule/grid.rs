@@ -22,7 +22,7 @@ use crate::{
     guest_memory::RegionCache,
     observer::Observer,
     ops::{Context, Stop, SyncResource, Workspace},
-    wave::Row,
+    wave::{Extent, Row},
 };
 
 /// The work in one turn: about a millisecond.
@@ -184,11 +184,11 @@ impl Grid {
             kernel,
             regions: RegionCache::new(&kernel.memory, self.dispatch.footprint.is_some()),
             lds: Vec::new(),
-            lds_extent: [0; 2],
+            lds_extent: Extent::default(),
             matrix: &mut worker.matrix,
             budget: TURN_BUDGET,
             floor: 0,
-            events: observer.as_ref().map_or(crate::Events::NONE, |observer| observer.events()),
+            events: observer.as_ref().map_or(crate::observer::Events::NONE, |observer| observer.events()),
             observer: observer.as_deref_mut().map(|observer| observer as &mut dyn Observer),
             interrupt: self.dispatch.interrupt.as_ref(),
             excuses_stray_load: self.dispatch.excuses_stray_load.as_ref(),
@@ -223,7 +223,7 @@ impl Grid {
             }
             let Some(mut workgroup) = (to_resume > 0).then(|| state.parked.pop_front()).flatten() else { break };
             drop(state);
-            to_resume = to_resume - 1;
+            to_resume -= 1;
             admit_next = true;
             let pause = workgroup.run(&mut cx);
             if matches!(pause, Ok(Pause::Preempted)) && workgroup.age % SUSPECT_AGE == SUSPECT_AGE - 1 {

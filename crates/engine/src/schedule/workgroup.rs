@@ -4,7 +4,7 @@ use super::{Dispatch, entry::Entry, shuffle::Shuffle};
 use crate::{
     fault::{Fault, Position},
     ops::{Context, OpPtr, Stop},
-    wave::{Arrival, BarrierState, Wave},
+    wave::{Arrival, BarrierState, Extent, Wave},
 };
 
 /// The work that a wave does before the others of its workgroup get a go.
@@ -101,7 +101,7 @@ impl Workgroup {
 
     pub fn run(&mut self, cx: &mut Context) -> Result<Pause, Box<Fault>> {
         std::mem::swap(&mut self.lds, &mut cx.lds);
-        cx.lds_extent = [cx.lds.as_mut_ptr().expose_provenance(), cx.lds.len()];
+        cx.lds_extent = Extent::of(&mut cx.lds);
         let pause = self.run_rounds(cx);
         std::mem::swap(&mut self.lds, &mut cx.lds);
         pause

@@ -155,7 +155,7 @@ fn bitwise(signature: Signature, level: Level) -> Option<Recipe> {
         (Ashr, I64) => rows!(level, [B] |a: i64, count: u32| -> i64 { a.wrapping_shr(count) }).compiled_wide(|[a, count, _], _| {
             rules::shift_right(a, count.low, a.high.shift_signed(count.low), a.high.shift_signed(a.low.like(31)))
         }),
-        (Alignbit, B32) => rows!(level, [C] |a: u32, b: u32, c: u32| -> u32 { funnel(a, b, c) }).compiled_as(|a, b, c| rules::funnel(a, b, c)),
+        (Alignbit, B32) => rows!(level, [C] |a: u32, b: u32, c: u32| -> u32 { funnel(a, b, c) }).compiled_as(rules::funnel),
         (Alignbyte, B32) => rows!(level, |a: u32, b: u32, c: u32| -> u32 { funnel(a, b, c << 3) }),
         (Perm, B32) => rows!(level, [C] |a: u32, b: u32, c: u32| -> u32 {
             permuted_byte(a, b, c, 0) | permuted_byte(a, b, c, 8) | permuted_byte(a, b, c, 16) | permuted_byte(a, b, c, 24)

@@ -118,6 +118,19 @@ impl Scalar {
     }
 }
 
+/// Where a buffer is in the host's memory, for compiled code.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Extent {
+    pub start: usize,
+    pub bytes: usize,
+}
+
+impl Extent {
+    pub fn of<T>(buffer: &mut [T]) -> Self {
+        Self { start: buffer.as_mut_ptr().expose_provenance(), bytes: size_of_val(buffer) }
+    }
+}
+
 /// The state of one wave.
 #[repr(C, align(64))]
 pub struct Wave {
@@ -128,8 +141,7 @@ pub struct Wave {
     pub(crate) middle_row: usize,
     /// Dword `n` of lane `l` is at `n * LANES + l`, so that a spill is a row copy.
     pub(crate) scratch: Vec<u32>,
-    /// Its address and size, for compiled code.
-    pub(crate) scratch_extent: [usize; 2],
+    pub(crate) scratch_extent: Extent,
     pub(crate) is_wave32: bool,
     pub(crate) arrival: Arrival,
     pub(crate) signals: Signals,
@@ -150,7 +162,7 @@ impl Wave {
             scalars: [0; _],
             middle_row: rows.as_mut_ptr().wrapping_add(row::MIDDLE.into()).expose_provenance(),
             rows,
-            scratch_extent: [scratch.as_mut_ptr().expose_provenance(), 4 * scratch.len()],
+            scratch_extent: Extent::of(&mut scratch),
             scratch,
             is_wave32,
             arrival: Arrival::None,

@@ -363,8 +363,8 @@ fn compiled_programs_give_the_interpreters_bits() {
             panic!("{listing}\nseed {seed}, {place}: {:#x}, not {:#x}", got[at], expected[at]);
         }
         used = writer.used;
-        compiled = compiled + counts.0;
-        retreats = retreats + counts.1;
+        compiled += counts.0;
+        retreats += counts.1;
         faults += usize::from(outcome != Outcome::Completed);
     }
     let unused: Vec<_> = ARITHMETIC.iter().flat_map(|it| it.0.split(' ')).filter(|name| !used.contains(name)).collect();

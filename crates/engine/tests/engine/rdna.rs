@@ -118,7 +118,7 @@ fn a_buffer_resource_selects_its_range_check() {
     // Two records of 8 bytes. Lane `l` reads at index `l`, offset 8: just past its record.
     for (check, expected) in [(0, [0, 0, 0]), (1, [2, 4, 0]), (2, [2, 4, 6]), (3, [0, 0, 0])] {
         let mut before = State { exec: 7, ..numbered(State::wave32(Gfx1100)) }.with_buffer(bytes(0..16), 2);
-        before.s[1] = before.s[1] | 8 << 16;
+        before.s[1] |= 8 << 16;
         before.s[3] = check << 28 | 0x14000;
         assert_eq!(before.run("buffer_load_b32 v8, v0, s[0:3], 0 idxen offset:8").v[8][..3], expected, "check {check}");
     }

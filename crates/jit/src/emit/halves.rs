@@ -28,33 +28,34 @@ fn low_part(number: u8) -> Operand {
     (Register::XMM0 + u32::from(number)).into()
 }
 
-/// Writes `some`, which the jump `if_all` passes over on its way to `all`.
+/// Writes `some`, which the jump `if_all` passes over on its way to the one instruction that is given.
 fn all_or_some(
     assembler: &mut Assembler,
     if_all: Opcode,
-    all: (Opcode, [Operand; 2]),
+    (opcode, operands): (Opcode, [Operand; 2]),
     some: impl FnOnce(&mut Assembler),
 ) {
     let to_all = assembler.jump(if_all);
     some(assembler);
     let to_end = assembler.jump(Opcode::Jmp_rel32_64);
     assembler.land(to_all);
-    assembler.emit(all.0, &all.1);
+    assembler.emit(opcode, &operands);
     assembler.land(to_end);
 }
 
 /// A masked store is very slow on AMD's CPUs, so it is kept for masks that are neither full nor empty.
 fn store_dwords(r: &mut Registers, to: Address, value: Id, mask: Id) {
-    let all = (Opcode::VEX_Vmovdqu_ymmm256_ymm, [to.into(), r.register(value)]);
+    const STORE: Opcode = Opcode::VEX_Vmovdqu_ymmm256_ymm;
+    let value = r.register(value);
     if mask == Id::NONE {
-        return r.assembler.emit(all.0, &all.1);
+        return r.assembler.emit(STORE, &[to.into(), value]);
     }
     let mask = r.register(mask);
     let ones = r.assembler.ones();
     r.assembler.emit(Opcode::VEX_Vtestps_ymm_ymmm256, &[mask, ones.into()]);
     let if_none = r.assembler.jump(Opcode::Je_rel32_64);
-    all_or_some(&mut r.assembler, Opcode::Jb_rel32_64, all, |assembler| {
-        assembler.emit(Opcode::VEX_Vmaskmovps_m256_ymm_ymm, &[to.into(), mask, all.1[1]]);
+    all_or_some(&mut r.assembler, Opcode::Jb_rel32_64, (STORE, [to.into(), value]), |assembler| {
+        assembler.emit(Opcode::VEX_Vmaskmovps_m256_ymm_ymm, &[to.into(), mask, value]);
     });
     r.assembler.land(if_none);
 }

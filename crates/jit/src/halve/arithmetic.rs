@@ -123,7 +123,7 @@ fn from_unsigned(value: Half<'_>) -> Half<'_> {
 
 fn to_unsigned(value: Half<'_>) -> Half<'_> {
     let beyond_signed = value.binary(VEX_Vsubps_ymm_ymm_ymmm256, float(value, 2f32.powi(31)));
-    let [signed, rest] = [value, beyond_signed].map(|it| it.apply(VEX_Vcvttps2dq_ymm_ymmm256, None, None));
+    let [signed, rest] = [value, beyond_signed].map(|lanes| lanes.apply(VEX_Vcvttps2dq_ymm_ymmm256, None, None));
     let is_outside = value.float_is(FloatTest::NotLess, float(value, 2f32.powi(32)))
         | value.float_is(FloatTest::AtMost, float(value, -1.0));
     signed.choose(signed | rest, signed) | is_outside

@@ -51,7 +51,7 @@ impl<'a> Half<'a> {
 
     pub fn apply(self, opcode: Opcode, other: Option<Self>, immediate: Option<u8>) -> Self {
         let instruction = Instruction { opcode, immediate, broadcasts: false };
-        Self::new(self.builder, Operation::Vector(instruction), &[self.id, other.map_or(Id::NONE, |it| it.id)])
+        Self::new(self.builder, Operation::Vector(instruction), &[self.id, other.map_or(Id::NONE, |other| other.id)])
     }
 
     pub fn binary(self, opcode: Opcode, other: Self) -> Self {

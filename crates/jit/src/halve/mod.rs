@@ -77,7 +77,7 @@ impl<'a> Halver<'a> {
         let add =
             |operation, class, sources: &[Id]| Half { builder: self.new, id: self.new.add(operation, class, sources) };
         let first_lane = LANES * side;
-        let moved = |Place(base, offset)| Place(base, offset + 4 * first_lane as i32);
+        let moved = |place: Place| place.plus(4 * first_lane as i32);
         let half = match node.operation {
             Operation::Constant(bits) if node.class == Class::Mask => {
                 Half::table(self.new, |lane| (bits as u32 >> (first_lane + lane) & 1).wrapping_neg())
@@ -106,7 +106,7 @@ impl<'a> Halver<'a> {
             }
             Operation::Accumulate(instruction) => match instruction.opcode {
                 Opcode::EVEX_Vpermt2d_zmm_k1z_zmm_zmmm512b32 => {
-                    picks::pick([both(0)[0], both(0)[1], both(2)[0], both(2)[1]].map(|it| it.half), source(1))
+                    picks::pick([both(0)[0], both(0)[1], both(2)[0], both(2)[1]].map(|part| part.half), source(1))
                 }
                 Opcode::EVEX_Vpternlogd_zmm_k1z_zmm_zmmm512b32_imm8 => {
                     logic::apply(instruction.immediate.unwrap_or_default(), [0, 1, 2].map(source))

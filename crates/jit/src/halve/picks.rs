@@ -62,7 +62,8 @@ fn blended(wanted: Wanted<'_>) -> Half<'_> {
 
 /// A lane with no source can get anything.
 fn moved(half: Half<'_>, sources: [Option<usize>; LANES]) -> Half<'_> {
-    let fits = |from: &dyn Fn(usize) -> usize| (0..LANES).all(|lane| sources[lane].is_none_or(|it| it == from(lane)));
+    let fits =
+        |from: &dyn Fn(usize) -> usize| (0..LANES).all(|lane| sources[lane].is_none_or(|source| source == from(lane)));
     let in_four: [usize; 4] = array::from_fn(|lane| sources[lane].or(sources[lane + 4]).unwrap_or(lane) % 4);
     if fits(&|lane| lane) {
         half

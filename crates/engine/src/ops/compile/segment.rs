@@ -1,4 +1,13 @@
 //! The state of a wave, as values, while a run of ops is turned into dataflow. It is written back when a block ends.
+//!
+//! Compiled code is fast because it assumes things: that EXEC is full, that addresses follow the sampled pattern, that
+//! they lie in the allocation used last. A *guard* tests one such assumption. The invariant is that within a block all
+//! guards run before anything is written, so when one fails the wave is exactly as it was at the block's first op, and
+//! the interpreter can start there. That is also why compiled code never faults: what would fault fails a guard first.
+//!
+//! A guard can depend on a load, so loads must not follow a store to the same space within a block. `will_access` ends
+//! the block there, and a conditional branch ends one too. Guards know nothing of other threads: a launch that races
+//! may see other values than the interpreter would, as it may from one run to the next.
 
 use std::{collections::BTreeMap, mem::offset_of, sync::atomic::Ordering::Relaxed};
 
@@ -21,15 +30,18 @@ const FRAME: Frame = Frame {
 };
 
 const fn in_wave(offset: usize) -> Place {
-    Place(Base::Wave, offset as i32)
+    Place { base: Base::Wave, offset: offset as i32 }
 }
 
 const fn in_context(offset: usize) -> Place {
-    Place(Base::Context, offset as i32)
+    Place { base: Base::Context, offset: offset as i32 }
 }
 
 fn in_row(id: RowId, chunk: usize) -> Place {
-    Place(Base::Rows, (i32::from(id) - i32::from(row::MIDDLE)) * size_of::<Row>() as i32 + 64 * chunk as i32)
+    Place {
+        base: Base::Rows,
+        offset: (i32::from(id) - i32::from(row::MIDDLE)) * size_of::<Row>() as i32 + 64 * chunk as i32,
+    }
 }
 
 fn offset_of_slot(slot: Slot) -> usize {
@@ -67,7 +79,9 @@ pub(crate) struct Segment<'a> {
     guarded: Vec<Int<'a>>,
     /// The spaces that the block stores to.
     stored_to: Vec<Space>,
-    retreats: Vec<(usize, Box<[Op]>)>,
+    retreats: Vec<Box<[Op]>>,
+    /// The start of the block that the last of those is for.
+    last_guarded_block: Option<usize>,
     exit: Option<Exit>,
 }
 
@@ -86,6 +100,7 @@ impl<'a> Segment<'a> {
             guarded: Vec::new(),
             stored_to: Vec::new(),
             retreats: Vec::new(),
+            last_guarded_block: None,
             exit: None,
         }
     }
@@ -112,13 +127,10 @@ impl<'a> Segment<'a> {
     pub(super) fn finish(mut self) -> Option<(Function, impl Iterator<Item = Box<[Op]>> + use<>)> {
         let exit = self.exit.unwrap_or_else(|| Exit::Continue(self.ops[self.index].location()));
         self.write_back();
-        for (_, trace) in &self.retreats {
+        for trace in &self.retreats {
             trace[0].detail::<Retreat>().len.store(self.index, Relaxed);
         }
-        Some((
-            self.builder.finish(exit, FRAME, super::vectors(self.kernel.level)?)?,
-            self.retreats.into_iter().map(|(_, trace)| trace),
-        ))
+        Some((self.builder.finish(exit, FRAME, super::vectors(self.kernel.level)?)?, self.retreats.into_iter()))
     }
 
     /// The dword at this offset in the wave.
@@ -237,10 +249,11 @@ impl<'a> Segment<'a> {
             return;
         }
         self.guarded.push(holds);
-        if self.retreats.last().is_none_or(|last| last.0 != self.block_start) {
-            self.retreats.push((self.block_start, Retreat::trace(self.ops[0], self.ops[self.block_start])));
+        if self.last_guarded_block != Some(self.block_start) {
+            self.last_guarded_block = Some(self.block_start);
+            self.retreats.push(Retreat::trace(self.ops[0], self.ops[self.block_start]));
         }
-        let retreat = self.retreats[self.retreats.len() - 1].1.as_ptr().expose_provenance();
+        let retreat = self.retreats[self.retreats.len() - 1].as_ptr().expose_provenance();
         self.builder.guard(holds, Exit::Continue(retreat));
     }
 
@@ -334,7 +347,7 @@ impl<'a> Segment<'a> {
         self.fields.values_mut().for_each(|held| held.stored = held.value);
         builder.in_groups(self.chunks, |chunk| {
             for (&(id, _), held) in
-                self.rows.iter_mut().filter(|(key, held)| key.1 == chunk && held.value != held.stored)
+                self.rows.iter_mut().filter(|((_, own_chunk), held)| *own_chunk == chunk && held.value != held.stored)
             {
                 builder.put_lanes(in_row(id, chunk), held.value);
                 held.stored = held.value;
