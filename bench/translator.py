@@ -45,24 +45,24 @@ def speed(wavetank: str, what: str, files: list[Path], host: str) -> None:
     print(f"{what} to {host}: {read:,} instructions become {written:,}; {rates}")
 
 
-def executed(wavetank: str, corpus: Path, case: Path, *flags: str) -> int:
+def executed(wavetank: str, runner: Path, case: Path, *flags: str) -> int:
     with tempfile.NamedTemporaryFile(suffix=".json") as report:
         run = [wavetank, "run", "--quiet", "--stats", "--threads=1", "--report", report.name, *flags, "--"]
-        output(*run, sys.executable, corpus / "run_cases.py", case)
+        output(*run, sys.executable, runner, case)
         kernels = json.loads(Path(report.name).read_text())["stats"]
     return sum(int(kernel["instructions"]) for kernel in kernels)
 
 
-def main(wavetank: str, corpus: Path, aiter: Path) -> None:
-    objects = sorted(corpus.glob("cases/*/gfx950.hsaco"))
+def main(wavetank: str, runner: Path, corpus: Path, aiter: Path) -> None:
+    objects = sorted(corpus.glob("*/gfx950.hsaco"))
     for host in HOSTS:
         speed(wavetank, "the corpus", objects, host)
     speed(wavetank, "every 60th aiter object", sorted(aiter.rglob("*.co"))[::60], HOSTS[0])
     for host in HOSTS:
         cases = [file.parent for file in objects if (file.parent / f"{host}.hsaco").exists()]
         ratios = {
-            case.name: executed(wavetank, corpus, case, "--gpu=gfx950", f"--host={host}")
-            / executed(wavetank, corpus, case, f"--gpu={host}")
+            case.name: executed(wavetank, runner, case, "--gpu=gfx950", f"--host={host}")
+            / executed(wavetank, runner, case, f"--gpu={host}")
             for case in cases
         }
         worst = max(ratios, key=ratios.__getitem__)
@@ -72,4 +72,4 @@ def main(wavetank: str, corpus: Path, aiter: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
+    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), Path(sys.argv[4]))

@@ -82,7 +82,7 @@ def measure(target: str, paths: list[Path]) -> list[list[int]]:
 
 def lift(wavetank: str, corpus: Path, out: Path, target: str, cases: list[str], flags: list[str]) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    inputs, outputs = [corpus / "cases" / it / f"{target}.hsaco" for it in cases], [out / f"{it}.hsaco" for it in cases]
+    inputs, outputs = [corpus / it / f"{target}.hsaco" for it in cases], [out / f"{it}.hsaco" for it in cases]
     for source, result in zip(inputs, outputs, strict=True):
         subprocess.run([wavetank, "compile", source, "-o", result, *flags], check=True)
     print(*(sum(column) for paths in (inputs, outputs) for column in zip(*measure(target, paths), strict=True)))

@@ -1,6 +1,6 @@
 """Compile corpus cases again, keeping each compile's assembly beside its code object.
 
-Usage: corpus_assembly.py CORPUS OUT CASE/TARGET...
+Usage: corpus_assembly.py SOURCES OUT CASE/TARGET...
 Writes OUT/CASE-TARGET.s and OUT/CASE-TARGET.hsaco, unless they are there already.
 """
 
@@ -43,8 +43,8 @@ def build_with_triton(case: Any, target: str) -> tuple[bytes, bytes]:
 
 
 def main() -> None:
-    corpus, out = Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve()
-    sys.path.insert(0, str(corpus / "src"))
+    sys.path.insert(0, str(Path(sys.argv[1]).resolve()))
+    out = Path(sys.argv[2]).resolve()
     os.environ["TRITON_CACHE_DIR"] = str(out / "triton-cache")
     for name, target in (word.split("/") for word in sys.argv[3:]):
         stem = out / f"{name}-{target}"

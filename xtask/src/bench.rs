@@ -4,7 +4,7 @@ use std::{path::Path, process::Command};
 
 use anyhow::{Result, ensure};
 
-use crate::{tools, torch_env};
+use crate::{corpus, tools, torch_env};
 
 pub fn run(part: Option<&str>) -> Result<()> {
     tools::require_llvm()?;
@@ -15,7 +15,7 @@ pub fn run(part: Option<&str>) -> Result<()> {
         ("trace", tracing),
         ("translate", translator),
     ];
-    parts.into_iter().filter(|it| part.is_none_or(|part| part == it.0)).try_for_each(|it| it.1())
+    parts.into_iter().filter(|&(name, _)| part.is_none_or(|part| part == name)).try_for_each(|(_, measure)| measure())
 }
 
 fn script(name: &str, arguments: &[&Path]) -> Result<()> {
@@ -41,12 +41,9 @@ fn tracing() -> Result<()> {
 }
 
 fn translator() -> Result<()> {
-    let Some(corpus) = tools::shared("corpus") else {
-        println!("translation is not measured: ../shared/corpus is not here");
-        return Ok(());
-    };
+    let corpus = corpus::cases()?;
     let aiter = tools::aiter()?.join("aiter_meta/hsa/gfx950");
-    script("translator.py", &[&tools::wavetank()?, &corpus, &aiter])
+    script("translator.py", &[&tools::wavetank()?, &corpus::runner(), &corpus, &aiter])
 }
 
 fn kernels() -> Result<()> {

@@ -29,8 +29,8 @@ fn build() -> Result<PathBuf> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.args(["rustc", "--quiet", "--package=wavetank-fuzz", "--lib", "--crate-type=staticlib", "--profile=fuzz"]);
     output(cargo.args(["--target", HOST]).env("RUSTFLAGS", COVERAGE).current_dir(tools::root()))?;
-    let (library, fuzzer) =
-        (tools::target_dir().join(HOST).join("fuzz/libwavetank_fuzz.a"), tools::cache("fuzz")?.join("fuzzer"));
+    let library = tools::target_dir().join(HOST).join("fuzz/libwavetank_fuzz.a");
+    let fuzzer = tools::cache("fuzz")?.join("fuzzer");
     let mut link = Command::new("clang++-22");
     link.args(["-fsanitize=fuzzer", "-fuse-ld=lld", "-Wl,--gc-sections,--undefined=LLVMFuzzerInitialize"]);
     output(link.arg(library).arg("-o").arg(&fuzzer))?;
@@ -40,7 +40,8 @@ fn build() -> Result<PathBuf> {
 /// Returns the inputs that failed.
 fn fuzz(fuzzer: &Path, parser: &str, seconds: u32) -> Result<Vec<PathBuf>> {
     let [corpus, found] = ["corpus", "found"].map(|name| tools::cache(&format!("fuzz/{parser}/{name}")));
-    let (corpus, found) = (corpus?, found?);
+    let corpus = corpus?;
+    let found = found?;
     let log = found.with_file_name("log");
     let mut command = Command::new(fuzzer);
     command.args(LIMITS.split(' ').chain(KEEP_GOING.split(' '))).arg(format!("-max_total_time={seconds}"));
@@ -54,7 +55,8 @@ fn fuzz(fuzzer: &Path, parser: &str, seconds: u32) -> Result<Vec<PathBuf>> {
 }
 
 pub fn run(names: &[&str], seconds: u32) -> Result<()> {
-    let (fuzzer, names) = (build()?, if names.is_empty() { &PARSERS[..] } else { names });
+    let fuzzer = build()?;
+    let names = if names.is_empty() { &PARSERS[..] } else { names };
     let found = tools::parallel(names, |parser| fuzz(&fuzzer, parser, seconds));
     let found = found.into_iter().collect::<Result<Vec<_>>>()?.concat();
     found.iter().for_each(|input| println!("failed: {}", input.display()));

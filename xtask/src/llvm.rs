@@ -107,7 +107,8 @@ impl Machine {
 
 /// The first instruction before each marker.
 fn split(output: &str) -> Vec<Option<Answer>> {
-    let (mut answers, mut first) = (Vec::new(), None);
+    let mut answers = Vec::new();
+    let mut first = None;
     for line in output.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with(['.', ';'])) {
         let (text, encoding) = line.split_once("; encoding: [").unwrap_or((line, ""));
         if text.trim_end() == MARKER.0 {

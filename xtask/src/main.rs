@@ -1,6 +1,7 @@
 //! wavetank's development tasks. Run `cargo xtask --help`.
 
 mod bench;
+mod corpus;
 mod debian;
 mod fuzz;
 mod llvm;
@@ -34,6 +35,7 @@ fn command() -> Command {
             Arg::new("seed").long("seed").value_parser(value_parser!(u64)).default_value("1").help("Seeds the samples"),
         )
         .arg(flag("full", "Test everything rather than a sample, or in the third tier a large sample"))
+        .arg(flag("ci", "Fail if a test is skipped for a reason that is not on the short list"))
         .arg(Arg::new("cases").long("cases").value_parser(value_parser!(usize)).help("Third tier: cases for each GPU"))
         .arg(Arg::new("gpu").long("gpu").value_delimiter(',').help("Third tier: only these GPUs"))
         .arg(
@@ -74,7 +76,8 @@ fn main() -> ExitCode {
                 gpus,
                 wavetank: matches.get_one("wavetank").cloned(),
             };
-            suites::run(&names, seed, matches.get_flag("full"), &choice)
+            let session = suites::Session::new(seed, matches.get_flag("full"), matches.get_flag("ci"));
+            suites::run(&names, &session, &choice)
         }
         Some(("bench", matches)) => bench::run(matches.get_one::<String>("part").map(String::as_str)),
         Some(("fuzz", matches)) => {

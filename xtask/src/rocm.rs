@@ -33,9 +33,10 @@ impl Rocm {
     /// `install` fills an empty folder, and returns the version and the launcher's last line.
     fn get(name: &str, libraries: &str, install: impl FnOnce(&Path, &Path) -> Result<[String; 2]>) -> Result<Self> {
         static LOCK: Mutex<()> = Mutex::new(());
-        let _turn = tools::turn(&LOCK);
+        let _guard = tools::lock(&LOCK);
         let folder = tools::cache("rocm")?.join(name);
-        let (stamp, libraries) = (folder.join("version"), folder.join(libraries));
+        let stamp = folder.join("version");
+        let libraries = folder.join(libraries);
         if !stamp.exists() {
             eprintln!("installing ROCm {name}");
             let _ = fs::remove_dir_all(&folder);

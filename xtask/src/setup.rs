@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::{outside, rocm, tools, torch_env};
+use crate::{corpus, outside, rocm, tools, torch_env};
 
 pub fn run() -> Result<()> {
     tools::require_llvm()?;
@@ -11,6 +11,7 @@ pub fn run() -> Result<()> {
     tools::aiter()?;
     tools::triton_sdk()?;
     torch_env::python()?;
+    corpus::cases()?;
     rocm::install()?;
     outside::set_up()?;
     tools::wavetank().map(drop)

@@ -21,11 +21,6 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the repository")
 }
 
-/// `../shared/PATH`, if it is there. Users of the repository do not have it.
-pub fn shared(path: &str) -> Option<PathBuf> {
-    Some(root().join("../shared").join(path)).filter(|path| path.exists())
-}
-
 pub fn target_dir() -> PathBuf {
     root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
@@ -48,8 +43,8 @@ pub fn output(command: &mut Command) -> Result<String> {
 }
 
 /// Suites run side by side, so each installer has a lock, and holds it while it works.
-pub fn turn(lock: &Mutex<()>) -> MutexGuard<'_, ()> {
-    lock.lock().unwrap_or_else(PoisonError::into_inner)
+pub fn lock(mutex: &Mutex<()>) -> MutexGuard<'_, ()> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn is_installed(program: &str) -> bool {
@@ -58,7 +53,7 @@ fn is_installed(program: &str) -> bool {
 
 pub fn apt_install(packages: &[&str]) -> Result<()> {
     static LOCK: Mutex<()> = Mutex::new(());
-    let _turn = turn(&LOCK);
+    let _guard = lock(&LOCK);
     let list = packages.join(" ");
     ensure!(is_installed("apt-get"), "there is no apt-get here; install the equivalent of Debian's {list}");
     eprintln!("installing {list}");
@@ -75,7 +70,8 @@ pub fn apt_install(packages: &[&str]) -> Result<()> {
 
 /// Installs the Debian package of each `(program, package)` whose program is not on the `PATH`.
 pub fn require(programs: &[(&str, &str)]) -> Result<()> {
-    let missing: Vec<&str> = programs.iter().filter(|it| !is_installed(it.0)).map(|it| it.1).collect();
+    let missing: Vec<&str> =
+        programs.iter().filter(|(program, _)| !is_installed(program)).map(|&(_, package)| package).collect();
     if missing.is_empty() { Ok(()) } else { apt_install(&missing) }
 }
 
@@ -102,7 +98,7 @@ pub fn require_viewers() -> Result<()> {
 /// The interpreter of the tasks' own virtual environment, with `packages` (pip requirements) installed in it.
 pub fn python(packages: &[&str]) -> Result<PathBuf> {
     static LOCK: Mutex<()> = Mutex::new(());
-    let _turn = turn(&LOCK);
+    let _guard = lock(&LOCK);
     let venv = cache("venv")?;
     let python = venv.join("bin/python");
     if !venv.join("bin/pip").exists() {
@@ -119,11 +115,12 @@ pub fn python(packages: &[&str]) -> Result<PathBuf> {
 /// A folder with the files of a wheel, which is downloaded once and never installed.
 pub fn unpacked_wheel(name: &str, version: &str) -> Result<PathBuf> {
     static LOCK: Mutex<()> = Mutex::new(());
-    let _turn = turn(&LOCK);
+    let _guard = lock(&LOCK);
     let folder = cache("wheels")?.join(format!("{name}-{version}"));
     if !folder.exists() {
         eprintln!("downloading {name} {version}");
-        let (python, staging) = (python(&[])?, cache(&format!("wheels/{name}-{version}.partial"))?);
+        let python = python(&[])?;
+        let staging = cache(&format!("wheels/{name}-{version}.partial"))?;
         let download = ["-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:", "--dest"];
         output(Command::new(&python).args(download).arg(&staging).arg(format!("{name}=={version}")))?;
         let wheel = files(&staging, "whl")?.pop().context("pip downloaded no wheel")?;
@@ -158,7 +155,7 @@ pub fn files(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
         let path = entry?.path();
         if path.is_dir() {
             found.extend(files(&path, extension)?);
-        } else if path.extension().is_some_and(|it| it == extension) {
+        } else if path.extension().is_some_and(|own| own == extension) {
             found.push(path);
         }
     }
@@ -168,7 +165,8 @@ pub fn files(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
 
 /// Maps `items` on all cores, keeping their order.
 pub fn parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+    let next = AtomicUsize::new(0);
+    let results = Mutex::new(Vec::new());
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().map_or(1, NonZero::get) {
             scope.spawn(|| {

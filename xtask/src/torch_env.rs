@@ -17,7 +17,7 @@ const PIP: [&str; 4] = ["triton==3.8.0", "pytest==9.2.0", "pytest-xdist", "trans
 /// The environment's interpreter. The first call installs about 3 GB.
 pub fn python() -> Result<PathBuf> {
     static LOCK: Mutex<()> = Mutex::new(());
-    let _turn = tools::turn(&LOCK);
+    let _guard = tools::lock(&LOCK);
     // Triton builds a C extension on first use.
     tools::require(&[("gcc", "gcc")])?;
     if let Some(prefix) = env::var_os(VARIABLE) {
@@ -26,8 +26,9 @@ pub fn python() -> Result<PathBuf> {
         return Ok(python);
     }
     let prefix = tools::cache("torch")?.join("env");
-    let (python, stamp, wanted) =
-        (prefix.join("bin/python"), prefix.join("installed"), [CONDA, PIP].concat().join("\n"));
+    let python = prefix.join("bin/python");
+    let stamp = prefix.join("installed");
+    let wanted = [CONDA, PIP].concat().join("\n");
     if !fs::read_to_string(&stamp).is_ok_and(|installed| installed == wanted) {
         ensure!(
             output(Command::new("micromamba").arg("--version")).is_ok(),

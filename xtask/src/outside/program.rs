@@ -105,8 +105,8 @@ impl Program {
         command.args(["--", "sh", "-c", LAUNCHER]).arg(libraries).arg(&self.path).args(&self.arguments);
 
         let own_folder = self.path.parent().unwrap_or(work);
-        let more =
-            [libraries, &libraries.join("openblas-serial"), work, own_folder].map(|it| it.as_os_str().to_owned());
+        let more = [libraries, &libraries.join("openblas-serial"), work, own_folder]
+            .map(|folder| folder.as_os_str().to_owned());
         command.env("MORE", more.join(":".as_ref()));
         command.env("ROCBLAS_TENSILE_LIBPATH", libraries.join("rocblas/5/library"));
         command.env("HIPBLASLT_TENSILE_LIBPATH", libraries.join("hipblaslt/library"));

@@ -109,7 +109,9 @@ fn run_process(setup: &Setup, batch: &Batch, finished: &mut Vec<Finished>) -> Re
     // It holds the pipe open.
     drop(command);
     let (sender, lines) = mpsc::channel();
-    thread::spawn(move || BufReader::new(reader).split(b'\n').map_while(Result::ok).try_for_each(|it| sender.send(it)));
+    thread::spawn(move || {
+        BufReader::new(reader).split(b'\n').map_while(Result::ok).try_for_each(|line| sender.send(line))
+    });
 
     let full_name = |name: &str| format!("{}:{name}", program.file_name());
     let mut watch = Watch::default();

@@ -20,7 +20,8 @@ const BUILDS: [(&str, &str); 8] = [
 ];
 
 pub fn run(session: &mut Session) -> Result<()> {
-    let (with, seed) = (Tools::install()?, session.seed.to_string());
+    let with = Tools::install()?;
+    let seed = session.seed.to_string();
     let builds = &BUILDS[..if session.full { BUILDS.len() } else { 4 }];
     let results = tools::parallel(builds, |&(gpu, level)| {
         let name = format!("arithmetic-{gpu}{level}");

@@ -71,7 +71,8 @@ fn bug(with: &Tools, program: &Path, source: &str, (kind, fails, line): (&str, b
 fn ordering(with: &Tools, gpu: &str, level: &str, seed: u64) -> Result<String> {
     let name = format!("ordering-{gpu}{level}");
     let program = with.link(&with.compile("ordering.hip", &name, &[gpu], &[level])?, &name, None)?;
-    let (mut kernels, seed) = (0, format!("--schedule-seed={seed}"));
+    let mut kernels = 0;
+    let seed = format!("--schedule-seed={seed}");
     for order in ["--threads=1", &seed] {
         let Checked { stdout, findings, .. } = checked(with, &program, &["--timeout=60", "--gpu", gpu, order], "")?;
         let names = stdout.lines().map(|line| Some(format!("void {}<true>(State*)", line.strip_suffix(" right")?)));
@@ -85,9 +86,11 @@ fn ordering(with: &Tools, gpu: &str, level: &str, seed: u64) -> Result<String> {
 }
 
 pub fn run(session: &mut Session) -> Result<()> {
-    let (with, seed) = (Tools::install()?, session.seed);
+    let with = Tools::install()?;
+    let seed = session.seed;
     let object = with.compile("../../examples/bugs/bugs.hip", "bugs", &["gfx950"], &["-gline-tables-only"])?;
-    let (program, source) = (with.link(&object, "bugs", None)?, include_str!("../../../examples/bugs/bugs.hip"));
+    let program = with.link(&object, "bugs", None)?;
+    let source = include_str!("../../../examples/bugs/bugs.hip");
     for (example, result) in BUGS.iter().zip(tools::parallel(&BUGS, |&example| bug(&with, &program, source, example))) {
         session.record(example.0, result);
     }

@@ -15,7 +15,8 @@ fn gpus(session: &Session) -> &'static [&'static str] {
 
 pub fn frameworks(session: &mut Session) -> Result<()> {
     tools::require_llvm()?;
-    let (wavetank, python) = (tools::wavetank()?, tools::python(&PACKAGES)?);
+    let wavetank = tools::wavetank()?;
+    let python = tools::python(&PACKAGES)?;
     for gpu in gpus(session) {
         for client in ["tinygrad", "iree"] {
             let mut command = Command::new(&wavetank);
@@ -40,7 +41,8 @@ pub fn frameworks(session: &mut Session) -> Result<()> {
 }
 
 pub fn model(session: &mut Session) -> Result<()> {
-    let (wavetank, python) = (tools::wavetank()?, torch_env::python()?);
+    let wavetank = tools::wavetank()?;
+    let python = torch_env::python()?;
     for (index, gpu) in gpus(session).iter().enumerate() {
         // The small models compile the most kernels, so a sample runs them on one GPU.
         let chosen = if session.full || index == 0 { "test" } else { "smollm2" };

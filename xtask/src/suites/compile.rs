@@ -9,7 +9,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::Session;
-use crate::tools::{self, output};
+use crate::{
+    corpus,
+    tools::{self, output},
+};
 
 const GPUS: [&str; 5] = ["gfx950", "gfx942", "gfx90a", "gfx1100", "gfx1201"];
 const SETTINGS: [&str; 4] =
@@ -25,7 +28,7 @@ fn script(python: &Path, name: &str) -> Command {
 
 /// The names of the corpus's cases that have code for `gpu`.
 fn cases(corpus: &Path, gpu: &str) -> Result<Vec<String>> {
-    let files = tools::files(&corpus.join("cases"), "hsaco")?;
+    let files = tools::files(corpus, "hsaco")?;
     let own = files.iter().filter(|path| path.file_stem().is_some_and(|stem| stem == gpu));
     Ok(own.filter_map(|path| Some(path.parent()?.file_name()?.to_str()?.to_owned())).collect())
 }
@@ -49,14 +52,12 @@ fn llvm_assembles(source: &Path, gpu: &str, object: &Path) -> Result<()> {
 
 pub fn assemble(session: &mut Session) -> Result<()> {
     tools::require_llvm()?;
-    let (wavetank, folder) = (tools::wavetank()?, tools::cache("assemble")?);
+    let wavetank = tools::wavetank()?;
+    let folder = tools::cache("assemble")?;
     session.record("the first tier's words", listed_words(&folder));
     session.record("the C interface", through_c(&wavetank, &folder));
-    let Some(corpus) = tools::shared("corpus") else {
-        session.skip("the corpus", "../shared/corpus is not here");
-        return Ok(());
-    };
-    let python = tools::python(&["numpy", "triton==3.9.0", "ml_dtypes", "msgpack"])?;
+    let corpus = corpus::cases()?;
+    let python = corpus::python()?;
     let mut random = fastrand::Rng::with_seed(session.seed);
     for gpu in GPUS {
         let mut names = cases(&corpus, gpu)?;
@@ -64,7 +65,7 @@ pub fn assemble(session: &mut Session) -> Result<()> {
         names.truncate(if session.full { usize::MAX } else { 3 });
         output(
             script(&python, "corpus_assembly.py")
-                .arg(&corpus)
+                .arg(corpus::sources())
                 .arg(&folder)
                 .args(names.iter().map(|name| format!("{name}/{gpu}"))),
         )?;
@@ -72,10 +73,8 @@ pub fn assemble(session: &mut Session) -> Result<()> {
         compare.arg("assemble").arg(&wavetank).arg(&folder).args(names.iter().map(|name| format!("{name}-{gpu}")));
         session.record(gpu, output(&mut compare).map(|text| text.trim().to_owned()));
         // These are wave64 on RDNA, which llvm-mc has to be told.
-        let objects = names
-            .iter()
-            .filter(|name| !name.contains("dpp"))
-            .map(|name| corpus.join(format!("cases/{name}/{gpu}.hsaco")));
+        let objects =
+            names.iter().filter(|name| !name.contains("dpp")).map(|name| corpus.join(format!("{name}/{gpu}.hsaco")));
         session.record(format!("{gpu} printed"), printed(&wavetank, &folder, gpu, objects.collect()));
     }
     Ok(())
@@ -83,7 +82,8 @@ pub fn assemble(session: &mut Session) -> Result<()> {
 
 /// The first tier compares the assembler with words that are written in a file. They must be LLVM's.
 fn listed_words(folder: &Path) -> Result<String> {
-    let (source, object) = (tools::root().join("crates/wavetank/tests/compile/syntax.s"), folder.join("syntax.o"));
+    let source = tools::root().join("crates/wavetank/tests/compile/syntax.s");
+    let object = folder.join("syntax.o");
     llvm_assembles(&source, "gfx942", &object)?;
     let text = fs::read_to_string(&source)?;
     let listed: Vec<&str> =
@@ -109,8 +109,9 @@ fn printed(wavetank: &Path, folder: &Path, gpu: &str, objects: Vec<PathBuf>) -> 
 }
 
 fn through_c(wavetank: &Path, folder: &Path) -> Result<&'static str> {
-    let (root, libraries, program) =
-        (tools::root(), wavetank.parent().context("the command is in no folder")?, folder.join("compile"));
+    let root = tools::root();
+    let libraries = wavetank.parent().context("the command is in no folder")?;
+    let program = folder.join("compile");
     let shared = "rustc --quiet --release -p wavetank-capi --crate-type cdylib".split(' ');
     output(Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into())).args(shared).current_dir(root))?;
     let mut build = Command::new("clang-22");
@@ -127,7 +128,8 @@ fn through_c(wavetank: &Path, folder: &Path) -> Result<&'static str> {
     for (flags, status) in
         [(&["--gpu=gfx950"][..], 0), (&["--gpu=gfx950", "--isolate"], 0), (&[], 1), (&["--gpu=none"], 2)]
     {
-        let (ours, command) = (call(&program, flags)?, call(wavetank, flags)?);
+        let ours = call(&program, flags)?;
+        let command = call(wavetank, flags)?;
         ensure!(ours == command && ours.status.code() == Some(status), "with {flags:?} the function gives {ours:?}");
     }
     let object = folder.join("matmul.hsaco");
@@ -139,7 +141,7 @@ fn through_c(wavetank: &Path, folder: &Path) -> Result<&'static str> {
             command
                 .stdin(fs::File::open(&object)?)
                 .output()
-                .map(|it| (it.status.code(), it.stdout, it.stderr.is_empty()))
+                .map(|ran| (ran.status.code(), ran.stdout, ran.stderr.is_empty()))
         };
         let ours = call(&program)?;
         ensure!(ours == call(wavetank)? && ours.0 == Some(status), "translating to {host} ends with {:?}", ours.0);
@@ -149,12 +151,10 @@ fn through_c(wavetank: &Path, folder: &Path) -> Result<&'static str> {
 
 pub fn recompile(session: &mut Session) -> Result<()> {
     tools::require_llvm()?;
-    let (wavetank, python) = (tools::wavetank()?, tools::python(&["numpy"])?);
+    let wavetank = tools::wavetank()?;
+    let python = tools::python(&["numpy"])?;
     session.record("aiter", hand_written(&wavetank, session));
-    let Some(corpus) = tools::shared("corpus") else {
-        session.skip("the corpus", "../shared/corpus is not here");
-        return Ok(());
-    };
+    let corpus = corpus::cases()?;
     for (index, gpu) in GPUS.into_iter().enumerate() {
         let sample = SETTINGS.iter().cycle().skip((index + session.seed as usize % 4) % 4).take(if session.full {
             4
@@ -181,8 +181,8 @@ fn lifted(wavetank: &Path, python: &Path, corpus: &Path, gpu: &str, flags: &str)
     let sums = output(&mut lift)?.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>()?;
     let ratios = [0, 1, 2].map(|column| sums[column + 3] / sums[column]);
     let mut run = Command::new(wavetank);
-    run.args(["run", "--check", "--timeout=60", "--gpu", gpu, "--"]).arg(python).arg(corpus.join("run_cases.py"));
-    let ran = output(run.arg(corpus.join("cases")).arg("--code-dir").arg(&folder))?;
+    run.args(["run", "--check", "--timeout=60", "--gpu", gpu, "--"]).arg(python).arg(corpus::runner());
+    let ran = output(run.arg(corpus).arg("--code-dir").arg(&folder))?;
     let [sgprs, vgprs, waits] = ratios;
     let figures = format!("{sgprs:.2} of LLVM's SGPRs, {vgprs:.2} of its VGPRs and AGPRs, {waits:.2} of its waits");
     ensure!(ratios.iter().all(|&ratio| ratio <= 1.0 + TOLERANCE), "{figures}");

@@ -3,33 +3,31 @@
 use std::{path::Path, process::Command};
 
 use anyhow::{Result, ensure};
+use wavetank_isa::Target;
 
-use super::Session;
-use crate::tools;
+use super::{Session, Skip};
+use crate::{corpus, tools};
 
-const GPUS: [&str; 5] = ["gfx950", "gfx942", "gfx90a", "gfx1100", "gfx1201"];
 const LEVELS: [&str; 3] = ["portable", "avx2", "avx512"];
 
 pub fn run(session: &mut Session) -> Result<()> {
-    let Some(corpus) = tools::shared("corpus") else {
-        session.skip("every case", "../shared/corpus is not here");
-        return Ok(());
-    };
-    let (wavetank, python) = (tools::wavetank()?, tools::python(&["numpy"])?);
+    let corpus = corpus::cases()?;
+    let wavetank = tools::wavetank()?;
+    let python = tools::python(&["numpy"])?;
     // Returns the digests of the outputs, and the closing count.
     let cases = |flags: &str| -> Result<(String, String)> {
         let mut command = Command::new(&wavetank);
         command.args(["run", "--timeout=60"]).args(flags.split(' ')).arg("--").arg(&python);
-        command.arg(corpus.join("run_cases.py")).arg(corpus.join("cases")).arg("--digest");
+        command.arg(corpus::runner()).arg(&corpus).arg("--digest");
         let text = tools::output(&mut command)?;
         let (digests, count) = text.trim_end().rsplit_once('\n').unwrap_or_default();
         Ok((digests.to_owned(), count.to_owned()))
     };
     for level in LEVELS.into_iter().filter(|level| !cpu_has(&wavetank, level)) {
-        session.skip(level, "this CPU lacks it");
+        session.skip(level, Skip::CpuLacksIt);
     }
     let shuffled = format!("--check --schedule-seed={}", session.seed);
-    for gpu in GPUS {
+    for gpu in Target::ALL {
         let mut reference = None;
         for level in LEVELS.into_iter().filter(|level| cpu_has(&wavetank, level)) {
             for how in ["--threads=1", "--threads=2", "--check", &shuffled, "--engine=eager"] {
@@ -47,7 +45,21 @@ pub fn run(session: &mut Session) -> Result<()> {
             }
         }
     }
+    session.record("clang-tidy", lint());
     Ok(())
+}
+
+fn lint() -> Result<String> {
+    const HIP: [&str; 5] = ["-xhip", "--offload-device-only", "--offload-arch=gfx950", "-nogpuinc", "-nogpulib"];
+    const OPENCL: [&str; 5] = ["-xcl", "-cl-std=CL2.0", "--target=amdgcn-amd-amdhsa", "-mcpu=gfx950", "-nogpulib"];
+    tools::require(&[("clang-tidy-22", "clang-tidy-22")])?;
+    let mut count = 0;
+    for (extension, flags) in [("hip", HIP), ("cl", OPENCL)] {
+        let files = tools::files(&corpus::sources(), extension)?;
+        tools::output(Command::new("clang-tidy-22").arg("--quiet").args(&files).arg("--").args(flags))?;
+        count += files.len();
+    }
+    Ok(format!("nothing in {count} kernels"))
 }
 
 fn cpu_has(wavetank: &Path, level: &str) -> bool {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use wavetank_isa::Target;
 
 use super::Session;
-use crate::{llvm, tools};
+use crate::{corpus, llvm, tools};
 
 const SAMPLE: usize = 100;
 /// The offset of `e_flags` in an ELF file. Its low byte names the GPU.
@@ -64,7 +64,8 @@ fn compare(wavetank: &Path, file: &Path) -> Result<Tally> {
 }
 
 fn compare_all(wavetank: &Path, files: &[PathBuf]) -> Result<String> {
-    let (mut total, mut failures) = (Tally::default(), Vec::new());
+    let mut total = Tally::default();
+    let mut failures = Vec::new();
     for result in tools::parallel(files, |file| compare(wavetank, file)) {
         match result {
             Ok(Tally { instructions, ours, theirs }) => {
@@ -77,7 +78,8 @@ fn compare_all(wavetank: &Path, files: &[PathBuf]) -> Result<String> {
             Err(error) => failures.push(format!("{error:#}")),
         }
     }
-    let (count, Tally { instructions, ours, theirs }) = (files.len(), total);
+    let count = files.len();
+    let Tally { instructions, ours, theirs } = total;
     ensure!(
         failures.is_empty(),
         "{} of {count} files differ\n{}",
@@ -106,10 +108,8 @@ pub fn run(session: &mut Session) -> Result<()> {
     tools::require_llvm()?;
     let wavetank = tools::wavetank()?;
     session.record("odd corners", compare_all(&wavetank, &assemble_odd_corners()?));
-    match tools::shared("corpus/cases") {
-        Some(cases) => session.record("corpus", compare_all(&wavetank, &tools::files(&cases, "hsaco")?)),
-        None => session.skip("corpus", "../shared is absent"),
-    }
+    let cases = corpus::cases()?;
+    session.record("corpus", compare_all(&wavetank, &tools::files(&cases, "hsaco")?));
     let files = session.sample(tools::files(&tools::aiter()?, "co")?, SAMPLE);
     session.record("aiter", compare_all(&wavetank, &files));
     Ok(())

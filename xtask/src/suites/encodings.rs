@@ -138,7 +138,8 @@ fn missing_variants(machine: Machine, candidates: &[(Vec<u8>, Option<Inst>)]) ->
     let mut specimens: Vec<Inst> = candidates.iter().filter_map(|candidate| candidate.1).filter(is_plain).collect();
     specimens.dedup_by_key(|inst| inst.name());
     let variants = |inst: &Inst| {
-        let (name, text) = (inst.name(), inst.to_string());
+        let name = inst.name();
+        let text = inst.to_string();
         let operands = text.split_once(' ').map_or("", |parts| parts.1);
         VARIANTS.map(|(suffix, control)| format!("{name}{suffix} {operands} {control}"))
     };
@@ -200,7 +201,8 @@ fn compare(
 }
 
 fn check(machine: Machine, seed: u64, steps: usize) -> Result<String> {
-    let (mut words, mut kinds) = (0, BTreeMap::<_, Vec<String>>::new());
+    let mut words = 0;
+    let mut kinds = BTreeMap::<_, Vec<String>>::new();
     for result in
         tools::parallel(layout::formats(machine.target.info().family), |format| compare(machine, format, seed, steps))
     {

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::Session;
+use super::{Session, Skip};
 use crate::{
     rocm::Rocm,
     tools::{self, output},
@@ -40,7 +40,8 @@ impl Tools {
     }
 
     pub fn compile(&self, source: &str, name: &str, gpus: &[&str], flags: &[&str]) -> Result<PathBuf> {
-        let (object, sources) = (self.scratch.join(format!("{name}.o")), tools::root().join("xtask/programs"));
+        let object = self.scratch.join(format!("{name}.o"));
+        let sources = tools::root().join("xtask/programs");
         let mut clang = Command::new("clang++-22");
         clang.args(["-x", "hip", "-std=c++20", "-O2", "-nogpuinc", "-c"]).args(flags);
         clang.arg(format!("--offload-arch={}", gpus.join(","))).arg("-isystem").arg(self.sdk.join("include"));
@@ -94,7 +95,8 @@ impl Tools {
             Ok(listing.lines().filter(|name| !name.starts_with("hip_")).map(|name| name.replace("@@", "@")).collect())
         };
         let ours = output(self.run("gfx950", "printenv").arg("TRITON_LIBHIP_PATH"))?;
-        let (ours, theirs) = (symbols(Path::new(ours.trim()))?, symbols(theirs)?);
+        let ours = symbols(Path::new(ours.trim()))?;
+        let theirs = symbols(theirs)?;
         let missing: Vec<_> = theirs.difference(&ours).collect();
         ensure!(missing.is_empty(), "ours lacks {missing:?}");
         Ok(format!("all {} of AMD's symbols, at their versions", theirs.len()))
@@ -117,7 +119,8 @@ pub fn run(session: &mut Session) -> Result<()> {
     let mut objects =
         tools::parallel(&variants, |(name, gpus, flags)| with.compile("program.hip", name, gpus, flags)).into_iter();
     let [plain, compressed] = [(); 2].map(|()| objects.next().context("each variant gives an object").flatten());
-    let (object, compressed) = (plain?, with.link(&compressed?, "compressed", None)?);
+    let object = plain?;
+    let compressed = with.link(&compressed?, "compressed", None)?;
     let program = with.link(&object, "plain", None)?;
 
     for gpu in GPUS {
@@ -140,16 +143,16 @@ pub fn run(session: &mut Session) -> Result<()> {
     session.record("info", info);
 
     let Some(amd) = amd_library()? else {
-        session.skip("AMD's own library", "micromamba is not installed");
+        session.skip("AMD's own library", Skip::Missing("micromamba is not installed".into()));
         return Ok(());
     };
     session.record("exports", with.exports(&amd));
     let for_rocm_6 = with
         .compile("program.hip", "rocm6", &["gfx942"], &["-DROCM_6"])
-        .and_then(|it| with.link(&it, "rocm6", Some(&amd)));
+        .and_then(|object| with.link(&object, "rocm6", Some(&amd)));
     session.record(
         "linked against AMD's library",
-        for_rocm_6.and_then(|it| with.check(&it, "gfx942", "libamdhip64.so.6")),
+        for_rocm_6.and_then(|program| with.check(&program, "gfx942", "libamdhip64.so.6")),
     );
     Ok(())
 }

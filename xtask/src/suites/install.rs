@@ -25,8 +25,8 @@ pub fn from_checkout(session: &mut Session) -> Result<()> {
 
 /// Builds the last commit from nothing.
 pub fn from_git(session: &mut Session) -> Result<()> {
-    let (example, repository) =
-        (tools::wavetank()?.with_file_name("matmul"), format!("file://{}", tools::root().display()));
+    let example = tools::wavetank()?.with_file_name("matmul");
+    let repository = format!("file://{}", tools::root().display());
     session.record("cargo install --git", cargo(&["--git", &repository, "wavetank"], &example, session.full));
     session.record("pip install git+file", pip(&format!("git+{repository}"), &example, session.full));
     Ok(())

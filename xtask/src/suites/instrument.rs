@@ -6,7 +6,10 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::Session;
-use crate::tools::{self, output};
+use crate::{
+    corpus,
+    tools::{self, output},
+};
 
 /// A probe serves one size of wave.
 const GPUS: [(&str, u32); 7] = [
@@ -28,7 +31,8 @@ fn wave_size(object: &Path) -> Option<u32> {
 }
 
 fn is_unchanged(cases: &Cases, gpu: &str, lanes: u32, folder: &Path) -> Result<String> {
-    let (probe, source) = (folder.join(format!("{gpu}.o")), tools::root().join("xtask/programs/clobber.c"));
+    let probe = folder.join(format!("{gpu}.o"));
+    let source = tools::root().join("xtask/programs/clobber.c");
     let mut clang = Command::new("clang-22");
     clang.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={gpu}"), "-nogpulib", "-O2", "-c"]);
     let (wave_flag, suffix) = if lanes == 64 { ("-mwavefrontsize64", "+wave64") } else { ("-mno-wavefrontsize64", "") };
@@ -45,7 +49,8 @@ fn is_unchanged(cases: &Cases, gpu: &str, lanes: u32, folder: &Path) -> Result<S
 fn counts_agree(cases: &Cases, folder: &Path) -> Result<String> {
     let report = folder.join("stats.json");
     cases(&["--stats", &format!("--report={}", report.display())])?;
-    let (stats, table) = (serde_json::from_slice::<Value>(&fs::read(report)?)?, cases(&["--instrument=counts"])?.1);
+    let stats = serde_json::from_slice::<Value>(&fs::read(report)?)?;
+    let table = cases(&["--instrument=counts"])?.1;
     let kernels = stats["stats"].as_array().into_iter().flatten();
     let expected: u64 = kernels.filter_map(|kernel| kernel["instructions"].as_u64()).sum();
     let counted: u64 = table.lines().filter_map(|line| line.split_whitespace().next()?.parse::<u64>().ok()).sum();
@@ -54,20 +59,19 @@ fn counts_agree(cases: &Cases, folder: &Path) -> Result<String> {
 }
 
 pub fn run(session: &mut Session) -> Result<()> {
-    let Some(corpus) = tools::shared("corpus") else {
-        session.skip("the corpus", "../shared/corpus is not here");
-        return Ok(());
-    };
+    let corpus = corpus::cases()?;
     tools::require_llvm()?;
-    let (wavetank, python, folder) = (tools::wavetank()?, tools::python(&["numpy"])?, tools::cache("instrument")?);
+    let wavetank = tools::wavetank()?;
+    let python = tools::python(&["numpy"])?;
+    let folder = tools::cache("instrument")?;
     for (gpu, lanes) in GPUS {
-        let mut files = tools::files(&corpus.join("cases"), "hsaco")?;
+        let mut files = tools::files(&corpus, "hsaco")?;
         files.retain(|path| path.file_stem().is_some_and(|stem| stem == gpu) && wave_size(path) == Some(lanes));
         let files = session.sample(files, 12);
         let cases = |flags: &[&str]| {
             let mut command = Command::new(&wavetank);
             command.args(["run", "--quiet", "--timeout=120", "--threads=1", "--gpu", gpu]).args(flags).arg("--");
-            command.arg(&python).arg(corpus.join("run_cases.py")).arg("--digest");
+            command.arg(&python).arg(corpus::runner()).arg("--digest");
             let ran = command.args(files.iter().filter_map(|file| file.parent())).output()?;
             let [out, error] = [ran.stdout, ran.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
             ensure!(ran.status.success(), "{flags:?} ended with {}\n{out}{error}", ran.status);

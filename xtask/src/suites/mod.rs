@@ -16,6 +16,7 @@ mod operands;
 mod probe;
 mod python;
 mod rocm;
+mod skip;
 mod statics;
 mod tables;
 mod trace;
@@ -24,7 +25,8 @@ mod triton;
 
 use std::{fmt::Display, time::Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+use skip::Skip;
 
 use crate::{outside, tools};
 
@@ -58,12 +60,14 @@ const SUITES: &[&[(&str, Suite)]] = &[
 const LAST: (&str, Suite) = ("install", install::from_checkout);
 
 /// What a suite was asked for, and where it records its tests.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Session {
     /// Seeds every sample.
     pub seed: u64,
     /// Test everything rather than a sample.
     pub full: bool,
+    /// A skip that is not on the short list fails.
+    is_strict: bool,
     suite: &'static str,
     passed: usize,
     failed: usize,
@@ -71,6 +75,10 @@ pub struct Session {
 }
 
 impl Session {
+    pub fn new(seed: u64, full: bool, is_strict: bool) -> Self {
+        Self { seed, full, is_strict, ..Self::default() }
+    }
+
     /// Runs one suite, whose tests are recorded under `name`.
     pub fn run_suite(&mut self, name: &'static str, suite: impl FnOnce(&mut Self) -> Result<()>) {
         let start = Instant::now();
@@ -105,7 +113,10 @@ impl Session {
     }
 
     /// Records a test that cannot run here.
-    pub fn skip(&mut self, test: impl Display, reason: impl Display) {
+    pub fn skip(&mut self, test: impl Display, reason: Skip) {
+        if self.is_strict && !reason.is_allowed_in_ci() {
+            return self.record(test, Err::<&str, _>(anyhow!("it may not be skipped in CI: {reason}")));
+        }
         self.skipped += 1;
         println!("skipped {} {test}: {reason}", self.suite);
     }
@@ -116,9 +127,9 @@ pub fn names() -> Vec<&'static str> {
 }
 
 /// Runs the suites in `names`, or the whole second tier if there are none.
-pub fn run(names: &[&str], seed: u64, full: bool, choice: &outside::Choice) -> Result<()> {
+pub fn run(names: &[&str], blank: &Session, choice: &outside::Choice) -> Result<()> {
     let run_row = |row: &[(&'static str, Suite)]| {
-        let mut session = Session { seed, full, ..Session::default() };
+        let mut session = blank.clone();
         for &(name, suite) in row.iter().filter(|suite| names.is_empty() || names.contains(&suite.0)) {
             session.run_suite(name, suite);
         }
@@ -126,15 +137,32 @@ pub fn run(names: &[&str], seed: u64, full: bool, choice: &outside::Choice) -> R
     };
     let mut sessions = tools::parallel(SUITES, |row| run_row(row));
     sessions.push(run_row(&[LAST]));
-    let mut third_tier = Session { seed, full, ..Session::default() };
+    let mut third_tier = blank.clone();
     outside::run(&mut third_tier, names, choice);
     sessions.push(third_tier);
     let total = |count: fn(&Session) -> usize| sessions.iter().map(count).sum::<usize>();
-    let (passed, failed, skipped) = (total(|it| it.passed), total(|it| it.failed), total(|it| it.skipped));
+    let passed = total(|session| session.passed);
+    let failed = total(|session| session.failed);
+    let skipped = total(|session| session.skipped);
     println!(
         "{passed} passed, {failed} failed{}",
         if skipped > 0 { format!(", {skipped} skipped") } else { String::new() }
     );
-    ensure!(failed == 0, "tests failed with --seed {seed}");
+    ensure!(failed == 0, "tests failed with --seed {}", blank.seed);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn in_ci_only_a_listed_skip_is_no_failure() {
+        for (is_strict, expected) in [(false, [2, 0]), (true, [1, 1])] {
+            let mut session = Session::new(1, false, is_strict);
+            session.skip("listed", Skip::CpuLacksIt);
+            session.skip("not listed", Skip::Missing("a tool".into()));
+            assert_eq!([session.skipped, session.failed], expected);
+        }
+    }
 }

@@ -57,8 +57,10 @@ fn is_compatible(name: &str, ours: Element, theirs: &str) -> bool {
 
 fn check(target: Target, folder: &Path) -> Result<String> {
     let machine = Machine { target, wave: target.info().default_wave };
-    let (operands, code) = (entries(&folder.join("operands.py"))?, entries(&folder.join("str_pcode.py"))?);
-    let (mut compared, mut problems) = (0, Vec::new());
+    let operands = entries(&folder.join("operands.py"))?;
+    let code = entries(&folder.join("str_pcode.py"))?;
+    let mut compared = 0;
+    let mut problems = Vec::new();
     for format in layout::formats(target.info().family) {
         use Encoding::*;
         if !matches!(format.encoding, Scalar | ScalarMemory | E64 | Packed | Lds | Buffer | Flat | Global | Scratch) {

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::Session;
+use super::{Session, Skip};
 use crate::tools;
 
 const SAMPLED_KEYS: u32 = 6;
@@ -34,7 +34,7 @@ pub fn run(session: &mut Session) -> Result<()> {
     for table in tools::files(&tools::root().join("crates/probe/tables"), "json")? {
         let name = table.file_name().unwrap_or_default().display();
         match probe("drift", &table, &format!("--sample {keys} --seed {}", session.seed))? {
-            (true, report) if report.contains("skipped") => session.skip(name, report),
+            (true, report) if report.contains("skipped") => session.skip(name, Skip::OtherLlvm(report)),
             (true, report) => session.record(name, Ok(report)),
             (false, report) => session.record(name, Err::<&str, _>(anyhow!(report))),
         }
@@ -55,14 +55,14 @@ pub fn run(session: &mut Session) -> Result<()> {
         };
         let test = format!("gate, Triton's {kernel}");
         let Some(module) = modules.iter().find(is_wanted) else {
-            session.skip(test, "run the suite `python` first");
+            session.skip(test, Skip::Missing("run the suite `python` first".into()));
             continue;
         };
         match probe("gate", module, "--strict --llvm 22 --targets gfx950")? {
             (true, _) => session.record(test, Ok("green")),
             // Only the parser points at a column.
             (_, report) if report.contains("| ^") => {
-                session.skip(test, "Triton's LLVM is newer than 22, which cannot parse this module");
+                session.skip(test, Skip::NewerIr);
             }
             (_, report) => session.record(test, Err::<&str, _>(anyhow!(report))),
         }

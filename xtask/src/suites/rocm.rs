@@ -9,8 +9,9 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::{Session, hip::Tools};
+use super::{Session, Skip, hip::Tools};
 use crate::{
+    corpus,
     rocm::Rocm,
     tools::{self, output},
 };
@@ -56,7 +57,8 @@ impl<'a> Stack<'a> {
     }
 
     fn build(&self, name: &str, libraries: &[&str]) -> Result<PathBuf> {
-        let (mut clang, program) = (Command::new("clang++-22"), self.scratch.join(name));
+        let mut clang = Command::new("clang++-22");
+        let program = self.scratch.join(name);
         clang.args(["-std=c++20", "-O1", "-isystem"]).arg(self.with.sdk.join("include"));
         clang.arg(tools::root().join(format!("xtask/programs/{name}.cpp"))).arg("-Wl,--allow-shlib-undefined");
         output(clang.args(libraries.iter().map(|library| self.rocm.libraries.join(library))).arg("-o").arg(&program))?;
@@ -109,13 +111,8 @@ impl<'a> Stack<'a> {
                 prints(self.run(&flags, &self.program).arg("basics"), true, &[&expected]),
             );
         }
-        let Some(corpus) = tools::shared("corpus") else {
-            session.skip(format!("corpus, {flags}"), "../shared/corpus is not here");
-            return Ok(());
-        };
-        let cases = output(
-            self.run(flags, tools::python(&["numpy"])?).arg(corpus.join("run_cases.py")).arg(corpus.join("cases")),
-        );
+        let corpus = corpus::cases()?;
+        let cases = output(self.run(flags, tools::python(&["numpy"])?).arg(corpus::runner()).arg(&corpus));
         session
             .record(format!("corpus, {flags}"), cases.map(|text| text.lines().last().unwrap_or_default().to_owned()));
         Ok(())
@@ -123,7 +120,8 @@ impl<'a> Stack<'a> {
 
     /// The tests that mean the same on the bare driver and under the hook.
     fn endurance(&self, session: &mut Session, flags: &str, gpu: &str) -> Result<()> {
-        let (queues, launches) = (if session.full { "1000" } else { "100" }, "100000");
+        let queues = if session.full { "1000" } else { "100" };
+        let launches = "100000";
         session.record(
             format!("8 threads, {queues} queues each, {flags}"),
             growth(self.hsa(flags, gpu, "stress")?.arg(queues)),
@@ -271,7 +269,7 @@ pub fn run(session: &mut Session) -> Result<()> {
     let seven = match Rocm::seven() {
         Ok(rocm) => Stack::new(&with, rocm, &object, "7")?,
         Err(error) => {
-            session.skip("ROCm 7: gfx950, rocminfo, translation and return codes", format!("{error:#}"));
+            session.skip("ROCm 7: gfx950, rocminfo, translation and return codes", Skip::Missing(format!("{error:#}")));
             return Ok(());
         }
     };

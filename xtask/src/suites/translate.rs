@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Session;
 use crate::{
+    corpus,
     report::{self, Report},
     tools::{self, output},
     torch_env,
@@ -37,7 +38,7 @@ pub fn disassembles(object: &Path, gpu: &str, is_wave64: bool) -> Result<()> {
     command.args(["-d", "--no-leading-addr"]).args(gpu.starts_with("gfx1").then_some(features)).arg(object);
     let text = output(&mut command)?;
     let unknown =
-        text.lines().find(|line| ["<unknown>", ".long", "invalid", "Invalid"].iter().any(|it| line.contains(it)));
+        text.lines().find(|line| ["<unknown>", ".long", "invalid", "Invalid"].iter().any(|mark| line.contains(mark)));
     unknown.map_or(Ok(()), |line| Err(anyhow::anyhow!("LLVM does not know {line} in {}", object.display())))
 }
 
@@ -56,7 +57,7 @@ fn translated(wavetank: &Path, file: &Path, host: &str, out: &Path) -> Result<Op
     let found = check(out)?;
     if !found.findings.is_empty() {
         let known = check(file)?.findings;
-        let gained = found.findings.iter().find(|it| known.iter().all(|old| report::rule(old) != report::rule(it)));
+        let gained = found.findings.iter().find(|new| known.iter().all(|old| report::rule(old) != report::rule(new)));
         ensure!(gained.is_none() && found.findings.len() <= known.len(), "{} gains {gained:?}", file.display());
     }
     disassembles(out, host, true)?;
@@ -82,22 +83,15 @@ fn statically(wavetank: &Path, files: &[PathBuf], host: &str, least: f64) -> Res
 
 /// Runs the corpus on `host`. Only cases that have matrix instructions may give other bits than on `guest`.
 fn executed(wavetank: &Path, python: &Path, corpus: &Path, (guest, host): (&str, &str)) -> Result<String> {
-    let cases = |flags: &str| {
-        output(
-            run(wavetank, flags)?
-                .arg(python)
-                .arg(corpus.join("run_cases.py"))
-                .arg(corpus.join("cases"))
-                .arg("--digest"),
-        )
-    };
-    let (native, ran) = (cases(&format!("--gpu={guest}"))?, cases(&format!("--gpu={guest} --host={host} --check"))?);
+    let cases =
+        |flags: &str| output(run(wavetank, flags)?.arg(python).arg(corpus::runner()).arg(corpus).arg("--digest"));
+    let native = cases(&format!("--gpu={guest}"))?;
+    let ran = cases(&format!("--gpu={guest} --host={host} --check"))?;
     cases(&format!("--gpu={guest} --host={host} --verify"))?;
     let differing: Vec<&str> =
         ran.lines().filter(|line| !native.contains(line)).filter_map(|line| line.split(' ').nth(1)).collect();
     for name in &differing {
-        let code =
-            output(Command::new(wavetank).arg("disasm").arg(corpus.join(format!("cases/{name}/{guest}.hsaco"))))?;
+        let code = output(Command::new(wavetank).arg("disasm").arg(corpus.join(format!("{name}/{guest}.hsaco"))))?;
         ensure!(code.contains("v_mfma"), "{name} has no matrix sum, yet its bits differ");
     }
     Ok(format!("{}, checked and verified; other bits in {differing:?}", ran.lines().last().unwrap_or_default()))
@@ -105,24 +99,20 @@ fn executed(wavetank: &Path, python: &Path, corpus: &Path, (guest, host): (&str,
 
 pub fn translate(session: &mut Session) -> Result<()> {
     tools::require_llvm()?;
-    let (wavetank, python) = (tools::wavetank()?, tools::python(&["numpy"])?);
+    let wavetank = tools::wavetank()?;
+    let python = tools::python(&["numpy"])?;
     let aiter = tools::aiter()?.join("aiter_meta/hsa/gfx950");
     for host in ["gfx942", "gfx1201"] {
         let mut command = run(&wavetank, &format!("--gpu=gfx950 --host={host} --verify"))?;
         command.arg(&python).arg(tools::root().join("xtask/programs/aiter_launches.py")).arg(&aiter);
         session.record(format!("aiter verified on {host}"), output(&mut command).map(|text| text.trim().to_owned()));
     }
-    match tools::shared("corpus") {
-        None => session.skip("the corpus", "../shared/corpus is not here"),
-        Some(corpus) => {
-            for pair @ (guest, host) in PAIRS {
-                session.record(format!("{guest} on {host}"), executed(&wavetank, &python, &corpus, pair));
-                let mut files = tools::files(&corpus.join("cases"), "hsaco")?;
-                files.retain(|path| path.file_stem().is_some_and(|stem| stem == guest));
-                session
-                    .record(format!("{guest} to {host}"), statically(&wavetank, &session.sample(files, 8), host, 1.0));
-            }
-        }
+    let corpus = corpus::cases()?;
+    for pair @ (guest, host) in PAIRS {
+        session.record(format!("{guest} on {host}"), executed(&wavetank, &python, &corpus, pair));
+        let mut files = tools::files(&corpus, "hsaco")?;
+        files.retain(|path| path.file_stem().is_some_and(|stem| stem == guest));
+        session.record(format!("{guest} to {host}"), statically(&wavetank, &session.sample(files, 8), host, 1.0));
     }
     let files = session.sample(tools::files(&aiter, "co")?, 20);
     session.record("aiter to gfx942", statically(&wavetank, &files, "gfx942", 0.95));
@@ -131,7 +121,8 @@ pub fn translate(session: &mut Session) -> Result<()> {
 
 /// The language model must give the same tokens on a host.
 pub fn model(session: &mut Session) -> Result<()> {
-    let (wavetank, python) = (tools::wavetank()?, torch_env::python()?);
+    let wavetank = tools::wavetank()?;
+    let python = torch_env::python()?;
     let tokens = |flags: &str| {
         let mut command = run(&wavetank, flags)?;
         command.arg(&python).arg("-B").arg(tools::root().join("examples/llm/generate.py"));

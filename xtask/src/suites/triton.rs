@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::Session;
+use super::{Session, Skip};
 use crate::{
     tools::{self, output},
     torch_env,
@@ -88,7 +88,7 @@ fn judge(sample: &Sample) -> Result<String> {
 pub fn run(session: &mut Session) -> Result<()> {
     let Some(source) = env::var_os(VARIABLE) else {
         for part in ["tutorials", "test_core.py"] {
-            session.skip(part, format!("set {VARIABLE} to a checkout of Triton 3.8"));
+            session.skip(part, Skip::NoTritonCheckout(VARIABLE));
         }
         return Ok(());
     };

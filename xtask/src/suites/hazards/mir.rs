@@ -109,7 +109,8 @@ fn result_count(inst: &Inst) -> usize {
 
 /// The state that `inst` uses without naming it. LLVM insists on some that it only pretends to use.
 fn implicit_operands(inst: &Inst) -> Vec<String> {
-    let (effects, name) = (inst.effects(), inst.name());
+    let effects = inst.effects();
+    let name = inst.name();
     let is_short = !matches!(inst.encoding(), Encoding::E64 | Encoding::E64Dpp16 | Encoding::E64Dpp8);
     let has_mask =
         name.contains("cndmask") || name.contains("_co_ci_") || name.contains("c_co_") || name.contains("subb");
@@ -148,7 +149,8 @@ fn machine_instruction(inst: &Inst, dump: &str) -> Option<String> {
         _ => None,
     };
     let mut operands: Vec<String> = parts.map(operand).collect::<Option<_>>()?;
-    let (opcode, name) = (pseudo_opcode(inst, opcode), inst.name());
+    let opcode = pseudo_opcode(inst, opcode);
+    let name = inst.name();
     // The two lists of operands differ in their last: a flag that only one has, or a copy of the result.
     let is_rdna = inst.target().info().family != Family::Gfx9;
     let is_half_load = name.contains("_d16") && !name.contains("format") && inst.operand(Role::Dst).is_some();

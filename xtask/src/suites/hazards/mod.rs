@@ -88,7 +88,8 @@ fn check(machine: Machine, seed: u64, full: bool) -> Result<String> {
     let lacks_wait = |insts| !Analysis::new(&straight(insts)).missing_waits().is_empty();
     sequences.retain(|sequence| !lacks_wait(sequence.iter().map(|line| line.inst).collect()));
 
-    let (mut confirmed, mut differences) = (BTreeSet::new(), BTreeMap::<_, Vec<_>>::new());
+    let mut confirmed = BTreeSet::new();
+    let mut differences = BTreeMap::<_, Vec<_>>::new();
     let padded = mir::pad(machine, &sequences)?;
     let mut settled = BTreeMap::<_, usize>::new();
     for padded in &padded {
@@ -125,7 +126,8 @@ fn check(machine: Machine, seed: u64, full: bool) -> Result<String> {
 pub fn run(session: &mut Session) -> Result<()> {
     tools::require_llvm()?;
     let machines: Vec<Machine> = Target::ALL.into_iter().flat_map(Machine::of).collect();
-    let (seed, full) = (session.seed, session.full);
+    let seed = session.seed;
+    let full = session.full;
     for (machine, result) in machines.iter().zip(tools::parallel(&machines, |&machine| check(machine, seed, full))) {
         session.record(format!("{} wave{}", machine.target, machine.wave.lanes()), result);
     }

@@ -16,7 +16,8 @@ pub fn cause(difference: &Difference, sequence: &[Padded]) -> Option<&'static st
     let insts: Vec<Inst> = sequence.iter().map(|it| it.inst).collect();
     let causes = match *difference {
         Difference::OnlyTable(hazard) => {
-            let (first, second) = (&insts[hazard.first.index], &insts[hazard.second.index]);
+            let first = &insts[hazard.first.index];
+            let second = &insts[hazard.second.index];
             let between = &insts[hazard.first.index + 1..hazard.second.index];
             let is_vector_read = (hazard.rule.second.usage, hazard.registers.file()) == (usage::READ, file::VECTOR);
             let keeps_part = !Profile::of(second).vector_inputs().any(|it| it.overlaps(hazard.registers));
@@ -32,7 +33,8 @@ pub fn cause(difference: &Difference, sequence: &[Padded]) -> Option<&'static st
         Difference::OnlyLlc(index) => {
             let has = |test: fn(&Inst) -> bool| insts.iter().any(test);
             let family = insts[index].target().info().family;
-            let (is_cdna, is_gfx11) = (family == Family::Gfx9, family == Family::Gfx11);
+            let is_cdna = family == Family::Gfx9;
+            let is_gfx11 = family == Family::Gfx11;
             let dots: Vec<_> = insts.iter().filter(|it| is(it, kind::DOT)).collect();
             vec![
                 ("lds-load-as-valu", has(|it| is(it, kind::VMEM) && is(it, kind::BUFFER_TO_LDS | kind::EARLY_M0))),

@@ -13,6 +13,7 @@ use wavetank_isa::Target;
 
 use super::mutant::{Case, Mutant, Outcome, Verdict};
 use crate::{
+    corpus,
     report::{self, Report},
     tools,
 };
@@ -20,7 +21,6 @@ use crate::{
 pub struct Runner {
     wavetank: PathBuf,
     python: PathBuf,
-    corpus: PathBuf,
 }
 
 /// What came of running one code object.
@@ -52,8 +52,8 @@ fn stage(case: &Case, mut image: Vec<u8>, number: usize, folder: PathBuf) -> Res
 }
 
 impl Runner {
-    pub fn new(corpus: PathBuf) -> Result<Self> {
-        Ok(Self { wavetank: tools::wavetank()?, python: tools::python(&["numpy"])?, corpus })
+    pub fn new() -> Result<Self> {
+        Ok(Self { wavetank: tools::wavetank()?, python: tools::python(&["numpy"])? })
     }
 
     fn run(&self, target: Target, images: Vec<(&Case, Vec<u8>)>) -> Result<Vec<Run>> {
@@ -61,16 +61,22 @@ impl Runner {
             return Ok(Vec::new());
         }
         fs::remove_dir_all(tools::cache("mutation/cases")?)?;
-        let (folder, mut names) = (tools::cache("mutation/cases")?, Vec::new());
+        let folder = tools::cache("mutation/cases")?;
+        let mut names = Vec::new();
         for (number, (case, image)) in images.into_iter().enumerate() {
             names.push(stage(case, image, number, folder.join(number.to_string()))?);
         }
-        let (mut command, path) = (Command::new(&self.wavetank), folder.join("report.json"));
+        let mut command = Command::new(&self.wavetank);
+        let path = folder.join("report.json");
         command.args(["run", "--check", "--timeout=60", "--gpu", target.info().name, "--report"]).arg(&path);
-        command.arg("--").arg(&self.python).arg(self.corpus.join("run_cases.py")).arg(&folder);
+        command.arg("--").arg(&self.python).arg(corpus::runner()).arg(&folder);
         let report = Report::of(&mut command, &path)?;
         ensure!(report.summary().ends_with(" failed"), "the cases did not all run:\n{}", report.stdout);
-        let kinds = report.findings.iter().rev().map(|it| (report::text(it, "kernel"), report::text(it, "kind")));
+        let kinds = report
+            .findings
+            .iter()
+            .rev()
+            .map(|finding| (report::text(finding, "kernel"), report::text(finding, "kind")));
         let kinds: HashMap<_, _> = kinds.collect();
         let run = |(number, name): (usize, &String)| Run {
             finding: kinds.get(name.as_str()).map(|kind| kind.to_string()),

@@ -15,7 +15,7 @@ use self::{
     mutant::{Case, Kind, Mutant, Outcome, Verdict},
 };
 use super::Session;
-use crate::tools;
+use crate::{corpus, tools};
 
 /// Of each kind.
 const SAMPLE: usize = 150;
@@ -32,8 +32,9 @@ fn score(verdicts: &[Verdict], least: f64) -> Result<String> {
     use Verdict::*;
     let [check, strict, run, covered, idle, missed] =
         [CaughtByCheck, CaughtByStrictCheck, CaughtByRun, Covered, NeverExecuted, Missed]
-            .map(|verdict| verdicts.iter().filter(|&&it| it == verdict).count());
-    let (all, caught) = (verdicts.len(), check + strict + run);
+            .map(|verdict| verdicts.iter().filter(|&&given| given == verdict).count());
+    let all = verdicts.len();
+    let caught = check + strict + run;
     let share = percent(caught, caught + missed);
     let text = format!(
         "{all} mutants; caught {check} by check, {strict} by --strict, {run} by a run; {covered} covered, {idle} never \
@@ -45,12 +46,9 @@ fn score(verdicts: &[Verdict], least: f64) -> Result<String> {
 }
 
 pub fn run(session: &mut Session) -> Result<()> {
-    let Some(corpus) = tools::shared("corpus") else {
-        session.skip("every kind", "../shared/corpus is not here");
-        return Ok(());
-    };
+    let corpus = corpus::cases()?;
     let mut cases = Vec::new();
-    for manifest in tools::files(&corpus.join("cases"), "json")? {
+    for manifest in tools::files(&corpus, "json")? {
         for target in Target::ALL {
             cases.extend(Case::read(&manifest.with_file_name(""), target)?);
         }
@@ -61,7 +59,7 @@ pub fn run(session: &mut Session) -> Result<()> {
         mutants.extend(session.sample(all, SAMPLE));
     }
     let mut outcomes: Vec<Outcome> = tools::parallel(&mutants, Mutant::judge).into_iter().collect::<Result<_>>()?;
-    let runner = Runner::new(corpus)?;
+    let runner = Runner::new()?;
     for target in Target::ALL {
         let is_open = |(mutant, outcome): &(&Mutant, &mut Outcome)| {
             let can_order_memory = matches!(mutant.kind, Kind::Wait | Kind::Barrier);

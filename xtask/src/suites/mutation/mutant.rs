@@ -74,7 +74,11 @@ impl Case {
         let layout = Layout::of(object)?;
         let kernel = layout.kernels().iter().find(|kernel| kernel.name == name).context("a case lacks its kernel")?;
         let (index, program) = layout.kernel_program(kernel)?;
-        let section = object.code_sections()?.into_iter().find(|it| it.index == index).context("it has no code")?;
+        let section = object
+            .code_sections()?
+            .into_iter()
+            .find(|section| section.index == index)
+            .context("section has no code")?;
         let file_offset =
             ((section.bytes.as_ptr().addr() - image.as_ptr().addr()) as u64).wrapping_sub(section.address);
         let rules = [layout.required_padding(), layout.cautious_padding()];
@@ -117,7 +121,8 @@ impl Mutant<'_> {
             let signal = earlier.find(|&place| program.graph[place].name() == "s_barrier_signal");
             places.push(signal.with_context(|| format!("{} has no signal in its block", self.title()))?);
         }
-        let (mut image, word) = (image.clone(), self.assemble(text)?.encode());
+        let mut image = image.clone();
+        let word = self.assemble(text)?.encode();
         for place in places {
             let offset = program.address(place).wrapping_add(*file_offset) as usize;
             image[offset..offset + word.len()].copy_from_slice(&word);
@@ -154,7 +159,8 @@ impl Mutant<'_> {
     }
 
     fn explain(&self, cover: Cover) -> Outcome {
-        let list = |places: &[Place]| places.iter().map(|&it| self.case.describe(it)).collect::<Vec<_>>().join(", ");
+        let list =
+            |places: &[Place]| places.iter().map(|&place| self.case.describe(place)).collect::<Vec<_>>().join(", ");
         match cover {
             Cover::NothingInFlight { since } if since.is_empty() => {
                 (Verdict::Missed, "nothing is issued that it could wait for".to_owned())

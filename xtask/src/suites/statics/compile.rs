@@ -10,6 +10,7 @@ use anyhow::Result;
 use wavetank_isa::{Family, Target, WaveSize};
 
 use crate::{
+    corpus,
     llvm::Machine,
     tools::{self, output},
 };
@@ -47,7 +48,7 @@ fn jobs(sources: impl IntoIterator<Item = Source>, levels: &[u8]) -> Vec<Job> {
 pub fn programs() -> Result<Vec<Job>> {
     let mut files = Vec::new();
     let folders = ["fixtures", "bench/kernels", "examples/matmul"].map(|folder| tools::root().join(folder));
-    for folder in folders.into_iter().chain(tools::shared("corpus/src")) {
+    for folder in folders.into_iter().chain([corpus::sources()]) {
         files.extend([tools::files(&folder, "hip")?, tools::files(&folder, "cl")?].concat());
     }
     Ok(jobs(files.into_iter().map(Source::Program), &[0, 1, 2, 3]))
@@ -89,7 +90,7 @@ impl Job {
         // With XNACK on, its rules apply too.
         let xnack = if target.info().family == Family::Gfx9 && self.level >= 2 { ":xnack+" } else { "" };
         let mut clang = Command::new("clang-22");
-        match input.extension().and_then(|it| it.to_str()) {
+        match input.extension().and_then(|extension| extension.to_str()) {
             Some("hip") => clang
                 .args(["-x", "hip", "--offload-device-only", "--no-gpu-bundle-output", "-nogpuinc"])
                 .arg(format!("--offload-arch={target}{xnack}")),

@@ -26,7 +26,8 @@ fn names_its_mask(inst: &Inst) -> bool {
 }
 
 pub fn compare(machine: Machine, seed: u64, full: bool) -> Result<String> {
-    let (mut rng, mut insts) = (Rng::with_seed(seed), Vec::new());
+    let mut rng = Rng::with_seed(seed);
+    let mut insts = Vec::new();
     for specimen in generate::specimens(machine)?.iter().filter(|inst| inst.name().starts_with("v_")) {
         insts.extend((0..if full { 10 } else { 1 }).map(|_| generate::vary(&mut rng, specimen)));
     }

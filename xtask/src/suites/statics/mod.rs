@@ -15,6 +15,7 @@ use wavetank_isa::Target;
 use self::compile::Job;
 use super::Session;
 use crate::{
+    corpus,
     llvm::Machine,
     report::{self, Report},
     tools, torch_env,
@@ -51,7 +52,8 @@ fn is_clean(wavetank: &Path, files: &[PathBuf], name: &str) -> Result<String> {
 /// Some sources are for some GPUs only, and random IR can defeat `llc`. The count of those is shown.
 fn compiles_clean(wavetank: &Path, jobs: &[Job], name: &str) -> Result<String> {
     let (built, failed): (Vec<_>, Vec<_>) = tools::parallel(jobs, Job::build).into_iter().partition(Result::is_ok);
-    let (files, count) = (built.into_iter().collect::<Result<Vec<_>>>()?, failed.len());
+    let files = built.into_iter().collect::<Result<Vec<_>>>()?;
+    let count = failed.len();
     if let Some(Err(error)) = failed.into_iter().next().filter(|_| 2 * count > jobs.len()) {
         return Err(error.context(format!("{count} of {} builds failed", jobs.len())));
     }
@@ -64,7 +66,7 @@ fn triton(wavetank: &Path, seed: u64, count: usize) -> Result<String> {
     python.arg(tools::root().join("xtask/programs/triton_variants.py")).arg(&folder);
     tools::output(
         python
-            .args([seed, count as u64].map(|it| it.to_string()))
+            .args([seed, count as u64].map(|number| number.to_string()))
             .env("TRITON_CACHE_DIR", tools::cache("static-triton")?),
     )?;
     is_clean(wavetank, &tools::files(&folder, "hsaco")?, "triton")
@@ -76,8 +78,11 @@ fn aiter(wavetank: &Path, files: &[PathBuf]) -> Result<String> {
     for finding in &report.findings {
         by_rule.entry(report::rule(finding)).or_default().push(report::text(finding, "file"));
     }
-    let unknown: Vec<_> =
-        by_rule.iter().filter(|it| !KNOWN_IN_AITER.contains(it.0)).map(|it| (it.0, it.1[0])).collect();
+    let unknown: Vec<_> = by_rule
+        .iter()
+        .filter(|(rule, _)| !KNOWN_IN_AITER.contains(rule))
+        .map(|(rule, found)| (rule, found[0]))
+        .collect();
     ensure!(unknown.is_empty(), "the docs do not account for {unknown:?}");
     let line = |(rule, files): (&&str, &Vec<&str>)| {
         format!("\n          {rule}: {} in {} objects", files.len(), BTreeSet::from_iter(files).len())
@@ -98,10 +103,8 @@ pub fn run(session: &mut Session) -> Result<()> {
         session.record(test, legality::compare(machine, session.seed, session.full));
     }
     let wavetank = tools::wavetank()?;
-    match tools::shared("corpus/cases") {
-        Some(cases) => session.record("corpus", is_clean(&wavetank, &tools::files(&cases, "hsaco")?, "corpus")),
-        None => session.skip("corpus", "../shared is absent"),
-    }
+    let cases = corpus::cases()?;
+    session.record("corpus", is_clean(&wavetank, &tools::files(&cases, "hsaco")?, "corpus"));
     let groups = [
         ("clang", compile::programs()?, 20),
         ("libraries", compile::device_libraries()?, 2),
