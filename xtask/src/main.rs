@@ -11,6 +11,8 @@ mod rocm;
 mod setup;
 mod suites;
 mod tables;
+#[cfg(test)]
+mod tidy;
 mod tools;
 mod torch_env;
 
