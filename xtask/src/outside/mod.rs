@@ -119,6 +119,7 @@ fn judge(suite: &Suite, setup: &Setup, finished: &[Finished], known: &KnownFailu
     let others = [
         (known_count, "known to fail"),
         (count(Verdict::Skipped), "skipped by the suite"),
+        (count(Verdict::NoReference), "without rocBLAS for a reference"),
         (count(Verdict::TooSlow), &too_slow),
     ];
     for (count, kind) in others.into_iter().filter(|(count, _)| *count > 0) {

@@ -26,6 +26,8 @@ pub enum Verdict {
     Failed,
     Skipped,
     TooSlow,
+    /// Its expected values come from a rocBLAS that has no kernels for the GPU.
+    NoReference,
 }
 
 pub struct Finished {
@@ -56,6 +58,7 @@ struct Watch {
     has_complaint: bool,
     /// The suite has said that it skips the case, although it will report a pass.
     has_skip_note: bool,
+    lacks_reference: bool,
 }
 
 impl Watch {
@@ -73,6 +76,7 @@ impl Watch {
             self.has_complaint |= message.contains(" in kernel `") || message.ends_with(" is not supported");
         }
         self.has_skip_note |= line.contains("Skipped test") || line.ends_with("SKIPPED");
+        self.lacks_reference |= line.starts_with("rocBLAS error: Cannot read") && line.ends_with("GPU arch : gfx950");
         if self.output.len() < MOST_OUTPUT_BYTES {
             self.output.extend(line.chars().take(1000).chain(['\n']));
         }
@@ -90,6 +94,7 @@ impl Watch {
     fn finish_case(&mut self, name: String, reported: Verdict) -> Finished {
         let verdict = match reported {
             _ if self.has_complaint => Verdict::Failed,
+            Verdict::Failed if self.lacks_reference => Verdict::NoReference,
             Verdict::Passed if self.has_skip_note => Verdict::Skipped,
             _ => reported,
         };
