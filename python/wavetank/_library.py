@@ -83,6 +83,12 @@ def properties() -> Properties:
     )
 
 
+def has_recent_matrix_unit() -> bool:
+    answer = ctypes.c_int()
+    _call("wavetankHasRecentMatrixUnit", byref(answer))
+    return bool(answer.value)
+
+
 def lend(host: int, size: int) -> int:
     """Shows host memory to kernels as device memory, and returns the address that they see it at."""
     address = c_uint64()

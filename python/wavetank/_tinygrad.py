@@ -16,5 +16,5 @@ def prepare() -> None:
         # Its cache does not record which compiler built a kernel.
         os.environ.setdefault("CACHEDB", os.path.join(build, "tinygrad/cache.db"))
     # Its matrix instructions are those of later GPUs.
-    if _library.properties().gcnArchName.startswith("gfx90a"):
+    if not _library.has_recent_matrix_unit():
         os.environ.setdefault("TC", "0")

@@ -11,7 +11,7 @@ use wavetank_device::{Error as DeviceError, MemoryKind, Scope, Task};
 use crate::{
     error::{self, Code, Result, require},
     function,
-    runtime::{console, device, existing_device},
+    runtime::{DeviceRef, console, existing_devices},
     types::{Address, Handle, In, Out},
 };
 
@@ -29,16 +29,16 @@ fn reply(text: String) -> Result<*const c_char> {
 }
 
 /// Shows a tensor's storage to kernels, at a device address of its own.
-pub fn lend(out: Out<Address>, host: Address, size: u64) -> Result {
+pub fn lend(device: DeviceRef, out: Out<Address>, host: Address, size: u64) -> Result {
     out.check()?;
     require(size > 0 && host != 0)?;
     // SAFETY: the adapter takes the storage back before it moves or dies.
-    out.set(unsafe { device()?.lend(host as *mut u8, size)? }.address)
+    out.set(unsafe { device.lend(host as *mut u8, size)? }.address)
 }
 
-pub fn take_back(address: Address) -> Result {
-    let found = device()?.find(address).filter(|found| found.kind == MemoryKind::Tensor);
-    device()?.free(&*found.ok_or(Code::INVALID_VALUE)?);
+pub fn take_back(device: DeviceRef, address: Address) -> Result {
+    let found = device.find(address).filter(|found| found.kind == MemoryKind::Tensor);
+    device.free(&*found.ok_or(Code::INVALID_VALUE)?);
     Ok(())
 }
 
@@ -49,11 +49,11 @@ pub fn block_launches() -> Result {
 }
 
 /// Waits for a launch if the program has tensors.
-pub fn finish(launch: Task) -> Result {
+pub fn finish(device: DeviceRef, launch: Task) -> Result {
     if !LAUNCHES_BLOCK.load(Relaxed) {
         return Ok(());
     }
-    let outcome = device()?.wait(Scope::Task(launch));
+    let outcome = device.wait(Scope::Task(launch));
     if let Err(DeviceError::Fault(fault)) = &outcome {
         let _ = LAUNCH_REPORT.try_with(|report| report.replace(fault.to_string()));
     }
@@ -67,7 +67,7 @@ pub fn launch_report() -> Result<*const c_char> {
 
 /// Waits for all work and forgets its errors, so that no later call returns them. It does not set the device up.
 pub fn settle() -> Result {
-    if let Some(device) = existing_device() {
+    for device in existing_devices() {
         let _ = device.wait(Scope::Device);
     }
     error::take_last().map(drop)
@@ -93,4 +93,10 @@ pub fn name_arguments(function: Handle, names: In<c_char>) -> Result {
 pub fn remark(text: In<c_char>) -> Result {
     console().remark(&text.text()?);
     Ok(())
+}
+
+/// Whether the device has matrix instructions of a form that tinygrad writes: WMMA, or the MFMA that came with fp8.
+pub fn has_recent_matrix_unit(device: DeviceRef, out: Out<i32>) -> Result {
+    let gpu = device.target().info();
+    out.set((gpu.wmma_layout.is_some() || gpu.fp8.is_some()).into())
 }

@@ -9,7 +9,7 @@ use std::{
 
 use crate::{
     error::{self, Code, Result},
-    runtime::{self, Entered},
+    runtime::{self, DeviceRef, Entered},
 };
 
 /// One exported name.
@@ -19,17 +19,23 @@ pub trait Export {
     const PER_THREAD: bool = matches!(Self::NAME.as_bytes(), [.., b'_', b's', b'p', b't']);
 }
 
+#[derive(Clone, Copy)]
+struct Call {
+    name: &'static str,
+    null_stream_is_per_thread: bool,
+}
+
 thread_local! {
-    static CURRENT: Cell<(&'static str, bool)> = const { Cell::new(("", false)) };
+    static CURRENT: Cell<Call> = const { Cell::new(Call { name: "", null_stream_is_per_thread: false }) };
 }
 
 /// The exported name that this thread is in.
 pub fn current_call() -> &'static str {
-    CURRENT.get().0
+    CURRENT.get().name
 }
 
 pub fn null_stream_is_per_thread() -> bool {
-    CURRENT.get().1
+    CURRENT.get().null_stream_is_per_thread
 }
 
 /// What a handler can return, and what C sees of it.
@@ -69,7 +75,7 @@ plain_reply! {
 
 /// Runs `handler` as the call `name`. It is not generic, so that each export stays small.
 fn guard(name: &'static str, per_thread: bool, handler: &mut dyn FnMut() -> Result) -> std::result::Result<(), Code> {
-    let outer = CURRENT.replace((name, per_thread));
+    let outer = CURRENT.replace(Call { name, null_stream_is_per_thread: per_thread });
     let result = Entered::new().and_then(|_entered| {
         panic::catch_unwind(AssertUnwindSafe(handler))
             .unwrap_or_else(|_| Err(Code::UNKNOWN.because("internal error; this is a bug in wavetank")))
@@ -96,6 +102,9 @@ pub trait Handler<E, Arguments> {
     const ENTRY: Entry;
 }
 
+/// A handler whose first argument is the calling thread's device.
+pub struct OnDevice<F>(pub F);
+
 /// The C entry point that calls `handler` as the export `E`.
 pub const fn entry<E, Arguments, F: Handler<E, Arguments>>(_handler: &F) -> Entry {
     F::ENTRY
@@ -108,22 +117,26 @@ macro_rules! handlers {
         handlers!($($rest)*);
     };
     (@arity $($argument:ident)*) => {
-        impl<E: Export, F, R: Reply, $($argument: Copy),*> Handler<E, ($($argument,)*)> for F
+        handlers!(@kind F, [] [] $($argument)*);
+        handlers!(@kind OnDevice<F>, [DeviceRef,] [runtime::device_at(runtime::current_ordinal())?,] $($argument)*);
+    };
+    (@kind $handler:ty, [$($given_type:tt)*] [$($given:tt)*] $($argument:ident)*) => {
+        impl<E: Export, F, R: Reply, $($argument: Copy),*> Handler<E, ($($argument,)*)> for $handler
         where
-            F: Fn($($argument),*) -> Result<R> + Copy,
+            F: Fn($($given_type)* $($argument),*) -> Result<R> + Copy,
         {
             const ENTRY: Entry = {
                 #[allow(non_snake_case)]
                 extern "C" fn shim<E: Export, F, R: Reply, $($argument: Copy),*>($($argument: $argument),*) -> R::C
                 where
-                    F: Fn($($argument),*) -> Result<R> + Copy,
+                    F: Fn($($given_type)* $($argument),*) -> Result<R> + Copy,
                 {
                     const { assert!(size_of::<F>() == 0) };
                     // SAFETY: `F` is a function item: it has no bytes, it is `Copy`, and `entry` was shown one.
                     let handler: F = unsafe { ptr::dangling::<F>().read() };
                     let mut reply = None;
                     let status = guard(E::NAME, E::PER_THREAD, &mut || {
-                        reply = Some(handler($($argument),*)?);
+                        reply = Some(handler($($given)* $($argument),*)?);
                         Ok(())
                     });
                     R::to_c(status.and_then(|()| reply.ok_or(Code::UNKNOWN)))

@@ -1,4 +1,4 @@
-//! The one device, its settings and its one context.
+//! Choosing a device, its settings, and the one context.
 
 use std::{
     cell::Cell,
@@ -13,7 +13,7 @@ use crate::{
     event, fatbin,
     graph::{capture, restrictions},
     module,
-    runtime::{device, device_at, not_supported},
+    runtime::{self, DeviceRef, device_at, devices, not_supported},
     stream,
     types::{Handle, In, Out},
 };
@@ -33,7 +33,7 @@ thread_local! {
 }
 
 pub fn init(flags: u32) -> Result {
-    device()?;
+    devices()?;
     require(flags == 0)
 }
 
@@ -42,16 +42,14 @@ pub fn version(out: Out<i32>) -> Result {
 }
 
 pub fn count(out: Out<i32>) -> Result {
-    device()?;
-    out.set(1)
+    out.set(devices()?.len() as i32)
 }
 
-/// Also serves `hipChooseDevice`, since there is only one to choose.
+/// Also serves `hipChooseDevice`, since all devices are alike.
 pub fn current_device(out: Out<i32>) -> Result {
-    out.set(0)
+    out.set(runtime::current_ordinal())
 }
 
-/// Succeeds for the one device there is.
 pub fn check_device(ordinal: i32) -> Result {
     device_at(ordinal).map(drop)
 }
@@ -87,13 +85,13 @@ pub fn no_peer() -> Result {
     Err(Code::INVALID_DEVICE.into())
 }
 
-pub fn synchronize() -> Result {
+pub fn synchronize(device: DeviceRef) -> Result {
     restrictions::check_device_wait()?;
-    Ok(device()?.wait(Scope::Device)?)
+    Ok(device.wait(Scope::Device)?)
 }
 
-pub fn reset() -> Result {
-    device()?.reset();
+pub fn reset(device: DeviceRef) -> Result {
+    device.reset();
     capture::abandon(None);
     stream::STREAMS.entries().clear();
     event::EVENTS.entries().clear();
@@ -103,8 +101,7 @@ pub fn reset() -> Result {
 }
 
 pub fn reset_device(ordinal: i32) -> Result {
-    check_device(ordinal)?;
-    reset()
+    reset(device_at(ordinal)?)
 }
 
 pub fn flags(out: Out<u32>) -> Result {
@@ -125,35 +122,35 @@ pub fn set_device_flags(ordinal: i32, flags: u32) -> Result {
     set_flags(flags)
 }
 
-pub fn limit(out: Out<u64>, which: u32) -> Result {
+pub fn limit(device: DeviceRef, out: Out<u64>, which: u32) -> Result {
     const HEAP_SIZE: u32 = 2;
     match which {
-        STACK_SIZE => out.set(device()?.stack_size().into()),
+        STACK_SIZE => out.set(device.stack_size().into()),
         // Kernels have no heap.
         HEAP_SIZE => out.set(0),
         _ => Err(Code::UNSUPPORTED_LIMIT.into()),
     }
 }
 
-pub fn set_limit(which: u32, value: u64) -> Result {
+pub fn set_limit(device: DeviceRef, which: u32, value: u64) -> Result {
     if which != STACK_SIZE {
         not_supported(&format!("for limit {which}"));
         return Err(Code::UNSUPPORTED_LIMIT.into());
     }
-    let info = device()?.target().info();
+    let info = device.target().info();
     // The limit and the rounding are those of ROCm 7.2.4.
     let kept_back = if info.default_wave.lanes() == 64 { 52 } else { 64 };
     let most = u64::from(info.scratch_bytes_per_wave / info.default_wave.lanes() - kept_back);
     if value > most {
         return Err(Code::INVALID_VALUE.because(format!("a stack has at most {most} bytes, not {value}")));
     }
-    Ok(device()?.set_stack_size(value.next_multiple_of(16))?)
+    Ok(device.set_stack_size(value.next_multiple_of(16))?)
 }
 
 /// Cache and bank settings are hints that AMD's GPUs have no use for.
 pub fn accept_hint() -> Result {
     restrictions::check_setting()?;
-    device().map(drop)
+    devices().map(drop)
 }
 
 pub fn cache_config(out: Out<u32>) -> Result {

@@ -1,6 +1,6 @@
 //! Copies. Every form becomes one of a three-dimensional box.
 
-use wavetank_device::{Layout, MemoryKind, Place, Scope, Transfer, Work};
+use wavetank_device::{Layout, MemoryKind, Place, Scope, Transfer, Variable, Work};
 
 use crate::{
     context,
@@ -8,7 +8,7 @@ use crate::{
     fatbin,
     graph::{action::Action, capture, restrictions},
     pointer,
-    runtime::{device, not_supported},
+    runtime::{DeviceRef, not_supported},
     stream,
     types::{Address, Extent, Handle, In, Pitched},
 };
@@ -33,39 +33,44 @@ pub enum Order {
 
 impl Order {
     /// Applies the rules of stream capture, which come before any other check.
-    pub fn check(self) -> Result {
+    pub fn check(self, device: DeviceRef) -> Result {
         match self {
             Self::Default => restrictions::check_blocking_transfer(),
-            Self::Wait(stream) => stream::resolve_for_wait(stream).map(drop),
+            Self::Wait(stream) => stream::find_for_wait(device, stream).map(drop),
             Self::Async(_) => Ok(()),
-            Self::Uncaptured(stream) => restrictions::warn_if_left_out(stream::resolve(stream)?),
+            Self::Uncaptured(stream) => restrictions::warn_if_left_out(stream::find(device, stream)?.id),
         }
     }
 }
 
 /// `direction` is a copy's `hipMemcpyKind`.
-pub fn enqueue(transfer: Transfer, direction: Option<u32>, order: Order) -> Result {
-    let (stream, must_wait) = match order {
-        Order::Default => (0, transfer.kinds().any(|kind| !kind.is_some_and(MemoryKind::is_on_device))),
-        Order::Wait(stream) => (stream, true),
+pub fn enqueue(device: DeviceRef, transfer: Transfer, direction: Option<u32>, order: Order) -> Result {
+    let stream = match order {
+        Order::Default => stream::find(device, 0)?,
+        Order::Wait(stream) | Order::Async(stream) | Order::Uncaptured(stream) => stream::find(device, stream)?,
+    };
+    let must_wait = match order {
+        Order::Default => transfer.kinds().any(|kind| !kind.is_some_and(MemoryKind::is_on_device)),
+        Order::Wait(_) => true,
         // The caller may reuse pageable memory as soon as the call returns.
-        Order::Async(stream) | Order::Uncaptured(stream) => (stream, transfer.kinds().any(|kind| kind.is_none())),
+        Order::Async(_) | Order::Uncaptured(_) => transfer.kinds().any(|kind| kind.is_none()),
     };
     let node = || Ok(Action::Transfer { transfer: transfer.clone(), direction });
-    if matches!(order, Order::Async(_)) && capture::add(stream, node)? {
+    if matches!(order, Order::Async(_)) && capture::add(stream.id, node)? {
         return Ok(());
     }
-    let task = device()?.submit(stream::resolve(stream)?, Work::Transfer(transfer))?;
-    if must_wait { Ok(device()?.wait(Scope::Task(task))?) } else { Ok(()) }
+    let task = stream.submit(Work::Transfer(transfer))?;
+    if must_wait { Ok(stream.device.wait(Scope::Task(task))?) } else { Ok(()) }
 }
 
 /// Where a box lies: in an allocation, which must hold all of it, or else in the program's own memory.
-pub fn place(layout: Layout, extent: [u64; 3], must_be_allocated: bool) -> Result<Place> {
-    let rows_overlap = extent[1] > 1 && layout.pitch < extent[0];
-    if rows_overlap || extent[2] > 1 && layout.slice < layout.span([extent[0], extent[1], 1])? {
+pub fn place(device: DeviceRef, layout: Layout, extent: [u64; 3], must_be_allocated: bool) -> Result<Place> {
+    let [width, height, depth] = extent;
+    let rows_overlap = height > 1 && layout.pitch < width;
+    if rows_overlap || depth > 1 && layout.slice < layout.span([width, height, 1])? {
         return Err(Code::INVALID_PITCH.into());
     }
-    if let Some(place) = device()?.place(layout, extent)? {
+    if let Some(place) = device.place(layout, extent)? {
         return Ok(place);
     }
     if must_be_allocated || !pointer::is_mapped(layout.address, layout.span(extent)?) {
@@ -77,66 +82,93 @@ pub fn place(layout: Layout, extent: [u64; 3], must_be_allocated: bool) -> Resul
     Ok(unsafe { Place::pageable(layout, extent) })
 }
 
-fn copy(to: Layout, from: Layout, extent: [u64; 3], kind: u32, order: Order) -> Result {
-    order.check()?;
-    transfer(to, from, extent, kind)?.map_or(Ok(()), |transfer| enqueue(transfer, Some(kind), order))
+/// A copy, in whichever form the program described it.
+#[derive(Clone, Copy)]
+pub struct Request {
+    to: Layout,
+    from: Layout,
+    extent: [u64; 3],
+    /// A `hipMemcpyKind`.
+    pub kind: u32,
 }
 
-/// `None` if there is nothing to copy.
-pub fn transfer(to: Layout, from: Layout, extent: [u64; 3], kind: u32) -> Result<Option<Transfer>> {
-    let is_allocated = |side: Layout| device().is_ok_and(|device| device.find(side.address).is_some());
-    let (to_device, from_device) = match kind {
-        HOST_TO_HOST | INFERRED => (false, false),
-        // AMD's runtime goes by the pointers, so programs get away with swapping these two.
-        HOST_TO_DEVICE => (!is_allocated(from), false),
-        DEVICE_TO_HOST => (false, !is_allocated(to)),
-        DEVICE_TO_DEVICE | DEVICE_TO_DEVICE_BY_DMA => (true, true),
-        _ => return Err(Code::INVALID_DIRECTION.into()),
-    };
-    if extent.contains(&0) {
-        return Ok(None);
+impl Request {
+    pub fn linear(to: Address, from: Address, size: u64, kind: u32) -> Self {
+        Self { to: Layout::linear(to), from: Layout::linear(from), extent: [size, 1, 1], kind }
     }
-    Ok(Some(Transfer::copy(place(to, extent, to_device)?, place(from, extent, from_device)?)))
+
+    /// `None` if there is nothing to copy.
+    pub fn transfer(self, device: DeviceRef) -> Result<Option<Transfer>> {
+        let Self { to, from, extent, kind } = self;
+        let is_allocated = |side: Layout| device.find(side.address).is_some();
+        let (to_device, from_device) = match kind {
+            HOST_TO_HOST | INFERRED => (false, false),
+            // AMD's runtime goes by the pointers, so programs get away with swapping these two.
+            HOST_TO_DEVICE => (!is_allocated(from), false),
+            DEVICE_TO_HOST => (false, !is_allocated(to)),
+            DEVICE_TO_DEVICE | DEVICE_TO_DEVICE_BY_DMA => (true, true),
+            _ => return Err(Code::INVALID_DIRECTION.into()),
+        };
+        if extent.contains(&0) {
+            return Ok(None);
+        }
+        Ok(Some(Transfer::copy(place(device, to, extent, to_device)?, place(device, from, extent, from_device)?)))
+    }
 }
 
-fn linear(to: Address, from: Address, size: u64, kind: u32, order: Order) -> Result {
-    copy(Layout::linear(to), Layout::linear(from), [size, 1, 1], kind, order)
+fn copy(device: DeviceRef, request: Request, order: Order) -> Result {
+    order.check(device)?;
+    request.transfer(device)?.map_or(Ok(()), |transfer| enqueue(device, transfer, Some(request.kind), order))
 }
 
-pub fn memcpy(to: Address, from: Address, size: u64, kind: u32) -> Result {
-    linear(to, from, size, kind, Order::Default)
+pub fn memcpy(device: DeviceRef, to: Address, from: Address, size: u64, kind: u32) -> Result {
+    copy(device, Request::linear(to, from, size, kind), Order::Default)
 }
 
-pub fn memcpy_async(to: Address, from: Address, size: u64, kind: u32, stream: Handle) -> Result {
-    linear(to, from, size, kind, Order::Async(stream))
+pub fn memcpy_async(device: DeviceRef, to: Address, from: Address, size: u64, kind: u32, stream: Handle) -> Result {
+    copy(device, Request::linear(to, from, size, kind), Order::Async(stream))
 }
 
-pub fn with_stream(to: Address, from: Address, size: u64, kind: u32, stream: Handle) -> Result {
-    linear(to, from, size, kind, Order::Wait(stream))
+pub fn with_stream(device: DeviceRef, to: Address, from: Address, size: u64, kind: u32, stream: Handle) -> Result {
+    copy(device, Request::linear(to, from, size, kind), Order::Wait(stream))
 }
 
 /// `hipMemcpyHtoD` and its kin.
-pub fn directed<const KIND: u32>(to: Address, from: Address, size: u64) -> Result {
-    memcpy(to, from, size, KIND)
+pub fn directed<const KIND: u32>(device: DeviceRef, to: Address, from: Address, size: u64) -> Result {
+    memcpy(device, to, from, size, KIND)
 }
 
-pub fn directed_async<const KIND: u32>(to: Address, from: Address, size: u64, stream: Handle) -> Result {
-    memcpy_async(to, from, size, KIND, stream)
+pub fn directed_async<const KIND: u32>(
+    device: DeviceRef,
+    to: Address,
+    from: Address,
+    size: u64,
+    stream: Handle,
+) -> Result {
+    memcpy_async(device, to, from, size, KIND, stream)
 }
 
-pub fn peer(to: Address, to_ordinal: i32, from: Address, from_ordinal: i32, size: u64) -> Result {
-    Order::Default.check()?;
-    peer_async(to, to_ordinal, from, from_ordinal, size, 0)
+pub fn peer(device: DeviceRef, to: Address, to_ordinal: i32, from: Address, from_ordinal: i32, size: u64) -> Result {
+    Order::Default.check(device)?;
+    peer_async(device, to, to_ordinal, from, from_ordinal, size, 0)
 }
 
-pub fn peer_async(to: Address, to_ordinal: i32, from: Address, from_ordinal: i32, size: u64, stream: Handle) -> Result {
+pub fn peer_async(
+    device: DeviceRef,
+    to: Address,
+    to_ordinal: i32,
+    from: Address,
+    from_ordinal: i32,
+    size: u64,
+    stream: Handle,
+) -> Result {
     context::check_device(to_ordinal)?;
     context::check_device(from_ordinal)?;
-    linear(to, from, size, DEVICE_TO_DEVICE, Order::Uncaptured(stream))
+    copy(device, Request::linear(to, from, size, DEVICE_TO_DEVICE), Order::Uncaptured(stream))
 }
 
-pub fn within(symbol: Address, offset: u64, size: u64) -> Result<Address> {
-    let (address, whole) = fatbin::variable(symbol)?;
+pub fn within(device: DeviceRef, symbol: Address, offset: u64, size: u64) -> Result<Address> {
+    let Variable { address, size: whole } = fatbin::variable(device, symbol)?;
     if offset.checked_add(size).is_none_or(|end| end > whole) {
         return Err(Code::INVALID_VALUE.because(format!("{size} bytes at {offset} overrun a {whole}-byte variable")));
     }
@@ -148,27 +180,55 @@ fn other_than(wrong: u32, kind: u32) -> Result<u32> {
     if kind == wrong || kind == HOST_TO_HOST { Err(Code::INVALID_DIRECTION.into()) } else { Ok(kind) }
 }
 
-pub fn to_symbol(symbol: Address, from: Address, size: u64, offset: u64, kind: u32) -> Result {
-    memcpy(within(symbol, offset, size)?, from, size, other_than(DEVICE_TO_HOST, kind)?)
+pub fn to_symbol(device: DeviceRef, symbol: Address, from: Address, size: u64, offset: u64, kind: u32) -> Result {
+    memcpy(device, within(device, symbol, offset, size)?, from, size, other_than(DEVICE_TO_HOST, kind)?)
 }
 
-pub fn to_symbol_async(symbol: Address, from: Address, size: u64, offset: u64, kind: u32, stream: Handle) -> Result {
-    memcpy_async(within(symbol, offset, size)?, from, size, other_than(DEVICE_TO_HOST, kind)?, stream)
+pub fn to_symbol_async(
+    device: DeviceRef,
+    symbol: Address,
+    from: Address,
+    size: u64,
+    offset: u64,
+    kind: u32,
+    stream: Handle,
+) -> Result {
+    memcpy_async(device, within(device, symbol, offset, size)?, from, size, other_than(DEVICE_TO_HOST, kind)?, stream)
 }
 
-pub fn from_symbol(to: Address, symbol: Address, size: u64, offset: u64, kind: u32) -> Result {
-    memcpy(to, within(symbol, offset, size)?, size, other_than(HOST_TO_DEVICE, kind)?)
+pub fn from_symbol(device: DeviceRef, to: Address, symbol: Address, size: u64, offset: u64, kind: u32) -> Result {
+    memcpy(device, to, within(device, symbol, offset, size)?, size, other_than(HOST_TO_DEVICE, kind)?)
 }
 
-pub fn from_symbol_async(to: Address, symbol: Address, size: u64, offset: u64, kind: u32, stream: Handle) -> Result {
-    memcpy_async(to, within(symbol, offset, size)?, size, other_than(HOST_TO_DEVICE, kind)?, stream)
+pub fn from_symbol_async(
+    device: DeviceRef,
+    to: Address,
+    symbol: Address,
+    size: u64,
+    offset: u64,
+    kind: u32,
+    stream: Handle,
+) -> Result {
+    memcpy_async(device, to, within(device, symbol, offset, size)?, size, other_than(HOST_TO_DEVICE, kind)?, stream)
 }
 
-pub fn rows(to: Address, to_pitch: u64, from: Address, from_pitch: u64, width: u64, height: u64, kind: u32) -> Result {
-    copy(Layout::rows(to, to_pitch), Layout::rows(from, from_pitch), [width, height, 1], kind, Order::Default)
+pub fn rows(
+    device: DeviceRef,
+    to: Address,
+    to_pitch: u64,
+    from: Address,
+    from_pitch: u64,
+    width: u64,
+    height: u64,
+    kind: u32,
+) -> Result {
+    let to = Layout::rows(to, to_pitch);
+    let from = Layout::rows(from, from_pitch);
+    copy(device, Request { to, from, extent: [width, height, 1], kind }, Order::Default)
 }
 
 pub fn rows_async(
+    device: DeviceRef,
     to: Address,
     to_pitch: u64,
     from: Address,
@@ -178,7 +238,9 @@ pub fn rows_async(
     kind: u32,
     stream: Handle,
 ) -> Result {
-    copy(Layout::rows(to, to_pitch), Layout::rows(from, from_pitch), [width, height, 1], kind, Order::Async(stream))
+    let to = Layout::rows(to, to_pitch);
+    let from = Layout::rows(from, from_pitch);
+    copy(device, Request { to, from, extent: [width, height, 1], kind }, Order::Async(stream))
 }
 
 /// The box that starts at `corner` of a pitched block.
@@ -190,24 +252,20 @@ pub fn corner_of(block: Pitched, Extent(corner): Extent) -> Result<Layout> {
 
 /// One of HIP's three structures that describe a copy.
 pub trait Description: Copy {
-    /// Destination, source, extent and kind.
-    fn parts(self) -> Result<(Layout, Layout, [u64; 3], u32)>;
+    fn request(self) -> Result<Request>;
 }
 
-pub fn described<D: Description>(description: In<D>) -> Result {
-    let (to, from, extent, kind) = description.get()?.parts()?;
-    copy(to, from, extent, kind, Order::Default)
+pub fn described<D: Description>(device: DeviceRef, description: In<D>) -> Result {
+    copy(device, description.get()?.request()?, Order::Default)
 }
 
 /// Unlike `hipMemcpyParam2D`, AMD's runtime allows this one during a capture.
-pub fn unaligned_rows(description: In<Driver2D>) -> Result {
-    let (to, from, extent, kind) = description.get()?.parts()?;
-    copy(to, from, extent, kind, Order::Wait(0))
+pub fn unaligned_rows(device: DeviceRef, description: In<Driver2D>) -> Result {
+    copy(device, description.get()?.request()?, Order::Wait(0))
 }
 
-pub fn described_async<D: Description>(description: In<D>, stream: Handle) -> Result {
-    let (to, from, extent, kind) = description.get()?.parts()?;
-    copy(to, from, extent, kind, Order::Async(stream))
+pub fn described_async<D: Description>(device: DeviceRef, description: In<D>, stream: Handle) -> Result {
+    copy(device, description.get()?.request()?, Order::Async(stream))
 }
 
 #[repr(C)]
@@ -241,12 +299,12 @@ impl Runtime3D {
 }
 
 impl Description for Runtime3D {
-    fn parts(self) -> Result<(Layout, Layout, [u64; 3], u32)> {
+    fn request(self) -> Result<Request> {
         let layout = |block: Block| match block.array {
             0 => corner_of(block.memory, block.corner),
             _ => Err(not_supported("for an array")),
         };
-        Ok((layout(self.to)?, layout(self.from)?, self.extent.0, self.kind))
+        Ok(Request { to: layout(self.to)?, from: layout(self.from)?, extent: self.extent.0, kind: self.kind })
     }
 }
 
@@ -276,10 +334,15 @@ impl Typed {
     }
 }
 
-/// `hip_Memcpy2D`: source, destination and extent.
+/// `hip_Memcpy2D`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Driver2D([Half2D; 2], [u64; 2]);
+pub struct Driver2D {
+    from: Half2D,
+    to: Half2D,
+    width: u64,
+    height: u64,
+}
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -289,16 +352,20 @@ struct Half2D {
 }
 
 impl Description for Driver2D {
-    fn parts(self) -> Result<(Layout, Layout, [u64; 3], u32)> {
-        let [from, to] = self.0.map(|Half2D { corner: [x, y], memory }| memory.layout(0, [x, y, 0]));
-        Ok((to?, from?, [self.1[0], self.1[1], 1], INFERRED))
+    fn request(self) -> Result<Request> {
+        let [from, to] = [self.from, self.to].map(|Half2D { corner: [x, y], memory }| memory.layout(0, [x, y, 0]));
+        Ok(Request { to: to?, from: from?, extent: [self.width, self.height, 1], kind: INFERRED })
     }
 }
 
-/// `HIP_MEMCPY3D`: source, destination and extent.
+/// `HIP_MEMCPY3D`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Driver3D([Half3D; 2], [u64; 3]);
+pub struct Driver3D {
+    from: Half3D,
+    to: Half3D,
+    extent: [u64; 3],
+}
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -310,8 +377,8 @@ struct Half3D {
 }
 
 impl Description for Driver3D {
-    fn parts(self) -> Result<(Layout, Layout, [u64; 3], u32)> {
-        let [from, to] = self.0.map(|half| half.memory.layout(half.height, half.corner));
-        Ok((to?, from?, self.1, INFERRED))
+    fn request(self) -> Result<Request> {
+        let [from, to] = [self.from, self.to].map(|half| half.memory.layout(half.height, half.corner));
+        Ok(Request { to: to?, from: from?, extent: self.extent, kind: INFERRED })
     }
 }

@@ -15,12 +15,18 @@ use crate::types::Out;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Code(i32);
 
+struct Description {
+    code: Code,
+    name: &'static CStr,
+    text: &'static CStr,
+}
+
 macro_rules! codes {
     ($($number:literal $name:literal $text:literal $(=> $constant:ident)?;)*) => {
         impl Code {
             $($(pub const $constant: Self = Self($number);)?)*
         }
-        const CODES: &[(i32, &CStr, &CStr)] = &[$(($number, $name, $text)),*];
+        const CODES: &[Description] = &[$(Description { code: Code($number), name: $name, text: $text }),*];
     };
 }
 
@@ -127,8 +133,8 @@ impl Code {
         Error { code: self, cause: Some(cause.into()) }
     }
 
-    fn texts(self) -> Option<(&'static CStr, &'static CStr)> {
-        CODES.iter().find(|entry| entry.0 == self.0).map(|entry| (entry.1, entry.2))
+    fn description(self) -> Option<&'static Description> {
+        CODES.iter().find(|description| description.code == self)
     }
 }
 
@@ -215,11 +221,11 @@ pub fn peek_last() -> Result<Code> {
 const END_OF_CODES: Code = Code(1054);
 
 fn name_of(code: Code) -> Option<&'static CStr> {
-    if code == END_OF_CODES { Some(c"hipErrorTbd") } else { code.texts().map(|texts| texts.0) }
+    if code == END_OF_CODES { Some(c"hipErrorTbd") } else { code.description().map(|description| description.name) }
 }
 
 fn text_of(code: Code) -> Option<&'static CStr> {
-    code.texts().map(|texts| texts.1)
+    code.description().map(|description| description.text)
 }
 
 pub fn name(code: Code) -> Result<*const c_char> {

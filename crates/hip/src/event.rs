@@ -10,7 +10,7 @@ use wavetank_device::{Scope, Task, Work};
 use crate::{
     error::{Code, Result, require},
     graph::{action::Action, capture, restrictions},
-    runtime::{Table, device},
+    runtime::{DeviceRef, Table},
     stream,
     types::{Handle, Out},
 };
@@ -21,20 +21,29 @@ const DISABLE_TIMING: u32 = 2;
 const INTERPROCESS: u32 = 4;
 const KNOWN_FLAGS: u32 = 0xe000_0007;
 
-type Time = Arc<OnceLock<Instant>>;
+pub type Time = Arc<OnceLock<Instant>>;
+
+/// One recording of an event.
+#[derive(Clone)]
+pub struct Record {
+    pub device: DeviceRef,
+    pub task: Task,
+    /// When it was reached.
+    pub time: Time,
+}
 
 #[derive(Clone)]
 pub struct Event {
     timed: bool,
-    /// The latest recording, and when it was reached.
-    record: Option<(Task, Time)>,
+    /// The latest.
+    record: Option<Record>,
 }
 
 pub static EVENTS: Table<Event> = Table::new();
 
-pub fn recorded(event: Handle) -> Result<Option<Task>> {
+pub fn recorded(event: Handle) -> Result<Option<Record>> {
     restrictions::check_event(event)?;
-    Ok(EVENTS.get(event)?.record.map(|record| record.0))
+    Ok(EVENTS.get(event)?.record)
 }
 
 pub fn create(out: Out<Handle>) -> Result {
@@ -57,64 +66,66 @@ pub fn marker(event: Handle) -> Result<(Work, Time)> {
     Ok((Work::Marker(EVENTS.get(event)?.timed.then(|| time.clone())), time))
 }
 
-pub fn note_record(event: Handle, task: Task, time: Time) -> Result {
-    EVENTS.update(event, |event| event.record = Some((task, time)))
+pub fn note_record(event: Handle, record: Record) -> Result {
+    EVENTS.update(event, |event| event.record = Some(record))
 }
 
-pub fn record(event: Handle, stream: Handle) -> Result {
-    record_with_flags(event, stream, 0)
+pub fn record(device: DeviceRef, event: Handle, stream: Handle) -> Result {
+    record_with_flags(device, event, stream, 0)
 }
 
-pub fn record_with_flags(event: Handle, stream: Handle, flags: u32) -> Result {
+pub fn record_with_flags(device: DeviceRef, event: Handle, stream: Handle, flags: u32) -> Result {
     require(flags <= EXTERNAL)?;
     let (marker, time) = marker(event)?;
-    if flags == EXTERNAL && capture::add_event_node(stream, Action::RecordEvent(event))? {
+    let stream = stream::find(device, stream)?;
+    if flags == EXTERNAL && capture::add_event_node(stream.id, Action::RecordEvent(event))? {
         Ok(())
-    } else if capture::record_event(event, stream)? {
+    } else if capture::record_event(event, stream.id)? {
         EVENTS.update(event, |event| event.record = None)
     } else {
-        note_record(event, device()?.submit(stream::resolve(stream)?, marker)?, time)
+        note_record(event, Record { device: stream.device, task: stream.submit(marker)?, time })
     }
 }
 
-pub fn stream_wait(stream: Handle, event: Handle, flags: u32) -> Result {
+pub fn stream_wait(device: DeviceRef, stream: Handle, event: Handle, flags: u32) -> Result {
     require(flags <= EXTERNAL)?;
     EVENTS.get(event)?;
-    if flags == EXTERNAL && capture::add_event_node(stream, Action::WaitEvent(event))?
-        || capture::wait_event(stream, event)?
-    {
+    let stream = stream::find(device, stream)?;
+    let is_node = flags == EXTERNAL && capture::add_event_node(stream.id, Action::WaitEvent(event))?;
+    if is_node || capture::wait_event(stream, event)? {
         return Ok(());
     }
-    if let Some(task) = recorded(event)? {
+    if let Some(Record { task, .. }) = recorded(event)? {
         restrictions::check_isolation(task.stream)?;
-        device()?.submit_after(stream::resolve(stream)?, Work::Marker(None), &[task])?;
+        stream.device.submit_after(stream.id, Work::Marker(None), &[task])?;
     }
     Ok(())
 }
 
 /// The same as [`recorded`], for a call that waits for the event or asks whether it has been reached.
-fn awaited(event: Handle) -> Result<Option<Task>> {
-    let task = recorded(event)?;
+fn awaited(event: Handle) -> Result<Option<Record>> {
+    let record = recorded(event)?;
     restrictions::check_unsafe_call()?;
-    Ok(task)
+    Ok(record)
 }
 
 pub fn synchronize(event: Handle) -> Result {
-    awaited(event)?.map_or(Ok(()), |task| Ok(device()?.wait(Scope::Task(task))?))
+    awaited(event)?.map_or(Ok(()), |record| Ok(record.device.wait(Scope::Task(record.task))?))
 }
 
 pub fn query(event: Handle) -> Result {
-    awaited(event)?.map_or(Ok(()), |task| stream::poll(Scope::Task(task)))
+    awaited(event)?.map_or(Ok(()), |record| stream::poll(record.device, Scope::Task(record.task)))
 }
 
 pub fn elapsed_time(milliseconds: Out<f32>, start: Handle, stop: Handle) -> Result {
     let reached = |event| -> Result<Instant> {
-        let Event { timed: true, record: Some((_, time)) } = EVENTS.get(event)? else {
+        let Event { timed: true, record: Some(Record { time, .. }) } = EVENTS.get(event)? else {
             return Err(Code::INVALID_HANDLE.into());
         };
         Ok(*time.get().ok_or(Code::NOT_READY)?)
     };
-    let (start, stop) = (reached(start)?, reached(stop)?);
+    let start = reached(start)?;
+    let stop = reached(stop)?;
     crate::runtime::console().remark("event times are the emulator's, not hardware times");
     // Each of these is zero if its events are the other way round.
     milliseconds.set(1e3 * (stop.duration_since(start).as_secs_f32() - start.duration_since(stop).as_secs_f32()))

@@ -6,13 +6,13 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use wavetank_device::{Allocation, MemoryKind};
+use wavetank_device::{Allocation, MemoryKind, Variable};
 use wavetank_system::lock;
 
 use crate::{
     error::{Code, Result},
     module::{Loaded, image_at},
-    runtime::{Table, device},
+    runtime::{DeviceRef, Table},
     types::{Address, Handle, In, Out},
 };
 
@@ -33,14 +33,24 @@ struct Binary {
     loaded: Option<Loaded>,
     /// The host addresses that it has put in [`NAMES`].
     registered: Vec<Address>,
-    /// Each `__managed__` variable, with the name of the device's pointer to it.
-    managed: Vec<(String, Arc<Allocation>)>,
+    managed: Vec<Managed>,
+}
+
+/// A `__managed__` variable.
+struct Managed {
+    /// The name of the device's pointer to it.
+    pointer: String,
+    storage: Arc<Allocation>,
 }
 
 type Shared = Arc<Mutex<Binary>>;
 
 /// A symbol, and the fat binary that has it.
-type Name = (Shared, Arc<str>);
+#[derive(Clone)]
+struct Name {
+    binary: Shared,
+    symbol: Arc<str>,
+}
 
 static BINARIES: Table<Shared> = Table::new();
 
@@ -48,13 +58,13 @@ static BINARIES: Table<Shared> = Table::new();
 static NAMES: Mutex<BTreeMap<Address, Vec<Name>>> = Mutex::new(BTreeMap::new());
 
 impl Binary {
-    fn load(&mut self) -> Result<&mut Loaded> {
+    fn load(&mut self, device: DeviceRef) -> Result<&mut Loaded> {
         let loaded = match self.loaded.take() {
             Some(loaded) => loaded,
             None => {
-                let loaded = Loaded::new(&image_at(self.image)?)?;
-                for (name, storage) in &self.managed {
-                    device()?.write(loaded.module.variable(name)?.address, &storage.address.to_le_bytes())?;
+                let loaded = Loaded::new(device, &image_at(self.image)?)?;
+                for Managed { pointer, storage } in &self.managed {
+                    device.write(loaded.module.variable(pointer)?.address, &storage.address.to_le_bytes())?;
                 }
                 loaded
             }
@@ -81,7 +91,7 @@ pub fn unregister(handle: Handle) -> Result {
     let mut binary = std::mem::take(&mut *lock(&shared));
     let mut names = lock(&NAMES);
     for address in &binary.registered {
-        names.entry(*address).or_default().retain(|entry| !Arc::ptr_eq(&entry.0, &shared));
+        names.entry(*address).or_default().retain(|name| !Arc::ptr_eq(&name.binary, &shared));
         if names[address].is_empty() {
             names.remove(address);
         }
@@ -99,19 +109,26 @@ pub fn unload_all() {
 pub fn register_name(handle: Handle, on_host: Address, _host_name: Address, name: In<c_char>) -> Result {
     let binary = BINARIES.get(handle)?;
     lock(&binary).registered.push(on_host);
-    lock(&NAMES).entry(on_host).or_default().push((binary, name.text()?.into()));
+    lock(&NAMES).entry(on_host).or_default().push(Name { binary, symbol: name.text()?.into() });
     Ok(())
 }
 
-pub fn register_managed(handle: Handle, pointer: Out<Address>, initial: In<u8>, name: In<c_char>, size: u64) -> Result {
+pub fn register_managed(
+    device: DeviceRef,
+    handle: Handle,
+    pointer: Out<Address>,
+    initial: In<u8>,
+    name: In<c_char>,
+    size: u64,
+) -> Result {
     let binary = BINARIES.get(handle)?;
-    let storage = device()?.allocate(size.max(1), MemoryKind::Managed, 0)?;
+    let storage = device.allocate(size.max(1), MemoryKind::Managed, 0)?;
     // Nothing frees it, not even a reset: destructors can use it after the fat binary has gone.
     storage.retire();
     // SAFETY: the compiler's initial value is as large as the variable.
-    device()?.write(storage.address, unsafe { initial.bytes(size as usize)? })?;
+    device.write(storage.address, unsafe { initial.bytes(size as usize)? })?;
     pointer.set(storage.address)?;
-    lock(&binary).managed.push((name.text()?.into_owned(), storage));
+    lock(&binary).managed.push(Managed { pointer: name.text()?.into_owned(), storage });
     Ok(())
 }
 
@@ -120,32 +137,31 @@ fn lookup(on_host: Address) -> Option<Name> {
 }
 
 /// The function behind a kernel's host stub. As in AMD's runtime, a function handle stands for itself.
-pub fn function(stub: Address) -> Result<Handle> {
-    if let Some((binary, name)) = lookup(stub) {
-        return lock(&binary).load()?.function(&name);
+pub fn function(device: DeviceRef, stub: Address) -> Result<Handle> {
+    if let Some(Name { binary, symbol }) = lookup(stub) {
+        return lock(&binary).load(device)?.function(&symbol);
     }
     let is_handle = crate::function::FUNCTIONS.entries().contains_key(&(stub as Handle));
     is_handle.then_some(stub as Handle).ok_or_else(|| Code::INVALID_FUNCTION.because(format!("{stub:#x} is no kernel")))
 }
 
-/// The address and size of the device variable whose host shadow is at `symbol`.
-pub fn variable(symbol: Address) -> Result<(Address, u64)> {
-    if let Some((binary, name)) = lookup(symbol) {
-        let variable = lock(&binary).load()?.module.variable(&name)?;
-        return Ok((variable.address, variable.size));
+/// The device variable whose host shadow is at `symbol`.
+pub fn variable(device: DeviceRef, symbol: Address) -> Result<Variable> {
+    if let Some(name) = lookup(symbol) {
+        return Ok(lock(&name.binary).load(device)?.module.variable(&name.symbol)?);
     }
-    let managed = device()?.find(symbol).filter(|found| found.kind == MemoryKind::Managed && found.address == symbol);
-    Ok((symbol, managed.ok_or(Code::INVALID_SYMBOL)?.size))
+    let managed = device.find(symbol).filter(|found| found.kind == MemoryKind::Managed && found.address == symbol);
+    Ok(Variable { address: symbol, size: managed.ok_or(Code::INVALID_SYMBOL)?.size })
 }
 
-pub fn function_by_symbol(out: Out<Handle>, stub: Address) -> Result {
-    out.set(function(stub).map_err(|error| error.quiet_if(Code::INVALID_FUNCTION))?)
+pub fn function_by_symbol(device: DeviceRef, out: Out<Handle>, stub: Address) -> Result {
+    out.set(function(device, stub).map_err(|error| error.quiet_if(Code::INVALID_FUNCTION))?)
 }
 
-pub fn symbol_address(out: Out<Address>, symbol: Address) -> Result {
-    out.set(variable(symbol)?.0)
+pub fn symbol_address(device: DeviceRef, out: Out<Address>, symbol: Address) -> Result {
+    out.set(variable(device, symbol)?.address)
 }
 
-pub fn symbol_size(out: Out<u64>, symbol: Address) -> Result {
-    out.set(variable(symbol)?.1)
+pub fn symbol_size(device: DeviceRef, out: Out<u64>, symbol: Address) -> Result {
+    out.set(variable(device, symbol)?.size)
 }

@@ -10,34 +10,39 @@ use wavetank_device::Function;
 use crate::{
     error::{Code, Result, require},
     fatbin,
-    runtime::{Table, device},
+    runtime::{DeviceRef, Table},
     types::{Address, Handle, Out},
 };
 
-/// Each function, with its name as C wants it.
-pub static FUNCTIONS: Table<(Function, Arc<CString>)> = Table::new();
+#[derive(Clone)]
+pub struct Entry {
+    function: Function,
+    c_name: Arc<CString>,
+}
+
+pub static FUNCTIONS: Table<Entry> = Table::new();
 
 pub fn add(function: Function) -> Handle {
     let name = CString::new(function.info().name.as_str()).unwrap_or_default();
-    FUNCTIONS.add((function, Arc::new(name)))
+    FUNCTIONS.add(Entry { function, c_name: Arc::new(name) })
 }
 
 pub fn by_handle(handle: Handle) -> Result<Function> {
-    FUNCTIONS.update(handle, |entry| entry.0.clone())
+    FUNCTIONS.update(handle, |entry| entry.function.clone())
 }
 
 /// The handle that a function was looked up by, or 0 if its module has since been unloaded.
 pub fn handle_of(function: &Function) -> Address {
     let is_same = |other: &Function| std::ptr::eq(other.info(), function.info());
-    FUNCTIONS.entries().iter().find(|entry| is_same(&entry.1.0)).map_or(0, |entry| *entry.0 as Address)
+    FUNCTIONS.entries().iter().find(|(_, entry)| is_same(&entry.function)).map_or(0, |(&handle, _)| handle as Address)
 }
 
-pub fn by_stub(stub: Address) -> Result<Function> {
-    by_handle(fatbin::function(stub)?)
+pub fn by_stub(device: DeviceRef, stub: Address) -> Result<Function> {
+    by_handle(fatbin::function(device, stub)?)
 }
 
-pub fn name(kernel: Address) -> Result<*const c_char> {
-    FUNCTIONS.update(fatbin::function(kernel)?, |entry| entry.1.as_ptr())
+pub fn name(device: DeviceRef, kernel: Address) -> Result<*const c_char> {
+    FUNCTIONS.update(fatbin::function(device, kernel)?, |entry| entry.c_name.as_ptr())
 }
 
 /// `hipFuncAttributes`.
@@ -56,8 +61,9 @@ pub struct Attributes {
     lds_bytes: u64,
 }
 
-fn describe(function: &Function) -> Result<Attributes> {
-    let (target, info) = (device()?.target(), function.info());
+fn describe(device: DeviceRef, function: &Function) -> Result<Attributes> {
+    let target = device.target();
+    let info = function.info();
     let [major, minor, _] = target.info().version.map(i32::from);
     Ok(Attributes {
         binary_version: major * 10 + minor,
@@ -72,14 +78,15 @@ fn describe(function: &Function) -> Result<Attributes> {
     })
 }
 
-pub fn attributes(out: Out<Attributes>, kernel: Address) -> Result {
+pub fn attributes(device: DeviceRef, out: Out<Attributes>, kernel: Address) -> Result {
     let unknown = if kernel == 0 { Code::INVALID_FUNCTION } else { Code::INVALID_SYMBOL };
-    let function = by_stub(kernel).map_err(|error| error.renamed(Code::INVALID_FUNCTION, unknown).quiet_if(unknown))?;
-    out.set(describe(&function)?)
+    let function =
+        by_stub(device, kernel).map_err(|error| error.renamed(Code::INVALID_FUNCTION, unknown).quiet_if(unknown))?;
+    out.set(describe(device, &function)?)
 }
 
-pub fn attribute(out: Out<i32>, attribute: u32, handle: Handle) -> Result {
-    let all = describe(&by_handle(handle)?)?;
+pub fn attribute(device: DeviceRef, out: Out<i32>, attribute: u32, handle: Handle) -> Result {
+    let all = describe(device, &by_handle(handle)?)?;
     let in_order = [
         all.max_threads,
         all.lds_bytes as i32,
@@ -96,24 +103,37 @@ pub fn attribute(out: Out<i32>, attribute: u32, handle: Handle) -> Result {
 }
 
 /// AMD's GPUs need no leave to use all of their LDS, so this only checks.
-pub fn set_attribute(kernel: Address, attribute: u32, value: i32) -> Result {
-    let most = describe(&by_stub(kernel)?)?.max_dynamic_lds;
-    require(attribute == 8 && (0..=most).contains(&value) || attribute == 9 && (-1..=100).contains(&value))
+pub fn set_attribute(device: DeviceRef, kernel: Address, attribute: u32, value: i32) -> Result {
+    const MOST_DYNAMIC_LDS: u32 = 8;
+    const CARVEOUT_PERCENT: u32 = 9;
+    let most = describe(device, &by_stub(device, kernel)?)?.max_dynamic_lds;
+    require(match attribute {
+        MOST_DYNAMIC_LDS => (0..=most).contains(&value),
+        CARVEOUT_PERCENT => (-1..=100).contains(&value),
+        _ => false,
+    })
 }
 
-pub fn accept_hint(kernel: Address) -> Result {
-    by_stub(kernel).map(drop)
+pub fn accept_hint(device: DeviceRef, kernel: Address) -> Result {
+    by_stub(device, kernel).map(drop)
 }
 
-pub fn active_blocks(out: Out<i32>, kernel: Address, threads: i32, dynamic_lds: u64) -> Result {
+pub fn active_blocks(device: DeviceRef, out: Out<i32>, kernel: Address, threads: i32, dynamic_lds: u64) -> Result {
     require(threads > 0)?;
-    out.set(by_stub(kernel)?.occupancy(threads as u32, dynamic_lds).groups_per_unit as i32)
+    out.set(by_stub(device, kernel)?.occupancy(threads as u32, dynamic_lds).groups_per_unit as i32)
 }
 
 /// The largest block that the registers allow, and the grid that fills the device with it.
-pub fn best_block_size(grid: Out<i32>, block: Out<i32>, kernel: Address, dynamic_lds: u64, limit: i32) -> Result {
+pub fn best_block_size(
+    device: DeviceRef,
+    grid: Out<i32>,
+    block: Out<i32>,
+    kernel: Address,
+    dynamic_lds: u64,
+    limit: i32,
+) -> Result {
     let limit = u32::try_from(limit).ok().filter(|&limit| limit > 0).unwrap_or(u32::MAX);
-    let function = by_stub(kernel)?;
+    let function = by_stub(device, kernel)?;
     let best = function.best_group_size(limit);
     grid.set(function.occupancy(best, dynamic_lds).groups as i32)?;
     block.set(best as i32)

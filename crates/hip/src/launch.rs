@@ -11,7 +11,7 @@ use crate::{
     event,
     function::{by_handle, by_stub, handle_of},
     graph::{action::Action, capture},
-    runtime::{device, not_supported, this_thread},
+    runtime::{DeviceRef, not_supported, this_thread},
     stream,
     types::{Address, Dim3, Handle, In, Out},
 };
@@ -26,7 +26,8 @@ fn unpack<'a>(extra: Extra) -> Result<&'a [u8]> {
     const BUFFER: Address = 1;
     const SIZE: Address = 2;
     const END: Address = 3;
-    let (mut buffer, mut size) = (None, None);
+    let mut buffer = None;
+    let mut size = None;
     for index in (0..=4).step_by(2) {
         // SAFETY: a value follows each key, the list has an end mark, and the buffer is as large as its size says.
         unsafe {
@@ -42,16 +43,24 @@ fn unpack<'a>(extra: Extra) -> Result<&'a [u8]> {
     Err(Code::INVALID_VALUE.because("`extra` must hold a buffer, its size and the end mark"))
 }
 
-fn submit(function: &Function, shape: Shape, arguments: Arguments<'_>, stream: Handle) -> Result {
-    if capture::add(stream, || Action::kernel(handle_of(function), function, shape, arguments))? {
+fn submit(device: DeviceRef, function: &Function, shape: Shape, arguments: Arguments<'_>, stream: Handle) -> Result {
+    let stream = stream::find(device, stream)?;
+    if capture::add(stream.id, || Action::kernel(stream.device, handle_of(function), function, shape, arguments))? {
         return Ok(());
     }
-    let device = device()?;
-    adapter::finish(device.submit(stream::resolve(stream)?, Work::Launch(device.prepare(function, shape, arguments)?))?)
+    let launch = stream.device.prepare(function, shape, arguments)?;
+    adapter::finish(stream.device, stream.submit(Work::Launch(launch))?)
 }
 
-fn launch(function: &Function, shape: Shape, parameters: Parameters, extra: Option<Extra>, stream: Handle) -> Result {
-    with_arguments(function, parameters, extra, |arguments| submit(function, shape, arguments, stream))
+fn launch(
+    device: DeviceRef,
+    function: &Function,
+    shape: Shape,
+    parameters: Parameters,
+    extra: Option<Extra>,
+    stream: Handle,
+) -> Result {
+    with_arguments(function, parameters, extra, |arguments| submit(device, function, shape, arguments, stream))
 }
 
 /// Reads the arguments from whichever of the two forms was given.
@@ -77,19 +86,28 @@ fn cooperative(shape: Shape) -> Shape {
     Shape { cooperative: true, ..shape }
 }
 
-/// Runs `launch` between two optional events.
-fn timed(start: Handle, stop: Handle, stream: Handle, launch: impl FnOnce() -> Result) -> Result {
-    let record = |event| if event == 0 { Ok(()) } else { event::record(event, stream) };
+/// Runs `work` between two optional events.
+fn timed(device: DeviceRef, start: Handle, stop: Handle, stream: Handle, work: impl FnOnce() -> Result) -> Result {
+    let record = |event| if event == 0 { Ok(()) } else { event::record(device, event, stream) };
     record(start)?;
-    launch()?;
+    work()?;
     record(stop)
 }
 
-pub fn kernel(stub: Address, grid: Dim3, block: Dim3, parameters: Parameters, lds: u64, stream: Handle) -> Result {
-    launch(&by_stub(stub)?, Shape::new(grid.0, block.0, lds), parameters, None, stream)
+pub fn kernel(
+    device: DeviceRef,
+    stub: Address,
+    grid: Dim3,
+    block: Dim3,
+    parameters: Parameters,
+    lds: u64,
+    stream: Handle,
+) -> Result {
+    launch(device, &by_stub(device, stub)?, Shape::new(grid.0, block.0, lds), parameters, None, stream)
 }
 
 pub fn kernel_timed(
+    device: DeviceRef,
     stub: Address,
     grid: Dim3,
     block: Dim3,
@@ -99,40 +117,48 @@ pub fn kernel_timed(
     start: Handle,
     stop: Handle,
 ) -> Result {
-    timed(start, stop, stream, || kernel(stub, grid, block, parameters, lds, stream))
+    timed(device, start, stop, stream, || kernel(device, stub, grid, block, parameters, lds, stream))
 }
 
-pub fn kernel_cooperative(stub: Address, grid: Dim3, block: Dim3, values: Parameters, lds: u32, on: Handle) -> Result {
-    launch(&by_stub(stub)?, cooperative(Shape::new(grid.0, block.0, lds.into())), values, None, on)
+pub fn kernel_cooperative(
+    device: DeviceRef,
+    stub: Address,
+    grid: Dim3,
+    block: Dim3,
+    values: Parameters,
+    lds: u32,
+    on: Handle,
+) -> Result {
+    launch(device, &by_stub(device, stub)?, cooperative(Shape::new(grid.0, block.0, lds.into())), values, None, on)
 }
 
 #[rustfmt::skip]
 pub fn module_kernel(
-    function: Handle, x: u32, y: u32, z: u32, width: u32, height: u32, depth: u32, lds: u32,
+    device: DeviceRef, function: Handle, x: u32, y: u32, z: u32, width: u32, height: u32, depth: u32, lds: u32,
     stream: Handle, parameters: Parameters, extra: Extra,
 ) -> Result {
     let shape = Shape::new([x, y, z], [width, height, depth], lds.into());
-    launch(&by_handle(function)?, shape, parameters, Some(extra), stream)
+    launch(device, &by_handle(function)?, shape, parameters, Some(extra), stream)
         .map_err(|error| error.renamed(Code::INVALID_CONFIGURATION, Code::INVALID_VALUE))
 }
 
 #[rustfmt::skip]
 pub fn module_cooperative(
-    function: Handle, x: u32, y: u32, z: u32, width: u32, height: u32, depth: u32, lds: u32,
+    device: DeviceRef, function: Handle, x: u32, y: u32, z: u32, width: u32, height: u32, depth: u32, lds: u32,
     stream: Handle, parameters: Parameters,
 ) -> Result {
     let shape = cooperative(Shape::new([x, y, z], [width, height, depth], lds.into()));
-    launch(&by_handle(function)?, shape, parameters, None, stream)
+    launch(device, &by_handle(function)?, shape, parameters, None, stream)
 }
 
 /// Here the grid counts work-items, so the last workgroup of a row can be partial.
 #[rustfmt::skip]
 pub fn module_items(
-    function: Handle, x: u32, y: u32, z: u32, width: u32, height: u32, depth: u32, lds: u64,
+    device: DeviceRef, function: Handle, x: u32, y: u32, z: u32, width: u32, height: u32, depth: u32, lds: u64,
     stream: Handle, parameters: Parameters, extra: Extra, start: Handle, stop: Handle,
 ) -> Result {
     let shape = Shape { items: [x, y, z].map(u64::from), ..Shape::new([0; 3], [width, height, depth], lds) };
-    timed(start, stop, stream, || launch(&by_handle(function)?, shape, parameters, Some(extra), stream))
+    timed(device, start, stop, stream, || launch(device, &by_handle(function)?, shape, parameters, Some(extra), stream))
 }
 
 /// `hipLaunchAttribute`.
@@ -172,14 +198,20 @@ impl<Size: Into<u64> + Copy> Config<Size> {
     }
 }
 
-pub fn kernel_configured(config: In<Config<u64>>, stub: Address, parameters: Parameters) -> Result {
+pub fn kernel_configured(device: DeviceRef, config: In<Config<u64>>, stub: Address, parameters: Parameters) -> Result {
     let config = config.get()?;
-    launch(&by_stub(stub)?, config.shape()?, parameters, None, config.stream)
+    launch(device, &by_stub(device, stub)?, config.shape()?, parameters, None, config.stream)
 }
 
-pub fn module_configured(config: In<Config<u32>>, function: Handle, parameters: Parameters, extra: Extra) -> Result {
+pub fn module_configured(
+    device: DeviceRef,
+    config: In<Config<u32>>,
+    function: Handle,
+    parameters: Parameters,
+    extra: Extra,
+) -> Result {
     let config = config.get()?;
-    launch(&by_handle(function)?, config.shape()?, parameters, Some(extra), config.stream)
+    launch(device, &by_handle(function)?, config.shape()?, parameters, Some(extra), config.stream)
 }
 
 /// What stands between `<<<` and `>>>`, until the kernel's stub takes it.
@@ -216,8 +248,9 @@ pub fn pop_configuration(grid: Out<Dim3>, block: Out<Dim3>, lds: Out<u64>, strea
 
 pub fn setup_argument(value: In<u8>, size: usize, offset: usize) -> Result {
     let end = offset.checked_add(size).filter(|&end| end <= wavetank_device::MAX_KERNARG_SIZE as usize);
+    let end = end.ok_or(Code::INVALID_VALUE)?;
     // SAFETY: the value is as large as `size` says.
-    let (end, value) = (end.ok_or(Code::INVALID_VALUE)?, unsafe { value.bytes(size)? });
+    let value = unsafe { value.bytes(size)? };
     let mut pending = take_pending()?;
     pending.arguments.resize(end.max(pending.arguments.len()), 0);
     pending.arguments[offset..end].copy_from_slice(value);
@@ -225,7 +258,7 @@ pub fn setup_argument(value: In<u8>, size: usize, offset: usize) -> Result {
     Ok(())
 }
 
-pub fn by_pointer(stub: Address) -> Result {
+pub fn by_pointer(device: DeviceRef, stub: Address) -> Result {
     let Pending { grid, block, lds, stream, arguments, .. } = take_pending()?;
-    submit(&by_stub(stub)?, Shape::new(grid.0, block.0, lds), Arguments::Packed(&arguments), stream)
+    submit(device, &by_stub(device, stub)?, Shape::new(grid.0, block.0, lds), Arguments::Packed(&arguments), stream)
 }

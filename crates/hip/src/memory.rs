@@ -7,72 +7,72 @@ use wavetank_device::{Allocation, MemoryKind, Work};
 use crate::{
     error::{Code, Result, require},
     graph::{capture, restrictions},
-    runtime::device,
+    runtime::DeviceRef,
     stream,
     types::{Address, Extent, Handle, Out, Pitched},
 };
 
 const PITCH_ALIGNMENT: u64 = 256;
 
-fn allocate(out: Out<Address>, size: u64, kind: MemoryKind, flags: u32) -> Result {
+fn allocate(device: DeviceRef, out: Out<Address>, size: u64, kind: MemoryKind, flags: u32) -> Result {
     out.set(0)?;
-    if size == 0 { Ok(()) } else { out.set(device()?.allocate(size, kind, flags)?.address) }
+    if size == 0 { Ok(()) } else { out.set(device.allocate(size, kind, flags)?.address) }
 }
 
-pub fn malloc(out: Out<Address>, size: u64) -> Result {
+pub fn malloc(device: DeviceRef, out: Out<Address>, size: u64) -> Result {
     restrictions::check_unsafe_call()?;
-    allocate(out, size, MemoryKind::Device, 0)
+    allocate(device, out, size, MemoryKind::Device, 0)
 }
 
 /// Unlike the other allocations, AMD's runtime allows this one during a capture.
-pub fn malloc_with_flags(out: Out<Address>, size: u64, flags: u32) -> Result {
+pub fn malloc_with_flags(device: DeviceRef, out: Out<Address>, size: u64, flags: u32) -> Result {
     require(flags <= 4)?;
-    allocate(out, size, MemoryKind::Device, flags)
+    allocate(device, out, size, MemoryKind::Device, flags)
 }
 
-pub fn malloc_async(out: Out<Address>, size: u64, stream: Handle) -> Result {
-    capture::refuse_in(stream, "during stream capture")?;
-    stream::resolve(stream)?;
+pub fn malloc_async(device: DeviceRef, out: Out<Address>, size: u64, stream: Handle) -> Result {
+    let stream = stream::find(device, stream)?;
+    capture::refuse_in(stream.id, "during stream capture")?;
     restrictions::check_ordered_allocation()?;
-    allocate(out, size, MemoryKind::Device, 0)
+    allocate(stream.device, out, size, MemoryKind::Device, 0)
 }
 
-pub fn malloc_managed(out: Out<Address>, size: u64, flags: u32) -> Result {
+pub fn malloc_managed(device: DeviceRef, out: Out<Address>, size: u64, flags: u32) -> Result {
     restrictions::check_unsafe_call()?;
     restrictions::check_setting()?;
     require(size > 0 && matches!(flags, 1 | 2))?;
-    allocate(out, size, MemoryKind::Managed, flags)
+    allocate(device, out, size, MemoryKind::Managed, flags)
 }
 
-pub fn malloc_host(out: Out<Address>, size: u64) -> Result {
-    host_malloc(out, size, 0)
+pub fn malloc_host(device: DeviceRef, out: Out<Address>, size: u64) -> Result {
+    host_malloc(device, out, size, 0)
 }
 
-pub fn host_malloc(out: Out<Address>, size: u64, flags: u32) -> Result {
+pub fn host_malloc(device: DeviceRef, out: Out<Address>, size: u64, flags: u32) -> Result {
     const COHERENT_AND_NOT: u32 = 0xc000_0000;
     restrictions::check_unsafe_call()?;
     require(flags & COHERENT_AND_NOT != COHERENT_AND_NOT)?;
-    allocate(out, size, MemoryKind::Host, flags)
+    allocate(device, out, size, MemoryKind::Host, flags)
 }
 
-pub fn malloc_pitch(out: Out<Address>, pitch_out: Out<u64>, width: u64, height: u64) -> Result {
+pub fn malloc_pitch(device: DeviceRef, out: Out<Address>, pitch_out: Out<u64>, width: u64, height: u64) -> Result {
     let pitch = width.checked_next_multiple_of(PITCH_ALIGNMENT).ok_or(Code::OUT_OF_MEMORY)?;
     pitch_out.set(pitch)?;
-    malloc(out, pitch.saturating_mul(height))
+    malloc(device, out, pitch.saturating_mul(height))
 }
 
-pub fn malloc_3d(out: Out<Pitched>, Extent([width, height, depth]): Extent) -> Result {
+pub fn malloc_3d(device: DeviceRef, out: Out<Pitched>, Extent([width, height, depth]): Extent) -> Result {
     restrictions::check_unsafe_call()?;
     out.check()?;
     let pitch = width.checked_next_multiple_of(PITCH_ALIGNMENT).ok_or(Code::OUT_OF_MEMORY)?;
     let size = pitch.saturating_mul(height).saturating_mul(depth);
-    let address = if size == 0 { 0 } else { device()?.allocate(size, MemoryKind::Device, 0)?.address };
+    let address = if size == 0 { 0 } else { device.allocate(size, MemoryKind::Device, 0)?.address };
     out.set(Pitched { address, pitch, width, height })
 }
 
 /// The allocation that an allocating call returned as `address`, which from now on counts as freed.
-fn claim(address: Address) -> Result<Arc<Allocation>> {
-    let problem = match device()?.find(address) {
+fn claim(device: DeviceRef, address: Address) -> Result<Arc<Allocation>> {
+    let problem = match device.find(address) {
         Some(found) if !found.is_owned() => "was not allocated by HIP",
         Some(found) if found.address != address => "is not the start of its allocation",
         Some(found) if found.retire() => return Ok(found),
@@ -82,52 +82,50 @@ fn claim(address: Address) -> Result<Arc<Allocation>> {
 }
 
 /// As in HIP, this first waits for all earlier work, which may be using the memory.
-fn release(allocation: &Allocation) -> Result {
-    device()?.settle();
-    device()?.free(allocation);
+fn release(device: DeviceRef, allocation: &Allocation) -> Result {
+    device.settle();
+    device.free(allocation);
     Ok(())
 }
 
-pub fn free(address: Address) -> Result {
+pub fn free(device: DeviceRef, address: Address) -> Result {
     restrictions::check_unsafe_call()?;
-    if address == 0 { device().map(drop) } else { release(&*claim(address)?) }
+    if address == 0 { Ok(()) } else { release(device, &*claim(device, address)?) }
 }
 
-pub fn free_async(address: Address, stream: Handle) -> Result {
-    capture::refuse_in(stream, "during stream capture")?;
-    let stream = stream::resolve(stream)?;
+pub fn free_async(device: DeviceRef, address: Address, stream: Handle) -> Result {
+    let stream = stream::find(device, stream)?;
+    capture::refuse_in(stream.id, "during stream capture")?;
     restrictions::check_ordered_allocation()?;
     if address != 0 {
-        device()?.submit(stream, Work::Free(claim(address)?))?;
+        stream.submit(Work::Free(claim(device, address)?))?;
     }
     Ok(())
 }
 
-pub fn register(address: Address, size: u64, flags: u32) -> Result {
+pub fn register(device: DeviceRef, address: Address, size: u64, flags: u32) -> Result {
     restrictions::check_unsafe_call()?;
     check_range(address, size)?;
     // AMD's runtime lets a range be registered again.
-    if device()?
-        .find(address)
-        .is_some_and(|found| (found.kind, found.address, found.size) == (MemoryKind::Registered, address, size))
-    {
+    let earlier = device.find(address).filter(|found| found.kind == MemoryKind::Registered);
+    if earlier.is_some_and(|earlier| earlier.address == address && earlier.size == size) {
         return Ok(());
     }
     // SAFETY: HIP's contract says that the memory stays valid until it is unregistered.
-    unsafe { device()?.adopt(address as *mut u8, size, flags)? };
+    unsafe { device.adopt(address as *mut u8, size, flags)? };
     Ok(())
 }
 
-pub fn unregister(address: Address) -> Result {
+pub fn unregister(device: DeviceRef, address: Address) -> Result {
     restrictions::check_unsafe_call()?;
     require(address != 0)?;
-    let found = device()?.find(address).filter(|found| found.kind == MemoryKind::Registered);
-    release(&*found.filter(|found| found.address == address && found.retire()).ok_or(Code::NOT_REGISTERED)?)
+    let found = device.find(address).filter(|found| found.kind == MemoryKind::Registered);
+    release(device, &*found.filter(|found| found.address == address && found.retire()).ok_or(Code::NOT_REGISTERED)?)
 }
 
-pub fn info(free: Out<u64>, total: Out<u64>) -> Result {
-    free.set_if_wanted(device()?.available());
-    total.set_if_wanted(device()?.config().memory);
+pub fn info(device: DeviceRef, free: Out<u64>, total: Out<u64>) -> Result {
+    free.set_if_wanted(device.available());
+    total.set_if_wanted(device.config().memory);
     Ok(())
 }
 
@@ -147,7 +145,7 @@ pub fn prefetch(address: Address, size: u64) -> Result {
     check_range(address, size)
 }
 
-pub fn attach(stream: Handle, address: Address) -> Result {
-    stream::resolve(stream)?;
+pub fn attach(device: DeviceRef, stream: Handle, address: Address) -> Result {
+    stream::find(device, stream)?;
     check_range(address, 1)
 }

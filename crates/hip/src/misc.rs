@@ -66,7 +66,8 @@ pub fn channel_format(x: i32, y: i32, z: i32, w: i32, kind: i32) -> Result<Chann
 
 /// Old compilers call this and [`from_half`] for `_Float16` on the host.
 pub fn to_half(value: f32) -> Result<u16> {
-    let (sign, magnitude) = ((value.to_bits() >> 16) as u16 & 0x8000, f64::from(value.abs()));
+    let sign = (value.to_bits() >> 16) as u16 & 0x8000;
+    let magnitude = f64::from(value.abs());
     let exponent = ((magnitude.to_bits() >> 52) as i32 - 1023).clamp(-14, 16);
     let steps = (magnitude * 2f64.powi(10 - exponent)).round_ties_even().min(4096.0) as i32;
     Ok(sign | if value.is_nan() { 0x7e00 } else { (((exponent + 14) << 10) + steps).min(0x7c00) as u16 })

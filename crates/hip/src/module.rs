@@ -15,7 +15,7 @@ use crate::{
     error::{Code, Result, require},
     function::{self, FUNCTIONS},
     pointer,
-    runtime::{Table, device},
+    runtime::{DeviceRef, Table},
     types::{Address, Handle, In, Out},
 };
 
@@ -29,8 +29,7 @@ pub struct Loaded {
 static MODULES: Table<Loaded> = Table::new();
 
 impl Loaded {
-    pub fn new(image: &[u8]) -> Result<Self> {
-        let device = device()?;
+    pub fn new(device: DeviceRef, image: &[u8]) -> Result<Self> {
         let module = match wavetank_object::select(image, device.target()) {
             Ok(code) => {
                 CodeObject::parse(&code).and_then(|object| object.check_modes()).map_err(DeviceError::Object)?;
@@ -69,11 +68,12 @@ fn read(address: Address, into: &mut [u8]) -> bool {
         return copied == into.len() as isize;
     }
     // Some sandboxes forbid that call.
-    pointer::is_mapped(address, into.len() as u64) && {
+    let is_mapped = pointer::is_mapped(address, into.len() as u64);
+    if is_mapped {
         // SAFETY: the range is mapped, and the caller has offered it for reading.
         unsafe { std::ptr::copy(address as *const u8, into.as_mut_ptr(), into.len()) };
-        true
     }
+    is_mapped
 }
 
 /// The code object or fat binary at `address`. HIP gives no length, so a damaged header can point anywhere.
@@ -81,7 +81,8 @@ pub fn image_at(address: Address) -> Result<Vec<u8>> {
     const STEP: u64 = 16 << 20;
     require(address != 0)?;
     let length = wavetank_object::image_length(|at, into| read(address.wrapping_add(at), into));
-    let (length, mut image) = (length.map_err(DeviceError::Object)?, Vec::new());
+    let length = length.map_err(DeviceError::Object)?;
+    let mut image = Vec::new();
     for at in (0..length).step_by(STEP as usize) {
         image.resize(length.min(at + STEP) as usize, 0);
         if !read(address.wrapping_add(at), &mut image[at as usize..]) {
@@ -91,12 +92,12 @@ pub fn image_at(address: Address) -> Result<Vec<u8>> {
     Ok(image)
 }
 
-pub fn load_data(out: Out<Handle>, image: Address) -> Result {
+pub fn load_data(device: DeviceRef, out: Out<Handle>, image: Address) -> Result {
     out.check()?;
-    out.set(MODULES.add(Loaded::new(&image_at(image)?)?))
+    out.set(MODULES.add(Loaded::new(device, &image_at(image)?)?))
 }
 
-pub fn load_file(out: Out<Handle>, path: In<c_char>) -> Result {
+pub fn load_file(device: DeviceRef, out: Out<Handle>, path: In<c_char>) -> Result {
     out.check()?;
     let name = path.text()?;
     let image = fs::read(OsStr::from_bytes(path.c_str()?.to_bytes()));
@@ -105,7 +106,7 @@ pub fn load_file(out: Out<Handle>, path: In<c_char>) -> Result {
         io::ErrorKind::NotFound => Code::FILE_NOT_FOUND.into(),
         _ => Code::FILE_NOT_FOUND.because(format!("{name}: {error}")),
     })?;
-    out.set(MODULES.add(Loaded::new(&image)?))
+    out.set(MODULES.add(Loaded::new(device, &image)?))
 }
 
 pub fn unload(handle: Handle) -> Result {

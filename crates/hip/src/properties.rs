@@ -41,7 +41,8 @@ fn facts(device: &Device) -> Vec<Fact> {
     let lanes = info.default_wave.lanes();
     let waves = info.simds_per_unit * info.waves_per_simd;
     let registers = info.simds_per_unit * info.vgprs_per_simd * lanes;
-    let (largest, kilohertz) = (i32::MAX as u32, 2_100_000u32);
+    let largest = i32::MAX as u32;
+    let kilohertz = 2_100_000u32;
     facts! {
         84    8 288  256 device.config().memory;   // totalGlobalMem
         74    8 296  264 info.lds_bytes;           // sharedMemPerBlock
@@ -149,7 +150,7 @@ pub fn total_memory(out: Out<u64>, ordinal: i32) -> Result {
 }
 
 pub fn compute_capability(major: Out<i32>, minor: Out<i32>, ordinal: i32) -> Result {
-    let version = device_at(ordinal)?.target().info().version;
-    major.set(version[0].into())?;
-    minor.set(version[1].into())
+    let [major_version, minor_version, _] = device_at(ordinal)?.target().info().version;
+    major.set(major_version.into())?;
+    minor.set(minor_version.into())
 }

@@ -1,6 +1,9 @@
-//! The process's one device, the handles that it has given out, and what happens at `fork` and at exit.
+//! The process's devices, the handles that it has given out, and what happens at `fork` and at exit.
+//!
+//! A handler is given its device: by the boundary, by an ordinal among its arguments, or by a stream or an event.
 
 use std::{
+    cell::Cell,
     collections::BTreeMap,
     sync::{
         Arc, Mutex, MutexGuard, Once, OnceLock,
@@ -22,7 +25,7 @@ use crate::{
 const GRACE_AT_EXIT: Duration = Duration::from_secs(1);
 
 static CONSOLE: OnceLock<Arc<Console>> = OnceLock::new();
-static DEVICE: OnceLock<std::result::Result<Device, String>> = OnceLock::new();
+static DEVICES: OnceLock<std::result::Result<Vec<Device>, String>> = OnceLock::new();
 static CALLS_IN_PROGRESS: AtomicUsize = AtomicUsize::new(0);
 static BROKEN_BY_FORK: AtomicBool = AtomicBool::new(false);
 
@@ -30,24 +33,48 @@ pub fn console() -> &'static Arc<Console> {
     CONSOLE.get_or_init(|| Arc::new(Console::from_env()))
 }
 
-/// The device, which the first call that needs it sets up from the environment.
-pub fn device() -> Result<&'static Device> {
-    let device = DEVICE.get_or_init(|| {
+/// One of the process's devices, which last as long as it does.
+pub type DeviceRef = &'static Device;
+
+thread_local! {
+    static CURRENT_ORDINAL: Cell<i32> = const { Cell::new(0) };
+}
+
+/// The devices by ordinal, which the first call that needs one sets up from the environment. It describes one.
+pub fn devices() -> Result<&'static [Device]> {
+    let devices = DEVICES.get_or_init(|| {
         // SAFETY: `at_exit` lives as long as the process, since the library is never unloaded.
         unsafe { libc::atexit(at_exit) };
-        Config::from_env().and_then(|config| Device::new(config, console().clone())).map_err(|error| error.to_string())
+        let device = Config::from_env().and_then(|config| Device::new(config, console().clone()));
+        Ok(vec![device.map_err(|error| error.to_string())?])
     });
-    device.as_ref().map_err(|cause| Code::NOT_INITIALIZED.because(cause))
+    devices.as_deref().map_err(|cause| Code::NOT_INITIALIZED.because(cause))
 }
 
-/// The device, if a call has set it up.
-pub fn existing_device() -> Option<&'static Device> {
-    DEVICE.get()?.as_ref().ok()
+/// The devices, if a call has set them up.
+pub fn existing_devices() -> &'static [Device] {
+    DEVICES.get().and_then(|devices| devices.as_deref().ok()).unwrap_or_default()
 }
 
-/// The device, if `ordinal` names it.
-pub fn device_at(ordinal: i32) -> Result<&'static Device> {
-    if ordinal == 0 { device() } else { Err(Code::INVALID_DEVICE.into()) }
+pub fn device_at(ordinal: i32) -> Result<DeviceRef> {
+    let index = usize::try_from(ordinal).map_err(|_| Code::INVALID_DEVICE)?;
+    Ok(devices()?.get(index).ok_or(Code::INVALID_DEVICE)?)
+}
+
+pub fn ordinal_of(device: DeviceRef) -> i32 {
+    existing_devices().iter().take_while(|&other| !std::ptr::eq(other, device)).count() as i32
+}
+
+/// The ordinal of the calling thread's device.
+pub fn current_ordinal() -> i32 {
+    CURRENT_ORDINAL.get()
+}
+
+/// `hipSetDevice`.
+pub fn choose_device(ordinal: i32) -> Result {
+    device_at(ordinal)?;
+    CURRENT_ORDINAL.set(ordinal);
+    Ok(())
 }
 
 /// Tells the user why `call` failed.
@@ -91,19 +118,23 @@ impl Drop for Entered {
 
 /// A child has none of its parent's other threads, so their work would never end and their locks never open.
 extern "C" fn in_child() {
-    let had_threads = existing_device().is_some_and(Device::has_threads);
+    let had_threads = existing_devices().iter().any(Device::has_threads);
     if had_threads || CALLS_IN_PROGRESS.load(SeqCst) > 0 {
         BROKEN_BY_FORK.store(true, SeqCst);
     }
 }
 
 extern "C" fn at_exit() {
-    if let (false, Some(device)) = (BROKEN_BY_FORK.load(SeqCst), existing_device()) {
-        let abandoned = device.abandon_after(GRACE_AT_EXIT);
+    if BROKEN_BY_FORK.load(SeqCst) || existing_devices().is_empty() {
+        return;
+    }
+    let mut abandoned = 0;
+    for device in existing_devices() {
+        abandoned += device.abandon_after(GRACE_AT_EXIT);
         device.end_trace(GRACE_AT_EXIT);
         device.note_leaks();
-        console().close(abandoned);
     }
+    console().close(abandoned);
 }
 
 pub fn this_thread() -> libc::pthread_t {

@@ -1,8 +1,8 @@
 //! Streams, and host functions in them.
 
-use std::cell::OnceCell;
+use std::cell::RefCell;
 
-use wavetank_device::{Scope, StreamId, Work};
+use wavetank_device::{Scope, StreamId, Task, Work};
 
 use crate::{
     boundary,
@@ -11,7 +11,7 @@ use crate::{
         action::{Action, HostCall},
         capture, restrictions,
     },
-    runtime::{Table, device},
+    runtime::{DeviceRef, Entered, Table, ordinal_of},
     types::{Address, Handle, Out},
 };
 
@@ -23,6 +23,7 @@ const PRIORITIES: std::ops::RangeInclusive<i32> = -1..=1;
 
 #[derive(Clone, Copy)]
 pub struct Stream {
+    pub device: DeviceRef,
     pub id: StreamId,
     flags: u32,
     priority: i32,
@@ -32,93 +33,107 @@ impl Stream {
     pub fn is_blocking(self) -> bool {
         self.flags & NON_BLOCKING == 0
     }
+
+    pub fn submit(self, work: Work) -> Result<Task> {
+        Ok(self.device.submit(self.id, work)?)
+    }
 }
 
 pub static STREAMS: Table<Stream> = Table::new();
 
-/// A thread's own default stream, which ends with the thread.
-struct Own(StreamId);
+/// A thread's own default stream on one device, which ends with the thread.
+struct PerThread {
+    device: DeviceRef,
+    id: StreamId,
+}
 
-impl Drop for Own {
+impl Drop for PerThread {
     fn drop(&mut self) {
-        if let (Ok(_entered), Ok(device)) = (crate::runtime::Entered::new(), device()) {
-            device.destroy_stream(self.0);
+        if let Ok(_entered) = Entered::new() {
+            self.device.destroy_stream(self.id);
         }
     }
 }
 
-thread_local! {
-    static OWN: OnceCell<Own> = const { OnceCell::new() };
+fn per_thread_stream(device: DeviceRef) -> StreamId {
+    thread_local! {
+        static OWN: RefCell<Vec<PerThread>> = const { RefCell::new(Vec::new()) };
+    }
+    let found = OWN.try_with(|own| {
+        let mut own = own.borrow_mut();
+        if let Some(stream) = own.iter().find(|stream| std::ptr::eq(stream.device, device)) {
+            return stream.id;
+        }
+        let id = device.create_stream(true);
+        own.push(PerThread { device, id });
+        id
+    });
+    // The null stream orders at least as much, so it can stand in while the thread is ending.
+    found.unwrap_or(StreamId::NULL)
 }
 
-pub fn find(handle: Handle) -> Result<Stream> {
+/// The stream that a program calls `handle`. A default stream is one of `device`, and any other knows its own.
+pub fn find(device: DeviceRef, handle: Handle) -> Result<Stream> {
     let id = match handle {
-        NULL if boundary::null_stream_is_per_thread() => return find(PER_THREAD),
+        NULL if boundary::null_stream_is_per_thread() => per_thread_stream(device),
+        PER_THREAD => per_thread_stream(device),
         NULL | LEGACY => StreamId::NULL,
-        PER_THREAD => {
-            let device = device()?;
-            // The null stream orders at least as much, so it can stand in while the thread is ending.
-            OWN.try_with(|own| own.get_or_init(|| Own(device.create_stream(true))).0).unwrap_or(StreamId::NULL)
-        }
         _ => return STREAMS.get(handle),
     };
-    Ok(Stream { id, flags: 0, priority: 0 })
-}
-
-/// The device's name for the stream that a program calls `handle`.
-pub fn resolve(handle: Handle) -> Result<StreamId> {
-    Ok(find(handle)?.id)
+    Ok(Stream { device, id, flags: 0, priority: 0 })
 }
 
 /// The same, for a call that waits for the stream or asks whether it has finished.
-pub fn resolve_for_wait(handle: Handle) -> Result<StreamId> {
-    let id = resolve(handle)?;
-    restrictions::check_stream_wait(id)?;
-    Ok(id)
+pub fn find_for_wait(device: DeviceRef, handle: Handle) -> Result<Stream> {
+    let stream = find(device, handle)?;
+    restrictions::check_stream_wait(stream.id)?;
+    Ok(stream)
 }
 
-pub fn create(out: Out<Handle>) -> Result {
-    create_with_priority(out, 0, 0)
+pub fn create(device: DeviceRef, out: Out<Handle>) -> Result {
+    create_with_priority(device, out, 0, 0)
 }
 
-pub fn create_with_flags(out: Out<Handle>, flags: u32) -> Result {
-    create_with_priority(out, flags, 0)
+pub fn create_with_flags(device: DeviceRef, out: Out<Handle>, flags: u32) -> Result {
+    create_with_priority(device, out, flags, 0)
 }
 
-pub fn create_with_priority(out: Out<Handle>, flags: u32, priority: i32) -> Result {
+pub fn create_with_priority(device: DeviceRef, out: Out<Handle>, flags: u32, priority: i32) -> Result {
     out.check()?;
     require(flags & !NON_BLOCKING == 0)?;
-    let id = device()?.create_stream(flags & NON_BLOCKING == 0);
-    out.set(STREAMS.add(Stream { id, flags, priority: priority.clamp(*PRIORITIES.start(), *PRIORITIES.end()) }))
+    let id = device.create_stream(flags & NON_BLOCKING == 0);
+    out.set(STREAMS.add(Stream { device, id, flags, priority: priority.clamp(*PRIORITIES.start(), *PRIORITIES.end()) }))
 }
 
 pub fn destroy(handle: Handle) -> Result {
-    let id = STREAMS.remove(handle)?.id;
+    let Stream { device, id, .. } = STREAMS.remove(handle)?;
     capture::abandon(Some(id));
-    device()?.destroy_stream(id);
+    device.destroy_stream(id);
     Ok(())
 }
 
-pub fn synchronize(handle: Handle) -> Result {
-    Ok(device()?.wait(Scope::Stream(resolve_for_wait(handle)?))?)
+pub fn synchronize(device: DeviceRef, handle: Handle) -> Result {
+    let stream = find_for_wait(device, handle)?;
+    Ok(stream.device.wait(Scope::Stream(stream.id))?)
 }
 
 /// Succeeds if everything in `scope` has finished.
-pub fn poll(scope: Scope) -> Result {
-    if device()?.poll(scope)? { Ok(()) } else { Err(Code::NOT_READY.into()) }
+pub fn poll(device: DeviceRef, scope: Scope) -> Result {
+    if device.poll(scope)? { Ok(()) } else { Err(Code::NOT_READY.into()) }
 }
 
-pub fn query(handle: Handle) -> Result {
-    poll(Scope::Stream(resolve_for_wait(handle)?))
+pub fn query(device: DeviceRef, handle: Handle) -> Result {
+    let stream = find_for_wait(device, handle)?;
+    poll(stream.device, Scope::Stream(stream.id))
 }
 
-pub fn flags(handle: Handle, out: Out<u32>) -> Result {
+pub fn flags(device: DeviceRef, handle: Handle, out: Out<u32>) -> Result {
     require(handle != NULL || boundary::null_stream_is_per_thread())?;
-    out.set(find(handle)?.flags)
+    out.set(find(device, handle)?.flags)
 }
 
-pub fn priority(handle: Handle, out: Out<i32>) -> Result {
-    out.set(find(handle)?.priority)
+pub fn priority(device: DeviceRef, handle: Handle, out: Out<i32>) -> Result {
+    out.set(find(device, handle)?.priority)
 }
 
 pub fn priority_range(least: Out<i32>, greatest: Out<i32>) -> Result {
@@ -127,39 +142,48 @@ pub fn priority_range(least: Out<i32>, greatest: Out<i32>) -> Result {
     Ok(())
 }
 
-pub fn id(handle: Handle, out: Out<u64>) -> Result {
-    out.set(find(handle)?.id.0)
+pub fn id(device: DeviceRef, handle: Handle, out: Out<u64>) -> Result {
+    out.set(find(device, handle)?.id.0)
 }
 
-pub fn ordinal(handle: Handle) -> Result<i32> {
-    find(handle).map(|_| 0)
+pub fn ordinal(device: DeviceRef, handle: Handle) -> Result<i32> {
+    Ok(ordinal_of(find(device, handle)?.device))
 }
 
-pub fn device_of(handle: Handle, out: Out<i32>) -> Result {
-    out.set(ordinal(handle)?)
+pub fn device_of(device: DeviceRef, handle: Handle, out: Out<i32>) -> Result {
+    out.set(ordinal(device, handle)?)
 }
 
-fn call_in_order(handle: Handle, call: impl FnOnce() + Send + 'static) -> Result {
-    device()?.submit(resolve(handle)?, Work::Host(Box::new(call)))?;
-    Ok(())
-}
-
-pub fn launch_host_function(handle: Handle, function: Option<extern "C" fn(Address)>, data: Address) -> Result {
+pub fn launch_host_function(
+    device: DeviceRef,
+    handle: Handle,
+    function: Option<extern "C" fn(Address)>,
+    data: Address,
+) -> Result {
     let function = function.ok_or(Code::INVALID_VALUE)?;
-    if capture::add(handle, || Ok(Action::Host(HostCall(Some(function), data))))? {
+    let stream = find(device, handle)?;
+    if capture::add(stream.id, || Ok(Action::Host(HostCall { function: Some(function), data })))? {
         return Ok(());
     }
-    call_in_order(handle, move || function(data))
+    stream.submit(Work::Host(Box::new(move || function(data)))).map(drop)
 }
 
 type Callback = extern "C" fn(Handle, Code, Address);
 
-pub fn add_callback(handle: Handle, function: Option<Callback>, data: Address, flags: u32) -> Result {
+pub fn add_callback(
+    device: DeviceRef,
+    handle: Handle,
+    function: Option<Callback>,
+    data: Address,
+    flags: u32,
+) -> Result {
     let function = function.filter(|_| flags == 0).ok_or(Code::INVALID_VALUE)?;
-    restrictions::check_callback(resolve(handle)?)?;
-    let (device, earlier) = (device()?, device()?.submit(resolve(handle)?, Work::Marker(None))?);
-    call_in_order(handle, move || {
-        let failure = device.fault_before(earlier).map(|fault| crate::error::Error::from(fault).code);
+    let stream = find(device, handle)?;
+    restrictions::check_callback(stream.id)?;
+    let earlier = stream.submit(Work::Marker(None))?;
+    let call = move || {
+        let failure = stream.device.fault_before(earlier).map(|fault| crate::error::Error::from(fault).code);
         function(handle, failure.unwrap_or(Code::SUCCESS), data);
-    })
+    };
+    stream.submit(Work::Host(Box::new(call))).map(drop)
 }

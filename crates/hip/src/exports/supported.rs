@@ -1,9 +1,13 @@
 //! The calls that work. A handler may leave off trailing arguments that it has no use for.
+//!
+//! One in [`OnDevice`] is given the calling thread's device, before the call's own arguments.
 
 use crate::{
-    adapter, context, copy, error, event, fatbin, fill, function,
+    adapter,
+    boundary::OnDevice,
+    context, copy, error, event, fatbin, fill, function,
     graph::{self, action::HostCall, capture, exec, parameters as node, restrictions},
-    launch, memory, misc, module, pointer, properties, stream,
+    launch, memory, misc, module, pointer, properties, runtime, stream,
     types::In,
 };
 
@@ -13,21 +17,22 @@ exports! {
     context::count => hipGetDeviceCount@4.2;
     context::current_device => hipGetDevice@4.2 hipCtxGetDevice@4.2 hipChooseDevice@4.2 hipChooseDeviceR0000@4.2
         hipChooseDeviceR0600@6.0;
-    context::check_device => hipSetDevice@4.2 hipDevicePrimaryCtxRelease@4.2;
+    runtime::choose_device => hipSetDevice@4.2;
+    context::check_device => hipDevicePrimaryCtxRelease@4.2;
     context::set_valid_devices => hipSetValidDevices@6.2;
     context::get_device => hipDeviceGet@4.2;
     context::pci_bus_id => hipDeviceGetPCIBusId@4.2;
     context::by_pci_bus_id => hipDeviceGetByPCIBusId@4.2;
     context::can_access_peer => hipDeviceCanAccessPeer@4.2;
     context::no_peer => hipDeviceEnablePeerAccess@4.2 hipDeviceDisablePeerAccess@4.2 hipDeviceGetP2PAttribute@4.2;
-    context::synchronize => hipDeviceSynchronize@4.2 hipCtxSynchronize@4.2;
-    context::reset => hipDeviceReset@4.2;
+    OnDevice(context::synchronize) => hipDeviceSynchronize@4.2 hipCtxSynchronize@4.2;
+    OnDevice(context::reset) => hipDeviceReset@4.2;
     context::reset_device => hipDevicePrimaryCtxReset@4.2;
     context::flags => hipGetDeviceFlags@4.2 hipCtxGetFlags@4.2;
     context::set_flags => hipSetDeviceFlags@4.2;
     context::set_device_flags => hipDevicePrimaryCtxSetFlags@4.2;
-    context::limit => hipDeviceGetLimit@4.2;
-    context::set_limit => hipDeviceSetLimit@5.3;
+    OnDevice(context::limit) => hipDeviceGetLimit@4.2;
+    OnDevice(context::set_limit) => hipDeviceSetLimit@5.3;
     context::accept_hint => hipDeviceSetCacheConfig@4.2 hipDeviceSetSharedMemConfig@4.2 hipCtxSetCacheConfig@4.2
         hipCtxSetSharedMemConfig@4.2;
     context::cache_config => hipDeviceGetCacheConfig@4.2 hipCtxGetCacheConfig@4.2;
@@ -56,79 +61,79 @@ exports! {
     error::driver_name => hipDrvGetErrorName@5.3;
     error::driver_text => hipDrvGetErrorString@5.3;
 
-    memory::malloc => hipMalloc@4.2;
-    memory::malloc_with_flags => hipExtMallocWithFlags@4.2;
-    memory::malloc_async => hipMallocAsync@5.1;
-    memory::malloc_managed => hipMallocManaged@4.2;
-    memory::malloc_host => hipMallocHost@4.2 hipMemAllocHost@4.2;
-    memory::host_malloc => hipHostMalloc@4.2 hipHostAlloc@4.2;
-    memory::malloc_pitch => hipMallocPitch@4.2 hipMemAllocPitch@4.2;
-    memory::malloc_3d => hipMalloc3D@4.2;
-    memory::free => hipFree@4.2 hipHostFree@4.2 hipFreeHost@4.2;
-    memory::free_async => hipFreeAsync@5.1;
-    memory::register => hipHostRegister@4.2;
-    memory::unregister => hipHostUnregister@4.2;
-    memory::info => hipMemGetInfo@4.2;
+    OnDevice(memory::malloc) => hipMalloc@4.2;
+    OnDevice(memory::malloc_with_flags) => hipExtMallocWithFlags@4.2;
+    OnDevice(memory::malloc_async) => hipMallocAsync@5.1;
+    OnDevice(memory::malloc_managed) => hipMallocManaged@4.2;
+    OnDevice(memory::malloc_host) => hipMallocHost@4.2 hipMemAllocHost@4.2;
+    OnDevice(memory::host_malloc) => hipHostMalloc@4.2 hipHostAlloc@4.2;
+    OnDevice(memory::malloc_pitch) => hipMallocPitch@4.2 hipMemAllocPitch@4.2;
+    OnDevice(memory::malloc_3d) => hipMalloc3D@4.2;
+    OnDevice(memory::free) => hipFree@4.2 hipHostFree@4.2 hipFreeHost@4.2;
+    OnDevice(memory::free_async) => hipFreeAsync@5.1;
+    OnDevice(memory::register) => hipHostRegister@4.2;
+    OnDevice(memory::unregister) => hipHostUnregister@4.2;
+    OnDevice(memory::info) => hipMemGetInfo@4.2;
     memory::advise => hipMemAdvise@4.2 hipMemAdvise_v2@7.1;
     memory::prefetch => hipMemPrefetchAsync@4.2 hipMemPrefetchAsync_v2@7.1;
-    memory::attach => hipStreamAttachMemAsync@4.2;
+    OnDevice(memory::attach) => hipStreamAttachMemAsync@4.2;
 
-    pointer::attributes => hipPointerGetAttributes@4.2;
-    pointer::attribute => hipPointerGetAttribute@5.0;
-    pointer::several_attributes => hipDrvPointerGetAttributes@5.0;
-    pointer::address_range => hipMemGetAddressRange@4.2;
-    pointer::size => hipMemPtrGetInfo@4.2;
-    pointer::device_pointer => hipHostGetDevicePointer@4.2;
-    pointer::host_flags => hipHostGetFlags@4.2;
+    OnDevice(pointer::attributes) => hipPointerGetAttributes@4.2;
+    OnDevice(pointer::attribute) => hipPointerGetAttribute@5.0;
+    OnDevice(pointer::several_attributes) => hipDrvPointerGetAttributes@5.0;
+    OnDevice(pointer::address_range) => hipMemGetAddressRange@4.2;
+    OnDevice(pointer::size) => hipMemPtrGetInfo@4.2;
+    OnDevice(pointer::device_pointer) => hipHostGetDevicePointer@4.2;
+    OnDevice(pointer::host_flags) => hipHostGetFlags@4.2;
 
-    copy::memcpy => hipMemcpy@4.2 hipMemcpy_spt@5.2;
-    copy::memcpy_async => hipMemcpyAsync@4.2 hipMemcpyAsync_spt@5.2;
-    copy::with_stream => hipMemcpyWithStream@4.2;
-    copy::directed::<1> => hipMemcpyHtoD@4.2;
-    copy::directed::<2> => hipMemcpyDtoH@4.2;
-    copy::directed::<3> => hipMemcpyDtoD@4.2;
-    copy::directed_async::<1> => hipMemcpyHtoDAsync@4.2;
-    copy::directed_async::<2> => hipMemcpyDtoHAsync@4.2;
-    copy::directed_async::<3> => hipMemcpyDtoDAsync@4.2;
-    copy::peer => hipMemcpyPeer@4.2;
-    copy::peer_async => hipMemcpyPeerAsync@4.2;
-    copy::to_symbol => hipMemcpyToSymbol@4.2 hipMemcpyToSymbol_spt@5.2;
-    copy::to_symbol_async => hipMemcpyToSymbolAsync@4.2 hipMemcpyToSymbolAsync_spt@5.3;
-    copy::from_symbol => hipMemcpyFromSymbol@4.2 hipMemcpyFromSymbol_spt@5.2;
-    copy::from_symbol_async => hipMemcpyFromSymbolAsync@4.2 hipMemcpyFromSymbolAsync_spt@5.3;
-    copy::rows => hipMemcpy2D@4.2 hipMemcpy2D_spt@5.2;
-    copy::rows_async => hipMemcpy2DAsync@4.2 hipMemcpy2DAsync_spt@5.3;
-    copy::described::<copy::Driver2D> => hipMemcpyParam2D@4.2;
-    copy::unaligned_rows => hipDrvMemcpy2DUnaligned@4.3;
-    copy::described_async::<copy::Driver2D> => hipMemcpyParam2DAsync@4.2;
-    copy::described::<copy::Runtime3D> => hipMemcpy3D@4.2 hipMemcpy3D_spt@5.2;
-    copy::described_async::<copy::Runtime3D> => hipMemcpy3DAsync@4.2 hipMemcpy3DAsync_spt@5.3;
-    copy::described::<copy::Driver3D> => hipDrvMemcpy3D@4.2;
-    copy::described_async::<copy::Driver3D> => hipDrvMemcpy3DAsync@4.2;
+    OnDevice(copy::memcpy) => hipMemcpy@4.2 hipMemcpy_spt@5.2;
+    OnDevice(copy::memcpy_async) => hipMemcpyAsync@4.2 hipMemcpyAsync_spt@5.2;
+    OnDevice(copy::with_stream) => hipMemcpyWithStream@4.2;
+    OnDevice(copy::directed::<1>) => hipMemcpyHtoD@4.2;
+    OnDevice(copy::directed::<2>) => hipMemcpyDtoH@4.2;
+    OnDevice(copy::directed::<3>) => hipMemcpyDtoD@4.2;
+    OnDevice(copy::directed_async::<1>) => hipMemcpyHtoDAsync@4.2;
+    OnDevice(copy::directed_async::<2>) => hipMemcpyDtoHAsync@4.2;
+    OnDevice(copy::directed_async::<3>) => hipMemcpyDtoDAsync@4.2;
+    OnDevice(copy::peer) => hipMemcpyPeer@4.2;
+    OnDevice(copy::peer_async) => hipMemcpyPeerAsync@4.2;
+    OnDevice(copy::to_symbol) => hipMemcpyToSymbol@4.2 hipMemcpyToSymbol_spt@5.2;
+    OnDevice(copy::to_symbol_async) => hipMemcpyToSymbolAsync@4.2 hipMemcpyToSymbolAsync_spt@5.3;
+    OnDevice(copy::from_symbol) => hipMemcpyFromSymbol@4.2 hipMemcpyFromSymbol_spt@5.2;
+    OnDevice(copy::from_symbol_async) => hipMemcpyFromSymbolAsync@4.2 hipMemcpyFromSymbolAsync_spt@5.3;
+    OnDevice(copy::rows) => hipMemcpy2D@4.2 hipMemcpy2D_spt@5.2;
+    OnDevice(copy::rows_async) => hipMemcpy2DAsync@4.2 hipMemcpy2DAsync_spt@5.3;
+    OnDevice(copy::described::<copy::Driver2D>) => hipMemcpyParam2D@4.2;
+    OnDevice(copy::unaligned_rows) => hipDrvMemcpy2DUnaligned@4.3;
+    OnDevice(copy::described_async::<copy::Driver2D>) => hipMemcpyParam2DAsync@4.2;
+    OnDevice(copy::described::<copy::Runtime3D>) => hipMemcpy3D@4.2 hipMemcpy3D_spt@5.2;
+    OnDevice(copy::described_async::<copy::Runtime3D>) => hipMemcpy3DAsync@4.2 hipMemcpy3DAsync_spt@5.3;
+    OnDevice(copy::described::<copy::Driver3D>) => hipDrvMemcpy3D@4.2;
+    OnDevice(copy::described_async::<copy::Driver3D>) => hipDrvMemcpy3DAsync@4.2;
 
-    fill::bytes => hipMemset@4.2 hipMemset_spt@5.2;
-    fill::bytes_async => hipMemsetAsync@4.2 hipMemsetAsync_spt@5.3;
-    fill::byte_rows => hipMemset2D@4.2 hipMemset2D_spt@5.2;
-    fill::byte_rows_async => hipMemset2DAsync@4.2 hipMemset2DAsync_spt@5.3;
-    fill::block => hipMemset3D@4.2 hipMemset3D_spt@5.2;
-    fill::block_async => hipMemset3DAsync@4.2 hipMemset3DAsync_spt@5.3;
-    fill::elements::<u8> => hipMemsetD8@4.2;
-    fill::elements_async::<u8> => hipMemsetD8Async@4.2;
-    fill::rows::<u8> => hipMemsetD2D8@7.1;
-    fill::rows_async::<u8> => hipMemsetD2D8Async@7.1;
-    fill::elements::<u16> => hipMemsetD16@4.2;
-    fill::elements_async::<u16> => hipMemsetD16Async@4.2;
-    fill::rows::<u16> => hipMemsetD2D16@7.1;
-    fill::rows_async::<u16> => hipMemsetD2D16Async@7.1;
-    fill::elements::<u32> => hipMemsetD32@4.2;
-    fill::elements_async::<u32> => hipMemsetD32Async@4.2;
-    fill::rows::<u32> => hipMemsetD2D32@7.1;
-    fill::rows_async::<u32> => hipMemsetD2D32Async@7.1;
-    fill::write_value::<u32> => hipStreamWriteValue32@4.4;
-    fill::write_value::<u64> => hipStreamWriteValue64@4.4;
+    OnDevice(fill::bytes) => hipMemset@4.2 hipMemset_spt@5.2;
+    OnDevice(fill::bytes_async) => hipMemsetAsync@4.2 hipMemsetAsync_spt@5.3;
+    OnDevice(fill::byte_rows) => hipMemset2D@4.2 hipMemset2D_spt@5.2;
+    OnDevice(fill::byte_rows_async) => hipMemset2DAsync@4.2 hipMemset2DAsync_spt@5.3;
+    OnDevice(fill::block) => hipMemset3D@4.2 hipMemset3D_spt@5.2;
+    OnDevice(fill::block_async) => hipMemset3DAsync@4.2 hipMemset3DAsync_spt@5.3;
+    OnDevice(fill::elements::<u8>) => hipMemsetD8@4.2;
+    OnDevice(fill::elements_async::<u8>) => hipMemsetD8Async@4.2;
+    OnDevice(fill::rows::<u8>) => hipMemsetD2D8@7.1;
+    OnDevice(fill::rows_async::<u8>) => hipMemsetD2D8Async@7.1;
+    OnDevice(fill::elements::<u16>) => hipMemsetD16@4.2;
+    OnDevice(fill::elements_async::<u16>) => hipMemsetD16Async@4.2;
+    OnDevice(fill::rows::<u16>) => hipMemsetD2D16@7.1;
+    OnDevice(fill::rows_async::<u16>) => hipMemsetD2D16Async@7.1;
+    OnDevice(fill::elements::<u32>) => hipMemsetD32@4.2;
+    OnDevice(fill::elements_async::<u32>) => hipMemsetD32Async@4.2;
+    OnDevice(fill::rows::<u32>) => hipMemsetD2D32@7.1;
+    OnDevice(fill::rows_async::<u32>) => hipMemsetD2D32Async@7.1;
+    OnDevice(fill::write_value::<u32>) => hipStreamWriteValue32@4.4;
+    OnDevice(fill::write_value::<u64>) => hipStreamWriteValue64@4.4;
 
-    module::load_data => hipModuleLoadData@4.2 hipModuleLoadDataEx@4.2 hipModuleLoadFatBinary@7.1;
-    module::load_file => hipModuleLoad@4.2;
+    OnDevice(module::load_data) => hipModuleLoadData@4.2 hipModuleLoadDataEx@4.2 hipModuleLoadFatBinary@7.1;
+    OnDevice(module::load_file) => hipModuleLoad@4.2;
     module::unload => hipModuleUnload@4.2;
     module::get_function => hipModuleGetFunction@4.2;
     module::function_count => hipModuleGetFunctionCount@7.1;
@@ -137,58 +142,58 @@ exports! {
     fatbin::register => __hipRegisterFatBinary@4.2;
     fatbin::unregister => __hipUnregisterFatBinary@4.2;
     fatbin::register_name => __hipRegisterFunction@4.2 __hipRegisterVar@4.2;
-    fatbin::register_managed => __hipRegisterManagedVar@4.2;
-    fatbin::function_by_symbol => hipGetFuncBySymbol@6.2;
-    fatbin::symbol_address => hipGetSymbolAddress@4.2;
-    fatbin::symbol_size => hipGetSymbolSize@4.2;
+    OnDevice(fatbin::register_managed) => __hipRegisterManagedVar@4.2;
+    OnDevice(fatbin::function_by_symbol) => hipGetFuncBySymbol@6.2;
+    OnDevice(fatbin::symbol_address) => hipGetSymbolAddress@4.2;
+    OnDevice(fatbin::symbol_size) => hipGetSymbolSize@4.2;
 
-    function::name => hipKernelNameRef@4.2 hipKernelNameRefByPtr@4.2;
-    function::attributes => hipFuncGetAttributes@4.2;
-    function::attribute => hipFuncGetAttribute@4.2;
-    function::set_attribute => hipFuncSetAttribute@4.2;
-    function::accept_hint => hipFuncSetCacheConfig@4.2 hipFuncSetSharedMemConfig@4.2;
-    function::active_blocks => hipOccupancyMaxActiveBlocksPerMultiprocessor@4.2
+    OnDevice(function::name) => hipKernelNameRef@4.2 hipKernelNameRefByPtr@4.2;
+    OnDevice(function::attributes) => hipFuncGetAttributes@4.2;
+    OnDevice(function::attribute) => hipFuncGetAttribute@4.2;
+    OnDevice(function::set_attribute) => hipFuncSetAttribute@4.2;
+    OnDevice(function::accept_hint) => hipFuncSetCacheConfig@4.2 hipFuncSetSharedMemConfig@4.2;
+    OnDevice(function::active_blocks) => hipOccupancyMaxActiveBlocksPerMultiprocessor@4.2
         hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags@4.2 hipModuleOccupancyMaxActiveBlocksPerMultiprocessor@4.2
         hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags@4.2;
-    function::best_block_size => hipOccupancyMaxPotentialBlockSize@4.2 hipModuleOccupancyMaxPotentialBlockSize@4.2
+    OnDevice(function::best_block_size) => hipOccupancyMaxPotentialBlockSize@4.2 hipModuleOccupancyMaxPotentialBlockSize@4.2
         hipModuleOccupancyMaxPotentialBlockSizeWithFlags@4.2;
 
-    launch::kernel => hipLaunchKernel@4.2 hipLaunchKernel_spt@5.2;
-    launch::kernel_timed => hipExtLaunchKernel@4.2;
-    launch::kernel_cooperative => hipLaunchCooperativeKernel@4.2 hipLaunchCooperativeKernel_spt@5.2;
-    launch::kernel_configured => hipLaunchKernelExC@6.5;
-    launch::module_kernel => hipModuleLaunchKernel@4.2;
-    launch::module_cooperative => hipModuleLaunchCooperativeKernel@5.5;
-    launch::module_configured => hipDrvLaunchKernelEx@6.5;
-    launch::module_items => hipExtModuleLaunchKernel@4.2 hipHccModuleLaunchKernel@4.2
+    OnDevice(launch::kernel) => hipLaunchKernel@4.2 hipLaunchKernel_spt@5.2;
+    OnDevice(launch::kernel_timed) => hipExtLaunchKernel@4.2;
+    OnDevice(launch::kernel_cooperative) => hipLaunchCooperativeKernel@4.2 hipLaunchCooperativeKernel_spt@5.2;
+    OnDevice(launch::kernel_configured) => hipLaunchKernelExC@6.5;
+    OnDevice(launch::module_kernel) => hipModuleLaunchKernel@4.2;
+    OnDevice(launch::module_cooperative) => hipModuleLaunchCooperativeKernel@5.5;
+    OnDevice(launch::module_configured) => hipDrvLaunchKernelEx@6.5;
+    OnDevice(launch::module_items) => hipExtModuleLaunchKernel@4.2 hipHccModuleLaunchKernel@4.2
         _Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j@4.2
         _Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_@4.2;
     launch::push_configuration => __hipPushCallConfiguration@4.2 hipConfigureCall@4.2;
     launch::pop_configuration => __hipPopCallConfiguration@4.2;
     launch::setup_argument => hipSetupArgument@4.2;
-    launch::by_pointer => hipLaunchByPtr@4.2;
+    OnDevice(launch::by_pointer) => hipLaunchByPtr@4.2;
 
-    stream::create => hipStreamCreate@4.2;
-    stream::create_with_flags => hipStreamCreateWithFlags@4.2;
-    stream::create_with_priority => hipStreamCreateWithPriority@4.2;
+    OnDevice(stream::create) => hipStreamCreate@4.2;
+    OnDevice(stream::create_with_flags) => hipStreamCreateWithFlags@4.2;
+    OnDevice(stream::create_with_priority) => hipStreamCreateWithPriority@4.2;
     stream::destroy => hipStreamDestroy@4.2;
-    stream::synchronize => hipStreamSynchronize@4.2 hipStreamSynchronize_spt@5.2;
-    stream::query => hipStreamQuery@4.2 hipStreamQuery_spt@5.2;
-    stream::flags => hipStreamGetFlags@4.2 hipStreamGetFlags_spt@5.2;
-    stream::priority => hipStreamGetPriority@4.2 hipStreamGetPriority_spt@5.2;
+    OnDevice(stream::synchronize) => hipStreamSynchronize@4.2 hipStreamSynchronize_spt@5.2;
+    OnDevice(stream::query) => hipStreamQuery@4.2 hipStreamQuery_spt@5.2;
+    OnDevice(stream::flags) => hipStreamGetFlags@4.2 hipStreamGetFlags_spt@5.2;
+    OnDevice(stream::priority) => hipStreamGetPriority@4.2 hipStreamGetPriority_spt@5.2;
     stream::priority_range => hipDeviceGetStreamPriorityRange@4.2;
-    stream::id => hipStreamGetId@7.1;
-    stream::ordinal => hipGetStreamDeviceId@4.2;
-    stream::device_of => hipStreamGetDevice@4.2;
-    stream::launch_host_function => hipLaunchHostFunc@5.3 hipLaunchHostFunc_spt@5.3;
-    stream::add_callback => hipStreamAddCallback@4.2 hipStreamAddCallback_spt@5.3;
+    OnDevice(stream::id) => hipStreamGetId@7.1;
+    OnDevice(stream::ordinal) => hipGetStreamDeviceId@4.2;
+    OnDevice(stream::device_of) => hipStreamGetDevice@4.2;
+    OnDevice(stream::launch_host_function) => hipLaunchHostFunc@5.3 hipLaunchHostFunc_spt@5.3;
+    OnDevice(stream::add_callback) => hipStreamAddCallback@4.2 hipStreamAddCallback_spt@5.3;
 
     event::create => hipEventCreate@4.2;
     event::create_with_flags => hipEventCreateWithFlags@4.2;
     event::destroy => hipEventDestroy@4.2;
-    event::record => hipEventRecord@4.2 hipEventRecord_spt@5.2;
-    event::record_with_flags => hipEventRecordWithFlags@6.4;
-    event::stream_wait => hipStreamWaitEvent@4.2 hipStreamWaitEvent_spt@5.2;
+    OnDevice(event::record) => hipEventRecord@4.2 hipEventRecord_spt@5.2;
+    OnDevice(event::record_with_flags) => hipEventRecordWithFlags@6.4;
+    OnDevice(event::stream_wait) => hipStreamWaitEvent@4.2 hipStreamWaitEvent_spt@5.2;
     event::synchronize => hipEventSynchronize@4.2;
     event::query => hipEventQuery@4.2;
     event::elapsed_time => hipEventElapsedTime@4.2;
@@ -206,62 +211,62 @@ exports! {
     graph::dependencies => hipGraphNodeGetDependencies@4.5;
     graph::dependents => hipGraphNodeGetDependentNodes@4.5;
     graph::node_type => hipGraphNodeGetType@4.5;
-    node::add_empty => hipGraphAddEmptyNode@4.4;
-    node::add::<In<node::Kernel>> => hipGraphAddKernelNode@4.3;
-    node::set::<In<node::Kernel>> => hipGraphKernelNodeSetParams@4.4;
-    node::set_in_exec::<In<node::Kernel>> => hipGraphExecKernelNodeSetParams@4.4;
+    OnDevice(node::add_empty) => hipGraphAddEmptyNode@4.4;
+    OnDevice(node::add::<In<node::Kernel>>) => hipGraphAddKernelNode@4.3;
+    OnDevice(node::set::<In<node::Kernel>>) => hipGraphKernelNodeSetParams@4.4;
+    OnDevice(node::set_in_exec::<In<node::Kernel>>) => hipGraphExecKernelNodeSetParams@4.4;
     node::get::<node::Kernel> => hipGraphKernelNodeGetParams@4.4;
-    node::add::<In<node::Fill>> => hipGraphAddMemsetNode@4.3 hipDrvGraphAddMemsetNode@5.6;
-    node::set::<In<node::Fill>> => hipGraphMemsetNodeSetParams@4.4;
-    node::set_in_exec::<In<node::Fill>> => hipGraphExecMemsetNodeSetParams@4.5 hipDrvGraphExecMemsetNodeSetParams@6.2;
+    OnDevice(node::add::<In<node::Fill>>) => hipGraphAddMemsetNode@4.3 hipDrvGraphAddMemsetNode@5.6;
+    OnDevice(node::set::<In<node::Fill>>) => hipGraphMemsetNodeSetParams@4.4;
+    OnDevice(node::set_in_exec::<In<node::Fill>>) => hipGraphExecMemsetNodeSetParams@4.5 hipDrvGraphExecMemsetNodeSetParams@6.2;
     node::get::<node::Fill> => hipGraphMemsetNodeGetParams@4.4;
-    node::add::<In<copy::Runtime3D>> => hipGraphAddMemcpyNode@4.3;
-    node::set::<In<copy::Runtime3D>> => hipGraphMemcpyNodeSetParams@4.4;
-    node::set_in_exec::<In<copy::Runtime3D>> => hipGraphExecMemcpyNodeSetParams@4.5;
+    OnDevice(node::add::<In<copy::Runtime3D>>) => hipGraphAddMemcpyNode@4.3;
+    OnDevice(node::set::<In<copy::Runtime3D>>) => hipGraphMemcpyNodeSetParams@4.4;
+    OnDevice(node::set_in_exec::<In<copy::Runtime3D>>) => hipGraphExecMemcpyNodeSetParams@4.5;
     node::get::<copy::Runtime3D> => hipGraphMemcpyNodeGetParams@4.4;
-    node::add::<In<copy::Driver3D>> => hipDrvGraphAddMemcpyNode@5.6;
-    node::set::<In<copy::Driver3D>> => hipDrvGraphMemcpyNodeSetParams@6.0;
-    node::set_in_exec::<In<copy::Driver3D>> => hipDrvGraphExecMemcpyNodeSetParams@6.2;
-    node::add::<In<HostCall>> => hipGraphAddHostNode@4.5;
-    node::set::<In<HostCall>> => hipGraphHostNodeSetParams@4.5;
-    node::set_in_exec::<In<HostCall>> => hipGraphExecHostNodeSetParams@4.5;
+    OnDevice(node::add::<In<copy::Driver3D>>) => hipDrvGraphAddMemcpyNode@5.6;
+    OnDevice(node::set::<In<copy::Driver3D>>) => hipDrvGraphMemcpyNodeSetParams@6.0;
+    OnDevice(node::set_in_exec::<In<copy::Driver3D>>) => hipDrvGraphExecMemcpyNodeSetParams@6.2;
+    OnDevice(node::add::<In<HostCall>>) => hipGraphAddHostNode@4.5;
+    OnDevice(node::set::<In<HostCall>>) => hipGraphHostNodeSetParams@4.5;
+    OnDevice(node::set_in_exec::<In<HostCall>>) => hipGraphExecHostNodeSetParams@4.5;
     node::get::<HostCall> => hipGraphHostNodeGetParams@4.5;
-    node::add::<node::Child> => hipGraphAddChildGraphNode@4.5;
+    OnDevice(node::add::<node::Child>) => hipGraphAddChildGraphNode@4.5;
     node::get::<node::Child> => hipGraphChildGraphNodeGetGraph@4.5;
-    node::add::<node::RecordEvent> => hipGraphAddEventRecordNode@4.5;
-    node::set::<node::RecordEvent> => hipGraphEventRecordNodeSetEvent@4.5;
-    node::set_in_exec::<node::RecordEvent> => hipGraphExecEventRecordNodeSetEvent@4.5;
+    OnDevice(node::add::<node::RecordEvent>) => hipGraphAddEventRecordNode@4.5;
+    OnDevice(node::set::<node::RecordEvent>) => hipGraphEventRecordNodeSetEvent@4.5;
+    OnDevice(node::set_in_exec::<node::RecordEvent>) => hipGraphExecEventRecordNodeSetEvent@4.5;
     node::get::<node::RecordEvent> => hipGraphEventRecordNodeGetEvent@4.5;
-    node::add::<node::WaitEvent> => hipGraphAddEventWaitNode@4.5;
-    node::set::<node::WaitEvent> => hipGraphEventWaitNodeSetEvent@4.5;
-    node::set_in_exec::<node::WaitEvent> => hipGraphExecEventWaitNodeSetEvent@4.5;
+    OnDevice(node::add::<node::WaitEvent>) => hipGraphAddEventWaitNode@4.5;
+    OnDevice(node::set::<node::WaitEvent>) => hipGraphEventWaitNodeSetEvent@4.5;
+    OnDevice(node::set_in_exec::<node::WaitEvent>) => hipGraphExecEventWaitNodeSetEvent@4.5;
     node::get::<node::WaitEvent> => hipGraphEventWaitNodeGetEvent@4.5;
-    node::add_linear => hipGraphAddMemcpyNode1D@4.3;
-    node::set_linear => hipGraphMemcpyNodeSetParams1D@4.5;
-    node::set_linear_in_exec => hipGraphExecMemcpyNodeSetParams1D@4.5;
-    node::add_symbolic::<true> => hipGraphAddMemcpyNodeToSymbol@4.5;
-    node::set_symbolic::<true> => hipGraphMemcpyNodeSetParamsToSymbol@4.5;
-    node::set_symbolic_in_exec::<true> => hipGraphExecMemcpyNodeSetParamsToSymbol@4.5;
-    node::add_symbolic::<false> => hipGraphAddMemcpyNodeFromSymbol@4.5;
-    node::set_symbolic::<false> => hipGraphMemcpyNodeSetParamsFromSymbol@4.5;
-    node::set_symbolic_in_exec::<false> => hipGraphExecMemcpyNodeSetParamsFromSymbol@4.5;
+    OnDevice(node::add_linear) => hipGraphAddMemcpyNode1D@4.3;
+    OnDevice(node::set_linear) => hipGraphMemcpyNodeSetParams1D@4.5;
+    OnDevice(node::set_linear_in_exec) => hipGraphExecMemcpyNodeSetParams1D@4.5;
+    OnDevice(node::add_symbolic::<true>) => hipGraphAddMemcpyNodeToSymbol@4.5;
+    OnDevice(node::set_symbolic::<true>) => hipGraphMemcpyNodeSetParamsToSymbol@4.5;
+    OnDevice(node::set_symbolic_in_exec::<true>) => hipGraphExecMemcpyNodeSetParamsToSymbol@4.5;
+    OnDevice(node::add_symbolic::<false>) => hipGraphAddMemcpyNodeFromSymbol@4.5;
+    OnDevice(node::set_symbolic::<false>) => hipGraphMemcpyNodeSetParamsFromSymbol@4.5;
+    OnDevice(node::set_symbolic_in_exec::<false>) => hipGraphExecMemcpyNodeSetParamsFromSymbol@4.5;
     exec::instantiate => hipGraphInstantiate@4.3;
     exec::instantiate_with_flags => hipGraphInstantiateWithFlags@4.5;
     exec::instantiate_with_parameters => hipGraphInstantiateWithParams@6.1;
     exec::destroy => hipGraphExecDestroy@4.3;
     exec::flags => hipGraphExecGetFlags@6.2;
-    exec::upload => hipGraphUpload@5.3;
+    OnDevice(exec::upload) => hipGraphUpload@5.3;
     exec::set_enabled => hipGraphNodeSetEnabled@5.3;
     exec::is_enabled => hipGraphNodeGetEnabled@5.3;
     exec::update => hipGraphExecUpdate@4.5;
-    exec::launch => hipGraphLaunch@4.3 hipGraphLaunch_spt@5.3;
-    capture::begin => hipStreamBeginCapture@4.3 hipStreamBeginCapture_spt@5.3;
-    capture::begin_in => hipStreamBeginCaptureToGraph@6.1;
-    capture::end => hipStreamEndCapture@4.3 hipStreamEndCapture_spt@5.3;
-    capture::change_tail => hipStreamUpdateCaptureDependencies@4.5;
-    capture::status => hipStreamIsCapturing@4.3 hipStreamIsCapturing_spt@5.3;
-    capture::info => hipStreamGetCaptureInfo@4.5 hipStreamGetCaptureInfo_spt@5.3;
-    capture::whole_info => hipStreamGetCaptureInfo_v2@4.5 hipStreamGetCaptureInfo_v2_spt@5.3;
+    OnDevice(exec::launch) => hipGraphLaunch@4.3 hipGraphLaunch_spt@5.3;
+    OnDevice(capture::begin) => hipStreamBeginCapture@4.3 hipStreamBeginCapture_spt@5.3;
+    OnDevice(capture::begin_in) => hipStreamBeginCaptureToGraph@6.1;
+    OnDevice(capture::end) => hipStreamEndCapture@4.3 hipStreamEndCapture_spt@5.3;
+    OnDevice(capture::change_tail) => hipStreamUpdateCaptureDependencies@4.5;
+    OnDevice(capture::status) => hipStreamIsCapturing@4.3 hipStreamIsCapturing_spt@5.3;
+    OnDevice(capture::info) => hipStreamGetCaptureInfo@4.5 hipStreamGetCaptureInfo_spt@5.3;
+    OnDevice(capture::whole_info) => hipStreamGetCaptureInfo_v2@4.5 hipStreamGetCaptureInfo_v2_spt@5.3;
     restrictions::exchange_mode => hipThreadExchangeStreamCaptureMode@5.0;
 
     misc::proc_address => hipGetProcAddress@6.1;
@@ -270,13 +275,14 @@ exports! {
     misc::to_half => __gnu_f2h_ieee@4.2;
     misc::from_half => __gnu_h2f_ieee@4.2;
 
-    adapter::lend => wavetankLend@4.2;
-    adapter::take_back => wavetankTakeBack@4.2;
+    OnDevice(adapter::lend) => wavetankLend@4.2;
+    OnDevice(adapter::take_back) => wavetankTakeBack@4.2;
     adapter::block_launches => wavetankBlockLaunches@4.2;
     adapter::launch_report => wavetankLaunchReport@4.2;
     adapter::settle => wavetankSettle@4.2;
     adapter::next_report => wavetankNextReport@4.2;
     adapter::excuse => wavetankExcuse@4.2;
     adapter::name_arguments => wavetankNameArguments@4.2;
+    OnDevice(adapter::has_recent_matrix_unit) => wavetankHasRecentMatrixUnit@4.2;
     adapter::remark => wavetankRemark@4.2;
 }

@@ -6,7 +6,7 @@ use wavetank_device::{Arguments, Function, Shape, Transfer, Work};
 
 use crate::{
     error::{Code, Result},
-    runtime::device,
+    runtime::DeviceRef,
     types::{Address, Handle},
 };
 
@@ -28,7 +28,10 @@ pub enum Action {
 /// `hipHostNodeParams`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct HostCall(pub Option<extern "C" fn(Address)>, pub Address);
+pub struct HostCall {
+    pub function: Option<extern "C" fn(Address)>,
+    pub data: Address,
+}
 
 /// A launch with its own copy of the arguments.
 pub struct KernelCall {
@@ -42,10 +45,18 @@ pub struct KernelCall {
 }
 
 impl Action {
-    pub fn kernel(name: Address, function: &Function, shape: Shape, arguments: Arguments<'_>) -> Result<Self> {
-        let segment = device()?.lay_out(function, shape, arguments)?;
-        let pointers =
-            function.info().explicit_arguments().map(|it| segment.as_ptr() as Address + Address::from(it.offset));
+    pub fn kernel(
+        device: DeviceRef,
+        name: Address,
+        function: &Function,
+        shape: Shape,
+        arguments: Arguments<'_>,
+    ) -> Result<Self> {
+        let segment = device.lay_out(function, shape, arguments)?;
+        let pointers = function
+            .info()
+            .explicit_arguments()
+            .map(|argument| segment.as_ptr() as Address + Address::from(argument.offset));
         let pointers = pointers.collect();
         Ok(Self::Kernel(Arc::new(KernelCall { name, function: function.clone(), shape, segment, pointers })))
     }
@@ -69,15 +80,17 @@ impl Action {
     }
 
     /// Anything to do with events is left to the caller.
-    pub fn work(&self) -> Result<Work> {
-        let device = device()?;
+    pub fn work(&self, device: DeviceRef) -> Result<Work> {
         Ok(match self {
             Self::Kernel(call) => {
                 Work::Launch(device.prepare(&call.function, call.shape, Arguments::Packed(&call.segment))?)
             }
             Self::Transfer { transfer, .. } => {
-                let mut used =
-                    transfer.source().into_iter().chain([transfer.destination()]).filter_map(|it| it.allocation());
+                let mut used = transfer
+                    .source()
+                    .into_iter()
+                    .chain([transfer.destination()])
+                    .filter_map(|place| place.allocation());
                 if let Some(freed) = used.find(|used| device.find(used.address).is_none_or(|found| found.id != used.id))
                 {
                     let cause = format!("a node uses the buffer at {:#x}, which has been freed", freed.address);
@@ -85,7 +98,7 @@ impl Action {
                 }
                 Work::Transfer(transfer.clone())
             }
-            &Self::Host(HostCall(Some(function), data)) => Work::Host(Box::new(move || function(data))),
+            &Self::Host(HostCall { function: Some(function), data }) => Work::Host(Box::new(move || function(data))),
             _ => Work::Marker(None),
         })
     }

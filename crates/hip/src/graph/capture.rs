@@ -16,8 +16,8 @@ use wavetank_system::lock;
 use super::{action::Action, graphs, handles};
 use crate::{
     error::{Code, Result, require},
-    runtime::{new_handle, not_supported, this_thread},
-    stream,
+    runtime::{DeviceRef, new_handle, not_supported, this_thread},
+    stream::{self, Stream},
     types::{Address, Handle, In, Out},
 };
 
@@ -136,7 +136,9 @@ impl Capture {
 
     /// Whether the origin's last nodes follow all that was captured.
     fn is_joined(&self) -> bool {
-        let (all, mut reached, mut waiting) = (graphs(), BTreeSet::new(), self.tails[&self.origin].clone());
+        let all = graphs();
+        let mut reached = BTreeSet::new();
+        let mut waiting = self.tails[&self.origin].clone();
         while let Some(node) = waiting.pop() {
             if reached.insert(node) {
                 waiting.extend(all.nodes.get(&node).into_iter().flat_map(|node| &node.parents));
@@ -147,27 +149,25 @@ impl Capture {
 }
 
 /// Adds a node if `stream` is capturing, and says whether it is.
-pub fn add(stream: Handle, action: impl FnOnce() -> Result<Action>) -> Result<bool> {
+pub fn add(stream: StreamId, action: impl FnOnce() -> Result<Action>) -> Result<bool> {
     if_any(|captures| {
-        let id = stream::find(stream)?.id;
-        let Some(capture) = captures.taking_work_of(id)? else { return Ok(false) };
-        capture.add(id, action()?).map(|()| true)
+        let Some(capture) = captures.taking_work_of(stream)? else { return Ok(false) };
+        capture.add(stream, action()?).map(|()| true)
     })
 }
 
 /// The same for a node that records or awaits an event, which an invalidated stream does at once.
-pub fn add_event_node(stream: Handle, action: Action) -> Result<bool> {
+pub fn add_event_node(stream: StreamId, action: Action) -> Result<bool> {
     if_any(|captures| {
-        let id = stream::find(stream)?.id;
-        let Some(capture) = captures.active_on(id) else { return Ok(false) };
-        capture.add(id, action).map(|()| true)
+        let Some(capture) = captures.active_on(stream) else { return Ok(false) };
+        capture.add(stream, action).map(|()| true)
     })
 }
 
 /// Refuses what HIP can capture and wavetank cannot.
-pub fn refuse_in(stream: Handle, detail: &str) -> Result {
+pub fn refuse_in(stream: StreamId, detail: &str) -> Result {
     if_any(|captures| {
-        let Some(capture) = captures.taking_work_of(stream::find(stream)?.id)? else { return Ok(()) };
+        let Some(capture) = captures.taking_work_of(stream)? else { return Ok(()) };
         let origin = capture.origin;
         captures.invalidated.insert(origin);
         Err(not_supported(detail))
@@ -175,23 +175,21 @@ pub fn refuse_in(stream: Handle, detail: &str) -> Result {
 }
 
 /// Says whether the record was captured.
-pub fn record_event(event: Handle, stream: Handle) -> Result<bool> {
+pub fn record_event(event: Handle, stream: StreamId) -> Result<bool> {
     if_any(|captures| {
-        let id = stream::find(stream)?.id;
         for capture in &mut captures.open {
             capture.events.remove(&event);
         }
-        let Some(capture) = captures.active_on(id) else { return Ok(false) };
-        let tail = capture.tail(id).clone();
+        let Some(capture) = captures.active_on(stream) else { return Ok(false) };
+        let tail = capture.tail(stream).clone();
         capture.events.insert(event, tail);
         Ok(true)
     })
 }
 
-/// Says whether the event was recorded in a capture, which `stream` is then part of.
-pub fn wait_event(stream: Handle, event: Handle) -> Result<bool> {
+/// Says whether the event was recorded in a capture, which `waiter` is then part of.
+pub fn wait_event(waiter: Stream, event: Handle) -> Result<bool> {
     if_any(|captures| {
-        let waiter = stream::find(stream)?;
         let own = captures.of(waiter.id).map(|capture| capture.id);
         let Some(capture) = captures.open.iter_mut().find(|capture| capture.events.contains_key(&event)) else {
             return Ok(false);
@@ -211,9 +209,9 @@ pub fn wait_event(stream: Handle, event: Handle) -> Result<bool> {
     })
 }
 
-fn start(stream: Handle, given: Option<(Handle, Vec<Handle>)>, mode: u32) -> Result {
+fn start(device: DeviceRef, stream: Handle, given: Option<(Handle, Vec<Handle>)>, mode: u32) -> Result {
     require(mode <= RELAXED)?;
-    let origin = stream::find(stream)?;
+    let origin = stream::find(device, stream)?;
     if origin.id == StreamId::NULL {
         return Err(Code::CAPTURE_UNSUPPORTED.because("the null stream cannot be captured"));
     }
@@ -243,11 +241,12 @@ fn start(stream: Handle, given: Option<(Handle, Vec<Handle>)>, mode: u32) -> Res
     })
 }
 
-pub fn begin(stream: Handle, mode: u32) -> Result {
-    start(stream, None, mode)
+pub fn begin(device: DeviceRef, stream: Handle, mode: u32) -> Result {
+    start(device, stream, None, mode)
 }
 
 pub fn begin_in(
+    device: DeviceRef,
     stream: Handle,
     graph: Handle,
     parents: In<Handle>,
@@ -258,11 +257,11 @@ pub fn begin_in(
     if edge_data != 0 {
         return Err(not_supported("with edge data"));
     }
-    start(stream, Some((graph, handles(parents, count)?)), mode)
+    start(device, stream, Some((graph, handles(parents, count)?)), mode)
 }
 
-pub fn end(stream: Handle, out: Out<Handle>) -> Result {
-    let id = stream::find(stream)?.id;
+pub fn end(device: DeviceRef, stream: Handle, out: Out<Handle>) -> Result {
+    let id = stream::find(device, stream)?.id;
     change(|captures| {
         let index = captures.open.iter().position(|capture| capture.tails.contains_key(&id));
         let index = index.ok_or_else(|| Code::ILLEGAL_STATE.because("the stream is not being captured"))?;
@@ -297,9 +296,9 @@ pub fn abandon(stream: Option<StreamId>) {
 
 #[rustfmt::skip]
 pub fn whole_info(
-    stream: Handle, status: Out<u32>, id: Out<u64>, graph: Out<Handle>, nodes: Out<Address>, count: Out<usize>,
+    device: DeviceRef, stream: Handle, status: Out<u32>, id: Out<u64>, graph: Out<Handle>, nodes: Out<Address>, count: Out<usize>,
 ) -> Result {
-    let stream = stream::find(stream)?.id;
+    let stream = stream::find(device, stream)?.id;
     let found = if_any(|captures| {
         if stream == StreamId::NULL && captures.active().any(|capture| capture.has_blocking_stream) {
             return Err(Code::CAPTURE_IMPLICIT.into());
@@ -319,18 +318,18 @@ pub fn whole_info(
     status.set(found.unwrap_or(NOT_CAPTURING))
 }
 
-pub fn info(stream: Handle, status: Out<u32>, id: Out<u64>) -> Result {
-    whole_info(stream, status, id, Out::UNWANTED, Out::UNWANTED, Out::UNWANTED)
+pub fn info(device: DeviceRef, stream: Handle, status: Out<u32>, id: Out<u64>) -> Result {
+    whole_info(device, stream, status, id, Out::UNWANTED, Out::UNWANTED, Out::UNWANTED)
 }
 
-pub fn status(stream: Handle, status: Out<u32>) -> Result {
-    info(stream, status, Out::UNWANTED)
+pub fn status(device: DeviceRef, stream: Handle, status: Out<u32>) -> Result {
+    info(device, stream, status, Out::UNWANTED)
 }
 
-pub fn change_tail(stream: Handle, nodes: In<Handle>, count: usize, replaces: u32) -> Result {
+pub fn change_tail(device: DeviceRef, stream: Handle, nodes: In<Handle>, count: usize, replaces: u32) -> Result {
     require(replaces <= 1)?;
     let nodes = handles(nodes, count)?;
-    let stream = stream::find(stream)?.id;
+    let stream = stream::find(device, stream)?.id;
     change(|captures| {
         let capture = captures.taking_work_of(stream)?.ok_or(Code::ILLEGAL_STATE)?;
         graphs().check_members(capture.graph, &nodes)?;

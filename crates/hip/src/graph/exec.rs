@@ -9,7 +9,7 @@ use crate::{
     adapter,
     error::{Code, Result, require},
     event,
-    runtime::{Table, device, not_supported},
+    runtime::{DeviceRef, Table, not_supported},
     stream,
     types::{Handle, Out},
 };
@@ -31,17 +31,25 @@ pub struct Exec {
 pub static EXECS: Table<Exec> = Table::new();
 
 /// Adds a graph's steps, whose roots follow the step `entry`, and returns those that nothing follows.
+///
+/// The device wants each node after its parents, so this is Kahn's topological sort. Of the nodes that are ready it
+/// takes the oldest, so two graphs that were built alike get the same order, which `hipGraphExecUpdate` relies on. A
+/// child graph is written out in place, between an empty step and the step of its own node.
 fn write_out(all: &Graphs, graph: Handle, entry: Option<usize>, steps: &mut Vec<Step>) -> Result<Vec<usize>> {
-    let (mut children, mut waiting) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
+    let step = |node, action, parents| Step { node, action, parents, is_enabled: true };
+    let mut children = BTreeMap::<Handle, Vec<Handle>>::new();
+    let mut unplaced_parents = BTreeMap::new();
+    let mut ready = BTreeSet::new();
     for (handle, node) in all.members(graph)? {
         node.parents.iter().for_each(|&parent| children.entry(parent).or_default().push(handle));
-        waiting.insert(handle, node.parents.len());
+        unplaced_parents.insert(handle, node.parents.len());
+        if node.parents.is_empty() {
+            ready.insert(handle);
+        }
     }
-    let mut ready: BTreeSet<_> = waiting.iter().filter(|entry| *entry.1 == 0).map(|entry| *entry.0).collect();
     let mut placed = BTreeMap::new();
     while let Some(handle) = ready.pop_first() {
-        let (node, step) =
-            (&all.nodes[&handle], |node, action, parents| Step { node, action, parents, is_enabled: true });
+        let node = &all.nodes[&handle];
         let mut parents: Vec<_> = node.parents.iter().map(|parent| placed[parent]).collect();
         parents.extend(entry.filter(|_| node.parents.is_empty()));
         if let Action::Child(child) = node.action {
@@ -50,15 +58,18 @@ fn write_out(all: &Graphs, graph: Handle, entry: Option<usize>, steps: &mut Vec<
         }
         placed.insert(handle, steps.len());
         steps.push(step(handle, node.action.clone(), parents));
-        for child in children.get(&handle).into_iter().flatten() {
-            let left = waiting.entry(*child).and_modify(|left| *left -= 1).or_default();
-            ready.extend((*left == 0).then_some(*child));
+        for &child in children.get(&handle).into_iter().flatten() {
+            let left = unplaced_parents.entry(child).or_default();
+            *left -= 1;
+            if *left == 0 {
+                ready.insert(child);
+            }
         }
     }
-    if placed.len() < waiting.len() {
+    if placed.len() < unplaced_parents.len() {
         return Err(Code::INVALID_VALUE.because("the graph has a cycle"));
     }
-    let sinks = placed.iter().filter(|entry| !children.contains_key(entry.0)).map(|entry| *entry.1);
+    let sinks = placed.iter().filter(|(handle, _)| !children.contains_key(handle)).map(|(_, &index)| index);
     Ok(sinks.chain(entry.filter(|_| placed.is_empty())).collect())
 }
 
@@ -115,14 +126,14 @@ pub fn flags(exec: Handle, out: Out<u64>) -> Result {
 }
 
 /// There is nothing to move to the device.
-pub fn upload(exec: Handle, stream: Handle) -> Result {
+pub fn upload(device: DeviceRef, exec: Handle, stream: Handle) -> Result {
     with_exec(exec, |_| Ok(()))?;
-    stream::resolve(stream).map(drop)
+    stream::find(device, stream).map(drop)
 }
 
 pub fn change_step(exec: Handle, node: Handle, change: impl FnOnce(&mut Step) -> Result) -> Result {
     with_exec(exec, |exec| {
-        change(exec.steps.iter_mut().find(|it| node != 0 && it.node == node).ok_or(Code::INVALID_VALUE)?)
+        change(exec.steps.iter_mut().find(|step| node != 0 && step.node == node).ok_or(Code::INVALID_VALUE)?)
     })
 }
 
@@ -171,27 +182,33 @@ pub fn update(exec: Handle, graph: Handle, error_node: Out<Handle>, verdict: Out
     })
 }
 
-pub fn launch(exec: Handle, stream: Handle) -> Result {
+pub fn launch(device: DeviceRef, exec: Handle, stream: Handle) -> Result {
     let steps = with_exec(exec, |exec| Ok(exec.steps.clone()))?;
-    capture::refuse_in(stream, "during stream capture")?;
-    let (stream, mut nodes, mut recorded) = (stream::resolve(stream)?, Vec::new(), BTreeMap::new());
+    let stream = stream::find(device, stream)?;
+    capture::refuse_in(stream.id, "during stream capture")?;
+    let mut nodes = Vec::new();
+    // For each event, the last step that records it, and where its time will be.
+    let mut recorded = BTreeMap::new();
     for (index, Step { action, mut parents, is_enabled, .. }) in steps.into_iter().enumerate() {
-        let (mut work, mut after) = (if is_enabled { action.work()? } else { Work::Marker(None) }, Vec::new());
+        let mut work = if is_enabled { action.work(stream.device)? } else { Work::Marker(None) };
+        let mut after = Vec::new();
         match action {
             Action::RecordEvent(event) => {
-                let time;
-                (work, time) = event::marker(event)?;
+                let (marker, time) = event::marker(event)?;
+                work = marker;
                 recorded.insert(event, (index, time));
             }
             Action::WaitEvent(event) => match recorded.get(&event) {
                 Some(&(recorder, _)) => parents.push(recorder),
-                None => after.extend(event::recorded(event)?),
+                None => after.extend(event::recorded(event)?.map(|record| record.task)),
             },
             _ => {}
         }
         nodes.push(GraphNode { work, parents, after });
     }
-    let tasks = device()?.submit_graph(stream, nodes)?;
-    recorded.into_iter().try_for_each(|(event, (index, time))| event::note_record(event, tasks[index], time))?;
-    tasks.last().map_or(Ok(()), |&end| adapter::finish(end))
+    let tasks = stream.device.submit_graph(stream.id, nodes)?;
+    for (event, (index, time)) in recorded {
+        event::note_record(event, event::Record { device: stream.device, task: tasks[index], time })?;
+    }
+    tasks.last().map_or(Ok(()), |&end| adapter::finish(stream.device, end))
 }

@@ -12,7 +12,6 @@ use std::{
 };
 
 use action::Action;
-
 use wavetank_system::lock;
 
 use crate::{
@@ -74,13 +73,15 @@ impl Graphs {
 
     fn duplicate(&mut self, graph: Handle) -> Result<Handle> {
         let originals: Vec<_> = self.members(graph)?.map(|(handle, node)| (handle, node.clone())).collect();
-        let (clone, mut clones) = (self.create(), BTreeMap::new());
+        let clone = self.create();
+        let mut clones = BTreeMap::new();
         for (original, node) in &originals {
             clones.insert(*original, self.add(clone, &[], node.action.clone())?);
         }
         for (original, Node { parents, .. }) in originals {
             let node = self.node(clones[&original])?;
-            (node.original, node.parents) = (original, parents.iter().map(|parent| clones[parent]).collect());
+            node.original = original;
+            node.parents = parents.iter().map(|parent| clones[parent]).collect();
         }
         Ok(clone)
     }
@@ -130,7 +131,8 @@ pub fn clone(out: Out<Handle>, graph: Handle) -> Result {
 }
 
 pub fn find_in_clone(out: Out<Handle>, original: Handle, clone: Handle) -> Result {
-    let found = graphs().members(clone)?.find(|(_, node)| original != 0 && node.original == original).map(|it| it.0);
+    let found =
+        graphs().members(clone)?.find(|(_, node)| original != 0 && node.original == original).map(|(handle, _)| handle);
     out.set(found.ok_or(Code::INVALID_VALUE)?)
 }
 
@@ -139,27 +141,39 @@ pub fn destroy_node(node: Handle) -> Result {
     let graph = all.node(node)?.graph;
     let members = all.graphs.entry(graph).or_default();
     members.remove(&node);
-    members.iter().for_each(|member| _ = all.nodes.get_mut(member).map(|member| member.parents.remove(&node)));
+    for member in &*members {
+        if let Some(member) = all.nodes.get_mut(member) {
+            member.parents.remove(&node);
+        }
+    }
     all.forget(node);
     Ok(())
 }
 
 /// Adds edges that are not there, or removes ones that are. One bad pair leaves the graph as it was.
 pub fn change_edges<const ADD: bool>(graph: Handle, from: In<Handle>, to: In<Handle>, count: usize) -> Result {
-    let (from, to, mut all) = (handles(from, count)?, handles(to, count)?, graphs());
+    let from = handles(from, count)?;
+    let to = handles(to, count)?;
+    let mut all = graphs();
     all.check_members(graph, &[&from[..], &to].concat())?;
     let pairs: BTreeSet<_> = from.into_iter().zip(to).collect();
     let can_change = |(from, to): &(Handle, Handle)| from != to && all.nodes[to].parents.contains(from) != ADD;
     require(pairs.len() == count && pairs.iter().all(can_change))?;
     for (from, to) in pairs {
         let parents = &mut all.node(to)?.parents;
-        _ = if ADD { parents.insert(from) } else { parents.remove(&from) };
+        if ADD {
+            parents.insert(from);
+        } else {
+            parents.remove(&from);
+        }
     }
     Ok(())
 }
 
 fn list_where(graph: Handle, array: Out<Handle>, count: Out<usize>, is_wanted: impl Fn(&Node) -> bool) -> Result {
-    list(array, count, &graphs().members(graph)?.filter(|it| is_wanted(it.1)).map(|it| it.0).collect::<Vec<_>>())
+    let wanted: Vec<_> =
+        graphs().members(graph)?.filter(|(_, node)| is_wanted(node)).map(|(handle, _)| handle).collect();
+    list(array, count, &wanted)
 }
 
 pub fn nodes(graph: Handle, array: Out<Handle>, count: Out<usize>) -> Result {

@@ -7,18 +7,19 @@ use super::{
     exec, graphs, handles,
 };
 use crate::{
-    copy::{self, Description, Runtime3D},
+    copy::{self, Description, Request, Runtime3D},
     error::{Code, Result, require},
     event::EVENTS,
     fill,
     function::by_stub,
     launch,
+    runtime::DeviceRef,
     types::{Address, Dim3, Handle, In, Out},
 };
 
 /// An argument that says what a node does.
 pub trait Source: Copy {
-    fn action(self) -> Result<Action>;
+    fn action(self, device: DeviceRef) -> Result<Action>;
 }
 
 /// What a node's action can be read back as, if it is of that type.
@@ -26,23 +27,31 @@ pub trait Query: Sized {
     fn of(action: &Action) -> Option<Self>;
 }
 
-pub fn add<S: Source>(out: Out<Handle>, graph: Handle, parents: In<Handle>, count: usize, source: S) -> Result {
+pub fn add<S: Source>(
+    device: DeviceRef,
+    out: Out<Handle>,
+    graph: Handle,
+    parents: In<Handle>,
+    count: usize,
+    source: S,
+) -> Result {
     out.check()?;
-    let (parents, action) = (handles(parents, count)?, source.action()?);
+    let parents = handles(parents, count)?;
+    let action = source.action(device)?;
     out.set(graphs().add(graph, &parents, action)?)
 }
 
-pub fn add_empty(out: Out<Handle>, graph: Handle, parents: In<Handle>, count: usize) -> Result {
-    add(out, graph, parents, count, ())
+pub fn add_empty(device: DeviceRef, out: Out<Handle>, graph: Handle, parents: In<Handle>, count: usize) -> Result {
+    add(device, out, graph, parents, count, ())
 }
 
-pub fn set<S: Source>(node: Handle, source: S) -> Result {
-    let action = source.action()?;
+pub fn set<S: Source>(device: DeviceRef, node: Handle, source: S) -> Result {
+    let action = source.action(device)?;
     replace(&mut graphs().node(node)?.action, action)
 }
 
-pub fn set_in_exec<S: Source>(exec: Handle, node: Handle, source: S) -> Result {
-    let action = source.action()?;
+pub fn set_in_exec<S: Source>(device: DeviceRef, exec: Handle, node: Handle, source: S) -> Result {
+    let action = source.action(device)?;
     exec::change_step(exec, node, |step| {
         require(step.action.direction() == action.direction())?;
         replace(&mut step.action, action)
@@ -60,7 +69,7 @@ fn replace(old: &mut Action, new: Action) -> Result {
 }
 
 impl Source for () {
-    fn action(self) -> Result<Action> {
+    fn action(self, _device: DeviceRef) -> Result<Action> {
         Ok(Action::Empty)
     }
 }
@@ -78,10 +87,13 @@ pub struct Kernel {
 }
 
 impl Source for In<Kernel> {
-    fn action(self) -> Result<Action> {
+    fn action(self, device: DeviceRef) -> Result<Action> {
         let Kernel { block, extra, function: name, grid, parameters, lds } = self.get()?;
-        let (function, shape) = (by_stub(name)?, Shape::new(grid.0, block.0, lds.into()));
-        launch::with_arguments(&function, parameters, Some(extra), |it| Action::kernel(name, &function, shape, it))
+        let function = by_stub(device, name)?;
+        let shape = Shape::new(grid.0, block.0, lds.into());
+        launch::with_arguments(&function, parameters, Some(extra), |arguments| {
+            Action::kernel(device, name, &function, shape, arguments)
+        })
     }
 }
 
@@ -113,11 +125,11 @@ pub struct Fill {
 }
 
 impl Source for In<Fill> {
-    fn action(self) -> Result<Action> {
+    fn action(self, device: DeviceRef) -> Result<Action> {
         let Fill { to, element_size, height, pitch, value, width } = self.get()?;
         require(matches!(element_size, 1 | 2 | 4))?;
         let pattern = &value.to_le_bytes()[..element_size as usize];
-        let transfer = fill::transfer(Layout::rows(to, pitch), pattern, [width, height, 1])?;
+        let transfer = fill::transfer(device, Layout::rows(to, pitch), pattern, [width, height, 1])?;
         Ok(Action::Transfer { transfer: transfer.ok_or(Code::INVALID_VALUE)?, direction: None })
     }
 }
@@ -125,28 +137,26 @@ impl Source for In<Fill> {
 impl Query for Fill {
     fn of(action: &Action) -> Option<Self> {
         let Action::Transfer { transfer, .. } = action else { return None };
-        let (pattern, layout, [bytes, height, _]) =
-            (transfer.pattern()?, transfer.destination().layout(), transfer.destination().extent());
+        let pattern = transfer.pattern()?;
+        let layout = transfer.destination().layout();
+        let [bytes, height, _] = transfer.destination().extent();
         let value = pattern.iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte));
-        let (element_size, width) = (pattern.len() as u32, bytes / pattern.len() as u64);
+        let element_size = pattern.len() as u32;
+        let width = bytes / u64::from(element_size);
         Some(Self { to: layout.address, element_size, height, pitch: layout.pitch, value, width })
     }
 }
 
-/// A copy's destination, source, extent and kind.
-type Parts = (Layout, Layout, [u64; 3], u32);
-
-impl Source for Parts {
-    fn action(self) -> Result<Action> {
-        let (to, from, extent, kind) = self;
-        let transfer = copy::transfer(to, from, extent, kind)?.ok_or(Code::INVALID_VALUE)?;
-        Ok(Action::Transfer { transfer, direction: Some(kind) })
+impl Source for Request {
+    fn action(self, device: DeviceRef) -> Result<Action> {
+        let transfer = self.transfer(device)?.ok_or(Code::INVALID_VALUE)?;
+        Ok(Action::Transfer { transfer, direction: Some(self.kind) })
     }
 }
 
 impl<D: Description> Source for In<D> {
-    fn action(self) -> Result<Action> {
-        self.get()?.parts()?.action()
+    fn action(self, device: DeviceRef) -> Result<Action> {
+        self.get()?.request()?.action(device)
     }
 }
 
@@ -157,53 +167,72 @@ impl Query for Runtime3D {
     }
 }
 
-fn linear(to: Address, from: Address, size: u64, kind: u32) -> Parts {
-    (Layout::linear(to), Layout::linear(from), [size, 1, 1], kind)
-}
-
 /// The symbol is the destination if `TO` is set, and otherwise the source.
-fn symbolic<const TO: bool>(to: Address, from: Address, size: u64, offset: u64, kind: u32) -> Result<Parts> {
-    let within = |symbol| copy::within(symbol, offset, size);
-    Ok(if TO { linear(within(to)?, from, size, kind) } else { linear(to, within(from)?, size, kind) })
+fn symbolic<const TO: bool>(
+    device: DeviceRef,
+    to: Address,
+    from: Address,
+    size: u64,
+    offset: u64,
+    kind: u32,
+) -> Result<Request> {
+    let within = |symbol| copy::within(device, symbol, offset, size);
+    Ok(if TO { Request::linear(within(to)?, from, size, kind) } else { Request::linear(to, within(from)?, size, kind) })
 }
 
 #[rustfmt::skip]
 pub fn add_linear(
-    out: Out<Handle>, graph: Handle, parents: In<Handle>, count: usize, to: Address, from: Address, size: u64, kind: u32,
+    device: DeviceRef, out: Out<Handle>, graph: Handle, parents: In<Handle>, count: usize, to: Address, from: Address, size: u64, kind: u32,
 ) -> Result {
-    add(out, graph, parents, count, linear(to, from, size, kind))
+    add(device, out, graph, parents, count, Request::linear(to, from, size, kind))
 }
 
-pub fn set_linear(node: Handle, to: Address, from: Address, size: u64, kind: u32) -> Result {
-    set(node, linear(to, from, size, kind))
+pub fn set_linear(device: DeviceRef, node: Handle, to: Address, from: Address, size: u64, kind: u32) -> Result {
+    set(device, node, Request::linear(to, from, size, kind))
 }
 
-pub fn set_linear_in_exec(exec: Handle, node: Handle, to: Address, from: Address, size: u64, kind: u32) -> Result {
-    set_in_exec(exec, node, linear(to, from, size, kind))
+pub fn set_linear_in_exec(
+    device: DeviceRef,
+    exec: Handle,
+    node: Handle,
+    to: Address,
+    from: Address,
+    size: u64,
+    kind: u32,
+) -> Result {
+    set_in_exec(device, exec, node, Request::linear(to, from, size, kind))
 }
 
 #[rustfmt::skip]
 pub fn add_symbolic<const TO: bool>(
-    out: Out<Handle>, graph: Handle, parents: In<Handle>, count: usize,
+    device: DeviceRef, out: Out<Handle>, graph: Handle, parents: In<Handle>, count: usize,
     to: Address, from: Address, size: u64, offset: u64, kind: u32,
 ) -> Result {
-    add(out, graph, parents, count, symbolic::<TO>(to, from, size, offset, kind)?)
+    add(device, out, graph, parents, count, symbolic::<TO>(device, to, from, size, offset, kind)?)
 }
 
-pub fn set_symbolic<const TO: bool>(node: Handle, to: Address, from: Address, size: u64, at: u64, kind: u32) -> Result {
-    set(node, symbolic::<TO>(to, from, size, at, kind)?)
+pub fn set_symbolic<const TO: bool>(
+    device: DeviceRef,
+    node: Handle,
+    to: Address,
+    from: Address,
+    size: u64,
+    at: u64,
+    kind: u32,
+) -> Result {
+    set(device, node, symbolic::<TO>(device, to, from, size, at, kind)?)
 }
 
 #[rustfmt::skip]
 pub fn set_symbolic_in_exec<const TO: bool>(
-    exec: Handle, node: Handle, to: Address, from: Address, size: u64, offset: u64, kind: u32,
+    device: DeviceRef, exec: Handle, node: Handle, to: Address, from: Address, size: u64, offset: u64, kind: u32,
 ) -> Result {
-    set_in_exec(exec, node, symbolic::<TO>(to, from, size, offset, kind)?)
+    set_in_exec(device, exec, node, symbolic::<TO>(device, to, from, size, offset, kind)?)
 }
 
 impl Source for In<HostCall> {
-    fn action(self) -> Result<Action> {
-        Ok(Action::Host(Some(self.get()?).filter(|call| call.0.is_some()).ok_or(Code::INVALID_VALUE)?))
+    fn action(self, _device: DeviceRef) -> Result<Action> {
+        Ok(Action::Host(Some(self.get()?).filter(|call| call.function.is_some()).ok_or(Code::INVALID_VALUE)?))
     }
 }
 
@@ -221,7 +250,7 @@ macro_rules! by_handle {
         pub struct $name(Handle);
 
         impl Source for $name {
-            fn action(self) -> Result<Action> {
+            fn action(self, _device: DeviceRef) -> Result<Action> {
                 $check(self.0).map(|_| Action::$name(self.0))
             }
         }

@@ -37,7 +37,8 @@ fn binds(capture: &Capture, thread_mode: u32) -> bool {
 
 /// Fails with `code` if any capture `forbids` the call, and invalidates all that do.
 fn invalidate(captures: &mut Captures, code: Code, forbids: impl Fn(&Capture) -> bool) -> Result {
-    let origins: Vec<_> = captures.open.iter().filter(|capture| forbids(capture)).map(|it| it.origin).collect();
+    let origins: Vec<_> =
+        captures.open.iter().filter(|capture| forbids(capture)).map(|capture| capture.origin).collect();
     captures.invalidated.extend(&origins);
     if origins.is_empty() { Ok(()) } else { Err(code.because(BEING_CAPTURED)) }
 }
