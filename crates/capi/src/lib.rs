@@ -7,6 +7,11 @@ use std::{
     ptr,
 };
 
+// The statuses, which are those of the command.
+const SUCCESS: c_int = 0;
+const FAILURE: c_int = 1;
+const BAD_CALL: c_int = 2;
+
 /// A copy of `bytes` from `malloc`, with a zero after it.
 fn for_c(bytes: &[u8]) -> *mut c_char {
     // SAFETY: the copy goes into a new allocation that is large enough, if there is one.
@@ -41,14 +46,14 @@ pub unsafe extern "C" fn wavetank_compile(
                 .map(|start| OsStr::from_bytes(CStr::from_ptr(start).to_bytes()))
         }
     };
-    let (words, mut printed) =
-        (usize::try_from(count).ok().and_then(|count| (0..count).map(word).collect::<Option<Vec<_>>>()), Vec::new());
+    let words = usize::try_from(count).ok().and_then(|count| (0..count).map(word).collect::<Option<Vec<_>>>());
+    let mut printed = Vec::new();
     let (status, text) =
         match words.map(|words| catch_unwind(AssertUnwindSafe(|| wavetank::compile(words, &mut printed)))) {
-            Some(Ok(Ok(()))) => (0, None),
+            Some(Ok(Ok(()))) => (SUCCESS, None),
             Some(Ok(Err(failure))) => (failure.exit_code().into(), Some(failure.to_string())),
-            Some(Err(_)) => (1, Some("the compiler has a bug, and stopped".to_owned())),
-            None => (2, Some("the count is negative, or an argument is null".to_owned())),
+            Some(Err(_)) => (FAILURE, Some("the compiler has a bug, and stopped".to_owned())),
+            None => (BAD_CALL, Some("the count is negative, or an argument is null".to_owned())),
         };
     // SAFETY: the caller's promise.
     unsafe { hand_over(&printed, text, output, size, error) };
@@ -72,17 +77,19 @@ pub unsafe extern "C" fn wavetank_translate(
 ) -> c_int {
     let translate = || {
         if code.is_null() || host.is_null() {
-            return Err((2, "the code or the host is null".to_owned()));
+            return Err((BAD_CALL, "the code or the host is null".to_owned()));
         }
         // SAFETY: the caller's promise.
         let (code, host) = unsafe { (std::slice::from_raw_parts(code, length), CStr::from_ptr(host)) };
-        let host = host.to_string_lossy().parse().map_err(|error: wavetank::Error| (2, error.to_string()))?;
-        wavetank::translate(code, host).map_err(|error| (1, error.to_string()))
+        let host = host.to_string_lossy().parse().map_err(|error: wavetank::Error| (BAD_CALL, error.to_string()))?;
+        wavetank::translate(code, host).map_err(|error| (FAILURE, error.to_string()))
     };
     let outcome =
-        catch_unwind(translate).unwrap_or_else(|_| Err((1, "the translator has a bug, and stopped".to_owned())));
-    let (status, bytes, text) =
-        outcome.map_or_else(|(status, text)| (status, Vec::new(), Some(text)), |bytes| (0, bytes, None));
+        catch_unwind(translate).unwrap_or_else(|_| Err((FAILURE, "the translator has a bug, and stopped".to_owned())));
+    let (status, bytes, text) = match outcome {
+        Ok(bytes) => (SUCCESS, bytes, None),
+        Err((status, text)) => (status, Vec::new(), Some(text)),
+    };
     // SAFETY: the caller's promise.
     unsafe { hand_over(&bytes, text, output, size, error) };
     status
@@ -100,11 +107,14 @@ unsafe fn hand_over(
 ) {
     // SAFETY: the caller's promise.
     unsafe {
-        output.as_mut().into_iter().for_each(|output| *output = for_c(printed));
-        size.as_mut().into_iter().for_each(|size| *size = printed.len());
-        error
-            .as_mut()
-            .into_iter()
-            .for_each(|error| *error = text.as_ref().map_or(ptr::null_mut(), |text| for_c(text.as_bytes())));
+        if let Some(output) = output.as_mut() {
+            *output = for_c(printed);
+        }
+        if let Some(size) = size.as_mut() {
+            *size = printed.len();
+        }
+        if let Some(error) = error.as_mut() {
+            *error = text.map_or(ptr::null_mut(), |text| for_c(text.as_bytes()));
+        }
     }
 }

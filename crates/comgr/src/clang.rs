@@ -54,7 +54,8 @@ impl Clang {
     fn build(&self, command: &mut Command, source: &[u8]) -> Result<Vec<u8>, String> {
         let mut attempt = || -> io::Result<Result<Vec<u8>, String>> {
             let folder = tempfile::tempdir()?;
-            let (input, output) = (folder.path().join("kernel"), folder.path().join("kernel.hsaco"));
+            let input = folder.path().join("kernel");
+            let output = folder.path().join("kernel.hsaco");
             fs::write(&input, source)?;
             let ran = command.arg("-nogpulib").arg(input).arg("-o").arg(&output).stdin(Stdio::null()).output()?;
             Ok(if ran.status.success() {

@@ -120,7 +120,8 @@ macro_rules! export {
 export! {
     fn amd_comgr_get_version(major: Option<&mut usize>, minor: Option<&mut usize>) {
         let (Some(major), Some(minor)) = (major, minor) else { return INVALID_ARGUMENT };
-        (*major, *minor) = (3, 0);
+        *major = 3;
+        *minor = 0;
         SUCCESS
     }
 

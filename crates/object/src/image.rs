@@ -198,7 +198,8 @@ impl CodeObject<'_> {
                 }
             }
             let name = String::from_utf8_lossy(self.sections.section_name(Le, section)?).into_owned();
-            let (flags, kind) = (section.sh_flags(Le), section.sh_type(Le));
+            let flags = section.sh_flags(Le);
+            let kind = section.sh_type(Le);
             let is_contents = [elf::SHT_PROGBITS, elf::SHT_NOBITS, elf::SHT_INIT_ARRAY, elf::SHT_FINI_ARRAY];
             let is_derived = name == ".relro_padding" || name.starts_with(".eh_frame");
             let is_kept = flags.contains(elf::SHF_ALLOC) && is_contents.contains(&kind) && !is_derived;
@@ -212,8 +213,9 @@ impl CodeObject<'_> {
                 _ if flags.contains(elf::SHF_WRITE) => SectionKind::writable(&name),
                 _ => SectionKind::ReadOnly,
             };
-            let (address, size, alignment) =
-                (section.sh_addr(Le), section.sh_size(Le), section.sh_addralign(Le).max(1));
+            let address = section.sh_addr(Le);
+            let size = section.sh_size(Le);
+            let alignment = section.sh_addralign(Le).max(1);
             if !alignment.is_power_of_two() || alignment > 1 << 21 || size > 1 << 40 || address > 1 << 48 {
                 return Err(damaged(format!("{name} has an impossible address, size or alignment")));
             }
@@ -231,7 +233,7 @@ impl CodeObject<'_> {
     ) -> Result<(), Error> {
         // A linked object's other relocation sections have been applied already.
         let linked = image.linked;
-        for section in self.sections.iter().filter(|it| !linked || it.sh_flags(Le).contains(elf::SHF_ALLOC)) {
+        for section in self.sections.iter().filter(|section| !linked || section.sh_flags(Le).contains(elf::SHF_ALLOC)) {
             let patched = kept.get(section.sh_info(Le) as usize).copied().flatten();
             if !linked && patched.is_none() {
                 continue;
@@ -242,7 +244,8 @@ impl CodeObject<'_> {
             let Some((relocations, link)) = section.rela(Le, self.bytes)? else { continue };
             let table = self.sections.symbol_table_by_index(Le, self.bytes, link)?;
             for relocation in relocations {
-                let (at, kind) = (relocation.r_offset(Le), relocation.r_info.get(Le) as u32);
+                let at = relocation.r_offset(Le);
+                let kind = relocation.r_info.get(Le) as u32;
                 let unplaced = || damaged(format!("the relocation at {at:#x} refers to nothing that is loaded"));
                 let place = if linked { image.locate(at) } else { patched.map(|section| (section, at)) };
                 let (section, offset) = place.ok_or_else(unplaced)?;
@@ -250,7 +253,8 @@ impl CodeObject<'_> {
                     0 => None,
                     index if linked => {
                         let name = table.symbol_name(Le, table.symbol(SymbolIndex(index))?)?;
-                        let found = image.symbols.iter().position(|it| it.global && it.name.as_bytes() == name);
+                        let found =
+                            image.symbols.iter().position(|symbol| symbol.global && symbol.name.as_bytes() == name);
                         Some(found.ok_or_else(unplaced)?)
                     }
                     index => Some(numbers.get(index).copied().flatten().ok_or_else(unplaced)?),

@@ -3,6 +3,8 @@
 //! [`code_objects`] finds the code objects in a file of any kind, and [`CodeObject`] reads one.
 //! An [`Image`] is one taken apart, which can be changed and written.
 
+#![forbid(unsafe_code)]
+
 pub mod aql;
 mod bundle;
 mod descriptor;

@@ -115,8 +115,8 @@ impl LineTable {
             if row.column != last.column {
                 command(out, dwarf::DW_LNS_set_column, row.column.into());
             }
-            let (mut lines, mut bytes) =
-                (i64::from(row.line) - i64::from(last.line), (row.address - last.address) as i64);
+            let mut lines = i64::from(row.line) - i64::from(last.line);
+            let mut bytes = (row.address - last.address) as i64;
             if !(LINE_BASE..LINE_BASE + LINE_RANGE).contains(&lines) {
                 command(out, dwarf::DW_LNS_advance_line, std::mem::take(&mut lines));
             }

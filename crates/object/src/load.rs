@@ -35,14 +35,16 @@ impl<'a> CodeObject<'a> {
                 continue;
             }
             let contents = header.data(Le, self.bytes).map_err(|_| damaged("a segment lies outside the file"))?;
-            let (start, size) = (header.p_vaddr(Le), header.p_memsz(Le));
+            let start = header.p_vaddr(Le);
+            let size = header.p_memsz(Le);
             let end = start.checked_add(size).filter(|_| contents.len() as u64 <= size);
             let end = end.ok_or_else(|| damaged("a segment has an impossible size"))?;
             if segments.last().is_some_and(|last| last.range.end > start) {
                 return Err(damaged("segments overlap"));
             }
             let flags = header.p_flags(Le);
-            let (writable, executable) = (flags.contains(elf::PF_W), flags.contains(elf::PF_X));
+            let writable = flags.contains(elf::PF_W);
+            let executable = flags.contains(elf::PF_X);
             segments.push(Segment { range: start..end, contents, writable, executable });
         }
         if segments.is_empty() { Err(damaged("it has nothing to load")) } else { Ok(segments) }
@@ -95,7 +97,8 @@ const ABS32: u32 = 6;
 const RELATIVE64: u32 = 13;
 
 fn relocate(image: &mut [u8], base: u64, relocation: &elf::Rela64<Le>, symbol: u64) -> Result<(), Error> {
-    let (at, addend) = (relocation.r_offset(Le), relocation.r_addend(Le));
+    let at = relocation.r_offset(Le);
+    let addend = relocation.r_addend(Le);
     let absolute = symbol.wrapping_add_signed(addend);
     let relative = absolute.wrapping_sub(base.wrapping_add(at));
     let overflow = || damaged(format!("the relocation at {at:#x} does not fit in 32 bits"));

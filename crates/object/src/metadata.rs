@@ -184,8 +184,8 @@ impl<'v> Map<'v> {
     }
 
     fn optional<T>(self, key: &str, read: impl Fn(&'v ValueRef<'v>) -> Option<T>) -> Result<Option<T>, Error> {
-        let entry = self.0.iter().find(|entry| as_text(&entry.0) == Some(key));
-        entry.map(|entry| read(&entry.1).ok_or_else(|| damaged(format!("the metadata has a bad {key}")))).transpose()
+        let entry = self.0.iter().find(|(name, _)| as_text(name) == Some(key));
+        entry.map(|(_, value)| read(value).ok_or_else(|| damaged(format!("the metadata has a bad {key}")))).transpose()
     }
 
     fn required<T>(self, key: &str, read: impl Fn(&'v ValueRef<'v>) -> Option<T>) -> Result<T, Error> {
@@ -199,7 +199,8 @@ impl<'v> Map<'v> {
 
 fn read_argument(map: Map<'_>, segment_size: u32) -> Result<Argument, Error> {
     let kind_name = map.required(".value_kind", as_text)?;
-    let (offset, size) = (map.required(".offset", as_number)?, map.required(".size", as_number)?);
+    let offset = map.required(".offset", as_number)?;
+    let size = map.required(".size", as_number)?;
     if offset.checked_add(size).is_none_or(|end| end > segment_size) {
         return Err(damaged(format!("the argument at offset {offset} lies outside the argument segment")));
     }
@@ -256,7 +257,7 @@ impl CodeObject<'_> {
             });
         }
         // Linking several objects leaves a note from each.
-        for (_, mut note) in self.notes("AMDGPU")?.into_iter().filter(|note| note.0 == METADATA_NOTE) {
+        for (_, mut note) in self.notes("AMDGPU")?.into_iter().filter(|&(kind, _)| kind == METADATA_NOTE) {
             let root = rmpv::decode::read_value_ref_with_max_depth(&mut note, MAX_NESTING)
                 .map_err(|error| damaged(format!("the metadata is not MessagePack: {error}")))?;
             for map in Map::new(&root).ok_or_else(|| damaged("the metadata is not a map"))?.maps("amdhsa.kernels")? {

@@ -44,6 +44,45 @@ struct Placed {
     size: u64,
 }
 
+/// Where a part has gone. Both are 0 for one that the file lacks.
+#[derive(Default)]
+struct Position {
+    /// In the section table.
+    index: u64,
+    address: u64,
+}
+
+/// What a section's header says of its contents.
+struct Description<'a> {
+    name: &'a str,
+    kind: elf::SectionType,
+    /// The section that it refers to.
+    link: Option<Part>,
+    entry_size: u64,
+}
+
+/// Where a segment lies.
+#[derive(Clone, Copy, Default)]
+struct Span {
+    offset: u64,
+    address: u64,
+    file_size: u64,
+    memory_size: u64,
+    alignment: u64,
+}
+
+struct ProgramHeader {
+    kind: elf::ProgramType,
+    flags: elf::ProgramFlags,
+    span: Span,
+}
+
+struct StringTable {
+    bytes: Vec<u8>,
+    /// Of each name.
+    offsets: Vec<u64>,
+}
+
 /// The order and places of an image's parts.
 struct Plan<'a> {
     image: &'a Image,
@@ -58,14 +97,14 @@ fn put<const SIZE: usize>(out: &mut Vec<u8>, values: impl IntoIterator<Item = u6
     values.into_iter().for_each(|value| out.extend_from_slice(&value.to_le_bytes()[..SIZE]));
 }
 
-/// A string table, and the offset of each name.
-fn strings<'a>(names: impl Iterator<Item = &'a str>) -> (Vec<u8>, Vec<u64>) {
-    let (mut table, mut offsets) = (vec![0], Vec::new());
+fn strings<'a>(names: impl Iterator<Item = &'a str>) -> StringTable {
+    let mut table = vec![0];
+    let mut offsets = Vec::new();
     for name in names {
         offsets.push(table.len() as u64);
         table.extend(name.bytes().chain([0]));
     }
-    (table, offsets)
+    StringTable { bytes: table, offsets }
 }
 
 fn is_exported(symbol: &ImageSymbol) -> bool {
@@ -129,13 +168,18 @@ impl<'a> Plan<'a> {
         let image = self.image;
         let own = |kind: SectionKind, is_got: bool| {
             let sections = image.sections.iter().enumerate();
-            let sections = sections.filter(move |(_, it)| it.kind == kind && (it.name == ".got") == is_got);
+            let sections =
+                sections.filter(move |(_, section)| section.kind == kind && (section.name == ".got") == is_got);
             sections.map(move |(index, section)| (Own(index), kind, section.alignment))
         };
         let mut parts = Vec::new();
         parts.extend((!image.notes.is_empty()).then_some((Notes, ReadOnly, 4)));
-        parts
-            .extend([(DynamicSymbols, 8), (GnuHash, 8), (Hash, 4), (DynamicNames, 1)].map(|it| (it.0, ReadOnly, it.1)));
+        parts.extend([
+            (DynamicSymbols, ReadOnly, 8),
+            (GnuHash, ReadOnly, 8),
+            (Hash, ReadOnly, 4),
+            (DynamicNames, ReadOnly, 1),
+        ]);
         parts.extend((!image.relocations.is_empty()).then_some((Relocations, ReadOnly, 8)));
         parts.extend(own(ReadOnly, false).chain(own(Code, false)).chain(own(Relocated, false)));
         parts.push((Dynamic, Relocated, 8));
@@ -149,16 +193,20 @@ impl<'a> Plan<'a> {
 
     fn place_parts(&mut self) {
         let headers = FILE_HEADER + PROGRAM_HEADER * self.program_headers().len() as u64;
-        let (mut address, mut offset, mut segment) = (headers, headers, SectionKind::ReadOnly);
+        let mut address = headers;
+        let mut offset = headers;
+        let mut segment = SectionKind::ReadOnly;
         for index in 0..self.placed.len() {
-            let (is_zeroed, placed) = (self.is_zeroed(&self.placed[index]), &mut self.placed[index]);
+            let is_zeroed = self.is_zeroed(&self.placed[index]);
+            let placed = &mut self.placed[index];
             if placed.kind == SectionKind::Unloaded {
                 placed.offset = offset.next_multiple_of(placed.alignment);
                 offset = placed.offset + placed.size;
                 continue;
             }
             // A segment starts on a page of its own, but goes on in the file where the last one stopped.
-            if std::mem::replace(&mut segment, segment_of(placed.kind)) != segment {
+            if segment_of(placed.kind) != segment {
+                segment = segment_of(placed.kind);
                 address = address.next_multiple_of(PAGE) + offset % PAGE;
             }
             if placed.part == Part::RelroPadding {
@@ -178,14 +226,16 @@ impl<'a> Plan<'a> {
         placed.kind == SectionKind::Zeroed || placed.part == Part::RelroPadding
     }
 
-    /// The part's index in the section table, and its address.
-    fn find(&self, part: Part) -> (u64, u64) {
+    fn find(&self, part: Part) -> Position {
         let index = self.placed.iter().position(|placed| placed.part == part);
-        index.map_or((0, 0), |index| (index as u64 + 1, self.placed[index].address))
+        index.map(|index| Position { index: index as u64 + 1, address: self.placed[index].address }).unwrap_or_default()
     }
 
     fn hashed(&self) -> impl Iterator<Item = &'a ImageSymbol> + Clone {
-        self.exported.iter().map(|&index| &self.image.symbols[index]).filter(|it| it.location != Location::Undefined)
+        self.exported
+            .iter()
+            .map(|&index| &self.image.symbols[index])
+            .filter(|symbol| symbol.location != Location::Undefined)
     }
 
     fn buckets(&self) -> u32 {
@@ -199,7 +249,7 @@ impl<'a> Plan<'a> {
         listed
     }
 
-    fn names(&self, symbols: &[usize]) -> (Vec<u8>, Vec<u64>) {
+    fn names(&self, symbols: &[usize]) -> StringTable {
         strings(symbols.iter().map(|&index| self.image.symbols[index].name.as_str()))
     }
 
@@ -209,12 +259,12 @@ impl<'a> Plan<'a> {
             Part::DynamicSymbols => self.symbol_table(&self.exported),
             Part::GnuHash => self.gnu_hash_table(),
             Part::Hash => self.hash_table(),
-            Part::DynamicNames => self.names(&self.exported).0,
+            Part::DynamicNames => self.names(&self.exported).bytes,
             Part::Relocations => self.relocation_table(),
             Part::Dynamic => self.dynamic_table(),
             Part::Symbols => self.symbol_table(&self.listed()),
-            Part::Names => self.names(&self.listed()).0,
-            Part::SectionNames => strings(self.placed.iter().map(|placed| self.describe(placed).0)).0,
+            Part::Names => self.names(&self.listed()).bytes,
+            Part::SectionNames => strings(self.placed.iter().map(|placed| self.describe(placed).name)).bytes,
             Part::RelroPadding | Part::Own(_) => Vec::new(),
         }
     }
@@ -233,13 +283,13 @@ impl<'a> Plan<'a> {
 
     fn symbol_table(&self, symbols: &[usize]) -> Vec<u8> {
         let mut out = vec![0; ENTRY as usize];
-        for (&index, name) in symbols.iter().zip(self.names(symbols).1) {
+        for (&index, name) in symbols.iter().zip(self.names(symbols).offsets) {
             let symbol = &self.image.symbols[index];
             let (section, value) = match symbol.location {
                 Location::Undefined => (0, 0),
                 Location::Absolute(value) => (elf::SHN_ABS.0.into(), value),
                 Location::At(section, offset) => {
-                    let (index, address) = self.find(Part::Own(section));
+                    let Position { index, address } = self.find(Part::Own(section));
                     (index, address + offset)
                 }
             };
@@ -266,7 +316,8 @@ impl<'a> Plan<'a> {
         let first = 1 + self.exported.len() - hashes.len();
         let bucket_count = self.buckets();
         let mut bloom = vec![0u64; (hashes.len() * 12 / 64 + 1).next_power_of_two()];
-        let (mut buckets, mut chains) = (vec![0; bucket_count as usize], Vec::new());
+        let mut buckets = vec![0; bucket_count as usize];
+        let mut chains = Vec::new();
         for (index, &hash) in hashes.iter().enumerate() {
             let word = hash as usize / 64 % bloom.len();
             bloom[word] |= 1 << (hash % 64) | 1 << ((hash >> BLOOM_SHIFT) % 64);
@@ -286,7 +337,8 @@ impl<'a> Plan<'a> {
 
     fn hash_table(&self) -> Vec<u8> {
         let count = self.exported.len() + 1;
-        let (mut buckets, mut chains) = (vec![0; count], vec![0; count]);
+        let mut buckets = vec![0; count];
+        let mut chains = vec![0; count];
         for (&symbol, index) in self.exported.iter().zip(1..) {
             let bucket = elf::hash(self.image.symbols[symbol].name.as_bytes()) as usize % count;
             chains[index] = std::mem::replace(&mut buckets[bucket], index as u64);
@@ -301,16 +353,18 @@ impl<'a> Plan<'a> {
         relocations.sort_by_key(|relocation| relocation.kind != Relocation::RELATIVE64);
         let mut out = Vec::new();
         for relocation in relocations {
-            let symbol = relocation.symbol.and_then(|symbol| self.exported.iter().position(|&it| it == symbol));
+            let symbol =
+                relocation.symbol.and_then(|symbol| self.exported.iter().position(|&exported| exported == symbol));
             let info = symbol.map_or(0, |index| (index as u64 + 1) << 32) | u64::from(relocation.kind);
-            let address = self.find(Part::Own(relocation.section)).1 + relocation.offset;
+            let address = self.find(Part::Own(relocation.section)).address + relocation.offset;
             put::<8>(&mut out, [address, info, relocation.addend as u64]);
         }
         out
     }
 
     fn dynamic_table(&self) -> Vec<u8> {
-        let (address, relocations) = (|part| self.find(part).1, &self.image.relocations);
+        let address = |part| self.find(part).address;
+        let relocations = &self.image.relocations;
         let mut entries = Vec::new();
         if !relocations.is_empty() {
             let size = ENTRY * relocations.len() as u64;
@@ -319,14 +373,15 @@ impl<'a> Plan<'a> {
                 (elf::DT_RELASZ, size),
                 (elf::DT_RELAENT, ENTRY),
             ]);
-            let relative = relocations.iter().filter(|it| it.kind == Relocation::RELATIVE64).count() as u64;
+            let relative =
+                relocations.iter().filter(|relocation| relocation.kind == Relocation::RELATIVE64).count() as u64;
             entries.extend((relative > 0).then_some((elf::DT_RELACOUNT, relative)));
         }
         entries.extend([
             (elf::DT_SYMTAB, address(Part::DynamicSymbols)),
             (elf::DT_SYMENT, ENTRY),
             (elf::DT_STRTAB, address(Part::DynamicNames)),
-            (elf::DT_STRSZ, self.names(&self.exported).0.len() as u64),
+            (elf::DT_STRSZ, self.names(&self.exported).bytes.len() as u64),
             (elf::DT_GNU_HASH, address(Part::GnuHash)),
             (elf::DT_HASH, address(Part::Hash)),
             (elf::DT_NULL, 0),
@@ -336,43 +391,51 @@ impl<'a> Plan<'a> {
         out
     }
 
-    /// Each header's type and flags, then its offset, address, size in the file, size in memory and alignment.
-    fn program_headers(&self) -> Vec<(elf::ProgramType, elf::ProgramFlags, [u64; 5])> {
+    fn program_headers(&self) -> Vec<ProgramHeader> {
         let span = |is_inside: &dyn Fn(&Placed) -> bool, alignment| {
-            let mut inside = self.placed.iter().filter(|placed| is_inside(placed));
+            let inside = self.placed.iter().filter(|placed| is_inside(placed));
             let first = inside.clone().next()?;
-            let stored = inside.clone().rfind(|it| !self.is_zeroed(it)).map_or(first.offset, |it| it.offset + it.size);
-            let end = inside.next_back().map(|last| last.address + last.size)?;
-            Some([
-                first.offset,
-                first.address,
-                stored.saturating_sub(first.offset),
-                end.saturating_sub(first.address),
+            let last = inside.clone().next_back()?;
+            let last_stored = inside.clone().rfind(|placed| !self.is_zeroed(placed));
+            Some(Span {
+                offset: first.offset,
+                address: first.address,
+                file_size: last_stored.map_or(0, |last| (last.offset + last.size).saturating_sub(first.offset)),
+                memory_size: (last.address + last.size).saturating_sub(first.address),
                 alignment,
-            ])
+            })
         };
         let segment = |kind, alignment| span(&|placed| segment_of(placed.kind) == kind, alignment);
-        let with_headers = |[offset, _, size, ..]: [u64; 5]| [0, 0, offset + size, offset + size, PAGE];
-        let (read, write) = (elf::PF_R, elf::PF_R | elf::PF_W);
+        let with_headers = |span: Span| {
+            let size = span.offset + span.file_size;
+            Span { offset: 0, address: 0, file_size: size, memory_size: size, alignment: PAGE }
+        };
+        let read = elf::PF_R;
+        let write = elf::PF_R | elf::PF_W;
         let headers = [
-            (elf::PT_PHDR, read, Some([0; 5])),
+            (elf::PT_PHDR, read, Some(Span::default())),
             (elf::PT_LOAD, read, segment(SectionKind::ReadOnly, PAGE).map(with_headers)),
             (elf::PT_LOAD, read | elf::PF_X, segment(SectionKind::Code, PAGE)),
             (elf::PT_LOAD, write, segment(SectionKind::Relocated, PAGE)),
             (elf::PT_LOAD, write, segment(SectionKind::Writable, PAGE)),
             (elf::PT_DYNAMIC, write, span(&|placed| placed.part == Part::Dynamic, 8)),
             (elf::PT_GNU_RELRO, read, segment(SectionKind::Relocated, 1)),
-            (elf::PT_GNU_STACK, write, Some([0; 5])),
+            (elf::PT_GNU_STACK, write, Some(Span::default())),
             (elf::PT_NOTE, read, span(&|placed| placed.part == Part::Notes, 4)),
         ];
-        let mut headers: Vec<_> = headers.into_iter().filter_map(|it| Some((it.0, it.1, it.2?))).collect();
+        let mut headers: Vec<_> = headers
+            .into_iter()
+            .filter_map(|(kind, flags, span)| Some(ProgramHeader { kind, flags, span: span? }))
+            .collect();
         let size = PROGRAM_HEADER * headers.len() as u64;
-        headers[0].2 = [FILE_HEADER, FILE_HEADER, size, size, 8];
+        headers[0].span =
+            Span { offset: FILE_HEADER, address: FILE_HEADER, file_size: size, memory_size: size, alignment: 8 };
         headers
     }
 
     fn write_headers(&self, out: &mut Vec<u8>) {
-        let (headers, sections) = (self.program_headers(), self.placed.len() as u64 + 1);
+        let headers = self.program_headers();
+        let sections = self.placed.len() as u64 + 1;
         out.extend(elf::ELFMAG);
         out.extend([elf::ELFCLASS64.0, elf::ELFDATA2LSB.0, 1, crate::elf::OS_ABI_HSA, self.image.version as u8 - 2]);
         out.resize(16, 0);
@@ -381,16 +444,15 @@ impl<'a> Plan<'a> {
         put::<8>(out, [0, FILE_HEADER, self.end]);
         put::<4>(out, [self.image.flags.into()]);
         put::<2>(out, [FILE_HEADER, PROGRAM_HEADER, headers.len() as u64]);
-        put::<2>(out, [SECTION_HEADER, sections, self.find(Part::SectionNames).0]);
-        for (kind, flags, [offset, address, stored, size, alignment]) in headers {
+        put::<2>(out, [SECTION_HEADER, sections, self.find(Part::SectionNames).index]);
+        for ProgramHeader { kind, flags, span } in headers {
             put::<4>(out, [kind.0.into(), flags.0.into()]);
-            put::<8>(out, [offset, address, address, stored, size, alignment]);
+            put::<8>(out, [span.offset, span.address, span.address, span.file_size, span.memory_size, span.alignment]);
         }
     }
 
-    /// A section's name and type, the section that it refers to, and the size of its entries.
-    fn describe(&self, placed: &Placed) -> (&'a str, elf::SectionType, Option<Part>, u64) {
-        match placed.part {
+    fn describe(&self, placed: &Placed) -> Description<'a> {
+        let (name, kind, link, entry_size) = match placed.part {
             Part::Notes => (".note", elf::SHT_NOTE, None, 0),
             Part::DynamicSymbols => (".dynsym", elf::SHT_DYNSYM, Some(Part::DynamicNames), ENTRY),
             Part::GnuHash => (".gnu.hash", elf::SHT_GNU_HASH, Some(Part::DynamicSymbols), 0),
@@ -412,14 +474,15 @@ impl<'a> Plan<'a> {
                 };
                 (name, kind, None, 0)
             }
-        }
+        };
+        Description { name, kind, link, entry_size }
     }
 
     fn write_section_table(&self, out: &mut Vec<u8>) {
         out.extend([0; SECTION_HEADER as usize]);
-        let names = strings(self.placed.iter().map(|placed| self.describe(placed).0)).1;
+        let names = strings(self.placed.iter().map(|placed| self.describe(placed).name)).offsets;
         for (placed, name) in self.placed.iter().zip(names) {
-            let (_, kind, link, entry_size) = self.describe(placed);
+            let Description { kind, link, entry_size, .. } = self.describe(placed);
             let flags = match placed.kind {
                 SectionKind::Unloaded => 0,
                 SectionKind::ReadOnly => elf::SHF_ALLOC.0,
@@ -433,7 +496,7 @@ impl<'a> Plan<'a> {
             };
             put::<4>(out, [name, kind.0.into()]);
             put::<8>(out, [flags, placed.address, placed.offset, placed.size]);
-            put::<4>(out, [link.map_or(0, |part| self.find(part).0), first_global as u64]);
+            put::<4>(out, [link.map_or(0, |part| self.find(part).index), first_global as u64]);
             put::<8>(out, [placed.alignment, entry_size]);
         }
     }

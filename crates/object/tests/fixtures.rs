@@ -81,7 +81,8 @@ fn loading_relocates_pointers() {
     let bytes = select(KERNELS, Target::Gfx950).unwrap();
     let object = CodeObject::parse(&bytes).unwrap();
     let address = |name| object.symbols().unwrap().iter().find(|symbol| symbol.name == name).unwrap().address as usize;
-    let (mut image, base) = (vec![0; object.image_size().unwrap() as usize], 0x7f12_3400_0000);
+    let mut image = vec![0; object.image_size().unwrap() as usize];
+    let base = 0x7f12_3400_0000;
     object.load(&mut image, base).unwrap();
     assert_eq!(image[address("second_prime")..][..8], (base + address("primes") as u64 + 4).to_le_bytes());
     assert_eq!(image[address("primes")..][..8], [2, 0, 0, 0, 3, 0, 0, 0]);
@@ -125,7 +126,8 @@ fn altered_files_never_panic() {
         for _ in 0..rounds {
             let mut altered = file.to_vec();
             for _ in 0..random.usize(1..8) {
-                let (at, run) = (random.usize(..file.len() - 8), random.usize(1..=8));
+                let at = random.usize(..file.len() - 8);
+                let run = random.usize(1..=8);
                 altered[at..at + run].fill([0, 0xff, random.u8(..)][random.usize(..3)]);
             }
             let _ = length(&altered);
@@ -150,7 +152,7 @@ fn older_compressed_bundles_hold_the_same_code() {
 #[test]
 fn a_fat_binary_cannot_grow_without_bound() {
     let refusal = |file: &[u8]| wavetank_object::code_objects(file).unwrap_err().to_string();
-    let numbers = |numbers: &[u64]| numbers.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>();
+    let numbers = |numbers: &[u64]| numbers.iter().flat_map(|number| number.to_le_bytes()).collect::<Vec<_>>();
     let vast = [&b"CCOB\x03\0\x01\0"[..], &numbers(&[40, 1 << 40, 0, 0])].concat();
     assert!(refusal(&vast).contains("the most is 4 GiB"));
     let repeated = [&b"__CLANG_OFFLOAD_BUNDLE__"[..], &numbers(&[2, 0, 80, 0, 0, 80, 0])].concat();

@@ -106,7 +106,7 @@ impl Catalogue {
             if short.starts_with("image.") {
                 continue;
             }
-            if let Some((_, why)) = rows(include_str!("../data/left-out.txt")).find(|row| row.0 == short) {
+            if let Some((_, why)) = rows(include_str!("../data/left-out.txt")).find(|&(name, _)| name == short) {
                 catalogue.left_out.insert(name, why.into());
                 continue;
             }
@@ -117,8 +117,10 @@ impl Catalogue {
             let types = [list("RetTypes"), list("ParamTypes")].concat();
             let usual: Vec<&str> = types.iter().copied().filter_map(default_choice).collect();
             let choices = rows(include_str!("../data/overloads.txt"))
-                .filter(|row| matches(row.0, &short))
-                .map(|row| row.1.split(' ').map(|choice| choice.split('.').collect()).collect::<Vec<Vec<_>>>())
+                .filter(|(pattern, _)| matches(pattern, &short))
+                .map(|(_, choices)| {
+                    choices.split(' ').map(|choice| choice.split('.').collect()).collect::<Vec<Vec<_>>>()
+                })
                 .find(|choices| choices[0].len() == usual.len());
             if !usual.is_empty() {
                 catalogue.overloaded.push(name.clone());

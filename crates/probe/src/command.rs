@@ -131,7 +131,8 @@ fn table_named(name: &str) -> Result<Table> {
 pub fn run(command: &Command, out: &mut String) -> Result<bool> {
     match &command.action {
         Action::Sweep { decls, targets, output, llvm, limits } => write_file(output, || {
-            let (declared, method) = (decls.as_deref().map(Catalogue::read).transpose()?, limits.method()?);
+            let declared = decls.as_deref().map(Catalogue::read).transpose()?;
+            let method = limits.method()?;
             let tools = Toolchain::find(llvm.llvm_bin.as_deref(), None)?;
             let catalogue = declared.map_or_else(|| Catalogue::of(&tools), Ok)?;
             let mut seen = BTreeSet::new();

@@ -56,7 +56,7 @@ pub struct Driver<'a> {
 /// A diagnostic without what differs between hosts and runs: paths and addresses.
 fn without_host_detail(line: &str) -> String {
     let message = ["error in backend: ", "error: ", "ERROR: "].iter().find_map(|lead| line.split_once(lead));
-    let words = message.map_or(line, |found| found.1).split_whitespace();
+    let words = message.map_or(line, |(_, rest)| rest).split_whitespace();
     let words =
         words.filter(|word| !word.contains("0x") || !word.trim_start_matches(['(', '[', '<']).starts_with("0x"));
     let is_path = |word: &str| word.trim_start_matches(['\'', '"', '(']).starts_with('/');

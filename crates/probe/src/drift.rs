@@ -94,11 +94,12 @@ fn check(args: &Args, table: &Table, problems: &mut Vec<String>) -> Result<Strin
         wanted.declarations.truncate(count as usize);
     }
     let fresh = sweep(&tools, &wanted, &table.targets, &method)?;
-    let show = |cell: Option<&Cell>| cell.and_then(|it| serde_json::to_string(it).ok()).unwrap_or("nothing".into());
+    let show = |cell: Option<&Cell>| cell.and_then(|cell| serde_json::to_string(cell).ok()).unwrap_or("nothing".into());
     for (name, new) in &fresh.keys {
         let old = &table.keys[name];
         for target in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-            let (old, new) = (old.get(target), new.get(target));
+            let old = old.get(target);
+            let new = new.get(target);
             problems.extend(
                 (old != new).then(|| format!("{name} on {target} changed from {} to {}", show(old), show(new))),
             );

@@ -86,7 +86,7 @@ fn judge(driver: Result<&Driver<'_>, &str>, table: Option<&Table>, module: &str,
 
 pub fn run(args: &Args, out: &mut String) -> Result<bool> {
     let is_selected =
-        |file: &&PathBuf| args.only.as_ref().is_none_or(|it| matches(&format!("*{it}*"), &file.to_string_lossy()));
+        |file: &&PathBuf| args.only.as_ref().is_none_or(|part| matches(&format!("*{part}*"), &file.to_string_lossy()));
     let read = |file| Ok((file, read_text(PathBuf::as_path(file))?));
     let modules = args.files.iter().filter(is_selected).map(read).collect::<Result<Vec<_>>>()?;
     ensure!(!modules.is_empty(), "--only matches none of the modules");
@@ -103,7 +103,7 @@ pub fn run(args: &Args, out: &mut String) -> Result<bool> {
     let release = args.release.clone().or_else(|| major(given.as_ref()?.compiler.version.as_ref()?));
     let tools =
         Toolchain::find(args.llvm.llvm_bin.as_deref(), release.as_deref()).map_err(|error| format!("{error:#}"));
-    let release = release.or_else(|| tools.as_ref().ok()?.compiler.version.clone()).and_then(|it| major(&it));
+    let release = release.or_else(|| tools.as_ref().ok()?.compiler.version.clone()).and_then(|version| major(&version));
     let table = match (given, release) {
         (None, Some(release)) => Table::shipped()?.into_iter().find(|table| is_release(table.version(), &release)),
         (given, _) => given,
@@ -112,10 +112,13 @@ pub fn run(args: &Args, out: &mut String) -> Result<bool> {
         Ok(tools) => Ok(Driver::new(tools, &args.limits.method()?)?),
         Err(why) => Err(why.as_str()),
     };
-    let verdicts = wavetank_system::parallel_map(&jobs, |job| {
-        judge(driver.as_ref().map_err(|why| *why), table.as_ref(), job.1, &job.2)
+    let verdicts = wavetank_system::parallel_map(&jobs, |(_, module, target)| {
+        judge(driver.as_ref().map_err(|why| *why), table.as_ref(), module, target)
     });
-    let (mut green, mut failed, mut unvalidated, mut expected) = (0, 0, 0, 0);
+    let mut green = 0;
+    let mut failed = 0;
+    let mut unvalidated = 0;
+    let mut expected = 0;
     for ((file, _, target), verdict) in jobs.iter().zip(verdicts) {
         let is_listed =
             rows(&known_bad).any(|(name, gpu)| file.ends_with(Path::new(name)) && (gpu.is_empty() || gpu == target));

@@ -66,15 +66,17 @@ fn declaration(text: &str) -> Result<Option<Declaration>> {
         depth == 0
     });
     let list = &rest[open + 1..open + close.context("the parameter list is not closed")?];
-    let parameter =
-        |text: &str| Ok(Parameter { ty: type_in(text)?, immediate: text.split_whitespace().any(|it| it == "immarg") });
+    let parameter = |text: &str| {
+        Ok(Parameter { ty: type_in(text)?, immediate: text.split_whitespace().any(|word| word == "immarg") })
+    };
     let parameters = split_outside(list, |c| c == ',').into_iter().map(parameter).collect::<Result<_>>()?;
     Ok(Some(Declaration { name: name.into(), result: type_in(result)?, parameters }))
 }
 
 /// A line without its comment and the contents of its strings, except quoted names.
 fn code(line: &str) -> String {
-    let (mut kept, mut is_name) = (String::new(), false);
+    let mut kept = String::new();
+    let mut is_name = false;
     for (index, part) in line.split('"').enumerate() {
         if index % 2 == 1 {
             kept += if is_name { part } else { "" };
@@ -95,7 +97,7 @@ pub fn declarations(module: &str) -> Result<Vec<Declaration>> {
         text[..*at].chars().next_back().is_none_or(char::is_whitespace)
             && text[at + "declare".len()..].chars().next().is_none_or(|c| c.is_whitespace() || "<{".contains(c))
     };
-    let starts: Vec<usize> = text.match_indices("declare").map(|found| found.0).filter(is_keyword).collect();
+    let starts: Vec<usize> = text.match_indices("declare").map(|(start, _)| start).filter(is_keyword).collect();
     let mut found = BTreeMap::new();
     for (index, &start) in starts.iter().enumerate() {
         let line = || format!("line {}", text[..start].matches('\n').count() + 1);
@@ -110,7 +112,9 @@ pub fn declarations(module: &str) -> Result<Vec<Declaration>> {
 /// Each intrinsic that a module uses, with the line of its first use.
 pub fn calls(module: &str) -> BTreeMap<String, usize> {
     let mut found = BTreeMap::new();
-    for (line, number) in module.lines().map(code).zip(1..).filter(|it| !it.0.trim_start().starts_with("declare")) {
+    for (line, number) in
+        module.lines().map(code).zip(1..).filter(|(line, _)| !line.trim_start().starts_with("declare"))
+    {
         for (name, _) in line.split('@').skip(1).filter_map(|rest| rest.split_once('(')) {
             if name.starts_with("llvm.") && !name.trim().contains(' ') {
                 found.entry(name.trim().to_owned()).or_insert(number);
@@ -157,7 +161,8 @@ impl Declaration {
 
     /// A kernel that calls it once. Operands that have no literal are loaded.
     pub fn probe(&self, literals: &[Option<u64>]) -> String {
-        let (mut body, mut operands) = (String::new(), Vec::new());
+        let mut body = String::new();
+        let mut operands = Vec::new();
         for (index, (Parameter { ty, immediate }, literal)) in self.parameters.iter().zip(literals).enumerate() {
             operands.push(match (ty.as_str(), literal) {
                 ("...", _) => continue,

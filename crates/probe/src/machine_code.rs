@@ -18,7 +18,8 @@ pub struct Decoded {
 
 pub fn decode_object(target: Target, bytes: &[u8]) -> Result<Decoded> {
     let object = CodeObject::parse(bytes)?;
-    let (sections, kernels) = (object.code_sections()?, object.kernels().unwrap_or_default());
+    let sections = object.code_sections()?;
+    let kernels = object.kernels().unwrap_or_default();
     let mut decoded = Decoded::default();
     for function in object.symbols()?.iter().filter(|symbol| symbol.kind == SymbolKind::Function) {
         let Some(section) = sections.iter().find(|section| section.index == function.section) else { continue };

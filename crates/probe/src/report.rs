@@ -21,11 +21,12 @@ pub fn query(tables: &[Table], name: &str) -> Result<String> {
     let name = name.trim_start_matches('@');
     let name =
         if name.starts_with("llvm.") { name.into() } else { format!("{PREFIX}{}", name.trim_start_matches("amdgcn.")) };
-    let (mut text, mut is_known) = (String::new(), false);
+    let mut text = String::new();
+    let mut is_known = false;
     for table in tables {
         let is_exact = table.keys.contains_key(&name);
         let fits = |key: &String| if is_exact { *key == name } else { key.starts_with(&format!("{name}.")) };
-        let keys: Vec<_> = table.keys.iter().filter(|entry| fits(entry.0)).collect();
+        let keys: Vec<_> = table.keys.iter().filter(|(name, _)| fits(name)).collect();
         is_known |= !keys.is_empty() || table.left_out.contains_key(&name);
         if keys.is_empty() {
             let answer = match (table.status(&name, ""), table.left_out.get(&name)) {
@@ -55,7 +56,9 @@ pub fn query(tables: &[Table], name: &str) -> Result<String> {
 
 /// The cells whose answer differs. One with no data on either side is only counted.
 pub fn diff(old: &Table, new: &Table) -> String {
-    let (mut text, mut changed, mut unknown) = (String::new(), 0, 0);
+    let mut text = String::new();
+    let mut changed = 0;
+    let mut unknown = 0;
     for name in old.keys.keys().chain(new.keys.keys()).collect::<BTreeSet<_>>() {
         let mut changes = BTreeMap::<_, Vec<&str>>::new();
         for target in old.targets.iter().chain(&new.targets).collect::<BTreeSet<_>>() {
@@ -70,7 +73,8 @@ pub fn diff(old: &Table, new: &Table) -> String {
             text += &format!("{name}: {before} -> {after} on {}\n", targets.join(", "));
         }
     }
-    let (old, new) = (old.version(), new.version());
+    let old = old.version();
+    let new = new.version();
     text + &format!(
         "From LLVM {old} to {new}, {changed} cells differ, and {unknown} have no data on one side or both\n"
     )

@@ -20,8 +20,13 @@ use crate::{
     toolchain::Toolchain,
 };
 
-/// A declaration with the immediates that LLVM knows it to have, and LLVM's name for it.
-type Known = (Declaration, Option<String>);
+/// What LLVM knows of a declaration.
+struct Known {
+    /// With the immediates that it has.
+    declaration: Declaration,
+    /// LLVM's name for it.
+    resolved: Option<String>,
+}
 
 /// The instructions of a kernel that calls nothing, or why the target cannot be probed.
 type Scaffold = Result<BTreeSet<String>, Failure>;
@@ -46,7 +51,8 @@ fn measure<T: Sync, R: Send>(
 ) -> Vec<Result<R, Failure>> {
     let done = AtomicUsize::new(0);
     let mut outcomes = wavetank_system::parallel_map(items, |item| {
-        let (outcome, done) = (work(item), done.fetch_add(1, Ordering::Relaxed) + 1);
+        let outcome = work(item);
+        let done = done.fetch_add(1, Ordering::Relaxed) + 1;
         if done.is_multiple_of(100) || done == items.len() {
             let _ = writeln!(io::stderr(), "probe: {done} of {} {what}", items.len());
         }
@@ -69,7 +75,7 @@ impl Sweep<'_> {
         let echo = self.driver.run(&self.opt, scratch.path(), "-S probe.ll -o -")?;
         let Some(line) = echo.lines().find(|line| line.starts_with("declare ")) else {
             return if echo.contains("source_filename") {
-                Ok((declared.clone(), None))
+                Ok(Known { declaration: declared.clone(), resolved: None })
             } else {
                 Err(Failure { blame: Blame::ProbeError, evidence: "opt printed no module".into() })
             };
@@ -80,17 +86,19 @@ impl Sweep<'_> {
         let theirs = ir::declarations(line)?.pop().context("opt printed no intrinsic")?;
         let mut known = declared.clone();
         if theirs.parameters.len() == known.parameters.len() {
-            iter::zip(&mut known.parameters, &theirs.parameters).for_each(|(ours, it)| ours.immediate = it.immediate);
+            for (ours, theirs) in iter::zip(&mut known.parameters, &theirs.parameters) {
+                ours.immediate = theirs.immediate;
+            }
         }
-        Ok((known, Some(theirs.name).filter(|name| *name != declared.name)))
+        Ok(Known { declaration: known, resolved: Some(theirs.name).filter(|name| *name != declared.name) })
     }
 
     /// The sets of literals to try, in order.
     fn candidates(&self, declaration: &Declaration, all: bool) -> Vec<Vec<Option<u64>>> {
         let short = declaration.name.strip_prefix(PREFIX).unwrap_or_default();
-        let hints = rows(include_str!("../data/immediates.txt")).filter(|row| !all && matches(row.0, short));
+        let hints = rows(include_str!("../data/immediates.txt")).filter(|(pattern, _)| !all && matches(pattern, short));
         let hinted = hints
-            .flat_map(|row| row.1.split(' '))
+            .flat_map(|(_, values)| values.split(' '))
             .map(|list| declaration.literals(all, list.split(',').flat_map(str::parse)));
         let uniform = self.method.immediates.iter().map(|&value| declaration.literals(all, iter::repeat(value)));
         let mut seen = BTreeSet::new();
@@ -119,7 +127,7 @@ impl Sweep<'_> {
                 Blame::Legalisation => Blame::ArchAbsent,
                 other => other,
             };
-            match (verdict.as_ref().map(|it| it.blame), failure.blame) {
+            match (verdict.as_ref().map(|earlier| earlier.blame), failure.blame) {
                 (None, Blame::ProbeError) | (None | Some(Blame::ProbeError), Blame::ArchAbsent) => {
                     verdict = Some(failure)
                 }
@@ -133,7 +141,7 @@ impl Sweep<'_> {
 
     fn cell(
         &self,
-        (declaration, resolved): &Known,
+        Known { declaration, resolved }: &Known,
         target: &str,
         scaffold: &BTreeSet<String>,
     ) -> Result<Cell, Failure> {
@@ -141,7 +149,8 @@ impl Sweep<'_> {
         let mut cell = Cell { immediates, resolved_as: resolved.clone(), ..Cell::new(Status::Ok, None) };
         match decoded {
             Some(Decoded { illegal: Some(why), .. }) => {
-                (cell.status, cell.evidence) = (Status::IllegalEncoding, Some(why))
+                cell.status = Status::IllegalEncoding;
+                cell.evidence = Some(why);
             }
             Some(Decoded { instructions, has_refused, .. }) => {
                 cell.emulated = Some(!has_refused);
@@ -199,7 +208,7 @@ pub fn sweep(tools: &Toolchain, catalogue: &Catalogue, targets: &[String], metho
     }
     let cells = measure("cells", &jobs, |(known, target, scaffold)| sweep.cell(known, target, scaffold));
     for ((known, target, _), cell) in iter::zip(jobs, cells) {
-        record(&known.0.name, target, cell.unwrap_or_else(failed_cell));
+        record(&known.declaration.name, target, cell.unwrap_or_else(failed_cell));
     }
     Ok(Table {
         format: FORMAT,
@@ -209,7 +218,11 @@ pub fn sweep(tools: &Toolchain, catalogue: &Catalogue, targets: &[String], metho
         complete: !catalogue.overloaded.is_empty(),
         overloaded: catalogue.overloaded.clone(),
         left_out: catalogue.left_out.clone(),
-        declarations: catalogue.declarations.iter().map(|it| (it.name.clone(), it.to_string())).collect(),
+        declarations: catalogue
+            .declarations
+            .iter()
+            .map(|declared| (declared.name.clone(), declared.to_string()))
+            .collect(),
         keys,
     })
 }
@@ -218,7 +231,7 @@ pub fn refuse_errors(table: &Table) -> Result<()> {
     let cells =
         table.keys.iter().flat_map(|(name, cells)| cells.iter().map(move |(target, cell)| (name, target, cell)));
     let errors: Vec<String> = cells
-        .filter(|it| it.2.status == Status::ProbeError)
+        .filter(|(_, _, cell)| cell.status == Status::ProbeError)
         .map(|(name, target, cell)| format!("  {name} on {target}: {}", cell.evidence.as_deref().unwrap_or_default()))
         .collect();
     if !errors.is_empty() {

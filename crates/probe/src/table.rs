@@ -94,7 +94,8 @@ pub struct Method {
 
 impl Method {
     pub fn current(timeout_seconds: u64, extra_wordings: Vec<String>) -> Self {
-        let (compile, link) = (COMPILE_FLAGS.into(), LINK_FLAGS.into());
+        let compile = COMPILE_FLAGS.into();
+        let link = LINK_FLAGS.into();
         Self { revision: 1, compile, link, immediates: vec![0, 1, 4], timeout_seconds, extra_wordings }
     }
 }
@@ -115,7 +116,7 @@ pub struct Table {
 
 /// JSON with a line for each entry of the outer `levels` of objects, so that a changed cell is a changed line.
 fn lay_out(value: &Value, depth: usize, levels: usize) -> String {
-    let Some(object) = value.as_object().filter(|it| depth < levels && !it.is_empty()) else {
+    let Some(object) = value.as_object().filter(|object| depth < levels && !object.is_empty()) else {
         return value.to_string();
     };
     let indent = " ".repeat(depth);
@@ -159,8 +160,9 @@ impl Table {
         if let Some(cells) = self.keys.get(name) {
             return cells.get(target).map(|cell| cell.status);
         }
-        let is_stem = |stem: &String| name.strip_prefix(stem).is_some_and(|it| it.is_empty() || it.starts_with('.'));
-        let is_covered = self.complete && name.strip_prefix(PREFIX).is_some_and(|it| !it.starts_with("image."));
+        let is_stem =
+            |stem: &String| name.strip_prefix(stem).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        let is_covered = self.complete && name.strip_prefix(PREFIX).is_some_and(|short| !short.starts_with("image."));
         (is_covered && !self.overloaded.iter().chain(self.left_out.keys()).any(is_stem)).then_some(Status::NameAbsent)
     }
 }

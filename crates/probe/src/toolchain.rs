@@ -51,9 +51,9 @@ fn installed() -> Vec<PathBuf> {
             Some((Reverse(file.file_name().to_str()?.strip_prefix("clang-")?.parse().ok()?), file.path()))
         })
         .collect();
-    numbered.sort_by_key(|found| found.0);
+    numbered.sort_by_key(|&(version, _)| version);
     let folders = rocm.flat_map(|root| [root.join("llvm/bin"), root.join("lib/llvm/bin")]).chain(path);
-    let all = folders.map(|folder| folder.join("clang")).chain(numbered.into_iter().map(|found| found.1));
+    let all = folders.map(|folder| folder.join("clang")).chain(numbered.into_iter().map(|(_, path)| path));
     all.filter(|clang| clang.is_file()).filter_map(|clang| fs::canonicalize(clang).ok()).collect()
 }
 

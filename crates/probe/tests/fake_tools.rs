@@ -143,13 +143,18 @@ fn drift_forgives_only_the_build_string() {
         let elsewhere = if passes_elsewhere { "skipped: it needs LLVM 1.2.3" } else { words };
         fake.expect("drift @/c.json --llvm-bin @/none", passes_elsewhere, elsewhere);
     };
-    drift(|it| it["compiler"]["build"] = json!("another"), true, true, "green");
-    drift(|it| it["keys"]["llvm.amdgcn.x"]["gfx1"]["status"] = json!("arch_absent"), false, true, "on gfx1 changed");
-    drift(|it| drop(it["keys"].as_object_mut().unwrap().remove("llvm.amdgcn.x")), false, true, "not measured");
-    drift(|it| it["method"]["compile"] = json!("-O2"), false, false, "method changed");
-    drift(|it| it["keys"]["llvm.old"] = json!({}), false, false, "stale");
-    drift(|it| it["keys"]["llvm.amdgcn.x"]["gfx1"]["status"] = json!("probe_error"), false, false, "probe_error");
-    drift(|it| *it = json!([]), false, false, "not a probe table");
+    drift(|table| table["compiler"]["build"] = json!("another"), true, true, "green");
+    drift(
+        |table| table["keys"]["llvm.amdgcn.x"]["gfx1"]["status"] = json!("arch_absent"),
+        false,
+        true,
+        "on gfx1 changed",
+    );
+    drift(|table| drop(table["keys"].as_object_mut().unwrap().remove("llvm.amdgcn.x")), false, true, "not measured");
+    drift(|table| table["method"]["compile"] = json!("-O2"), false, false, "method changed");
+    drift(|table| table["keys"]["llvm.old"] = json!({}), false, false, "stale");
+    drift(|table| table["keys"]["llvm.amdgcn.x"]["gfx1"]["status"] = json!("probe_error"), false, false, "probe_error");
+    drift(|table| *table = json!([]), false, false, "not a probe table");
 }
 
 #[test]

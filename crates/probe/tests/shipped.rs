@@ -47,7 +47,7 @@ fn what_llvm_selects_is_emulated_or_out_of_scope() {
         assert_eq!(table["complete"], true);
         for (name, cells) in table["keys"].as_object().unwrap() {
             let is_out_of_scope = graphics.iter().chain(&others).any(|part| name.contains(part));
-            for (target, cell) in cells.as_object().unwrap().iter().filter(|it| it.0 != "gfx1250") {
+            for (target, cell) in cells.as_object().unwrap().iter().filter(|&(target, _)| target != "gfx1250") {
                 assert!(cell["status"] != "ok" || cell["emulated"] == true || is_out_of_scope, "{name} on {target}");
             }
         }

@@ -24,7 +24,8 @@ pub fn cache_folders() -> (Option<PathBuf>, impl Iterator<Item = PathBuf>) {
 /// Makes `folder` if need be. Programs will run code from it, so this fails if anyone else can put any there.
 pub fn make_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let (name, found) = (fs::symlink_metadata(folder)?, fs::metadata(folder)?);
+    let name = fs::symlink_metadata(folder)?;
+    let found = fs::metadata(folder)?;
     if name.uid() != user() || found.uid() != user() || found.mode() & 0o022 != 0 {
         return Err(io::Error::other("others can write to it"));
     }

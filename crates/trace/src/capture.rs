@@ -29,7 +29,7 @@ fn append<T>(table: &mut Vec<T>, items: impl IntoIterator<Item = T>) -> Range<In
 
 /// Anything that was submitted: a task, or a mark such as an event.
 pub struct Node {
-    /// Its stream's place in [`Capture::streams`].
+    /// Its stream's place in [`Capture::lanes`].
     pub lane: Index,
     pub task: Option<Index>,
     after: Range<Index>,
@@ -65,19 +65,32 @@ pub struct Use {
     writes: Range<Index>,
 }
 
+/// Where tasks run in order: a stream or a queue, or a branch of a graph beside it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Lane {
+    pub stream: u64,
+    /// 0 for the stream itself.
+    pub branch: u32,
+}
+
+/// A wait of the host's.
+pub struct HostWait {
+    /// How many nodes had been submitted.
+    pub nodes_by_then: Index,
+    awaited: Range<Index>,
+}
+
 #[derive(Default)]
 pub struct Capture {
     pub process: Process,
     /// It has no end, and `--partial` let it through.
     pub is_partial: bool,
-    /// Each lane's stream and branch.
-    pub streams: Vec<(u64, u32)>,
+    pub lanes: Vec<Lane>,
     pub nodes: Vec<Node>,
     pub tasks: Vec<Task>,
     pub signatures: Vec<Signature>,
     pub buffers: Vec<Buffer>,
-    /// The host's waits: how many nodes there were by then, and the ones that it waited for.
-    pub waits: Vec<(Index, Range<Index>)>,
+    pub waits: Vec<HostWait>,
     awaited: Vec<Index>,
     after: Vec<(Index, Wait)>,
     arguments: Vec<u8>,
@@ -90,8 +103,8 @@ impl Capture {
         slice(&self.after, &node.after)
     }
 
-    pub fn awaited(&self, wait: &Range<Index>) -> &[Index] {
-        slice(&self.awaited, wait)
+    pub fn awaited(&self, wait: &HostWait) -> &[Index] {
+        slice(&self.awaited, &wait.awaited)
     }
 
     pub fn signature(&self, task: &Task) -> &Signature {
@@ -103,7 +116,7 @@ impl Capture {
     }
 
     pub fn stream(&self, task: &Task) -> u64 {
-        self.streams[self.lane(task) as usize].0
+        self.lanes[self.lane(task) as usize].stream
     }
 
     pub fn arguments(&self, task: &Task) -> impl Iterator<Item = &[u8]> {
@@ -124,7 +137,9 @@ impl Capture {
 
     /// An error is the number of the record at fault, of which the header is 0, and what is wrong with it.
     pub fn read(mut file: impl BufRead, accepts_partial: bool) -> Result<Self, (u64, String)> {
-        let (mut reader, mut decoder, mut bytes) = (Reader::default(), Decoder::default(), Vec::new());
+        let mut reader = Reader::default();
+        let mut decoder = Decoder::default();
+        let mut bytes = Vec::new();
         let mut number = 0;
         loop {
             let fail = |cause: String| (number, cause);
@@ -161,13 +176,14 @@ impl Capture {
     fn sort_buffers(&mut self) {
         let ids: Vec<_> = self.buffers.iter().map(|buffer| buffer.id).collect();
         self.buffers.sort_unstable_by_key(|buffer| buffer.id);
-        let places: Vec<_> = ids.iter().map(|&id| self.buffers.partition_point(|it| it.id < id) as Index).collect();
+        let places: Vec<_> =
+            ids.iter().map(|&id| self.buffers.partition_point(|buffer| buffer.id < id) as Index).collect();
         self.uses.iter_mut().for_each(|each| each.buffer = places[each.buffer as usize]);
     }
 
     /// Gives each task a stretch of its lane, even if it never ran or was too quick for the clock.
     fn settle_times(&mut self) {
-        let mut free_from = vec![self.process.began; self.streams.len()];
+        let mut free_from = vec![self.process.began; self.lanes.len()];
         for task in &mut self.tasks {
             let free_from = &mut free_from[self.nodes[task.node as usize].lane as usize];
             task.start = task.start.max(*free_from);
@@ -182,7 +198,7 @@ struct Reader {
     capture: Capture,
     has_begun: bool,
     has_ended: bool,
-    lanes: HashMap<(u64, u32), Index>,
+    lanes: HashMap<Lane, Index>,
     signatures: HashMap<Signature, Index>,
     buffers: HashMap<u64, Index>,
     /// Ends that overtook their submissions, in another queue.
@@ -203,10 +219,13 @@ impl Reader {
             (Message::Event(Event::Awaited(numbers)), _) => {
                 let nodes = numbers.into_iter().map(|number| self.node(number)).collect::<Result<Vec<_>, _>>()?;
                 let range = append(&mut self.capture.awaited, nodes);
-                self.capture.waits.push((self.capture.nodes.len() as Index, range));
+                self.capture.waits.push(HostWait { nodes_by_then: self.capture.nodes.len() as Index, awaited: range });
             }
             (Message::End { mut messages, tasks }, _) => {
-                messages.first_mut().into_iter().for_each(|this_one| *this_one = this_one.saturating_add(1));
+                // The count leaves out this message, which came through the first queue.
+                if let Some(count) = messages.first_mut() {
+                    *count = count.saturating_add(1);
+                }
                 let found = self.capture.nodes.len() as u64;
                 if messages != counted {
                     return Err(format!("the queues took {messages:?} messages, but the file has {counted:?}"));
@@ -240,12 +259,13 @@ impl Reader {
         let after = first..capture.after.len() as Index;
         let lane = *self
             .lanes
-            .entry((stream, branch))
-            .or_insert_with(|| append(&mut capture.streams, [(stream, branch)]).start);
+            .entry(Lane { stream, branch })
+            .or_insert_with(|| append(&mut capture.lanes, [Lane { stream, branch }]).start);
         let task = work.map(|crate::Work { kind, name, grid, workgroup, argument_sizes, arguments }| {
             let entry = self.signatures.entry(Signature { kind, name, grid, workgroup, argument_sizes });
             let signature = *entry.or_insert_with_key(|new| append(&mut capture.signatures, [new.clone()]).start);
-            let (arguments, status) = (append(&mut capture.arguments, arguments), Status::Unfinished);
+            let arguments = append(&mut capture.arguments, arguments);
+            let status = Status::Unfinished;
             let task = Task { node, signature, status, submitted: time, start: time, end: time, arguments, uses: 0..0 };
             append(&mut capture.tasks, [task]).start
         });
@@ -261,15 +281,18 @@ impl Reader {
         };
         let Capture { nodes, tasks, buffers, uses, runs, .. } = &mut self.capture;
         let index = nodes[node as usize].task.filter(|&task| tasks[task as usize].status == Status::Unfinished);
-        let (index, first) = (index.ok_or_else(twice)?, uses.len());
+        let index = index.ok_or_else(twice)?;
+        let first = uses.len();
         for access in completion.accesses {
-            let (touch, &Buffer { id, address, size, .. }) = (Touch::new(index, &access), &access.buffer);
+            let touch = Touch::new(index, &access);
+            let &Buffer { id, address, size, .. } = &access.buffer;
             let buffer = *self.buffers.entry(id).or_insert_with(|| append(buffers, [access.buffer.clone()]).start);
             let fits = address.checked_add(size).is_some() && buffers[buffer as usize] == access.buffer;
             if !(fits && access.reads.is_valid(size) && access.writes.is_valid(size)) {
                 return Err(format!("task {number} has ranges that do not fit buffer {id}"));
             }
-            let (reads, writes) = (append(runs, access.reads.0), append(runs, access.writes.0));
+            let reads = append(runs, access.reads.0);
+            let writes = append(runs, access.writes.0);
             uses.push(Use { buffer, touch, reads, writes });
         }
         uses[first..].sort_unstable_by_key(|each| buffers[each.buffer as usize].id);
@@ -277,7 +300,9 @@ impl Reader {
             return Err(format!("task {number} lists a buffer twice"));
         }
         let task = &mut tasks[index as usize];
-        (task.start, task.end, task.status) = (completion.start, completion.end, completion.status);
+        task.start = completion.start;
+        task.end = completion.end;
+        task.status = completion.status;
         task.uses = first as Index..uses.len() as Index;
         Ok(())
     }

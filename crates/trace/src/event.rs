@@ -14,7 +14,8 @@ pub fn time_of(instant: Instant) -> u64 {
         unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
         (Instant::now(), time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
     });
-    ANCHOR.1 + instant.duration_since(ANCHOR.0).as_nanos() as u64
+    let (anchor, time_of_anchor) = *ANCHOR;
+    time_of_anchor + instant.duration_since(anchor).as_nanos() as u64
 }
 
 /// The time now, on that clock.

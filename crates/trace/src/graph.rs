@@ -46,16 +46,25 @@ pub struct Graph {
     pub data: Vec<Data>,
 }
 
-/// For each node, how many nodes there were when something last waited for it, and whether that was the host.
-fn last_uses(capture: &Capture) -> Vec<(Index, bool)> {
-    let mut last: Vec<_> = (0..capture.nodes.len() as Index).map(|index| (index, false)).collect();
-    for (node, index) in capture.nodes.iter().zip(0..) {
-        capture.after(node).iter().for_each(|&(earlier, _)| last[earlier as usize] = (index, false));
+/// When something last waits for a node, after which it can be forgotten.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct LastUse {
+    /// How many nodes there were before then.
+    at: Index,
+    is_by_host: bool,
+}
+
+fn last_uses(capture: &Capture) -> Vec<LastUse> {
+    let mut last: Vec<_> = (0..capture.nodes.len() as Index).map(|at| LastUse { at, is_by_host: false }).collect();
+    for (node, at) in capture.nodes.iter().zip(0..) {
+        for &(earlier, _) in capture.after(node) {
+            last[earlier as usize] = LastUse { at, is_by_host: false };
+        }
     }
-    for (then, awaited) in &capture.waits {
-        for &node in capture.awaited(awaited) {
-            if *then > last[node as usize].0 {
-                last[node as usize] = (*then, true);
+    for wait in &capture.waits {
+        for &node in capture.awaited(wait) {
+            if wait.nodes_by_then > last[node as usize].at {
+                last[node as usize] = LastUse { at: wait.nodes_by_then, is_by_host: true };
             }
         }
     }
@@ -74,8 +83,9 @@ impl Graph {
         for (expected, task) in plain::edges(&self.capture).zip(0..) {
             let count = rest.iter().take_while(|edge| edge.later.task == task).count();
             let found = rest.split_off(..count).unwrap_or_default().iter();
-            let found =
-                found.map(|it| ((it.buffer, it.conflict.earlier.task, it.conflict.hazard), it.conflict.overlap));
+            let found = found.map(|&Data { buffer, conflict, .. }| {
+                ((buffer, conflict.earlier.task, conflict.hazard), conflict.overlap)
+            });
             if !found.clone().eq(expected.iter().map(|(key, overlap)| (*key, *overlap))) {
                 return Err(format!(
                     "the two routines for data edges disagree on task {task}, which is a bug in wavetank: \
@@ -105,15 +115,21 @@ impl Graph {
     }
 }
 
+/// Finds both kinds of edge in one pass over the nodes, with the host's waits in their places between them.
 fn edges(capture: &Capture) -> (Vec<Explicit>, Vec<Data>) {
     let last_uses = last_uses(capture);
-    let (mut order, mut contractor, mut needs) = (Order::default(), Contractor::new(capture), Needs::new(capture));
+    let mut order = Order::default();
+    let mut contractor = Contractor::new(capture);
+    let mut needs = Needs::new(capture);
     let mut shadows: Vec<_> = capture.buffers.iter().map(|_| Shadow::default()).collect();
-    let (mut explicit, mut data, mut sources, mut conflicts) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut explicit = Vec::new();
+    let mut data = Vec::new();
+    let mut sources = Vec::new();
+    let mut conflicts = Vec::new();
     let mut waits = capture.waits.iter().peekable();
     for (node, index) in capture.nodes.iter().zip(0..) {
-        let now = std::iter::from_fn(|| waits.next_if(|wait| wait.0 == index));
-        let mut awaited: Vec<_> = now.flat_map(|wait| capture.awaited(&wait.1)).copied().collect();
+        let now = std::iter::from_fn(|| waits.next_if(|wait| wait.nodes_by_then == index));
+        let mut awaited: Vec<_> = now.flat_map(|wait| capture.awaited(wait)).copied().collect();
         awaited.sort_unstable();
         for &node in awaited.iter().filter(|&&node| !order.host_has_seen(node)) {
             needs.see(node, node);
@@ -121,14 +137,15 @@ fn edges(capture: &Capture) -> (Vec<Explicit>, Vec<Data>) {
         }
         for node in awaited.into_iter().rev() {
             order.await_node(node, |implied| needs.see(implied, node));
-            if last_uses[node as usize] == (index, true) {
+            if last_uses[node as usize] == (LastUse { at: index, is_by_host: true }) {
                 order.release(node);
                 contractor.release(node);
             }
         }
-        let after = capture.after(node).iter().map(|earlier| earlier.0);
-        let is_last_use = |earlier: Index| last_uses[earlier as usize] == (index, false);
-        order.add(node.lane, after.clone(), |earlier, lane, reached| needs.gain((index, earlier), lane, reached));
+        let after = capture.after(node).iter().map(|&(earlier, _)| earlier);
+        let is_last_use = |earlier: Index| last_uses[earlier as usize] == LastUse { at: index, is_by_host: false };
+        order
+            .add(node.lane, after.clone(), |awaited, reached| needs.gain(Crossing { waiter: index, awaited }, reached));
         contractor.add(index, is_last_use, &mut sources);
         if let Some(succ) = node.task {
             explicit.extend(sources.iter().filter_map(|source| {
@@ -160,7 +177,9 @@ fn edges(capture: &Capture) -> (Vec<Explicit>, Vec<Data>) {
         // An event is kept beside the host's wait, which makes it needless.
         let is_beside = (kept.means, next.means) == (Means::Wait(Wait::Event), Means::Sync);
         let is_same = (next.pred, next.succ) == (kept.pred, kept.succ) && !is_beside;
-        kept.is_needed = if is_same { kept.is_needed.max(next.is_needed) } else { kept.is_needed };
+        if is_same {
+            kept.is_needed = kept.is_needed.max(next.is_needed);
+        }
         is_same
     });
     (explicit, data)

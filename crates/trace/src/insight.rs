@@ -7,19 +7,38 @@ use crate::{
     capture::{Capture, Index},
     explicit::{Crossing, Means},
     graph::{Explicit, Graph},
+    order::Reached,
 };
 
 /// Beyond this, which takes hundreds of streams that all wait for each other, waits are not judged.
 const MOST_GAINS: usize = 1 << 24;
 
-/// Follows each data edge back along the waits that first ordered it, and marks them.
+/// A wait took a lane's knowledge of another as far as the node `reached`.
+struct Gain {
+    reached: Index,
+    by: Crossing,
+}
+
+/// The host learnt that `node` had finished, by waiting for `awaited`.
+struct Sighting {
+    node: Index,
+    awaited: Index,
+}
+
+/// Finds the waits that some data edge relies on.
+///
+/// A wait counts as needed if it is the first to order the two ends of a data edge. As the vector clocks are built, each
+/// rise in what one lane knows of another is recorded with the wait that caused it. An edge is then followed back from
+/// its later end: the first rise that covers the earlier end names a wait, and the search goes on from the node that was
+/// waited for, until it reaches the earlier end's lane. The waits and the stretches of lanes on the way are needed. This
+/// marks one path for each edge, so it does not find the smallest set of waits that would do.
 pub struct Needs<'a> {
     capture: &'a Capture,
-    /// For a lane and another, how far each wait took the first's knowledge of the second.
-    gains: HashMap<(Index, Index), Vec<(Index, Crossing)>>,
+    /// For a lane and another, what the first has learnt of the second, in order.
+    gains: HashMap<(Index, Index), Vec<Gain>>,
     gain_count: usize,
-    /// For each lane, how far the host has seen it, with the node that it waited for.
-    sightings: Vec<Vec<(Index, Index)>>,
+    /// By lane, in order.
+    sightings: Vec<Vec<Sighting>>,
     crossings: HashSet<Crossing>,
     /// For each node, the furthest one of its lane up to which the lane's order is needed.
     needed_until: Vec<Index>,
@@ -27,7 +46,8 @@ pub struct Needs<'a> {
 
 impl<'a> Needs<'a> {
     pub fn new(capture: &'a Capture) -> Self {
-        let (needed_until, sightings) = (vec![0; capture.nodes.len()], vec![Vec::new(); capture.streams.len()]);
+        let needed_until = vec![0; capture.nodes.len()];
+        let sightings = capture.lanes.iter().map(|_| Vec::new()).collect();
         Self { capture, gains: HashMap::new(), gain_count: 0, sightings, crossings: HashSet::new(), needed_until }
     }
 
@@ -35,25 +55,28 @@ impl<'a> Needs<'a> {
         self.capture.nodes[node as usize].lane
     }
 
-    pub fn gain(&mut self, crossing: Crossing, lane: Index, reached: Index) {
+    pub fn gain(&mut self, crossing: Crossing, reached: Reached) {
         self.gain_count += 1;
         if self.gain_count <= MOST_GAINS {
-            self.gains.entry((self.lane(crossing.0), lane)).or_default().push((reached, crossing));
+            let gains = self.gains.entry((self.lane(crossing.waiter), reached.lane)).or_default();
+            gains.push(Gain { reached: reached.node, by: crossing });
         }
     }
 
     /// The host knows that `node` has finished, from a wait for `awaited`.
     pub fn see(&mut self, node: Index, awaited: Index) {
         let sightings = &mut self.sightings[self.capture.nodes[node as usize].lane as usize];
-        if sightings.last().is_none_or(|last| last.0 < node) {
-            sightings.push((node, awaited));
+        if sightings.last().is_none_or(|last| last.node < node) {
+            sightings.push(Sighting { node, awaited });
         }
     }
 
     /// Data flows from node `earlier` to one that was submitted after the host had seen it finish.
     pub fn follow_to_host(&mut self, earlier: Index) {
         let sightings = &self.sightings[self.lane(earlier) as usize];
-        if let Some(&(_, awaited)) = sightings.get(sightings.partition_point(|sighting| sighting.0 < earlier)) {
+        if let Some(&Sighting { awaited, .. }) =
+            sightings.get(sightings.partition_point(|sighting| sighting.node < earlier))
+        {
             self.follow(earlier, awaited);
         }
     }
@@ -66,17 +89,20 @@ impl<'a> Needs<'a> {
     pub fn follow(&mut self, earlier: Index, mut later: Index) {
         while self.lane(later) != self.lane(earlier) {
             let Some(gains) = self.gains.get(&(self.lane(later), self.lane(earlier))) else { return };
-            let Some(&(_, crossing)) = gains.get(gains.partition_point(|gain| gain.0 < earlier)) else { return };
+            let Some(&Gain { by: crossing, .. }) = gains.get(gains.partition_point(|gain| gain.reached < earlier))
+            else {
+                return;
+            };
             self.crossings.insert(crossing);
-            self.need_lane(crossing.0, later);
-            later = crossing.1;
+            self.need_lane(crossing.waiter, later);
+            later = crossing.awaited;
         }
         self.need_lane(earlier, later);
     }
 
     /// The host's waits are left alone: it may have wanted the data itself. So are a queue's, which are the runtime's.
     pub fn judge(mut self, edges: &mut [Explicit]) {
-        let mut furthest = vec![0; self.capture.streams.len()];
+        let mut furthest = vec![0; self.capture.lanes.len()];
         for (node, until) in self.capture.nodes.iter().zip(&mut self.needed_until) {
             *until = furthest[node.lane as usize].max(*until);
             furthest[node.lane as usize] = *until;
@@ -106,18 +132,26 @@ pub struct Path {
     pub nanoseconds: u64,
 }
 
-/// `edges` are in the order of their successors.
+/// The longest chain that ends in one task.
+struct Chain {
+    nanoseconds: u64,
+    pred: Option<Index>,
+}
+
+/// `edges` are pairs of a predecessor and a successor, in the order of the successors.
 fn longest(capture: &Capture, edges: impl Iterator<Item = (Index, Index)>) -> Path {
-    let (mut edges, mut best) = (edges.peekable(), Vec::<(u64, Option<Index>)>::with_capacity(capture.tasks.len()));
+    let mut edges = edges.peekable();
+    let mut best = Vec::<Chain>::with_capacity(capture.tasks.len());
     for (task, index) in capture.tasks.iter().zip(0..) {
-        let preds = std::iter::from_fn(|| edges.next_if(|edge| edge.1 == index)).map(|edge| edge.0);
-        let pred = preds.max_by_key(|&pred| best[pred as usize].0);
-        best.push((pred.map_or(0, |pred| best[pred as usize].0).saturating_add(task.end - task.start), pred));
+        let preds = std::iter::from_fn(|| edges.next_if(|&(_, succ)| succ == index)).map(|(pred, _)| pred);
+        let pred = preds.max_by_key(|&pred| best[pred as usize].nanoseconds);
+        let before = pred.map_or(0, |pred| best[pred as usize].nanoseconds);
+        best.push(Chain { nanoseconds: before.saturating_add(task.end - task.start), pred });
     }
-    let last = (0..best.len() as Index).max_by_key(|&task| best[task as usize].0);
-    let mut tasks: Vec<_> = std::iter::successors(last, |&task| best[task as usize].1).collect();
+    let last = (0..best.len() as Index).max_by_key(|&task| best[task as usize].nanoseconds);
+    let mut tasks: Vec<_> = std::iter::successors(last, |&task| best[task as usize].pred).collect();
     tasks.reverse();
-    Path { tasks, nanoseconds: last.map_or(0, |last| best[last as usize].0) }
+    Path { tasks, nanoseconds: last.map_or(0, |last| best[last as usize].nanoseconds) }
 }
 
 /// How long one process's tasks took, and how long they had to.

@@ -1,6 +1,6 @@
 //! Captures of a program's launches, and their replay. Internal to wavetank: no stable interface.
 //!
-//! A front door turns what it does into [`Event`]s. A [`Recorder`] streams them to a file, which [`replay`] turns into
+//! A device or the HSA hook turns what it does into [`Event`]s. A [`Recorder`] streams them to a file, which [`replay`] turns into
 //! a dependency graph and its pictures. [`Live`] finds the same races while the program runs.
 
 mod capture;

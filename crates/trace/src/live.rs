@@ -73,13 +73,14 @@ impl Live {
     fn judge(&mut self, Submission { number, stream, branch, after, work, .. }: Submission, races: &mut Vec<Race>) {
         let next = self.lanes.len() as Index;
         let lane = *self.lanes.entry((stream, branch)).or_insert(next);
-        self.order.add(lane, after.iter().map(|earlier| earlier.0 as Index - 1), |_, _, _| {});
+        self.order.add(lane, after.iter().map(|&(earlier, _)| earlier as Index - 1), |_, _| {});
         let Some(work) = work else { return };
         let name = self.names.get(&*work.name).cloned().unwrap_or_else(|| work.name.into());
         self.names.insert(name.clone());
         self.tasks.push(Task { node: number as Index - 1, kind: work.kind, stream, name });
 
-        let (tasks, order) = (&self.tasks, &self.order);
+        let tasks = &self.tasks;
+        let order = &self.order;
         let is_ordered = |touch: &Touch| order.precedes_latest(tasks[touch.task as usize].node);
         let party = |touch: Touch| {
             let Task { kind, stream, ref name, .. } = tasks[touch.task as usize];

@@ -47,14 +47,17 @@ pub fn edges(capture: &Capture) -> impl Iterator<Item = Edges> {
     capture.tasks.iter().zip(0..).map(move |(task, this)| {
         let mut edges = Edges::new();
         for each in capture.uses(task) {
-            let (cuts, cells) = (&cuts[each.buffer as usize], &mut cells[each.buffer as usize]);
+            let cuts = &cuts[each.buffer as usize];
+            let cells = &mut cells[each.buffer as usize];
             let within = |range: std::ops::Range<u64>| {
                 (cuts.partition_point(|&cut| cut < range.start)..).take_while(move |&cell| cuts[cell] < range.end)
             };
             let mut add = |earlier: Index, hazard, cell: usize| {
-                let (start, end) = (cuts[cell], cuts[cell + 1]);
+                let start = cuts[cell];
+                let end = cuts[cell + 1];
                 let overlap = edges.entry((each.buffer, earlier, hazard)).or_insert(Overlap { bytes: 0, start, end });
-                (overlap.bytes, overlap.end) = (overlap.bytes + (end - start), end);
+                overlap.bytes += end - start;
+                overlap.end = end;
             };
             for cell in expand(capture.reads(each)).flat_map(within) {
                 if let Some(writer) = cells[cell].writer {

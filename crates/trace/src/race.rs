@@ -59,7 +59,8 @@ impl Race {
             let lane = if has_queues { "queue" } else { "stream" };
             format!("{argument}task {} in {lane} {}", party.touch.task, party.stream)
         });
-        let (Overlap { bytes, start, .. }, Buffer { address, size, kind, .. }) = (conflict.overlap, buffer);
+        let Overlap { bytes, start, .. } = conflict.overlap;
+        let Buffer { address, size, kind, .. } = buffer;
         Self {
             certainty: Certainty::of(parties[0].touch, parties[1].touch),
             name: parties[1].name.to_owned(),

@@ -24,7 +24,8 @@ pub(crate) fn expand(runs: &[Run]) -> impl Iterator<Item = Range<u64>> {
 
 /// How many bytes there are, and the range from the first to the last.
 pub(crate) fn extent(runs: &[Run]) -> Option<(u64, Range<u64>)> {
-    let (first, last) = (runs.first()?, runs.last()?);
+    let first = runs.first()?;
+    let last = runs.last()?;
     let bytes = runs.iter().map(|run| run.length * u64::from(run.count)).sum();
     Some((bytes, first.start..last.start + u64::from(last.count - 1) * last.stride + last.length))
 }
@@ -72,7 +73,9 @@ impl RangesBuilder {
         loop {
             self.ranges.dedup_by(|next, kept| {
                 let joins = next.start <= kept.end + self.slack;
-                kept.end = if joins { kept.end.max(next.end) } else { kept.end };
+                if joins {
+                    kept.end = kept.end.max(next.end);
+                }
                 joins
             });
             if self.ranges.len() <= MOST_RANGES {
@@ -89,7 +92,8 @@ impl RangesBuilder {
         for Range { start, end } in self.ranges {
             match runs.last_mut() {
                 Some(run) if run.length == end - start && run.count == 1 => {
-                    (run.stride, run.count) = (start - run.start, 2)
+                    run.stride = start - run.start;
+                    run.count = 2;
                 }
                 Some(run) if run.length == end - start && run.start + u64::from(run.count) * run.stride == start => {
                     run.count += 1

@@ -1,16 +1,8 @@
 //! The capture file: a header, and then records of 64 bytes.
 //!
 //! A message is a head record, followed at once by as many overflow records as its bytes need.
-//!
-//! | Bytes | Field |
-//! |---|---|
-//! | 0..4 | CRC-32 of the other 60 |
-//! | 4 | 1 for a head, 2 for an overflow record |
-//! | 5 | The queue that carried it |
-//! | 6 | How much of the payload is used |
-//! | 8..12 | The message's number in its queue |
-//! | 12..16 | How many overflow records follow |
-//! | 16..64 | Payload |
+
+use bytemuck::{Pod, Zeroable};
 
 use crate::event::Message;
 
@@ -19,11 +11,39 @@ pub const QUEUES: usize = 8;
 pub const EXTENSION: &str = "capture";
 const MAGIC: &[u8] = b"wavetank capture";
 const VERSION: u32 = 1;
-const PAYLOAD: usize = 16;
+const PAYLOAD_BYTES: usize = 48;
 const HEAD: u8 = 1;
 const OVERFLOW: u8 = 2;
 
 pub type Record = [u8; SIZE];
+
+/// What a [`Record`] holds. Numbers are little-endian.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Fields {
+    /// The CRC-32 of all that follows.
+    checksum: u32,
+    /// [`HEAD`] or [`OVERFLOW`].
+    kind: u8,
+    /// The queue that carried it.
+    queue: u8,
+    /// How much of the payload is used.
+    used: u8,
+    reserved: u8,
+    /// The message's number in its queue.
+    number: u32,
+    /// How many overflow records follow.
+    following: u32,
+    payload: [u8; PAYLOAD_BYTES],
+}
+
+const _: () = assert!(size_of::<Fields>() == SIZE && cfg!(target_endian = "little"));
+
+impl Fields {
+    fn checked_bytes(&self) -> &[u8] {
+        &bytemuck::bytes_of(self)[std::mem::offset_of!(Self, kind)..]
+    }
+}
 
 pub fn header() -> Record {
     let mut header = [0; SIZE];
@@ -51,18 +71,21 @@ pub fn check_header(start: &[u8]) -> Result<(), String> {
 /// The records of one message.
 pub fn encode(message: &Message, queue: usize, number: u64) -> Vec<Record> {
     let bytes = postcard::to_extend(message, Vec::with_capacity(256)).expect("a vector has room");
-    let count = bytes.len().div_ceil(SIZE - PAYLOAD);
+    let count = bytes.len().div_ceil(PAYLOAD_BYTES);
     let record = |(index, payload): (usize, &[u8])| {
-        let mut record = [0; SIZE];
-        record[4..7].copy_from_slice(&[if index == 0 { HEAD } else { OVERFLOW }, queue as u8, payload.len() as u8]);
-        record[8..12].copy_from_slice(&(number as u32).to_le_bytes());
-        record[12..16].copy_from_slice(&((count - 1 - index) as u32).to_le_bytes());
-        record[PAYLOAD..][..payload.len()].copy_from_slice(payload);
-        let checksum = crc32fast::hash(&record[4..]);
-        record[..4].copy_from_slice(&checksum.to_le_bytes());
-        record
+        let mut fields = Fields {
+            kind: if index == 0 { HEAD } else { OVERFLOW },
+            queue: queue as u8,
+            used: payload.len() as u8,
+            number: number as u32,
+            following: (count - 1 - index) as u32,
+            ..Fields::zeroed()
+        };
+        fields.payload[..payload.len()].copy_from_slice(payload);
+        fields.checksum = crc32fast::hash(fields.checked_bytes());
+        bytemuck::cast(fields)
     };
-    bytes.chunks(SIZE - PAYLOAD).enumerate().map(record).collect()
+    bytes.chunks(PAYLOAD_BYTES).enumerate().map(record).collect()
 }
 
 /// Puts records together, and checks that none is damaged, missing or out of place.
@@ -79,11 +102,13 @@ pub struct Decoder {
 impl Decoder {
     /// Returns a message when it is whole.
     pub fn take(&mut self, record: &Record) -> Result<Option<Message>, String> {
-        let word = |index: usize| u32::from_le_bytes(record.as_chunks().0[index]);
-        let (kind, queue, used, number, following) = (record[4], record[5].into(), record[6].into(), word(2), word(3));
+        let fields: Fields = bytemuck::cast(*record);
+        let Fields { kind, number, following, .. } = fields;
+        let queue = usize::from(fields.queue);
         let mut hasher = self.hasher.clone();
-        hasher.update(&record[4..]);
-        let payload = record[PAYLOAD..].get(..used).filter(|_| hasher.finalize() == word(0) && queue < QUEUES);
+        hasher.update(fields.checked_bytes());
+        let is_sound = hasher.finalize() == fields.checksum && queue < QUEUES;
+        let payload = fields.payload.get(..fields.used.into()).filter(|_| is_sound);
         let payload = payload.ok_or("it is damaged: its checksum or its header is wrong")?;
         let expected = self.messages[queue] as u32;
         match (kind, self.chain) {

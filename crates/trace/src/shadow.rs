@@ -1,4 +1,8 @@
 //! The fast routine for data edges: a map from stretches of a buffer to their last writer and later readers.
+//!
+//! The stretches never overlap and leave no gap. An access first cuts the stretches at its two ends, so that it covers
+//! whole ones. A read then joins the readers of each, and a write replaces them all with one stretch. So the map grows
+//! only with the pattern of the latest accesses. [`plain`](crate::plain) checks every answer.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -108,7 +112,9 @@ impl Shadow {
         conflicts.clear();
         for range in expand(reads) {
             let mut read = |start: u64, stretch: &mut Stretch| {
-                stretch.writer.inspect(|&writer| note(conflicts, writer, Hazard::Raw, start..stretch.end));
+                if let Some(writer) = stretch.writer {
+                    note(conflicts, writer, Hazard::Raw, start..stretch.end);
+                }
                 thin(&mut stretch.readers);
                 stretch.readers.push(touch);
             };
@@ -119,10 +125,9 @@ impl Shadow {
         }
         for range in expand(writes) {
             let mut write = |start: u64, stretch: &mut Stretch| {
-                stretch
-                    .writer
-                    .replace(touch)
-                    .inspect(|&writer| note(conflicts, writer, Hazard::Waw, start..stretch.end));
+                if let Some(writer) = stretch.writer.replace(touch) {
+                    note(conflicts, writer, Hazard::Waw, start..stretch.end);
+                }
                 let others = stretch.readers.drain(..).filter(|reader| reader.task != touch.task);
                 others.for_each(|reader| note(conflicts, reader, Hazard::War, start..stretch.end));
                 stretch.end = range.end;
@@ -141,7 +146,8 @@ impl Shadow {
         conflicts.dedup_by(|next, kept| {
             let is_same = (next.earlier.task, next.hazard) == (kept.earlier.task, kept.hazard);
             if is_same {
-                (kept.overlap.bytes, kept.overlap.end) = (kept.overlap.bytes + next.overlap.bytes, next.overlap.end);
+                kept.overlap.bytes += next.overlap.bytes;
+                kept.overlap.end = next.overlap.end;
             }
             is_same
         });

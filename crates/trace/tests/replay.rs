@@ -45,7 +45,8 @@ impl Program {
                 let buffer = Buffer { id, address: 0x1000 * id, size: SIZE, kind: "buffer".into() };
                 Access { buffer, argument: None, reads, writes, is_atomic: false, is_conservative: false }
             };
-            let (accesses, start) = ((0..).zip(uses.clone()).map(access).collect(), 100 * number);
+            let accesses = (0..).zip(uses.clone()).map(access).collect();
+            let start = 100 * number;
             self.events.push(Event::Finished(Completion {
                 number,
                 start,
@@ -65,7 +66,8 @@ impl Program {
     }
 
     fn random(seed: u64, steps: usize) -> Self {
-        let (rng, mut program) = (&mut fastrand::Rng::with_seed(seed), Self::default());
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let mut program = Self::default();
         let range =
             |rng: &mut fastrand::Rng| Some(rng.u64(..SIZE)).map(|start| start..SIZE.min(start + rng.u64(1..20)));
         for _ in 0..steps {
@@ -139,12 +141,14 @@ fn ends(edge: &Value) -> (usize, usize) {
 fn random_programs_agree_with_a_byte_map_and_a_closure() {
     for seed in 0..150 {
         let program = Program::random(seed, 50);
-        let (graph, expected) = (program.graph(), program.byte_map());
+        let graph = program.graph();
+        let expected = program.byte_map();
         let (data, explicit): (Vec<_>, Vec<_>) =
-            graph["edges"].as_array().unwrap().iter().partition(|it| it["buffer"].is_u64());
+            graph["edges"].as_array().unwrap().iter().partition(|edge| edge["buffer"].is_u64());
         assert_eq!(data.len(), expected.len(), "seed {seed}");
         for edge in data {
-            let ((pred, succ), buffer) = (ends(edge), edge["buffer"].as_u64().unwrap());
+            let (pred, succ) = ends(edge);
+            let buffer = edge["buffer"].as_u64().unwrap();
             let bytes = &expected[&(pred, succ, edge["kind"].as_str().unwrap(), buffer as usize)];
             let [start, end] = [bytes[0], bytes[bytes.len() - 1] + 1].map(|at| format!("{:#x}", 0x1000 * buffer + at));
             assert_eq!(
@@ -164,7 +168,8 @@ fn random_programs_agree_with_a_byte_map_and_a_closure() {
             }
             before
         };
-        let (all, needed) = (reach(&|_| true), reach(&|edge| edge["kind"] != "event" || edge["needed"] == true));
+        let all = reach(&|_| true);
+        let needed = reach(&|edge| edge["kind"] != "event" || edge["needed"] == true);
         for (pred, succ) in (0..program.tasks.len()).flat_map(|succ| (0..succ).map(move |pred| (pred, succ))) {
             assert_eq!(all[succ].contains(&pred), program.is_ordered(pred, succ), "seed {seed}: {pred} to {succ}");
         }
@@ -199,7 +204,8 @@ fn a_wait_is_needed_only_if_data_passes_through_it() {
 #[test]
 fn every_truncation_is_refused_and_then_recovered() {
     let program = Program::random(1, 8);
-    let ((folder, file), whole) = (program.record(program.before.len() as u64), program.graph());
+    let (folder, file) = program.record(program.before.len() as u64);
+    let whole = program.graph();
     let bytes = fs::read(&file).unwrap();
     let mut recovered = 0;
     for length in 0..bytes.len() {
@@ -230,7 +236,9 @@ fn a_record_that_is_damaged_missing_or_repeated_is_named() {
     };
     let mut causes = String::new();
     for record in 1..bytes.len() / 64 {
-        let (head, tail, mut flipped) = (&bytes[..64 * record], &bytes[64 * record..], bytes.clone());
+        let head = &bytes[..64 * record];
+        let tail = &bytes[64 * record..];
+        let mut flipped = bytes.clone();
         flipped[64 * record + record % 64] ^= 4;
         assert!(refusal(flipped, true).contains(&format!("record {record}: it is damaged")));
         causes += &refusal([head, &tail[64..]].concat(), false);

@@ -61,7 +61,8 @@ fn bad_files_are_named() {
 
 #[test]
 fn damaged_files_never_panic() {
-    let (whole, mut rng) = (fs::read(fixture("small-v5.hsaco")).unwrap(), fastrand::Rng::with_seed(1));
+    let whole = fs::read(fixture("small-v5.hsaco")).unwrap();
+    let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..100 {
         let mut bytes = whole.clone();
         // The symbols and section headers are at the end.

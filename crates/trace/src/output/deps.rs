@@ -34,7 +34,8 @@ pub fn write(trace: &Trace, out: &mut Out) {
 }
 
 fn process<'a, 'f>(out: &'a mut Out<'f>, part: &Part) -> &'a mut Out<'f> {
-    let (capture, timing) = (&part.graph.capture, &part.timing);
+    let capture = &part.graph.capture;
+    let timing = &part.timing;
     out.text("\n{\"pid\":").number(capture.process.pid).text(",\"program\":").text(&json(&capture.process.program));
     out.text(",\"gpu\":").text(&json(&capture.process.gpu)).text(",\"partial\":").flag(capture.is_partial);
     out.text(",\"lanes\":").text(if capture.process.has_queues { "\"queues\"" } else { "\"streams\"" });
@@ -48,11 +49,13 @@ fn process<'a, 'f>(out: &'a mut Out<'f>, part: &Part) -> &'a mut Out<'f> {
 }
 
 fn task<'a, 'f>(out: &'a mut Out<'f>, trace: &Trace, part: &Part, process: u32, index: Index) -> &'a mut Out<'f> {
-    let (capture, task) = (&part.graph.capture, part.task(index));
+    let capture = &part.graph.capture;
+    let task = part.task(index);
     let signature = capture.signature(task);
     out.text("\n{\"id\":").number(part.id(index)).text(",\"kind\":\"").text(signature.kind.name());
     out.text("\",\"name\":").text(part.name(task)).text(",\"stream\":").number(capture.stream(task));
-    if let (_, branch @ 1..) = capture.streams[capture.lane(task) as usize] {
+    let branch = capture.lanes[capture.lane(task) as usize].branch;
+    if branch != 0 {
         out.text(",\"branch\":").number(branch);
     }
     out.text(",\"process\":").number(process).text(",\"grid\":").list(signature.grid, Out::number);
@@ -82,8 +85,7 @@ fn task<'a, 'f>(out: &'a mut Out<'f>, trace: &Trace, part: &Part, process: u32, 
 }
 
 fn edge<'a, 'f>(out: &'a mut Out<'f>, part: &Part, edge: Edge) -> &'a mut Out<'f> {
-    let (pred, succ) = edge.ends();
-    out.text("\n{\"pred\":").number(part.id(pred)).text(",\"succ\":").number(part.id(succ));
+    out.text("\n{\"pred\":").number(part.id(edge.pred())).text(",\"succ\":").number(part.id(edge.succ()));
     out.text(",\"kind\":\"").text(edge.kind()).text("\",\"ordered\":");
     match edge {
         Edge::Explicit(edge) => match edge.is_needed {
@@ -91,7 +93,8 @@ fn edge<'a, 'f>(out: &'a mut Out<'f>, part: &Part, edge: Edge) -> &'a mut Out<'f
             None => out.text("true"),
         },
         Edge::Data(edge) => {
-            let (overlap, address) = (edge.conflict.overlap, part.graph.capture.buffers[edge.buffer as usize].address);
+            let overlap = edge.conflict.overlap;
+            let address = part.graph.capture.buffers[edge.buffer as usize].address;
             out.flag(edge.is_ordered).text(",\"buffer\":").number(part.first_buffer + u64::from(edge.buffer));
             out.text(",\"argument\":").optional(edge.later.argument);
             out.text(",\"pred_argument\":").optional(edge.conflict.earlier.argument);

@@ -20,8 +20,9 @@ pub fn write(trace: &Trace, out: &mut Out) {
         let capture = &part.graph.capture;
         let mut tasks: Vec<_> = part.drawn_tasks().collect();
         tasks.sort_by_key(|(_, task)| capture.lane(task));
-        for tasks in tasks.chunk_by(|a, b| capture.lane(a.1) == capture.lane(b.1)) {
-            let lane = capture.lane(tasks[0].1);
+        for tasks in tasks.chunk_by(|(_, a), (_, b)| capture.lane(a) == capture.lane(b)) {
+            let (_, first) = tasks[0];
+            let lane = capture.lane(first);
             out.text(&format!("subgraph cluster_{number}_{lane} {{\nlabel={};\n", quoted(&part.lane_name(lane))));
             for &(index, task) in tasks {
                 let label = quoted(&format!("{}: {}", part.id(index), capture.signature(task).name));
@@ -38,7 +39,7 @@ pub fn write(trace: &Trace, out: &mut Out) {
                 (Edge::Data(_), "") => "\", color=blue, style=dashed];\n",
                 (Edge::Data(_), _) => ", unordered\", color=red, style=dashed];\n",
             };
-            out.number(part.id(edge.ends().0)).text(" -> ").number(part.id(edge.ends().1));
+            out.number(part.id(edge.pred())).text(" -> ").number(part.id(edge.succ()));
             out.text(" [label=\"").text(edge.kind()).text(style).spill();
         }
     }

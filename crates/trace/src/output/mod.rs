@@ -12,7 +12,7 @@ pub use out::Out;
 
 use crate::{
     Certainty,
-    capture::{Index, Task},
+    capture::{Index, Lane, Task},
     graph::{Data, Explicit, Graph},
     insight::Timing,
 };
@@ -60,10 +60,17 @@ enum Edge<'a> {
 }
 
 impl Edge<'_> {
-    fn ends(self) -> (Index, Index) {
+    fn pred(self) -> Index {
         match self {
-            Self::Explicit(edge) => (edge.pred, edge.succ),
-            Self::Data(edge) => edge.ends(),
+            Self::Explicit(edge) => edge.pred,
+            Self::Data(edge) => edge.conflict.earlier.task,
+        }
+    }
+
+    fn succ(self) -> Index {
+        match self {
+            Self::Explicit(edge) => edge.succ,
+            Self::Data(edge) => edge.later.task,
         }
     }
 
@@ -110,23 +117,24 @@ impl Part {
     }
 
     fn drawn_edges(&self) -> impl Iterator<Item = Edge<'_>> {
-        self.edges().filter(|edge| self.drawn.start <= edge.ends().0 && edge.ends().1 < self.drawn.end)
+        self.edges().filter(|edge| self.drawn.start <= edge.pred() && edge.succ() < self.drawn.end)
     }
 
     /// The lanes that have a task in the pictures, by stream.
     fn drawn_lanes(&self) -> Vec<Index> {
         let mut lanes: Vec<_> = self.drawn_tasks().map(|(_, task)| self.graph.capture.lane(task)).collect();
-        lanes.sort_unstable_by_key(|&lane| self.graph.capture.streams[lane as usize]);
+        lanes.sort_unstable_by_key(|&lane| self.graph.capture.lanes[lane as usize]);
         lanes.dedup();
         lanes
     }
 
     fn lane_name(&self, lane: Index) -> String {
-        match (self.graph.capture.process.has_queues, self.graph.capture.streams[lane as usize]) {
-            (true, (queue, _)) => format!("queue {queue}"),
-            (false, (0, 0)) => "null stream".to_owned(),
-            (false, (stream, 0)) => format!("stream {stream}"),
-            (false, (stream, branch)) => format!("stream {stream}, branch {branch}"),
+        let has_queues = self.graph.capture.process.has_queues;
+        match self.graph.capture.lanes[lane as usize] {
+            Lane { stream, .. } if has_queues => format!("queue {stream}"),
+            Lane { stream: 0, branch: 0 } => "null stream".to_owned(),
+            Lane { stream, branch: 0 } => format!("stream {stream}"),
+            Lane { stream, branch } => format!("stream {stream}, branch {branch}"),
         }
     }
 
@@ -135,17 +143,32 @@ impl Part {
         format!("{} ({}) on {}", process.program.rsplit('/').next().unwrap_or_default(), process.pid, process.gpu)
     }
 
-    /// The tasks from `start` on that fit in what is left of the pictures' tasks and edges.
-    fn choose_drawn(&mut self, start: Index, [tasks, edges]: &mut [usize; 2]) {
-        let mut incoming = vec![0; (self.graph.capture.tasks.len() - start as usize).min(*tasks)];
-        for (_, succ) in self.edges().map(Edge::ends).filter(|ends| ends.0 >= start) {
-            incoming.get_mut((succ - start) as usize).into_iter().for_each(|count| *count += 1);
+    /// Draws as many tasks from `start` on as there is room for, with the edges between them.
+    fn choose_drawn(&mut self, start: Index, room: &mut Room) {
+        let mut incoming = vec![0; (self.graph.capture.tasks.len() - start as usize).min(room.tasks)];
+        for edge in self.edges().filter(|edge| edge.pred() >= start) {
+            if let Some(count) = incoming.get_mut((edge.succ() - start) as usize) {
+                *count += 1;
+            }
         }
-        let fitting =
-            incoming.iter().take_while(|&&count| edges.checked_sub(count).map(|left| *edges = left).is_some()).count();
-        *tasks = if fitting < incoming.len() { 0 } else { *tasks - fitting };
-        self.drawn = start..start + fitting as Index;
+        self.drawn = start..start;
+        for edges in incoming {
+            if edges > room.edges {
+                // Later processes are not drawn either, so that the pictures have no gap.
+                room.tasks = 0;
+                return;
+            }
+            room.tasks -= 1;
+            room.edges -= edges;
+            self.drawn.end += 1;
+        }
     }
+}
+
+/// What the pictures can still take.
+struct Room {
+    tasks: usize,
+    edges: usize,
 }
 
 pub struct Trace {
@@ -160,15 +183,19 @@ fn counted(count: usize, noun: &str) -> String {
 
 impl Trace {
     pub fn new(graphs: Vec<Graph>, first_drawn: usize) -> Self {
-        let (mut first_task, mut first_buffer, mut room) = (0, 0, [MOST_DRAWN_TASKS, MOST_DRAWN_EDGES]);
+        let mut first_task = 0;
+        let mut first_buffer = 0;
+        let mut room = Room { tasks: MOST_DRAWN_TASKS, edges: MOST_DRAWN_EDGES };
         let origin =
             graphs.iter().map(|graph| graph.capture.process.began).filter(|&began| began > 0).min().unwrap_or(0);
         let part = |graph: Graph| {
-            let (tasks, buffers) = (graph.capture.tasks.len(), graph.capture.buffers.len());
+            let tasks = graph.capture.tasks.len();
+            let buffers = graph.capture.buffers.len();
             let names = graph.capture.signatures.iter().map(|signature| out::json(&signature.name)).collect();
             let mut part = Part { timing: Timing::of(&graph), graph, first_task, first_buffer, drawn: 0..0, names };
             part.choose_drawn(first_drawn.saturating_sub(first_task as usize).min(tasks) as Index, &mut room);
-            (first_task, first_buffer) = (first_task + tasks as u64, first_buffer + buffers as u64);
+            first_task += tasks as u64;
+            first_buffer += buffers as u64;
             part
         };
         Self { parts: graphs.into_iter().map(part).collect(), origin }
@@ -204,7 +231,8 @@ impl Trace {
 
     /// What is missing from the pictures.
     fn caveats(&self) -> Vec<String> {
-        let (all, drawn) = (self.total(|part| part.graph.capture.tasks.len()), self.total(|part| part.drawn.len()));
+        let all = self.total(|part| part.graph.capture.tasks.len());
+        let drawn = self.total(|part| part.drawn.len());
         let partial =
             self.is_partial().then(|| "partial: a capture is cut short, so tasks and edges are missing".to_owned());
         let cut = (drawn < all).then(|| {
@@ -216,8 +244,8 @@ impl Trace {
     pub fn summary(&self) -> Vec<String> {
         let tasks = counted(self.total(|part| part.graph.capture.tasks.len()), "task");
         let edges = counted(self.total(|part| part.graph.explicit.len() + part.graph.data.len()), "edge");
-        let (races, needless) =
-            (counted(self.remarks("race"), "racing edge"), counted(self.remarks("needless"), "wait"));
+        let races = counted(self.remarks("race"), "racing edge");
+        let needless = counted(self.remarks("needless"), "wait");
         let mut lines = vec![format!("{tasks}, {edges}, {races}, {needless} that no data needs")];
         if let Some(Part { timing, .. }) =
             self.parts.iter().max_by_key(|part| part.timing.work).filter(|part| part.timing.work > 0)

@@ -39,7 +39,8 @@ fn process<'a, 'f>(out: &'a mut Out<'f>, trace: &Trace, part: &Part) -> &'a mut 
     });
     out.text(",\"tasks\":").list(part.drawn_tasks(), |out, (index, task)| {
         let is_critical = part.timing.critical.tasks.binary_search(&index).is_ok();
-        let (lane, signature) = (capture.lane(task).into(), task.signature.into());
+        let lane = capture.lane(task).into();
+        let signature = task.signature.into();
         out.text("[").list(
             [part.id(index), lane, signature, trace.time(task.start), trace.time(task.end), is_critical.into()],
             Out::number,
@@ -51,7 +52,7 @@ fn process<'a, 'f>(out: &'a mut Out<'f>, trace: &Trace, part: &Part) -> &'a mut 
         })
     });
     out.text(",\"edges\":").list(part.drawn_edges(), |out, edge| {
-        out.text("[").number(part.id(edge.ends().0)).text(",").number(part.id(edge.ends().1));
+        out.text("[").number(part.id(edge.pred())).text(",").number(part.id(edge.succ()));
         out.text(",\"").text(edge.kind()).text("\",\"").text(edge.remark()).text("\"");
         if let Edge::Data(edge) = edge {
             out.text(",").number(edge.conflict.overlap.bytes).text(",").number(edge.conflict.overlap.start);

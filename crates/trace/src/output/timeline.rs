@@ -17,16 +17,18 @@ pub fn recognise(start: &str) -> bool {
 pub fn write(trace: &Trace, out: &mut Out) {
     let notes = [trace.clock_label().to_owned()].into_iter().chain(trace.caveats()).collect::<Vec<_>>().join("; ");
     out.text(START).text(&json(&notes)).text("},\"traceEvents\":[");
-    let (mut flows, mut lanes) = (0u64, 0u64);
+    let mut flows = 0u64;
+    let mut lanes = 0u64;
     for (part, process) in trace.parts.iter().zip(1u32..) {
         out.text(if process == 1 { "\n" } else { ",\n" });
         let title = json(&format!("{} ({notes})", part.title()));
         out.text(&format!(r#"{{"ph":"M","name":"process_name","pid":{process},"args":{{"name":{title}}}}}"#));
         // Viewers take a thread whose id is its process's for the main one, and 0 for the idle one.
         let first_thread = lanes + trace.parts.len() as u64 + 1;
-        lanes += part.graph.capture.streams.len() as u64;
+        lanes += part.graph.capture.lanes.len() as u64;
         for lane in part.drawn_lanes() {
-            let (thread, name) = (first_thread + u64::from(lane), part.lane_name(lane));
+            let thread = first_thread + u64::from(lane);
+            let name = part.lane_name(lane);
             out.text(",\n").text(&format!(
                 r#"{{"ph":"M","name":"thread_name","pid":{process},"tid":{thread},"args":{{"name":"{name}"}}}}"#
             ));
@@ -67,7 +69,8 @@ pub fn write(trace: &Trace, out: &mut Out) {
 
 /// Where an arrow starts and ends. It cannot go back in time, so it is reversed if the later task of a race ran first.
 fn anchors<'a>(part: &'a Part, edge: Edge) -> [(&'a Task, u64); 2] {
-    let (pred, succ) = (part.task(edge.ends().0), part.task(edge.ends().1));
+    let pred = part.task(edge.pred());
+    let succ = part.task(edge.succ());
     let (from, to) = if pred.start + 1 < succ.end { (pred, succ) } else { (succ, pred) };
     let arrival = to.start.max(from.start + 1);
     [(from, (from.end - 1).min(arrival - 1)), (to, arrival)]

@@ -104,7 +104,7 @@ fn check_file(path: &Path, args: &Args, suppressions: &Suppressions, tally: &mut
     for &object in &objects {
         let gpu = if objects.len() > 1 { format!("({})", object.machine()) } else { String::new() };
         let title = format!("{}{gpu}", path.display());
-        if let (Err(error), true) = (object.target(), any_known) {
+        if any_known && let Err(error) = object.target() {
             tally.warn(format!("{title} is left out: {error}"));
             continue;
         }
@@ -118,7 +118,8 @@ fn check_file(path: &Path, args: &Args, suppressions: &Suppressions, tally: &mut
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let (suppressions, mut tally) = (args.report.prepare()?, Tally::default());
+    let suppressions = args.report.prepare()?;
+    let mut tally = Tally::default();
     for path in &args.files {
         if let Err(error) = check_file(path, args, &suppressions, &mut tally) {
             tally.warn(format!("{}: {error:#}", path.display()));

@@ -43,18 +43,23 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn list_object(object: &CodeObject<'_>, title: &str, out: &mut impl Write) -> Result<()> {
-    let (target, sections, symbols) = (object.target()?, object.code_sections()?, object.symbols()?);
+    let target = object.target()?;
+    let sections = object.code_sections()?;
+    let symbols = object.symbols()?;
     let waves = kernel_waves(object, target, title);
     writeln!(out, "\n{}:\tfile format elf64-amdgpu", printable(title))?;
     for section in sections.iter().filter(|section| !section.bytes.is_empty()) {
         writeln!(out, "\nDisassembly of section {}:", printable(&section.name))?;
         let mut listing = Listing::new(target, section, &symbols);
-        let starts: Vec<_> =
-            listing.symbols.chunk_by(|a, b| a.offset == b.offset).filter_map(|it| it.last().copied()).collect();
+        let starts: Vec<_> = listing
+            .symbols
+            .chunk_by(|a, b| a.offset == b.offset)
+            .filter_map(|same_place| same_place.last().copied())
+            .collect();
         // A function that is not a kernel has the wave size of the kernels that call it.
-        let mut wave = waves.first().map_or(target.info().default_wave, |kernel| kernel.1);
+        let mut wave = waves.first().map_or(target.info().default_wave, |&(_, wave)| wave);
         for (index, start) in starts.iter().enumerate() {
-            wave = waves.iter().find(|kernel| kernel.0 == start.name).map_or(wave, |kernel| kernel.1);
+            wave = waves.iter().find(|(name, _)| *name == start.name).map_or(wave, |&(_, wave)| wave);
             listing.range(start, starts.get(index + 1).map_or(section.bytes.len(), |next| next.offset), wave, out)?;
         }
         out.write_all(listing.text.as_bytes())?;
@@ -137,14 +142,17 @@ impl<'a> Listing<'a> {
 
     /// Lists one instruction, or one word that is not one, and returns its size.
     fn line(&mut self, offset: usize, wave: WaveSize) -> Result<usize> {
-        let (bytes, address) = (&self.section.bytes[offset..], self.address(offset));
+        let bytes = &self.section.bytes[offset..];
+        let address = self.address(offset);
         self.text.push('\t');
         let start = self.text.len();
-        let (mut size, mut destination) = (4.min(bytes.len()), None);
+        let mut size = 4.min(bytes.len());
+        let mut destination = None;
         match (decode(self.target, wave, bytes), bytes.first_chunk()) {
             (Ok(inst), _) => {
                 inst.write_to(&mut self.text)?;
-                (size, destination) = (inst.size(), inst.branch_target(address).and_then(|to| self.name_branch(to)));
+                size = inst.size();
+                destination = inst.branch_target(address).and_then(|to| self.name_branch(to));
             }
             (_, Some(&word)) => write!(self.text, ".long {:#010x}", u32::from_le_bytes(word))?,
             (_, None) => {
@@ -176,7 +184,8 @@ impl<'a> Listing<'a> {
     fn name_branch(&mut self, address: u64) -> Option<(&'a str, usize)> {
         let offset = usize::try_from(address.checked_sub(self.section.address)?).ok()?;
         let before = &self.symbols[..self.symbols.partition_point(|symbol| symbol.offset <= offset)];
-        let Some(label) = before.iter().rev().take_while(|it| it.offset == offset).filter(|it| it.is_label).last()
+        let Some(label) =
+            before.iter().rev().take_while(|symbol| symbol.offset == offset).filter(|symbol| symbol.is_label).last()
         else {
             return before.last().map(|symbol| (symbol.name, offset - symbol.offset));
         };

@@ -44,7 +44,7 @@ fn output(program: &str, arguments: &[&str]) -> Option<String> {
 }
 
 fn python() -> Vec<(&'static str, Finding)> {
-    let arguments: Vec<_> = ["-c", SURVEY].into_iter().chain(CLIENTS.map(|client| client.0)).collect();
+    let arguments: Vec<_> = ["-c", SURVEY].into_iter().chain(CLIENTS.map(|(name, ..)| name)).collect();
     let Some(survey) = output("python3", &arguments) else {
         return vec![("python3", Err("install Python 3.10 or later, for Triton, tinygrad and IREE".into()))];
     };
@@ -64,7 +64,8 @@ fn python() -> Vec<(&'static str, Finding)> {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let config = Config::from_settings(args.gpu.iter().map(|gpu| ("gpu", gpu.as_str())))?;
-    let library = library::unpack().map(|it| it.folder.display().to_string()).map_err(|error| format!("{error:#}"));
+    let library =
+        library::unpack().map(|unpacked| unpacked.folder.display().to_string()).map_err(|error| format!("{error:#}"));
     let can_run = library.is_ok();
     let c_compiler = ["gcc", "clang"].into_iter().find_map(|name| output(name, &["--version"]));
     let mut findings = vec![

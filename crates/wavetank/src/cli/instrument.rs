@@ -27,7 +27,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let at = args.at.iter().map(|text| text.parse::<Selector>()).collect::<Result<_, _>>()?;
-    let (request, (name, input)) = (Request { probe: args.probe.parse()?, at }, files::read(&args.input)?);
+    let request = Request { probe: args.probe.parse()?, at };
+    let (name, input) = files::read(&args.input)?;
     let (output, sites) = instrument_file(&name, &input, &request)?;
     ensure!(sites > 0, "{name}: --at picks no instruction");
     Ok(files::write(&args.output, &output, &mut io::stdout())?)
@@ -41,7 +42,8 @@ pub fn table(log: &RunLog) -> io::Result<String> {
         let key = (reading.function.clone(), file.to_owned(), line.parse::<u32>().ok(), reading.place.clone());
         rows.entry(key).and_modify(|row| row.add(&reading)).or_insert(reading);
     }
-    let (mut text, mut last) = (String::new(), None);
+    let mut text = String::new();
+    let mut last = None;
     for Reading { function, place, count, addresses } in rows.values() {
         if last.replace(function) != Some(function) {
             let _ = writeln!(text, "wavetank: probes in `{}`", printable(&short_name(function)));

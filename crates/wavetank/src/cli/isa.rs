@@ -1,6 +1,9 @@
 //! `wavetank isa`: a GPU's instructions, by how far the emulator's version of each can be trusted.
 
-use std::io::{self, Write};
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+};
 
 use anyhow::Result;
 use wavetank_device::Config;
@@ -26,24 +29,25 @@ pub fn run(args: &Args) -> Result<()> {
     let config =
         Config::from_settings(settings.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?))))?;
     let part = args.part.as_deref().unwrap_or_default().to_lowercase();
-    let names = mnemonics(config.target).filter(|name| name.contains(&part));
-    let mut rows: Vec<_> = names
-        .filter_map(|name| {
-            Some((config.target.fidelity(config.target.opcode_named(name)?, config.has_exact_sums), name))
-        })
-        .collect();
-    rows.sort();
+    // The mnemonics of each level of fidelity, by the reason for it.
+    let mut groups = BTreeMap::<_, Vec<&str>>::new();
+    for name in mnemonics(config.target).filter(|name| name.contains(&part)) {
+        if let Some(opcode) = config.target.opcode_named(name) {
+            groups.entry(config.target.fidelity(opcode, config.has_exact_sums)).or_default().push(name);
+        }
+    }
     let mut out = io::stdout().lock();
-    writeln!(out, "{}: {} instructions", config.target, rows.len())?;
+    writeln!(out, "{}: {} instructions", config.target, groups.values().map(Vec::len).sum::<usize>())?;
     for level in Fidelity::ALL {
-        let count = rows.iter().filter(|row| row.0.0 == level).count();
+        let of_level = groups.iter().filter(|((other, _), _)| *other == level);
+        let count: usize = of_level.map(|(_, names)| names.len()).sum();
         writeln!(out, "  {:<12}{count:>5}{}", level.name(), if level.is_refused() { "  refused by name" } else { "" })?;
     }
-    for group in rows.chunk_by(|a, b| a.0 == b.0) {
-        let (level, reason) = group[0].0;
+    for ((level, reason), mut names) in groups {
         if !reason.is_empty() || args.all || args.part.is_some() {
             writeln!(out, "\n{}: {}", level.name(), if reason.is_empty() { "by the manual" } else { reason })?;
-            group.iter().try_for_each(|row| writeln!(out, "  {}", row.1))?;
+            names.sort_unstable();
+            names.iter().try_for_each(|name| writeln!(out, "  {name}"))?;
         }
     }
     Ok(())

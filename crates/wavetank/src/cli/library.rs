@@ -13,10 +13,22 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::python;
 
-static LIBRARY: (&[u8], u64) = wavetank_embed::shared_library!(wavetank_hip);
-static COMPILER: (&[u8], u64) = wavetank_embed::shared_library!(wavetank_comgr);
-static HOOK: (&[u8], u64) = wavetank_embed::shared_library!(wavetank_hsa_hook);
-static DRIVER: (&[u8], u64) = wavetank_embed::shared_library!(wavetank_kfd);
+/// A shared library inside this program.
+struct Embedded {
+    bytes: &'static [u8],
+    hash: u64,
+}
+
+impl Embedded {
+    const fn new((bytes, hash): (&'static [u8], u64)) -> Self {
+        Self { bytes, hash }
+    }
+}
+
+static LIBRARY: Embedded = Embedded::new(wavetank_embed::shared_library!(wavetank_hip));
+static COMPILER: Embedded = Embedded::new(wavetank_embed::shared_library!(wavetank_comgr));
+static HOOK: Embedded = Embedded::new(wavetank_embed::shared_library!(wavetank_hsa_hook));
+static DRIVER: Embedded = Embedded::new(wavetank_embed::shared_library!(wavetank_kfd));
 
 const FILE_NAME: &str = "libamdhip64.so.7";
 /// Links, not copies: a process that reached the library by two names would otherwise get two devices.
@@ -40,11 +52,11 @@ impl Unpacked {
     }
 
     pub fn hook(&self) -> Result<PathBuf> {
-        self.extra("libwavetank_hook.so", HOOK.0)
+        self.extra("libwavetank_hook.so", HOOK.bytes)
     }
 
     pub fn driver(&self) -> Result<PathBuf> {
-        self.extra("libwavetank_kfd.so", DRIVER.0)
+        self.extra("libwavetank_kfd.so", DRIVER.bytes)
     }
 }
 
@@ -52,7 +64,7 @@ impl Unpacked {
 ///
 /// The path is the same for every run of one build, because Triton compiles it into a cached extension.
 pub fn unpack() -> Result<Unpacked> {
-    ensure!(!LIBRARY.0.is_empty(), "this build of wavetank holds no HIP library");
+    ensure!(!LIBRARY.bytes.is_empty(), "this build of wavetank holds no HIP library");
     let (cache, temporary) = wavetank_system::cache_folders();
     let mut problems = String::new();
     for root in cache.into_iter().chain(temporary) {
@@ -67,7 +79,7 @@ pub fn unpack() -> Result<Unpacked> {
 fn unpack_under(root: &Path) -> io::Result<Unpacked> {
     make_root(root)?;
     let mut hasher = DefaultHasher::new();
-    (LIBRARY.1, COMPILER.1, DRIVER.1, HOOK.1, python::files().collect::<Vec<_>>()).hash(&mut hasher);
+    (LIBRARY.hash, COMPILER.hash, DRIVER.hash, HOOK.hash, python::files().collect::<Vec<_>>()).hash(&mut hasher);
     let build = root.join(format!("hip-{}-{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish()));
     let folder = build.join("lib");
     fs::create_dir_all(&folder)?;
@@ -76,11 +88,11 @@ fn unpack_under(root: &Path) -> io::Result<Unpacked> {
     // Without locks, as on some network file systems, nothing is ever removed.
     let _ = in_use.lock_shared();
 
-    if write_if_missing(&folder.join(FILE_NAME), LIBRARY.0)? {
+    if write_if_missing(&folder.join(FILE_NAME), LIBRARY.bytes)? {
         remove_unused(root);
     }
     // Off the library path, where it would hide AMD's own from programs that need more of it.
-    write_if_missing(&build.join("tinygrad/libamd_comgr.so"), COMPILER.0)?;
+    write_if_missing(&build.join("tinygrad/libamd_comgr.so"), COMPILER.bytes)?;
     let python = build.join("python");
     for (path, text) in python::files() {
         write_if_missing(&python.join(path), text.as_bytes())?;
@@ -97,7 +109,7 @@ fn unpack_under(root: &Path) -> io::Result<Unpacked> {
 /// Says whether it wrote. No reader ever sees a part of the file.
 fn write_if_missing(path: &Path, bytes: &[u8]) -> io::Result<bool> {
     let is_missing = !fs::metadata(path).is_ok_and(|file| file.len() == bytes.len() as u64);
-    if let (true, Some(folder)) = (is_missing, path.parent()) {
+    if is_missing && let Some(folder) = path.parent() {
         fs::create_dir_all(folder)?;
         wavetank_system::replace(path, &[bytes], 0o600)?;
     }

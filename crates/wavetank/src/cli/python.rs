@@ -45,7 +45,7 @@ mod tests {
     fn every_module_is_carried() {
         for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../python/wavetank")).unwrap() {
             let path = format!("wavetank/{}", entry.unwrap().file_name().display());
-            assert!(!path.ends_with(".py") || super::files().any(|file| file.0 == path), "{path} is not listed");
+            assert!(!path.ends_with(".py") || super::files().any(|(listed, _)| listed == path), "{path} is not listed");
         }
     }
 }

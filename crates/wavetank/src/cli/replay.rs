@@ -45,14 +45,15 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn folder(args: &Args) -> Result<bool> {
-    let is_for_launch = args.dump.is_some() || args.settings.given().any(|setting| setting.0 != "check");
+    let is_for_launch = args.dump.is_some() || args.settings.given().any(|(name, _)| name != "check");
     ensure!(!is_for_launch, "{} is a folder, and those flags are for a saved launch", args.path.display());
-    let (suppressions, folder) = (args.report.prepare()?, trace::Folder::open(&args.path)?);
+    let suppressions = args.report.prepare()?;
+    let folder = trace::Folder::open(&args.path)?;
     let options = Options { partial: args.partial, first_task: args.first_task.unwrap_or(0) };
     let (findings, lines) = folder.replay(options, &suppressions)?;
     findings
         .iter()
-        .filter(|it| !args.quiet || !it.kind.is_note())
+        .filter(|finding| !args.quiet || !finding.kind.is_note())
         .for_each(|finding| summary::say(&format!("{finding}\n")));
     if !args.quiet {
         summary::say(&summary::prefixed(&lines));
@@ -73,7 +74,8 @@ fn launch(args: &Args) -> Result<bool> {
     let file = tempfile::NamedTempFile::new().context("cannot make a temporary file")?;
     let log = RunLog::create(file.path())?;
     let console = Arc::new(Console::new(Some(RunLog::open(file.path())?), args.report.prepare()?));
-    let (device, start) = (Device::new(config.clone(), console.clone())?, Instant::now());
+    let device = Device::new(config.clone(), console.clone())?;
+    let start = Instant::now();
     let (function, launch) = device.restore(&saved).with_context(|| args.path.display().to_string())?;
     let is_complete = match device.run(launch) {
         Err(Error::Fault(_)) => false,

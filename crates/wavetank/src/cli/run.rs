@@ -140,7 +140,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
         }
     };
-    let (elapsed, replayed) = (start.elapsed(), args.trace.conclude(folder, &config, &log, &suppressions));
+    let elapsed = start.elapsed();
+    let replayed = args.trace.conclude(folder, &config, &log, &suppressions);
     let summary::Outcome { findings, stats } =
         summary::Outcome::read(&log).context("cannot read what the run found")?;
     summary::say(&instrument::table(&log).context("cannot read what the probes found")?);

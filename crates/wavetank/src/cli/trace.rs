@@ -57,7 +57,9 @@ impl Args {
         if let Some(cause) = log.notes(Note::Lost)?.first() {
             bail!("part of the run was not recorded: {cause}");
         }
-        if let (Some(pattern), []) = (&self.capture_launch, &log.notes(Note::Saved)?[..]) {
+        if let Some(pattern) = &self.capture_launch
+            && log.notes(Note::Saved)?.is_empty()
+        {
             summary::say(&format!("wavetank: warning: no launch was saved for --capture-launch {pattern}\n"));
         }
         let Some(folder) = folder else { return Ok(Vec::new()) };

@@ -23,7 +23,8 @@ fn command() -> PathBuf {
 
 /// `words` without `--replay-script` and its value, and without `--isolate` unless `isolates`.
 fn repeatable(words: &[OsString], isolates: bool) -> Vec<&OsStr> {
-    let (mut kept, mut words) = (Vec::new(), words.iter().map(OsString::as_os_str));
+    let mut kept = Vec::new();
+    let mut words = words.iter().map(OsString::as_os_str);
     while let Some(word) = words.next() {
         match word.as_bytes() {
             b"--" => kept.extend([word].into_iter().chain(words.by_ref())),

@@ -57,8 +57,8 @@ fn lift_all(name: &str, bytes: &[u8], arguments: &Arguments) -> Result<Vec<Modul
     let found: Vec<_> = objects.iter().map(CodeObject::machine).collect();
     if let Some(wanted) = arguments.gpu {
         let has_own = found.iter().any(|machine| machine.0 == wanted.info().elf_machine);
-        objects.retain(|it| {
-            if has_own { it.machine().0 == wanted.info().elf_machine } else { it.machine().runs_on(wanted) }
+        objects.retain(|object| {
+            if has_own { object.machine().0 == wanted.info().elf_machine } else { object.machine().runs_on(wanted) }
         });
         if objects.is_empty() {
             return Err(named(wavetank_object::Error::WrongGpu { wanted, found }));

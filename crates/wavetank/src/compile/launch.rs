@@ -78,14 +78,12 @@ impl Description {
     /// Runs the launch on one thread, so that it repeats bit for bit.
     pub fn run(&self, target: Target, object: &[u8], checks: bool) -> Result<(Outputs, Vec<Finding>)> {
         let timeout = Duration::from_secs(self.timeout_seconds.unwrap_or(60).into());
-        let builder = Device::builder(target.to_string().parse().map_err(Error::new)?)
-            .threads(NonZeroUsize::MIN)
-            .timeout(timeout);
+        let builder = Device::builder(crate::Gpu::of(target)).threads(NonZeroUsize::MIN).timeout(timeout);
         let device = if checks { builder.check() } else { builder }.build().map_err(Error::new)?;
         let kernel = device.load(object).and_then(|module| module.kernel(&self.kernel)).map_err(Error::new)?;
         let sizes = |given: &[u32]| std::array::from_fn(|axis| given.get(axis).copied().unwrap_or(1));
-        let (mut launch, mut buffers) =
-            (kernel.launch(sizes(&self.grid), sizes(&self.block)).dynamic_lds(self.dynamic_lds), Vec::new());
+        let mut launch = kernel.launch(sizes(&self.grid), sizes(&self.block)).dynamic_lds(self.dynamic_lds);
+        let mut buffers = Vec::new();
         for (index, argument) in self.args.iter().enumerate() {
             let mut random = fastrand::Rng::with_seed(index as u64);
             let (is_buffer, mut bytes) = match argument {
@@ -97,7 +95,7 @@ impl Description {
                 Argument::File(path) => (
                     true,
                     wavetank_system::read_whole(path)
-                        .map_err(|it| Error::new(format_args!("cannot read {}: {it}", path.display())))?,
+                        .map_err(|error| Error::new(format_args!("cannot read {}: {error}", path.display())))?,
                 ),
                 Argument::U32(value) => (false, value.to_le_bytes().to_vec()),
                 Argument::I32(value) => (false, value.to_le_bytes().to_vec()),
@@ -128,14 +126,16 @@ pub(super) fn passes(description: Option<&Arc<Description>>) -> [Pass; 2] {
             description.run(job.module.target, &driver::finish(job, false)?, checks).map_err(|error| error.within(name))
         }
     };
-    let (simulate, check) = (runner("simulate", false), runner("race-check", true));
+    let simulate = runner("simulate", false);
+    let check = runner("race-check", true);
     [
         Pass::checking(
             "simulate",
             Group::Analysis,
             "Run the launch on the emulator, and print how each buffer starts",
             move |job| {
-                for (name, bytes) in simulate(job)?.0 {
+                let (outputs, _) = simulate(job)?;
+                for (name, bytes) in outputs {
                     let words: String = bytes
                         .as_chunks()
                         .0
@@ -152,7 +152,10 @@ pub(super) fn passes(description: Option<&Arc<Description>>) -> [Pass; 2] {
             "race-check",
             Group::Analysis,
             "Run the launch with every check of `wavetank run --check`, and fail on a finding",
-            move |job| Error::unless_empty(check(job)?.1.iter().flat_map(|finding| Error::new(finding).0).collect()),
+            move |job| {
+                let (_, findings) = check(job)?;
+                Error::unless_empty(findings.iter().flat_map(|finding| Error::new(finding).0).collect())
+            },
         ),
     ]
 }

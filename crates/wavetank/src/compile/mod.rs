@@ -104,7 +104,8 @@ fn body(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Inner> {
     if arguments.dry_run {
         return order.iter().try_for_each(|pass| writeln!(out, "{}", pass.name)).map_err(Inner::new);
     }
-    let (mut modules, mut problems) = (Vec::new(), Vec::new());
+    let mut modules = Vec::new();
+    let mut problems = Vec::new();
     for input in wavetank_system::parallel_map(&arguments.inputs, |path| inputs::read(path, arguments)) {
         match input {
             Ok(more) => modules.extend(more),
@@ -119,7 +120,7 @@ fn body(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Inner> {
     let target = job.module.target;
     let emulator =
         description.as_ref().map(|description| move |object: &[u8]| Ok(description.run(target, object, false)?.0));
-    let outcome = driver::run(&mut job, &order, emulator.as_ref().map(|it| it as _), out);
+    let outcome = driver::run(&mut job, &order, emulator.as_ref().map(|emulator| emulator as _), out);
     if let (Some(path), Some(plot)) = (&arguments.memory_analysis_svg, &job.plot) {
         files::write(path, plot.as_bytes(), out)?;
     }

@@ -12,7 +12,7 @@ use std::{
 };
 
 use crate::assert_mentions;
-use crate::guest::{Outcome, PATIENCE, folder, wavetank};
+use crate::guest::{Outcome, TIME_LIMIT, folder, wavetank};
 
 const OBJECT: &[u8] = include_bytes!("../../../../fixtures/small-v5.hsaco");
 const PRINTERS: [&str; 3] = ["disasm", "info", "check"];
@@ -47,7 +47,8 @@ fn an_empty_or_missing_input_is_named_and_leaves_the_output_alone() {
 #[test]
 fn a_pipe_an_odd_path_and_the_output_itself_are_inputs_like_any_other() {
     let folder = folder();
-    let (plain, output) = (folder.path().join("plain"), folder.path().join("output"));
+    let plain = folder.path().join("plain");
+    let output = folder.path().join("output");
     let odd = folder.path().join(OsStr::from_bytes(b"a \xff\xfe 'b'"));
     fs::write(&plain, OBJECT).unwrap();
     for words in PRINTERS.into_iter().chain(REWRITERS) {
@@ -85,7 +86,8 @@ fn a_closed_or_full_standard_output_is_no_crash() {
 #[test]
 fn a_full_disk_leaves_the_old_output_and_nothing_else() {
     let folder = folder();
-    let (input, output) = (folder.path().join("input"), folder.path().join("output"));
+    let input = folder.path().join("input");
+    let output = folder.path().join("output");
     fs::write(&input, OBJECT).unwrap();
     fs::write(&output, "before").unwrap();
     for words in REWRITERS {
@@ -109,7 +111,8 @@ fn an_endless_input_is_refused() {
 #[test]
 fn processes_share_a_new_cache_from_a_folder_with_spaces() {
     let folder = folder();
-    let (home, cache) = (folder.path().join("my tools"), folder.path().join("my cache"));
+    let home = folder.path().join("my tools");
+    let cache = folder.path().join("my cache");
     fs::create_dir(&home).unwrap();
     fs::hard_link(wavetank().get_program(), home.join("wavetank")).unwrap();
     let program = crate::guest::program(|| {
@@ -131,7 +134,7 @@ fn processes_share_a_new_cache_from_a_folder_with_spaces() {
 #[test]
 fn no_child_outlives_a_terminated_command() {
     let soon = |holds: &dyn Fn() -> bool| {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIME_LIMIT;
         while !holds() {
             assert!(Instant::now() < deadline);
             thread::sleep(Duration::from_millis(10));

@@ -58,7 +58,8 @@ fn checks_are_chosen_and_findings_suppressed_and_stored() {
     command.arg("--report").arg(&report).arg("--sarif").arg(&sarif).arg("--suppressions").arg(&accepted);
     assert_mentions(Outcome::of(&mut command).stdout, &["2 findings in 4 kernels", "1 suppressed"]);
     let findings = json_in(&report)["findings"].take();
-    let found: Vec<_> = findings.as_array().unwrap().iter().map(|it| json!([it["kind"], it["file"]])).collect();
+    let found: Vec<_> =
+        findings.as_array().unwrap().iter().map(|finding| json!([finding["kind"], finding["file"]])).collect();
     assert_eq!(found, [json!(["hazard", "hazard.hsaco"]), json!(["illegal-instruction", "illegal.hsaco"])]);
     assert_eq!(json_in(&sarif)["runs"][0]["results"][0]["ruleId"], "hazard");
 
@@ -76,7 +77,8 @@ fn a_bad_file_is_named_and_the_others_are_still_checked() {
 #[test]
 fn damaged_files_never_panic() {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let (whole, mut rng) = (fs::read(format!("{BUGS}/short_wait.hsaco")).unwrap(), fastrand::Rng::with_seed(1));
+    let whole = fs::read(format!("{BUGS}/short_wait.hsaco")).unwrap();
+    let mut rng = fastrand::Rng::with_seed(1);
     let mut command = wavetank();
     command.arg("check").current_dir(folder.path());
     for name in (0..2000).map(|index| index.to_string()) {

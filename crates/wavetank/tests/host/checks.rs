@@ -13,7 +13,9 @@ use crate::{
 
 /// Three workgroups store one value to one place, and then five launches add an unwritten buffer.
 fn misbehave() {
-    let (kernels, data, unwritten) = (Kernels::load(), upload(&[0; 4]), get!(hipMalloc(4)));
+    let kernels = Kernels::load();
+    let data = upload(&[0; 4]);
+    let unwritten = get!(hipMalloc(4));
     assert_eq!(kernels.try_launch("poke", [3, 1, 0], 0, &[data, 0, 7]), 0);
     (0..5).for_each(|_| kernels.launch("add", 0, &[data, data, unwritten]));
     ok!(hipDeviceSynchronize());
@@ -28,7 +30,7 @@ fn read(path: &Path) -> Value {
 }
 
 fn kinds(report: &Value, list: &str) -> Vec<String> {
-    report[list].as_array().unwrap().iter().map(|it| it["kind"].as_str().unwrap().to_owned()).collect()
+    report[list].as_array().unwrap().iter().map(|finding| finding["kind"].as_str().unwrap().to_owned()).collect()
 }
 
 #[test]
@@ -118,7 +120,8 @@ fn the_report_outlives_a_killed_program_and_an_inner_run() {
         // SAFETY: it only ends this process.
         unsafe { libc::raise(libc::SIGKILL) };
     });
-    let (folder, mut run) = (folder(), wavetank());
+    let folder = folder();
+    let mut run = wavetank();
     let report = folder.path().join("report.json");
     run.args(["run", "--check", "--report"]).arg(&report).args([env!("CARGO_BIN_EXE_wavetank"), "run", "--"]);
     assert_eq!(Outcome::of(run.args(program)).status.signal(), Some(libc::SIGKILL));
@@ -156,7 +159,10 @@ fn a_long_wait_for_the_host_is_no_hang() {
 #[test]
 fn a_copy_keeps_unwritten_bytes_unwritten() {
     let outcome = guest("--check=uninit", || {
-        let (kernels, data, half, unwritten) = (Kernels::load(), upload(&[0; 2]), upload(&[0; 2]), get!(hipMalloc(8)));
+        let kernels = Kernels::load();
+        let data = upload(&[0; 2]);
+        let half = upload(&[0; 2]);
+        let unwritten = get!(hipMalloc(8));
         ok!(hipMemcpyDtoD(half + 4, unwritten, 4));
         kernels.launch("add", 0, &[data, data, half]);
         kernels.launch("add", 0, &[data, half + 4, data]);
@@ -178,7 +184,7 @@ fn the_library_keeps_findings_until_they_are_taken() {
     };
     let short = run(KERNELS, "reverse", 1020);
     assert_eq!(
-        short.iter().map(|it| (it.kind(), it.is_note(), it.count())).collect::<Vec<_>>(),
+        short.iter().map(|finding| (finding.kind(), finding.is_note(), finding.count())).collect::<Vec<_>>(),
         [("out-of-range", false, 1); 2]
     );
     assert_mentions(&short[0], &["store at LDS offset 1020", &source_line("staged[lane()] =")]);

@@ -15,7 +15,7 @@ use std::{
 use libloading::Library;
 
 const IN_GUEST: &str = "WAVETANK_TEST_GUEST";
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 pub fn wavetank() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_wavetank"));
@@ -57,7 +57,7 @@ impl Outcome {
 pub fn program<F: FnOnce()>(program: F) -> Vec<String> {
     if env::var_os(IN_GUEST).is_some() {
         // SAFETY: it only arms a timer, which ends a guest that hangs.
-        unsafe { libc::alarm(PATIENCE.as_secs() as u32) };
+        unsafe { libc::alarm(TIME_LIMIT.as_secs() as u32) };
         program();
         println!("the guest ran to its end");
         process::exit(0);
@@ -201,7 +201,8 @@ impl Kernels {
 
     /// Starts a kernel that runs until `.0` is set and then sets `.1` to one more, and waits until it is running.
     pub fn start_spinning(self, stream: u64) -> (&'static AtomicU32, &'static AtomicU32) {
-        let (release, out) = (flag(), flag());
+        let release = flag();
+        let out = flag();
         self.launch("spin", stream, &[release.word(), out.word()]);
         wait_until(out, 1);
         (release, out)

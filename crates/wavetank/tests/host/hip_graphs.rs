@@ -14,7 +14,9 @@ fn end_capture(stream: u64) -> u64 {
 #[test]
 fn a_captured_diamond_runs_when_launched_and_is_traced() {
     let traced = traced(0, || {
-        let (kernels, all, [main, side]) = (Kernels::load(), buffers(), [(); 2].map(|()| non_blocking_stream()));
+        let kernels = Kernels::load();
+        let all = buffers();
+        let [main, side] = [(); 2].map(|()| non_blocking_stream());
         ok!(hipMemsetD32Async(all[0], 1, 64, main));
         ok!(hipStreamBeginCapture(main, 0));
         diamond(kernels, all, main, side);
@@ -30,15 +32,19 @@ fn a_captured_diamond_runs_when_launched_and_is_traced() {
         [format!("{}>{at} stream", at - 1)].into_iter().chain(inner)
     };
     let expected: Vec<_> = launch(1).chain(launch(6)).chain(["10>11 stream".to_owned()]).collect();
-    let explicit: Vec<_> =
-        traced.edges().into_iter().filter(|edge| !["raw", "war", "waw"].iter().any(|it| edge.ends_with(it))).collect();
+    let explicit: Vec<_> = traced
+        .edges()
+        .into_iter()
+        .filter(|edge| !["raw", "war", "waw"].iter().any(|kind| edge.ends_with(kind)))
+        .collect();
     assert_eq!(explicit, expected);
 }
 
 #[test]
 fn nodes_with_no_edge_between_them_race() {
     let traced = traced(1, || {
-        let (graph, [a, b, c]) = (get!(hipGraphCreate(0)), buffers());
+        let graph = get!(hipGraphCreate(0));
+        let [a, b, c] = buffers();
         get!(hipGraphAddMemcpyNode1D(graph, 0, 0, b, a, 256, 3));
         get!(hipGraphAddMemcpyNode1D(graph, 0, 0, c, b, 256, 3));
         ok!(hipGraphLaunch(get!(hipGraphInstantiateWithFlags(graph, 0)), 0));
@@ -49,7 +55,8 @@ fn nodes_with_no_edge_between_them_race() {
 #[test]
 fn a_node_can_have_a_thousand_parents() {
     let traced = traced(0, || {
-        let (graph, [from, to]) = (get!(hipGraphCreate(0)), [(); 2].map(|()| get!(hipMalloc(1000))));
+        let graph = get!(hipGraphCreate(0));
+        let [from, to] = [(); 2].map(|()| get!(hipMalloc(1000)));
         let parents: Vec<_> =
             (0..1000u64).map(|at| get!(hipGraphAddMemcpyNode1D(graph, 0, 0, to + at, from, 1, 3))).collect();
         get!(hipGraphAddMemcpyNode1D(graph, &*parents, 1000, get!(hipMalloc(1000)), to, 1000, 3));
@@ -62,13 +69,16 @@ fn a_node_can_have_a_thousand_parents() {
 #[test]
 fn an_instance_keeps_its_own_copy_and_can_be_updated() {
     guest("--check", || {
-        let (kernels, data, stream) = (Kernels::load(), upload(&[1, 10, 100]), non_blocking_stream());
+        let kernels = Kernels::load();
+        let data = upload(&[1, 10, 100]);
+        let stream = non_blocking_stream();
         let adding = |offset| {
             ok!(hipStreamBeginCapture(stream, 0));
             kernels.launch("add", stream, &[data, data, data + offset]);
             end_capture(stream)
         };
-        let (first, parent) = (adding(4), get!(hipGraphCreate(0)));
+        let first = adding(4);
+        let parent = get!(hipGraphCreate(0));
         let exec = get!(hipGraphInstantiateWithFlags(first, 0));
         let child = get!(hipGraphAddChildGraphNode(parent, 0, 0, first));
         get!(hipGraphAddChildGraphNode(parent, &child, 1, first));
@@ -88,7 +98,8 @@ fn an_instance_keeps_its_own_copy_and_can_be_updated() {
 #[test]
 fn a_capture_that_is_disturbed_or_unjoined_fails() {
     guest("", || {
-        let (kernels, [main, side]) = (Kernels::load(), [(); 2].map(|()| non_blocking_stream()));
+        let kernels = Kernels::load();
+        let [main, side] = [(); 2].map(|()| non_blocking_stream());
         ok!(hipStreamBeginCapture(main, 0));
         assert_eq!([code!(hipStreamSynchronize(main)), code!(hipStreamEndCapture(main, &mut 0u64))], [900, 901]);
         ok!(hipStreamBeginCapture(main, 0));

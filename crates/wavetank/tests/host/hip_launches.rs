@@ -53,7 +53,8 @@ fn a_lookup_that_finds_nothing_prints_nothing() {
 #[test]
 fn an_argument_that_a_short_buffer_does_not_hold_whole_is_zero() {
     guest("", || {
-        let (kernels, out) = (Kernels::load(), upload(&[0; 14]));
+        let kernels = Kernels::load();
+        let out = upload(&[0; 14]);
         let arguments = [out, 7];
         let launch = |size: u64| {
             let extra = [1, (&arguments).word(), 2, (&size).word(), 3];
@@ -79,7 +80,8 @@ fn an_argument_that_a_short_buffer_does_not_hold_whole_is_zero() {
 fn an_image_that_ends_at_unreadable_memory_is_refused() {
     guest("", || {
         const PAGES: usize = 8192;
-        let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: the mapping is new, and only its readable half is used.
         let readable = unsafe {
             let start = libc::mmap(std::ptr::null_mut(), 2 * PAGES, access, flags, -1, 0);
@@ -100,7 +102,8 @@ fn an_image_that_ends_at_unreadable_memory_is_refused() {
 #[test]
 fn packed_arguments_dynamic_lds_and_globals_work() {
     guest("", || {
-        let (kernels, data) = (Kernels::load(), upload(&[1, 2, 3]));
+        let kernels = Kernels::load();
+        let data = upload(&[1, 2, 3]);
         let extra = [1, (&data).word(), 2, (&8u64).word(), 3];
         ok!(hipModuleLaunchKernel(kernels.function("reverse"), 1, 1, 1, 3, 1, 1, 12, 0, 0, &extra));
         assert_eq!(download(data), [3, 2, 1]);
@@ -116,7 +119,8 @@ fn packed_arguments_dynamic_lds_and_globals_work() {
 #[test]
 fn a_grid_in_work_items_can_end_in_a_partial_workgroup() {
     guest("", || {
-        let (kernels, out) = (Kernels::load(), upload(&[0; 14]));
+        let kernels = Kernels::load();
+        let out = upload(&[0; 14]);
         ok!(hipExtModuleLaunchKernel(kernels.function("describe"), 70, 1, 1, 64, 1, 1, 0, 0, &[&out], 0, 0, 0));
         let out: [u32; 14] = download(out);
         assert_eq!((out[0], out[4] >> 16, out[9]), (1, 6, 70), "whole workgroups, remainder and work-items");
@@ -127,7 +131,8 @@ fn a_grid_in_work_items_can_end_in_a_partial_workgroup() {
 #[test]
 fn a_fault_is_reported_once_and_fails_the_run_even_if_ignored() {
     let stderr = guest("--quiet", || {
-        let (kernels, good) = (Kernels::load(), upload(&[3]));
+        let kernels = Kernels::load();
+        let good = upload(&[3]);
         kernels.launch("add", 0, &[good, good, good + 4]);
         assert_eq!([code!(hipDeviceSynchronize()), code!(hipDeviceSynchronize())], [700, 0]);
         kernels.launch("add", 0, &[good, good, good]);
@@ -142,7 +147,8 @@ fn a_fault_is_reported_once_and_fails_the_run_even_if_ignored() {
 #[test]
 fn neighbouring_tensors_are_far_apart_and_their_launches_block() {
     let stderr = guest("", || {
-        let (kernels, mut host) = (Kernels::load(), [3u32, 4]);
+        let kernels = Kernels::load();
+        let mut host = [3u32, 4];
         let [first, second] = host.each_mut().map(|word| get!(wavetankLend(word, 4)));
         ok!(wavetankBlockLaunches());
         ok!(wavetankNameArguments(kernels.function("add"), c"sum\nleft\nright"));
@@ -170,7 +176,8 @@ fn a_timeout_ends_a_hang() {
 #[test]
 fn a_cooperative_launch_takes_as_many_workgroups_as_are_resident() {
     guest("--gpu gfx90a", || {
-        let (meet, arrived) = (Kernels::load().function("meet"), upload(&[0]));
+        let meet = Kernels::load().function("meet");
+        let arrived = upload(&[0]);
         let per_unit = get!(hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(meet, 256, 16 << 10));
         assert_eq!(per_unit, 4, "64 KiB of LDS hold four of these");
         let most = per_unit * get!(hipDeviceGetAttribute(63, 0));
@@ -187,7 +194,8 @@ fn a_cooperative_launch_takes_as_many_workgroups_as_are_resident() {
 fn results_ignore_and_preserve_the_callers_rounding_and_flush_modes() {
     guest("--threads 1", || {
         const TOWARD_ZERO_AND_FLUSH: u32 = 0x1f80 | 0x6000 | 0x8040;
-        let (kernels, out) = (Kernels::load(), upload(&[0; 2]));
+        let kernels = Kernels::load();
+        let out = upload(&[0; 2]);
         let mut after = 0u32;
         // SAFETY: no Rust floating point runs on this thread afterwards.
         unsafe { asm!("ldmxcsr [{}]", in(reg) &TOWARD_ZERO_AND_FLUSH) };
@@ -204,7 +212,8 @@ fn results_ignore_and_preserve_the_callers_rounding_and_flush_modes() {
 #[test]
 fn memory_does_not_grow_with_workgroups_or_with_launches() {
     guest("", || {
-        let (kernels, count) = (Kernels::load(), upload(&[0; 2]));
+        let kernels = Kernels::load();
+        let count = upload(&[0; 2]);
         assert_eq!(kernels.try_launch("count_groups", [1000, 64, 0], 0, &[count]), 0);
         ok!(hipDeviceSynchronize());
         let before = peak_memory();

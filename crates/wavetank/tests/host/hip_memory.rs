@@ -11,7 +11,8 @@ use crate::{
 fn both_layouts_of_the_properties_agree_with_the_attributes() {
     let stderr = guest("--gpu gfx942 --memory 6G", || {
         let field = |bytes: &[u8], at: usize| u32::from_le_bytes(bytes[at..at + 4].try_into().unwrap());
-        let (mut new, mut old) = ([0xffu8; 1473], [0xffu8; 793]);
+        let mut new = [0xffu8; 1473];
+        let mut old = [0xffu8; 793];
         let by_name = {
             let mut function = 0u64;
             ok!(hipGetProcAddress(c"hipGetDeviceProperties", &mut function, 70_200_000, 0, 0));
@@ -63,7 +64,8 @@ fn every_name_of_the_library_is_one_device() {
 #[test]
 fn the_device_stays_usable_after_it_runs_out_of_memory() {
     let stderr = guest("--memory 1M", || {
-        let (first, mut second) = (get!(hipMalloc(1 << 19)), 1u64);
+        let first = get!(hipMalloc(1 << 19));
+        let mut second = 1u64;
         assert_eq!((code!(hipMalloc(&mut second, 1 << 20)), second), (2, 0));
         assert_eq!(code!(hipMalloc(&mut second, u64::MAX)), 2);
         assert_eq!(get!(hipMemGetInfo(0)), 1 << 19);
@@ -103,7 +105,8 @@ fn copies_and_fills_stay_inside_their_allocations() {
 #[test]
 fn copies_and_fills_reach_past_four_gibibytes() {
     guest("--memory 8G", || {
-        let (buffer, far) = (get!(hipMalloc(5u64 << 30)), 1u64 << 32);
+        let buffer = get!(hipMalloc(5u64 << 30));
+        let far = 1u64 << 32;
         ok!(hipMemset2D(buffer, far, 1, 4, 2));
         ok!(hipMemcpyHtoD(buffer + far + 4, &5u32, 4));
         assert_eq!([download(buffer), download(buffer + far)], [[0x0101_0101, 0], [0x0101_0101, 5]]);
@@ -116,7 +119,9 @@ fn copies_and_fills_reach_past_four_gibibytes() {
 fn kernels_reach_managed_pinned_and_registered_memory() {
     let stderr = guest("", || {
         let kernels = Kernels::load();
-        let (managed, pinned, own) = (get!(hipMallocManaged(4, 1)), flag(), &*Box::leak(Box::new(0u32.into())));
+        let managed = get!(hipMallocManaged(4, 1));
+        let pinned = flag();
+        let own = &*Box::leak(Box::new(0u32.into()));
         let own: &std::sync::atomic::AtomicU32 = own;
         ok!(hipHostRegister(own, 4, 0));
         assert_eq!([code!(hipHostRegister(own, 4, 0)), code!(hipHostRegister(own, 2, 0))], [0, 712]);
@@ -139,7 +144,8 @@ fn kernels_reach_managed_pinned_and_registered_memory() {
 #[test]
 fn a_reset_frees_everything() {
     guest("--memory 1M", || {
-        let (kernels, stream) = (Kernels::load(), get!(hipStreamCreate()));
+        let kernels = Kernels::load();
+        let stream = get!(hipStreamCreate());
         kernels.launch("release", stream, &[get!(hipMalloc(1 << 19)), 1]);
         ok!(hipDeviceReset());
         assert_eq!(get!(hipMemGetInfo(0)), 1 << 20);

@@ -14,7 +14,8 @@ use crate::{
 #[test]
 fn one_thread_serves_a_kernel_that_spins_on_another_stream() {
     guest("--threads 1", || {
-        let (kernels, [first, second]) = (Kernels::load(), [(); 2].map(|()| get!(hipStreamCreate())));
+        let kernels = Kernels::load();
+        let [first, second] = [(); 2].map(|()| get!(hipStreamCreate()));
         let (release, out) = kernels.start_spinning(first);
         kernels.launch("release", second, &[release.word(), 41]);
         ok!(hipStreamSynchronize(first));
@@ -26,8 +27,10 @@ fn one_thread_serves_a_kernel_that_spins_on_another_stream() {
 #[test]
 fn events_order_streams() {
     guest("", || {
-        let (kernels, [first, second]) = (Kernels::load(), [(); 2].map(|()| non_blocking_stream()));
-        let ([start, stop], copy) = ([(); 2].map(|()| get!(hipEventCreate())), flag());
+        let kernels = Kernels::load();
+        let [first, second] = [(); 2].map(|()| non_blocking_stream());
+        let [start, stop] = [(); 2].map(|()| get!(hipEventCreate()));
+        let copy = flag();
         ok!(hipEventRecord(start, first));
         let (release, out) = kernels.start_spinning(first);
         ok!(hipEventRecord(stop, first));
@@ -55,7 +58,8 @@ fn the_null_stream_waits_for_blocking_streams_and_host_functions_keep_their_plac
         word.store(2 * word.load(SeqCst), SeqCst);
     }
     guest("", || {
-        let (kernels, stream) = (Kernels::load(), get!(hipStreamCreate()));
+        let kernels = Kernels::load();
+        let stream = get!(hipStreamCreate());
         let (release, out) = kernels.start_spinning(stream);
         ok!(hipLaunchHostFunc(0, double as *const () as u64, out));
         kernels.launch("add", stream, &[out.word(); 3]);
@@ -69,7 +73,8 @@ fn the_null_stream_waits_for_blocking_streams_and_host_functions_keep_their_plac
 #[test]
 fn a_fault_reaches_the_streams_that_depend_on_it_and_no_others() {
     guest("", || {
-        let (kernels, [faulty, later, apart]) = (Kernels::load(), [(); 3].map(|()| non_blocking_stream()));
+        let kernels = Kernels::load();
+        let [faulty, later, apart] = [(); 3].map(|()| non_blocking_stream());
         let event = get!(hipEventCreate());
         kernels.launch("trap", faulty, &[]);
         ok!(hipEventRecord(event, faulty));
@@ -84,7 +89,9 @@ fn a_fault_reaches_the_streams_that_depend_on_it_and_no_others() {
 #[test]
 fn a_running_kernel_reaches_memory_that_was_allocated_after_its_launch() {
     guest("", || {
-        let (kernels, state, mailbox) = (Kernels::load(), flag(), get!(hipHostMalloc(8, 0)));
+        let kernels = Kernels::load();
+        let state = flag();
+        let mailbox = get!(hipHostMalloc(8, 0));
         kernels.launch("follow", non_blocking_stream(), &[state.word(), mailbox]);
         wait_until(state, 1);
         let late = upload(&[0]);
@@ -99,7 +106,9 @@ fn a_running_kernel_reaches_memory_that_was_allocated_after_its_launch() {
 #[test]
 fn freeing_and_unloading_leave_a_running_launch_whole() {
     guest("", || {
-        let (kernels, stream, doomed) = (Kernels::load(), non_blocking_stream(), upload(&[21]));
+        let kernels = Kernels::load();
+        let stream = non_blocking_stream();
+        let doomed = upload(&[21]);
         let (release, out) = kernels.start_spinning(stream);
         kernels.launch("add", stream, &[out.word(), doomed, doomed]);
         ok!(hipModuleUnload(kernels.0));
@@ -127,10 +136,12 @@ fn exiting_during_a_launch_neither_crashes_nor_hangs() {
 #[test]
 fn many_threads_share_the_device() {
     guest("--threads 2", || {
-        let (kernels, count) = (Kernels::load(), upload(&[0; 2]));
+        let kernels = Kernels::load();
+        let count = upload(&[0; 2]);
         let work = |thread: u32| {
             for round in 0..100 {
-                let (stream, data) = (get!(hipStreamCreateWithFlags(round as i32 % 2)), upload(&[thread + round]));
+                let stream = get!(hipStreamCreateWithFlags(round as i32 % 2));
+                let data = upload(&[thread + round]);
                 kernels.launch("add", stream, &[data; 3]);
                 assert_eq!(kernels.try_launch("count_groups", [3, 64, 0], stream, &[count]), 0);
                 ok!(hipStreamSynchronize(stream));

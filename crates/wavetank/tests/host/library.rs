@@ -86,7 +86,8 @@ fn bad_requests_name_their_cause() {
     assert_fails("gfx9".parse::<Gpu>(), InvalidInput, &["gfx9", "gfx950"]);
     assert_fails(device.zeroed::<u8>(4).unwrap().write(2, &[0; 3]), InvalidInput, &["overrun"]);
 
-    let (empty, fill) = (kernel(&device, "empty"), kernel(&device, "_Z4fillIsEvPT_S0_"));
+    let empty = kernel(&device, "empty");
+    let fill = kernel(&device, "_Z4fillIsEvPT_S0_");
     assert_fails(empty.launch([4, 0, 1], ONE).run(), InvalidLaunch, &["grid", "empty"]);
     assert_fails(empty.launch(ONE, [1, 1, 0]).run(), InvalidLaunch, &["workgroup", "1 x 1 x 0"]);
     assert_fails(empty.launch(ONE, [64, 17, 1]).run(), InvalidLaunch, &["64 x 17 x 1", "1024"]);
@@ -138,7 +139,8 @@ fn a_fault_report_says_where_and_how_far() {
 #[test]
 fn a_kernel_reaches_only_live_allocations() {
     let device = Device::new(Gpu::Gfx950).unwrap();
-    let (poke, buffer) = (kernel(&device, "poke"), device.zeroed::<u8>(100).unwrap());
+    let poke = kernel(&device, "poke");
+    let buffer = device.zeroed::<u8>(100).unwrap();
     let store = |base: u64, offset: i64| poke.launch(ONE, ONE).value(base).value(offset).value(9u8).run();
     let on_host = Box::new(0u8);
     assert_fails(store(&raw const *on_host as u64, 0), ErrorKind::MemoryFault, &["1-byte store"]);
@@ -182,7 +184,8 @@ fn a_timeout_says_where_the_waves_are() {
 #[test]
 fn sizes_and_offsets_pass_four_gibibytes() {
     let device = Device::builder(Gpu::Gfx950).memory(8 << 30).build().unwrap();
-    let (buffer, far) = (device.zeroed::<u8>(5 << 30).unwrap(), (1 << 32) + 5);
+    let buffer = device.zeroed::<u8>(5 << 30).unwrap();
+    let far = (1 << 32) + 5;
     kernel(&device, "poke").launch(ONE, ONE).buffer(&buffer).value(far as u64).value(9u8).run().unwrap();
     let read = |at| {
         let mut byte = [0];

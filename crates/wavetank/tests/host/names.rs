@@ -84,8 +84,8 @@ fn a_run_shows_it_escaped_and_saves_the_launch_in_its_folder() -> io::Result<()>
     assert!(!fs::read_to_string(folder.join("report.html"))?.contains("</script><b"));
     assert_harmless(&fs::read_to_string(folder.join("deps.dot"))?);
     assert_eq!(fs::read_dir(&outer)?.count(), 1);
-    let is_saved = |path: &Path| path.extension().is_some_and(|it| it == "launch");
-    let saved = fs::read_dir(&folder)?.flatten().map(|it| it.path()).find(|path| is_saved(path)).unwrap();
+    let is_saved = |path: &Path| path.extension().is_some_and(|extension| extension == "launch");
+    let saved = fs::read_dir(&folder)?.flatten().map(|entry| entry.path()).find(|path| is_saved(path)).unwrap();
     assert_harmless(&Outcome::of(wavetank().arg("replay").arg(saved)).exits_with(0));
     Ok(())
 }

@@ -102,7 +102,8 @@ fn a_long_launch_shows_progress_on_a_terminal() {
         Kernels::load().start_spinning(0);
         ok!(hipDeviceSynchronize());
     });
-    let (mut ours, mut theirs) = (0, 0);
+    let mut ours = 0;
+    let mut theirs = 0;
     // SAFETY: `openpty` gives two new descriptors.
     let [mut terminal, stderr] = unsafe {
         assert_eq!(libc::openpty(&mut ours, &mut theirs, ptr::null_mut(), ptr::null(), ptr::null()), 0);

@@ -71,8 +71,10 @@ fn a_diamond_has_exactly_its_edges() {
     let traced = traced(0, || diamond(Kernels::load(), buffers(), non_blocking_stream(), non_blocking_stream()));
     let explicit = ["0>1 stream", "0>2 event", "1>3 stream", "2>3 event", "3>4 stream"];
     assert_eq!(traced.edges(), [explicit, ["0>1 raw", "0>2 raw", "1>3 raw", "2>3 raw", "3>4 raw"]].concat());
-    let (graph, edge) = (&traced.graph, &traced.graph["edges"][6]);
-    let (task, buffer) = (&graph["tasks"][2], &graph["buffers"][edge["buffer"].as_u64().unwrap() as usize]);
+    let graph = &traced.graph;
+    let edge = &traced.graph["edges"][6];
+    let task = &graph["tasks"][2];
+    let buffer = &graph["buffers"][edge["buffer"].as_u64().unwrap() as usize];
     assert_eq!(
         json!([task["kind"], task["name"], task["stream"], task["workgroup"]]),
         json!(["kernel", "add", 2, [64, 1, 1]])
@@ -93,7 +95,9 @@ fn a_diamond_has_exactly_its_edges() {
 #[test]
 fn a_join_keeps_a_thousand_dependencies() {
     let traced = traced(0, || {
-        let (kernels, data, last) = (Kernels::load(), get!(hipMalloc(1000)), non_blocking_stream());
+        let kernels = Kernels::load();
+        let data = get!(hipMalloc(1000));
+        let last = non_blocking_stream();
         let streams: Vec<_> = (0..500).map(|_| non_blocking_stream()).collect();
         for (index, &stream) in (0..1000).zip(streams.iter().cycle()) {
             kernels.launch("poke", stream, &[data, index, 1]);
@@ -109,7 +113,8 @@ fn a_join_keeps_a_thousand_dependencies() {
 #[test]
 fn halves_of_a_buffer_share_nothing() {
     let traced = traced(0, || {
-        let (kernels, [x, halves, stripes]) = (Kernels::load(), buffers());
+        let kernels = Kernels::load();
+        let [x, halves, stripes] = buffers();
         for half in 0..2 {
             assert_eq!(kernels.try_launch("add", [1, 32, 0], non_blocking_stream(), &[halves + 128 * half, x, x]), 0);
             ok!(hipMemset2DAsync(stripes + half, 2, 7, 1, 128, non_blocking_stream()));
@@ -123,7 +128,8 @@ fn halves_of_a_buffer_share_nothing() {
 #[test]
 fn a_reused_address_is_a_new_buffer() {
     let traced = traced(0, || {
-        let (kernels, memory) = (Kernels::load(), &mut [0u8; 64]);
+        let kernels = Kernels::load();
+        let memory = &mut [0u8; 64];
         for _ in 0..2 {
             let stream = non_blocking_stream();
             ok!(hipHostRegister(&*memory, 64, 0));
@@ -137,7 +143,9 @@ fn a_reused_address_is_a_new_buffer() {
 }
 
 fn forget_an_event() {
-    let (kernels, [data, out], streams) = (Kernels::load(), buffers(), [(); 2].map(|()| non_blocking_stream()));
+    let kernels = Kernels::load();
+    let [data, out] = buffers();
+    let streams = [(); 2].map(|()| non_blocking_stream());
     ok!(hipMemcpyHtoD(data, &[0u8; 256], 256));
     kernels.launch("poke", streams[0], &[data, 2, 1]);
     kernels.launch("add", streams[1], &[out, data, data]);
@@ -257,7 +265,8 @@ fn an_earlier_trace_stays_until_there_is_a_new_one() {
 fn a_saved_launch_runs_alone() {
     let folder = folder();
     guest(&format!("--trace {} --capture-launch *@2", folder.path().display()), || {
-        let (kernels, data) = (Kernels::load(), crate::guest::upload(&[3, 4]));
+        let kernels = Kernels::load();
+        let data = crate::guest::upload(&[3, 4]);
         for _ in 0..3 {
             kernels.launch("use_globals", 0, &[]);
             kernels.launch("add", 0, &[data, data, data + 4]);
