@@ -148,7 +148,10 @@ export! {
 
     fn amd_comgr_action_info_set_isa_name(info: Handle, name: *const c_char) {
         let mut table = table();
-        let (Some(Object::Action(gpu)), false) = (table.objects.get_mut(&info), name.is_null()) else { return INVALID_ARGUMENT };
+        let Some(Object::Action(gpu)) = table.objects.get_mut(&info) else { return INVALID_ARGUMENT };
+        if name.is_null() {
+            return INVALID_ARGUMENT;
+        }
         // SAFETY: see `export`.
         let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
         *gpu = name.trim_start_matches("amdgcn-amd-amdhsa--").to_owned();
@@ -157,7 +160,10 @@ export! {
 
     fn amd_comgr_set_data(data: Handle, size: usize, bytes: *const u8) {
         let mut table = table();
-        let (Some(Object::Data(data)), false) = (table.objects.get_mut(&data), bytes.is_null()) else { return INVALID_ARGUMENT };
+        let Some(Object::Data(data)) = table.objects.get_mut(&data) else { return INVALID_ARGUMENT };
+        if bytes.is_null() {
+            return INVALID_ARGUMENT;
+        }
         // SAFETY: see `export`.
         data.bytes = unsafe { slice::from_raw_parts(bytes, size) }.to_vec();
         SUCCESS
@@ -165,7 +171,8 @@ export! {
 
     fn amd_comgr_get_data(data: Handle, size: Option<&mut usize>, bytes: *mut u8) {
         let table = table();
-        let (Some(Object::Data(data)), Some(size)) = (table.objects.get(&data), size) else { return INVALID_ARGUMENT };
+        let Some(Object::Data(data)) = table.objects.get(&data) else { return INVALID_ARGUMENT };
+        let Some(size) = size else { return INVALID_ARGUMENT };
         if bytes.is_null() {
             *size = data.bytes.len();
         } else {

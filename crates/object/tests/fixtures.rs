@@ -95,6 +95,17 @@ fn loading_relocates_pointers() {
 }
 
 #[test]
+fn an_unknown_relocation_is_refused_by_its_number() {
+    let code = select(KERNELS, Target::Gfx950).unwrap();
+    let mut image = CodeObject::parse(&code).unwrap().image().unwrap();
+    image.relocations[0].kind = 99;
+    let changed = image.write();
+    let object = CodeObject::parse(&changed).unwrap();
+    let mut memory = vec![0; object.image_size().unwrap() as usize];
+    assert_eq!(object.load(&mut memory, 0), Err(Error::Unsupported("relocation type 99".to_owned())));
+}
+
+#[test]
 fn addresses_lead_to_source_lines_through_inlined_calls() {
     let bytes = select(KERNELS, Target::Gfx950).unwrap();
     let object = CodeObject::parse(&bytes).unwrap();

@@ -90,7 +90,8 @@ impl Recorder {
     /// Starts a capture in `folder`, and the collector's thread.
     pub fn create(folder: &Path, process: Process) -> io::Result<Self> {
         let path = create_file(folder, process.pid)?;
-        let (producers, consumers): (Vec<_>, _) = (0..QUEUES).map(|_| RingBuffer::new(CAPACITY)).unzip();
+        let rings = (0..QUEUES).map(|_| RingBuffer::new(CAPACITY));
+        let (producers, consumers): (Vec<_>, _) = rings.unzip();
         let collector = Arc::new(Mutex::new(Collector { consumers, path, pending: Vec::new(), error: None }));
         let shared = Arc::downgrade(&collector);
         let thread = thread::Builder::new().name("wavetank-trace".into()).spawn(move || {

@@ -67,7 +67,8 @@ fn a_pass_whose_needs_are_unmet_is_an_error() {
 fn any_order_of_passes_gives_an_answer_or_an_error() {
     let listing = text("--list-passes");
     let names: Vec<&str> = listing.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
-    let (source, mut random) = (fs::read(EXAMPLE).unwrap(), fastrand::Rng::with_seed(1));
+    let source = fs::read(EXAMPLE).unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
     let object = compile(&source, "--gpu gfx942").unwrap();
     let passed = (0..400).filter(|round| {
         let passes: Vec<&str> = (0..5).map(|_| names[random.usize(..names.len())]).collect();
@@ -79,7 +80,8 @@ fn any_order_of_passes_gives_an_answer_or_an_error() {
 #[test]
 fn the_reports_appear() {
     let scratch = Scratch::new();
-    let (source, plot) = (scratch.file("k.s", kernel(COPY)), scratch.path("plot.svg"));
+    let source = scratch.file("k.s", kernel(COPY));
+    let plot = scratch.path("plot.svg");
     let report = |flags: &str| text(&format!("{source} -o /dev/null {flags}"));
     assert_mentions(
         report("--print-before assign-registers --print-after insert-waits"),
@@ -96,8 +98,10 @@ fn the_reports_appear() {
 
 #[test]
 fn the_command_the_child_and_the_script_write_the_same_bytes() {
-    let (scratch, expected) = (Scratch::new(), printed(&format!("{EXAMPLE} --gpu gfx950 -o -")).unwrap());
-    let (out, script) = (scratch.path("it's $a \"name\""), scratch.path("again.sh"));
+    let scratch = Scratch::new();
+    let expected = printed(&format!("{EXAMPLE} --gpu gfx950 -o -")).unwrap();
+    let out = scratch.path("it's $a \"name\"");
+    let script = scratch.path("again.sh");
     for flags in [&[][..], &["--isolate"], &["--one-pass"], &["--emit-only"]] {
         let mut command = Command::new(env!("CARGO_BIN_EXE_wavetank"));
         command
@@ -123,10 +127,8 @@ fn the_command_the_child_and_the_script_write_the_same_bytes() {
 fn every_illegal_instruction_is_reported_in_order_and_nothing_is_written() {
     let scratch = Scratch::new();
     let illegal = "v_add_f32 v0, s0, s1\n";
-    let (source, out) = (
-        scratch.file("k.s", format!("{illegal}.rept 25000\ns_nop 0\n.endr\n{illegal}{illegal}")),
-        scratch.file("out", "old"),
-    );
+    let source = scratch.file("k.s", format!("{illegal}.rept 25000\ns_nop 0\n.endr\n{illegal}{illegal}"));
+    let out = scratch.file("out", "old");
     for flags in ["", "--one-pass"] {
         let error = printed(&format!("{source} --gpu gfx942 -o {out} {flags}")).unwrap_err().to_string();
         let lines: Vec<&str> = error.lines().filter_map(|line| line.strip_prefix(&source)?.split(':').nth(1)).collect();
@@ -167,7 +169,8 @@ fn a_nan_traps_where_it_arises() {
     .unwrap();
     assert_eq!(run(Gpu::Gfx942, &object, 1, &[4f32.to_bits()]), [2f32.to_bits()]);
     let device = Device::new(Gpu::Gfx942).unwrap();
-    let (kernel, data) = (device.load(&object).unwrap().kernel("k").unwrap(), device.upload(&[4f32, -1.0]).unwrap());
+    let kernel = device.load(&object).unwrap().kernel("k").unwrap();
+    let data = device.upload(&[4f32, -1.0]).unwrap();
     let error = kernel.launch([1; 3], [2, 1, 1]).buffer(&data).run().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Trap);
     assert_mentions(error, &["in.s:6"]);

@@ -47,8 +47,9 @@ fn check(path: &Path) -> (String, Option<String>) {
 #[test]
 fn each_file_gives_what_it_expects_and_each_pass_has_one() {
     let paths = fs::read_dir(FILES).unwrap().map(|entry| entry.unwrap().path());
-    let (mut all_flags, mut failures) = (String::new(), Vec::new());
-    for path in paths.filter(|path| path.extension().is_some_and(|it| it == "s")) {
+    let mut all_flags = String::new();
+    let mut failures = Vec::new();
+    for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == "s")) {
         let (flags, failure) = check(&path);
         all_flags += &flags;
         failures.extend(failure.map(|failure| format!("{}: {failure}", path.display())));

@@ -68,7 +68,8 @@ fn inputs_of_all_kinds_link_and_the_result_lifts_again() {
 fn a_fat_binary_gives_the_code_for_the_gpu() {
     assert_mentions(compile(FAT_BINARY, "").unwrap_err(), &["choose one with --gpu"]);
     let device = Device::new(Gpu::Gfx950).unwrap();
-    let (object, data) = (compile(FAT_BINARY, "--gpu gfx950").unwrap(), device.upload(&[1u32, 2, 3]).unwrap());
+    let object = compile(FAT_BINARY, "--gpu gfx950").unwrap();
+    let data = device.upload(&[1u32, 2, 3]).unwrap();
     device
         .load(&object)
         .unwrap()
@@ -102,7 +103,8 @@ fn damaged_objects_are_refused_or_compiled_but_never_panic() {
     let object =
         printed(&format!("{} {} --gpu gfx942 -o -", scratch.file("a", kernel(CALLER)), scratch.file("b", LIBRARY)))
             .unwrap();
-    let (mut random, mut outcomes) = (fastrand::Rng::with_seed(1), [0; 2]);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut outcomes = [0; 2];
     for _ in 0..800 {
         let mut damaged = object.clone();
         (0..3).for_each(|_| damaged[random.usize(4..object.len())] = [0, 0xff, random.u8(..)][random.usize(..3)]);
@@ -128,16 +130,18 @@ fn a_spill_far_into_scratch_keeps_its_value() {
         } else {
             ("global_store_b32", "global_load_b32")
         };
-        let each = |line: String| (0..1100).map(|it| line.replace('#', &it.to_string())).collect::<String>();
-        let (loads, uses) = (
-            each(format!(".vreg x#\n{load} %x#, %at, %out\nv_xor_b32 %x#, #, %x#\n")),
-            each("v_xad_u32 %sum, %x#, 0, %sum\n".to_owned()),
-        );
+        let each = |line: String| (0..1100).map(|number| line.replace('#', &number.to_string())).collect::<String>();
+        let loads = each(format!(".vreg x#\n{load} %x#, %at, %out\nv_xor_b32 %x#, #, %x#\n"));
+        let uses = each("v_xad_u32 %sum, %x#, 0, %sum\n".to_owned());
         let source = format!(
             ".include \"kernel.inc\"\nbegin\n.vreg sum\n{loads}v_mov_b32 %sum, 0\n{uses}{store} %at, %sum, %out\nend"
         );
         let object = compile(source, &format!("--gpu {gpu} -O0 --max-vgprs 16 --max-agprs 0")).unwrap();
-        assert_eq!(run(gpu, &object, 2, &[5, 77]), [5, 77].map(|x| (0..1100).map(|it| x ^ it).sum::<u32>()), "{gpu}");
+        assert_eq!(
+            run(gpu, &object, 2, &[5, 77]),
+            [5, 77].map(|x| (0..1100).map(|number| x ^ number).sum::<u32>()),
+            "{gpu}"
+        );
     }
 }
 
@@ -150,8 +154,8 @@ fn the_line_table_survives_lifting() {
         let first = compile(source, "").unwrap();
         for object in [compile(&first, "").unwrap(), first] {
             let device = Device::new(Gpu::Gfx942).unwrap();
-            let (kernel, buffer) =
-                (device.load(&object).unwrap().kernel("k").unwrap(), device.zeroed::<u32>(1).unwrap());
+            let kernel = device.load(&object).unwrap().kernel("k").unwrap();
+            let buffer = device.zeroed::<u32>(1).unwrap();
             assert_mentions(kernel.launch([1; 3], [1; 3]).buffer(&buffer).run().unwrap_err(), &[place]);
         }
     }

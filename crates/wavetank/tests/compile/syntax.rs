@@ -78,7 +78,8 @@ fn an_error_has_its_place_and_its_line() {
     ];
     assert_mentions(compile("; nothing", "--gpu gfx942").unwrap_err(), &["in.s has no code and no data"]);
     for (marked, message) in cases {
-        let (line, column) = (marked.replace('^', ""), marked.find('^').unwrap() + 1);
+        let line = marked.replace('^', "");
+        let column = marked.find('^').unwrap() + 1;
         let error = compile(format!("s_nop 0\n{line}\n"), "--gpu gfx942").unwrap_err();
         assert_mentions(error, &[&format!("in.s:2:{column}: "), message, &format!("\n{line}\n")]);
     }
@@ -86,7 +87,7 @@ fn an_error_has_its_place_and_its_line() {
 
 #[test]
 fn runaway_input_hits_a_stated_limit() {
-    let doubling: String = (1..40).map(|it| format!(".set a{it}, a{0} + a{0}\n", it - 1)).collect();
+    let doubling: String = (1..40).map(|level| format!(".set a{level}, a{0} + a{0}\n", level - 1)).collect();
     let cases = [
         (".macro m\nm\n.endm\nm".to_owned(), "nest more than 64 deep"),
         (".macro m a\nm \\a\\a\\a\\a\\a\\a\\a\\a\\a\\a\\a\\a\\a\\a\\a\\a\n.endm\nm x".to_owned(), "more than 256 MiB"),
@@ -121,11 +122,13 @@ fn indexed_registers_stay_where_they_are_pinned() {
 fn damaged_text_is_refused_or_compiled_but_never_panics() {
     let assembly = include_bytes!("../../../../examples/asm/matmul_bf16.s").to_vec();
     let json = compile(&assembly, "--gpu gfx942 --emit json --pass link").unwrap();
-    let (mut random, mut outcomes) = (fastrand::Rng::with_seed(1), [0; 2]);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut outcomes = [0; 2];
     for original in [&assembly[..], &json, include_bytes!("syntax.s")].into_iter().cycle().take(900) {
         let mut text = original.to_vec();
         for _ in 0..random.usize(1..3) {
-            let (at, from) = (random.usize(..text.len() - 12), random.usize(..text.len() - 12));
+            let at = random.usize(..text.len() - 12);
+            let from = random.usize(..text.len() - 12);
             let digit = text[at..].iter().position(u8::is_ascii_digit).map(|offset| at + offset);
             match (random.u8(..4), digit) {
                 (0, _) => _ = text.drain(at..at + random.usize(..12)),

@@ -31,7 +31,8 @@ pub fn wavetank(folder: &Path, words: &str) -> (i32, String) {
 #[test]
 fn the_command_explains_and_writes_only_what_it_could_translate() {
     let folder = tempfile::tempdir().unwrap();
-    let (good, path) = (object("v_cvt_f32_bf16 v1, v0"), |name| folder.path().join(name));
+    let good = object("v_cvt_f32_bf16 v1, v0");
+    let path = |name| folder.path().join(name);
     fs::write(path("good"), &good).unwrap();
     fs::write(path("bad"), object("v_mfma_ld_scale_b32 v0, v1")).unwrap();
     let (status, text) = wavetank(folder.path(), "translate --to gfx942 good -o out --explain");
@@ -60,19 +61,21 @@ fn the_command_explains_and_writes_only_what_it_could_translate() {
 
 #[test]
 fn the_cache_is_used_verified_and_done_without() {
-    let (folder, object) = (tempfile::tempdir().unwrap(), object("v_prng_b32 v1, v0"));
-    let (cache, expected) = (Cache::new(folder.path()), wavetank::translate(&object, Gpu::Gfx942).unwrap());
-    let entries = || fs::read_dir(&folder).unwrap().map(|it| it.unwrap().path()).collect::<Vec<_>>();
+    let folder = tempfile::tempdir().unwrap();
+    let object = object("v_prng_b32 v1, v0");
+    let cache = Cache::new(folder.path());
+    let expected = wavetank::translate(&object, Gpu::Gfx942).unwrap();
+    let entries = || fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).collect::<Vec<_>>();
     let is_right = |cache: &Cache| assert_eq!(cache.translate("it", &object, Target::Gfx942).unwrap(), expected);
     is_right(&cache);
     let [entry] = &entries()[..] else { panic!("there is not one entry") };
-    let (whole, identity) =
-        (fs::read(entry).unwrap(), || std::os::unix::fs::MetadataExt::ino(&fs::metadata(entry).unwrap()));
+    let whole = fs::read(entry).unwrap();
+    let identity = || std::os::unix::fs::MetadataExt::ino(&fs::metadata(entry).unwrap());
     let first = identity();
     is_right(&cache);
     assert_eq!(identity(), first, "the entry was written again");
     cache.translate("it", &object, Target::Gfx1201).unwrap();
-    let other = fs::read(entries().into_iter().find(|it| it != entry).unwrap()).unwrap();
+    let other = fs::read(entries().into_iter().find(|path| path != entry).unwrap()).unwrap();
     for damaged in [&whole[..whole.len() - 1], &whole[..9], &crate::patched(&whole, b"gfx942", b"G"), &other] {
         fs::write(entry, damaged).unwrap();
         is_right(&cache);
@@ -113,7 +116,8 @@ fn verifying_and_the_note_allow_for_the_hosts_dot_products() {
 
 #[test]
 fn a_host_takes_the_guests_code_or_an_earlier_translation_and_no_other() {
-    let (device, original) = (checking(Gpu::Gfx950).host(Gpu::Gfx942).build().unwrap(), object("v_prng_b32 v1, v0"));
+    let device = checking(Gpu::Gfx950).host(Gpu::Gfx942).build().unwrap();
+    let original = object("v_prng_b32 v1, v0");
     for code in [wavetank::translate(&original, Gpu::Gfx942).unwrap(), original] {
         assert_eq!(run(&device, &code, [1; 3], 3, 0, 3).unwrap(), [0, 2, 4]);
     }

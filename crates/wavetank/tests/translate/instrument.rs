@@ -30,8 +30,9 @@ const EXPECTED: [u32; 8] = [0, 3, 0, 9, 10, 11, 10, 11];
 
 /// Overwrites the registers that the kernel uses, in every lane.
 fn clobberer(gpu: Gpu) -> Vec<u8> {
-    let each = |line: &str| (0..16).map(|it| line.replace('#', &it.to_string()) + "\n").collect::<String>();
-    let (vectors, scalars) = (each("v_mov_b32 v#, -1"), each("s_mov_b32 s#, -1"));
+    let each = |line: &str| (0..16).map(|number| line.replace('#', &number.to_string()) + "\n").collect::<String>();
+    let vectors = each("v_mov_b32 v#, -1");
+    let scalars = each("s_mov_b32 s#, -1");
     let body = format!(
         ".globl probe\n.type probe,@function\nprobe: s_mov_b32 exec_lo, -1\n{vectors}{scalars}s_not_b32 m0, 5
         s_mov_b32 vcc_lo, 0\ns_setpc_b64 s[30:31]"
@@ -54,7 +55,8 @@ fn with_probes(gpu: Gpu, object: &[u8], flags: &str) -> Result<Vec<u8>, String> 
 
 /// The variable `name`, after a launch that must give what it gave without probes.
 fn results(device: &Device, object: &[u8], name: &str) -> (Vec<u64>, u64) {
-    let (module, buffer) = (device.load(object).unwrap(), device.zeroed::<u32>(8).unwrap());
+    let module = device.load(object).unwrap();
+    let buffer = device.zeroed::<u32>(8).unwrap();
     module.kernel("k").unwrap().launch([1; 3], [4, 1, 1]).buffer(&buffer).run().unwrap();
     assert_eq!(buffer.to_vec(), EXPECTED);
     assert!(device.take_findings().is_empty());

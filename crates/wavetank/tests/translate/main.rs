@@ -28,7 +28,8 @@ fn kernel(body: &str, descriptor: &str, buffers: usize) -> String {
 /// Assembles `source` with its registers as they are, and adds the waits and the padding that it needs.
 #[track_caller]
 fn assemble(gpu: Gpu, source: &str) -> Vec<u8> {
-    let (file, mut object) = (tempfile::NamedTempFile::new().unwrap(), Vec::new());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut object = Vec::new();
     std::fs::write(&file, source).unwrap();
     let passes = "--pass=insert-waits,pad-hazards,far-branches,set-resources";
     wavetank::compile([file.path().to_str().unwrap(), "--gpu", &gpu.to_string(), passes, "-o", "-"], &mut object)
@@ -50,7 +51,8 @@ fn run(
     dynamic_lds: u32,
     len: usize,
 ) -> Result<Vec<u32>, Error> {
-    let (buffer, kernel) = (device.zeroed(len)?, device.load(object)?.kernel("k")?);
+    let buffer = device.zeroed(len)?;
+    let kernel = device.load(object)?.kernel("k")?;
     kernel.launch(grid, [items, 1, 1]).buffer(&buffer).dynamic_lds(dynamic_lds).run()?;
     let findings = device.take_findings();
     assert!(findings.is_empty(), "{findings:?}");
@@ -72,7 +74,8 @@ fn assert_mentions(text: impl ToString, parts: &[&str]) {
 /// `bytes` with the first `old` in them overwritten by `new`.
 #[track_caller]
 fn patched(bytes: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
-    let (mut bytes, at) = (bytes.to_vec(), bytes.windows(old.len()).position(|it| it == old).unwrap());
+    let at = bytes.windows(old.len()).position(|window| window == old).unwrap();
+    let mut bytes = bytes.to_vec();
     bytes[at..at + new.len()].copy_from_slice(new);
     bytes
 }

@@ -29,14 +29,14 @@ fn function_tables_data_and_lines_follow_the_code() {
         .data\n.p2align 3\ntable: .quad numbers, f\n.rodata\nnumbers: .long 5, 1024"
     );
     for (device, object) in on_hosts(&kernel(&body, "", 1)) {
-        assert_eq!(run(&device, &object, [1; 3], 4, 0, 4).unwrap(), [0, 1, 2, 3].map(|it| (it << 1) ^ 1024 ^ it));
+        assert_eq!(run(&device, &object, [1; 3], 4, 0, 4).unwrap(), [0, 1, 2, 3].map(|lane| (lane << 1) ^ 1024 ^ lane));
         assert_mentions(run(&device, &object, [1; 3], 4, 0, 3).unwrap_err(), &["source.c:77"]);
     }
 }
 
 #[test]
 fn spills_stay_clear_of_a_stack_that_has_no_known_end() {
-    let each = |line: &str| (3..128).map(|it| line.replace('#', &it.to_string()) + "\n").collect::<String>();
+    let each = |line: &str| (3..128).map(|number| line.replace('#', &number.to_string()) + "\n").collect::<String>();
     let body = format!(
         "{START}\ns_mov_b32 s32, 0\n{}s_call_b64 s[30:31], f\n{}{END}\n.type f,@function\nf: scratch_store_dword off, v0, s32
         v_prng_b32 v1, v0\nscratch_load_dword v0, off, s32\nv_add_u32 v1, v1, v0\ns_setpc_b64 s[30:31]",
@@ -56,7 +56,8 @@ fn a_fat_binary_gains_the_hosts_code_and_keeps_the_rest() {
     let file = wavetank::translate(include_bytes!("../../../../fixtures/small.hipfb"), Gpu::Gfx1201).unwrap();
     for gpu in [Gpu::Gfx950, Gpu::Gfx1201] {
         let device = Device::new(gpu).unwrap();
-        let (data, scale) = (device.upload(&[1u32, 2]).unwrap(), device.load(&file).unwrap().kernel("scale").unwrap());
+        let data = device.upload(&[1u32, 2]).unwrap();
+        let scale = device.load(&file).unwrap().kernel("scale").unwrap();
         scale.launch([1; 3], [2, 1, 1]).buffer(&data).value(7u32).run().unwrap();
         assert_eq!(data.to_vec(), [7, 14]);
     }
@@ -116,8 +117,9 @@ fn a_resource_means_on_every_host_what_it_does_on_the_guest() {
 fn damaged_objects_are_refused_or_translated_but_never_panic() {
     let body =
         format!("{START}\nv_cvt_pk_bf16_f32 v1, v0, v0\nds_write_b32 v2, v1\nds_read_b64_tr_b16 v[4:5], v2\n{END}");
-    let (object, mut random, mut outcomes) =
-        (assemble(Gpu::Gfx950, &kernel(&body, "", 1)), fastrand::Rng::with_seed(1), [0; 2]);
+    let object = assemble(Gpu::Gfx950, &kernel(&body, "", 1));
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut outcomes = [0; 2];
     let used: Vec<usize> = (4..object.len())
         .filter(|&at| object[at - 3..=at] != [0; 4] && object[at - at % 4..].get(..4) != Some(&[0, 0, 0x80, 0xbf]))
         .collect();

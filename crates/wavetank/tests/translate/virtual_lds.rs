@@ -42,7 +42,8 @@ fn concurrent_launches_have_memory_of_their_own() {
     let device = Device::new(Gpu::Gfx942).unwrap();
     std::thread::scope(|scope| {
         for lds in [70_000, 70_004, 70_008] {
-            let (device, object) = (&device, &object);
+            let device = &device;
+            let object = &object;
             scope.spawn(move || {
                 (0..5).for_each(|_| {
                     assert_eq!(run(device, object, [3, 2, 9], 128, lds, 128 * 54).unwrap(), exchanged(54, lds))
@@ -71,7 +72,9 @@ fn a_function_reaches_either_kind_of_lds_by_any_pointer() {
         global_store_dword v2, v1, s[4:5]\ns_endpgm
         .type add,@function\nadd: ds_write_b32 v2, v0 offset:256\ns_mov_b64 s[6:7], src_shared_base\nv_mov_b32 v3, s7
         v_mov_b32 v4, 1000\ns_waitcnt 0\nflat_atomic_add v[2:3], v4 offset:256\ns_waitcnt 0\ns_setpc_b64 s[30:31]";
-    for ((device, object), lds) in on_hosts(&kernel(body, "", 1)).flat_map(|it| [(it.clone(), 512), (it, 100_000)]) {
+    for ((device, object), lds) in
+        on_hosts(&kernel(body, "", 1)).flat_map(|host| [(host.clone(), 512), (host, 100_000)])
+    {
         assert_eq!(
             run(&device, &object, [1; 3], 64, lds, 64).unwrap(),
             Vec::from_iter(1000..1064),

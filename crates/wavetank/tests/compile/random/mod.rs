@@ -29,10 +29,11 @@ struct Case {
 
 fn case(seed: u64) -> Case {
     let mut random = fastrand::Rng::with_seed(seed);
-    let (gpu, is_wide) = (GPUS[[0, 1, 2, 3, 4, 3, 4][seed as usize % 7]], seed % 7 > 4);
+    let gpu = GPUS[[0, 1, 2, 3, 4, 3, 4][seed as usize % 7]];
+    let is_wide = seed % 7 > 4;
     let lanes = if GPUS[..3].contains(&gpu) || is_wide { 64 } else { 32 };
-    let (program, input) =
-        (Program::random(&mut random), (0..program::DWORDS).map(|_| random.u32(..)).collect::<Vec<_>>());
+    let program = Program::random(&mut random);
+    let input = (0..program::DWORDS).map(|_| random.u32(..)).collect::<Vec<_>>();
     let mut flags =
         format!("--gpu {gpu} -O{} --allocator {}", 2 * random.u8(..3).min(1), ["coloring", "lsa"][random.usize(..2)]);
     for (flag, range) in [("--max-vgprs", 8..14), ("--max-sgprs", 10..18), ("--max-agprs", 0..5)] {
@@ -56,7 +57,8 @@ impl Case {
 #[test]
 fn no_pass_changes_a_result() {
     for seed in seeds() {
-        let (case, scratch) = (case(seed), Scratch::new());
+        let case = case(seed);
+        let scratch = Scratch::new();
         scratch.file("data", bytemuck::cast_slice::<u32, u8>(&case.input));
         let launch = format!(
             r#"{{"version": 1, "kernel": "k", "grid": [1], "block": [{WORK_ITEMS}], "args": [{{"file": "data"}}]}}"#

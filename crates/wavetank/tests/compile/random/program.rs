@@ -59,7 +59,8 @@ pub struct Program(pub Vec<Statement>);
 fn statements(random: &mut Rng, depth: u32) -> Vec<Statement> {
     let mut list = Vec::new();
     for _ in 0..if depth == 0 { 24 } else { random.usize(1..7) } {
-        let ([a, b, c], scalar) = ([(); 3].map(|()| random.usize(..VECTORS)), random.usize(..SCALARS));
+        let [a, b, c] = [(); 3].map(|()| random.usize(..VECTORS));
+        let scalar = random.usize(..SCALARS);
         let operator = [
             Operator::Add,
             Operator::Xor,
@@ -149,7 +150,7 @@ impl Wave<'_> {
                     [&set, &clear]
                         .into_iter()
                         .zip(arms)
-                        .filter(|it| !skips || !it.0.is_empty())
+                        .filter(|(lanes, _)| !skips || !lanes.is_empty())
                         .for_each(|(lanes, arm)| self.run(arm, lanes));
                     active.iter().for_each(|lane| {
                         self.vectors[*lane][on] =
@@ -177,7 +178,8 @@ impl Wave<'_> {
             Statement::Least(to, a, b) => self.vectors[lane][to] = own[a].min(own[b]),
             Statement::WideShift(low, high, count) => {
                 let wide = (u64::from(own[high]) << 32 | u64::from(own[low])) << count;
-                (self.vectors[lane][low], self.vectors[lane][high]) = (wide as u32, (wide >> 32) as u32);
+                self.vectors[lane][low] = wide as u32;
+                self.vectors[lane][high] = (wide >> 32) as u32;
             }
             Statement::Load(to, dword) => self.vectors[lane][to] = self.input[4 * lane + dword],
             Statement::Exchange(variable, slot) => {
@@ -197,7 +199,8 @@ impl Program {
     pub fn interpret(&self, input: &[u32], lanes: usize) -> Vec<u32> {
         let mut output = input.to_vec();
         for first in (0..WORK_ITEMS).step_by(lanes) {
-            let (active, input) = ((0..lanes.min(WORK_ITEMS - first)).collect::<Vec<_>>(), &input[4 * first..]);
+            let active = (0..lanes.min(WORK_ITEMS - first)).collect::<Vec<_>>();
+            let input = &input[4 * first..];
             let vectors = active
                 .iter()
                 .map(|lane| std::array::from_fn(|index| input[4 * lane + index % 4].wrapping_add(index as u32)));

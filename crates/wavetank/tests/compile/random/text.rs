@@ -23,7 +23,7 @@ fn source(source: Source) -> String {
 
 /// `next` numbers the labels and the new registers. `WAVE`, `MASK` and `EXEC` depend on the wave size.
 fn block(list: &[Statement], next: &mut u32) -> String {
-    list.iter().map(|it| statement(it, next) + "\n").collect()
+    list.iter().map(|each| statement(each, next) + "\n").collect()
 }
 
 fn statement(statement: &Statement, next: &mut u32) -> String {
@@ -79,13 +79,13 @@ pub fn of(program: &Program, gpu: Gpu, lanes: usize) -> String {
         ".include \"kernel.inc\"\n.amdgpu_lds slot0, 512\n.amdgpu_lds slot1, 512\nbegin\n.vreg input, seven\n"
             .to_owned();
     text += "v_lshlrev_b32 %input, 4, v0\nv_mov_b32 %seven, 7\nds_write_b32 %at, %seven offset:slot0\nds_write_b32 %at, %seven offset:slot1\n";
-    text.extend((0..VECTORS).map(|it| {
+    text.extend((0..VECTORS).map(|index| {
         format!(
-            ".vreg v{it}\nglobal_load_dword %v{it}, %input, %out offset:{}\nv_add_u32 %v{it}, {it}, %v{it}\n",
-            it % 4 * 4
+            ".vreg v{index}\nglobal_load_dword %v{index}, %input, %out offset:{}\nv_add_u32 %v{index}, {index}, %v{index}\n",
+            index % 4 * 4
         )
     }));
-    text.extend((0..SCALARS).map(|it| format!(".sreg s{it}\ns_mov_b32 %s{it}, {it}\n")));
+    text.extend((0..SCALARS).map(|index| format!(".sreg s{index}\ns_mov_b32 %s{index}, {index}\n")));
     text += &block(&program.0, &mut 0);
     for (row, name) in (0..VECTORS).map(Source::Vector).chain((0..SCALARS).map(Source::Scalar)).map(source).enumerate()
     {

@@ -36,7 +36,8 @@ fn edge(random: &mut Rng, element: Element) -> u64 {
         let edges = [0, 1, u64::MAX, top, top - 1, 0xffff_ffff, random.u64(..70), random.u64(..300).wrapping_neg()];
         return edges.get(random.usize(..16)).copied().unwrap_or(random.u64(..));
     };
-    let (most, bias) = ((1 << exponent_bits) - 1, (1 << (exponent_bits - 1)) - 1);
+    let most = (1 << exponent_bits) - 1;
+    let bias = (1 << (exponent_bits - 1)) - 1;
     let near_one = bias - 15.min(bias) + random.u64(..32);
     let exponents =
         [0, 0, 1, most, most, most - 1, bias, bias + 1, bias + 8, near_one, near_one, near_one, random.u64(..)];
@@ -67,7 +68,8 @@ pub enum Style {
 
 /// The registers of an operand, each with its 64 lanes.
 pub fn registers(random: &mut Rng, holds: OperandType, dwords: usize, style: Style) -> Vec<[u32; 64]> {
-    let (mut registers, bits) = (vec![[0; 64]; dwords], bits_of(holds.element) as usize);
+    let mut registers = vec![[0; 64]; dwords];
+    let bits = bits_of(holds.element) as usize;
     let count = (32 * dwords / bits).max(1);
     for lane in 0..64 {
         let chosen = random.usize(..count);
@@ -81,7 +83,8 @@ pub fn registers(random: &mut Rng, holds: OperandType, dwords: usize, style: Sty
                 Style::Single(lanes) if lane >= lanes || item != chosen => 0,
                 _ => small(random, holds.element),
             };
-            let (first, shifted) = (item * bits / 32, (value & u64::MAX >> (64 - bits)) << (item * bits % 32));
+            let first = item * bits / 32;
+            let shifted = (value & u64::MAX >> (64 - bits)) << (item * bits % 32);
             for (register, shift) in registers[first..].iter_mut().zip([0, 32]) {
                 register[lane] |= (shifted >> shift) as u32;
             }

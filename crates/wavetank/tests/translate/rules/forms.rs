@@ -36,7 +36,7 @@ impl Form {
             match error {
                 BuildError::Width { role, needed, .. } => self.operand(role)?.dwords = needed,
                 BuildError::Invalid(Invalid::Operand { role, .. }) if guesses => match self.operand(role) {
-                    Some(known) => known.value = *values.iter().skip_while(|&&it| it != known.value).nth(1)?,
+                    Some(known) => known.value = *values.iter().skip_while(|&&value| value != known.value).nth(1)?,
                     None => self.operands.push((role, Operand::new(values[0], 1))),
                 },
                 _ => return None,
@@ -46,7 +46,7 @@ impl Form {
     }
 
     fn operand(&mut self, role: Role) -> Option<&mut Operand> {
-        self.operands.iter_mut().find(|it| it.0 == role).map(|it| &mut it.1)
+        self.operands.iter_mut().find(|(other, _)| *other == role).map(|(_, operand)| operand)
     }
 
     /// Makes a change, and undoes it unless the result is legal.
@@ -59,12 +59,13 @@ impl Form {
     }
 
     fn set_field(&mut self, field: Field, value: i32) {
-        self.fields.retain(|it| it.0 != field);
+        self.fields.retain(|&(other, _)| other != field);
         self.fields.push((field, value));
     }
 
     fn with_address(mut self, random: &mut Rng) -> Self {
-        let (address, is_access) = ((Role::Addr, Value::Vgpr(ADDRESS)), self.name.matches('_').count() > 1);
+        let address = (Role::Addr, Value::Vgpr(ADDRESS));
+        let is_access = self.name.matches('_').count() > 1;
         let operands = match self.encoding {
             Encoding::Buffer if is_access => {
                 self.fields = [&[Field::Offen][..], &[Field::Offen], &[Field::Idxen], &[Field::Idxen, Field::Offen]]
@@ -158,7 +159,7 @@ fn field_value(random: &mut Rng, inst: &Inst, field: Field) -> Option<i32> {
 /// A form of the instruction `name`. If it `is_plain`, it has no modifier and its operands are registers.
 pub fn random_form(random: &mut Rng, target: Target, name: &'static str, encoding: Encoding, is_plain: bool) -> Inst {
     let mut form = Form { target, name, encoding, operands: Vec::new(), fields: Vec::new() }.with_address(random);
-    let fixed: Vec<Role> = form.operands.iter().map(|it| it.0).collect();
+    let fixed: Vec<Role> = form.operands.iter().map(|&(role, _)| role).collect();
     match encoding {
         Encoding::Dpp16 => form.fields.push((Field::DppCtrl, 0x152)),
         Encoding::Buffer | Encoding::Global | Encoding::Flat if name.contains("atomic") => {
@@ -167,36 +168,41 @@ pub fn random_form(random: &mut Rng, target: Target, name: &'static str, encodin
         _ => {}
     }
     let first = form.settle(true).unwrap_or_else(|| panic!("no form of {name} in {encoding:?} was found"));
-    if first.operand_type(Role::Src2).is_some_and(|it| it.element == Element::LaneMask) {
+    if first.operand_type(Role::Src2).is_some_and(|ty| ty.element == Element::LaneMask) {
         form.operand(Role::Src2).unwrap().value = VCC;
     }
     if name.contains("qsad") {
         form.operand(Role::Dst).unwrap().value = Value::Vgpr(8);
     }
-    for (field, _) in first.fields().filter(|it| !is_plain || it.0 == Field::BitOp3) {
+    for (field, _) in first.fields().filter(|&(field, _)| !is_plain || field == Field::BitOp3) {
         if let Some(value) = field_value(random, &first, field).filter(|_| random.u8(..4) != 0) {
             form.attempt(|form| {
                 form.set_field(field, value);
-                form.operands.retain(|it| (field, value, it.0) != (Field::Lds, 1, Role::Dst));
+                form.operands.retain(|&(role, _)| (field, value, role) != (Field::Lds, 1, Role::Dst));
             });
         }
     }
-    let roles: Vec<Role> = form.operands.iter().map(|it| it.0).filter(|role| !fixed.contains(role)).collect();
+    let roles: Vec<Role> = form.operands.iter().map(|&(role, _)| role).filter(|role| !fixed.contains(role)).collect();
     if random.u8(..3) == 0 {
         // These share one bit that says which file they are in.
         let together = [Role::Dst, Role::Src2, Role::Data0, Role::Data1];
         form.attempt(|form| {
-            form.operands.iter_mut().filter(|it| together.contains(&it.0)).for_each(|it| it.1.value = Value::Agpr(0))
+            form.operands
+                .iter_mut()
+                .filter(|(role, _)| together.contains(role))
+                .for_each(|(_, operand)| operand.value = Value::Agpr(0))
         });
     }
     for &role in roles.iter().cycle().take(3 * roles.len()) {
-        let is_mask = first.operand_type(role).is_some_and(|it| it.element == Element::LaneMask);
+        let is_mask = first.operand_type(role).is_some_and(|ty| ty.element == Element::LaneMask);
         let is_source = !is_plain && !is_mask && !matches!(role, Role::Dst | Role::CarryOut);
-        form.attempt(|form| form.operand(role).into_iter().for_each(|it| it.value = value(random, *it, is_source)));
+        form.attempt(|form| {
+            form.operand(role).into_iter().for_each(|operand| operand.value = value(random, *operand, is_source))
+        });
         let modify: fn(&mut Operand) = match random.u8(..12) {
-            0 => |it| it.neg = true,
-            1 => |it| it.abs = true,
-            2 | 3 => |it| it.sext = true,
+            0 => |operand| operand.neg = true,
+            1 => |operand| operand.abs = true,
+            2 | 3 => |operand| operand.sext = true,
             _ => continue,
         };
         form.attempt(|form| form.operand(role).into_iter().filter(|_| is_source).for_each(modify));

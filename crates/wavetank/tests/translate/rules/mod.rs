@@ -96,11 +96,13 @@ impl Setting {
             });
             let object = assemble(self.guest, &program.finish(self.modes));
             let Err(error) = self.run(host, &program, &object, &cases, findings) else {
-                let names =
-                    cases.iter().filter_map(|it| if let Case::Single(inst) = it { Some(inst.name()) } else { None });
+                let names = cases
+                    .iter()
+                    .filter_map(|case| if let Case::Single(inst) = case { Some(inst.name()) } else { None });
                 return findings.executed.extend(names.map(|name| (host.to_string(), name)));
             };
-            let (text, count) = (error.to_string(), cases.len());
+            let text = error.to_string();
+            let count = cases.len();
             let is_named = |inst: &Inst| text.contains(&format!("`{inst}`")) || text.contains(&format!("{inst}  ;"));
             cases.retain(|case| !matches!(case, Case::Single(inst) if is_named(inst)));
             if cases.len() == count {
@@ -120,7 +122,8 @@ impl Setting {
         findings: &mut Findings,
     ) -> Result<(), wavetank::Error> {
         let translated = wavetank::translate(object, host)?;
-        let has_accesses = cases.iter().any(|it| matches!(it, Case::Single(inst) if inst.tickets().next().is_some()));
+        let has_accesses =
+            cases.iter().any(|case| matches!(case, Case::Single(inst) if inst.tickets().next().is_some()));
         // A multiple of both granules, and then more than any host has.
         for lds_bytes in [51_200].into_iter().chain((has_accesses && self.guest == Gpu::Gfx950).then_some(102_400)) {
             let [guest, device] = [self.guest, host].map(|gpu| checking(gpu).build().unwrap());
@@ -131,11 +134,15 @@ impl Setting {
             };
             let known: Vec<_> = guest.take_findings().iter().map(wavetank::Finding::kind).collect();
             failures.extend(
-                device.take_findings().iter().filter(|it| !known.contains(&it.kind())).map(ToString::to_string),
+                device
+                    .take_findings()
+                    .iter()
+                    .filter(|finding| !known.contains(&finding.kind()))
+                    .map(ToString::to_string),
             );
-            findings
-                .failures
-                .extend(failures.iter().map(|it| format!("{host}, seed {}, {lds_bytes} of LDS: {it}", self.seed)));
+            findings.failures.extend(
+                failures.iter().map(|failure| format!("{host}, seed {}, {lds_bytes} of LDS: {failure}", self.seed)),
+            );
         }
         Ok(())
     }
@@ -144,11 +151,11 @@ impl Setting {
 /// Whether a matrix instruction's operands can each hold what suits them. Only its result may overlap others.
 fn has_distinct_inputs(inst: &Inst) -> bool {
     let is_sparse = inst.opcode().mfma().is_some_and(|shape| shape.is_sparse);
-    let inputs = inst.operands().filter(|it| it.0 != Role::Dst || is_sparse);
-    let ranges: Vec<_> = inputs.filter_map(|it| RegisterRange::of_operand(it.1)).collect();
-    let is_odd = |(role, it): (Role, wavetank_isa::Operand)| {
-        role != Role::Src2 && RegisterRange::of_operand(it).is_none()
-            || it.value == wavetank_isa::Value::Float(wavetank_isa::InlineFloat::InvTwoPi)
+    let inputs = inst.operands().filter(|&(role, _)| role != Role::Dst || is_sparse);
+    let ranges: Vec<_> = inputs.filter_map(|(_, operand)| RegisterRange::of_operand(operand)).collect();
+    let is_odd = |(role, operand): (Role, wavetank_isa::Operand)| {
+        role != Role::Src2 && RegisterRange::of_operand(operand).is_none()
+            || operand.value == wavetank_isa::Value::Float(wavetank_isa::InlineFloat::InvTwoPi)
     };
     !inst.operands().any(is_odd)
         && ranges.iter().enumerate().all(|(at, a)| ranges[..at].iter().all(|b| !a.overlaps(*b)))
@@ -163,30 +170,36 @@ fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
 fn check_all(guest: Gpu, usual: std::ops::Range<u64>, is_wanted: impl Fn(&str, Treatment) -> bool) {
     let (target, only): (Target, _) =
         (guest.to_string().parse().unwrap(), env::var("WAVETANK_TEST_ONLY").unwrap_or_default());
-    let (mut findings, mut owed) = (Findings::default(), BTreeSet::new());
-    for (seed, host) in seeds(usual.clone()).flat_map(|seed| HOSTS.map(|host| (seed, host))).filter(|it| it.1 != guest)
+    let mut findings = Findings::default();
+    let mut owed = BTreeSet::new();
+    for (seed, host) in
+        seeds(usual.clone()).flat_map(|seed| HOSTS.map(|host| (seed, host))).filter(|&(_, host)| host != guest)
     {
-        let (random, mut insts) = (&mut Rng::with_seed(seed), Vec::new());
+        let random = &mut Rng::with_seed(seed);
+        let mut insts = Vec::new();
         for name in
-            mnemonics(target).filter(|name| name.contains(&only) && !STEERING.iter().any(|it| name.contains(it)))
+            mnemonics(target).filter(|name| name.contains(&only) && !STEERING.iter().any(|part| name.contains(part)))
         {
             let opcode = target.opcode_named(name).unwrap();
             let [on_cdna, on_host] =
                 [Gpu::Gfx942, host].map(|gpu| treatment(opcode, gpu.to_string().parse().unwrap()).unwrap());
             let can_reach_lds = ["ds_", "flat_", "buffer_load", "global_load_lds", "scratch_load_lds"]
                 .iter()
-                .any(|it| name.starts_with(it));
+                .any(|prefix| name.starts_with(prefix));
             let is_copied = on_host == Treatment::Same && (!can_reach_lds || name.contains("format"));
             if !is_wanted(name, on_cdna) || is_copied || matches!(on_host, Treatment::Refused(_)) {
                 continue;
             }
             owed.insert((host.to_string(), name));
             for encoding in encodings(target, WaveSize::Wave64, opcode) {
-                for is_plain in [true, false].into_iter().filter(|&it| !it || seed == seeds(usual.clone()).start) {
+                for is_plain in
+                    [true, false].into_iter().filter(|&is_plain| !is_plain || seed == seeds(usual.clone()).start)
+                {
                     let mut forms =
                         std::iter::repeat_with(|| forms::random_form(random, target, name, encoding, is_plain));
-                    insts
-                        .extend(forms.by_ref().take(2000).find(|it| !name.contains("mfma") || has_distinct_inputs(it)));
+                    insts.extend(
+                        forms.by_ref().take(2000).find(|form| !name.contains("mfma") || has_distinct_inputs(form)),
+                    );
                 }
             }
         }
@@ -233,7 +246,7 @@ fn what_gfx942_means_otherwise_is_the_same_on_rdna() {
 fn modes_that_skip_index_and_round_are_the_same_on_every_host() {
     let mut findings = Findings::default();
     for (seed, host, lines) in
-        (0..4).flat_map(|seed| HOSTS.into_iter().flat_map(move |host| LINES.iter().map(move |it| (seed, host, it))))
+        (0..4).flat_map(|seed| HOSTS.into_iter().flat_map(move |host| LINES.iter().map(move |line| (seed, host, line))))
     {
         // RDNA refuses to index registers when some are in scratch, and VSKIP cannot be read into no register.
         let can_be_crowded = !lines.contains("gpr_idx") && !lines.contains("vskip");

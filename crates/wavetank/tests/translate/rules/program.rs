@@ -76,7 +76,7 @@ impl Program {
         let mut this = Self { live, memory: vec![0; BYTES / 4], ..Self::default() };
         this.text += "s_load_dwordx4 s[4:7], s[0:1], 0\ns_load_dwordx4 s[8:11], s[0:1], 16\ns_mov_b64 s[12:13], s[8:9]
             s_mov_b64 s[16:17], s[10:11]\ns_mov_b32 s11, 0x27000\ns_mov_b32 s14, 32\ns_mov_b64 s[18:19], 0\nv_lshlrev_b32 v48, 2, v0\n";
-        for number in (0..live[0]).filter(|&it| it != 48) {
+        for number in (0..live[0]).filter(|&number| number != 48) {
             line!(this, "v_add_u32 v{number}, {}, v48", number << 16);
         }
         (0..live[1]).for_each(|number| line!(this, "v_accvgpr_write_b32 a{number}, v{}", number % 48));
@@ -126,14 +126,16 @@ impl Program {
 
     /// Gives an access a region, and its lanes distinct places there. Some are out of range, where that is allowed.
     fn set_address(&mut self, random: &mut Rng, inst: &Inst) {
-        let element = inst.operand_type(Role::Data0).map_or(Element::B32, |it| it.element);
-        let (region, encoding) = (self.regions.len(), inst.encoding());
+        let element = inst.operand_type(Role::Data0).map_or(Element::B32, |ty| ty.element);
+        let region = self.regions.len();
+        let encoding = inst.encoding();
         let contents = data::registers(random, OperandType { element, packed: true }, REGION / 256, Style::Edges);
         let words = (0..64).flat_map(|lane| contents.iter().map(move |register| register[lane]));
         self.memory.splice(region * REGION / 4..(region + 1) * REGION / 4, words);
         self.regions.push((self.cases.len() - 1, element));
         self.move_region(region, true);
-        let (start, is_indexed) = ((region * REGION) as u32, inst.field(Field::Idxen) == Some(1));
+        let start = (region * REGION) as u32;
+        let is_indexed = inst.field(Field::Idxen) == Some(1);
         let mut places: [u32; 64] = std::array::from_fn(|lane| start + 32 * lane as u32);
         random.shuffle(&mut places);
         match encoding {
@@ -167,7 +169,7 @@ impl Program {
         let shape = inst.opcode().mfma();
         let wild = random.choice([None, Some(Role::Src0), Some(Role::Src1)]).unwrap();
         for (role, operand) in
-            inst.operands().filter(|it| !matches!(it.0, Role::Addr | Role::Base | Role::ScalarOffset))
+            inst.operands().filter(|(role, _)| !matches!(role, Role::Addr | Role::Base | Role::ScalarOffset))
         {
             let mut holds = inst.operand_type(role).unwrap();
             if holds.element == Element::F8f6f4 {
@@ -212,7 +214,8 @@ impl Program {
     /// Adds lines that find random bits in the first 16 vector registers, and leave their results there.
     pub fn add_lines(&mut self, random: &mut Rng, lines: &str) {
         self.cases.push(lines.to_owned());
-        let (holds, all) = (OperandType { element: Element::B32, packed: false }, Operand::new(Value::Vgpr(0), 16));
+        let holds = OperandType { element: Element::B32, packed: false };
+        let all = Operand::new(Value::Vgpr(0), 16);
         self.fill(all.value, &data::registers(random, holds, 16, Style::Edges));
         line!(self, "s_mov_b32 m0, {}", random.u32(..));
         self.run(
@@ -247,19 +250,19 @@ impl Program {
             "s_cselect_b32 s2, 1, 0\ns_mov_b64 s[0:1], exec\ns_mov_b64 exec, -1\ns_waitcnt 0\ns_getreg_b32 s3, hwreg(HW_REG_MODE, 0, 8)\nv_mov_b32 v49, 0"
         );
         let each = |is_scalar: bool| {
-            let is_wanted = move |it: &&(Operand, Element)| match it.0.value {
+            let is_wanted = move |(operand, _): &&(Operand, Element)| match operand.value {
                 Value::Sgpr(_) => is_scalar,
                 value => !is_scalar && matches!(value, Value::Vgpr(_) | Value::Agpr(_)),
             };
             results
                 .iter()
                 .filter(is_wanted)
-                .flat_map(|&(it, element)| (0..it.dwords).map(move |at| (name(it.value, at), element)))
+                .flat_map(|&(operand, element)| (0..operand.dwords).map(move |at| (name(operand.value, at), element)))
         };
         let scalars = ["s0", "s1", "vcc_lo", "vcc_hi", "m0", "s2", "s3"]
             .map(str::to_owned)
             .into_iter()
-            .chain(each(true).map(|it| it.0));
+            .chain(each(true).map(|(name, _)| name));
         scalars.enumerate().for_each(|(lane, scalar)| line!(self, "v_writelane_b32 v49, {scalar}, {lane}"));
         self.store("v49", format!("EXEC {exec:#x}: EXEC, VCC, M0, SCC, MODE and scalar results"), Element::B32);
         each(false)
@@ -280,7 +283,9 @@ impl Program {
         for (file, numbers) in [("v", 0..self.live[0]), ("a", 0..self.live[1]), ("s", 0..self.live[2])] {
             line!(self, "v_mov_b32 v49, 0");
             // The rest hold addresses.
-            for number in numbers.filter(|it| !matches!((file, it), ("v", 49..52) | ("s", 4..=10 | 12..=13 | 15..18))) {
+            for number in
+                numbers.filter(|number| !matches!((file, number), ("v", 49..52) | ("s", 4..=10 | 12..=13 | 15..18)))
+            {
                 if file == "a" {
                     line!(self, "v_accvgpr_read_b32 v50, a{number}\n{mix} v50, v49")
                 } else {
@@ -302,9 +307,11 @@ impl Program {
     }
 
     pub fn launch(&self, device: &Device, object: &[u8], lds_bytes: u32) -> Result<Results, Error> {
-        let (input, rows) = (device.upload(&[&self.input[..], &[0]].concat())?, device.zeroed(64 * self.rows.len())?);
-        let (memory, lds, kernel) =
-            (device.upload(&self.memory)?, device.zeroed(BYTES / 4)?, device.load(object)?.kernel("k")?);
+        let input = device.upload(&[&self.input[..], &[0]].concat())?;
+        let rows = device.zeroed(64 * self.rows.len())?;
+        let memory = device.upload(&self.memory)?;
+        let lds = device.zeroed(BYTES / 4)?;
+        let kernel = device.load(object)?.kernel("k")?;
         kernel
             .launch([1; 3], [64, 1, 1])
             .buffer(&input)
@@ -320,8 +327,8 @@ impl Program {
     pub fn differences(&self, Results(expected): &Results, Results(got): &Results) -> Vec<String> {
         let mut found = Vec::<(usize, String)>::new();
         let mut compare = |case: usize, what: &str, element, part: usize, places: [usize; 2], at: usize| {
-            let [a, b] =
-                [expected, got].map(|it| u64::from(it[part][places[0]]) | u64::from(it[part][places[1]]) << 32);
+            let [a, b] = [expected, got]
+                .map(|state| u64::from(state[part][places[0]]) | u64::from(state[part][places[1]]) << 32);
             // A sum of zeros can have either sign.
             let is_zero = |bits: u64| element == Element::F32 && self.cases[case].contains("mfma") && bits << 33 == 0;
             let is_dot_error = element == Element::F32 && is_f16_dot(&self.cases[case]) && are_close(a, b);
@@ -335,7 +342,7 @@ impl Program {
         while let Some((first, row)) = rows.next() {
             let second = if row.element == Element::F64 { rows.next().unwrap().0 } else { first };
             (0..64).for_each(|lane| {
-                compare(row.case, &row.what, row.element, 0, [first, second].map(|it| 64 * it + lane), lane)
+                compare(row.case, &row.what, row.element, 0, [first, second].map(|place| 64 * place + lane), lane)
             });
         }
         for (region, &(case, element)) in self.regions.iter().enumerate() {
@@ -344,6 +351,6 @@ impl Program {
                 compare(case, "LDS", element, 2, [at, at + 1], 4 * at);
             }
         }
-        found.into_iter().map(|it| it.1).collect()
+        found.into_iter().map(|(_, text)| text).collect()
     }
 }
