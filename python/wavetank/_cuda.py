@@ -174,7 +174,7 @@ def _replacements() -> Iterator[tuple[str, object]]:
         "get_device_properties": _properties,
         "get_device_name": lambda device=None: _properties(device).name,
         "get_device_capability": lambda device=None: (_properties(device).major, _properties(device).minor),
-        "get_arch_list": lambda: [_properties().gcnArchName],
+        "get_arch_list": lambda: [_properties().gcnArchName.partition(":")[0]],
         "mem_get_info": lambda device=None: (_properties(device).total_memory,) * 2,
         "reset_peak_memory_stats": lambda device=None: _check(device),
         "Event": Event,

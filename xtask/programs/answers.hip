@@ -101,6 +101,7 @@ void occupancy() {
     hipDeviceProp_t about;
     int number;
     (void)hipGetDeviceProperties(&about, 0);
+    SHOW(std::strlen(about.gcnArchName));
     SHOW(about.sharedMemPerBlock);
     SHOW(about.sharedMemPerBlockOptin);
     SHOW(about.sharedMemPerMultiprocessor);

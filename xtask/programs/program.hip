@@ -143,7 +143,7 @@ void properties(const char *gpu) {
     hipDeviceProp_tR0000 old;
     OK(hipGetDeviceProperties(&now, 0));
     OK(hipGetDevicePropertiesR0000(&old, 0));
-    EXPECT(!std::strcmp(now.gcnArchName, gpu) && !std::strcmp(old.gcnArchName, gpu));
+    EXPECT(!std::strncmp(now.gcnArchName, gpu, std::strlen(gpu)) && !std::strcmp(old.gcnArchName, now.gcnArchName));
     EXPECT(now.totalGlobalMem == old.totalGlobalMem && now.arch.has3dGrid && old.arch.hasDoubles);
     int value;
 #define NOW(field, attribute) \

@@ -205,6 +205,8 @@ pub struct TargetInfo {
     pub f32_atomics_flush_denormals: bool,
     /// Registers have ECC, so a load into one half of a register clears the other.
     pub register_ecc: bool,
+    /// What follows its name in a target id: the settings of SRAM ECC and XNACK, where it has them.
+    pub modes: &'static str,
     /// MODE has the IEEE and DX10_CLAMP bits. Without them, minima ignore every NaN, a clamp turns NaN into zero, and
     /// the output modifier always applies.
     pub has_ieee_mode: bool,
@@ -319,6 +321,7 @@ targets! {
         dot_flushes_denormals: true,
         f32_atomics_flush_denormals: true,
         register_ecc: true,
+        modes: ":sramecc+:xnack-",
         has_ieee_mode: true,
         permute_lanes: 64,
         matrix_sums: Some(MatrixSums::Pairwise),
@@ -422,6 +425,7 @@ targets! {
         dot_flushes_denormals: false,
         f32_atomics_flush_denormals: false,
         register_ecc: false,
+        modes: "",
         has_ieee_mode: true,
         permute_lanes: 32,
         matrix_sums: None,

@@ -21,7 +21,7 @@ fn both_layouts_of_the_properties_agree_with_the_attributes() {
         assert_eq!(call(by_name, &[(&mut new).word(), 0]) as i32, 0);
         ok!(hipGetDeviceProperties(&mut old, 0));
         assert_eq!((new[1472], old[792]), (0xff, 0xff));
-        assert_eq!([text((&new[1160]).word()), text((&old[396]).word())], ["gfx942"; 2]);
+        assert_eq!([text((&new[1160]).word()), text((&old[396]).word())], ["gfx942:sramecc+:xnack-"; 2]);
         for (attribute, in_new, in_old, expected) in [(74, 296, 264, 65_536), (87, 308, 276, 64), (63, 388, 336, 304)] {
             let all = [get!(hipDeviceGetAttribute(attribute, 0)) as u32, field(&new, in_new), field(&old, in_old)];
             assert_eq!(all, [expected; 3]);
