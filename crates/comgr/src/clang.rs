@@ -30,6 +30,24 @@ impl Clang {
         })
     }
 
+    /// Whether code is built as this option of comgr's asks: [`Self::compile`] gives it too, or it changes no result.
+    pub(crate) fn honours(option: &str) -> bool {
+        const GIVEN: [&str; 4] = ["-O3", "-mcumode", "-std=c++14", "-nogpuinc"];
+        // These concern AMD's headers, which no source here includes, and the split into bitcode and code generation.
+        const IDLE: [&str; 8] = [
+            "",
+            "-D__HIPCC_RTC__",
+            "-Xclang",
+            "-disable-llvm-passes",
+            "-aux-triple",
+            "x86_64-unknown-linux-gnu",
+            "-mllvm",
+            "-amdgpu-internalize-symbols",
+        ];
+        const IDLE_STARTS: [&str; 5] = ["--hip-version=", "-DHIP_VERSION_", "-Wno-", "--offload-arch=", "-I/opt/rocm"];
+        GIVEN.contains(&option) || IDLE.contains(&option) || IDLE_STARTS.iter().any(|start| option.starts_with(start))
+    }
+
     /// Builds HIP device code that includes no header. An error is the compiler's messages.
     pub(crate) fn compile(&self, gpu: &str, source: &[u8]) -> Result<Vec<u8>, String> {
         let flags = [

@@ -143,8 +143,22 @@ export! {
     // tinygrad always asks for the same things here, and `Clang` has its own spelling of them.
     fn amd_comgr_action_info_set_language(info: Handle, _language: u32) { exists(info) }
     fn amd_comgr_action_info_set_logging(info: Handle, _logging: bool) { exists(info) }
-    fn amd_comgr_action_info_set_option_list(info: Handle, _options: *const *const c_char, _count: usize) { exists(info) }
     fn amd_comgr_set_data_name(data: Handle, _name: *const c_char) { exists(data) }
+
+    fn amd_comgr_action_info_set_option_list(info: Handle, options: *const *const c_char, count: usize) {
+        if options.is_null() && count > 0 {
+            return INVALID_ARGUMENT;
+        }
+        for index in 0..count {
+            // SAFETY: see `export`.
+            let option = unsafe { CStr::from_ptr(*options.add(index)) }.to_string_lossy();
+            if !Clang::honours(&option) {
+                eprintln!("wavetank: its compiler library does not support the option {option:?}");
+                return INVALID_ARGUMENT;
+            }
+        }
+        exists(info)
+    }
 
     fn amd_comgr_action_info_set_isa_name(info: Handle, name: *const c_char) {
         let mut table = table();
@@ -202,6 +216,22 @@ export! {
         match perform(action, &gpu, input) {
             Ok(data) => add(output, data),
             Err(log) => add(output, Data { kind: LOG, bytes: format!("wavetank: {log}").into() }).max(FAILURE),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_option_that_would_be_ignored_is_refused() {
+        let mut info = 0;
+        assert_eq!(create(Object::Action(String::new()), Some(&mut info)), SUCCESS);
+        for (option, expected) in [(c"-O3", SUCCESS), (c"-ffast-math", INVALID_ARGUMENT), (c"-DN=4", INVALID_ARGUMENT)]
+        {
+            // SAFETY: the list has one string.
+            assert_eq!(unsafe { amd_comgr_action_info_set_option_list(info, &option.as_ptr(), 1) }, expected);
         }
     }
 }
