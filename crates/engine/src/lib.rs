@@ -1,7 +1,7 @@
 //! The vectorised wave interpreter, and the compiler of its hot code. Internal to wavetank: no stable interface.
 //!
 //! Map memory into an [`AddressSpace`], make a [`Kernel`] of a descriptor and its code there, and describe a launch
-//! in a [`Dispatch`]. Its [`Grid`] then advances whenever some thread gives it a [turn](Grid::turn). The engine owns
+//! in a [`Dispatch`]. Its [`Grid`] then advances whenever some thread gives it a [time slice](Grid::run_slice). The engine owns
 //! no threads and does no I/O.
 
 mod bits;
@@ -23,7 +23,7 @@ pub use fault::{AccessKind, DispatchError, Fault, FaultKind, Position};
 pub use guest_memory::{AddressSpace, Footprint, MapError, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE};
 pub use observer::{Access, Events, LaneBytes, Observer, Site, Space, Step};
 pub use ops::{Interrupt, Kernel, StrayLoadExcuse, canonical_name, compile::HOT};
-pub use schedule::{Dispatch, Grid, Outcome, Turn, WaveState, Worker};
+pub use schedule::{Dispatch, Grid, Outcome, SliceEnd, WaveState, Worker};
 pub use simd::VectorLevel;
 pub use vector::{dpp_source, swizzle_source};
 pub use wave::{Wave, lanes_of};

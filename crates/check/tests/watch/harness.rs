@@ -82,7 +82,7 @@ impl Launch {
         let checker = Arc::new(Mutex::new(Checker::new(&dispatch, plans, checks, counts, Box::new(finder))));
         dispatch.observer = Some(checker.clone());
         let (grid, mut worker) = (Grid::new(dispatch).unwrap(), Worker::default());
-        while grid.turn(&mut worker) != Turn::Finished {}
+        while grid.run_slice(&mut worker) != SliceEnd::Finished {}
         assert_eq!(grid.outcome(), Some(Outcome::Completed), "{text}");
         let (findings, stats) = checker.lock().unwrap().finish(&Code(kernel));
         (findings, stats.unwrap_or_default())

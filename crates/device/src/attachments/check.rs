@@ -6,7 +6,7 @@ use std::{
 };
 
 use wavetank_check::{Buffer, Check, Checker, Checks, Finding, Kind};
-use wavetank_engine::{Position, Space, Turn};
+use wavetank_engine::{Position, SliceEnd, Space};
 use wavetank_system::lock;
 
 use crate::{
@@ -80,10 +80,10 @@ impl Attachment for Checking {
         scene.running.static_findings(self.checks).for_each(|finding| listener.finding(finding));
     }
 
-    fn after_slice(&self, scene: &Scene, slice: &TimeSlice, turn: Turn) -> Option<Stop> {
+    fn after_slice(&self, scene: &Scene, slice: &TimeSlice, slice_end: SliceEnd) -> Option<Stop> {
         let news = lock(&self.checker).news(scene);
         news.into_iter().for_each(|finding| slice.listener.finding(finding));
-        let may_hang = self.checks.has(Check::Hangs) && turn == Turn::Waiting && slice.timeout.is_none();
+        let may_hang = self.checks.has(Check::Hangs) && slice_end == SliceEnd::Waiting && slice.timeout.is_none();
         (may_hang && self.is_hung(slice.activity, scene.memory)).then(|| {
             Stop::new(FaultKind::Hang, format!("every wave has been waiting for {} s", HANG_THRESHOLD.as_secs()))
         })

@@ -13,7 +13,7 @@ use std::{
     sync::{Arc, Mutex, Once, OnceLock},
 };
 
-use wavetank_engine::{Access, AccessKind, Events, Observer, Position, Site, Space, Step, Turn, Wave, lanes_of};
+use wavetank_engine::{Access, AccessKind, Events, Observer, Position, Site, SliceEnd, Space, Step, Wave, lanes_of};
 use wavetank_isa::Opcode;
 use wavetank_system::lock;
 
@@ -177,15 +177,15 @@ impl Attachment for Verification {
             self.original_launch.stop(stop.clone());
         }
         self.variables_copied.call_once(|| self.copy_variables());
-        let turn = self.original_launch.run(slice);
-        if turn != Turn::Finished {
-            return Prelude::Running(turn);
+        let slice_end = self.original_launch.run(slice);
+        if slice_end != SliceEnd::Finished {
+            return Prelude::Running(slice_end);
         }
         if let Some(fault) = self.original_launch.conclude(slice.listener) {
             return Prelude::Failed(fault);
         }
         self.expected.get_or_init(|| self.undo_original());
-        Prelude::Running(Turn::Worked)
+        Prelude::Running(SliceEnd::Worked)
     }
 
     fn judge(&self, scene: &Scene, listener: &dyn Listener) -> Option<Fault> {

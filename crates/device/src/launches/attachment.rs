@@ -6,7 +6,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use wavetank_engine::{Access, Dispatch, Events, Observer, Position, Site, Space, Step, Turn, Wave};
+use wavetank_engine::{Access, Dispatch, Events, Observer, Position, Site, SliceEnd, Space, Step, Wave};
 use wavetank_system::lock;
 
 use super::{Stop, TimeSlice};
@@ -25,8 +25,8 @@ pub(crate) trait Attachment: Send + Sync {
     /// The first wave is about to run. Other threads wait for this, so the launch has touched no memory.
     fn begin(&self, _scene: &Scene, _listener: &dyn Listener) {}
 
-    /// A time slice has ended with `turn`, and the launch has not. This can stop it.
-    fn after_slice(&self, _scene: &Scene, _slice: &TimeSlice, _turn: Turn) -> Option<Stop> {
+    /// A time slice has ended with `slice_end`, and the launch has not. This can stop it.
+    fn after_slice(&self, _scene: &Scene, _slice: &TimeSlice, _slice_end: SliceEnd) -> Option<Stop> {
         None
     }
 
@@ -49,7 +49,7 @@ pub(crate) enum Prelude {
     /// There is no more, and the time slice is unused.
     Done,
     /// It has used the time slice.
-    Running(Turn),
+    Running(SliceEnd),
     /// It has failed and has told the listener, and the launch fails with it.
     Failed(Arc<Fault>),
 }

@@ -23,7 +23,7 @@ pub(crate) use kernarg::Block;
 pub use kernarg::{Arguments, MAX_KERNARG_SIZE};
 use placement::{Backing, Placement};
 pub use shape::{MAX_GROUP_SIZE, Shape};
-use wavetank_engine::{Dispatch, Grid, Outcome, Position, Turn, WaveState, Worker};
+use wavetank_engine::{Dispatch, Grid, Outcome, Position, SliceEnd, WaveState, Worker};
 use wavetank_object::Hidden;
 
 use crate::{Dependency, Device, Error, Fault, FaultKind, Function, Listener, Progress, Task, reports::Scene};
@@ -196,18 +196,18 @@ impl Launch {
         }
     }
 
-    /// Runs for about a millisecond at most. After [`Turn::Finished`], call [`Launch::conclude`].
-    pub(crate) fn run(&self, slice: &mut TimeSlice) -> Turn {
+    /// Runs for about a millisecond at most. After [`SliceEnd::Finished`], call [`Launch::conclude`].
+    pub(crate) fn run(&self, slice: &mut TimeSlice) -> SliceEnd {
         let holdings = self.holdings();
-        let Some(holdings) = &*holdings else { return Turn::Idle };
+        let Some(holdings) = &*holdings else { return SliceEnd::Idle };
         let scene = holdings.scene(&self.shape);
         for attachment in &holdings.attachments {
             match attachment.run_first(slice, self.stopped.get()) {
                 Prelude::Done => {}
-                Prelude::Running(turn) => return turn,
+                Prelude::Running(slice_end) => return slice_end,
                 Prelude::Failed(fault) => {
                     self.failed_prelude.get_or_init(|| fault);
-                    return Turn::Finished;
+                    return SliceEnd::Finished;
                 }
             }
         }
@@ -215,20 +215,20 @@ impl Launch {
             holdings.attachments.iter().for_each(|attachment| attachment.begin(&scene, slice.listener));
             Instant::now()
         });
-        let Ok(turn) = panic::catch_unwind(AssertUnwindSafe(|| self.grid.turn(slice.worker))) else {
+        let Ok(slice_end) = panic::catch_unwind(AssertUnwindSafe(|| self.grid.run_slice(slice.worker))) else {
             *slice.worker = Worker::default();
             self.stop(Stop::new(FaultKind::Other, "the engine panicked; this is a bug in wavetank"));
-            return Turn::Finished;
+            return SliceEnd::Finished;
         };
-        if turn != Turn::Finished {
+        if slice_end != SliceEnd::Finished {
             for attachment in &holdings.attachments {
-                if let Some(stop) = attachment.after_slice(&scene, slice, turn) {
+                if let Some(stop) = attachment.after_slice(&scene, slice, slice_end) {
                     self.stop(stop);
                 }
             }
             self.supervise(&holdings.function, began.elapsed(), slice);
         }
-        turn
+        slice_end
     }
 
     /// Stops a launch that cannot or may not go on, and reports the progress of a long one.

@@ -18,7 +18,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use wavetank_engine::Turn;
+use wavetank_engine::SliceEnd;
 use wavetank_system::lock;
 
 use super::{
@@ -377,9 +377,9 @@ impl Pool {
                 Outcome::Finished(None)
             }
             Step::TimeSlice(launch) => match launch.run(slice) {
-                Turn::Finished => Outcome::Finished(launch.conclude(slice.listener)),
-                Turn::Worked => Outcome::Advanced,
-                Turn::Waiting | Turn::Idle => {
+                SliceEnd::Finished => Outcome::Finished(launch.conclude(slice.listener)),
+                SliceEnd::Worked => Outcome::Advanced,
+                SliceEnd::Waiting | SliceEnd::Idle => {
                     thread::yield_now();
                     Outcome::Polled
                 }

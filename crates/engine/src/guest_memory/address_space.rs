@@ -43,7 +43,7 @@ unsafe impl Sync for Region {}
 
 impl Region {
     /// Shows `len` bytes at `host` to kernels at the address `start`. The region drops `owner` when the last user,
-    /// which may be a running [turn](crate::Grid::turn), lets go of it.
+    /// which may be a running [time slice](crate::Grid::run_slice), lets go of it.
     ///
     /// # Safety
     /// The bytes must stay readable, and writable if `permission` allows it, until `owner` is dropped. So must the
@@ -148,7 +148,7 @@ impl AddressSpace {
         }
     }
 
-    /// Removes the region that starts at `start`. A turn that is using it keeps it until that turn ends.
+    /// Removes the region that starts at `start`. A time slice that is using it keeps it until that time slice ends.
     pub fn unmap(&self, start: u64) -> Option<Arc<Region>> {
         self.regions.write().unwrap_or_else(PoisonError::into_inner).remove(&start)
     }

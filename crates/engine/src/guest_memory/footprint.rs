@@ -1,6 +1,6 @@
 //! The bytes of global memory that a launch touches, at a fraction of what an observer costs.
 //!
-//! Each turn keeps a bit for each byte of the pages that it touches, and adds them to the launch's when it ends.
+//! Each time slice keeps a bit for each byte of the pages that it touches, and adds them to the launch's when it ends.
 
 use std::{
     collections::{BTreeMap, btree_map::Entry},
@@ -93,7 +93,7 @@ fn set(bits: &mut Bits, first: u64, count: u64) {
     bits[(last / 64) as usize % words] |= mask & u64::MAX >> (63 - last % 64);
 }
 
-/// What one turn has touched.
+/// What one time slice has touched.
 pub(crate) struct Marks {
     /// Keys, with their places in `pages`.
     recent: [(u64, usize); REMEMBERED],

@@ -1,4 +1,4 @@
-//! The allocations that a turn has used. Holding them keeps their memory alive even if they are freed meanwhile.
+//! The allocations that a time slice has used. Holding them keeps their memory alive even if they are freed meanwhile.
 
 use std::sync::Arc;
 
@@ -36,7 +36,7 @@ impl<'a> RegionCache<'a> {
         Self { recent: [Span::NONE; REMEMBERED], held: Vec::new(), memory, marks: keeps_marks.then(Marks::new) }
     }
 
-    /// Hands over what the turn has touched.
+    /// Hands over what the time slice has touched.
     pub fn add_to(&mut self, footprint: &Footprint) {
         if let Some(marks) = self.marks.take() {
             marks.add_to(footprint, &self.held);
@@ -91,7 +91,7 @@ impl<'a> RegionCache<'a> {
         });
     }
 
-    /// The host address of `size` bytes, valid for this kind of access until the turn ends.
+    /// The host address of `size` bytes, valid for this kind of access until the time slice ends.
     #[inline]
     pub(crate) fn host(&mut self, hint: u8, access: AccessKind, address: u64, size: u32) -> Result<*mut u8, FaultKind> {
         let span = self.span(hint, address);

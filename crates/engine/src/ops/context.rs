@@ -64,7 +64,7 @@ pub(crate) enum Stop {
 /// Prime, because functions are aligned.
 const REMEMBERED_JUMPS: usize = 13;
 
-/// The state of one turn.
+/// The state of one time slice.
 pub(crate) struct Context<'a> {
     /// Lane offsets, spilled for a gather or a scatter.
     pub offsets: Row,
@@ -74,7 +74,7 @@ pub(crate) struct Context<'a> {
     pub lds: Vec<u8>,
     pub lds_extent: Extent,
     pub matrix: &'a mut Workspace,
-    /// The work left in the turn; see `Emitter::charge`.
+    /// The work left in the time slice; see `Emitter::charge`.
     pub budget: i64,
     /// The running wave gives way at its first jump with a budget below this.
     pub floor: i64,

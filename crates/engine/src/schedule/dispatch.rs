@@ -35,7 +35,7 @@ pub struct Dispatch {
     pub interrupt: Option<Interrupt>,
     /// Without this, every stray load is a fault.
     pub excuses_stray_load: Option<StrayLoadExcuse>,
-    /// What watches the launch. It is locked for each turn, so an observed launch runs on one thread at a time.
+    /// What watches the launch. It is locked for each time slice, so an observed launch runs on one thread at a time.
     pub observer: Option<Arc<Mutex<dyn Observer>>>,
     /// Where the bytes that it touches are noted.
     pub footprint: Option<Arc<Footprint>>,

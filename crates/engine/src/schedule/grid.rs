@@ -25,34 +25,34 @@ use crate::{
     wave::{Extent, Row},
 };
 
-/// The work in one turn: about a millisecond.
-const TURN_BUDGET: i64 = 400_000;
+/// The work in one time slice: about a millisecond.
+const SLICE_BUDGET: i64 = 400_000;
 /// The work that a thread takes on at once, so that it seldom locks and the threads still finish together.
 const CLAIM_BUDGET: i64 = 10_000;
 /// What admitting a wave costs.
 const WAVE_START: i64 = 8;
-/// A workgroup that runs for this many turns may be spinning in a way that was not recognised.
+/// A workgroup that runs for this many time slices may be spinning in a way that was not recognised.
 const SUSPECT_AGE: u32 = 32;
 /// Hardware too holds fewer workgroups when their scratch would not fit.
 const MOST_SCRATCH: u64 = 16 << 30;
 
-/// One thread's buffers, kept between turns and launches so that a small launch allocates little.
+/// One thread's buffers, kept between time slices and launches so that a small launch allocates little.
 #[derive(Default)]
 pub struct Worker {
     spare: Option<Workgroup>,
     matrix: Box<Workspace>,
 }
 
-/// What a turn did.
+/// What a time slice did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Turn {
+pub enum SliceEnd {
     /// It got work done.
     Worked,
     /// Every workgroup that it ran is waiting for something else: another thread, launch or the host.
     Waiting,
     /// It found nothing to do: other threads hold what is left, or the launch is over.
     Idle,
-    /// It ended the launch. Exactly one turn says this, after all others have left.
+    /// It ended the launch. Exactly one time slice says this, after all others have left.
     Finished,
 }
 
@@ -75,8 +75,8 @@ struct State {
     /// Admitted, but handed back before they started.
     unstarted: Vec<Range<u64>>,
     parked: VecDeque<Workgroup>,
-    /// The turns under way.
-    turns: u32,
+    /// The time slices under way.
+    slices: u32,
     fault: Option<Box<Fault>>,
     cancelled: bool,
     outcome: Option<Outcome>,
@@ -100,7 +100,7 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// Checks a launch and prepares it. Nothing runs until the first turn.
+    /// Checks a launch and prepares it. Nothing runs until the first time slice.
     pub fn new(dispatch: Dispatch) -> Result<Self, DispatchError> {
         dispatch.validate()?;
         let entry = Entry::new(&dispatch)?;
@@ -124,33 +124,33 @@ impl Grid {
         (self.state().finished, self.total)
     }
 
-    /// How the launch ended, once a turn has said [`Turn::Finished`].
+    /// How the launch ended, once a time slice has said [`SliceEnd::Finished`].
     pub fn outcome(&self) -> Option<Outcome> {
         self.state().outcome.clone()
     }
 
-    /// Abandons the launch. It still takes a turn to finish.
+    /// Abandons the launch. It still takes a time slice to finish.
     pub fn cancel(&self) {
         self.state().cancelled = true;
     }
 
-    /// Whether a turn that starts now would find something to do. Only another turn or a cancellation changes this.
+    /// Whether a time slice that starts now would find something to do. Only another time slice or a cancellation changes this.
     pub fn has_work(&self) -> bool {
         let state = self.state();
         if state.outcome.is_some() || state.is_stopping() {
-            return state.outcome.is_none() && state.turns == 0;
+            return state.outcome.is_none() && state.slices == 0;
         }
         !state.parked.is_empty() || !state.unstarted.is_empty() || self.room(&state) > 0
     }
 
     /// Runs workgroups on this thread for about a millisecond at most.
-    pub fn turn(&self, worker: &mut Worker) -> Turn {
-        self.state().turns += 1;
-        let turn = self.work(worker);
+    pub fn run_slice(&self, worker: &mut Worker) -> SliceEnd {
+        self.state().slices += 1;
+        let slice_end = self.work(worker);
         let mut state = self.state();
-        state.turns -= 1;
-        if state.turns > 0 || state.outcome.is_some() || !state.is_stopping() && state.finished < self.total {
-            return turn;
+        state.slices -= 1;
+        if state.slices > 0 || state.outcome.is_some() || !state.is_stopping() && state.finished < self.total {
+            return slice_end;
         }
         let parked = std::mem::take(&mut state.parked);
         state.outcome = Some(match state.fault.clone() {
@@ -162,7 +162,7 @@ impl Grid {
                 Outcome::Cancelled(waves)
             }
         });
-        Turn::Finished
+        SliceEnd::Finished
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -174,7 +174,7 @@ impl Grid {
         (self.total - state.admitted).min(self.most_resident - (state.admitted - state.finished))
     }
 
-    fn work(&self, worker: &mut Worker) -> Turn {
+    fn work(&self, worker: &mut Worker) -> SliceEnd {
         let _default = DefaultFloatEnv::enter();
         let mut observer =
             self.dispatch.observer.as_ref().map(|observer| observer.lock().unwrap_or_else(PoisonError::into_inner));
@@ -186,7 +186,7 @@ impl Grid {
             lds: Vec::new(),
             lds_extent: Extent::default(),
             matrix: &mut worker.matrix,
-            budget: TURN_BUDGET,
+            budget: SLICE_BUDGET,
             floor: 0,
             events: observer.as_ref().map_or(crate::observer::Events::NONE, |observer| observer.events()),
             observer: observer.as_deref_mut().map(|observer| observer as &mut dyn Observer),
@@ -200,9 +200,9 @@ impl Grid {
             jumps: [None; _],
             spills: MaybeUninit::uninit(),
         };
-        let mut tally = Tally { turn: Turn::Idle, finished: 0, spare: &mut worker.spare };
+        let mut tally = Tally { slice_end: SliceEnd::Idle, finished: 0, spare: &mut worker.spare };
 
-        // The longest-parked workgroup goes first. If it is simply slow, it uses up the turn and nothing is admitted.
+        // The longest-parked workgroup goes first. If it is simply slow, it uses up the time slice and nothing is admitted.
         let mut to_resume = self.state().parked.len();
         let mut batch = 1;
         let mut admit_next = false;
@@ -227,7 +227,7 @@ impl Grid {
             admit_next = true;
             let pause = workgroup.run(&mut cx);
             if matches!(pause, Ok(Pause::Preempted)) && workgroup.age % SUSPECT_AGE == SUSPECT_AGE - 1 {
-                cx.budget = TURN_BUDGET / 2;
+                cx.budget = SLICE_BUDGET / 2;
             }
             self.settle(workgroup, pause, &mut tally);
         }
@@ -235,7 +235,7 @@ impl Grid {
             cx.regions.add_to(footprint);
         }
         self.state().finished += tally.finished;
-        tally.turn
+        tally.slice_end
     }
 
     /// Takes up to `batch` workgroups that have not started.
@@ -261,7 +261,7 @@ impl Grid {
                 break pause;
             }
             tally.finished += 1;
-            tally.turn = Turn::Worked;
+            tally.slice_end = SliceEnd::Worked;
         };
         if !claim.is_empty() {
             self.state().unstarted.push(claim);
@@ -271,7 +271,8 @@ impl Grid {
 
     fn settle(&self, mut workgroup: Workgroup, pause: Result<Pause, Box<Fault>>, tally: &mut Tally) {
         let stalled = matches!(pause, Ok(Pause::Stalled));
-        tally.turn = if stalled && tally.turn != Turn::Worked { Turn::Waiting } else { Turn::Worked };
+        tally.slice_end =
+            if stalled && tally.slice_end != SliceEnd::Worked { SliceEnd::Waiting } else { SliceEnd::Worked };
         match pause {
             Ok(Pause::Finished) => {
                 tally.finished += 1;
@@ -288,9 +289,9 @@ impl Grid {
     }
 }
 
-/// What a turn has done so far.
+/// What a time slice has done so far.
 struct Tally<'a> {
-    turn: Turn,
+    slice_end: SliceEnd,
     /// Workgroups that the shared state does not count yet.
     finished: u64,
     spare: &'a mut Option<Workgroup>,

@@ -8,5 +8,5 @@ mod shuffle;
 mod workgroup;
 
 pub use dispatch::Dispatch;
-pub use grid::{Grid, Outcome, Turn, Worker};
+pub use grid::{Grid, Outcome, SliceEnd, Worker};
 pub use workgroup::WaveState;

@@ -25,7 +25,7 @@ pub enum WaveState {
 /// Why a workgroup left off.
 pub(super) enum Pause {
     Finished,
-    /// The turn is over.
+    /// The time slice is over.
     Preempted,
     /// It cannot go on until something else runs.
     Stalled,
@@ -69,7 +69,7 @@ pub(super) struct Workgroup {
     /// Its place in the grid.
     index: u64,
     shuffle: Option<Shuffle>,
-    /// How many turns have ended with it still running.
+    /// How many time slices have ended with it still running.
     pub age: u32,
 }
 

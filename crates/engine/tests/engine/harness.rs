@@ -103,7 +103,7 @@ impl Machine {
 pub fn finish(grid: &Grid) -> Outcome {
     let mut worker = Worker::default();
     while grid.outcome().is_none() {
-        grid.turn(&mut worker);
+        grid.run_slice(&mut worker);
     }
     grid.outcome().unwrap()
 }

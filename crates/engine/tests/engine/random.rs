@@ -152,7 +152,7 @@ fn random_words_end_cleanly_and_write_nothing_outside_their_memory() {
             .map(unsafe { Region::new(0, backing.as_mut_ptr().add(4096), 4096, Permission::Write, ()) })
             .unwrap();
         let grid = Grid::new(Dispatch { lds_bytes: 512, scratch_bytes: 16, ..machine.dispatch(1, 64) }).unwrap();
-        grid.turn(&mut Worker::default());
+        grid.run_slice(&mut Worker::default());
         grid.cancel();
         faults += usize::from(matches!(finish(&grid), Outcome::Faulted(fault) if !fault.to_string().is_empty()));
         assert!(backing[..4096].iter().chain(&backing[8192..]).all(|&byte| byte == 0xa5), "{code:x?}");

@@ -99,7 +99,7 @@ fn a_cancelled_hang_says_where_its_waves_are() {
         1,
     );
     let grid = Grid::new(machine.dispatch(1, 128)).unwrap();
-    assert_eq!(grid.turn(&mut Worker::default()), Turn::Worked);
+    assert_eq!(grid.run_slice(&mut Worker::default()), SliceEnd::Worked);
     grid.cancel();
     let at = |wave, offset| Position { workgroup: [0; 3], wave, address: CODE + offset };
     assert_eq!(
