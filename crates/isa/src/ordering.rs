@@ -46,7 +46,7 @@ impl Target {
                 plain_loads: Reach::Wave,
                 plain_stores: Reach::Wave,
             },
-            Generation::Rdna3 => Caches {
+            Generation::Rdna3 | Generation::Rdna35 => Caches {
                 write_back: None,
                 invalidate: "buffer_gl1_inv and buffer_gl0_inv",
                 plain_loads: unit,

@@ -33,6 +33,7 @@ pub(crate) enum Generation {
     Cdna3,
     Cdna4,
     Rdna3,
+    Rdna35,
     Rdna4,
 }
 
@@ -474,6 +475,35 @@ targets! {
         wmma_layout: Some(WmmaLayout::Spread),
         cycle_counter_bits: 64,
         ..Gfx1100
+    };
+
+    /// RDNA3.5: Ryzen AI Max.
+    Gfx1151 = TargetInfo {
+        name: "gfx1151",
+        product: "AMD Radeon 8060S Graphics",
+        generation: Generation::Rdna35,
+        tables: "gfx1151",
+        pci_device: 0x1586,
+        driver_family: 150,
+        version: [11, 5, 1],
+        elf_machine: 0x4a,
+        compute_units: 20,
+        dpp_takes_scalars: true,
+        wide_mad_writes_early: false,
+        has_vector_captures: false,
+        ..Gfx1100
+    };
+
+    /// RDNA4: Radeon RX 9060.
+    Gfx1200 = TargetInfo {
+        name: "gfx1200",
+        product: "AMD Radeon RX 9060 XT",
+        pci_device: 0x7590,
+        version: [12, 0, 0],
+        elf_machine: 0x48,
+        compute_units: 16,
+        has_vector_captures: false,
+        ..Gfx1201
     };
 }
 

@@ -19,7 +19,7 @@ pub(crate) const OS_ABI_HSA: u8 = 64;
 pub struct Machine(pub u8);
 
 /// Widespread GPUs that are not emulated, so that an error can name them.
-const OTHERS: [(u8, &str); 10] = [
+const OTHERS: [(u8, &str); 8] = [
     (0x2a, "gfx803"),
     (0x2c, "gfx900"),
     (0x2f, "gfx906"),
@@ -28,8 +28,6 @@ const OTHERS: [(u8, &str); 10] = [
     (0x36, "gfx1030"),
     (0x46, "gfx1101"),
     (0x47, "gfx1102"),
-    (0x48, "gfx1200"),
-    (0x4a, "gfx1151"),
 ];
 
 impl Machine {

@@ -171,20 +171,22 @@ fn symbols(target: Target) -> Result<String> {
 }
 
 pub fn path(target: Target) -> PathBuf {
-    tools::root().join(format!("crates/isa/tables/{target}.txt"))
+    tools::root().join(format!("crates/isa/tables/{}.txt", target.info().tables))
 }
 
 /// The table of `target`, as it should be.
 pub fn generate(target: Target) -> Result<String> {
     let sections = tools::parallel(layout::formats(target.info().family), |format| section(target, format));
+    let owner = target.info().tables;
     let heading = format!(
-        "# The instructions of {target}, measured with llvm-mc-22. Do not edit: run `cargo xtask tables`.\n\
+        "# The instructions of {owner}, measured with llvm-mc-22. Do not edit: run `cargo xtask tables`.\n\
          # docs/instruction-set.md explains the notation.\nversion 1\n"
     );
     Ok(heading + &sections.into_iter().collect::<Result<String>>()? + &symbols(target)?)
 }
 
-/// Fails, naming the first difference, unless the committed table of `target` is as it should be.
+/// Fails, naming the first difference, unless the committed table of `target` is as it should be. A target that
+/// shares a table is measured too, which shows that it may.
 pub fn check(target: Target) -> Result<()> {
     let (path, fresh) = (path(target), generate(target)?);
     let committed = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -202,6 +204,7 @@ pub fn run(only_check: bool) -> Result<()> {
         return Target::ALL.into_iter().try_for_each(check);
     }
     // Measure everything first, so that a failure leaves no table half refreshed.
-    let tables = Target::ALL.into_iter().map(generate).collect::<Result<Vec<_>>>()?;
-    Target::ALL.into_iter().zip(tables).try_for_each(|(target, text)| Ok(fs::write(path(target), text)?))
+    let owners: Vec<Target> = Target::ALL.into_iter().filter(|target| target.has_own_tables()).collect();
+    let tables = owners.iter().copied().map(generate).collect::<Result<Vec<_>>>()?;
+    owners.into_iter().zip(tables).try_for_each(|(target, text)| Ok(fs::write(path(target), text)?))
 }

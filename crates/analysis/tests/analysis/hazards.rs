@@ -38,6 +38,7 @@ fn wait_states_are_those_of_the_cdna3_manual() {
         ("s_mov_b32 m0, 0", "buffer_load_dword v0, s[0:3], 0 offen lds", 0),
         ("buffer_store_dwordx4 v[0:3], off, s[0:3], 0", "v_mov_b32 v2, 0", 2),
         ("buffer_store_dwordx4 v[0:3], off, s[0:3], s4", "v_mov_b32 v2, 0", 0),
+        ("v_exp_f32 v1, v0", "v_cvt_pkaccum_u8_f32 v1, v2, v3", 1),
         ("v_mov_b32 v16, 0", mfma, 2),
         (mfma, mfma, 0),
         (mfma, "v_add_f32 v20, v15, v20", 11),
@@ -128,4 +129,11 @@ fn a_rule_has_one_name_on_a_target() {
         let names: std::collections::HashSet<_> = rules.iter().map(|rule| rule.name).collect();
         assert_eq!(names.len(), rules.len());
     }
+}
+
+#[test]
+fn only_the_first_rdna3_needs_a_wait_for_a_transcendental() {
+    let text = "v_exp_f32 v1, v0; v_add_f32 v2, v1, v1";
+    assert_eq!(found(Gfx1100, text), ["trans-then-valu"]);
+    assert_eq!(found(Gfx1151, text), [""; 0]);
 }

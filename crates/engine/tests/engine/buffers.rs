@@ -10,7 +10,7 @@ const SWIZZLE: u32 = 1 << 31;
 const DWORDS: u32 = 1024;
 
 fn is_rdna(target: Target) -> bool {
-    matches!(target, Gfx1100 | Gfx1201)
+    target.info().has_workgroup_processors
 }
 
 /// The raw resource that Tensile makes is in s[0:3], and s4 is a scalar offset of zero.

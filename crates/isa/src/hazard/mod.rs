@@ -189,6 +189,7 @@ pub fn rules(target: Target, wave: WaveSize) -> &'static [Rule] {
                 Generation::Cdna3 => cdna::rules(1),
                 Generation::Cdna4 => cdna::rules(2),
                 Generation::Rdna3 => rdna::rdna3_rules(wave),
+                Generation::Rdna35 => rdna::rdna35_rules(wave),
                 Generation::Rdna4 => rdna::rdna4_rules(),
             })
         })

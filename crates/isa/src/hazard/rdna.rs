@@ -102,6 +102,14 @@ pub(super) fn rdna3_rules(wave: WaveSize) -> Vec<Rule> {
     }
 }
 
+/// RDNA3's, but hardware waits for a transcendental's result.
+pub(super) fn rdna35_rules(wave: WaveSize) -> Vec<Rule> {
+    match wave {
+        WaveSize::Wave32 => BOTH.to_vec(),
+        WaveSize::Wave64 => [BOTH, &[PARTIAL_FORWARDING], MASK_REWRITES].concat(),
+    }
+}
+
 pub(super) fn rdna4_rules() -> Vec<Rule> {
     [BOTH, SGPR_REWRITES].concat()
 }

@@ -12,7 +12,7 @@ use std::{fs, num::NonZeroUsize, path::PathBuf};
 use tempfile::TempDir;
 use wavetank::{CompileError, Device, Gpu};
 
-const GPUS: [Gpu; 5] = [Gpu::Gfx90a, Gpu::Gfx942, Gpu::Gfx950, Gpu::Gfx1100, Gpu::Gfx1201];
+const GPUS: [Gpu; 7] = [Gpu::Gfx90a, Gpu::Gfx942, Gpu::Gfx950, Gpu::Gfx1100, Gpu::Gfx1201, Gpu::Gfx1151, Gpu::Gfx1200];
 /// The folder of the file tests, which also has `kernel.inc` and `launch.json`.
 const FILES: &str = "tests/compile/files";
 
