@@ -73,7 +73,8 @@ impl Cfg {
 
     /// For each block, how many loops it lies in.
     pub fn loop_depths(&self) -> Vec<u32> {
-        let (mut depths, mut open) = (vec![0; self.ranks.len()], Vec::new());
+        let mut depths = vec![0; self.ranks.len()];
+        let mut open = Vec::new();
         for (rank, end) in self.loop_ends().enumerate() {
             open.retain(|&end| end >= rank);
             open.extend(end);

@@ -27,7 +27,7 @@ fn registers_of(operand: Operand) -> impl Iterator<Item = Option<Register>> {
 
 impl Constants {
     fn get(&self, register: Register) -> Option<Known> {
-        self.registers.iter().find(|it| it.0 == register).map(|it| it.1)
+        self.registers.iter().find(|&&(known, _)| known == register).map(|&(_, value)| value)
     }
 
     /// The value of the operand that plays `role` in the instruction at `address`.
@@ -79,7 +79,7 @@ impl Constants {
                 .any(|operand| !matches!(operand.value, Value::Vgpr(_) | Value::Agpr(_)));
         if writes_scalars && !self.registers.is_empty() {
             let effects = inst.effects();
-            self.registers.retain(|it| !effects.writes_indexed && !effects.writes.contains(&it.0));
+            self.registers.retain(|&(known, _)| !effects.writes_indexed && !effects.writes.contains(&known));
         }
         let (Some(result), Some(destination)) = (result, inst.operand(Role::Dst)) else { return };
         for (register, shift) in registers_of(destination).zip([0, 32]) {

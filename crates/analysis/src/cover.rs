@@ -73,7 +73,8 @@ impl Analysis<'_> {
 
     /// The instructions that can run right after the one at `place`.
     fn next_places(&self, place: Place) -> Vec<Place> {
-        let (mut found, mut seen) = (Vec::new(), HashSet::new());
+        let mut found = Vec::new();
+        let mut seen = HashSet::new();
         let mut waiting = vec![Place { index: place.index + 1, ..place }];
         while let Some(place) = waiting.pop() {
             let block = &self.graph.blocks[place.block];
@@ -93,7 +94,8 @@ impl Analysis<'_> {
         step: impl Fn(Place) -> Vec<Place>,
         barriers: &mut BTreeSet<Place>,
     ) -> Vec<Place> {
-        let (mut seen, mut waiting) = (BTreeSet::new(), step(start));
+        let mut seen = BTreeSet::new();
+        let mut waiting = step(start);
         while let Some(place) = waiting.pop() {
             if place != start && is_barrier(&self.graph[place]) {
                 barriers.insert(place);
@@ -133,7 +135,8 @@ impl Analysis<'_> {
         if ended.is_empty() {
             return Some(Cover::NothingInFlight { since: self.earlier_waits(wait) });
         }
-        let (mut ends, mut ordering) = (BTreeSet::new(), None);
+        let mut ends = BTreeSet::new();
+        let mut ordering = None;
         for pending in ended {
             let mut alone = before.clone();
             alone.pending = vec![pending];
@@ -147,7 +150,8 @@ impl Analysis<'_> {
 
     /// Follows the one operation in `state` from the absent `wait` to its `ends`. Returns what goes wrong before them.
     fn follow_operation(&self, state: InFlight, wait: Place, ends: &mut BTreeSet<Place>) -> Option<Cover> {
-        let (mut seen, mut ordering) = (HashSet::new(), None);
+        let mut seen = HashSet::new();
+        let mut ordering = None;
         let mut waiting: Vec<_> = self.next_places(wait).into_iter().map(|next| (next, state.clone())).collect();
         while let Some((place, mut state)) = waiting.pop() {
             let pending = state.pending[0];
@@ -176,7 +180,8 @@ impl Analysis<'_> {
 
     /// Whether it could matter to memory that the instruction at `place` runs before `pending` is over.
     fn may_overtake(&self, place: Place, pending: &Pending) -> bool {
-        let (inst, profile) = (&self.graph[place], self.profile(place));
+        let inst = &self.graph[place];
+        let profile = self.profile(place);
         let class = inst.opcode().class();
         let is_fence = matches!(
             class,
@@ -186,7 +191,8 @@ impl Analysis<'_> {
         let Some(operation) = pending.operation else {
             return is_fence || is_message || profile.is(kind::VMEM | kind::LDS | kind::SMEM);
         };
-        let (earlier, later) = (Access::of(&self.graph[operation]), Access::of(inst));
+        let earlier = Access::of(&self.graph[operation]);
+        let later = Access::of(inst);
         match self.graph[operation].opcode().unit() {
             // The scalar cache is not coherent, so scalar loads are only of what does not change.
             Unit::ScalarMemory if earlier.writes == 0 => false,
@@ -243,7 +249,8 @@ impl Analysis<'_> {
     }
 
     fn follow_hazard(&self, open: Open, enders: u128, padding: Place) -> Cover {
-        let (mut seen, mut ends) = (HashSet::new(), BTreeSet::new());
+        let mut seen = HashSet::new();
+        let mut ends = BTreeSet::new();
         let mut waiting: Vec<_> = self.next_places(padding).into_iter().map(|next| (next, open)).collect();
         while let Some((place, mut open)) = waiting.pop() {
             if !seen.insert((place, open.left)) {

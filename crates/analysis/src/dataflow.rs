@@ -37,7 +37,8 @@ impl<'a> Analysis<'a> {
         // A graph with no instruction needs nothing on any target.
         let machine = graph.insts().next().map(|(_, inst)| (inst.target(), inst.wave()));
         let (target, wave) = machine.unwrap_or((Target::ALL[0], WaveSize::Wave64));
-        let (mut profiles, mut known) = (Vec::new(), FxHashMap::default());
+        let mut profiles = Vec::new();
+        let mut known = FxHashMap::default();
         let mut share = |inst: &Inst| {
             *known.entry(inst.key()).or_insert_with(|| {
                 profiles.push(Profile::of(inst));
@@ -101,7 +102,8 @@ impl<'a> Analysis<'a> {
 
         let mut waiting = BTreeSet::from([0]);
         while let Some(rank) = waiting.pop_first() {
-            let (block, successors) = (order[rank], &self.graph.blocks[order[rank]].successors);
+            let block = order[rank];
+            let successors = &self.graph.blocks[order[rank]].successors;
             let Some(mut state) = states[block].clone() else { continue };
             found[block].clear();
             self.places(block).for_each(|place| step(&mut state, place, &mut found[block]));
@@ -133,7 +135,8 @@ pub(crate) fn join_by_key<T: Copy, K: Ord, U: Ord>(
 ) -> bool {
     ours.sort_by(|a, b| key(a).cmp(&key(b)).then_with(|| urgency(b).cmp(&urgency(a))));
     ours.dedup_by(|a, b| key(a) == key(b));
-    let (known, mut is_changed) = (ours.len(), false);
+    let known = ours.len();
+    let mut is_changed = false;
     for item in theirs {
         match ours[..known].binary_search_by_key(&key(item), &key) {
             Ok(index) if urgency(item) <= urgency(&ours[index]) => continue,

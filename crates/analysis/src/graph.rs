@@ -69,8 +69,8 @@ impl Graph {
     /// Every instruction, block by block.
     pub fn insts(&self) -> impl Iterator<Item = (Place, &Inst)> {
         let blocks = self.blocks.iter().enumerate();
-        blocks.flat_map(|(block, it)| {
-            it.insts.iter().enumerate().map(move |(index, inst)| (Place { block, index }, inst))
+        blocks.flat_map(|(block, contents)| {
+            contents.insts.iter().enumerate().map(move |(index, inst)| (Place { block, index }, inst))
         })
     }
 
@@ -78,7 +78,8 @@ impl Graph {
     pub fn apply(&mut self, edits: Vec<Edit>) {
         for edits in edits.chunk_by(|a, b| a.at.block == b.at.block) {
             let old = std::mem::take(&mut self.blocks[edits[0].at.block].insts);
-            let (mut new, mut copied) = (Vec::with_capacity(old.len() + edits.len()), 0);
+            let mut new = Vec::with_capacity(old.len() + edits.len());
+            let mut copied = 0;
             for edit in edits {
                 new.extend(&old[copied..edit.at.index]);
                 new.extend(&edit.inserts);

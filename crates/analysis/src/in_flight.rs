@@ -120,11 +120,12 @@ impl InFlight {
         analysis: &'a Analysis<'_>,
         place: Place,
     ) -> impl Iterator<Item = (&'a Pending, RegisterRange, bool)> {
-        let (inst, profile) = (&analysis.graph[place], analysis.profile(place));
+        let inst = &analysis.graph[place];
+        let profile = analysis.profile(place);
         // A load into half a register keeps the other half without reading it.
         let is_load = profile.is(kind::VMEM | kind::LDS) && !profile.is(kind::STORE);
         self.pending.iter().filter_map(move |pending| {
-            let common = |usage, files| profile.registers(usage, files).find(|it| it.overlaps(pending.registers));
+            let common = |usage, files| profile.registers(usage, files).find(|used| used.overlaps(pending.registers));
             let touched = common(usage::READ | usage::WRITE, !0)?;
             let read = match is_load {
                 true => common(usage::SOURCE, file::VECTOR).or(common(usage::READ, file::SCALAR)),
@@ -141,7 +142,8 @@ impl InFlight {
 
     /// Goes past the instruction at `place`.
     pub fn pass(&mut self, analysis: &Analysis<'_>, place: Place) {
-        let (inst, profile) = (&analysis.graph[place], analysis.profile(place));
+        let inst = &analysis.graph[place];
+        let profile = analysis.profile(place);
         if profile.is(kind::VALU) {
             return;
         }
@@ -208,11 +210,18 @@ fn clears_vskip(inst: &Inst) -> bool {
 impl State for InFlight {
     fn join(&mut self, other: &Self) -> bool {
         let keeps_all = self.keeps_all;
-        let key = |it: &Pending| {
-            let operation = it.operation.filter(|_| keeps_all || it.is_partial);
-            (it.registers, it.ticket.counter, it.ticket.in_order, it.is_flat, it.shares_skip, operation)
+        let key = |pending: &Pending| {
+            let operation = pending.operation.filter(|_| keeps_all || pending.is_partial);
+            (
+                pending.registers,
+                pending.ticket.counter,
+                pending.ticket.in_order,
+                pending.is_flat,
+                pending.shares_skip,
+                operation,
+            )
         };
-        let mut is_changed = join_by_key(&mut self.pending, &other.pending, key, |it| Reverse(it.followers));
+        let mut is_changed = join_by_key(&mut self.pending, &other.pending, key, |pending| Reverse(pending.followers));
         self.find_owned();
         for (ours, theirs) in self.highest.iter_mut().zip(other.highest) {
             is_changed |= theirs > *ours;

@@ -36,8 +36,10 @@ pub struct Layout<'a> {
 impl<'a> Layout<'a> {
     /// Reads the symbols and descriptors of `object`.
     pub fn of(object: CodeObject<'a>) -> Result<Self, Error> {
-        let (target, kernels) = (object.target()?, object.kernels()?);
-        let sections: BTreeMap<_, _> = object.code_sections()?.into_iter().map(|it| (it.index, it)).collect();
+        let target = object.target()?;
+        let kernels = object.kernels()?;
+        let sections: BTreeMap<_, _> =
+            object.code_sections()?.into_iter().map(|section| (section.index, section)).collect();
         let kernel_names: HashSet<&str> = kernels.iter().map(|kernel| &*kernel.name).collect();
         let mut symbols = object.symbols()?;
         symbols.retain(|symbol| {
@@ -52,9 +54,13 @@ impl<'a> Layout<'a> {
         }
         ends.values_mut().for_each(|ends| ends.sort_unstable());
         let mut layout = Self { object, target, kernels, sections, symbols, by_name, functions: HashMap::new(), ends };
-        let entries: HashSet<_> =
-            layout.kernels.iter().filter(|it| !layout.is_empty(it)).filter_map(|it| layout.entry(it)).collect();
-        for symbol in layout.symbols.iter().filter(|it| !entries.contains(&(it.section, it.address))) {
+        let entries: HashSet<_> = layout
+            .kernels
+            .iter()
+            .filter(|kernel| !layout.is_empty(kernel))
+            .filter_map(|kernel| layout.entry(kernel))
+            .collect();
+        for symbol in layout.symbols.iter().filter(|symbol| !entries.contains(&(symbol.section, symbol.address))) {
             layout.functions.entry(symbol.section).or_default().push(symbol.address);
         }
         Ok(layout)
@@ -112,7 +118,7 @@ impl<'a> Layout<'a> {
                 .map(|&index| (self.symbols[index].section, self.symbols[index].address));
         }
         let address = kernel.descriptor_address.wrapping_add_signed(kernel.descriptor.entry_offset);
-        let holds = |it: &&CodeSection<'a>| address.wrapping_sub(it.address) < it.bytes.len() as u64;
+        let holds = |section: &&CodeSection<'a>| address.wrapping_sub(section.address) < section.bytes.len() as u64;
         self.sections.values().find(holds).map(|section| (section.index, address))
     }
 
@@ -136,7 +142,7 @@ impl<'a> Layout<'a> {
 
     fn program(&self, section: usize, wave: WaveSize, entry: u64, is_function: bool) -> Program {
         let visible = if self.is_linked() { self.sections.range(..) } else { self.sections.range(section..=section) };
-        let sections: Vec<_> = visible.map(|(_, it)| (it.address, it.bytes)).collect();
+        let sections: Vec<_> = visible.map(|(_, section)| (section.address, section.bytes)).collect();
         // Until it is linked, a call may as well leave the object, so the calling convention is all that is known.
         let functions = self.functions.get(&section).filter(|_| self.is_linked()).map_or(&[][..], Vec::as_slice);
         let ends = self.ends.get(&section).map_or(&[][..], Vec::as_slice);
@@ -145,7 +151,8 @@ impl<'a> Layout<'a> {
 
     /// `symbol+offset`.
     pub fn name(&self, section: usize, address: u64) -> String {
-        let before = &self.symbols[..self.symbols.partition_point(|it| (it.section, it.address) <= (section, address))];
+        let before = &self.symbols
+            [..self.symbols.partition_point(|symbol| (symbol.section, symbol.address) <= (section, address))];
         match before.last().filter(|symbol| symbol.section == section) {
             Some(symbol) => format!("{}+{:#x}", demangle(&symbol.name), address - symbol.address),
             None => format!("{address:#x}"),

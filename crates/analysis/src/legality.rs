@@ -101,7 +101,8 @@ fn constant_bus(inst: &Inst) -> Option<Illegal> {
             }
         }
     }
-    let names_vcc = || inst.operands().any(|(_, it)| it.value == Value::Special(Special::VccLo) && it.dwords == 2);
+    let names_vcc =
+        || inst.operands().any(|(_, operand)| operand.value == Value::Special(Special::VccLo) && operand.dwords == 2);
     if opcode.verb() == Some(Verb::DivFmas) && !names_vcc() {
         carry((Value::Special(Special::VccLo), (inst.wave().lanes() / 32) as u8));
     }
@@ -119,14 +120,15 @@ fn overlap(inst: &Inst) -> Option<Illegal> {
         return SOURCES
             .into_iter()
             .filter_map(registers)
-            .find(|it| it.overlaps(result))
+            .find(|source| source.overlaps(result))
             .map(Illegal::ResultOverlapsSource);
     }
     if inst.opcode().mfma()?.is_sparse {
         return None;
     }
     // A result of up to four registers is written only after all of the addend has been read.
-    let (result, addend) = (registers(Role::Dst)?, registers(Role::Src2)?);
+    let result = registers(Role::Dst)?;
+    let addend = registers(Role::Src2)?;
     let is_shifted = inst.operand(Role::Dst)?.dwords > 4 && addend != result && addend.overlaps(result);
     is_shifted.then_some(Illegal::AddendOverlapsResult(addend))
 }
@@ -148,7 +150,8 @@ fn dual_banks([first, second]: [Inst; 2]) -> Option<Illegal> {
     }
     let banks = [4, 4, 2];
     ports(&first).into_iter().zip(ports(&second)).zip(banks).find_map(|((a, b), banks)| {
-        let (a, b) = (a?, b?);
+        let a = a?;
+        let b = b?;
         (a % banks == b % banks && !(shares_ports && a == b)).then_some(Illegal::DualBanks(a, b))
     })
 }

@@ -69,8 +69,8 @@ impl Open {
         if via.is_some() && !self.has_seen_via || second.ignores_halves(self.registers, self.halves) {
             return false;
         }
-        let overlaps = |registers| side.registers(second).any(|it| it.overlaps(registers));
-        let is_same = || side.registers(second).any(|it| it == self.registers);
+        let overlaps = |registers| side.registers(second).any(|used| used.overlaps(registers));
+        let is_same = || side.registers(second).any(|used| used == self.registers);
         match link {
             Link::Always => side.matches(second),
             Link::Overlap => overlaps(self.registers),
@@ -80,7 +80,7 @@ impl Open {
             Link::WithLaterResult(_) => {
                 // Forwarding works by operand, from the last instruction that wrote any part of it.
                 let is_forwarded = |(result, newer): (RegisterRange, u64)| {
-                    second.vector_inputs().any(|it| it.overlaps(result) && it.bits_near(result) & newer == 0)
+                    second.vector_inputs().any(|input| input.overlaps(result) && input.bits_near(result) & newer == 0)
                 };
                 [self.registers, self.later].into_iter().zip(self.newer).all(is_forwarded)
             }
@@ -102,7 +102,7 @@ impl Open {
     fn survives_conditions(&mut self, profile: &Profile, enders: u128) -> bool {
         let rule = self.rule;
         let ends = |side: &Side| match rule.primer {
-            Some(_) if side.usage != 0 => side.registers(profile).any(|it| it.scalar_bits() & enders != 0),
+            Some(_) if side.usage != 0 => side.registers(profile).any(|used| used.scalar_bits() & enders != 0),
             _ => side.matches(profile),
         };
         if matches!(rule.cure, Cure::Drain(counter) if profile.drains(counter)) || rule.ended_by.iter().any(ends) {
@@ -130,7 +130,7 @@ impl Open {
         profile.is(kind::MFMA)
             && kinds & kind::MFMA != 0
             && usage == usage::RESULT
-            && profile.registers(usage::RESULT, file::VECTOR).any(|it| it.contains(self.registers))
+            && profile.registers(usage::RESULT, file::VECTOR).any(|result| result.contains(self.registers))
     }
 }
 
@@ -182,7 +182,7 @@ impl<'a> OpenHazards<'a> {
         self.open.extend(with_later);
 
         let primer = self.primer;
-        let bits = |side: Side| side.registers(profile).fold(0, |bits, it| bits | it.scalar_bits());
+        let bits = |side: Side| side.registers(profile).fold(0, |bits, used| bits | used.scalar_bits());
         let read =
             primer.map_or(0, |primer| if primer.in_pairs { in_pairs(bits(primer.read)) } else { bits(primer.read) });
         let is_once = primer.is_some_and(|primer| primer.once);
@@ -198,7 +198,8 @@ impl<'a> OpenHazards<'a> {
     }
 
     fn start(&mut self, rule: &'static Rule, profile: &Profile, first: Place) {
-        let (left, none) = (rule.distance(profile), RegisterRange::default());
+        let left = rule.distance(profile);
+        let none = RegisterRange::default();
         if left == 0 {
             return;
         }
@@ -225,7 +226,7 @@ impl<'a> OpenHazards<'a> {
                 if registers.scalar_bits() & self.primed == 0 {
                     continue;
                 }
-                self.open.retain(|it| !std::ptr::eq(it.rule, rule) || it.registers != registers);
+                self.open.retain(|open| !std::ptr::eq(open.rule, rule) || open.registers != registers);
             }
             self.open.push(Open { registers, ..open });
         }
@@ -256,21 +257,21 @@ fn in_pairs(bits: u128) -> u128 {
 
 impl State for OpenHazards<'_> {
     fn join(&mut self, other: &Self) -> bool {
-        let key = |it: &Open| {
+        let key = |open: &Open| {
             // Which instruction it was matters only where its operation does. The rules lie in one slice.
-            let first = (it.rule.link == Link::OtherOperation).then_some(it.first);
+            let first = (open.rule.link == Link::OtherOperation).then_some(open.first);
             (
-                std::ptr::from_ref(it.rule),
-                it.registers,
-                it.halves,
-                it.later,
-                it.newer,
-                it.has_seen_via,
-                it.has_seen_one_ender,
+                std::ptr::from_ref(open.rule),
+                open.registers,
+                open.halves,
+                open.later,
+                open.newer,
+                open.has_seen_via,
+                open.has_seen_one_ender,
                 first,
             )
         };
-        let is_changed = join_by_key(&mut self.open, &other.open, key, |it| it.left);
+        let is_changed = join_by_key(&mut self.open, &other.open, key, |open| open.left);
         let grows = other.primed & !self.primed != 0;
         self.primed |= other.primed;
         self.has_crossed_call.join(&other.has_crossed_call) || is_changed || grows

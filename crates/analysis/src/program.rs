@@ -117,7 +117,8 @@ impl Search<'_> {
                 if !flow.continues {
                     break;
                 }
-                (from, address) = (address, next);
+                from = address;
+                address = next;
                 if self.insts.contains_key(&address) {
                     self.targets.insert(address);
                 }
@@ -177,7 +178,8 @@ impl Search<'_> {
 
     fn is_return(&self, jump: &Onward) -> bool {
         let is_pointer_only = jump.link.is_none() && jump.target.is_none() && jump.pointer.is_some();
-        is_pointer_only && (self.entry_link == jump.pointer || self.flows.values().any(|it| it.link == jump.pointer))
+        is_pointer_only
+            && (self.entry_link == jump.pointer || self.flows.values().any(|flow| flow.link == jump.pointer))
     }
 }
 
@@ -260,7 +262,8 @@ fn split(search: &Search<'_>, entry: u64) -> (Vec<Block>, Vec<Vec<u64>>) {
     let starts_of_code = [entry].into_iter().chain(others).filter(|start| search.insts.contains_key(start));
     starts_of_code
         .map(|mut address| {
-            let (mut block, mut addresses) = (Block::default(), Vec::new());
+            let mut block = Block::default();
+            let mut addresses = Vec::new();
             while let Some(&inst) = search.insts.get(&address) {
                 block.insts.push(inst);
                 addresses.push(address);
@@ -276,7 +279,8 @@ fn split(search: &Search<'_>, entry: u64) -> (Vec<Block>, Vec<Vec<u64>>) {
 }
 
 fn exits(search: &mut Search<'_>, addresses: &[Vec<u64>]) -> Vec<Exits> {
-    let by_start: HashMap<u64, usize> = addresses.iter().enumerate().map(|(block, it)| (it[0], block)).collect();
+    let by_start: HashMap<u64, usize> =
+        addresses.iter().enumerate().map(|(block, addresses)| (addresses[0], block)).collect();
     let block_at = |address: u64| by_start.get(&address).copied();
     let mut all = Vec::new();
     for &last in addresses.iter().filter_map(|addresses| addresses.last()) {

@@ -99,7 +99,8 @@ impl<T: Copy> RegisterUse<T> {
 
     /// What is wrong with `descriptor`, each with the instruction that shows it, if one does.
     pub fn mismatches(&self, target: Target, descriptor: &KernelDescriptor) -> Vec<(Mismatch, Option<T>)> {
-        let (total, offset) = (descriptor.vgpr_count(target), descriptor.accum_offset(target));
+        let total = descriptor.vgpr_count(target);
+        let offset = descriptor.accum_offset(target);
         // The two files are one: code with no accumulation registers can reach all of it as vector registers.
         let vgprs = offset.filter(|_| self.agprs.is_some()).map_or(total, |offset| offset.min(total));
         let files = [
@@ -120,11 +121,13 @@ impl<T: Copy> RegisterUse<T> {
             found.push((Mismatch::AccumOffset { offset, total }, None));
         }
         let enabled = descriptor.user_sgprs().map(|sgpr| sgpr.dwords()).sum::<u32>();
-        let (enabled, counted) = (enabled + descriptor.preload_dwords().len() as u32, descriptor.user_sgpr_count());
+        let enabled = enabled + descriptor.preload_dwords().len() as u32;
+        let counted = descriptor.user_sgpr_count();
         if enabled > counted {
             found.push((Mismatch::UserSgprs { enabled, counted }, None));
         }
-        let (asked, limit) = (descriptor.group_segment_size, target.info().lds_bytes);
+        let asked = descriptor.group_segment_size;
+        let limit = target.info().lds_bytes;
         if asked > limit {
             found.push((Mismatch::Lds { asked, limit }, None));
         }

@@ -83,12 +83,14 @@ impl Analysis<'_> {
     fn missing_at(&self, state: &InFlight, at: Place) -> Vec<MissingWait> {
         let mut missing: Vec<_> = (state.conflicts(self, at))
             .map(|(pending, registers, is_read)| {
-                let (operation, counter, count) = (pending.operation, pending.ticket.counter, pending.count());
+                let operation = pending.operation;
+                let counter = pending.ticket.counter;
+                let count = pending.count();
                 MissingWait { at, operation, registers, is_read, counter, count }
             })
             .collect();
-        missing.sort_by_key(|it| (it.counter, it.count, !it.is_read));
-        missing.dedup_by_key(|it| it.counter);
+        missing.sort_by_key(|wait| (wait.counter, wait.count, !wait.is_read));
+        missing.dedup_by_key(|wait| wait.counter);
         missing
     }
 }

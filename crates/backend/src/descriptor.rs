@@ -118,22 +118,26 @@ fn row(target: Target, name: &str) -> Option<&'static Row> {
 }
 
 pub(crate) fn is_directive(name: &str) -> bool {
-    directives().any(|it| name.strip_prefix(PREFIX) == Some(it.0))
+    directives().any(|(known, _)| name.strip_prefix(PREFIX) == Some(known))
 }
 
 pub(crate) fn check_directive(target: Target, name: &str) -> std::result::Result<(), String> {
     let field = name.strip_prefix(PREFIX).unwrap_or_default();
-    if directives().any(|it| it.0 == field && it.1(target.info())) {
+    if directives().any(|(known, applies)| known == field && applies(target.info())) {
         Ok(())
     } else if is_directive(name) {
         Err(format!("{target} has no {name}"))
     } else {
-        Err(format!("{name} is not a field of a kernel descriptor{}", suggestion(field, directives().map(|it| it.0))))
+        Err(format!(
+            "{name} is not a field of a kernel descriptor{}",
+            suggestion(field, directives().map(|(known, _)| known))
+        ))
     }
 }
 
 fn put(descriptor: &mut KernelDescriptor, Bits { word: at, low, width }: Bits, value: u32) {
-    let (mut bytes, mask) = (descriptor.to_bytes(), u32::MAX >> (32 - width) << low);
+    let mut bytes = descriptor.to_bytes();
+    let mask = u32::MAX >> (32 - width) << low;
     let word = u32::from_le_bytes(std::array::from_fn(|index| bytes[at + index])) & !mask | value << low & mask;
     bytes[at..at + 4].copy_from_slice(&word.to_le_bytes());
     *descriptor = KernelDescriptor::parse(&bytes);
@@ -215,23 +219,35 @@ pub(crate) fn extra_sgprs(target: Target, [vcc, scratch, xnack]: [Expr; 3]) -> E
     }
 }
 
+/// One `.amdhsa_` directive of a kernel.
+pub(crate) struct GivenField {
+    pub name: String,
+    pub value: Expr,
+    pub at: Location,
+}
+
 /// The descriptor of `function`, and the fields whose values depend on the layout.
 pub(crate) fn from_directives(
     function: &Function,
     flags: u32,
     origin: Location,
-    fields: Vec<(String, Expr, Location)>,
+    fields: Vec<GivenField>,
 ) -> Result<(KernelDescriptor, Vec<(String, Expr)>)> {
-    let (target, info) = (function.target, function.target.info());
-    let (mut descriptor, mut late, mut given) = (KernelDescriptor::default(), Vec::new(), Vec::new());
+    let target = function.target;
+    let info = function.target.info();
+    let mut descriptor = KernelDescriptor::default();
+    let mut late = Vec::new();
+    let mut given = Vec::new();
     for &Row { name, bits, default, .. } in ROWS.iter().filter(|row| (row.has)(info)) {
         let is_off = name == "wavefront_size32" && function.wave == WaveSize::Wave64;
         put(&mut descriptor, bits, if is_off { 0 } else { default });
     }
-    for (name, value, at) in &fields {
+    for GivenField { name, value, at } in &fields {
         let name = &name[PREFIX.len()..];
         match (value.number(), row(target, name)) {
-            (Some(value), Some(_)) => set(&mut descriptor, target, name, value).map_err(|it| Error::at(*at, it))?,
+            (Some(value), Some(_)) => {
+                set(&mut descriptor, target, name, value).map_err(|error| Error::at(*at, error))?
+            }
             (None, Some(_)) => late.push((name.to_owned(), value.clone())),
             (None, None) => return Err(Error::at(*at, format_args!("the value of {PREFIX}{name} is never known"))),
             (Some(_), None) => {}
@@ -239,7 +255,7 @@ pub(crate) fn from_directives(
         given.extend(value.number().map(|value| (name, value, *at)));
     }
     // Allocation works the counts out for code with virtual registers.
-    let count = |name: &str, default: Option<u32>, most: u32| match given.iter().find(|it| it.0 == name) {
+    let count = |name: &str, default: Option<u32>, most: u32| match given.iter().find(|&&(known, ..)| known == name) {
         Some(&(_, value, _)) if (0..=most.into()).contains(&value) => Ok(value as u32),
         Some(&(_, value, at)) => {
             Err(Error::at(at, format_args!("{PREFIX}{name} must be from 0 to {most}, not {value}")))
@@ -271,7 +287,7 @@ pub(crate) fn from_directives(
     let may_replay = u32::from(matches!(flags >> 8 & 3, 1 | 3));
     let reserved = [("reserve_vcc", 1), ("reserve_flat_scratch", 1), ("reserve_xnack_mask", may_replay)];
     let [vcc, scratch, xnack] =
-        reserved.map(|(name, default)| count(name, Some(default), 1).map(|it| Expr::Number(it.into())));
+        reserved.map(|(name, default)| count(name, Some(default), 1).map(|value| Expr::Number(value.into())));
     let extra = extra_sgprs(target, [vcc?, scratch?, xnack?]).number().unwrap_or(0) as u32;
     put_counts(
         &mut descriptor,

@@ -108,10 +108,10 @@ fn store_blocks(blocks: &[Block]) -> Vec<StoredBlock> {
     };
     blocks
         .iter()
-        .map(|it| StoredBlock {
-            labels: it.labels.clone(),
-            instructions: it.ops.iter().map(store_op).collect(),
-            tail: it.tail.clone(),
+        .map(|block| StoredBlock {
+            labels: block.labels.clone(),
+            instructions: block.ops.iter().map(store_op).collect(),
+            tail: block.tail.clone(),
         })
         .collect()
 }
@@ -162,17 +162,18 @@ fn load_blocks(blocks: Vec<StoredBlock>, target: Target, wave: WaveSize) -> Resu
     let load_op = |stored: StoredOp| {
         let refuse = |problem: &dyn std::fmt::Display| Error::new(format_args!("`{}`: {problem}", stored.text));
         let mut op = Op::new(assemble_line(target, wave, &stored.text).map_err(|error| refuse(&error))?, stored.origin);
-        if stored.virtuals.iter().any(|it| !it.1.is_virtual()) || !op.set_written_virtuals(&stored.virtuals) {
+        if stored.virtuals.iter().any(|(_, class)| !class.is_virtual()) || !op.set_written_virtuals(&stored.virtuals) {
             return Err(refuse(&"a virtual register is misplaced"));
         }
-        (op.reference, op.line) = (stored.reference, stored.line);
+        op.reference = stored.reference;
+        op.line = stored.line;
         Ok(op)
     };
-    let load_block = |it: StoredBlock| {
+    let load_block = |stored: StoredBlock| {
         Ok(Block {
-            labels: it.labels,
-            ops: it.instructions.into_iter().map(load_op).collect::<Result<_>>()?,
-            tail: it.tail,
+            labels: stored.labels,
+            ops: stored.instructions.into_iter().map(load_op).collect::<Result<_>>()?,
+            tail: stored.tail,
         })
     };
     blocks.into_iter().map(load_block).collect()
@@ -184,7 +185,7 @@ fn load_function(stored: StoredFunction, target: Target) -> Result<Function> {
     let mut virtuals = Virtuals::default();
     for register in stored.virtuals {
         if !(1..=256).contains(&register.width)
-            || register.home.max(register.former).is_some_and(|it| it > 256 - register.width)
+            || register.home.max(register.former).is_some_and(|first| first > 256 - register.width)
         {
             return Err(Error::new("a virtual register has an impossible width or number"));
         }
@@ -240,7 +241,11 @@ fn load_module(stored: StoredModule) -> Result<Module> {
         target,
         flags: stored.elf_flags,
         version: stored.code_object_version,
-        functions: stored.functions.into_iter().map(|it| load_function(it, target)).collect::<Result<_>>()?,
+        functions: stored
+            .functions
+            .into_iter()
+            .map(|function| load_function(function, target))
+            .collect::<Result<_>>()?,
         sections: stored.sections,
         symbols: stored.symbols,
         lds: stored.lds,

@@ -124,7 +124,7 @@ pub(crate) fn to_message_pack(value: &Value) -> Vec<u8> {
             Value::String(text) => text.as_str().into(),
             Value::Array(list) => list.iter().map(convert).collect(),
             Value::Object(map) => {
-                rmpv::Value::Map(map.iter().map(|(key, it)| (key.as_str().into(), convert(it))).collect())
+                rmpv::Value::Map(map.iter().map(|(key, value)| (key.as_str().into(), convert(value))).collect())
             }
         }
     }

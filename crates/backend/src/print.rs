@@ -36,11 +36,11 @@ fn distinct(names: impl Iterator<Item = String>) -> Vec<String> {
 
 fn escaped(text: &str) -> String {
     text.bytes()
-        .map(|it| {
-            if it.is_ascii_graphic() && !b"\"\\".contains(&it) || it == b' ' {
-                char::from(it).to_string()
+        .map(|byte| {
+            if byte.is_ascii_graphic() && !b"\"\\".contains(&byte) || byte == b' ' {
+                char::from(byte).to_string()
             } else {
-                format!("\\{it:03o}")
+                format!("\\{byte:03o}")
             }
         })
         .collect()
@@ -61,8 +61,8 @@ impl<'m> Printer<'m> {
         let mut names = vec![String::new(); order.len()];
         for (&index, name) in order.iter().zip(distinct(order.iter().map(|&index| module.symbols[index].name.clone())))
         {
-            let is_plain = name.bytes().all(|it| it.is_ascii_alphanumeric() || b"_.$".contains(&it))
-                && !name.starts_with(|it: char| it.is_ascii_digit());
+            let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte))
+                && !name.starts_with(|letter: char| letter.is_ascii_digit());
             names[index] = if is_plain { name } else { format!("\"{name}\"") };
         }
         Self { module, names }
@@ -103,7 +103,8 @@ impl<'m> Printer<'m> {
         )?;
         writeln!(out, "\t.amdhsa_code_object_version {}", module.version)?;
         let has_own_lines = module.line_files.iter().skip(1).ne(module.sources.iter().map(|source| &source.name));
-        for (number, file) in module.line_files.iter().enumerate().filter(|it| has_own_lines && !it.1.is_empty()) {
+        for (number, file) in module.line_files.iter().enumerate().filter(|(_, file)| has_own_lines && !file.is_empty())
+        {
             writeln!(out, "\t.file {number} \"{}\"", escaped(file))?;
         }
         self.write_symbols(out)?;
@@ -139,9 +140,11 @@ impl<'m> Printer<'m> {
     }
 
     fn write_symbols(&self, out: &mut String) -> fmt::Result {
-        let kernels = self.module.functions.iter().filter(|it| it.kernel.is_some());
-        let descriptors: FxHashSet<String> = kernels.map(|it| format!("{}.kd", self.module.name(it.symbol))).collect();
-        for (symbol, name) in self.module.symbols.iter().zip(&self.names).filter(|it| !descriptors.contains(&it.0.name))
+        let kernels = self.module.functions.iter().filter(|function| function.kernel.is_some());
+        let descriptors: FxHashSet<String> =
+            kernels.map(|kernel| format!("{}.kd", self.module.name(kernel.symbol))).collect();
+        for (symbol, name) in
+            self.module.symbols.iter().zip(&self.names).filter(|(symbol, _)| !descriptors.contains(&symbol.name))
         {
             match symbol.linkage {
                 Linkage::Local => {}
@@ -163,17 +166,21 @@ impl<'m> Printer<'m> {
             }
         }
         let mut buffers = self.module.lds.iter();
-        buffers
-            .try_for_each(|it| writeln!(out, "\t.amdgpu_lds {}, {}, {}", self.name(it.symbol), it.size, it.alignment))
+        buffers.try_for_each(|buffer| {
+            writeln!(out, "\t.amdgpu_lds {}, {}, {}", self.name(buffer.symbol), buffer.size, buffer.alignment)
+        })
     }
 
     fn write_function(&self, out: &mut String, function: &Function, with_lines: bool) -> fmt::Result {
         writeln!(out, "{}:", self.name(function.symbol))?;
-        let (names, mut is_used) = (virtual_names(function), vec![false; function.virtuals.list.len()]);
+        let names = virtual_names(function);
+        let mut is_used = vec![false; function.virtuals.list.len()];
         for unit in function.ops().flat_map(Op::virtual_units) {
             is_used[function.virtuals.owner(unit)] = true;
         }
-        for ((register, name), _) in function.virtuals.list.iter().zip(&names).zip(is_used).filter(|it| it.1) {
+        for ((register, name), _) in
+            function.virtuals.list.iter().zip(&names).zip(is_used).filter(|&(_, is_used)| is_used)
+        {
             let file = &register.class.name()[..1];
             write!(out, "\t.{file}reg {name}")?;
             (register.width > 1).then(|| write!(out, "[{}]", register.width)).transpose()?;
@@ -186,7 +193,8 @@ impl<'m> Printer<'m> {
                 writeln!(out, "\t.pin {}[{first}:{}]", &Class::name(class)[..1], first as usize + run.len() - 1)?;
             }
         }
-        let (mut line, mut since_pc) = (Location::default(), 0);
+        let mut line = Location::default();
+        let mut since_pc = 0;
         for block in function.all_blocks() {
             block.labels.iter().try_for_each(|&label| writeln!(out, "{}:", self.name(label)))?;
             for op in &block.ops {
@@ -237,8 +245,9 @@ impl<'m> Printer<'m> {
                     literal.clone().filter(|_| matches!(arg.operand.value, wavetank_isa::Value::Literal(_)))?,
                 ));
             };
-            let (name, first, count) =
-                (&names[function.virtuals.owner(unit)], function.virtuals.column(unit), u32::from(arg.operand.dwords));
+            let name = &names[function.virtuals.owner(unit)];
+            let first = function.virtuals.column(unit);
+            let count = u32::from(arg.operand.dwords);
             Some((
                 role,
                 match count {
@@ -252,7 +261,9 @@ impl<'m> Printer<'m> {
         let mut text = match op.inst().dual() {
             Some(_) => op.inst().to_string().replace("0x1234", literal.as_deref().unwrap_or("0x1234")),
             None => text_of(|text| {
-                op.inst().write_renamed(text, |role| renamed.iter().find(|it| it.0 == role).map(|it| it.1.as_str()))
+                op.inst().write_renamed(text, |role| {
+                    renamed.iter().find(|&&(known, _)| known == role).map(|(_, name)| name.as_str())
+                })
             }),
         };
         match op.reference.as_deref() {
@@ -273,19 +284,23 @@ impl<'m> Printer<'m> {
             Expr::Number(number) => number.to_string(),
             Expr::Symbol(symbol) | Expr::Got(symbol) => self.name(*symbol).to_owned(),
             Expr::Binary(operator, parts) => {
-                let sign = Operator::SIGNS.iter().find(|it| it.0 == *operator).map_or("", |it| it.1);
+                let sign =
+                    Operator::SIGNS.iter().find(|&&(known, _, _)| known == *operator).map_or("", |&(_, sign, _)| sign);
                 format!("({}{sign}{})", self.expr(&parts[0]), self.expr(&parts[1]))
             }
             // LLVM 22 has `max`, but no `min`.
             Expr::Call(Builtin::Min, arguments) => {
                 format!(
                     "(-max({}))",
-                    arguments.iter().map(|it| format!("-{}", self.expr(it))).collect::<Vec<_>>().join(", ")
+                    arguments.iter().map(|argument| format!("-{}", self.expr(argument))).collect::<Vec<_>>().join(", ")
                 )
             }
             Expr::Call(builtin, arguments) => {
-                let name = Builtin::NAMES.iter().find(|it| it.0 == *builtin).map_or("", |it| it.1);
-                format!("{name}({})", arguments.iter().map(|it| self.expr(it)).collect::<Vec<_>>().join(", "))
+                let name = Builtin::NAMES.iter().find(|&&(known, _)| known == *builtin).map_or("", |&(_, name)| name);
+                format!(
+                    "{name}({})",
+                    arguments.iter().map(|argument| self.expr(argument)).collect::<Vec<_>>().join(", ")
+                )
             }
         }
     }
@@ -299,8 +314,8 @@ impl<'m> Printer<'m> {
                     if self.module.name(*label).ends_with(".kd")
                         && pieces[index..]
                             .iter()
-                            .find(|it| !matches!(it, Piece::Label(_)))
-                            .is_some_and(|it| matches!(it, Piece::Descriptor(_))) => {}
+                            .find(|piece| !matches!(piece, Piece::Label(_)))
+                            .is_some_and(|piece| matches!(piece, Piece::Descriptor(_))) => {}
                 Piece::Label(label) => writeln!(out, "{}:", self.name(*label))?,
                 Piece::Bytes(bytes) => {
                     for row in bytes.chunks(16) {
@@ -342,7 +357,7 @@ impl<'m> Printer<'m> {
             writeln!(
                 out,
                 "\t\t.amdhsa_{name} {}",
-                late.map_or_else(|| value.to_string(), |field| self.expr(&field.1))
+                late.map_or_else(|| value.to_string(), |(_, late)| self.expr(late))
             )?;
         }
         out.write_str("\t.end_amdhsa_kernel\n")

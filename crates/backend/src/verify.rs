@@ -20,7 +20,8 @@ fn is_sound(piece: &Piece) -> bool {
 
 /// Checks all that other code takes for granted, such as that indices are in range.
 pub(crate) fn well_formed(module: &mut Module) -> Result {
-    let (mut definitions, mut is_in_range) = (vec![0; module.symbols.len()], true);
+    let mut definitions = vec![0; module.symbols.len()];
+    let mut is_in_range = true;
     module.visit_symbols(|symbol, defines| match definitions.get_mut(symbol.index()) {
         Some(count) => *count += u32::from(defines),
         None => is_in_range = false,
@@ -31,9 +32,13 @@ pub(crate) fn well_formed(module: &mut Module) -> Result {
         "a symbol's index is out of range".to_owned()
     } else if let Some(symbol) = definitions.iter().position(|&count| count > 1) {
         format!("`{}` is defined twice", module.symbols[symbol].name)
-    } else if !pieces.all(is_sound) || module.sections.iter().any(|it| it.kind == SectionKind::Code) {
+    } else if !pieces.all(is_sound) || module.sections.iter().any(|section| section.kind == SectionKind::Code) {
         "a section has an impossible size, alignment or kind".to_owned()
-    } else if module.lds.iter().any(|it| !it.alignment.is_power_of_two() || it.size.max(it.alignment) > 1 << 21) {
+    } else if module
+        .lds
+        .iter()
+        .any(|buffer| !buffer.alignment.is_power_of_two() || buffer.size.max(buffer.alignment) > 1 << 21)
+    {
         "an LDS buffer has an impossible size or alignment".to_owned()
     } else if !(4..=6).contains(&module.version) || !Machine(module.flags as u8).runs_on(module.target) {
         "the code object's version or flags do not suit the target".to_owned()
@@ -95,21 +100,24 @@ pub fn verify(module: &mut Module) -> Result {
         if function.virtuals.list.iter().all(|register| register.name.is_none() || register.former.is_some()) {
             return Ok(());
         }
-        let (liveness, mut problems) = (Liveness::of(function, &cfg), Vec::new());
+        let liveness = Liveness::of(function, &cfg);
+        let mut problems = Vec::new();
         for &block in &cfg.order {
             for (index, op) in function.blocks[block].ops.iter().enumerate() {
                 // An instruction that keeps part of its result, such as `v_writelane_b32`, can be the first to write it.
-                let is_unwritten =
-                    |it: &&crate::flow::Access| it.reads && !it.writes && !it.live_before && it.unit.is_virtual();
+                let is_unwritten = |access: &&crate::flow::Access| {
+                    access.reads && !access.writes && !access.live_before && access.unit.is_virtual()
+                };
                 let unwritten = liveness.accesses(block, index).iter().filter(is_unwritten);
-                let mut named = unwritten.filter(|it| {
-                    function.virtuals.of(it.unit).name.is_some() && function.virtuals.of(it.unit).former.is_none()
+                let mut named = unwritten.filter(|access| {
+                    function.virtuals.of(access.unit).name.is_some()
+                        && function.virtuals.of(access.unit).former.is_none()
                 });
-                problems.extend(named.next().map(|it| Problem {
+                problems.extend(named.next().map(|access| Problem {
                     at: Some(op.origin),
                     message: format!(
                         "{} is read here, but nothing has written it",
-                        function.virtuals.describe(it.unit)
+                        function.virtuals.describe(access.unit)
                     ),
                 }));
             }

@@ -29,9 +29,13 @@ impl Sum<'_, '_> {
 /// Computes it into the first two of `registers`, none of which `op` names. It is an offset for LDS and scratch, and
 /// takes a buffer to be unswizzled. `spare` is a scalar register that can be changed.
 pub(crate) fn compute(code: &mut Code, op: &Op, registers: [u32; 3], spare: Arg) -> Result {
-    let ([low, high, term], zero, inst) = (registers.map(vgpr), Arg::number(0), op.inst());
-    let operand = |role| op.arg(role).filter(|it| it.operand.value != Value::Special(Special::Null));
-    let (address, base, is_set) = (operand(Role::Addr), operand(Role::Base), |field| inst.field(field) == Some(1));
+    let [low, high, term] = registers.map(vgpr);
+    let zero = Arg::number(0);
+    let inst = op.inst();
+    let operand = |role| op.arg(role).filter(|arg| arg.operand.value != Value::Special(Special::Null));
+    let address = operand(Role::Addr);
+    let base = operand(Role::Base);
+    let is_set = |field| inst.field(field) == Some(1);
     let half = |pair: Arg, index| match (pair.operand.value, index) {
         (Value::Special(Special::VccLo), 1) => Arg::value(Value::Special(Special::VccHi), 1),
         _ => pair.part(index, 1),
@@ -42,7 +46,7 @@ pub(crate) fn compute(code: &mut Code, op: &Op, registers: [u32; 3], spare: Arg)
     code.line(
         Opcode::VMovB32,
         "%0, %1",
-        &[high, base.filter(|it| it.operand.dwords > 1).map_or(zero, |base| half(base, 1))],
+        &[high, base.filter(|base| base.operand.dwords > 1).map_or(zero, |base| half(base, 1))],
     )?;
     if is_resource {
         code.line(Opcode::VAndB32, "%0, 0xffff, %0", &[high])?;

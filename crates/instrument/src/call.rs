@@ -98,7 +98,7 @@ impl Slots {
 /// The vector and accumulation registers among `units`, in runs that one access can move.
 fn runs(units: &RegisterSet) -> Vec<Arg> {
     let mut found = Vec::<(Class, u32, u32)>::new();
-    for (class, number) in units.iter().filter_map(Unit::numbered).filter(|it| it.0 != Class::Sgpr) {
+    for (class, number) in units.iter().filter_map(Unit::numbered).filter(|&(class, _)| class != Class::Sgpr) {
         match found.last_mut() {
             Some((own, first, count))
                 if (*own, *first + *count) == (class, number) && *count < 4 && *first % 2 == 0 =>
@@ -130,11 +130,11 @@ impl Plan {
         if let (Some(first), Some(second)) = (dead.next(), dead.next()) {
             return self.saving_around(code, site, access, is_live, [first, second]);
         }
-        let mut unread = pairs.filter(|&first| !access.is_some_and(|it| it.reads(units(first))));
+        let mut unread = pairs.filter(|&first| !access.is_some_and(|access| access.reads(units(first))));
         let spare = [0; 2].map(|_| unread.next().expect("an instruction names few registers"));
         let loan = Loan::new(code, spare, self.frame, is_live)?;
         let is_still_live =
-            |unit| is_live(unit) && !spare.iter().any(|&first| units(first).units().any(|it| it == unit));
+            |unit| is_live(unit) && !spare.iter().any(|&first| units(first).units().any(|held| held == unit));
         loan.take(code)?;
         let after_loan = Self { frame: self.frame + LOAN_BYTES, ..*self };
         let used = after_loan.saving_around(code, site, access, &is_still_live, spare)?;
@@ -152,10 +152,13 @@ impl Plan {
         [first, second]: [u32; 2],
     ) -> Result<u32> {
         let wave = code.wave;
-        let (held_exec, held_scc, base) = (sgprs(first, wave.lanes() / 32), sgprs(second, 1), sgprs(second + 1, 1));
-        let (exec, all) = (code.mask(Special::ExecLo), Arg::value(Value::Int(-1), wave.lanes() / 32));
+        let held_exec = sgprs(first, wave.lanes() / 32);
+        let held_scc = sgprs(second, 1);
+        let base = sgprs(second + 1, 1);
+        let exec = code.mask(Special::ExecLo);
+        let all = Arg::value(Value::Int(-1), wave.lanes() / 32);
 
-        let is_named = |number| access.is_some_and(|it| it.reads(Span::new(Class::Vgpr.unit(number), 1)));
+        let is_named = |number| access.is_some_and(|access| access.reads(Span::new(Class::Vgpr.unit(number), 1)));
         let mut unnamed = (ARGUMENTS..).filter(|&number| !is_named(number));
         let temporaries = [0; 3].map(|_| unnamed.next().expect("an instruction names few registers"));
         let mut changed = self.clobbers;
@@ -163,12 +166,17 @@ impl Plan {
         changed.extend([SITE, RETURN_ADDRESS, RETURN_ADDRESS + 1].map(|number| Class::Sgpr.unit(number)));
         changed.extend(STACK_POINTER.units());
         let saved: RegisterSet = changed.iter().filter(|&unit| is_live(unit)).collect();
-        let [m0, vcc @ ..] = [Special::M0, Special::VccLo, Special::VccHi].map(|it| Arg::value(Value::Special(it), 1));
-        let numbered =
-            saved.iter().filter_map(Unit::numbered).filter(|it| it.0 == Class::Sgpr).map(|it| sgprs(it.1, 1));
+        let [m0, vcc @ ..] =
+            [Special::M0, Special::VccLo, Special::VccHi].map(|special| Arg::value(Value::Special(special), 1));
+        let numbered = saved
+            .iter()
+            .filter_map(Unit::numbered)
+            .filter(|&(class, _)| class == Class::Sgpr)
+            .map(|(_, number)| sgprs(number, 1));
         let held = (0..wave.lanes() / 32).map(|index| held_exec.part(index, 1)).chain([held_scc]);
         let scalars: Vec<Arg> = [m0].into_iter().chain(held).chain(vcc).chain(numbered).collect();
-        let (vectors, holder) = (runs(&saved), vgpr(temporaries[0]));
+        let vectors = runs(&saved);
+        let holder = vgpr(temporaries[0]);
 
         code.line(Opcode::SCselectB32, "%0, 1, 0", &[held_scc])?;
         code.move_mask(held_exec, exec)?;
@@ -178,8 +186,8 @@ impl Plan {
         vectors.iter().try_for_each(|&run| slots.transfer(code, run, Direction::Store))?;
         let vector_bytes = slots.used;
         for chunk in scalars.chunks(wave.lanes() as usize) {
-            (0..).zip(chunk).try_for_each(|(lane, &it)| {
-                code.line(Opcode::VWritelaneB32, "%0, %1, %2", &[holder, it, Arg::number(lane)])
+            (0..).zip(chunk).try_for_each(|(lane, &register)| {
+                code.line(Opcode::VWritelaneB32, "%0, %1, %2", &[holder, register, Arg::number(lane)])
             })?;
             slots.transfer(code, holder, Direction::Store)?;
         }

@@ -55,7 +55,7 @@ pub fn instrument_file(name: &str, file: &[u8], request: &Request) -> Result<(Ve
         )));
     }
     let outputs = inputs.iter().map(|input| instrument(name, input, request)).collect::<Result<Vec<_>, _>>()?;
-    let objects = outputs.iter().map(|it| CodeObject::parse(it)).collect::<Result<Vec<_>, _>>().map_err(named)?;
-    let sites = objects.iter().filter_map(|it| Note::read(it).ok()?).map(|note| note.sites.len()).sum();
+    let objects = outputs.iter().map(|bytes| CodeObject::parse(bytes)).collect::<Result<Vec<_>, _>>().map_err(named)?;
+    let sites = objects.iter().filter_map(|object| Note::read(object).ok()?).map(|note| note.sites.len()).sum();
     Ok((if is_bundle(file) { bundle(&objects) } else { outputs.concat() }, sites))
 }

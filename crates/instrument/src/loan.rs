@@ -29,7 +29,7 @@ impl Loan {
         let mut scalars = others
             .map(|number| (Class::Sgpr.unit(number), sgprs(number, 1)))
             .chain(vcc.map(|(index, half)| (Unit::VCC.plus(index), Arg::value(Value::Special(half), 1))));
-        let dead = scalars.find(|it| !is_live(it.0)).map(|it| it.1);
+        let dead = scalars.find(|&(unit, _)| !is_live(unit)).map(|(_, register)| register);
         if is_live(Unit::SCC) && dead.is_none() {
             return Err(Error::at(
                 code.model.origin,

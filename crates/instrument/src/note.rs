@@ -50,7 +50,9 @@ impl Note {
     /// The note of `object`, if it is instrumented.
     pub fn read(object: &CodeObject<'_>) -> Result<Option<Self>, Error> {
         let parse = |&(version, contents): &(u32, &[u8])| match version {
-            NOTE_VERSION => serde_json::from_slice(contents).map_err(|it| Error(format!("bad note of probes: {it}"))),
+            NOTE_VERSION => {
+                serde_json::from_slice(contents).map_err(|error| Error(format!("bad note of probes: {error}")))
+            }
             _ => {
                 Err(Error(format!("the note of probes has version {version}, and this wavetank reads {NOTE_VERSION}")))
             }

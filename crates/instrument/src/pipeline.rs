@@ -44,7 +44,7 @@ fn next_opening(ops: &[Op], index: usize) -> Option<usize> {
         }
         is_open = match (op.opcode(), op.reference.as_deref()) {
             (Opcode::SGetpcB64 | Opcode::SSetGprIdxOn, _) => false,
-            (Opcode::SSetvskip, _) => op.arg(Role::Src0).and_then(|it| it.integer()) == Some(0),
+            (Opcode::SSetvskip, _) => op.arg(Role::Src0).and_then(|source| source.integer()) == Some(0),
             (Opcode::SSetGprIdxOff, _) | (_, Some(Reference::Distance { high: true, .. })) => true,
             _ => is_open,
         };
@@ -57,34 +57,36 @@ fn find_sites(module: &Module, function: &Function, at: &[Selector], sites: &mut
     let place = |op: &Op| if op.line.line == 0 { String::new() } else { format!("{}:{}", file(op), op.line.line) };
     let mut spots = Vec::new();
     let mut add = |block: usize, index: usize, ops: &[Op], has_address: bool| {
-        let (mut lines, within) = (Vec::<(String, u32)>::new(), &function.blocks[block].ops);
+        let mut lines = Vec::<(String, u32)>::new();
+        let within = &function.blocks[block].ops;
         for place in ops.iter().map(place) {
             match lines.iter_mut().find(|line| line.0 == place) {
                 Some(line) => line.1 += 1,
                 None => lines.push((place, 1)),
             }
         }
-        let opening = next_opening(within, index).filter(|&it| it == index || !has_address);
-        let opening =
-            opening.filter(|&it| it < within.len() || within.last().is_none_or(|last| !last.kind().ends_block()));
+        let opening = next_opening(within, index).filter(|&opening| opening == index || !has_address);
+        let opening = opening
+            .filter(|&opening| opening < within.len() || within.last().is_none_or(|last| !last.kind().ends_block()));
         let index = opening.ok_or_else(|| {
             Error::at(ops[0].origin, "no probe can be called here, where vector instructions are indexed or skipped")
         })?;
         spots.push(Spot { block, index, site: sites.len() as u32, has_address });
-        let (function, address) = (module.name(function.symbol).to_owned(), ops[0].origin.line);
+        let function = module.name(function.symbol).to_owned();
+        let address = ops[0].origin.line;
         sites.push(Site { function, address, text: ops[0].inst().to_string(), lines });
         Ok::<_, Error>(())
     };
     if function.kernel.is_some() && at.iter().any(Selector::is_entry) {
         add(0, 0, &[function.first_op()?], false)?;
     }
-    for (number, block) in function.blocks.iter().enumerate().filter(|it| !it.1.ops.is_empty()) {
+    for (number, block) in function.blocks.iter().enumerate().filter(|(_, block)| !block.ops.is_empty()) {
         if at.contains(&Selector::BLOCK) {
             add(number, 0, &block.ops, false)?;
         }
         for (index, op) in block.ops.iter().enumerate() {
             for is_after in [false, true] {
-                if !at.iter().any(|it| it.is_after == is_after && it.picks(op, file(op))) {
+                if !at.iter().any(|selector| selector.is_after == is_after && selector.picks(op, file(op))) {
                     continue;
                 } else if is_after && op.kind().ends_block() {
                     return Err(Error::at(op.origin, format_args!("no probe can be called after {}", op.name())));
@@ -94,7 +96,7 @@ fn find_sites(module: &Module, function: &Function, at: &[Selector], sites: &mut
         }
     }
     if let Some(block) =
-        function.blocks.iter().find(|it| !spots.is_empty() && next_opening(&it.ops, usize::MAX).is_none())
+        function.blocks.iter().find(|block| !spots.is_empty() && next_opening(&block.ops, usize::MAX).is_none())
     {
         return Err(Error::at(
             block.ops[0].origin,
@@ -107,14 +109,18 @@ fn find_sites(module: &Module, function: &Function, at: &[Selector], sites: &mut
 
 /// Puts the calls in, and returns how much of the frame their saves take. `named` is what the module's code names.
 fn insert_calls(function: &mut Function, spots: &[Spot], plan: &Plan, named: &RegisterSet) -> Result<u32> {
-    let (liveness, mut used) = (Liveness::of(function, &function.cfg()?), 0);
-    let (own, first_op) = (function.physical_registers().1, function.first_op()?);
-    let (is_kernel, pinned, mut spots) = (function.kernel.is_some(), function.pinned, spots.iter().peekable());
+    let liveness = Liveness::of(function, &function.cfg()?);
+    let mut used = 0;
+    let own = function.physical_registers().1;
+    let first_op = function.first_op()?;
+    let is_kernel = function.kernel.is_some();
+    let pinned = function.pinned;
+    let mut spots = spots.iter().peekable();
     // What guards an indexed register cannot be worked out again, and RDNA's hints speak of their neighbours.
     let keeps_padding = function.is_modal() && !function.target.has(Opcode::SDelayAlu);
     for (number, block) in function.blocks.iter_mut().enumerate() {
-        let (ops, mut live) =
-            (std::mem::take(&mut block.ops), liveness.live_in(number).iter().copied().collect::<RegisterSet>());
+        let ops = std::mem::take(&mut block.ops);
+        let mut live = liveness.live_in(number).iter().copied().collect::<RegisterSet>();
         for index in 0..=ops.len() {
             while let Some(spot) = spots.next_if(|spot| (spot.block, spot.index) == (number, index)) {
                 // A caller may keep anything in what a device function never writes.
@@ -123,8 +129,8 @@ fn insert_calls(function: &mut Function, spots: &[Spot], plan: &Plan, named: &Re
                         || pinned.contains(unit)
                         || !is_kernel && named.contains(unit) && !own.contains(unit)
                 };
-                let (op, access) =
-                    (ops.get(index).or(ops.last()).unwrap_or(&first_op), ops.get(index).filter(|_| spot.has_address));
+                let op = ops.get(index).or(ops.last()).unwrap_or(&first_op);
+                let access = ops.get(index).filter(|_| spot.has_address);
                 used = used.max(plan.insert(&mut block.ops, op, spot.site, access, &is_live)?);
             }
             if let Some(op) = ops.get(index) {
@@ -147,16 +153,20 @@ fn provide(module: &mut Module, index: usize, clobbers: &RegisterSet) -> Result 
         register.home = Some(next);
         next += register.width.next_multiple_of(4);
     }
-    let (mut named, info, lanes, symbol) =
-        (function.physical_registers().0, function.target.info(), function.wave.lanes(), function.symbol);
+    let mut named = function.physical_registers().0;
+    let info = function.target.info();
+    let lanes = function.wave.lanes();
+    let symbol = function.symbol;
     named.add_all(clobbers);
     let granule = info.vgpr_granule * info.default_wave.lanes() / lanes;
     let count =
         (named.extent(Class::Vgpr).max(8).next_multiple_of(4) + named.extent(Class::Agpr)).next_multiple_of(granule);
-    let is_split = function.kernel.as_ref().is_some_and(|it| it.descriptor.splits_workgroups(function.target));
+    let is_split = function.kernel.as_ref().is_some_and(|kernel| kernel.descriptor.splits_workgroups(function.target));
     let simds = if !info.has_workgroup_processors || is_split { info.simds_per_unit } else { info.simds_per_unit / 2 };
     let most = info.vgprs_per_simd * info.default_wave.lanes() / lanes / count * simds * lanes;
-    if let Some(declared) = module.kernel_metadata_mut(symbol).and_then(|it| it.get_mut(".max_flat_workgroup_size")) {
+    if let Some(declared) =
+        module.kernel_metadata_mut(symbol).and_then(|metadata| metadata.get_mut(".max_flat_workgroup_size"))
+    {
         *declared = declared.as_u64().unwrap_or(u64::MAX).min(most.into()).into();
     }
     Ok(())
@@ -171,7 +181,11 @@ fn apply(module: &mut Module, request: &Request) -> Result<Module> {
         (given, _) => given,
     };
     let mut sites = Vec::new();
-    let spots = module.functions.iter().map(|it| find_sites(module, it, at, &mut sites)).collect::<Result<Vec<_>>>()?;
+    let spots = module
+        .functions
+        .iter()
+        .map(|function| find_sites(module, function, at, &mut sites))
+        .collect::<Result<Vec<_>>>()?;
     let wave = module.functions.first().map_or(module.target.info().default_wave, |function| function.wave);
     if module.functions.iter().any(|function| function.wave != wave) {
         return Err(Error::new("the kernels have waves of both sizes, and one probe cannot serve them"));
@@ -185,13 +199,15 @@ fn apply(module: &mut Module, request: &Request) -> Result<Module> {
         frame: frame::start(module.functions.iter()),
         stack_scale: module.functions.first().map_or(1, frame::stack_scale),
     };
-    let (mut named, mut used) = (RegisterSet::default(), 0);
+    let mut named = RegisterSet::default();
+    let mut used = 0;
     module.functions.iter().for_each(|function| named.add_all(&function.physical_registers().0));
     // The stack is moved before the calls are there, which set its pointer too. So the frame's size is bounded first.
     let most_saved =
         LOAN_BYTES + 4 * (callee.clobbers.extent(Class::Vgpr).max(16) + callee.clobbers.extent(Class::Agpr) + 8);
     let end = plan.frame + most_saved.next_multiple_of(16) + callee.stack_bytes;
-    let is_in_callees = module.functions.iter().zip(&spots).any(|(it, spots)| it.kernel.is_none() && !spots.is_empty());
+    let is_in_callees =
+        module.functions.iter().zip(&spots).any(|(function, spots)| function.kernel.is_none() && !spots.is_empty());
     for (index, spots) in spots.iter().enumerate() {
         let function = &mut module.functions[index];
         let calls = is_in_callees && function.ops().any(|op| op.kind() == Kind::Call);
@@ -214,7 +230,8 @@ fn apply(module: &mut Module, request: &Request) -> Result<Module> {
 pub(crate) fn run(name: &str, object: &CodeObject<'_>, request: &Request) -> Result<Vec<u8>> {
     let mut module = lift(name, object, None)?;
     let probe = apply(&mut module, request).map_err(|error| error.explained(&module.sources))?;
-    let (registry, settings) = (Registry::default(), Settings { rework: true, ..Settings::default() });
+    let registry = Registry::default();
+    let settings = Settings { rework: true, ..Settings::default() };
     let order = ORDER.into_iter().map(|name| registry.find(name)).collect::<Result<Vec<_>>>()?;
     let mut job = Job::new(&settings, vec![module, probe])?;
     driver::run(&mut job, &order, None, &mut std::io::sink())?;

@@ -152,7 +152,7 @@ fn check_wave(function: &Function) -> Result {
 fn check_inputs(function: &Function, symbol: &str) -> Result {
     let liveness = Liveness::of(function, &function.cfg()?);
     let mut read = RegisterSet::default();
-    function.ops().for_each(|op| op.uses(|it| read.extend(it.span.units().filter(|_| it.reads))));
+    function.ops().for_each(|op| op.uses(|used| read.extend(used.span.units().filter(|_| used.reads))));
     let is_implicit = |unit: Unit| match unit.numbered() {
         Some((Class::Sgpr, number)) => number < 16,
         Some((Class::Vgpr, number)) => number == 31,
@@ -162,7 +162,7 @@ fn check_inputs(function: &Function, symbol: &str) -> Result {
     let is_input = |&&unit: &&Unit| {
         is_implicit(unit)
             && read.contains(unit)
-            && !(written.contains(unit) && unit.numbered().is_some_and(|it| it.0 == Class::Vgpr))
+            && !(written.contains(unit) && unit.numbered().is_some_and(|(class, _)| class == Class::Vgpr))
     };
     liveness.live_in(0).iter().find(is_input).map_or(Ok(()), |unit| {
         let what = if unit.0 < 4 {
@@ -180,7 +180,8 @@ impl FromStr for Probe {
     /// Reads `counts`, `trace[:RECORDS]` or `FILE[:SYMBOL][+wave64]`, and that file.
     fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
         let wide = text.strip_suffix(WAVE64).filter(|_| !Path::new(text).exists());
-        let (text, wave) = (wide.unwrap_or(text), wide.map(|_| WaveSize::Wave64));
+        let text = wide.unwrap_or(text);
+        let wave = wide.map(|_| WaveSize::Wave64);
         let parts = text.rsplit_once(':').filter(|_| !Path::new(text).exists());
         match parts.map_or((text, None), |(name, rest)| (name, Some(rest))) {
             ("counts", None) => Ok(Self::Counts),
@@ -226,10 +227,13 @@ impl Probe {
                 (assemble("the probe", &built_in(self, target, wave, sites), options)?, BUILT_IN)
             }
         };
-        let function = module.functions.iter().find(|it| module.name(it.symbol) == symbol && it.kernel.is_none());
+        let function = module
+            .functions
+            .iter()
+            .find(|function| module.name(function.symbol) == symbol && function.kernel.is_none());
         let function =
             function.ok_or_else(|| Error::new(format_args!("the probe has no device function `{symbol}`")))?;
-        if module.functions.iter().any(|it| it.kernel.is_some()) {
+        if module.functions.iter().any(|function| function.kernel.is_some()) {
             return Err(Error::new("the probe's code has a kernel; compile the function by itself"));
         } else if function.wave != wave {
             return Err(wrong_wave(function.wave, wave));
@@ -237,7 +241,9 @@ impl Probe {
             check_wave(function)?;
             check_inputs(function, symbol)?;
         }
-        let (mut clobbers, mut has_stack, own) = (RegisterSet::default(), false, function.symbol);
+        let mut clobbers = RegisterSet::default();
+        let mut has_stack = false;
+        let own = function.symbol;
         for function in &module.functions {
             clobbers.add_all(&function.physical_registers().1);
             has_stack |= function.ops().any(|op| op.reads(STACK_POINTER) || op.kind() == Kind::Call);

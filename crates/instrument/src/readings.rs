@@ -40,7 +40,7 @@ impl Note {
     /// Interprets the contents of [`COUNTS`](crate::COUNTS).
     pub fn counted(&self, counts: impl Iterator<Item = u64>) -> Vec<Reading> {
         let mut found = Vec::new();
-        for (site, waves) in self.sites.iter().zip(counts).filter(|it| it.1 > 0) {
+        for (site, waves) in self.sites.iter().zip(counts).filter(|&(_, waves)| waves > 0) {
             let reading =
                 |(line, each): &(String, u32)| Reading::new(site, line, waves.saturating_mul((*each).into()), None);
             found.extend(site.lines.iter().map(reading));
@@ -53,7 +53,8 @@ impl Note {
         let mut by_site = BTreeMap::new();
         for [address, site_and_lane] in records {
             let (count, addresses) = by_site.entry(site_and_lane as u32).or_insert((0, [address; 2]));
-            (*count, *addresses) = (*count + 1, span(*addresses, [address; 2]));
+            *count += 1;
+            *addresses = span(*addresses, [address; 2]);
         }
         let reading = |(number, (count, addresses)): (u32, _)| {
             let site = self.sites.get(number as usize)?;

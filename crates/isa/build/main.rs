@@ -78,7 +78,8 @@ fn union(module: &str, names: impl Iterator<Item = impl ToString>) -> String {
 fn operand(path: &str, format: &Format, role: &str, text: &str) -> (String, u128) {
     let parts: Vec<&str> = text.split(':').collect();
     let [slot, kinds, dwords, ty, flags @ ..] = &parts[..] else { panic!("bad operand {text}") };
-    let index = format.slots.iter().position(|it| it.name == *slot).unwrap_or_else(|| panic!("no slot for {text}"));
+    let index =
+        format.slots.iter().position(|known| known.name == *slot).unwrap_or_else(|| panic!("no slot for {text}"));
     let slot = &format.slots[index];
     let mut used = slot.mask() | if kinds.contains("va") { slot.acc.mask() } else { 0 };
     for (flag, bits) in [("neg", slot.neg), ("abs", slot.abs), ("sext", slot.sext), ("half", slot.high)] {
@@ -98,9 +99,15 @@ impl Output {
     fn shape(&mut self, family: Family, format_index: usize, words: &[&str]) -> usize {
         let format = layout::formats(family)[format_index];
         let path = format!("layout::formats(Family::{family:?})[{format_index}]");
-        let (mut operands, mut modifiers, mut position) = (String::new(), String::new(), 0);
-        let (mut used, mut fixed, mut ignored, mut ones) = (format.pattern.mask | format.opcode.mask(), 0, 0, 0);
-        let (mut reads, mut writes) = ("0".to_owned(), "0".to_owned());
+        let mut operands = String::new();
+        let mut modifiers = String::new();
+        let mut position = 0;
+        let mut used = format.pattern.mask | format.opcode.mask();
+        let mut fixed = 0;
+        let mut ignored = 0;
+        let mut ones = 0;
+        let mut reads = "0".to_owned();
+        let mut writes = "0".to_owned();
         for word in words {
             match word.split_once('=') {
                 Some(("fixed", ranges)) => fixed = mask(ranges),
@@ -126,7 +133,8 @@ impl Output {
             }
         }
         assert_eq!(used | fixed | ignored, format.mask(), "{} {words:?} leaves bits unexplained", format.name);
-        let (operands, modifiers) = (self.operands.add(operands), self.modifiers.add(modifiers));
+        let operands = self.operands.add(operands);
+        let modifiers = self.modifiers.add(modifiers);
         let template = format.pattern.value | ones;
         self.shapes.add(format!(
             "Shape {{ format: {path}, operands: OPERANDS_{operands}, modifiers: MODIFIERS_{modifiers}, \
@@ -142,8 +150,11 @@ impl Output {
         let formats = layout::formats(family);
         let mut lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
         assert_eq!(lines.next(), Some(VERSION), "the table of {target} has another version");
-        let (mut rows, mut symbols) = (Vec::new(), HashMap::<&str, String>::new());
-        let (mut format, mut shape, mut only) = (0, 0, None);
+        let mut rows = Vec::new();
+        let mut symbols = HashMap::<&str, String>::new();
+        let mut format = 0;
+        let mut shape = 0;
+        let mut only = None;
         for line in lines {
             match &line.split_whitespace().collect::<Vec<_>>()[..] {
                 ["symbol", kind, number, name @ ..] => {
@@ -156,8 +167,10 @@ impl Output {
                 }
                 [heading, words @ ..] => {
                     let (name, wave) = heading.split_once('/').unwrap_or((heading, ""));
-                    only = [WaveSize::Wave32, WaveSize::Wave64].into_iter().find(|it| it.lanes().to_string() == wave);
-                    format = formats.iter().position(|it| it.name == name).unwrap_or_else(|| panic!("no {name}"));
+                    only =
+                        [WaveSize::Wave32, WaveSize::Wave64].into_iter().find(|size| size.lanes().to_string() == wave);
+                    format =
+                        formats.iter().position(|format| format.name == name).unwrap_or_else(|| panic!("no {name}"));
                     shape = self.shape(family, format, words);
                 }
                 [] => {}
@@ -207,7 +220,9 @@ impl Output {
                 writeln!(code, "static {name}_{index}: &[{ty}Spec] = &[{items}];").unwrap();
             }
         }
-        let (shapes, tables, symbols) = (self.shapes.items.concat(), self.tables, self.symbols);
+        let shapes = self.shapes.items.concat();
+        let tables = self.tables;
+        let symbols = self.symbols;
         code + &format!(
             "static SHAPES: &[Shape] = &[{shapes}];
             pub(crate) fn table(target: Target, wave: WaveSize) -> Option<&'static Table> {{

@@ -202,8 +202,9 @@ mod tests {
 
     #[test]
     fn stores_have_a_counter_of_their_own_on_rdna() {
-        let counters =
-            |target, text| inst(target, text).tickets().map(|it| (it.counter, it.in_order)).collect::<Vec<_>>();
+        let counters = |target, text| {
+            inst(target, text).tickets().map(|ticket| (ticket.counter, ticket.in_order)).collect::<Vec<_>>()
+        };
         assert_eq!(counters(Target::Gfx942, "global_store_dword v[0:1], v2, off"), [(Load, true)]);
         assert_eq!(counters(Target::Gfx942, "flat_load_dword v2, v[0:1]"), [(Load, false), (Lds, false)]);
         assert_eq!(counters(Target::Gfx1100, "global_store_b32 v[0:1], v2, off"), [(Store, true)]);

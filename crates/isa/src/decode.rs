@@ -154,7 +154,8 @@ impl Inst {
             return Err(Invalid::Reserved { name: self.name(), bit: wrong.trailing_zeros() as u8 });
         }
         for spec in shape.modifiers {
-            let (field, value) = (spec.modifier.field, self.value(spec));
+            let field = spec.modifier.field;
+            let value = self.value(spec);
             if !spec.modifier.accepts(self.target, value) || !self.suits(field, value) {
                 return Err(Invalid::Field { name: self.name(), field, value });
             }

@@ -45,7 +45,7 @@ pub(crate) fn rows_named(target: Target, wave: WaveSize, name: &str) -> Result<&
 }
 
 fn find<K: PartialEq, V: Copy>(pairs: &[(K, V)], key: K) -> Option<V> {
-    pairs.iter().find(|pair| pair.0 == key).map(|pair| pair.1)
+    pairs.iter().find(|(known, _)| *known == key).map(|&(_, value)| value)
 }
 
 impl Inst {
@@ -102,7 +102,8 @@ impl Inst {
             return Ok(inst);
         }
         let operands: Vec<_> = self.operands().map(changed).collect();
-        let fields: Vec<_> = self.fields().filter(|it| it.0 != Field::Offset || self.has_immediate_offset()).collect();
+        let fields: Vec<_> =
+            self.fields().filter(|&(field, _)| field != Field::Offset || self.has_immediate_offset()).collect();
         Self::with_fields(self.target, self.wave, self.row, &fields)?.with_operands(&operands, &fields)
     }
 
@@ -128,8 +129,8 @@ impl Inst {
 
     /// The same instruction with `field` changed.
     pub fn with_field(&self, field: Field, value: i32) -> Result<Self, BuildError> {
-        let is_kept = |it: Field| it != field && (it != Field::Offset || self.has_immediate_offset());
-        let fields: Vec<_> = self.fields().filter(|it| is_kept(it.0)).chain([(field, value)]).collect();
+        let is_kept = |other: Field| other != field && (other != Field::Offset || self.has_immediate_offset());
+        let fields: Vec<_> = self.fields().filter(|&(other, _)| is_kept(other)).chain([(field, value)]).collect();
         let operands: Vec<_> = self.operands().collect();
         Self::with_fields(self.target, self.wave, self.row, &fields)?.with_operands(&operands, &fields)
     }
@@ -213,7 +214,8 @@ impl Inst {
     }
 
     fn place_code(&mut self, spec: &OperandSpec, code: Option<u16>, offset_given: bool) {
-        let (slot, word) = (spec.slot, self.word);
+        let slot = spec.slot;
+        let word = self.word;
         self.word = match (slot.coding, code) {
             (Coding::Optional(off), None) => slot.put(word, off),
             (Coding::Gfx9ScalarOffset { immediate, .. }, None) => immediate.put(word, 1),
@@ -250,7 +252,8 @@ impl Inst {
 
     /// Checks that the operand of `spec` reads back as `given`.
     fn confirm(&self, spec: &OperandSpec, given: Option<Operand>) -> Result<(), BuildError> {
-        let (name, role) = (self.name(), spec.role);
+        let name = self.name();
+        let role = spec.role;
         let problem = match (given, self.written_operand(spec)) {
             _ if given == self.written_operand(spec) || given == self.operand(role) => return Ok(()),
             (None, _) if spec.allows(allow::ALIAS) => return Ok(()),

@@ -252,7 +252,8 @@ impl Inst {
     /// The operand as it is printed. `None` if it is absent, or if its code is reserved, which decoding refuses.
     #[inline]
     pub(crate) fn written_operand(&self, spec: &OperandSpec) -> Option<Operand> {
-        let (slot, mut code) = (spec.slot, self.code(spec)?);
+        let slot = spec.slot;
+        let mut code = self.code(spec)?;
         let is_set = |flag, bits: crate::layout::Bits| spec.allows(flag) && bits.get(self.word) != 0;
         let mut high = false;
         if spec.allows(allow::HALF) && code >= VECTOR {
@@ -266,8 +267,9 @@ impl Inst {
             Value::Vgpr(number) if is_set(allow::A, slot.acc) => Value::Agpr(number),
             value => value,
         };
-        let (neg, abs, sext) =
-            (is_set(allow::NEG, slot.neg), is_set(allow::ABS, slot.abs), is_set(allow::SEXT, slot.sext));
+        let neg = is_set(allow::NEG, slot.neg);
+        let abs = is_set(allow::ABS, slot.abs);
+        let sext = is_set(allow::SEXT, slot.sext);
         Some(Operand { value, dwords: self.dwords(spec), neg, abs, sext, high })
     }
 }

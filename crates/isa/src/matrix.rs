@@ -63,7 +63,8 @@ impl MatrixShape {
     pub fn input(&self, block: usize, index: usize, k: usize, bits: usize) -> MatrixPlace {
         // An operand of eight registers is laid out as two of four, each with half the depth.
         let halves = if self.input_items() * bits == 256 { 2 } else { 1 };
-        let (run, half_depth) = (self.input_items() / halves, self.depth / halves);
+        let run = self.input_items() / halves;
+        let half_depth = self.depth / halves;
         let group = k % half_depth / run;
         MatrixPlace { item: k / half_depth * run + k % run, lane: index + self.size * (block + self.blocks * group) }
     }

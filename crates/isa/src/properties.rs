@@ -14,7 +14,8 @@ fn rebuild(inst: Inst) -> Inst {
     if let Some([first, second]) = inst.dual() {
         return Inst::pair(rebuild(first), rebuild(second)).unwrap();
     }
-    let (operands, fields): (Vec<_>, Vec<_>) = (inst.operands().collect(), inst.fields().collect());
+    let operands: Vec<_> = inst.operands().collect();
+    let fields: Vec<_> = inst.fields().collect();
     Inst::build(inst.target(), inst.wave(), inst.opcode(), inst.encoding(), &operands, &fields)
         .unwrap_or_else(|error| panic!("{inst:?}: {error}"))
 }
@@ -55,7 +56,8 @@ fn every_row_round_trips() {
     let mut rng = Rng::with_seed(2);
     for (target, wave, table) in machines() {
         for row in table.rows {
-            let (shape, format) = (row.shape(), row.shape().format);
+            let shape = row.shape();
+            let format = row.shape().format;
             let kept = shape.fixed | format.pattern.mask;
             let mut valid = (0..100_000).filter_map(|_| {
                 // Sparse words are more often valid: their registers are aligned and in range.
@@ -103,7 +105,8 @@ fn damaged_text_never_panics() {
     let mut refused = 0;
     for _ in 0..50_000 {
         let line = &lines[rng.usize(..lines.len())];
-        let (target, mut text) = (line[0].parse::<Target>().unwrap(), line[2].to_owned());
+        let target = line[0].parse::<Target>().unwrap();
+        let mut text = line[2].to_owned();
         let start = rng.usize(..=text.len());
         text.replace_range(start..text.len().min(start + rng.usize(..4)), scraps[rng.usize(..scraps.len())]);
         match assemble_line(target, target.info().default_wave, &text) {
@@ -116,7 +119,8 @@ fn damaged_text_never_panics() {
 
 #[test]
 fn the_quick_reader_agrees_with_the_full_one() {
-    let (mut rng, mut reader) = (Rng::with_seed(4), LineReader::default());
+    let mut rng = Rng::with_seed(4);
+    let mut reader = LineReader::default();
     for (target, wave, _) in machines() {
         let words = std::iter::repeat_with(|| rng.u128(..) & rng.u128(..) | u128::from(rng.u32(..)) & 0xff00_0000);
         let insts: Vec<Inst> =

@@ -20,11 +20,22 @@ pub(crate) const FLOATS: [InlineFloat; 9] = {
     [Half, MinusHalf, One, MinusOne, Two, MinusTwo, Four, MinusFour, InvTwoPi]
 };
 
-/// A named register: its name, its name as the start of a pair, and its code on gfx9, gfx11 and gfx12.
-struct Named(Special, &'static str, Option<&'static str>, [Option<u16>; 3]);
+/// A register that has a name rather than a number.
+struct Named {
+    special: Special,
+    single: &'static str,
+    /// Its name as the start of a pair.
+    pair: Option<&'static str>,
+    /// On gfx9, gfx11 and gfx12.
+    codes: [Option<u16>; 3],
+}
+
+const fn named(special: Special, single: &'static str, pair: Option<&'static str>, codes: [Option<u16>; 3]) -> Named {
+    Named { special, single, pair, codes }
+}
 
 const fn everywhere(special: Special, name: &'static str, pair: Option<&'static str>, code: u16) -> Named {
-    Named(special, name, pair, [Some(code); 3])
+    named(special, name, pair, [Some(code); 3])
 }
 
 const fn provided(special: Special, name: &'static str, code: u16) -> Named {
@@ -39,27 +50,27 @@ const NAMED: [Named; 19] = [
     everywhere(Special::VccHi, "vcc_hi", None, 107),
     everywhere(Special::ExecLo, "exec_lo", Some("exec"), 126),
     everywhere(Special::ExecHi, "exec_hi", None, 127),
-    Named(Special::M0, "m0", None, [Some(124), Some(125), Some(125)]),
-    Named(Special::Null, "null", Some("null"), [None, Some(124), Some(124)]),
-    Named(Special::FlatScratchLo, "flat_scratch_lo", Some("flat_scratch"), [Some(102), None, None]),
-    Named(Special::FlatScratchHi, "flat_scratch_hi", None, [Some(103), None, None]),
-    Named(Special::XnackMaskLo, "xnack_mask_lo", Some("xnack_mask"), [Some(104), None, None]),
-    Named(Special::XnackMaskHi, "xnack_mask_hi", None, [Some(105), None, None]),
+    named(Special::M0, "m0", None, [Some(124), Some(125), Some(125)]),
+    named(Special::Null, "null", Some("null"), [None, Some(124), Some(124)]),
+    named(Special::FlatScratchLo, "flat_scratch_lo", Some("flat_scratch"), [Some(102), None, None]),
+    named(Special::FlatScratchHi, "flat_scratch_hi", None, [Some(103), None, None]),
+    named(Special::XnackMaskLo, "xnack_mask_lo", Some("xnack_mask"), [Some(104), None, None]),
+    named(Special::XnackMaskHi, "xnack_mask_hi", None, [Some(105), None, None]),
     provided(Special::SharedBase, "src_shared_base", 235),
     provided(Special::SharedLimit, "src_shared_limit", 236),
     provided(Special::PrivateBase, "src_private_base", 237),
     provided(Special::PrivateLimit, "src_private_limit", 238),
-    Named(Special::PopsExitingWaveId, POPS, Some(POPS), [Some(239), None, None]),
-    Named(Special::Vccz, "src_vccz", Some("src_vccz"), [Some(251), None, None]),
-    Named(Special::Execz, "src_execz", Some("src_execz"), [Some(252), None, None]),
+    named(Special::PopsExitingWaveId, POPS, Some(POPS), [Some(239), None, None]),
+    named(Special::Vccz, "src_vccz", Some("src_vccz"), [Some(251), None, None]),
+    named(Special::Execz, "src_execz", Some("src_execz"), [Some(252), None, None]),
     provided(Special::Scc, "src_scc", 253),
-    Named(Special::LdsDirect, "src_lds_direct", None, [None; 3]),
+    named(Special::LdsDirect, "src_lds_direct", None, [None; 3]),
 ];
 
 impl Special {
     /// LLVM's name for `dwords` registers that start with this one, if there is such a range.
     pub fn name(self, dwords: u8) -> Option<&'static str> {
-        let Named(_, single, pair, _) = NAMED[self as usize];
+        let Named { single, pair, .. } = NAMED[self as usize];
         match dwords {
             1 => Some(single),
             2 => pair,
@@ -69,7 +80,7 @@ impl Special {
 
     /// The register called `name`, and its width unless that is whatever the instruction needs.
     pub(crate) fn from_name(name: &str) -> Option<(Self, Option<u8>)> {
-        NAMED.iter().find_map(|&Named(special, single, pair, _)| {
+        NAMED.iter().find_map(|&Named { special, single, pair, .. }| {
             if pair == Some(single) {
                 (name == single || Some(name) == single.strip_prefix("src_")).then_some((special, None))
             } else if name == single {
@@ -100,7 +111,7 @@ pub(crate) fn value(family: Family, code: u16, literal: u32) -> Option<Value> {
         MINUS_ONE..209 => Value::Int(-1 - (code - MINUS_ONE) as i8),
         FIRST_FLOAT..249 => Value::Float(FLOATS[usize::from(code - FIRST_FLOAT)]),
         LITERAL => Value::Literal(literal),
-        _ => Value::Special(NAMED.iter().find(|named| named.3[family as usize] == Some(code))?.0),
+        _ => Value::Special(NAMED.iter().find(|named| named.codes[family as usize] == Some(code))?.special),
     })
 }
 
@@ -110,7 +121,7 @@ pub(crate) fn code(family: Family, value: Value) -> Option<u16> {
         Value::Vgpr(number) | Value::Agpr(number) => (number < NAMED_VECTORS).then(|| VECTOR + number),
         Value::Sgpr(number) => (number < sgprs(family)).then_some(number),
         Value::Ttmp(number) => (number < TTMPS).then(|| FIRST_TTMP + number),
-        Value::Special(special) => NAMED[special as usize].3[family as usize],
+        Value::Special(special) => NAMED[special as usize].codes[family as usize],
         Value::Int(number @ 0..=64) => Some(ZERO + number as u16),
         Value::Int(number @ -16..0) => Some(MINUS_ONE + (-1 - number) as u16),
         Value::Int(_) | Value::Literal64(_) => None,

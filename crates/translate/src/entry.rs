@@ -50,7 +50,7 @@ fn load(e: &mut Emitter, dst: Arg, base: Arg, offset: i32) {
 fn workgroup_id(e: &mut Emitter, given: &[(Input, Arg)], axis: usize) -> Arg {
     let ttmp = |number| Arg::value(Value::Ttmp(number), 1);
     let id = e.sgprs(1);
-    let (opcode, sources) = match (given.iter().find(|it| it.0 == Input::WorkgroupId(axis)), axis) {
+    let (opcode, sources) = match (given.iter().find(|&&(input, _)| input == Input::WorkgroupId(axis)), axis) {
         (Some(&(_, register)), _) => (Opcode::SMovB32, vec![register]),
         (None, 0) => (Opcode::SMovB32, vec![ttmp(9)]),
         (None, 1) => (Opcode::SAndB32, vec![ttmp(7), imm(0xffff)]),
@@ -63,13 +63,16 @@ fn workgroup_id(e: &mut Emitter, given: &[(Input, Arg)], axis: usize) -> Arg {
 
 /// Moves the host's inputs to where the guest has its own, and loads the arguments that it has preloaded.
 fn move_inputs(e: &mut Emitter, old: &KernelDescriptor, guest: Target, new: &KernelDescriptor) {
-    let (wanted, given, is_wrapped) = (inputs(old, guest), inputs(new, e.host), e.lds == Reach::Virtual);
-    let find = |input| given.iter().find(|it| it.0 == input).map(|it| it.1);
+    let wanted = inputs(old, guest);
+    let given = inputs(new, e.host);
+    let is_wrapped = e.lds == Reach::Virtual;
+    let find = |input| given.iter().find(|&&(known, _)| known == input).map(|&(_, register)| register);
     let mut arguments = find(KERNARG).filter(|_| is_wrapped || !old.preload_dwords().is_empty());
     arguments = arguments.map(|pointer| e.mask(Opcode::SMovB64, &[pointer]));
     let packet = arguments.filter(|_| is_wrapped);
     if let Some(packet) = packet {
-        let (slices, original) = (e.sgprs(8), e.sgprs(2));
+        let slices = e.sgprs(8);
+        let original = e.sgprs(2);
         load(e, slices, packet, wrapper::SLICES);
         load(e, original, packet, wrapper::KERNARG);
         let ids = [0, 1, 2].map(|axis| workgroup_id(e, &given, axis));
@@ -103,14 +106,16 @@ fn move_inputs(e: &mut Emitter, old: &KernelDescriptor, guest: Target, new: &Ker
 pub(crate) fn rebuild(e: &mut Emitter, function: &mut Function, is_stub: bool) {
     let guest = function.target;
     let Some(Kernel { descriptor: old, preload_prologue, .. }) = function.kernel.take() else { return };
-    let (mut new, is_wrapped) =
-        (if e.reencodes() { for_rdna(e, &old, guest) } else { old.clone() }, e.lds == Reach::Virtual);
+    let mut new = if e.reencodes() { for_rdna(e, &old, guest) } else { old.clone() };
+    let is_wrapped = e.lds == Reach::Virtual;
     let keeps_inputs = !e.reencodes() && !is_wrapped && !is_stub;
     let mut prologue = Vec::new();
     if keeps_inputs {
         for mut block in preload_prologue {
             std::mem::take(&mut block.ops).iter().for_each(|op| e.keep(op));
-            block.ops.extend(e.items.drain(..).filter_map(|it| if let Item::Op(op) = it { Some(op) } else { None }));
+            block
+                .ops
+                .extend(e.items.drain(..).filter_map(|item| if let Item::Op(op) = item { Some(op) } else { None }));
             prologue.push(block);
         }
     } else {
@@ -120,7 +125,8 @@ pub(crate) fn rebuild(e: &mut Emitter, function: &mut Function, is_stub: bool) {
         }
         if is_wrapped {
             IDS.into_iter().for_each(|name| set(e, &mut new, name, 1));
-            (new.kernarg_size, new.group_segment_size) = (WRAPPER_BYTES as u32, 0);
+            new.kernarg_size = WRAPPER_BYTES as u32;
+            new.group_segment_size = 0;
         }
         let count = descriptor::implied_user_sgprs(&new);
         set(e, &mut new, "user_sgpr_count", count);

@@ -26,14 +26,14 @@ pub fn translate_file(
         guest.map(|guest| select(file, guest)).transpose().map_err(named)?;
         return translate(name, file, host, options);
     }
-    let guests = PAIRS.iter().filter(|pair| pair.1.contains(&host)).map(|pair| pair.0);
+    let guests = PAIRS.iter().filter(|(_, hosts)| hosts.contains(&host)).map(|&(guest, _)| guest);
     let is_there = |&guest: &Target| objects.iter().any(|object| object.machine().runs_on(guest));
     let guest = guest.or(guests.clone().find(is_there)).unwrap_or(PAIRS[0].0);
     crate::check_pair(guest, host)?;
     let mut translation = translate(name, &select(file, guest).map_err(named)?, host, options)?;
     let own = CodeObject::parse(&translation.object).map_err(named)?;
     let replaced = [own.machine().0, host.info().elf_machine];
-    let others = objects.into_iter().filter(|it| !replaced.contains(&it.machine().0));
+    let others = objects.into_iter().filter(|object| !replaced.contains(&object.machine().0));
     translation.object = bundle(&others.chain([own]).collect::<Vec<_>>());
     Ok(translation)
 }

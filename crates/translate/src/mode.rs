@@ -120,7 +120,8 @@ pub(crate) struct Modes {
 
 impl Modes {
     pub fn of(functions: &[Function]) -> Result<Self> {
-        let (mut at_calls, mut modes) = (None, Self { starts: Vec::new(), after_calls: None });
+        let mut at_calls = None;
+        let mut modes = Self { starts: Vec::new(), after_calls: None };
         let mut order: Vec<usize> = (0..functions.len()).collect();
         order.sort_by_key(|&index| functions[index].kernel.is_none());
         modes.starts.resize(functions.len(), Vec::new());
@@ -158,7 +159,8 @@ impl Modes {
 }
 
 fn solve(function: &Function, entry: Mode, after_calls: Option<Mode>) -> Result<Vec<Mode>> {
-    let (cfg, mut starts) = (function.cfg()?, vec![None; function.blocks.len()]);
+    let cfg = function.cfg()?;
+    let mut starts = vec![None; function.blocks.len()];
     starts[0] = Some(entry);
     let mut repeats = true;
     while std::mem::take(&mut repeats) {

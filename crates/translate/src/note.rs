@@ -94,12 +94,19 @@ impl Note {
 
     fn check(&self, object: &CodeObject<'_>) -> Result<(), String> {
         let mut unclaimed = HashMap::new();
-        unclaimed.extend(object.kernels().map_err(|it| it.to_string())?.into_iter().map(|it| (it.symbol.clone(), it)));
+        unclaimed.extend(
+            object
+                .kernels()
+                .map_err(|error| error.to_string())?
+                .into_iter()
+                .map(|kernel| (kernel.symbol.clone(), kernel)),
+        );
         let mut claim = |symbol: &str| -> Result<KernelInfo, String> {
             unclaimed.remove(symbol).ok_or_else(|| format!("`{symbol}` is not a kernel, or is listed twice"))
         };
         for kernel in &self.kernels {
-            let (own, fits) = (claim(&kernel.symbol)?.descriptor, kernel.static_lds <= self.host.info().lds_bytes);
+            let own = claim(&kernel.symbol)?.descriptor;
+            let fits = kernel.static_lds <= self.host.info().lds_bytes;
             let mut agrees = own.group_segment_size == if fits { kernel.static_lds } else { 0 }
                 && kernel.added_scratch <= own.private_segment_size;
             match &kernel.overflow {

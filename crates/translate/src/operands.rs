@@ -56,7 +56,7 @@ pub(crate) fn is_constant(arg: Arg) -> bool {
 }
 
 pub(crate) fn overlap(a: Arg, b: Arg) -> bool {
-    a.span().zip(b.span()).is_some_and(|(a, b)| a.1.overlaps(b.1))
+    a.span().zip(b.span()).is_some_and(|((_, a), (_, b))| a.overlaps(b))
 }
 
 /// The operand that plays `role`. Every rule is listed only for instructions that have those which it asks for.
@@ -65,7 +65,7 @@ pub(crate) fn arg(op: &Op, role: Role) -> Arg {
 }
 
 pub(crate) fn element(op: &Op, role: Role) -> Element {
-    op.inst().operand_type(role).map_or(Element::B32, |it| it.element)
+    op.inst().operand_type(role).map_or(Element::B32, |holds| holds.element)
 }
 
 /// The facts of a load, a store or an atomic. Every rule that asks is listed only for those.
@@ -112,7 +112,7 @@ pub(crate) fn set_fields(op: &Op, names: &[Field]) -> Vec<(Field, i32)> {
 /// Whether the old value of the destination matters in an active lane.
 pub(crate) fn reads_dst(op: &Op) -> bool {
     let mut reads = false;
-    op.uses(|it| reads |= it.role == Some(Role::Dst) && it.reads);
+    op.uses(|used| reads |= used.role == Some(Role::Dst) && used.reads);
     reads
 }
 

@@ -34,7 +34,8 @@ const ORDER: [&str; 9] = [
 
 pub(crate) fn run(name: &str, object: &CodeObject<'_>, host: Target, options: Options) -> Result<Translation> {
     let explanation = Arc::new(Mutex::new(String::new()));
-    let (mut registry, text) = (Registry::default(), explanation.clone());
+    let mut registry = Registry::default();
+    let text = explanation.clone();
     registry.add(Pass::changing("translate", Group::Lowering, "Apply the rules for the host", move |job| {
         *text.lock().unwrap_or_else(PoisonError::into_inner) = apply_rules(&mut job.module, host, options)?;
         Ok(())
@@ -60,14 +61,15 @@ fn adjust_pins(function: &mut Function, starts: &[mode::Mode], after_calls: Opti
     if function.pinned.is_empty() {
         return;
     }
-    let (mut indexes, mut skips_a_write) = (false, false);
+    let mut indexes = false;
+    let mut skips_a_write = false;
     for (block, &start) in function.blocks.iter().zip(starts) {
         let mut mode = start;
         for op in &block.ops {
             indexes |= op.opcode() == Opcode::SSetGprIdxOn
                 || op.opcode().arithmetic().is_some_and(|arithmetic| arithmetic.indexed.is_some());
             if mode.may_have(mode::SKIPS) && !op.opcode().unit().is_scalar() {
-                op.uses(|it| skips_a_write |= it.writes);
+                op.uses(|used| skips_a_write |= used.writes);
             }
             mode.pass(op, after_calls);
         }
@@ -95,11 +97,13 @@ struct Part {
 fn divide(module: &Module, host: Target) -> (Vec<Part>, Vec<Scope>) {
     let functions = &module.functions;
     let usage = Usage::of(module, host);
-    let is_shared: Vec<bool> = functions.iter().map(|it| it.kernel.is_none() || calls(it)).collect();
-    let shared: Vec<_> = functions.iter().zip(&is_shared).filter(|it| *it.1).map(|it| it.0).collect();
+    let is_shared: Vec<bool> = functions.iter().map(|function| function.kernel.is_none() || calls(function)).collect();
+    let shared: Vec<_> =
+        functions.iter().zip(&is_shared).filter(|&(_, is_shared)| *is_shared).map(|(function, _)| function).collect();
     let has_second = |index: usize| usage.needs_second(&functions[index], is_shared[index]);
     let is_any_virtual = (0..functions.len()).any(|index| is_shared[index] && has_second(index));
-    let (mut parts, mut scopes) = (Vec::new(), vec![Scope::new(module, &shared, host, is_any_virtual)]);
+    let mut parts = Vec::new();
+    let mut scopes = vec![Scope::new(module, &shared, host, is_any_virtual)];
     for (source, function) in functions.iter().enumerate() {
         let Some(kernel) = &function.kernel else {
             let lds = if is_any_virtual && usage.in_callees { Reach::Either } else { Reach::Real };
@@ -135,10 +139,12 @@ fn name_labels(module: &mut Module, Rewritten { function, labels, .. }: &mut Rew
 fn retarget(module: &mut Module, host: Target) {
     const FEATURES: u32 = 0xf00;
     let features = if host.info().has_agprs { module.flags & FEATURES } else { 0 };
-    (module.target, module.flags) = (host, u32::from(host.info().elf_machine) | features);
+    module.target = host;
+    module.flags = u32::from(host.info().elf_machine) | features;
     let Some(root) = &mut module.metadata else { return };
     root["amdhsa.target"] = format!("amdgcn-amd-amdhsa--{}", wavetank_object::target_id(module.flags)).into();
-    let kernels = root["amdhsa.kernels"].as_array_mut().into_iter().flatten().filter_map(|it| it.as_object_mut());
+    let kernels =
+        root["amdhsa.kernels"].as_array_mut().into_iter().flatten().filter_map(|kernel| kernel.as_object_mut());
     for kernel in kernels.filter(|_| !host.info().has_agprs) {
         kernel.remove(".agpr_count");
         kernel.insert(".workgroup_processor_mode".to_owned(), 0.into());
@@ -154,27 +160,39 @@ fn apply_rules(module: &mut Module, host: Target, options: Options) -> Result<St
     let (parts, scopes) = divide(module, host);
     let originals = std::mem::take(&mut module.functions);
     let mut outcomes = wavetank_system::parallel_map(&parts, |&Part { source, scope, lds, is_stub }| {
-        let (function, scope, explains) = (&originals[source], &scopes[scope], options.explain);
-        let (modes, mode_after_calls) = (&modes.starts[source], modes.after_calls);
+        let function = &originals[source];
+        let scope = &scopes[scope];
+        let explains = options.explain;
+        let mode_after_calls = modes.after_calls;
+        let modes = &modes.starts[source];
         virtual_lds::check_movable(function, lds, host)?;
         Task { function, scope, lds, modes, mode_after_calls, explains, is_stub }.run()
     });
 
     // A kernel that fits the host is still good for the launches that do.
     let is_optional = |index: usize| parts[index].lds == Reach::Virtual && !parts[index - 1].is_stub;
-    let failures = outcomes.iter().enumerate().filter(|it| !is_optional(it.0)).filter_map(|it| it.1.as_ref().err());
+    let failures = outcomes
+        .iter()
+        .enumerate()
+        .filter(|&(index, _)| !is_optional(index))
+        .filter_map(|(_, outcome)| outcome.as_ref().err());
     Error::unless_empty(failures.flat_map(|error| error.0.clone()).collect())?;
-    let (mut spills, mut regroups) = (vec![0; scopes.len()], vec![false; scopes.len()]);
-    for (part, rewritten) in parts.iter().zip(&mut outcomes).filter_map(|(part, it)| Some((part, it.as_mut().ok()?))) {
+    let mut spills = vec![0; scopes.len()];
+    let mut regroups = vec![false; scopes.len()];
+    for (part, rewritten) in
+        parts.iter().zip(&mut outcomes).filter_map(|(part, outcome)| Some((part, outcome.as_mut().ok()?)))
+    {
         name_labels(module, rewritten);
         spills[part.scope] = rewritten.spills.max(spills[part.scope]);
         regroups[part.scope] |= rewritten.regroups;
     }
 
-    let (mut note, mut explanation) = (Note { guest: module.target, host, kernels: Vec::new() }, String::new());
+    let mut note = Note { guest: module.target, host, kernels: Vec::new() };
+    let mut explanation = String::new();
     let mut rest = parts.iter().zip(outcomes).peekable();
     while let Some((part, outcome)) = rest.next() {
-        let (original, mut own) = (&originals[part.source], vec![outcome?]);
+        let original = &originals[part.source];
+        let mut own = vec![outcome?];
         let mut used = vec![part.scope];
         let overflow = match rest.next_if(|next| next.0.source == part.source) {
             None => Overflow::Unused,
@@ -194,7 +212,7 @@ fn apply_rules(module: &mut Module, host: Target, options: Options) -> Result<St
                     frame::claim(&mut rewritten.function, end, !(part.is_stub && index == 0))?;
                 }
             }
-            let scratch = own[0].function.kernel.as_ref().map_or(0, |it| it.descriptor.private_segment_size);
+            let scratch = own[0].function.kernel.as_ref().map_or(0, |kernel| kernel.descriptor.private_segment_size);
             note.kernels.push(KernelNote {
                 symbol: module.name(original.symbol).to_owned(),
                 static_lds: kernel.descriptor.group_segment_size,

@@ -73,7 +73,9 @@ pub enum Rejection {
 impl KernelNote {
     /// Plans a launch of this kernel, which is one of `note`'s.
     pub fn plan(&self, note: &Note, request: Request) -> Result<Plan<'_>, Rejection> {
-        let (guest, host, [x, y, z]) = (note.guest.info(), note.host.info(), request.groups);
+        let guest = note.guest.info();
+        let host = note.host.info();
+        let [x, y, z] = request.groups;
         let wanted = request.dynamic_lds.saturating_add(self.static_lds.into());
         if wanted > guest.lds_bytes.into() {
             return Err(Rejection::TooMuchLds { wanted, guest: guest.name, most: guest.lds_bytes });
@@ -99,7 +101,8 @@ impl KernelNote {
                 Err(Rejection::TooMuchBacking { workgroups, wanted, most: request.most_backing })
             }
             bytes => {
-                let (backing_bytes, strides) = (bytes as u64, [stride, stride * x, stride * x * y]);
+                let backing_bytes = bytes as u64;
+                let strides = [stride, stride * x, stride * x * y];
                 Ok(Plan::Virtual(VirtualLaunch { symbol, backing_bytes, lds_bytes, allotted, strides }))
             }
         }

@@ -65,7 +65,7 @@ impl Live<'_> {
             Some(liveness) => liveness,
             empty => empty.insert(Liveness::of(self.function, &self.function.cfg()?)),
         };
-        let done = self.at.filter(|at| at.0 == block).map(|at| at.1).unwrap_or_else(|| {
+        let done = self.at.filter(|&(current, _)| current == block).map(|(_, done)| done).unwrap_or_else(|| {
             self.set = liveness.live_in(block).iter().copied().collect();
             0
         });
@@ -73,11 +73,12 @@ impl Live<'_> {
             self.set.set(access.unit, access.live_after);
         }
         self.at = Some((block, index));
-        let (mut busy, own) = (self.set, liveness.accesses(block, index));
+        let mut busy = self.set;
+        let own = liveness.accesses(block, index);
         let scc = self.set.contains(Unit::SCC);
         busy.add_all(&self.function.pinned);
         busy.extend(own.iter().map(|access| access.unit));
-        Ok((busy, [scc, own.iter().find(|it| it.unit == Unit::SCC).map_or(scc, |it| it.live_after)]))
+        Ok((busy, [scc, own.iter().find(|access| access.unit == Unit::SCC).map_or(scc, |access| access.live_after)]))
     }
 }
 
@@ -126,7 +127,8 @@ fn save_scc(e: &mut Emitter) -> Arg {
 fn keep_implicit_state(e: &mut Emitter, op: &Op, scc_is_live: bool) {
     let is_lost = |e: &Emitter, state| {
         !op.writes(state)
-            && ops(&e.items).any(|it| matches!(it.kind(), Kind::Scalar | Kind::Effect) && it.writes(state))
+            && ops(&e.items)
+                .any(|emitted| matches!(emitted.kind(), Kind::Scalar | Kind::Effect) && emitted.writes(state))
     };
     if is_lost(e, Span::new(Unit::M0, 1)) {
         let saved = insert(e, 0, |e| e.scalar(Opcode::SMovB32, &[M0]));
@@ -179,12 +181,13 @@ fn is_self_contained(e: &Emitter, op: &Op) -> bool {
     let is_alone = match &e.items[..] {
         [] => return true,
         [Item::Op(only)] => only.kind() == op.kind() && only.opcode() == op.opcode(),
-        items => op.kind() == Kind::Wait && ops(items).all(|it| it.kind() == Kind::Wait),
+        items => op.kind() == Kind::Wait && ops(items).all(|emitted| emitted.kind() == Kind::Wait),
     };
     let is_modal = e.mode.may_have(mode::SKIPS) || e.mode.may_have(mode::INDEXES);
     e.virtuals.list.is_empty()
         && !is_skipped_here
-        && (is_alone || !is_modal && ops(&e.items).all(|it| !matches!(it.kind(), Kind::Scalar | Kind::Effect)))
+        && (is_alone
+            || !is_modal && ops(&e.items).all(|emitted| !matches!(emitted.kind(), Kind::Scalar | Kind::Effect)))
 }
 
 fn explain(text: &mut String, op: &Op, items: &[Item]) {
@@ -208,10 +211,14 @@ fn explain(text: &mut String, op: &Op, items: &[Item]) {
 
 impl Task<'_> {
     pub fn run(&self) -> Result<Rewritten> {
-        let (function, mut e) = (self.function, Emitter::new(self.scope, self.lds));
+        let function = self.function;
+        let mut e = Emitter::new(self.scope, self.lds);
         let mut new = function.without_code();
         let mut live = Live { function, liveness: None, set: RegisterSet::default(), at: None };
-        let (mut output, mut problems, mut explanation, mut spills) = (Output::default(), Vec::new(), String::new(), 0);
+        let mut output = Output::default();
+        let mut problems = Vec::new();
+        let mut explanation = String::new();
+        let mut spills = 0;
         let own = function.kernel.is_none().then(|| function.physical_registers().1);
         // What guards an indexed register cannot be worked out again.
         let keeps_padding =
@@ -278,15 +285,20 @@ impl Task<'_> {
             output.0.last_mut().into_iter().for_each(|last| last.tail.clone_from(&block.tail));
         }
         Error::unless_empty(problems)?;
-        (new.blocks, new.target) = (output.0, e.host);
+        new.blocks = output.0;
+        new.target = e.host;
         if self.is_stub {
-            (new.pinned, new.taken_labels) = Default::default();
+            new.pinned = Default::default();
+            new.taken_labels = Default::default();
         } else if e.reencodes() {
             let is_pinned =
-                |class, number| self.scope.guest_unit(class, number).is_some_and(|it| function.pinned.contains(it));
+                |class, number| self.scope.guest_unit(class, number).is_some_and(|unit| function.pinned.contains(unit));
             let registers =
-                [Class::Sgpr, Class::Vgpr].into_iter().flat_map(|class| (0..256).map(move |it| (class, it)));
-            new.pinned = registers.filter(|it| is_pinned(it.0, it.1)).map(|it| it.0.unit(it.1)).collect();
+                [Class::Sgpr, Class::Vgpr].into_iter().flat_map(|class| (0..256).map(move |number| (class, number)));
+            new.pinned = registers
+                .filter(|&(class, number)| is_pinned(class, number))
+                .map(|(class, number)| class.unit(number))
+                .collect();
         }
         Ok(Rewritten { function: new, labels: e.label_count(), spills, regroups: e.regroups, explanation })
     }

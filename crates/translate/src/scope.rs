@@ -71,15 +71,17 @@ impl Scope {
         }
         let extents @ [_, vgprs, agprs] = Class::ALL.map(|class| named.extent(class));
         let largest_workgroup = |function: &&Function| {
-            let declared =
-                module.kernel_metadata(function.symbol).and_then(|it| it[".max_flat_workgroup_size"].as_u64());
+            let declared = module
+                .kernel_metadata(function.symbol)
+                .and_then(|metadata| metadata[".max_flat_workgroup_size"].as_u64());
             declared.filter(|&items| items > 0).map_or(1024, |items| items.min(1024) as u32)
         };
         let kernels = functions.iter().copied().filter(|function| function.kernel.is_some());
-        let mut most_items = kernels.clone().map(|it| largest_workgroup(&it)).max().unwrap_or(1024);
-        let (has_one_file, row) = (!host.info().has_agprs, vgprs.next_multiple_of(2) + agprs);
+        let mut most_items = kernels.clone().map(|kernel| largest_workgroup(&kernel)).max().unwrap_or(1024);
+        let has_one_file = !host.info().has_agprs;
+        let row = vgprs.next_multiple_of(2) + agprs;
         // Indexed registers cannot live in scratch or be borrowed, so the largest workgroups have to give way.
-        let is_indexed = functions.iter().any(|it| it.pinned.extent(Class::Vgpr) > 0);
+        let is_indexed = functions.iter().any(|function| function.pinned.extent(Class::Vgpr) > 0);
         while has_one_file && is_indexed && vector_budget(host, most_items) < (row + ROOM_FOR_TEMPORARIES / 2).min(256)
         {
             most_items = (most_items - 1) / 64 * 64;
@@ -91,7 +93,7 @@ impl Scope {
             false => ((budget.saturating_sub(agprs) / 4 * 4).max(vgprs).min(256), 0),
         };
         let has_skip_flag = !host.has(Opcode::SSetvskip)
-            && functions.iter().flat_map(|it| it.ops()).any(|op| op.opcode() == Opcode::SSetvskip);
+            && functions.iter().flat_map(|function| function.ops()).any(|op| op.opcode() == Opcode::SSetvskip);
         let lds_home = has_virtual_lds.then(|| Home::choose(&named, sgpr_limit(host).min(SKIP_FLAG)));
         let start = frame::start(kernels);
         let spills = start + if lds_home == Some(Home::Scratch) { 16 } else { 0 };

@@ -25,7 +25,11 @@ pub(crate) struct Surroundings<'a> {
 }
 
 /// The first and the last item that need a temporary.
-type Life = (usize, usize);
+#[derive(Clone, Copy)]
+struct Life {
+    first: usize,
+    last: usize,
+}
 
 /// One class of registers.
 struct File {
@@ -37,7 +41,7 @@ struct File {
 }
 
 impl File {
-    fn take(&mut self, count: u32, (first, last): Life, can_borrow: impl Fn(u32) -> bool) -> Option<u32> {
+    fn take(&mut self, count: u32, Life { first, last }: Life, can_borrow: impl Fn(u32) -> bool) -> Option<u32> {
         let alignment = match (self.class, count) {
             (_, 1) => 1,
             (Class::Sgpr, 3..) => 4,
@@ -54,7 +58,7 @@ impl File {
             };
             let costs =
                 starts.filter_map(|start| Some(((start..start + count).map(cost).sum::<Option<u32>>()?, start)));
-            costs.min().map(|cheapest| cheapest.1)
+            costs.min().map(|(_, start)| start)
         })?;
         for number in start..start + count {
             if std::mem::replace(&mut self.ready[number as usize], last + 1) == usize::MAX {
@@ -66,21 +70,27 @@ impl File {
 }
 
 fn lives(e: &Emitter) -> Vec<Life> {
-    let (mut lives, mut labels) = (vec![(usize::MAX, 0); e.virtuals.list.len()], Vec::new());
+    let mut lives = vec![Life { first: usize::MAX, last: 0 }; e.virtuals.list.len()];
+    let mut labels = Vec::new();
     let mut loops = Vec::new();
     for (index, item) in e.items.iter().enumerate() {
         match item {
             Item::Op(op) => op.virtual_units().for_each(|unit| {
                 let life = &mut lives[e.virtuals.owner(unit)];
-                *life = (life.0.min(index), index);
+                *life = Life { first: life.first.min(index), last: index };
             }),
             Item::Label(label) => labels.push((*label, index)),
-            Item::Branch(_, to) => loops.extend(labels.iter().find(|it| it.0 == *to).map(|it| (it.1, index))),
+            Item::Branch(_, to) => {
+                loops.extend(labels.iter().find(|&&(label, _)| label == *to).map(|&(_, start)| (start, index)))
+            }
             _ => {}
         }
     }
     for (top, bottom) in loops {
-        lives.iter_mut().filter(|life| life.0 < top && life.1 > top).for_each(|life| life.1 = life.1.max(bottom));
+        lives
+            .iter_mut()
+            .filter(|life| life.first < top && life.last > top)
+            .for_each(|life| life.last = life.last.max(bottom));
     }
     lives
 }
@@ -89,28 +99,32 @@ fn lives(e: &Emitter) -> Vec<Life> {
 pub(crate) fn assign(e: &mut Emitter, around: &Surroundings) -> u32 {
     let lives = lives(e);
     let position = |wanted: fn(&Item) -> bool| e.items.iter().position(wanted).unwrap_or(0);
-    let inside = (position(|it| matches!(it, Item::Saves)), position(|it| matches!(it, Item::Restores)));
+    let inside = Life {
+        first: position(|item| matches!(item, Item::Saves)),
+        last: position(|item| matches!(item, Item::Restores)),
+    };
     let named = std::cell::OnceCell::new();
     let is_named = |unit: Unit| {
         let all = named.get_or_init(|| {
             let mut named = RegisterSet::default();
             for item in &e.items {
                 if let Item::Op(op) = item {
-                    op.uses(|it| named.extend(it.span.units()));
+                    op.uses(|used| named.extend(used.span.units()));
                 }
             }
             named
         });
         all.contains(unit)
     };
-    let mut homes: Vec<_> = e.virtuals.list.iter().map(|it| it.home).collect();
-    let (mut files, mut holder) = (Vec::<File>::new(), None);
+    let mut homes: Vec<_> = e.virtuals.list.iter().map(|register| register.home).collect();
+    let mut files = Vec::<File>::new();
+    let mut holder = None;
     for class in [Class::Sgpr, Class::Vgpr] {
         let mut wanted: Vec<usize> = (0..lives.len())
             .filter(|&index| e.virtuals.list[index].class == class && homes[index].is_none())
-            .filter(|&index| lives[index].0 != usize::MAX)
+            .filter(|&index| lives[index].first != usize::MAX)
             .collect();
-        wanted.sort_by_key(|&index| lives[index].0);
+        wanted.sort_by_key(|&index| lives[index].first);
         let needs_holder = files.first().is_some_and(|scalars| !scalars.borrowed.is_empty());
         let limit = if wanted.is_empty() && !needs_holder { 0 } else { e.scope.limit(class) };
         let is_free = |number| !e.scope.is_reserved(class, number) && (around.is_free)(class, number);
@@ -118,7 +132,7 @@ pub(crate) fn assign(e: &mut Emitter, around: &Surroundings) -> u32 {
         let mut file = File { class, ready, borrowed: Vec::new() };
         let mut take = |count, life: Life| {
             file.take(count, life, |number| {
-                (inside.0 <= life.0 && life.1 <= inside.1 && !e.forbids_spills)
+                (inside.first <= life.first && life.last <= inside.last && !e.forbids_spills)
                     && (class != Class::Sgpr || number < NAMED_SGPRS)
                     && !e.scope.is_reserved(class, number)
                     && !is_named(class.unit(number))
@@ -164,7 +178,8 @@ fn write_registers(e: &mut Emitter) {
 }
 
 fn put_in_homes(op: &mut Op, virtuals: &Virtuals) -> Result<(), BuildError> {
-    let (mut args, mut count) = ([(Role::Dst, EXEC); 8], 0);
+    let mut args = [(Role::Dst, EXEC); 8];
+    let mut count = 0;
     for (role, arg) in op.args() {
         if let Some((class, number)) = arg.unit.and_then(|unit| virtuals.home(unit)?.numbered()) {
             args[count] = (role, Arg::value(class.value(number as u16), arg.operand.dwords.into()));
@@ -192,7 +207,8 @@ fn save_and_restore(
             && scalars.ready.get(number as usize).is_none_or(|&ready| ready == 0)
     };
     let mut idle = (0..NAMED_SGPRS).filter(is_idle).map(|number| register(Class::Sgpr, number));
-    let (base, for_scc) = (if is_far { idle.next() } else { None }, idle.next());
+    let base = if is_far { idle.next() } else { None };
+    let for_scc = idle.next();
     if is_far && base.is_none() {
         return e.refuse("no SGPR is free for the address of its spills");
     }
@@ -200,7 +216,7 @@ fn save_and_restore(
         base.into_iter().for_each(|base| e.copy(base, imm(start)));
         for _ in 0..2 {
             for (offset, &number) in (if is_far { 0 } else { start }..).step_by(4).zip(vectors) {
-                e.scratch_access(is_load, register(Class::Vgpr, number), base.map(|it| (Role::Base, it)), offset);
+                e.scratch_access(is_load, register(Class::Vgpr, number), base.map(|base| (Role::Base, base)), offset);
             }
             e.set(EXEC, Opcode::SNotB64, &[EXEC]);
         }
@@ -228,8 +244,8 @@ fn save_and_restore(
     };
     let lanes = || (0..).zip(&scalars.borrowed).map(|(lane, &number)| (imm(lane), register(Class::Sgpr, number)));
     let holder = Arg::value(Value::Vgpr(holder.unwrap_or(0) as u16), 1);
-    let after = e.items.split_off(inside.1);
-    let body = e.items.split_off(inside.0);
+    let after = e.items.split_off(inside.last);
+    let body = e.items.split_off(inside.first);
     vector_part(e, false);
     lanes().for_each(|(lane, scalar)| e.set(holder, Opcode::VWritelaneB32, &[scalar, lane]));
     e.items.extend(body);

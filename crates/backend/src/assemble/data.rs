@@ -12,7 +12,9 @@ const MOST_ALIGNMENT: i64 = 1 << 21;
 /// The bytes of the string that `text` starts with, and the rest.
 pub(super) fn string(text: &str) -> Step<(Vec<u8>, &str)> {
     let inner = text.strip_prefix('"').ok_or_else(|| fault(text, "expected a string"))?;
-    let (bytes, mut out, mut index) = (inner.as_bytes(), Vec::new(), 0);
+    let bytes = inner.as_bytes();
+    let mut out = Vec::new();
+    let mut index = 0;
     loop {
         let digits = |start: usize, radix: u32, most: usize| {
             let values = bytes[start..].iter().take(most).map_while(|&byte| char::from(byte).to_digit(radix));
@@ -26,7 +28,7 @@ pub(super) fn string(text: &str) -> Step<(Vec<u8>, &str)> {
             [b'\\', b'0'..=b'7', ..] => digits(index + 1, 8, 3),
             [b'\\', b'x' | b'X', ..] => digits(index + 2, 16, usize::MAX),
             [b'\\', letter, ..] => {
-                let known = b"bfnrt\"\\".iter().position(|&it| it == letter);
+                let known = b"bfnrt\"\\".iter().position(|&escape| escape == letter);
                 (b"\x08\x0c\n\r\t\"\\"[known.ok_or_else(|| fault(&inner[index..], "unknown escape"))?], index + 2)
             }
             [byte, ..] => (byte, index + 1),
@@ -50,8 +52,8 @@ impl Assembler<'_> {
             ".float" | ".single" | ".double" => {
                 for item in items {
                     let bytes = match name {
-                        ".double" => item.parse::<f64>().map(|it| it.to_le_bytes().to_vec()),
-                        _ => item.parse::<f32>().map(|it| it.to_le_bytes().to_vec()),
+                        ".double" => item.parse::<f64>().map(|number| number.to_le_bytes().to_vec()),
+                        _ => item.parse::<f32>().map(|number| number.to_le_bytes().to_vec()),
                     };
                     self.push_piece(Piece::Bytes(bytes.map_err(|_| fault(item, "expected a float"))?));
                 }
@@ -65,7 +67,9 @@ impl Assembler<'_> {
             }
             ".uleb128" | ".sleb128" => {
                 for item in items {
-                    let (expr, signed, mut bytes) = (self.expr(item)?, name == ".sleb128", Vec::new());
+                    let expr = self.expr(item)?;
+                    let signed = name == ".sleb128";
+                    let mut bytes = Vec::new();
                     expr.number().into_iter().for_each(|number| write_leb128(&mut bytes, number, signed));
                     self.push_piece(if bytes.is_empty() {
                         Piece::Leb128 { signed, expr, origin: self.at }
@@ -91,7 +95,10 @@ impl Assembler<'_> {
                     true => 1 << self.number_within(first, 0..=MOST_ALIGNMENT.ilog2().into())?,
                     false => self.alignment(first)?,
                 };
-                let size = [('w', 2), ('l', 4)].iter().find(|it| name.ends_with(it.0)).map_or(1, |it| it.1);
+                let size = [('w', 2), ('l', 4)]
+                    .iter()
+                    .find(|&&(suffix, _)| name.ends_with(suffix))
+                    .map_or(1, |&(_, size)| size);
                 let pattern = given(1).map(|value| self.pattern(Some(value), size)).transpose()?.unwrap_or_default();
                 let most = given(2).map(|most| self.number_within(most, 0..=MOST_BYTES)).transpose()?;
                 self.push_piece(Piece::Align { to: to as u64, pattern, most: most.map(|most| most as u64) });

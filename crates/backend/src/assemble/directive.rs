@@ -4,7 +4,7 @@ use wavetank_isa::Target;
 use wavetank_object::{Machine, SectionKind, SymbolKind};
 
 use super::{
-    Assembler, Filling, KernelText, Step, data, fault,
+    Assembler, Filling, KernelText, Pin, SectionText, Step, data, fault,
     lines::{split_list, split_name, split_word},
 };
 use crate::{
@@ -51,7 +51,7 @@ impl Assembler<'_> {
                 let (symbol, value) = split_name(rest);
                 let value = value.trim_start().strip_prefix(',').filter(|_| !symbol.is_empty());
                 if name == ".equiv"
-                    && self.names.get(symbol).is_some_and(|it| self.mentions[it.index()].defined_at.is_some())
+                    && self.names.get(symbol).is_some_and(|id| self.mentions[id.index()].defined_at.is_some())
                 {
                     return Err(fault(symbol, format_args!("`{symbol}` is already defined")));
                 }
@@ -76,12 +76,12 @@ impl Assembler<'_> {
                 self.section = self.section_stack.pop().ok_or_else(|| fault(word, "no section was pushed"))?
             }
             ".previous" => std::mem::swap(&mut self.section, &mut self.previous_section),
-            ".globl" | ".global" => self.mark(rest, |it| it.linkage = Linkage::Global)?,
-            ".weak" => self.mark(rest, |it| it.linkage = Linkage::Weak)?,
-            ".local" => self.mark(rest, |it| it.linkage = Linkage::Local)?,
-            ".hidden" => self.mark(rest, |it| it.visibility = Visibility::Hidden)?,
-            ".protected" => self.mark(rest, |it| it.visibility = Visibility::Protected)?,
-            ".internal" => self.mark(rest, |it| it.visibility = Visibility::Internal)?,
+            ".globl" | ".global" => self.mark(rest, |symbol| symbol.linkage = Linkage::Global)?,
+            ".weak" => self.mark(rest, |symbol| symbol.linkage = Linkage::Weak)?,
+            ".local" => self.mark(rest, |symbol| symbol.linkage = Linkage::Local)?,
+            ".hidden" => self.mark(rest, |symbol| symbol.visibility = Visibility::Hidden)?,
+            ".protected" => self.mark(rest, |symbol| symbol.visibility = Visibility::Protected)?,
+            ".internal" => self.mark(rest, |symbol| symbol.visibility = Visibility::Internal)?,
             ".type" | ".size" => self.describe_symbol(&name, rest)?,
             ".comm" | ".lcomm" => self.common(&name, rest)?,
             ".error" | ".err" => return Err(fault(word, if rest.is_empty() { word } else { rest.trim_matches('"') })),
@@ -110,13 +110,15 @@ impl Assembler<'_> {
             Some(target) => target,
             None => name.parse::<Target>().map_err(|error| fault(name, error))?,
         };
-        if self.has_target && target != self.module.target && !generic.is_some_and(|it| it.runs_on(self.module.target))
+        if self.has_target
+            && target != self.module.target
+            && !generic.is_some_and(|machine| machine.runs_on(self.module.target))
         {
             self.expander.is_stopped = true;
             return Err(fault(name, format_args!("this is for {name}, but the GPU is {}", self.module.target)));
         }
         let mut flags = crate::ir::Module::new(target).flags;
-        if let Some(machine) = generic.filter(|it| it.0 != target.info().elf_machine) {
+        if let Some(machine) = generic.filter(|machine| machine.0 != target.info().elf_machine) {
             flags = flags & !0xff | u32::from(machine.0) | 1 << 24;
         }
         for feature in parts {
@@ -129,7 +131,9 @@ impl Assembler<'_> {
             };
             flags = flags & !(3 << shift) | setting << shift;
         }
-        (self.module.target, self.module.flags, self.has_target) = (target, flags, true);
+        self.module.target = target;
+        self.module.flags = flags;
+        self.has_target = true;
         self.is_newer_llvm = triple.starts_with("amdgpu");
         self.choose_wave();
         Ok(())
@@ -137,17 +141,18 @@ impl Assembler<'_> {
 
     fn open_kernel(&mut self, rest: &str) -> Step {
         let name = self.only_name(rest)?;
-        let (symbol, descriptor) = (self.symbol(name), self.symbol(&format!("{name}.kd")));
+        let symbol = self.symbol(name);
+        let descriptor = self.symbol(&format!("{name}.kd"));
         self.kernels.push(KernelText { symbol, origin: self.at, fields: Vec::new() });
         self.is_in_kernel = true;
         self.claim(descriptor, name)?;
         let section = self.section;
-        if matches!(self.sections[section].1, Filling::Code(_)) {
+        if matches!(self.sections[section].filling, Filling::Code(_)) {
             self.enter_section(".rodata", None, false);
         }
         [Piece::align(64), Piece::Label(descriptor), Piece::Descriptor(symbol)]
             .into_iter()
-            .for_each(|it| self.push_piece(it));
+            .for_each(|piece| self.push_piece(piece));
         self.section = section;
         Ok(())
     }
@@ -158,12 +163,13 @@ impl Assembler<'_> {
             return Ok(());
         }
         descriptor::check_directive(self.module.target, name).map_err(|message| fault(word, message))?;
-        let (value, at) = (self.expr(rest)?, self.at);
+        let value = self.expr(rest)?;
+        let at = self.at;
         let Some(kernel) = self.kernels.last_mut() else { return Ok(()) };
-        if kernel.fields.iter().any(|field| field.0 == name) {
+        if kernel.fields.iter().any(|field| field.name == name) {
             return Err(fault(word, format_args!("{word} is given twice")));
         }
-        kernel.fields.push((name.to_owned(), value, at));
+        kernel.fields.push(descriptor::GivenField { name: name.to_owned(), value, at });
         Ok(())
     }
 
@@ -193,10 +199,12 @@ impl Assembler<'_> {
     fn common(&mut self, directive: &str, rest: &str) -> Step {
         let (name, size, alignment) = self.sized_name(rest, data::MOST_BYTES, 1)?;
         let is_local = directive == ".lcomm" || self.names.contains_key(name);
-        let (symbol, section) = (self.symbol(name), self.section);
+        let symbol = self.symbol(name);
+        let section = self.section;
         self.claim(symbol, name)?;
         let entry = &mut self.module.symbols[symbol.index()];
-        (entry.kind, entry.size) = (SymbolKind::Object, Some(crate::ir::Expr::Number(size)));
+        entry.kind = SymbolKind::Object;
+        entry.size = Some(crate::ir::Expr::Number(size));
         entry.linkage = if is_local { entry.linkage } else { Linkage::Weak };
         self.enter_section(".bss", None, true);
         let pieces = [
@@ -217,13 +225,17 @@ impl Assembler<'_> {
                 Ok(number) => (number.into(), number.into(), ""),
                 Err(_) => self.register_range(&item[1..])?,
             };
-            let Filling::Code(blocks) = &self.sections[self.section].1 else {
+            let Filling::Code(blocks) = &self.sections[self.section].filling else {
                 return Err(fault(item, ".pin must be inside a function"));
             };
             if class.unit(last).numbered().is_none() {
                 return Err(fault(item, "there are not that many scalar registers"));
             }
-            self.pins.push((self.section, blocks.len() - 1, Span::new(class.unit(first), last - first + 1)));
+            self.pins.push(Pin {
+                section: self.section,
+                block: blocks.len() - 1,
+                span: Span::new(class.unit(first), last - first + 1),
+            });
         }
         Ok(())
     }
@@ -238,14 +250,14 @@ impl Assembler<'_> {
     }
 
     fn enter_section(&mut self, name: &str, flags: Option<&str>, is_zeroed: bool) {
-        let known = self.sections.iter().position(|section| section.0 == name);
+        let known = self.sections.iter().position(|section| section.name == name);
         self.previous_section = std::mem::replace(&mut self.section, known.unwrap_or(self.sections.len()));
         if known.is_none() {
             let filling = match section_kind(name, flags, is_zeroed) {
                 SectionKind::Code => Filling::Code(vec![Block::default()]),
                 kind => Filling::Data(Section { name: name.to_owned(), kind, pieces: Vec::new() }),
             };
-            self.sections.push((name.to_owned(), filling));
+            self.sections.push(SectionText { name: name.to_owned(), filling });
         }
     }
 

@@ -93,11 +93,14 @@ impl Assembler<'_> {
 
     /// Operands joined by the operators whose precedence is above `floor`.
     fn operation(&mut self, cursor: &mut Cursor<'_>, floor: u8) -> Step<Expr> {
-        let (mut left, depth) = (self.operand_value(cursor)?, cursor.depth);
+        let mut left = self.operand_value(cursor)?;
+        let depth = cursor.depth;
         loop {
             let here = cursor.rest.trim_ascii_start();
-            let found = Operator::SIGNS.iter().find(|it| !here.is_empty() && here.starts_with(it.1));
-            let Some(&(operator, sign, precedence)) = found.filter(|it| it.2 > floor) else { break };
+            let found = Operator::SIGNS.iter().find(|&&(_, sign, _)| !here.is_empty() && here.starts_with(sign));
+            let Some(&(operator, sign, precedence)) = found.filter(|&&(_, _, precedence)| precedence > floor) else {
+                break;
+            };
             cursor.rest = &here[sign.len()..];
             let right = self.operation(cursor, precedence)?;
             if matches!(operator, Operator::Divide | Operator::Remainder) && right.number() == Some(0) {
@@ -170,11 +173,11 @@ impl Assembler<'_> {
         } else if let Some(part) =
             [".amdgcn.gfx_generation_number", ".amdgcn.gfx_generation_minor", ".amdgcn.gfx_generation_stepping"]
                 .iter()
-                .position(|&it| it == word)
+                .position(|&name| name == word)
         {
             return Ok(Expr::Number(self.module.target.info().version[part].into()));
         } else if let Some(class) =
-            [".amdgcn.next_free_sgpr", ".amdgcn.next_free_vgpr"].iter().position(|&it| it == word)
+            [".amdgcn.next_free_sgpr", ".amdgcn.next_free_vgpr"].iter().position(|&name| name == word)
         {
             return Ok(Expr::Number(self.next_free(crate::ir::Class::ALL[class]).into()));
         } else {
@@ -189,7 +192,8 @@ impl Assembler<'_> {
         let Some(variant) = cursor.rest.strip_prefix('@') else { return Ok(Expr::Symbol(symbol)) };
         let (kind, after) = split_word(variant);
         let length = kind.len() + after.strip_prefix('@').map_or(0, |half| 1 + split_word(half).0.len());
-        (cursor.variant, cursor.rest) = (Some(&variant[..length]), &variant[length..]);
+        cursor.variant = Some(&variant[..length]);
+        cursor.rest = &variant[length..];
         Ok(if kind.starts_with("gotpcrel") { Expr::Got(symbol) } else { Expr::Symbol(symbol) })
     }
 
@@ -207,7 +211,7 @@ impl Assembler<'_> {
             }
             _ => {}
         }
-        let builtin = Builtin::NAMES.iter().find(|it| it.1 == name);
+        let builtin = Builtin::NAMES.iter().find(|&&(_, spelling)| spelling == name);
         let builtin = builtin.ok_or_else(|| fault(name, format_args!("unknown function {name}")))?.0;
         if builtin.apply(&vec![1; arguments.len()]).is_none() {
             return Err(fault(name, format_args!("{name} does not take {} arguments", arguments.len())));

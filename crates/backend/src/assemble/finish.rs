@@ -28,7 +28,8 @@ impl Values<'_> {
             } else if depth > MAX_DEPTH {
                 return Err(format!("`{}` depends on itself, or on a chain of over {MAX_DEPTH} symbols", entry.name));
             }
-            let (value, mut parts) = (self.resolve(value, depth + 1)?, 0);
+            let value = self.resolve(value, depth + 1)?;
+            let mut parts = 0;
             value.walk(&mut |_| parts += 1);
             if parts > MOST_PARTS {
                 return Err(format!("the value of `{}` has over {MOST_PARTS} parts that are not known", entry.name));
@@ -53,20 +54,20 @@ impl Assembler<'_> {
             .module
             .symbols
             .iter()
-            .map(|it| it.kind == SymbolKind::Function || it.linkage != Linkage::Local)
+            .map(|symbol| symbol.kind == SymbolKind::Function || symbol.linkage != Linkage::Local)
             .collect();
-        for (_, filling) in &self.sections {
-            let Filling::Code(blocks) = filling else { continue };
+        for section in &self.sections {
+            let Filling::Code(blocks) = &section.filling else { continue };
             let calls = blocks.iter().flat_map(|block| &block.ops).filter(|op| op.kind() == Kind::Call);
             calls.filter_map(|op| op.target()).for_each(|label| starts[label.index()] = true);
         }
         self.kernels.iter().for_each(|kernel| starts[kernel.symbol.index()] = true);
-        for (index, (_, filling)) in std::mem::take(&mut self.sections).into_iter().enumerate() {
-            match filling {
+        for (index, text) in std::mem::take(&mut self.sections).into_iter().enumerate() {
+            match text.filling {
                 Filling::Data(mut section) => {
                     // A section's name stands for its start.
                     if let Some(&start) =
-                        self.names.get(&section.name).filter(|it| self.mentions[it.index()].defined_at.is_none())
+                        self.names.get(&section.name).filter(|id| self.mentions[id.index()].defined_at.is_none())
                     {
                         self.mentions[start.index()].defined_at = Some(self.at);
                         self.module.symbols[start.index()].name.insert_str(0, ".L");
@@ -80,7 +81,7 @@ impl Assembler<'_> {
         self.resolve_symbols();
         self.take_problems()?;
         let functions: FxHashMap<SymbolId, usize> =
-            self.module.functions.iter().enumerate().map(|(index, it)| (it.symbol, index)).collect();
+            self.module.functions.iter().enumerate().map(|(index, function)| (function.symbol, index)).collect();
         for kernel in std::mem::take(&mut self.kernels) {
             if let Err(error) = self.attach(functions.get(&kernel.symbol).copied(), kernel) {
                 self.problems.extend(error.0);
@@ -88,8 +89,10 @@ impl Assembler<'_> {
         }
         self.take_problems()?;
         if self.line.is_none() {
-            self.module.line_files =
-                [String::new()].into_iter().chain(self.module.sources.iter().map(|it| it.name.clone())).collect();
+            self.module.line_files = [String::new()]
+                .into_iter()
+                .chain(self.module.sources.iter().map(|source| source.name.clone()))
+                .collect();
             let ops = self.module.functions.iter_mut().flat_map(Function::ops_mut);
             ops.for_each(|op| op.line = Location { file: op.origin.file + 1, ..op.origin });
         }
@@ -98,7 +101,8 @@ impl Assembler<'_> {
     }
 
     fn cut_functions(&mut self, section: usize, blocks: Vec<Block>, starts: &[bool]) {
-        let (first, mut alignment) = (self.module.functions.len(), 4);
+        let first = self.module.functions.len();
+        let mut alignment = 4;
         let section_alignment =
             blocks.iter().flat_map(|block| &block.tail).filter_map(Piece::alignment).max().unwrap_or(4);
         for (index, mut block) in blocks.into_iter().enumerate() {
@@ -107,7 +111,7 @@ impl Assembler<'_> {
             if is_first
                 && block.labels.is_empty()
                 && block.ops.is_empty()
-                && block.tail.iter().all(|it| it.alignment().is_some())
+                && block.tail.iter().all(|piece| piece.alignment().is_some())
             {
                 continue;
             }
@@ -127,8 +131,8 @@ impl Assembler<'_> {
                 };
                 let previous_tail = self.module.functions[first..]
                     .last_mut()
-                    .and_then(|it| it.blocks.last_mut())
-                    .map(|it| &mut it.tail);
+                    .and_then(|function| function.blocks.last_mut())
+                    .map(|block| &mut block.tail);
                 let is_plain =
                     |piece: &mut Piece| matches!(piece, Piece::Align { pattern, most: None, .. } if pattern.is_empty());
                 let own = previous_tail.and_then(|tail| tail.pop_if(is_plain)).and_then(|piece| piece.alignment());
@@ -141,8 +145,8 @@ impl Assembler<'_> {
             }
             let Some(function) = self.module.functions.last_mut() else { continue };
             function.alignment = alignment;
-            let pins = self.pins.iter().filter(|pin| (pin.0, pin.1) == (section, index));
-            function.pinned.extend(pins.flat_map(|pin| pin.2.units()));
+            let pins = self.pins.iter().filter(|pin| pin.section == section && pin.block == index);
+            function.pinned.extend(pins.flat_map(|pin| pin.span.units()));
             function.blocks.push(block);
         }
         for function in &mut self.module.functions[first..] {
@@ -156,11 +160,12 @@ impl Assembler<'_> {
 
     fn resolve_symbols(&mut self) {
         let symbols = self.module.symbols.clone();
-        let (mut values, mut problems) = (Values { symbols: &symbols, known: FxHashMap::default() }, Vec::new());
+        let mut values = Values { symbols: &symbols, known: FxHashMap::default() };
+        let mut problems = Vec::new();
         let mut resolve = |expr: &mut Expr, at: Option<Location>| match values.resolve(expr, 0) {
             Ok(resolved) => *expr = resolved,
             Err(message) => {
-                let defined = expr.symbols().into_iter().find_map(|it| self.mentions[it.index()].defined_at);
+                let defined = expr.symbols().into_iter().find_map(|id| self.mentions[id.index()].defined_at);
                 problems.push(crate::Problem { at: at.or(defined), message });
             }
         };
@@ -168,7 +173,7 @@ impl Assembler<'_> {
         self.kernels
             .iter_mut()
             .flat_map(|kernel| &mut kernel.fields)
-            .for_each(|field| resolve(&mut field.1, Some(field.2)));
+            .for_each(|field| resolve(&mut field.value, Some(field.at)));
         problems.truncate(1);
         self.problems.extend(problems);
         for op in self.module.functions.iter_mut().flat_map(Function::ops_mut) {
@@ -196,7 +201,8 @@ impl Assembler<'_> {
         let function =
             function.ok_or_else(|| Error::at(text.origin, format_args!("there is no code with the label `{name}`")))?;
         let descriptor_symbol = self.symbol(&format!("{name}.kd"));
-        let (flags, function) = (self.module.flags, &mut self.module.functions[function]);
+        let flags = self.module.flags;
+        let function = &mut self.module.functions[function];
         let (descriptor, late_fields) = descriptor::from_directives(function, flags, text.origin, text.fields)?;
         if descriptor.wave_size(function.target) != function.wave {
             let message = format!(
@@ -215,16 +221,20 @@ impl Assembler<'_> {
         }
         code.visibility = if visibility == Visibility::Default { Visibility::Protected } else { visibility };
         code.kind = if function.finished { code.kind } else { SymbolKind::Function };
-        let (linkage, entry) = (code.linkage, &mut self.module.symbols[descriptor_symbol.index()]);
-        (entry.kind, entry.linkage, entry.visibility, entry.size) =
-            (SymbolKind::Object, linkage, visibility, Some(Expr::Number(64)));
+        let linkage = code.linkage;
+        let entry = &mut self.module.symbols[descriptor_symbol.index()];
+        entry.kind = SymbolKind::Object;
+        entry.linkage = linkage;
+        entry.visibility = visibility;
+        entry.size = Some(Expr::Number(64));
         Ok(())
     }
 }
 
 /// Gives `function` its own copies of the virtual registers that it uses.
 fn adopt_virtuals(function: &mut Function, all: &Virtuals) {
-    let (mut own, mut firsts) = (Virtuals::default(), FxHashMap::default());
+    let mut own = Virtuals::default();
+    let mut firsts = FxHashMap::default();
     for op in function.ops_mut().filter(|op| op.has_virtuals()) {
         op.map_virtuals(|unit| {
             firsts.entry(all.owner(unit)).or_insert_with(|| own.add(all.of(unit).clone()).first).plus(all.column(unit))

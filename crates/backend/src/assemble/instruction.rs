@@ -21,7 +21,10 @@ const UNKNOWN_LITERAL: u32 = 0x1234;
 /// Splits at commas, and at the spaces that are not inside brackets or next to an operator.
 pub(super) fn split_operands(text: &str) -> Vec<&str> {
     let bytes = text.as_bytes();
-    let (mut parts, mut start, mut depth, mut in_bars) = (Vec::with_capacity(6), None, 0, false);
+    let mut parts = Vec::with_capacity(6);
+    let mut start = None;
+    let mut depth = 0;
+    let mut in_bars = false;
     let goes_on = |index: usize| {
         let is_operator = |byte: &u8| b"+-*/&^<>=!~%|:".contains(byte);
         let before = bytes[..index].trim_ascii_end();
@@ -66,7 +69,7 @@ fn call_parts(text: &str) -> Option<(&str, &str)> {
 
 fn is_float(text: &str) -> bool {
     text.contains(['.', 'e'])
-        && text.trim_start_matches('-').starts_with(|it: char| it.is_ascii_digit())
+        && text.trim_start_matches('-').starts_with(|letter: char| letter.is_ascii_digit())
         && text.parse::<f64>().is_ok()
 }
 
@@ -159,7 +162,7 @@ impl Assembler<'_> {
     }
 
     fn push_op(&mut self, mut op: Op) -> Option<()> {
-        let Filling::Code(blocks) = &mut self.sections[self.section].1 else { return None };
+        let Filling::Code(blocks) = &mut self.sections[self.section].filling else { return None };
         let last = blocks.last()?;
         if !last.tail.is_empty() || last.ops.last().is_some_and(|op| op.kind().ends_block()) {
             blocks.push(Block::default());
@@ -226,31 +229,35 @@ impl Assembler<'_> {
     fn with_constants_in_registers(&mut self, line: &mut Rewritten<'_>) -> Option<Inst> {
         let ends = line.tokens.iter().skip(1).map(|token| token.0 - 2).chain([line.text.len()]);
         let places = line.tokens.iter().zip(ends).map(|(token, end)| token.0..end).enumerate();
-        let constants: Vec<_> = places.filter(|it| line.text[it.1.clone()].parse::<f64>().is_ok()).take(3).collect();
+        let constants: Vec<_> =
+            places.filter(|(_, place)| line.text[place.clone()].parse::<f64>().is_ok()).take(3).collect();
         let subsets = [1, 2, 4, 3, 5, 6, 7]
             .into_iter()
             .filter(|subset| subset >> constants.len() == 0 && !line.virtuals.is_empty());
         let (inst, class, moved) =
-            subsets.flat_map(|it| [(it, Class::Sgpr), (it, Class::Vgpr)]).find_map(|(subset, class)| {
+            subsets.flat_map(|subset| [(subset, Class::Sgpr), (subset, Class::Vgpr)]).find_map(|(subset, class)| {
                 let moved: Vec<_> =
                     (0..3).filter(|bit| subset >> bit & 1 != 0).map(|bit| constants[bit].clone()).collect();
                 let mut text = line.text.clone();
-                moved.iter().rev().for_each(|it| text.replace_range(it.1.clone(), &format!("{}0", &class.name()[..1])));
+                moved
+                    .iter()
+                    .rev()
+                    .for_each(|(_, place)| text.replace_range(place.clone(), &format!("{}0", &class.name()[..1])));
                 let op = Op::new(self.plain_instruction(&text).ok()?, self.at);
                 let is_source = |role| role != Role::Dst && role != Role::CarryOut && op.takes_dword(role);
-                moved.iter().all(|it| op.inst().written_roles().nth(it.0).flatten().is_some_and(is_source)).then_some((
-                    *op.inst(),
-                    class,
-                    moved,
-                ))
+                moved
+                    .iter()
+                    .all(|&(position, _)| op.inst().written_roles().nth(position).flatten().is_some_and(is_source))
+                    .then_some((*op.inst(), class, moved))
             })?;
         for (position, place) in moved {
             let text = format!("{0}_mov_b32 {0}0, {1}", &class.name()[..1], &line.text[place]);
-            let (mut copy, register) =
-                (Op::new(self.plain_instruction(&text).ok()?, self.at), self.virtuals.add(Virtual::new(class, 1)));
+            let mut copy = Op::new(self.plain_instruction(&text).ok()?, self.at);
+            let register = self.virtuals.add(Virtual::new(class, 1));
             copy.set_virtual(Role::Dst, register.first);
             if line.reference_position == position {
-                copy.reference = line.reference.take_if(|it| matches!(it, Reference::Literal(_))).map(Box::new);
+                copy.reference =
+                    line.reference.take_if(|reference| matches!(reference, Reference::Literal(_))).map(Box::new);
             }
             self.push_op(copy)?;
             line.virtuals.push((position, register.first));
@@ -260,7 +267,8 @@ impl Assembler<'_> {
 
     /// Appends the plain form of one operand or modifier.
     fn rewrite(&mut self, token: &str, is_branch: bool, line: &mut Rewritten<'_>) -> Step {
-        let (mut token, mut closing) = (token, String::new());
+        let mut token = token;
+        let mut closing = String::new();
         loop {
             let is_register = |text: &str| {
                 let (word, rest) = split_word(text);
@@ -268,10 +276,10 @@ impl Assembler<'_> {
             };
             let (open, inner, close) = match call_parts(token) {
                 Some((name @ ("abs" | "neg" | "sext" | "lit"), inner)) => (format!("{name}("), inner, ")"),
-                _ if let Some(inner) = token.strip_prefix('|').and_then(|it| it.strip_suffix('|')) => {
+                _ if let Some(inner) = token.strip_prefix('|').and_then(|rest| rest.strip_suffix('|')) => {
                     ("|".to_owned(), inner, "|")
                 }
-                _ if let Some(inner) = token.strip_prefix('-').filter(|it| is_register(it)) => {
+                _ if let Some(inner) = token.strip_prefix('-').filter(|inner| is_register(inner)) => {
                     ("-".to_owned(), inner, "")
                 }
                 _ => break,
@@ -294,7 +302,9 @@ impl Assembler<'_> {
         } else if let Some(value) = rest.trim_start().strip_prefix(':') {
             line.text.extend([word, ":"]);
             self.rewrite_modifier(word, value.trim(), line)?;
-        } else if rest.starts_with('(') && !word.is_empty() && !crate::ir::Builtin::NAMES.iter().any(|it| it.1 == word)
+        } else if rest.starts_with('(')
+            && !word.is_empty()
+            && !crate::ir::Builtin::NAMES.iter().any(|&(_, name)| name == word)
         {
             self.rewrite_calls(token, line);
         } else {
@@ -334,8 +344,8 @@ impl Assembler<'_> {
     }
 
     fn rewrite_modifier(&mut self, keyword: &str, value: &str, line: &mut Rewritten<'_>) -> Step {
-        if let Some(list) = value.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
-            let entries: Vec<String> = split_list(list).into_iter().map(|it| self.number_or_word(it)).collect();
+        if let Some(list) = value.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+            let entries: Vec<String> = split_list(list).into_iter().map(|entry| self.number_or_word(entry)).collect();
             let _ = write!(line.text, "[{}]", entries.join(","));
         } else if value.starts_with("swizzle") {
             self.rewrite_calls(value, line);
@@ -353,14 +363,15 @@ impl Assembler<'_> {
 
     /// Appends notations such as `vmcnt(N) & lgkmcnt(0)`, with their arguments worked out.
     fn rewrite_calls(&mut self, token: &str, line: &mut Rewritten<'_>) {
-        let (mut depth, mut copied) = (0, 0);
+        let mut depth = 0;
+        let mut copied = 0;
         for (index, byte) in token.bytes().enumerate() {
             if byte == b'(' && depth == 0 {
                 line.text.push_str(&token[copied..=index]);
                 copied = index + 1;
             } else if byte == b')' && depth == 1 {
                 let arguments: Vec<String> =
-                    split_list(&token[copied..index]).into_iter().map(|it| self.number_or_word(it)).collect();
+                    split_list(&token[copied..index]).into_iter().map(|entry| self.number_or_word(entry)).collect();
                 line.text.push_str(&arguments.join(", "));
                 copied = index;
             }
@@ -378,9 +389,10 @@ impl Assembler<'_> {
 
     /// Reads `[first:last]` or `[only]`, and what follows it.
     pub(super) fn register_range<'t>(&mut self, text: &'t str) -> Step<(u32, u32, &'t str)> {
-        let parts = text.strip_prefix('[').and_then(|it| it.rsplit_once(']'));
-        let (range, half) =
-            parts.filter(|it| ["", ".l", ".h"].contains(&it.1)).ok_or_else(|| fault(text, "expected [first:last]"))?;
+        let parts = text.strip_prefix('[').and_then(|rest| rest.rsplit_once(']'));
+        let (range, half) = parts
+            .filter(|&(_, half)| ["", ".l", ".h"].contains(&half))
+            .ok_or_else(|| fault(text, "expected [first:last]"))?;
         let (first, last) = range.split_once(':').unwrap_or((range, range));
         let first = self.number_within(first, 0..=255)?;
         Ok((first as u32, self.number_within(last, first..=255)? as u32, half))
@@ -388,9 +400,11 @@ impl Assembler<'_> {
 
     /// Reads `%name`, `%name[first:last]` or `%name.h`.
     fn virtual_register<'t>(&mut self, token: &'t str) -> Step<(Span, &'t str)> {
-        let end =
-            token[1..].find(|it: char| !it.is_ascii_alphanumeric() && it != '_').map_or(token.len(), |end| end + 1);
-        let (name, rest) = (&token[1..end], &token[end..]);
+        let end = token[1..]
+            .find(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')
+            .map_or(token.len(), |end| end + 1);
+        let name = &token[1..end];
+        let rest = &token[end..];
         let whole = *self.virtual_names.get(name).ok_or_else(|| {
             let mut known: Vec<&str> = self.virtual_names.keys().map(String::as_str).collect();
             known.sort_unstable();
@@ -417,7 +431,7 @@ impl Assembler<'_> {
         for item in split_list(list) {
             let (name, rest) = split_word(item.strip_prefix('%').unwrap_or(item));
             let is_name = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-            let width = match rest.trim().strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
+            let width = match rest.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
                 Some(width) if is_name => self.number_within(width, 1..=256)?,
                 None if is_name && rest.is_empty() => 1,
                 _ => return Err(fault(item, "expected a name, or name[count]")),
@@ -430,11 +444,13 @@ impl Assembler<'_> {
 
     /// One more than the highest register of `class` that the code so far names.
     pub(super) fn next_free(&self, class: Class) -> u32 {
-        let blocks =
-            self.sections.iter().filter_map(|it| if let Filling::Code(blocks) = &it.1 { Some(blocks) } else { None });
+        let blocks = self
+            .sections
+            .iter()
+            .filter_map(|section| if let Filling::Code(blocks) = &section.filling { Some(blocks) } else { None });
         let mut named = crate::ir::RegisterSet::default();
         for op in blocks.flatten().flat_map(|block| &block.ops) {
-            op.uses(|it| named.extend(it.span.units()));
+            op.uses(|used| named.extend(used.span.units()));
         }
         named.extent(class)
     }

@@ -26,7 +26,9 @@ pub(super) fn split_list(text: &str) -> Vec<&str> {
     if text.trim().is_empty() {
         return Vec::new();
     }
-    let (mut depth, mut in_string, mut is_escaped) = (0, false, false);
+    let mut depth = 0;
+    let mut in_string = false;
+    let mut is_escaped = false;
     let is_separator = |letter: char| {
         match letter {
             _ if std::mem::take(&mut is_escaped) => {}
@@ -47,7 +49,10 @@ fn uncommented<'a>(line: &'a str, in_comment: &mut bool) -> Cow<'a, str> {
     if !*in_comment && !bytes.iter().fold(false, |found, byte| found | matches!(byte, b';' | b'/' | b'#')) {
         return Cow::Borrowed(line);
     }
-    let (mut blanks, mut in_string, mut index, mut end) = (Vec::new(), false, 0, bytes.len());
+    let mut blanks = Vec::new();
+    let mut in_string = false;
+    let mut index = 0;
+    let mut end = bytes.len();
     while index < end {
         let start = index;
         let was_in_comment = *in_comment;
@@ -94,7 +99,8 @@ pub(super) fn declared_waves(text: &str) -> Vec<(String, WaveSize)> {
 
 impl Assembler<'_> {
     pub(super) fn read_lines(&mut self, file: u16, text: &str) {
-        let (mut in_comment, mut comment_start) = (false, self.at);
+        let mut in_comment = false;
+        let mut comment_start = self.at;
         for (line, number) in text.lines().zip(1..) {
             let at = Location { file, line: number, column: 1 };
             if self.is_stopped() {
@@ -161,7 +167,7 @@ impl Assembler<'_> {
         self.claim(symbol, name)?;
         self.place_label(symbol);
         if self.module.target.info().default_wave == WaveSize::Wave32 && !name.starts_with(".L") {
-            self.wave = self.waves.iter().find(|it| it.0 == name).map_or(self.wave, |it| it.1);
+            self.wave = self.waves.iter().find(|(kernel, _)| kernel == name).map_or(self.wave, |&(_, wave)| wave);
         }
         Ok(())
     }

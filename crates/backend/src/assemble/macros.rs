@@ -83,7 +83,7 @@ impl Expander {
 
     /// Where the outermost macro was used, as the end of a message.
     pub fn trail(&self, sources: &[Source]) -> String {
-        let outermost = self.stack.iter().find(|it| it.1).map(|it| it.0);
+        let outermost = self.stack.iter().find(|&&(_, is_expansion)| is_expansion).map(|&(line, _)| line);
         outermost.map_or_else(String::new, |at| {
             format!(" (in a macro used at {})", sources[usize::from(at.file)].describe(at))
         })
@@ -91,12 +91,12 @@ impl Expander {
 
     /// What is still open at the end of the input.
     pub fn unfinished(&self) -> Option<(Location, &'static str)> {
-        let recording = self.recording.as_ref().map(|it| match it.purpose {
-            Purpose::Define(..) => (it.start, "this macro has no .endm"),
-            _ => (it.start, "this repetition has no .endr"),
+        let recording = self.recording.as_ref().map(|recording| match recording.purpose {
+            Purpose::Define(..) => (recording.start, "this macro has no .endm"),
+            _ => (recording.start, "this repetition has no .endr"),
         });
-        let condition = self.conditions.last().map(|it| (it.start, "this condition has no .endif"));
-        let metadata = self.metadata.as_ref().map(|it| (it.0, "this metadata has no .end_amdgpu_metadata"));
+        let condition = self.conditions.last().map(|open| (open.start, "this condition has no .endif"));
+        let metadata = self.metadata.as_ref().map(|&(start, _)| (start, "this metadata has no .end_amdgpu_metadata"));
         recording.or(condition).or(metadata).filter(|_| !self.is_stopped)
     }
 }
@@ -107,9 +107,9 @@ fn substitute(line: &str, values: &[(&str, &str)], out: &mut String) {
     while let Some((before, after)) = rest.split_once('\\').filter(|_| out.len() <= MAX_EXPANDED_BYTES) {
         out.push_str(before);
         let name = if after.starts_with(['@', '+']) { &after[..1] } else { split_word(after).0 };
-        rest = match values.iter().find(|value| value.0 == name) {
-            Some(value) => {
-                out.push_str(value.1);
+        rest = match values.iter().find(|&&(known, _)| known == name) {
+            Some((_, value)) => {
+                out.push_str(value);
                 &after[name.len()..]
             }
             None => after.strip_prefix("()").unwrap_or_else(|| {
@@ -127,7 +127,8 @@ fn parameter(text: &str) -> Step<Parameter> {
     if name.is_empty() || split_word(name).0 != name || !["", "req", "vararg"].contains(&qualifier) {
         return Err(fault(text, format_args!("`{text}` is not a parameter")));
     }
-    let (name, default) = (name.to_owned(), unquoted(default.trim()).to_owned());
+    let name = name.to_owned();
+    let default = unquoted(default.trim()).to_owned();
     Ok(Parameter { name, default, is_required: qualifier == "req", takes_rest: qualifier == "vararg" })
 }
 
@@ -202,7 +203,8 @@ impl Assembler<'_> {
     /// Counts text that an expansion produces, and says whether that is still within the limits.
     fn charge(&mut self, at: Location, lines: u64, bytes: usize) -> bool {
         let expander = &mut self.expander;
-        (expander.lines, expander.bytes) = (expander.lines.saturating_add(lines), expander.bytes + bytes);
+        expander.lines = expander.lines.saturating_add(lines);
+        expander.bytes += bytes;
         let excess = match () {
             () if expander.is_stopped => return false,
             () if expander.stack.len() > MAX_NESTING => format!("nest more than {MAX_NESTING} deep"),
@@ -217,7 +219,8 @@ impl Assembler<'_> {
 
     /// Feeds `body` once, and says whether to go on.
     fn expand(&mut self, body: &Body, values: &[(&str, &str)], start: Location, is_macro: bool) -> bool {
-        let (conditions, mut text) = (self.expander.conditions.len(), String::new());
+        let conditions = self.expander.conditions.len();
+        let mut text = String::new();
         self.expander.stack.push((start, is_macro));
         for (line, at) in body {
             text.clear();
@@ -238,26 +241,27 @@ impl Assembler<'_> {
     pub(super) fn expand_macro(&mut self, name: &str, arguments: &str) -> Step {
         let definition = Rc::clone(&self.expander.macros[name]);
         let parameters = &definition.parameters;
-        let mut values: Vec<(&str, &str)> = parameters.iter().map(|it| (it.name.as_str(), "")).collect();
+        let mut values: Vec<(&str, &str)> = parameters.iter().map(|parameter| (parameter.name.as_str(), "")).collect();
         for (position, argument) in split_arguments(arguments).into_iter().enumerate() {
-            let named = argument
-                .split_once('=')
-                .and_then(|(key, value)| Some((parameters.iter().position(|it| it.name == key.trim())?, value.trim())));
-            let (index, value) = named.filter(|it| !it.1.starts_with('=')).unwrap_or((position, argument));
+            let named = argument.split_once('=').and_then(|(key, value)| {
+                Some((parameters.iter().position(|parameter| parameter.name == key.trim())?, value.trim()))
+            });
+            let (index, value) = named.filter(|(_, value)| !value.starts_with('=')).unwrap_or((position, argument));
             let Some(parameter) = parameters.get(index) else {
                 return Err(fault(argument, format_args!("the macro {name} takes {} arguments", parameters.len())));
             };
+            let (_, passed) = &mut values[index];
             if parameter.takes_rest {
-                values[index].1 = &arguments[value.as_ptr().addr() - arguments.as_ptr().addr()..];
+                *passed = &arguments[value.as_ptr().addr() - arguments.as_ptr().addr()..];
                 break;
             }
-            values[index].1 = unquoted(value);
+            *passed = unquoted(value);
         }
-        for (parameter, value) in parameters.iter().zip(&mut values).filter(|it| it.1.1.is_empty()) {
+        for (parameter, (_, value)) in parameters.iter().zip(&mut values).filter(|(_, (_, value))| value.is_empty()) {
             if parameter.is_required {
                 return Err(fault(name, format_args!("the macro {name} needs a value for `{}`", parameter.name)));
             }
-            value.1 = &parameter.default;
+            *value = &parameter.default;
         }
         let serial = self.expander.expansions.to_string();
         values.push(("@", &serial));
@@ -279,7 +283,7 @@ impl Assembler<'_> {
                     .conditions
                     .last_mut()
                     .into_iter()
-                    .for_each(|it| (it.is_active, it.is_decided) = (holds, holds));
+                    .for_each(|condition| (condition.is_active, condition.is_decided) = (holds, holds));
             }
             return Ok(true);
         } else if ![".else", ".elseif", ".endif"].contains(&name.as_str()) {
@@ -314,8 +318,8 @@ impl Assembler<'_> {
             "ge" => self.number(rest)? >= 0,
             "b" | "nb" => rest.is_empty() == (test == "b"),
             "def" | "ndef" | "notdef" => {
-                let is_defined = self.names.get(split_name(rest).0).is_some_and(|it| {
-                    self.mentions[it.index()].defined_at.is_some() || self.module.symbols[it.index()].value.is_some()
+                let is_defined = self.names.get(split_name(rest).0).is_some_and(|id| {
+                    self.mentions[id.index()].defined_at.is_some() || self.module.symbols[id.index()].value.is_some()
                 });
                 is_defined == (test == "def")
             }
@@ -350,7 +354,7 @@ impl Assembler<'_> {
             }) as u64),
             ".irp" => Purpose::ForEach(
                 first.to_owned(),
-                split_arguments(others).into_iter().map(|it| unquoted(it).to_owned()).collect(),
+                split_arguments(others).into_iter().map(|value| unquoted(value).to_owned()).collect(),
             ),
             ".irpc" => Purpose::ForEach(first.to_owned(), unquoted(others).chars().map(String::from).collect()),
             ".purgem" => {
@@ -376,7 +380,8 @@ impl Assembler<'_> {
     }
 
     fn include(&mut self, rest: &str) -> Step {
-        let (at, wanted) = (self.at, unquoted(rest));
+        let at = self.at;
+        let wanted = unquoted(rest);
         let read = self.options.include.ok_or_else(|| fault(rest, "files cannot be included here"))?;
         let found = read(Path::new(&self.module.sources[usize::from(at.file)].name), wanted);
         let (name, text) = found.map_err(|error| fault(rest, format_args!("cannot include {wanted}: {error}")))?;

@@ -17,6 +17,7 @@ pub use macros::{MAX_EXPANDED_BYTES, MAX_EXPANDED_LINES, MAX_NESTING};
 
 use crate::{
     Error, Problem, Result,
+    descriptor::GivenField,
     ir::{Block, Expr, Location, Module, Piece, Section, Source, Span, Symbol, SymbolId, Virtuals},
 };
 
@@ -71,7 +72,20 @@ enum Filling {
 struct KernelText {
     symbol: SymbolId,
     origin: Location,
-    fields: Vec<(String, Expr, Location)>,
+    fields: Vec<GivenField>,
+}
+
+/// A section, as far as it has been read.
+struct SectionText {
+    name: String,
+    filling: Filling,
+}
+
+/// What a `.pin` names, and where it stands.
+struct Pin {
+    section: usize,
+    block: usize,
+    span: Span,
 }
 
 struct Assembler<'a> {
@@ -88,7 +102,7 @@ struct Assembler<'a> {
     mentions: Vec<Mentions>,
     /// How often each numeric label has been defined.
     numeric_labels: FxHashMap<u32, u32>,
-    sections: Vec<(String, Filling)>,
+    sections: Vec<SectionText>,
     section: usize,
     previous_section: usize,
     section_stack: Vec<usize>,
@@ -100,8 +114,7 @@ struct Assembler<'a> {
     /// The virtual registers of all functions.
     virtuals: Virtuals,
     virtual_names: FxHashMap<String, Span>,
-    /// What `.pin` has named, with the section and the block that it stood in.
-    pins: Vec<(usize, usize, Span)>,
+    pins: Vec<Pin>,
     reader: LineReader,
     /// What the last `.loc` said.
     line: Option<Location>,
@@ -121,7 +134,7 @@ pub fn assemble(name: &str, text: &str, options: AssembleOptions<'_>) -> Result<
         names: FxHashMap::default(),
         mentions: Vec::new(),
         numeric_labels: FxHashMap::default(),
-        sections: vec![(".text".to_owned(), Filling::Code(vec![Block::default()]))],
+        sections: vec![SectionText { name: ".text".to_owned(), filling: Filling::Code(vec![Block::default()]) }],
         section: 0,
         previous_section: 0,
         section_stack: Vec::new(),
@@ -162,7 +175,7 @@ impl Assembler<'_> {
 
     fn choose_wave(&mut self) {
         let default = self.module.target.info().default_wave;
-        let chosen = self.options.wave.or(self.waves.first().map(|it| it.1));
+        let chosen = self.options.wave.or(self.waves.first().map(|&(_, wave)| wave));
         self.wave = chosen.filter(|_| default == WaveSize::Wave32).unwrap_or(default);
     }
 
@@ -207,7 +220,7 @@ impl Assembler<'_> {
 
     /// Makes `symbol` the name of the present place.
     fn place_label(&mut self, symbol: SymbolId) {
-        match &mut self.sections[self.section].1 {
+        match &mut self.sections[self.section].filling {
             Filling::Data(section) => section.pieces.push(Piece::Label(symbol)),
             Filling::Code(blocks) => {
                 if blocks.last().is_none_or(|block| !block.ops.is_empty() || !block.tail.is_empty()) {
@@ -219,7 +232,7 @@ impl Assembler<'_> {
     }
 
     fn push_piece(&mut self, piece: Piece) {
-        let pieces = match &mut self.sections[self.section].1 {
+        let pieces = match &mut self.sections[self.section].filling {
             Filling::Data(section) => &mut section.pieces,
             Filling::Code(blocks) => &mut blocks.last_mut().expect("a section starts with a block").tail,
         };

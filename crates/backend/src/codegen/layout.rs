@@ -23,8 +23,7 @@ pub(super) struct Layout<'m> {
     image: Image,
     /// The pieces that follow the last function.
     ending: Vec<Piece>,
-    /// The table of addresses, and the symbols that it has slots for.
-    got: (Section, Vec<SymbolId>),
+    got: AddressTable,
     /// Each symbol's section and offset.
     places: Vec<Option<(usize, u64)>>,
     /// The offset of each block of each function.
@@ -66,20 +65,26 @@ impl<'m> Layout<'m> {
             listed: Vec::new(),
         };
         layout.place_code();
-        let got = layout.got.0.clone();
+        let got = layout.got.section.clone();
         for section in module.sections.iter().chain([&got].into_iter().filter(|got| got.pieces.len() > 1)) {
             let size = layout.place_pieces(&section.pieces, layout.image.sections.len(), 0);
             layout.add_section(&section.name, section.kind, section.alignment(), size);
         }
-        let stored = layout.image.sections.iter().filter(|it| it.kind != SectionKind::Zeroed).map(|it| it.size);
+        let stored = layout
+            .image
+            .sections
+            .iter()
+            .filter(|section| section.kind != SectionKind::Zeroed)
+            .map(|section| section.size);
         if stored.fold(0, u64::saturating_add) > MOST_BYTES {
             return Err(Error::new(format_args!("the code object would be larger than {} GiB", MOST_BYTES >> 30)));
         }
-        layout.image.notes.extend(module.metadata.iter().map(|it| Note::metadata(metadata::to_message_pack(it))));
+        layout.image.notes.extend(module.metadata.iter().map(|value| Note::metadata(metadata::to_message_pack(value))));
         layout.image.notes.extend(module.notes.iter().cloned());
         layout.list_symbols();
         // Only the number of relocations matters to the addresses.
-        let loaded = layout.data().filter(|section| section.kind != SectionKind::Unloaded).flat_map(|it| &it.pieces);
+        let loaded =
+            layout.data().filter(|section| section.kind != SectionKind::Unloaded).flat_map(|section| &section.pieces);
         let count =
             loaded.filter(|piece| matches!(piece, Piece::Value { expr, .. } if address_terms(expr).is_some())).count();
         layout.image.relocations =
@@ -87,16 +92,21 @@ impl<'m> Layout<'m> {
         if let Some(first) = layout.image.relocations.first_mut() {
             first.kind = Relocation::RELATIVE64;
         }
-        let has_relative = layout.data().flat_map(|it| &it.pieces).any(|piece| {
-            matches!(piece, Piece::Value { expr, .. } if address_terms(expr).is_some_and(|it| !layout.is_bound_at_load(it.0)))
+        let has_relative = layout.data().flat_map(|section| &section.pieces).any(|piece| {
+            matches!(piece, Piece::Value { expr, .. } if address_terms(expr).is_some_and(|(term, _)| !layout.is_bound_at_load(term)))
         });
-        layout.image.relocations.iter_mut().filter(|_| !has_relative).for_each(|it| it.kind = Relocation::ABS64);
+        layout
+            .image
+            .relocations
+            .iter_mut()
+            .filter(|_| !has_relative)
+            .for_each(|relocation| relocation.kind = Relocation::ABS64);
         layout.image.assign_addresses();
         Ok(layout)
     }
 
     fn data(&self) -> impl Iterator<Item = &Section> {
-        self.module.sections.iter().chain([&self.got.0].into_iter().filter(|got| got.pieces.len() > 1))
+        self.module.sections.iter().chain([&self.got.section].into_iter().filter(|got| got.pieces.len() > 1))
     }
 
     fn add_section(&mut self, name: &str, kind: SectionKind, alignment: u64, size: u64) {
@@ -122,9 +132,11 @@ impl<'m> Layout<'m> {
     }
 
     fn place_code(&mut self) {
-        let (mut offset, mut alignment) = (0u64, 4);
+        let mut offset = 0u64;
+        let mut alignment = 4;
         for (index, function) in self.module.functions.iter().enumerate() {
-            (offset, alignment) = (offset.next_multiple_of(function.alignment), function.alignment.max(alignment));
+            offset = offset.next_multiple_of(function.alignment);
+            alignment = function.alignment.max(alignment);
             self.places[function.symbol.index()] = Some((0, offset));
             let mut starts = Vec::new();
             for (position, block) in function.all_blocks().enumerate() {
@@ -206,14 +218,15 @@ impl<'m> Layout<'m> {
             Expr::Number(number) => Ok(*number),
             Expr::Symbol(symbol) => self.places[symbol.index()].map(at).ok_or_else(|| undefined(*symbol)),
             Expr::Got(symbol) => {
-                let slot = self.got.1.iter().position(|it| it == symbol).ok_or_else(|| undefined(*symbol))?;
+                let slot = self.got.slots.iter().position(|held| held == symbol).ok_or_else(|| undefined(*symbol))?;
                 Ok(at((self.image.sections.len() - 1, 8 * slot as u64)))
             }
             Expr::Binary(operator, parts) => operator
                 .apply(self.value(&parts[0], base)?, self.value(&parts[1], base)?)
                 .ok_or_else(|| "division by zero".to_owned()),
             Expr::Call(builtin, arguments) => {
-                let values = arguments.iter().map(|it| self.value(it, base)).collect::<Outcome<Vec<_>>>()?;
+                let values =
+                    arguments.iter().map(|argument| self.value(argument, base)).collect::<Outcome<Vec<_>>>()?;
                 builtin.apply(&values).ok_or_else(|| "a function's arguments do not suit it".to_owned())
             }
         }
@@ -241,11 +254,13 @@ impl<'m> Layout<'m> {
         image.sections[0].bytes.reserve(self.image.sections[0].size as usize);
         for ((function, sizes), code) in self.module.functions.iter().zip(&self.sizes).zip(code) {
             self.write_pieces(&[Piece::align(function.alignment)], 0, &mut image)?;
-            let (start, mut rest) = (image.sections[0].bytes.len(), &code[..]);
+            let start = image.sections[0].bytes.len();
+            let mut rest = &code[..];
             let mut end = start;
             for (block, &size) in function.all_blocks().zip(sizes) {
-                let (own, text) = (rest.split_off(..size as usize).unwrap_or_default(), &mut image.sections[0].bytes);
-                if let Some(op) = block.ops.first().filter(|_| text.len() % 4 != 0) {
+                let own = rest.split_off(..size as usize).unwrap_or_default();
+                let text = &mut image.sections[0].bytes;
+                if let Some(op) = block.ops.first().filter(|_| !text.len().is_multiple_of(4)) {
                     return Err(Error::at(op.origin, "this instruction is not at a multiple of 4 bytes"));
                 }
                 text.extend(own);
@@ -255,8 +270,8 @@ impl<'m> Layout<'m> {
             let listed = self.listed[function.symbol.index()].map(|index| &mut image.symbols[index]);
             listed
                 .into_iter()
-                .filter(|it| it.kind == SymbolKind::Function)
-                .for_each(|it| it.size = (end - start) as u64);
+                .filter(|symbol| symbol.kind == SymbolKind::Function)
+                .for_each(|symbol| symbol.size = (end - start) as u64);
         }
         self.write_pieces(&self.ending, 0, &mut image)?;
         for (section, index) in self.data().zip(1..) {
@@ -270,7 +285,7 @@ impl<'m> Layout<'m> {
             if let (Some(size), Some(index)) = (&symbol.size, index) {
                 let size = self
                     .constant(size)
-                    .map_err(|it| Error::new(format_args!("the size of `{}`: {it}", symbol.name)))?;
+                    .map_err(|error| Error::new(format_args!("the size of `{}`: {error}", symbol.name)))?;
                 image.symbols[*index].size = size as u64;
             }
         }
@@ -278,7 +293,8 @@ impl<'m> Layout<'m> {
     }
 
     fn write_pieces(&self, pieces: &[Piece], section: usize, image: &mut Image) -> Result {
-        let (kind, address) = (image.sections[section].kind, image.sections[section].address);
+        let kind = image.sections[section].kind;
+        let address = image.sections[section].address;
         let filling = if kind == SectionKind::Code { FILLING.to_le_bytes() } else { [0; 4] };
         let out = &mut image.sections[section].bytes;
         for piece in pieces {
@@ -300,22 +316,26 @@ impl<'m> Layout<'m> {
                 {
                     let (kind, symbol, addend) = match self.is_bound_at_load(symbol) {
                         true => (Relocation::ABS64, self.listed[symbol.index()], addend),
-                        false => {
-                            (Relocation::RELATIVE64, None, self.address_of(expr).map_err(|it| Error::at(*origin, it))?)
-                        }
+                        false => (
+                            Relocation::RELATIVE64,
+                            None,
+                            self.address_of(expr).map_err(|error| Error::at(*origin, error))?,
+                        ),
                     };
                     image.relocations.push(Relocation { section, offset, kind, symbol, addend });
                     out.extend([0; 8]);
                 }
                 Piece::Value { size, expr, origin } => {
                     let value = if kind == SectionKind::Unloaded { self.value(expr, 0) } else { self.constant(expr) };
-                    out.extend(value.and_then(|value| stored(value, *size)).map_err(|it| Error::at(*origin, it))?);
+                    out.extend(
+                        value.and_then(|value| stored(value, *size)).map_err(|error| Error::at(*origin, error))?,
+                    );
                 }
                 Piece::Leb128 { expr, origin, .. } => {
                     let value = self
                         .constant(expr)
                         .and_then(|value| stored(value, 4).map(|_| value))
-                        .map_err(|it| Error::at(*origin, it))?;
+                        .map_err(|error| Error::at(*origin, error))?;
                     out.extend(
                         (0..LEB128_BYTES)
                             .map(|index| (value >> (7 * index)) as u8 & 0x7f | u8::from(index + 1 < LEB128_BYTES) << 7),
@@ -350,8 +370,15 @@ fn address_terms(expr: &Expr) -> Option<(SymbolId, i64)> {
     Some((symbol, addend))
 }
 
-fn address_table(module: &Module) -> (Section, Vec<SymbolId>) {
-    let (mut pieces, mut slots) = (vec![Piece::align(8)], Vec::new());
+/// The table through which code finds the addresses that the loader fills in.
+struct AddressTable {
+    section: Section,
+    slots: Vec<SymbolId>,
+}
+
+fn address_table(module: &Module) -> AddressTable {
+    let mut pieces = vec![Piece::align(8)];
+    let mut slots = Vec::new();
     for op in module.functions.iter().flat_map(|function| function.ops()) {
         op.reference.iter().filter_map(|reference| reference.expr()).for_each(|expr| {
             expr.walk(&mut |part| {
@@ -364,5 +391,5 @@ fn address_table(module: &Module) -> (Section, Vec<SymbolId>) {
             });
         });
     }
-    (Section { name: ".got".to_owned(), kind: SectionKind::Relocated, pieces }, slots)
+    AddressTable { section: Section { name: ".got".to_owned(), kind: SectionKind::Relocated, pieces }, slots }
 }

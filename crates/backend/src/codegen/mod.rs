@@ -63,7 +63,8 @@ pub struct Emitted {
 impl Emitted {
     /// The address of the instruction at `placement`, and the instruction as its bytes decode.
     pub fn instruction(&self, module: &Module, placement: &Placement) -> (u64, Option<Inst>) {
-        let (text, wave) = (&self.image.sections[0], module.functions[placement.function as usize].wave);
+        let text = &self.image.sections[0];
+        let wave = module.functions[placement.function as usize].wave;
         let bytes = &text.bytes[placement.offset as usize..][..placement.size.into()];
         (text.address + u64::from(placement.offset), decode(module.target, wave, bytes).ok())
     }

@@ -11,8 +11,9 @@ pub fn package(module: &Module, emitted: &Emitted) -> Vec<u8> {
     let code = image.sections[0].address..image.sections[0].address + image.sections[0].size;
     let mut table = LineTable { files: module.line_files.clone(), rows: Vec::new() };
     let mut last = None;
-    for placement in emitted.map.iter().filter(|it| last.replace(it.line) != Some(it.line)) {
-        let (address, at) = (code.start + u64::from(placement.offset), placement.line);
+    for placement in emitted.map.iter().filter(|placement| last.replace(placement.line) != Some(placement.line)) {
+        let address = code.start + u64::from(placement.offset);
+        let at = placement.line;
         // Code that belongs to no line still needs a file that exists.
         let file = if at.line == 0 { table.rows.last().map_or(1, |row| row.file) } else { at.file.into() };
         if at.line != 0 || !table.rows.is_empty() {

@@ -89,7 +89,8 @@ impl<'m> Stream<'m> {
     fn visit(&mut self, op: &'m Op, spot: Spot, pc: Option<Spot>, layout: Option<&Layout<'_>>) -> Result {
         if self.mode == Mode::Census {
             let tally = self.opcodes.entry(op.name()).or_default();
-            (tally.count, tally.bytes) = (tally.count + 1, tally.bytes + op.inst().size() as u64);
+            tally.count += 1;
+            tally.bytes += op.inst().size() as u64;
             return Ok(());
         } else if op.has_virtuals() {
             return Err(Error::at(op.origin, "this instruction still has a virtual register"));
@@ -126,11 +127,13 @@ impl<'m> Stream<'m> {
 
     fn check_queue(&mut self) {
         let check = |&Queued { op, start }: &Queued<'_>| {
-            let (meant, problem) = (op.inst(), |message| Problem { at: Some(op.origin), message });
+            let meant = op.inst();
+            let problem = |message| Problem { at: Some(op.origin), message };
             match decode(meant.target(), meant.wave(), &self.bytes[start..][..meant.size()]) {
                 Ok(inst) => {
-                    let explain =
-                        |it: wavetank_analysis::Illegal| problem(format!("`{inst}` is illegal: {it}; {}", it.fix()));
+                    let explain = |illegal: wavetank_analysis::Illegal| {
+                        problem(format!("`{inst}` is illegal: {illegal}; {}", illegal.fix()))
+                    };
                     illegalities(&inst).into_iter().map(explain).collect()
                 }
                 Err(error) => vec![problem(error.to_string())],
@@ -138,7 +141,8 @@ impl<'m> Stream<'m> {
         };
         // Bytes that have been found legal need no second look.
         let check_each = |chunk: &[Queued<'_>]| {
-            let (mut legal, mut problems) = (rustc_hash::FxHashSet::default(), Vec::new());
+            let mut legal = rustc_hash::FxHashSet::default();
+            let mut problems = Vec::new();
             for queued in chunk {
                 let meant = queued.op.inst();
                 let emitted = (meant.wave(), &self.bytes[queued.start..][..meant.size()]);
@@ -163,13 +167,15 @@ impl<'m> Stream<'m> {
         self.check_queue();
         self.problems.sort_by_key(|problem| problem.at);
         Error::unless_empty(self.problems)?;
-        let (mut code, mut map) = (Vec::new(), Vec::with_capacity(self.module.op_count()));
+        let mut code = Vec::new();
+        let mut map = Vec::with_capacity(self.module.op_count());
         for (index, function) in self.module.functions.iter().enumerate() {
             code.push(self.bytes[self.starts[index]..][..self.sizes[index].iter().sum::<u64>() as usize].to_vec());
             for (block, contents) in function.all_blocks().enumerate() {
                 let mut offset = layout.block_offset(index, block) as u32;
                 for op in &contents.ops {
-                    let (size, engine) = (op.inst().size() as u8, Engine::of(op.inst()));
+                    let size = op.inst().size() as u8;
+                    let engine = Engine::of(op.inst());
                     map.push(Placement {
                         function: index as u32,
                         offset,

@@ -16,15 +16,17 @@ const HEIGHT: usize = 200;
 const MARGIN: usize = 40;
 
 pub(super) fn report(job: &mut Job<'_>, pass: &str) -> Result {
-    let (settings, module) = (job.settings, &job.module);
+    let settings = job.settings;
+    let module = &job.module;
     let wants = |kind| settings.memory_analysis_mem_types.contains(&kind);
     let classes: Vec<Class> = Class::ALL
         .into_iter()
         .zip([MemoryType::Sgpr, MemoryType::Vgpr, MemoryType::Agpr])
-        .filter(|it| wants(it.1))
-        .map(|it| it.0)
+        .filter(|&(_, memory)| wants(memory))
+        .map(|(class, _)| class)
         .collect();
-    let (out, mut panels) = (&mut job.log, String::new());
+    let out = &mut job.log;
+    let mut panels = String::new();
     for (index, function) in module.functions.iter().enumerate() {
         let cfg = function.cfg()?;
         let ranges = Ranges::of(function, &cfg, &Liveness::of(function, &cfg));
@@ -43,7 +45,7 @@ pub(super) fn report(job: &mut Job<'_>, pass: &str) -> Result {
             ];
             sizes
                 .iter()
-                .filter(|it| wants(it.0))
+                .filter(|&&(memory, ..)| wants(memory))
                 .for_each(|(_, name, bytes)| _ = writeln!(out, "{name}: {bytes} bytes"));
         }
         panel(&mut panels, index, module.name(function.symbol), &ranges, &classes);
@@ -57,10 +59,16 @@ pub(super) fn report(job: &mut Job<'_>, pass: &str) -> Result {
 }
 
 fn spills(out: &mut String, function: &Function, classes: &[Class]) {
-    let spills: Vec<_> =
-        function.kernel.iter().flat_map(|kernel| &kernel.spills).filter(|it| classes.contains(&it.class)).collect();
+    let spills: Vec<_> = function
+        .kernel
+        .iter()
+        .flat_map(|kernel| &kernel.spills)
+        .filter(|spill| classes.contains(&spill.class))
+        .collect();
     let _ = writeln!(out, "spilled: {} registers", spills.iter().map(|spill| spill.width).sum::<u32>());
-    spills.iter().for_each(|it| _ = writeln!(out, "  {}: {} {} to {}", it.name, it.width, it.class.name(), it.to));
+    spills.iter().for_each(|spill| {
+        _ = writeln!(out, "  {}: {} {} to {}", spill.name, spill.width, spill.class.name(), spill.to)
+    });
 }
 
 /// The place in the input of the instruction that a slot follows.
@@ -73,9 +81,11 @@ fn place(module: &Module, function: &Function, cfg: &Cfg, ranges: &Ranges, slot:
 
 fn live_ranges(out: &mut String, module: &Module, function: &Function, cfg: &Cfg, ranges: &Ranges, classes: &[Class]) {
     for segments in ranges.segments.chunk_by(|a, b| a.unit == b.unit) {
-        let (unit, start) = (segments[0].unit, segments[0].start);
+        let unit = segments[0].unit;
+        let start = segments[0].start;
         if let Some(class) = function.virtuals.class(unit).filter(|class| classes.contains(class)) {
-            let spans: Vec<String> = segments.iter().map(|it| format!("{}..{}", it.start, it.end)).collect();
+            let spans: Vec<String> =
+                segments.iter().map(|segment| format!("{}..{}", segment.start, segment.end)).collect();
             let _ = writeln!(
                 out,
                 "{} {}: {}, from {}",
@@ -90,7 +100,8 @@ fn live_ranges(out: &mut String, module: &Module, function: &Function, cfg: &Cfg
 
 fn pressure(out: &mut String, module: &Module, function: &Function, cfg: &Cfg, ranges: &Ranges, classes: &[Class]) {
     for &class in classes {
-        let (pressure, peak) = (&ranges.pressure[class as usize], ranges.peak(class));
+        let pressure = &ranges.pressure[class as usize];
+        let peak = ranges.peak(class);
         let slot = pressure.iter().position(|&count| count == peak).unwrap_or(0);
         let ends = ranges.block_starts.iter().skip(1).copied().chain([ranges.slots]);
         let by_block = ranges
@@ -123,7 +134,8 @@ fn panel(out: &mut String, index: usize, name: &str, ranges: &Ranges, classes: &
         ranges.slots
     );
     for &class in classes {
-        let (pressure, colour) = (&ranges.pressure[class as usize], COLOURS[class as usize]);
+        let pressure = &ranges.pressure[class as usize];
+        let colour = COLOURS[class as usize];
         let step = pressure.len().div_ceil(WIDTH).max(1);
         let point = |(column, counts): (usize, &[u32])| {
             format!(

@@ -71,7 +71,10 @@ impl<'a> Job<'a> {
     /// A job for one or more inputs. Assembly whose registers are numbered is frozen, unless the flags say otherwise.
     pub fn new(settings: &'a Settings, mut inputs: Vec<Module>) -> Result<Self> {
         let keeps_finished = !settings.rework && settings.pass.is_empty();
-        inputs.iter_mut().flat_map(|it| &mut it.functions).for_each(|it| it.frozen = it.finished && keeps_finished);
+        inputs
+            .iter_mut()
+            .flat_map(|module| &mut module.functions)
+            .for_each(|function| function.frozen = function.finished && keeps_finished);
         let mut inputs = inputs.into_iter();
         let module = inputs.next().ok_or_else(|| Error::new("there is no input"))?;
         Ok(Self {
@@ -95,7 +98,8 @@ impl<'a> Job<'a> {
 
     /// Does `work` on each function that is not frozen, in parallel. Their problems come in order.
     pub fn each_function(&mut self, work: impl Fn(&mut Function, &Context) -> Result + Sync) -> Result {
-        let contexts: Vec<_> = self.module.functions.iter().map(|it| (!it.frozen).then(|| self.context(it))).collect();
+        let contexts: Vec<_> =
+            self.module.functions.iter().map(|function| (!function.frozen).then(|| self.context(function))).collect();
         let functions =
             self.module.functions.iter_mut().zip(contexts).filter_map(|(function, context)| Some((function, context?)));
         let results = wavetank_system::parallel_map(functions, |(function, context)| work(function, &context));

@@ -95,13 +95,14 @@ impl Registry {
     /// The passes that `settings` ask for, in order. With `makes_object`, the order ends in a code object.
     pub fn plan(&self, settings: &Settings, makes_object: bool) -> Result<Vec<&Pass>> {
         let allocate = if settings.allocator == Allocator::Lsa { "allocate-lsa" } else { "allocate-coloring" };
-        let usual = ORDER.iter().filter(|it| it.1 <= settings.optlevel && (makes_object || it.0 != "package"));
+        let usual =
+            ORDER.iter().filter(|&&(name, level)| level <= settings.optlevel && (makes_object || name != "package"));
         let mut names: Vec<&str> = match &settings.pass[..] {
-            [] => usual.map(|it| if it.0 == ALLOCATE { allocate } else { it.0 }).collect(),
+            [] => usual.map(|&(name, _)| if name == ALLOCATE { allocate } else { name }).collect(),
             given => given.iter().map(String::as_str).collect(),
         };
         let reports_engines = !settings.engine_stream.is_empty()
-            && !settings.add_pass.iter().chain(&settings.pass).any(|it| it == "engine-report");
+            && !settings.add_pass.iter().chain(&settings.pass).any(|name| name == "engine-report");
         for last in ["codegen", "package"].into_iter().filter(|_| makes_object) {
             if !names.contains(&last) {
                 names.push(last);
@@ -109,11 +110,11 @@ impl Registry {
         }
         let mut order = names
             .into_iter()
-            .map(|name| self.find(name).map_err(|it| it.within("--pass")))
+            .map(|name| self.find(name).map_err(|error| error.within("--pass")))
             .collect::<Result<Vec<_>>>()?;
         for name in settings.add_pass.iter().map(String::as_str).chain(reports_engines.then_some("engine-report")) {
             let pass = self.find(name).map_err(|error| error.within("--add-pass"))?;
-            let position = |name| order.iter().position(|it| it.name == name);
+            let position = |name| order.iter().position(|pass| pass.name == name);
             order.insert(
                 position(pass.place).or(position("codegen").filter(|_| pass.place != "package")).unwrap_or(order.len()),
                 pass,

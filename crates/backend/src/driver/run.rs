@@ -38,7 +38,8 @@ const FINISHING: [&str; 13] = [
 ///
 /// Code that has physical registers keeps the waits and the padding that it has, unless `repairs` is set.
 pub fn finish(job: &Job<'_>, repairs: bool) -> Result<Vec<u8>> {
-    let (registry, mut job) = (Registry::default(), job.clone());
+    let registry = Registry::default();
+    let mut job = job.clone();
     let keeps = !repairs && job.lack(super::Need::Physical).is_none();
     for name in
         FINISHING.into_iter().filter(|name| !keeps || !["order-memory", "insert-waits", "pad-hazards"].contains(name))
@@ -53,7 +54,8 @@ fn apply(job: &mut Job<'_>, pass: &Pass) -> Result {
         return Err(Error::new(format_args!("the pass {} needs {lack}", pass.name)));
     }
     if pass.changes_code {
-        (job.emitted, job.object) = (None, None);
+        job.emitted = None;
+        job.object = None;
         if job.module.functions.iter().any(|function| !function.frozen) {
             job.module.drop_debug_sections();
         }
@@ -71,7 +73,7 @@ pub fn run(job: &mut Job<'_>, order: &[&Pass], emulator: Option<Emulator<'_>>, o
         result = result.and(printed.map_err(|error| Error::new(format_args!("cannot print: {error}"))));
     }
     if job.settings.time_passes {
-        let total = ("all passes", watcher.times.iter().map(|it| it.1).sum());
+        let total = ("all passes", watcher.times.iter().map(|&(_, time)| time).sum());
         let table: String = watcher
             .times
             .iter()
@@ -93,8 +95,9 @@ struct Watcher<'a> {
 
 impl Watcher<'_> {
     fn step(&mut self, job: &mut Job<'_>, pass: &Pass) -> Result {
-        let (settings, name) = (self.settings, pass.name);
-        let is_among = |names: &[String]| names.iter().any(|it| it == name || it == "all");
+        let settings = self.settings;
+        let name = pass.name;
+        let is_among = |names: &[String]| names.iter().any(|listed| listed == name || listed == "all");
         let print =
             |job: &mut Job<'_>, when| _ = write!(job.log, "; {when} {name}\n{}", Printer::new(&job.module).code());
         if is_among(&settings.print_before) {
@@ -106,7 +109,7 @@ impl Watcher<'_> {
                 .map(|run| {
                     finish(job, true)
                         .and_then(|object| run(&object))
-                        .map_err(|it| it.within(format_args!("{when} {name}")))
+                        .map_err(|error| error.within(format_args!("{when} {name}")))
                 })
                 .transpose()
         };

@@ -126,7 +126,7 @@ impl Liveness {
             (0..function.virtuals.unit_count() as u32).map(|unit| function.virtuals.has_lanes(Unit(unit))).collect();
         let first_writes = liveness.survey(function, cfg, &has_lanes);
         let writes_lanes = function.ops().any(|op| {
-            op.opcode() == Opcode::VWritelaneB32 && !op.virtual_units().any(|it| function.virtuals.is_resident(it))
+            op.opcode() == Opcode::VWritelaneB32 && !op.virtual_units().any(|unit| function.virtuals.is_resident(unit))
         });
         let wide = |op: &Op| match op.kind() {
             Kind::Call | Kind::SetPc => Some(Mask::ALL),
@@ -141,8 +141,10 @@ impl Liveness {
             has_lanes,
             wide: function.ops().map(wide).collect(),
         };
-        let (mut needed, mut is_dirty): (Vec<Vec<(Unit, Mask)>>, _) = (vec![Vec::new(); count], vec![true; count]);
-        let (horizons, mut repeats) = (cfg.horizons(), true);
+        let mut needed: Vec<Vec<(Unit, Mask)>> = vec![Vec::new(); count];
+        let mut is_dirty = vec![true; count];
+        let horizons = cfg.horizons();
+        let mut repeats = true;
         while std::mem::take(&mut repeats) {
             for (rank, &block) in cfg.order.iter().enumerate().rev() {
                 if !std::mem::take(&mut is_dirty[block]) {
@@ -157,8 +159,13 @@ impl Liveness {
                 liveness.walk_back(block, &mut needs);
                 // Leaving out what cannot have been written yet keeps these sets from growing with the function.
                 let may_be_written = |unit: &&Unit| first_writes[unit.index()] <= horizons[rank];
-                let mut found: Vec<_> =
-                    needs.live.units().iter().filter(may_be_written).map(|&it| (it, needs.lanes[it.index()])).collect();
+                let mut found: Vec<_> = needs
+                    .live
+                    .units()
+                    .iter()
+                    .filter(may_be_written)
+                    .map(|&unit| (unit, needs.lanes[unit.index()]))
+                    .collect();
                 found.sort_unstable();
                 if found != needed[block] {
                     needed[block] = found;
@@ -176,24 +183,27 @@ impl Liveness {
             self.first_ops.push(self.starts.len() - 1);
             for op in &block.ops {
                 let start = self.accesses.len();
-                function.uses(op, |it| {
-                    if it.span.first == Unit::EXEC || it.span.first == Unit::EXEC_HI || it.span.first == Unit::MODE {
+                function.uses(op, |used| {
+                    if used.span.first == Unit::EXEC
+                        || used.span.first == Unit::EXEC_HI
+                        || used.span.first == Unit::MODE
+                    {
                         return;
                     }
-                    let may_repeat = self.accesses[start..].iter().any(|known| it.span.contains(known.unit));
-                    for unit in it.span.units() {
+                    let may_repeat = self.accesses[start..].iter().any(|known| used.span.contains(known.unit));
+                    for unit in used.span.units() {
                         match self.accesses[start..]
                             .iter_mut()
                             .take_while(|_| may_repeat)
                             .find(|known| known.unit == unit)
                         {
                             Some(known) => {
-                                (known.reads, known.writes) = (known.reads || it.reads, known.writes || it.writes)
+                                (known.reads, known.writes) = (known.reads || used.reads, known.writes || used.writes)
                             }
                             None => self.accesses.push(Access {
                                 unit,
-                                reads: it.reads,
-                                writes: it.writes,
+                                reads: used.reads,
+                                writes: used.writes,
                                 covers: false,
                                 live_before: false,
                                 live_after: false,
@@ -236,9 +246,11 @@ impl Liveness {
                     needs.lanes[unit.index()] = self.masks.older_than(needs.lanes[unit.index()], made)
                 });
             }
-            let (exec, number) = (self.masks.before(block, index), self.first_ops[block] + index);
+            let exec = self.masks.before(block, index);
+            let number = self.first_ops[block] + index;
             for access in &mut self.accesses[self.starts[number] as usize..self.starts[number + 1] as usize] {
-                let (unit, has_lanes) = (access.unit, needs.has_lanes[access.unit.index()]);
+                let unit = access.unit;
+                let has_lanes = needs.has_lanes[access.unit.index()];
                 access.live_after = needs.live.contains(unit);
                 let covers = || {
                     !has_lanes
@@ -265,24 +277,30 @@ impl Liveness {
     fn keep_written(&mut self, function: &Function, cfg: &Cfg, needed: &[Vec<(Unit, Mask)>], written: &mut LiveSet) {
         let mut is_written: Vec<Vec<bool>> = needed.iter().map(|units| vec![false; units.len()]).collect();
         let entry = function.entry_registers();
-        is_written[0] = needed[0].iter().map(|it| entry.contains(it.0)).collect();
-        let (mut is_dirty, mut repeats) = (vec![true; needed.len()], true);
+        is_written[0] = needed[0].iter().map(|&(unit, _)| entry.contains(unit)).collect();
+        let mut is_dirty = vec![true; needed.len()];
+        let mut repeats = true;
         while std::mem::take(&mut repeats) {
             for &block in &cfg.order {
                 if !std::mem::take(&mut is_dirty[block]) {
                     continue;
                 }
-                self.live_in[block] =
-                    needed[block].iter().zip(&is_written[block]).filter(|it| *it.1).map(|it| it.0.0).collect();
+                self.live_in[block] = needed[block]
+                    .iter()
+                    .zip(&is_written[block])
+                    .filter(|&(_, is_written)| *is_written)
+                    .map(|(need, _)| need.0)
+                    .collect();
                 written.reset(self.live_in[block].iter().copied());
                 self.accesses[self.block_range(block)]
                     .iter()
-                    .filter(|it| it.writes)
-                    .for_each(|it| written.set(it.unit, true));
+                    .filter(|access| access.writes)
+                    .for_each(|access| written.set(access.unit, true));
                 for &next in &cfg.successors[block] {
                     for (&(unit, _), flag) in needed[next].iter().zip(&mut is_written[next]) {
                         if !*flag && written.contains(unit) {
-                            (*flag, is_dirty[next]) = (true, true);
+                            *flag = true;
+                            is_dirty[next] = true;
                             repeats |= cfg.ranks[next] <= cfg.ranks[block];
                         }
                     }

@@ -40,14 +40,53 @@ struct Bound {
 
 const UNKNOWN: Bound = Bound { within: Mask::ALL, is_exact: false };
 
-/// A scalar unit, or with a number above zero, one more than a lane of a vector unit.
-type Holder = (Unit, u32);
+/// A place for one dword: a scalar unit, or a lane of a vector unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Holder {
+    unit: Unit,
+    lane: Option<u32>,
+}
 
-/// What is known at a point. Each dword that is listed holds the low or the high half of a bounded value.
+/// One dword of a bounded value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Half {
+    is_high: bool,
+    bound: Bound,
+}
+
+/// What is known at a point.
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct State {
     exec: Mask,
-    halves: Vec<(Holder, bool, Bound)>,
+    halves: Vec<(Holder, Half)>,
+}
+
+impl State {
+    fn held_by(&self, holder: Holder) -> Option<Half> {
+        self.halves.iter().find(|&&(known, _)| known == holder).map(|&(_, half)| half)
+    }
+}
+
+/// What an instruction puts in its destination.
+enum Written {
+    /// What is known of each of its dwords.
+    Dwords(Vec<Option<Half>>),
+    /// It changes only this lane.
+    Lane(u32, Option<Half>),
+}
+
+/// What EXEC is, through one block.
+#[derive(Clone)]
+struct Changes {
+    at_start: Mask,
+    writes: Vec<Change>,
+}
+
+/// An instruction that writes EXEC, and what EXEC is after it.
+#[derive(Clone, Copy)]
+struct Change {
+    index: usize,
+    mask: Mask,
 }
 
 #[derive(Clone, Copy)]
@@ -63,8 +102,8 @@ pub struct Masks {
     nodes: Vec<Node>,
     /// The mask that each block makes at its start, if it makes one. Those of its instructions follow.
     firsts: Vec<Mask>,
-    /// For each block, EXEC at its start, and then after each instruction that writes it, with that one's index.
-    changes: Vec<(Mask, Vec<(usize, Mask)>)>,
+    /// By block.
+    changes: Vec<Changes>,
 }
 
 /// The search for a fixed point.
@@ -88,16 +127,19 @@ impl Masks {
         let mut masks = Self {
             nodes: Vec::new(),
             firsts: vec![Mask::NONE; function.blocks.len()],
-            changes: vec![(Mask::ENTRY, Vec::new()); function.blocks.len()],
+            changes: vec![Changes { at_start: Mask::ENTRY, writes: Vec::new() }; function.blocks.len()],
         };
-        let (mut count, mut seeds) = (Mask::ENTRY.0 + 1, Vec::new());
+        let mut count = Mask::ENTRY.0 + 1;
+        let mut seeds = Vec::new();
         for &block in &cfg.order {
             let writers =
                 function.blocks[block].ops.iter().enumerate().filter(|(_, op)| may_write_exec(op) && op.writes(EXEC));
-            masks.changes[block].1 =
-                writers.inspect(|(_, op)| seeds.push(*op)).map(|(index, _)| (index, Mask::ENTRY)).collect();
+            for (index, op) in writers {
+                seeds.push(op);
+                masks.changes[block].writes.push(Change { index, mask: Mask::ENTRY });
+            }
             masks.firsts[block] = Mask(count);
-            count += 1 + masks.changes[block].1.len() as u32;
+            count += 1 + masks.changes[block].writes.len() as u32;
         }
         let root = Node { parent: Mask::ALL, jump: Mask::ALL, depth: 0 };
         masks.nodes = vec![root, Node { depth: 1, ..root }];
@@ -129,20 +171,20 @@ impl Masks {
 
     /// EXEC at the start of `block`.
     pub fn at_start(&self, block: usize) -> Mask {
-        self.changes[block].0
+        self.changes[block].at_start
     }
 
     /// EXEC before the instruction with this index, or at the block's end.
     pub fn before(&self, block: usize, index: usize) -> Mask {
-        let (start, changes) = &self.changes[block];
-        changes[..changes.partition_point(|change| change.0 < index)].last().map_or(*start, |change| change.1)
+        let Changes { at_start, writes } = &self.changes[block];
+        writes[..writes.partition_point(|change| change.index < index)].last().map_or(*at_start, |change| change.mask)
     }
 
     /// The mask that the instruction with this index makes, if it makes one.
     pub(super) fn made_by(&self, block: usize, index: usize) -> Option<Mask> {
-        let changes = &self.changes[block].1;
-        let position = changes.binary_search_by_key(&index, |change| change.0).ok()?;
-        Some(changes[position].1).filter(|mask| mask.0 == self.firsts[block].0 + 1 + position as u32)
+        let changes = &self.changes[block].writes;
+        let position = changes.binary_search_by_key(&index, |change| change.index).ok()?;
+        Some(changes[position].mask).filter(|mask| mask.0 == self.firsts[block].0 + 1 + position as u32)
     }
 
     /// What `mask`, at the start of `block`, is known as at the end of its predecessor.
@@ -193,7 +235,7 @@ fn first_unit(arg: Arg) -> Option<Unit> {
     match arg.operand.value {
         Value::Special(Special::VccLo) => Some(Unit::VCC),
         Value::Special(Special::VccHi) => Some(Unit::VCC.plus(1)),
-        _ => arg.span().map(|it| it.1.first),
+        _ => arg.span().map(|(_, span)| span.first),
     }
 }
 
@@ -207,24 +249,26 @@ fn is_mask_logic(op: &Op) -> bool {
 fn relevant_units(function: &Function, cfg: &Cfg, seeds: &[&Op]) -> FxHashMap<Unit, usize> {
     let sources = |op: &Op| {
         let mut units = Vec::new();
-        op.uses(|it| {
-            units.extend(it.span.units().filter(|_| {
-                it.reads && it.role.is_some() && (is_mask_logic(op) || !function.virtuals.has_lanes(it.span.first))
+        op.uses(|used| {
+            units.extend(used.span.units().filter(|_| {
+                used.reads
+                    && used.role.is_some()
+                    && (is_mask_logic(op) || !function.virtuals.has_lanes(used.span.first))
             }))
         });
         units
     };
     let mut writers: FxHashMap<Unit, Vec<&Op>> = FxHashMap::default();
     for op in function.ops().filter(|op| is_mask_logic(op)) {
-        op.uses(|it| {
-            it.span
+        op.uses(|used| {
+            used.span
                 .units()
-                .filter(|_| it.writes && it.role.is_some())
+                .filter(|_| used.writes && used.role.is_some())
                 .for_each(|unit| writers.entry(unit).or_default().push(op))
         });
     }
-    let (mut waiting, mut found): (Vec<Unit>, FxHashSet<Unit>) =
-        (seeds.iter().flat_map(|op| sources(op)).collect(), FxHashSet::default());
+    let mut waiting: Vec<Unit> = seeds.iter().flat_map(|op| sources(op)).collect();
+    let mut found: FxHashSet<Unit> = FxHashSet::default();
     while let Some(unit) = waiting.pop() {
         if found.insert(unit) {
             waiting.extend(writers.get(&unit).into_iter().flatten().flat_map(|op| sources(op)));
@@ -246,13 +290,14 @@ impl Solver<'_> {
             if self.is_distinct[first.0 as usize] {
                 state.exec = self.make(first, state.exec);
             }
-            self.masks.changes[block].0 = state.exec;
+            self.masks.changes[block].at_start = state.exec;
             let mut made = 0;
             for (index, op) in self.function.blocks[block].ops.iter().enumerate() {
-                let writes_exec = self.masks.changes[block].1.get(made).is_some_and(|change| change.0 == index);
+                let writes_exec =
+                    self.masks.changes[block].writes.get(made).is_some_and(|change| change.index == index);
                 self.step(&mut state, op, writes_exec.then_some(Mask(first.0 + 1 + made as u32)));
                 if writes_exec {
-                    self.masks.changes[block].1[made].1 = state.exec;
+                    self.masks.changes[block].writes[made].mask = state.exec;
                     made += 1;
                 }
             }
@@ -263,7 +308,8 @@ impl Solver<'_> {
     }
 
     fn join(&mut self, known: &mut Option<State>, state: &State, block: usize, rank: usize, is_back_edge: bool) {
-        let (masks, first) = (&self.masks, self.masks.firsts[block]);
+        let masks = &self.masks;
+        let first = self.masks.firsts[block];
         // What the loop's body has made will be made again, so it must not be relied on.
         let carried = |bound: Bound| Bound {
             within: masks.older_than(bound.within, first),
@@ -272,25 +318,25 @@ impl Solver<'_> {
         let halves = state
             .halves
             .iter()
-            .filter(|it| self.relevant[&it.0.0] >= rank)
-            .map(|&(holder, half, bound)| (holder, half, carried(bound)));
+            .filter(|(holder, _)| self.relevant[&holder.unit] >= rank)
+            .map(|&(holder, half)| (holder, Half { bound: carried(half.bound), ..half }));
         let mut joined = State { exec: masks.older_than(state.exec, first), halves: halves.collect() };
         if let Some(known) = known {
             if known.exec != state.exec && !std::mem::replace(&mut self.is_distinct[first.0 as usize], true) {
                 self.is_stale |= is_back_edge;
             }
             joined.exec = masks.union(joined.exec, known.exec);
-            let both = |&(holder, half, ours): &(Holder, bool, Bound)| {
-                let is_empty = |bound: Bound| bound.within == Mask::NONE;
-                let &(_, their_half, theirs) = joined
-                    .halves
-                    .iter()
-                    .find(|it| it.0 == holder && (it.1 == half || is_empty(it.2) || is_empty(ours)))?;
+            let both = |&(holder, ours): &(Holder, Half)| {
+                let is_empty = |half: Half| half.bound.within == Mask::NONE;
+                let theirs = joined
+                    .held_by(holder)
+                    .filter(|&theirs| theirs.is_high == ours.is_high || is_empty(theirs) || is_empty(ours))?;
                 let bound = Bound {
-                    within: masks.union(ours.within, theirs.within),
-                    is_exact: ours == theirs && ours.is_exact,
+                    within: masks.union(ours.bound.within, theirs.bound.within),
+                    is_exact: ours.bound == theirs.bound && ours.bound.is_exact,
                 };
-                Some((holder, if is_empty(ours) && !is_empty(theirs) { their_half } else { half }, bound))
+                let is_high = if is_empty(ours) && !is_empty(theirs) { theirs.is_high } else { ours.is_high };
+                Some((holder, Half { is_high, bound }))
             };
             joined.halves = known.halves.iter().filter_map(both).collect();
         }
@@ -304,7 +350,8 @@ impl Solver<'_> {
         let parent = self.masks.union(old, parent);
         self.is_changed |= old != Mask::NONE && old != parent;
         let node = |mask: Mask| self.masks.nodes[mask.0 as usize];
-        let (near, far) = (node(parent), node(node(parent).jump));
+        let near = node(parent);
+        let far = node(node(parent).jump);
         let jump = if near.depth - far.depth == far.depth - node(far.jump).depth { far.jump } else { parent };
         self.masks.nodes[mask.0 as usize] = Node { parent, jump, depth: near.depth + 1 };
         mask
@@ -317,24 +364,23 @@ impl Solver<'_> {
         };
         let half = |high: bool| {
             self.half(state, arg, high.into())
-                .filter(|it| it.0 == high || matches!(it.1.within, Mask::NONE | Mask::ALL))
-                .map_or(UNKNOWN, |it| it.1)
+                .filter(|half| half.is_high == high || matches!(half.bound.within, Mask::NONE | Mask::ALL))
+                .map_or(UNKNOWN, |half| half.bound)
         };
-        let (low, high) = (half(false), half(arg.operand.dwords == 2));
+        let low = half(false);
+        let high = half(arg.operand.dwords == 2);
         Bound { within: self.masks.union(low.within, high.within), is_exact: low == high && low.is_exact }
     }
 
-    /// What is known of one dword of an operand, and whether it is a high half.
-    fn half(&self, state: &State, arg: Arg, index: u32) -> Option<(bool, Bound)> {
-        let exact = |high, within| Some((high, Bound { within, is_exact: true }));
+    /// What is known of one dword of an operand.
+    fn half(&self, state: &State, arg: Arg, index: u32) -> Option<Half> {
+        let exact = |is_high, within| Some(Half { is_high, bound: Bound { within, is_exact: true } });
         match arg.operand.value {
             Value::Int(0) => exact(index == 1, Mask::NONE),
             Value::Int(-1) => exact(index == 1, Mask::ALL),
             Value::Special(Special::ExecLo) => exact(index == 1, state.exec),
             Value::Special(Special::ExecHi) => exact(true, state.exec),
-            _ => first_unit(arg)
-                .and_then(|unit| state.halves.iter().find(|it| it.0 == (unit.plus(index), 0)))
-                .map(|it| (it.1, it.2)),
+            _ => state.held_by(Holder { unit: first_unit(arg)?.plus(index), lane: None }),
         }
     }
 
@@ -355,6 +401,32 @@ impl Solver<'_> {
         }
     }
 
+    /// Forgets what `op` overwrites, and notes what it has `written`.
+    fn record(&self, state: &mut State, op: &Op, written: Written) {
+        let first = op.arg(Role::Dst).and_then(first_unit);
+        let (lane, halves) = match written {
+            Written::Lane(lane, half) => {
+                state.halves.retain(|(holder, _)| Some(holder.unit) != first || holder.lane != Some(lane));
+                (Some(lane), vec![half])
+            }
+            Written::Dwords(halves) => {
+                if !state.halves.is_empty() {
+                    self.function.uses(op, |used| {
+                        state.halves.retain(|(holder, _)| !(used.writes && used.span.contains(holder.unit)))
+                    });
+                }
+                (None, halves)
+            }
+        };
+        let Some(first) = first else { return };
+        for (index, half) in (0..).zip(halves) {
+            let unit = first.plus(index);
+            if self.relevant.contains_key(&unit) && !self.function.pinned.contains(unit) {
+                state.halves.extend(half.map(|half| (Holder { unit, lane }, half)));
+            }
+        }
+    }
+
     /// Goes past `op`, which makes the mask `site` if it writes EXEC.
     fn step(&mut self, state: &mut State, op: &Op, site: Option<Mask>) {
         let exec = Bound { within: state.exec, is_exact: true };
@@ -364,37 +436,38 @@ impl Solver<'_> {
             return;
         }
         let dst = op.arg(Role::Dst);
+        let unknown = || Written::Dwords(Vec::new());
         let whole = |bound: Bound| {
-            (0..self.function.mask_dwords()).map(|index| (index, 0, Some((index == 1, bound)))).collect::<Vec<_>>()
+            Written::Dwords(
+                (0..self.function.mask_dwords()).map(|index| Some(Half { is_high: index == 1, bound })).collect(),
+            )
         };
-        let lane = || {
-            op.arg(Role::Src1).and_then(|arg| arg.integer()).map(|lane| lane as u32 % self.function.wave.lanes() + 1)
-        };
+        let lane = || Some(op.arg(Role::Src1)?.integer()? as u32 % self.function.wave.lanes());
         let source = |role| self.bound(state, op, role);
-        // What each dword or lane of the result holds, and what EXEC becomes if that is not the result.
-        let (results, new_exec) = match op.opcode() {
+        // The second is what EXEC becomes, if the instruction writes it.
+        let (written, new_exec) = match op.opcode() {
             _ if is_compare => {
-                let is_mask = op.inst().operand_type(Role::Dst).is_some_and(|it| it.element == Element::LaneMask);
+                let is_mask = op.inst().operand_type(Role::Dst).is_some_and(|holds| holds.element == Element::LaneMask);
                 let bound = Bound { is_exact: false, ..exec };
-                (if is_mask { whole(bound) } else { Vec::new() }, Some(bound).filter(|_| is_mask || dst.is_none()))
+                (if is_mask { whole(bound) } else { unknown() }, Some(bound).filter(|_| is_mask || dst.is_none()))
             }
-            _ if !is_logic => (Vec::new(), None),
-            Opcode::VWritelaneB32 => (
-                Vec::from_iter(lane().zip(op.arg(Role::Src0)).map(|(lane, arg)| (0, lane, self.half(state, arg, 0)))),
-                None,
-            ),
+            _ if !is_logic => (unknown(), None),
+            Opcode::VWritelaneB32 => {
+                let half = op.arg(Role::Src0).and_then(|arg| self.half(state, arg, 0));
+                (lane().map_or_else(unknown, |lane| Written::Lane(lane, half)), None)
+            }
             Opcode::VReadlaneB32 => {
-                let holder = op.span(Role::Src0).map(|it| it.first).zip(lane());
-                (vec![(0, 0, state.halves.iter().find(|it| Some(it.0) == holder).map(|it| (it.1, it.2)))], None)
+                let read = || state.held_by(Holder { unit: op.span(Role::Src0)?.first, lane: Some(lane()?) });
+                (Written::Dwords(vec![read()]), None)
             }
             Opcode::SMovB32 | Opcode::SMovB64 => {
                 let halves = |arg: Arg| {
-                    (0..arg.operand.dwords.into()).map(|index| (index, 0, self.half(state, arg, index))).collect()
+                    Written::Dwords((0..arg.operand.dwords.into()).map(|index| self.half(state, arg, index)).collect())
                 };
-                (op.arg(Role::Src0).map_or_else(Vec::new, halves), Some(source(Role::Src0)))
+                (op.arg(Role::Src0).map_or_else(unknown, halves), Some(source(Role::Src0)))
             }
             _ if dst.is_none_or(|dst| u32::from(dst.operand.dwords) != self.function.mask_dwords()) => {
-                (Vec::new(), None)
+                (unknown(), None)
             }
             opcode if let Some(saved) = opcode.arithmetic().and_then(|logic| logic.exec) => {
                 let new = self.combine(op, source(Role::Src0), exec, state.exec);
@@ -405,20 +478,9 @@ impl Solver<'_> {
                 (whole(result), Some(result))
             }
         };
-        if let Some(&(_, lane @ 1.., _)) = results.first() {
-            state.halves.retain(|it| Some(it.0) != dst.and_then(first_unit).map(|unit| (unit, lane)));
-        } else if !state.halves.is_empty() {
-            self.function.uses(op, |it| state.halves.retain(|half| !(it.writes && it.span.contains(half.0.0))));
-        }
-        for (index, lane, known) in results {
-            let unit = dst
-                .and_then(first_unit)
-                .map(|unit| unit.plus(index))
-                .filter(|it| self.relevant.contains_key(it) && !self.function.pinned.contains(*it));
-            state.halves.extend(unit.zip(known).map(|(unit, (high, bound))| ((unit, lane), high, bound)));
-        }
+        self.record(state, op, written);
         let Some(site) = site else { return };
-        let is_half = dst.is_some_and(|it| it.operand.value == Value::Special(Special::ExecHi));
+        let is_half = dst.is_some_and(|dst| dst.operand.value == Value::Special(Special::ExecHi));
         let new = new_exec.filter(|_| !is_half).unwrap_or(UNKNOWN);
         if is_half && self.function.mask_dwords() == 1 {
             return;

@@ -22,7 +22,8 @@ impl Webs {
             webs.parents.extend(firsts[block]..firsts[block] + liveness.live_in(block).len() as u32);
         }
         webs.at_entry = (0..liveness.live_in(0).len() as u32).collect();
-        let (mut live, mut current) = (LiveSet::new(function), vec![0; function.virtuals.unit_count()]);
+        let mut live = LiveSet::new(function);
+        let mut current = vec![0; function.virtuals.unit_count()];
         for &block in &cfg.order {
             live.reset(liveness.live_in(block).iter().copied());
             liveness.live_in(block).iter().zip(firsts[block]..).for_each(|(unit, web)| current[unit.index()] = web);
@@ -32,12 +33,15 @@ impl Webs {
                 {
                     let before = if access.live_before { current[access.unit.index()] } else { webs.add() };
                     let after = if access.covers && (access.live_before || access.reads) { webs.add() } else { before };
-                    (current[access.unit.index()], webs.sides[number]) = (after, [before, after]);
+                    current[access.unit.index()] = after;
+                    webs.sides[number] = [before, after];
                 }
                 live.pass(liveness.accesses(block, index));
             }
             for &next in &cfg.successors[block] {
-                for (unit, web) in liveness.live_in(next).iter().zip(firsts[next]..).filter(|it| live.contains(*it.0)) {
+                for (unit, web) in
+                    liveness.live_in(next).iter().zip(firsts[next]..).filter(|&(unit, _)| live.contains(*unit))
+                {
                     webs.join(current[unit.index()], web);
                 }
             }
@@ -66,7 +70,8 @@ impl Webs {
 
     /// Makes two webs one.
     pub fn join(&mut self, a: u32, b: u32) {
-        let (a, b) = (self.root(a), self.root(b));
+        let a = self.root(a);
+        let b = self.root(b);
         self.parents[a.max(b) as usize] = a.min(b);
     }
 

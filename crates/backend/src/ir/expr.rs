@@ -176,9 +176,10 @@ impl Expr {
             Self::Binary(operator, parts) => {
                 Self::binary(*operator, parts[0].substituted(replace)?, parts[1].substituted(replace)?)
             }
-            Self::Call(builtin, arguments) => {
-                Self::call(*builtin, arguments.iter().map(|it| it.substituted(replace)).collect::<Result<_, E>>()?)
-            }
+            Self::Call(builtin, arguments) => Self::call(
+                *builtin,
+                arguments.iter().map(|argument| argument.substituted(replace)).collect::<Result<_, E>>()?,
+            ),
         })
     }
 
@@ -219,7 +220,8 @@ impl Expr {
             Self::Number(addend) => Some(Terms { addend: *addend, ..Terms::default() }),
             Self::Symbol(symbol) => Some(Terms { plus: Some(*symbol), ..Terms::default() }),
             Self::Binary(operator @ (Operator::Add | Operator::Subtract), parts) => {
-                let (a, mut b) = (parts[0].terms()?, parts[1].terms()?);
+                let a = parts[0].terms()?;
+                let mut b = parts[1].terms()?;
                 if *operator == Operator::Subtract {
                     b = Terms { plus: b.minus, minus: b.plus, addend: b.addend.wrapping_neg() };
                 }

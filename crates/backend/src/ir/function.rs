@@ -105,7 +105,7 @@ impl Virtuals {
 
     /// The class of a numbered or virtual unit.
     pub fn class(&self, unit: Unit) -> Option<Class> {
-        if unit.is_virtual() { Some(self.of(unit).class) } else { unit.numbered().map(|it| it.0) }
+        if unit.is_virtual() { Some(self.of(unit).class) } else { unit.numbered().map(|(class, _)| class) }
     }
 
     /// Whether the unit serves a spill.
@@ -237,7 +237,8 @@ impl Function {
     /// A copy with no blocks.
     pub fn without_code(&self) -> Self {
         let Self { taken_labels, virtuals, kernel, convention, .. } = self;
-        let (taken_labels, virtuals) = (taken_labels.clone(), virtuals.clone());
+        let taken_labels = taken_labels.clone();
+        let virtuals = virtuals.clone();
         Self {
             blocks: Vec::new(),
             taken_labels,
@@ -294,7 +295,7 @@ impl Function {
 
     /// Whether a wait lets some operations stay unfinished, so that their number and order matter.
     pub fn counts_on_memory_order(&self) -> bool {
-        self.ops().any(|op| op.kind() == Kind::Wait && op.inst().waits().any(|wait| wait.1 > 0))
+        self.ops().any(|op| op.kind() == Kind::Wait && op.inst().waits().any(|(_, count)| count > 0))
     }
 
     /// The dwords in a lane mask.
@@ -316,12 +317,13 @@ impl Function {
 
     /// The physical registers that its own instructions name, and those among them that they write.
     pub fn physical_registers(&self) -> (RegisterSet, RegisterSet) {
-        let (mut named, mut written) = (self.pinned, self.pinned);
+        let mut named = self.pinned;
+        let mut written = self.pinned;
         for op in self.all_blocks().flat_map(|block| &block.ops) {
-            op.uses(|it| {
-                named.extend(it.span.units());
-                if it.writes {
-                    written.extend(it.span.units());
+            op.uses(|used| {
+                named.extend(used.span.units());
+                if used.writes {
+                    written.extend(used.span.units());
                 }
             });
         }
@@ -349,7 +351,8 @@ impl Function {
     /// Whether passes can move its instructions and lengthen the lives of its values. A lifted device function cannot
     /// spill and has no register to spare, so the numbers that it had must go on fitting.
     pub fn can_rearrange(&self) -> bool {
-        !self.is_modal() && (self.kernel.is_some() || self.virtuals.list.iter().all(|it| it.former.is_none()))
+        !self.is_modal()
+            && (self.kernel.is_some() || self.virtuals.list.iter().all(|register| register.former.is_none()))
     }
 
     /// Whether a mode decides which registers its instructions reach, or whether they run at all.

@@ -132,3 +132,29 @@ impl Kind {
         matches!(self, Self::Jump | Self::Branch | Self::End | Self::SetPc)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use wavetank_isa::{Target, assemble_line};
+
+    use super::*;
+    use crate::ir::Op;
+
+    fn op(target: Target, text: &str) -> Op {
+        Op::new(assemble_line(target, target.info().default_wave, text).unwrap(), Default::default())
+    }
+
+    #[test]
+    fn an_instruction_is_not_what_its_name_suggests() {
+        assert_eq!(op(Target::Gfx950, "v_mfma_ld_scale_b32 v0, v1").kind(), Kind::Effect);
+        assert_eq!(op(Target::Gfx1100, "s_subvector_loop_begin s0, 4").kind(), Kind::Branch);
+    }
+
+    #[test]
+    fn a_shuffle_reads_inactive_lanes_only_if_it_asks_to() {
+        let crosses = |text| op(Target::Gfx1100, text).crosses_lanes();
+        assert!(!crosses("v_permlane16_b32 v0, v1, s0, s1"));
+        assert!(crosses("v_permlane16_b32 v0, v1, s0, s1 op_sel:[1,0]"));
+        assert!(crosses("v_movrels_b32_dpp v0, v1 row_shr:1 fi:1"));
+    }
+}

@@ -110,7 +110,8 @@ pub struct Symbol {
 impl Symbol {
     /// A local label.
     pub fn new(name: impl Into<String>) -> Self {
-        let (linkage, visibility) = (Linkage::Local, Visibility::Default);
+        let linkage = Linkage::Local;
+        let visibility = Visibility::Default;
         Self { name: name.into(), kind: SymbolKind::Label, linkage, visibility, size: None, value: None }
     }
 
@@ -284,7 +285,7 @@ impl Module {
         if let Some(stem) = [".rodata", ".data.rel.ro", ".data", ".bss"].into_iter().find(is_within) {
             stem.clone_into(&mut section.name);
         }
-        match self.sections.iter_mut().find(|it| it.name == section.name && it.kind == section.kind) {
+        match self.sections.iter_mut().find(|known| known.name == section.name && known.kind == section.kind) {
             Some(known) => known.pieces.extend([Piece::align(section.alignment())].into_iter().chain(section.pieces)),
             None if section.pieces.is_empty() => {}
             None => self.sections.push(section),
@@ -315,7 +316,7 @@ impl Module {
     fn metadata_index(&self, symbol: SymbolId) -> Option<usize> {
         let kernels = self.metadata.as_ref()?.get("amdhsa.kernels")?.as_array()?;
         let is_its = |kernel: &serde_json::Value| {
-            kernel[".symbol"].as_str()?.strip_suffix(".kd").map(|it| it == self.name(symbol))
+            kernel[".symbol"].as_str()?.strip_suffix(".kd").map(|name| name == self.name(symbol))
         };
         kernels.iter().position(|kernel| is_its(kernel) == Some(true))
     }
@@ -324,9 +325,13 @@ impl Module {
     pub fn defined(&self) -> Vec<bool> {
         let mut defined: Vec<bool> = self.symbols.iter().map(|symbol| symbol.value.is_some()).collect();
         let blocks = self.functions.iter().flat_map(Function::all_blocks);
-        let pieces = blocks.clone().flat_map(|block| &block.tail).chain(self.sections.iter().flat_map(|it| &it.pieces));
+        let pieces = blocks
+            .clone()
+            .flat_map(|block| &block.tail)
+            .chain(self.sections.iter().flat_map(|section| &section.pieces));
         let labels = pieces.filter_map(|piece| if let Piece::Label(label) = piece { Some(label) } else { None });
-        let others = self.functions.iter().map(|it| &it.symbol).chain(self.lds.iter().map(|it| &it.symbol));
+        let others =
+            self.functions.iter().map(|function| &function.symbol).chain(self.lds.iter().map(|buffer| &buffer.symbol));
         for label in labels.chain(blocks.flat_map(|block| &block.labels)).chain(others) {
             defined[label.index()] = true;
         }
@@ -352,12 +357,12 @@ impl Module {
                 in_pieces(&mut block.tail, &mut visit);
             }
             let late = function.kernel.iter_mut().flat_map(|kernel| &mut kernel.late_fields);
-            late.for_each(|field| visit(&mut field.1, Some(function.origin)));
+            late.for_each(|(_, value)| visit(value, Some(function.origin)));
         }
         self.sections.iter_mut().for_each(|section| in_pieces(&mut section.pieces, &mut visit));
         self.symbols
             .iter_mut()
-            .flat_map(|it| it.size.iter_mut().chain(&mut it.value))
+            .flat_map(|symbol| symbol.size.iter_mut().chain(&mut symbol.value))
             .for_each(|expr| visit(expr, None));
     }
 
@@ -405,12 +410,14 @@ impl Module {
         for function in self.functions.iter_mut().filter(|function| function.kernel.is_none()) {
             let (named, mut available) = function.physical_registers();
             available.extend(function.convention.available.iter());
-            if function.virtuals.list.iter().any(|it| it.name.is_some()) {
+            if function.virtuals.list.iter().any(|register| register.name.is_some()) {
                 available.extend(CALLER_SAVED.into_iter().flat_map(Span::units));
             }
             function.convention = Convention { results: named, available, ..Convention::default() };
             // Every callee restores EXEC.
-            touched.extend(named.iter().chain(available.iter()).filter(|&it| it != Unit::EXEC && it != Unit::EXEC_HI));
+            touched.extend(
+                named.iter().chain(available.iter()).filter(|&unit| unit != Unit::EXEC && unit != Unit::EXEC_HI),
+            );
         }
         for function in &mut self.functions {
             function.convention.callee_touches = touched;
@@ -420,7 +427,9 @@ impl Module {
                 function.convention.results.extend(
                     touched
                         .iter()
-                        .filter(|&it| function.virtuals.list.is_empty() || !function.convention.available.contains(it))
+                        .filter(|&unit| {
+                            function.virtuals.list.is_empty() || !function.convention.available.contains(unit)
+                        })
                         .collect::<Vec<_>>(),
                 );
             }

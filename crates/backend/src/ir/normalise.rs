@@ -25,7 +25,11 @@ impl Module {
     }
 
     fn find_taken_labels(&mut self) {
-        let loaded = self.sections.iter().filter(|it| it.kind != SectionKind::Unloaded).flat_map(|it| &it.pieces);
+        let loaded = self
+            .sections
+            .iter()
+            .filter(|section| section.kind != SectionKind::Unloaded)
+            .flat_map(|section| &section.pieces);
         let tails = self.functions.iter().flat_map(Function::all_blocks).flat_map(|block| &block.tail);
         let values = loaded
             .chain(tails)
@@ -40,7 +44,7 @@ impl Module {
             let with_code =
                 function.blocks.iter().filter(|block| !block.ops.is_empty()).skip(function.kernel.is_none().into());
             function.taken_labels =
-                with_code.flat_map(|block| &block.labels).copied().filter(|it| is_taken[it.index()]).collect();
+                with_code.flat_map(|block| &block.labels).copied().filter(|label| is_taken[label.index()]).collect();
         }
     }
 }
@@ -60,7 +64,9 @@ fn half_of_distance(expr: &Expr, base: &[SymbolId]) -> Option<(Expr, bool)> {
 impl Function {
     fn anchor_addresses(&mut self, is_function: &[bool]) {
         // The bytes since the last `s_getpc_b64`, the labels of its result, and the label that was then reached.
-        let (mut since, mut base, mut reached) = (None, Vec::new(), None);
+        let mut since = None;
+        let mut base = Vec::new();
+        let mut reached = None;
         for block in &mut self.blocks {
             if since == Some(0) {
                 base.extend(&block.labels);
@@ -69,10 +75,11 @@ impl Function {
                 let size = op.inst().size() as i64;
                 match (op.reference.as_deref_mut(), since) {
                     (Some(Reference::Distance { target, from: from @ Anchor::Literal, .. }), Some(since)) => {
-                        (*target, *from) = (target.clone().plus(-(since + size - 4)), Anchor::Pc);
+                        *target = target.clone().plus(-(since + size - 4));
+                        *from = Anchor::Pc;
                     }
                     (Some(reference @ Reference::Literal(_)), Some(_)) => {
-                        if let Some((target, high)) = reference.expr().and_then(|it| half_of_distance(it, &base)) {
+                        if let Some((target, high)) = reference.expr().and_then(|expr| half_of_distance(expr, &base)) {
                             *reference = Reference::Distance { target, high, from: Anchor::Pc };
                         }
                     }
@@ -84,8 +91,9 @@ impl Function {
                     }
                     (None, Kind::SetPc) => {
                         let high = op.span(wavetank_isa::Role::Src0).map(|pair| pair.first.plus(1));
-                        let label = reached.filter(|it| Some(it.1) == high && !is_function[it.0.index()]);
-                        op.reference = label.map(|it| Box::new(Reference::Target(it.0)));
+                        let label =
+                            reached.filter(|&(label, is_high)| Some(is_high) == high && !is_function[label.index()]);
+                        op.reference = label.map(|(label, _)| Box::new(Reference::Target(label)));
                     }
                     (_, Kind::Padding) => {}
                     _ => reached = None,
@@ -102,7 +110,9 @@ impl Function {
     }
 
     fn split_off_prologue(&mut self) {
-        let Some(kernel) = self.kernel.as_mut().filter(|it| !it.descriptor.preload_dwords().is_empty()) else { return };
+        let Some(kernel) = self.kernel.as_mut().filter(|kernel| !kernel.descriptor.preload_dwords().is_empty()) else {
+            return;
+        };
         let mut size = 0;
         for (index, block) in self.blocks.iter().enumerate() {
             size += block.ops.iter().map(|op| op.inst().size() as u64).sum::<u64>();
@@ -134,7 +144,9 @@ impl Function {
                 .for_each(|op| op.reference = Some(Box::new(Reference::Target(again))));
         }
         let mut entry = Block::default();
-        for op in self.kernel.iter_mut().flat_map(|it| &mut it.preload_prologue).flat_map(|block| &mut block.ops) {
+        for op in
+            self.kernel.iter_mut().flat_map(|kernel| &mut kernel.preload_prologue).flat_map(|block| &mut block.ops)
+        {
             if op.target().is_some_and(|label| self.blocks[0].labels.contains(&label)) {
                 entry.labels.push(new_label(symbols));
                 op.reference = entry.labels.last().map(|&label| Box::new(Reference::Target(label)));

@@ -235,7 +235,8 @@ impl Op {
     /// Becomes `inst`, which is this instruction with a physical register for each virtual one.
     #[inline]
     pub fn make_physical(&mut self, inst: Inst) {
-        (self.inst, self.virtuals) = (inst, [0; 6]);
+        self.inst = inst;
+        self.virtuals = [0; 6];
     }
 
     /// The operand that plays `role`.
@@ -271,14 +272,14 @@ impl Op {
     /// Whether it writes any unit of `span`.
     pub fn writes(&self, span: Span) -> bool {
         let mut found = false;
-        self.uses(|it| found |= it.writes && it.span.overlaps(span));
+        self.uses(|used| found |= used.writes && used.span.overlaps(span));
         found
     }
 
     /// Whether it reads any unit of `span`.
     pub fn reads(&self, span: Span) -> bool {
         let mut found = false;
-        self.uses(|it| found |= it.reads && it.span.overlaps(span));
+        self.uses(|used| found |= used.reads && used.span.overlaps(span));
         found
     }
 
@@ -307,7 +308,7 @@ impl Op {
         use wavetank_isa::Element::*;
         self.inst
             .operand_type(role)
-            .is_some_and(|it| !it.packed && matches!(it.element, B32 | I32 | U32 | I24 | U24 | F32))
+            .is_some_and(|holds| !holds.packed && matches!(holds.element, B32 | I32 | U32 | I24 | U24 | F32))
             && self.inst.operand(role).is_some_and(|operand| operand.dwords == 1)
     }
 
@@ -329,7 +330,8 @@ impl Op {
             Encoding::Dpp8 => Encoding::E64Dpp8,
             _ => return None,
         };
-        let (args, fields): (Vec<_>, Vec<_>) = (self.args().collect(), self.inst.fields().collect());
+        let args: Vec<_> = self.args().collect();
+        let fields: Vec<_> = self.inst.fields().collect();
         let op = self.build_as(self.opcode(), encoding, &args, &fields).ok()?;
         Some(Self { reference: self.reference.clone(), ..op })
     }
@@ -422,7 +424,8 @@ impl Op {
         let refuse =
             |problem: &dyn std::fmt::Display| Error::at(self.origin, format_args!("cannot make `{text}`: {problem}"));
         let mut parts = text.split('%');
-        let (mut plain, mut virtuals) = (parts.next().unwrap_or_default().to_owned(), Vec::new());
+        let mut plain = parts.next().unwrap_or_default().to_owned();
+        let mut virtuals = Vec::new();
         for part in parts {
             let arg = part.get(..1).and_then(|digit| args.get(digit.parse::<usize>().ok()?));
             let arg = arg.ok_or_else(|| refuse(&"an operand is missing"))?;
@@ -430,19 +433,19 @@ impl Op {
             plain.extend([&arg.text(), &part[1..]]);
         }
         let mut op =
-            self.sibling(assemble_line(self.inst.target(), self.inst.wave(), &plain).map_err(|it| refuse(&it))?);
+            self.sibling(assemble_line(self.inst.target(), self.inst.wave(), &plain).map_err(|error| refuse(&error))?);
         if op.set_written_virtuals(&virtuals) { Ok(op) } else { Err(refuse(&"a register is misplaced")) }
     }
 
     /// An instruction that comes from the same place as this one, in the plainest encoding that holds it.
     pub fn build(&self, opcode: Opcode, args: &[(Role, Arg)], fields: &[(Field, i32)]) -> Result<Self> {
         let encodings = wavetank_isa::encodings(self.inst.target(), self.inst.wave(), opcode);
-        let is_special = |it: &Encoding| {
+        let is_special = |encoding: &Encoding| {
             use Encoding::*;
-            matches!(it, Sdwa | Dpp16 | Dpp8 | E64Dpp16 | E64Dpp8 | PackedDpp16 | PackedDpp8 | DualX | DualY)
+            matches!(encoding, Sdwa | Dpp16 | Dpp8 | E64Dpp16 | E64Dpp8 | PackedDpp16 | PackedDpp8 | DualX | DualY)
         };
         let mut built = Err(self.lack(opcode));
-        for encoding in encodings.filter(|it| !is_special(it)) {
+        for encoding in encodings.filter(|encoding| !is_special(encoding)) {
             built = self.build_as(opcode, encoding, args, fields);
             if built.is_ok() {
                 break;
@@ -521,17 +524,22 @@ impl Op {
             return self.inst;
         }
         let args: Vec<(Role, Arg)> = self.args().collect();
-        let mut taken: Vec<(Option<Unit>, Span)> =
-            args.iter().filter(|it| it.1.unit.is_none()).filter_map(|it| Some((None, it.1.span()?.1))).collect();
+        let mut taken: Vec<(Option<Unit>, Span)> = args
+            .iter()
+            .filter(|(_, arg)| arg.unit.is_none())
+            .filter_map(|(_, arg)| Some((None, arg.span()?.1)))
+            .collect();
         let mut values = Vec::new();
         for (role, arg) in args {
             let (Some(_), Some((class, span))) = (arg.unit, arg.span()) else { continue };
             let free = (0..256).step_by(4).map(|number| Span::new(class.unit(number), span.count));
-            let same = taken.iter().find(|it| it.0 == arg.unit).map(|it| it.1);
-            let found = same.or_else(|| free.clone().find(|&it| taken.iter().all(|other| !other.1.overlaps(it))));
+            let same = taken.iter().find(|&&(unit, _)| unit == arg.unit).map(|&(_, span)| span);
+            let found =
+                same.or_else(|| free.clone().find(|&span| taken.iter().all(|(_, other)| !other.overlaps(span))));
             taken.extend(found.map(|found| (arg.unit, found)));
-            values
-                .extend(found.and_then(|it| it.first.numbered()).map(|(_, number)| (role, class.value(number as u16))));
+            values.extend(
+                found.and_then(|span| span.first.numbered()).map(|(_, number)| (role, class.value(number as u16))),
+            );
         }
         self.inst.with_values(&values).unwrap_or(self.inst)
     }

@@ -204,7 +204,7 @@ impl RegisterSet {
 
     /// One more than the highest number that it holds of `class`.
     pub fn extent(&self, class: Class) -> u32 {
-        let numbers = self.iter().filter_map(Unit::numbered).filter(|it| it.0 == class);
+        let numbers = self.iter().filter_map(Unit::numbered).filter(|&(own, _)| own == class);
         numbers.last().map_or(0, |(_, number)| number + 1)
     }
 }

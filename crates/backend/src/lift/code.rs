@@ -17,11 +17,26 @@ const ADDRESS_REACH: usize = 16;
 /// A kernel with preloaded arguments starts this far after its entry.
 const PRELOAD_SKIP: u64 = 256;
 
+/// What is known of a function before its code is followed.
+struct Start {
+    wave: WaveSize,
+    /// As its symbol gives it.
+    end: u64,
+}
+
+/// The addition of a constant to one half of an address.
+#[derive(Clone, Copy)]
+struct Addition {
+    address: u64,
+    role: Role,
+    value: i32,
+}
+
 /// The state of the search.
 #[derive(Default)]
 struct Search {
-    /// The start of each function, with its wave size and the end that its symbol gives.
-    starts: BTreeMap<u64, (WaveSize, u64)>,
+    /// The functions, by their addresses.
+    starts: BTreeMap<u64, Start>,
     waiting: Vec<(u64, WaveSize)>,
     /// For each section, whether an instruction starts at each dword.
     is_decoded: Vec<Vec<bool>>,
@@ -34,24 +49,27 @@ struct Search {
 
 impl Search {
     fn add_function(&mut self, address: u64, wave: WaveSize, size: u64) {
-        let end = &mut self.starts.entry(address).or_insert((wave, address)).1;
-        *end = address.saturating_add(size).max(*end);
-        self.waiting.push((address, self.starts[&address].0));
+        let start = self.starts.entry(address).or_insert(Start { wave, end: address });
+        start.end = address.saturating_add(size).max(start.end);
+        self.waiting.push((address, start.wave));
     }
 }
 
 impl Lifter<'_> {
     pub(super) fn read_code(&mut self, object: &CodeObject<'_>) -> Result {
-        let (image, target) = (self.image, self.module.target);
+        let image = self.image;
+        let target = self.module.target;
         let is_code = |section: usize| image.sections[section].kind == SectionKind::Code;
-        let usual_wave = self.descriptors.first().map_or(self.library_wave, |it| it.contents.wave_size(target));
+        let usual_wave =
+            self.descriptors.first().map_or(self.library_wave, |descriptor| descriptor.contents.wave_size(target));
         let mut search = Search {
-            is_decoded: image.sections.iter().map(|it| vec![false; it.bytes.len().div_ceil(4)]).collect(),
+            is_decoded: image.sections.iter().map(|section| vec![false; section.bytes.len().div_ceil(4)]).collect(),
             ..Search::default()
         };
-        let in_code = image.relocations.iter().filter(|it| is_code(it.section));
-        search.relocations =
-            in_code.map(|it| (image.sections[it.section].address.wrapping_add(it.offset), *it)).collect();
+        let in_code = image.relocations.iter().filter(|relocation| is_code(relocation.section));
+        search.relocations = in_code
+            .map(|relocation| (image.sections[relocation.section].address.wrapping_add(relocation.offset), *relocation))
+            .collect();
         for descriptor in &self.descriptors {
             let wave = descriptor.contents.wave_size(target);
             search.add_function(descriptor.entry, wave, 0);
@@ -60,7 +78,7 @@ impl Lifter<'_> {
                     .then_some((descriptor.entry.wrapping_add(PRELOAD_SKIP), wave)),
             );
         }
-        for symbol in image.symbols.iter().filter(|it| it.kind == SymbolKind::Function) {
+        for symbol in image.symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function) {
             if let Place::At(section, offset) = symbol.location
                 && is_code(section)
             {
@@ -71,8 +89,8 @@ impl Lifter<'_> {
             if let Some((address, wave)) = search.waiting.pop() {
                 self.follow(&mut search, address, wave)?;
             } else if let Some(address) = self.taken.pop() {
-                match search.starts.range(..=address).next_back().filter(|(_, (_, end))| address < *end) {
-                    Some((_, &(wave, _))) => search.waiting.push((address, wave)),
+                match search.starts.range(..=address).next_back().filter(|(_, start)| address < start.end) {
+                    Some((_, start)) => search.waiting.push((address, start.wave)),
                     None => search.add_function(address, usual_wave, 0),
                 }
             }
@@ -83,7 +101,7 @@ impl Lifter<'_> {
             after > 0 && address < search.ops[after - 1].0 + search.ops[after - 1].1.inst().size() as u64
         };
         if let Some((&address, relocation)) =
-            search.relocations.iter().filter(|it| is_used(*it.0)).min_by_key(|it| it.0)
+            search.relocations.iter().filter(|&(address, _)| is_used(*address)).min_by_key(|&(address, _)| address)
         {
             return Err(Error::at(
                 at(address),
@@ -98,7 +116,7 @@ impl Lifter<'_> {
         let place = self
             .image
             .locate(address)
-            .filter(|it| self.image.sections[it.0].kind == SectionKind::Code && it.1 % 4 == 0);
+            .filter(|&(section, offset)| self.image.sections[section].kind == SectionKind::Code && offset % 4 == 0);
         let (section, offset) =
             place.ok_or_else(|| Error::at(at(address), "execution goes on here, where there is no code"))?;
         let bytes = self.image.sections[section].bytes.get(offset as usize..).unwrap_or_default();
@@ -107,14 +125,15 @@ impl Lifter<'_> {
 
     /// Decodes one straight run.
     fn follow(&mut self, search: &mut Search, mut address: u64, wave: WaveSize) -> Result {
-        let owner = search.starts.range(..=address).next_back().map(|it| it.1.1);
-        let next_function = search.starts.range(address.saturating_add(1)..).next().map(|it| *it.0);
+        let owner = search.starts.range(..=address).next_back().map(|(_, start)| start.end);
+        let next_function = search.starts.range(address.saturating_add(1)..).next().map(|(start, _)| *start);
         loop {
             let (section, offset, inst) = self.decode_at(address, wave)?;
             if std::mem::replace(&mut search.is_decoded[section][offset as usize / 4], true) {
                 return Ok(());
             }
-            let (mut op, next) = (Op::new(inst, at(address)), address + inst.size() as u64);
+            let mut op = Op::new(inst, at(address));
+            let next = address + inst.size() as u64;
             if let Some(target) = inst.branch_target(address) {
                 let (section, offset, _) = self.decode_at(target, wave)?;
                 op = op.with_target(self.label(section, offset));
@@ -152,11 +171,14 @@ impl Lifter<'_> {
                 "this s_getpc_b64 is not followed by the addition of a 64-bit constant, so the code cannot be moved",
             )
         };
-        let (wave, pair) = (getpc.inst().wave(), getpc.inst().effects().writes);
-        let (mut address, mut halves) = (pc, Vec::new());
+        let wave = getpc.inst().wave();
+        let pair = getpc.inst().effects().writes;
+        let mut address = pc;
+        let mut halves = Vec::new();
         for _ in 0..ADDRESS_REACH {
-            let inst = self.decode_at(address, wave)?.2;
-            let (effects, half) = (inst.effects(), pair.get(halves.len()).ok_or_else(refusal)?);
+            let (_, _, inst) = self.decode_at(address, wave)?;
+            let effects = inst.effects();
+            let half = pair.get(halves.len()).ok_or_else(refusal)?;
             let addition = [Opcode::SAddU32, Opcode::SAddcU32][halves.len()];
             let op = Op::new(inst, at(address));
             let constant = [Role::Src0, Role::Src1].into_iter().find_map(|role| Some((role, op.arg(role)?.integer()?)));
@@ -166,7 +188,7 @@ impl Lifter<'_> {
             if let Some((role, value)) = constant
                 .filter(|_| inst.opcode() == addition && effects.reads.contains(half) && effects.writes.contains(half))
             {
-                halves.push((address, role, value));
+                halves.push(Addition { address, role, value });
             } else if !is_extension && pair.iter().any(touches)
                 || op.kind().ends_block()
                 || !halves.is_empty() && touches(&Register::Scc)
@@ -175,17 +197,17 @@ impl Lifter<'_> {
             }
             address += inst.size() as u64;
             if let [low, high] = halves[..] {
-                let relocation = search.relocations.remove(&(low.0 + 4));
-                search.relocations.remove(&(high.0 + 4));
+                let relocation = search.relocations.remove(&(low.address + 4));
+                search.relocations.remove(&(high.address + 4));
                 let known = self.taken.len();
                 let target = match relocation {
-                    None => self.address(pc.wrapping_add((high.2 as u64) << 32 | u64::from(low.2 as u32))),
+                    None => self.address(pc.wrapping_add((high.value as u64) << 32 | u64::from(low.value as u32))),
                     Some(Relocation { kind, symbol, addend, .. }) => {
-                        let addend = addend.wrapping_sub((low.0 + 4 - pc) as i64);
+                        let addend = addend.wrapping_sub((low.address + 4 - pc) as i64);
                         match kind {
                             Relocation::REL32_LO => self.symbol_plus(symbol, addend),
                             Relocation::GOTPCREL32_LO => {
-                                symbol.and_then(|it| self.symbols[it]).map(|it| Expr::Got(it).plus(addend))
+                                symbol.and_then(|index| self.symbols[index]).map(|id| Expr::Got(id).plus(addend))
                             }
                             _ => None,
                         }
@@ -197,11 +219,11 @@ impl Lifter<'_> {
                 // A far branch's target is no function, whatever the symbols say.
                 let after = (0..4)
                     .filter_map(|skipped| self.decode_at(address + 4 * skipped, wave).ok())
-                    .map(|it| Kind::of(&it.2));
+                    .map(|(_, _, inst)| Kind::of(&inst));
                 if after.into_iter().find(|&kind| kind != Kind::Padding) == Some(Kind::SetPc) {
                     search.waiting.extend(self.taken.drain(known..).map(|target| (target, wave)));
                 }
-                for ((address, role, _), high) in [(low, false), (high, true)] {
+                for (Addition { address, role, .. }, high) in [(low, false), (high, true)] {
                     search.halves.insert(
                         address,
                         (role, Reference::Distance { target: target.clone(), high, from: Anchor::Pc }),
@@ -216,7 +238,8 @@ impl Lifter<'_> {
     fn attach_lines(&mut self, object: &CodeObject<'_>, ops: &mut [(u64, Op)]) {
         let (Some(first), Some(last), true) = (ops.first(), ops.last(), self.image.linked) else { return };
         let table = object.line_table(first.0..last.0 + 4);
-        let (mut rows, mut line) = (table.rows.iter().peekable(), Location::default());
+        let mut rows = table.rows.iter().peekable();
+        let mut line = Location::default();
         for (address, op) in ops {
             while let Some(row) = rows.next_if(|row| row.address <= *address) {
                 let place = u16::try_from(row.file + 1).ok().filter(|_| row.line != 0);
@@ -232,14 +255,16 @@ impl Lifter<'_> {
     }
 
     fn start_function(&mut self, address: u64, wave: WaveSize, names: &mut Vec<SymbolId>) -> Result {
-        let mut descriptors = self.descriptors.iter().filter(|it| it.entry == address);
+        let mut descriptors = self.descriptors.iter().filter(|descriptor| descriptor.entry == address);
         let descriptor = descriptors.next();
         if let Some(other) = descriptors.next() {
             return Err(Error::at(at(address), format_args!("`{}` shares its code with another kernel", other.name)));
         }
         let symbol_of = |name: &SymbolId| &self.module.symbols[name.index()];
         let own = names.iter().position(|name| {
-            descriptor.map_or(symbol_of(name).kind == SymbolKind::Function, |it| it.name == symbol_of(name).name)
+            descriptor.map_or(symbol_of(name).kind == SymbolKind::Function, |descriptor| {
+                descriptor.name == symbol_of(name).name
+            })
         });
         let symbol = match (own, descriptor) {
             (Some(position), _) => names.remove(position),
@@ -249,17 +274,20 @@ impl Lifter<'_> {
         };
         self.module.symbols[symbol.index()].kind = SymbolKind::Function;
         let mut function = Function::new(symbol, at(address), self.module.target, wave);
-        function.kernel = descriptor.map(|it| Kernel { descriptor: it.contents.clone(), ..Kernel::default() });
-        (function.alignment, function.ordered) = (if descriptor.is_some() { 256 } else { 4 }, true);
+        function.kernel =
+            descriptor.map(|descriptor| Kernel { descriptor: descriptor.contents.clone(), ..Kernel::default() });
+        function.alignment = if descriptor.is_some() { 256 } else { 4 };
+        function.ordered = true;
         self.module.functions.push(function);
         Ok(())
     }
 
     fn cut(&mut self, search: Search) -> Result {
-        let (mut end, mut body) = (0, None);
+        let mut end = 0;
+        let mut body = None;
         let in_code = self.labels.iter().filter(|(place, _)| self.image.sections[place.0].kind == SectionKind::Code);
         let mut labels = in_code
-            .map(|(place, names)| (self.image.sections[place.0].address + place.1, names.clone()))
+            .map(|(&(section, offset), names)| (self.image.sections[section].address + offset, names.clone()))
             .collect::<BTreeMap<_, _>>()
             .into_iter()
             .peekable();
@@ -268,11 +296,14 @@ impl Lifter<'_> {
                 return Err(Error::at(op.origin, "a branch goes into the middle of an instruction"));
             }
             while labels.next_if(|label| label.0 < address).is_some() {}
-            let mut names = labels.next_if(|label| label.0 == address).map(|label| label.1).unwrap_or_default();
-            if let Some(&(wave, _)) = search.starts.get(&address) {
+            let mut names =
+                labels.next_if(|&(labelled, _)| labelled == address).map(|(_, names)| names).unwrap_or_default();
+            if let Some(&Start { wave, .. }) = search.starts.get(&address) {
                 self.start_function(address, wave, &mut names)?;
-                let has_preload =
-                    self.descriptors.iter().any(|it| it.entry == address && !it.contents.preload_dwords().is_empty());
+                let has_preload = self
+                    .descriptors
+                    .iter()
+                    .any(|descriptor| descriptor.entry == address && !descriptor.contents.preload_dwords().is_empty());
                 body = has_preload.then_some(address + PRELOAD_SKIP);
             }
             let function =

@@ -18,7 +18,10 @@ impl Lifter<'_> {
         let mut found = Replacements::new();
         for &Relocation { section, offset, kind, symbol, addend } in &self.image.relocations {
             let holder = &self.image.sections[section];
-            let is_entry = self.descriptors.iter().any(|it| (it.section, it.offset + 16) == (section, offset));
+            let is_entry = self
+                .descriptors
+                .iter()
+                .any(|descriptor| (descriptor.section, descriptor.offset + 16) == (section, offset));
             if is_entry || kind == 0 || holder.kind == SectionKind::Code {
                 continue;
             }
@@ -35,21 +38,25 @@ impl Lifter<'_> {
 
     pub(super) fn read_data(&mut self, mut replacements: Replacements) -> Result {
         for descriptor in &self.descriptors {
-            let function = self.module.functions.iter().find(|it| it.origin == at(descriptor.entry));
+            let function = self.module.functions.iter().find(|function| function.origin == at(descriptor.entry));
             let piece = function.map(|function| (Piece::Descriptor(function.symbol), 64));
             replacements.extend(piece.map(|piece| ((descriptor.section, descriptor.offset), piece)));
         }
-        for (index, section) in self.image.sections.iter().enumerate().filter(|it| it.1.kind != SectionKind::Code) {
+        for (index, section) in
+            self.image.sections.iter().enumerate().filter(|(_, section)| section.kind != SectionKind::Code)
+        {
             let range = (index, 0)..=(index, u64::MAX);
             let labels = self
                 .labels
                 .range(range.clone())
-                .flat_map(|(place, names)| names.iter().map(|&name| (place.1, Piece::Label(name), 0)));
-            let mut marks: Vec<_> =
-                labels.chain(replacements.range(range).map(|(place, it)| (place.1, it.0.clone(), it.1))).collect();
+                .flat_map(|(&(_, offset), names)| names.iter().map(move |&name| (offset, Piece::Label(name), 0)));
+            let mut marks: Vec<_> = labels
+                .chain(replacements.range(range).map(|(&(_, offset), (piece, size))| (offset, piece.clone(), *size)))
+                .collect();
             marks.sort_by_key(|mark| mark.0);
             marks.push((section.size, Piece::align(1), 0));
-            let (mut pieces, mut done) = (vec![Piece::align(section.alignment)], 0);
+            let mut pieces = vec![Piece::align(section.alignment)];
+            let mut done = 0;
             for (offset, piece, size) in marks {
                 let bytes = section.bytes.get(done as usize..offset as usize);
                 match bytes {

@@ -68,11 +68,20 @@ pub fn lift_library(
         image.assign_addresses();
     }
     let module = Module { flags: image.flags, version: image.version, pads_end: true, ..Module::new(target) };
-    let (symbols, labels, descriptors, taken) = Default::default();
     let library_wave = wave.unwrap_or(target.info().default_wave);
-    let mut lifter = Lifter { image: &image, module, symbols, labels, descriptors, library_wave, taken };
+    let mut lifter = Lifter {
+        image: &image,
+        module,
+        symbols: Vec::new(),
+        labels: BTreeMap::new(),
+        descriptors: Vec::new(),
+        library_wave,
+        taken: Vec::new(),
+    };
     lifter.read(object).map_err(|mut error| {
-        error.0.iter_mut().filter(|it| it.at.is_none()).for_each(|it| it.message.insert_str(0, &format!("{name}: ")));
+        for problem in error.0.iter_mut().filter(|problem| problem.at.is_none()) {
+            problem.message.insert_str(0, &format!("{name}: "));
+        }
         error.explained(&sources)
     })?;
     Ok(Module { sources, ..lifter.module })
@@ -85,7 +94,7 @@ impl Lifter<'_> {
                 let value = metadata::from_message_pack(&note.contents);
                 metadata::merge(
                     &mut self.module.metadata,
-                    value.map_err(|it| Error::new(format_args!("bad metadata: {it}")))?,
+                    value.map_err(|error| Error::new(format_args!("bad metadata: {error}")))?,
                 );
             } else {
                 self.module.notes.push(note.clone());
@@ -141,8 +150,14 @@ impl Lifter<'_> {
             let contents = KernelDescriptor::parse(
                 bytes.ok_or_else(|| Error::new(format_args!("the descriptor of `{name}` is not in a data section")))?,
             );
-            let relocation = self.image.relocations.iter().find(|it| (it.section, it.offset) == (section, offset + 16));
-            let entry = match relocation.and_then(|it| Some((self.symbol_address(it.symbol?)?, it.addend))) {
+            let relocation = self
+                .image
+                .relocations
+                .iter()
+                .find(|relocation| (relocation.section, relocation.offset) == (section, offset + 16));
+            let entry = match relocation
+                .and_then(|relocation| Some((self.symbol_address(relocation.symbol?)?, relocation.addend)))
+            {
                 Some((address, addend)) => address.wrapping_add_signed(addend).wrapping_sub(16),
                 None => (holder.address + offset).wrapping_add_signed(contents.entry_offset),
             };
@@ -187,7 +202,8 @@ impl Lifter<'_> {
     /// The same for a relocation's symbol, which may be in another object.
     fn symbol_plus(&mut self, symbol: Option<usize>, addend: i64) -> Option<Expr> {
         let Some(symbol) = symbol else { return self.address(addend as u64) };
-        let (id, place) = (self.symbols[symbol], self.image.symbols[symbol].location);
+        let id = self.symbols[symbol];
+        let place = self.image.symbols[symbol].location;
         match (self.symbol_address(symbol), place) {
             (Some(address), Place::At(section, _))
                 if id.is_none() || addend != 0 && self.image.sections[section].kind == SectionKind::Code =>

@@ -38,17 +38,24 @@ pub(super) fn run(job: &mut Job<'_>) -> Result {
 /// Empties the blocks that cannot run, and returns the control flow.
 pub(super) fn clear_unreachable(function: &mut Function) -> Result<Cfg> {
     let cfg = function.cfg()?;
-    function.blocks.iter_mut().enumerate().filter(|it| !cfg.reaches(it.0)).for_each(|(_, block)| block.ops.clear());
+    function
+        .blocks
+        .iter_mut()
+        .enumerate()
+        .filter(|&(block, _)| !cfg.reaches(block))
+        .for_each(|(_, block)| block.ops.clear());
     Ok(cfg)
 }
 
 fn drop_branches_to_next(function: &mut Function) {
     for index in 0..function.blocks.len() {
-        let (block, rest) = (&function.blocks[index], &function.blocks[index + 1..]);
+        let block = &function.blocks[index];
+        let rest = &function.blocks[index + 1..];
         let branch =
             block.ops.last().filter(|op| matches!(op.kind(), Kind::Jump | Kind::Branch) && block.tail.is_empty());
         let Some(label) = branch.and_then(|op| op.target()) else { continue };
-        let next = rest.iter().find(|it| it.labels.contains(&label) || !it.ops.is_empty() || !it.tail.is_empty());
+        let next =
+            rest.iter().find(|block| block.labels.contains(&label) || !block.ops.is_empty() || !block.tail.is_empty());
         if next.is_some_and(|next| next.labels.contains(&label)) {
             function.blocks[index].ops.pop();
         }

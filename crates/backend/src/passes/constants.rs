@@ -93,7 +93,8 @@ impl Known {
     pub fn pass(&mut self, function: &Function, op: &Op) {
         let Outcome { result, scc } = self.evaluate(op).unwrap_or_default();
         if !self.0.is_empty() {
-            function.uses(op, |it| it.span.units().filter(|_| it.writes).for_each(|unit| _ = self.0.remove(&unit)));
+            function
+                .uses(op, |used| used.span.units().filter(|_| used.writes).for_each(|unit| _ = self.0.remove(&unit)));
         }
         self.0.extend(result.and_then(|value| Some((op.span(Role::Dst)?.first, value))));
         self.0.extend(scc.map(|scc| (Unit::SCC, scc.into())));
@@ -112,9 +113,11 @@ impl Known {
 
 /// What is known at the start of each block that can run.
 pub(super) fn solve(function: &Function, cfg: &Cfg, liveness: &Liveness) -> Vec<Option<Known>> {
-    let (mut states, mut repeats) = (vec![None; function.blocks.len()], true);
+    let mut states = vec![None; function.blocks.len()];
+    let mut repeats = true;
     let mut is_dirty = vec![false; states.len()];
-    (states[0], is_dirty[0]) = (Some(Known::default()), true);
+    states[0] = Some(Known::default());
+    is_dirty[0] = true;
     while std::mem::take(&mut repeats) {
         for &block in &cfg.order {
             let Some(mut known) = std::mem::take(&mut is_dirty[block]).then(|| states[block].clone()).flatten() else {
@@ -128,7 +131,8 @@ pub(super) fn solve(function: &Function, cfg: &Cfg, liveness: &Liveness) -> Vec<
                 };
                 let joined = Some(Known(known.0.iter().filter(holds).map(|(unit, value)| (*unit, *value)).collect()));
                 if joined != states[next] {
-                    (states[next], is_dirty[next]) = (joined, true);
+                    states[next] = joined;
+                    is_dirty[next] = true;
                     repeats |= cfg.ranks[next] <= cfg.ranks[block];
                 }
             }
@@ -153,8 +157,10 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
                 function.blocks[block].ops.splice(index.., jump);
                 break;
             }
-            let sets_scc =
-                liveness.accesses(block, index).iter().any(|it| it.unit == Unit::SCC && it.writes && it.live_after);
+            let sets_scc = liveness
+                .accesses(block, index)
+                .iter()
+                .any(|access| access.unit == Unit::SCC && access.writes && access.live_after);
             let better = match (known.evaluate(op), op.arg(Role::Dst)) {
                 (Some(Outcome { result: Some(value), .. }), Some(to))
                     if !sets_scc && op.opcode().verb() != Some(Verb::Mov) =>
@@ -183,7 +189,7 @@ fn with_inline_constants(op: &Op, known: &Known) -> Option<Op> {
             .0
             .get(&span.first)
             .map(|&value| Arg::number(value as i32))
-            .filter(|it| matches!(it.operand.value, Value::Int(_)));
+            .filter(|constant| matches!(constant.operand.value, Value::Int(_)));
         if let Some(constant) = constant.filter(|_| op.takes_dword(role) && op.is_plain()) {
             better = better.as_ref().unwrap_or(op).with_args(&[(role, constant)]).or(better);
         }

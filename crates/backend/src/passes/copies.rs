@@ -13,15 +13,16 @@ use crate::{
 const REACH: usize = 48;
 
 /// `op` with `from` in place of each read of `to`, if it can take that.
-fn reading(op: &Op, to: (Class, Span), from: Arg) -> Option<Op> {
-    let (mut changes, mut is_possible) = (Vec::new(), !op.crosses_lanes() || to.0 == Class::Sgpr);
-    op.uses(|it| {
-        if it.reads && it.span.overlaps(to.1) {
-            is_possible &= it.span == to.1 && !it.writes && it.role.is_some();
-            changes.extend(it.role.map(|role| (role, from)));
+fn reading(op: &Op, class: Class, to: Span, from: Arg) -> Option<Op> {
+    let mut changes = Vec::new();
+    let mut is_possible = !op.crosses_lanes() || class == Class::Sgpr;
+    op.uses(|used| {
+        if used.reads && used.span.overlaps(to) {
+            is_possible &= used.span == to && !used.writes && used.role.is_some();
+            changes.extend(used.role.map(|role| (role, from)));
         }
     });
-    let is_same_kind = from.span().is_some_and(|it| it.0 == to.0);
+    let is_same_kind = from.span().is_some_and(|(source, _)| source == class);
     let takes_any = |role| {
         matches!(op.kind(), Kind::Scalar | Kind::Vector)
             && op.is_plain()
@@ -29,9 +30,9 @@ fn reading(op: &Op, to: (Class, Span), from: Arg) -> Option<Op> {
             && op.opcode().shuffle().is_none()
     };
     let is_tied = op.inst().encoding() == Encoding::Dual
-        || !matches!(op.kind(), Kind::Scalar | Kind::Vector | Kind::Load) && op.writes(to.1);
+        || !matches!(op.kind(), Kind::Scalar | Kind::Vector | Kind::Load) && op.writes(to);
     let adds_literal = matches!(from.operand.value, Value::Literal(_)) && op.reference.is_some();
-    (is_possible && !is_tied && !adds_literal && changes.iter().all(|it| is_same_kind || takes_any(it.0)))
+    (is_possible && !is_tied && !adds_literal && changes.iter().all(|&(role, _)| is_same_kind || takes_any(role)))
         .then(|| op.with_args(&changes))?
 }
 
@@ -39,26 +40,31 @@ fn reading(op: &Op, to: (Class, Span), from: Arg) -> Option<Op> {
 fn users(function: &Function, liveness: &Liveness, block: usize, index: usize) -> Option<Vec<(usize, Op)>> {
     let ops = &function.blocks[block].ops;
     let (to, from) = ops[index].as_move()?;
-    let (to, source) = (to.span()?, from.span().map(|it| it.1));
+    let (class, to) = to.span()?;
+    let source = from.span().map(|(_, span)| span);
     let is_constant =
-        matches!(from.operand.value, Value::Int(_) | Value::Float(_) | Value::Literal(_)) && to.1.count == 1;
-    if !is_constant && source.is_none_or(|source| source.overlaps(to.1))
-        || to.1.units().any(|unit| function.pinned.contains(unit))
+        matches!(from.operand.value, Value::Int(_) | Value::Float(_) | Value::Literal(_)) && to.count == 1;
+    if !is_constant && source.is_none_or(|source| source.overlaps(to))
+        || to.units().any(|unit| function.pinned.contains(unit))
     {
         return None;
     }
-    let (mut rewritten, mut is_source_intact) = (Vec::new(), true);
+    let mut rewritten = Vec::new();
+    let mut is_source_intact = true;
     for (later, op) in ops.iter().enumerate().skip(index + 1).take(REACH) {
         if matches!(op.kind(), Kind::Call | Kind::SetPc) {
             return None;
         }
-        let accesses: Vec<_> = liveness.accesses(block, later).iter().filter(|it| to.1.contains(it.unit)).collect();
-        if op.reads(to.1) {
-            rewritten.push((later, reading(op, to, from).filter(|_| is_source_intact)?));
+        let accesses: Vec<_> =
+            liveness.accesses(block, later).iter().filter(|access| to.contains(access.unit)).collect();
+        if op.reads(to) {
+            rewritten.push((later, reading(op, class, to, from).filter(|_| is_source_intact)?));
         }
-        if accesses.len() == to.1.count as usize && accesses.iter().all(|it| !it.live_after || it.covers) {
+        if accesses.len() == to.count as usize && accesses.iter().all(|access| !access.live_after || access.covers) {
             return Some(rewritten);
-        } else if accesses.iter().any(|it| it.writes) || to.0 != Class::Sgpr && op.writes(Span::new(Unit::EXEC, 2)) {
+        } else if accesses.iter().any(|access| access.writes)
+            || class != Class::Sgpr && op.writes(Span::new(Unit::EXEC, 2))
+        {
             return None;
         }
         is_source_intact &= source.is_none_or(|source| !op.writes(source));

@@ -29,11 +29,14 @@ pub fn issue_and_latency(op: &Op) -> (u32, u32) {
 
 /// The cycles that `ops` take, if all that came before them is ready.
 pub fn cycles(ops: &[Op]) -> u64 {
-    let (mut now, mut ready) = (0, rustc_hash::FxHashMap::default());
+    let mut now = 0;
+    let mut ready = rustc_hash::FxHashMap::default();
     for op in ops {
         let (issue, latency) = issue_and_latency(op);
-        op.uses(|it| now = it.span.units().filter_map(|unit| ready.get(&unit).copied()).fold(now, u64::max));
-        op.uses(|it| ready.extend(it.span.units().filter(|_| it.writes).map(|unit| (unit, now + u64::from(latency)))));
+        op.uses(|used| now = used.span.units().filter_map(|unit| ready.get(&unit).copied()).fold(now, u64::max));
+        op.uses(|used| {
+            ready.extend(used.span.units().filter(|_| used.writes).map(|unit| (unit, now + u64::from(latency))))
+        });
         now += u64::from(issue);
     }
     now

@@ -19,9 +19,9 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
     let loads_can_go = !function.ordered && !function.counts_on_memory_order();
     let has_effect = |op: &Op| {
         let mut changes_state = false;
-        op.uses(|it| {
+        op.uses(|used| {
             changes_state |=
-                it.writes && it.span.units().any(|unit| unit.is_shared_state() || function.pinned.contains(unit))
+                used.writes && used.span.units().any(|unit| unit.is_shared_state() || function.pinned.contains(unit))
         });
         changes_state
             || !(op.kind().is_pure()
@@ -30,11 +30,14 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
     };
     let mut is_needed: Vec<Vec<bool>> =
         function.blocks.iter().map(|block| block.ops.iter().map(has_effect).collect()).collect();
-    let (mut writers, mut waiting) = (Vec::new(), Vec::new());
+    let mut writers = Vec::new();
+    let mut waiting = Vec::new();
     for (block, flags) in is_needed.iter().enumerate() {
         for (index, &is_root) in flags.iter().enumerate() {
             waiting.extend(is_root.then_some((block, index)));
-            for access in liveness.accesses(block, index).iter().filter(|it| it.writes && it.live_after && !is_root) {
+            for access in
+                liveness.accesses(block, index).iter().filter(|access| access.writes && access.live_after && !is_root)
+            {
                 writers.extend(
                     webs.sides(&liveness, block, index, access.unit).map(|[_, web]| (webs.root(web), block, index)),
                 );
@@ -49,9 +52,13 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
                 continue;
             };
             if !std::mem::replace(&mut is_read[web as usize], true) {
-                let found = writers[writers.partition_point(|it| it.0 < web)..].iter().take_while(|it| it.0 == web);
+                let found = writers[writers.partition_point(|&(written, _, _)| written < web)..]
+                    .iter()
+                    .take_while(|&&(written, _, _)| written == web);
                 waiting.extend(
-                    found.map(|it| (it.1, it.2)).filter(|it| !std::mem::replace(&mut is_needed[it.0][it.1], true)),
+                    found
+                        .map(|&(_, block, index)| (block, index))
+                        .filter(|&(block, index)| !std::mem::replace(&mut is_needed[block][index], true)),
                 );
             }
         }

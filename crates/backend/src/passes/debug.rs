@@ -29,7 +29,9 @@ fn each_with_labels(job: &mut Job<'_>, work: impl Fn(&mut Function, &mut Module)
 }
 
 pub(super) fn poison_registers(function: &mut Function, _: &Context) -> Result {
-    let (model, entry, mut ops) = (function.first_op()?, function.entry_registers(), Vec::new());
+    let model = function.first_op()?;
+    let entry = function.entry_registers();
+    let mut ops = Vec::new();
     let register = |unit| Arg::registers(Span::new(unit, 1), &function.virtuals);
     let [sgprs, vgprs, agprs] = extents(function);
     // An accumulation register takes no literal, so those are copied from a vector register.
@@ -47,7 +49,7 @@ pub(super) fn poison_registers(function: &mut Function, _: &Context) -> Result {
 pub(super) fn poison_lds(job: &mut Job<'_>) -> Result {
     each_with_labels(job, |function, module| {
         let Some(bytes) =
-            function.kernel.as_ref().map(|it| it.descriptor.group_segment_size & !3).filter(|&bytes| bytes > 0)
+            function.kernel.as_ref().map(|kernel| kernel.descriptor.group_segment_size & !3).filter(|&bytes| bytes > 0)
         else {
             return Ok(());
         };
@@ -110,11 +112,12 @@ fn float_results(op: &Op) -> Vec<(Arg, u32)> {
     // These pass a NaN on, or give one on the way to a right quotient or root.
     use Verb::*;
     let only_moves = matches!(op.opcode().verb(), Some(Mov | Cndmask | DivScale | DivFmas | Rcp | Rsq));
-    let result = op.arg(Role::Dst).filter(|it| {
-        matches!(op.kind(), Kind::Vector | Kind::Matrix) && !only_moves && matches!(it.operand.value, Value::Vgpr(_))
+    let result = op.arg(Role::Dst).filter(|dst| {
+        matches!(op.kind(), Kind::Vector | Kind::Matrix) && !only_moves && matches!(dst.operand.value, Value::Vgpr(_))
     });
     let (Some(result), Some(holds)) = (result, op.inst().operand_type(Role::Dst)) else { return Vec::new() };
-    let Some(dwords) = [Element::F32, Element::F64].iter().position(|&it| it == holds.element).map(|it| it as u32 + 1)
+    let Some(dwords) =
+        [Element::F32, Element::F64].iter().position(|&element| element == holds.element).map(|index| index as u32 + 1)
     else {
         return Vec::new();
     };

@@ -39,8 +39,11 @@ fn far_ones(blocks: &[Block], reach: u64) -> Vec<(usize, SymbolId, usize)> {
     if starts[blocks.len()] <= reach {
         return Vec::new();
     }
-    let labels: FxHashMap<SymbolId, usize> =
-        blocks.iter().enumerate().flat_map(|(index, it)| it.labels.iter().map(move |&label| (label, index))).collect();
+    let labels: FxHashMap<SymbolId, usize> = blocks
+        .iter()
+        .enumerate()
+        .flat_map(|(index, block)| block.labels.iter().map(move |&label| (label, index)))
+        .collect();
     let far = |(index, block): (usize, &Block)| {
         let label = block.ops.last().filter(|op| matches!(op.kind(), Kind::Jump | Kind::Branch))?.target()?;
         let target = *labels.get(&label)?;
@@ -56,7 +59,8 @@ fn far_ones(blocks: &[Block], reach: u64) -> Vec<(usize, SymbolId, usize)> {
 
 pub(super) fn run(job: &mut Job<'_>) -> Result {
     let mut functions = std::mem::take(&mut job.module.functions);
-    let mut needy = functions.iter_mut().filter(|it| !it.frozen && !far_ones(&it.blocks, REACH).is_empty());
+    let mut needy =
+        functions.iter_mut().filter(|function| !function.frozen && !far_ones(&function.blocks, REACH).is_empty());
     let result = needy.try_for_each(|function| add_islands(function, &mut job.module));
     job.module.functions = functions;
     result
@@ -65,7 +69,9 @@ pub(super) fn run(job: &mut Job<'_>) -> Result {
 fn add_islands(function: &mut Function, module: &mut Module) -> Result {
     let jump = function.first_op()?.expand(Opcode::SBranch, "0", &[])?;
     // Each island will stand before the block with one of these indices.
-    let (mut blocks, mut sites, mut since) = (Vec::new(), Vec::new(), 0);
+    let mut blocks = Vec::new();
+    let mut sites = Vec::new();
+    let mut since = 0;
     for Block { labels, ops, tail } in std::mem::take(&mut function.blocks) {
         let mut block = Block { labels, ..Block::default() };
         for op in ops {
@@ -80,10 +86,11 @@ fn add_islands(function: &mut Function, module: &mut Module) -> Result {
         since += size_of(&Block { tail: tail.clone(), ..Block::default() });
         blocks.push(Block { tail, ..block });
     }
-    let (mut islands, mut hops) = (vec![Vec::new(); sites.len()], FxHashMap::default());
+    let mut islands = vec![Vec::new(); sites.len()];
+    let mut hops = FxHashMap::default();
     for (from, label, to) in far_ones(&blocks, REACH - SPACING / 2) {
-        let mut between: Vec<usize> = (sites.partition_point(|&it| it <= from.min(to))
-            ..sites.partition_point(|&it| it <= from.max(to)))
+        let mut between: Vec<usize> = (sites.partition_point(|&site| site <= from.min(to))
+            ..sites.partition_point(|&site| site <= from.max(to)))
             .collect();
         if to > from {
             between.reverse();
@@ -102,7 +109,7 @@ fn add_islands(function: &mut Function, module: &mut Module) -> Result {
         let branch = blocks[from].ops.pop().map(|op| op.with_target(first));
         blocks[from].ops.extend(branch);
     }
-    let mut islands = sites.into_iter().zip(islands).filter(|it| !it.1.is_empty()).peekable();
+    let mut islands = sites.into_iter().zip(islands).filter(|(_, island)| !island.is_empty()).peekable();
     for (index, mut block) in blocks.into_iter().enumerate() {
         if let Some((_, hops)) = islands.next_if(|island| island.0 == index) {
             block.labels.push(module.new_label());

@@ -14,7 +14,7 @@ pub const STACK_POINTER: Span = Span::new(Class::Sgpr.unit(32), 1);
 
 /// The first offset that is free in all of `kernels`.
 pub fn start<'a>(kernels: impl Iterator<Item = &'a Function>) -> u32 {
-    let sizes = kernels.filter_map(|it| Some(it.kernel.as_ref()?.descriptor.private_segment_size));
+    let sizes = kernels.filter_map(|function| Some(function.kernel.as_ref()?.descriptor.private_segment_size));
     sizes.max().unwrap_or(0).min(1 << 30).next_multiple_of(16)
 }
 
@@ -26,9 +26,12 @@ pub fn stack_scale(function: &Function) -> u32 {
 /// Gives a kernel scratch up to `end`. If its stack has no known end, and it `has_code` that sets the stack up, that
 /// starts at `end` from now on.
 pub fn claim(function: &mut Function, end: u32, has_code: bool) -> Result {
-    let (target, origin, scale) = (function.target, function.origin, stack_scale(function));
+    let target = function.target;
+    let origin = function.origin;
+    let scale = stack_scale(function);
     let Some(kernel) = &mut function.kernel else { return Ok(()) };
-    let (descriptor, end) = (&mut kernel.descriptor, end.next_multiple_of(16));
+    let descriptor = &mut kernel.descriptor;
+    let end = end.next_multiple_of(16);
     if target.info().architected_scratch {
         descriptor::set(descriptor, target, "enable_private_segment", 1).map_err(Error::new)?;
     }
@@ -40,7 +43,8 @@ pub fn claim(function: &mut Function, end: u32, has_code: bool) -> Result {
     let is_set_up = |op: &&mut crate::ir::Op| {
         op.span(Role::Dst) == Some(STACK_POINTER)
             && (op.opcode() == Opcode::SMovkI32
-                || op.opcode() == Opcode::SMovB32 && op.arg(Role::Src0).is_some_and(|it| it.integer().is_some()))
+                || op.opcode() == Opcode::SMovB32
+                    && op.arg(Role::Src0).is_some_and(|source| source.integer().is_some()))
     };
     let mut found: Vec<_> = function.ops_mut().filter(is_set_up).collect();
     match &mut found[..] {

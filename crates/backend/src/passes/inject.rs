@@ -23,9 +23,9 @@ pub(super) fn wrong_result(job: &mut Job<'_>) -> Result {
     once(job, "store of a vector register", |function| {
         for block in function.blocks.iter_mut().rev() {
             let data = |index: usize| {
-                block.ops[index]
-                    .arg(Role::Data0)
-                    .filter(|it| block.ops[index].kind() == Kind::Store && matches!(it.operand.value, Value::Vgpr(_)))
+                block.ops[index].arg(Role::Data0).filter(|data| {
+                    block.ops[index].kind() == Kind::Store && matches!(data.operand.value, Value::Vgpr(_))
+                })
             };
             if let Some((index, data)) = (0..block.ops.len()).rev().find_map(|index| Some((index, data(index)?))) {
                 block.ops.insert(index, block.ops[index].expand(Opcode::VNotB32, "%0, %0", &[data.part(0, 1)])?);
@@ -39,18 +39,20 @@ pub(super) fn wrong_result(job: &mut Job<'_>) -> Result {
 pub(super) fn clobber(job: &mut Job<'_>) -> Result {
     once(job, "two virtual registers that are live at once", |function| {
         let cfg = function.cfg()?;
-        let (liveness, mut live) = (Liveness::of(function, &cfg), LiveSet::new(function));
+        let liveness = Liveness::of(function, &cfg);
+        let mut live = LiveSet::new(function);
         for &block in &cfg.order {
             live.reset(liveness.live_in(block).iter().copied());
             for index in 0..function.blocks[block].ops.len() {
                 live.pass(liveness.accesses(block, index));
                 let virtuals = &function.virtuals;
-                let single = live.units().iter().copied().find(|&it| it.is_virtual() && virtuals.of(it).width == 1);
-                let rival = live.units().iter().copied().find(|&it| {
-                    it.is_virtual()
-                        && single.is_some_and(|single| single != it && virtuals.class(single) == virtuals.class(it))
+                let single =
+                    live.units().iter().copied().find(|&unit| unit.is_virtual() && virtuals.of(unit).width == 1);
+                let rival = live.units().iter().copied().find(|&unit| {
+                    unit.is_virtual()
+                        && single.is_some_and(|single| single != unit && virtuals.class(single) == virtuals.class(unit))
                 });
-                if let (Some(single), Some(home)) = (single, rival.and_then(|it| virtuals.home(it)?.numbered())) {
+                if let (Some(single), Some(home)) = (single, rival.and_then(|unit| virtuals.home(unit)?.numbered())) {
                     let index = virtuals.owner(single);
                     function.virtuals.list[index].home = Some(home.1);
                     return Ok(true);

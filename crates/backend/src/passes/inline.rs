@@ -27,7 +27,7 @@ fn link_of(function: &Function) -> Option<Span> {
 
 /// The function that the last of `ops` calls, if they show which it is.
 fn callee(ops: &[Op]) -> Option<SymbolId> {
-    let (call, earlier) = ops.split_last().filter(|it| it.0.kind() == Kind::Call)?;
+    let (call, earlier) = ops.split_last().filter(|(last, _)| last.kind() == Kind::Call)?;
     if let Some(target) = call.target() {
         return Some(target);
     }
@@ -49,11 +49,13 @@ fn callee(ops: &[Op]) -> Option<SymbolId> {
 
 pub(super) fn run(job: &mut Job<'_>) -> Result {
     let module = &mut job.module;
-    let leaves = module.functions.iter().filter_map(|it| Some((it.symbol, (link_of(it)?, it.clone()))));
+    let leaves =
+        module.functions.iter().filter_map(|function| Some((function.symbol, (link_of(function)?, function.clone()))));
     let leaves: FxHashMap<SymbolId, (Span, Function)> = leaves.collect();
     let mut functions = std::mem::take(&mut module.functions);
     // A device function's callers rely on what it leaves alone, so only kernels take code in.
-    let mut callers = functions.iter_mut().filter(|it| !it.frozen && it.kernel.is_some() && !leaves.is_empty());
+    let mut callers =
+        functions.iter_mut().filter(|function| !function.frozen && function.kernel.is_some() && !leaves.is_empty());
     let result = callers.try_for_each(|caller| inline_into(caller, &leaves, module));
     module.functions = functions;
     result
@@ -74,9 +76,14 @@ fn inline_into(caller: &mut Function, leaves: &FxHashMap<SymbolId, (Span, Functi
             block.ops.pop();
             let after = module.new_label();
             caller.blocks.push(std::mem::replace(&mut block, Block { labels: vec![after], ..Block::default() }));
-            let labels: FxHashMap<_, _> =
-                callee.blocks.iter().flat_map(|it| &it.labels).map(|&label| (label, module.new_label())).collect();
-            let firsts: Vec<_> = callee.virtuals.list.iter().map(|it| caller.virtuals.add(it.clone()).first).collect();
+            let labels: FxHashMap<_, _> = callee
+                .blocks
+                .iter()
+                .flat_map(|block| &block.labels)
+                .map(|&label| (label, module.new_label()))
+                .collect();
+            let firsts: Vec<_> =
+                callee.virtuals.list.iter().map(|register| caller.virtuals.add(register.clone()).first).collect();
             for source in callee.blocks.iter().filter(|block| !block.ops.is_empty() || !block.labels.is_empty()) {
                 let copy = |op: &Op| -> Result<Op> {
                     let mut op = if op.kind() == Kind::SetPc {

@@ -28,26 +28,30 @@ pub(super) fn run(job: &mut Job<'_>) -> Result {
     }
     // What a device function names must be at one offset in all kernels.
     let in_function = |buffer: &&LdsBuffer| {
-        module.functions.iter().any(|it| it.kernel.is_none() && it.ops().any(|op| names(op, buffer.symbol)))
+        module
+            .functions
+            .iter()
+            .any(|function| function.kernel.is_none() && function.ops().any(|op| names(op, buffer.symbol)))
     };
     let (common, own): (Vec<&LdsBuffer>, Vec<_>) = buffers.iter().partition(in_function);
     let calls = |function: &Function| {
-        function.ops().any(|op| op.kind() == Kind::Call || common.iter().any(|it| names(op, it.symbol)))
+        function.ops().any(|op| op.kind() == Kind::Call || common.iter().any(|buffer| names(op, buffer.symbol)))
     };
     let fixed = module
         .functions
         .iter()
-        .filter(|it| calls(it))
-        .filter_map(|it| it.kernel.as_ref())
-        .map(|it| u64::from(it.descriptor.group_segment_size));
+        .filter(|function| calls(function))
+        .filter_map(|function| function.kernel.as_ref())
+        .map(|kernel| u64::from(kernel.descriptor.group_segment_size));
     let mut offsets = FxHashMap::default();
-    let common_end = place(common.iter().map(|&it| (it, ALWAYS)).collect(), fixed.max().unwrap_or(0), &mut offsets);
+    let common_end =
+        place(common.iter().map(|&buffer| (buffer, ALWAYS)).collect(), fixed.max().unwrap_or(0), &mut offsets);
     let mut sizes = Vec::new();
     for function in &mut module.functions {
         let used = own.iter().filter(|buffer| function.ops().any(|op| names(op, buffer.symbol)));
         let phases = phases(function);
         let used: Vec<_> = used
-            .map(|&it| (it, phases.as_ref().map_or(ALWAYS, |phases| lifetime(function, phases, it.symbol))))
+            .map(|&buffer| (buffer, phases.as_ref().map_or(ALWAYS, |phases| lifetime(function, phases, buffer.symbol))))
             .collect();
         let has_common = !common.is_empty() && calls(function);
         if let Some(kernel) = function.kernel.as_mut().filter(|_| has_common || !used.is_empty()) {
@@ -85,16 +89,20 @@ fn place(
 ) -> u64 {
     // One of size zero stands for the LDS that the launch adds, which follows all the rest.
     buffers.sort_by_key(|(buffer, _)| std::cmp::Reverse(buffer.size));
-    let (mut placed, mut end): (Vec<(u64, u64, RangeInclusive<u32>)>, _) = (Vec::new(), start);
+    let mut placed: Vec<(u64, u64, RangeInclusive<u32>)> = Vec::new();
+    let mut end = start;
     for (buffer, phases) in buffers {
-        let (size, alignment) = (u64::from(buffer.size), u64::from(buffer.alignment));
+        let size = u64::from(buffer.size);
+        let alignment = u64::from(buffer.alignment);
         let mut offset = if size == 0 { end } else { start }.next_multiple_of(alignment);
-        for (from, to, _) in placed.iter().filter(|it| it.2.start() <= phases.end() && phases.start() <= it.2.end()) {
+        for (from, to, _) in
+            placed.iter().filter(|(_, _, other)| other.start() <= phases.end() && phases.start() <= other.end())
+        {
             offset = if offset + size > *from { offset.max(to.next_multiple_of(alignment)) } else { offset };
         }
         offsets.insert(buffer.symbol, offset);
         end = end.max(offset + size);
-        placed.insert(placed.partition_point(|it| it.0 < offset), (offset, offset + size, phases));
+        placed.insert(placed.partition_point(|&(start, _, _)| start < offset), (offset, offset + size, phases));
     }
     end
 }
@@ -109,13 +117,15 @@ fn phases(function: &Function) -> Option<Vec<u32>> {
         changes[passed.start] += 1;
         changes[passed.end] -= 1;
     }
-    let (mut phases, mut phase, mut detours) = (Vec::new(), 0, 0);
+    let mut phases = Vec::new();
+    let mut phase = 0;
+    let mut detours = 0;
     for (block, change) in function.blocks.iter().zip(changes) {
         detours += change;
         for (index, op) in block.ops.iter().enumerate() {
             let is_whole = op.opcode() == Opcode::SBarrier
                 || op.opcode() == Opcode::SBarrierWait
-                    && block.ops[..index].last().is_some_and(|it| it.opcode() == Opcode::SBarrierSignal);
+                    && block.ops[..index].last().is_some_and(|previous| previous.opcode() == Opcode::SBarrierSignal);
             phase += u32::from(is_whole && detours == 0);
             phases.push(phase);
         }
@@ -126,25 +136,29 @@ fn phases(function: &Function) -> Option<Vec<u32>> {
 /// The phases in which the buffer may be accessed.
 fn lifetime(function: &Function, phases: &[u32], buffer: SymbolId) -> RangeInclusive<u32> {
     let mut is_derived = vec![false; function.virtuals.unit_count()];
-    let (mut first, mut last, mut grows) = (u32::MAX, 0, true);
+    let mut first = u32::MAX;
+    let mut last = 0;
+    let mut grows = true;
     while std::mem::take(&mut grows) {
         for (op, &phase) in function.ops().zip(phases) {
-            let (mut is_address, mut escapes) = (names(op, buffer), false);
-            op.uses(|it| {
-                let is_read = it.reads && it.span.units().any(|unit| is_derived[unit.index()]);
+            let mut is_address = names(op, buffer);
+            let mut escapes = false;
+            op.uses(|used| {
+                let is_read = used.reads && used.span.units().any(|unit| is_derived[unit.index()]);
                 is_address |= is_read;
-                escapes |= is_read && matches!(it.role, Some(Role::Data0 | Role::Data1));
+                escapes |= is_read && matches!(used.role, Some(Role::Data0 | Role::Data1));
             });
             if escapes || op.kind() == Kind::Call {
                 return ALWAYS;
             } else if is_address && op.kind().is_memory() {
-                (first, last) = (first.min(phase), last.max(phase));
+                first = first.min(phase);
+                last = last.max(phase);
             } else if is_address {
                 let marks = |unit: &Unit| *unit != Unit::EXEC && *unit != Unit::EXEC_HI;
-                op.uses(|it| {
-                    it.span
+                op.uses(|used| {
+                    used.span
                         .units()
-                        .filter(|unit| it.writes && marks(unit))
+                        .filter(|unit| used.writes && marks(unit))
                         .for_each(|unit| grows |= !std::mem::replace(&mut is_derived[unit.index()], true))
                 });
             }
@@ -157,7 +171,7 @@ fn lifetime(function: &Function, phases: &[u32], buffer: SymbolId) -> RangeInclu
 fn fill_in(op: &mut Op, offsets: &FxHashMap<SymbolId, u64>) -> Result {
     let Some(expr) = op.reference.as_deref_mut().and_then(Reference::expr_mut) else { return Ok(()) };
     *expr = expr.substituted::<Error>(&mut |symbol| {
-        Ok(offsets.get(&symbol).map_or(Expr::Symbol(symbol), |&it| Expr::Number(it as i64)))
+        Ok(offsets.get(&symbol).map_or(Expr::Symbol(symbol), |&offset| Expr::Number(offset as i64)))
     })?;
     match op.reference.as_deref() {
         Some(&Reference::Offset(Expr::Number(offset))) if op.inst().encoding() != Encoding::ScalarMemory => {

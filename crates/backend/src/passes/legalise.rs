@@ -13,14 +13,14 @@ const SOURCES: [Role; 3] = [Role::Src2, Role::Src1, Role::Src0];
 
 fn overloads_bus(op: &Op) -> bool {
     let is_scalar = |role| {
-        op.inst().operand(role).is_some_and(|it| {
-            matches!(it.value, Value::Sgpr(_) | Value::Ttmp(_) | Value::Special(_) | Value::Literal(_))
+        op.inst().operand(role).is_some_and(|operand| {
+            matches!(operand.value, Value::Sgpr(_) | Value::Ttmp(_) | Value::Special(_) | Value::Literal(_))
         })
     };
     op.kind() == Kind::Vector
         && SOURCES.into_iter().filter(|&role| is_scalar(role)).count()
             > usize::from(op.opcode().verb() != Some(Verb::DivFmas))
-        && illegalities(&op.stand_in()).iter().any(|it| matches!(it, Illegal::ConstantBus { .. }))
+        && illegalities(&op.stand_in()).iter().any(|illegal| matches!(illegal, Illegal::ConstantBus { .. }))
 }
 
 /// Moves one scalar source to vector registers, and says whether any could be.
@@ -28,7 +28,7 @@ fn relieve(op: &mut Op, virtuals: &mut Virtuals, out: &mut Vec<Op>) -> Result<bo
     let mut sources: Vec<_> = SOURCES.into_iter().filter_map(|role| Some((role, op.arg(role)?))).collect();
     sources.sort_by_key(|(_, arg)| arg.operand.dwords);
     for (role, arg) in sources {
-        let is_mask = op.inst().operand_type(role).is_some_and(|it| it.element == Element::LaneMask);
+        let is_mask = op.inst().operand_type(role).is_some_and(|holds| holds.element == Element::LaneMask);
         let is_literal =
             matches!(arg.operand.value, Value::Literal(_)) && op.takes_dword(role) && op.reference.is_none();
         if is_mask || !is_literal && !matches!(arg.operand.value, Value::Sgpr(_)) {

@@ -48,14 +48,15 @@ fn absorb(module: &mut Module, mut other: Module) -> Result {
         Some(flags) => (module.flags, module.version) = (flags, module.version.max(other.version)),
     }
     other.drop_debug_sections();
-    let (ours, theirs) = (module.defined(), other.defined());
-    let globals = module.symbols.iter().enumerate().filter(|it| it.1.linkage != Linkage::Local);
+    let ours = module.defined();
+    let theirs = other.defined();
+    let globals = module.symbols.iter().enumerate().filter(|(_, symbol)| symbol.linkage != Linkage::Local);
     let globals: FxHashMap<String, usize> = globals.map(|(index, symbol)| (symbol.name.clone(), index)).collect();
     // What each symbol of `other` becomes where it is used, and where it is defined.
     let mut ids = Vec::new();
     for (index, symbol) in other.symbols.iter().enumerate() {
         let known =
-            globals.get(&symbol.name).filter(|_| symbol.linkage != Linkage::Local).map(|&it| SymbolId(it as u32));
+            globals.get(&symbol.name).filter(|_| symbol.linkage != Linkage::Local).map(|&index| SymbolId(index as u32));
         ids.push(match known {
             None => [module.add_symbol(symbol.clone()); 2].map(Some),
             Some(known) if !theirs[index] => [Some(known), None],
@@ -71,9 +72,9 @@ fn absorb(module: &mut Module, mut other: Module) -> Result {
             Some(_) => return refuse(format!("`{}` is defined twice", symbol.name)),
         });
     }
-    if let Some(function) =
-        other.functions.iter().find(|it| it.kernel.is_some() && ids[it.symbol.index()][0] != ids[it.symbol.index()][1])
-    {
+    if let Some(function) = other.functions.iter().find(|function| {
+        function.kernel.is_some() && ids[function.symbol.index()][0] != ids[function.symbol.index()][1]
+    }) {
         return refuse(format!("the kernel `{}` is defined twice", other.name(function.symbol)));
     }
     other.visit_symbols(|symbol, defines| *symbol = ids[symbol.index()][usize::from(defines)].unwrap_or(*symbol));
@@ -93,8 +94,8 @@ fn absorb(module: &mut Module, mut other: Module) -> Result {
     other.metadata.into_iter().for_each(|more| metadata::merge(&mut module.metadata, more));
     let values: Vec<Option<Expr>> = module.symbols.iter().map(|symbol| symbol.value.clone()).collect();
     module.visit_exprs(|expr, _| {
-        let Ok(known) = expr.substituted::<std::convert::Infallible>(&mut |it| {
-            Ok(values[it.index()].clone().unwrap_or(Expr::Symbol(it)))
+        let Ok(known) = expr.substituted::<std::convert::Infallible>(&mut |id| {
+            Ok(values[id.index()].clone().unwrap_or(Expr::Symbol(id)))
         });
         *expr = known;
     });
@@ -125,17 +126,23 @@ fn shift_files(module: &mut Module, sources: u16, line_files: u16) {
 
 /// Only the loader can supply a symbol that is still undefined, and only to data.
 fn check_references(module: &Module) -> Result {
-    let (defined, mut problems) = (module.defined(), Vec::new());
-    for op in module.functions.iter().flat_map(|it| it.all_blocks()).flat_map(|block| &block.ops) {
+    let defined = module.defined();
+    let mut problems = Vec::new();
+    for op in module.functions.iter().flat_map(|function| function.all_blocks()).flat_map(|block| &block.ops) {
         let mut missing = op.target().filter(|label| !defined[label.index()]);
         op.reference.as_deref().and_then(Reference::expr).into_iter().for_each(|expr| {
             expr.walk(&mut |part| {
                 missing =
-                    missing.or(if let Expr::Symbol(it) = *part { (!defined[it.index()]).then_some(it) } else { None })
+                    missing.or(if let Expr::Symbol(id) = *part { (!defined[id.index()]).then_some(id) } else { None })
             });
         });
         problems.extend(missing.map(|symbol| {
-            let known = module.symbols.iter().zip(&defined).filter(|it| *it.1).map(|it| it.0.name.as_str());
+            let known = module
+                .symbols
+                .iter()
+                .zip(&defined)
+                .filter(|&(_, is_defined)| *is_defined)
+                .map(|(symbol, _)| symbol.name.as_str());
             let near =
                 if problems.len() < 20 { crate::error::suggestion(module.name(symbol), known) } else { String::new() };
             Problem { at: Some(op.origin), message: format!("`{}` is not defined{near}", module.name(symbol)) }
@@ -144,15 +151,15 @@ fn check_references(module: &Module) -> Result {
     let described = module
         .metadata
         .iter()
-        .flat_map(|it| it["amdhsa.kernels"].as_array())
+        .flat_map(|metadata| metadata["amdhsa.kernels"].as_array())
         .flatten()
-        .filter_map(|it| it[".symbol"].as_str());
+        .filter_map(|kernel| kernel[".symbol"].as_str());
     let kernels: Vec<&str> = module
         .symbols
         .iter()
         .zip(&defined)
-        .filter(|it| *it.1 && it.0.name.ends_with(".kd"))
-        .map(|it| it.0.name.as_str())
+        .filter(|&(symbol, is_defined)| *is_defined && symbol.name.ends_with(".kd"))
+        .map(|(symbol, _)| symbol.name.as_str())
         .collect();
     let strays = described.filter(|name| !kernels.contains(name));
     problems.extend(strays.map(|name| Problem {

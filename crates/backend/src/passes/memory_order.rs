@@ -36,7 +36,7 @@ fn counters_of(op: &Op) -> Counters {
 /// The counters that `op` waits to be zero.
 fn drained_by(op: &Op) -> Counters {
     if op.kind() == Kind::Wait {
-        op.inst().waits().filter(|wait| wait.1 == 0).fold(0, |all, wait| all | only(wait.0))
+        op.inst().waits().filter(|&(_, count)| count == 0).fold(0, |all, (counter, _)| all | only(counter))
     } else {
         0
     }
@@ -91,7 +91,8 @@ fn solve(function: &Function, cfg: &Cfg, step: impl Fn(&mut Unfinished, &[Op])) 
     let mut repeats = true;
     while std::mem::take(&mut repeats) {
         for &block in &cfg.order {
-            let (mut state, ops) = (states[block], &function.blocks[block].ops);
+            let mut state = states[block];
+            let ops = &function.blocks[block].ops;
             (0..ops.len()).for_each(|index| step(&mut state, &ops[..=index]));
             for &next in &cfg.successors[block] {
                 let old = states[next];
@@ -210,10 +211,12 @@ pub(super) fn strip_waits(function: &mut Function, _: &Context) -> Result {
     let states = solve(function, &cfg, |state, ops| ops.last().into_iter().for_each(|op| state.pass(op)));
     let fences = Fences::of(function);
     let mut kept: Vec<Vec<Counters>> = function.blocks.iter().map(|block| vec![0; block.ops.len()]).collect();
-    let (mut wanted, mut repeats) = (vec![Wanted::default(); function.blocks.len()], true);
+    let mut wanted = vec![Wanted::default(); function.blocks.len()];
+    let mut repeats = true;
     while std::mem::take(&mut repeats) {
         for &block in cfg.order.iter().rev() {
-            let (ops, mut state) = (&function.blocks[block].ops, states[block]);
+            let ops = &function.blocks[block].ops;
+            let mut state = states[block];
             let mut before = Vec::with_capacity(ops.len());
             for op in ops {
                 before.push(state);
@@ -226,10 +229,11 @@ pub(super) fn strip_waits(function: &mut Function, _: &Context) -> Result {
             }
             let grown = here.union(wanted[block]);
             repeats |= std::mem::replace(&mut wanted[block], grown) != grown
-                && cfg.predecessors[block].iter().any(|&it| cfg.ranks[it] >= cfg.ranks[block]);
+                && cfg.predecessors[block].iter().any(|&earlier| cfg.ranks[earlier] >= cfg.ranks[block]);
         }
     }
-    let (target, wave) = (function.target, function.wave);
+    let target = function.target;
+    let wave = function.wave;
     function.rewrite(|block, index, op, _, out| {
         if op.kind() != Kind::Wait || op.args().any(|(_, arg)| arg.span().is_some()) {
             out.push(op);
@@ -249,7 +253,7 @@ fn fence_before(state: Unfinished, ops: &[Op]) -> Counters {
     let is_write_back =
         |op: &Op| matches!(op.opcode().class(), Class::Cache(Cache::WriteBack | Cache::WriteBackInvalidate));
     match op.kind() {
-        _ if earlier.last().is_some_and(|it| it.kind() == Kind::Wait) => 0,
+        _ if earlier.last().is_some_and(|previous| previous.kind() == Kind::Wait) => 0,
         Kind::Barrier if *op.opcode().class() != Class::Barrier(Barrier::Wait) => {
             state.writes | state.acquires | loads | only(Counter::Lds)
         }
@@ -277,10 +281,12 @@ pub(super) fn order(function: &mut Function, _: &Context) -> Result {
         fence
     };
     let mut states = solve(function, &function.cfg()?, |state, ops| _ = step(state, ops));
-    let (target, wave) = (function.target, function.wave);
+    let target = function.target;
+    let wave = function.wave;
     function.rewrite(|block, _, op, _, out| {
         out.push(op);
-        let (fence, last) = (step(&mut states[block], out), out.len() - 1);
+        let fence = step(&mut states[block], out);
+        let last = out.len() - 1;
         if fence != 0 {
             let is_own = |counter: &Counter| fence & only(*counter) != 0 && *counter == counter.shared_as(target);
             let waits =

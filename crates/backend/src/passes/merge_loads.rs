@@ -44,7 +44,7 @@ impl PlainLoad {
 }
 
 fn address(op: &Op) -> Vec<(Role, Arg)> {
-    op.args().filter(|it| it.0 != Role::Dst).collect()
+    op.args().filter(|&(role, _)| role != Role::Dst).collect()
 }
 
 /// The wide load, and the parts of its result that `first` and `second` would have loaded.
@@ -85,7 +85,7 @@ fn copies(op: &Op, from: Arg) -> Result<Vec<Op>> {
 /// Whether a load like `load` gives the same before `op` as after it.
 fn can_pass(load: &Op, op: &Op) -> bool {
     let mut keeps_address = !op.writes(Span::new(Unit::EXEC, 2)) || load.inst().encoding() == Encoding::ScalarMemory;
-    load.uses(|it| keeps_address &= !it.reads || !op.writes(it.span));
+    load.uses(|used| keeps_address &= !used.reads || !op.writes(used.span));
     keeps_address && (op.kind().is_pure() || op.kind() == Kind::Load && !op.is_coherent())
 }
 
@@ -108,7 +108,7 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
                 found = (other.kind() == Kind::Load)
                     .then(|| merged(&op, other, &mut function.virtuals))
                     .flatten()
-                    .map(|it| (position, it));
+                    .map(|merged| (position, merged));
                 if found.is_some() || !can_pass(&op, other) {
                     break;
                 }

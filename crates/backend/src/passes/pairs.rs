@@ -20,7 +20,8 @@ fn halves(pair: &Op) -> Option<[Op; 2]> {
         pair.build(half.opcode(), &args, &[]).ok()
     };
     let [first, second] = pair.inst().dual().filter(|_| pair.reference.is_none())?;
-    let (first, second) = (plain(first)?, plain(second)?);
+    let first = plain(first)?;
+    let second = plain(second)?;
     // Both halves read before either writes.
     match (depends(&second, &first), depends(&first, &second)) {
         (false, _) => Some([first, second]),
@@ -56,7 +57,7 @@ fn paired(first: &Op, second: &Op) -> Option<Inst> {
     // RDNA4 can read one register for both halves, but LLVM 22 would refuse the printed assembly.
     let is_shared = |role| {
         first.arg(role) == second.arg(role)
-            && first.arg(role).and_then(|it| it.span()).is_some_and(|it| it.0 == Class::Vgpr)
+            && first.arg(role).and_then(|arg| arg.span()).is_some_and(|(class, _)| class == Class::Vgpr)
     };
     if is_shared(Role::Src0) || is_shared(Role::Src1) {
         return None;
@@ -66,7 +67,9 @@ fn paired(first: &Op, second: &Op) -> Option<Inst> {
         Some(*op.build_as(op.opcode(), encoding, &args, &[]).ok()?.inst())
     };
     let pair = |(x, y)| {
-        Inst::pair(half(x, Encoding::DualX)?, half(y, Encoding::DualY)?).ok().filter(|it| illegalities(it).is_empty())
+        Inst::pair(half(x, Encoding::DualX)?, half(y, Encoding::DualY)?)
+            .ok()
+            .filter(|pair| illegalities(pair).is_empty())
     };
     [(first, second), (second, first)].into_iter().find_map(pair)
 }

@@ -47,7 +47,7 @@ fn identity(op: &Op) -> Option<Op> {
 
 /// A multiplication, which runs at a quarter of the rate, by a power of two.
 fn shift(op: &Op) -> Option<Op> {
-    let factor = |&role: &Role| Some((role, op.arg(role)?.integer().filter(|it| it.count_ones() == 1)?));
+    let factor = |&role: &Role| Some((role, op.arg(role)?.integer().filter(|factor| factor.count_ones() == 1)?));
     let (role, factor) = EITHER.iter().filter(|_| op.opcode() == Opcode::VMulLoU32).find_map(factor)?;
     let args = [
         (Role::Dst, op.arg(Role::Dst)?),
@@ -76,7 +76,7 @@ fn fused(first: &Op, second: &Op, is_dead: impl Fn(Unit) -> bool) -> Option<Op> 
     let shifted = first.arg(Role::Dst).filter(|_| first.is_plain() && first.reference.is_none())?;
     let role = *EITHER.iter().find(|&&role| second.arg(role) == Some(shifted))?;
     let addend = other_source(second, role)
-        .filter(|&it| it != shifted && shifted.span().is_some_and(|it| is_dead(it.1.first)))?;
+        .filter(|&addend| addend != shifted && shifted.span().is_some_and(|(_, span)| is_dead(span.first)))?;
     let args = [
         (Role::Dst, second.arg(Role::Dst)?),
         (Role::Src0, first.arg(Role::Src1)?),
@@ -91,10 +91,11 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
         return Ok(());
     }
     let cfg = function.cfg()?;
-    let (liveness, pinned) = (Liveness::of(function, &cfg), function.pinned);
+    let liveness = Liveness::of(function, &cfg);
+    let pinned = function.pinned;
     function.rewrite(|block, index, op, _, out| {
         let accesses = liveness.accesses(block, index);
-        let sets_scc = accesses.iter().any(|it| it.unit == Unit::SCC && it.writes && it.live_after);
+        let sets_scc = accesses.iter().any(|access| access.unit == Unit::SCC && access.writes && access.live_after);
         if !cfg.reaches(block)
             || !matches!(op.kind(), Kind::Scalar | Kind::Vector)
             || sets_scc
@@ -104,8 +105,10 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
             out.push(op);
             return Ok(());
         }
-        let is_dead =
-            |unit| !pinned.contains(unit) && accesses.iter().any(|it| it.unit == unit && (!it.live_after || it.covers));
+        let is_dead = |unit| {
+            !pinned.contains(unit)
+                && accesses.iter().any(|access| access.unit == unit && (!access.live_after || access.covers))
+        };
         let op = identity(&op).or_else(|| shift(&op)).or_else(|| shorter(&op)).unwrap_or(op);
         match out.last_mut().and_then(|last| Some((fused(last, &op, is_dead)?, last))) {
             Some((both, last)) => *last = both,

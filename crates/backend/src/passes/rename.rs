@@ -26,7 +26,8 @@ struct Group {
 
 /// An operand of an instruction, and one of the webs in it.
 struct Mention {
-    place: (u32, u32),
+    block: u32,
+    index: u32,
     role: Option<Role>,
     span: Span,
     web: u32,
@@ -44,24 +45,26 @@ fn updates_in_place(op: &Op) -> bool {
 pub(super) fn run(function: &mut Function, _: &Context) -> Result {
     let cfg = clear_unreachable(function)?;
     let liveness = Liveness::of(function, &cfg);
-    let (mut webs, mut mentions) = (Webs::of(function, &cfg, &liveness), Vec::new());
+    let mut webs = Webs::of(function, &cfg, &liveness);
+    let mut mentions = Vec::new();
     for (block, contents) in function.blocks.iter().enumerate() {
         for (index, op) in contents.ops.iter().enumerate() {
-            function.uses(op, |it| {
+            function.uses(op, |used| {
                 let mut first = None;
-                for unit in it.span.units().filter(|&unit| function.virtuals.class(unit).is_some()) {
+                for unit in used.span.units().filter(|&unit| function.virtuals.class(unit).is_some()) {
                     let Some([read, written]) = webs.sides(&liveness, block, index, unit) else { continue };
-                    let own = if it.writes { written } else { read };
+                    let own = if used.writes { written } else { read };
                     webs.join(*first.get_or_insert(own), own);
-                    if it.writes && (it.reads || updates_in_place(op)) {
+                    if used.writes && (used.reads || updates_in_place(op)) {
                         webs.join(read, written);
                     }
                 }
-                let role = it.role.filter(|_| op.inst().dual().is_none());
+                let role = used.role.filter(|_| op.inst().dual().is_none());
                 mentions.extend(first.map(|web| Mention {
-                    place: (block as u32, index as u32),
+                    block: block as u32,
+                    index: index as u32,
                     role,
-                    span: it.span,
+                    span: used.span,
                     web,
                 }));
             });
@@ -71,14 +74,18 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
     webs.at_entry.clone().into_iter().for_each(|web| groups[webs.root(web) as usize].stays = true);
     for mention in &mut mentions {
         mention.web = webs.root(mention.web);
-        let (group, span) = (&mut groups[mention.web as usize], mention.span);
-        (group.low, group.high) = (group.low.min(span.first), group.high.max(span.first.plus(span.count - 1)));
+        let group = &mut groups[mention.web as usize];
+        let span = mention.span;
+        group.low = group.low.min(span.first);
+        group.high = group.high.max(span.first.plus(span.count - 1));
         group.stays |= mention.role.is_none() || span.units().any(|unit| function.pinned.contains(unit));
     }
-    let (old, mut new) = (std::mem::take(&mut function.virtuals), Virtuals::default());
-    for mentions in mentions.chunk_by(|a, b| a.place == b.place) {
-        let op = &mut function.blocks[mentions[0].place.0 as usize].ops[mentions[0].place.1 as usize];
-        let (mut args, mut moved) = (Vec::new(), Vec::new());
+    let old = std::mem::take(&mut function.virtuals);
+    let mut new = Virtuals::default();
+    for mentions in mentions.chunk_by(|a, b| a.block == b.block && a.index == b.index) {
+        let op = &mut function.blocks[mentions[0].block as usize].ops[mentions[0].index as usize];
+        let mut args = Vec::new();
+        let mut moved = Vec::new();
         for Mention { role, span, web, .. } in mentions {
             let group = &mut groups[*web as usize];
             let Some(role) = role.filter(|_| !group.stays || span.first.is_virtual()) else { continue };
@@ -90,7 +97,7 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
                         let whole = old.of(group.low);
                         Virtual {
                             width,
-                            former: whole.former.map(|it| it + old.column(group.low)),
+                            former: whole.former.map(|former| former + old.column(group.low)),
                             home: None,
                             ..whole.clone()
                         }

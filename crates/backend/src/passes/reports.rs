@@ -52,13 +52,12 @@ pub(super) fn estimate(job: &mut Job<'_>) -> Result {
 pub(super) fn statistics(job: &mut Job<'_>) -> Result {
     for function in &job.module.functions {
         let count = |kind| function.ops().filter(|op| op.kind() == kind).count();
-        let ([sgprs, vgprs, agprs], name) = (extents(function), job.module.name(function.symbol));
-        let (ops, blocks, waits, padding) = (
-            function.op_count(),
-            function.blocks.iter().filter(|it| !it.ops.is_empty()).count(),
-            count(Kind::Wait),
-            count(Kind::Padding),
-        );
+        let [sgprs, vgprs, agprs] = extents(function);
+        let name = job.module.name(function.symbol);
+        let ops = function.op_count();
+        let blocks = function.blocks.iter().filter(|block| !block.ops.is_empty()).count();
+        let waits = count(Kind::Wait);
+        let padding = count(Kind::Padding);
         let virtuals: rustc_hash::FxHashSet<usize> =
             function.ops().flat_map(Op::virtual_units).map(|unit| function.virtuals.owner(unit)).collect();
         let _ = writeln!(
@@ -95,7 +94,7 @@ pub(super) fn engines(job: &mut Job<'_>) -> Result {
             "{}: {} instructions, {} bytes",
             engine.name(),
             own.clone().count(),
-            own.clone().map(|it| u64::from(it.size)).sum::<u64>()
+            own.clone().map(|placement| u64::from(placement.size)).sum::<u64>()
         );
         for placement in own.filter(|_| job.settings.engine_stream.iter().any(|name| name == engine.name())) {
             let (address, inst) = emitted.instruction(&job.module, placement);
@@ -107,7 +106,7 @@ pub(super) fn engines(job: &mut Job<'_>) -> Result {
             let _ = writeln!(
                 job.log,
                 "  {address:#x}  {} ; {}",
-                inst.map_or_else(|| "?".to_owned(), |it| it.to_string()),
+                inst.map_or_else(|| "?".to_owned(), |inst| inst.to_string()),
                 source.unwrap_or_default()
             );
         }

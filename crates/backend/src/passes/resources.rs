@@ -34,8 +34,8 @@ pub(super) fn set(job: &mut Job<'_>) -> Result {
     module.pads_end |= last_tail.is_none_or(|block| block.tail.iter().all(|piece| piece.alignment().is_some()));
     let most = |a: [u32; 3], b: [u32; 3]| std::array::from_fn(|class| a[class].max(b[class]));
     let callees = module.functions.iter().filter(|function| function.kernel.is_none());
-    let (of_callees, callees_changed) =
-        (callees.clone().map(extents).fold([0; 3], most), callees.clone().any(|it| !it.frozen));
+    let of_callees = callees.clone().map(extents).fold([0; 3], most);
+    let callees_changed = callees.clone().any(|callee| !callee.frozen);
     for index in 0..module.functions.len() {
         let function = &mut module.functions[index];
         if function.kernel.is_none() || function.frozen && !(callees_changed && calls(function)) {
@@ -43,7 +43,9 @@ pub(super) fn set(job: &mut Job<'_>) -> Result {
         }
         let used = most(extents(function), if calls(function) { of_callees } else { [0; 3] });
         let bytes: usize = function.all_blocks().flat_map(|block| &block.ops).map(|op| op.inst().size()).sum();
-        let (target, symbol, lanes) = (function.target, function.symbol, function.wave.lanes());
+        let target = function.target;
+        let symbol = function.symbol;
+        let lanes = function.wave.lanes();
         let Some(kernel) = &mut function.kernel else { continue };
         let [sgprs, vgprs] = descriptor::set_registers(&mut kernel.descriptor, target, used);
         if descriptor::get(&kernel.descriptor, target, "inst_pref_size").is_some_and(|size| size != 0) {
@@ -54,8 +56,8 @@ pub(super) fn set(job: &mut Job<'_>) -> Result {
             kernel
                 .spills
                 .iter()
-                .filter(|it| (it.class == Class::Sgpr) == is_scalar)
-                .map(|it| u64::from(it.width))
+                .filter(|spill| (spill.class == Class::Sgpr) == is_scalar)
+                .map(|spill| u64::from(spill.width))
                 .sum::<u64>()
         };
         let spills = [(".sgpr_spill_count", spilled(true)), (".vgpr_spill_count", spilled(false))];
@@ -77,7 +79,7 @@ pub(super) fn set(job: &mut Job<'_>) -> Result {
             .as_array()
             .into_iter()
             .flatten()
-            .filter_map(|it| it[".offset"].as_u64()?.checked_add(it[".size"].as_u64()?));
+            .filter_map(|argument| argument[".offset"].as_u64()?.checked_add(argument[".size"].as_u64()?));
         let argument_bytes = ends.max().unwrap_or(0).max(descriptor.kernarg_size.into());
         fill_in(
             entry,
@@ -102,9 +104,12 @@ fn complete_metadata(module: &mut Module) {
 }
 
 pub(super) fn check(job: &mut Job<'_>) -> Result {
-    let (module, mut problems) = (&job.module, Vec::new());
-    for (function, kernel) in module.functions.iter().filter_map(|it| Some((it, it.kernel.as_ref()?))) {
-        let (target, descriptor) = (function.target, &kernel.descriptor);
+    let module = &job.module;
+    let mut problems = Vec::new();
+    for (function, kernel) in module.functions.iter().filter_map(|function| Some((function, function.kernel.as_ref()?)))
+    {
+        let target = function.target;
+        let descriptor = &kernel.descriptor;
         let used = RegisterUse::of(function.all_blocks().flat_map(|block| &block.ops).map(|op| (op.origin, op.inst())));
         let mut report = |at: Option<_>, message| problems.push(Problem { at: at.or(Some(function.origin)), message });
         used.mismatches(target, descriptor)

@@ -49,9 +49,15 @@ struct History {
     stay: Option<usize>,
 }
 
-/// The loads of a block that nothing has waited for, oldest first, each with whether it is from vector memory.
+/// The loads of a block that nothing has waited for, oldest first.
 #[derive(Clone, Default)]
-struct InFlight(Vec<(bool, Span)>);
+struct InFlight(Vec<Load>);
+
+#[derive(Clone, Copy)]
+struct Load {
+    is_vector: bool,
+    dst: Span,
+}
 
 impl InFlight {
     /// Goes past `ops`, and returns how many of them need a wait.
@@ -59,15 +65,18 @@ impl InFlight {
         let mut waits = 0;
         for (op, accesses) in ops {
             let known = self.0.len();
-            while let Some(needed) = self.0.iter().rposition(|load| accesses.iter().any(|it| load.1.contains(it.unit)))
+            while let Some(needed) =
+                self.0.iter().rposition(|load| accesses.iter().any(|access| load.dst.contains(access.unit)))
             {
-                let (is_vector, mut position) = (self.0[needed].0, 0..);
-                self.0.retain(|load| position.next() > Some(needed) || load.0 != is_vector);
+                let is_vector = self.0[needed].is_vector;
+                let mut position = 0..;
+                self.0.retain(|load| position.next() > Some(needed) || load.is_vector != is_vector);
             }
             waits += usize::from(self.0.len() < known);
             let is_vector = !matches!(op.inst().encoding(), Encoding::Lds | Encoding::ScalarMemory);
-            self.0
-                .extend((op.kind() == Kind::Load).then(|| op.span(Role::Dst)).flatten().map(|span| (is_vector, span)));
+            if op.kind() == Kind::Load {
+                self.0.extend(op.span(Role::Dst).map(|dst| Load { is_vector, dst }));
+            }
             self.0.drain(..self.0.len().saturating_sub(MOST_OPS));
         }
         waits
@@ -123,11 +132,12 @@ impl Region {
         for (index, op) in ops.iter().enumerate() {
             let (issue, latency) = cost::issue_and_latency(op);
             let access_before = op.kind().is_memory().then(|| last_memory.replace(index)).flatten();
-            let mut earlier = Vec::from_iter(access_before.map(|it| (it, 0)));
+            let mut earlier = Vec::from_iter(access_before.map(|node| (node, 0)));
             for access in accesses(index) {
                 let History { writer, readers, stay } = units.entry(access.unit).or_default();
-                earlier
-                    .extend(writer.map(|(it, latency)| (it, if access.reads || latency > 32 { latency } else { 0 })));
+                earlier.extend(
+                    writer.map(|(node, latency)| (node, if access.reads || latency > 32 { latency } else { 0 })),
+                );
                 if access.writes {
                     earlier.extend(readers.drain(..).map(|reader| (reader, 0)));
                     *writer = Some((index, latency));
@@ -142,11 +152,12 @@ impl Region {
                 region.stays[value].left += u32::from(access.live_after);
                 *stay = stay.filter(|_| access.live_after);
             }
-            earlier.sort_unstable_by_key(|it| (it.0, std::cmp::Reverse(it.1)));
-            earlier.dedup_by_key(|it| it.0);
+            earlier.sort_unstable_by_key(|&(node, latency)| (node, std::cmp::Reverse(latency)));
+            earlier.dedup_by_key(|&mut (node, _)| node);
             earlier.iter().for_each(|&(before, delay)| region.nodes[before].successors.push((index, delay)));
-            (region.nodes[index].issue, region.nodes[index].predecessors, region.nodes[index].height) =
-                (issue, earlier.len() as u32, latency);
+            region.nodes[index].issue = issue;
+            region.nodes[index].predecessors = earlier.len() as u32;
+            region.nodes[index].height = latency;
         }
         for index in (0..ops.len()).rev() {
             let node = &region.nodes[index];
@@ -181,7 +192,8 @@ impl Region {
         let fits = |pressure: [u32; 3]| (0..3).all(|class| pressure[class] <= budget[class].max(old.peak[class]));
         // Running ahead can leave no way to finish within the budget; then less of it is used for that.
         [0, 4, 16].into_iter().find_map(|reserve| {
-            let (mut new, mut order) = (self.start(), Vec::new());
+            let mut new = self.start();
+            let mut order = Vec::new();
             let mut waiting: Vec<u32> = self.nodes.iter().map(|node| node.predecessors).collect();
             let mut ready: Vec<usize> = (0..waiting.len()).filter(|&node| waiting[node] == 0).collect();
             while let Some(&oldest) = ready.iter().min() {
@@ -204,8 +216,8 @@ impl Region {
                     self.nodes[next]
                         .successors
                         .iter()
-                        .map(|it| it.0)
-                        .filter(|&it| (waiting[it] -= 1, waiting[it] == 0).1),
+                        .map(|&(node, _)| node)
+                        .filter(|&successor| (waiting[successor] -= 1, waiting[successor] == 0).1),
                 );
             }
             fits(new.peak).then_some((new.now <= goal).then_some(order))
@@ -228,12 +240,13 @@ fn schedule(function: &mut Function, budget: impl Fn(&Ranges) -> Option<[u32; 3]
     let ranges = Ranges::of(function, &cfg, &liveness);
     let Some(budget) = budget(&ranges) else { return Ok(()) };
     for (&block, &first_slot) in cfg.order.iter().zip(&ranges.block_starts) {
-        let (mut start, mut in_flight) = (0, InFlight::default());
+        let mut start = 0;
+        let mut in_flight = InFlight::default();
         while start < function.blocks[block].ops.len() {
             let ops = &function.blocks[block].ops[start..];
             let ops = &ops[..ops.iter().take(MOST_OPS).take_while(|op| can_move(op)).count()];
-            let (count, pressure) =
-                (ops.len(), Class::ALL.map(|class| ranges.pressure[class as usize][first_slot as usize + start]));
+            let count = ops.len();
+            let pressure = Class::ALL.map(|class| ranges.pressure[class as usize][first_slot as usize + start]);
             let region = (count > 2)
                 .then(|| Region::new(function, ops, |index| liveness.accesses(block, start + index), pressure));
             let step =
@@ -256,7 +269,8 @@ fn schedule(function: &mut Function, budget: impl Fn(&Ranges) -> Option<[u32; 3]
 /// The budget is the present peak. Code that was written with virtual registers can go on to where one wave fewer
 /// would fit, less some room for gaps between registers.
 pub(super) fn early(function: &mut Function, context: &Context) -> Result {
-    let (info, Limits { classes: limits, total }) = (function.target.info(), context.limits);
+    let info = function.target.info();
+    let Limits { classes: limits, total } = context.limits;
     let can_grow = function.kernel.is_some() && !function.ordered;
     let file = info.vgprs_per_simd * info.default_wave.lanes() / function.wave.lanes();
     schedule(function, |ranges| {

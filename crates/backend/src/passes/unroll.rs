@@ -27,7 +27,7 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
     }
     let states = constants::solve(function, &cfg, &Liveness::of(function, &cfg));
     for block in loops {
-        let mut entries = cfg.predecessors[block].iter().filter(|&&it| it != block);
+        let mut entries = cfg.predecessors[block].iter().filter(|&&earlier| earlier != block);
         let (Some(&entry), None) = (entries.next(), entries.next()) else { continue };
         let (Some(mut known), [body @ .., branch]) = (states[entry].clone(), &function.blocks[block].ops[..]) else {
             continue;
@@ -37,10 +37,12 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
             body.iter().for_each(|op| known.pass(function, op));
             known.decides(branch)
         });
-        let Some((last, Some(false))) = (0..MOST_TRIPS).zip(&mut goes_on).find(|it| it.1 != Some(true)) else {
+        let Some((last, Some(false))) = (0..MOST_TRIPS).zip(&mut goes_on).find(|&(_, goes_on)| goes_on != Some(true))
+        else {
             continue;
         };
-        let (trips, size) = (last + 1, body.len());
+        let trips = last + 1;
+        let size = body.len();
         let partial = [8, 4, 2].into_iter().find(|factor| trips % factor == 0 && factor * size <= MOST_BODY);
         let Some(factor) = (trips * size <= MOST_WHOLE).then_some(trips).or(partial) else { continue };
         if body.iter().all(|op| op.kind() != Kind::Call) {

@@ -26,9 +26,18 @@ struct Computation {
 #[derive(Default)]
 struct Numbers {
     of_units: FxHashMap<Unit, u32>,
-    /// Where each result was put, the number of its first dword, and when.
-    results: FxHashMap<Computation, (Arg, u32, usize)>,
+    results: FxHashMap<Computation, Computed>,
     next: u32,
+}
+
+/// Where a result was put.
+#[derive(Clone, Copy)]
+struct Computed {
+    place: Arg,
+    /// Of its first dword.
+    number: u32,
+    /// The index of the instruction.
+    when: usize,
 }
 
 impl Numbers {
@@ -41,9 +50,9 @@ impl Numbers {
 
     fn computation(&mut self, op: &Op) -> Computation {
         let mut values = Vec::new();
-        op.uses(|it| values.extend(it.span.units().filter(|_| it.reads).map(|unit| self.of(unit))));
+        op.uses(|used| values.extend(used.span.units().filter(|_| used.reads).map(|unit| self.of(unit))));
         let unnamed = |(_, arg): (Role, Arg)| {
-            arg.span().map_or(arg.operand, |it| Operand { value: it.0.value(0), ..arg.operand })
+            arg.span().map_or(arg.operand, |(class, _)| Operand { value: class.value(0), ..arg.operand })
         };
         Computation {
             opcode: op.opcode(),
@@ -60,7 +69,8 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
         return Ok(());
     }
     let cfg = function.cfg()?;
-    let (liveness, mut live) = (Liveness::of(function, &cfg), LiveSet::new(function));
+    let liveness = Liveness::of(function, &cfg);
+    let mut live = LiveSet::new(function);
     for &block in &cfg.order {
         let mut numbers = Numbers::default();
         live.reset(liveness.live_in(block).iter().copied());
@@ -76,33 +86,44 @@ pub(super) fn run(function: &mut Function, _: &Context) -> Result {
                 op.arg(Role::Dst).filter(|to| is_plain && to.is_plain()).and_then(|to| Some((to, to.span()?))).filter(
                     |(_, (class, span))| {
                         span.count <= if *class == Class::Sgpr { 2 } else { 1 }
-                            && accesses.iter().all(|it| !it.writes || !it.live_after || span.contains(it.unit))
+                            && accesses
+                                .iter()
+                                .all(|access| !access.writes || !access.live_after || span.contains(access.unit))
                     },
                 );
-            let source =
-                op.as_move().and_then(|it| it.1.span()).filter(|it| it.1.count == 1).map(|it| numbers.of(it.1.first));
+            let source = op
+                .as_move()
+                .and_then(|(_, from)| from.span())
+                .filter(|(_, span)| span.count == 1)
+                .map(|(_, span)| numbers.of(span.first));
             let computation = result.filter(|_| op.as_move().is_none()).map(|_| numbers.computation(op));
-            let earlier =
-                computation.as_ref().and_then(|it| numbers.results.get(it)).copied().filter(|&(from, number, when)| {
-                    let mut units = from.span().into_iter().flat_map(|it| it.1.units().zip(number..));
+            let earlier = computation
+                .as_ref()
+                .and_then(|computation| numbers.results.get(computation))
+                .copied()
+                .filter(|&Computed { place, number, when }| {
+                    let mut units = place.span().into_iter().flat_map(|(_, span)| span.units().zip(number..));
                     units.all(|(unit, number)| {
                         numbers.of_units.get(&unit) == Some(&number) && (live.contains(unit) || index - when <= REACH)
                     })
                 });
             live.pass(accesses);
-            accesses.iter().filter(|it| it.writes).for_each(|it| _ = numbers.of_units.remove(&it.unit));
+            accesses.iter().filter(|access| access.writes).for_each(|access| _ = numbers.of_units.remove(&access.unit));
             if changes_mode || numbers.results.len() > 4096 {
                 numbers = Numbers { next: numbers.next, ..Numbers::default() };
             }
             let Some((to, (_, span))) = result else { continue };
-            let number = earlier
-                .map(|it| it.1)
-                .or(source)
-                .unwrap_or_else(|| (numbers.next += span.count, numbers.next + 1 - span.count).1);
+            let number = earlier.map(|earlier| earlier.number).or(source).unwrap_or_else(|| {
+                let first = numbers.next + 1;
+                numbers.next += span.count;
+                first
+            });
             numbers.of_units.extend(span.units().zip(number..));
             match earlier {
-                Some((from, ..)) => *op = op.build_move(to, from)?,
-                None => numbers.results.extend(computation.map(|it| (it, (to, number, index)))),
+                Some(earlier) => *op = op.build_move(to, earlier.place)?,
+                None => numbers
+                    .results
+                    .extend(computation.map(|computation| (computation, Computed { place: to, number, when: index }))),
             }
         }
     }

@@ -46,16 +46,17 @@ pub(super) fn insert(function: &mut Function, _: &Context) -> Result {
 
 pub(super) fn drop_redundant(function: &mut Function, _: &Context) -> Result {
     apply(function, redundant_wait_edits(&graph(function)?))?;
-    let (target, wave) = (function.target, function.wave);
+    let target = function.target;
+    let wave = function.wave;
     let is_plain = |op: &Op| {
-        op.kind() == Kind::Wait && op.inst().waits().next().is_some() && op.args().all(|it| it.1.span().is_none())
+        op.kind() == Kind::Wait && op.inst().waits().next().is_some() && op.args().all(|(_, arg)| arg.span().is_none())
     };
     function.rewrite(|_, _, op, _, out| {
-        let earlier = if is_plain(&op) { out.iter().rev().take_while(|it| is_plain(it)).count() } else { 0 };
+        let earlier = if is_plain(&op) { out.iter().rev().take_while(|earlier| is_plain(earlier)).count() } else { 0 };
         out.push(op);
         if earlier > 0 {
             let run = out.split_off(out.len() - 1 - earlier);
-            let waits = wait_instructions(target, wave, run.iter().flat_map(|it| it.inst().waits()));
+            let waits = wait_instructions(target, wave, run.iter().flat_map(|wait| wait.inst().waits()));
             out.extend(waits.into_iter().map(|inst| run[earlier].sibling(inst)));
         }
         Ok(())
@@ -69,21 +70,22 @@ pub(super) fn pad(function: &mut Function, context: &Context) -> Result {
 /// The waits that `function` lacks, and the hazards that it has.
 pub(super) fn faults(function: &Function) -> Result<Vec<Problem>> {
     let graph = graph(function)?;
-    let (analysis, op) = (Analysis::new(&graph), |at: Place| &function.blocks[at.block].ops[at.index]);
-    let waits = analysis.missing_waits().into_iter().map(|it| {
+    let analysis = Analysis::new(&graph);
+    let op = |at: Place| &function.blocks[at.block].ops[at.index];
+    let waits = analysis.missing_waits().into_iter().map(|wait| {
         (
-            it.at,
+            wait.at,
             format!(
                 "{} is used while a load may still own it; `{}` is missing",
-                it.registers,
-                it.counter.wait_text(function.target, it.count)
+                wait.registers,
+                wait.counter.wait_text(function.target, wait.count)
             ),
         )
     });
     let hazards = analysis.hazards(|rule| Padding { xnack: false, precautions: false }.includes(rule));
-    let hazards = hazards
-        .into_iter()
-        .map(|it| (it.second, format!("this comes too soon after `{}` ({})", op(it.first).inst(), it.rule.name)));
+    let hazards = hazards.into_iter().map(|hazard| {
+        (hazard.second, format!("this comes too soon after `{}` ({})", op(hazard.first).inst(), hazard.rule.name))
+    });
     Ok(waits.chain(hazards).map(|(at, message)| Problem { at: Some(op(at).origin), message }).collect())
 }
 

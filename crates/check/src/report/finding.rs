@@ -94,7 +94,9 @@ pub struct Finding {
 impl Finding {
     /// A finding that happened once, with no instructions yet.
     pub fn new(kind: Kind, kernel: impl Into<String>, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        let (kernel, message, fix) = (kernel.into(), message.into(), fix.into());
+        let kernel = kernel.into();
+        let message = message.into();
+        let fix = fix.into();
         Self { kind, kernel, message, instructions: Vec::new(), buffer: None, file: None, fix, count: 1 }
     }
 

@@ -59,10 +59,12 @@ impl FromStr for Checks {
 
     fn from_str(text: &str) -> Result<Self, String> {
         text.split(',').map(str::trim).try_fold(Self(0), |checks, name| {
-            match CHECKS.iter().find(|check| check.1 == name) {
+            match CHECKS.iter().find(|&&(_, known)| known == name) {
                 Some(&(check, _)) => Ok(Self(checks.0 | 1 << check as u8)),
                 None if name == "all" => Ok(Self::ALL),
-                None => Err(format!("there is no check {name:?}; there are {}", CHECKS.map(|it| it.1).join(", "))),
+                None => {
+                    Err(format!("there is no check {name:?}; there are {}", CHECKS.map(|(_, name)| name).join(", ")))
+                }
             }
         })
     }
@@ -92,61 +94,71 @@ pub enum Kind {
     PossibleRace,
 }
 
-struct Facts(Kind, &'static str, Option<Check>, &'static str);
+struct Facts {
+    kind: Kind,
+    name: &'static str,
+    /// The check that looks for it, unless it is always found.
+    check: Option<Check>,
+    summary: &'static str,
+}
+
+const fn facts(kind: Kind, name: &'static str, check: Option<Check>, summary: &'static str) -> Facts {
+    Facts { kind, name, check, summary }
+}
 
 /// In the order of [`Kind`].
 const KINDS: [Facts; 17] = [
-    Facts(
+    facts(
         Kind::MissingWait,
         "missing-wait",
         Some(Check::Waits),
         "A register or LDS byte is used while a memory operation owns it",
     ),
-    Facts(Kind::LdsRace, "lds-race", Some(Check::Races), "Nothing orders two waves' accesses to LDS"),
-    Facts(Kind::GlobalRace, "global-race", Some(Check::Races), "Nothing orders two waves' accesses to global memory"),
-    Facts(
+    facts(Kind::LdsRace, "lds-race", Some(Check::Races), "Nothing orders two waves' accesses to LDS"),
+    facts(Kind::GlobalRace, "global-race", Some(Check::Races), "Nothing orders two waves' accesses to global memory"),
+    facts(
         Kind::Uninitialised,
         "uninitialised",
         Some(Check::Uninit),
         "A value that was never set reaches a store, an address or a branch",
     ),
-    Facts(Kind::OutOfRange, "out-of-range", Some(Check::Memory), "An access is outside its buffer, LDS or scratch"),
-    Facts(Kind::UseAfterFree, "use-after-free", Some(Check::Memory), "An access is to a buffer that has been freed"),
-    Facts(Kind::Barrier, "barrier", Some(Check::Barriers), "Not every wave of a workgroup reaches a barrier"),
-    Facts(Kind::Hang, "hang", Some(Check::Hangs), "A launch does not end"),
-    Facts(Kind::Hazard, "hazard", Some(Check::Hazards), "Two instructions are closer than the hardware allows"),
-    Facts(Kind::IllegalInstruction, "illegal-instruction", Some(Check::Legality), "The target forbids an instruction"),
-    Facts(Kind::Descriptor, "descriptor", Some(Check::Legality), "A kernel's descriptor does not fit its code"),
-    Facts(Kind::Fault, "fault", None, "A launch was stopped by a trap or by something unsupported"),
-    Facts(Kind::FlagAccess, "flag-access", Some(Check::Races), "An unordered access that may be an atomic one"),
-    Facts(Kind::SameValue, "same-value", Some(Check::Races), "Unordered writes of one value to one place"),
-    Facts(Kind::Leak, "leak", Some(Check::Memory), "A buffer was never freed"),
-    Facts(
+    facts(Kind::OutOfRange, "out-of-range", Some(Check::Memory), "An access is outside its buffer, LDS or scratch"),
+    facts(Kind::UseAfterFree, "use-after-free", Some(Check::Memory), "An access is to a buffer that has been freed"),
+    facts(Kind::Barrier, "barrier", Some(Check::Barriers), "Not every wave of a workgroup reaches a barrier"),
+    facts(Kind::Hang, "hang", Some(Check::Hangs), "A launch does not end"),
+    facts(Kind::Hazard, "hazard", Some(Check::Hazards), "Two instructions are closer than the hardware allows"),
+    facts(Kind::IllegalInstruction, "illegal-instruction", Some(Check::Legality), "The target forbids an instruction"),
+    facts(Kind::Descriptor, "descriptor", Some(Check::Legality), "A kernel's descriptor does not fit its code"),
+    facts(Kind::Fault, "fault", None, "A launch was stopped by a trap or by something unsupported"),
+    facts(Kind::FlagAccess, "flag-access", Some(Check::Races), "An unordered access that may be an atomic one"),
+    facts(Kind::SameValue, "same-value", Some(Check::Races), "Unordered writes of one value to one place"),
+    facts(Kind::Leak, "leak", Some(Check::Memory), "A buffer was never freed"),
+    facts(
         Kind::LaunchRace,
         "launch-race",
         Some(Check::Races),
         "Nothing orders two launches, copies or fills that share bytes",
     ),
-    Facts(Kind::PossibleRace, "possible-race", Some(Check::Races), "Nothing orders two tasks that may share bytes"),
+    facts(Kind::PossibleRace, "possible-race", Some(Check::Races), "Nothing orders two tasks that may share bytes"),
 ];
 
 impl Kind {
     pub(super) fn all() -> impl Iterator<Item = Self> {
-        KINDS.iter().map(|facts| facts.0)
+        KINDS.iter().map(|facts| facts.kind)
     }
 
     /// Its name in reports.
     pub fn name(self) -> &'static str {
-        KINDS[self as usize].1
+        KINDS[self as usize].name
     }
 
     /// Whether one of `checks` looks for it.
     pub fn is_among(self, checks: Checks) -> bool {
-        KINDS[self as usize].2.is_none_or(|check| checks.has(check))
+        KINDS[self as usize].check.is_none_or(|check| checks.has(check))
     }
 
     pub(super) fn summary(self) -> &'static str {
-        KINDS[self as usize].3
+        KINDS[self as usize].summary
     }
 
     /// A note does not fail a run.

@@ -36,7 +36,7 @@ fn location(finding: &Finding, id: usize, instruction: &Located) -> Value {
 }
 
 fn result(finding: &Finding) -> Value {
-    let mut locations = finding.instructions.iter().enumerate().map(|(id, it)| location(finding, id, it));
+    let mut locations = finding.instructions.iter().enumerate().map(|(id, located)| location(finding, id, located));
     let first: Vec<_> = locations.next().into_iter().collect();
     json!({
         "ruleId": finding.kind,

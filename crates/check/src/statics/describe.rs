@@ -51,7 +51,8 @@ impl<'a> Describer<'a> {
             Standing::UnderXnack => ", with XNACK on",
             Standing::Precaution => ", a precaution",
         };
-        let (earlier, later) = (graph[first].name(), graph[second].name());
+        let earlier = graph[first].name();
+        let later = graph[second].name();
         let message = format!("after {earlier}{shared}, {later} needs {gap} (rule {}{standing})", rule.name);
         let cure = Cure::instructions(&[(rule.cure, missing)], &graph[second]);
         let cure: Vec<_> = cure.iter().map(|inst| format!("`{inst}`")).collect();

@@ -57,7 +57,8 @@ impl<'a> Checker<'a> {
 
     /// Checks every kernel, and every function that none of them calls.
     pub fn all(&self) -> Result<Checked, Error> {
-        let (mut checked, mut called) = (Checked::default(), HashSet::new());
+        let mut checked = Checked::default();
+        let mut called = HashSet::new();
         for kernel in self.layout.kernels() {
             called.extend(self.add_kernel(kernel, &mut checked)?);
         }
@@ -85,7 +86,9 @@ impl<'a> Checker<'a> {
             let mismatches = used.mismatches(self.layout.target(), &kernel.descriptor);
             checked.findings.extend(mismatches.iter().map(|(mismatch, at)| describer.mismatch(mismatch, *at)));
             if let Some(mismatch) = program.entry.and_then(Mismatch::of_entry) {
-                checked.findings.push(describer.mismatch(&mismatch, program.entry.and_then(|it| program.place(it))));
+                checked
+                    .findings
+                    .push(describer.mismatch(&mismatch, program.entry.and_then(|entry| program.place(entry))));
             }
         }
         checked.kernels += 1;
@@ -93,7 +96,8 @@ impl<'a> Checker<'a> {
     }
 
     fn add_code(&self, describer: &Describer<'_>, checked: &mut Checked) {
-        let (program, findings) = (describer.program, &mut checked.findings);
+        let program = describer.program;
+        let findings = &mut checked.findings;
         checked.instructions += program.addresses.iter().map(Vec::len).sum::<usize>();
         for (address, gap) in &program.gaps {
             if is_fault(gap) && self.checks.has(Check::Legality) {

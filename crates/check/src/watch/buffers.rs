@@ -72,10 +72,12 @@ impl Written {
         }
         let mut done = 0;
         while done < size {
-            let (line, skipped) = ((to + done) / LINE, (to + done) % LINE);
+            let line = (to + done) / LINE;
+            let skipped = (to + done) % LINE;
             let count = (LINE - skipped).min(size - done);
             let written = from.map_or(u64::MAX, |(source, address)| {
-                let (line, shift) = ((address + done) / LINE, (address + done) % LINE);
+                let line = (address + done) / LINE;
+                let shift = (address + done) % LINE;
                 ((u128::from(source.line(line + 1)) << 64 | u128::from(source.line(line))) >> shift) as u64
             });
             self.update(line, u64::MAX >> (LINE - count) << skipped, written << skipped);

@@ -25,7 +25,7 @@ impl Piece {
             let byte = address.wrapping_add(at.into());
             (at, u64::from(byte / LINE == self.line) << (byte % LINE) & self.bytes)
         };
-        (0..size).map(bit).filter(|found| found.1 != 0)
+        (0..size).map(bit).filter(|&(_, bytes)| bytes != 0)
     }
 
     /// The first lane of `access` that touches it.
@@ -58,7 +58,8 @@ impl Footprint {
     /// Adds a run of bytes. `open` is the last piece, which is kept out of memory while it grows.
     #[inline(always)]
     fn add_run(&mut self, open: &mut Piece, address: u64, size: u64) {
-        let (line, skipped) = (address / LINE, address % LINE);
+        let line = address / LINE;
+        let skipped = address % LINE;
         if open.line != line && open.bytes != 0 {
             self.pieces.push(std::mem::replace(open, Piece { line, bytes: 0 }));
         }
@@ -73,7 +74,8 @@ impl Footprint {
     #[inline]
     pub fn measure(&mut self, access: &Access) {
         self.pieces.clear();
-        let (size, mut open) = (u64::from(access.size), Piece { line: 0, bytes: 0 });
+        let size = u64::from(access.size);
+        let mut open = Piece { line: 0, bytes: 0 };
         let mut lanes = access.lanes;
         // The first offset and the step of the last sixteen lanes that made one run.
         let mut last_run = None;

@@ -61,7 +61,8 @@ fn successors(inst: &Inst, address: u64) -> impl Iterator<Item = u64> + use<> {
 
 /// Whether `register` holds the same value each time round `path`.
 fn is_steady(register: Register, path: &[Inst], depth: u8) -> bool {
-    let last_write = path.iter().rev().map(|inst| (inst, inst.effects())).find(|it| it.1.writes.contains(&register));
+    let last_write =
+        path.iter().rev().map(|inst| (inst, inst.effects())).find(|(_, effects)| effects.writes.contains(&register));
     last_write.is_none_or(|(inst, effects)| {
         let mut sources = effects.reads.into_iter().filter(|read| !matches!(read, Register::ExecLo | Register::ExecHi));
         let is_copy = inst.opcode().arithmetic().is_some_and(|copy| copy.verb == Verb::Mov && copy.indexed.is_none());
@@ -92,7 +93,8 @@ pub fn of(kernel: &Kernel, address: u64, first: &Inst) -> Intent {
     if !is_narrow(first) || first.operand(Role::Dst).is_none() || !is_load(first) && !is_atomic(first) {
         return Intent::Data;
     }
-    let (mut path, mut visited) = (vec![*first], FxHashSet::default());
+    let mut path = vec![*first];
+    let mut visited = FxHashSet::default();
     let mut open: Vec<_> = successors(first, address).map(|next| (next, 1)).collect();
     for _ in 0..MOST_STEPS {
         let Some((address, length)) = open.pop() else { break };
@@ -114,7 +116,9 @@ pub fn of(kernel: &Kernel, address: u64, first: &Inst) -> Intent {
 }
 
 pub fn habits(kernel: &Kernel) -> Habits {
-    let (mut habits, mut code, mut open) = (Habits::default(), std::collections::BTreeMap::new(), vec![kernel.entry()]);
+    let mut habits = Habits::default();
+    let mut code = std::collections::BTreeMap::new();
+    let mut open = vec![kernel.entry()];
     while let Some(address) = open.pop() {
         if let (false, Ok(inst)) = (code.contains_key(&address), kernel.instruction_at(address)) {
             open.extend(successors(&inst, address));

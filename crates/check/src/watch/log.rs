@@ -31,8 +31,15 @@ pub trait Scene {
 pub struct Sighting {
     message: String,
     fix: String,
-    parts: Vec<(String, u64, Option<Witness>)>,
+    parts: Vec<Party>,
     place: Option<(Space, u64)>,
+}
+
+/// An instruction that has a part in a finding.
+struct Party {
+    role: String,
+    address: u64,
+    witness: Option<Witness>,
 }
 
 impl Sighting {
@@ -47,7 +54,7 @@ impl Sighting {
     }
 
     pub fn and(mut self, role: impl Into<String>, plan: &Plan, witness: Option<Witness>) -> Self {
-        self.parts.push((role.into(), plan.address, witness));
+        self.parts.push(Party { role: role.into(), address: plan.address, witness });
         self
     }
 
@@ -89,7 +96,7 @@ impl Log {
         let first = if with_repeats { 0 } else { self.told };
         self.told = self.entries.len();
         let tell = |Entry { kind, sighting, untold }: &mut Entry| {
-            let located = |(role, address, witness): &(String, u64, _)| Located {
+            let located = |Party { role, address, witness }: &Party| Located {
                 role: role.clone(),
                 witness: *witness,
                 ..scene.locate(*address)

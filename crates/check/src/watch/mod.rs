@@ -143,7 +143,9 @@ impl Checker {
         self.races.clear();
         self.buffers.release();
         self.plans.put_back(std::mem::take(&mut self.table));
-        (self.group, self.parked, self.spare) = Default::default();
+        *self.group = Default::default();
+        self.parked = Default::default();
+        self.spare = Default::default();
         (self.log.drain(scene, true), stats)
     }
 
@@ -156,8 +158,11 @@ impl Checker {
     #[inline(never)]
     fn examine(&mut self, wave: &Wave, site: &Site) -> Step {
         self.table.prepare(site, &self.plans);
-        let (plan, state) = (&self.table[site.id], &mut self.group.waves[self.wave]);
-        let (mut awaited, mut undefined_reads, mut undefined_writes) = (0, 0, 0);
+        let plan = &self.table[site.id];
+        let state = &mut self.group.waves[self.wave];
+        let mut awaited = 0;
+        let mut undefined_reads = 0;
+        let mut undefined_writes = 0;
         for part in plan.uses.iter() {
             let undefined = state.undefined.word(part.word);
             awaited |= state.in_flight.owned.word(part.word) & (part.reads | part.writes);
@@ -181,7 +186,8 @@ impl Checker {
     /// An instruction that counts, waits or synchronises.
     #[inline(never)]
     fn take_effect(&mut self, wave: &Wave) -> Step {
-        let (plan, group) = (&self.table[self.site], &mut *self.group);
+        let plan = &self.table[self.site];
+        let group = &mut *self.group;
         let state = &mut group.waves[self.wave];
         state.in_flight.execute(plan, wave.exec());
         if matches!(plan.event, Event::Barrier | Event::Signal) {
@@ -203,11 +209,14 @@ impl Checker {
     }
 
     fn beyond_lds(&mut self, wave: &Wave, access: &Access) {
-        let (plan, limit) = (&self.table[self.site], u64::from(self.lds_bytes));
+        let plan = &self.table[self.site];
+        let limit = u64::from(self.lds_bytes);
         let is_beyond = |&lane: &usize| access.address(lane) + u64::from(access.size) > limit;
         let Some(lane) = wavetank_engine::lanes_of(access.lanes).find(is_beyond) else { return };
         self.log.add(Kind::OutOfRange, [plan.id; 2], || {
-            let (size, kind, offset) = (access.size, access.kind, access.address(lane));
+            let size = access.size;
+            let kind = access.kind;
+            let offset = access.address(lane);
             let message = format!("{size}-byte {kind} at LDS offset {offset}, but the workgroup has {limit} bytes");
             Sighting::new(message, "check the index, and the dynamic LDS that the launch asks for").by(
                 kind.to_string(),
@@ -220,7 +229,8 @@ impl Checker {
 
     /// Makes a wave give way when it polls with plain loads, which the engine does not recognise.
     fn follow_reads(&mut self, access: &Access) {
-        let (plan, state) = (&self.table[self.site], &mut self.group.waves[self.wave]);
+        let plan = &self.table[self.site];
+        let state = &mut self.group.waves[self.wave];
         let first = access.address(access.lanes.trailing_zeros() as usize % 64);
         let read = (access.kind != AccessKind::Store && plan.is_narrow).then_some((access.space, first));
         state.repeats = if read.is_some() && state.last_read == read { state.repeats.saturating_add(1) } else { 0 };
@@ -238,7 +248,8 @@ impl Observer for Checker {
             self.switch(spare);
         }
         let group = &mut *self.group;
-        (group.index, group.running) = (workgroup, waves);
+        group.index = workgroup;
+        group.running = waves;
         group.barriers.reset(waves);
         group.lds_written.clear();
         group.lds_written.resize(self.lds_bytes.div_ceil(64) as usize, 0);
@@ -248,7 +259,8 @@ impl Observer for Checker {
             state.in_flight.drain();
             state.in_flight.issued = 0;
             state.order.reset(&group.order);
-            (state.last_read, state.repeats) = (None, 0);
+            state.last_read = None;
+            state.repeats = 0;
             if self.checks.has(Check::Uninit) {
                 state.undefined.reset(&self.plans, self.scratch_bytes);
             }
@@ -261,14 +273,16 @@ impl Observer for Checker {
         {
             self.switch(group);
         }
-        (self.wave, self.step) = (wave, Step::Continue);
+        self.wave = wave;
+        self.step = Step::Continue;
         let group = &mut *self.group;
         group.waves[wave].order.resume(&mut group.order);
     }
 
     fn instruction(&mut self, wave: &Wave, site: &Site) -> Step {
         self.site = site.id;
-        let (brief, state) = (self.table.briefs.get(site.id as usize), self.group.waves.get_mut(self.wave));
+        let brief = self.table.briefs.get(site.id as usize);
+        let state = self.group.waves.get_mut(self.wave);
         if let (Some(Some(brief)), Some(state), None) = (brief, state, &self.counts) {
             let owned = state.in_flight.owned.first_words();
             let awaited =
@@ -302,7 +316,8 @@ impl Observer for Checker {
                 }
             }
         }
-        let (plan, group): (&Plan, _) = (&self.table[self.site], &mut *self.group);
+        let plan: &Plan = &self.table[self.site];
+        let group = &mut *self.group;
         let state = &mut group.waves[self.wave];
         let seen = Seen { wave, access, plan, footprint: &self.footprint, table: &self.table, plans: &self.plans };
         let mut memory = Definedness { lds: &mut group.lds_written, buffers: &mut self.buffers };

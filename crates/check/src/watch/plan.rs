@@ -28,7 +28,8 @@ pub struct Plans {
 impl Plans {
     /// Nothing is worked out until a launch needs it.
     pub fn new(kernel: Arc<Kernel>) -> Self {
-        let (descriptor, target) = (kernel.descriptor(), kernel.target());
+        let descriptor = kernel.descriptor();
+        let target = kernel.target();
         let numbering = Numbering { first_agpr: V0 + descriptor.accum_offset(target).unwrap_or(256) as Id };
         let sgprs = kernel.initial_sgprs() as Id..registers::FLAT_SCRATCH;
         let vgprs = V0 + 1..V0 + descriptor.vgpr_count(target).min(512) as Id;
@@ -88,10 +89,12 @@ impl Table {
 
     #[cold]
     fn add(&mut self, site: &Site, plans: &Plans) {
-        let (id, plan) = (site.id as usize, Plan::new(site, plans.numbering));
+        let id = site.id as usize;
+        let plan = Plan::new(site, plans.numbering);
         self.plans.resize_with(self.plans.len().max(id + 1), || None);
         self.briefs.resize(self.plans.len(), None);
-        (self.briefs[id], self.plans[id]) = (Brief::of(&plan), Some(Box::new(plan)));
+        self.briefs[id] = Brief::of(&plan);
+        self.plans[id] = Some(Box::new(plan));
     }
 }
 
@@ -162,13 +165,15 @@ impl Plan {
         let set = |registers: &[Register]| -> Set {
             registers.iter().filter_map(|&register| numbering.id(register)).filter(|_| !is_indexed).collect()
         };
-        let (reads, writes) = (set(&effects.reads), set(&effects.writes));
+        let reads = set(&effects.reads);
+        let writes = set(&effects.writes);
         let uses = (0..16).map(|word| Use { word, reads: reads.word(word), writes: writes.word(word) });
         // EXEC alone is never undefined, and hardly ever loaded.
         let matters = |part: &Use| part.writes != 0 || part.reads & !(u64::from(part.word == 1) * (3 << 62)) != 0;
 
         let mut tickets = inst.tickets().map(|ticket| (ticket, ticket.counter.limit(inst.target()) as u8));
-        let (tickets, mut waits) = ([tickets.next(), tickets.next()], [None; _]);
+        let tickets = [tickets.next(), tickets.next()];
+        let mut waits = [None; _];
         inst.waits().for_each(|(counter, count)| waits[counter as usize] = Some(count as u8));
         let event = match opcode.class() {
             Class::Barrier(Barrier::Whole) => Event::Barrier,

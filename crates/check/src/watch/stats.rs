@@ -85,8 +85,10 @@ fn is_control(inst: &Inst) -> bool {
 
 impl Counts {
     pub fn new(dispatch: &Dispatch) -> Self {
-        let (kernel, items) = (&dispatch.kernel, dispatch.items());
-        let (target, lanes) = (kernel.target(), kernel.descriptor().wave_size(kernel.target()).lanes());
+        let kernel = &dispatch.kernel;
+        let items = dispatch.items();
+        let target = kernel.target();
+        let lanes = kernel.descriptor().wave_size(kernel.target()).lanes();
         let resources = Resources {
             lanes,
             vgprs: kernel.descriptor().vgpr_count(target),
@@ -125,10 +127,13 @@ impl Counts {
         let together = (self.banks / dwords).max(1);
         for first in (0..64).step_by(together) {
             let lanes = access.lanes >> first & u64::MAX >> (64 - together);
-            let (mut wanted, mut count, mut depths) = ([0; 64], 0, [0u64; 64]);
+            let mut wanted = [0; 64];
+            let mut count = 0;
+            let mut depths = [0u64; 64];
             for dword in lanes_of(lanes).map(|lane| access.address(first + lane) as usize / 4) {
                 if !wanted[..count].contains(&dword) {
-                    (wanted[count], count) = (dword, count + 1);
+                    wanted[count] = dword;
+                    count += 1;
                     (0..access.size.div_ceil(4) as usize).for_each(|part| depths[(dword + part) % self.banks] += 1);
                 }
             }
@@ -139,12 +144,14 @@ impl Counts {
     }
 
     pub fn summarise(self, table: &Table, scene: &dyn Scene, shadow_bytes: u64, touched_bytes: u64) -> KernelStats {
-        let (kernel, resources) = (scene.kernel(), self.resources);
+        let kernel = scene.kernel();
+        let resources = self.resources;
         let mut stats =
             KernelStats { kernel, launches: 1, resources, shadow_bytes, touched_bytes, ..Default::default() };
         let mut lines: BTreeMap<(String, u32), Counters> = BTreeMap::new();
-        for (site, mut counters) in (0..).zip(self.sites).filter(|site| site.1.instructions > 0) {
-            let (plan, lanes) = (&table[site], std::mem::take(&mut counters.active_lanes));
+        for (site, mut counters) in (0..).zip(self.sites).filter(|(_, counters)| counters.instructions > 0) {
+            let plan = &table[site];
+            let lanes = std::mem::take(&mut counters.active_lanes);
             let flops = matrix_flops(&plan.inst);
             let of_its_unit = match plan.inst.opcode().unit() {
                 Unit::Scalar if is_control(&plan.inst) => &mut counters.control,
@@ -225,8 +232,8 @@ impl Stats {
 
 impl fmt::Display for KernelStats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (counters, Resources { lanes, vgprs, lds_bytes, scratch_bytes, waves_per_unit, most_waves_per_unit }) =
-            (&self.total, self.resources);
+        let counters = &self.total;
+        let Resources { lanes, vgprs, lds_bytes, scratch_bytes, waves_per_unit, most_waves_per_unit } = self.resources;
         let Counters { instructions, scalar, vector, matrix, lds, memory, control, .. } = counters;
         writeln!(
             f,
@@ -277,10 +284,8 @@ impl fmt::Display for KernelStats {
             )?;
         }
         lines.into_iter().take(LINES_SHOWN).try_for_each(|LineStats { source, counters }| {
-            let (global, lds) = (
-                counters.global_bytes_read + counters.global_bytes_written,
-                counters.lds_bytes_read + counters.lds_bytes_written,
-            );
+            let global = counters.global_bytes_read + counters.global_bytes_written;
+            let lds = counters.lds_bytes_read + counters.lds_bytes_written;
             let columns = [
                 counters.instructions,
                 counters.matrix_flops,

@@ -52,7 +52,8 @@ impl InFlight {
         }
         self.issued = self.issued.saturating_add(1);
         for &(ticket, limit) in plan.tickets.iter().flatten() {
-            let (counter, is_scalar) = (ticket.counter as usize, plan.is_scalar);
+            let counter = ticket.counter as usize;
+            let is_scalar = plan.is_scalar;
             let lanes = if is_scalar { u64::MAX } else { exec };
             let operation = Operation { site: plan.id, time: self.issued, lanes, dst: plan.dst.clone(), is_scalar };
             let queue = &mut self.queues[counter];
@@ -124,10 +125,11 @@ impl InFlight {
             let mut sources = plan.inst.operands().filter(|operand| operand.0 != Role::Dst);
             plan.tickets[0].is_none()
                 || !plan.dst.contains(&id)
-                || sources.any(|it| plan.numbering.range(it.1).contains(&id))
+                || sources.any(|(_, source)| plan.numbering.range(source).contains(&id))
         };
         for (counter, queue) in Counter::ALL.into_iter().zip(&self.queues) {
-            for operation in queue.in_order.iter().chain(&queue.loose).filter(|it| it.lanes & lanes != 0) {
+            for operation in queue.in_order.iter().chain(&queue.loose).filter(|operation| operation.lanes & lanes != 0)
+            {
                 let earlier = &table[operation.site];
                 let read = operation.dst.clone().find(|&id| touches(id, |part| part.reads) && is_source(id));
                 let written = operation.dst.clone().find(|&id| touches(id, |part| part.writes));

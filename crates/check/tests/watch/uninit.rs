@@ -85,6 +85,29 @@ fn lanes_are_followed_one_by_one() {
 }
 
 #[test]
+fn defined_bits_can_decide_a_result() {
+    let low_byte = "s_lshl_b32 s4, s20, 8";
+    assert_pairs(
+        UNINIT,
+        &[
+            (&format!("{low_byte}; s_cmpk_eq_u32 s4, ?; s_cselect_b32 s4, 1, 2; v_mov_b32 v2, s4"), "1", "0x100"),
+            ("v_mov_b32 v2, 0; v_cmpx_eq_u32 vcc, v20, v20; v_mov_b32 v2, ?", "0", "v20"),
+        ],
+    );
+}
+
+#[test]
+fn rdna_selects_and_fills_halves() {
+    assert_pairs(
+        Launch { target: Target::Gfx1201, ..UNINIT },
+        &[
+            ("v_mov_b16 v3.l, 0; v_alignbit_b32 v2, v0, v0, v3.?", "l", "h"),
+            ("v_s_exp_f16 s20, ?; v_mov_b32 v2, s20", "0", "s21"),
+        ],
+    );
+}
+
+#[test]
 fn a_swap_of_registers_stays_in_its_lane() {
     let text = "s_mov_b64 exec, 15; v_mov_b32 v3, 0; s_mov_b64 exec, -1; v_swap_b32 v2, v3; s_mov_b64 exec, ?";
     assert_pairs(UNINIT, &[(text, "15", "31")]);

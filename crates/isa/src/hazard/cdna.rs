@@ -124,7 +124,8 @@ const MATRIX: &[Row] = &[
 /// change what another part of it reads. Any other instruction ends the run.
 fn clause_rules(names: [&'static str; 4], unit: u64) -> [Rule; 4] {
     let others = (SALU | VALU | LDS | SMEM | VMEM) & !unit;
-    let (member, load) = (any(unit), any(unit).using(RESULT, SCALAR | VECTOR));
+    let member = any(unit);
+    let load = any(unit).using(RESULT, SCALAR | VECTOR);
     let overwriter = any(OVERWRITES_SOURCE).except(others);
     let sides = [
         (any(RETURNS).except(others).using(SOURCE, SCALAR | VECTOR), Overlap, load),

@@ -78,7 +78,7 @@ impl Cure {
                 .expect("a target has the cures of its hazards")
         };
         let scalar = |opcode, immediate| build(opcode, Encoding::Scalar, &[], &[(Field::Simm16, immediate)]);
-        let missing = |wanted| cures.iter().filter(|cure| cure.0 == wanted).map(|cure| cure.1).max();
+        let missing = |wanted| cures.iter().filter(|&&(cure, _)| cure == wanted).map(|&(_, count)| count).max();
         let mut insts = Vec::new();
         if missing(Self::VectorMove).is_some() {
             // Every wave has v0, and moving it onto itself changes nothing; but a load may own it.

@@ -217,7 +217,8 @@ impl Profile {
         if profile.is(kind::VALU) && inst.target().info().has_true16 {
             profile.add_halves(inst);
         }
-        let is_source = |result: RegisterRange| profile.registers(usage::SOURCE, !0).any(|it| it.overlaps(result));
+        let is_source =
+            |result: RegisterRange| profile.registers(usage::SOURCE, !0).any(|source| source.overlaps(result));
         let result = profile.registers(usage::RESULT, !0).next().filter(|_| profile.is(kind::SMEM | kind::VMEM));
         profile.kinds |= result.map_or(0, |result| kind::RETURNS | when(is_source(result), kind::OVERWRITES_SOURCE));
         profile
@@ -238,24 +239,31 @@ impl Profile {
     /// Its registers that have any of these [`usage`]s and lie in any of these [`file`](mod@file)s.
     #[inline]
     pub fn registers(&self, usage: u16, files: u8) -> impl Iterator<Item = RegisterRange> + use<'_> {
-        self.uses.iter().filter(move |it| it.usage & usage != 0 && it.file & files != 0).map(|it| it.registers)
+        self.uses
+            .iter()
+            .filter(move |used| used.usage & usage != 0 && used.file & files != 0)
+            .map(|used| used.registers)
     }
 
     /// Whether it touches `registers` only by naming halves of them, and takes the value of none of these `halves`.
     #[inline]
     pub fn ignores_halves(&self, registers: RegisterRange, halves: u8) -> bool {
-        let ignored = self.halves_read.iter().filter(|it| registers.contains(it.0) && it.1 & halves == 0).count();
-        let read = || self.registers(usage::READ, file::VECTOR).map(|it| it.intersection(registers).len());
+        let ignored = self
+            .halves_read
+            .iter()
+            .filter(|&&(register, read)| registers.contains(register) && read & halves == 0)
+            .count();
+        let read = || self.registers(usage::READ, file::VECTOR).map(|read| read.intersection(registers).len());
         ignored > 0 && read().sum::<usize>() <= ignored
     }
 
     /// A bit for each scalar register whose earlier read as a mask no longer matters after it.
     pub fn renewed_scalars(&self) -> u128 {
         // When LLVM reloads a spilled VCC, it takes the first of the two lane reads to renew both halves.
-        let whole = |it: RegisterRange| {
-            if it.file() == file::VCC && self.is(kind::READ_LANE) { RegisterRange::VCC } else { it }
+        let whole = |registers: RegisterRange| {
+            if registers.file() == file::VCC && self.is(kind::READ_LANE) { RegisterRange::VCC } else { registers }
         };
-        self.registers(usage::WRITE, file::SCALAR).fold(0, |bits, it| bits | whole(it).scalar_bits())
+        self.registers(usage::WRITE, file::SCALAR).fold(0, |bits, written| bits | whole(written).scalar_bits())
     }
 
     /// The vector operands whose values it takes.
@@ -279,10 +287,10 @@ impl Profile {
     pub fn widen_indexed(&mut self, vectors_are_indexed: bool) {
         let is_in_mode = vectors_are_indexed && self.is(kind::VALU);
         let indexed_file = if self.is(kind::VALU) { file::VECTOR } else { file::SGPR };
-        for it in self.uses.iter_mut().filter(|it| it.file == indexed_file) {
-            let is_written = it.usage & (usage::WRITE | usage::RESULT) != 0;
+        for indexed in self.uses.iter_mut().filter(|used| used.file == indexed_file) {
+            let is_written = indexed.usage & (usage::WRITE | usage::RESULT) != 0;
             if is_in_mode || if is_written { self.writes_indexed } else { self.reads_indexed } {
-                it.registers = it.registers.and_above();
+                indexed.registers = indexed.registers.and_above();
             }
         }
     }
@@ -320,11 +328,15 @@ impl Profile {
 
     fn add_halves(&mut self, inst: &Inst) {
         let halves = |role| inst.half(role).map_or(BOTH_HALVES, |is_high| 1 << u8::from(is_high));
-        let registers = || inst.operands().filter_map(|(role, it)| Some((role, RegisterRange::of_operand(it)?)));
+        let registers =
+            || inst.operands().filter_map(|(role, operand)| Some((role, RegisterRange::of_operand(operand)?)));
         let reads_result = self.takes_result();
         self.halves_written = if self.opcode.verb() == Some(Verb::Swap) { BOTH_HALVES } else { halves(Role::Dst) };
-        for (_, register) in registers().filter(|it| it.1.file() == file::VECTOR && halves(it.0) != BOTH_HALVES) {
-            let sources = registers().filter(|it| it.1.overlaps(register) && (it.0 != Role::Dst || reads_result));
+        for (_, register) in
+            registers().filter(|&(role, register)| register.file() == file::VECTOR && halves(role) != BOTH_HALVES)
+        {
+            let sources =
+                registers().filter(|&(role, other)| other.overlaps(register) && (role != Role::Dst || reads_result));
             self.halves_read.push((register, sources.fold(0, |read, (role, _)| read | halves(role))));
         }
         self.halves_read.sort_unstable();
@@ -351,7 +363,9 @@ impl Profile {
     fn add_hardware_register(&mut self, inst: &Inst) {
         if self.is(kind::SETREG | kind::GETREG) {
             let bits = inst.field(Field::Simm16).unwrap_or(0);
-            let (number, first_bit, extent) = (bits as u16 & 63, bits >> 6 & 31, bits >> 11 & 31);
+            let number = bits as u16 & 63;
+            let first_bit = bits >> 6 & 31;
+            let extent = bits >> 11 & 31;
             self.add(RegisterRange::hardware(number), if self.is(kind::SETREG) { usage::WRITE } else { usage::READ });
             if self.is(kind::SETREG) && number == MODE && (first_bit..=first_bit + extent).contains(&VSKIP_BIT) {
                 self.kinds |= kind::SETREG_VSKIP;

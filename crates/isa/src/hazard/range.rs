@@ -133,7 +133,7 @@ impl RegisterRange {
         const WIDEST: u16 = 16;
         let first = other.start.saturating_sub(WIDEST);
         (self.start.max(first)..self.end.min(other.end + WIDEST).min(first + 64))
-            .fold(0, |bits, it| bits | 1 << (it - first))
+            .fold(0, |bits, number| bits | 1 << (number - first))
     }
 
     /// It and all that an index could reach from it.
@@ -222,9 +222,11 @@ mod tests {
             RegisterRange::new(start, random.u16(1..=longest).min(HARDWARE + 64 - start))
         };
         for _ in 0..2000 {
-            let (held, asked, mut set) = ([range(4), range(200)], range(70), RegisterBits::default());
+            let held = [range(4), range(200)];
+            let asked = range(70);
+            let mut set = RegisterBits::default();
             held.into_iter().for_each(|range| set.add(range));
-            assert_eq!(set.overlaps(asked), held.iter().any(|it| it.overlaps(asked)), "{held:?} and {asked:?}");
+            assert_eq!(set.overlaps(asked), held.iter().any(|range| range.overlaps(asked)), "{held:?} and {asked:?}");
         }
     }
 }

@@ -2,11 +2,19 @@
 
 /// A field of up to three pieces, least significant first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Bits([(u8, u8); 3]);
+pub struct Bits([Piece; 3]);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Piece {
+    low: u8,
+    width: u8,
+}
+
+const UNUSED: Piece = Piece { low: 0, width: 0 };
 
 /// The bits from `low` to `high`, both included.
 pub const fn bits(low: u8, high: u8) -> Bits {
-    Bits([(low, high - low + 1), (0, 0), (0, 0)])
+    Bits([Piece { low, width: high - low + 1 }, UNUSED, UNUSED])
 }
 
 /// One bit.
@@ -16,17 +24,17 @@ pub const fn bit(at: u8) -> Bits {
 
 impl Bits {
     /// A field with no bits: it reads as zero, and writing it does nothing.
-    pub const NONE: Self = Self([(0, 0); 3]);
+    pub const NONE: Self = Self([UNUSED; 3]);
 
     /// This field with `upper` as its next more significant piece.
     pub const fn then(mut self, upper: Self) -> Self {
-        self.0[if self.0[1].1 == 0 { 1 } else { 2 }] = upper.0[0];
+        self.0[if self.0[1].width == 0 { 1 } else { 2 }] = upper.0[0];
         self
     }
 
     /// The number of bits.
     pub const fn width(self) -> u32 {
-        (self.0[0].1 + self.0[1].1 + self.0[2].1) as u32
+        (self.0[0].width + self.0[1].width + self.0[2].width) as u32
     }
 
     /// The field's place in an instruction.
@@ -37,19 +45,20 @@ impl Bits {
     /// The field's value in `word`.
     #[inline]
     pub fn get(self, word: u128) -> u32 {
-        let piece = |(low, width): (u8, u8)| ((word >> (low & 127)) as u64 & ((1 << width) - 1)) as u32;
+        let piece = |Piece { low, width }| ((word >> (low & 127)) as u64 & ((1 << width) - 1)) as u32;
         let [first, second, third] = self.0;
-        if second.1 == 0 {
+        if second.width == 0 {
             return piece(first);
         }
-        piece(first) | piece(second) << first.1 | piece(third) << (first.1 + second.1)
+        piece(first) | piece(second) << first.width | piece(third) << (first.width + second.width)
     }
 
     /// `word` with the low bits of `value` in the field.
     pub const fn put(self, mut word: u128, value: u32) -> u128 {
-        let (mut value, mut index) = (value as u128, 0);
+        let mut value = value as u128;
+        let mut index = 0;
         while index < 3 {
-            let (low, width) = self.0[index];
+            let Piece { low, width } = self.0[index];
             let mask = (1 << width) - 1;
             word = word & !(mask << low) | (value & mask) << low;
             value >>= width;

@@ -242,7 +242,8 @@ pub mod rdna {
 
     const fn join<const N: usize>(first: &[Modifier], second: &[Modifier]) -> [Modifier; N] {
         assert!(N == first.len() + second.len());
-        let (mut all, mut index) = ([CLAMP; N], 0);
+        let mut all = [CLAMP; N];
+        let mut index = 0;
         while index < N {
             all[index] = if index < first.len() { first[index] } else { second[index - first.len()] };
             index += 1;

@@ -135,7 +135,8 @@ pub(super) fn write(out: &mut impl Write, spec: &OperandSpec, value: Value) -> f
 /// Reads a number: as an inline constant if there is one for it, and otherwise as a literal.
 pub(super) fn read(spec: &OperandSpec, text: &str) -> Option<Result<Value, &'static str>> {
     let forced = arguments(text, "lit");
-    let (class, text) = (Class::of(spec), forced.unwrap_or(text));
+    let class = Class::of(spec);
+    let text = forced.unwrap_or(text);
     let may_inline = forced.is_none() && spec.slot.coding != Coding::Literal;
     let inline = |bits| class.inline(bits).filter(|_| may_inline);
     let value = if let Some(number) = integer(text) {

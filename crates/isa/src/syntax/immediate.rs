@@ -84,7 +84,7 @@ pub fn wait_counts(target: Target, simm16: i32) -> impl Iterator<Item = (&'stati
 
 /// A counter at its greatest value waits for nothing.
 fn waiting(counters: &[Counter], value: i32) -> impl Iterator<Item = &Counter> {
-    counters.iter().filter(move |counter| get(counter.1, value) != most(counter.1))
+    counters.iter().filter(move |&&(_, field)| get(field, value) != most(field))
 }
 
 fn write_counters(out: &mut impl Write, counters: &[Counter], value: i32) -> fmt::Result {
@@ -109,9 +109,9 @@ fn calls(text: &str) -> impl Iterator<Item = Option<(&str, &str)>> {
 }
 
 fn read_counters(counters: &[Counter], text: &str) -> Option<i32> {
-    calls(text).try_fold(union(counters.iter().map(|counter| counter.1)), |value, call| {
+    calls(text).try_fold(union(counters.iter().map(|&(_, field)| field)), |value, call| {
         let (name, count) = call?;
-        let field = counters.iter().find(|counter| counter.0 == name)?.1;
+        let &(_, field) = counters.iter().find(|&&(known, _)| known == name)?;
         Some(field.put(value as u128, at_most(count, most(field))? as u32) as i32)
     })
 }
@@ -127,7 +127,7 @@ impl Immediate {
             Self::Branch | Self::Optional => write_decimal(out, value),
             Self::Small if value <= 64 => write_decimal(out, value),
             Self::WaitCounts => write_counters(out, wait_counters(target), value),
-            Self::Dependencies if value & !union(DEPENDENCIES.map(|counter| counter.1)) == 0 => {
+            Self::Dependencies if value & !union(DEPENDENCIES.map(|(_, field)| field)) == 0 => {
                 write_counters(out, &DEPENDENCIES, value)
             }
             Self::HardwareRegister => {
@@ -149,7 +149,7 @@ impl Immediate {
             }
             Self::Delay => {
                 let mut separator = "";
-                for (name, field, names) in DELAYS.into_iter().filter(|delay| get(delay.1, value) != 0) {
+                for (name, field, names) in DELAYS.into_iter().filter(|&(_, field, _)| get(field, value) != 0) {
                     let argument = names.get(get(field, value) as usize).unwrap_or(&"?");
                     [separator, name, "(", argument, ")"].into_iter().try_for_each(|part| out.write_str(part))?;
                     separator = " | ";
@@ -163,7 +163,7 @@ impl Immediate {
             Self::Version if value & 0x1f00 == 0 => {
                 let number = value & 0xff;
                 let mut text = symbol_name(VERSIONS, number).map_or_else(|| number.to_string(), str::to_owned);
-                for (_, flag) in VERSION_FLAGS.iter().filter(|flag| value & i32::from(flag.0) != 0) {
+                for (_, flag) in VERSION_FLAGS.iter().filter(|&&(bit, _)| value & i32::from(bit) != 0) {
                     text = if text.contains('|') { format!("({text})|{flag}") } else { format!("{text}|{flag}") };
                 }
                 out.write_str(&text)

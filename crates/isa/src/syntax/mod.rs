@@ -16,7 +16,8 @@ pub use reader::LineReader;
 
 /// Writes a number without the formatting machinery, which would be most of a disassembler's time.
 fn write_digits<const RADIX: u64>(out: &mut impl Write, mut value: u64) -> fmt::Result {
-    let (mut digits, mut start) = ([0; 20], 20);
+    let mut digits = [0; 20];
+    let mut start = 20;
     while start == 20 || value != 0 {
         start -= 1;
         digits[start] = b"0123456789abcdef"[(value % RADIX) as usize];
@@ -77,15 +78,15 @@ fn write_list(out: &mut impl Write, entries: impl Iterator<Item = i32>) -> fmt::
 }
 
 fn symbol_name(symbols: &[(u16, &'static str)], number: i32) -> Option<&'static str> {
-    symbols.iter().find(|symbol| i32::from(symbol.0) == number).map(|symbol| symbol.1)
+    symbols.iter().find(|&&(known, _)| i32::from(known) == number).map(|&(_, name)| name)
 }
 
 /// The number of the symbol that is `name`, spaces aside.
 fn symbol_number(symbols: &[(u16, &str)], name: &str) -> Option<i32> {
     let letters = |text| str::chars(text).filter(|letter| !letter.is_whitespace());
-    symbols.iter().find(|symbol| letters(symbol.1).eq(letters(name))).map(|symbol| symbol.0.into())
+    symbols.iter().find(|&&(_, known)| letters(known).eq(letters(name))).map(|&(number, _)| number.into())
 }
 
 fn position(names: &[&str], name: &str) -> Option<i32> {
-    names.iter().position(|&it| it == name.trim()).map(|index| index as i32)
+    names.iter().position(|&known| known == name.trim()).map(|index| index as i32)
 }

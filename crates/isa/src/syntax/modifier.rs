@@ -132,13 +132,13 @@ impl Modifier {
             Syntax::Omod => position(&OMODS, token).or((token == "div:1").then_some(0)),
             Syntax::DppCtrl => permute::read_control(target.info().family, keyword, argument),
             Syntax::List | Syntax::ListOfOnes | Syntax::ListWithResult => {
-                let (list, count) =
-                    packed_list(argument?, 1).filter(|list| list.0 >> entries == 0 || list.1 <= entries.into())?;
+                let (list, count) = packed_list(argument?, 1)
+                    .filter(|&(list, count)| list >> entries == 0 || count <= entries.into())?;
                 let given =
                     (0..entries.min(count as u8)).map(|index| (list >> index & 1) << self.list_bit(index, entries));
                 Some(given.sum())
             }
-            Syntax::Dpp8 => packed_list(argument?, 3).filter(|list| list.1 == 8).map(|list| list.0),
+            Syntax::Dpp8 => packed_list(argument?, 3).filter(|&(_, count)| count == 8).map(|(list, _)| list),
             Syntax::Select => position(&SELECTS, argument?),
             Syntax::Unused => position(&UNUSED, argument?),
             Syntax::Scope => position(&SCOPES, argument?),

@@ -48,7 +48,8 @@ pub fn assemble_line(target: Target, wave: WaveSize, text: &str) -> Result<Inst,
 
 /// Splits at commas and spaces that are not inside brackets.
 fn tokens(text: &str) -> Vec<&str> {
-    let (mut depth, mut in_bars) = (0, false);
+    let mut depth = 0;
+    let mut in_bars = false;
     let parts = text.split(|letter: char| {
         match letter {
             '(' | '[' => depth += 1,
@@ -96,7 +97,9 @@ fn register(text: &str) -> Option<(Value, Option<u8>, Option<bool>)> {
 fn operand(inst: &Inst, spec: &OperandSpec, text: &str) -> Result<Operand, &'static str> {
     let strip = |text, inner: Option<_>| (inner.unwrap_or(text), inner.is_some());
     let (text, sext) = strip(text, arguments(text, "sext"));
-    let negated = text.strip_prefix('-').filter(|rest| !rest.starts_with(|it: char| it.is_ascii_digit() || it == '.'));
+    let negated = text
+        .strip_prefix('-')
+        .filter(|rest| !rest.starts_with(|letter: char| letter.is_ascii_digit() || letter == '.'));
     let (text, neg) = strip(text, negated.or_else(|| arguments(text, "neg")));
     let between_bars = text.strip_prefix('|').and_then(|text| text.strip_suffix('|')).map(str::trim);
     let (text, abs) = strip(text, between_bars.or_else(|| arguments(text, "abs")));
@@ -188,7 +191,8 @@ impl Parser<'_> {
 
     /// Takes the modifiers out of `tokens`.
     fn modifiers(&self, row: &Row, text: &str, tokens: &mut Vec<&str>) -> Result<Vec<(Field, i32)>, ParseError> {
-        let (name, specs) = (row.name(), row.shape().modifiers);
+        let name = row.name();
+        let specs = row.shape().modifiers;
         let spec_of = |token: &str| specs.iter().find(|spec| spec.modifier.answers_to(self.target, token));
         let has_keyword = |token: &str| token.split_once(':').is_some_and(|(keyword, _)| !keyword.contains('['));
         let first = tokens.iter().position(|token| has_keyword(token) || spec_of(token).is_some());
@@ -217,12 +221,16 @@ impl Parser<'_> {
             shape.format.encoding == Encoding::Scalar && shape.operands.is_empty() && !rest.is_empty();
         let mut tokens = if is_one_immediate { vec![rest] } else { tokens(rest) };
         let mut fields = self.modifiers(row, text, &mut tokens)?;
-        let blank =
-            |fields: &[_]| Inst::with_fields(self.target, self.wave, row, fields).map_err(|it| self.error(text, 3, it));
+        let blank = |fields: &[_]| {
+            Inst::with_fields(self.target, self.wave, row, fields).map_err(|error| self.error(text, 3, error))
+        };
         let inst = blank(&fields)?;
 
         let positions = positions(&inst);
-        let needed = positions.iter().filter(|it| !matches!(it, Position::Immediate(_, Immediate::Optional))).count();
+        let needed = positions
+            .iter()
+            .filter(|position| !matches!(position, Position::Immediate(_, Immediate::Optional)))
+            .count();
         if let Some(extra) = tokens.get(positions.len()) {
             return Err(self.error(extra, 2, format_args!("{} takes {needed} operands, and not {extra}", row.name())));
         } else if tokens.len() < needed {
@@ -232,7 +240,8 @@ impl Parser<'_> {
                 format_args!("{} needs {needed} operands, not {}", row.name(), tokens.len()),
             ));
         }
-        let (mut operands, mut places) = (Vec::new(), Vec::new());
+        let mut operands = Vec::new();
+        let mut places = Vec::new();
         for (position, &token) in positions.iter().zip(&tokens) {
             let invalid = |problem: &str| self.error(token, 3, format_args!("{problem}: {token}"));
             match *position {

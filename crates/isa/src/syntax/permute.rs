@@ -43,7 +43,7 @@ pub(super) fn is_control(family: Family, code: i32) -> bool {
 }
 
 pub(super) fn is_control_keyword(family: Family, keyword: &str) -> bool {
-    keyword == "quad_perm" || controls(family).any(|control| control.0 == keyword)
+    keyword == "quad_perm" || controls(family).any(|(name, ..)| name == keyword)
 }
 
 pub(super) fn write_control(out: &mut impl Write, family: Family, code: i32) -> fmt::Result {
@@ -57,10 +57,12 @@ pub(super) fn write_control(out: &mut impl Write, family: Family, code: i32) -> 
 
 pub(super) fn read_control(family: Family, keyword: &str, argument: Option<&str>) -> Option<i32> {
     if keyword == "quad_perm" {
-        return packed_list(argument?, 2).filter(|list| list.1 == 4).map(|list| list.0);
+        return packed_list(argument?, 2).filter(|&(_, count)| count == 4).map(|(list, _)| list);
     }
-    controls(family).filter(|control| control.0 == keyword).find_map(|(_, first, range)| match (range, argument) {
-        (Some((least, most)), Some(text)) => at_most(text, most).filter(|&it| it >= least).map(|it| first + it - least),
+    controls(family).filter(|&(name, ..)| name == keyword).find_map(|(_, first, range)| match (range, argument) {
+        (Some((least, most)), Some(text)) => {
+            at_most(text, most).filter(|&number| number >= least).map(|number| first + number - least)
+        }
         (None, None) => Some(first),
         _ => None,
     })
@@ -94,7 +96,8 @@ pub(super) fn write_swizzle(out: &mut impl Write, pattern: i32) -> fmt::Result {
             write!(out, "swizzle(BROADCAST,{group},{or})")
         }
         _ => {
-            let (from_zero, from_one) = (or ^ xor, (and | or) ^ xor);
+            let from_zero = or ^ xor;
+            let from_one = (and | or) ^ xor;
             let letter = |bit: i32| ['0', 'p', 'i', '1'][((from_zero >> bit & 1) * 2 + (from_one >> bit & 1)) as usize];
             write!(out, "swizzle(BITMASK_PERM,\"{}\")", (0..5).rev().map(letter).collect::<String>())
         }

@@ -56,7 +56,8 @@ impl Inst {
     }
 
     fn write_modifier(&self, out: &mut impl Write, spec: &ModifierSpec, separator: &mut &str) -> fmt::Result {
-        let (modifier, value) = (spec.modifier, self.value(spec));
+        let modifier = spec.modifier;
+        let value = self.value(spec);
         if !modifier.is_written(value, spec.entries) {
             return Ok(());
         }

@@ -90,7 +90,7 @@ impl LineReader {
         if known.is_none() && self.patterns.len() < MOST_PATTERNS {
             let places = self
                 .places(&inst, line)
-                .filter(|places| self.fill(inst, places, line).is_some_and(|it| it.word == inst.word));
+                .filter(|places| self.fill(inst, places, line).is_some_and(|filled| filled.word == inst.word));
             self.patterns.insert(self.pattern.clone(), places.map(|places| (inst, places)));
         }
         Ok(inst)
@@ -98,7 +98,10 @@ impl LineReader {
 
     /// Sets the pattern and the blanks. Bytes that are not ASCII mark the blanks in the pattern.
     fn scan(&mut self, target: Target, wave: WaveSize, line: &str) {
-        let (bytes, mut at, mut commas, mut keyword) = (line.as_bytes(), 0, 0, 0..0);
+        let bytes = line.as_bytes();
+        let mut at = 0;
+        let mut commas = 0;
+        let mut keyword = 0..0;
         self.pattern.clear();
         self.blanks.clear();
         self.pattern.extend([target as u8, wave as u8]);
@@ -123,7 +126,8 @@ impl LineReader {
                 });
                 self.pattern.extend(if blank.is_some() { &[0x80] } else { &bytes[word.clone()] });
                 self.blanks.extend(blank);
-                (at, keyword) = (word.end, word);
+                at = word.end;
+                keyword = word;
             }
         }
     }
@@ -131,8 +135,9 @@ impl LineReader {
     /// Where the blanks of `line` are in `inst`, if each can change without changing anything else.
     fn places(&self, inst: &Inst, line: &str) -> Option<Vec<Place>> {
         let roles: Vec<_> = inst.dual().is_none().then(|| inst.written_roles().collect())?;
-        let literals = inst.operands().filter(|it| matches!(it.1.value, Value::Literal(_))).count();
-        let (mut last, mut places) = (None, Vec::new());
+        let literals = inst.operands().filter(|(_, operand)| matches!(operand.value, Value::Literal(_))).count();
+        let mut last = None;
+        let mut places = Vec::new();
         for blank in &self.blanks {
             places.push(match *blank {
                 Blank::Registers(position, _) | Blank::Literal(position, ..) => {
@@ -146,9 +151,9 @@ impl LineReader {
                         !spec.allows(allow::HALF) && !matches!(spec.slot.coding, Coding::Gfx9ScalarOffset { .. });
                     (is_it && is_plain && last.replace(position) != Some(position)).then_some(Place::Operand(spec))?
                 }
-                Blank::Offset(start, end, _) if inst.encoding() != Encoding::ScalarMemory => {
-                    Place::Modifier(inst.shape().modifiers.iter().find(|it| it.modifier.keyword == &line[start..end])?)
-                }
+                Blank::Offset(start, end, _) if inst.encoding() != Encoding::ScalarMemory => Place::Modifier(
+                    inst.shape().modifiers.iter().find(|placed| placed.modifier.keyword == &line[start..end])?,
+                ),
                 Blank::Offset(..) => return None,
             });
         }

@@ -30,16 +30,18 @@ impl Built {
         args: &[(Role, Arg)],
         fields: &[(Field, i32)],
     ) -> Result<Op> {
-        let (head, operands) = ((model.inst().target(), encoding), || args.iter().map(|it| (it.0, it.1.operand)));
+        let head = (model.inst().target(), encoding);
+        let operands = || args.iter().map(|&(role, arg)| (role, arg.operand));
         let hash = operands()
-            .fold(FxBuildHasher.hash_one((head, opcode, fields)), |hash, it| FxBuildHasher.hash_one((hash, it)));
-        let is_it = |it: &&Entry| {
-            (it.head, it.op.opcode(), &it.fields[..]) == (head, opcode, fields)
-                && operands().eq(it.operands.iter().copied())
+            .fold(FxBuildHasher.hash_one((head, opcode, fields)), |hash, part| FxBuildHasher.hash_one((hash, part)));
+        let is_it = |entry: &&Entry| {
+            (entry.head, entry.op.opcode(), &entry.fields[..]) == (head, opcode, fields)
+                && operands().eq(entry.operands.iter().copied())
         };
         if let Some(entry) = self.0.get(&hash).filter(is_it) {
             let mut op = entry.op.clone();
-            (op.origin, op.line) = (model.origin, model.line);
+            op.origin = model.origin;
+            op.line = model.line;
             args.iter().for_each(|&(role, arg)| op.set_virtual(role, arg.unit.unwrap_or(Unit(0))));
             return Ok(op);
         }

@@ -100,14 +100,17 @@ impl<'a> Emitter<'a> {
     /// Starts the replacement of `op`.
     pub fn begin(&mut self, op: &Op, mode: Mode) {
         for model in [&mut self.guest_model, &mut self.host_model] {
-            (model.origin, model.line) = (op.origin, op.line);
+            model.origin = op.origin;
+            model.line = op.line;
         }
         if !self.virtuals.list.is_empty() {
             self.virtuals = Virtuals::default();
         }
         self.items.clear();
         self.known.clear();
-        (self.mode, self.refusal, self.forbids_spills) = (mode, None, false);
+        self.mode = mode;
+        self.refusal = None;
+        self.forbids_spills = false;
     }
 
     /// How many labels have been made for the function.
@@ -231,8 +234,8 @@ impl<'a> Emitter<'a> {
         let count = results.len() + sources.len();
         let given = results.iter().copied().chain(SOURCES.into_iter().zip(sources.iter().copied()));
         args.iter_mut().zip(given).for_each(|(slot, arg)| *slot = arg);
-        let (args, has) =
-            (&mut args[..count], |wanted| encodings(VOCABULARY, WaveSize::Wave64, opcode).any(|it| it == wanted));
+        let args = &mut args[..count];
+        let has = |wanted| encodings(VOCABULARY, WaveSize::Wave64, opcode).any(|encoding| encoding == wanted);
         if opcode.unit().is_scalar() {
             if let [(_, first), (_, second)] = &mut args[results.len()..]
                 && matches!((first.operand.value, second.operand.value), (Value::Literal(_), Value::Literal(_)))
@@ -330,7 +333,8 @@ impl<'a> Emitter<'a> {
     /// Ends the launch so that any runtime notices. A trap alone falls through where there is no handler.
     pub fn fail_visibly(&mut self) {
         self.emit(Opcode::STrap, None, &[], &[(Field::Simm16, 2)]);
-        let (null, unread) = (self.mask(Opcode::SMovB64, &[wide(0, 2)]), self.sgprs(1));
+        let null = self.mask(Opcode::SMovB64, &[wide(0, 2)]);
+        let unread = self.sgprs(1);
         self.emit(Opcode::SLoadB32, None, &[(Role::Dst, unread), (Role::Base, null)], &[]);
         self.wait([(Counter::Scalar, 0)]);
         self.emit(Opcode::SEndpgm, None, &[], &[]);
@@ -340,7 +344,8 @@ impl<'a> Emitter<'a> {
     pub fn scratch(&mut self, is_load: bool, registers: Arg, offset: u32) {
         const MOST: u32 = 4095;
         for first in (0..width(registers)).step_by(4) {
-            let (part, offset) = (registers.part(first, (width(registers) - first).min(4)), offset + 4 * first);
+            let part = registers.part(first, (width(registers) - first).min(4));
+            let offset = offset + 4 * first;
             let base = (offset > MOST).then(|| (Role::Base, self.in_sgpr(imm(offset & !MOST))));
             self.scratch_access(is_load, part, base, offset & MOST);
         }

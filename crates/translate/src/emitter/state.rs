@@ -14,7 +14,8 @@ impl Emitter<'_> {
 
     /// Writes `body`, which is given the present EXEC and may change it, and then restores EXEC.
     pub fn keeping_exec<T>(&mut self, body: impl FnOnce(&mut Self, Arg) -> T) -> T {
-        let (saved, was_whole) = (self.mask(Opcode::SMovB64, &[EXEC]), std::mem::take(&mut self.is_whole_wave));
+        let saved = self.mask(Opcode::SMovB64, &[EXEC]);
+        let was_whole = std::mem::take(&mut self.is_whole_wave);
         let result = body(self, saved);
         self.set_exec(saved);
         self.is_whole_wave = was_whole;
@@ -56,7 +57,9 @@ impl Emitter<'_> {
         if self.mode.field(0, bits) == Some(value) {
             return body(self);
         }
-        let (before, saved, which) = (self.mode, self.sgprs(1), [mode::field_immediate(0, bits)]);
+        let before = self.mode;
+        let saved = self.sgprs(1);
+        let which = [mode::field_immediate(0, bits)];
         self.native(Opcode::SGetregB32, None, &[(Role::Dst, saved)], &which);
         self.native(Opcode::SSetregImm32B32, None, &[(Role::Src0, Arg::value(Value::Literal(value), 1))], &which);
         self.mode.set(0, bits, Some(value));
@@ -82,8 +85,8 @@ impl Emitter<'_> {
             return value;
         }
         let exponent = self.value(Opcode::VAndB32, &[imm(0x7f80_0000), value]);
-        let (is_tiny, zero) =
-            (self.mask(Opcode::VCmpEqU32, &[imm(0), exponent]), self.value(Opcode::VAndB32, &[imm(1 << 31), value]));
+        let is_tiny = self.mask(Opcode::VCmpEqU32, &[imm(0), exponent]);
+        let zero = self.value(Opcode::VAndB32, &[imm(1 << 31), value]);
         self.select(is_tiny, zero, value)
     }
 }

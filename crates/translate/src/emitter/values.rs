@@ -9,7 +9,7 @@ use crate::operands::*;
 impl Emitter<'_> {
     /// What `compute` gives, which it is asked for only once in a stretch of code under one EXEC.
     pub fn remembered(&mut self, key: Known, compute: impl FnOnce(&mut Self) -> Arg) -> Arg {
-        self.known.iter().find(|known| known.0 == key).map(|known| known.1).unwrap_or_else(|| {
+        self.known.iter().find(|(known, _)| *known == key).map(|&(_, value)| value).unwrap_or_else(|| {
             let value = compute(self);
             // A long replacement must not hold many registers for values that are cheap to make again.
             if self.known.len() == 8 {
@@ -45,10 +45,11 @@ impl Emitter<'_> {
 
     /// Copies registers of any class and width, which may overlap. A constant fills each dword.
     pub fn copy(&mut self, dst: Arg, source: Arg) {
-        let is_upward = dst.span().zip(source.span()).is_some_and(|(to, from)| to.1.first > from.1.first);
+        let is_upward = dst.span().zip(source.span()).is_some_and(|((_, to), (_, from))| to.first > from.first);
         for step in 0..width(dst) {
             let index = if is_upward { width(dst) - 1 - step } else { step };
-            let (to, mut from) = (dword(dst, index), dword(source, index));
+            let to = dword(dst, index);
+            let mut from = dword(source, index);
             let opcode = match (class(to), class(from)) {
                 _ if to == from => continue,
                 (Some(Class::Agpr), Some(Class::Agpr)) => Opcode::VAccvgprMovB32,
@@ -72,8 +73,9 @@ impl Emitter<'_> {
 
     /// The same with `abs` and `neg` applied, after a 16-bit source has been taken from the half that it names.
     pub fn source(&mut self, op: &Op, role: Role) -> Arg {
-        let (operand, mut value) = (arg(op, role).operand, self.bits_of(op, role));
-        let is_packed = op.inst().operand_type(role).is_some_and(|it| it.packed);
+        let operand = arg(op, role).operand;
+        let mut value = self.bits_of(op, role);
+        let is_packed = op.inst().operand_type(role).is_some_and(|holds| holds.packed);
         let is_half = !is_packed && matches!(element(op, role), Element::F16 | Element::Bf16 | Element::B16);
         let source = SOURCES.iter().position(|&source| source == role).and_then(|index| op.inst().source(index));
         if is_half && source.is_some_and(|source| source.part == Part::HIGH) {

@@ -12,7 +12,8 @@ use crate::{
 /// In each row, lane `n` reads the lane that `source` gives: of its own row, or with `crosses` of the neighbouring one.
 pub(super) fn permuted(e: &mut Emitter, value: Arg, crosses: bool, source: impl Fn(u32) -> u32) -> Arg {
     let [low, high] = [0, 8].map(|first| imm((0..8).map(|lane| source(first + lane) << (4 * lane)).sum()));
-    let (low, result) = (e.in_sgpr(low), e.vgprs(1));
+    let low = e.in_sgpr(low);
+    let result = e.vgprs(1);
     let args = [(Role::Dst, result), (Role::Src0, value), (Role::Src1, low), (Role::Src2, high)];
     e.native(if crosses { Opcode::VPermlanex16B32 } else { Opcode::VPermlane16B32 }, None, &args, &[]);
     result
@@ -53,7 +54,8 @@ pub(super) fn wide_move(e: &mut Emitter, op: &Op) {
     let is_enabled =
         |&lane: &usize| field_bit(op, Field::RowMask, lane / 16) && field_bit(op, Field::BankMask, lane / 4 % 4);
     let enabled: u64 = (0..64).filter(is_enabled).map(|lane| 1 << lane).sum();
-    let (dst, mut value) = (arg(op, Role::Dst), pull(e, arg(op, Role::Src0), source));
+    let dst = arg(op, Role::Dst);
+    let mut value = pull(e, arg(op, Role::Src0), source);
     let written = if field(op, Field::BoundCtrl) != 0 {
         let having = lanes(e, having);
         value = e.select(having, value, imm(0));
@@ -61,7 +63,8 @@ pub(super) fn wide_move(e: &mut Emitter, op: &Op) {
     } else {
         // An inactive lane gives zero.
         let is_active = pull(e, imm(1), source);
-        let (is_active, possible) = (e.mask(Opcode::VCmpNeU32, &[imm(0), is_active]), lanes(e, enabled & having));
+        let is_active = e.mask(Opcode::VCmpNeU32, &[imm(0), is_active]);
+        let possible = lanes(e, enabled & having);
         e.mask(Opcode::SAndB64, &[is_active, possible])
     };
     e.set(dst, Opcode::VCndmaskB32, &[dst, value, written]);
@@ -69,11 +72,14 @@ pub(super) fn wide_move(e: &mut Emitter, op: &Op) {
 
 /// RDNA3 permutes each half of a wave64 by itself.
 pub(crate) fn pull_across_halves(e: &mut Emitter, op: &Op) {
-    let (address, data, offset) = (arg(op, Role::Addr), arg(op, Role::Data0), field(op, Field::Offset));
+    let address = arg(op, Role::Addr);
+    let data = arg(op, Role::Data0);
+    let offset = field(op, Field::Offset);
     let active = (!e.is_whole_wave()).then(|| e.mask(Opcode::SMovB64, &[EXEC]));
     let address = if offset == 0 { address } else { e.value(Opcode::VAddU32, &[imm(offset), address]) };
     let [near, far] = e.whole_wave(|e| {
-        let [data, address] = [data, address].map(|it| active.map_or(it, |active| e.select(active, it, imm(0))));
+        let [data, address] =
+            [data, address].map(|value| active.map_or(value, |active| e.select(active, value, imm(0))));
         [data, other_half(e, data)].map(|data| {
             let result = e.vgprs(1);
             e.native(
@@ -85,7 +91,8 @@ pub(crate) fn pull_across_halves(e: &mut Emitter, op: &Op) {
             result
         })
     });
-    let (lane, source) = (lane_number(e), e.value(Opcode::VBfeU32, &[address, imm(2), imm(6)]));
+    let lane = lane_number(e);
+    let source = e.value(Opcode::VBfeU32, &[address, imm(2), imm(6)]);
     let distance = e.value(Opcode::VXorB32, &[source, lane]);
     let is_far = e.mask(Opcode::VCmpLeU32, &[imm(32), distance]);
     e.set(arg(op, Role::Dst), Opcode::VCndmaskB32, &[near, far, is_far]);
@@ -94,8 +101,10 @@ pub(crate) fn pull_across_halves(e: &mut Emitter, op: &Op) {
 /// No lane can push nowhere, so the lanes push one at a time. The highest comes last, and wins.
 pub(crate) fn push_across_halves(e: &mut Emitter, op: &Op) {
     let address = e.value(Opcode::VAddU32, &[imm(field(op, Field::Offset)), arg(op, Role::Addr)]);
-    let (targets, result) = (e.value(Opcode::VBfeU32, &[address, imm(2), imm(6)]), e.value(Opcode::VMovB32, &[imm(0)]));
-    let (waiting, again) = (e.mask(Opcode::SMovB64, &[EXEC]), e.label());
+    let targets = e.value(Opcode::VBfeU32, &[address, imm(2), imm(6)]);
+    let result = e.value(Opcode::VMovB32, &[imm(0)]);
+    let waiting = e.mask(Opcode::SMovB64, &[EXEC]);
+    let again = e.label();
     e.unless(Opcode::SCbranchExecz, |e| {
         e.place(again);
         let lane = e.scalar(Opcode::SFf1I32B64, &[waiting]);

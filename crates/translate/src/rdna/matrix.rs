@@ -42,7 +42,8 @@ fn factor(e: &mut Emitter, quarters: &[Quarter]) -> Arg {
 }
 
 pub(crate) fn by_wmma(e: &mut Emitter, op: &Op) {
-    let (MatrixShape { size, result, inputs: [input, _], .. }, dst) = (shape_of(op), arg(op, Role::Dst));
+    let MatrixShape { size, result, inputs: [input, _], .. } = shape_of(op);
+    let dst = arg(op, Role::Dst);
     const BOTH_SIGNED: (Field, i32) = (Field::NegLo, 3);
     let opcode = match input {
         Element::I8 => Opcode::VWmmaI3216x16x16Iu8,
@@ -66,7 +67,8 @@ pub(crate) fn by_wmma(e: &mut Emitter, op: &Op) {
             });
             e.copy(to, shuffled);
         }
-        let (b, mut addend) = (apart_from_result(e, op, Role::Src1), arg(op, Role::Src2));
+        let b = apart_from_result(e, op, Role::Src1);
+        let mut addend = arg(op, Role::Src2);
         if addend != dst {
             addend = apart_from_result(e, op, Role::Src2);
         }
@@ -89,8 +91,8 @@ pub(crate) fn by_wmma(e: &mut Emitter, op: &Op) {
                 let of_a = factor(e, of_a);
                 for across in 0..tiles {
                     let of_b = quarters(b, across, &|row| lane_of_b(op, 16 * row) / 16);
-                    let (of_b, sum) =
-                        (factor(e, &of_b[4 * step..of_b.len().min(4 * step + 4)]), sums.part(4 * across as u32, 4));
+                    let of_b = factor(e, &of_b[4 * step..of_b.len().min(4 * step + 4)]);
+                    let sum = sums.part(4 * across as u32, 4);
                     let c = if step == 0 && (tiles == 1 || is_constant(addend)) { addend.part(0, 4) } else { sum };
                     let args = [(Role::Dst, sum), (Role::Src0, of_a), (Role::Src1, of_b), (Role::Src2, c)];
                     e.native(opcode, Some(Encoding::Packed), &args, fields);
@@ -116,8 +118,8 @@ fn widened(e: &mut Emitter, registers: Arg, input: Element, count: u32, keeps_de
         }
         Element::Xf32 => {
             let value = dword(registers, index);
-            let (is_nan, short) =
-                (e.mask(Opcode::VCmpUF32, &[value, value]), e.value(Opcode::VAndB32, &[imm(u32::MAX << 13), value]));
+            let is_nan = e.mask(Opcode::VCmpUF32, &[value, value]);
+            let short = e.value(Opcode::VAndB32, &[imm(u32::MAX << 13), value]);
             e.select(is_nan, value, short)
         }
         Element::I8 => e.value(Opcode::VBfeI32, &[registers, imm(8 * index), imm(8)]),
@@ -135,8 +137,10 @@ fn widened(e: &mut Emitter, registers: Arg, input: Element, count: u32, keeps_de
 
 /// Each element of the result is a chain of fused multiply-adds, as the guest's is for f32 and f64.
 pub(crate) fn by_elements(e: &mut Emitter, op: &Op) {
-    let (shape, dst) = (shape_of(op), arg(op, Role::Dst));
-    let (MatrixShape { size, blocks, inputs: [input, _], .. }, is_double) = (shape, shape.result == Element::F64);
+    let shape = shape_of(op);
+    let dst = arg(op, Role::Dst);
+    let MatrixShape { size, blocks, inputs: [input, _], .. } = shape;
+    let is_double = shape.result == Element::F64;
     let (cbsz, abid) = if is_double { (0, 0) } else { (field(op, Field::Cbsz), field(op, Field::Abid) as usize) };
     if 1 << cbsz > blocks || cbsz > 0 && abid >= 1 << cbsz {
         return e.refuse("it broadcasts a block that does not exist");
@@ -183,7 +187,7 @@ pub(crate) fn by_elements(e: &mut Emitter, op: &Op) {
                         place(if cbsz == 0 { block } else { block >> cbsz << cbsz | abid }, row).lane
                     });
                     let lanes = owners.map(|(block, _, column)| place(block, column).lane);
-                    let known = last_b.filter(|last| last.0 == lanes).map(|last| last.1);
+                    let known = last_b.filter(|&(source, _)| source == lanes).map(|(_, gathered)| gathered);
                     let of_b = known.unwrap_or_else(|| {
                         fetch(e, b[place(0, 0).item], &|lane| {
                             if is_double { lanes[lane] } else { lane_of_b(op, lanes[lane]) }

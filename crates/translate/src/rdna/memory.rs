@@ -17,7 +17,8 @@ fn guest_scope(op: &Op) -> i32 {
 }
 
 fn cache_policy(e: &Emitter, op: &Op) -> Vec<(Field, i32)> {
-    let (is_streamed, returns) = (field(op, Field::Nt) as i32, field(op, Field::Sc0) as i32);
+    let is_streamed = field(op, Field::Nt) as i32;
+    let returns = field(op, Field::Sc0) as i32;
     match (e.host.info().cache_policy, op.inst().encoding(), op.kind()) {
         (_, Encoding::Lds, _) => vec![],
         (CachePolicy::Scope, Encoding::ScalarMemory, _) => {
@@ -65,7 +66,8 @@ fn host_resource(e: &mut Emitter, op: &Op, guest: Arg) -> Arg {
 }
 
 pub(super) fn reencode(e: &mut Emitter, op: &Op, opcode: Opcode) {
-    let (encoding, mut args) = (op.inst().encoding(), op.args().collect::<Vec<_>>());
+    let encoding = op.inst().encoding();
+    let mut args = op.args().collect::<Vec<_>>();
     let compares_first = op.opcode().access().is_some_and(|access| access.compares_first);
     if field(op, Field::Gds) != 0 {
         e.refuse("it addresses the global data share");
@@ -85,7 +87,7 @@ pub(super) fn reencode(e: &mut Emitter, op: &Op, opcode: Opcode) {
         }
     }
     let mut fields = set_fields(op, &[Field::Offset, Field::Offset0, Field::Offset1, Field::Offen, Field::Idxen]);
-    fields.extend(cache_policy(e, op).into_iter().filter(|it| it.1 != 0));
+    fields.extend(cache_policy(e, op).into_iter().filter(|&(_, value)| value != 0));
     e.native(opcode, Some(encoding), &args, &fields);
 }
 

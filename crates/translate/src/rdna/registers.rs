@@ -18,7 +18,7 @@ struct StandIn {
 }
 
 fn place(e: &Emitter, register: Arg) -> Option<Place> {
-    let (class, number) = register.span()?.1.first.numbered().filter(|it| it.0 != Class::Sgpr)?;
+    let (class, number) = register.span()?.1.first.numbered().filter(|&(class, _)| class != Class::Sgpr)?;
     Some(e.scope.place(class, number))
 }
 
@@ -61,7 +61,7 @@ fn indexed_operands(e: &mut Emitter, op: &Op) -> u32 {
         return 0;
     }
     let known = e.mode.field(mode::INDEXED_OPERANDS, 4).filter(|_| e.mode.bit(mode::INDEXES).is_some());
-    let uses_m0 = op.args().any(|it| plain(it.1) == M0);
+    let uses_m0 = op.args().any(|(_, arg)| plain(arg) == M0);
     if known.is_none() || op.crosses_lanes() || uses_m0 || op.kind() != Kind::Vector {
         e.refuse("its registers may be indexed, in a way that RDNA cannot follow");
     } else if e.scope.homeless_count() > 0 {
@@ -73,11 +73,13 @@ fn indexed_operands(e: &mut Emitter, op: &Op) -> u32 {
 
 pub(super) fn lower(e: &mut Emitter, op: &Op) {
     let indexed = indexed_operands(e, op);
-    let is_indexed =
-        |role| SOURCES.iter().chain(&[Role::Dst]).position(|&it| it == role).is_some_and(|at| indexed >> at & 1 != 0);
-    let (mut changes, mut stand_ins) = (Vec::new(), Vec::<StandIn>::new());
-    op.uses(|it| {
-        let Some((role, guest)) = it.role.and_then(|role| Some((role, plain(op.arg(role)?)))) else { return };
+    let is_indexed = |role| {
+        SOURCES.iter().chain(&[Role::Dst]).position(|&other| other == role).is_some_and(|at| indexed >> at & 1 != 0)
+    };
+    let mut changes = Vec::new();
+    let mut stand_ins = Vec::<StandIn>::new();
+    op.uses(|used| {
+        let Some((role, guest)) = used.role.and_then(|role| Some((role, plain(op.arg(role)?)))) else { return };
         let Some((first, last)) = place(e, guest).zip(place(e, dword(guest, width(guest) - 1))) else { return };
         let folded = match (first, last) {
             (Place::Vgpr(number), Place::Vgpr(_)) if !is_indexed(role) => {
@@ -90,7 +92,7 @@ pub(super) fn lower(e: &mut Emitter, op: &Op) {
                 };
                 let twin = stand_ins.iter().find(is_twin).map(|other| other.temporaries.part(0, width(guest)));
                 let temporaries = twin.unwrap_or_else(|| e.vgprs(width(guest)));
-                stand_ins.push(StandIn { role, guest, temporaries, reads: it.reads, writes: it.writes });
+                stand_ins.push(StandIn { role, guest, temporaries, reads: used.reads, writes: used.writes });
                 temporaries
             }
         };
@@ -104,15 +106,20 @@ pub(super) fn lower(e: &mut Emitter, op: &Op) {
     }
     let transfer_all = |e: &mut Emitter, is_read: bool| {
         let each = |e: &mut Emitter| {
-            for it in stand_ins.iter().filter(|it| if is_read { it.reads } else { it.writes }) {
-                let transfer = if is_indexed(it.role) { transfer_indexed } else { transfer };
-                transfer(e, it.guest, it.temporaries, is_read);
+            for stand_in in stand_ins.iter().filter(|stand_in| if is_read { stand_in.reads } else { stand_in.writes }) {
+                let transfer = if is_indexed(stand_in.role) { transfer_indexed } else { transfer };
+                transfer(e, stand_in.guest, stand_in.temporaries, is_read);
             }
         };
         if op.crosses_lanes() && !stand_ins.is_empty() { e.whole_wave(each) } else { each(e) }
     };
     transfer_all(e, true);
-    let folded = |role| changes.iter().find(|it| it.0 == role).map_or_else(|| arg(op, role), |it| it.1);
+    let folded = |role| {
+        changes
+            .iter()
+            .find(|&&(changed, _)| changed == role)
+            .map_or_else(|| arg(op, role), |&(_, replacement)| replacement)
+    };
     let mut new = op.clone();
     if matches!(op.opcode(), Opcode::VAccvgprReadB32 | Opcode::VAccvgprWriteB32 | Opcode::VAccvgprMovB32) {
         e.set(folded(Role::Dst), Opcode::VMovB32, &[folded(Role::Src0)]);

@@ -6,7 +6,8 @@ use wavetank_isa::{Counter, Encoding, Field, Opcode, Role, Unit};
 use crate::{emitter::Emitter, mode, operands::*, scope::SKIP_FLAG};
 
 pub(super) fn reencode(e: &mut Emitter, op: &Op, opcode: Opcode) {
-    let (args, fields): (Vec<_>, Vec<_>) = (op.args().collect(), op.inst().fields().collect());
+    let args: Vec<_> = op.args().collect();
+    let fields: Vec<_> = op.inst().fields().collect();
     e.native(opcode, Some(Encoding::Scalar), &args, &fields);
 }
 

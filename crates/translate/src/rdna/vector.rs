@@ -15,7 +15,7 @@ use crate::{
 
 fn is_half(op: &Op, role: Role) -> bool {
     use Element::*;
-    let is_narrow = |it: wavetank_isa::OperandType| !it.packed && matches!(it.element, F16 | I16 | U16 | B16);
+    let is_narrow = |holds: wavetank_isa::OperandType| !holds.packed && matches!(holds.element, F16 | I16 | U16 | B16);
     op.inst().encoding() != Encoding::Packed && op.inst().operand_type(role).is_some_and(is_narrow)
         || role == Role::Dst && op.opcode() == Opcode::VSatPkU8I16
 }
@@ -40,14 +40,14 @@ fn output_modifiers(e: &mut Emitter, op: &Op) -> Vec<(Field, i32)> {
             || result == Element::F32 && verb.is_transcendental()
     });
     if field(op, Field::Omod) != 0 && (e.mode_bit(mode::IEEE) || !ignores_denormal_mode && e.mode_bit(denormals)) {
-        fields.retain(|it| it.0 != Field::Omod);
+        fields.retain(|&(field, _)| field != Field::Omod);
     }
     fields
 }
 
 /// `arg` as the half of a vector register that RDNA's 16-bit operands name.
 fn half(e: &mut Emitter, op: &Op, role: Role, arg: Arg) -> Arg {
-    let bit = SOURCES.iter().position(|&it| it == role).unwrap_or(3);
+    let bit = SOURCES.iter().position(|&other| other == role).unwrap_or(3);
     if !field_bit(op, Field::OpSel, bit) {
         return arg;
     }
@@ -57,8 +57,9 @@ fn half(e: &mut Emitter, op: &Op, role: Role, arg: Arg) -> Arg {
 }
 
 pub(super) fn reencode(e: &mut Emitter, op: &Op, opcode: Opcode) {
-    let has = |e: &Emitter, wanted| encodings(e.host, WaveSize::Wave64, opcode).any(|it| it == wanted);
-    let (mut encoding, has_halves) = (op.inst().encoding(), op.args().any(|it| is_half(op, it.0)));
+    let has = |e: &Emitter, wanted| encodings(e.host, WaveSize::Wave64, opcode).any(|encoding| encoding == wanted);
+    let mut encoding = op.inst().encoding();
+    let has_halves = op.args().any(|(role, _)| is_half(op, role));
     if encoding == Encoding::Dpp16 {
         let is_wide = lanes::is_wide(field(op, Field::DppCtrl));
         if is_wide && opcode == Opcode::VMovB32 {
@@ -86,7 +87,7 @@ pub(super) fn reencode(e: &mut Emitter, op: &Op, opcode: Opcode) {
     e.regroups |= opcode == Opcode::VDot2F32F16;
     let mut fields = output_modifiers(e, op);
     if matches!(encoding, Encoding::Packed | Encoding::Dpp16) {
-        fields.extend(op.inst().fields().filter(|it| !matches!(it.0, Field::Clamp | Field::Omod)));
+        fields.extend(op.inst().fields().filter(|&(field, _)| !matches!(field, Field::Clamp | Field::Omod)));
     }
     e.native(opcode, Some(encoding), &args, &fields);
     // The guest's older 16-bit instructions clear the high half, which RDNA's keep.
@@ -98,7 +99,9 @@ pub(super) fn reencode(e: &mut Emitter, op: &Op, opcode: Opcode) {
 /// Makes `result` a quiet NaN wherever one of `sources` is a signalling one, as IEEE mode does for minima and maxima.
 pub(crate) fn let_signalling_nans_win(e: &mut Emitter, result: Arg, sources: &[Arg], element: Element) {
     const SIGNALLING: u32 = 1;
-    for &source in sources.iter().rev().filter(|it| !matches!(it.operand.value, Value::Int(_) | Value::Float(_))) {
+    for &source in
+        sources.iter().rev().filter(|source| !matches!(source.operand.value, Value::Int(_) | Value::Float(_)))
+    {
         let is_signalling = e.mask(vector_compare(Predicate::Class, element), &[source, imm(SIGNALLING)]);
         let quiet = e.wide_value(width(result), float_arithmetic(Verb::Add, element), &[source, source]);
         dwords(result)
@@ -114,7 +117,8 @@ pub(crate) fn extreme(e: &mut Emitter, op: &Op) {
     if is_canonicalising || !e.mode_bit(mode::IEEE) {
         return reencode(e, op, op.opcode());
     }
-    let (dst, count) = (arg(op, Role::Dst), op.args().count() - 1);
+    let dst = arg(op, Role::Dst);
+    let count = op.args().count() - 1;
     let native = |e: &mut Emitter, verb: Verb, sources: &[Arg]| {
         let result = e.vgprs(width(dst));
         let args: Vec<_> =
@@ -175,7 +179,8 @@ pub(crate) fn constant_compare(e: &mut Emitter, op: &Op) {
 }
 
 pub(crate) fn copy(e: &mut Emitter, op: &Op) {
-    let (dst, source) = (arg(op, Role::Dst), arg(op, Role::Src0));
+    let dst = arg(op, Role::Dst);
+    let source = arg(op, Role::Src0);
     if has_lanes(source) || width(dst) == 1 {
         return e.copy(dst, source);
     }
@@ -191,7 +196,8 @@ pub(crate) fn pair_of_dwords(e: &mut Emitter, op: &Op) {
         Some(verb) => float_arithmetic(verb, Element::F32),
     };
     let mut source = |index: usize, selector, sign| {
-        let (pair, is_high) = (op.arg(SOURCES[index])?, field_bit(op, selector, index));
+        let pair = op.arg(SOURCES[index])?;
+        let is_high = field_bit(op, selector, index);
         if is_high && is_constant(pair) && !matches!(pair.operand.value, Value::Int(0 | -1)) {
             e.refuse("the manual does not say what the high half of this constant is");
         }
@@ -205,7 +211,7 @@ pub(crate) fn pair_of_dwords(e: &mut Emitter, op: &Op) {
         _ => [(Field::OpSel, Field::NegLo), (Field::OpSelHi, Field::NegHi)]
             .map(|(selector, sign)| (0..3).filter_map(|index| source(index, selector, sign)).collect()),
     };
-    let first = if high.iter().any(|&it| overlap(it, dword(dst, 0))) { e.vgprs(1) } else { dword(dst, 0) };
+    let first = if high.iter().any(|&source| overlap(source, dword(dst, 0))) { e.vgprs(1) } else { dword(dst, 0) };
     e.set_with(&[(Role::Dst, first)], opcode, &low, &clamp);
     e.set_with(&[(Role::Dst, dword(dst, 1))], opcode, &high, &clamp);
     e.copy(dword(dst, 0), first);
@@ -213,7 +219,9 @@ pub(crate) fn pair_of_dwords(e: &mut Emitter, op: &Op) {
 
 /// The shift has three bits, and one above 4 counts as 0.
 pub(crate) fn shift_and_add(e: &mut Emitter, op: &Op) {
-    let (dst, count, mut first) = (arg(op, Role::Dst), e.bits_of(op, Role::Src1), arg(op, Role::Src0));
+    let dst = arg(op, Role::Dst);
+    let count = e.bits_of(op, Role::Src1);
+    let mut first = arg(op, Role::Src0);
     let count =
         count.integer().map(|count| imm(if count & 7 > 4 { 0 } else { count as u32 & 7 })).unwrap_or_else(|| {
             let count = e.value(Opcode::VAndB32, &[imm(7), count]);
@@ -224,7 +232,8 @@ pub(crate) fn shift_and_add(e: &mut Emitter, op: &Op) {
         first = e.wide_value(2, Opcode::VLshlrevB64, &[count, first]);
     }
     // Pairs are aligned, so the low result overwrites no high source.
-    let ([a, b], carry) = ([first, arg(op, Role::Src2)].map(|it| e.halves_of(it, Element::U64)), e.sgprs(2));
+    let [a, b] = [first, arg(op, Role::Src2)].map(|wide| e.halves_of(wide, Element::U64));
+    let carry = e.sgprs(2);
     let results = |index| [(Role::Dst, dword(dst, index)), (Role::CarryOut, carry)];
     e.set_with(&results(0), Opcode::VAddCoU32, &[a[0], b[0]], &[]);
     e.set_with(&results(1), Opcode::VAddcCoU32, &[a[1], b[1], carry], &[]);
@@ -246,11 +255,13 @@ pub(crate) fn explicit_form(opcode: Opcode) -> Option<Opcode> {
 
 /// Writes the [`explicit_form`] of `op`.
 pub(crate) fn with_explicit_operands(e: &mut Emitter, op: &Op) {
-    let (dst, mut fields) = (arg(op, Role::Dst), set_fields(op, &[Field::Clamp, Field::Omod]));
+    let dst = arg(op, Role::Dst);
+    let mut fields = set_fields(op, &[Field::Clamp, Field::Omod]);
     let [a, b] = [Role::Src0, Role::Src1].map(|role| match arg(op, role) {
         source if !matches!(source.operand.value, Value::Literal(_)) || width(source) == 1 => source,
         literal => {
-            let (copy, halves) = (e.vgprs(2), e.halves_of(literal, Element::F64));
+            let copy = e.vgprs(2);
+            let halves = e.halves_of(literal, Element::F64);
             dwords(copy).zip(halves).for_each(|(to, half)| e.copy(to, half));
             copy
         }

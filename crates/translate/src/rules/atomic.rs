@@ -21,8 +21,9 @@ pub(crate) fn exchange(atomic: Atomic, dwords: u32) -> Access {
 
 impl Address {
     fn of(op: &Op) -> Self {
-        let args = op.args().filter(|it| matches!(it.0, Role::Addr | Role::Base | Role::ScalarOffset)).collect();
-        let fields = op.inst().fields().filter(|it| it.0 != Field::Sc0).collect();
+        let args =
+            op.args().filter(|&(role, _)| matches!(role, Role::Addr | Role::Base | Role::ScalarOffset)).collect();
+        let fields = op.inst().fields().filter(|&(field, _)| field != Field::Sc0).collect();
         Self { space: access_of(op).space, args, fields }
     }
 
@@ -45,7 +46,7 @@ impl Address {
         }
         let own = [(Role::Dst, dst.filter(|_| !is_in_place)), (Role::Data0, data)];
         let args: Vec<_> =
-            self.args.iter().copied().chain(own.into_iter().filter_map(|it| Some((it.0, it.1?)))).collect();
+            self.args.iter().copied().chain(own.into_iter().filter_map(|(role, arg)| Some((role, arg?)))).collect();
         let fields: Vec<_> = self.fields.iter().copied().chain(returns.then_some((Field::Sc0, 1))).collect();
         e.emit(opcode, None, &args, &fields);
         if let Some((dst, data)) = dst.zip(data).filter(|_| is_in_place) {
@@ -87,7 +88,8 @@ fn updated(e: &mut Emitter, op: &Op, old: Arg, data: Arg, second: Option<Arg>) -
     let each_dword = |e: &mut Emitter, write: &dyn Fn(&mut Emitter, u32)| (0..count).for_each(|index| write(e, index));
     match (atomic, second) {
         (Some(Atomic::Add), _) if element == Element::Bf16 => e.with_denormals(|e| {
-            let (a, b) = (bf16_halves(e, old), bf16_halves(e, data));
+            let a = bf16_halves(e, old);
+            let b = bf16_halves(e, data);
             let [low, high] = [0, 1].map(|index| {
                 let sum = e.value(Opcode::VAddF32, &[a[index], b[index]]);
                 rounded_to_bf16(e, sum)
@@ -123,7 +125,8 @@ fn updated(e: &mut Emitter, op: &Op, old: Arg, data: Arg, second: Option<Arg>) -
             e.set(dword(new, at), Opcode::VCndmaskB32, &[dword(old, at), unmarked, is_marked]);
         }),
         (Some(Atomic::Wrap), Some(second)) => {
-            let (less, more) = (e.value(Opcode::VSubU32, &[old, data]), e.value(Opcode::VAddU32, &[old, second]));
+            let less = e.value(Opcode::VSubU32, &[old, data]);
+            let more = e.value(Opcode::VAddU32, &[old, second]);
             let is_enough = e.mask(Opcode::VCmpGeU32, &[old, data]);
             e.set(new, Opcode::VCndmaskB32, &[more, less, is_enough]);
         }
@@ -142,8 +145,10 @@ fn updated(e: &mut Emitter, op: &Op, old: Arg, data: Arg, second: Option<Arg>) -
 
 /// Does the atomic `op` at `at`. The first guess at the old value is zero, since a plain load would race.
 pub(crate) fn by_exchange(e: &mut Emitter, op: &Op, at: &Address) {
-    let (data, second) = (e.in_vgprs(arg(op, Role::Data0)), op.arg(Role::Data1).map(|it| e.in_vgprs(it)));
-    let (old, again) = (e.vgprs(width(data)), e.label());
+    let data = e.in_vgprs(arg(op, Role::Data0));
+    let second = op.arg(Role::Data1).map(|second| e.in_vgprs(second));
+    let old = e.vgprs(width(data));
+    let again = e.label();
     e.copy(old, imm(0));
     e.keeping_exec(|e, _| {
         e.place(again);

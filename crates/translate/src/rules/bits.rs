@@ -29,7 +29,9 @@ type Step = (Opcode, Vec<u8>);
 /// For each truth table, the last step of a shortest chain in which each step has one earlier result among its sources.
 static CHAINS: LazyLock<Vec<Option<Step>>> = LazyLock::new(|| {
     let given: Vec<u8> = LEAVES.into_iter().chain([0, u8::MAX]).collect();
-    let (mut steps, mut found, mut next) = (vec![None; 256], given.clone(), 0);
+    let mut steps = vec![None; 256];
+    let mut found = given.clone();
+    let mut next = 0;
     while let Some(&table) = found.get(next) {
         for (opcode, count, compute) in OPERATIONS {
             for (position, others) in (0..count).flat_map(|at| (0..25).map(move |others| (at, others))) {
@@ -50,7 +52,7 @@ static CHAINS: LazyLock<Vec<Option<Step>>> = LazyLock::new(|| {
 /// The value of `table`. It is computed into `dst`, if there is one and it needs computing.
 fn compute(e: &mut Emitter, table: u8, leaves: [Arg; 3], dst: Option<Arg>) -> Arg {
     let Some((opcode, tables)) = &CHAINS[usize::from(table)] else {
-        return LEAVES.iter().position(|&it| it == table).map_or(imm(table as i8 as u32), |index| leaves[index]);
+        return LEAVES.iter().position(|&leaf| leaf == table).map_or(imm(table as i8 as u32), |index| leaves[index]);
     };
     let sources: Vec<Arg> = tables.iter().map(|&table| compute(e, table, leaves, None)).collect();
     let dst = dst.unwrap_or_else(|| e.vgprs(1));
@@ -59,7 +61,8 @@ fn compute(e: &mut Emitter, table: u8, leaves: [Arg; 3], dst: Option<Arg>) -> Ar
 }
 
 pub(super) fn truth_table(e: &mut Emitter, op: &Op) {
-    let (leaves, table) = (SOURCES.map(|role| e.source(op, role)), field(op, Field::BitOp3) as u8);
+    let leaves = SOURCES.map(|role| e.source(op, role));
+    let table = field(op, Field::BitOp3) as u8;
     if op.opcode() == Opcode::VBitop3B16 {
         let value = compute(e, table, leaves, None);
         let value = e.in_vgprs(value);
@@ -72,8 +75,8 @@ pub(super) fn truth_table(e: &mut Emitter, op: &Op) {
 
 /// One step of the shift register behind `v_prng_b32` and stochastic rounding.
 pub(super) fn next_random(e: &mut Emitter, dst: Arg, state: Arg) {
-    let (top, shifted) =
-        (e.value(Opcode::VAshrrevI32, &[imm(31), state]), e.value(Opcode::VLshlrevB32, &[imm(1), state]));
+    let top = e.value(Opcode::VAshrrevI32, &[imm(31), state]);
+    let shifted = e.value(Opcode::VLshlrevB32, &[imm(1), state]);
     let taps = e.value(Opcode::VAndB32, &[imm(197), top]);
     e.set(dst, Opcode::VXorB32, &[shifted, taps]);
 }

@@ -13,8 +13,8 @@ pub(super) fn rounded_to_bf16(e: &mut Emitter, value: Arg) -> Arg {
     let value = e.in_vgprs(value);
     let is_nan = e.mask(Opcode::VCmpUF32, &[value, value]);
     let odd = e.value(Opcode::VBfeU32, &[value, imm(16), imm(1)]);
-    let (rounded, quiet) =
-        (e.value(Opcode::VAdd3U32, &[value, odd, imm(0x7fff)]), e.value(Opcode::VOrB32, &[imm(1 << 22), value]));
+    let rounded = e.value(Opcode::VAdd3U32, &[value, odd, imm(0x7fff)]);
+    let quiet = e.value(Opcode::VOrB32, &[imm(1 << 22), value]);
     e.select(is_nan, quiet, rounded)
 }
 
@@ -62,7 +62,8 @@ pub(super) fn dot_bf16(e: &mut Emitter, op: &Op) {
     }
     e.with_denormals(|e| {
         let [a, b] = [0, 1].map(|index| {
-            let (operand, pair) = (arg(op, SOURCES[index]).operand, e.bits_of(op, SOURCES[index]));
+            let operand = arg(op, SOURCES[index]).operand;
+            let pair = e.bits_of(op, SOURCES[index]);
             if operand.abs || operand.neg {
                 e.refuse("the manual does not say what neg and abs do to this packed source");
             }
@@ -71,8 +72,8 @@ pub(super) fn dot_bf16(e: &mut Emitter, op: &Op) {
                 e.wide_value(2, Opcode::VCvtF64F32, &[negated_if(field_bit(op, sign, index), half)])
             })
         });
-        let (sum, addend) =
-            (e.wide_value(2, Opcode::VMulF64, &[a[0], b[0]]), e.wide_value(2, Opcode::VCvtF64F32, &[addend]));
+        let sum = e.wide_value(2, Opcode::VMulF64, &[a[0], b[0]]);
+        let addend = e.wide_value(2, Opcode::VCvtF64F32, &[addend]);
         e.set(sum, Opcode::VFmaF64, &[a[1], b[1], sum]);
         e.set(sum, Opcode::VAddF64, &[sum, addend]);
         e.set(dst, Opcode::VCvtF32F64, &[sum]);
@@ -115,7 +116,8 @@ pub(super) fn extreme(e: &mut Emitter, op: &Op) {
         return of_three(e, SOURCES.map(|role| arg(op, role)), Element::F32, arg(op, Role::Dst));
     }
     let [low, high] = [false, true].map(|is_high| {
-        let (sources, half) = ([0, 1, 2].map(|index| packed_half(e, op, index, is_high)), e.vgprs(1));
+        let sources = [0, 1, 2].map(|index| packed_half(e, op, index, is_high));
+        let half = e.vgprs(1);
         of_three(e, sources, Element::F16, half);
         half
     });

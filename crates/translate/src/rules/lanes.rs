@@ -26,7 +26,9 @@ pub(crate) fn lane_number(e: &mut Emitter) -> Arg {
 /// Four times the sum of `weights`, over the set bits of the lane's number.
 fn lane_address(e: &mut Emitter, weights: [u8; 6]) -> Arg {
     e.remembered(Known::LaneSum(weights), |e| {
-        let (lane, mut sum, mut first) = (lane_number(e), imm(0), 0);
+        let lane = lane_number(e);
+        let mut sum = imm(0);
+        let mut first = 0;
         for run in weights.chunk_by(|&a, &b| 2 * a % 64 == b) {
             if run[0] != 0 {
                 let bits = e.value(Opcode::VBfeU32, &[lane, imm(first), imm(run.len() as u32)]);
@@ -47,7 +49,9 @@ pub(crate) fn pull(e: &mut Emitter, value: Arg, source: impl Fn(usize) -> usize)
     if (0..64).any(|lane| (first + sum(lane)) % 64 != source(lane) % 64) {
         e.refuse("its lanes cannot be gathered");
     }
-    let (address, value, result) = (lane_address(e, weights), e.in_vgprs(value), e.vgprs(1));
+    let address = lane_address(e, weights);
+    let value = e.in_vgprs(value);
+    let result = e.vgprs(1);
     let args = [(Role::Dst, result), (Role::Addr, address), (Role::Data0, value)];
     e.emit(Opcode::DsBpermuteB32, None, &args, &[(Field::Offset, 4 * first as i32)]);
     result
@@ -120,7 +124,9 @@ pub(crate) fn gathered(e: &mut Emitter, wanted: &[Rows]) -> Arg {
                 }
                 false => span.first.0 % 2 == 0,
             });
-        if is_aligned && dwords(whole).zip(wanted).all(|(it, rows)| *rows == [0, 1, 2, 3].map(|row| Some((it, row)))) {
+        if is_aligned
+            && dwords(whole).zip(wanted).all(|(register, rows)| *rows == [0, 1, 2, 3].map(|row| Some((register, row))))
+        {
             return whole;
         }
     }
@@ -133,7 +139,8 @@ pub(crate) fn gathered(e: &mut Emitter, wanted: &[Rows]) -> Arg {
 /// written.
 pub(super) fn swap_rows(e: &mut Emitter, op: &Op) {
     let (distance, odd) = if op.opcode() == Opcode::VPermlane16SwapB32 { (1, 0b1010) } else { (2, 0b1100) };
-    let (first, second) = (arg(op, Role::Dst), arg(op, Role::Src0));
+    let first = arg(op, Role::Dst);
+    let second = arg(op, Role::Src0);
     if !has_lanes(second) {
         return e.refuse("its second operand is no vector register");
     }

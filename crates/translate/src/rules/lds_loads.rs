@@ -21,9 +21,10 @@ pub(super) fn is_native(e: &Emitter, op: &Op) -> bool {
 /// Loads into registers and stores from there. That ends before the next instruction, and so before any wait for it.
 pub(super) fn through_registers(e: &mut Emitter, op: &Op) {
     let count = loaded_dwords(op);
-    let (data, offset) = (e.vgprs(count), field(op, Field::Offset));
+    let data = e.vgprs(count);
+    let offset = field(op, Field::Offset);
     let args: Vec<_> = op.args().chain([(Role::Dst, data)]).collect();
-    let fields: Vec<_> = op.inst().fields().filter(|it| it.0 != Field::Lds).collect();
+    let fields: Vec<_> = op.inst().fields().filter(|&(field, _)| field != Field::Lds).collect();
     let plain = Class::Access(Access { form: Form::Plain, ..access_of(op) });
     let Some(load) = Opcode::find(Unit::VectorMemory, plain) else {
         return e.refuse("no load into registers is like it");
@@ -50,7 +51,8 @@ pub(super) fn through_registers(e: &mut Emitter, op: &Op) {
 pub(super) fn transposed(e: &mut Emitter, op: &Op) {
     let dst = arg(op, Role::Dst);
     let bits = u32::from(access_of(op).item_bits);
-    let (count, loaded) = (32 * width(dst) / bits, e.vgprs(width(dst)));
+    let count = 32 * width(dst) / bits;
+    let loaded = e.vgprs(width(dst));
     let args = [(Role::Dst, loaded), (Role::Addr, arg(op, Role::Addr))];
     e.emit(moving(Unit::Lds, Direction::Load, Space::Lds, dst), None, &args, &set_fields(op, &[Field::Offset]));
     e.knowing_whole_wave(|e| {

@@ -99,10 +99,11 @@ impl Steps {
         bits: usize,
         locate: impl Fn(usize) -> (usize, usize),
     ) -> Arg {
-        let (rows_per_group, mut aligned) = (self.shape.size / 16, Vec::<(usize, Arg)>::new());
+        let rows_per_group = self.shape.size / 16;
+        let mut aligned = Vec::<(usize, Arg)>::new();
         let places = [0, 1, 2, 3].map(|row| locate(self.start(step, row / rows_per_group)));
         let mut word_at = |first: usize, bits: usize| {
-            aligned.iter().find(|it| it.0 == first).map(|it| it.1).unwrap_or_else(|| {
+            aligned.iter().find(|&&(original, _)| original == first).map(|&(_, copy)| copy).unwrap_or_else(|| {
                 let (mut word, offset) = bits_at(e, registers, first as u32, bits as u32);
                 if offset != 0 {
                     word = e.in_vgprs(word);
@@ -126,7 +127,8 @@ impl Steps {
 
     /// One step's part of A or B, as the shallower instruction takes it.
     fn factor(&self, e: &mut Emitter, step: usize, index: usize) -> Arg {
-        let (Factor { registers, small, bits }, is_sparse) = (&self.factors[index], self.shape.is_sparse && index == 0);
+        let Factor { registers, small, bits } = &self.factors[index];
+        let is_sparse = self.shape.is_sparse && index == 0;
         let count = if is_sparse { self.run / 2 } else { self.run };
         let raw = self.collect(e, step, *registers, count * bits, |k| {
             let place = if is_sparse { self.shape.sparse_input(0, k) } else { self.shape.input(0, 0, k, *bits) };
@@ -150,7 +152,8 @@ impl Steps {
     }
 
     fn sparse(&self, e: &mut Emitter, op: &Op) {
-        let (indices, all_bits) = (apart_from_result(e, op, Role::Src2), self.shape.input_items());
+        let indices = apart_from_result(e, op, Role::Src2);
+        let all_bits = self.shape.input_items();
         let set = if field(op, Field::Cbsz) & 3 == 0 { field(op, Field::Abid) as usize % (32 / all_bits) } else { 0 };
         for step in 0..self.count() {
             let [a, b] = [0, 1].map(|index| self.factor(e, step, index));
@@ -165,7 +168,8 @@ impl Steps {
     /// Each block's sum is scaled by itself, since a scale can take an element out of any format's range although its
     /// products stay in f32's.
     fn scaled(&self, e: &mut Emitter, op: &Op) {
-        let (size, dst) = (self.shape.size, arg(op, Role::Dst));
+        let size = self.shape.size;
+        let dst = arg(op, Role::Dst);
         let scales = [(0, Role::ScaleA), (1, Role::ScaleB)].map(|(index, role)| {
             let byte =
                 u32::from(field_bit(op, Field::OpSel, index)) + 2 * u32::from(field_bit(op, Field::OpSelHi, index));
@@ -200,7 +204,8 @@ impl Steps {
                 let exponent = pull(e, scales[0], |lane| row(lane) + size * block);
                 e.set(exponent, Opcode::VAddU32, &[exponent, of_column]);
                 e.set(sum, Opcode::VLdexpF32, &[sum, exponent]);
-                let (earlier, is_in_place) = (e.in_vgprs(total), class(total) == Some(Class::Vgpr));
+                let earlier = e.in_vgprs(total);
+                let is_in_place = class(total) == Some(Class::Vgpr);
                 e.set(if is_in_place { total } else { sum }, Opcode::VAddF32, &[earlier, sum]);
                 if !is_in_place {
                     e.copy(total, sum);
@@ -211,7 +216,8 @@ impl Steps {
 }
 
 pub(super) fn in_steps(e: &mut Emitter, op: &Op) {
-    let (shape, fp8) = (shape_of(op), e.scope.guest_fp8);
+    let shape = shape_of(op);
+    let fp8 = e.scope.guest_fp8;
     let picks_formats = shape.inputs[0] == Element::F8f6f4;
     if !picks_formats && !shape.is_sparse {
         refuse_broadcast(e, op);
@@ -227,7 +233,8 @@ pub(super) fn in_steps(e: &mut Emitter, op: &Op) {
 
             let format =
                 Format::of(if picks_formats { chosen.unwrap_or(Element::Fp8) } else { shape.inputs[index] }, fp8);
-            let (registers, bits) = (apart_from_result(e, op, SOURCES[index]), format.map_or(8, |it| it.bits as usize));
+            let registers = apart_from_result(e, op, SOURCES[index]);
+            let bits = format.map_or(8, |format| format.bits as usize);
             Factor { registers, small: format.filter(|_| bits < 16), bits }
         });
         let run = if shape.result == Element::I32 { 16 } else { 8 };

@@ -13,14 +13,16 @@ const DPP_FIELDS: [Field; 4] = [Field::DppCtrl, Field::RowMask, Field::BankMask,
 
 /// Writes `op`, or the operation `opcode` in its place, with some operands changed and with no SDWA or DPP.
 pub(crate) fn emit_plain(e: &mut Emitter, op: &Op, opcode: Opcode, changes: &[(Role, Arg)]) {
-    let changed = |(role, arg): (Role, Arg)| (role, changes.iter().find(|it| it.0 == role).map_or(arg, |it| it.1));
+    let changed = |(role, arg): (Role, Arg)| {
+        (role, changes.iter().find(|&&(changed, _)| changed == role).map_or(arg, |&(_, replacement)| replacement))
+    };
     let fields = set_fields(op, &[Field::Clamp, Field::Omod]);
     e.emit(opcode, None, &op.args().map(changed).collect::<Vec<_>>(), &fields);
 }
 
 /// The offset and the width of a selection.
 fn selection(e: &mut Emitter, op: &Op, name: Field) -> (u32, u32) {
-    match op.inst().field(name).map_or(WHOLE, |it| it as u32) {
+    match op.inst().field(name).map_or(WHOLE, |code| code as u32) {
         byte @ 0..4 => (8 * byte, 8),
         word @ 4..WHOLE => (16 * (word - 4), 16),
         other => {
@@ -39,8 +41,9 @@ fn extract(e: &mut Emitter, value: Arg, (offset, bits): (u32, u32), is_signed: b
 pub(crate) fn without_sdwa(e: &mut Emitter, op: &Op) {
     if matches!(element(op, Role::Src0), Element::Fp8 | Element::Bf8) {
         // These conversions heed only a selection of their own width.
-        let ((offset, bits), dst, source) =
-            (selection(e, op, Field::Src0Sel), arg(op, Role::Dst), e.bits_of(op, Role::Src0));
+        let (offset, bits) = selection(e, op, Field::Src0Sel);
+        let dst = arg(op, Role::Dst);
+        let source = e.bits_of(op, Role::Src0);
         let source = extract(e, source, (if bits == 8 * width(dst) { offset } else { 0 }, 16), false);
         return e.set(dst, op.opcode(), &[source]);
     }
@@ -59,7 +62,9 @@ pub(crate) fn without_sdwa(e: &mut Emitter, op: &Op) {
     if bits == 32 {
         return emit_plain(e, op, op.opcode(), &changes);
     }
-    let (dst, result, unused) = (arg(op, Role::Dst), e.vgprs(1), field(op, Field::DstUnused));
+    let dst = arg(op, Role::Dst);
+    let result = e.vgprs(1);
+    let unused = field(op, Field::DstUnused);
     changes.push((Role::Dst, result));
     emit_plain(e, op, op.opcode(), &changes);
     if unused == PRESERVE {
@@ -76,7 +81,7 @@ pub(crate) fn dpp_move(e: &mut Emitter, dst: Arg, source: Arg, fields: &[(Field,
 }
 
 pub(crate) fn without_dpp(e: &mut Emitter, op: &Op) {
-    let fields: Vec<_> = op.inst().fields().filter(|it| DPP_FIELDS.contains(&it.0)).collect();
+    let fields: Vec<_> = op.inst().fields().filter(|&(field, _)| DPP_FIELDS.contains(&field)).collect();
     let source = arg(op, Role::Src0);
     let permuted = e.vgprs(width(source));
     dwords(permuted).zip(dwords(source)).for_each(|(to, from)| dpp_move(e, to, from, &fields));
@@ -86,7 +91,8 @@ pub(crate) fn without_dpp(e: &mut Emitter, op: &Op) {
         return emit_plain(e, op, op.opcode(), &changes);
     }
     // The same move of zeros shows which lanes are written.
-    let (zeros, marks) = (e.value(Opcode::VMovB32, &[imm(0)]), e.value(Opcode::VMovB32, &[imm(1)]));
+    let zeros = e.value(Opcode::VMovB32, &[imm(0)]);
+    let marks = e.value(Opcode::VMovB32, &[imm(1)]);
     dpp_move(e, marks, zeros, &fields);
     let written = e.mask(Opcode::VCmpEqU32, &[imm(0), marks]);
     e.keeping_exec(|e, _| {

@@ -75,17 +75,20 @@ impl Format {
 
 /// A register, and the offset in it, of `bits` bits from bit `first` of `registers`.
 pub(super) fn bits_at(e: &mut Emitter, registers: Arg, first: u32, bits: u32) -> (Arg, u32) {
-    let (low, offset) = (dword(registers, first / 32), first % 32);
+    let low = dword(registers, first / 32);
+    let offset = first % 32;
     if offset + bits <= 32 {
         return (low, offset);
     }
-    let (low, high) = (e.in_vgprs(low), e.in_vgprs(dword(registers, first / 32 + 1)));
+    let low = e.in_vgprs(low);
+    let high = e.in_vgprs(dword(registers, first / 32 + 1));
     (e.value(Opcode::VAlignbitB32, &[high, low, imm(offset)]), 0)
 }
 
 /// Puts `value`, which has only `bits` bits, at bit `first` of `words`, above all that they hold.
 pub(super) fn append(e: &mut Emitter, words: &mut [Option<Arg>], value: Arg, first: u32, bits: u32) {
-    let (index, offset) = (first as usize / 32, first % 32);
+    let index = first as usize / 32;
+    let offset = first % 32;
     words[index] = Some(words[index].map_or(value, |word| e.value(Opcode::VLshlOrB32, &[value, imm(offset), word])));
     if offset + bits > 32 {
         words[index + 1] = Some(e.value(Opcode::VLshrrevB32, &[imm(32 - offset), value]));
@@ -116,11 +119,12 @@ fn decode(e: &mut Emitter, format: Format, (word, offset): (Arg, u32), scale: Op
 
 /// The first `count` elements of `raw` as f16, which holds each small float exactly. Denormals must be on.
 pub(super) fn as_f16(e: &mut Emitter, format: Format, raw: Arg, count: u32) -> Arg {
-    let (raw, result) = (e.in_vgprs(raw), e.vgprs(count / 2));
+    let raw = e.in_vgprs(raw);
+    let result = e.vgprs(count / 2);
     // An FP4's f16 has only a high byte, which a permute looks up.
     let high_bytes = (format == Format::E2M1).then(|| {
-        let (odd, even_signs) =
-            (e.value(Opcode::VLshrrevB32, &[imm(4), raw]), e.value(Opcode::VLshlrevB32, &[imm(4), raw]));
+        let odd = e.value(Opcode::VLshrrevB32, &[imm(4), raw]);
+        let even_signs = e.value(Opcode::VLshlrevB32, &[imm(4), raw]);
         [(raw, even_signs), (odd, raw)].map(|(low_bits, signs)| {
             let magnitudes = e.value(Opcode::VAndB32, &[imm(0x0707_0707), low_bits]);
             let bytes = e.value(Opcode::VPermB32, &[imm(0x4644_4240), imm(0x3e3c_3800), magnitudes]);
@@ -166,7 +170,8 @@ impl Narrowing {
     fn rounded(&self, e: &mut Emitter, magnitude: Arg, random: Option<Arg>) -> Arg {
         let Format { fraction, bias, .. } = self.format;
         let scaled = self.scale.map_or(magnitude, |scale| e.value(Opcode::VLdexpF32, &[magnitude, scale]));
-        let (exponent, least) = (e.value(Opcode::VLshrrevB32, &[imm(23), scaled]), imm(128 - bias));
+        let exponent = e.value(Opcode::VLshrrevB32, &[imm(23), scaled]);
+        let least = imm(128 - bias);
         e.set(exponent, Opcode::VMaxU32, &[least, exponent]);
         let shift = e.value(Opcode::VSubU32, &[imm(127 + fraction), exponent]);
         // In units of the last place. A carry out of the fraction then goes into the exponent by itself.
@@ -192,8 +197,10 @@ impl Narrowing {
     }
 
     fn encode(&self, e: &mut Emitter, value: Arg, random: Option<Arg>) -> Arg {
-        let (format, value) = (self.format, e.in_vgprs(value));
-        let (largest, magnitude) = (format.largest(), e.value(Opcode::VAndB32, &[imm(!SIGN), value]));
+        let format = self.format;
+        let value = e.in_vgprs(value);
+        let largest = format.largest();
+        let magnitude = e.value(Opcode::VAndB32, &[imm(!SIGN), value]);
         let mut code = self.rounded(e, magnitude, random);
         let escapes = !self.saturates && format.extras != Extras::None;
         e.set(code, Opcode::VMinU32, &[imm(largest + u32::from(escapes)), code]);

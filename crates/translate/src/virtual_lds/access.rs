@@ -69,7 +69,9 @@ impl Slice {
     }
 
     fn lds(self, e: &mut Emitter, op: &Op) {
-        let (dst, data, offset) = (op.arg(Role::Dst), op.arg(Role::Data0), field(op, Field::Offset));
+        let dst = op.arg(Role::Dst);
+        let data = op.arg(Role::Data0);
+        let offset = field(op, Field::Offset);
         let access = access_of(op);
         if field(op, Field::Gds) != 0 {
             return e.refuse("it addresses the global data share");
@@ -138,7 +140,8 @@ impl Slice {
 
 /// Adds or subtracts the number of active lanes, once, and gives them all the old count.
 fn count_lanes(e: &mut Emitter, at: &Address, dst: Arg, atomic: Atomic) {
-    let (count, old) = (e.scalar(Opcode::SBcnt1I32B64, &[EXEC]), e.vgprs(1));
+    let count = e.scalar(Opcode::SBcnt1I32B64, &[EXEC]);
+    let old = e.vgprs(1);
     let amount = e.in_vgprs(count);
     e.keeping_exec(|e, active| {
         let first = e.scalar(Opcode::SFf1I32B64, &[active]);

@@ -108,7 +108,8 @@ fn resource(e: &mut Emitter) -> Arg {
             [0, 1, 2].map(|index| e.scalar(Opcode::VReadfirstlaneB32, &[dword(held, index)]))
         }),
     };
-    let (resource, flags) = (e.sgprs(4), imm(raw_resource_flags(e.host)));
+    let resource = e.sgprs(4);
+    let flags = imm(raw_resource_flags(e.host));
     dwords(resource).zip(words.into_iter().chain([flags])).for_each(|(to, word)| e.copy(to, word));
     resource
 }
@@ -117,7 +118,8 @@ fn resource(e: &mut Emitter) -> Arg {
 pub(crate) fn set_up(e: &mut Emitter, slices: Arg, ids: [Arg; 3]) {
     let word = |index| dword(slices, index);
     for (id, [low, high]) in ids.into_iter().zip([[word(3), imm(0)], [word(4), word(5)], [word(6), word(7)]]) {
-        let (bottom, carried) = (e.scalar(Opcode::SMulI32, &[id, low]), e.scalar(Opcode::SMulHiU32, &[id, low]));
+        let bottom = e.scalar(Opcode::SMulI32, &[id, low]);
+        let carried = e.scalar(Opcode::SMulHiU32, &[id, low]);
         let top = e.scalar(Opcode::SMulI32, &[id, high]);
         e.set(top, Opcode::SAddU32, &[top, carried]);
         e.set(word(0), Opcode::SAddU32, &[word(0), bottom]);
@@ -150,16 +152,18 @@ impl Usage {
         let is_aperture =
             |arg: Arg| matches!(arg.operand.value, Value::Special(Special::SharedBase | Special::SharedLimit));
         let knows_aperture = |function: &Function| {
-            let arguments = module.kernel_metadata(function.symbol).and_then(|it| it[".args"].as_array());
+            let arguments = module.kernel_metadata(function.symbol).and_then(|metadata| metadata[".args"].as_array());
             let is_given = |argument: &serde_json::Value| argument[".value_kind"] == "hidden_shared_base";
             let has_queue = function
                 .kernel
                 .iter()
-                .flat_map(|it| it.descriptor.user_sgprs())
-                .any(|it| it == wavetank_object::UserSgpr::QueuePtr);
+                .flat_map(|kernel| kernel.descriptor.user_sgprs())
+                .any(|input| input == wavetank_object::UserSgpr::QueuePtr);
             has_queue
                 || arguments.into_iter().flatten().any(is_given)
-                || function.ops().any(|op| op.opcode() == Opcode::SGetregB32 || op.args().any(|it| is_aperture(it.1)))
+                || function
+                    .ops()
+                    .any(|op| op.opcode() == Opcode::SGetregB32 || op.args().any(|(_, arg)| is_aperture(arg)))
         };
         let has_flat = module.functions.iter().flat_map(Function::ops).any(|op| op.inst().encoding() == Encoding::Flat);
         let mut usage = Self {
@@ -167,7 +171,7 @@ impl Usage {
             has_pointers: has_flat && module.functions.iter().any(knows_aperture),
             in_callees: false,
         };
-        usage.in_callees = module.functions.iter().any(|it| it.kernel.is_none() && usage.is_in(it));
+        usage.in_callees = module.functions.iter().any(|function| function.kernel.is_none() && usage.is_in(function));
         usage
     }
 

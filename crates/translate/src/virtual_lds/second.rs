@@ -40,7 +40,7 @@ pub(crate) fn adopt(module: &mut Module, second: &mut Function, first: &mut Func
         size: Some(Expr::Number(64)),
         ..Symbol::new(format!("{name}.kd"))
     });
-    let holder = module.sections.iter_mut().find(|it| it.pieces.contains(&Piece::Descriptor(first.symbol)));
+    let holder = module.sections.iter_mut().find(|section| section.pieces.contains(&Piece::Descriptor(first.symbol)));
     if let Some(section) = holder {
         section.pieces.extend([Piece::align(64), Piece::Label(descriptor), Piece::Descriptor(second.symbol)]);
     }

@@ -21,8 +21,10 @@ fn check_function(function: &Function, context: &Context) -> Result {
     if !function.ops().any(Op::has_virtuals) {
         return Ok(());
     }
-    let (cfg, virtuals) = (function.cfg()?, &function.virtuals);
-    let (liveness, mut live) = (Liveness::of(function, &cfg), LiveSet::new(function));
+    let cfg = function.cfg()?;
+    let virtuals = &function.virtuals;
+    let liveness = Liveness::of(function, &cfg);
+    let mut live = LiveSet::new(function);
     let home = |unit: Unit| virtuals.home(unit).unwrap_or(unit);
     let mut holders = vec![Unit(0); Unit::PHYSICAL as usize];
     // Puts `unit` in its register, whose present holder must be dead.
@@ -50,8 +52,12 @@ fn check_function(function: &Function, context: &Context) -> Result {
         }
         for (index, op) in ops.iter().enumerate() {
             check_operands(function, op, context)?;
-            let (accesses, is_early) = (liveness.accesses(block, index), clobbers_early(op));
-            accesses.iter().filter(|it| !it.live_after && !is_early).for_each(|it| live.set(it.unit, false));
+            let accesses = liveness.accesses(block, index);
+            let is_early = clobbers_early(op);
+            accesses
+                .iter()
+                .filter(|access| !access.live_after && !is_early)
+                .for_each(|access| live.set(access.unit, false));
             for access in accesses.iter().filter(|access| access.writes) {
                 occupy(access.unit, &live, op.origin)?;
                 live.set(access.unit, true);
@@ -64,7 +70,7 @@ fn check_function(function: &Function, context: &Context) -> Result {
 
 fn check_operands(function: &Function, op: &Op, context: &Context) -> Result {
     let virtuals = &function.virtuals;
-    for (class, span) in op.args().filter(|it| it.1.unit.is_some()).filter_map(|it| it.1.span()) {
+    for (class, span) in op.args().filter(|(_, arg)| arg.unit.is_some()).filter_map(|(_, arg)| arg.span()) {
         let number = virtuals.of(span.first).home.unwrap_or(0) + virtuals.column(span.first);
         let mut units = (number..number + span.count).map(|number| class.unit(number));
         let problem = if number + span.count > context.limits.classes[class as usize] {

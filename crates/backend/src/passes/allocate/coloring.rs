@@ -11,17 +11,20 @@ use super::request::{Item, Puzzle, Solution};
 type Priority = fn(&Item) -> (u64, u64);
 
 fn colour(puzzle: &Puzzle<'_>, order: &[Item]) -> Solution {
-    let (mut occupancy, mut homes) = (puzzle.occupancy(), vec![None; puzzle.requests.len()]);
-    let (mut solution, mut top) = (Solution::default(), 0);
+    let mut occupancy = puzzle.occupancy();
+    let mut homes = vec![None; puzzle.requests.len()];
+    let mut solution = Solution::default();
+    let mut top = 0;
     for item in order {
         let candidates = puzzle.candidates(item, &occupancy);
-        let Some(home) = puzzle.hints(item, &homes, top).find(|&it| candidates.contains(it)).or(candidates.first())
+        let Some(home) = puzzle.hints(item, &homes, top).find(|&hint| candidates.contains(hint)).or(candidates.first())
         else {
             solution.spills.push(item.index);
             continue;
         };
         puzzle.segments(item).for_each(|(dword, range)| occupancy.take(range, home + dword));
-        (homes[item.index], top) = (Some(home), top.max(home + item.span.count));
+        homes[item.index] = Some(home);
+        top = top.max(home + item.span.count);
         solution.homes.push((item.index, home));
     }
     solution
@@ -33,7 +36,8 @@ pub(super) fn solve(puzzle: &Puzzle<'_>) -> Solution {
         |item| (item.area, 0),
         |item| (item.span.count.into(), item.area),
     ];
-    let (mut order, mut best): (_, Option<Solution>) = (puzzle.items.clone(), None);
+    let mut order = puzzle.items.clone();
+    let mut best: Option<Solution> = None;
     for priority in priorities {
         order.sort_unstable_by_key(|item| (Reverse(priority(item)), item.index));
         let solution = colour(puzzle, &order);

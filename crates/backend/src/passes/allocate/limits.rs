@@ -20,7 +20,8 @@ impl Limits {
 
     /// What the GPU, the kernel's largest workgroup and the flags allow.
     pub fn of(function: &Function, module: &Module, settings: &Settings) -> Self {
-        let (info, lanes) = (function.target.info(), function.wave.lanes());
+        let info = function.target.info();
+        let lanes = function.wave.lanes();
         let declared =
             module.kernel_metadata(function.symbol).and_then(|entry| entry[".max_flat_workgroup_size"].as_u64());
         let waves = declared
@@ -30,7 +31,7 @@ impl Limits {
         let total = info.vgprs_per_simd * info.default_wave.lanes() / lanes / waves / 8 * 8;
         let hardware = [descriptor::sgpr_limit(function.target), 256, if info.has_agprs { 256 } else { 0 }];
         let asked = [settings.max_sgprs, settings.max_vgprs, settings.max_agprs]
-            .map(|it| it.filter(|_| function.kernel.is_some()));
+            .map(|most| most.filter(|_| function.kernel.is_some()));
         Self { classes: std::array::from_fn(|class| hardware[class].min(asked[class].unwrap_or(u32::MAX))), total }
     }
 

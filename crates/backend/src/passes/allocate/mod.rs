@@ -44,12 +44,14 @@ fn allocate(function: &mut Function, limits: Limits, solve: fn(&Puzzle<'_>) -> S
     if function.ops().flat_map(Op::virtual_units).all(|unit| function.virtuals.of(unit).home.is_some()) {
         return Ok(());
     }
-    let (cfg, mut spiller) = (clear_unreachable(function)?, Spiller::default());
+    let cfg = clear_unreachable(function)?;
+    let mut spiller = Spiller::default();
     'rounds: for _ in 0..MOST_ROUNDS {
         let liveness = Liveness::of(function, &cfg);
         let ranges = Ranges::of(function, &cfg, &liveness);
         let requests = request::gather(function, &cfg)?;
-        let (mut agprs, mut homes) = (0, Vec::new());
+        let mut agprs = 0;
+        let mut homes = Vec::new();
         for class in [Class::Sgpr, Class::Agpr, Class::Vgpr] {
             let limit = limits.of_class(class, ranges.peak(Class::Vgpr), agprs);
             let puzzle = Puzzle::new(function, &ranges, &requests, class, limit);

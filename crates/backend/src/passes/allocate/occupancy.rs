@@ -33,7 +33,7 @@ impl Registers {
     }
 
     pub fn first(self) -> Option<u32> {
-        self.0.iter().zip([0, 128]).find(|it| *it.0 != 0).map(|(half, base)| base + half.trailing_zeros())
+        self.0.iter().zip([0, 128]).find(|&(word, _)| *word != 0).map(|(half, base)| base + half.trailing_zeros())
     }
 
     pub fn iter(mut self) -> impl Iterator<Item = u32> {
@@ -89,7 +89,7 @@ fn split(range: Range<u32>) -> (impl Iterator<Item = usize>, Range<u32>) {
     let upper = range.start.div_ceil(FAN_OUT)..range.end / FAN_OUT;
     let covered = if upper.is_empty() { range.end..range.end } else { upper.start * FAN_OUT..upper.end * FAN_OUT };
     (
-        (range.start..covered.start).chain(covered.end..range.end).map(|it| it as usize),
+        (range.start..covered.start).chain(covered.end..range.end).map(|position| position as usize),
         if upper.is_empty() { 0..0 } else { upper },
     )
 }
@@ -122,7 +122,8 @@ impl Occupancy {
     }
 
     pub fn take(&mut self, range: Range<u32>, register: u32) {
-        let (register, mut ends) = (Registers::only(register), [range.start, range.end - 1]);
+        let register = Registers::only(register);
+        let mut ends = [range.start, range.end - 1];
         let (own, mut upper) = split(range);
         own.for_each(|slot| self.slots[slot] = self.slots[slot] | register);
         for level in &mut self.levels {
@@ -146,7 +147,8 @@ mod tests {
     fn the_tree_agrees_with_a_plain_list() {
         let mut random = fastrand::Rng::with_seed(1);
         for slots in [1, 15, 16, 17, 256, 700, 5000] {
-            let (mut tree, mut list) = (Occupancy::new(slots), Vec::new());
+            let mut tree = Occupancy::new(slots);
+            let mut list = Vec::new();
             for register in 0..256 {
                 let [taken, asked] = [(); 2].map(|()| {
                     let start = random.u32(..slots);
@@ -154,8 +156,9 @@ mod tests {
                 });
                 tree.take(taken.clone(), register);
                 list.push(taken);
-                let overlapping = (0..=register)
-                    .filter(|&it| list[it as usize].start < asked.end && asked.start < list[it as usize].end);
+                let overlapping = (0..=register).filter(|&number| {
+                    list[number as usize].start < asked.end && asked.start < list[number as usize].end
+                });
                 assert_eq!(tree.taken(asked.clone()).iter().collect::<Vec<_>>(), overlapping.collect::<Vec<_>>());
             }
         }

@@ -48,8 +48,11 @@ pub(super) fn clobbers_early(op: &Op) -> bool {
 
 impl Ranges {
     pub fn of(function: &Function, cfg: &Cfg, liveness: &Liveness) -> Self {
-        let (mut segments, mut block_starts, mut slot) = (Vec::new(), Vec::new(), 0);
-        let (mut live, mut starts) = (LiveSet::new(function), vec![0; function.virtuals.unit_count()]);
+        let mut segments = Vec::new();
+        let mut block_starts = Vec::new();
+        let mut slot = 0;
+        let mut live = LiveSet::new(function);
+        let mut starts = vec![0; function.virtuals.unit_count()];
         for &block in &cfg.order {
             let live_in = liveness.live_in(block);
             let ended = live.units().iter().filter(|unit| live_in.binary_search(unit).is_err());
@@ -65,7 +68,8 @@ impl Ranges {
                     if !live.contains(unit) {
                         starts[unit.index()] = slot;
                     }
-                    let (start, end) = (starts[unit.index()], slot + u32::from(access.writes || is_early));
+                    let start = starts[unit.index()];
+                    let end = slot + u32::from(access.writes || is_early);
                     segments.extend((!access.live_after && start < end).then_some(Segment { unit, start, end }));
                     live.set(unit, access.live_after);
                 }

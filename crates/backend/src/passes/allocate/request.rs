@@ -18,14 +18,21 @@ const LOOP_WEIGHT: f32 = 8.0;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Request {
-    /// Its first register's number must leave this remainder, when divided by this. The divisor is zero if it is unused.
-    alignment: (u32, u32),
+    alignment: Alignment,
     /// It is named by halves in an encoding that reaches only the first 128 registers.
     is_low: bool,
     /// Its uses, weighted by their loops.
     pub weight: f32,
     /// The units that are copied to or from it, each with the dword of its own.
     partners: Vec<(Unit, u32)>,
+}
+
+/// The number of the first register must leave this remainder.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Alignment {
+    /// Zero if the register is unused.
+    divisor: u32,
+    remainder: u32,
 }
 
 /// What the number of an operand's first register must be a multiple of.
@@ -38,18 +45,21 @@ pub(super) fn alignment_of(op: &Op, class: Class, count: u32) -> u32 {
 }
 
 pub(super) fn gather(function: &Function, cfg: &Cfg) -> Result<Vec<Request>> {
-    let (virtuals, depths) = (&function.virtuals, cfg.loop_depths());
+    let virtuals = &function.virtuals;
+    let depths = cfg.loop_depths();
     let mut requests = vec![Request::default(); virtuals.list.len()];
     for (block, depth) in function.blocks.iter().zip(depths) {
         for op in block.ops.iter().filter(|op| op.has_virtuals()) {
             let has_halves = op.inst().encoding() == Encoding::E32 && op.inst().names_halves();
             let is_low = has_halves && op.widened().is_none();
-            for (class, span) in op.args().filter(|it| it.1.unit.is_some()).filter_map(|it| it.1.span()) {
+            for (class, span) in op.args().filter(|(_, arg)| arg.unit.is_some()).filter_map(|(_, arg)| arg.span()) {
                 let request = &mut requests[virtuals.owner(span.first)];
                 let divisor = alignment_of(op, class, span.count);
-                let wanted = (divisor, (divisor - virtuals.column(span.first) % divisor) % divisor);
-                let (weaker, stronger) = (wanted.min(request.alignment), wanted.max(request.alignment));
-                if weaker.0 != 0 && stronger.1 % weaker.0 != weaker.1 {
+                let wanted =
+                    Alignment { divisor, remainder: (divisor - virtuals.column(span.first) % divisor) % divisor };
+                let weaker = wanted.min(request.alignment);
+                let stronger = wanted.max(request.alignment);
+                if weaker.divisor != 0 && stronger.remainder % weaker.divisor != weaker.remainder {
                     return Err(Error::at(
                         op.origin,
                         format_args!(
@@ -58,7 +68,8 @@ pub(super) fn gather(function: &Function, cfg: &Cfg) -> Result<Vec<Request>> {
                         ),
                     ));
                 }
-                (request.alignment, request.is_low) = (stronger, request.is_low || is_low);
+                request.alignment = stronger;
+                request.is_low = request.is_low || is_low;
                 request.weight += LOOP_WEIGHT.powi(depth.min(8) as i32);
             }
             let Some(((class, to), (other, from))) =
@@ -68,7 +79,7 @@ pub(super) fn gather(function: &Function, cfg: &Cfg) -> Result<Vec<Request>> {
             };
             for (own, partner) in [(to.first, from.first), (from.first, to.first)]
                 .into_iter()
-                .filter(|it| class == other && it.0.is_virtual())
+                .filter(|(unit, _)| class == other && unit.is_virtual())
             {
                 requests[virtuals.owner(own)].partners.push((partner, virtuals.column(own)));
             }
@@ -113,28 +124,26 @@ impl<'a> Puzzle<'a> {
         let item = |index: usize| {
             let span = function.virtuals.span(index);
             let segments = ranges.of_units(span.first, span.count).iter();
-            let (start, end) = (
-                segments.clone().map(|it| it.start).min().unwrap_or(0),
-                segments.clone().map(|it| it.end).max().unwrap_or(0),
-            );
+            let start = segments.clone().map(|segment| segment.start).min().unwrap_or(0);
+            let end = segments.clone().map(|segment| segment.end).max().unwrap_or(0);
             Item {
                 index,
                 span,
                 start,
                 end,
-                area: segments.map(|it| u64::from(it.end - it.start)).sum(),
+                area: segments.map(|segment| u64::from(segment.end - segment.start)).sum(),
                 resident: function.virtuals.list[index].resident,
             }
         };
         let used = (0..requests.len())
-            .filter(|&index| function.virtuals.list[index].class == class && requests[index].alignment.0 != 0);
+            .filter(|&index| function.virtuals.list[index].class == class && requests[index].alignment.divisor != 0);
         let is_open = |unit| {
             !function.pinned.contains(unit)
                 && (function.kernel.is_some() || function.convention.available.contains(unit))
         };
         let open = (0..limit)
             .filter(|&number| is_open(class.unit(number)))
-            .fold(Registers::default(), |all, it| all | Registers::only(it));
+            .fold(Registers::default(), |all, number| all | Registers::only(number));
         let mut puzzle = Self { function, ranges, requests, class, items: used.map(item).collect(), open, least: 0 };
         puzzle.least = ranges.peak(class).max(puzzle.extent(&Solution::default()));
         puzzle
@@ -156,12 +165,15 @@ impl<'a> Puzzle<'a> {
     /// The item's segments, each with its dword.
     pub fn segments(&self, item: &Item) -> impl Iterator<Item = (u32, std::ops::Range<u32>)> + use<'a> {
         let first = item.span.first;
-        self.ranges.of_units(first, item.span.count).iter().map(move |it| (it.unit.0 - first.0, it.start..it.end))
+        self.ranges
+            .of_units(first, item.span.count)
+            .iter()
+            .map(move |segment| (segment.unit.0 - first.0, segment.start..segment.end))
     }
 
     /// Where the item can start, given what is taken.
     pub fn candidates(&self, item: &Item, occupancy: &Occupancy) -> Registers {
-        let Request { alignment: (divisor, remainder), is_low, .. } = self.requests[item.index];
+        let Request { alignment: Alignment { divisor, remainder }, is_low, .. } = self.requests[item.index];
         let open = if is_low { self.open & Registers::below(128) } else { self.open };
         let fitting =
             (0..item.span.count).fold(Registers::every(divisor, remainder), |all, dword| all & open.lowered(dword));
@@ -170,7 +182,8 @@ impl<'a> Puzzle<'a> {
 
     /// The starts that would make a copy needless, and raise no count above `top`.
     pub fn hints(&self, item: &Item, homes: &[Option<u32>], top: u32) -> impl Iterator<Item = u32> {
-        let (virtuals, top) = (&self.function.virtuals, top.max(self.least));
+        let virtuals = &self.function.virtuals;
+        let top = top.max(self.least);
         let hint = move |&(partner, dword): &(Unit, u32)| {
             let home = if partner.is_virtual() {
                 homes[virtuals.owner(partner)]? + virtuals.column(partner)
@@ -186,7 +199,7 @@ impl<'a> Puzzle<'a> {
     pub fn extent(&self, solution: &Solution) -> u32 {
         let chosen = solution.homes.iter().map(|&(index, home)| home + self.function.virtuals.list[index].width);
         chosen
-            .chain(self.fixed_segments().last().map(|it| it.unit.0 % 256 + 1))
+            .chain(self.fixed_segments().last().map(|segment| segment.unit.0 % 256 + 1))
             .max()
             .unwrap_or(0)
             .max(self.function.pinned.extent(self.class))
@@ -194,15 +207,17 @@ impl<'a> Puzzle<'a> {
 
     /// The registers as the input numbered them, with any that passes have added in the gaps, if that still works.
     pub fn former_solution(&self) -> Option<Solution> {
-        let (mut occupancy, mut items) = (self.occupancy(), self.items.clone());
+        let mut occupancy = self.occupancy();
+        let mut items = self.items.clone();
         let former = |item: &Item| self.function.virtuals.list[item.index].former;
         items.sort_by_key(|item| former(item).is_none());
         items.first().and_then(former)?;
-        let (mut homes, mut displaced) = (Vec::new(), Vec::new());
+        let mut homes = Vec::new();
+        let mut displaced = Vec::new();
         let mut settle = |item: &Item, is_free_to_move: bool| {
             let candidates = self.candidates(item, &occupancy);
             let home = former(item)
-                .filter(|&it| candidates.contains(it))
+                .filter(|&home| candidates.contains(home))
                 .or(candidates.first().filter(|_| is_free_to_move))?;
             self.segments(item).for_each(|(dword, range)| occupancy.take(range, home + dword));
             homes.push((item.index, home));

@@ -44,14 +44,16 @@ impl Spiller {
         victims: &[usize],
         mut agpr_room: u32,
     ) -> Result {
-        let (mut places, mut records) = (FxHashMap::default(), Vec::new());
+        let mut places = FxHashMap::default();
+        let mut records = Vec::new();
         for &index in victims {
             let (span, Virtual { class, width, resident: false, .. }) =
                 (function.virtuals.span(index), &function.virtuals.list[index])
             else {
                 continue;
             };
-            let (class, width) = (*class, *width);
+            let class = *class;
+            let width = *width;
             let to = if class == Class::Sgpr {
                 "lanes"
             } else if width <= agpr_room {
@@ -96,7 +98,7 @@ impl Spiller {
     }
 
     fn next_lane(&mut self, function: &mut Function) -> Place {
-        let open = self.lanes.filter(|it| it.1 < function.wave.lanes());
+        let open = self.lanes.filter(|&(_, taken)| taken < function.wave.lanes());
         let (holder, lane) = open.unwrap_or_else(|| (resident(&mut function.virtuals, Class::Vgpr, 1), 0));
         self.lanes = Some((holder, lane + 1));
         Place::Lane(holder, lane)
@@ -115,35 +117,37 @@ fn rewrite(
         return Ok(());
     }
     let mut uses: Vec<Use> = Vec::new();
-    op.uses(|it| uses.extend(places.contains_key(&it.span.first).then_some(it)));
-    uses.sort_by_key(|it| (it.span.first, std::cmp::Reverse(it.span.count)));
-    let (mut stores, mut rest) = (Vec::new(), &uses[..]);
+    op.uses(|used| uses.extend(places.contains_key(&used.span.first).then_some(used)));
+    uses.sort_by_key(|used| (used.span.first, std::cmp::Reverse(used.span.count)));
+    let mut stores = Vec::new();
+    let mut rest = &uses[..];
     while let Some(first) = rest.first() {
         // Operands that overlap must go on overlapping.
         let mut hull = first.span;
-        let sharers = rest.iter().take_while(|it| {
-            let overlaps = it.span.overlaps(hull);
+        let sharers = rest.iter().take_while(|used| {
+            let overlaps = used.span.overlaps(hull);
             hull.count =
-                if overlaps { hull.count.max(it.span.first.0 + it.span.count - hull.first.0) } else { hull.count };
+                if overlaps { hull.count.max(used.span.first.0 + used.span.count - hull.first.0) } else { hull.count };
             overlaps
         });
         let group;
         (group, rest) = rest.split_at(sharers.count());
         let class = virtuals.of(hull.first).class;
-        let (temporary, mut loaded) = (resident(virtuals, class, hull.count), None);
-        for it in group {
-            let part = temporary.part(it.span.first.0 - hull.first.0, it.span.count);
-            op.set_virtual(it.role.unwrap_or(Role::Dst), part.unit.unwrap_or(it.span.first));
+        let temporary = resident(virtuals, class, hull.count);
+        let mut loaded = None;
+        for used in group {
+            let part = temporary.part(used.span.first.0 - hull.first.0, used.span.count);
+            op.set_virtual(used.role.unwrap_or(Role::Dst), part.unit.unwrap_or(used.span.first));
             let ignores_exec = op.picks_lane() || !has_all_lanes;
             let is_whole_wave = class != Class::Sgpr && op.crosses_lanes() && ignores_exec;
             let mut transfer = |is_store, is_whole_wave| {
-                Transfer { op: &op, places, is_store }.ops(it.span, part, is_whole_wave, virtuals)
+                Transfer { op: &op, places, is_store }.ops(used.span, part, is_whole_wave, virtuals)
             };
-            if it.reads && loaded.replace(it.span) != Some(it.span) {
+            if used.reads && loaded.replace(used.span) != Some(used.span) {
                 out.extend(transfer(false, is_whole_wave)?);
             }
-            if it.writes {
-                stores.extend(transfer(true, is_whole_wave && (it.reads || op.opcode().mfma().is_some()))?);
+            if used.writes {
+                stores.extend(transfer(true, is_whole_wave && (used.reads || op.opcode().mfma().is_some()))?);
             }
         }
     }
@@ -161,7 +165,9 @@ struct Transfer<'a> {
 
 impl Transfer<'_> {
     fn ops(&self, span: Span, registers: Arg, is_whole_wave: bool, virtuals: &mut Virtuals) -> Result<Vec<Op>> {
-        let (op, mut ops, mut done) = (self.op, Vec::new(), 0);
+        let op = self.op;
+        let mut ops = Vec::new();
+        let mut done = 0;
         while done < span.count {
             let place = *self
                 .places
@@ -185,8 +191,8 @@ impl Transfer<'_> {
         }
         if is_whole_wave {
             let width = op.inst().wave().lanes() / 32;
-            let (exec, saved) =
-                (Arg::value(Value::Special(Special::ExecLo), width), resident(virtuals, Class::Sgpr, width));
+            let exec = Arg::value(Value::Special(Special::ExecLo), width);
+            let saved = resident(virtuals, Class::Sgpr, width);
             ops.splice(0..0, [op.build_move(saved, exec)?, op.build_move(exec, Arg::value(Value::Int(-1), width))?]);
             ops.push(op.build_move(exec, saved)?);
         }

@@ -109,13 +109,15 @@ impl Foreign {
             (Some(Node::Branch(ours)), Some(Node::Branch(theirs))) => {
                 let both: [Self; FANOUT] = std::array::from_fn(|index| ours[index].joined(&theirs[index]));
                 let equals = |side: &[Self; FANOUT]| both.iter().zip(side).all(|(a, b)| a.is(b));
-                let (is_ours, is_theirs) = (equals(ours), equals(theirs));
+                let is_ours = equals(ours);
+                let is_theirs = equals(theirs);
                 (Node::Branch(both), is_ours, is_theirs)
             }
             (Some(Node::Group(ours)), Some(Node::Group(theirs))) => {
                 let mut both = ours.clone();
                 join_all(&mut both, theirs);
-                let (is_ours, is_theirs) = (both == *ours, both == *theirs);
+                let is_ours = both == *ours;
+                let is_theirs = both == *theirs;
                 (Node::Group(both), is_ours, is_theirs)
             }
             _ => return self.clone(),
@@ -143,7 +145,8 @@ impl View {
     pub fn reset(&mut self, waves: usize) {
         self.peers.clear();
         self.peers.resize(waves, Stamp::default());
-        (self.ordered, self.fresh) = Default::default();
+        self.ordered = Foreign::default();
+        self.fresh = Foreign::default();
     }
 
     #[inline]

@@ -150,7 +150,8 @@ impl History {
     /// Leaves each record the bytes that `keep` returns for it.
     #[inline(always)]
     pub fn retain(&mut self, line: &mut Line, list: List, mut keep: impl FnMut(&Record) -> u64) {
-        let (mut before, mut index) = (END, line.heads[list as usize]);
+        let mut before = END;
+        let mut index = line.heads[list as usize];
         while index != END {
             let record = &mut self.records[index as usize];
             let next = record.next;
@@ -158,7 +159,8 @@ impl History {
             if record.bytes != 0 {
                 before = index;
             } else {
-                (record.next, self.free) = (self.free, index);
+                record.next = self.free;
+                self.free = index;
                 *(if before == END {
                     &mut line.heads[list as usize]
                 } else {
@@ -190,7 +192,8 @@ impl History {
             let newest = &mut self.records[head as usize];
             let is_repeat = newest.time == record.time || newest.bytes & !record.bytes == 0;
             if newest.who == record.who && newest.what == record.what && is_repeat {
-                (newest.bytes, newest.time) = (newest.bytes | record.bytes, record.time);
+                newest.bytes |= record.bytes;
+                newest.time = record.time;
                 return;
             }
             line.pushes += 1;
@@ -208,7 +211,8 @@ impl History {
     fn tidy(&mut self, line: &mut Line, list: List, group: u32, fate: impl Fn(u32) -> Fate) {
         // For each wave of this workgroup, its newest kind of access and the bytes of all that are alike.
         let mut newer = [(u32::MAX, 0); 32];
-        let (mut sealed, mut foreign) = ([0; 2], 0);
+        let mut sealed = [0; 2];
+        let mut foreign = 0;
         self.retain(line, list, |record| {
             let covered = if record.who.group() == group {
                 let (kind, bytes) = &mut newer[record.who.wave()];

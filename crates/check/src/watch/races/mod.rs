@@ -47,6 +47,12 @@ pub struct Races {
     flags: Flags,
 }
 
+/// The bytes that an access shares with earlier ones, by whether those are ordered before it.
+struct Overlap {
+    unordered: u64,
+    ordered: u64,
+}
+
 /// One access, on its way through the lines that it touches.
 struct Visit<'a> {
     seen: &'a Seen<'a>,
@@ -64,7 +70,8 @@ struct Visit<'a> {
 
 impl Races {
     pub fn new(plans: &Plans, workgroups: [u64; 3], checks: Checks) -> Self {
-        let (target, is_on) = (plans.kernel.target(), checks.has(Check::Races));
+        let target = plans.kernel.target();
+        let is_on = checks.has(Check::Races);
         let is_split = plans.kernel.descriptor().splits_workgroups(target);
         let total = workgroups.into_iter().fold(1, u64::saturating_mul).min(Who::MOST_WORKGROUPS);
         Self {
@@ -91,7 +98,9 @@ impl Races {
     }
 
     pub fn clear(&mut self) {
-        (self.fates, self.history, self.flags) = Default::default();
+        self.fates = Vec::new();
+        self.history = History::default();
+        self.flags = Flags::default();
     }
 
     fn retire(&mut self, group: u32, fate: Fate) {
@@ -183,7 +192,8 @@ impl Races {
         group: &mut GroupOrder,
         state: &mut WaveState,
     ) {
-        let (is_lds, updates) = (access.space == Space::Lds, access.kind == AccessKind::Atomic);
+        let is_lds = access.space == Space::Lds;
+        let updates = access.kind == AccessKind::Atomic;
         let is_marked = updates || !is_lds && plan.reach > Reach::Wave;
         let has_releases = !if is_lds { &group.flags } else { &self.flags }.is_empty();
         // An update whose result is dropped cannot tell who came first.
@@ -246,22 +256,27 @@ impl Visit<'_> {
         stamp.is_some_and(|stamp| Self::covers(stamp, earlier, class))
     }
 
-    /// The bytes of `piece` that `list` has a record of which is not ordered before this, and those with one that is.
+    /// The bytes of `piece` that `list` has records of.
     #[inline(always)]
-    fn compare(&self, piece: Piece, line: &Line, history: &History, list: List) -> (u64, u64) {
-        let (mut unordered, mut ordered) = (0, 0);
+    fn compare(&self, piece: Piece, line: &Line, history: &History, list: List) -> Overlap {
+        let mut unordered = 0;
+        let mut ordered = 0;
         for earlier in history.iter(line, list) {
             let both = earlier.bytes & piece.bytes;
             if both != 0 && !(earlier.is_atomic() && self.record.is_atomic()) {
-                *(if self.is_after(earlier, list) { &mut ordered } else { &mut unordered }) |= both;
+                if self.is_after(earlier, list) {
+                    ordered |= both;
+                } else {
+                    unordered |= both;
+                }
             }
         }
-        (unordered, ordered)
+        Overlap { unordered, ordered }
     }
 
     #[inline(always)]
     fn is_clear(&self, piece: Piece, line: &Line, history: &History, list: List) -> bool {
-        self.compare(piece, line, history, list).0 == 0
+        self.compare(piece, line, history, list).unordered == 0
     }
 
     #[inline(never)]
@@ -286,7 +301,7 @@ impl Visit<'_> {
     /// Reports what is not ordered before this, and returns the bytes in which it has a twin.
     #[cold]
     fn conflict(&self, piece: Piece, line: &Line, history: &History, log: &mut Log) -> u64 {
-        let (mut unordered, ordered) = self.compare(piece, line, history, List::Writes);
+        let Overlap { mut unordered, ordered } = self.compare(piece, line, history, List::Writes);
         let mut twins = 0;
         if unordered != 0 && self.list == List::Writes {
             twins = self.unchanged(Piece { bytes: unordered, ..piece });
@@ -301,7 +316,7 @@ impl Visit<'_> {
         }
         for list in [List::Reads, List::Atomics] {
             if line.has(list) && list != self.list {
-                let bytes = self.compare(piece, line, history, list).0 & !twins;
+                let bytes = self.compare(piece, line, history, list).unordered & !twins;
                 if bytes != 0 {
                     self.report(Piece { bytes, ..piece }, line, history, list, log);
                 }
@@ -313,11 +328,13 @@ impl Visit<'_> {
     /// The bytes of `piece` that a store leaves as they are.
     #[cold]
     fn unchanged(&self, piece: Piece) -> u64 {
-        let (access, mut same) = (self.seen.access, piece.bytes);
+        let access = self.seen.access;
+        let mut same = piece.bytes;
         let is_near =
             |&lane: &usize| (piece.line * 64 + 63).wrapping_sub(access.address(lane)) < 63 + u64::from(access.size);
         for lane in lanes_of(access.lanes).filter(is_near) {
-            let (stored, present) = (access.stored(lane), access.present(lane));
+            let stored = access.stored(lane);
+            let present = access.present(lane);
             if stored[..access.size as usize] != present[..access.size as usize] {
                 // A value that differs in one byte is another value.
                 piece.overlap(access.address(lane), access.size).for_each(|(_, bit)| same &= !bit);

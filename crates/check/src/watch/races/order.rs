@@ -47,17 +47,33 @@ pub struct WaveOrder {
     has_signalled: bool,
     /// It knows something that it did not get from a barrier.
     has_news: bool,
-    /// The time of its last acquire from another workgroup, and what it knew before.
-    acquired: (u32, Foreign),
-    /// The time of an unfinished write-back, and how far each wave's stores had come.
-    write_back: Option<(u32, Vec<u32>)>,
+    acquired: Acquired,
+    write_back: Option<WriteBack>,
+}
+
+/// A wave's last acquire from another workgroup.
+#[derive(Default)]
+struct Acquired {
+    time: u32,
+    known_before: Foreign,
+}
+
+/// A write-back that has not finished.
+struct WriteBack {
+    time: u32,
+    /// How far each wave's stores had come.
+    stores: Vec<u32>,
 }
 
 impl WaveOrder {
     pub fn reset(&mut self, group: &GroupOrder) {
         self.view.reset(group.running);
-        (self.arrived, self.is_waiting, self.has_signalled, self.has_news) = Default::default();
-        (self.acquired, self.write_back) = Default::default();
+        self.arrived = 0;
+        self.is_waiting = false;
+        self.has_signalled = false;
+        self.has_news = false;
+        self.acquired = Acquired::default();
+        self.write_back = None;
     }
 
     /// Leaves the barrier that the wave waits at, if that has opened.
@@ -65,13 +81,16 @@ impl WaveOrder {
     pub fn resume(&mut self, group: &mut GroupOrder) {
         if self.is_waiting && self.arrived == group.opened {
             self.view.join(&group.meetings[self.arrived.wrapping_sub(1) as usize % 2]);
-            (self.is_waiting, self.has_signalled) = (false, false);
+            self.is_waiting = false;
+            self.has_signalled = false;
         }
     }
 
     fn finish_write_back(&mut self, in_flight: &InFlight) {
-        if let Some((_, times)) = self.write_back.take_if(|pending| pending.0 <= in_flight.finished(Counter::Load)) {
-            self.view.peers.iter_mut().zip(times).for_each(|(peer, time)| peer.raise(Class::Flushed, time));
+        if let Some(finished) = self.write_back.take_if(|pending| pending.time <= in_flight.finished(Counter::Load)) {
+            for (peer, time) in self.view.peers.iter_mut().zip(finished.stores) {
+                peer.raise(Class::Flushed, time);
+            }
             self.has_news = true;
         }
     }
@@ -90,7 +109,7 @@ impl WaveOrder {
         let before = self.view.ordered.clone();
         self.view.ordered.join(&release.far);
         if !before.is(&self.view.ordered) {
-            self.acquired = (time, before);
+            self.acquired = Acquired { time, known_before: before };
         }
     }
 }
@@ -98,8 +117,11 @@ impl WaveOrder {
 impl Races {
     pub fn start(&mut self, group: &mut GroupOrder, index: u64, waves: usize, lds_bytes: u32) {
         group.meetings.iter_mut().for_each(|view| view.reset(waves));
-        (group.index, group.running) = (index.min(u32::MAX.into()) as u32, waves);
-        (group.arrivals, group.opened, group.has_released) = Default::default();
+        group.index = index.min(u32::MAX.into()) as u32;
+        group.running = waves;
+        group.arrivals = [0; 2];
+        group.opened = 0;
+        group.has_released = false;
         group.history.clear();
         group.lines.clear();
         group.lines.resize(lds_bytes.div_ceil(64) as usize, Line::EMPTY);
@@ -111,7 +133,8 @@ impl Races {
     /// How far a wave's own operations have come, for its workgroup or for the others.
     #[inline]
     fn stamp(&self, in_flight: &InFlight, is_near: bool) -> Stamp {
-        let (issued, loads) = (in_flight.issued, in_flight.finished(Counter::Load));
+        let issued = in_flight.issued;
+        let loads = in_flight.finished(Counter::Load);
         // Waves that share a cache see each other's accesses in the order of their issue.
         let [load, store] =
             if is_near && !self.is_split { [issued; 2] } else { [loads, in_flight.finished(self.store_counter)] };
@@ -134,7 +157,8 @@ impl Races {
             stamp.raise(Class::Lds, if is_lds { in_flight.issued } else { 0 });
             stamp
         };
-        let (mut near, mut far) = (order.view.clone(), Foreign::default());
+        let mut near = order.view.clone();
+        let mut far = Foreign::default();
         near.peers[wave].join(&signed(true));
         if !is_lds && self.habits.across_workgroups {
             let mut stamps = order.view.peers.clone();
@@ -165,7 +189,8 @@ impl Races {
                 self.arrive(group, state, wave);
                 group.arrivals[state.order.arrived as usize % 2] += 1;
                 state.order.arrived = state.order.arrived.wrapping_add(1);
-                (state.order.has_signalled, state.order.is_waiting) = (true, event == Event::Barrier);
+                state.order.has_signalled = true;
+                state.order.is_waiting = event == Event::Barrier;
                 group.open_if_complete();
             }
             Event::Await => {
@@ -194,8 +219,8 @@ impl Races {
             }
             Event::Invalidate => {
                 let WaveOrder { view, acquired, has_news, .. } = &mut state.order;
-                let has_returned = acquired.0 <= state.in_flight.finished(Counter::Load);
-                let known = if has_returned { &view.ordered } else { &acquired.1 };
+                let has_returned = acquired.time <= state.in_flight.finished(Counter::Load);
+                let known = if has_returned { &view.ordered } else { &acquired.known_before };
                 *has_news |= !view.fresh.is(known);
                 view.fresh.join(known);
             }
@@ -203,7 +228,7 @@ impl Races {
                 state.order.finish_write_back(&state.in_flight);
                 let mut times: Vec<_> = state.order.view.peers.iter().map(|peer| peer.get(Class::Cached)).collect();
                 times[wave] = state.in_flight.issued;
-                state.order.write_back = Some((state.in_flight.issued, times));
+                state.order.write_back = Some(WriteBack { time: state.in_flight.issued, stores: times });
             }
         }
     }

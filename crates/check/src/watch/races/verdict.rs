@@ -90,8 +90,11 @@ impl Visit<'_> {
     #[cold]
     pub(super) fn report(&self, piece: Piece, line: &Line, history: &History, list: List, log: &mut Log) {
         let is_lds = self.seen.access.space == Space::Lds;
-        for earlier in history.iter(line, list).filter(|it| it.bytes & piece.bytes != 0 && !self.is_after(it, list)) {
-            let (sides, piece) = (self.sides(earlier, list), Piece { bytes: piece.bytes & earlier.bytes, ..piece });
+        for earlier in
+            history.iter(line, list).filter(|record| record.bytes & piece.bytes != 0 && !self.is_after(record, list))
+        {
+            let sides = self.sides(earlier, list);
+            let piece = Piece { bytes: piece.bytes & earlier.bytes, ..piece };
             let sites = sides.each_ref().map(|side| side.plan.id);
             if earlier.who == self.record.who {
                 log.add(Kind::MissingWait, sites, || self.early_use(piece, earlier, &sides));
@@ -100,7 +103,8 @@ impl Visit<'_> {
             let is_near = earlier.who.group() == self.record.who.group();
             let distance = if is_near { Reach::Workgroup } else { Reach::Device };
             let [ours, theirs] = sides.each_ref().map(|side| self.atomicity(side, distance));
-            let (now, before) = (sides[0].noun(), sides[1].noun());
+            let now = sides[0].noun();
+            let before = sides[1].noun();
             let whose = if is_near { "another wave's" } else { "another workgroup's" };
             let least = if Self::is_peek(&sides, is_near) { Atomicity::Perhaps } else { Atomicity::No };
             match ours.min(theirs).max(least) {
@@ -124,9 +128,10 @@ impl Visit<'_> {
 
     #[cold]
     pub(super) fn note_twins(&self, piece: Piece, line: &Line, history: &History, log: &mut Log) {
-        let is_twin = |it: &&Record| it.bytes & piece.bytes != 0 && !self.is_after(it, List::Writes);
+        let is_twin = |record: &&Record| record.bytes & piece.bytes != 0 && !self.is_after(record, List::Writes);
         let Some(earlier) = history.iter(line, List::Writes).find(is_twin) else { return };
-        let (sides, piece) = (self.sides(earlier, List::Writes), Piece { bytes: piece.bytes & earlier.bytes, ..piece });
+        let sides = self.sides(earlier, List::Writes);
+        let piece = Piece { bytes: piece.bytes & earlier.bytes, ..piece };
         let sites = sides.each_ref().map(|side| side.plan.id);
         if earlier.who == self.record.who {
             return log.add(Kind::MissingWait, sites, || self.early_use(piece, earlier, &sides));
@@ -141,7 +146,8 @@ impl Visit<'_> {
     }
 
     fn with_both(&self, sighting: Sighting, piece: Piece, earlier: &Record, [now, before]: &[Side; 2]) -> Sighting {
-        let ([columns, rows, _], index) = (self.workgroups, u64::from(earlier.who.group()));
+        let [columns, rows, _] = self.workgroups;
+        let index = u64::from(earlier.who.group());
         let workgroup = [index % columns, index / columns % rows, index / columns / rows].map(|id| id as u32);
         let witness = Witness::new(Position { workgroup, wave: earlier.who.wave() as u32, address: 0 }, None);
         sighting

@@ -95,7 +95,8 @@ impl Undefined {
             Holder::Mask(id) => return dword(id + lane as Id / 32).field(lane as u32 % 32, 1, false),
             Holder::Register(id) if part.shift + part.width <= 32 => dword(id),
             Holder::Register(id) => {
-                let (first, second) = (dword(id), dword(id + 1));
+                let first = dword(id);
+                let second = dword(id + 1);
                 Bits { value: second.value << 32 | first.value, undefined: second.undefined << 32 | first.undefined }
             }
         };
@@ -107,7 +108,7 @@ impl Undefined {
             plan.is_scalar || plan.inst.opcode().arithmetic().is_some_and(|arithmetic| arithmetic.is_uniform);
         let exec = if is_uniform { 1 } else { wave.exec() };
         let permutation = dpp(&plan.inst, exec);
-        let written = permutation.as_ref().map_or(exec, |permutation| permutation.1);
+        let written = permutation.as_ref().map_or(exec, |&(_, written)| written);
         let mut outcomes = [None, None];
         for (&formula, outcome) in formulas.iter().zip(&mut outcomes) {
             let formula = if plan.is_indexed { indexed(formula, plan, wave) } else { formula };
@@ -161,7 +162,8 @@ impl Undefined {
             ),
         };
         for (id, shift) in [(id, 0), (id + 1, 32)] {
-            let (field, new) = ((field >> shift) as u32, |lane| (bits(lane) << part.shift >> shift) as u32);
+            let field = (field >> shift) as u32;
+            let new = |lane| (bits(lane) << part.shift >> shift) as u32;
             if field != 0 && id < V0 {
                 let old = self.cell(id).get(0) & !field;
                 self.set_scalar(id, old | lanes_of(undefined).next().map_or(0, new), origin);

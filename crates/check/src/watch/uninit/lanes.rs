@@ -11,7 +11,9 @@ use crate::watch::{
 
 impl Undefined {
     pub(super) fn shuffle(&mut self, shuffle: Shuffle, plan: &Plan, wave: &Wave) {
-        let (inst, exec, dst) = (&plan.inst, wave.exec(), plan.dst.start);
+        let inst = &plan.inst;
+        let exec = wave.exec();
+        let dst = plan.dst.start;
         let id = |role| inst.operand(role).and_then(|operand| plan.numbering.first(operand.value));
         let held = |role| id(role).map_or(Cell::DEFINED, |id: Id| self.snapshot(id));
         let value = |role, lane| match inst.operand(role).map(|operand| operand.value) {
@@ -19,7 +21,8 @@ impl Undefined {
             Some(Value::Literal(value)) => value,
             _ => id(role).map_or(0, |id| registers::value(wave, id, lane)),
         };
-        let (lanes, offset) = (inst.wave().lanes() as usize, inst.field(Field::Offset).unwrap_or(0) as u32);
+        let lanes = inst.wave().lanes() as usize;
+        let offset = inst.field(Field::Offset).unwrap_or(0) as u32;
         let reach = lanes.min(inst.target().info().permute_lanes as usize);
         let addressed =
             |lane: usize| (value(Role::Addr, lane).wrapping_add(offset) / 4) as usize % reach + lane / reach * reach;
@@ -65,8 +68,8 @@ impl Undefined {
             Shuffle::OtherHalf => write(dst, exec, &|lane, _| data.get(lane ^ 32)),
             Shuffle::SwapRows | Shuffle::SwapHalves => {
                 let group = if shuffle == Shuffle::SwapRows { 16 } else { 32 };
-                let (first, odd) =
-                    (self.snapshot(dst), (0..64).filter(|lane| lane & group != 0).map(|lane| 1 << lane).sum::<u64>());
+                let first = self.snapshot(dst);
+                let odd = (0..64).filter(|lane| lane & group != 0).map(|lane| 1 << lane).sum::<u64>();
                 self.edit(dst, |cell| cell.change(exec & odd, data.origin, |lane, _| data.get(lane ^ group)));
                 if let Some(second) = id(Role::Src0) {
                     self.edit(second, |cell| cell.change(exec & !odd, first.origin, |lane, _| first.get(lane ^ group)));

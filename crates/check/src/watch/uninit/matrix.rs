@@ -51,10 +51,8 @@ impl Product {
             Some(1..) if can_broadcast => 0..0,
             _ => range(role),
         };
-        let (factors, addend) = (
-            [factor(Role::Src0, Field::Cbsz), factor(Role::Src1, Field::Blgp)],
-            range(if is_sparse { Role::Dst } else { Role::Src2 }),
-        );
+        let factors = [factor(Role::Src0, Field::Cbsz), factor(Role::Src1, Field::Blgp)];
+        let addend = range(if is_sparse { Role::Dst } else { Role::Src2 });
         Box::new(Self { factors, addend, dst, period: size * blocks, feeds, lanes: u64::MAX >> (64 - wave.lanes()) })
     }
 }

@@ -204,8 +204,10 @@ impl Undefined {
             // Whole dwords move as they are, and anything else a byte at a time.
             let unit = if offset % 4 == 0 && access.size % 4 == 0 { 4 } else { 1 };
             for at in (0..access.size).step_by(unit) {
-                let (id, slot) = (data.first + (at / 4) as Id, (offset + at) as usize / 4);
-                let (in_register, in_slot) = (8 * (at % 4) + data.shift, 8 * ((offset + at) % 4));
+                let id = data.first + (at / 4) as Id;
+                let slot = (offset + at) as usize / 4;
+                let in_register = 8 * (at % 4) + data.shift;
+                let in_slot = 8 * ((offset + at) % 4);
                 let mut scratch = std::mem::take(&mut self.scratch);
                 if access.kind == AccessKind::Store {
                     transfer_bits(&mut scratch[slot], in_slot, &self.snapshot(id), in_register, unit, alike);

@@ -92,8 +92,9 @@ static UNSET: Cell = Cell::undefined(Origin::Scratch);
 
 impl Undefined {
     pub fn reset(&mut self, plans: &Plans, scratch_bytes: u32) {
-        (self.tainted, self.unset, self.scratch_dwords) =
-            (plans.unset, plans.unset, scratch_bytes.div_ceil(4) as usize);
+        self.tainted = plans.unset;
+        self.unset = plans.unset;
+        self.scratch_dwords = scratch_bytes.div_ceil(4) as usize;
         self.wave_lanes = u64::MAX >> (64 - plans.kernel.descriptor().wave_size(plans.kernel.target()).lanes());
         self.scratch.clear();
     }
