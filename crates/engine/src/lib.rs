@@ -22,7 +22,7 @@ mod wave;
 pub use fault::{AccessKind, DispatchError, Fault, FaultKind, Position};
 pub use guest_memory::{AddressSpace, Footprint, MapError, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE};
 pub use observer::{Access, Events, LaneBytes, Observer, Site, Space, Step};
-pub use ops::{Interrupt, Kernel, StrayLoadExcuse, canonical_name, compile::HOT};
+pub use ops::{Interrupt, Kernel, StrayLoadExcuse, compile::HOT};
 pub use schedule::{Dispatch, Grid, Outcome, SliceEnd, WaveState, Worker};
 pub use simd::VectorLevel;
 pub use vector::{dpp_source, swizzle_source};

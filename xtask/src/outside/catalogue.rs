@@ -55,7 +55,7 @@ impl Suite {
 
 pub const SUITES: [Suite; 6] = [ROCBLAS, ROCSOLVER, HIPBLASLT, ROCPRIM, ROCWMMA, GGML];
 
-const MOST_GPUS: &[&str] = &["gfx942", "gfx90a", "gfx1100", "gfx1201"];
+const MOST_GPUS: &[&str] = &["gfx942", "gfx90a", "gfx1100", "gfx1201", "gfx1151", "gfx1200"];
 
 pub const ROCBLAS: Suite = Suite {
     name: "outside-rocblas",
@@ -92,7 +92,7 @@ const ROCSOLVER: Suite = Suite {
 const HIPBLASLT: Suite = Suite {
     name: "outside-hipblaslt",
     packages: &["libhipblaslt1", "libhipblaslt1-tests", "libhipblaslt1-tests-data"],
-    gpus: &["gfx90a", "gfx1100", "gfx1201"],
+    gpus: &["gfx90a", "gfx1100", "gfx1201", "gfx1151", "gfx1200"],
     programs: |setup, seed, _| {
         let records = Records {
             file: "usr/share/hipblaslt/1.1.0/test/hipblaslt_gtest.data",
@@ -116,7 +116,7 @@ const ROCPRIM: Suite = Suite {
 const ROCWMMA: Suite = Suite {
     name: "outside-rocwmma",
     packages: &["librocblas5", "librocwmma-tests-validate"],
-    gpus: &["gfx950", "gfx942", "gfx90a", "gfx1100", "gfx1201"],
+    gpus: &["gfx950", "gfx942", "gfx90a", "gfx1100", "gfx1201", "gfx1151", "gfx1200"],
     programs: |setup, _, _| programs_in(setup, "usr/libexec/rocm/librocwmma-tests", |name| name.ends_with("-validate")),
     ..USUAL
 };

@@ -11,8 +11,6 @@ mod lane;
 mod lockstep;
 mod nan;
 mod op;
-mod vocabulary;
-pub use vocabulary::canonical_name;
 
 pub(crate) use context::{Context, MOST_MATRIX_ITEMS, Stop, SyncResource, Workspace};
 pub use context::{Interrupt, StrayLoadExcuse};
