@@ -8,7 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use wavetank_isa::{Family, Target, WaveSize};
+use wavetank_isa::{
+    Target, WaveSize,
+    layout::{self, Family},
+};
 
 /// Stands between candidates, so that one that LLVM refuses does not shift the others' answers.
 const MARKER: (&str, &str) = ("s_nop 0x7e57", "0x57 0x7e 0x80 0xbf");
@@ -36,7 +39,7 @@ impl Answer {
 
 /// The features under which LLVM's syntax is ours.
 pub fn features(target: Target) -> &'static str {
-    if target.info().family == Family::Gfx9 { "" } else { "+real-true16" }
+    if layout::family(target) == Family::Gfx9 { "" } else { "+real-true16" }
 }
 
 impl Machine {

@@ -150,7 +150,7 @@ impl Inst {
         let fields = [32, 41, 50].map(|low| crate::layout::bits(low, low + 8));
         let unused = fields.into_iter().filter(|field| is_long && self.shape().ignored & field.mask() == field.mask());
         let word = unused.fold(self.word, |word, field| field.put(word, 0x80));
-        if self.target.info().family == crate::Family::Gfx9 { *self } else { Self { word, ..*self } }
+        if self.target.info().family == crate::target::Family::Gfx9 { *self } else { Self { word, ..*self } }
     }
 
     /// Appends the bytes that [`encode`](Self::encode) gives.

@@ -51,5 +51,5 @@ pub use selection::{Destination, Part, Rest, Source};
 pub use syntax::{LineReader, ParseError, assemble_line, wait_counts};
 pub use table::mnemonics;
 pub use target::{
-    CachePolicy, DotSums, Family, Fp8, Generic, MatrixSums, Target, TargetInfo, UnknownTarget, WaveSize, WmmaLayout,
+    CachePolicy, DotSums, Fp8, Generic, MatrixSums, Target, TargetInfo, UnknownTarget, WaveSize, WmmaLayout,
 };

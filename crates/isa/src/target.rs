@@ -119,8 +119,7 @@ pub struct TargetInfo {
     pub name: &'static str,
     /// The product whose size the device reports.
     pub product: &'static str,
-    /// The instruction formats.
-    pub family: Family,
+    pub(crate) family: Family,
     pub(crate) generation: Generation,
     /// The target whose measured tables it uses: itself, unless another's are identical.
     pub tables: &'static str,

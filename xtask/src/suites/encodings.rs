@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use wavetank_isa::{
-    Encoding, Family, Field, Inst, Invalid, Operand, Role, Target, Value, assemble_line, decode,
-    layout::{self, Format},
+    Encoding, Field, Inst, Invalid, Operand, Role, Target, Value, assemble_line, decode,
+    layout::{self, Family, Format},
 };
 
 use super::Session;
@@ -59,7 +59,7 @@ fn is_not_in_hardware(text: &str) -> bool {
 fn crashes_llvm(machine: Machine, format: &Format, word: u128, cause: Invalid) -> bool {
     let has_literal = format.slots.iter().any(|slot| slot.get(word) == Some(layout::LITERAL));
     format.encoding == Encoding::Sdwa && matches!(cause, Invalid::Field { .. })
-        || machine.target.info().family == Family::Gfx9 && !format.literal && has_literal
+        || layout::family(machine.target) == Family::Gfx9 && !format.literal && has_literal
 }
 
 /// LLVM prints these valid instructions wrongly, or marks them invalid.
@@ -204,7 +204,7 @@ fn check(machine: Machine, seed: u64, steps: usize) -> Result<String> {
     let mut words = 0;
     let mut kinds = BTreeMap::<_, Vec<String>>::new();
     for result in
-        tools::parallel(layout::formats(machine.target.info().family), |format| compare(machine, format, seed, steps))
+        tools::parallel(layout::formats(layout::family(machine.target)), |format| compare(machine, format, seed, steps))
     {
         let (count, problems) = result?;
         words += count;

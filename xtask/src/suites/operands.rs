@@ -61,7 +61,7 @@ fn check(target: Target, folder: &Path) -> Result<String> {
     let code = entries(&folder.join("str_pcode.py"))?;
     let mut compared = 0;
     let mut problems = Vec::new();
-    for format in layout::formats(target.info().family) {
+    for format in layout::formats(layout::family(target)) {
         use Encoding::*;
         if !matches!(format.encoding, Scalar | ScalarMemory | E64 | Packed | Lds | Buffer | Flat | Global | Scratch) {
             continue;

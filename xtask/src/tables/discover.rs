@@ -27,7 +27,7 @@ pub fn other_half(oracle: &Oracle) -> Option<&'static Format> {
         Encoding::DualY => Encoding::DualX,
         _ => return None,
     };
-    layout::formats(oracle.machine.target.info().family).iter().copied().find(|format| format.encoding == wanted)
+    layout::formats(layout::family(oracle.machine.target)).iter().copied().find(|format| format.encoding == wanted)
 }
 
 /// Words to try for each opcode, the most revealing first.
@@ -80,7 +80,7 @@ fn templates(oracle: &Oracle) -> Vec<u128> {
 
 /// Whether `word` is another format's, or one that is refused.
 fn belongs_elsewhere(oracle: &Oracle, word: u128) -> bool {
-    let (family, own) = (oracle.machine.target.info().family, oracle.format.pattern.mask);
+    let (family, own) = (layout::family(oracle.machine.target), oracle.format.pattern.mask);
     let narrower =
         layout::formats(family).iter().map(|format| format.pattern).filter(|it| it.mask != own && it.mask & own == own);
     narrower.chain(layout::refused(family).iter().map(|refused| refused.1)).any(|pattern| pattern.matches(word))

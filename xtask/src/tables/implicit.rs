@@ -1,6 +1,9 @@
 //! The state that instructions read and write without naming it, from AMD's manuals.
 
-use wavetank_isa::{Encoding, Family, Target, layout::Format};
+use wavetank_isa::{
+    Encoding, Target,
+    layout::{self, Family, Format},
+};
 
 use super::matches;
 
@@ -79,7 +82,7 @@ pub fn effects(target: Target, format: &Format, name: &str) -> [String; 2] {
             .collect()
     };
     let (mut reads, writes) = (states(READS), states(WRITES));
-    let keeps_other_half = match (target.info().family, format.encoding) {
+    let keeps_other_half = match (layout::family(target), format.encoding) {
         (Family::Gfx9, Encoding::E64) => {
             "v_mad_f16 v_mad_u16 v_mad_i16 v_fma_f16 v_div_fixup_f16 v_m*3_f16 v_m*3_i16 v_m*3_u16 v_add_i16 v_sub_i16 \
              v_bitop3_b16"

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use wavetank_isa::{
-    Family, Field,
-    layout::{Bits, Coding, Immediate, LITERAL, Modifier, NULL, Slot, Syntax, VECTOR},
+    Field,
+    layout::{self, Bits, Coding, Family, Immediate, LITERAL, Modifier, NULL, Slot, Syntax, VECTOR},
 };
 
 use super::{
@@ -84,7 +84,7 @@ impl<'a> Probe<'a> {
     fn operand(&self, slot: &'static Slot, at: usize) -> Result<Position, Pending> {
         let text = &self.base.operands[at];
         let dwords = register(text).map_or(1, |register| register.2);
-        let is_gfx9 = self.oracle.machine.target.info().family == Family::Gfx9;
+        let is_gfx9 = layout::family(self.oracle.machine.target) == Family::Gfx9;
         let candidates = [
             ('v', VECTOR + 8 + u16::from(matches!(slot.coding, Coding::OppositeOf(_))), true),
             ('u', VECTOR + 1, dwords > 1 && is_gfx9),

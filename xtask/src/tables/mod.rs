@@ -10,8 +10,8 @@ use std::{collections::HashSet, fmt::Write, fs, path::PathBuf};
 
 use anyhow::{Context, Result, bail};
 use wavetank_isa::{
-    Family, Role, Target,
-    layout::{self, Bits, Format, bits},
+    Role, Target,
+    layout::{self, Bits, Family, Format, bits},
 };
 
 use self::{
@@ -143,8 +143,8 @@ fn section(target: Target, format: &'static Format) -> Result<String> {
 /// The names of hardware registers, messages and buffer formats.
 fn symbols(target: Target) -> Result<String> {
     let machine = Machine { target, wave: target.info().default_wave };
-    let is_gfx9 = target.info().family == Family::Gfx9;
-    let formats = layout::formats(target.info().family).iter();
+    let is_gfx9 = layout::family(target) == Family::Gfx9;
+    let formats = layout::formats(layout::family(target)).iter();
     let typed =
         formats.flat_map(|it| it.modifiers).find(|it| it.keyword == "format").context("no typed buffer format")?;
     let messages = (0..1024).filter(|number| number & if is_gfx9 { 0x80 } else { 0x300 } == 0).collect();
@@ -176,7 +176,7 @@ pub fn path(target: Target) -> PathBuf {
 
 /// The table of `target`, as it should be.
 pub fn generate(target: Target) -> Result<String> {
-    let sections = tools::parallel(layout::formats(target.info().family), |format| section(target, format));
+    let sections = tools::parallel(layout::formats(layout::family(target)), |format| section(target, format));
     let owner = target.info().tables;
     let heading = format!(
         "# The instructions of {owner}, measured with llvm-mc-22. Do not edit: run `cargo xtask tables`.\n\

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use fastrand::Rng;
 use wavetank_engine::*;
-use wavetank_isa::{Family, Target, WaveSize, assemble_line};
+use wavetank_isa::{Opcode, Target, WaveSize, assemble_line};
 use wavetank_object::KernelDescriptor;
 
 use crate::harness::*;
@@ -96,7 +96,7 @@ struct Writer {
 
 impl Writer {
     fn is_rdna(&self) -> bool {
-        self.target.info().family != Family::Gfx9
+        self.target.info().has_workgroup_processors
     }
 
     /// One text for each wave size.
@@ -235,14 +235,14 @@ impl Writer {
                     let inner = self.body(depth + 1, labels);
                     format!("s_{logic}_saveexec_{width} {saved}, {mask}; {inner} s_mov_{width} {exec}, {saved}")
                 }
-                4 if self.target.info().family == Family::Gfx12 => "s_barrier_signal -1; s_barrier_wait 0xffff".into(),
+                4 if self.target.has(Opcode::SBarrierSignal) => "s_barrier_signal -1; s_barrier_wait 0xffff".into(),
                 4 => "s_barrier".into(),
                 5..14 => self.access(),
                 _ => self.arithmetic(),
             };
             text += &format!("{line};");
         }
-        if self.target.info().family == Family::Gfx12 { text.replace("s_sub_u32", "s_sub_co_u32") } else { text }
+        text.replace("s_sub_u32", self.target.spell(Opcode::SSubU32).unwrap())
     }
 
     fn program(&mut self) -> String {
@@ -278,7 +278,7 @@ impl Writer {
         let mut frame = [start, end];
         let mut renames = vec![("_dwordx16", "_b512"), ("_dwordx8", "_b256"), ("_dword", "_b32")];
         renames.extend([("v_add_u32", "v_add_nc_u32"), ("ds_read", "ds_load"), ("ds_write", "ds_store")]);
-        if self.target.info().family == Family::Gfx12 {
+        if self.target.spell(Opcode::SAddU32) == Some("s_add_co_u32") {
             renames.extend([("s_add_u32", "s_add_co_u32"), ("s_addc_u32", "s_add_co_ci_u32")]);
         }
         for (old, new) in renames.into_iter().filter(|_| self.is_rdna()) {

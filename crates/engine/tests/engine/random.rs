@@ -4,14 +4,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use wavetank_engine::*;
-use wavetank_isa::{Family, Inst, Operand, Target, Value, WaveSize, decode, mnemonics};
+use wavetank_isa::{
+    Inst, Operand, Target, Value, WaveSize, decode,
+    layout::{self, Family},
+    mnemonics,
+};
 
 use crate::harness::*;
 
 /// Random words with runs of zeros, since unused fields must be zero.
 fn random_words(rng: &mut fastrand::Rng, target: Target) -> Vec<u8> {
     let mut bits = rng.u128(..);
-    let encodings = match target.info().family {
+    let encodings = match layout::family(target) {
         Family::Gfx9 => [0x2f, 0x30, 0x34, 0x34, 0x34, 0x36, 0x37, 0x38, 0x3a, 0x1f],
         Family::Gfx11 => [0x2f, 0x32, 0x33, 0x35, 0x35, 0x36, 0x37, 0x38, 0x3d, 0x1f],
         Family::Gfx12 => [0x2f, 0x32, 0x33, 0x35, 0x35, 0x36, 0x3b, 0x31, 0x3d, 0x1f],
@@ -29,7 +33,7 @@ fn random_words(rng: &mut fastrand::Rng, target: Target) -> Vec<u8> {
         bits &= !(((1 << count) - 1) << first);
     }
     // gfx12's flat instructions need a null scalar base.
-    if target.info().family == Family::Gfx12 && rng.u32(..8) == 0 {
+    if layout::family(target) == Family::Gfx12 && rng.u32(..8) == 0 {
         bits = bits & !0xff | 0x7c;
     }
     bits.to_le_bytes().to_vec()

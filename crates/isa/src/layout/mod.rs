@@ -14,9 +14,10 @@ use bits::prefix;
 pub use bits::{Bits, Pattern, bit, bits};
 pub use modifier::{Access, Immediate, Modifier, Syntax};
 
+pub use crate::target::Family;
 use crate::{
     operand::{Encoding, Role},
-    target::Family,
+    target::Target,
 };
 
 /// The operand code of the first vector register. Scalar registers and constants lie below it.
@@ -273,6 +274,11 @@ macro_rules! rdna {
 
 static GFX11: [&Format; 29] = rdna!(gfx11);
 static GFX12: [&Format; 29] = rdna!(gfx12);
+
+/// Whose formats `target` has. This is for tools that make or measure raw words; all else asks for a feature.
+pub const fn family(target: Target) -> Family {
+    target.info().family
+}
 
 /// A family's formats. Where patterns overlap, the first that has the instruction wins.
 pub const fn formats(family: Family) -> &'static [&'static Format] {

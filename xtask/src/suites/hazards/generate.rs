@@ -17,7 +17,7 @@ use crate::{llvm::Machine, tables};
 /// One instruction for each opcode of each format.
 pub fn specimens(machine: Machine) -> Result<Vec<Inst>> {
     let mut insts = Vec::new();
-    for format in layout::formats(machine.target.info().family) {
+    for format in layout::formats(layout::family(machine.target)) {
         let words = tables::specimens(machine, format)?;
         insts.extend(words.iter().filter_map(|word| decode(machine.target, machine.wave, &word.to_le_bytes()).ok()));
     }

@@ -8,7 +8,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use wavetank_isa::{Encoding, Family, Inst, Register, Role, assemble_line};
+use wavetank_isa::{
+    Encoding, Inst, Register, Role, assemble_line,
+    layout::{self, Family},
+};
 
 use crate::{
     llvm::{self, Machine},
@@ -152,7 +155,7 @@ fn machine_instruction(inst: &Inst, dump: &str) -> Option<String> {
     let opcode = pseudo_opcode(inst, opcode);
     let name = inst.name();
     // The two lists of operands differ in their last: a flag that only one has, or a copy of the result.
-    let is_rdna = inst.target().info().family != Family::Gfx9;
+    let is_rdna = layout::family(inst.target()) != Family::Gfx9;
     let is_half_load = name.contains("_d16") && !name.contains("format") && inst.operand(Role::Dst).is_some();
     if is_rdna && opcode.contains("_dpp") || opcode.starts_with("BUFFER_ATOMIC") && opcode.ends_with("_RTN") {
         operands.pop();
@@ -226,7 +229,7 @@ fn run_llc(machine: Machine, sequences: &[Vec<&Line>], passes: &str) -> Result<R
 
 /// An instruction that a hazard pass added.
 fn added(machine: Machine, line: &str) -> Result<Inst> {
-    let is_gfx12 = machine.target.info().family == Family::Gfx12;
+    let is_gfx12 = layout::family(machine.target) == Family::Gfx12;
     let text = match line.split_whitespace().collect::<Vec<_>>()[..] {
         ["S_NOP", count] => format!("s_nop {count}"),
         ["S_WAITCNT_DEPCTR", bits] => {

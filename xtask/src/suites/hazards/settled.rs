@@ -1,8 +1,9 @@
 //! Where the table differs from `llc` on purpose, because the manuals do.
 
 use wavetank_isa::{
-    Family, Inst, Register, assemble_line,
+    Inst, Register, assemble_line,
     hazard::{Profile, file, kind, usage},
+    layout::{self, Family},
 };
 
 use super::{Difference, hazards, mir::Padded};
@@ -32,7 +33,7 @@ pub fn cause(difference: &Difference, sequence: &[Padded]) -> Option<&'static st
         }
         Difference::OnlyLlc(index) => {
             let has = |test: fn(&Inst) -> bool| insts.iter().any(test);
-            let family = insts[index].target().info().family;
+            let family = layout::family(insts[index].target());
             let is_cdna = family == Family::Gfx9;
             let is_gfx11 = family == Family::Gfx11;
             let dots: Vec<_> = insts.iter().filter(|it| is(it, kind::DOT)).collect();

@@ -7,7 +7,10 @@ use std::{
 };
 
 use anyhow::Result;
-use wavetank_isa::{Family, Target, WaveSize};
+use wavetank_isa::{
+    Target, WaveSize,
+    layout::{self, Family},
+};
 
 use crate::{
     corpus,
@@ -88,7 +91,7 @@ impl Job {
     fn clang(&self, input: &Path) -> Command {
         let Machine { target, wave } = self.machine;
         // With XNACK on, its rules apply too.
-        let xnack = if target.info().family == Family::Gfx9 && self.level >= 2 { ":xnack+" } else { "" };
+        let xnack = if layout::family(target) == Family::Gfx9 && self.level >= 2 { ":xnack+" } else { "" };
         let mut clang = Command::new("clang-22");
         match input.extension().and_then(|extension| extension.to_str()) {
             Some("hip") => clang

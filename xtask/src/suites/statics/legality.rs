@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use wavetank_analysis::{Illegal, illegalities};
-use wavetank_isa::{Family, Inst, Role};
+use wavetank_isa::{
+    Inst, Role,
+    layout::{self, Family},
+};
 
 use crate::{llvm::Machine, suites::hazards::generate};
 
@@ -13,7 +16,7 @@ use crate::{llvm::Machine, suites::hazards::generate};
 fn shares_a_source(inst: &Inst) -> bool {
     let is_same =
         |[first, second]: [Inst; 2], role| first.operand(role).is_some() && first.operand(role) == second.operand(role);
-    inst.target().info().family == Family::Gfx12
+    layout::family(inst.target()) == Family::Gfx12
         && inst
             .dual()
             .is_some_and(|halves| [Role::Src0, Role::Src1, Role::Src2].into_iter().any(|role| is_same(halves, role)))
