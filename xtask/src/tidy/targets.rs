@@ -7,7 +7,7 @@ use wavetank_isa::{Target, mnemonics};
 use super::{assert_none, source::Source};
 
 /// Text has to become operations and targets somewhere.
-const EXEMPT: [&str; 2] = ["isa/", "backend/src/assembler/"];
+const EXEMPT: [&str; 2] = ["isa/", "backend/src/assemble/"];
 const TEXT_TESTS: [&str; 9] = [
     "starts_with",
     "ends_with",
