@@ -143,6 +143,8 @@ pub struct TargetInfo {
     pub waves_per_simd: u32,
     /// Vector registers in one SIMD, counted for waves of the default size.
     pub vgprs_per_simd: u32,
+    /// The most that one wave can have, accumulation registers included.
+    pub vgprs_per_wave: u32,
     /// A wave of the default size gets them in multiples of this.
     pub vgpr_granule: u32,
     /// The scalar registers that code can name.
@@ -290,6 +292,7 @@ targets! {
         simds_per_unit: 4,
         waves_per_simd: 8,
         vgprs_per_simd: 512,
+        vgprs_per_wave: 512,
         vgpr_granule: 8,
         addressable_sgprs: 102,
         sgprs_per_simd: Some(800),
@@ -394,6 +397,7 @@ targets! {
         simds_per_unit: 4,
         waves_per_simd: 16,
         vgprs_per_simd: 1536,
+        vgprs_per_wave: 256,
         vgpr_granule: 24,
         addressable_sgprs: 106,
         sgprs_per_simd: None,
@@ -509,6 +513,18 @@ targets! {
 impl Target {
     /// The GPU that is emulated unless another is named.
     pub const DEFAULT: Self = Self::Gfx950;
+
+    /// The most vector registers that a wave has on any target. Sets of registers take their size from this.
+    pub const MOST_VGPRS: u32 = {
+        let mut most = 0;
+        let mut index = 0;
+        while index < Self::ALL.len() {
+            let own = Self::ALL[index].info().vgprs_per_wave;
+            most = if own > most { own } else { most };
+            index += 1;
+        }
+        most
+    };
 
     /// Whether the tables that it uses were measured on it, rather than on a target that has the same.
     pub fn has_own_tables(self) -> bool {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use wavetank_engine::{Kernel, Site};
-use wavetank_isa::{Barrier, Class, Counter, Flow, Inst, Reach, Register, Role, Shuffle, Ticket};
+use wavetank_isa::{Barrier, Class, Counter, Flow, Inst, Reach, Register, Role, Shuffle, Target, Ticket};
 
 use super::{
     intent::{self, Habits, Intent},
@@ -30,9 +30,11 @@ impl Plans {
     pub fn new(kernel: Arc<Kernel>) -> Self {
         let descriptor = kernel.descriptor();
         let target = kernel.target();
-        let numbering = Numbering { first_agpr: V0 + descriptor.accum_offset(target).unwrap_or(256) as Id };
+        let numbering = Numbering {
+            first_agpr: V0 + descriptor.accum_offset(target).unwrap_or(target.info().vgprs_per_wave) as Id,
+        };
         let sgprs = kernel.initial_sgprs() as Id..registers::FLAT_SCRATCH;
-        let vgprs = V0 + 1..V0 + descriptor.vgpr_count(target).min(512) as Id;
+        let vgprs = V0 + 1..V0 + descriptor.vgpr_count(target).min(Target::MOST_VGPRS) as Id;
         let named = [registers::VCC, registers::VCC + 1, registers::M0, registers::SCC];
         let unset = sgprs.chain(vgprs).chain(named).collect();
         Self { kernel, numbering, unset, habits: OnceLock::new(), table: Mutex::default() }

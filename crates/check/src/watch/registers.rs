@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use wavetank_engine::Wave;
-use wavetank_isa::{Operand, Register, Value};
+use wavetank_isa::{Operand, Register, Target, Value};
 
 /// Scalars have their gfx9 operand codes. Vector registers follow, and then accumulation registers.
 pub type Id = u16;
@@ -16,7 +16,7 @@ pub const M0: Id = 124;
 pub const SCC: Id = 125;
 pub const EXEC: Id = 126;
 pub const V0: Id = 128;
-pub const COUNT: usize = V0 as usize + 512;
+pub const COUNT: usize = V0 as usize + Target::MOST_VGPRS as usize;
 
 pub const FIRST_WORDS: usize = 4;
 

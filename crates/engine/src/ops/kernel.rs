@@ -80,7 +80,7 @@ impl Kernel {
             memory,
             entry: descriptor_address.wrapping_add_signed(descriptor.entry_offset),
             wave_size: descriptor.wave_size(target),
-            vgprs: descriptor.vgpr_count(target).clamp(1, 512),
+            vgprs: descriptor.vgpr_count(target).clamp(1, Target::MOST_VGPRS),
             descriptor,
             has_fast_paths: true,
             has_exact_sums: false,
