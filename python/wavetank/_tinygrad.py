@@ -11,6 +11,8 @@ def prepare() -> None:
     # tinygrad takes HIP_PATH if it names a file, but ROCm's tools take it for a folder. So it is only set in here.
     os.environ["HIP_PATH"] = os.path.join(build, "lib/libamdhip64.so")
     os.environ.setdefault("DEV", "HIP")
+    # It compares the whole of gcnArchName with names such as gfx950.
+    os.environ["WAVETANK_BARE_GPU_NAME"] = "1"
     if "COMGR_PATH" not in os.environ:
         os.environ["COMGR_PATH"] = os.environ["COMGR_3_PATH"] = os.path.join(build, "tinygrad/libamd_comgr.so")
         # Its cache does not record which compiler built a kernel.

@@ -108,9 +108,10 @@ fn structure<const SIZE: usize>(device: &Device, layout: usize, arch_name_offset
     let mut put = |at: usize, value: &[u8]| bytes[at..at + value.len()].copy_from_slice(value);
     put(0, marketing_name(device).as_bytes());
     // No feature suffixes: tinygrad takes them for part of the name.
-    // rocBLAS picks its code objects by the modes.
+    // rocBLAS picks its code objects by the modes, but tinygrad does not know a name that has them.
     let info = device.target().info();
-    put(arch_name_offset, [info.name, info.modes].concat().as_bytes());
+    let modes = if std::env::var_os("WAVETANK_BARE_GPU_NAME").is_some() { "" } else { info.modes };
+    put(arch_name_offset, [info.name, modes].concat().as_bytes());
     for fact in facts(device) {
         if let Some(at) = fact.offsets[layout] {
             put(at, &fact.value.to_le_bytes()[..fact.size]);

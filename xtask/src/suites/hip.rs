@@ -83,7 +83,9 @@ impl Tools {
     fn error_names(&self, program: &Path) -> Result<String> {
         let header = fs::read_to_string(self.sdk.join("include/hip/hip_runtime_api.h"))?;
         let ours = output(self.run("gfx950", program).arg("errors"))?;
-        let known: Vec<_> = ours.lines().filter(|line| !line.starts_with("hipErrorUnknown")).collect();
+        // The header gives its last name, `hipErrorTbd`, no number. The `rocm` suite compares that one with AMD's library.
+        let has_number = |line: &&str| !line.starts_with("hipErrorUnknown") && !line.starts_with("hipErrorTbd");
+        let known: Vec<_> = ours.lines().filter(has_number).collect();
         let wrong: Vec<_> = known.iter().filter(|line| !header.contains(&format!("{line},"))).collect();
         ensure!(wrong.is_empty() && known.len() > 70, "the header lacks {wrong:?}");
         Ok(format!("{} codes have the header's names", known.len()))
