@@ -14,8 +14,8 @@ use wavetank_isa::Target;
 use wavetank_system::lock;
 
 use crate::{
-    Allocation, Arguments, Config, Error, FaultKind, Function, GraphNode, Launch, Layout, Listener, MemoryKind, Module,
-    Place, Scope, Shape, StreamId, Task, Work, attachments,
+    Allocation, Arguments, Config, Error, FaultKind, Function, GraphNode, Launch, Layout, Listener, Loan, MemoryKind,
+    Module, Place, Scope, Shape, StreamId, Task, Work, attachments,
     launches::Hostcalls,
     memory::{Mapping, Memory},
     tasks::{Guard, Pool, Tracer},
@@ -122,13 +122,19 @@ impl Device {
         unsafe { self.memory.map(Mapping { flags, ..Mapping::new(host, size, MemoryKind::Registered) }) }
     }
 
-    /// Lets kernels reach a tensor's storage, at the address of the allocation that this returns.
+    /// Lets kernels reach a framework's memory, at the address of the allocation that this returns.
     ///
     /// # Safety
-    /// As for [`adopt`](Self::adopt).
-    pub unsafe fn lend(&self, host: *mut u8, size: u64) -> Result<Arc<Allocation>, Error> {
+    /// It must stay readable and writable until `loan` is dropped.
+    pub unsafe fn lend(
+        &self,
+        host: *mut u8,
+        size: u64,
+        kind: MemoryKind,
+        loan: Loan,
+    ) -> Result<Arc<Allocation>, Error> {
         // SAFETY: the caller's promise.
-        unsafe { self.memory.lend(host, size) }
+        unsafe { self.memory.lend(host, size, kind, loan) }
     }
 
     /// Frees at once. A kernel that goes on to use the memory faults.
@@ -184,6 +190,16 @@ impl Device {
     /// Only checks a launch, and returns its arguments as [`Arguments::Packed`] takes them.
     pub fn lay_out(&self, function: &Function, shape: Shape, arguments: Arguments<'_>) -> Result<Vec<u8>, Error> {
         Ok(Launch::new(self, function, shape, arguments, &mut |_| Ok(()))?.arguments())
+    }
+
+    /// How many launches have been prepared.
+    pub fn launch_count(&self) -> u64 {
+        self.launches_made.load(Relaxed)
+    }
+
+    /// Whether its tasks are captured, or searched for races.
+    pub fn is_traced(&self) -> bool {
+        self.tracer().is_some()
     }
 
     pub(crate) fn tracer(&self) -> Option<&Arc<Tracer>> {
@@ -259,6 +275,25 @@ impl Device {
     pub fn wait(&self, scope: Scope) -> Result<(), Error> {
         let (state, awaited) = self.finish(scope, None)?;
         self.report(state, &awaited)
+    }
+
+    /// As [`wait`](Self::wait), where a program on a GPU would have gone on. So it orders nothing that is submitted later.
+    pub fn wait_unseen(&self, task: Task) -> Result<(), Error> {
+        let (mut state, awaited) = self.finish(Scope::Task(task), None)?;
+        let fault = state.schedule.graph.take_fault(awaited.scope, &awaited.frontier);
+        drop(state);
+        if let Some(tracer) = self.tracer() {
+            tracer.flush();
+        }
+        fault.map_or(Ok(()), |fault| Err(Error::Fault(fault)))
+    }
+
+    /// Waits until the next task of `stream` could start. It orders nothing, and leaves any fault for a later wait.
+    pub fn await_turn(&self, stream: StreamId) -> Result<(), Error> {
+        if self.pool.lock().schedule.graph.is_idle() {
+            return Ok(());
+        }
+        self.finish(Scope::Stream(stream), None).map(drop)
     }
 
     /// Says whether [`wait`](Self::wait) would return at once, and if so does as it would.

@@ -29,7 +29,10 @@ pub use device::Device;
 pub use driver::Dispatched;
 pub use error::Error;
 pub use launches::{Arguments, Launch, MAX_GROUP_SIZE, MAX_KERNARG_SIZE, Shape};
-pub use memory::{Allocation, Layout, MemoryKind, Place, Transfer, physical_memory};
+pub use memory::{Allocation, Layout, Loan, MemoryKind, Place, Transfer, physical_memory};
 pub use reports::{Console, Counters, Fault, FaultKind, Listener, Note, Output, Progress, RunLog, Selection};
-pub use tasks::{Dependency, GraphNode, Reason, Scope, StreamId, Task, Tracing, Work, race_finding, without_signals};
+pub use tasks::{
+    Axis, Dependency, GraphNode, Operand, Operator, OperatorRun, Reason, Scope, StreamId, Task, Tracing, Work,
+    race_finding, without_signals,
+};
 pub use wavetank_engine::{PRIVATE_APERTURE, SHARED_APERTURE, VectorLevel};

@@ -82,11 +82,12 @@ fn guard(name: &'static str, per_thread: bool, handler: &mut dyn FnMut() -> Resu
     });
     CURRENT.set(outer);
     result.map_err(|error| {
-        if let Some(cause) = error.cause {
-            runtime::complain(name, &cause);
+        if let Some(cause) = &error.cause {
+            runtime::complain(name, cause);
         }
-        error::remember(error.code);
-        error.code
+        let code = error.code;
+        error::remember(error);
+        code
     })
 }
 

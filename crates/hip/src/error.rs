@@ -1,7 +1,7 @@
 //! HIP's error codes, and the last error of each thread.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
     ffi::{CStr, c_char},
 };
 
@@ -200,13 +200,20 @@ fn fault_code(kind: FaultKind) -> Code {
 
 thread_local! {
     static LAST: Cell<Code> = const { Cell::new(Code::SUCCESS) };
+    static LAST_CAUSE: RefCell<String> = const { RefCell::new(String::new()) };
 }
 
 /// Keeps a failure until the thread asks for it.
-pub fn remember(code: Code) {
+pub fn remember(Error { code, cause }: Error) {
     if code != Code::NOT_READY {
         LAST.set(code);
+        // A destructor can make a call after the thread's storage has gone.
+        let _ = LAST_CAUSE.try_with(|last| last.replace(cause.unwrap_or_default()));
     }
+}
+
+pub fn take_cause() -> String {
+    LAST_CAUSE.try_with(RefCell::take).unwrap_or_default()
 }
 
 pub fn take_last() -> Result<Code> {

@@ -107,7 +107,6 @@ fn structure<const SIZE: usize>(device: &Device, layout: usize, arch_name_offset
     let mut bytes = [0; SIZE];
     let mut put = |at: usize, value: &[u8]| bytes[at..at + value.len()].copy_from_slice(value);
     put(0, marketing_name(device).as_bytes());
-    // No feature suffixes: tinygrad takes them for part of the name.
     // rocBLAS picks its code objects by the modes, but tinygrad does not know a name that has them.
     let info = device.target().info();
     let modes = if std::env::var_os("WAVETANK_BARE_GPU_NAME").is_some() { "" } else { info.modes };

@@ -95,9 +95,14 @@ pub struct Entered(());
 impl Entered {
     pub fn new() -> Result<Self> {
         static WATCH_FOR_FORK: Once = Once::new();
-        if BROKEN_BY_FORK.load(SeqCst) {
-            // Exit handlers make this call in every child, and lose nothing by its failing.
-            let is_routine = boundary::current_call() == "__hipUnregisterFatBinary";
+        /// They take no lock, and a forked child needs them to say what went wrong.
+        const EXPLANATIONS: [&str; 5] =
+            ["hipGetErrorName", "hipGetErrorString", "hipDrvGetErrorName", "hipDrvGetErrorString", "wavetankLastCause"];
+        /// Any child may make these calls, as its destructors do, and loses nothing by their failing.
+        const ROUTINE: [&str; 4] =
+            ["__hipUnregisterFatBinary", "wavetankCompiledFor", "wavetankFind", "wavetankTakeBack"];
+        if BROKEN_BY_FORK.load(SeqCst) && !EXPLANATIONS.contains(&boundary::current_call()) {
+            let is_routine = ROUTINE.contains(&boundary::current_call());
             let cause = "this process was forked after its parent began to use the GPU; fork earlier, or spawn instead";
             return Err(Error { code: Code::NOT_INITIALIZED, cause: (!is_routine).then(|| cause.to_owned()) });
         }

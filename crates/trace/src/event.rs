@@ -109,6 +109,8 @@ pub enum TaskKind {
     Kernel,
     Copy,
     Fill,
+    /// One of torch's own, which the host computes.
+    Operator,
 }
 
 impl TaskKind {
@@ -123,7 +125,7 @@ impl TaskKind {
     }
 
     pub(crate) fn name(self) -> &'static str {
-        ["kernel", "copy", "fill"][self as usize]
+        ["kernel", "copy", "fill", "operator"][self as usize]
     }
 }
 

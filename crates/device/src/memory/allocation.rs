@@ -8,7 +8,7 @@ use std::sync::{
 use wavetank_check::Written;
 use wavetank_engine::Region;
 
-use super::{Mapping, Pages};
+use super::{Loan, Mapping, Pages};
 
 /// Where an allocation came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +55,7 @@ impl MemoryKind {
     }
 
     pub(super) fn takes_capacity(self) -> bool {
-        matches!(self, Self::Device | Self::Managed | Self::Module)
+        matches!(self, Self::Device | Self::Managed | Self::Tensor | Self::Module)
     }
 
     pub(crate) fn noun(self) -> &'static str {
@@ -90,6 +90,7 @@ pub struct Allocation {
     retired: AtomicBool,
     internal: AtomicBool,
     _pages: Option<Arc<Pages>>,
+    _loan: Option<Loan>,
 }
 
 // SAFETY: `host` is plain memory that lives as long as the allocation, and only raw pointers reach it.
@@ -110,6 +111,7 @@ impl Allocation {
             retired: AtomicBool::new(false),
             internal: AtomicBool::new(false),
             _pages: mapping.pages,
+            _loan: mapping.loan,
         }
     }
 

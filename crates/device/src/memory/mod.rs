@@ -2,11 +2,12 @@
 
 mod allocation;
 mod pages;
+mod tensors;
 mod transfer;
 
 use std::{
+    any::Any,
     collections::VecDeque,
-    ops::Range,
     sync::{
         Arc, Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -17,6 +18,7 @@ pub use allocation::{Allocation, MemoryKind};
 use pages::PageSource;
 pub(crate) use pages::Pages;
 pub use pages::physical_memory;
+use tensors::TensorAddresses;
 pub use transfer::{Layout, Place, Transfer};
 use wavetank_check::Written;
 use wavetank_engine::{AddressSpace, MapError, Permission, Region};
@@ -27,10 +29,8 @@ use crate::Error;
 /// How many freed allocations a fault report can still name.
 const FREED_REMEMBERED: usize = 256;
 
-/// The guest addresses of tensors. Linux gives programs nothing here unless they ask.
-const TENSOR_ADDRESSES: Range<u64> = 0x2000 << 32..0x5000 << 32;
-/// Tensors lie at least this far apart, however close the host's allocator has put them.
-const TENSOR_GAP: u64 = 256 << 20;
+/// What keeps lent memory alive until it is dropped.
+pub type Loan = Box<dyn Any + Send + Sync>;
 
 /// Host memory that kernels are to see.
 pub(crate) struct Mapping {
@@ -43,12 +43,14 @@ pub(crate) struct Mapping {
     pub permission: Permission,
     /// What keeps it alive, unless its owner does.
     pub pages: Option<Arc<Pages>>,
+    pub loan: Option<Loan>,
 }
 
 impl Mapping {
     /// Writable, at the host's own address.
     pub fn new(host: *mut u8, size: u64, kind: MemoryKind) -> Self {
-        Self { address: host as u64, host, size, kind, flags: 0, permission: Permission::Write, pages: None }
+        let permission = Permission::Write;
+        Self { address: host as u64, host, size, kind, flags: 0, permission, pages: None, loan: None }
     }
 }
 
@@ -66,7 +68,8 @@ pub(crate) struct Memory {
     tracks_writes: bool,
     available: AtomicU64,
     allocations_made: AtomicU64,
-    tensor_addresses_used: AtomicU64,
+    /// Locked after `freed`, and before the address space.
+    tensors: Mutex<TensorAddresses>,
     freed: Mutex<VecDeque<Freed>>,
 }
 
@@ -78,7 +81,7 @@ impl Memory {
             tracks_writes,
             available: AtomicU64::new(capacity),
             allocations_made: AtomicU64::new(0),
-            tensor_addresses_used: AtomicU64::new(0),
+            tensors: Mutex::default(),
             freed: Mutex::default(),
         }
     }
@@ -110,22 +113,28 @@ impl Memory {
         unsafe { self.map(Mapping { address, pages: Some(pages), ..Mapping::new(host, size, kind) }) }
     }
 
-    /// Shows `size` bytes to kernels, at an address that has long been unused and has nothing near it.
+    /// Shows `size` bytes to kernels. A tensor gets an address that has long been unused and has nothing near it.
     ///
     /// # Safety
-    /// They must stay valid until the allocation is freed and no task uses it.
-    pub unsafe fn lend(&self, host: *mut u8, size: u64) -> Result<Arc<Allocation>, Error> {
-        let room = TENSOR_ADDRESSES.end - TENSOR_ADDRESSES.start;
-        let span = size.min(room).next_multiple_of(TENSOR_GAP) + TENSOR_GAP;
-        for _ in 0..room / span {
-            let address = TENSOR_ADDRESSES.start + self.tensor_addresses_used.fetch_add(span, Relaxed) % room;
-            let [below, _] = self.space.neighbours(address + span - 1);
-            if address + span <= TENSOR_ADDRESSES.end && below.is_none_or(|below| below.end() + TENSOR_GAP <= address) {
-                // SAFETY: the caller's promise.
-                return unsafe { self.map(Mapping { address, ..Mapping::new(host, size, MemoryKind::Tensor) }) };
-            }
+    /// They must stay valid until `loan` is dropped.
+    pub unsafe fn lend(
+        &self,
+        host: *mut u8,
+        size: u64,
+        kind: MemoryKind,
+        loan: Loan,
+    ) -> Result<Arc<Allocation>, Error> {
+        let mut mapping = Mapping { loan: Some(loan), ..Mapping::new(host, size, kind) };
+        let mut tensors = lock(&self.tensors);
+        let is_tensor = kind == MemoryKind::Tensor;
+        if is_tensor {
+            let no_room = || Error::Range(format!("no device addresses are left for a tensor of {size} bytes"));
+            mapping.address = tensors.choose(&self.space, size).ok_or_else(no_room)?;
         }
-        Err(Error::Range(format!("no device addresses are left for a tensor of {size} bytes")))
+        // SAFETY: the allocation keeps the loan.
+        let allocation = unsafe { self.map(mapping)? };
+        tensors.live += u64::from(is_tensor);
+        Ok(allocation)
     }
 
     /// Makes an allocation of `mapping`.
@@ -168,6 +177,11 @@ impl Memory {
         if self.find(address).is_some_and(|found| found.id == id) {
             self.space.unmap(address);
             self.available.fetch_add(if kind.takes_capacity() { size } else { 0 }, Relaxed);
+            if kind == MemoryKind::Tensor {
+                let mut tensors = lock(&self.tensors);
+                // Those of a saved launch were never counted.
+                tensors.live = tensors.live.saturating_sub(1);
+            }
             freed.truncate(FREED_REMEMBERED - 1);
             freed.push_front(Freed { address, size, kind });
         }

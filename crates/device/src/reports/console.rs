@@ -9,6 +9,7 @@ use std::{
         Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use wavetank_check::{Finding, KernelStats, StrayLoads, Suppressions};
@@ -161,6 +162,11 @@ impl Console {
     /// Keeps some reports from failing the run.
     pub fn excuse(&self, faults: u64) {
         self.count(|counters| &counters.excused, faults);
+    }
+
+    /// Adds to one of the run's times.
+    pub fn spent(&self, counter: impl FnOnce(&Counters) -> &AtomicU64, time: Duration) {
+        self.count(counter, time.as_micros() as u64);
     }
 
     /// Says that the process is ending with `launches` unfinished.

@@ -13,7 +13,7 @@ use std::{
 };
 
 const PAGE: usize = 4096;
-const VERSION: u64 = u64::from_le_bytes(*b"wtrlog03");
+const VERSION: u64 = u64::from_le_bytes(*b"wtrlog04");
 
 /// The numbers that every process adds to.
 #[repr(C)]
@@ -33,11 +33,15 @@ pub struct Counters {
     pub findings: AtomicU64,
     /// Faults and findings that a test asked for.
     pub excused: AtomicU64,
+    /// The time in which a process had Triton compile, in microseconds.
+    pub compiling: AtomicU64,
+    /// The time for which a process with torch's tensors waited for its launches, likewise.
+    pub launching: AtomicU64,
 }
 
 impl Counters {
-    fn totals(&self) -> [&AtomicU64; 5] {
-        [&self.launches, &self.faults, &self.abandoned, &self.findings, &self.excused]
+    fn totals(&self) -> [&AtomicU64; 7] {
+        [&self.launches, &self.faults, &self.abandoned, &self.findings, &self.excused, &self.compiling, &self.launching]
     }
 
     /// Whether anything went wrong that no test asked for.

@@ -2,14 +2,16 @@
 
 mod branches;
 mod graph;
+mod operator;
 mod pool;
 mod schedule;
 mod tracer;
 
 pub use branches::GraphNode;
 pub use graph::{Dependency, Reason, Scope, StreamId, Task};
+pub use operator::{Axis, Operand, Operator};
 pub use pool::without_signals;
 pub(crate) use pool::{Guard, Pool};
-pub use schedule::Work;
+pub use schedule::{OperatorRun, Work};
 pub(crate) use tracer::{Accesses, Tracer};
 pub use tracer::{Tracing, race_finding};

@@ -23,11 +23,11 @@ use wavetank_system::lock;
 
 use super::{
     branches,
-    schedule::{Job, Schedule, Step},
+    schedule::{HostJob, Job, Schedule, Step},
     tracer::{self, Tracer},
 };
 use crate::{
-    Config, Dependency, Error, Fault, FaultKind, GraphNode, Listener, Reason, StreamId, Task, Work,
+    Config, Dependency, Error, Fault, FaultKind, GraphNode, Listener, OperatorRun, Reason, StreamId, Task, Work,
     launches::TimeSlice, memory::Memory,
 };
 
@@ -199,6 +199,12 @@ impl Pool {
                 (Work::Transfer(transfer), Some(tracer)) => {
                     tracer.submitted(task, Some(tracer::describe(transfer)), dependencies);
                 }
+                (Work::Operator(operator, run), Some(tracer)) => {
+                    tracer.submitted(task, Some(operator.describe()), dependencies);
+                    if let OperatorRun::Done(time) = run {
+                        tracer.computed(task, operator, time.clone());
+                    }
+                }
                 (_, Some(tracer)) => tracer.submitted(task, None, dependencies),
                 (_, None) => {}
             }
@@ -262,12 +268,12 @@ impl Pool {
             self.has_threads.store(true, Relaxed);
             without_signals(|| tracer.open());
         }
-        if state.threads.is_empty() && !matches!(work, Work::Marker(_) | Work::Free(_)) {
+        if state.threads.is_empty() && !work.takes_no_time() {
             self.spawn(state, Self::stand_by)?;
             // Fewer workers are slower, but no less right.
             let _ = (1..self.config.threads.get()).try_for_each(|_| self.spawn(state, Self::work));
         }
-        if matches!(work, Work::Host(_)) && !state.has_host_thread {
+        if work.calls_the_program() && !state.has_host_thread {
             self.spawn(state, Self::call_host)?;
             state.has_host_thread = true;
         }
@@ -325,20 +331,33 @@ impl Pool {
     fn call_host(&self) {
         let mut state = self.lock();
         while !state.closed {
-            let Some((task, call)) = state.schedule.host_calls.pop_front() else {
+            let Some(job) = state.schedule.host_calls.pop_front() else {
                 state = self.sleep(state, Role::HostCaller, None);
                 continue;
             };
             drop(state);
-            // The function can tell the program that all before it has finished.
-            if let Some(tracer) = &self.tracer {
-                tracer.awaited(&[task], None);
-            }
-            call();
+            let task = job.task;
+            self.run_host_job(job);
             state = self.lock();
             state.schedule.graph.finish(task, None);
             self.advance(&mut state);
             self.hurry(&state);
+        }
+    }
+
+    fn run_host_job(&self, HostJob { task, call, operator }: HostJob) {
+        match (&self.tracer, operator) {
+            (Some(tracer), Some(operator)) => {
+                let began = Instant::now();
+                call();
+                tracer.computed(task, &operator, began..Instant::now());
+            }
+            (Some(tracer), None) => {
+                // The function can tell the program that all before it has finished.
+                tracer.awaited(&[task], None);
+                call();
+            }
+            (None, _) => call(),
         }
     }
 

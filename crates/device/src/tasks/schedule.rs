@@ -2,6 +2,7 @@
 
 use std::{
     collections::VecDeque,
+    ops::Range,
     sync::{Arc, OnceLock},
     time::Instant,
 };
@@ -9,7 +10,7 @@ use std::{
 use wavetank_engine::Worker;
 
 use super::graph::Graph;
-use crate::{Allocation, FaultKind, Launch, Task, Transfer, launches::Stop, memory::Memory};
+use crate::{Allocation, FaultKind, Launch, Operator, Task, Transfer, launches::Stop, memory::Memory};
 
 /// A function that the program wants called.
 pub type HostCall = Box<dyn FnOnce() + Send>;
@@ -24,8 +25,37 @@ pub enum Work {
     Free(Arc<Allocation>),
     /// Calls the program, on a thread that runs no kernels.
     Host(HostCall),
+    /// Has the host compute one of a framework's operators.
+    Operator(Arc<Operator>, OperatorRun),
     /// Only keeps its place in the order, and notes when it is reached.
     Marker(Option<Arc<OnceLock<Instant>>>),
+}
+
+impl Work {
+    /// Whether it ends as soon as it is ready, with no thread to run it.
+    pub(super) fn takes_no_time(&self) -> bool {
+        matches!(self, Self::Marker(_) | Self::Free(_) | Self::Operator(_, OperatorRun::Done(_)))
+    }
+
+    pub(super) fn calls_the_program(&self) -> bool {
+        matches!(self, Self::Host(_) | Self::Operator(_, OperatorRun::Call(_)))
+    }
+}
+
+/// When an operator is computed.
+pub enum OperatorRun {
+    /// The program has done it, during this time, once the stream's earlier tasks had ended.
+    Done(Range<Instant>),
+    /// This does it, on the thread for host functions.
+    Call(HostCall),
+}
+
+/// A call into the program that is ready to be made.
+pub(crate) struct HostJob {
+    pub task: Task,
+    pub call: HostCall,
+    /// What it computes, unless it is a host function.
+    pub operator: Option<Arc<Operator>>,
 }
 
 /// What a thread does at one time.
@@ -56,7 +86,7 @@ impl Running {
 
 pub(crate) struct Schedule {
     pub graph: Graph<Work>,
-    pub host_calls: VecDeque<(Task, HostCall)>,
+    pub host_calls: VecDeque<HostJob>,
     transfers: VecDeque<(Task, Transfer)>,
     /// The launch that has gone longest without a time slice is first.
     running: VecDeque<Running>,
@@ -83,7 +113,11 @@ impl Schedule {
             match work {
                 Work::Launch(launch) => self.running.push_back(Running { task, launch, threads: 0 }),
                 Work::Transfer(transfer) => self.transfers.push_back((task, transfer)),
-                Work::Host(call) => self.host_calls.push_back((task, call)),
+                Work::Host(call) => self.host_calls.push_back(HostJob { task, call, operator: None }),
+                Work::Operator(operator, OperatorRun::Call(call)) => {
+                    self.host_calls.push_back(HostJob { task, call, operator: Some(operator) });
+                }
+                Work::Operator(_, OperatorRun::Done(_)) => self.graph.finish(task, None),
                 Work::Free(allocation) => {
                     memory.free(&allocation);
                     self.graph.finish(task, None);

@@ -16,7 +16,7 @@ use wavetank_trace::{
     Submission, TaskKind, Wait,
 };
 
-use crate::{Allocation, Config, Dependency, Listener, Place, Reason, StreamId, Task, Transfer};
+use crate::{Allocation, Config, Dependency, Listener, Operator, Place, Reason, StreamId, Task, Transfer};
 
 /// What a device's owner wants traced.
 #[derive(Clone, Debug, Default)]
@@ -215,6 +215,10 @@ impl Tracer {
             accesses.add(allocation, kind, starts.map(|start| start..start + width));
         }
         self.finished(task, began..ended, Status::Completed, accesses.finish(&describe(transfer)));
+    }
+
+    pub fn computed(&self, task: Task, operator: &Operator, time: Range<Instant>) {
+        self.finished(task, time, Status::Completed, operator.accesses());
     }
 
     /// The host has seen `tasks` end, and all tasks up to the number `all_until`.

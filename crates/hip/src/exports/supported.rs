@@ -275,8 +275,17 @@ exports! {
     misc::to_half => __gnu_f2h_ieee@4.2;
     misc::from_half => __gnu_h2f_ieee@4.2;
 
-    OnDevice(adapter::lend) => wavetankLend@4.2;
-    OnDevice(adapter::take_back) => wavetankTakeBack@4.2;
+    OnDevice(adapter::tensors::lend) => wavetankLend@4.2;
+    OnDevice(adapter::tensors::take_back) => wavetankTakeBack@4.2;
+    OnDevice(adapter::tensors::find) => wavetankFind@4.2;
+    OnDevice(adapter::tensors::available) => wavetankAvailable@4.2;
+    OnDevice(adapter::operators::is_traced) => wavetankIsTraced@4.2;
+    OnDevice(adapter::operators::await_turn) => wavetankAwaitTurn@4.2;
+    OnDevice(adapter::operators::record) => wavetankRecordOperator@4.2;
+    OnDevice(adapter::operators::capture) => wavetankCaptureOperator@4.2;
+    adapter::last_cause => wavetankLastCause@4.2;
+    adapter::launch_count => wavetankLaunchCount@4.2;
+    adapter::compiled_for => wavetankCompiledFor@4.2;
     adapter::block_launches => wavetankBlockLaunches@4.2;
     adapter::launch_report => wavetankLaunchReport@4.2;
     adapter::settle => wavetankSettle@4.2;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wavetank_device::{Arguments, Function, Shape, Transfer, Work};
+use wavetank_device::{Arguments, Function, Operator, OperatorRun, Shape, Transfer, Work};
 
 use crate::{
     error::{Code, Result},
@@ -19,6 +19,12 @@ pub enum Action {
         direction: Option<u32>,
     },
     Host(HostCall),
+    /// One of torch's, which `function` computes. The program sees a host node.
+    Operator {
+        operator: Arc<Operator>,
+        function: extern "C" fn(Address),
+        data: Address,
+    },
     Child(Handle),
     Empty,
     WaitEvent(Handle),
@@ -66,7 +72,7 @@ impl Action {
         match self {
             Self::Kernel(_) => 0,
             Self::Transfer { transfer, .. } => 1 + u32::from(transfer.pattern().is_some()),
-            Self::Host(_) => 3,
+            Self::Host(_) | Self::Operator { .. } => 3,
             Self::Child(_) => 4,
             Self::Empty => 5,
             Self::WaitEvent(_) => 6,
@@ -99,6 +105,9 @@ impl Action {
                 Work::Transfer(transfer.clone())
             }
             &Self::Host(HostCall { function: Some(function), data }) => Work::Host(Box::new(move || function(data))),
+            &Self::Operator { ref operator, function, data } => {
+                Work::Operator(operator.clone(), OperatorRun::Call(Box::new(move || function(data))))
+            }
             _ => Work::Marker(None),
         })
     }

@@ -1,7 +1,7 @@
 "use strict";
 // Names come from the traced program, so they reach the page only as text nodes and canvas text.
 const LABELS = 170, AXIS = 26, LANE = 58, BAR = 22, MOST_ARROWS = 1500, MOST_LISTED = 100;
-const FILLS = { kernel: "#a9cdf5", copy: "#b5e0b8", fill: "#e3d3f2" };
+const FILLS = { kernel: "#a9cdf5", copy: "#b5e0b8", fill: "#e3d3f2", operator: "#f2e2b3" };
 const $ = (selector) => document.querySelector(selector);
 const data = JSON.parse($("#data").textContent);
 const canvas = $("canvas"), pen = canvas.getContext("2d"), scroller = $("main");
@@ -189,7 +189,8 @@ function select(task) {
   add(panel, "h2", named(task));
   add(panel, "p", `${task.status ?? ""} ${task.kind} in ${task.lane.name} of ${task.lane.process}${task.critical ? ", on the critical path" : ""}`);
   add(panel, "p", `from ${duration(task.start)} for ${duration(task.end - task.start)} (${data.clock})`);
-  add(panel, "p", task.workgroup[0] ? `${task.grid.join(" × ")} workgroups of ${task.workgroup.join(" × ")}` : `${task.grid.join(" × ")} bytes`);
+  if (task.workgroup[0]) add(panel, "p", `${task.grid.join(" × ")} workgroups of ${task.workgroup.join(" × ")}`);
+  else if (task.kind !== "operator") add(panel, "p", `${task.grid.join(" × ")} bytes`);
   if (task.values.length) add(panel, "p", `arguments: ${task.values.join(", ")}`);
   for (const [heading, end, isData] of [["Waited for", "pred", false], ["Needed", "pred", true], ["Needed by", "succ", true]]) {
     const some = task.edges.filter((edge) => edge[end] !== task && (edge.buffer !== undefined) === isData);

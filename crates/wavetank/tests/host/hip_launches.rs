@@ -149,8 +149,8 @@ fn neighbouring_tensors_are_far_apart_and_their_launches_block() {
     let stderr = guest("", || {
         let kernels = Kernels::load();
         let mut host = [3u32, 4];
-        let [first, second] = host.each_mut().map(|word| get!(wavetankLend(word, 4)));
-        ok!(wavetankBlockLaunches());
+        let [first, second] = host.each_mut().map(|word| get!(wavetankLend(word, 4, 0, 0, 0)));
+        ok!(wavetankBlockLaunches(0, 0));
         ok!(wavetankNameArguments(kernels.function("add"), c"sum\nleft\nright"));
         kernels.launch("add", 0, &[first, second, second]);
         assert_eq!(*std::hint::black_box(&mut host), [8, 4]);

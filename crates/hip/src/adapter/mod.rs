@@ -1,21 +1,34 @@
 //! What the Python package needs beyond HIP. Both ship in one executable, so these calls are not a stable interface.
 
+pub mod operators;
+pub mod tensors;
+
 use std::{
     cell::RefCell,
     ffi::{CString, c_char},
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::OnceLock,
+    time::{Duration, Instant},
 };
 
-use wavetank_device::{Error as DeviceError, MemoryKind, Scope, Task};
+use wavetank_device::{Error as DeviceError, Scope, Task};
 
 use crate::{
-    error::{self, Code, Result, require},
+    error::{self, Result},
     function,
     runtime::{DeviceRef, console, existing_devices},
     types::{Address, Handle, In, Out},
 };
 
-static LAUNCHES_BLOCK: AtomicBool = AtomicBool::new(false);
+/// How a thread lets Python's other threads run while it waits.
+#[derive(Clone, Copy)]
+struct InterpreterLock {
+    /// Returns what `acquire` needs.
+    release: extern "C" fn() -> Address,
+    acquire: extern "C" fn(Address),
+}
+
+/// Set once launches block.
+static INTERPRETER_LOCK: OnceLock<Option<InterpreterLock>> = OnceLock::new();
 
 thread_local! {
     static LAUNCH_REPORT: RefCell<String> = const { RefCell::new(String::new()) };
@@ -28,36 +41,42 @@ fn reply(text: String) -> Result<*const c_char> {
     Ok(REPLY.with_borrow(|reply| reply.as_ptr()))
 }
 
-/// Shows a tensor's storage to kernels, at a device address of its own.
-pub fn lend(device: DeviceRef, out: Out<Address>, host: Address, size: u64) -> Result {
-    out.check()?;
-    require(size > 0 && host != 0)?;
-    // SAFETY: the adapter takes the storage back before it moves or dies.
-    out.set(unsafe { device.lend(host as *mut u8, size)? }.address)
-}
-
-pub fn take_back(device: DeviceRef, address: Address) -> Result {
-    let found = device.find(address).filter(|found| found.kind == MemoryKind::Tensor);
-    device.free(&*found.ok_or(Code::INVALID_VALUE)?);
-    Ok(())
-}
-
-/// torch works on tensors in no order with any stream, so from now on a launch ends before its call returns.
-pub fn block_launches() -> Result {
-    LAUNCHES_BLOCK.store(true, Relaxed);
+/// From now on a launch ends before its call returns, so that its fault is raised by the line that made it.
+pub fn block_launches(release: Option<extern "C" fn() -> Address>, acquire: Option<extern "C" fn(Address)>) -> Result {
+    INTERPRETER_LOCK.get_or_init(|| Some(InterpreterLock { release: release?, acquire: acquire? }));
     Ok(())
 }
 
 /// Waits for a launch if the program has tensors.
 pub fn finish(device: DeviceRef, launch: Task) -> Result {
-    if !LAUNCHES_BLOCK.load(Relaxed) {
-        return Ok(());
+    let Some(interpreter_lock) = INTERPRETER_LOCK.get() else { return Ok(()) };
+    let released = interpreter_lock.map(|lock| (lock.release)());
+    let began = Instant::now();
+    let outcome = device.wait_unseen(launch);
+    console().spent(|counters| &counters.launching, began.elapsed());
+    if let Some((lock, released)) = interpreter_lock.zip(released) {
+        (lock.acquire)(released);
     }
-    let outcome = device.wait(Scope::Task(launch));
     if let Err(DeviceError::Fault(fault)) = &outcome {
         let _ = LAUNCH_REPORT.try_with(|report| report.replace(fault.to_string()));
     }
     Ok(outcome?)
+}
+
+/// Why this thread's last failed call failed, if wavetank knows more than the code says. A forked child can ask too.
+pub fn last_cause() -> Result<*const c_char> {
+    reply(error::take_cause())
+}
+
+/// How many launches this process has made. It does not set the device up.
+pub fn launch_count(out: Out<u64>) -> Result {
+    out.set(existing_devices().iter().map(|device| device.launch_count()).sum())
+}
+
+/// Adds to the run's time in Triton's compiler.
+pub fn compiled_for(microseconds: u64) -> Result {
+    console().spent(|counters| &counters.compiling, Duration::from_micros(microseconds));
+    Ok(())
 }
 
 /// The report on the fault that this thread's last launch returned, once.
