@@ -13,10 +13,18 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
+# A module, and the function of ours that is called just before it is imported.
+_PREPARERS = {
+    "tinygrad": ("wavetank._tinygrad", "prepare"),
+    "torch.cuda": ("wavetank._torch", "prepare"),
+}
 # A module, and the function of ours that is called with it once it has run.
 _ADAPTERS = {
     "torch": ("wavetank._torch", "adapt"),
+    "torch._inductor.config": ("wavetank._torch", "configure_inductor"),
+    "torch._inductor.runtime.benchmarking": ("wavetank._torch", "adapt_inductor"),
     "triton.backends.amd.driver": ("wavetank._triton", "adapt_driver"),
+    "triton.compiler.compiler": ("wavetank._triton", "adapt_compiler"),
     "triton.runtime.autotuner": ("wavetank._triton", "adapt_autotuner"),
 }
 
@@ -25,8 +33,9 @@ class _Finder:
     def find_spec(
         self, name: str, path: "Sequence[str] | None", target: "ModuleType | None" = None
     ) -> "ModuleSpec | None":
-        if name == "tinygrad":
-            importlib.import_module("wavetank._tinygrad").prepare()
+        if name in _PREPARERS:
+            preparer, function = _PREPARERS[name]
+            getattr(importlib.import_module(preparer), function)()
         if name not in _ADAPTERS:
             return None
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]
@@ -63,7 +72,7 @@ def _run_the_next_sitecustomize() -> None:
         sys.modules.setdefault(__name__, this)
 
 
-# An editable install puts this file on the path of every Python.
-if "WAVETANK_INTERNAL_RUN_LOG" in os.environ:
+# An editable install puts this file on the path of every Python. The second variable marks a self-test with torch.
+if "WAVETANK_INTERNAL_RUN_LOG" in os.environ or "WAVETANK_INTERNAL_TORCH_LIBRARY" in os.environ:
     sys.meta_path.insert(0, _Finder())
 _run_the_next_sitecustomize()

@@ -31,3 +31,11 @@ def peek(source, index):
 @triton.jit
 def follow_kernel(table, out):
     tl.store(out, tl.load(tl.load(table).to(tl.pointer_type(tl.float32))))
+
+
+@triton.jit
+def wait_kernel(flags):
+    """Sets the first flag, and waits for the second."""
+    tl.atomic_xchg(flags, 1)
+    while tl.atomic_add(flags + 1, 0) == 0:
+        pass

@@ -1,14 +1,10 @@
 """The pytest plugin and start-up, each in processes of their own. The suites here use HIP without torch, for speed."""
 
-import os
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-
-# Tests that do not depend on this session's GPU need run only once.
-pytestmark = pytest.mark.skipif(os.environ.get("WAVETANK_GPU", "gfx950") != "gfx950", reason="ran on gfx950")
+from processes import run
 
 CONFTEST = f"""
 import ctypes, os, pytest
@@ -41,15 +37,6 @@ def scale():
 
     return launch
 """
-
-
-def run(command, folder, **variables):
-    """Starts outside any run, with only the plugin on the path, as if pip had installed it."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("WAVETANK", "PYTEST"))}
-    environment.pop("LD_LIBRARY_PATH")
-    environment["PATH"] = f"{Path(os.environ['WAVETANK_INTERNAL_COMMAND']).parent}:{environment['PATH']}"
-    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    return subprocess.run(command, cwd=folder, env={**environment, **variables}, text=True, check=False, **streams)
 
 
 @pytest.fixture
@@ -121,8 +108,18 @@ def test_the_users_sitecustomize_still_runs(tmp_path):
     assert done.stdout == "mine\n7\n"
 
 
-def test_the_summary_says_what_ran_where(tmp_path):
-    script = "import torch; print(torch.ones(2, device='cuda').sum().item())"
-    done = run(["wavetank", "run", "--", sys.executable, "-c", script], tmp_path)
-    assert done.stdout.startswith("2.0\n")
-    assert "torch's own operators ran on the CPU" in done.stdout and "launched no kernel" in done.stdout
+def test_last_failed_repeats_each_gpus_failures(suite):
+    tests = "def test_one(gpu): assert gpu != 'gfx950'\ndef test_two(gpu): assert gpu != 'gfx942'"
+    both = ["--wavetank-gpu", "gfx950,gfx942,gfx90a"]
+    assert suite(tests, *both).stdout.count("1 failed, 1 passed") == 2
+    again = suite(tests, *both, "--lf", "--lfnf=none").stdout
+    assert again.count("FAILED test_it.py::test_one") == again.count("FAILED test_it.py::test_two") == 1
+    assert "passed" not in again and "gfx90a not run" in again
+    assert suite("def test_one(): pass\ndef test_two(): pass", *both, "--lf").returncode == 0
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_passes_that_launched_nothing_are_counted(suite, workers):
+    tests = "def test_busy(scale): scale(256)\ndef test_idle(): pass\ndef test_failing(): assert False"
+    done = suite(tests, "--wavetank-gpu", "gfx950", "-n", workers, "--wavetank-list-idle")
+    assert "wavetank: 1 of 2 passed tests launched no kernel:\n  test_it.py::test_idle\n" in done.stdout

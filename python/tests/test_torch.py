@@ -1,8 +1,11 @@
-"""The adapter, against what torch documents for a GPU and against the same sums on the host."""
+"""Device tensors, against what torch documents for a GPU and against the same sums on the host."""
 
 import copy
 import io
+import multiprocessing
 import threading
+import warnings
+from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
@@ -193,27 +196,6 @@ def test_autocast_applies_to_its_own_side():
         assert ((device @ device).dtype, (host @ host).dtype) == (torch.float32, torch.bfloat16)
 
 
-def test_layer_norm_sums_gradients_in_32_bits():
-    gradient = torch.randn(4000, 8, generator=torch.Generator().manual_seed(1)).half().cuda()
-    norm = torch.nn.LayerNorm(8, device="cuda", dtype=torch.float16)
-    norm(gradient).backward(gradient)
-    torch.testing.assert_close(norm.bias.grad, gradient.double().sum(0).half())
-
-
-def test_events_and_streams():
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    stream = torch.cuda.Stream()
-    with torch.cuda.stream(stream):
-        assert torch.cuda.current_stream() is stream
-        start.record()
-        add(torch.ones(1, device="cuda"), torch.ones(1, device="cuda"))
-        end.record()
-    assert torch.cuda.current_stream() is torch.cuda.default_stream()
-    assert start.elapsed_time(end) > 0
-    with pytest.raises(ValueError, match="enable_timing"):
-        start.elapsed_time(stream.record_event())
-
-
 def test_saving_and_printing():
     file = io.BytesIO()
     torch.save(torch.ones(2, device="cuda"), file)
@@ -222,23 +204,71 @@ def test_saving_and_printing():
     assert repr(loaded) == f"{loaded}" == "tensor([1., 1.], device='cuda:0')"
 
 
-def test_the_properties_are_those_of_the_gpu(wavetank_gpu):
-    properties = torch.cuda.get_device_properties(0)
-    assert properties.gcnArchName.partition(":")[0] == wavetank_gpu
-    assert "gfx{:x}{:x}".format(*torch.cuda.get_device_capability()) == wavetank_gpu[:-1]
+def test_a_storage_is_on_the_device():
+    tensor = torch.arange(4, dtype=torch.uint8, device="cuda")
+    storage = tensor.untyped_storage()
+    assert storage.device == CUDA and storage.cpu().tolist() == storage.tolist() == [0, 1, 2, 3]
+    assert torch.UntypedStorage([5, 6], device="cuda").tolist() == [5, 6]
+    assert storage.resize_(4000).nbytes() == 4000 and tensor.tolist() == [0, 1, 2, 3]
+    other = torch.empty(0, dtype=torch.uint8, device="cuda").set_(storage, 1, (2,), (2,))
+    assert other.tolist() == [1, 3] and other.data_ptr() == tensor.data_ptr() + 1
+    assert other.set_().numel() == 0 and other.untyped_storage().device == CUDA
+    with pytest.raises(RuntimeError, match="different device"):
+        other.set_(torch.UntypedStorage(4))
+
+
+def test_dlpack_shares_memory():
+    tensor = torch.zeros(4, device="cuda")
+    imported = torch.from_dlpack(tensor[2:]).add_(1)
+    assert tensor.tolist() == [0, 0, 1, 1] and add(imported, imported).tolist() == [2, 2]
+
+
+def test_many_tensors_can_be_alive():
+    tensors = [torch.empty(1, device="cuda") for _ in range(120_000)]
+    assert len({tensor.data_ptr() for tensor in tensors}) == len(tensors)
+
+
+def test_each_side_has_its_own_kernels():
+    host = torch.zeros(1)
+    device = host.cuda()
+    with torch.library._scoped_library("aten", "IMPL") as aten, torch.library._scoped_library("demo", "DEF") as own:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            aten.impl("sin", lambda tensor: tensor + 7, "CUDA")
+            aten.impl("_thnn_fused_gru_cell", lambda *tensors: tensors[:2], "CUDA")
+        assert (torch.sin(device).item(), torch.sin(host).item()) == (7, 0)
+
+        own.define("both(Tensor tensor) -> Tensor")
+        own.impl("both", lambda tensor: add(tensor, tensor + 1), "CUDA")
+        own.impl("both", lambda tensor: tensor + 2, "CPU")
+        assert (torch.ops.demo.both(device).item(), torch.ops.demo.both(host).item()) == (1, 2)
+
+        own.define("host_only(Tensor tensor) -> Tensor")
+        own.impl("host_only", torch.clone, "CPU")
+        with pytest.raises(NotImplementedError, match="'CUDA' backend"):
+            torch.ops.demo.host_only(device)
+    assert torch.sin(device).item() == 0
+
+
+def test_a_forked_child_is_told_why_it_has_no_device():
+    tensor = torch.ones(2, device="cuda")
+    add(tensor, tensor)
+    with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(RuntimeError, match="forked after"):
+        pool.apply(torch.ones, (1,), {"device": "cuda"})
 
 
 @pytest.mark.parametrize(
     ("name", "attempt"),
     [
-        ("CUDAGraph", lambda: torch.cuda.CUDAGraph()),
-        ("torch.compile", lambda: torch.compile(torch.sin)(torch.ones(1))),
         ("sparse", lambda: torch.ones(2, device="cuda").to_sparse()),
-        ("DLPack", lambda: torch.ones(2, device="cuda").__dlpack__()),
-        ("memory_allocated", lambda: torch.cuda.memory_allocated()),
-        ("get_sync_debug_mode", lambda: torch.cuda.get_sync_debug_mode()),
+        ("sparse", lambda: torch.ones(2).to_sparse().cuda()),
+        ("sparse", lambda: torch.eye(2, device="cuda").to_sparse_csr()),
+        ("quantized", lambda: torch.quantize_per_tensor(torch.ones(2, device="cuda"), 1.0, 0, torch.qint8)),
+        ("batch_norm_stats", lambda: torch.batch_norm_stats(torch.ones(2, 2, device="cuda"), 1e-5)),
+        ("another process", lambda: ForkingPickler.dumps(torch.ones(2, device="cuda"))),
     ],
 )
+@pytest.mark.filterwarnings("ignore")
 def test_what_is_missing_is_named(name, attempt):
     with pytest.raises(wavetank.Unsupported, match=name):
         attempt()

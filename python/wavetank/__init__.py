@@ -1,6 +1,6 @@
 """Runs Triton programs and their tests on wavetank's emulated AMD GPU.
 
-`wavetank run` turns the torch adapter on. A program needs this package only to catch these errors.
+`wavetank run` gives torch its GPU. A program needs this package only to catch these errors.
 """
 
 from wavetank._errors import KernelFault, Unsupported

@@ -8,10 +8,10 @@ class KernelFault(RuntimeError):
 
 
 class Unsupported(NotImplementedError):
-    """The program asked torch for something that the adapter cannot do."""
+    """The program asked torch for something that the emulated GPU cannot do."""
 
     __module__ = "wavetank"
 
 
 def unsupported(what: str) -> Unsupported:
-    return Unsupported(f"wavetank's torch adapter does not support {what}")
+    return Unsupported(f"wavetank does not support {what}")

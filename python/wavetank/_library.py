@@ -3,33 +3,39 @@
 import ctypes
 import functools
 import os
-import struct
 from collections.abc import Iterable
 from ctypes import byref, c_char_p, c_uint64
 from dataclasses import dataclass
+from uuid import UUID
 
 
 def is_under_run() -> bool:
     return "WAVETANK_INTERNAL_RUN_LOG" in os.environ
 
 
-def _path() -> str:
+def thread_count() -> int:
+    """How many threads this process should keep busy."""
+    return int(os.environ.get("WAVETANK_THREADS") or len(os.sched_getaffinity(0)))
+
+
+def path() -> str:
     # The package is unpacked beside the library, unless pip installed it.
     beside = os.path.normpath(os.path.join(__file__, "../../../lib/libamdhip64.so"))
     return beside if os.path.exists(beside) else "libamdhip64.so"
 
 
 @functools.cache
-def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(_path())
-    for returns_text in (library.hipGetErrorString, library.wavetankLaunchReport, library.wavetankNextReport):
-        returns_text.restype = c_char_p
+def load() -> ctypes.CDLL:
+    library = ctypes.CDLL(path())
+    for name in ("hipGetErrorString", "wavetankLastCause", "wavetankLaunchReport", "wavetankNextReport"):
+        getattr(library, name).restype = c_char_p
     return library
 
 
-def _call(name: str, *arguments: object) -> None:
-    if code := getattr(_library(), name)(*arguments):
-        raise RuntimeError(f"{name}: {_library().hipGetErrorString(code).decode()}")
+def call(name: str, *arguments: object) -> None:
+    if code := getattr(load(), name)(*arguments):
+        parts = [b"HIP error", load().hipGetErrorString(code), load().wavetankLastCause()]
+        raise RuntimeError(b": ".join(filter(None, parts)).decode())
 
 
 @dataclass(frozen=True)
@@ -50,89 +56,108 @@ class Properties:
     shared_memory_per_block_optin: int
     shared_memory_per_multiprocessor: int
     L2_cache_size: int
+    clock_rate: int
+    memory_clock_rate: int
+    memory_bus_width: int
+    pci_bus_id: int
+    uuid: UUID
+    pci_device_id: int = 0
+    pci_domain_id: int = 0
     is_integrated: int = 0
     is_multi_gpu_board: int = 0
 
 
+# The `hipDeviceAttribute_t` of each.
+_ATTRIBUTES = {
+    "major": 23,
+    "minor": 61,
+    "multi_processor_count": 63,
+    "warp_size": 87,
+    "max_threads_per_block": 56,
+    "max_threads_per_multi_processor": 57,
+    "regs_per_multiprocessor": 72,
+    "shared_memory_per_block": 74,
+    "shared_memory_per_block_optin": 75,
+    "shared_memory_per_multiprocessor": 76,
+    "L2_cache_size": 19,
+    "clock_rate": 5,
+    "memory_clock_rate": 60,
+    "memory_bus_width": 59,
+    "pci_bus_id": 67,
+}
+
+
+class _DeviceProperties(ctypes.Structure):
+    """`hipDeviceProp_t`, with only the fields that are no attribute."""
+
+    _fields_ = (
+        ("name", ctypes.c_char * 256),
+        ("uuid", ctypes.c_ubyte * 16),
+        ("luid", ctypes.c_ubyte * 16),
+        ("totalGlobalMem", ctypes.c_size_t),
+        ("attributes", ctypes.c_ubyte * 864),
+        ("gcnArchName", ctypes.c_char * 256),
+        ("more_attributes", ctypes.c_ubyte * 56),
+    )
+
+
+def _attribute(number: int) -> int:
+    value = ctypes.c_int()
+    call("hipDeviceGetAttribute", byref(value), number, 0)
+    return value.value
+
+
 @functools.cache
 def properties() -> Properties:
-    raw = ctypes.create_string_buffer(1472)
-    _call("hipGetDevicePropertiesR0600", raw, 0)
-
-    def number(offset: int, layout: str = "i") -> int:
-        return int(struct.unpack_from(layout, raw, offset)[0])
-
-    def text(offset: int) -> str:
-        return raw.raw[offset:].partition(b"\0")[0].decode()
-
+    raw = _DeviceProperties()
+    call("hipGetDevicePropertiesR0600", byref(raw), 0)
     return Properties(
-        name=text(0),
-        gcnArchName=text(1160),
-        major=number(360),
-        minor=number(364),
-        total_memory=number(288, "Q"),
-        multi_processor_count=number(388),
-        warp_size=number(308),
-        max_threads_per_block=number(320),
-        max_threads_per_multi_processor=number(624),
-        regs_per_multiprocessor=number(648),
-        shared_memory_per_block=number(296, "Q"),
-        shared_memory_per_block_optin=number(696, "Q"),
-        shared_memory_per_multiprocessor=number(640, "Q"),
-        L2_cache_size=number(616),
+        name=raw.name.decode(),
+        gcnArchName=raw.gcnArchName.decode(),
+        total_memory=raw.totalGlobalMem,
+        uuid=UUID(bytes=bytes(raw.uuid)),
+        **{name: _attribute(number) for name, number in _ATTRIBUTES.items()},
     )
 
 
 def has_recent_matrix_unit() -> bool:
     answer = ctypes.c_int()
-    _call("wavetankHasRecentMatrixUnit", byref(answer))
+    call("wavetankHasRecentMatrixUnit", byref(answer))
     return bool(answer.value)
 
 
-def lend(host: int, size: int) -> int:
-    """Shows host memory to kernels as device memory, and returns the address that they see it at."""
-    address = c_uint64()
-    _call("wavetankLend", byref(address), c_uint64(host), c_uint64(size))
-    return address.value
+def launch_count() -> int:
+    """How many kernels this process has launched."""
+    count = c_uint64()
+    call("wavetankLaunchCount", byref(count))
+    return count.value
 
 
-def take_back(address: int) -> None:
-    _call("wavetankTakeBack", c_uint64(address))
-
-
-def pin(host: int, size: int) -> int:
-    _call("hipHostRegister", c_uint64(host), c_uint64(size), 0)
-    return host
-
-
-def unpin(address: int) -> None:
-    _call("hipHostUnregister", c_uint64(address))
-
-
-def block_launches() -> None:
-    _call("wavetankBlockLaunches")
+def compiled_for(seconds: float) -> None:
+    """Adds to the summary's time in Triton's compiler. A forked child cannot, and that is no error."""
+    load().wavetankCompiledFor(c_uint64(round(seconds * 1e6)))
 
 
 def name_arguments(function: int, names: Iterable[str]) -> None:
-    _call("wavetankNameArguments", c_uint64(function), "\n".join(names).encode())
+    call("wavetankNameArguments", c_uint64(function), "\n".join(names).encode())
 
 
 def launch_report() -> str:
     """The report on the fault that this thread's last launch returned, or an empty string."""
-    return str(_library().wavetankLaunchReport().decode())
+    return str(load().wavetankLaunchReport().decode())
 
 
 def take_reports() -> list[str]:
     """Waits for the device, and returns the reports on this process's faults since the last call."""
-    _library().wavetankSettle()
-    return [report.decode() for report in iter(_library().wavetankNextReport, b"")]
+    load().wavetankSettle()
+    return [report.decode() for report in iter(load().wavetankNextReport, b"")]
 
 
 def excuse(faults: int) -> None:
-    _call("wavetankExcuse", c_uint64(faults))
+    call("wavetankExcuse", c_uint64(faults))
 
 
 @functools.cache
 def remark(text: str) -> None:
     """Adds a line to the run's summary."""
-    _library().wavetankRemark(text.encode())
+    load().wavetankRemark(text.encode())

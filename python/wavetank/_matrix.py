@@ -1,6 +1,7 @@
 """Runs a pytest session once for each GPU. A suite decides what to skip as it is imported, so each needs a process."""
 
 import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -45,9 +46,37 @@ def _run(command: list[str], folder: Path) -> int:
             return pytest.ExitCode.INTERRUPTED
 
 
-def run_each(invocation: pytest.Config.InvocationParams, options: argparse.Namespace) -> int:
+def _cache_folder(config: pytest.Config, gpu: str) -> Path | None:
+    """Each GPU has a cache of its own, since a test that passes on one would be struck from the others' failures."""
+    if not config.pluginmanager.has_plugin("cacheprovider"):
+        return None
+    shared = os.path.expandvars(os.path.expanduser(config.getini("cache_dir")))
+    return config.rootpath / shared / gpu
+
+
+def _has_failed_before(config: pytest.Config, gpu: str) -> bool:
+    folder = _cache_folder(config, gpu)
+    try:
+        return folder is not None and bool(json.loads((folder / "v/cache/lastfailed").read_text()))
+    except (OSError, ValueError):
+        return False
+
+
+def _session_arguments(config: pytest.Config, options: argparse.Namespace, gpu: str, is_alone: bool) -> list[str]:
+    added = []
+    if (xml := getattr(options, "xmlpath", None)) and not is_alone:
+        added.append(f"--junitxml={Path(xml).with_stem(f'{Path(xml).stem}-{gpu}')}")
+    if folder := _cache_folder(config, gpu):
+        added += ["-o", f"cache_dir={folder}"]
+    given = list(map(str, config.invocation_params.args))
+    end_of_options = given.index("--") if "--" in given else len(given)
+    return [*given[:end_of_options], *added, *given[end_of_options:]]
+
+
+def run_each(config: pytest.Config, options: argparse.Namespace) -> int:
     """Returns the first status that is not success."""
-    run, gpus = [_command(), "run"], list(dict.fromkeys(gpu.strip() for gpu in options.wavetank_gpu.split(",")))
+    run = [_command(), "run"]
+    gpus = list(dict.fromkeys(gpu.strip() for gpu in options.wavetank_gpu.split(",")))
     # A misspelt name should not have to wait for the sessions before it.
     for gpu in gpus:
         trial = subprocess.run(
@@ -56,15 +85,12 @@ def run_each(invocation: pytest.Config.InvocationParams, options: argparse.Names
         if trial.returncode:
             raise pytest.UsageError(trial.stderr.strip())
 
+    # `--lf` repeats only the failures, if there are any.
+    failed_before = [gpu for gpu in gpus if getattr(options, "lf", False) and _has_failed_before(config, gpu)]
     statuses: dict[str, int] = {}
-    for gpu in gpus:
-        arguments = list(map(str, invocation.args))
-        if (xml := getattr(options, "xmlpath", None)) and len(gpus) > 1:
-            arguments.insert(
-                arguments.index("--") if "--" in arguments else len(arguments),
-                f"--junitxml={Path(xml).with_stem(f'{Path(xml).stem}-{gpu}')}",
-            )
-        status = _run([*run, "--gpu", gpu, "--", *_interpreter(), *arguments], invocation.dir)
+    for gpu in failed_before or gpus:
+        arguments = _session_arguments(config, options, gpu, is_alone=len(gpus) == 1)
+        status = _run([*run, "--gpu", gpu, "--", *_interpreter(), *arguments], config.invocation_params.dir)
         statuses[gpu] = status if status >= 0 else 128 - status
         if status == pytest.ExitCode.INTERRUPTED or (status and options.maxfail):
             break

@@ -1,13 +1,19 @@
 """Better reports and cheaper autotuning for Triton. Its compiler, and what it launches, are left as they are."""
 
+import contextlib
 import functools
 import os
+import threading
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
 from typing import Any
 
 from wavetank import _library
 from wavetank._errors import KernelFault
+
+NOTHING_MEASURED = "autotuning measured nothing: each kernel kept its first configuration that fits the GPU"
 
 
 def _flatten(name: str, kind: object) -> Iterator[str]:
@@ -47,7 +53,65 @@ def adapt_driver(driver: ModuleType) -> None:
     launcher.__init__, launcher.__call__ = construct_with_signature, launch_and_report
 
 
-def _policy() -> str:
+class _Stopwatch:
+    """Tells the run for how long at least one thread was inside it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._threads = 0
+        self._began = 0.0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._threads == 0:
+                self._began = time.monotonic()
+            self._threads += 1
+
+    def __exit__(self, *_exception: object) -> None:
+        with self._lock:
+            self._threads -= 1
+            if self._threads == 0:
+                _library.compiled_for(time.monotonic() - self._began)
+
+
+def adapt_compiler(module: Any) -> None:
+    compile_kernel = module.compile
+    stopwatch = _Stopwatch()
+
+    @functools.wraps(compile_kernel)
+    def compile_and_time(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        with stopwatch:
+            return compile_kernel(*args, **kwargs)
+
+    module.compile = compile_and_time
+
+
+def _compile_together(autotuner: Any, configurations: list[Any], kwargs: dict[str, Any]) -> None:
+    """Compiles on all cores what the autotuner is about to run. Any error comes again when it does."""
+    from triton import AsyncCompileMode
+    from triton.runtime import Heuristics, JITFunction, _async_compile
+
+    kernel = autotuner.fn
+    while isinstance(kernel, Heuristics):
+        kernel = kernel.fn
+    # A hook can change what is compiled, and should run once for each launch.
+    has_hooks = getattr(kernel, "pre_run_hooks", None) or any(config.pre_hook for config in configurations)
+    threads = min(len(configurations), _library.thread_count())
+    if threads < 2 or has_hooks or not isinstance(kernel, JITFunction) or _async_compile.active_mode.get():
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        with AsyncCompileMode(pool, ignore_errors=True):
+            for configuration in configurations:
+                with contextlib.suppress(Exception):
+                    options = {**kwargs, **configuration.all_kwargs(), "warmup": True}
+                    autotuner.fn.run(*autotuner.nargs.values(), **options)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def autotuning_policy() -> str:
     policy = os.environ.get("WAVETANK_AUTOTUNE") or "once"
     if policy not in ("once", "first", "timed"):
         raise ValueError(f"WAVETANK_AUTOTUNE={policy}: expected once, first or timed")
@@ -60,16 +124,19 @@ def adapt_autotuner(module: ModuleType) -> None:
 
     def run_once(call: Callable[[], object], quantiles: tuple[float, ...]) -> list[float]:
         call()
-        _library.remark("autotuning measured nothing: each kernel kept its first configuration that fits the GPU")
+        _library.remark(NOTHING_MEASURED)
         # Triton takes the first of equal times, so every run makes the same choice.
         return [1.0] * len(quantiles)
 
-    def begin_tuning(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def begin_tuning(self: Any, kwargs: dict[str, Any]) -> Any:
         self._wavetank_has_winner = False
-        return prune(self, *args, **kwargs)
+        configurations = prune(self, kwargs)
+        if autotuning_policy() != "first":
+            _compile_together(self, configurations, kwargs)
+        return configurations
 
     def try_configuration(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if _policy() == "first" and self._wavetank_has_winner:
+        if autotuning_policy() == "first" and self._wavetank_has_winner:
             return [float("inf")] * 3
         times = bench(self, *args, **kwargs)
         self._wavetank_has_winner = times != [float("inf")] * 3
@@ -80,7 +147,9 @@ def adapt_autotuner(module: ModuleType) -> None:
         tune()
         return False
 
-    autotuner.do_bench = functools.cached_property(lambda self: timed(self) if _policy() == "timed" else run_once)
+    autotuner.do_bench = functools.cached_property(
+        lambda self: timed(self) if autotuning_policy() == "timed" else run_once
+    )
     autotuner.do_bench.__set_name__(autotuner, "do_bench")
     autotuner._wavetank_has_winner = False
     autotuner.prune_configs, autotuner._bench = begin_tuning, try_configuration

@@ -22,6 +22,7 @@ def _gpu() -> str | None:
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("wavetank", "emulated AMD GPUs")
     group.addoption("--wavetank-gpu", metavar="G,G", help="run the suite on each of these emulated GPUs")
+    group.addoption("--wavetank-list-idle", action="store_true", help="list the passed tests that launched no kernel")
 
 
 # The wrappers are of the older kind, because pluggy 1.0 has no other.
@@ -39,7 +40,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) 
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> int | None:
     options = config.stash.get(_MATRIX_OPTIONS, None)
-    return None if options is None else _matrix.run_each(config.invocation_params, options)
+    return None if options is None else _matrix.run_each(config, options)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -51,6 +52,7 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError("--wavetank-gpu came too late to take effect; load the plugin with -p, not a conftest")
     if _library.is_under_run():
         config.pluginmanager.register(_OnEmulator(), "wavetank-emulator")
+        config.pluginmanager.register(_IdleTests(), "wavetank-idle-tests")
 
 
 @pytest.fixture(scope="session")
@@ -82,11 +84,40 @@ class _OnEmulator:
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
         """The workers on this machine inherit these variables."""
-        cores = int(os.environ.get("WAVETANK_THREADS") or len(os.sched_getaffinity(0)))
-        share = str(max(1, cores // max(1, sum(bool(spec.popen) for spec in specs))))
+        workers = max(1, sum(bool(spec.popen) for spec in specs))
+        share = str(max(1, _library.thread_count() // workers))
         os.environ["WAVETANK_THREADS"] = share
         os.environ.setdefault("OMP_NUM_THREADS", share)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["wavetank_gpu"] = _gpu()
+
+
+class _IdleTests:
+    """Finds the passed tests that launched nothing. They show only that torch's operators work on the CPU."""
+
+    def __init__(self) -> None:
+        self._launches_before = 0
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
+        self._launches_before = _library.launch_count()
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
+        outcome = yield
+        if outcome.excinfo is None:
+            # xdist carries a report's attributes to its controller.
+            outcome.get_result().wavetank_launches = _library.launch_count() - self._launches_before
+
+    def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
+        passed = [report for report in terminalreporter.stats.get("passed", []) if report.when == "call"]
+        idle = [report.nodeid for report in passed if getattr(report, "wavetank_launches", None) == 0]
+        if not idle:
+            return
+        count = f"wavetank: {len(idle)} of {len(passed)} passed tests launched no kernel"
+        if config.getoption("wavetank_list_idle"):
+            terminalreporter.write_line("\n  ".join([f"{count}:", *idle]))
+        else:
+            terminalreporter.write_line(f"{count}; --wavetank-list-idle names them")

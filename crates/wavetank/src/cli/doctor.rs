@@ -5,16 +5,17 @@ use std::{
     process::{Command, ExitCode, Stdio},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use wavetank_comgr::Clang;
 use wavetank_device::Config;
+use wavetank_system::printable;
 
 use crate::library;
 
 /// A distribution, the releases that wavetank is tested with, and how to get one.
 const CLIENTS: [(&str, &[&str], &str); 5] = [
     ("triton", &["3.8.", "3.9."], "pip install triton"),
-    ("torch", &[], "install a CPU build of torch, for Triton's tensors"),
+    ("torch", &[], "pip install torch, which brings Triton"),
     ("pytest", &[], "pip install pytest"),
     ("tinygrad", &["0.14."], "pip install tinygrad==0.14.0"),
     ("iree-base-runtime", &["3.14."], "pip install iree-base-compiler==3.14.0 iree-base-runtime==3.14.0"),
@@ -27,6 +28,20 @@ print(platform.python_version(), 'at', sys.executable)
 print(os.path.exists(os.path.join(sysconfig.get_path('include'), 'Python.h')))
 for name in sys.argv[1:]:
     print(next((found.version for found in metadata.distributions(name=name)), ''))
+";
+
+/// Triton reads a kernel's source from its file.
+const TRIAL: &str = "
+import torch, triton, triton.language as tl
+
+@triton.jit
+def double(values):
+    at = values + tl.arange(0, 4)
+    tl.store(at, 2 * tl.load(at))
+
+values = torch.arange(4.0, device='cuda')
+double[(1,)](values)
+assert values.tolist() == [0, 2, 4, 6], f'the kernel gave {values.tolist()}'
 ";
 
 #[derive(clap::Args)]
@@ -62,21 +77,37 @@ fn python() -> Vec<(&'static str, Finding)> {
     findings
 }
 
+/// A version says little about whether torch can be given a GPU, so this tries.
+fn launch_a_kernel(config: &Config) -> Result<String> {
+    let folder = tempfile::tempdir()?;
+    let program = folder.path().join("trial.py");
+    std::fs::write(&program, TRIAL)?;
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["run", "--quiet", "--gpu", &config.target.to_string(), "--", "python3"]).arg(program);
+    let ran = command.stdin(Stdio::null()).output().context("cannot start a run")?;
+    let errors = String::from_utf8_lossy(&ran.stderr);
+    // What follows Python's last traceback.
+    let cause = errors.rsplit("\n  File ").next().unwrap_or_default().lines().skip(1);
+    let cause: Vec<_> = cause.skip_while(|line| line.starts_with(' ')).collect();
+    ensure!(ran.status.success(), "a kernel does not run ({}): {}", ran.status, printable(&cause.join(" ")));
+    Ok(format!("a kernel ran on {}, and gave the right values", config.target))
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
     let config = Config::from_settings(args.gpu.iter().map(|gpu| ("gpu", gpu.as_str())))?;
     let library =
         library::unpack().map(|unpacked| unpacked.folder.display().to_string()).map_err(|error| format!("{error:#}"));
     let can_run = library.is_ok();
-    let c_compiler = ["gcc", "clang"].into_iter().find_map(|name| output(name, &["--version"]));
+    let host_compiler = ["c++", "g++", "clang++"].into_iter().find_map(|name| output(name, &["--version"]));
     let mut findings = vec![
         ("vector level", Ok(config.vector.to_string())),
         ("cores", Ok(config.threads.to_string())),
         ("HIP library", library),
         (
-            "C compiler",
-            c_compiler
+            "C++ compiler",
+            host_compiler
                 .and_then(|text| text.lines().next().map(String::from))
-                .ok_or("Triton needs one: install gcc".into()),
+                .ok_or("torch and Triton need one: install g++".into()),
         ),
         (
             "GPU compiler",
@@ -86,6 +117,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         ),
     ];
     findings.extend(python());
+    let has = |wanted| findings.iter().any(|(name, finding)| *name == wanted && finding.is_ok());
+    if can_run && has("torch") && has("triton") {
+        findings.push(("Triton on torch", launch_a_kernel(&config).map_err(|error| format!("{error:#}"))));
+    }
     let mut out = io::stdout().lock();
     for (name, finding) in findings {
         let (state, text) = finding.map_or_else(|advice| ("missing", advice), |found| ("ok", found));

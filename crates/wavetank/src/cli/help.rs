@@ -82,7 +82,7 @@ mod tests {
     fn every_command_has_an_example_that_parses() {
         let root = crate::command();
         let commands = root.get_subcommands().flat_map(|command| command.get_subcommands().chain([command]));
-        for command in commands {
+        for command in commands.filter(|command| !command.is_hide_set()) {
             assert!(command.get_after_help().unwrap().to_string().contains("wavetank"), "{}", command.get_name());
         }
         for example in super::EXAMPLES {

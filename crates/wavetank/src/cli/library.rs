@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::python;
+use crate::{python, stand_in};
 
 /// A shared library inside this program.
 struct Embedded {
@@ -40,6 +40,10 @@ pub struct Unpacked {
     pub folder: PathBuf,
     /// The folder for `PYTHONPATH`.
     pub python: PathBuf,
+    /// What passes for ROCm's folder.
+    pub stand_in: PathBuf,
+    /// The private folder that all builds share.
+    pub cache: PathBuf,
     _in_use: File,
 }
 
@@ -80,6 +84,7 @@ fn unpack_under(root: &Path) -> io::Result<Unpacked> {
     make_root(root)?;
     let mut hasher = DefaultHasher::new();
     (LIBRARY.hash, COMPILER.hash, DRIVER.hash, HOOK.hash, python::files().collect::<Vec<_>>()).hash(&mut hasher);
+    stand_in::files().hash(&mut hasher);
     let build = root.join(format!("hip-{}-{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish()));
     let folder = build.join("lib");
     fs::create_dir_all(&folder)?;
@@ -97,21 +102,29 @@ fn unpack_under(root: &Path) -> io::Result<Unpacked> {
     for (path, text) in python::files() {
         write_if_missing(&python.join(path), text.as_bytes())?;
     }
+    let stand_in = build.join("stand-in");
+    for file in stand_in::files() {
+        write_with_mode(&stand_in.join(file.path), file.text.as_bytes(), file.mode)?;
+    }
     for name in OTHER_NAMES {
         match symlink(FILE_NAME, folder.join(name)) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
             _ => {}
         }
     }
-    Ok(Unpacked { folder, python, _in_use: in_use })
+    Ok(Unpacked { folder, python, stand_in, cache: root.to_owned(), _in_use: in_use })
 }
 
 /// Says whether it wrote. No reader ever sees a part of the file.
 fn write_if_missing(path: &Path, bytes: &[u8]) -> io::Result<bool> {
+    write_with_mode(path, bytes, 0o600)
+}
+
+fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> io::Result<bool> {
     let is_missing = !fs::metadata(path).is_ok_and(|file| file.len() == bytes.len() as u64);
     if is_missing && let Some(folder) = path.parent() {
         fs::create_dir_all(folder)?;
-        wavetank_system::replace(path, &[bytes], 0o600)?;
+        wavetank_system::replace(path, &[bytes], mode)?;
     }
     Ok(is_missing)
 }

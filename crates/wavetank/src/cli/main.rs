@@ -17,6 +17,7 @@ mod replay;
 mod report;
 mod rocm;
 mod run;
+mod stand_in;
 mod summary;
 mod supervise;
 mod trace;
@@ -56,6 +57,9 @@ enum Command {
     Doctor(doctor::Args),
     /// Print a script that completes wavetank's commands in a shell
     Completions(help::Args),
+    /// Answer as one of ROCm's tools would
+    #[command(hide = true)]
+    StandIn(stand_in::Args),
 }
 
 fn command() -> clap::Command {
@@ -76,6 +80,7 @@ fn main() -> ExitCode {
         Command::Probe(args) => probe::run(&args),
         Command::Hook => rocm::print_hook().map(|()| ExitCode::SUCCESS),
         Command::Isa(args) => isa::run(&args).map(|()| ExitCode::SUCCESS),
+        Command::StandIn(args) => stand_in::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Info(args) => info::run(&args).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {

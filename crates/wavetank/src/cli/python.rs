@@ -1,4 +1,4 @@
-//! The Python package that this program carries: the torch adapter and the pytest plugin.
+//! The Python package that this program carries: torch's device and the pytest plugin.
 
 /// Each file's path under `python/`, with its text.
 macro_rules! files {
@@ -10,16 +10,33 @@ macro_rules! files {
 const SOURCES: &[(&str, &str)] = &files! {
     "sitecustomize.py"
     "wavetank/__init__.py"
-    "wavetank/_autocast.py"
-    "wavetank/_autograd.py"
-    "wavetank/_cuda.py"
     "wavetank/_errors.py"
     "wavetank/_library.py"
     "wavetank/_matrix.py"
-    "wavetank/_mode.py"
-    "wavetank/_storage.py"
     "wavetank/_tinygrad.py"
-    "wavetank/_torch.py"
+    "wavetank/_torch/__init__.py"
+    "wavetank/_torch/bindings.py"
+    "wavetank/_torch/build.py"
+    "wavetank/_torch/graphs.py"
+    "wavetank/_torch/inductor.py"
+    "wavetank/_torch/memory.py"
+    "wavetank/_torch/native.py"
+    "wavetank/_torch/native/aliases.h"
+    "wavetank/_torch/native/capture.h"
+    "wavetank/_torch/native/emulator.h"
+    "wavetank/_torch/native/hooks.h"
+    "wavetank/_torch/native/library.cpp"
+    "wavetank/_torch/native/memory.h"
+    "wavetank/_torch/native/node.h"
+    "wavetank/_torch/native/operator.h"
+    "wavetank/_torch/native/plan.h"
+    "wavetank/_torch/native/precision.h"
+    "wavetank/_torch/native/random.h"
+    "wavetank/_torch/native/registration.h"
+    "wavetank/_torch/native/streams.h"
+    "wavetank/_torch/operators.py"
+    "wavetank/_torch/self_test.py"
+    "wavetank/_torch/streams.py"
     "wavetank/_triton.py"
     "wavetank/py.typed"
     "wavetank/pytest_plugin.py"
@@ -42,10 +59,13 @@ pub fn files() -> impl Iterator<Item = (&'static str, &'static str)> {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn every_module_is_carried() {
-        for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../python/wavetank")).unwrap() {
-            let path = format!("wavetank/{}", entry.unwrap().file_name().display());
-            assert!(!path.ends_with(".py") || super::files().any(|(listed, _)| listed == path), "{path} is not listed");
+    fn every_source_is_carried() {
+        for folder in ["wavetank", "wavetank/_torch", "wavetank/_torch/native"] {
+            for entry in std::fs::read_dir(format!("{}/../../python/{folder}", env!("CARGO_MANIFEST_DIR"))).unwrap() {
+                let path = format!("{folder}/{}", entry.unwrap().file_name().display());
+                let is_source = [".py", ".h", ".cpp"].iter().any(|suffix| path.ends_with(suffix));
+                assert!(!is_source || super::files().any(|(listed, _)| listed == path), "{path} is not listed");
+            }
         }
     }
 }

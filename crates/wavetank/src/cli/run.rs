@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result};
 use wavetank_device::{Config, RunLog};
 
-use crate::{instrument, library, report, rocm, summary, supervise, trace};
+use crate::{instrument, library, report, rocm, stand_in, summary, supervise, trace};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -119,13 +119,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let rocm = args.rocm.then(|| rocm::arrange(&mut command, &library, &config)).transpose()?;
     if rocm.is_none() {
         point_at_library(&mut command, &library);
+        stand_in::arrange(&mut command, &library.stand_in);
     }
     let mut copy = args.report.suppressions.as_ref().map(|_| scrap()).transpose()?;
     if let Some(copy) = &mut copy {
         copy.write_all(suppressions.text.as_bytes())?;
         command.env(RunLog::SUPPRESSIONS, copy.path());
     }
-    // The pytest plugin starts a run for each GPU.
+    // The pytest plugin starts a run for each GPU, and the stand-ins for ROCm's tools call it too.
     command.envs(env::current_exe().map(|path| ("WAVETANK_INTERNAL_COMMAND", path)));
 
     let folder = args.trace.arrange(&mut command)?;
@@ -162,7 +163,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(if status.success() && has_failed { ExitCode::FAILURE } else { supervise::mirror(status) })
 }
 
-fn point_at_library(command: &mut Command, library::Unpacked { folder, python, .. }: &library::Unpacked) {
+fn point_at_library(command: &mut Command, library::Unpacked { folder, python, cache, .. }: &library::Unpacked) {
     // The first is for running, and the second for linking with `-lamdhip64`.
     for (variable, folder) in [("LD_LIBRARY_PATH", folder), ("LIBRARY_PATH", folder), ("PYTHONPATH", python)] {
         let mut path = folder.as_os_str().to_owned();
@@ -172,5 +173,6 @@ fn point_at_library(command: &mut Command, library::Unpacked { folder, python, .
         }
         command.env(variable, path);
     }
+    command.env("WAVETANK_INTERNAL_CACHE", cache);
     command.env("TRITON_LIBHIP_PATH", folder.join("libamdhip64.so"));
 }

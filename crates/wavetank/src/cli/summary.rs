@@ -67,6 +67,13 @@ pub fn text(config: &Config, log: &RunLog, findings: &Findings, is_traced: bool,
     let verified = if config.verifies { ", verified" } else { "" };
     let host = config.translates_for().map(|host| format!(" on {host}{verified}")).unwrap_or_default();
     let mut lines = vec![format!("{}{host}, {threads}: {counts}, {:.2} s", config.target, elapsed.as_secs_f64())];
+    let [compiling, launching] =
+        [&counters.compiling, &counters.launching].map(|time| Duration::from_micros(time.load(Relaxed)).as_secs_f64());
+    if compiling > 0.0 {
+        lines.push(format!(
+            "time: {compiling:.2} s in Triton's compiler and {launching:.2} s in launches, over all processes"
+        ));
+    }
     let notes = |kind| log.notes(kind).unwrap_or_default();
     if is_checked {
         for is_note in [false, true].into_iter().filter(|&is_note| is_note || counters.has_failed()) {

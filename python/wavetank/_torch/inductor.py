@@ -1,0 +1,28 @@
+"""What `torch.compile` needs. Its kernels are Triton's, and are left as they are."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from wavetank import _library, _triton
+
+
+def configure(config: Any) -> None:
+    # It calls NVIDIA's driver.
+    config.use_static_cuda_launcher = False
+    # Which configuration won here says nothing about a GPU.
+    config.autotune_local_cache = False
+    config.autotune_remote_cache = False
+
+
+def adapt_benchmarking(module: ModuleType) -> None:
+    """As with Triton's autotuner, each candidate runs once and the first wins, unless the user wants them timed."""
+    if _triton.autotuning_policy() == "timed":
+        return
+
+    def run_once(_self: object, call: Callable[[], object], *_args: object, **options: Any) -> float | list[float]:
+        call()
+        _library.remark(_triton.NOTHING_MEASURED)
+        return [1.0] if options.get("return_mode") == "all" else 1.0
+
+    type(module.benchmarker).benchmark_gpu = run_once

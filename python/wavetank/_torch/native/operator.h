@@ -1,0 +1,136 @@
+// The device's kernel for torch's own operators: it runs the CPU's on the same memory, as a task in the current stream.
+#pragma once
+
+#include <chrono>
+
+#include "node.h"
+
+namespace wavetank {
+
+// One call. The arguments at the top of the stack become host tensors, and the results become device tensors.
+class Call {
+ public:
+  Call(const Plan& plan, Stack& stack) : plan_(plan), stack_(stack), first_(stack.size() - plan.uses.size()) {}
+
+  void run() {
+    const bool host_waits = plan_.makes_host_wait(top());
+    Capture* capture = immortal<Captures>().current();
+    // In a capture this fails, with HIP's own error.
+    if (host_waits && capture != nullptr) check(hipStreamSynchronize(current_stream));
+    for (size_t index = 0; index < plan_.uses.size(); index++) bring_to_host(index, capture != nullptr);
+    if (plan_.only_arranges) {
+      arrange(capture != nullptr);
+    } else if (capture != nullptr) {
+      add_to(*capture);
+    } else {
+      compute();
+    }
+    if (host_waits) check(hipStreamSynchronize(current_stream));
+  }
+
+ private:
+  c10::ArrayRef<c10::IValue> top() const { return c10::ArrayRef(stack_).slice(first_); }
+
+  // As on a GPU, a host tensor can be a scalar or an index.
+  void check_side(const Tensor& tensor, size_t parameter) const {
+    const bool is_scalar = tensor.dim() == 0 && !plan_.uses[parameter].is_written;
+    const bool is_index = stack_[first_ + parameter].isOptionalTensorList();
+    TORCH_CHECK(tensor.is_cuda() || is_scalar || is_index || plan_.is_copy,
+                "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and ",
+                tensor.device(), "! (when checking argument ", plan_.op.schema().arguments()[parameter].name(),
+                " of aten::", plan_.name, ")");
+  }
+
+  void bring_to_host(size_t parameter, bool is_captured) {
+    c10::IValue& value = stack_[first_ + parameter];
+    const Use use = plan_.uses[parameter];
+    if (value.isDevice()) {
+      check_ordinal(value.toDevice().index());
+      value = c10::Device(c10::kCPU);
+    } else if (value.isStorage()) {
+      TORCH_CHECK(value.toStorage().device().is_cuda(), "Attempted to set the storage of a tensor on device \"cuda:0\"",
+                  " to a storage on different device \"", value.toStorage().device(), "\"");
+      value = aliases_.to_host(value.toStorage());
+    } else if (parameter == plan_.generator) {
+      generator_ = value.isNone() ? immortal<DefaultGenerator>().generator : value.toGenerator();
+      TORCH_CHECK(generator_.device().is_cuda(), "Expected a 'cuda' device type for generator but found '",
+                  generator_.device().type(), "'");
+    }
+    change_tensors(value, [&](const Tensor& tensor) {
+      check_side(tensor, parameter);
+      // A graph holds a host scalar's value, not its address.
+      const bool is_frozen = is_captured && tensor.is_cpu() && !plan_.is_copy;
+      return aliases_.to_host(is_frozen ? tensor.clone() : tensor, use);
+    });
+  }
+
+  void bring_to_device() {
+    aliases_.write_back();
+    for (size_t index = first_; index < stack_.size(); index++) {
+      change_tensors(stack_[index], [&](const Tensor& host) { return aliases_.to_device(host); });
+    }
+  }
+
+  void arrange(bool is_captured) {
+    plan_.compute(stack_);
+    // Captured operators run once on what a kernel has yet to write, and must not follow wild indices.
+    if (is_captured && plan_.name.starts_with("empty")) {
+      const c10::Storage& fresh = stack_.back().toTensor().storage();
+      if (fresh.nbytes() > 0) std::memset(fresh.mutable_data(), 0, fresh.nbytes());
+    }
+    bring_to_device();
+  }
+
+  void add_to(Capture& capture) {
+    const auto node = c10::make_intrusive<Node>(plan_, top().vec(), generator_, capture);
+    capture.keep(node);
+    stack_.resize(first_);
+    stack_.insert(stack_.end(), node->results().begin(), node->results().end());
+    bring_to_device();
+    check(wavetankCaptureOperator(current_stream, Description(plan_, aliases_).get(), Node::replay, node.get()));
+  }
+
+  void compute() {
+    using Clock = std::chrono::steady_clock;
+    static const bool is_traced = [] {
+      bool answer = false;
+      check(wavetankIsTraced(&answer));
+      return answer;
+    }();
+    check(wavetankAwaitTurn(current_stream));
+    if (plan_.generator) stack_[first_ + *plan_.generator] = generator_.get<Random>()->draw(/*advances=*/true);
+    const Clock::time_point began = is_traced ? Clock::now() : Clock::time_point();
+    plan_.compute(stack_);
+    bring_to_device();
+    if (!is_traced) return;
+    const std::chrono::nanoseconds time = Clock::now() - began;
+    check(wavetankRecordOperator(current_stream, Description(plan_, aliases_).get(), time.count()));
+  }
+
+  const Plan& plan_;
+  Stack& stack_;
+  size_t first_;
+  Aliases aliases_;
+  at::Generator generator_;
+};
+
+class OnHost final : public c10::OperatorKernel {
+ public:
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet, Stack* stack) {
+    // Most operators are never called, so this waits.
+    std::call_once(is_planned_, [&] { plan_ = std::make_unique<Plan>(op); });
+    try {
+      Call(*plan_, *stack).run();
+    } catch (const c10::Error& error) {
+      // The host's memory is the device's.
+      if (error.msg().find("DefaultCPUAllocator") != std::string::npos) run_out_of_memory(error.msg());
+      throw;
+    }
+  }
+
+ private:
+  std::once_flag is_planned_;
+  std::unique_ptr<Plan> plan_;
+};
+
+}  // namespace wavetank
