@@ -11,6 +11,7 @@ pub fn run(part: Option<&str>) -> Result<()> {
     let parts = [
         ("run", kernels as fn() -> Result<()>),
         ("triton", triton),
+        ("torch", torch),
         ("compile", compiler),
         ("trace", tracing),
         ("translate", translator),
@@ -30,6 +31,14 @@ fn script_in(python: &Path, name: &str, arguments: &[&Path]) -> Result<()> {
 
 fn triton() -> Result<()> {
     script_in(&torch_env::python()?, "triton_speed.py", &[&tools::wavetank()?])
+}
+
+fn torch() -> Result<()> {
+    let mut command = Command::new(tools::wavetank()?);
+    command.args(["run", "--quiet", "--"]).arg(torch_env::python()?).arg("-B");
+    let status = command.arg(tools::root().join("bench/torch_operators.py")).status()?;
+    ensure!(status.success(), "the benchmark ended with {status}");
+    Ok(())
 }
 
 fn compiler() -> Result<()> {

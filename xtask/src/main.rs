@@ -8,6 +8,7 @@ mod llvm;
 mod outside;
 mod report;
 mod rocm;
+mod sample;
 mod setup;
 mod suites;
 mod tables;
@@ -48,7 +49,7 @@ fn command() -> Command {
         );
     let bench = Command::new("bench").about("Time wavetank beside native code, PoCL, Oclgrind and llvm-mc").arg(
         Arg::new("part")
-            .value_parser(["run", "triton", "compile", "trace", "translate"])
+            .value_parser(["run", "triton", "torch", "compile", "trace", "translate"])
             .help("The part to run [default: all]"),
     );
     let fuzz = Command::new("fuzz")

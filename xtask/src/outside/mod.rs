@@ -1,8 +1,9 @@
-//! The third tier: seeded samples of other people's test suites, as Debian builds them.
+//! The third tier: seeded samples of other people's test suites. AMD's are as Debian builds them.
 
 mod catalogue;
 mod install;
 mod known;
+mod libraries;
 mod program;
 mod records;
 mod runner;
@@ -13,6 +14,7 @@ use anyhow::{Result, ensure};
 use catalogue::{SUITES, Suite};
 use install::Install;
 use known::KnownFailures;
+use libraries::LIBRARIES;
 use program::{Batch, Setup};
 use runner::{Finished, Verdict};
 
@@ -37,8 +39,14 @@ pub struct Choice {
     pub wavetank: Option<PathBuf>,
 }
 
+impl Choice {
+    fn wavetank(&self) -> Result<PathBuf> {
+        self.wavetank.as_ref().map_or_else(tools::wavetank, |path| Ok(path.canonicalize()?))
+    }
+}
+
 pub fn names() -> impl Iterator<Item = &'static str> {
-    SUITES.iter().map(|suite| suite.name).chain([ALL])
+    SUITES.iter().map(|suite| suite.name).chain(LIBRARIES.iter().map(|library| library.name)).chain([ALL])
 }
 
 /// Downloads what CI samples.
@@ -48,14 +56,17 @@ pub fn set_up() -> Result<()> {
 
 /// Runs those of the suites that `names` asks for.
 pub fn run(session: &mut Session, names: &[&str], choice: &Choice) {
-    for suite in SUITES.iter().filter(|suite| names.contains(&suite.name) || names.contains(&ALL)) {
+    let is_chosen = |name| names.contains(&name) || names.contains(&ALL);
+    for suite in SUITES.iter().filter(|suite| is_chosen(suite.name)) {
         session.run_suite(suite.name, |session| run_suite(session, suite, choice));
     }
+    let libraries: Vec<_> = LIBRARIES.iter().filter(|library| is_chosen(library.name)).collect();
+    libraries::run(session, &libraries, choice);
 }
 
 fn run_suite(session: &mut Session, suite: &Suite, choice: &Choice) -> Result<()> {
     let install = Install::with(suite)?;
-    let wavetank = choice.wavetank.clone().map_or_else(tools::wavetank, |path| Ok(path.canonicalize()?))?;
+    let wavetank = choice.wavetank()?;
     let known = KnownFailures::committed()?;
     let count = choice.cases.unwrap_or(if session.full { suite.full_sample } else { FEW_CASES });
     let is_chosen = |gpu: &str| choice.gpus.is_empty() || choice.gpus.iter().any(|chosen| chosen == gpu);

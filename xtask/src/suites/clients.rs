@@ -31,7 +31,7 @@ pub fn frameworks(session: &mut Session) -> Result<()> {
     let report = tools::output(&mut doctor).and_then(|text| {
         let says = |state: &str, part: &str| text.lines().any(|line| line.starts_with(state) && line.contains(part));
         ensure!(
-            says("ok", "0.14.0") && says("missing", "install clang and lld") && says("missing", "CPU build"),
+            says("ok", "0.14.0") && says("missing", "install clang and lld") && says("missing", "pip install torch"),
             "{text}"
         );
         Ok("finds what is there, and advises on what is not")

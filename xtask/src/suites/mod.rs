@@ -26,7 +26,7 @@ mod triton;
 use std::{fmt::Display, time::Instant};
 
 use anyhow::{Result, anyhow, ensure};
-use skip::Skip;
+pub use skip::Skip;
 
 use crate::{outside, tools};
 
@@ -39,6 +39,7 @@ type Suite = fn(&mut Session) -> Result<()>;
 const SUITES: &[&[(&str, Suite)]] = &[
     &[("install-git", install::from_git)],
     &[("python", python::run), ("model", clients::model), ("triton", triton::run), ("probe", probe::run)],
+    &[("wheels", python::wheels)],
     &[("hip", hip::run), ("rocm", rocm::run), ("checks", checks::run), ("arithmetic", arithmetic::run)],
     &[("static", statics::run)],
     &[("translate", translate::translate), ("translated-model", translate::model)],
@@ -77,6 +78,18 @@ pub struct Session {
 impl Session {
     pub fn new(seed: u64, full: bool, is_strict: bool) -> Self {
         Self { seed, full, is_strict, ..Self::default() }
+    }
+
+    /// One with the same settings that has recorded nothing.
+    pub fn blank(&self) -> Self {
+        Self::new(self.seed, self.full, self.is_strict)
+    }
+
+    /// Takes in what another has recorded.
+    pub fn add(&mut self, other: &Self) {
+        self.passed += other.passed;
+        self.failed += other.failed;
+        self.skipped += other.skipped;
     }
 
     /// Runs one suite, whose tests are recorded under `name`.
@@ -135,15 +148,11 @@ pub fn run(names: &[&str], blank: &Session, choice: &outside::Choice) -> Result<
         }
         session
     };
-    let mut sessions = tools::parallel(SUITES, |row| run_row(row));
-    sessions.push(run_row(&[LAST]));
-    let mut third_tier = blank.clone();
-    outside::run(&mut third_tier, names, choice);
-    sessions.push(third_tier);
-    let total = |count: fn(&Session) -> usize| sessions.iter().map(count).sum::<usize>();
-    let passed = total(|session| session.passed);
-    let failed = total(|session| session.failed);
-    let skipped = total(|session| session.skipped);
+    let mut total = blank.clone();
+    tools::parallel(SUITES, |row| run_row(row)).iter().for_each(|row| total.add(row));
+    total.add(&run_row(&[LAST]));
+    outside::run(&mut total, names, choice);
+    let Session { passed, failed, skipped, .. } = total;
     println!(
         "{passed} passed, {failed} failed{}",
         if skipped > 0 { format!(", {skipped} skipped") } else { String::new() }

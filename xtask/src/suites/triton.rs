@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    env, fs,
+    env,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Session, Skip};
 use crate::{
+    sample::{self, Outcome},
     tools::{self, output},
     torch_env,
 };
@@ -61,20 +62,17 @@ impl Tools {
     }
 
     fn sample(&self, name: &str, size: usize, seed: u64, options: &[&str]) -> Result<Sample> {
-        let results = self.scratch.join(format!("{name}.tsv"));
-        fs::write(&results, "")?;
         let mut command = self.python();
-        command.args(["-m", "pytest", "-q", "--tb=no", "-p", "no:cacheprovider", "-p", "core_sample"]).args(options);
-        command.args([format!("--sample-size={size}"), format!("--sample-seed={seed}")]);
-        command.arg(format!("--sample-results={}", results.display()));
-        // It fails if any case does, so the results decide.
-        let ran = output(command.arg(self.source.join("python/test/unit/language/test_core.py")));
-        let text = fs::read_to_string(&results)?;
-        let with = |outcome| text.lines().filter_map(|line| line.strip_prefix(outcome)).map(str::to_owned).collect();
-        let sample = Sample { passed: with("passed\t"), failed: with("failed\t") };
-        if sample.passed.len() + sample.failed.len() < size {
-            return ran.and(Err(anyhow::anyhow!("too few cases"))).context("the sample did not finish");
+        command.args(["-m", "pytest"]).args(options).arg(self.source.join("python/test/unit/language/test_core.py"));
+        let mut sample = Sample { passed: Vec::new(), failed: Vec::new() };
+        for case in sample::run(&mut command, &self.scratch.join(format!("{name}.tsv")), size, seed)? {
+            match case.outcome {
+                Outcome::Passed | Outcome::Idle => sample.passed.push(case.name),
+                Outcome::Failed => sample.failed.push(format!("{}\t{}", case.name, case.reason)),
+                _ => {}
+            }
         }
+        ensure!(sample.passed.len() + sample.failed.len() == size, "only {}", sample.describe());
         Ok(sample)
     }
 }

@@ -1,0 +1,204 @@
+//! The suites of libraries of Triton kernels, each from a checkout that the user names.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    fmt::Write as _,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Choice, MOST_FAILURES_SHOWN};
+use crate::{
+    sample::{self, Case, Outcome},
+    suites::{Session, Skip},
+    tools::{self, output},
+    torch_env,
+};
+
+/// A small case fits in this much device memory, and takes no longer than this.
+const MOST_MEMORY: &str = "256M";
+const MOST_SECONDS: u32 = 20;
+const FEW_CASES: usize = 20;
+const FULL_SAMPLE: usize = 200;
+const GPU: &str = "gfx950";
+
+/// What the libraries and their tests import, besides torch, Triton and transformers.
+const PACKAGES: [&str; 9] =
+    ["einops", "filecheck", "pandas", "psutil", "pybind11", "pytest-timeout", "rich", "scikit-learn", "scipy"];
+
+pub struct Library {
+    pub name: &'static str,
+    /// Names the checkout.
+    variable: &'static str,
+    repository: &'static str,
+    /// What the checkout must be at.
+    commit: &'static str,
+    /// For `PYTHONPATH`, within the checkout.
+    sources: &'static [&'static str],
+    /// pytest's, in the checkout.
+    arguments: &'static [&'static str],
+    settings: &'static [(&'static str, &'static str)],
+    own_faults: &'static [OwnFault],
+}
+
+/// A kind of failure that is the library's, and would be the same on a GPU with these packages.
+struct OwnFault {
+    /// What the name or the message of such a case contains.
+    symptom: &'static str,
+    cause: &'static str,
+}
+
+const TRITON: Library = Library {
+    name: "outside-triton-kernels",
+    variable: "WAVETANK_TEST_TRITON_SOURCE",
+    repository: "triton-lang/triton-windows",
+    commit: "10f6be363d24",
+    sources: &["python/triton_kernels"],
+    arguments: &["python/triton_kernels/tests"],
+    settings: &[],
+    own_faults: &[],
+};
+
+pub const LIBRARIES: [Library; 7] = [
+    Library {
+        name: "outside-fla",
+        variable: "WAVETANK_TEST_FLA_SOURCE",
+        repository: "fla-org/flash-linear-attention",
+        commit: "bc3b101dcb71",
+        sources: &["."],
+        arguments: &["tests/ops", "tests/modules"],
+        settings: &[],
+        own_faults: &[],
+    },
+    Library {
+        name: "outside-aiter",
+        variable: "WAVETANK_TEST_AITER_SOURCE",
+        repository: "ROCm/aiter",
+        commit: "e4048607a535",
+        sources: &["."],
+        arguments: &["op_tests/triton_tests"],
+        // The rest of it is compiled with hipcc.
+        settings: &[("AITER_TRITON_ONLY", "1")],
+        own_faults: &[],
+    },
+    Library {
+        name: "outside-liger",
+        variable: "WAVETANK_TEST_LIGER_SOURCE",
+        repository: "linkedin/Liger-Kernel",
+        commit: "ead96b618e5c",
+        sources: &["src", "."],
+        arguments: &["test/transformers", "--ignore=test/transformers/test_monkey_patch.py", "-o", "addopts="],
+        settings: &[("USE_HUB_KERNELS", "0")],
+        own_faults: &[],
+    },
+    Library {
+        name: "outside-helion",
+        variable: "WAVETANK_TEST_HELION_SOURCE",
+        repository: "pytorch/helion",
+        commit: "ef091f416a50",
+        sources: &["."],
+        arguments: &["test"],
+        settings: &[("HELION_AUTOTUNE_EFFORT", "none")],
+        own_faults: &[],
+    },
+    Library {
+        name: "outside-flaggems",
+        variable: "WAVETANK_TEST_FLAGGEMS_SOURCE",
+        repository: "FlagOpen/FlagGems",
+        commit: "532ff438c703",
+        sources: &["src"],
+        arguments: &["tests", "--mode=quick", "--ref=cpu"],
+        settings: &[("GEMS_VENDOR", "amd")],
+        own_faults: &[],
+    },
+    TRITON,
+    Library {
+        name: "outside-gluon",
+        sources: &[],
+        arguments: &["python/test/gluon/test_lowerings.py", "python/test/gluon/test_core.py"],
+        ..TRITON
+    },
+];
+
+/// Runs the chosen libraries side by side, each on one core.
+pub fn run(session: &mut Session, chosen: &[&Library], choice: &Choice) {
+    let size = choice.cases.unwrap_or(if session.full { FULL_SAMPLE } else { FEW_CASES });
+    let blank = session.blank();
+    let run_one = |library: &&Library| {
+        let mut own = blank.clone();
+        own.run_suite(library.name, |own| library.run(own, size, choice));
+        own
+    };
+    tools::parallel(chosen, run_one).iter().for_each(|part| session.add(part));
+}
+
+impl Library {
+    fn run(&self, session: &mut Session, size: usize, choice: &Choice) -> Result<()> {
+        let Some(checkout) = env::var_os(self.variable).map(PathBuf::from) else {
+            let advice = format!("set {} to a checkout of {} at {}", self.variable, self.repository, self.commit);
+            session.skip("its sample", Skip::Missing(advice));
+            return Ok(());
+        };
+        let checkout = checkout.canonicalize().with_context(|| format!("{}={}", self.variable, checkout.display()))?;
+        let head = output(Command::new("git").arg("-C").arg(&checkout).args(["rev-parse", "HEAD"]))?;
+        ensure!(head.starts_with(self.commit), "{} is not at commit {}", checkout.display(), self.commit);
+
+        let gpus = if choice.gpus.is_empty() { &[GPU.to_owned()][..] } else { &choice.gpus };
+        for gpu in gpus {
+            let results = tools::cache("outside/logs")?.join(format!("{}_{gpu}.tsv", self.name));
+            let cases = sample::run(&mut self.pytest(&checkout, gpu, choice)?, &results, size, session.seed)?;
+            session.record(gpu, self.judge(&cases, &results));
+        }
+        Ok(())
+    }
+
+    fn pytest(&self, checkout: &Path, gpu: &str, choice: &Choice) -> Result<Command> {
+        let mut command = Command::new(choice.wavetank()?);
+        command.args(["run", "--threads=1", "--gpu", gpu, "--memory", MOST_MEMORY]);
+        command.arg(format!("--timeout={MOST_SECONDS}")).arg("--").arg(torch_env::with_packages(&PACKAGES)?);
+        command.args(["-B", "-m", "pytest", "--continue-on-collection-errors"]).args(self.arguments);
+        command.arg(format!("--sample-seconds={MOST_SECONDS}")).current_dir(checkout);
+        let folders = self.sources.iter().map(|folder| checkout.join(folder));
+        command.env("PYTHONPATH", env::join_paths(folders.chain([tools::root().join("xtask/programs")]))?);
+        command.envs([
+            ("WAVETANK_AUTOTUNE", "first"),
+            ("OMP_NUM_THREADS", "1"),
+            ("TORCHINDUCTOR_COMPILE_THREADS", "1"),
+        ]);
+        command.envs(torch_env::caches()?).envs(self.settings.iter().copied());
+        Ok(command)
+    }
+
+    fn judge(&self, cases: &[Case], results: &Path) -> Result<String> {
+        let with = |outcome| cases.iter().filter(move |case| case.outcome == outcome);
+        let [busy, idle, failed] = [Outcome::Passed, Outcome::Idle, Outcome::Failed].map(|each| with(each).count());
+        let mut summary = format!("{} of {} passed, {idle} of them with no launch", busy + idle, busy + idle + failed);
+
+        let mut by_cause = BTreeMap::<_, usize>::new();
+        let mut surprises = Vec::new();
+        for case in with(Outcome::Failed) {
+            let line = format!("{}: {}", case.name, case.reason);
+            match self.own_faults.iter().find(|fault| line.contains(fault.symptom)) {
+                Some(fault) => *by_cause.entry(fault.cause).or_default() += 1,
+                None => surprises.push(line),
+            }
+        }
+        for (cause, count) in by_cause {
+            write!(summary, "; {count} failed as {cause}")?;
+        }
+        let [large, skipped, unloaded] =
+            [Outcome::Large, Outcome::Skipped, Outcome::Unloaded].map(|each| with(each).count());
+        write!(
+            summary,
+            "; left out {large} too large, {skipped} skipped and {unloaded} files that cannot be imported"
+        )?;
+
+        let shown = surprises[..surprises.len().min(MOST_FAILURES_SHOWN)].join("\n");
+        ensure!(surprises.is_empty(), "{summary}; {} unexpected, see {}\n{shown}", surprises.len(), results.display());
+        ensure!(busy > 0, "{summary}");
+        Ok(summary)
+    }
+}
