@@ -5,9 +5,11 @@ it to `--sample-size`. With a smaller size, it has one case from each of that ma
 it skips, or if it is too large for the time or the memory that it is given.
 """
 
+import gc
 import os
 import random
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +20,8 @@ import pytest
 UNCOUNTED = ("skipped", "large")
 # After so many of a function's cases were too large, the others are taken to be.
 MOST_LARGE_CASES = 2
+# A compiler's message has the cause at its end.
+REASON_ENDS = 250
 TOO_LARGE = ("HIP out of memory", "wavetank: timeout", "The case is too slow")
 
 
@@ -60,8 +64,11 @@ class Sample:
         self.reason = ""
 
     def write(self, outcome: str, name: str, reason: str = "") -> None:
+        line = " ".join(reason.split())
+        if len(line) > 2 * REASON_ENDS:
+            line = f"{line[:REASON_ENDS]} ... {line[-REASON_ENDS:]}"
         with self.path.open("a") as file:
-            print(outcome, name, " ".join(reason.split())[:400], sep="\t", file=file)
+            print(outcome, name, line, sep="\t", file=file)
 
     def is_worth_trying(self, case: pytest.Item) -> bool:
         return case.nodeid not in self.outcomes and self.large_cases.get(function_of(case), 0) < MOST_LARGE_CASES
@@ -91,10 +98,14 @@ class Sample:
         watchdog = threading.Timer(2 * self.seconds, self.give_up, [case])
         if self.seconds:
             watchdog.start()
-        # Naming the case as its own successor would keep its fixtures, and naming none would drop the session's.
-        successor = next((other for other in case.session.items if other is not case), None)
-        case.config.hook.pytest_runtest_protocol(item=case, nextitem=successor)
+        # With the session as its successor, all fixtures but the session's are torn down.
+        case.config.hook.pytest_runtest_protocol(item=case, nextitem=case.session)
         watchdog.cancel()
+        if self.outcome in ("failed", "large"):
+            # pytest keeps the exception, and so the case's tensors.
+            for name in ("last_exc", "last_value", "last_traceback"):
+                vars(sys).pop(name, None)
+            gc.collect()
         self.write(self.outcome, case.nodeid, self.reason)
         return self.outcome
 

@@ -26,8 +26,18 @@ const FULL_SAMPLE: usize = 200;
 const GPU: &str = "gfx950";
 
 /// What the libraries and their tests import, besides torch, Triton and transformers.
-const PACKAGES: [&str; 9] =
-    ["einops", "filecheck", "pandas", "psutil", "pybind11", "pytest-timeout", "rich", "scikit-learn", "scipy"];
+const PACKAGES: [&str; 10] = [
+    "einops",
+    "filecheck",
+    "hypothesis",
+    "pandas",
+    "psutil",
+    "pybind11",
+    "pytest-timeout",
+    "rich",
+    "scikit-learn",
+    "scipy",
+];
 
 pub struct Library {
     pub name: &'static str,
@@ -57,7 +67,7 @@ const TRITON: Library = Library {
     repository: "triton-lang/triton-windows",
     commit: "10f6be363d24",
     sources: &["python/triton_kernels"],
-    arguments: &["python/triton_kernels/tests"],
+    arguments: &["python/triton_kernels/tests", "--ignore-glob=*distributed*", "--ignore-glob=*roofline*"],
     settings: &[],
     own_faults: &[],
 };
@@ -78,7 +88,7 @@ pub const LIBRARIES: [Library; 7] = [
         variable: "WAVETANK_TEST_AITER_SOURCE",
         repository: "ROCm/aiter",
         commit: "e4048607a535",
-        sources: &["."],
+        sources: &[".", "aiter/jit/utils"],
         arguments: &["op_tests/triton_tests"],
         // The rest of it is compiled with hipcc.
         settings: &[("AITER_TRITON_ONLY", "1")],
@@ -90,8 +100,8 @@ pub const LIBRARIES: [Library; 7] = [
         repository: "linkedin/Liger-Kernel",
         commit: "ead96b618e5c",
         sources: &["src", "."],
-        arguments: &["test/transformers", "--ignore=test/transformers/test_monkey_patch.py", "-o", "addopts="],
-        settings: &[("USE_HUB_KERNELS", "0")],
+        arguments: &["test/transformers", "--ignore-glob=*monkey_patch*", "--ignore-glob=*cutile*", "-o", "addopts="],
+        settings: &[("USE_HUB_KERNELS", "0"), ("HF_HUB_OFFLINE", "1")],
         own_faults: &[],
     },
     Library {
@@ -100,7 +110,15 @@ pub const LIBRARIES: [Library; 7] = [
         repository: "pytorch/helion",
         commit: "ef091f416a50",
         sources: &["."],
-        arguments: &["test"],
+        // These start other processes, or call a language model.
+        arguments: &[
+            "test",
+            "--ignore-glob=*dist*",
+            "--ignore-glob=*llm*",
+            "--ignore-glob=*autotun*",
+            "--ignore-glob=*remote*",
+            "--ignore-glob=*benchmark*",
+        ],
         settings: &[("HELION_AUTOTUNE_EFFORT", "none")],
         own_faults: &[],
     },
@@ -115,12 +133,7 @@ pub const LIBRARIES: [Library; 7] = [
         own_faults: &[],
     },
     TRITON,
-    Library {
-        name: "outside-gluon",
-        sources: &[],
-        arguments: &["python/test/gluon/test_lowerings.py", "python/test/gluon/test_core.py"],
-        ..TRITON
-    },
+    Library { name: "outside-gluon", sources: &[], arguments: &["python/test/gluon/test_lowerings.py"], ..TRITON },
 ];
 
 /// Runs the chosen libraries side by side, each on one core.

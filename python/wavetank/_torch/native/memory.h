@@ -76,9 +76,15 @@ class Statistics {
   Counters counters_;
 };
 
+inline uint64_t available() {
+  uint64_t bytes = 0;
+  check(wavetankAvailable(&bytes));
+  return bytes;
+}
+
 [[noreturn]] inline void run_out_of_memory(const std::string& cause) {
   immortal<Statistics>().count_failure();
-  TORCH_CHECK_WITH(OutOfMemoryError, false, "HIP out of memory: ", cause);
+  TORCH_CHECK_WITH(OutOfMemoryError, false, "HIP out of memory. ", cause);
 }
 
 extern "C" {
@@ -110,7 +116,8 @@ class Block final : public c10::intrusive_ptr_target {
     void* loan = c10::Storage(host_).unsafeReleaseStorageImpl();
     const auto release = [](void* lent) { c10::raw::intrusive_ptr::decref(static_cast<c10::StorageImpl*>(lent)); };
     const int code = wavetankLend(&address_, bytes(), size(), is_pinned, release, loan);
-    if (code == OUT_OF_MEMORY) run_out_of_memory(wavetankLastCause());
+    if (code == OUT_OF_MEMORY)
+      run_out_of_memory(c10::str("Tried to allocate ", size(), " bytes, and ", available(), " are free"));
     check(code);
     if (!is_pinned_) immortal<Statistics>().reserve(size());
   }
@@ -191,11 +198,9 @@ class DeviceMemory final : public c10::DeviceAllocator {
   }
 
   std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex) override {
-    uint64_t available = 0;
     size_t total = 0;
-    check(wavetankAvailable(&available));
     check(hipDeviceTotalMem(&total, 0));
-    return {available, total};
+    return {available(), total};
   }
 };
 
