@@ -29,7 +29,7 @@ def run(command, folder, **variables):
 
 def start_script(text, folder, *flags, **variables):
     """A program under a `wavetank run` of its own. It can import the tests' kernels."""
-    (folder / "program.py").write_text(f"import sys\nsys.path.append({str(TESTS)!r})\nimport torch\n{text}")
+    (folder / "program.py").write_text(f"import sys\nsys.path.insert(0, {str(TESTS)!r})\nimport torch\n{text}")
     return start(["wavetank", "run", *flags, "--", sys.executable, "program.py"], folder, **variables)
 
 

@@ -6,6 +6,7 @@ Those in `ALWAYS` run, and a few more by the seed, unless WAVETANK_TEST_FULL is 
 import copy
 import os
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -257,6 +258,12 @@ def test_a_compiled_program_agrees_with_the_cpu(name):
     ours = PROGRAMS[name]("cuda", torch.compile)
     assert _library.launch_count() > launches
     torch.testing.assert_close(ours, expected, check_device=False, atol=1e-4, rtol=1e-3)
+
+
+def test_another_thread_can_compile():
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(torch.compile(lambda x: x * 3 + 1), torch.ones(5, device="cuda")).result()
+    assert result.tolist() == [4] * 5
 
 
 def test_export():

@@ -5,7 +5,6 @@ import io
 import multiprocessing
 import threading
 import warnings
-from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
@@ -250,6 +249,15 @@ def test_each_side_has_its_own_kernels():
     assert torch.sin(device).item() == 0
 
 
+def test_another_process_shares_a_tensor():
+    tensor = torch.zeros(4, device="cuda")
+    with torch.multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(torch.Tensor.add_, (tensor[1:], 1))
+        tensor[3] = 5
+        assert pool.apply(torch.Tensor.tolist, (tensor,)) == [0, 1, 1, 5]
+    assert add(tensor, tensor).tolist() == [0, 2, 2, 10]
+
+
 def test_a_forked_child_is_told_why_it_has_no_device():
     tensor = torch.ones(2, device="cuda")
     add(tensor, tensor)
@@ -265,7 +273,6 @@ def test_a_forked_child_is_told_why_it_has_no_device():
         ("sparse", lambda: torch.eye(2, device="cuda").to_sparse_csr()),
         ("quantized", lambda: torch.quantize_per_tensor(torch.ones(2, device="cuda"), 1.0, 0, torch.qint8)),
         ("batch_norm_stats", lambda: torch.batch_norm_stats(torch.ones(2, 2, device="cuda"), 1e-5)),
-        ("another process", lambda: ForkingPickler.dumps(torch.ones(2, device="cuda"))),
     ],
 )
 @pytest.mark.filterwarnings("ignore")

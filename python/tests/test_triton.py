@@ -95,6 +95,20 @@ def test_autotuning_runs_each_configuration_once(policy, runs, monkeypatch):
     assert counts.tolist() == runs
 
 
+@pytest.mark.parametrize("policy", ["once", "first"])
+def test_autotuning_passes_over_what_does_not_compile(policy, monkeypatch):
+    @triton.autotune([triton.Config({"VALUE": value}) for value in (0, 7, 7)], key=[])
+    @triton.jit
+    def put(out, VALUE: tl.constexpr):
+        tl.static_assert(VALUE > 0)
+        tl.store(out, VALUE)
+
+    monkeypatch.setenv("WAVETANK_AUTOTUNE", policy)
+    out = torch.zeros(1, dtype=torch.int32, device="cuda")
+    put[(1,)](out)
+    assert out.item() == 7
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
 def test_a_matrix_product(dtype):
     @triton.jit

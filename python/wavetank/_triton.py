@@ -14,6 +14,8 @@ from wavetank import _library
 from wavetank._errors import KernelFault
 
 NOTHING_MEASURED = "autotuning measured nothing: each kernel kept its first configuration that fits the GPU"
+# Triton's times for a configuration that it cannot run.
+_DOES_NOT_FIT = [float("inf")] * 3
 
 
 def _flatten(name: str, kind: object) -> Iterator[str]:
@@ -129,17 +131,19 @@ def adapt_autotuner(module: ModuleType) -> None:
         return [1.0] * len(quantiles)
 
     def begin_tuning(self: Any, kwargs: dict[str, Any]) -> Any:
-        self._wavetank_has_winner = False
+        self._wavetank_winner = None
         configurations = prune(self, kwargs)
         if autotuning_policy() != "first":
             _compile_together(self, configurations, kwargs)
         return configurations
 
-    def try_configuration(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if autotuning_policy() == "first" and self._wavetank_has_winner:
-            return [float("inf")] * 3
-        times = bench(self, *args, **kwargs)
-        self._wavetank_has_winner = times != [float("inf")] * 3
+    def try_configuration(self: Any, *args: Any, config: Any, **kwargs: Any) -> Any:
+        if autotuning_policy() == "first" and self._wavetank_winner is not None:
+            # A list can hold a configuration twice, and Triton keeps its last time.
+            return [1.0] * 3 if config == self._wavetank_winner else _DOES_NOT_FIT
+        times = bench(self, *args, config=config, **kwargs)
+        if times != _DOES_NOT_FIT:
+            self._wavetank_winner = config
         return times
 
     def skip_disk_cache(_self: Any, _key: object, _configurations: object, tune: Callable[[], None]) -> bool:
@@ -151,6 +155,6 @@ def adapt_autotuner(module: ModuleType) -> None:
         lambda self: timed(self) if autotuning_policy() == "timed" else run_once
     )
     autotuner.do_bench.__set_name__(autotuner, "do_bench")
-    autotuner._wavetank_has_winner = False
+    autotuner._wavetank_winner = None
     autotuner.prune_configs, autotuner._bench = begin_tuning, try_configuration
     autotuner.check_disk_cache = skip_disk_cache

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import pytest
+import torch
 
 UNCOUNTED = ("skipped", "large")
 # After so many of a function's cases were too large, the others are taken to be.
@@ -98,9 +99,15 @@ class Sample:
         watchdog = threading.Timer(2 * self.seconds, self.give_up, [case])
         if self.seconds:
             watchdog.start()
+        default_type = torch.get_default_dtype()
+        default_device = torch.get_default_device()
         # With the session as its successor, all fixtures but the session's are torn down.
         case.config.hook.pytest_runtest_protocol(item=case, nextitem=case.session)
         watchdog.cancel()
+        # A case that changes these would spoil those that the sample, unlike the suite, puts after it.
+        torch.set_default_dtype(default_type)
+        if torch.get_default_device() != default_device:
+            torch.set_default_device(default_device if default_device.type != "cpu" else None)
         if self.outcome in ("failed", "large"):
             # pytest keeps the exception, and so the case's tensors.
             for name in ("last_exc", "last_value", "last_traceback"):

@@ -50,11 +50,12 @@ def adapt(_torch: ModuleType) -> None:
     """The rest, once torch has been imported."""
     if _is_rocm_build():
         return
-    from wavetank._torch import bindings, memory, operators
+    from wavetank._torch import bindings, memory, operators, sharing
 
     operators.register()
     bindings.complete()
     memory.adapt_storages()
+    sharing.adapt_storages()
 
 
 def adapt_inductor(benchmarking: ModuleType) -> None:

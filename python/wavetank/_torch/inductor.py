@@ -6,13 +6,19 @@ from typing import Any
 
 from wavetank import _library, _triton
 
+_TURNED_OFF = (
+    # It calls NVIDIA's driver.
+    "use_static_cuda_launcher",
+    # Which configuration won here says nothing about a GPU.
+    "autotune_local_cache",
+    "autotune_remote_cache",
+)
+
 
 def configure(config: Any) -> None:
-    # It calls NVIDIA's driver.
-    config.use_static_cuda_launcher = False
-    # Which configuration won here says nothing about a GPU.
-    config.autotune_local_cache = False
-    config.autotune_remote_cache = False
+    # Assigning to a setting would change it only for this thread, and gradients are compiled on another.
+    for name in _TURNED_OFF:
+        config._config[name].default = False
 
 
 def adapt_benchmarking(module: ModuleType) -> None:

@@ -1,10 +1,9 @@
 """What `torch.cuda.memory` and `torch.UntypedStorage` would ask of NVIDIA's allocator."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
-from wavetank._errors import unsupported
 from wavetank._torch import native
 
 # By address: what `caching_allocator_alloc` has handed out.
@@ -12,9 +11,7 @@ _raw_allocations: dict[int, Any] = {}
 
 
 def statistics(device: int) -> dict[str, Any]:
-    """The device-neutral counters, and those that only a caching allocator would move."""
-    counters: dict[str, Any] = torch._C._accelerator_getDeviceStats(device)
-    return counters
+    return dict(torch._C._accelerator_getDeviceStats(device))
 
 
 def allocate_raw(size: int, _stream: int) -> int:
@@ -53,9 +50,5 @@ def adapt_storages() -> None:
         native.call("wavetank_swap_storages", self._cdata, replacement._cdata)
         return self
 
-    def share(*_args: object) -> NoReturn:
-        raise unsupported("sending device tensors to another process")
-
     torch.UntypedStorage.__new__ = new
     torch.UntypedStorage.resize_ = resize_
-    torch.UntypedStorage._share_cuda_ = share

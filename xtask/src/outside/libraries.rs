@@ -81,7 +81,11 @@ pub const LIBRARIES: [Library; 7] = [
         sources: &["."],
         arguments: &["tests/ops", "tests/modules"],
         settings: &[],
-        own_faults: &[],
+        own_faults: &[
+            OwnFault { symptom: "Got tf32x3", cause: "it asks for NVIDIA's tf32x3" },
+            OwnFault { symptom: "failed to translate module to LLVM IR", cause: "Triton cannot compile it" },
+            OwnFault { symptom: "passed as argument `level_scales`", cause: "it reads beyond `level_scales`" },
+        ],
     },
     Library {
         name: "outside-aiter",
@@ -92,7 +96,11 @@ pub const LIBRARIES: [Library; 7] = [
         arguments: &["op_tests/triton_tests"],
         // The rest of it is compiled with hipcc.
         settings: &[("AITER_TRITON_ONLY", "1")],
-        own_faults: &[],
+        own_faults: &[
+            OwnFault { symptom: "module 'aiter' has no attribute", cause: "its reference needs hipcc" },
+            OwnFault { symptom: "passed as argument `K_Buffer`", cause: "it reads beyond `K_Buffer`" },
+            OwnFault { symptom: "passed as argument `a_scale_ptr`", cause: "it reads beyond `a_scale_ptr`" },
+        ],
     },
     Library {
         name: "outside-liger",
@@ -102,7 +110,10 @@ pub const LIBRARIES: [Library; 7] = [
         sources: &["src", "."],
         arguments: &["test/transformers", "--ignore-glob=*monkey_patch*", "--ignore-glob=*cutile*", "-o", "addopts="],
         settings: &[("USE_HUB_KERNELS", "0"), ("HF_HUB_OFFLINE", "1")],
-        own_faults: &[],
+        own_faults: &[
+            OwnFault { symptom: "unexpected keyword argument 'device'", cause: "it is for an older transformers" },
+            OwnFault { symptom: "passed as argument `DLOSS`", cause: "it reads beyond `DLOSS`" },
+        ],
     },
     Library {
         name: "outside-helion",
@@ -120,7 +131,10 @@ pub const LIBRARIES: [Library; 7] = [
             "--ignore-glob=*benchmark*",
         ],
         settings: &[("HELION_AUTOTUNE_EFFORT", "none")],
-        own_faults: &[],
+        own_faults: &[
+            OwnFault { symptom: "No module named 'jax'", cause: "it is for a TPU" },
+            OwnFault { symptom: "_during_autotuning", cause: "it needs the autotuner, which the sample turns off" },
+        ],
     },
     Library {
         name: "outside-flaggems",
@@ -130,7 +144,10 @@ pub const LIBRARIES: [Library; 7] = [
         sources: &["src"],
         arguments: &["tests", "--mode=quick", "--ref=cpu"],
         settings: &[("GEMS_VENDOR", "amd")],
-        own_faults: &[],
+        own_faults: &[
+            OwnFault { symptom: "object has no attribute 'element_ty'", cause: "it is for an older Triton" },
+            OwnFault { symptom: "Implicit conversion of CUDA __nv_", cause: "it calls NVIDIA's maths library" },
+        ],
     },
     TRITON,
     Library { name: "outside-gluon", sources: &[], arguments: &["python/test/gluon/test_lowerings.py"], ..TRITON },

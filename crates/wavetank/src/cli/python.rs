@@ -36,6 +36,7 @@ const SOURCES: &[(&str, &str)] = &files! {
     "wavetank/_torch/native/streams.h"
     "wavetank/_torch/operators.py"
     "wavetank/_torch/self_test.py"
+    "wavetank/_torch/sharing.py"
     "wavetank/_torch/streams.py"
     "wavetank/_triton.py"
     "wavetank/py.typed"

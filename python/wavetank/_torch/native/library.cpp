@@ -61,6 +61,18 @@ const char* wavetank_swap_storages(c10::StorageImpl* one, c10::StorageImpl* othe
   });
 }
 
+// Moves a host storage's bytes into a device storage, which gets a new address.
+const char* wavetank_move_bytes(c10::StorageImpl* device, c10::StorageImpl* host) {
+  return attempt([&] {
+    // The device's threads can be the last to hold them, and must not touch a storage that Python has seen.
+    const size_t size = host->nbytes();
+    const c10::Storage bytes(c10::Storage::use_byte_size_t(), size, host->set_data_ptr({nullptr, c10::kCPU}));
+    host->set_nbytes(0);
+    device->set_data_ptr_noswap(Block::lend(bytes, /*is_pinned=*/false));
+    device->set_nbytes(size);
+  });
+}
+
 const char* wavetank_add_capture(uint64_t id) {
   return attempt([&] { immortal<Captures>().add(id); });
 }
