@@ -74,6 +74,21 @@ def test_nvtx_ranges_nest():
         assert torch.cuda.nvtx.range_push("inner") == torch.cuda.nvtx.range_pop() == 1
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_what_would_call_nvidias_libraries_does_without(capfd):
+    tensor = torch.zeros(3, device="cuda")
+    # TorchScript fuses a function once it has been called a few times.
+    function = torch.jit.CompilationUnit("def f(x):\n  return (x * 2).cos() * 3\n").f
+    assert [function(tensor).tolist() for _ in range(5)] == [[3, 3, 3]] * 5
+    assert torch.nn.DataParallel(torch.nn.Identity().cuda())(torch.ones(1)).is_cuda
+    assert torch.backends.cudnn.version() is None
+    activities = [torch.profiler.ProfilerActivity.CPU, torch.profiler.ProfilerActivity.CUDA]
+    with torch.profiler.profile(activities=activities) as profile:
+        tensor.sin()
+    assert "aten::sin" in [event.key for event in profile.key_averages()]
+    assert "CUDA" not in capfd.readouterr().err
+
+
 # For the parameters that have no default.
 ARGUMENTS = {
     "device": lambda: 0,

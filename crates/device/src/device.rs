@@ -140,6 +140,9 @@ impl Device {
     /// Frees at once. A kernel that goes on to use the memory faults.
     pub fn free(&self, allocation: &Allocation) {
         self.memory.free(allocation);
+        if let Some(tracer) = self.tracer() {
+            tracer.freed(allocation);
+        }
     }
 
     /// The allocation that holds `address`.

@@ -31,6 +31,8 @@ pub struct Live {
     names: HashSet<Arc<str>>,
     tasks: Vec<Task>,
     shadows: HashMap<u64, Shadow>,
+    /// Buffers that are gone, but that a pending task may have touched.
+    freed: Vec<u64>,
 }
 
 impl Live {
@@ -46,6 +48,11 @@ impl Live {
             other => self.pending.push_back(other),
         }
         self.advance(false)
+    }
+
+    /// Lets go of what is known of a buffer that no later task can touch.
+    pub fn forget(&mut self, buffer: u64) {
+        self.freed.push(buffer);
     }
 
     /// Judges what is left, as if the unfinished tasks had touched nothing.
@@ -65,6 +72,11 @@ impl Live {
                     numbers.iter().for_each(|&number| self.order.await_node(number as Index - 1, drop))
                 }
                 Event::Finished(_) => {}
+            }
+        }
+        if self.pending.is_empty() {
+            for buffer in self.freed.drain(..) {
+                self.shadows.remove(&buffer);
             }
         }
         races

@@ -152,6 +152,17 @@ def _cudart() -> SimpleNamespace:
     )
 
 
+def _scatter(tensor: Any, devices: list[int], *_how: object) -> list[Any]:
+    """For `DataParallel`, which on one device only moves its inputs there."""
+    (index,) = devices
+    return [tensor.cuda(index)]
+
+
+def _gather(tensors: list[Any], dim: int, index: int | None) -> Any:
+    joined = torch.cat(tensors, dim)
+    return joined.cpu() if index == -1 else joined
+
+
 def replace() -> None:
     """Before `torch.cuda` is imported."""
     names = vars(torch._C)
@@ -170,6 +181,8 @@ def replace() -> None:
         _CUDAGraph=graphs.GraphBase,
         _graph_pool_handle=graphs.new_pool,
         _host_emptyCache=_constant(),
+        _scatter=_scatter,
+        _gather=_gather,
         _cudart=_cudart(),
         _nvtx=_nvtx(),
     )
@@ -177,6 +190,19 @@ def replace() -> None:
 
 def _empty_strided(size: tuple[int, ...], stride: tuple[int, ...], dtype: Any) -> Any:
     return torch.empty_strided(size, stride, dtype=dtype, device="cuda")
+
+
+def _profile_only_the_cpu() -> None:
+    construct = torch.autograd.profiler.profile.__init__
+
+    @functools.wraps(construct)
+    def construct_for_the_cpu(self: object, *args: Any, **options: Any) -> None:
+        if options.pop("use_cuda", False) or options.get("use_device") == "cuda":
+            options.update(use_device=None, use_cpu=True)
+            _library.remark("torch's profiler recorded no GPU activity; --trace does")
+        construct(self, *args, **options)
+
+    torch.autograd.profiler.profile.__init__ = construct_for_the_cpu
 
 
 def complete() -> None:
@@ -189,6 +215,10 @@ def complete() -> None:
             setattr(module, name, _refusal(f"torch.cuda.{name}"))
     torch.cuda.nccl.is_available = _constant(False)
     torch.backends.cudnn.enabled = False
+    torch.backends.cudnn._cudnn = None
+    # TorchScript would compile fused operators with NVRTC.
+    torch._C._jit_override_can_fuse_on_gpu(False)
+    _profile_only_the_cpu()
     torch._C._dynamo.guards._empty_strided_cuda = _empty_strided
 
     generator = torch.Generator("cuda:0")

@@ -86,13 +86,13 @@ fn lint(python: &Path) -> Result<&'static str> {
     Ok("nothing in the torch device")
 }
 
-/// The plugin's own tests that need no torch, on the versions in Debian 12.
+/// The plugin's own tests need no torch. They also run on the oldest pytest that `pyproject.toml` allows.
 fn with_old_pytest() -> Result<String> {
     let python = tools::python(&[])?;
     let packages = tools::cache("old-pytest")?;
     let mut pip = Command::new(&python);
     pip.args(["-m", "pip", "install", "--quiet", "--upgrade", "--target"]).arg(&packages);
-    output(pip.args(["pytest==7.2.1", "pluggy==1.0.0", "pytest-xdist==3.1.0"]))?;
+    output(pip.args(["pytest==7.0.0", "pluggy==1.0.0", "pytest-xdist==3.1.0"]))?;
     let mut pytest = Command::new(tools::wavetank()?);
     pytest.args(["run", "--"]).arg(python).args(["-m", "pytest", "-q", "-p", "no:cacheprovider"]);
     pytest.args(["python/tests/test_plugin.py"]).current_dir(tools::root());

@@ -221,6 +221,12 @@ impl Tracer {
         self.finished(task, time, Status::Completed, operator.accesses());
     }
 
+    pub fn freed(&self, allocation: &Allocation) {
+        if let Some(live) = &self.live {
+            lock(live).forget(allocation.id);
+        }
+    }
+
     /// The host has seen `tasks` end, and all tasks up to the number `all_until`.
     pub fn awaited(&self, tasks: &[Task], all_until: Option<u64>) {
         let mut numbers: Vec<_> = tasks.iter().map(|task| task.number).collect();

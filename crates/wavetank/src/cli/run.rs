@@ -115,6 +115,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]).env(RunLog::VARIABLE, file.path());
     command.env("WAVETANK_INTERNAL_GPU", config.target.to_string());
+    command.env("WAVETANK_INTERNAL_CACHE", &library.cache);
     command.envs(args.settings().map(|(name, value)| (Config::variable(name), value)));
     let rocm = args.rocm.then(|| rocm::arrange(&mut command, &library, &config)).transpose()?;
     if rocm.is_none() {
@@ -163,7 +164,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(if status.success() && has_failed { ExitCode::FAILURE } else { supervise::mirror(status) })
 }
 
-fn point_at_library(command: &mut Command, library::Unpacked { folder, python, cache, .. }: &library::Unpacked) {
+fn point_at_library(command: &mut Command, library::Unpacked { folder, python, .. }: &library::Unpacked) {
     // The first is for running, and the second for linking with `-lamdhip64`.
     for (variable, folder) in [("LD_LIBRARY_PATH", folder), ("LIBRARY_PATH", folder), ("PYTHONPATH", python)] {
         let mut path = folder.as_os_str().to_owned();
@@ -173,6 +174,5 @@ fn point_at_library(command: &mut Command, library::Unpacked { folder, python, c
         }
         command.env(variable, path);
     }
-    command.env("WAVETANK_INTERNAL_CACHE", cache);
     command.env("TRITON_LIBHIP_PATH", folder.join("libamdhip64.so"));
 }
