@@ -14,6 +14,8 @@ def start(command, folder, **variables):
     environment.pop("LD_LIBRARY_PATH")
     environment["PATH"] = f"{Path(os.environ['WAVETANK_INTERNAL_COMMAND']).parent}:{environment['PATH']}"
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    # Triton 3.9 warns if this is not set, between the lines that the tests read.
+    environment["TRITON_DEFAULT_FP_FUSION"] = "1"
     environment.update(variables)
     return subprocess.Popen(command, cwd=folder, env=environment, text=True, start_new_session=True, **streams)
 

@@ -11,11 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 import torch.nn.functional as F
+from sample_kernels import add
 from torch import nn
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.utils.checkpoint import checkpoint
 
-from kernels import add
 from wavetank import _library
 
 ALWAYS = ["training_a_decoder", "dynamic_shapes", "reduce_overhead"]

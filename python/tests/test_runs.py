@@ -7,7 +7,7 @@ import signal
 from processes import finish, run_script, start_script
 
 RACES = """
-from kernels import add
+from sample_kernels import add
 first, second = torch.cuda.Stream(), torch.cuda.Stream()
 
 def after_waiting(produce, consume, waits):
@@ -58,7 +58,7 @@ def test_a_missing_wait_between_streams_is_a_race(tmp_path):
 
 LIMITED = """
 import subprocess
-from kernels import add
+from sample_kernels import add
 held = torch.ones(1 << 20, device="cuda")
 free, total = torch.cuda.mem_get_info()
 print(total, total - free)
@@ -79,7 +79,7 @@ def test_tensors_count_against_the_memory_limit_and_the_summary_says_what_ran_wh
 
 ENDLESS = """
 import threading
-from kernels import wait_kernel
+from sample_kernels import wait_kernel
 flags = torch.zeros(2, dtype=torch.int32).pin_memory()
 
 def announce():

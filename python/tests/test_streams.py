@@ -5,8 +5,8 @@ import threading
 
 import pytest
 import torch
+from sample_kernels import add, peek_kernel, wait_kernel
 
-from kernels import add, peek_kernel, wait_kernel
 from wavetank import KernelFault
 
 

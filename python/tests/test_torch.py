@@ -9,10 +9,10 @@ import warnings
 import numpy as np
 import pytest
 import torch
+from sample_kernels import add
 from torch.utils.checkpoint import checkpoint
 
 import wavetank
-from kernels import add
 
 CUDA = torch.device("cuda", 0)
 

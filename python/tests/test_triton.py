@@ -4,18 +4,18 @@ import inspect
 from pathlib import Path
 
 import pytest
+import sample_kernels
 import torch
 import triton
 import triton.language as tl
+from sample_kernels import follow_kernel, peek
 
-import kernels
-from kernels import follow_kernel, peek
 from wavetank import KernelFault
 
 
 @pytest.mark.wavetank_allow_faults
 def test_an_overrun_names_the_line_the_argument_and_the_distance():
-    lines = Path(inspect.getfile(kernels)).read_text().splitlines()
+    lines = Path(inspect.getfile(sample_kernels)).read_text().splitlines()
     line = 1 + next(index for index, text in enumerate(lines) if "the unchecked load" in text)
     source = torch.arange(100.0, device="cuda")
     with pytest.raises(KernelFault) as fault:

@@ -215,7 +215,7 @@ def complete() -> None:
             setattr(module, name, _refusal(f"torch.cuda.{name}"))
     torch.cuda.nccl.is_available = _constant(False)
     torch.backends.cudnn.enabled = False
-    torch.backends.cudnn._cudnn = None
+    torch.backends.cudnn.version = _constant()
     # TorchScript would compile fused operators with NVRTC.
     torch._C._jit_override_can_fuse_on_gpu(False)
     _profile_only_the_cpu()
