@@ -3,9 +3,10 @@
 import ctypes
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from ctypes import byref, c_char_p, c_uint64
 from dataclasses import dataclass
+from typing import Any
 from uuid import UUID
 
 
@@ -140,6 +141,39 @@ def compiled_for(seconds: float) -> None:
 
 def name_arguments(function: int, names: Iterable[str]) -> None:
     call("wavetankNameArguments", c_uint64(function), "\n".join(names).encode())
+
+
+class _Operand(ctypes.Structure):
+    """`GivenOperand`."""
+
+    _fields_ = (
+        ("address", c_uint64),
+        ("element_size", c_uint64),
+        ("lengths", ctypes.POINTER(c_uint64)),
+        ("strides", ctypes.POINTER(c_uint64)),
+        ("rank", ctypes.c_uint32),
+        ("is_read", ctypes.c_bool),
+        ("is_written", ctypes.c_bool),
+    )
+
+
+@functools.cache
+def is_traced() -> bool:
+    """Whether the run is checked or traced."""
+    answer = ctypes.c_bool()
+    call("wavetankIsTraced", byref(answer))
+    return answer.value
+
+
+def set_views(tensors: Sequence[Any]) -> None:
+    """Says which tensors this thread's launches are given, from now on."""
+
+    def describe(tensor: Any) -> _Operand:
+        array = c_uint64 * tensor.dim()
+        lengths, strides = array(*tensor.shape), array(*tensor.stride())
+        return _Operand(tensor.data_ptr(), tensor.element_size(), lengths, strides, tensor.dim())
+
+    call("wavetankSetViews", (_Operand * len(tensors))(*map(describe, tensors)), len(tensors))
 
 
 def launch_report() -> str:

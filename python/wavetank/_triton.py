@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -31,6 +32,25 @@ def _flatten(name: str, kind: object) -> Iterator[str]:
         yield name
 
 
+def _tensors_in(arguments: tuple[Any, ...]) -> Iterator[Any]:
+    torch = sys.modules.get("torch")
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            yield from _tensors_in(argument)
+        elif torch and type(argument) in (torch.Tensor, torch.nn.Parameter) and argument.is_cuda:
+            yield argument
+
+
+def _views_in(arguments: tuple[Any, ...]) -> list[Any]:
+    """The tensors whose storage the kernel should not write all over. The checker leaves any other storage alone."""
+
+    def is_part(tensor: Any) -> bool:
+        return bool(tensor.nbytes < tensor.untyped_storage().nbytes())
+
+    tensors = list(_tensors_in(arguments))
+    return tensors if any(map(is_part, tensors)) else []
+
+
 def adapt_driver(driver: ModuleType) -> None:
     launcher = driver.HIPLauncher
     construct, launch = launcher.__init__, launcher.__call__
@@ -45,12 +65,17 @@ def adapt_driver(driver: ModuleType) -> None:
             # A kernel that is compiled from IR has numbers for names.
             named = [(name, kind) for name, kind in signature.items() if isinstance(name, str)]
             _library.name_arguments(function, (name for parameter in named for name in _flatten(*parameter)))
+        if views := _library.is_traced() and _views_in(args):
+            _library.set_views(views)
         try:
             return launch(self, x, y, z, stream, function, *args)
         except (RuntimeError, SystemError):
             if report := _library.launch_report():
                 raise KernelFault(report) from None
             raise
+        finally:
+            if views:
+                _library.set_views([])
 
     launcher.__init__, launcher.__call__ = construct_with_signature, launch_and_report
 

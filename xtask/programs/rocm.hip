@@ -167,6 +167,12 @@ int main(int count, char **arguments) {
     } else if (mode == "poke" || mode == "trap") {
         mode == "poke" ? poke<<<1, 1>>>(upload(100), number) : trap<<<1, 1>>>();
         std::puts(hipGetErrorName(hipDeviceSynchronize()));
+    } else if (mode == "stale") {
+        int *freed = upload(100);
+        OK(hipFree(freed));
+        upload(100);
+        poke<<<1, 1>>>(freed, 0);
+        std::puts(hipGetErrorName(hipDeviceSynchronize()));
     } else if (mode == "overflow") {
         overflow<<<1, 1>>>(upload(1), number);
         std::puts(hipGetErrorName(hipDeviceSynchronize()));

@@ -49,7 +49,7 @@ def function_of(case: pytest.Item) -> str:
 class Sample:
     """The results are lines of `outcome<tab>case<tab>reason`, of which a case's last holds. `end` is the last of all.
 
-    A pass that launched no kernel is `idle`.
+    A pass that launched no kernel is `idle`. The whole text of each failure is in a `.log` file beside them.
     """
 
     def __init__(self, config: pytest.Config) -> None:
@@ -65,6 +65,9 @@ class Sample:
         self.reason = ""
 
     def write(self, outcome: str, name: str, reason: str = "") -> None:
+        if outcome == "failed" and "\n" in reason:
+            with self.path.with_suffix(".log").open("a") as file:
+                print(f"==== {name}\n{reason}", file=file)
         line = " ".join(reason.split())
         if len(line) > 2 * REASON_ENDS:
             line = f"{line[:REASON_ENDS]} ... {line[-REASON_ENDS:]}"

@@ -39,6 +39,7 @@ fn command() -> Command {
         )
         .arg(flag("full", "Test everything rather than a sample, or in the third tier a large sample"))
         .arg(flag("ci", "Fail if a test is skipped for a reason that is not on the short list"))
+        .arg(flag("check", "Third tier: run under --check, and fail for any finding that is not known to be true"))
         .arg(Arg::new("cases").long("cases").value_parser(value_parser!(usize)).help("Third tier: cases for each GPU"))
         .arg(Arg::new("gpu").long("gpu").value_delimiter(',').help("Third tier: only these GPUs"))
         .arg(
@@ -77,6 +78,7 @@ fn main() -> ExitCode {
             let choice = outside::Choice {
                 cases: matches.get_one("cases").copied(),
                 gpus,
+                is_checked: matches.get_flag("check"),
                 wavetank: matches.get_one("wavetank").cloned(),
             };
             let session = suites::Session::new(seed, matches.get_flag("full"), matches.get_flag("ci"));

@@ -52,6 +52,7 @@ fn parse(text: &str) -> Result<(Vec<Case>, bool)> {
 /// Adds the sample's options to `pytest`, and runs it until the sample has ended. A case that crashes costs only itself.
 pub fn run(pytest: &mut Command, results: &Path, size: usize, seed: u64) -> Result<Vec<Case>> {
     fs::write(results, "")?;
+    fs::write(results.with_extension("log"), "")?;
     pytest.args(["-q", "--tb=short", "--show-capture=no", "-p", "no:cacheprovider", "-p", "sample"]);
     pytest.args([format!("--sample-size={size}"), format!("--sample-seed={seed}")]);
     pytest.arg(format!("--sample-results={}", results.display()));

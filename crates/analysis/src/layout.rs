@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use wavetank_isa::{Target, WaveSize};
-use wavetank_object::{CodeObject, CodeSection, Error, KernelInfo, SourceLine, Symbol, SymbolKind, demangle};
+use wavetank_object::{CodeObject, CodeSection, Error, Frame, KernelInfo, Symbol, SymbolKind, demangle};
 
 use crate::{Code, Padding, Program};
 
@@ -160,7 +160,7 @@ impl<'a> Layout<'a> {
     }
 
     /// The source lines of the instruction at `address`, if there is DWARF and the object is linked.
-    pub fn source(&self, address: u64) -> Vec<SourceLine> {
-        if self.is_linked() { self.object.source_lines(address) } else { Vec::new() }
+    pub fn source(&self, address: u64) -> Vec<Frame> {
+        if self.is_linked() { self.object.frames(address) } else { Vec::new() }
     }
 }

@@ -90,7 +90,7 @@ impl Open {
     /// Goes past an instruction, and says whether the hazard is still open.
     #[inline]
     pub fn survives(&mut self, profile: &Profile, enders: u128) -> bool {
-        if !self.only_counts && !self.survives_conditions(profile, enders) || self.is_superseded_by(profile) {
+        if !self.only_counts && !self.survives_conditions(profile, enders) || self.gives_way_to(profile) {
             return false;
         }
         if self.left != UNBOUNDED && self.rule.counted.admits(profile) {
@@ -123,14 +123,15 @@ impl Open {
         true
     }
 
-    /// Whether the result that the hazard is about has given way to a newer one, with hazards of its own.
+    /// Lets go of the registers that a newer product replaces, since that has hazards of its own. Says whether it was all.
     #[inline]
-    fn is_superseded_by(&self, profile: &Profile) -> bool {
+    fn gives_way_to(&mut self, profile: &Profile) -> bool {
         let Side { kinds, usage, .. } = self.rule.first;
-        profile.is(kind::MFMA)
-            && kinds & kind::MFMA != 0
-            && usage == usage::RESULT
-            && profile.registers(usage::RESULT, file::VECTOR).any(|result| result.contains(self.registers))
+        if !profile.is(kind::MFMA) || kinds & kind::MFMA == 0 || usage != usage::RESULT {
+            return false;
+        }
+        self.registers = profile.registers(usage::RESULT, file::VECTOR).fold(self.registers, RegisterRange::trimmed_by);
+        self.registers.is_empty()
     }
 }
 

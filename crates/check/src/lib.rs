@@ -4,5 +4,7 @@ mod report;
 pub mod statics;
 mod watch;
 
-pub use report::{Check, Checks, Finding, Findings, Kind, Located, Source, StrayLoads, Suppressions, Witness};
-pub use watch::{Buffer, Checker, Finder, KernelStats, Plans, Scene, Stats, Written};
+pub use report::{Check, Checks, Finding, Findings, Kind, Leniency, Located, Source, Suppressions, Witness};
+pub use watch::{
+    Axis, Buffer, Checker, Finder, KernelStats, Makers, Plans, Scene, Stats, View, Written, seeds_compare_swap,
+};

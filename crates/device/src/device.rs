@@ -9,17 +9,30 @@ use std::{
     time::{Duration, Instant},
 };
 
-use wavetank_check::Check;
+use wavetank_check::{Check, Finding, Kind};
 use wavetank_isa::Target;
 use wavetank_system::lock;
 
 use crate::{
-    Allocation, Arguments, Config, Error, FaultKind, Function, GraphNode, Launch, Layout, Listener, Loan, MemoryKind,
-    Module, Place, Scope, Shape, StreamId, Task, Work, attachments,
+    Allocation, Arguments, CallSite, Config, Error, FaultKind, Function, GraphNode, Launch, Layout, Lent, Listener,
+    MemoryKind, Module, Origin, Place, Request, Scope, Shape, StreamId, Task, Work, attachments,
     launches::Hostcalls,
     memory::{Mapping, Memory},
-    tasks::{Guard, Pool, Tracer},
+    reports::describe_buffer,
+    tasks::{Guard, HostChecks, Pool, Tracer},
 };
+
+/// How long a program that is ending waits for work that only polls.
+const LONGEST_IDLE_AT_EXIT: Duration = Duration::from_secs(1);
+
+/// The launches that a program left behind.
+#[derive(Clone, Copy, Debug)]
+pub struct Abandoned {
+    /// Those that were under way.
+    pub polling: u64,
+    /// Those that were still waiting for other work.
+    pub unstarted: u64,
+}
 
 /// The tasks that a wait is for, as they were when it began.
 struct Awaited {
@@ -103,13 +116,13 @@ impl Device {
     }
 
     /// Allocates zeroed memory. Before it runs out, it waits for the frees that are queued.
-    pub fn allocate(&self, size: u64, kind: MemoryKind, flags: u32) -> Result<Arc<Allocation>, Error> {
-        self.memory.allocate(size, kind, flags).or_else(|_| {
+    pub fn allocate(&self, request: Request) -> Result<Arc<Allocation>, Error> {
+        self.memory.allocate(request.clone()).or_else(|_| {
             let state = self.pool.lock();
             let frees = state.schedule.graph.blocked().filter(|(_, work)| matches!(work, Work::Free(_)));
             let frees: Vec<_> = frees.map(|(task, _)| task).collect();
             drop(self.pool.wait(state, &frees, None));
-            self.memory.allocate(size, kind, flags)
+            self.memory.allocate(request)
         })
     }
 
@@ -125,16 +138,10 @@ impl Device {
     /// Lets kernels reach a framework's memory, at the address of the allocation that this returns.
     ///
     /// # Safety
-    /// It must stay readable and writable until `loan` is dropped.
-    pub unsafe fn lend(
-        &self,
-        host: *mut u8,
-        size: u64,
-        kind: MemoryKind,
-        loan: Loan,
-    ) -> Result<Arc<Allocation>, Error> {
+    /// It must stay readable and writable until its loan is dropped.
+    pub unsafe fn lend(&self, request: Request, lent: Lent) -> Result<Arc<Allocation>, Error> {
         // SAFETY: the caller's promise.
-        unsafe { self.memory.lend(host, size, kind, loan) }
+        unsafe { self.memory.lend(request, lent) }
     }
 
     /// Frees at once. A kernel that goes on to use the memory faults.
@@ -186,13 +193,19 @@ impl Device {
     }
 
     /// Checks a launch of a function of this device, and takes a copy of its arguments.
-    pub fn prepare(&self, function: &Function, shape: Shape, arguments: Arguments<'_>) -> Result<Arc<Launch>, Error> {
-        Launch::new(self, function, shape, arguments, &mut attachments::prepare_all).map(Arc::new)
+    pub fn prepare(
+        &self,
+        function: &Function,
+        shape: Shape,
+        arguments: Arguments<'_>,
+        origin: Origin,
+    ) -> Result<Arc<Launch>, Error> {
+        Launch::new(self, function, shape, arguments, origin, &mut attachments::prepare_all).map(Arc::new)
     }
 
     /// Only checks a launch, and returns its arguments as [`Arguments::Packed`] takes them.
     pub fn lay_out(&self, function: &Function, shape: Shape, arguments: Arguments<'_>) -> Result<Vec<u8>, Error> {
-        Ok(Launch::new(self, function, shape, arguments, &mut |_| Ok(()))?.arguments())
+        Ok(Launch::new(self, function, shape, arguments, Origin::default(), &mut |_| Ok(()))?.arguments())
     }
 
     /// How many launches have been prepared.
@@ -200,9 +213,9 @@ impl Device {
         self.launches_made.load(Relaxed)
     }
 
-    /// Whether its tasks are captured, or searched for races.
+    /// Whether its tasks are captured or checked.
     pub fn is_traced(&self) -> bool {
-        self.tracer().is_some()
+        self.tracer().is_some() || !self.config().checks.is_empty()
     }
 
     pub(crate) fn tracer(&self) -> Option<&Arc<Tracer>> {
@@ -260,7 +273,11 @@ impl Device {
     }
 
     /// Records that the host has seen `awaited` finish. All of that is then in the file, whatever becomes of the process.
-    fn trace_wait(&self, awaited: &Awaited) {
+    fn trace_wait(&self, state: Guard<'_>, awaited: &Awaited) {
+        if let Some(checks) = self.host_checks() {
+            checks.awaited(|task| state.schedule.graph.is_finished(task));
+        }
+        drop(state);
         if let Some(tracer) = self.tracer() {
             tracer.awaited(&awaited.frontier, matches!(awaited.scope, Scope::Device).then_some(awaited.latest));
             tracer.flush();
@@ -269,8 +286,7 @@ impl Device {
 
     fn report(&self, mut state: Guard<'_>, awaited: &Awaited) -> Result<(), Error> {
         let fault = state.schedule.graph.take_fault(awaited.scope, &awaited.frontier);
-        drop(state);
-        self.trace_wait(awaited);
+        self.trace_wait(state, awaited);
         fault.map_or(Ok(()), |fault| Err(Error::Fault(fault)))
     }
 
@@ -313,8 +329,7 @@ impl Device {
     /// Waits for all work, and leaves any fault for a later [`wait`](Self::wait).
     pub fn settle(&self) {
         if let Ok((state, awaited)) = self.finish(Scope::Device, None) {
-            drop(state);
-            self.trace_wait(&awaited);
+            self.trace_wait(state, &awaited);
         }
     }
 
@@ -342,10 +357,50 @@ impl Device {
         self.pool.lock().schedule.graph.fault_before(task).map(Error::Fault)
     }
 
-    /// Gives the work in hand some time to finish, then ends the launches that are left and says how many there were.
-    pub fn abandon_after(&self, grace: Duration) -> u64 {
-        let Ok((state, _)) = self.finish(Scope::Device, Some(Instant::now() + grace)) else { return 0 };
-        state.schedule.stop_launches(u64::MAX, FaultKind::Abandoned, "the program ended")
+    /// For a program that is ending: runs the work in `scope` until it has finished, or the device has long only polled.
+    pub fn run_out(&self, scope: Scope) {
+        let mut state = self.pool.lock();
+        let Ok(Awaited { frontier, .. }) = Awaited::new(&state, scope) else { return };
+        let mut activity = None;
+        while activity.replace(state.activity) != Some(state.activity) {
+            state = self.pool.wait(state, &frontier, Some(Instant::now() + LONGEST_IDLE_AT_EXIT));
+        }
+    }
+
+    /// Ends the launches that are left.
+    pub fn abandon(&self) -> Abandoned {
+        let state = self.pool.lock();
+        let polling = state.schedule.running_launches();
+        let all = state.schedule.stop_launches(u64::MAX, FaultKind::Abandoned, "the program ended");
+        Abandoned { polling, unstarted: all - polling }
+    }
+
+    pub(crate) fn host_checks(&self) -> Option<&Arc<HostChecks>> {
+        self.pool.host_checks.as_ref()
+    }
+
+    /// Reports a call that misuses the memory at `address`, if `kind` is checked. `action` is what the host does.
+    pub fn report_misuse(&self, kind: Kind, action: &str, fix: &str, address: u64, call: Option<Arc<dyn CallSite>>) {
+        if !kind.is_among(self.config().checks) {
+            return;
+        }
+        let live = self.find(address).map(|found| (found.kind, found.address, found.size, found.pedigree.clone()));
+        let freed =
+            || self.memory.freed_at(address).map(|freed| (freed.kind, freed.address, freed.size, freed.pedigree));
+        let frames = |call: Option<Arc<dyn CallSite>>| call.map(|call| call.frames()).unwrap_or_default();
+        let mut finding = Finding { called_at: frames(call), ..Finding::new(kind, "", action, fix) };
+        let state = if live.is_some() { "" } else { ", which has been freed" };
+        if let Some((kind, start, size, pedigree)) = live.or_else(freed) {
+            let buffer = describe_buffer(kind, start, size, &pedigree);
+            finding.buffer = Some(format!("byte {} of {buffer}{state}", address - start));
+            finding.allocated_at = frames(pedigree.call);
+        }
+        self.listener().finding(finding);
+    }
+
+    /// Whether `address` was lately in an allocation, and now is in none.
+    pub fn was_freed(&self, address: u64) -> bool {
+        self.find(address).is_none() && self.memory.freed_at(address).is_some()
     }
 
     pub(crate) fn listener(&self) -> &Arc<dyn Listener> {

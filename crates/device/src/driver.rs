@@ -53,6 +53,11 @@ impl Device {
         }
     }
 
+    /// Where the runtime had best put `size` bytes: far from all else, at an address that has long been unused.
+    pub fn spare_address(&self, size: u64) -> Option<u64> {
+        self.memory.spare_address(size).ok()
+    }
+
     /// Takes note of a code object that the runtime has loaded at `base`.
     pub fn resident_module(&self, file: Vec<u8>, base: u64) -> Result<Arc<Module>, Error> {
         Module::resident(file, base, &self.memory, self.config())

@@ -25,14 +25,19 @@ mod tasks;
 
 pub use code::{Function, Module, Occupancy, Variable};
 pub use config::Config;
-pub use device::Device;
+pub use device::{Abandoned, Device};
 pub use driver::Dispatched;
 pub use error::Error;
 pub use launches::{Arguments, Launch, MAX_GROUP_SIZE, MAX_KERNARG_SIZE, Shape};
-pub use memory::{Allocation, Layout, Loan, MemoryKind, Place, Transfer, physical_memory};
-pub use reports::{Console, Counters, Fault, FaultKind, Listener, Note, Output, Progress, RunLog, Selection};
-pub use tasks::{
-    Axis, Dependency, GraphNode, Operand, Operator, OperatorRun, Reason, Scope, StreamId, Task, Tracing, Work,
-    race_finding, without_signals,
+pub use memory::{
+    Allocation, Layout, Lent, Loan, MemoryKind, Pedigree, Place, Request, TensorType, Transfer, physical_memory,
 };
+pub use reports::{
+    CallSite, Console, Counters, Fault, FaultKind, Listener, Note, Origin, Output, Progress, RunLog, Selection,
+};
+pub use tasks::{
+    Dependency, GraphNode, Operand, Operator, OperatorRun, Reason, Scope, StreamId, Task, Tracing, Work, race_finding,
+    without_signals,
+};
+pub use wavetank_check::{Axis, Check, Kind, Leniency, Source, View};
 pub use wavetank_engine::{PRIVATE_APERTURE, SHARED_APERTURE, VectorLevel};

@@ -28,10 +28,25 @@ pub struct Fault {
     pub lane: Option<u32>,
     /// The instruction in LLVM's syntax, if it decodes.
     pub instruction: Option<String>,
+    /// The guest addresses of the calls that led to it, innermost first.
+    pub calls: Vec<u64>,
+}
+
+/// A kind of stray access that need not end its launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Stray {
+    /// A load leaves its allocation. The bytes outside read as zero.
+    Load,
+    /// The same for an aligned dword that starts inside. Compilers load one to build 8- and 16-bit atomics.
+    Overhang,
+    /// A range check drops a lane that was not masked. Loads give zero, and stores do nothing.
+    Dropped(AccessKind),
+    /// An access leaves its variable, and goes on in whatever lies there.
+    Variable(AccessKind),
 }
 
 /// What a memory instruction does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum AccessKind {
     /// It reads.
     Load,
@@ -57,6 +72,10 @@ impl fmt::Display for AccessKind {
 pub enum FaultKind {
     #[error("{size}-byte {access} at {address:#x} is not within an allocation")]
     OutOfBounds { access: AccessKind, address: u64, size: u32 },
+    #[error("{size}-byte {access} at offset {offset} from its pointer is out of a buffer instruction's range")]
+    Dropped { access: AccessKind, address: u64, size: u32, offset: i32 },
+    #[error("{size}-byte {access} at {address:#x} is not within the variable that it indexes")]
+    OutsideVariable { access: AccessKind, address: u64, size: u32, variable: std::ops::Range<u64> },
     #[error("{size}-byte {access} at {address:#x} writes to read-only memory")]
     ReadOnly { access: AccessKind, address: u64, size: u32 },
     #[error("{size}-byte atomic at {address:#x} is not aligned")]

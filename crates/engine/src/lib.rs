@@ -19,10 +19,10 @@ mod simd;
 mod vector;
 mod wave;
 
-pub use fault::{AccessKind, DispatchError, Fault, FaultKind, Position};
+pub use fault::{AccessKind, DispatchError, Fault, FaultKind, Position, Stray};
 pub use guest_memory::{AddressSpace, Footprint, MapError, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE};
-pub use observer::{Access, Events, LaneBytes, Observer, Site, Space, Step};
-pub use ops::{Interrupt, Kernel, StrayLoadExcuse, compile::HOT};
+pub use observer::{Access, Dropped, Events, LaneBytes, Observer, Site, Space, Step};
+pub use ops::{Bounds, Excuses, Interrupt, Kernel, compile::HOT};
 pub use schedule::{Dispatch, Grid, Outcome, SliceEnd, WaveState, Worker};
 pub use simd::VectorLevel;
 pub use vector::{dpp_source, swizzle_source};

@@ -67,6 +67,12 @@ impl Access<'_> {
         self.base.wrapping_add(self.offsets[lane].into())
     }
 
+    /// The lowest of its lanes.
+    #[inline]
+    pub fn first_lane(&self) -> usize {
+        self.lanes.trailing_zeros() as usize % 64
+    }
+
     /// What a lane of a store is going to write.
     pub fn stored(&self, lane: usize) -> LaneBytes {
         (self.stored)(lane)
@@ -86,6 +92,21 @@ impl Access<'_> {
         }
         bytes
     }
+}
+
+/// The lanes of an access that a raw buffer's range check is about to drop.
+#[derive(Clone, Copy)]
+pub struct Dropped<'a> {
+    /// Load, store or atomic.
+    pub kind: AccessKind,
+    /// Never empty.
+    pub lanes: u64,
+    /// What each offset would be added to.
+    pub base: u64,
+    /// One for each lane.
+    pub offsets: &'a [u32; 64],
+    /// The bytes from `base` to the end of the resource.
+    pub room: u32,
 }
 
 /// What a wave does next.
@@ -149,4 +170,7 @@ pub trait Observer: Send {
 
     /// Comes before the wave's current instruction accesses memory.
     fn access(&mut self, wave: &Wave, access: &Access);
+
+    /// Comes after that, if the instruction has lanes that access nothing. Triton's masked lanes do not come.
+    fn dropped(&mut self, _wave: &Wave, _dropped: &Dropped) {}
 }

@@ -1,9 +1,9 @@
 //! Copies. Every form becomes one of a three-dimensional box.
 
-use wavetank_device::{Layout, MemoryKind, Place, Scope, Transfer, Variable, Work};
+use wavetank_device::{Kind, Layout, MemoryKind, Place, Scope, Transfer, Variable, Work};
 
 use crate::{
-    context,
+    caller, context,
     error::{Code, Result, require},
     fatbin,
     graph::{action::Action, capture, restrictions},
@@ -70,10 +70,24 @@ pub fn place(device: DeviceRef, layout: Layout, extent: [u64; 3], must_be_alloca
     if rows_overlap || depth > 1 && layout.slice < layout.span([width, height, 1])? {
         return Err(Code::INVALID_PITCH.into());
     }
-    if let Some(place) = device.place(layout, extent)? {
+    let placed = device.place(layout, extent).inspect_err(|_| {
+        let fix = "check the size, which counts bytes";
+        device.report_misuse(
+            Kind::OutOfRange,
+            "a copy or a fill overruns its buffer",
+            fix,
+            layout.address,
+            caller::native(),
+        );
+    });
+    if let Some(place) = placed? {
         return Ok(place);
     }
     if must_be_allocated || !pointer::is_mapped(layout.address, layout.span(extent)?) {
+        if device.was_freed(layout.address) {
+            let action = "a copy or a fill uses a buffer that has been freed";
+            device.report_misuse(Kind::UseAfterFree, action, "free it later", layout.address, caller::native());
+        }
         let what = if must_be_allocated { "in any allocation" } else { "valid memory" };
         return Err(Code::INVALID_VALUE.because(format!("{:#x} is not {what}", layout.address)));
     }

@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use wavetank_device::{Allocation, MemoryKind, Variable};
+use wavetank_device::{Allocation, MemoryKind, Request, Variable};
 use wavetank_system::lock;
 
 use crate::{
@@ -122,7 +122,7 @@ pub fn register_managed(
     size: u64,
 ) -> Result {
     let binary = BINARIES.get(handle)?;
-    let storage = device.allocate(size.max(1), MemoryKind::Managed, 0)?;
+    let storage = device.allocate(Request::new(size.max(1), MemoryKind::Managed))?;
     // Nothing frees it, not even a reset: destructors can use it after the fat binary has gone.
     storage.retire();
     // SAFETY: the compiler's initial value is as large as the variable.

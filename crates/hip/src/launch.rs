@@ -2,11 +2,11 @@
 
 use std::sync::Mutex;
 
-use wavetank_device::{Arguments, Function, Shape, Work};
+use wavetank_device::{Arguments, Function, Origin, Shape, Work};
 use wavetank_system::lock;
 
 use crate::{
-    adapter,
+    adapter, caller,
     error::{Code, Result, require},
     event,
     function::{by_handle, by_stub, handle_of},
@@ -48,7 +48,8 @@ fn submit(device: DeviceRef, function: &Function, shape: Shape, arguments: Argum
     if capture::add(stream.id, || Action::kernel(stream.device, handle_of(function), function, shape, arguments))? {
         return Ok(());
     }
-    let launch = stream.device.prepare(function, shape, arguments)?;
+    let origin = Origin { call: caller::call_site(), views: adapter::operators::views() };
+    let launch = stream.device.prepare(function, shape, arguments, origin)?;
     adapter::finish(stream.device, stream.submit(Work::Launch(launch))?)
 }
 

@@ -8,6 +8,7 @@
 
 mod adapter;
 mod boundary;
+mod caller;
 mod context;
 mod copy;
 mod error;
@@ -17,6 +18,7 @@ mod fatbin;
 mod fill;
 mod function;
 mod graph;
+mod host_access;
 mod launch;
 mod memory;
 mod misc;
@@ -26,3 +28,6 @@ mod properties;
 mod runtime;
 mod stream;
 mod types;
+
+#[global_allocator]
+static ALLOCATOR: wavetank_system::NamingAllocator = wavetank_system::NamingAllocator;

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use wavetank_device::{Allocation, MemoryKind, Work};
+use wavetank_device::{Allocation, Kind, MemoryKind, Pedigree, Request, Work};
 
 use crate::{
+    caller,
     error::{Code, Result, require},
     graph::{capture, restrictions},
+    host_access,
     runtime::DeviceRef,
     stream,
     types::{Address, Extent, Handle, Out, Pitched},
@@ -16,7 +18,17 @@ const PITCH_ALIGNMENT: u64 = 256;
 
 fn allocate(device: DeviceRef, out: Out<Address>, size: u64, kind: MemoryKind, flags: u32) -> Result {
     out.set(0)?;
-    if size == 0 { Ok(()) } else { out.set(device.allocate(size, kind, flags)?.address) }
+    out.set(new_address(device, size, kind, flags)?)
+}
+
+fn new_address(device: DeviceRef, size: u64, kind: MemoryKind, flags: u32) -> Result<Address> {
+    if size == 0 {
+        return Ok(0);
+    }
+    let pedigree = Pedigree { call: caller::call_site(), tensor: None };
+    // Flags ask for fine-grained memory, which is meant for the host too.
+    let is_hidden = kind == MemoryKind::Device && flags == 0 && host_access::is_watched(device);
+    Ok(device.allocate(Request { size, kind, flags, is_hidden, pedigree })?.address)
 }
 
 pub fn malloc(device: DeviceRef, out: Out<Address>, size: u64) -> Result {
@@ -66,7 +78,7 @@ pub fn malloc_3d(device: DeviceRef, out: Out<Pitched>, Extent([width, height, de
     out.check()?;
     let pitch = width.checked_next_multiple_of(PITCH_ALIGNMENT).ok_or(Code::OUT_OF_MEMORY)?;
     let size = pitch.saturating_mul(height).saturating_mul(depth);
-    let address = if size == 0 { 0 } else { device.allocate(size, MemoryKind::Device, 0)?.address };
+    let address = new_address(device, size, MemoryKind::Device, 0)?;
     out.set(Pitched { address, pitch, width, height })
 }
 
@@ -78,6 +90,12 @@ fn claim(device: DeviceRef, address: Address) -> Result<Arc<Allocation>> {
         Some(found) if found.retire() => return Ok(found),
         _ => "is not allocated, or is already freed",
     };
+    let action = match device.was_freed(address) {
+        true => "a buffer is freed a second time".to_owned(),
+        false => format!("the host frees a pointer that {problem}"),
+    };
+    let fix = "free each buffer once, by the pointer that its allocation returned";
+    device.report_misuse(Kind::InvalidFree, &action, fix, address, caller::call_site());
     Err(Code::INVALID_VALUE.because(format!("{address:#x} {problem}")))
 }
 
@@ -105,7 +123,7 @@ pub fn free_async(device: DeviceRef, address: Address, stream: Handle) -> Result
 
 pub fn register(device: DeviceRef, address: Address, size: u64, flags: u32) -> Result {
     restrictions::check_unsafe_call()?;
-    check_range(address, size)?;
+    require(size > 0 && crate::pointer::is_mapped(address, size))?;
     // AMD's runtime lets a range be registered again.
     let earlier = device.find(address).filter(|found| found.kind == MemoryKind::Registered);
     if earlier.is_some_and(|earlier| earlier.address == address && earlier.size == size) {
@@ -129,23 +147,24 @@ pub fn info(device: DeviceRef, free: Out<u64>, total: Out<u64>) -> Result {
     Ok(())
 }
 
-fn check_range(address: Address, size: u64) -> Result {
-    require(size > 0 && crate::pointer::is_mapped(address, size))
+fn check_range(device: DeviceRef, address: Address, size: u64) -> Result {
+    let is_allocated = device.find(address).is_some_and(|found| found.host(address - found.address, size).is_some());
+    require(size > 0 && (is_allocated || crate::pointer::is_mapped(address, size)))
 }
 
 /// Advice and prefetching change only where pages live, and here they have one home.
-pub fn advise(address: Address, size: u64) -> Result {
+pub fn advise(device: DeviceRef, address: Address, size: u64) -> Result {
     restrictions::check_unsafe_call()?;
     restrictions::check_setting()?;
-    check_range(address, size)
+    check_range(device, address, size)
 }
 
-pub fn prefetch(address: Address, size: u64) -> Result {
+pub fn prefetch(device: DeviceRef, address: Address, size: u64) -> Result {
     restrictions::check_unsafe_call()?;
-    check_range(address, size)
+    check_range(device, address, size)
 }
 
 pub fn attach(device: DeviceRef, stream: Handle, address: Address) -> Result {
     stream::find(device, stream)?;
-    check_range(address, 1)
+    check_range(device, address, 1)
 }

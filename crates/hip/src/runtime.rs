@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use wavetank_device::{Config, Console, Device};
+use wavetank_device::{Config, Console, Device, Scope};
 use wavetank_system::lock;
 
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
     types::Handle,
 };
 
-/// How long work that nobody waited for may go on at exit, so that its faults and its output are not lost.
+/// How long the launches that are ended at exit get to say what they accessed.
 const GRACE_AT_EXIT: Duration = Duration::from_secs(1);
 
 static CONSOLE: OnceLock<Arc<Console>> = OnceLock::new();
@@ -133,13 +133,14 @@ extern "C" fn at_exit() {
     if BROKEN_BY_FORK.load(SeqCst) || existing_devices().is_empty() {
         return;
     }
-    let mut abandoned = 0;
+    let mut abandoned = Vec::new();
     for device in existing_devices() {
-        abandoned += device.abandon_after(GRACE_AT_EXIT);
+        device.run_out(Scope::Device);
+        abandoned.push(device.abandon());
         device.end_trace(GRACE_AT_EXIT);
         device.note_leaks();
     }
-    console().close(abandoned);
+    console().close(&abandoned);
 }
 
 pub fn this_thread() -> libc::pthread_t {

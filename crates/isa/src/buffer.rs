@@ -40,6 +40,12 @@ pub mod bits {
     pub const RDNA_TYPE: u32 = 3 << 30;
 }
 
+/// The size that Triton gives every resource. It bounds nothing: the range check only serves to drop masked lanes.
+const UNBOUNDED_SIZE: u32 = 0x7fff_fffe;
+
+/// The offsets of Triton's masked lanes: one constant, plus what an instruction's immediate can add to it.
+pub const MASKED_OFFSETS: std::ops::RangeInclusive<u32> = 0x8000_0000..=0x8000_0fff;
+
 const fn field(dword: u32, mask: u32) -> u32 {
     (dword & mask) >> mask.trailing_zeros()
 }
@@ -170,6 +176,12 @@ impl BufferResource {
     pub fn is_raw(self) -> bool {
         let test = self.layout.raw_test();
         self.flags() & test.tested == test.wanted && self.flags() & test.format != 0
+    }
+
+    /// Whether it is one of Triton's, so that a dropped lane has strayed unless its offset is [masked](MASKED_OFFSETS).
+    #[inline(always)]
+    pub fn is_unbounded(self) -> bool {
+        self.records() == UNBOUNDED_SIZE && self.is_raw()
     }
 
     /// Whether it describes an image, so that a buffer instruction does nothing at all, not even load zeros.

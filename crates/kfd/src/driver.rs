@@ -20,7 +20,7 @@ use crate::{Errno, Result, errno_of, events::Events, memory::Memory, processor::
 
 /// Names the GPU of a second node.
 const SECOND_GPU: &str = "WAVETANK_SECOND_GPU";
-/// How long work that nobody waited for may go on at exit, so that its faults and its output are not lost.
+/// How long the launches that are ended at exit get to say what they accessed.
 const GRACE_AT_EXIT: Duration = Duration::from_secs(1);
 
 pub struct Gpu {
@@ -132,8 +132,8 @@ impl Driver {
 /// The runtime's own exit handlers can come later and still use the queues, so those go on.
 extern "C" fn at_exit() {
     let Some(driver) = Driver::existing() else { return };
-    driver.processor.step(driver);
-    let abandoned = driver.gpus.iter().map(|gpu| gpu.device.abandon_after(GRACE_AT_EXIT)).sum();
+    driver.processor.run_out(driver);
+    let abandoned: Vec<_> = driver.gpus.iter().map(|gpu| gpu.device.abandon()).collect();
     driver.gpus.iter().for_each(|gpu| gpu.device.end_trace(GRACE_AT_EXIT));
-    driver.console.close(abandoned);
+    driver.console.close(&abandoned);
 }

@@ -16,6 +16,7 @@ mod memory;
 mod packet;
 mod processor;
 mod queue;
+mod requests;
 mod ring;
 mod signal;
 mod topology;
@@ -27,3 +28,6 @@ type Result<T = ()> = std::result::Result<T, Errno>;
 fn errno_of(error: std::io::Error) -> Errno {
     error.raw_os_error().unwrap_or(libc::EIO)
 }
+
+#[global_allocator]
+static ALLOCATOR: wavetank_system::NamingAllocator = wavetank_system::NamingAllocator;

@@ -23,7 +23,7 @@ use wavetank_system::lock;
 use crate::{
     Result, abi,
     driver::{Driver, Gpu},
-    errno_of,
+    errno_of, requests,
 };
 
 const VRAM: u32 = 1;
@@ -46,6 +46,8 @@ enum Backing {
 struct Block {
     address: u64,
     size: u64,
+    /// The part of it that the program asked for, and that kernels may reach.
+    used: u64,
     backing: Backing,
     /// The GPU whose memory it takes up.
     vram_of: Option<u32>,
@@ -133,9 +135,11 @@ impl Memory {
         // The runtime takes the GPU from the upper half.
         let mut handles = (blocks.made..).map(|number| u64::from(gpu.id) << 32 | number & 0xffff_ffff);
         let handle = handles.find(|handle| !blocks.by_handle.contains_key(handle)).ok_or(libc::ENOMEM)?;
-        blocks
-            .by_handle
-            .insert(handle, Block { address, size, backing, vram_of, is_internal: false, mappings: HashMap::new() });
+        let used = requests::take_size(size);
+        blocks.by_handle.insert(
+            handle,
+            Block { address, size, used, backing, vram_of, is_internal: false, mappings: HashMap::new() },
+        );
         Ok(abi::AllocMemory { handle, mmap_offset: offset, ..request })
     }
 
@@ -161,13 +165,13 @@ impl Memory {
             return Ok(());
         }
         let (host, is_own) = match block.backing {
-            Backing::File { offset } => (map_file(&self.file, offset, block.size).map_err(errno_of)?, true),
+            Backing::File { offset } => (map_file(&self.file, offset, block.used).map_err(errno_of)?, true),
             Backing::Program { host } => (host as *mut u8, false),
         };
         let kind = if block.vram_of.is_some() { MemoryKind::Device } else { MemoryKind::Host };
         // SAFETY: the mapping is new, or else the runtime keeps the program's memory until it has freed the block.
         let allocation =
-            unsafe { gpu.device.attach(block.address, host, block.size, kind, is_own) }.map_err(|_| libc::EINVAL)?;
+            unsafe { gpu.device.attach(block.address, host, block.used, kind, is_own) }.map_err(|_| libc::EINVAL)?;
         if block.is_internal {
             allocation.mark_internal();
         }

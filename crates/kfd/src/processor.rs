@@ -25,8 +25,6 @@ use crate::{
 
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
 const LONGEST_NAP: Duration = Duration::from_millis(10);
-/// How long a queue's tasks may hold up its destruction, after which the runtime frees what they use.
-const GRACE: Duration = Duration::from_secs(1);
 
 // The exceptions of `kfd_ioctl.h`.
 const WAVE_TRAP: u32 = 2;
@@ -90,12 +88,22 @@ impl Processor {
         let Queue { gpu, stream, in_flight, .. } = state.queues.remove(&id).ok_or(libc::EINVAL)?;
         state.completers.retain(|_, completer| (completer.gpu, completer.task.stream) != (gpu.id, stream));
         drop(state);
-        let began = Instant::now();
-        while in_flight.back().is_some_and(|last| !gpu.device.is_finished(last.task)) && began.elapsed() < GRACE {
-            thread::sleep(Duration::from_millis(1));
+        // The runtime goes on to free what the queue's tasks use.
+        if let Some(last) = in_flight.back() {
+            gpu.device.run_out(Scope::Task(last.task));
         }
         gpu.device.destroy_stream(stream);
         Ok(())
+    }
+
+    /// For a program that is ending: goes on until the queues are empty, or what is left of them only polls.
+    pub fn run_out(&self, driver: &'static Driver) {
+        // Work that ends can let more packets in, which this thread or the processor's own then takes.
+        let launches = || driver.gpus.iter().map(|gpu| gpu.device.launch_count()).sum::<u64>();
+        let mut before = None;
+        while self.step(driver) | (before.replace(launches()) != Some(launches())) {
+            driver.gpus.iter().for_each(|gpu| gpu.device.run_out(Scope::Device));
+        }
     }
 
     fn run(&self, driver: &'static Driver) {

@@ -14,7 +14,7 @@ use std::{
     },
 };
 
-use wavetank_device::{Arguments, Dispatched, Function, MAX_KERNARG_SIZE, Shape, StreamId, Task, Work};
+use wavetank_device::{Arguments, Dispatched, Function, MAX_KERNARG_SIZE, Origin, Shape, StreamId, Task, Work};
 use wavetank_object::{
     ArgumentKind, Hidden,
     aql::{DispatchPacket, Packet},
@@ -223,7 +223,7 @@ impl Queue {
         let interrupt = Arc::new(move |message: u32| _ = driver.events.set(message & 0xff_ffff));
         let packet =
             Dispatched { segment: &segment, lds_bytes, scratch_bytes, dimensions, index: self.cursor.next, interrupt };
-        device.prepare(&function, shape, Arguments::Dispatched(&packet)).map(Work::Launch)
+        device.prepare(&function, shape, Arguments::Dispatched(&packet), Origin::default()).map(Work::Launch)
     }
 
     /// The buffer of `printf` and its signal are shared with the host in ways that the checks cannot follow.

@@ -25,6 +25,6 @@ pub use error::Error;
 pub use extent::image_length;
 pub use image::{Image, ImageSection, ImageSymbol, Location, Note, Relocation, SectionKind};
 pub use line_table::{LineRow, LineTable, write_leb128};
-pub use lines::SourceLine;
+pub use lines::{Frame, SourceLine};
 pub use load::Segment;
 pub use metadata::{Argument, ArgumentKind, Hidden, KernelInfo, KernelKind};

@@ -8,7 +8,7 @@ use addr2line::{
 };
 use object::{LittleEndian as Le, read::elf::SectionHeader};
 
-use crate::CodeObject;
+use crate::{CodeObject, demangle};
 
 /// A place in a source file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,12 +25,36 @@ impl fmt::Display for SourceLine {
     }
 }
 
+/// One function's share in an instruction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Frame {
+    /// The instruction's line, or that of the call that it was inlined through.
+    pub place: SourceLine,
+    /// Counted in bytes from 1, or 0 if it is not known.
+    pub column: u32,
+    /// The function that the line is in. Empty if it is not known.
+    pub function: String,
+}
+
 impl CodeObject<'_> {
     /// The line that the instruction at `address` comes from, then the line of each call that it was inlined through.
     /// Empty if there is no usable DWARF.
     pub fn source_lines(&self, address: u64) -> Vec<SourceLine> {
+        self.frames(address).into_iter().map(|frame| frame.place).collect()
+    }
+
+    /// The same, with columns and functions.
+    pub fn frames(&self, address: u64) -> Vec<Frame> {
         // addr2line adds one to the address.
-        self.frames(address.min(u64::MAX - 1)).unwrap_or_default()
+        self.read_frames(address.min(u64::MAX - 1)).unwrap_or_default()
+    }
+
+    /// The compiler, as DWARF names it for the code at `address`.
+    pub fn producer(&self, address: u64) -> Option<String> {
+        let context = self.dwarf().ok()?;
+        let unit = context.find_dwarf_and_unit(address.min(u64::MAX - 1)).skip_all_loads()?;
+        let producer = unit.entries().next_dfs().ok()??.attr_value(gimli::DW_AT_producer)?;
+        Some(unit.attr_string(producer).ok()?.to_string_lossy().into_owned())
     }
 
     pub(crate) fn dwarf(&self) -> gimli::Result<Context<EndianSlice<'_, gimli::LittleEndian>>> {
@@ -42,15 +66,20 @@ impl CodeObject<'_> {
         Context::from_dwarf(gimli::Dwarf::load(section)?)
     }
 
-    fn frames(&self, address: u64) -> gimli::Result<Vec<SourceLine>> {
+    fn read_frames(&self, address: u64) -> gimli::Result<Vec<Frame>> {
         let context = self.dwarf()?;
         let mut frames = context.find_frames(address).skip_all_loads()?;
-        let mut lines = Vec::new();
+        let mut found = Vec::new();
         while let Some(frame) = frames.next()? {
-            if let Some(addr2line::Location { file: Some(file), line: Some(line), .. }) = frame.location {
-                lines.push(SourceLine { file: file.to_owned(), line });
+            if let Some(addr2line::Location { file: Some(file), line: Some(line), column }) = frame.location {
+                let name = frame.function.map(|function| demangle(&function.name.to_string_lossy()).into_owned());
+                found.push(Frame {
+                    place: SourceLine { file: file.to_owned(), line },
+                    column: column.unwrap_or(0),
+                    function: name.unwrap_or_default(),
+                });
             }
         }
-        Ok(lines)
+        Ok(found)
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use bytemuck::Pod;
 use wavetank_check::{Checks, Findings};
-use wavetank_device::{Config, Error as Inner, Listener, MemoryKind, Output};
+use wavetank_device::{Config, Error as Inner, Listener, MemoryKind, Output, Request};
 use wavetank_isa::Target;
 use wavetank_system::lock;
 
@@ -160,7 +160,7 @@ impl Device {
     /// Allocates `len` elements, all zero.
     pub fn zeroed<T: Pod>(&self, len: usize) -> Result<Buffer<T>, Error> {
         let size = (len as u64).saturating_mul(size_of::<T>() as u64);
-        let allocation = self.inner.allocate(size, MemoryKind::Device, 0).map_err(Error)?;
+        let allocation = self.inner.allocate(Request::new(size, MemoryKind::Device)).map_err(Error)?;
         allocation.mark_written();
         Ok(Buffer::allocated(self.clone(), allocation, len))
     }

@@ -1,7 +1,7 @@
 use std::{fmt, sync::Arc};
 
 use bytemuck::Pod;
-use wavetank_device::{Arguments, Error as Inner, Function, Shape};
+use wavetank_device::{Arguments, Error as Inner, Function, Origin, Shape};
 
 use crate::{Buffer, Device, Error};
 
@@ -98,7 +98,7 @@ impl<'a> Launch<'a> {
         let function = &self.kernel.function;
         let values: Vec<&[u8]> = self.arguments.iter().map(Vec::as_slice).collect();
         device
-            .prepare(function, self.shape, Arguments::Each(&values))
+            .prepare(function, self.shape, Arguments::Each(&values), Origin::default())
             .and_then(|ready| device.run(ready))
             .map_err(Error)
     }

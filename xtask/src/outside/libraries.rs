@@ -187,7 +187,8 @@ impl Library {
 
     fn pytest(&self, checkout: &Path, gpu: &str, choice: &Choice) -> Result<Command> {
         let mut command = Command::new(choice.wavetank()?);
-        command.args(["run", "--threads=1", "--gpu", gpu, "--memory", MOST_MEMORY]);
+        command.args(["run", "--threads=1", "--gpu", gpu, "--memory", MOST_MEMORY]).args(choice.flags());
+        command.arg("--suppressions").arg(super::suppressions());
         command.arg(format!("--timeout={MOST_SECONDS}")).arg("--").arg(torch_env::with_packages(&PACKAGES)?);
         command.args(["-B", "-m", "pytest", "--continue-on-collection-errors"]).args(self.arguments);
         command.arg(format!("--sample-seconds={MOST_SECONDS}")).current_dir(checkout);

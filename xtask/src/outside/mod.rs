@@ -35,11 +35,22 @@ pub struct Choice {
     pub cases: Option<usize>,
     /// If there are any, only these.
     pub gpus: Vec<String>,
+    /// Whether to run under `--check`.
+    pub is_checked: bool,
     /// The command to test, in place of this checkout's.
     pub wavetank: Option<PathBuf>,
 }
 
+/// The stray loads and the findings that are the suites' own.
+fn suppressions() -> PathBuf {
+    tools::root().join("xtask/outside-suppressions.txt")
+}
+
 impl Choice {
+    fn flags(&self) -> &'static [&'static str] {
+        if self.is_checked { &["--check"] } else { &[] }
+    }
+
     fn wavetank(&self) -> Result<PathBuf> {
         self.wavetank.as_ref().map_or_else(tools::wavetank, |path| Ok(path.canonicalize()?))
     }
@@ -73,12 +84,12 @@ fn run_suite(session: &mut Session, suite: &Suite, choice: &Choice) -> Result<()
     for (number, &gpu) in (0..).zip(suite.gpus).filter(|(_, gpu)| is_chosen(gpu)) {
         // Each GPU gets cases of its own, so that together they cover more.
         let seed = session.seed * 16 + number;
-        let setup = Setup { wavetank: &wavetank, install: &install, gpu, flags: &[] };
+        let setup = Setup { wavetank: &wavetank, install: &install, gpu, flags: choice.flags() };
         let cases = suite.sample(&setup, seed, count)?;
         let finished = run_all(&setup, Batch::group(&cases))?;
         session.record(gpu, judge(suite, &setup, &finished, &known));
 
-        for flags in suite.variants {
+        for flags in suite.variants.iter().filter(|_| !choice.is_checked) {
             let setup = Setup { flags, ..setup };
             let finished = run_all(&setup, Batch::group(&cases[..cases.len().div_ceil(VARIANT_SHARE)]))?;
             session.record(setup.label(), judge(suite, &setup, &finished, &known));

@@ -11,7 +11,7 @@ use std::{
 use anyhow::Result;
 
 use super::{Install, Verdict};
-use crate::tools::{self, output};
+use crate::tools::output;
 
 /// The names of a batch go into one argument, and Linux allows one 128 KiB.
 const MOST_NAME_BYTES: usize = 50_000;
@@ -102,7 +102,7 @@ impl Program {
         let Install { libraries, work, .. } = setup.install;
         let mut command = Command::new(setup.wavetank);
         command.args(["run", "--threads=2", "--gpu", setup.gpu]).args(setup.flags);
-        command.arg("--suppressions").arg(tools::root().join("xtask/outside-suppressions.txt"));
+        command.arg("--suppressions").arg(super::suppressions());
         command.args(["--", "sh", "-c", LAUNCHER]).arg(libraries).arg(&self.path).args(&self.arguments);
 
         let own_folder = self.path.parent().unwrap_or(work);

@@ -18,7 +18,7 @@ pub const MOST_CPU_SECONDS: f64 = 60.0;
 const MOST_IDLE_POLLS: u32 = 240;
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// Of a case's output, only the start is kept.
-const MOST_OUTPUT_BYTES: usize = 8000;
+const MOST_OUTPUT_BYTES: usize = 30_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -54,7 +54,7 @@ struct Watch {
     cpu_now: f64,
     idle_polls: u32,
     output: String,
-    /// wavetank has reported a fault or refused a call. That fails the case, whatever the suite makes of it.
+    /// wavetank has reported a fault or a finding, or refused a call. That fails the case, whatever the suite makes of it.
     has_complaint: bool,
     /// The suite has said that it skips the case, although it will report a pass.
     has_skip_note: bool,
@@ -75,6 +75,7 @@ impl Watch {
         if let Some((_, message)) = line.split_once("wavetank: ") {
             self.has_complaint |= message.contains(" in kernel `") || message.ends_with(" is not supported");
         }
+        self.has_complaint |= line.contains("error: ") && line.ends_with(']') && !line.contains("wavetank: ");
         self.has_skip_note |= line.contains("Skipped test") || line.ends_with("SKIPPED");
         self.lacks_reference |= line.starts_with("rocBLAS error: Cannot read") && line.ends_with("GPU arch : gfx950");
         if self.output.len() < MOST_OUTPUT_BYTES {

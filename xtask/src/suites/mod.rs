@@ -22,6 +22,7 @@ mod tables;
 mod trace;
 mod translate;
 mod triton;
+mod twins;
 
 use std::{fmt::Display, time::Instant};
 
@@ -41,6 +42,7 @@ const SUITES: &[&[(&str, Suite)]] = &[
     &[("python", python::run), ("model", clients::model), ("triton", triton::run), ("probe", probe::run)],
     &[("wheels", python::wheels)],
     &[("hip", hip::run), ("rocm", rocm::run), ("checks", checks::run), ("arithmetic", arithmetic::run)],
+    &[("twins", twins::run)],
     &[("static", statics::run)],
     &[("translate", translate::translate), ("translated-model", translate::model)],
     &[("assemble", compile::assemble)],

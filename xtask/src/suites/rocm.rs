@@ -151,10 +151,11 @@ impl<'a> Stack<'a> {
         let run = |arguments: &[&str], succeeds, parts: &[&str]| {
             prints(self.run(flags, &self.program).args(arguments), succeeds, parts)
         };
-        session.record("an overrun within the page goes unseen", run(&["poke", "100"], true, &["hipSuccess"]));
         let report =
-            ["memory fault in kernel `poke(int*, long)` at ", "0 bytes past the end of the 4096-byte device buffer"];
-        session.record("an overrun of the page", run(&["poke", "1024"], false, &report));
+            ["memory fault in kernel `poke(int*, long)` at ", "0 bytes past the end of the 400-byte device buffer"];
+        session.record("an overrun within the page", run(&["poke", "100"], false, &report));
+        session.record("an offset that wraps", run(&["poke", "1073741824"], false, &["memory fault"]));
+        session.record("a use after free", run(&["stale"], false, &["which has been freed"]));
         session.record("a trap", run(&["trap"], false, &["trap in kernel `trap()`"]));
         // The run's summary shows that the program did not hang.
         let report = ["stack overflow in kernel `overflow(int*, long)`", "1 fault"];

@@ -4,30 +4,9 @@ use std::fmt::{self, Write};
 
 use serde::{Deserialize, Serialize};
 use wavetank_engine::Position;
-use wavetank_object::SourceLine;
 use wavetank_system::{printable, short_name, with_short_names};
 
-use super::Kind;
-
-/// A line of source.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub struct Source {
-    pub file: String,
-    pub line: u32,
-}
-
-impl From<SourceLine> for Source {
-    fn from(SourceLine { file, line }: SourceLine) -> Self {
-        Self { file, line }
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
-    }
-}
+use super::{Kind, Leniency, Source};
 
 /// The wave that ran an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,6 +44,9 @@ pub struct Located {
     pub symbol: String,
     /// Its line, then those of the calls that it was inlined through. Empty without DWARF.
     pub source: Vec<Source>,
+    /// The calls that its wave was in, innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<Located>,
     /// None in a static finding.
     #[serde(flatten)]
     pub witness: Option<Witness>,
@@ -89,15 +71,53 @@ pub struct Finding {
     pub fix: String,
     /// How often it happened.
     pub count: u64,
+    /// The host's calls that made the launch, innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub launched_at: Vec<Source>,
+    /// Those that allocated the memory.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allocated_at: Vec<Source>,
+    /// For a finding about the host's own code, its calls.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub called_at: Vec<Source>,
+    /// It ended its launch, so naming its kind does not suppress it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_fault: bool,
+    /// The word that lets such a launch go on, if one does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lifted_by: Option<Leniency>,
 }
 
 impl Finding {
     /// A finding that happened once, with no instructions yet.
     pub fn new(kind: Kind, kernel: impl Into<String>, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        let kernel = kernel.into();
-        let message = message.into();
-        let fix = fix.into();
-        Self { kind, kernel, message, instructions: Vec::new(), buffer: None, file: None, fix, count: 1 }
+        Self {
+            kind,
+            kernel: kernel.into(),
+            message: message.into(),
+            instructions: Vec::new(),
+            buffer: None,
+            file: None,
+            fix: fix.into(),
+            count: 1,
+            launched_at: Vec::new(),
+            allocated_at: Vec::new(),
+            called_at: Vec::new(),
+            is_fault: false,
+            lifted_by: None,
+        }
+    }
+
+    /// The lines that say where the host made the call and the launch, and allocated the memory, each with its label.
+    pub fn host_lines(&self) -> Vec<(&'static str, String)> {
+        let stacks =
+            [("allocated at", &self.allocated_at), ("launched at", &self.launched_at), ("called at", &self.called_at)];
+        let mut lines = Vec::new();
+        for (label, frames) in stacks {
+            let labels = std::iter::once(label).chain(std::iter::repeat(""));
+            lines.extend(labels.zip(Source::stack(frames, "", "from ")));
+        }
+        lines
     }
 
     /// What its repeats have in common. An unrolled loop repeats a source line, so lines count where they are known.
@@ -105,13 +125,19 @@ impl Finding {
         let mut site = format!("{} {} {:?}", self.kind, self.kernel, self.file);
         let mut places: Vec<_> = self.instructions.iter().map(Located::site).collect();
         places.sort();
+        places.extend(self.called_at.iter().map(Source::to_string));
         let _ = if places.is_empty() { write!(site, "{}", self.message) } else { write!(site, "{places:?}") };
         site
     }
 
+    /// The user's own line that is at fault.
+    pub fn own_source(&self) -> Option<&Source> {
+        Source::own(self.instructions.first().map_or(&self.called_at, |first| &first.source))
+    }
+
     /// The report's first line.
     pub fn headline(&self) -> String {
-        let source = self.instructions.first().and_then(|first| first.source.first()).map(Source::to_string);
+        let source = self.own_source().map(Source::to_string);
         let place = source.or(self.file.clone()).map(|place| place + ": ").unwrap_or_default();
         let severity = if self.kind.is_note() { "note" } else { "error" };
         printable(&format!("{place}{severity}: {} [{}]", with_short_names(&self.message), self.kind)).into_owned()
@@ -119,10 +145,24 @@ impl Finding {
 }
 
 impl Located {
+    /// The lines that show its source, and the calls that led to it.
+    pub fn stack(&self) -> Vec<String> {
+        let mut lines = Source::stack(&self.source, "at ", "inlined at ");
+        for call in &self.calls {
+            if call.source.is_empty() {
+                lines.push(format!("called from {}", printable(&short_name(&call.symbol))));
+            }
+            lines.extend(Source::stack(&call.source, "called from ", "inlined at "));
+        }
+        lines
+    }
+
     fn site(&self) -> String {
         let mnemonic = self.text.split(' ').next().unwrap_or_default();
         match &self.source[..] {
-            [first, ..] if first.line != 0 => format!("{mnemonic} {:?}", self.source),
+            [first, ..] if first.line != 0 => {
+                self.source.iter().fold(mnemonic.to_owned(), |site, source| format!("{site} {source}"))
+            }
             _ => self.symbol.clone(),
         }
     }
@@ -136,13 +176,13 @@ impl fmt::Display for Finding {
             _ => write!(f, "\n  {label:<14} {}", printable(text)),
         };
         line("kernel", &short_name(&self.kernel))?;
-        for Located { role, text, symbol, source, witness } in &self.instructions {
+        for instruction @ Located { role, text, symbol, witness, .. } in &self.instructions {
             line(role, &format!("{text}  ; {}", short_name(symbol)))?;
-            let places: Vec<_> = source.iter().map(Source::to_string).collect();
-            line("", &if places.is_empty() { String::new() } else { format!("at {}", places.join(", inlined at ")) })?;
+            instruction.stack().iter().try_for_each(|text| line("", text))?;
             line("", &witness.map(|witness| format!("in {witness}")).unwrap_or_default())?;
         }
         line("memory", self.buffer.as_deref().unwrap_or_default())?;
+        self.host_lines().iter().try_for_each(|(label, text)| line(label, text))?;
         line("count", &if self.count > 1 { self.count.to_string() } else { String::new() })?;
         line("fix", &self.fix)
     }

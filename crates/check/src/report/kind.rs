@@ -92,6 +92,17 @@ pub enum Kind {
     Leak,
     LaunchRace,
     PossibleRace,
+    UnusedRace,
+    LaneRace,
+    LaneConflict,
+    InactiveLane,
+    BeyondView,
+    CutOff,
+    HostAccess,
+    HostRace,
+    UnwrittenRead,
+    InvalidFree,
+    Unfinished,
 }
 
 struct Facts {
@@ -107,7 +118,7 @@ const fn facts(kind: Kind, name: &'static str, check: Option<Check>, summary: &'
 }
 
 /// In the order of [`Kind`].
-const KINDS: [Facts; 17] = [
+const KINDS: [Facts; 28] = [
     facts(
         Kind::MissingWait,
         "missing-wait",
@@ -140,6 +151,17 @@ const KINDS: [Facts; 17] = [
         "Nothing orders two launches, copies or fills that share bytes",
     ),
     facts(Kind::PossibleRace, "possible-race", Some(Check::Races), "Nothing orders two tasks that may share bytes"),
+    facts(Kind::UnusedRace, "unused-race", Some(Check::Races), "A read races with a write, and its value is not used"),
+    facts(Kind::LaneRace, "lane-race", Some(Check::Races), "Lanes of one wave each load, change and store one place"),
+    facts(Kind::LaneConflict, "lane-conflict", Some(Check::Races), "Lanes store different values to one place"),
+    facts(Kind::InactiveLane, "inactive-lane", Some(Check::Uninit), "A value comes from a lane that is switched off"),
+    facts(Kind::BeyondView, "beyond-view", Some(Check::Memory), "A store is outside the view that was passed"),
+    facts(Kind::CutOff, "cut-off", Some(Check::Memory), "A range check drops an access that is within its buffer"),
+    facts(Kind::HostAccess, "host-access", Some(Check::Memory), "The host reads or writes device memory directly"),
+    facts(Kind::HostRace, "host-race", Some(Check::Races), "The host changes pinned memory that a copy may still read"),
+    facts(Kind::UnwrittenRead, "unwritten-read", Some(Check::Uninit), "The host gets bytes that were never written"),
+    facts(Kind::InvalidFree, "invalid-free", Some(Check::Memory), "A buffer is freed twice, or was never allocated"),
+    facts(Kind::Unfinished, "unfinished", None, "A process ended with launches that could not run to their end"),
 ];
 
 impl Kind {
@@ -163,7 +185,19 @@ impl Kind {
 
     /// A note does not fail a run.
     pub fn is_note(self) -> bool {
-        matches!(self, Self::FlagAccess | Self::SameValue | Self::Leak | Self::PossibleRace)
+        use Kind::*;
+        matches!(
+            self,
+            FlagAccess
+                | SameValue
+                | Leak
+                | PossibleRace
+                | UnusedRace
+                | LaneConflict
+                | InactiveLane
+                | CutOff
+                | UnwrittenRead
+        )
     }
 }
 

@@ -3,14 +3,17 @@
 mod finding;
 mod kind;
 mod sarif;
+mod source;
 mod suppress;
 
-use std::collections::HashMap;
+use std::{collections::HashMap, path::Path};
 
-pub use finding::{Finding, Located, Source, Witness};
+pub use finding::{Finding, Located, Witness};
 pub use kind::{Check, Checks, Kind};
 use serde_json::json;
-pub use suppress::{StrayLoads, Suppressions};
+pub use source::Source;
+pub(crate) use source::Wording;
+pub use suppress::{Leniency, Suppressions};
 
 /// The version of the JSON report.
 const VERSION: u32 = 1;
@@ -57,9 +60,9 @@ impl Findings {
         json!({ "version": VERSION, "findings": findings, "notes": notes })
     }
 
-    /// The same, as a SARIF 2.1.0 log.
-    pub fn to_sarif(&self) -> serde_json::Value {
-        sarif::log(&self.list)
+    /// The same, as a SARIF 2.1.0 log. Paths within `folder` become relative, and a finding with no file is put in `program`.
+    pub fn to_sarif(&self, folder: &Path, program: &Path) -> serde_json::Value {
+        sarif::Writer { folder, program }.log(&self.list)
     }
 }
 

@@ -1,11 +1,39 @@
 //! The file of findings that a user has accepted.
 
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use super::{Finding, Kind, Located};
+use super::{Finding, Kind, Located, Source};
 
-/// In place of a kind, this lets loads leave their buffers. It changes what a kernel does, so no wildcard stands for it.
-const STRAY_LOAD: &str = "stray-load";
+/// In place of a kind, each of these words lifts a fault. They change what a kernel does, so no wildcard stands for one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Leniency {
+    /// A load may leave its buffer or its variable.
+    StrayLoad,
+    /// A lane of Triton's may be dropped by a range check although it was not masked.
+    DroppedAccess,
+    /// An access may leave its `__device__` or `__constant__` variable.
+    VariableOverrun,
+    /// Under a driver, buffers last to the end of their pages.
+    PagePadding,
+}
+
+impl Leniency {
+    const ALL: [Self; 4] = [Self::StrayLoad, Self::DroppedAccess, Self::VariableOverrun, Self::PagePadding];
+
+    /// How a suppression spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::StrayLoad => "stray-load",
+            Self::DroppedAccess => "dropped-access",
+            Self::VariableOverrun => "variable-overrun",
+            Self::PagePadding => "page-padding",
+        }
+    }
+}
 
 #[derive(Clone, Debug)]
 struct Rule {
@@ -20,27 +48,23 @@ impl Rule {
         self.kernel.matches(kernel) || self.kernel.matches(bare_name)
     }
 
-    /// Whether it has no place, or that of one of `instructions`.
-    fn names_place(&self, instructions: &[Located]) -> bool {
+    /// Whether it has no place, or that of one of `instructions` or of the host's `calls`.
+    fn names_place(&self, instructions: &[Located], calls: &[Source]) -> bool {
         let Some(place) = &self.place else { return true };
-        instructions.iter().any(|instruction| {
-            let mut lines = instruction.source.iter().map(ToString::to_string);
-            // A path matches from any of its folders on.
-            let is_tail = |line: String| line.match_indices('/').any(|(at, _)| place.matches(&line[at + 1..]));
-            place.matches(&instruction.symbol) || lines.any(|line| is_tail(format!("/{line}")))
-        })
+        let lines = instructions.iter().flat_map(|instruction| &instruction.source).chain(calls);
+        // A path matches from any of its folders on.
+        let is_tail = |line: String| line.match_indices('/').any(|(at, _)| place.matches(&line[at + 1..]));
+        instructions.iter().any(|instruction| place.matches(&instruction.symbol))
+            || lines.map(|line| format!("/{line}")).any(is_tail)
     }
 }
 
-/// The loads of one kernel that may leave their buffers.
-#[derive(Clone, Debug)]
-pub struct StrayLoads(Vec<Rule>);
-
-impl StrayLoads {
-    /// Whether `load` is one of them.
-    pub fn include(&self, load: Located) -> bool {
-        let instructions = [load];
-        self.0.iter().any(|rule| rule.names_place(&instructions))
+/// `text` as one word of a line, which matches that text.
+fn word(text: &str) -> String {
+    let is_kept = |letter: char| !letter.is_whitespace() && !letter.is_control() && !"*#".contains(letter);
+    match text {
+        "" => "*".to_owned(),
+        _ => text.chars().map(|letter| if is_kept(letter) { letter } else { '?' }).collect(),
     }
 }
 
@@ -48,7 +72,7 @@ impl StrayLoads {
 #[derive(Clone, Debug, Default)]
 pub struct Suppressions {
     rules: Vec<Rule>,
-    stray_loads: Vec<Rule>,
+    leniencies: Vec<(Leniency, Rule)>,
     /// What they were read from.
     pub text: String,
 }
@@ -59,7 +83,7 @@ impl Suppressions {
         let text =
             str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')).ok_or("1: the file is not UTF-8 text")?;
         let mut rules = Vec::new();
-        let mut stray_loads = Vec::new();
+        let mut leniencies = Vec::new();
         for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").split(['\n', '\r'])) {
             let words: Vec<_> = line.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
             let (kind, kernel, place) = match words[..] {
@@ -73,17 +97,17 @@ impl Suppressions {
                 kernel: WildMatch::new(kernel),
                 place: place.map(WildMatch::new),
             };
-            if kind.eq_ignore_ascii_case(STRAY_LOAD) {
-                stray_loads.push(rule);
+            if let Some(leniency) = Leniency::ALL.into_iter().find(|word| kind.eq_ignore_ascii_case(word.name())) {
+                leniencies.push((leniency, rule));
                 continue;
             }
             if !Kind::all().any(|kind| rule.kind.matches(kind.name())) {
-                let known: Vec<_> = Kind::all().map(Kind::name).chain([STRAY_LOAD]).collect();
+                let known: Vec<_> = Kind::all().map(Kind::name).chain(Leniency::ALL.map(Leniency::name)).collect();
                 return Err(format!("{number}: there is no kind {kind:?}; there are {}", known.join(", ")));
             }
             rules.push(rule);
         }
-        Ok(Self { rules, stray_loads, text: text.to_owned() })
+        Ok(Self { rules, leniencies, text: text.to_owned() })
     }
 
     /// Whether a line accepts `finding`.
@@ -91,29 +115,38 @@ impl Suppressions {
         self.rules.iter().any(|rule| {
             rule.kind.matches(finding.kind.name())
                 && rule.names_kernel(&finding.kernel)
-                && rule.names_place(&finding.instructions)
+                && rule.names_place(&finding.instructions, &finding.called_at)
         })
     }
 
-    /// Whether any line is about stray loads.
-    pub fn has_stray_loads(&self) -> bool {
-        !self.stray_loads.is_empty()
+    /// Whether a line lifts the fault of `instruction` in `kernel`.
+    pub fn lift(&self, leniency: Leniency, kernel: &str, instruction: &[Located]) -> bool {
+        let mut rules = self.leniencies.iter().filter(|(word, _)| *word == leniency);
+        rules.any(|(_, rule)| rule.names_kernel(kernel) && rule.names_place(instruction, &[]))
     }
 
-    /// The lines that let loads of `kernel` stray, if there are any.
-    pub fn stray_loads(&self, kernel: &str) -> Option<StrayLoads> {
-        let rules: Vec<_> = self.stray_loads.iter().filter(|rule| rule.names_kernel(kernel)).cloned().collect();
-        (!rules.is_empty()).then_some(StrayLoads(rules))
+    /// The line that accepts `finding`, unless it is a fault that nothing lifts. A file is named from `folder` on, or
+    /// else by its name alone, so that the line holds in another checkout.
+    pub fn line_for(finding: &Finding, folder: &Path) -> Option<String> {
+        let kind = if finding.is_fault { finding.lifted_by?.name() } else { finding.kind.name() };
+        let instruction = finding.instructions.first();
+        let line = finding.own_source().and_then(|frame| {
+            let path = Path::new(&frame.file);
+            let short = path.strip_prefix(folder).ok().or(path.file_name().map(Path::new))?;
+            Some(format!("{}:{}", short.display(), frame.line))
+        });
+        let place = line.or(instruction.map(|instruction| instruction.symbol.clone()));
+        let words = [Some(kind.to_owned()), Some(word(&finding.kernel)), place.as_deref().map(word)];
+        Some(words.into_iter().flatten().collect::<Vec<_>>().join(" "))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Located, Source};
 
     fn covers(text: &str) -> Result<bool, String> {
-        let source = vec![Source { file: "/home/me/src/sum.hip".into(), line: 12 }];
+        let source = vec![Source { file: "/home/me/src/sum.hip".into(), line: 12, ..Source::default() }];
         let instructions = vec![Located { symbol: "sum+0x40".into(), source, ..Located::default() }];
         let finding = Finding { instructions, ..Finding::new(Kind::LdsRace, "sum(float*, int)", "", "") };
         Ok(Suppressions::parse(text.as_bytes())?.cover(&finding))
@@ -138,12 +171,27 @@ mod tests {
     #[test]
     fn only_its_own_word_lets_a_load_stray() {
         let lets_stray = |text: &str| {
-            let loads = Suppressions::parse(text.as_bytes()).unwrap().stray_loads("sum(float*, int)");
-            loads.is_some_and(|loads| loads.include(Located { symbol: "sum+0x40".into(), ..Located::default() }))
+            let load = Located { symbol: "sum+0x40".into(), ..Located::default() };
+            Suppressions::parse(text.as_bytes()).unwrap().lift(Leniency::StrayLoad, "sum(float*, int)", &[load])
         };
         assert!(lets_stray("stray-load sum") && lets_stray("Stray-Load * sum+0x40"));
         assert!(!lets_stray("* *") && !lets_stray("stray-load other") && !lets_stray("stray-load * sum+0x44"));
         assert_eq!(covers("stray-load *"), Ok(false));
+    }
+
+    #[test]
+    fn a_written_line_covers_its_finding_and_not_the_next_line() {
+        let at = |line| {
+            let source = vec![Source { file: "/my project/#1/a b.hip".into(), line, ..Source::default() }];
+            let instructions = vec![Located { source, ..Located::default() }];
+            Finding { instructions, ..Finding::new(Kind::LdsRace, "void sum<1, 2>(float*, int)", "", "") }
+        };
+        for folder in ["/my project", "/elsewhere"] {
+            let line = Suppressions::line_for(&at(12), Path::new(folder)).unwrap();
+            let written = Suppressions::parse(line.as_bytes()).unwrap();
+            assert!(written.cover(&at(12)) && !written.cover(&at(13)) && !line.contains("project"), "{line}");
+        }
+        assert_eq!(Suppressions::line_for(&Finding { is_fault: true, ..at(12) }, Path::new("/")), None);
     }
 
     #[test]

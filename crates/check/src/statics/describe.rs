@@ -25,7 +25,7 @@ impl<'a> Describer<'a> {
     fn locate_address(&self, role: &str, address: u64, text: String) -> Located {
         let symbol = self.layout.name(self.section, address);
         let source = self.layout.source(address).into_iter().map(Source::from).collect();
-        Located { role: role.to_owned(), text, symbol, source, witness: None }
+        Located { role: role.to_owned(), text, symbol, source, ..Located::default() }
     }
 
     fn locate(&self, role: &str, place: Place) -> Located {

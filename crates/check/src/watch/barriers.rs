@@ -1,6 +1,6 @@
-//! Barriers that only some of a workgroup's waves reach. Hardware lets the rest go on, since it counts live waves.
+//! Barriers that only some of a workgroup's waves or lanes reach. Hardware lets the rest go on: it counts live waves.
 
-use wavetank_engine::Position;
+use wavetank_engine::{Access, Position, Wave, lanes_of};
 
 use super::{
     log::{Log, Sighting},
@@ -77,6 +77,37 @@ impl Tally {
             Sighting::new(message, "move the barrier out of the branch, or keep the other waves from ending early")
                 .and("barrier", &table[site], witness(present))
                 .and("ended", &table[end], witness(absent))
+        });
+    }
+}
+
+/// The lanes that were switched off at a wave's barriers. That is harmless if they have returned, and only their next
+/// access shows that they have not.
+#[derive(Default)]
+pub struct Absentees {
+    lanes: u64,
+    /// The latest barrier that more of them missed.
+    site: u32,
+}
+
+impl Absentees {
+    #[inline]
+    pub fn arrive(&mut self, plan: &Plan, exec: u64) {
+        if exec != 0 && !exec & !self.lanes != 0 {
+            self.lanes |= !exec;
+            self.site = plan.id;
+        }
+    }
+
+    #[inline]
+    pub fn check(&mut self, access: &Access, plan: &Plan, wave: &Wave, table: &Table, log: &mut Log) {
+        let Some(lane) = lanes_of(access.lanes & self.lanes).next().filter(|_| !plan.is_scalar) else { return };
+        self.lanes &= !access.lanes;
+        log.add(Kind::Barrier, [self.site; 2], || {
+            let message = "some lanes of a wave skip a barrier that others reach, and then go on";
+            Sighting::new(message, "move the barrier out of the branch, or run the loop as often in every lane")
+                .and("barrier", &table[self.site], None)
+                .by("goes on", plan, wave, Some(lane))
         });
     }
 }

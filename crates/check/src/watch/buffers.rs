@@ -11,6 +11,7 @@ use std::{
 use super::{
     footprint::{LINE, Piece},
     races::{Line, Lines},
+    views::View,
 };
 
 const PAGE_LINES: usize = 64;
@@ -62,6 +63,16 @@ impl Written {
         }
     }
 
+    /// The first byte in `range` that holds no value.
+    pub fn first_unwritten(&self, range: Range<u64>) -> Option<u64> {
+        let lines = if self.is_full() { 0..0 } else { range.start / LINE..range.end.div_ceil(LINE) };
+        let first_in = |line: u64| {
+            let unwritten = !self.line(line) & u64::MAX << range.start.saturating_sub(line * LINE);
+            (unwritten != 0).then(|| line * LINE + u64::from(unwritten.trailing_zeros()))
+        };
+        lines.filter_map(first_in).next().filter(|address| range.contains(address))
+    }
+
     /// Records a copy of `size` bytes to `to`: from the host if `from` is none, or from that address of a buffer.
     pub fn copy(&self, to: u64, size: u64, from: Option<(&Self, u64)>) {
         let from = from.filter(|from| !from.0.is_full());
@@ -94,6 +105,8 @@ pub struct Buffer {
     pub is_private: bool,
     /// None if the host can write it, which makes all of it count as written.
     pub written: Option<Arc<Written>>,
+    /// If there are any, the launch was given only these parts of it.
+    pub views: Vec<View>,
 }
 
 /// Finds the allocation that holds an address.

@@ -7,6 +7,10 @@ use wavetank_isa::{Atomic, Barrier, Class, Encoding, Field, Flow, Inst, Reach, R
 /// How far a spin loop can reach, in instructions.
 const LONGEST_PATH: usize = 40;
 const MOST_STEPS: usize = 300;
+/// What an LDS instruction can add to its address.
+pub const MOST_LDS_IMMEDIATE: u64 = 0xffff;
+/// Where a load into LDS starts if M0 is -1, which is how Triton switches off a whole wave's.
+const LAST_LDS_DESTINATION: u32 = 0x3_fffc;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Intent {
@@ -54,7 +58,7 @@ pub fn is_swap(inst: &Inst) -> bool {
     matches!(inst.opcode().atomic(), Some(Atomic::Swap | Atomic::SwapIfMarked))
 }
 
-fn successors(inst: &Inst, address: u64) -> impl Iterator<Item = u64> + use<> {
+pub fn successors(inst: &Inst, address: u64) -> impl Iterator<Item = u64> + use<> {
     let ends = matches!(inst.opcode().flow(), Some(Flow::Jump | Flow::JumpIndirect | Flow::End));
     (!ends).then_some(address + inst.size() as u64).into_iter().chain(inst.branch_target(address))
 }
@@ -90,7 +94,8 @@ fn repeats(path: &[Inst], again: &Inst) -> bool {
 }
 
 pub fn of(kernel: &Kernel, address: u64, first: &Inst) -> Intent {
-    if !is_narrow(first) || first.operand(Role::Dst).is_none() || !is_load(first) && !is_atomic(first) {
+    let may_be_flag = is_narrow(first) || first.reach() == Reach::Device;
+    if !may_be_flag || first.operand(Role::Dst).is_none() || !is_load(first) && !is_atomic(first) {
         return Intent::Data;
     }
     let mut path = vec![*first];
@@ -102,7 +107,7 @@ pub fn of(kernel: &Kernel, address: u64, first: &Inst) -> Intent {
         path.truncate(length);
         if repeats(&path, &inst) {
             return Intent::Polls;
-        } else if is_load(first) && is_compare_swap(&inst) {
+        } else if is_load(first) && is_narrow(first) && is_compare_swap(&inst) {
             return Intent::Seeds;
         }
         let does_more = matches!(inst.opcode().class(), Class::Barrier(_))
@@ -113,6 +118,27 @@ pub fn of(kernel: &Kernel, address: u64, first: &Inst) -> Intent {
         }
     }
     Intent::Data
+}
+
+/// Whether the load at `address` gives a compare-and-swap its first guess.
+pub fn seeds_compare_swap(kernel: &Kernel, address: u64) -> bool {
+    kernel.instruction_at(address).is_ok_and(|load| of(kernel, address, &load) == Intent::Seeds)
+}
+
+/// The constants before the access at `address` that lie beyond any LDS. No index that has gone wrong is spelt out
+/// like that, but Tensile's kernels read there to get zeros, and write there to store nothing.
+pub fn far_constants(kernel: &Kernel, address: u64, access: &Inst) -> Vec<u32> {
+    let far = kernel.target().info().lds_bytes..1 << 28;
+    let mut constants = Vec::from_iter(access.goes_through_lds().then_some(LAST_LDS_DESTINATION));
+    let mut next = kernel.entry();
+    while let (true, Ok(inst)) = (next < address, kernel.instruction_at(next)) {
+        next += inst.size() as u64;
+        let is_move = inst.opcode().arithmetic().is_some_and(|arithmetic| arithmetic.verb == Verb::Mov);
+        if let (true, Some(Value::Literal(constant))) = (is_move, inst.operand(Role::Src0).map(|source| source.value)) {
+            constants.extend(far.contains(&constant).then_some(constant));
+        }
+    }
+    constants
 }
 
 pub fn habits(kernel: &Kernel) -> Habits {

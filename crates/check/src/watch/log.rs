@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 use wavetank_engine::{Space, Wave};
 
-use super::plan::Plan;
-use crate::{Checks, Finding, Kind, Located, Witness};
+use super::{plan::Plan, races::Doubt};
+use crate::{Checks, Finding, Kind, Located, Source, Witness};
 
 /// Turns a launch's addresses into words.
 pub trait Scene {
@@ -16,6 +16,16 @@ pub trait Scene {
 
     /// A place in global memory, by its buffer and the argument that points to that.
     fn describe(&self, address: u64) -> String;
+
+    /// The host's calls that made the launch.
+    fn launched_at(&self) -> Vec<Source> {
+        Vec::new()
+    }
+
+    /// Those that allocated the buffer at `address`.
+    fn allocated_at(&self, _address: u64) -> Vec<Source> {
+        Vec::new()
+    }
 
     /// A place in any memory.
     fn place(&self, space: Space, address: u64) -> String {
@@ -40,6 +50,8 @@ struct Party {
     role: String,
     address: u64,
     witness: Option<Witness>,
+    /// The addresses of the calls that its wave was in.
+    calls: Vec<u64>,
 }
 
 impl Sighting {
@@ -48,18 +60,38 @@ impl Sighting {
     }
 
     /// Adds an instruction that the running wave is at.
-    pub fn by(self, role: impl Into<String>, plan: &Plan, wave: &Wave, lane: Option<usize>) -> Self {
+    pub fn by(mut self, role: impl Into<String>, plan: &Plan, wave: &Wave, lane: Option<usize>) -> Self {
         let lane = lane.filter(|_| !plan.is_scalar).map(|lane| lane as u32);
-        self.and(role, plan, Some(Witness::new(wave.position(), lane)))
+        let witness = Some(Witness::new(wave.position(), lane));
+        self.parts.push(Party { role: role.into(), address: plan.address, witness, calls: wave.calls() });
+        self
     }
 
     pub fn and(mut self, role: impl Into<String>, plan: &Plan, witness: Option<Witness>) -> Self {
-        self.parts.push(Party { role: role.into(), address: plan.address, witness });
+        self.parts.push(Party { role: role.into(), address: plan.address, witness, calls: Vec::new() });
         self
     }
 
     pub fn at(self, space: Space, address: u64) -> Self {
         Self { place: Some((space, address)), ..self }
+    }
+
+    fn finding(&self, kind: Kind, count: u64, scene: &dyn Scene) -> Finding {
+        let located = |Party { role, address, witness, calls }: &Party| Located {
+            role: role.clone(),
+            witness: *witness,
+            calls: calls.iter().map(|&call| scene.locate(call)).collect(),
+            ..scene.locate(*address)
+        };
+        let in_global_memory = self.place.filter(|&(space, _)| space == Space::Global);
+        Finding {
+            instructions: self.parts.iter().map(located).collect(),
+            buffer: self.place.map(|(space, address)| scene.place(space, address)),
+            count,
+            launched_at: scene.launched_at(),
+            allocated_at: in_global_memory.map(|(_, address)| scene.allocated_at(address)).unwrap_or_default(),
+            ..Finding::new(kind, scene.kernel(), &self.message, &self.fix)
+        }
     }
 }
 
@@ -67,47 +99,83 @@ struct Entry {
     kind: Kind,
     sighting: Sighting,
     untold: u64,
+    has_been_told: bool,
+    /// What could yet make a note of it.
+    doubt: Option<Doubt>,
+}
+
+/// Why something that looked like an error is only a note.
+pub struct Acquittal {
+    pub kind: Kind,
+    /// Ends the message.
+    pub reason: &'static str,
+    pub fix: &'static str,
 }
 
 pub struct Log {
     checks: Checks,
     sites: FxHashMap<(Kind, [u32; 2]), usize>,
     entries: Vec<Entry>,
-    told: usize,
+    /// The entries that there were at the last look, and the looks so far.
+    known: usize,
+    looks: u64,
 }
 
 impl Log {
     pub fn new(checks: Checks) -> Self {
-        Self { checks, sites: FxHashMap::default(), entries: Vec::new(), told: 0 }
+        Self { checks, sites: FxHashMap::default(), entries: Vec::new(), known: 0, looks: 0 }
     }
 
     /// Counts an occurrence between two sites, and describes it if it is the first.
     pub fn add(&mut self, kind: Kind, sites: [u32; 2], describe: impl FnOnce() -> Sighting) {
-        if kind.is_among(self.checks) {
-            let index = *self.sites.entry((kind, sites)).or_insert(self.entries.len());
-            if index == self.entries.len() {
-                self.entries.push(Entry { kind, sighting: describe(), untold: 0 });
-            }
-            self.entries[index].untold += 1;
+        self.count(kind, sites, describe);
+    }
+
+    /// The same for a race that may turn out to be harmless.
+    pub fn suspect(&mut self, kind: Kind, sites: [u32; 2], doubt: Doubt, describe: impl FnOnce() -> Sighting) {
+        if let Some(entry) = self.count(kind, sites, describe) {
+            entry.doubt.get_or_insert(doubt).join(doubt);
         }
     }
 
-    pub fn drain(&mut self, scene: &dyn Scene, with_repeats: bool) -> Vec<Finding> {
-        let first = if with_repeats { 0 } else { self.told };
-        self.told = self.entries.len();
-        let tell = |Entry { kind, sighting, untold }: &mut Entry| {
-            let located = |Party { role, address, witness }: &Party| Located {
-                role: role.clone(),
-                witness: *witness,
-                ..scene.locate(*address)
-            };
-            Finding {
-                instructions: sighting.parts.iter().map(located).collect(),
-                buffer: sighting.place.map(|(space, address)| scene.place(space, address)),
-                count: std::mem::take(untold),
-                ..Finding::new(*kind, scene.kernel(), &sighting.message, &sighting.fix)
+    fn count(&mut self, kind: Kind, sites: [u32; 2], describe: impl FnOnce() -> Sighting) -> Option<&mut Entry> {
+        if !kind.is_among(self.checks) {
+            return None;
+        }
+        let index = *self.sites.entry((kind, sites)).or_insert(self.entries.len());
+        if index == self.entries.len() {
+            self.entries.push(Entry { kind, sighting: describe(), untold: 0, has_been_told: false, doubt: None });
+        }
+        self.entries[index].untold += 1;
+        Some(&mut self.entries[index])
+    }
+
+    /// What has not been told. An acquittal holds only once the launch is over, and repeats are kept until then too.
+    pub fn drain(
+        &mut self,
+        scene: &dyn Scene,
+        is_over: bool,
+        acquit: impl Fn(&Doubt) -> Option<Acquittal>,
+    ) -> Vec<Finding> {
+        self.looks += 1;
+        // Old doubts are weighed ever more rarely, since a long launch has many looks.
+        let first = if is_over || self.looks.is_power_of_two() { 0 } else { self.known };
+        self.known = self.entries.len();
+        let mut findings = Vec::new();
+        for entry in self.entries[first..].iter_mut().filter(|it| it.untold > 0 && (is_over || !it.has_been_told)) {
+            let acquittal = entry.doubt.as_ref().filter(|_| !entry.has_been_told).and_then(&acquit);
+            if acquittal.is_some() && !is_over {
+                continue;
             }
-        };
-        self.entries[first..].iter_mut().filter(|entry| entry.untold > 0).map(tell).collect()
+            entry.has_been_told = true;
+            let mut finding = entry.sighting.finding(entry.kind, std::mem::take(&mut entry.untold), scene);
+            if let Some(Acquittal { kind, reason, fix }) = acquittal {
+                finding.kind = kind;
+                finding.message += reason;
+                fix.clone_into(&mut finding.fix);
+            }
+            findings.push(finding);
+        }
+        findings
     }
 }

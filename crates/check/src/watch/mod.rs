@@ -4,40 +4,48 @@
 //! kept off that path.
 
 mod barriers;
+mod bounds;
 mod buffers;
+mod dependents;
 mod footprint;
 mod intent;
 mod log;
 mod plan;
+mod polls;
 mod races;
 mod registers;
 mod stats;
 mod uninit;
+mod views;
 mod waits;
 
 use std::{ops::Range, sync::Arc};
 
 pub use buffers::{Buffer, Finder, Written};
+pub use intent::seeds_compare_swap;
 pub use log::Scene;
-pub use plan::Plans;
+pub use plan::{Makers, Plans};
 use rustc_hash::FxHashMap;
 pub use stats::{KernelStats, Stats};
-use wavetank_engine::{Access, AccessKind, Dispatch, Observer, Position, Site, Space, Step, Wave};
+pub use views::{Axis, View};
+use wavetank_engine::{Access, AccessKind, Dispatch, Dropped, Observer, Position, Site, Space, Step, Wave};
+use wavetank_isa::Reach;
 
 use self::{
-    barriers::Tally,
+    barriers::{Absentees, Tally},
     buffers::Buffers,
     footprint::Footprint,
-    log::{Log, Sighting},
+    log::Log,
     plan::{Event, Plan, Table},
-    races::{GroupOrder, Races, WaveOrder},
+    polls::Polled,
+    races::{Evidence, GroupOrder, Races, Stores, WaveOrder},
     stats::Counts,
-    uninit::{Definedness, Undefined},
+    uninit::{Borrowed, Definedness, Undefined},
     waits::InFlight,
 };
-use crate::{Check, Checks, Finding, Kind};
+use crate::{Check, Checks, Finding};
 
-/// A wave that loads from one place this often in a row, and does nothing else to memory, may be polling it.
+/// A wave that loads from the same places this often in a row, and does nothing else to memory, may be polling them.
 const REPEATS_OF_A_POLL: u32 = 64;
 
 #[derive(Default)]
@@ -45,15 +53,9 @@ struct WaveState {
     in_flight: InFlight,
     undefined: Undefined,
     order: WaveOrder,
-    /// The place of its last access, if that was narrow and not a store, and how often in a row it has read it.
-    last_read: Option<(Space, u64)>,
-    repeats: u32,
-}
-
-impl WaveState {
-    fn polled(&self) -> Option<(Space, u64)> {
-        self.last_read.filter(|_| self.repeats > 0)
-    }
+    borrowed: Borrowed,
+    absentees: Absentees,
+    polled: Polled,
 }
 
 #[derive(Default)]
@@ -86,6 +88,7 @@ pub struct Checker {
     footprint: Footprint,
     buffers: Buffers,
     races: Races,
+    stores: Stores,
     counts: Option<Counts>,
     log: Log,
 }
@@ -110,6 +113,7 @@ impl Checker {
             footprint: Footprint::default(),
             buffers: Buffers::new(finder),
             races: Races::new(&plans, dispatch.workgroups(), checks),
+            stores: Stores::default(),
             counts: counts.then(|| Counts::new(dispatch)),
             log: Log::new(checks),
             plans,
@@ -118,20 +122,25 @@ impl Checker {
 
     /// What has been found at new sites since the last call.
     pub fn news(&mut self, scene: &dyn Scene) -> Vec<Finding> {
-        self.log.drain(scene, false)
+        self.drain(scene, false)
+    }
+
+    fn drain(&mut self, scene: &dyn Scene, is_over: bool) -> Vec<Finding> {
+        let evidence = Evidence { scene, table: &self.table, plans: &self.plans, stores: &self.stores };
+        self.log.drain(scene, is_over, |doubt| evidence.acquit(doubt))
     }
 
     /// The places that waves are reading again and again.
     pub fn polled_places(&self) -> Vec<(Space, u64)> {
         let groups = self.parked.values().chain(Some(&self.group).filter(|group| group.running > 0));
-        groups.flat_map(|group| &group.waves).filter_map(WaveState::polled).collect()
+        groups.flat_map(|group| &group.waves).flat_map(|wave| wave.polled.places()).collect()
     }
 
-    /// The place that one wave is reading again and again.
+    /// The first place that one wave is reading again and again.
     pub fn polled(&self, position: &Position) -> Option<(Space, u64)> {
         let index = self.races.index_of(position.workgroup);
         let mut groups = std::iter::once(&self.group).chain(self.parked.get(&index));
-        groups.find(|group| group.index == index)?.waves.get(position.wave as usize)?.polled()
+        groups.find(|group| group.index == index)?.waves.get(position.wave as usize)?.polled.places().next()
     }
 
     /// Ends the launch. Returns the findings and the repeats that have not been told, and the counters.
@@ -140,13 +149,14 @@ impl Checker {
             let shadow_bytes = self.races.shadow_bytes() + self.buffers.shadow_bytes();
             counts.summarise(&self.table, scene, shadow_bytes, self.buffers.touched_bytes())
         });
+        let findings = self.drain(scene, true);
         self.races.clear();
         self.buffers.release();
         self.plans.put_back(std::mem::take(&mut self.table));
         *self.group = Default::default();
         self.parked = Default::default();
         self.spare = Default::default();
-        (self.log.drain(scene, true), stats)
+        (findings, stats)
     }
 
     /// Makes `next` the running workgroup.
@@ -177,6 +187,9 @@ impl Checker {
         } else if undefined_writes != 0 {
             state.undefined.define(plan, wave);
         }
+        if self.checks.has(Check::Uninit) && !self.plans.makers.translator {
+            state.borrowed.pass(plan, wave, &self.table, &mut self.log);
+        }
         if let Some(counts) = &mut self.counts {
             counts.instruction(site.id, wave.exec());
         }
@@ -192,11 +205,12 @@ impl Checker {
         state.in_flight.execute(plan, wave.exec());
         if matches!(plan.event, Event::Barrier | Event::Signal) {
             group.barriers.arrive(self.wave, plan);
+            state.absentees.arrive(plan, wave.exec());
         }
         if plan.event == Event::End {
             group.running -= 1;
             state.in_flight.drain();
-            state.last_read = None;
+            state.polled = Polled::default();
             group.barriers.end(self.wave, plan);
             if group.running == 0 {
                 group.barriers.compare(wave.position(), &self.table, &mut self.log);
@@ -208,34 +222,13 @@ impl Checker {
         self.step
     }
 
-    fn beyond_lds(&mut self, wave: &Wave, access: &Access) {
-        let plan = &self.table[self.site];
-        let limit = u64::from(self.lds_bytes);
-        let is_beyond = |&lane: &usize| access.address(lane) + u64::from(access.size) > limit;
-        let Some(lane) = wavetank_engine::lanes_of(access.lanes).find(is_beyond) else { return };
-        self.log.add(Kind::OutOfRange, [plan.id; 2], || {
-            let size = access.size;
-            let kind = access.kind;
-            let offset = access.address(lane);
-            let message = format!("{size}-byte {kind} at LDS offset {offset}, but the workgroup has {limit} bytes");
-            Sighting::new(message, "check the index, and the dynamic LDS that the launch asks for").by(
-                kind.to_string(),
-                plan,
-                wave,
-                Some(lane),
-            )
-        });
-    }
-
     /// Makes a wave give way when it polls with plain loads, which the engine does not recognise.
     fn follow_reads(&mut self, access: &Access) {
         let plan = &self.table[self.site];
         let state = &mut self.group.waves[self.wave];
-        let first = access.address(access.lanes.trailing_zeros() as usize % 64);
-        let read = (access.kind != AccessKind::Store && plan.is_narrow).then_some((access.space, first));
-        state.repeats = if read.is_some() && state.last_read == read { state.repeats.saturating_add(1) } else { 0 };
-        state.last_read = read;
-        if state.repeats >= REPEATS_OF_A_POLL && plan.polls(&self.plans) {
+        let may_poll = access.kind != AccessKind::Store && (plan.is_narrow || plan.reach == Reach::Device);
+        state.polled.follow(may_poll.then_some((access.space, access.address(access.first_lane()))));
+        if state.polled.repeats >= REPEATS_OF_A_POLL && plan.polls(&self.plans) {
             self.step = Step::Poll;
         }
     }
@@ -259,8 +252,9 @@ impl Observer for Checker {
             state.in_flight.drain();
             state.in_flight.issued = 0;
             state.order.reset(&group.order);
-            state.last_read = None;
-            state.repeats = 0;
+            state.polled = Polled::default();
+            state.absentees = Absentees::default();
+            state.borrowed = Borrowed::default();
             if self.checks.has(Check::Uninit) {
                 state.undefined.reset(&self.plans, self.scratch_bytes);
             }
@@ -287,7 +281,7 @@ impl Observer for Checker {
             let owned = state.in_flight.owned.first_words();
             let awaited =
                 (0..owned.len()).fold(0, |all, word| all | owned[word] & (brief.reads[word] | brief.writes[word]));
-            if awaited == 0 && state.undefined.pass(brief, wave.exec()) {
+            if awaited == 0 && state.borrowed.is_none() && state.undefined.pass(brief, wave.exec()) {
                 return if brief.has_effect { self.take_effect(wave) } else { self.step };
             }
         }
@@ -308,6 +302,9 @@ impl Observer for Checker {
             Space::Global => {
                 self.footprint.measure(access);
                 self.buffers.aim(&self.footprint.pieces);
+                if access.kind != AccessKind::Load {
+                    self.keep_to_views(wave, access);
+                }
             }
             Space::Lds => {
                 self.footprint.measure(access);
@@ -320,11 +317,24 @@ impl Observer for Checker {
         let group = &mut *self.group;
         let state = &mut group.waves[self.wave];
         let seen = Seen { wave, access, plan, footprint: &self.footprint, table: &self.table, plans: &self.plans };
+        if access.space != Space::Scratch {
+            state.absentees.check(access, plan, wave, &self.table, &mut self.log);
+            if access.kind != AccessKind::Load {
+                self.stores.add(self.site, self.wave);
+                state.borrowed.store(&seen, &mut self.log);
+            }
+        }
         let mut memory = Definedness { lds: &mut group.lds_written, buffers: &mut self.buffers };
         if self.checks.has(Check::Uninit) {
             state.undefined.access(&seen, &mut memory, &mut self.log);
         }
         self.races.access(&seen, &mut group.order, state, &mut self.buffers, &mut self.log);
+    }
+
+    fn dropped(&mut self, wave: &Wave, dropped: &Dropped) {
+        if self.checks.has(Check::Memory) {
+            self.note_cut_off(wave, dropped);
+        }
     }
 }
 

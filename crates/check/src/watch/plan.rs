@@ -7,18 +7,30 @@ use std::{
 };
 
 use wavetank_engine::{Kernel, Site};
-use wavetank_isa::{Barrier, Class, Counter, Flow, Inst, Reach, Register, Role, Shuffle, Target, Ticket};
+use wavetank_isa::{Barrier, Class, Counter, Field, Flow, Inst, Reach, Register, Role, Shuffle, Target, Ticket};
 
 use super::{
+    dependents::{Dependents, Route},
     intent::{self, Habits, Intent},
     registers::{self, FIRST_WORDS, Id, Numbering, Set, V0},
     uninit::Rule,
 };
+use crate::{Scene, report::Wording};
+
+/// The tools whose habits a kernel has.
+#[derive(Clone, Copy, Default)]
+pub struct Makers {
+    /// It owns the LDS, has no structs, and lets spare waves repeat the work of others.
+    pub triton: bool,
+    /// It learns which lanes are switched off by shuffling from them.
+    pub translator: bool,
+}
 
 /// What outlasts a kernel's launches.
 pub struct Plans {
     pub(super) kernel: Arc<Kernel>,
     pub(super) numbering: Numbering,
+    pub(super) makers: Makers,
     /// The registers that hold nothing when a wave starts.
     pub(super) unset: Set,
     habits: OnceLock<Habits>,
@@ -27,7 +39,7 @@ pub struct Plans {
 
 impl Plans {
     /// Nothing is worked out until a launch needs it.
-    pub fn new(kernel: Arc<Kernel>) -> Self {
+    pub fn new(kernel: Arc<Kernel>, makers: Makers) -> Self {
         let descriptor = kernel.descriptor();
         let target = kernel.target();
         let numbering = Numbering {
@@ -37,7 +49,7 @@ impl Plans {
         let vgprs = V0 + 1..V0 + descriptor.vgpr_count(target).min(Target::MOST_VGPRS) as Id;
         let named = [registers::VCC, registers::VCC + 1, registers::M0, registers::SCC];
         let unset = sgprs.chain(vgprs).chain(named).collect();
-        Self { kernel, numbering, unset, habits: OnceLock::new(), table: Mutex::default() }
+        Self { kernel, numbering, makers, unset, habits: OnceLock::new(), table: Mutex::default() }
     }
 
     pub(super) fn habits(&self) -> Habits {
@@ -77,7 +89,7 @@ impl Brief {
             *brief.reads.get_mut(usize::from(part.word))? = part.reads;
             brief.writes[usize::from(part.word)] = part.writes;
         }
-        (!plan.is_indexed).then_some(brief)
+        (!plan.is_indexed && !plan.pulls).then_some(brief)
     }
 }
 
@@ -142,8 +154,12 @@ pub struct Plan {
     pub is_scalar: bool,
     /// It reads or writes inactive lanes too.
     pub crosses_lanes: bool,
+    /// It fetches from other lanes, and gets zero from those that are switched off.
+    pub pulls: bool,
     pub event: Event,
     pub reach: Reach,
+    /// Its encoding gives its scope, even if it is an update.
+    pub has_scope: bool,
     pub id: u32,
     /// Each with its counter's limit.
     pub tickets: [Option<(Ticket, u8)>; 2],
@@ -155,6 +171,10 @@ pub struct Plan {
     pub indexes_gprs: bool,
     intent: OnceCell<Intent>,
     rule: OnceCell<Rule>,
+    /// By [`Route`].
+    dependents: [OnceCell<Dependents>; 2],
+    wording: OnceCell<Wording>,
+    far_constants: OnceCell<Vec<u32>>,
 }
 
 impl Plan {
@@ -195,8 +215,10 @@ impl Plan {
             is_scalar: opcode.unit().is_scalar(),
             // With no active lane, `v_readfirstlane_b32` reads lane 0.
             crosses_lanes: inst.reaches_inactive_lanes() || opcode.shuffle() == Some(Shuffle::ReadFirst),
+            pulls: matches!(opcode.shuffle(), Some(Shuffle::Pull | Shuffle::Swizzle)),
             event,
             reach: inst.reach(),
+            has_scope: inst.field(Field::Scope).is_some(),
             id: site.id,
             tickets,
             waits,
@@ -207,6 +229,9 @@ impl Plan {
             indexes_gprs: site.indexes_gprs,
             intent: OnceCell::new(),
             rule: OnceCell::new(),
+            dependents: Default::default(),
+            wording: OnceCell::new(),
+            far_constants: OnceCell::new(),
         }
     }
 
@@ -216,6 +241,23 @@ impl Plan {
 
     pub fn polls(&self, plans: &Plans) -> bool {
         self.intent(plans) == Intent::Polls
+    }
+
+    /// What can become of the value that it loads.
+    pub fn dependents(&self, plans: &Plans, route: Route) -> &Dependents {
+        self.dependents[route as usize].get_or_init(|| Dependents::of(self, plans, route))
+    }
+
+    pub(crate) fn wording(&self, scene: &dyn Scene) -> Wording {
+        let read = || scene.locate(self.address).source.first().map_or(Wording::Unknown, |source| source.wording());
+        *self.wording.get_or_init(read)
+    }
+
+    /// Whether its code names `offset`, which is beyond any LDS, as the way to switch a lane off.
+    pub fn switches_off_with(&self, offset: u64, plans: &Plans) -> bool {
+        let constants =
+            self.far_constants.get_or_init(|| intent::far_constants(&plans.kernel, self.address, &self.inst));
+        constants.iter().any(|&constant| offset.wrapping_sub(constant.into()) <= intent::MOST_LDS_IMMEDIATE)
     }
 
     pub fn rule(&self) -> &Rule {

@@ -84,7 +84,7 @@ pub fn value(wave: &Wave, id: Id, lane: usize) -> u32 {
 }
 
 /// A set of registers. It has a power of two of words, so that masking an index stands for a bounds check.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Set([u64; 16]);
 
 impl Set {
@@ -113,6 +113,34 @@ impl Set {
     pub fn set(&mut self, id: Id, is_in: bool) {
         let word = self.word_mut((id / 64) as u8);
         *word = *word & !(1 << (id % 64)) | u64::from(is_in) << (id % 64);
+    }
+}
+
+impl Set {
+    pub fn among(&self, other: &Self) -> Self {
+        Self(std::array::from_fn(|word| self.0[word] & other.0[word]))
+    }
+
+    pub fn without(&self, other: &Self) -> Self {
+        Self(std::array::from_fn(|word| self.0[word] & !other.0[word]))
+    }
+
+    pub fn meets(&self, other: &Self) -> bool {
+        self.among(other) != Self::default()
+    }
+
+    /// Its vector and accumulation registers.
+    pub fn vectors(mut self) -> Self {
+        self.0[..usize::from(V0 / 64)].fill(0);
+        self
+    }
+}
+
+impl std::ops::BitOr for Set {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(std::array::from_fn(|word| self.0[word] | other.0[word]))
     }
 }
 

@@ -165,13 +165,13 @@ impl Counts {
             counters.active_lanes = if counters.vector > 0 { lanes } else { 0 };
             counters.matrix_flops = flops.unwrap_or(0) * counters.instructions;
             stats.total.add(&counters);
-            if let Some(Source { file, line }) = scene.locate(plan.address).source.into_iter().next() {
+            if let Some(Source { file, line, .. }) = scene.locate(plan.address).source.into_iter().next() {
                 lines.entry((file, line)).or_default().add(&counters);
             }
         }
         stats.lines = lines
             .into_iter()
-            .map(|((file, line), counters)| LineStats { source: Source { file, line }, counters })
+            .map(|((file, line), counters)| LineStats { source: Source { file, line, ..Source::default() }, counters })
             .collect();
         stats
     }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use wavetank_check::{Buffer, Checker, Checks, Finding, KernelStats, Located, Plans, Scene, Written};
+use wavetank_check::{Buffer, Checker, Checks, Finding, KernelStats, Kind, Located, Makers, Plans, Scene, Written};
 use wavetank_engine::*;
 use wavetank_isa::{Target, WaveSize, assemble_line};
 use wavetank_object::KernelDescriptor;
@@ -20,10 +20,21 @@ pub struct Launch {
     /// How much of the memory the host has filled.
     pub filled: u64,
     pub seed: Option<u64>,
+    pub is_triton: bool,
+    /// Whether a race stays a note if the kernel does nothing with what it reads. Most tests are only about the order.
+    pub asks_for_use: bool,
 }
 
-pub const LAUNCH: Launch =
-    Launch { target: Target::Gfx950, checks: "all", workgroups: 1, waves: 1, filled: SIZE, seed: None };
+pub const LAUNCH: Launch = Launch {
+    target: Target::Gfx950,
+    checks: "all",
+    workgroups: 1,
+    waves: 1,
+    filled: SIZE,
+    seed: None,
+    is_triton: false,
+    asks_for_use: false,
+};
 
 struct Code(Arc<Kernel>);
 
@@ -75,16 +86,28 @@ impl Launch {
         };
         let written = Arc::new(Written::new(DATA..DATA + SIZE));
         written.copy(DATA, self.filled, None);
-        let finder =
-            move |_| Some(Buffer { range: DATA..DATA + SIZE, is_private: false, written: Some(written.clone()) });
-        let (plans, checks) = (Arc::new(Plans::new(kernel.clone())), self.checks.parse::<Checks>().unwrap());
+        let finder = move |_| {
+            Some(Buffer {
+                range: DATA..DATA + SIZE,
+                is_private: false,
+                written: Some(written.clone()),
+                views: Vec::new(),
+            })
+        };
+        let (plans, checks) = (
+            Arc::new(Plans::new(kernel.clone(), Makers { triton: self.is_triton, translator: false })),
+            self.checks.parse::<Checks>().unwrap(),
+        );
         let counts = self.checks == "memory";
         let checker = Arc::new(Mutex::new(Checker::new(&dispatch, plans, checks, counts, Box::new(finder))));
         dispatch.observer = Some(checker.clone());
         let (grid, mut worker) = (Grid::new(dispatch).unwrap(), Worker::default());
         while grid.run_slice(&mut worker) != SliceEnd::Finished {}
         assert_eq!(grid.outcome(), Some(Outcome::Completed), "{text}");
-        let (findings, stats) = checker.lock().unwrap().finish(&Code(kernel));
+        let (mut findings, stats) = checker.lock().unwrap().finish(&Code(kernel));
+        for unused in findings.iter_mut().filter(|it| it.kind == Kind::UnusedRace && !self.asks_for_use) {
+            unused.kind = if unused.message.starts_with("LDS") { Kind::LdsRace } else { Kind::GlobalRace };
+        }
         (findings, stats.unwrap_or_default())
     }
 

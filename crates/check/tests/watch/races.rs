@@ -56,7 +56,7 @@ fn bytes_of_one_dword_are_apart() {
 fn equal_values_are_a_note_and_do_not_excuse_a_reader() {
     let write = "v_mov_b32 v1, 0; v_mov_b32 v2, 7; ds_write_b32 v1, v2";
     assert_eq!(WAVES.kinds(&format!("{write}; ds_read_b32 v3, v1")), "same-value");
-    assert_eq!(WAVES.kinds(&write.replace('7', "v0")), "lds-race");
+    assert_eq!(WAVES.kinds(&write.replace('7', "v0")), "lane-conflict,lds-race");
     let last_reads = format!(
         "v_mov_b32 v1, 0; v_cmp_gt_u32 vcc, 192, v0; s_cbranch_vccz @read; {write}; s_endpgm; read: ds_read_b32 v3, v1"
     );
@@ -186,4 +186,76 @@ fn random_programs_agree_with_a_map_of_bytes() {
         racy += u32::from(expected);
     }
     assert!((60..240).contains(&racy), "{racy}");
+}
+
+#[test]
+fn a_racing_read_is_an_error_only_if_its_wave_uses_it_in_any_order() {
+    // Every wave reads the first 64 dwords, and only the first stores to them.
+    let text = |then: &str| {
+        format!(
+            "v_and_b32 v1, 63, v0; v_lshlrev_b32 v1, 2, v1; v_lshlrev_b32 v3, 2, v0; global_load_dword v2, v1, s[0:1]
+            s_waitcnt vmcnt(0); v_add_u32 v2, 1, v2; {then}
+            v_cmpx_gt_u32 vcc, 64, v0; global_store_dword v1, v2, s[0:1]"
+        )
+    };
+    let elsewhere = "global_store_dword v3, v2, s[0:1] offset:1024";
+    let branch = "v_cmp_eq_u32 vcc, 9, v2; s_cbranch_vccz @on; s_nop 0; on: s_nop 0";
+    for seed in [None, Some(1), Some(2), Some(3)] {
+        let launch = Launch { seed, asks_for_use: true, ..WAVES };
+        assert_eq!(launch.kinds(&text("")), "unused-race");
+        assert_eq!(launch.kinds(&text(&elsewhere.replace("v2", "v0"))), "unused-race");
+        assert_eq!(launch.kinds(&text(elsewhere)), "global-race");
+        assert_eq!(launch.kinds(&text(branch)), "global-race");
+        assert_eq!(Launch { is_triton: true, ..launch }.kinds(&text(branch)), "unused-race");
+        // Half of the lanes keep the value.
+        let in_branch = "v_mov_b32 v4, v2; v_cmp_gt_u32 vcc, 32, v1; s_and_saveexec_b64 s[4:5], vcc; v_mov_b32 v4, 0
+            s_or_b64 exec, exec, s[4:5]; global_store_dword v3, v4, s[0:1] offset:1024";
+        assert_eq!(launch.kinds(&text(in_branch)), "global-race");
+    }
+}
+
+#[test]
+fn lanes_that_update_one_place_race_and_those_that_only_store_do_not() {
+    let launch = Launch { waves: 1, ..WAVES };
+    let update = |places: u32, change: &str| {
+        launch.kinds(&format!(
+            "v_and_b32 v1, {}, v0; v_lshlrev_b32 v1, 2, v1; global_load_dword v2, v1, s[0:1]; s_waitcnt vmcnt(0)
+            {change}; global_store_dword v1, v2, s[0:1]",
+            places - 1
+        ))
+    };
+    assert_eq!(update(64, "v_add_u32 v2, 1, v2"), "");
+    assert_eq!(update(2, "v_add_u32 v2, 1, v2"), "lane-race");
+    assert_eq!(update(2, "v_mov_b32 v2, 1"), "");
+    assert_eq!(update(2, "v_mov_b32 v2, v0"), "lane-conflict");
+    assert_eq!(update(2, "v_max_u32 v2, 0, v2"), "", "nothing changes, so nothing is lost");
+    assert_eq!(update(2, "v_readfirstlane_b32 s3, v2; v_add_u32 v2, s3, 1"), "", "one lane's value, for all");
+}
+
+#[test]
+fn an_update_is_atomic_only_as_far_as_its_scope_where_that_shows() {
+    let kinds = |workgroups, scope: &str| {
+        let text = format!("v_mov_b32 v1, 0; global_atomic_add_u32 v1, v0, s[0:1] {scope}");
+        Launch { target: Gfx1201, workgroups, ..WAVES }.kinds(&text)
+    };
+    assert_eq!([kinds(1, ""), kinds(1, "scope:SCOPE_SE"), kinds(3, "scope:SCOPE_DEV")], [""; 3]);
+    assert_eq!([kinds(3, ""), kinds(3, "scope:SCOPE_SE")], ["global-race"; 2]);
+}
+
+#[test]
+fn lanes_may_miss_a_barrier_only_if_they_do_nothing_more() {
+    let text = |then: &str| {
+        format!("{PLACES}; v_and_b32 v3, 1, v0; v_cmpx_eq_u32 vcc, 1, v3; s_barrier; {then}; ds_write_b32 v1, v0")
+    };
+    assert_eq!(WAVES.kinds(&text("")), "");
+    assert_eq!(WAVES.kinds(&text("s_mov_b64 exec, -1")), "barrier");
+}
+
+#[test]
+fn only_a_constant_beyond_all_lds_switches_a_lane_off() {
+    let kinds = |address: &str| WAVES.kinds(&format!("{address}; ds_read_b32 v2, v1 offset:16"));
+    assert_eq!(kinds("v_mov_b32 v1, 0xf00000"), "");
+    for address in ["v_mov_b32 v1, 0x2000", "v_mov_b32 v1, -32", "v_mov_b32 v1, 0xf000; v_lshlrev_b32 v1, 8, v1"] {
+        assert_eq!(kinds(address), "out-of-range", "{address}");
+    }
 }

@@ -4,7 +4,8 @@ use wavetank_isa::Target;
 
 use crate::harness::*;
 
-const UNINIT: Launch = Launch { checks: "uninit", filled: 1024, ..LAUNCH };
+/// Triton has no structs, so no stored byte passes for padding.
+const UNINIT: Launch = Launch { checks: "uninit", filled: 1024, is_triton: true, ..LAUNCH };
 
 /// Whether `text` leaves anything undefined in v2. It finds a dword's offset in v1.
 fn spoils(launch: Launch, text: &str) -> bool {
@@ -187,4 +188,36 @@ fn only_some_uses_are_reported() {
     assert_eq!(message(narrowed), "an uninitialised value from v20 decides a branch");
     let atomic = "v_mov_b32 v1, 2048; global_atomic_add v1, v0, s[0:1]";
     assert_eq!(message(atomic), "an uninitialised value from device memory is updated by an atomic");
+}
+
+#[test]
+fn padding_may_be_stored_but_not_computed_or_used() {
+    let launch = Launch { is_triton: false, ..UNINIT };
+    let store =
+        |text: &str| format!("v_lshlrev_b32 v1, 3, v0; {text}; global_store_dwordx2 v1, v[2:3], s[0:1] offset:2048");
+    let padded = store("v_mov_b32 v2, 1; v_mov_b32 v3, v20");
+    assert_eq!(launch.kinds(&padded), "");
+    assert_eq!(UNINIT.kinds(&padded), "uninitialised");
+    for text in ["v_mov_b32 v3, 1; v_mov_b32 v2, v20", "v_mov_b32 v2, 1; v_add_f32 v4, 1.0, v20; v_mov_b32 v3, v4"] {
+        assert_eq!(launch.kinds(&store(text)), "uninitialised", "{text}");
+    }
+    let use_of = |offset: u32| {
+        let load = format!("global_load_dword v4, v1, s[0:1] offset:{}; s_waitcnt vmcnt(0)", 2048 + offset);
+        launch.kinds(&format!("{padded}; {load}; global_store_dword v1, v4, s[0:1]"))
+    };
+    assert_eq!([0, 4].map(use_of), ["", "uninitialised"]);
+}
+
+#[test]
+fn a_shuffle_from_a_lane_that_is_off_is_noted_where_its_value_is_used() {
+    let kinds = |distance: u32, then: &str| {
+        UNINIT.kinds(&format!(
+            "v_lshlrev_b32 v1, 2, v0; v_cmp_gt_u32 vcc, 32, v0; s_mov_b64 exec, vcc; v_add_u32 v3, {}, v1
+            ds_bpermute_b32 v2, v3, v0; s_waitcnt lgkmcnt(0); {then}; global_store_dword v1, v2, s[0:1]",
+            4 * distance
+        ))
+    };
+    assert_eq!(kinds(0, ""), "");
+    assert_eq!(kinds(16, ""), "inactive-lane");
+    assert_eq!(kinds(16, "v_cmp_gt_u32 vcc, 16, v0; v_cndmask_b32 v2, v0, v2, vcc"), "");
 }

@@ -1,11 +1,14 @@
 //! `--check` and `--stats`. They share one observer, since both need what it works out about each instruction.
 
 use std::{
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
-use wavetank_check::{Buffer, Check, Checker, Checks, Finding, Kind};
+use wavetank_check::{Buffer, Check, Checker, Checks, Finding, Kind, View};
 use wavetank_engine::{Position, SliceEnd, Space};
 use wavetank_system::lock;
 
@@ -14,6 +17,7 @@ use crate::{
     launches::{Attachment, Preparation, Stop, TimeSlice},
     memory::Memory,
     reports::Scene,
+    tasks::HostChecks,
 };
 
 /// How long the whole device may do nothing but poll, while the program waits for it.
@@ -28,19 +32,54 @@ struct Quiet {
 struct Checking {
     checks: Checks,
     checker: Arc<Mutex<Checker>>,
+    guide: Arc<Guide>,
     quiet: Mutex<Option<Quiet>>,
 }
 
-/// What the checker needs to know of the memory at `address`.
-fn buffer_at(memory: &Memory, address: u64) -> Option<Buffer> {
-    let region = memory.space.find(address)?;
-    // A launch's own block is no allocation.
-    let allocation = Allocation::of(&region).filter(|found| !found.is_internal());
-    Some(Buffer {
-        range: region.start()..region.end(),
-        is_private: allocation.is_none(),
-        written: allocation.and_then(|found| found.written.clone()),
-    })
+/// Tells the checker about the memory that its launch touches.
+struct Guide {
+    memory: Arc<Memory>,
+    views: Vec<View>,
+    host_checks: Option<Arc<HostChecks>>,
+    /// The launch has touched memory that the host can see.
+    has_met_host: AtomicBool,
+}
+
+impl Guide {
+    fn buffer_at(&self, address: u64) -> Option<Buffer> {
+        let region = self.memory.space.find(address)?;
+        let range = region.start()..region.end();
+        // A launch's own block is no allocation.
+        let allocation = Allocation::of(&region).filter(|found| !found.is_internal());
+        if allocation.as_ref().is_some_and(|found| !found.kind.is_on_device()) {
+            self.has_met_host.store(true, Relaxed);
+            self.warn_host_checks();
+        }
+        Some(Buffer {
+            views: self.views.iter().filter(|view| range.contains(&view.address)).cloned().collect(),
+            range,
+            is_private: allocation.is_none(),
+            written: allocation.and_then(|found| found.written.clone()),
+        })
+    }
+
+    fn warn_host_checks(&self) {
+        if let Some(checks) = self.host_checks.as_ref().filter(|_| self.has_met_host.load(Relaxed)) {
+            checks.forget_sources();
+        }
+    }
+}
+
+/// The views of each storage that the kernel can reach through nothing else.
+fn binding_views(scene: &Scene) -> Vec<View> {
+    let views = &scene.origin.views;
+    if views.is_empty() {
+        return Vec::new();
+    }
+    let is_bare = |&pointer: &u64| views.iter().all(|view| view.address != pointer);
+    let bare: Vec<_> = scene.pointers().filter(is_bare).filter_map(|pointer| scene.memory.find(pointer)).collect();
+    let is_bound = |view: &&View| bare.iter().all(|storage| view.address.wrapping_sub(storage.address) >= storage.size);
+    views.iter().filter(is_bound).cloned().collect()
 }
 
 pub(super) fn prepare(launch: &mut Preparation) {
@@ -50,12 +89,18 @@ pub(super) fn prepare(launch: &mut Preparation) {
     if !is_wanted || function.info().name == Function::RUNTIME_COPY {
         return;
     }
-    let memory = launch.device.memory.clone();
-    let finder = Box::new(move |address| buffer_at(&memory, address));
+    let guide = Arc::new(Guide {
+        memory: launch.device.memory.clone(),
+        views: binding_views(&launch.scene),
+        host_checks: launch.device.host_checks().cloned(),
+        has_met_host: AtomicBool::new(false),
+    });
+    let checkers_guide = guide.clone();
+    let finder = Box::new(move |address| checkers_guide.buffer_at(address));
     let checker = Checker::new(launch.dispatch, function.plans(), config.checks, config.stats, finder);
     let checker = Arc::new(Mutex::new(checker));
     launch.observe(checker.clone());
-    launch.attach(Checking { checks: config.checks, checker, quiet: Mutex::default() });
+    launch.attach(Checking { checks: config.checks, checker, guide, quiet: Mutex::default() });
 }
 
 impl Checking {
@@ -94,6 +139,7 @@ impl Attachment for Checking {
     }
 
     fn conclude(&self, scene: &Scene, _has_failed: bool, listener: &dyn Listener) {
+        self.guide.warn_host_checks();
         let (findings, stats) = lock(&self.checker).finish(scene);
         findings.into_iter().for_each(|finding| listener.finding(finding));
         if let Some(stats) = stats {

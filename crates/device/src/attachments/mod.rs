@@ -5,7 +5,7 @@
 mod check;
 mod probes;
 mod save;
-mod stray_loads;
+mod strays;
 mod trace;
 mod verify;
 
@@ -15,7 +15,7 @@ use crate::{Error, launches::Preparation};
 
 /// Attaches all that is asked for to a launch of the program's.
 pub(crate) fn prepare_all(launch: &mut Preparation) -> Result<(), Error> {
-    stray_loads::prepare(launch);
+    strays::prepare(launch);
     probes::prepare(launch);
     check::prepare(launch);
     verify::prepare(launch)?;

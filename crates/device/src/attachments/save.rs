@@ -10,7 +10,7 @@ use wavetank_system::lock;
 use wavetank_trace::{SavedBuffer, SavedLaunch};
 
 use crate::{
-    Allocation, Arguments, Device, Error, Function, Launch, Listener, MemoryKind, Module, Shape,
+    Allocation, Arguments, Device, Error, Function, Launch, Listener, MemoryKind, Module, Origin, Shape,
     launches::{Attachment, Preparation},
     memory::Memory,
     reports::Scene,
@@ -119,7 +119,7 @@ impl Device {
         function.name_arguments(saved.argument_names.clone());
         let &SavedLaunch { items, group, dynamic_lds, .. } = saved;
         let shape = Shape { items, group, dynamic_lds, cooperative: saved.is_cooperative };
-        let launch = self.prepare(&function, shape, Arguments::Packed(&saved.arguments))?;
+        let launch = self.prepare(&function, shape, Arguments::Packed(&saved.arguments), Origin::default())?;
         Ok((function, launch))
     }
 }

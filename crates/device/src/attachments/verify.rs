@@ -17,7 +17,7 @@ use wavetank_engine::{Access, AccessKind, Events, Observer, Position, Site, Slic
 use wavetank_isa::Opcode;
 use wavetank_system::lock;
 
-use super::stray_loads;
+use super::strays;
 use crate::{
     Error, Fault, Function, Launch, Listener, MemoryKind,
     launches::{Attachment, Prelude, Preparation, Stop, TimeSlice},
@@ -149,11 +149,18 @@ pub(super) fn prepare(launch: &mut Preparation) -> Result<(), Error> {
     let translated_stores = Stores::new(memory);
     // The original is only there to be compared with, so it is not checked, traced or saved.
     let mut attach = |original: &mut Preparation| {
-        stray_loads::prepare(original);
+        strays::prepare(original);
         original.observe(original_stores.clone());
         Ok(())
     };
-    let original_launch = Launch::new(launch.device, &original, *launch.scene.shape, launch.arguments, &mut attach)?;
+    let original_launch = Launch::new(
+        launch.device,
+        &original,
+        *launch.scene.shape,
+        launch.arguments,
+        launch.scene.origin.clone(),
+        &mut attach,
+    )?;
     launch.observe(translated_stores.clone());
     launch.attach(Verification {
         memory: memory.clone(),

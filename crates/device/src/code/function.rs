@@ -5,8 +5,8 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
-use wavetank_check::{Check, Checks, Finding, Kind, Located, Plans, statics};
-use wavetank_engine::Kernel;
+use wavetank_check::{Check, Checks, Finding, Kind, Located, Makers, Plans, statics};
+use wavetank_engine::{Excuses, Kernel};
 use wavetank_object::{ArgumentKind, CodeObject, Hidden, KernelInfo, demangle};
 use wavetank_system::lock;
 use wavetank_translate::{KernelNote, Note};
@@ -21,6 +21,7 @@ pub(super) struct Loaded {
     plans: OnceLock<Arc<Plans>>,
     static_findings: OnceLock<Vec<Finding>>,
     located: Mutex<HashMap<u64, Located>>,
+    excuses: OnceLock<Excuses>,
 }
 
 impl Loaded {
@@ -32,6 +33,7 @@ impl Loaded {
             plans: OnceLock::new(),
             static_findings: OnceLock::new(),
             located: Mutex::default(),
+            excuses: OnceLock::new(),
         }
     }
 }
@@ -65,7 +67,29 @@ impl Function {
     }
 
     pub(crate) fn plans(&self) -> Arc<Plans> {
-        self.loaded().plans.get_or_init(|| Arc::new(Plans::new(self.kernel().clone()))).clone()
+        let makers = || Makers { triton: self.is_triton(), translator: self.module.note.is_some() };
+        self.loaded().plans.get_or_init(|| Arc::new(Plans::new(self.kernel().clone(), makers()))).clone()
+    }
+
+    /// Whether Triton compiled it. Without DWARF, only its launcher tells, by naming the arguments.
+    pub(crate) fn is_triton(&self) -> bool {
+        let producer = || CodeObject::parse(self.module.file()).ok()?.producer(self.info().entry_address());
+        self.loaded().argument_names.get().is_some() || producer().is_some_and(|name| name.starts_with("triton"))
+    }
+
+    /// What judges its stray accesses. `make` is given a way back to it that does not keep its module loaded.
+    pub(crate) fn excuses(&self, make: impl FnOnce(Box<dyn Fn() -> Option<Self> + Send + Sync>) -> Excuses) -> Excuses {
+        let first = || {
+            let module = Arc::downgrade(&self.module);
+            let index = self.index;
+            make(Box::new(move || Some(Self { module: module.upgrade()?, index })))
+        };
+        self.loaded().excuses.get_or_init(first).clone()
+    }
+
+    /// Has the engine hold its accesses to their variables. The first launch pays for finding them.
+    pub(crate) fn bound_variables(&self) {
+        self.kernel().bound_accesses(|| self.module.variable_bounds(self.info()).unwrap_or_default());
     }
 
     pub(crate) fn has_hidden(&self, hidden: Hidden) -> bool {
@@ -104,7 +128,7 @@ impl Function {
         let look_up = || Located {
             text: self.kernel().instruction_at(address).map(|inst| inst.to_string()).unwrap_or_default(),
             symbol: self.module.symbolise(address).unwrap_or_else(|| format!("{address:#x}")),
-            source: self.module.source_lines(address).into_iter().map(Into::into).collect(),
+            source: self.module.frames(address).into_iter().map(Into::into).collect(),
             ..Located::default()
         };
         lock(&self.loaded().located).entry(address).or_insert_with(look_up).clone()

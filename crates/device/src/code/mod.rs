@@ -4,6 +4,7 @@ mod choice;
 mod function;
 mod module;
 mod occupancy;
+mod variables;
 
 pub use function::Function;
 pub(crate) use function::Translation;

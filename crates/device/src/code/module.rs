@@ -1,15 +1,19 @@
 //! A loaded code object.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
 
-use wavetank_engine::{Kernel, Permission};
+use wavetank_engine::{Bounds, Kernel, Permission};
 use wavetank_isa::Target;
-use wavetank_object::{CodeObject, KernelDescriptor, KernelInfo, KernelKind, SourceLine, SymbolKind};
+use wavetank_object::{CodeObject, Frame, KernelDescriptor, KernelInfo, KernelKind, SymbolKind};
 use wavetank_translate::Note;
 
 use super::{
     choice::{Chosen, choose},
     function::Loaded,
+    variables::Variables,
 };
 use crate::{
     Allocation, Config, Error, Function, MemoryKind,
@@ -38,6 +42,8 @@ pub struct Module {
     segments: Vec<Arc<Allocation>>,
     pub(super) kernels: Vec<Loaded>,
     variables: HashMap<String, Variable>,
+    /// The same by address, unless no kernel could index one.
+    layout: OnceLock<Option<Arc<Variables>>>,
     /// What it says of itself, if it is a translation.
     pub(super) note: Option<Note>,
     /// What it was translated from, if launches are verified.
@@ -100,6 +106,7 @@ impl Module {
             segments: Vec::new(),
             kernels: Vec::new(),
             variables: HashMap::new(),
+            layout: OnceLock::new(),
             note: None,
             original: None,
             probes: None,
@@ -234,6 +241,12 @@ impl Module {
         self.variables.iter()
     }
 
+    /// What each access of `kernel` that indexes a variable is held to.
+    pub(super) fn variable_bounds(&self, kernel: &KernelInfo) -> Option<HashMap<u64, Bounds>> {
+        let object = CodeObject::parse(&self.file).ok()?;
+        self.layout.get_or_init(|| Variables::of(&object, self.base).map(Arc::new)).as_ref()?.bounds(&object, kernel)
+    }
+
     pub(crate) fn holds(&self, address: u64) -> bool {
         self.segments.iter().any(|segment| address.wrapping_sub(segment.address) < segment.size)
     }
@@ -273,9 +286,8 @@ impl Module {
     }
 
     /// The source lines of a guest address, innermost first.
-    pub(crate) fn source_lines(&self, address: u64) -> Vec<SourceLine> {
-        let lines = CodeObject::parse(&self.file).map(|object| object.source_lines(address.wrapping_sub(self.base)));
-        lines.unwrap_or_default()
+    pub(crate) fn frames(&self, address: u64) -> Vec<Frame> {
+        CodeObject::parse(&self.file).map(|object| object.frames(address.wrapping_sub(self.base))).unwrap_or_default()
     }
 
     /// A guest address as `symbol+offset`, if it is in a function or a variable of this module.

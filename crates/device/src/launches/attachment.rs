@@ -6,7 +6,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use wavetank_engine::{Access, Dispatch, Events, Observer, Position, Site, SliceEnd, Space, Step, Wave};
+use wavetank_engine::{Access, Dispatch, Dropped, Events, Observer, Position, Site, SliceEnd, Space, Step, Wave};
 use wavetank_system::lock;
 
 use super::{Stop, TimeSlice};
@@ -128,6 +128,12 @@ impl Observer for Pair {
     fn access(&mut self, wave: &Wave, access: &Access) {
         for member in self.0.iter().filter(|member| member.events.include(access.kind)) {
             lock(&member.observer).access(wave, access);
+        }
+    }
+
+    fn dropped(&mut self, wave: &Wave, dropped: &Dropped) {
+        for member in self.0.iter().filter(|member| member.events.include(dropped.kind)) {
+            lock(&member.observer).dropped(wave, dropped);
         }
     }
 }

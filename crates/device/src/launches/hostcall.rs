@@ -19,7 +19,7 @@ use wavetank_engine::lanes_of;
 use wavetank_system::lock;
 
 use super::printf;
-use crate::{Allocation, Error, Listener, MemoryKind, Output, memory::Memory};
+use crate::{Allocation, Error, Listener, MemoryKind, Output, Request, memory::Memory};
 
 /// More than the waves that any target holds, because a wave that finds no free packet does not wait for one.
 const PACKETS: usize = 1 << 14;
@@ -107,7 +107,7 @@ pub(crate) struct Hostcalls {
 
 impl Hostcalls {
     pub fn new(memory: &Memory, listener: Arc<dyn Listener>) -> Result<Self, Error> {
-        let allocation = memory.allocate(size_of::<Buffer>() as u64, MemoryKind::Runtime, 0)?;
+        let allocation = memory.allocate(Request::new(size_of::<Buffer>() as u64, MemoryKind::Runtime))?;
         let hostcalls = Self { allocation, listener, messages: Mutex::default() };
         let address = |offset: usize| hostcalls.allocation.address + offset as u64;
         let Buffer { directory, doorbell, headers, .. } = hostcalls.buffer();

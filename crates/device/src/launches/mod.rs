@@ -26,7 +26,7 @@ pub use shape::{MAX_GROUP_SIZE, Shape};
 use wavetank_engine::{Dispatch, Grid, Outcome, Position, SliceEnd, WaveState, Worker};
 use wavetank_object::Hidden;
 
-use crate::{Dependency, Device, Error, Fault, FaultKind, Function, Listener, Progress, Task, reports::Scene};
+use crate::{Dependency, Device, Error, Fault, FaultKind, Function, Listener, Origin, Progress, Task, reports::Scene};
 
 const PROGRESS_AFTER: Duration = Duration::from_secs(2);
 
@@ -59,6 +59,7 @@ struct Holdings {
     /// That, or the second descriptor of a translation whose LDS is in memory.
     running: Function,
     block: Block,
+    origin: Origin,
     _backing: Option<Backing>,
     attachments: Vec<Box<dyn Attachment>>,
 }
@@ -66,7 +67,14 @@ struct Holdings {
 impl Holdings {
     fn scene<'a>(&'a self, shape: &'a Shape) -> Scene<'a> {
         let memory = self.function.module.memory();
-        Scene { function: &self.function, running: &self.running, memory, block: &self.block, shape }
+        Scene {
+            function: &self.function,
+            running: &self.running,
+            memory,
+            block: &self.block,
+            shape,
+            origin: &self.origin,
+        }
     }
 }
 
@@ -120,6 +128,7 @@ impl Launch {
         function: &Function,
         shape: Shape,
         arguments: Arguments<'_>,
+        origin: Origin,
         attach: &mut dyn FnMut(&mut Preparation) -> Result<(), Error>,
     ) -> Result<Self, Error> {
         shape::check_entry(function)?;
@@ -140,6 +149,7 @@ impl Launch {
             function: function.clone(),
             running: placement.function,
             block,
+            origin,
             _backing: placement.in_memory.map(|lds| lds.backing),
             attachments: Vec::new(),
         };

@@ -57,7 +57,7 @@ impl<'a> Placement<'a> {
             Plan::Keep { lds_bytes } => Self { function: function.clone(), lds_bytes, in_memory: None },
             Plan::Virtual(launch) => {
                 let function = function.module.second_descriptor(launch.symbol)?;
-                let allocation = memory.allocate(launch.backing_bytes, MemoryKind::Runtime, 0)?;
+                let allocation = memory.allocate(crate::Request::new(launch.backing_bytes, MemoryKind::Runtime))?;
                 let backing = Backing { memory: memory.clone(), allocation };
                 Self { function, lds_bytes: 0, in_memory: Some(VirtualLds { launch, backing }) }
             }

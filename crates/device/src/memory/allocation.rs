@@ -9,6 +9,7 @@ use wavetank_check::Written;
 use wavetank_engine::Region;
 
 use super::{Loan, Mapping, Pages};
+use crate::CallSite;
 
 /// Where an allocation came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +72,24 @@ impl MemoryKind {
     }
 }
 
+/// The tensor that a storage was made for.
+#[derive(Debug)]
+pub struct TensorType {
+    /// Such as `float32`.
+    pub element: String,
+    /// Its lengths.
+    pub shape: Vec<u64>,
+}
+
+/// What reports say of an allocation, besides its kind and its size.
+#[derive(Clone, Debug, Default)]
+pub struct Pedigree {
+    /// Where the host asked for it.
+    pub call: Option<Arc<dyn CallSite>>,
+    /// What it holds.
+    pub tensor: Option<Arc<TensorType>>,
+}
+
 /// A range that kernels can reach. Its memory lasts as long as any reference to it, even after it is freed.
 #[derive(Debug)]
 pub struct Allocation {
@@ -86,10 +105,11 @@ pub struct Allocation {
     pub flags: u32,
     /// Kept only while uninitialised values are looked for, and only where the host cannot write.
     pub(crate) written: Option<Arc<Written>>,
+    pub(crate) pedigree: Pedigree,
     host: *mut u8,
     retired: AtomicBool,
     internal: AtomicBool,
-    _pages: Option<Arc<Pages>>,
+    pages: Option<Arc<Pages>>,
     _loan: Option<Loan>,
 }
 
@@ -107,10 +127,11 @@ impl Allocation {
             kind: mapping.kind,
             flags: mapping.flags,
             written,
+            pedigree: mapping.pedigree,
             host: mapping.host,
             retired: AtomicBool::new(false),
             internal: AtomicBool::new(false),
-            _pages: mapping.pages,
+            pages: mapping.pages,
             _loan: mapping.loan,
         }
     }
@@ -118,6 +139,13 @@ impl Allocation {
     /// Where the host finds `length` bytes at `offset`, if they lie within.
     pub fn host(&self, offset: u64, length: u64) -> Option<*mut u8> {
         (offset.checked_add(length)? <= self.size).then(|| self.host.wrapping_add(offset as usize))
+    }
+
+    /// Says that `length` bytes at `host` are about to be written.
+    pub(super) fn will_fill(&self, host: *mut u8, length: usize) {
+        if let Some(pages) = &self.pages {
+            pages.will_fill(host, length);
+        }
     }
 
     /// Makes all of it count as written, for a runtime that promises zeros.

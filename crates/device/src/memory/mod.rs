@@ -1,8 +1,8 @@
 //! Allocations, and the map that shows them to kernels.
 
+mod addresses;
 mod allocation;
 mod pages;
-mod tensors;
 mod transfer;
 
 use std::{
@@ -14,11 +14,11 @@ use std::{
     },
 };
 
-pub use allocation::{Allocation, MemoryKind};
+use addresses::Addresses;
+pub use allocation::{Allocation, MemoryKind, Pedigree, TensorType};
 use pages::PageSource;
 pub(crate) use pages::Pages;
 pub use pages::physical_memory;
-use tensors::TensorAddresses;
 pub use transfer::{Layout, Place, Transfer};
 use wavetank_check::Written;
 use wavetank_engine::{AddressSpace, MapError, Permission, Region};
@@ -44,22 +44,69 @@ pub(crate) struct Mapping {
     /// What keeps it alive, unless its owner does.
     pub pages: Option<Arc<Pages>>,
     pub loan: Option<Loan>,
+    /// Its bytes hold no value yet, and only kernels, transfers and operators can give them one.
+    pub is_unset: bool,
+    pub pedigree: Pedigree,
 }
 
 impl Mapping {
     /// Writable, at the host's own address.
     pub fn new(host: *mut u8, size: u64, kind: MemoryKind) -> Self {
         let permission = Permission::Write;
-        Self { address: host as u64, host, size, kind, flags: 0, permission, pages: None, loan: None }
+        Self {
+            address: host as u64,
+            host,
+            size,
+            kind,
+            flags: 0,
+            permission,
+            pages: None,
+            loan: None,
+            is_unset: false,
+            pedigree: Pedigree::default(),
+        }
     }
 }
 
 /// What is left of a freed allocation.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Freed {
     pub address: u64,
     pub size: u64,
     pub kind: MemoryKind,
+    pub pedigree: Pedigree,
+}
+
+/// What is asked of a new allocation.
+#[derive(Clone)]
+pub struct Request {
+    /// In bytes.
+    pub size: u64,
+    /// What it is for.
+    pub kind: MemoryKind,
+    /// The program's own flags.
+    pub flags: u32,
+    /// The host is to have nothing at its address.
+    pub is_hidden: bool,
+    /// What reports are to say of it.
+    pub pedigree: Pedigree,
+}
+
+impl Request {
+    /// With no flags and no pedigree.
+    pub fn new(size: u64, kind: MemoryKind) -> Self {
+        Self { size, kind, flags: 0, is_hidden: false, pedigree: Pedigree::default() }
+    }
+}
+
+/// A framework's own memory.
+pub struct Lent {
+    /// Where the host finds it.
+    pub host: *mut u8,
+    /// Whether its bytes hold no value yet.
+    pub is_unset: bool,
+    /// What keeps it alive.
+    pub loan: Loan,
 }
 
 pub(crate) struct Memory {
@@ -68,8 +115,7 @@ pub(crate) struct Memory {
     tracks_writes: bool,
     available: AtomicU64,
     allocations_made: AtomicU64,
-    /// Locked after `freed`, and before the address space.
-    tensors: Mutex<TensorAddresses>,
+    addresses: Addresses,
     freed: Mutex<VecDeque<Freed>>,
 }
 
@@ -81,7 +127,7 @@ impl Memory {
             tracks_writes,
             available: AtomicU64::new(capacity),
             allocations_made: AtomicU64::new(0),
-            tensors: Mutex::default(),
+            addresses: Addresses::default(),
             freed: Mutex::default(),
         }
     }
@@ -90,18 +136,30 @@ impl Memory {
         self.available.load(Relaxed)
     }
 
+    /// An address that has long been unused, with nothing near it or near `size` bytes on.
+    pub fn spare_address(&self, size: u64) -> Result<u64, Error> {
+        let no_room = || Error::Range(format!("no device addresses are left for {size} bytes"));
+        self.addresses.choose(&self.space, size).ok_or_else(no_room)
+    }
+
     /// Pages for an allocation of `kind`, if there is room. [`Memory::map`] is what takes the room.
     pub fn pages(&self, size: u64, kind: MemoryKind) -> Result<Arc<Pages>, Error> {
         let available = if kind.takes_capacity() { self.available() } else { pages::physical_memory() };
-        let pages = (size <= available).then(|| self.source.take(size)).flatten();
+        let places = std::iter::from_fn(|| self.spare_address(size).ok());
+        let pages = (size <= available).then(|| self.source.take(size, places)).flatten();
         pages.map(Arc::new).ok_or(Error::OutOfMemory { wanted: size, available })
     }
 
-    pub fn allocate(&self, size: u64, kind: MemoryKind, flags: u32) -> Result<Arc<Allocation>, Error> {
+    pub fn allocate(&self, request: Request) -> Result<Arc<Allocation>, Error> {
+        let Request { size, kind, flags, is_hidden, pedigree } = request;
         let pages = self.pages(size, kind)?;
         let host = pages.start();
+        let address = if is_hidden { self.spare_address(size)? } else { host as u64 };
+        let is_unset = kind == MemoryKind::Device;
+        let mapping =
+            Mapping { address, flags, pages: Some(pages), is_unset, pedigree, ..Mapping::new(host, size, kind) };
         // SAFETY: the allocation keeps the pages.
-        unsafe { self.map(Mapping { flags, pages: Some(pages), ..Mapping::new(host, size, kind) }) }
+        unsafe { self.map(mapping) }
     }
 
     /// Zeroed memory at a guest address of the caller's choice, aligned on the host as that is.
@@ -109,32 +167,23 @@ impl Memory {
         const ALIGNMENT: u64 = 256;
         let pages = self.pages(size + address % ALIGNMENT, kind)?;
         let host = pages.start().wrapping_add((address % ALIGNMENT) as usize);
+        let is_unset = kind == MemoryKind::Device;
         // SAFETY: the bytes are part of the pages, which the allocation keeps.
-        unsafe { self.map(Mapping { address, pages: Some(pages), ..Mapping::new(host, size, kind) }) }
+        unsafe { self.map(Mapping { address, is_unset, pages: Some(pages), ..Mapping::new(host, size, kind) }) }
     }
 
-    /// Shows `size` bytes to kernels. A tensor gets an address that has long been unused and has nothing near it.
+    /// Shows a framework's memory to kernels.
     ///
     /// # Safety
-    /// They must stay valid until `loan` is dropped.
-    pub unsafe fn lend(
-        &self,
-        host: *mut u8,
-        size: u64,
-        kind: MemoryKind,
-        loan: Loan,
-    ) -> Result<Arc<Allocation>, Error> {
-        let mut mapping = Mapping { loan: Some(loan), ..Mapping::new(host, size, kind) };
-        let mut tensors = lock(&self.tensors);
-        let is_tensor = kind == MemoryKind::Tensor;
-        if is_tensor {
-            let no_room = || Error::Range(format!("no device addresses are left for a tensor of {size} bytes"));
-            mapping.address = tensors.choose(&self.space, size).ok_or_else(no_room)?;
-        }
+    /// Its bytes must stay valid until its loan is dropped.
+    pub unsafe fn lend(&self, request: Request, lent: Lent) -> Result<Arc<Allocation>, Error> {
+        let Request { size, kind, flags, is_hidden, pedigree } = request;
+        let Lent { host, is_unset, loan } = lent;
+        let address = if is_hidden { self.spare_address(size)? } else { host as u64 };
+        let mapping =
+            Mapping { address, flags, loan: Some(loan), is_unset, pedigree, ..Mapping::new(host, size, kind) };
         // SAFETY: the allocation keeps the loan.
-        let allocation = unsafe { self.map(mapping)? };
-        tensors.live += u64::from(is_tensor);
-        Ok(allocation)
+        unsafe { self.map(mapping) }
     }
 
     /// Makes an allocation of `mapping`.
@@ -145,8 +194,7 @@ impl Memory {
         let Mapping { address, host, size, kind, permission, .. } = mapping;
         let id = self.allocations_made.fetch_add(1, Relaxed) + 1;
         let end = address.checked_add(size).ok_or_else(|| Error::Range(MapError::OutOfRange.to_string()))?;
-        // Under a driver, the runtime writes to device memory unseen.
-        let is_tracked = self.tracks_writes && kind == MemoryKind::Device && permission != Permission::All;
+        let is_tracked = self.tracks_writes && mapping.is_unset;
         let written = is_tracked.then(|| Arc::new(Written::new(address..end)));
         let allocation = Arc::new(Allocation::new(id, mapping, written));
         if size == 0 {
@@ -158,7 +206,10 @@ impl Memory {
             .map_err(|available| Error::OutOfMemory { wanted: size, available })?;
         // SAFETY: the caller's promise, and the region keeps the allocation.
         let region = unsafe { Region::new(address, host, size, permission, allocation.clone()) };
-        let Err(error) = self.space.map(region) else { return Ok(allocation) };
+        let Err(error) = self.space.map(region) else {
+            self.addresses.count(address, 1);
+            return Ok(allocation);
+        };
         self.available.fetch_add(taken, Relaxed);
         Err(match error {
             MapError::Overlap(address) => Error::AlreadyMapped { address },
@@ -177,13 +228,9 @@ impl Memory {
         if self.find(address).is_some_and(|found| found.id == id) {
             self.space.unmap(address);
             self.available.fetch_add(if kind.takes_capacity() { size } else { 0 }, Relaxed);
-            if kind == MemoryKind::Tensor {
-                let mut tensors = lock(&self.tensors);
-                // Those of a saved launch were never counted.
-                tensors.live = tensors.live.saturating_sub(1);
-            }
+            self.addresses.count(address, -1);
             freed.truncate(FREED_REMEMBERED - 1);
-            freed.push_front(Freed { address, size, kind });
+            freed.push_front(Freed { address, size, kind, pedigree: allocation.pedigree.clone() });
         }
     }
 
@@ -205,6 +252,6 @@ impl Memory {
 
     /// The latest freed allocation that held `address`.
     pub fn freed_at(&self, address: u64) -> Option<Freed> {
-        lock(&self.freed).iter().find(|freed| address.wrapping_sub(freed.address) < freed.size).copied()
+        lock(&self.freed).iter().find(|freed| address.wrapping_sub(freed.address) < freed.size).cloned()
     }
 }

@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     ffi::c_void,
-    ptr,
     sync::{Arc, Mutex},
 };
 
@@ -16,6 +15,10 @@ const HUGE_PAGE: usize = 2 << 20;
 /// Smaller allocations keep their addresses when they are freed. Unmapping each would leave so many holes that the
 /// process could reach Linux's limit on mappings.
 const LARGEST_KEPT: usize = 2 << 20;
+/// Larger allocations are often caches that stay nearly empty, so they get huge pages only where a transfer fills them.
+const LARGEST_DENSE: usize = 32 << 20;
+/// Another device of the process may have taken an address.
+const PLACES_TRIED: usize = 64;
 /// How many others of its size are freed before an address is used again, so that a stale pointer goes on faulting.
 const QUARANTINE: usize = 256;
 
@@ -26,13 +29,16 @@ pub struct PageSource {
 }
 
 impl PageSource {
-    pub fn take(self: &Arc<Self>, size: u64) -> Option<Pages> {
+    /// Small allocations lie side by side, and a large one at the first of `places` that is free.
+    pub fn take(self: &Arc<Self>, size: u64, places: impl Iterator<Item = u64>) -> Option<Pages> {
         let size = usize::try_from(size).ok()?;
         let is_small = size <= LARGEST_KEPT;
         let length = if is_small { size.max(PAGE).next_power_of_two() } else { size }.checked_add(GAP)?;
         let kept =
             lock(&self.kept).get_mut(&length).filter(|kept| kept.len() > QUARANTINE).and_then(VecDeque::pop_front);
-        Some(Pages { start: kept.or_else(|| map(length))?, length, source: is_small.then(|| self.clone()) })
+        let mut places = places.take(if is_small { 0 } else { PLACES_TRIED });
+        let start = kept.or_else(|| places.find_map(|place| map(Some(place), length))).or_else(|| map(None, length))?;
+        Some(Pages { start, length, source: is_small.then(|| self.clone()) })
     }
 }
 
@@ -45,16 +51,19 @@ impl Drop for PageSource {
     }
 }
 
-fn map(length: usize) -> Option<usize> {
+fn map(place: Option<u64>, length: usize) -> Option<usize> {
     // The gap has the same protection as the rest, so that Linux merges neighbours into one mapping.
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    let flags = if place.is_some() { flags | libc::MAP_FIXED_NOREPLACE } else { flags };
+    let is_dense = (2 * HUGE_PAGE + 1..=LARGEST_DENSE + GAP).contains(&length);
     // SAFETY: a new anonymous mapping disturbs nothing, and the advice is about that mapping.
     unsafe {
-        let start = libc::mmap(ptr::null_mut(), length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
+        let start =
+            libc::mmap(place.unwrap_or(0) as *mut c_void, length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
         if start == libc::MAP_FAILED {
             return None;
         }
-        libc::madvise(start, length, if length > 2 * HUGE_PAGE { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE });
+        libc::madvise(start, length, if is_dense { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE });
         Some(start as usize)
     }
 }
@@ -76,6 +85,17 @@ impl Pages {
 
     pub fn start(&self) -> *mut u8 {
         self.start as *mut u8
+    }
+
+    /// Asks for huge pages under `length` bytes at `host`, all of which are about to be written.
+    pub fn will_fill(&self, host: *mut u8, length: usize) {
+        let first = host.addr().max(self.start).next_multiple_of(HUGE_PAGE);
+        let end = (host.addr() + length).min(self.start + self.length) / HUGE_PAGE * HUGE_PAGE;
+        // Each such range is a mapping of its own to Linux, which allows only so many.
+        if end >= first + 4 * HUGE_PAGE {
+            // SAFETY: the advice is about this value's own mapping, and changes no byte.
+            unsafe { libc::madvise(first as *mut c_void, end - first, libc::MADV_HUGEPAGE) };
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Copies and fills of three-dimensional boxes. An extent counts bytes, rows and slices.
 
-use std::{ptr, sync::Arc};
+use std::{ops::Range, ptr, sync::Arc};
 
 use wavetank_check::Written;
 
@@ -92,6 +92,12 @@ impl Place {
         (0..self.extent[2]).flat_map(move |z| (0..self.extent[1]).map(move |y| z * slice + y * pitch))
     }
 
+    /// The allocation that it lies in, and the addresses of its rows.
+    pub(crate) fn ranges(&self) -> Option<(&Arc<Allocation>, impl Iterator<Item = Range<u64>>)> {
+        let starts = self.row_offsets().map(|offset| self.layout.address + offset);
+        Some((self.allocation.as_ref()?, starts.map(|start| start..start + self.extent[0])))
+    }
+
     pub(crate) fn rows(&self) -> impl Iterator<Item = *mut u8> {
         self.row_offsets().map(|offset| self.host.wrapping_add(offset as usize))
     }
@@ -162,6 +168,9 @@ impl Transfer {
     pub(crate) fn run(&self) {
         self.to.mark_written(self.source());
         let width = self.to.extent[0] as usize;
+        if let Some(allocation) = &self.to.allocation {
+            allocation.will_fill(self.to.host, width);
+        }
         // SAFETY: each row of a `Place` is `width` bytes of valid memory.
         unsafe {
             match &self.from {

@@ -12,14 +12,14 @@ use std::{
     time::Duration,
 };
 
-use wavetank_check::{Finding, KernelStats, StrayLoads, Suppressions};
+use wavetank_check::{Finding, KernelStats, Kind, Leniency, Located, Suppressions};
 use wavetank_system::{lock, with_short_names};
 use wavetank_trace::SavedLaunch;
 
 use super::tally::Tally;
 use crate::{
-    Counters, Dependency, Fault, FaultKind, Function, Listener, Note, Output, Progress, RunLog, Selection, Task,
-    Tracing, Work,
+    Abandoned, Counters, Dependency, Fault, FaultKind, Function, Listener, Note, Output, Progress, RunLog, Selection,
+    Task, Tracing, Work,
 };
 
 /// A program that fails in a loop should not bury the first reports.
@@ -54,6 +54,8 @@ pub struct Console {
     approximations: Mutex<HashSet<String>>,
     suppressions: Suppressions,
     tally: Mutex<Tally>,
+    /// This process's share of the run's launches that have not ended.
+    pending: AtomicU64,
     progress_shown: AtomicBool,
     captures: Option<PathBuf>,
     /// A driver's, which is called when a task has ended.
@@ -103,6 +105,7 @@ impl Console {
             approximations: Mutex::default(),
             suppressions,
             tally: Mutex::default(),
+            pending: AtomicU64::new(0),
             progress_shown: AtomicBool::new(false),
             captures: None,
             waker: None,
@@ -143,7 +146,7 @@ impl Console {
         self.count(|counters| &counters.faults, 1);
         self.note(Note::Fault, cause);
         Self::say(cause);
-        let finding = Finding::new(wavetank_check::Kind::Fault, "", cause, "");
+        let finding = Finding { is_fault: true, ..Finding::new(Kind::Fault, "", cause, "") };
         lock(&self.tally).add(&finding, &|kind, text| self.note(kind, text));
     }
 
@@ -169,11 +172,20 @@ impl Console {
         self.count(counter, time.as_micros() as u64);
     }
 
-    /// Says that the process is ending with `launches` unfinished.
-    pub fn close(&self, launches: u64) {
+    /// Whether every finding of this kind is suppressed.
+    pub fn suppresses(&self, kind: Kind) -> bool {
+        self.suppressions.cover(&Finding::new(kind, "", "", ""))
+    }
+
+    /// Says that the process is ending. The launches that were left polling do not fail the run, but those behind them do.
+    pub fn close(&self, left: &[Abandoned]) {
         self.progress(None);
         lock(&self.tally).flush(&|kind, text| self.note(kind, text));
-        self.count(|counters| &counters.abandoned, launches);
+        self.count(|counters| &counters.pending, self.pending.swap(0, Relaxed).wrapping_neg());
+        for &Abandoned { polling, unstarted } in left {
+            self.count(|counters| &counters.abandoned, polling);
+            self.count(|counters| &counters.pending, unstarted);
+        }
     }
 
     /// Returns the count so far.
@@ -191,6 +203,14 @@ impl Listener for Console {
     fn submitted(&self, _task: Task, work: &Work, _dependencies: &[Dependency]) {
         if matches!(work, Work::Launch(_)) {
             self.count(|counters| &counters.launches, 1);
+            self.count(|counters| &counters.pending, 1);
+            self.pending.fetch_add(1, Relaxed);
+        }
+    }
+
+    fn launch_ended(&self) {
+        if self.pending.fetch_update(Relaxed, Relaxed, |pending| pending.checked_sub(1)).is_ok() {
+            self.count(|counters| &counters.pending, 1u64.wrapping_neg());
         }
     }
 
@@ -221,9 +241,8 @@ impl Listener for Console {
         }
     }
 
-    fn stray_loads(&self, function: &Function) -> Option<StrayLoads> {
-        // Demangling the name would slow every launch.
-        self.suppressions.has_stray_loads().then(|| self.suppressions.stray_loads(&function.name()))?
+    fn lifts(&self, leniency: Leniency, kernel: &str, instruction: &[Located]) -> bool {
+        self.suppressions.lift(leniency, kernel, instruction)
     }
 
     fn fault(&self, fault: &Fault) {

@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use wavetank_check::Finding;
-use wavetank_object::SourceLine;
+use wavetank_check::{Finding, Source};
 use wavetank_system::{printable, short_name};
 
 /// The kinds of [`Fault`].
@@ -62,7 +61,7 @@ pub struct Fault {
     /// The kernel's name as it was written.
     pub kernel: String,
     /// The line of the faulting instruction, then those of the calls that it was inlined through.
-    pub source: Vec<SourceLine>,
+    pub source: Vec<Source>,
     /// Of an access that is not within an allocation.
     pub address: Option<u64>,
     /// The report, as it is stored.
@@ -80,7 +79,7 @@ pub(super) struct Detail {
 impl Fault {
     /// The report's first line.
     pub fn headline(&self) -> String {
-        let place = self.source.first().map(|line| format!(" at {line}")).unwrap_or_default();
+        let place = Source::own(&self.source).map(|line| format!(" at {line}")).unwrap_or_default();
         format!("{} in kernel `{}`{place}", self.kind.noun(), printable(&short_name(&self.kernel)))
     }
 }
@@ -88,7 +87,8 @@ impl Fault {
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.headline())?;
-        self.source.iter().skip(1).try_for_each(|line| write!(f, "\n  {:<13}{line}", "inlined at"))?;
-        self.details.iter().try_for_each(|Detail { label, text }| write!(f, "\n  {label:<13}{text}"))
+        let mut line = |label: &str, text: &str| write!(f, "\n  {label:<13}{text}");
+        self.details.iter().try_for_each(|Detail { label, text }| line(label, text))?;
+        self.finding.host_lines().iter().try_for_each(|(label, text)| line(label, text))
     }
 }

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use wavetank_check::{Finding, KernelStats, StrayLoads};
+use wavetank_check::{Finding, KernelStats, Leniency, Located};
 use wavetank_trace::SavedLaunch;
 
 use crate::{Dependency, Fault, Function, Task, Tracing, Work};
@@ -40,6 +40,9 @@ pub trait Listener: Send + Sync {
     /// A launch or a transfer has ended, and so have the markers that waited only for it.
     fn ended(&self) {}
 
+    /// A launch that was [submitted](Self::submitted) has ended, in whatever way, and no wait for it has returned yet.
+    fn launch_ended(&self) {}
+
     /// What a new device is to record.
     fn tracing(&self) -> Tracing {
         Tracing::default()
@@ -56,9 +59,9 @@ pub trait Listener: Send + Sync {
     /// Such a launch is about to start. It comes again with its results, if it runs to its end.
     fn save(&self, _file: &Path, _launch: &SavedLaunch) {}
 
-    /// A launch is being prepared. These of its loads may leave their buffers.
-    fn stray_loads(&self, _function: &Function) -> Option<StrayLoads> {
-        None
+    /// Whether the user has lifted this kind of fault, for an instruction of `kernel`.
+    fn lifts(&self, _leniency: Leniency, _kernel: &str, _instruction: &[Located]) -> bool {
+        false
     }
 
     /// A launch has failed.

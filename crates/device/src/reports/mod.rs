@@ -6,6 +6,7 @@
 mod console;
 mod fault;
 mod listener;
+mod origin;
 mod run_log;
 mod scene;
 mod selection;
@@ -14,6 +15,7 @@ mod tally;
 pub use console::Console;
 pub use fault::{Fault, FaultKind};
 pub use listener::{Listener, Output, Progress};
+pub use origin::{CallSite, Origin};
 pub use run_log::{Counters, Note, RunLog};
-pub(crate) use scene::{Difference, Left, Scene};
+pub(crate) use scene::{Difference, Left, Scene, describe_buffer};
 pub use selection::Selection;

@@ -13,7 +13,7 @@ use std::{
 };
 
 const PAGE: usize = 4096;
-const VERSION: u64 = u64::from_le_bytes(*b"wtrlog04");
+const VERSION: u64 = u64::from_le_bytes(*b"wtrlog05");
 
 /// The numbers that every process adds to.
 #[repr(C)]
@@ -27,8 +27,10 @@ pub struct Counters {
     pub launches: AtomicU64,
     /// Launches that faulted.
     pub faults: AtomicU64,
-    /// Launches that had not finished when their process ended.
+    /// Launches that were only polling when their process ended.
     pub abandoned: AtomicU64,
+    /// Launches that have been submitted and have not ended. Those that are left at the end of the run never will.
+    pub pending: AtomicU64,
     /// Findings that fail the run, other than faults.
     pub findings: AtomicU64,
     /// Faults and findings that a test asked for.

@@ -1,15 +1,15 @@
 //! From what the engine knows of a fault to the user's terms: source lines, work-items, buffers and arguments.
 
-use std::{cmp::Reverse, collections::BTreeMap, fmt};
+use std::{cmp::Reverse, collections::BTreeMap, fmt, ops::Range, sync::Arc};
 
-use wavetank_check::{Finding, Kind, Located, Scene as _, Witness};
-use wavetank_engine::{self as engine, FaultKind as Cause, Position, Space, WaveState};
+use wavetank_check::{Finding, Kind, Leniency, Located, Scene as _, Source, Witness};
+use wavetank_engine::{self as engine, AccessKind, FaultKind as Cause, Position, Space, WaveState};
 use wavetank_object::Hidden;
 use wavetank_system::{printable, short_name};
 
 use super::fault::Detail;
 use crate::{
-    Allocation, Fault, FaultKind, Function, MemoryKind, Shape,
+    Allocation, Fault, FaultKind, Function, MemoryKind, Origin, Pedigree, Shape,
     launches::{Block, Stop},
     memory::{Freed, Memory},
 };
@@ -29,6 +29,7 @@ pub(crate) struct Scene<'a> {
     pub memory: &'a Memory,
     pub block: &'a Block,
     pub shape: &'a Shape,
+    pub origin: &'a Origin,
 }
 
 /// What one run of a launch leaves in a dword.
@@ -68,6 +69,32 @@ fn distance(allocation: &Allocation, address: u64) -> u64 {
     allocation.address.saturating_sub(address).max(address.saturating_sub(allocation.address + allocation.size))
 }
 
+/// How `size` bytes at `address` lie outside `range`.
+fn relation(address: u64, size: u64, range: &Range<u64>) -> String {
+    if address < range.start {
+        format!("{} bytes before the start of", range.start - address)
+    } else if address >= range.end {
+        format!("{} bytes past the end of", address - range.end)
+    } else {
+        format!("runs {} bytes over the end of", (address + size).saturating_sub(range.end))
+    }
+}
+
+fn stray_address(cause: &Cause) -> Option<u64> {
+    match *cause {
+        Cause::OutOfBounds { address, .. }
+        | Cause::Dropped { address, .. }
+        | Cause::OutsideVariable { address, .. } => Some(address),
+        _ => None,
+    }
+}
+
+/// A buffer, as reports name it.
+pub(crate) fn describe_buffer(kind: MemoryKind, start: u64, length: u64, pedigree: &Pedigree) -> String {
+    let tensor = pedigree.tensor.as_ref().map(|tensor| format!(" ({} {:?})", tensor.element, tensor.shape));
+    format!("the {length}-byte {}{} at {start:#x}", kind.noun(), tensor.unwrap_or_default())
+}
+
 impl wavetank_check::Scene for Scene<'_> {
     fn kernel(&self) -> String {
         self.function.name()
@@ -80,23 +107,57 @@ impl wavetank_check::Scene for Scene<'_> {
     fn describe(&self, address: u64) -> String {
         let Some(found) = self.memory.find(address) else { return format!("{address:#x}") };
         let variable = self.function.module.symbolise(address);
-        variable.unwrap_or_else(|| {
-            format!("byte {} of {}", address - found.address, self.buffer(found.kind, found.address, found.size))
-        })
+        variable.unwrap_or_else(|| format!("byte {} of {}", address - found.address, self.allocation(&found)))
+    }
+
+    fn launched_at(&self) -> Vec<Source> {
+        self.origin.call.as_ref().map(|call| call.frames()).unwrap_or_default()
+    }
+
+    /// For an address outside every allocation, it is the one that was there, or else the one most likely meant.
+    fn allocated_at(&self, address: u64) -> Vec<Source> {
+        let freed = self.freed_at(address).map(|freed| freed.pedigree);
+        let live = || self.memory.find(address).or_else(|| self.nearest(address).pop()).map(|it| it.pedigree.clone());
+        freed.or_else(live).and_then(|pedigree| pedigree.call).map(|call| call.frames()).unwrap_or_default()
     }
 }
 
 impl Scene<'_> {
     pub fn faulted(&self, fault: &engine::Fault, wrote_to_stderr: bool) -> Fault {
         let lane = fault.lane.map(|lane| format!(", lane {lane}, work-item {}", self.work_item(&fault.position, lane)));
+        let calls = fault.calls.iter().map(|&call| self.locate(call)).collect();
+        let located = Located { calls, ..self.located("instruction", &fault.position, fault.lane) };
         let mut details = vec![
             detail("cause", fault.kind.to_string()),
             detail("instruction", self.instruction(fault.position.address)),
-            detail("where", wave_name(&fault.position) + &lane.unwrap_or_default()),
         ];
+        details.extend(located.stack().into_iter().map(|line| detail("", line)));
+        details.push(detail("where", wave_name(&fault.position) + &lane.unwrap_or_default()));
         let kind = match fault.kind {
             Cause::OutOfBounds { address, size, .. } => {
                 details.extend(self.surroundings(address, size.into()));
+                FaultKind::Memory
+            }
+            Cause::Dropped { address, size, .. } => {
+                if self.memory.find(address).is_some() {
+                    details.push(detail("address", self.describe(address)));
+                } else {
+                    details.extend(self.surroundings(address, size.into()));
+                }
+                details.push(detail(
+                    "hint",
+                    "a GPU would read zero or store nothing, since the offset is negative or over 2 GiB",
+                ));
+                FaultKind::Memory
+            }
+            Cause::OutsideVariable { address, size, ref variable, .. } => {
+                let symbol = self.function.module.symbolise(variable.start).unwrap_or_default();
+                let name = printable(symbol.trim_end_matches("+0x0"));
+                let relation = relation(address, size.into(), variable);
+                details.push(detail(
+                    "address",
+                    format!("{relation} the {}-byte variable `{name}`", variable.end - variable.start),
+                ));
                 FaultKind::Memory
             }
             Cause::ReadOnly { address, .. } => {
@@ -115,28 +176,44 @@ impl Scene<'_> {
             Cause::Trap(_) if wrote_to_stderr => FaultKind::Assert,
             Cause::Trap(_) => FaultKind::Trap,
         };
-        let source = self.function.module.source_lines(fault.position.address);
-        let finding = self.finding(fault, &details);
-        let address = if let Cause::OutOfBounds { address, .. } = fault.kind { Some(address) } else { None };
-        Fault { kind, kernel: self.function.name(), source, address, finding, details }
+        let source = located.source.clone();
+        let finding = self.finding(fault, located, &details);
+        Fault { kind, kernel: self.function.name(), source, address: stray_address(&fault.kind), finding, details }
     }
 
-    fn finding(&self, fault: &engine::Fault, details: &[Detail]) -> Finding {
+    fn finding(&self, fault: &engine::Fault, instruction: Located, details: &[Detail]) -> Finding {
         let (kind, fix) = match fault.kind {
             Cause::OutOfBounds { address, .. } if self.freed_at(address).is_some() => {
                 (Kind::UseAfterFree, "free the buffer after the launch has finished")
             }
-            Cause::OutOfBounds { .. } => (Kind::OutOfRange, "check the index, the mask and the buffer's size"),
+            Cause::OutOfBounds { .. } | Cause::Dropped { .. } | Cause::OutsideVariable { .. } => {
+                (Kind::OutOfRange, "check the index, the mask and the buffer's size")
+            }
             Cause::StackOverflow { .. } => (Kind::OutOfRange, "check the index, or raise the stack size"),
             Cause::IllegalInstruction(_) => (Kind::IllegalInstruction, ""),
             Cause::RegisterOutOfRange { .. } => (Kind::Descriptor, "declare more registers"),
             _ => (Kind::Fault, ""),
         };
+        let lifted_by = match fault.kind {
+            Cause::OutOfBounds { access: AccessKind::Load, .. } => Some(Leniency::StrayLoad),
+            Cause::Dropped { .. } => Some(Leniency::DroppedAccess),
+            Cause::OutsideVariable { .. } => Some(Leniency::VariableOverrun),
+            _ => None,
+        };
+        let is_about_variable = lifted_by == Some(Leniency::VariableOverrun);
+        let in_buffer = stray_address(&fault.kind).filter(|&address| address >= NEAR_NULL && !is_about_variable);
         Finding {
-            instructions: vec![self.located("instruction", &fault.position, fault.lane)],
+            instructions: vec![instruction],
             buffer: details.iter().find(|detail| detail.label == "address").map(|detail| detail.text.clone()),
-            ..Finding::new(kind, self.function.name(), fault.kind.to_string(), fix)
+            allocated_at: in_buffer.map(|address| self.allocated_at(address)).unwrap_or_default(),
+            lifted_by,
+            ..self.fault_finding(kind, fault.kind.to_string(), fix)
         }
+    }
+
+    fn fault_finding(&self, kind: Kind, message: impl Into<String>, fix: &str) -> Finding {
+        let finding = Finding::new(kind, self.function.name(), message, fix);
+        Finding { is_fault: true, launched_at: self.launched_at(), ..finding }
     }
 
     fn located(&self, role: &str, position: &Position, lane: Option<u32>) -> Located {
@@ -170,9 +247,9 @@ impl Scene<'_> {
         let mut finding = match kind {
             FaultKind::Timeout | FaultKind::Hang | FaultKind::Interrupted => {
                 let fix = "see what should end each wait; a workgroup cannot wait for one that is not yet resident";
-                Finding::new(Kind::Hang, self.function.name(), format!("the launch does not end: {cause}"), fix)
+                self.fault_finding(Kind::Hang, format!("the launch does not end: {cause}"), fix)
             }
-            _ => Finding::new(Kind::Fault, self.function.name(), &cause, ""),
+            _ => self.fault_finding(Kind::Fault, &cause, ""),
         };
         let progress = format!("{finished} of {total} workgroups had finished");
         let mut details = vec![detail("cause", cause), detail("progress", progress)];
@@ -180,9 +257,7 @@ impl Scene<'_> {
             let first = waves[0];
             details.push(detail("waves", format!("{} {state}, the first being {}", waves.len(), wave_name(first))));
             details.push(detail("", self.instruction(address)));
-            for line in self.function.module.source_lines(address) {
-                details.push(detail("", format!("at {line}")));
-            }
+            details.extend(self.locate(address).stack().into_iter().map(|line| detail("", line)));
             if let Some((space, polled)) = polled_by(first).filter(|_| state != AT_BARRIER) {
                 let place = self.place(space, polled);
                 details.push(detail("", format!("waiting for a change to {place}")));
@@ -201,7 +276,7 @@ impl Scene<'_> {
     pub fn differed(&self, original: &Function, difference: &Difference, count: usize) -> Fault {
         let cause = format!("{count} dwords differ; the first is {}", self.describe(difference.address));
         let mut details = vec![detail("cause", &cause)];
-        let mut finding = Finding::new(Kind::Fault, self.function.name(), cause, "");
+        let mut finding = self.fault_finding(Kind::Fault, cause, "");
         let mut source = Vec::new();
         let runs =
             [("original", original, &difference.original), ("translation", self.function, &difference.translation)];
@@ -214,7 +289,7 @@ impl Scene<'_> {
             details.push(detail(role, format!("stores {value:#010x} in {}, lane {lane}", wave_name(position))));
             details.push(detail("", scene.instruction(position.address)));
             finding.instructions.push(scene.located(role, position, Some(*lane)));
-            source = function.module.source_lines(position.address);
+            source = function.locate(position.address).source;
         }
         Fault { kind: FaultKind::Mistranslation, kernel: self.function.name(), source, address: None, finding, details }
     }
@@ -252,13 +327,33 @@ impl Scene<'_> {
         pointers
     }
 
+    /// The words of its explicit arguments that could be pointers.
+    pub fn pointers(&self) -> impl Iterator<Item = u64> {
+        self.pointer_arguments().into_iter().map(|pointer| pointer.address)
+    }
+
+    fn allocation(&self, allocation: &Allocation) -> String {
+        self.buffer(allocation.kind, allocation.address, allocation.size, &allocation.pedigree)
+    }
+
     /// A buffer, with the arguments that point into it.
-    fn buffer(&self, kind: MemoryKind, start: u64, length: u64) -> String {
+    fn buffer(&self, kind: MemoryKind, start: u64, length: u64, pedigree: &Pedigree) -> String {
         let inside =
             self.pointer_arguments().into_iter().filter(|pointer| pointer.address.wrapping_sub(start) <= length);
         let names: Vec<_> = inside.map(|pointer| pointer.argument).collect();
         let passed = if names.is_empty() { String::new() } else { format!(", passed as {}", names.join(" and ")) };
-        format!("the {length}-byte {} at {start:#x}{passed}", kind.noun())
+        describe_buffer(kind, start, length, pedigree) + &passed
+    }
+
+    /// The allocation nearest to `address`, and then, if it is another, the nearest that the kernel was passed.
+    fn nearest(&self, address: u64) -> Vec<Arc<Allocation>> {
+        let neighbours = self.memory.space.neighbours(address);
+        let neighbours = neighbours.iter().flatten().filter_map(|region| Allocation::of(region));
+        let nearest = neighbours.min_by_key(|found| distance(found, address));
+        let passed = self.pointers().filter_map(|pointer| self.memory.find(pointer));
+        let passed = passed.min_by_key(|found| distance(found, address));
+        let passed = passed.filter(|passed| nearest.as_ref().is_none_or(|nearest| nearest.id != passed.id));
+        nearest.into_iter().chain(passed).collect()
     }
 
     /// What lies around a bad address: a freed buffer, the nearest one, and the nearest that the kernel was passed.
@@ -272,24 +367,12 @@ impl Scene<'_> {
             return lines;
         }
         if let Some(freed) = self.freed_at(address) {
-            let buffer = self.buffer(freed.kind, freed.address, freed.size);
+            let buffer = self.buffer(freed.kind, freed.address, freed.size, &freed.pedigree);
             lines.push(detail("address", format!("was in {buffer}, which has been freed")));
         }
-        let neighbours = self.memory.space.neighbours(address);
-        let neighbours = neighbours.iter().flatten().filter_map(|region| Allocation::of(region));
-        let nearest = neighbours.min_by_key(|found| distance(found, address));
-        let passed = self.pointer_arguments().into_iter().filter_map(|pointer| self.memory.find(pointer.address));
-        let passed = passed.min_by_key(|found| distance(found, address));
-        let passed = passed.filter(|passed| nearest.as_ref().is_none_or(|nearest| nearest.id != passed.id));
-        for allocation in nearest.into_iter().chain(passed) {
-            let end = allocation.address + allocation.size;
-            let relation = match distance(&allocation, address) {
-                gap if address < allocation.address => format!("{gap} bytes before the start of"),
-                gap if address >= end => format!("{gap} bytes past the end of"),
-                _ => format!("runs {} bytes over the end of", (address + size).saturating_sub(end)),
-            };
-            let buffer = self.buffer(allocation.kind, allocation.address, allocation.size);
-            lines.push(detail("address", format!("{relation} {buffer}")));
+        for allocation in self.nearest(address) {
+            let relation = relation(address, size, &(allocation.address..allocation.address + allocation.size));
+            lines.push(detail("address", format!("{relation} {}", self.allocation(&allocation))));
         }
         lines
     }

@@ -2,6 +2,7 @@
 
 mod branches;
 mod graph;
+mod host_checks;
 mod operator;
 mod pool;
 mod schedule;
@@ -9,7 +10,8 @@ mod tracer;
 
 pub use branches::GraphNode;
 pub use graph::{Dependency, Reason, Scope, StreamId, Task};
-pub use operator::{Axis, Operand, Operator};
+pub(crate) use host_checks::HostChecks;
+pub use operator::{Operand, Operator};
 pub use pool::without_signals;
 pub(crate) use pool::{Guard, Pool};
 pub use schedule::{OperatorRun, Work};

@@ -22,7 +22,7 @@ use wavetank_engine::SliceEnd;
 use wavetank_system::lock;
 
 use super::{
-    branches,
+    HostChecks, branches,
     schedule::{HostJob, Job, Schedule, Step},
     tracer::{self, Tracer},
 };
@@ -82,7 +82,7 @@ pub(crate) struct State {
     interrupts: u64,
     interrupted: Option<Interrupted>,
     /// Counts the jobs that did more than poll, or that ran while the program was free to do something else.
-    activity: u64,
+    pub activity: u64,
     closed: bool,
 }
 
@@ -97,6 +97,7 @@ pub(crate) struct Pool {
     pub config: Config,
     pub listener: Arc<dyn Listener>,
     pub tracer: Option<Arc<Tracer>>,
+    pub host_checks: Option<Arc<HostChecks>>,
     memory: Arc<Memory>,
 }
 
@@ -122,6 +123,7 @@ impl Pool {
             wakeups: Default::default(),
             news: AtomicU64::new(0),
             has_threads: AtomicBool::new(false),
+            host_checks: HostChecks::new(config.checks, &listener),
             config,
             listener,
             tracer,
@@ -194,6 +196,11 @@ impl Pool {
     fn record(&self) -> impl FnOnce(Task, &Work, &[Dependency]) {
         |task, work, dependencies| {
             self.listener.submitted(task, work, dependencies);
+            match (work, &self.host_checks) {
+                (Work::Transfer(transfer), Some(checks)) => checks.queued(task, transfer),
+                (Work::Operator(operator, OperatorRun::Done(_)), Some(checks)) => checks.computed(task, operator),
+                _ => {}
+            }
             match (work, &self.tracer) {
                 (Work::Launch(launch), _) => launch.submitted(task, dependencies),
                 (Work::Transfer(transfer), Some(tracer)) => {
@@ -346,6 +353,10 @@ impl Pool {
     }
 
     fn run_host_job(&self, HostJob { task, call, operator }: HostJob) {
+        if let Some(checks) = &self.host_checks {
+            operator.iter().for_each(|operator| checks.computed(task, operator));
+            checks.forget_sources();
+        }
         match (&self.tracer, operator) {
             (Some(tracer), Some(operator)) => {
                 let began = Instant::now();
@@ -359,6 +370,7 @@ impl Pool {
             }
             (None, _) => call(),
         }
+        self.host_checks.iter().for_each(|checks| checks.forget_sources());
     }
 
     /// Runs a job with the lock released. Afterwards the caller must look for another job, or offer it to others.
@@ -386,6 +398,7 @@ impl Pool {
     fn run_step(&self, task: Task, step: Step, slice: &mut TimeSlice) -> Outcome {
         match step {
             Step::Transfer(transfer) => {
+                self.host_checks.iter().for_each(|checks| checks.may_write(&transfer));
                 if let Some(tracer) = &self.tracer {
                     let began = Instant::now();
                     transfer.run();
@@ -393,10 +406,15 @@ impl Pool {
                 } else {
                     transfer.run();
                 }
+                self.host_checks.iter().for_each(|checks| checks.transferred(&transfer));
                 Outcome::Finished(None)
             }
             Step::TimeSlice(launch) => match launch.run(slice) {
-                SliceEnd::Finished => Outcome::Finished(launch.conclude(slice.listener)),
+                SliceEnd::Finished => {
+                    let fault = launch.conclude(slice.listener);
+                    self.listener.launch_ended();
+                    Outcome::Finished(fault)
+                }
                 SliceEnd::Worked => Outcome::Advanced,
                 SliceEnd::Waiting | SliceEnd::Idle => {
                     thread::yield_now();

@@ -174,6 +174,11 @@ impl Schedule {
         }
     }
 
+    /// How many launches are under way.
+    pub fn running_launches(&self) -> u64 {
+        self.running.len() as u64
+    }
+
     /// Ends the launches up to task `number`, and says how many there were. Only those under way get a report.
     pub fn stop_launches(&self, number: u64, kind: FaultKind, cause: &str) -> u64 {
         let running = self.running.iter().map(|running| (running.task, &running.launch, kind));

@@ -209,10 +209,9 @@ impl Tracer {
         let mut accesses = Accesses::default();
         let source = transfer.source().map(|from| (AccessKind::Load, from));
         for (kind, place) in source.into_iter().chain([(AccessKind::Store, transfer.destination())]) {
-            let Some(allocation) = place.allocation() else { continue };
-            let [width, ..] = place.extent();
-            let starts = place.row_offsets().map(|offset| place.layout().address + offset);
-            accesses.add(allocation, kind, starts.map(|start| start..start + width));
+            if let Some((allocation, ranges)) = place.ranges() {
+                accesses.add(allocation, kind, ranges);
+            }
         }
         self.finished(task, began..ended, Status::Completed, accesses.finish(&describe(transfer)));
     }

@@ -96,9 +96,9 @@ impl<'a> RegionCache<'a> {
     pub(crate) fn host(&mut self, hint: u8, access: AccessKind, address: u64, size: u32) -> Result<*mut u8, FaultKind> {
         let span = self.span(hint, address);
         let offset = address.wrapping_sub(span.start);
-        // Compilers build 8- and 16-bit atomics from a load and an atomic of the aligned dword that holds the value.
+        // Compilers build 8- and 16-bit atomics from an atomic of the aligned dword that holds the value.
         let is_widened = size == 4
-            && access != AccessKind::Store
+            && access == AccessKind::Atomic
             && span.host.addr().wrapping_add(offset as usize).is_multiple_of(4);
         if offset >= span.len || span.len - offset < size.into() && !is_widened {
             Err(FaultKind::OutOfBounds { access, address, size })

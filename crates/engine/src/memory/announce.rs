@@ -4,7 +4,7 @@ use super::{Addressing, Element, Place, Route, Transfer, general::lds_destinatio
 use crate::{
     fault::AccessKind,
     guest_memory::{PRIVATE_APERTURE, SHARED_APERTURE},
-    observer::{Access, LaneBytes, Space},
+    observer::{Access, Dropped, LaneBytes, Space},
     ops::{Body, Context, Emitter, Flow, Op, handler},
     simd::Simd,
     wave::{Row, RowId, Wave, lanes_of, row},
@@ -109,6 +109,7 @@ impl Body for Announce {
 
 impl Run {
     pub fn emit(self, e: &mut Emitter) {
+        self.bound(e);
         if e.observed.include(self.kind) {
             e.charge(8);
             e.push(Op::new(handler::<Announce>(e.level)).with_detail(self));
@@ -152,15 +153,23 @@ impl Run {
                     return narrow(cx, Space::Scratch, lanes, offsets, start);
                 }
                 let offsets = &shifted(wave.row(offsets), offset as u32);
-                let last = resource.records().checked_sub(skipped).and_then(|room| room.checked_sub(self.size));
-                let whole = match last {
-                    Some(last) if resource.is_raw() && index.is_none() => lanes_where(lanes, offsets, |at| at <= last),
-                    _ => 0,
-                };
+                if !resource.is_raw() || index.is_some() {
+                    return self.by_dwords(wave, cx, lanes);
+                }
+                let room = resource.records().saturating_sub(skipped);
+                let whole = room.checked_sub(self.size).map_or(0, |last| lanes_where(lanes, offsets, |at| at <= last));
                 let base = resource.base() + u64::from(skipped);
                 self.tell(wave, cx, Places { space: Space::Global, lanes: whole, base, offsets });
-                if whole != lanes {
-                    self.by_dwords(wave, cx, lanes & !whole);
+                if whole == lanes {
+                    return;
+                }
+                let dropped = lanes_where(lanes, offsets, |at| at >= room);
+                if whole | dropped != lanes {
+                    self.by_dwords(wave, cx, lanes & !whole & !dropped);
+                }
+                if let Some(observer) = cx.observer.as_mut().filter(|_| dropped != 0 && !resource.is_unbounded()) {
+                    let Row(offsets) = offsets;
+                    observer.dropped(wave, &Dropped { kind: self.kind, lanes: dropped, base, offsets, room });
                 }
             }
         }
@@ -190,7 +199,7 @@ impl Run {
 }
 
 impl Transfer {
-    fn as_run(self) -> Run {
+    pub(super) fn as_run(self) -> Run {
         let Self { addressing, offset, element, route, data } = self;
         let kind = if route == Route::Store { AccessKind::Store } else { AccessKind::Load };
         Run { kind, addressing, offset, size: element.part_size() * u32::from(element.dwords()), data }

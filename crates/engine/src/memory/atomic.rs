@@ -192,7 +192,9 @@ fn emit(
     let dwords = update.dwords;
     let hint = e.new_hint();
     let dst = inst.operand(Role::Dst).map(|dst| e.rows(dst, dwords)).transpose()?;
-    Run { kind: AccessKind::Atomic, addressing, offset, size: 4 * u32::from(dwords), data: data[0] }.emit(e);
+    let size = 4 * u32::from(dwords);
+    let run = Run { kind: AccessKind::Atomic, addressing, offset, size, data: data[0] };
+    run.emit(e);
     e.charge(100);
     e.action(move |wave, cx| {
         if addressing.is_ignored(wave) {
@@ -200,11 +202,13 @@ fn emit(
         }
         for lane in lanes_of(wave.exec()) {
             let [first, second] = data.map(|row| wave.lane(row, lane, dwords));
-            let size = 4 * u32::from(dwords);
-            let old = addressing.place(wave, lane, offset, size).map_or(Ok(0), |place| {
-                let access = LaneAccess { kind: AccessKind::Atomic, place, size, lane: Some(lane as u32) };
-                self::update(wave, cx, hint, access, |old| update.apply(old, first, second))
-            });
+            let old = match addressing.place(wave, lane, offset, size) {
+                Some(place) => {
+                    let access = LaneAccess { kind: AccessKind::Atomic, place, size, lane: Some(lane as u32) };
+                    self::update(wave, cx, hint, access, |old| update.apply(old, first, second))
+                }
+                None => run.drop_lane(wave, cx, lane).map(|()| 0),
+            };
             match (old, dst) {
                 (Err(kind), _) => return cx.fail(kind, Some(lane)),
                 (Ok(old), Some(dst)) => wave.set_lane(dst, lane, dwords, old),

@@ -139,12 +139,15 @@ impl Transfer {
         let mut values = [0; 4];
         for (part, value) in (0..parts).zip(&mut values) {
             let skipped = self.element.part_offset(part);
-            let Some(place) = self.addressing.place_of_part(wave, lane, self.offset, skipped, size) else { continue };
+            let Some(place) = self.addressing.place_of_part(wave, lane, self.offset, skipped, size) else {
+                self.as_run().drop_lane(wave, cx, lane)?;
+                continue;
+            };
             // Only a lone dword may overhang its allocation.
             if let (Place::Global(address), AccessKind::Load, 2..) = (place, kind, parts)
                 && cx.regions.host(hint, kind, address.wrapping_add(3), 1).is_err()
             {
-                *value = stray::load(wave, cx, address, size)?;
+                *value = stray::load(wave, cx, address, size, false)?;
                 continue;
             }
             let access = LaneAccess { kind, place, size, lane: Some(lane as u32) };
@@ -224,7 +227,7 @@ pub(super) fn exchange(
     let is_load = kind == AccessKind::Load;
     let pointer = match place {
         Place::Global(address) => match cx.regions.host(hint, kind, address, size) {
-            Err(_) if is_load => return stray::load(wave, cx, address, size),
+            Err(_) if is_load => return stray::load(wave, cx, address, size, true),
             found => found?,
         },
         // Beyond a workgroup's LDS, hardware reads zero and drops writes.

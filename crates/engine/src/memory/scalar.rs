@@ -42,8 +42,15 @@ impl Address {
         ((offset & kept) < resource.scalar_size()).then(|| (resource.base() & kept) + (offset & kept))
     }
 
-    /// Tells any observer of an access of `size` bytes, which stores the registers from `data` on.
+    /// Holds an access of `size` bytes to its variable, and tells any observer. It stores the registers from `data` on.
     fn announce(self, e: &mut Emitter, kind: AccessKind, size: u32, data: Slot) {
+        if let Some(bounds) = e.bounds() {
+            e.action(move |wave, cx| {
+                let address = self.aligned(wave, 0, !u64::from(size.min(4) - 1));
+                let outside = stray::outside_variable(wave, cx, &bounds, kind, size, address.as_slice());
+                outside.map_or(Flow::Next, |(_, fault)| cx.fail(fault, None))
+            });
+        }
         if !e.observed.include(kind) {
             return;
         }
@@ -94,7 +101,7 @@ fn read_dword(wave: &Wave, cx: &mut Context, hint: u8, first: u64, address: u64,
     let span = cx.regions.span(hint, first);
     if span.len == 0 {
         let whole = FaultKind::OutOfBounds { access: AccessKind::Load, address: first, size };
-        return stray::load(wave, cx, address, 4).map_err(|_| whole);
+        return stray::load(wave, cx, address, 4, false).map_err(|_| whole);
     }
     let within = address.wrapping_sub(span.start);
     let count = span.len.saturating_sub(within).min(4) as usize;

@@ -2,7 +2,7 @@
 //!
 //! Each test first asks about all lanes, which needs no lane masks, and only then about the active ones.
 
-use wavetank_isa::buffer::ResourceLayout;
+use wavetank_isa::buffer::{MASKED_OFFSETS, ResourceLayout};
 
 use super::resource;
 use crate::{
@@ -202,7 +202,10 @@ impl Locate for RawBuffer {
             // A lane that starts in range and ends beyond it keeps some of its dwords.
             let touching = lanes & offsets.at_most::<V>(room - 1);
             lanes &= offsets.at_most::<V>(room - size);
-            if touching != lanes {
+            let from_masked = Offsets::new(wave, op.src[0], op.imm[0].wrapping_sub(*MASKED_OFFSETS.start()));
+            let masked = from_masked.at_most::<V>(MASKED_OFFSETS.end() - MASKED_OFFSETS.start());
+            let has_strayed = resource.is_unbounded() && wave.exec() & !lanes & !masked != 0;
+            if touching != lanes || has_strayed {
                 return None;
             } else if lanes == 0 {
                 return Some(Window { base: std::ptr::null_mut(), lanes });

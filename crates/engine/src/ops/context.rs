@@ -9,7 +9,7 @@ use wavetank_jit::SPILL_BYTES;
 
 use super::{Flow, Kernel, OpPtr, TraceKey};
 use crate::{
-    fault::FaultKind,
+    fault::{FaultKind, Stray},
     guest_memory::RegionCache,
     observer::Observer,
     wave::{Extent, Row},
@@ -18,8 +18,8 @@ use crate::{
 /// Called on the running thread when a wave interrupts the host, with the value of M0.
 pub type Interrupt = Arc<dyn Fn(u32) + Send + Sync>;
 
-/// Says whether the load at this guest address may leave its allocations. The bytes outside them then read as zero.
-pub type StrayLoadExcuse = Arc<dyn Fn(u64) -> bool + Send + Sync>;
+/// Says whether the instruction at this guest address may stray in this way.
+pub type Excuses = Arc<dyn Fn(Stray, u64) -> bool + Send + Sync>;
 
 /// The most items that a lane holds of any operand of a matrix instruction.
 pub(crate) const MOST_MATRIX_ITEMS: usize = 32;
@@ -82,7 +82,7 @@ pub(crate) struct Context<'a> {
     /// What that has asked for.
     pub events: crate::observer::Events,
     pub interrupt: Option<&'a Interrupt>,
-    pub excuses_stray_load: Option<&'a StrayLoadExcuse>,
+    pub excuses: Option<&'a Excuses>,
     /// By number, as far as they have been used.
     pub global_sync: &'a Mutex<Vec<SyncResource>>,
     /// Where the wave that just stopped goes on.

@@ -6,7 +6,7 @@ use wavetank_isa::{DotSums, InlineFloat, Inst, Operand, Role, Special, TargetInf
 use wavetank_num::{Format, Overflow, Rounding};
 
 use super::{
-    Action, Body, Context, Flow, Kernel, Kind, Lockstep, Op, TraceKey,
+    Action, Body, Bounds, Context, Flow, Kernel, Kind, Lockstep, Op, TraceKey,
     compile::{self, Profile, Sampler, Segment},
     plain_handler,
 };
@@ -162,6 +162,11 @@ impl<'a> Emitter<'a> {
     pub fn key(&self, address: u64) -> TraceKey {
         let lockstep = self.lockstep.after_branch(self.kernel, self.next_address, address);
         TraceKey { address, mode: self.mode, lockstep, observed: self.observed, is_traced: self.is_traced }
+    }
+
+    /// What the current instruction's accesses are held to, besides their allocations.
+    pub fn bounds(&self) -> Option<Bounds> {
+        self.kernel.bounds.get()?.get(&self.address).cloned()
     }
 
     pub fn has_fast_paths(&self) -> bool {

@@ -2,7 +2,8 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError, atomic::AtomicU8},
+    ops::Range,
+    sync::{Arc, Mutex, OnceLock, PoisonError, atomic::AtomicU8},
 };
 
 use wavetank_isa::{DotSums, Inst, Target, WaveSize, decode_as_executed};
@@ -31,6 +32,9 @@ pub(crate) struct TraceKey {
     pub is_traced: bool,
 }
 
+/// Given the global addresses of an access's lanes, says which variable they must stay in, if that is known.
+pub type Bounds = Arc<dyn Fn(&[u64]) -> Option<Range<u64>> + Send + Sync>;
+
 /// Builds a trace.
 type Predecode = fn(&Kernel, TraceKey) -> Vec<Op>;
 
@@ -54,6 +58,8 @@ pub struct Kernel {
     pub(super) hints: AtomicU8,
     /// The approximate instructions that have run since they were last taken. One may come several times.
     pub(crate) approximations: Mutex<Vec<&'static str>>,
+    /// By the address of the access.
+    pub(super) bounds: OnceLock<HashMap<u64, Bounds>>,
     predecode: Predecode,
     traces: Mutex<HashMap<TraceKey, Vec<Op>>>,
     /// The number of each observed site, by its address and whether it indexes registers.
@@ -89,6 +95,7 @@ impl Kernel {
             compiled: Mutex::default(),
             hints: AtomicU8::new(0),
             approximations: Mutex::default(),
+            bounds: OnceLock::new(),
             traces: Mutex::default(),
             sites: Mutex::default(),
         };
@@ -119,6 +126,12 @@ impl Kernel {
     /// Makes dot products of f16 sum as `other` does, so that a translation for it can be compared bit for bit.
     pub fn with_f16_dots_of(self, other: Target) -> Self {
         Self { f16_dot_sums: other.info().dot_sums, ..self }
+    }
+
+    /// Holds some accesses, by their guest addresses, to narrower bounds than their allocations. Only the first call
+    /// counts, and it must come before the first launch.
+    pub fn bound_accesses(&self, find: impl FnOnce() -> HashMap<u64, Bounds>) {
+        self.bounds.get_or_init(find);
     }
 
     /// The approximate instructions that have run for the first time since the last call.

@@ -13,10 +13,10 @@ mod nan;
 mod op;
 
 pub(crate) use context::{Context, MOST_MATRIX_ITEMS, Stop, SyncResource, Workspace};
-pub use context::{Interrupt, StrayLoadExcuse};
+pub use context::{Excuses, Interrupt};
 pub(crate) use emit::{Arg, Emitter, Lowered, required, unsupported};
-pub use kernel::Kernel;
 pub(crate) use kernel::TraceKey;
+pub use kernel::{Bounds, Kernel};
 pub(crate) use lane::{Bf16, Bf16Pair, F16, F16Bits, F16Pair, F32Bits, Kind, Lane, Operation, Output, Wide, operation};
 pub(crate) use lockstep::{Lockstep, keep_in_step};
 pub(crate) use nan::{NanOrder, NanRule};

@@ -79,7 +79,9 @@ pub(super) fn jump_to(e: &mut Emitter, destination: Scalar) {
     let cost = e.cost();
     e.action(move |wave, cx| {
         cx.budget -= i64::from(cost);
-        Flow::Jump(cx.trace(TraceKey { address: wave.read_pair(destination), mode: wave.mode, ..key }))
+        let address = wave.read_pair(destination);
+        wave.calls.jump(address);
+        Flow::Jump(cx.trace(TraceKey { address, mode: wave.mode, ..key }))
     });
     e.end();
 }
@@ -89,6 +91,13 @@ pub(super) fn save_return_address(e: &mut Emitter, inst: &Inst) -> Lowered {
     let address = e.next_address();
     e.effect(move |wave| wave.set_pair(dst, address));
     Ok(())
+}
+
+fn enter_call(e: &mut Emitter, inst: &Inst) -> Lowered {
+    let site = e.address();
+    let returns_to = e.next_address();
+    e.effect(move |wave| wave.calls.enter(site, returns_to));
+    save_return_address(e, inst)
 }
 
 pub(super) fn lower_flow(e: &mut Emitter, inst: &Inst, flow: wavetank_isa::Flow) -> Lowered {
@@ -109,7 +118,7 @@ pub(super) fn lower_flow(e: &mut Emitter, inst: &Inst, flow: wavetank_isa::Flow)
         Branch(Condition::Execz) => branch_if::<true>(e, slot::EXEC, offset),
         Branch(Condition::Execnz) => branch_if::<false>(e, slot::EXEC, offset),
         Call => {
-            save_return_address(e, inst)?;
+            enter_call(e, inst)?;
             jump(e, offset);
         }
         JumpIndirect => {
@@ -120,7 +129,7 @@ pub(super) fn lower_flow(e: &mut Emitter, inst: &Inst, flow: wavetank_isa::Flow)
             let source = e.scalar_of(inst, Role::Src0, Kind::Uint64)?;
             let destination = e.temporary_pair();
             copy_pair(e, destination, source);
-            save_return_address(e, inst)?;
+            enter_call(e, inst)?;
             jump_to(e, Scalar::register(destination));
         }
         Fork | ForkIndirect => fork::fork(e, inst)?,

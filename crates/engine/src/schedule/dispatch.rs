@@ -7,7 +7,7 @@ use crate::{
     guest_memory::Footprint,
     mode::Mode,
     observer::{Events, Observer},
-    ops::{Interrupt, Kernel, StrayLoadExcuse},
+    ops::{Excuses, Interrupt, Kernel},
 };
 
 /// One launch of a kernel: what an AQL dispatch packet says.
@@ -33,8 +33,8 @@ pub struct Dispatch {
     pub id: u64,
     /// What `s_sendmsg` interrupts.
     pub interrupt: Option<Interrupt>,
-    /// Without this, every stray load is a fault.
-    pub excuses_stray_load: Option<StrayLoadExcuse>,
+    /// Without this, every stray access but an overhang is a fault.
+    pub excuses: Option<Excuses>,
     /// What watches the launch. It is locked for each time slice, so an observed launch runs on one thread at a time.
     pub observer: Option<Arc<Mutex<dyn Observer>>>,
     /// Where the bytes that it touches are noted.
@@ -57,7 +57,7 @@ impl Dispatch {
             queue_address: 0,
             id: 0,
             interrupt: None,
-            excuses_stray_load: None,
+            excuses: None,
             observer: None,
             footprint: None,
             schedule_seed: None,

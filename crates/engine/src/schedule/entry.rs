@@ -139,6 +139,7 @@ impl Entry {
             wave.arrival = Arrival::None;
             wave.signals = Signals::default();
             wave.branch_depth = 0;
+            wave.calls.clear();
             wave.position = Position { workgroup, wave: number, address: self.code.get().address };
             wave.polls.reset();
         }

@@ -191,7 +191,7 @@ impl Grid {
             events: observer.as_ref().map_or(crate::observer::Events::NONE, |observer| observer.events()),
             observer: observer.as_deref_mut().map(|observer| observer as &mut dyn Observer),
             interrupt: self.dispatch.interrupt.as_ref(),
-            excuses_stray_load: self.dispatch.excuses_stray_load.as_ref(),
+            excuses: self.dispatch.excuses.as_ref(),
             global_sync: &self.global_sync,
             resume: None,
             has_question: false,

@@ -224,5 +224,5 @@ fn run_wave(wave: &mut Wave, next: &mut OpPtr, cx: &mut Context) -> Stop {
 fn fault(wave: &Wave, cx: &mut Context) -> Box<Fault> {
     let (kind, lane) = cx.fault.take().expect("a wave that faults says why");
     let instruction = cx.kernel.instruction_at(wave.position.address).ok().map(|inst| inst.to_string());
-    Box::new(Fault { kind, position: wave.position, lane, instruction })
+    Box::new(Fault { kind, position: wave.position, lane, instruction, calls: wave.calls() })
 }

@@ -1,9 +1,11 @@
 //! A wave's registers. Everything that it needs in order to resume is here.
 
+mod calls;
 mod waiting;
 
 use std::ops::{Index, IndexMut};
 
+pub(crate) use calls::Calls;
 pub(crate) use waiting::{Arrival, BarrierState, Polls, Signals};
 
 use crate::{fault::Position, mode::Mode};
@@ -150,6 +152,7 @@ pub struct Wave {
     pub(crate) mode: Mode,
     pub(crate) position: Position,
     pub(crate) polls: Polls,
+    pub(crate) calls: Calls,
     /// The host address that each wide load read last, by its hint.
     pub(crate) last_tiles: [usize; 32],
 }
@@ -171,6 +174,7 @@ impl Wave {
             mode: Mode::default(),
             position: Position::default(),
             polls: Default::default(),
+            calls: Calls::default(),
             last_tiles: [0; _],
         }
     }
@@ -178,6 +182,11 @@ impl Wave {
     /// The wave's workgroup and number, and where it last stopped.
     pub fn position(&self) -> Position {
         self.position
+    }
+
+    /// The guest addresses of the calls that have not returned, innermost first.
+    pub fn calls(&self) -> Vec<u64> {
+        self.calls.sites().collect()
     }
 
     /// The active lanes.

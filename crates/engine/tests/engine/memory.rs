@@ -261,19 +261,19 @@ fn the_footprint_has_exactly_the_bytes_touched() {
 fn an_excused_stray_load_reads_zeros_for_the_missing_bytes_only() {
     let text = "v_mov_b32 v1, 0; global_load_dwordx4 v[4:7], v1, s[0:1] offset:12; s_load_dword s4, s[0:1], 0x100
         v_or_b32 v7, s4, v7; global_store_dwordx4 v1, v[4:7], s[0:1]; s_endpgm";
-    let run = |text: &str, excuse: StrayLoadExcuse| {
+    let run = |text: &str, excuse: Excuses| {
         let code = assemble(Target::Gfx950, text);
         let machine = Machine::new(Target::Gfx950, VectorLevel::detect(), descriptor(), &code, &[0x11; 19]);
-        let dispatch = Dispatch { excuses_stray_load: Some(excuse), ..machine.dispatch(1, 1) };
+        let dispatch = Dispatch { excuses: Some(excuse), ..machine.dispatch(1, 1) };
         (finish(&Grid::new(dispatch).unwrap()), machine.read(DATA))
     };
-    let (outcome, memory) = run(text, Arc::new(|_| true));
+    let (outcome, memory) = run(text, Arc::new(|_, _| true));
     assert_eq!(outcome, Outcome::Completed);
     assert_eq!(words(&memory), [0x1111_1111, 0x0011_1111, 0, 0]);
 
-    let (outcome, _) = run(text, Arc::new(|address| address == CODE + 4));
+    let (outcome, _) = run(text, Arc::new(|_, address| address == CODE + 4));
     assert!(matches!(outcome, Outcome::Faulted(fault) if fault.position.address == CODE + 12));
 
-    let (outcome, _) = run(&text.replace("v[4:7], s[0:1];", "v[4:7], s[0:1] offset:4;"), Arc::new(|_| true));
+    let (outcome, _) = run(&text.replace("v[4:7], s[0:1];", "v[4:7], s[0:1] offset:4;"), Arc::new(|_, _| true));
     assert!(matches!(outcome, Outcome::Faulted(_)), "a store is never excused");
 }

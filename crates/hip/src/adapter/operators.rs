@@ -1,12 +1,13 @@
 //! torch's operators, which the host computes. Each takes its place in a stream, so that races with it are found.
 
 use std::{
+    cell::RefCell,
     ffi::c_char,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use wavetank_device::{Axis, Operand, Operator, OperatorRun, Work};
+use wavetank_device::{Axis, Operand, Operator, OperatorRun, View, Work};
 
 use crate::{
     error::{Code, Result, require},
@@ -50,22 +51,42 @@ impl GivenOperand {
             });
         }
         let allocation = device.find(address).filter(|_| axes.iter().all(|axis| axis.length > 0));
-        Ok(allocation.map(|allocation| Operand { allocation, address, element_size, axes, is_read, is_written }))
+        let view = || View::new(address, element_size, &axes);
+        Ok(allocation.map(|allocation| Operand { allocation, view: view(), is_read, is_written }))
     }
+}
+
+fn read_operands(device: DeviceRef, given: In<GivenOperand>, count: u32) -> Result<Vec<Operand>> {
+    let mut operands = Vec::new();
+    for index in 0..count as usize {
+        // SAFETY: the array is as long as the count says.
+        operands.extend(unsafe { given.at(index)? }.read(device)?);
+    }
+    Ok(operands)
 }
 
 impl GivenOperator {
     fn read(self, device: DeviceRef) -> Result<Arc<Operator>> {
-        let mut operands = Vec::new();
-        for index in 0..self.operand_count as usize {
-            // SAFETY: the array is as long as the count says.
-            operands.extend(unsafe { self.operands.at(index)? }.read(device)?);
-        }
+        let operands = read_operands(device, self.operands, self.operand_count)?;
         Ok(Arc::new(Operator { name: self.name.text()?.into_owned(), operands, is_conservative: self.is_conservative }))
     }
 }
 
-/// Whether anything listens to [`record`].
+thread_local! {
+    static VIEWS: RefCell<Vec<View>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Says which tensors this thread's launches are given, from now on.
+pub fn set_views(device: DeviceRef, tensors: In<GivenOperand>, count: u32) -> Result {
+    VIEWS.set(read_operands(device, tensors, count)?.into_iter().map(|operand| operand.view).collect());
+    Ok(())
+}
+
+pub fn views() -> Vec<View> {
+    VIEWS.try_with(|views| views.borrow().clone()).unwrap_or_default()
+}
+
+/// Whether anything listens to [`record`] or [`set_views`].
 pub fn is_traced(device: DeviceRef, out: Out<bool>) -> Result {
     out.set(device.is_traced())
 }

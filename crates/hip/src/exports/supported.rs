@@ -74,8 +74,8 @@ exports! {
     OnDevice(memory::register) => hipHostRegister@4.2;
     OnDevice(memory::unregister) => hipHostUnregister@4.2;
     OnDevice(memory::info) => hipMemGetInfo@4.2;
-    memory::advise => hipMemAdvise@4.2 hipMemAdvise_v2@7.1;
-    memory::prefetch => hipMemPrefetchAsync@4.2 hipMemPrefetchAsync_v2@7.1;
+    OnDevice(memory::advise) => hipMemAdvise@4.2 hipMemAdvise_v2@7.1;
+    OnDevice(memory::prefetch) => hipMemPrefetchAsync@4.2 hipMemPrefetchAsync_v2@7.1;
     OnDevice(memory::attach) => hipStreamAttachMemAsync@4.2;
 
     OnDevice(pointer::attributes) => hipPointerGetAttributes@4.2;
@@ -283,6 +283,7 @@ exports! {
     OnDevice(adapter::operators::await_turn) => wavetankAwaitTurn@4.2;
     OnDevice(adapter::operators::record) => wavetankRecordOperator@4.2;
     OnDevice(adapter::operators::capture) => wavetankCaptureOperator@4.2;
+    OnDevice(adapter::operators::set_views) => wavetankSetViews@4.2;
     adapter::last_cause => wavetankLastCause@4.2;
     adapter::launch_count => wavetankLaunchCount@4.2;
     adapter::compiled_for => wavetankCompiledFor@4.2;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wavetank_device::{Arguments, Function, Operator, OperatorRun, Shape, Transfer, Work};
+use wavetank_device::{Arguments, Function, Operator, OperatorRun, Origin, Shape, Transfer, Work};
 
 use crate::{
     error::{Code, Result},
@@ -89,7 +89,8 @@ impl Action {
     pub fn work(&self, device: DeviceRef) -> Result<Work> {
         Ok(match self {
             Self::Kernel(call) => {
-                Work::Launch(device.prepare(&call.function, call.shape, Arguments::Packed(&call.segment))?)
+                let arguments = Arguments::Packed(&call.segment);
+                Work::Launch(device.prepare(&call.function, call.shape, arguments, Origin::default())?)
             }
             Self::Transfer { transfer, .. } => {
                 let mut used = transfer

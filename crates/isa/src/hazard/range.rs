@@ -105,6 +105,17 @@ impl RegisterRange {
         self.start >= self.end
     }
 
+    /// What is left when `other` is taken from either end. A hole in the middle takes nothing.
+    pub fn trimmed_by(self, other: Self) -> Self {
+        if other.start <= self.start {
+            Self { start: other.end.clamp(self.start, self.end), ..self }
+        } else if other.end >= self.end {
+            Self { end: other.start.min(self.end), ..self }
+        } else {
+            self
+        }
+    }
+
     /// Whether the two have a register in common.
     #[inline]
     pub fn overlaps(self, other: Self) -> bool {

@@ -126,7 +126,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             tally.bad_files += 1;
         }
     }
-    args.report.write(&tally.findings, [("unchecked", json!(tally.unchecked))])?;
+    args.report.write(&tally.findings, &args.files[0], [("unchecked", json!(tally.unchecked))])?;
     let mut out = io::BufWriter::new(io::stdout().lock());
     let printed = tally.findings.iter().try_for_each(|finding| writeln!(out, "{finding}\n"));
     match printed.and_then(|()| writeln!(out, "{}", tally.summary())).and_then(|()| out.flush()) {

@@ -34,6 +34,7 @@ const SOURCES: &[(&str, &str)] = &files! {
     "wavetank/_torch/native/random.h"
     "wavetank/_torch/native/registration.h"
     "wavetank/_torch/native/streams.h"
+    "wavetank/_torch/native/unset.h"
     "wavetank/_torch/operators.py"
     "wavetank/_torch/self_test.py"
     "wavetank/_torch/sharing.py"

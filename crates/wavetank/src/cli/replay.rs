@@ -58,7 +58,7 @@ fn folder(args: &Args) -> Result<bool> {
     if !args.quiet {
         summary::say(&summary::prefixed(&lines));
     }
-    args.report.write(&findings, None)?;
+    args.report.write(&findings, &args.path, None)?;
     Ok(findings.errors() > 0)
 }
 
@@ -81,7 +81,7 @@ fn launch(args: &Args) -> Result<bool> {
         Err(Error::Fault(_)) => false,
         outcome => outcome.map(|()| true)?,
     };
-    console.close(0);
+    console.close(&[]);
 
     let mut lines = vec![format!("replayed `{}`", printable(&short_name(&function.name())))];
     for buffer in saved.buffers.iter().filter(|_| is_complete) {
@@ -92,7 +92,7 @@ fn launch(args: &Args) -> Result<bool> {
         let text = summary::text(&config, &log, &findings, false, start.elapsed());
         summary::say(&format!("{stats}{}{text}", summary::prefixed(&lines)));
     }
-    args.report.write(&findings, config.stats.then(|| ("stats", serde_json::json!(stats))))?;
+    args.report.write(&findings, &args.path, config.stats.then(|| ("stats", serde_json::json!(stats))))?;
     Ok(log.counters().has_failed())
 }
 

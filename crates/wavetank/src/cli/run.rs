@@ -4,13 +4,15 @@ use std::{
     env,
     ffi::OsString,
     io::{self, Write},
+    path::Path,
     process::{Command, ExitCode},
     sync::atomic::Ordering::Relaxed,
     time::Instant,
 };
 
 use anyhow::{Context, Result};
-use wavetank_device::{Config, RunLog};
+use wavetank_check::{Finding, Kind, Suppressions};
+use wavetank_device::{Config, Note, RunLog};
 
 use crate::{instrument, library, report, rocm, stand_in, summary, supervise, trace};
 
@@ -91,6 +93,12 @@ impl Settings {
 }
 
 impl Args {
+    /// The file that a finding with no source is put down to: an interpreter's script, or else the program.
+    fn program(&self) -> &Path {
+        let mut files = self.command.iter().map(Path::new);
+        files.find(|path| path.extension().is_some_and(|it| it == "py")).unwrap_or(Path::new(&self.command[0]))
+    }
+
     fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
         let own = [
             ("gpu", &self.gpu),
@@ -132,6 +140,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
     let folder = args.trace.arrange(&mut command)?;
 
+    let kills_before = wavetank_system::out_of_memory_kills();
     let start = Instant::now();
     let status = match supervise::run(command, || _ = log.counters().interrupts.fetch_add(1, Relaxed)) {
         Ok(status) => status,
@@ -143,6 +152,13 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
     };
     let elapsed = start.elapsed();
+    if status.success() {
+        fail_unfinished(&log, &suppressions)?;
+    } else if wavetank_system::out_of_memory_kills() > kills_before {
+        summary::complain(
+            "out of memory: Linux killed a process while the program ran; use smaller inputs or fewer checks",
+        );
+    }
     let replayed = args.trace.conclude(folder, &config, &log, &suppressions);
     let summary::Outcome { findings, stats } =
         summary::Outcome::read(&log).context("cannot read what the run found")?;
@@ -159,9 +175,24 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     // Ending by the program's signal runs no destructor.
     drop((file, copy, rocm));
-    args.report.write(&findings, config.stats.then(|| ("stats", serde_json::json!(stats))))?;
+    args.report.write(&findings, args.program(), config.stats.then(|| ("stats", serde_json::json!(stats))))?;
     let has_failed = log.counters().has_failed() || replayed.is_err();
     Ok(if status.success() && has_failed { ExitCode::FAILURE } else { supervise::mirror(status) })
+}
+
+/// A launch that never ran to its end might have faulted, so the run cannot pass.
+fn fail_unfinished(log: &RunLog, suppressions: &Suppressions) -> Result<()> {
+    let count = log.counters().pending.load(Relaxed);
+    let message =
+        format!("{} left unfinished when a process ended", summary::counted(count, "launch was", "launches were"));
+    let fix = "wait for the device before `_exit`, and before a process is killed";
+    let finding = Finding::new(Kind::Unfinished, "", message, fix);
+    if count > 0 && !suppressions.cover(&finding) {
+        summary::say(&format!("{finding}\n"));
+        log.counters().findings.fetch_add(1, Relaxed);
+        log.note(Note::Finding, &serde_json::to_string(&finding)?)?;
+    }
+    Ok(())
 }
 
 fn point_at_library(command: &mut Command, library::Unpacked { folder, python, .. }: &library::Unpacked) {

@@ -103,7 +103,7 @@ pub fn text(config: &Config, log: &RunLog, findings: &Findings, is_traced: bool,
         lines.push(format!("warning: refused as not supported: {}", calls.join(", ")));
     }
     if abandoned > 0 {
-        lines.push(format!("warning: {} unfinished at exit", counted(abandoned, "launch was", "launches were")));
+        lines.push(format!("warning: {} still polling at exit", counted(abandoned, "launch was", "launches were")));
     }
     if launches == 0 {
         lines.push("warning: the program launched no kernel on the emulated GPU".to_owned());

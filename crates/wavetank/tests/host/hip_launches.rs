@@ -141,7 +141,8 @@ fn a_fault_is_reported_once_and_fails_the_run_even_if_ignored() {
     })
     .exits_with(1);
     assert_mentions(&stderr, &["`add`", &source_line("// the second load"), "`trap`"]);
-    assert!(!stderr.contains("launches"), "{stderr}");
+    assert!(!stderr.contains("3 launches"), "{stderr}");
+    assert_mentions(&stderr, &["allocated at", "guest::upload", "launched at", "try_launch"]);
 }
 
 #[test]
@@ -149,7 +150,9 @@ fn neighbouring_tensors_are_far_apart_and_their_launches_block() {
     let stderr = guest("", || {
         let kernels = Kernels::load();
         let mut host = [3u32, 4];
-        let [first, second] = host.each_mut().map(|word| get!(wavetankLend(word, 4, 0, 0, 0)));
+        // An address and a size, with no type and no flags.
+        let storages = host.each_mut().map(|word| [std::ptr::from_mut(word) as u64, 4, 0, 0, 0]);
+        let [first, second] = storages.each_ref().map(|storage| get!(wavetankLend(storage.as_ptr() as u64, 0, 0)));
         ok!(wavetankBlockLaunches(0, 0));
         ok!(wavetankNameArguments(kernels.function("add"), c"sum\nleft\nright"));
         kernels.launch("add", 0, &[first, second, second]);

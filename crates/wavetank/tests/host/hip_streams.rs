@@ -123,14 +123,20 @@ fn freeing_and_unloading_leave_a_running_launch_whole() {
 }
 
 #[test]
-fn exiting_during_a_launch_neither_crashes_nor_hangs() {
+fn a_launch_that_only_polls_is_ended_at_exit() {
+    let stderr = guest("", || _ = Kernels::load().start_spinning(0)).exits_with(0);
+    assert_mentions(stderr, &["1 launch, 0 faults", "1 launch was still polling at exit"]);
+}
+
+#[test]
+fn a_launch_that_never_ran_fails_the_run() {
     let stderr = guest("", || {
         let kernels = Kernels::load();
         kernels.start_spinning(0);
         kernels.launch("empty", 0, &[]);
     })
-    .exits_with(0);
-    assert_mentions(stderr, &["2 launches, 0 faults", "2 launches were unfinished at exit"]);
+    .exits_with(1);
+    assert_mentions(stderr, &["2 launches, 0 faults", "1 launch was left unfinished"]);
 }
 
 #[test]

@@ -104,7 +104,7 @@ class Aliases {
     for (Shared& shared : storages_) {
       if (shared.host.data() == shared.bytes) continue;
       shared.bytes = shared.host.data();
-      shared.device.set_data_ptr_noswap(Block::lend(shared.host, /*is_pinned=*/false));
+      shared.device.set_data_ptr_noswap(Block::lend(shared.host));
       shared.device.set_nbytes(shared.host.nbytes());
     }
     for (const auto& [given, host, use] : operands_) {
@@ -118,13 +118,14 @@ class Aliases {
   }
 
   // For a result, after `write_back`.
-  Tensor to_device(const Tensor& host) {
+  Tensor to_device(const Tensor& host, bool is_unset) {
     for (const Operand& operand : operands_) {
       if (operand.host.is_same(host)) return operand.given;
     }
     if (host.layout() != c10::kStrided) refuse("sparse tensors on the device");
     if (host.is_quantized() || host.is_nested()) refuse("quantized or strided nested tensors on the device");
-    Tensor given = twin(host, to_device(host.storage()), c10::DispatchKey::CUDA);
+    const Contents contents{.is_unset = is_unset, .tensor = host.unsafeGetTensorImpl()};
+    Tensor given = twin(host, to_device(host.storage(), contents), c10::DispatchKey::CUDA);
     operands_.push_back({given, host, {.is_written = true}});
     return given;
   }
@@ -137,11 +138,11 @@ class Aliases {
     const void* bytes;
   };
 
-  c10::Storage to_device(const c10::Storage& host) {
+  c10::Storage to_device(const c10::Storage& host, Contents contents = {}) {
     for (const Shared& shared : storages_) {
       if (shared.host.is_alias_of(host)) return shared.device;
     }
-    storages_.push_back({adopt(host), host, host.data()});
+    storages_.push_back({adopt(host, contents), host, host.data()});
     return storages_.back().device;
   }
 

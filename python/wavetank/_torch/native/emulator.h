@@ -18,6 +18,16 @@ struct Found {
   uint32_t is_on_device;
 };
 
+struct GivenStorage {
+  void* host;
+  uint64_t size;
+  const char* element;
+  const int64_t* lengths;
+  uint32_t rank;
+  bool is_pinned;
+  bool is_unset;
+};
+
 struct GivenOperand {
   const void* address;
   uint64_t element_size;
@@ -36,7 +46,7 @@ struct GivenOperator {
 };
 
 extern "C" {
-int wavetankLend(void** address, void* host, size_t size, uint32_t is_pinned, void (*release)(void*), void* context);
+int wavetankLend(void** address, const GivenStorage* storage, void (*release)(void*), void* context);
 int wavetankTakeBack(void* address);
 int wavetankFind(Found* found, const void* address);
 int wavetankAvailable(uint64_t* bytes);

@@ -68,7 +68,7 @@ const char* wavetank_move_bytes(c10::StorageImpl* device, c10::StorageImpl* host
     const size_t size = host->nbytes();
     const c10::Storage bytes(c10::Storage::use_byte_size_t(), size, host->set_data_ptr({nullptr, c10::kCPU}));
     host->set_nbytes(0);
-    device->set_data_ptr_noswap(Block::lend(bytes, /*is_pinned=*/false));
+    device->set_data_ptr_noswap(Block::lend(bytes));
     device->set_nbytes(size);
   });
 }

@@ -4,6 +4,7 @@
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/Storage.h>
+#include <c10/core/TensorImpl.h>
 
 #include <cstring>
 #include <mutex>
@@ -104,10 +105,27 @@ inline void block_launches() {
   check(wavetankRemark("torch's own operators ran on the CPU; only the launches counted here ran on the emulated GPU"));
 }
 
+// What is known of a new storage.
+struct Contents {
+  bool is_pinned = false;
+  // Its bytes hold no value yet.
+  bool is_unset = false;
+  // The tensor that it is made for, if any.
+  const c10::TensorImpl* tensor = nullptr;
+};
+
+// As Python spells it.
+inline const char* type_name(caffe2::TypeMeta type) {
+  static thread_local std::array<std::string, c10::NumScalarTypes> names;
+  std::string& name = names.at(static_cast<size_t>(type.toScalarType()));
+  if (name.empty()) name = c10::getDtypeNames(type.toScalarType()).first;
+  return name.c_str();
+}
+
 // A CPU storage that kernels can reach.
 class Block final : public c10::intrusive_ptr_target {
  public:
-  Block(c10::Storage host, bool is_pinned) : host_(std::move(host)), is_pinned_(is_pinned) {
+  Block(c10::Storage host, Contents contents) : host_(std::move(host)), is_pinned_(contents.is_pinned) {
     static const bool launches_block [[maybe_unused]] = [] {
       block_launches();
       return true;
@@ -115,7 +133,15 @@ class Block final : public c10::intrusive_ptr_target {
     // A launch on another thread can be using the bytes when the block dies, so the emulator holds them too.
     void* loan = c10::Storage(host_).unsafeReleaseStorageImpl();
     const auto release = [](void* lent) { c10::raw::intrusive_ptr::decref(static_cast<c10::StorageImpl*>(lent)); };
-    const int code = wavetankLend(&address_, bytes(), size(), is_pinned, release, loan);
+    const c10::TensorImpl* tensor = contents.tensor;
+    const GivenStorage given{.host = bytes(),
+                             .size = size(),
+                             .element = tensor != nullptr ? type_name(tensor->dtype()) : nullptr,
+                             .lengths = tensor != nullptr ? tensor->sizes().data() : nullptr,
+                             .rank = tensor != nullptr ? static_cast<uint32_t>(tensor->dim()) : 0,
+                             .is_pinned = is_pinned_,
+                             .is_unset = contents.is_unset};
+    const int code = wavetankLend(&address_, &given, release, loan);
     if (code == OUT_OF_MEMORY)
       run_out_of_memory(c10::str("Tried to allocate ", size(), " bytes, and ", available(), " are free"));
     check(code);
@@ -131,13 +157,13 @@ class Block final : public c10::intrusive_ptr_target {
   size_t size() const { return host_.nbytes(); }
 
   // Makes a block of `host`, and the pointer that owns it.
-  static c10::DataPtr lend(const c10::Storage& host, bool is_pinned) {
-    const c10::Device device = is_pinned ? c10::Device(c10::kCPU) : gpu();
+  static c10::DataPtr lend(const c10::Storage& host, Contents contents = {}) {
+    const c10::Device device = contents.is_pinned ? c10::Device(c10::kCPU) : gpu();
     if (host.nbytes() == 0 || host.data() == nullptr) return {nullptr, device};
-    auto block = c10::make_intrusive<Block>(host, is_pinned);
+    auto block = c10::make_intrusive<Block>(host, contents);
     // A graph's kernels hold only the address.
     if (Capture* capture = immortal<Captures>().current()) capture->keep(block);
-    if (!is_pinned) immortal<Statistics>().count(block->size(), 1);
+    if (!contents.is_pinned) immortal<Statistics>().count(block->size(), 1);
     void* address = block->address_;
     return {address, block.release(), let_go, device};
   }
@@ -176,7 +202,7 @@ inline c10::Storage new_host_storage(size_t size) {
 
 class DeviceMemory final : public c10::DeviceAllocator {
  public:
-  c10::DataPtr allocate(size_t size) override { return Block::lend(new_host_storage(size), /*is_pinned=*/false); }
+  c10::DataPtr allocate(size_t size) override { return Block::lend(new_host_storage(size)); }
 
   void copy_data(void* to, const void* from, size_t size) const override {
     if (size > 0) std::memcpy(host_address(to, size), host_address(from, size), size);
@@ -206,13 +232,13 @@ class DeviceMemory final : public c10::DeviceAllocator {
 
 class PinnedMemory final : public c10::Allocator {
  public:
-  c10::DataPtr allocate(size_t size) override { return Block::lend(new_host_storage(size), /*is_pinned=*/true); }
+  c10::DataPtr allocate(size_t size) override { return Block::lend(new_host_storage(size), {.is_pinned = true}); }
   void copy_data(void* to, const void* from, size_t size) const override { default_copy_data(to, from, size); }
 };
 
 // Makes device memory of a result that the CPU has computed, without copying it.
-inline c10::Storage adopt(const c10::Storage& host) {
-  return {c10::Storage::use_byte_size_t(), host.nbytes(), Block::lend(host, /*is_pinned=*/false),
+inline c10::Storage adopt(const c10::Storage& host, Contents contents) {
+  return {c10::Storage::use_byte_size_t(), host.nbytes(), Block::lend(host, contents),
           &immortal<DeviceMemory>(), /*resizable=*/true};
 }
 

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "node.h"
+#include "unset.h"
 
 namespace wavetank {
 
@@ -64,21 +65,24 @@ class Call {
     });
   }
 
-  void bring_to_device() {
+  void bring_to_device(bool is_unset = false) {
     aliases_.write_back();
     for (size_t index = first_; index < stack_.size(); index++) {
-      change_tensors(stack_[index], [&](const Tensor& host) { return aliases_.to_device(host); });
+      change_tensors(stack_[index], [&](const Tensor& host) { return aliases_.to_device(host, is_unset); });
     }
   }
 
   void arrange(bool is_captured) {
     plan_.compute(stack_);
-    // Captured operators run once on what a kernel has yet to write, and must not follow wild indices.
-    if (is_captured && plan_.name.starts_with("empty")) {
+    // The forms with `out` only resize.
+    const bool is_unset = plan_.name.starts_with("empty") && aliases_.operands().empty();
+    if (is_unset && stack_.back().toTensor().has_storage()) {
       const c10::Storage& fresh = stack_.back().toTensor().storage();
-      if (fresh.nbytes() > 0) std::memset(fresh.mutable_data(), 0, fresh.nbytes());
+      if (!is_captured) immortal<Pattern>().cover(fresh);
+      // Captured operators run once on what a kernel has yet to write, and must not follow wild indices.
+      if (is_captured && fresh.nbytes() > 0) std::memset(fresh.mutable_data(), 0, fresh.nbytes());
     }
-    bring_to_device();
+    bring_to_device(is_unset);
   }
 
   void add_to(Capture& capture) {

@@ -1,5 +1,7 @@
 //! The accesses that each line has had, as far as they can still take part in a race.
 
+use wavetank_isa::Reach;
+
 use super::clock::Class;
 
 const END: u32 = 0;
@@ -8,6 +10,10 @@ const PUSHES_BEFORE_TIDYING: u16 = 16;
 /// Records of other running workgroups' reads. More are dropped, which can hide a write's race with them.
 const MOST_FOREIGN: usize = 6;
 const MOST_TWINS: usize = 64;
+const IS_ATOMIC: u32 = 8;
+const IS_LOCAL: u32 = 16;
+/// The values that a record's class and those two bits can have together.
+const KINDS: u32 = 32;
 
 /// A wave: its workgroup's index, and five bits of its own number.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,23 +43,41 @@ pub struct Record {
     pub bytes: u64,
     pub who: Who,
     pub time: u32,
-    /// The site, whether the access is atomic, and its class.
+    /// The site, whether the access is atomic for its workgroup alone, whether it is atomic, and its class.
     what: u32,
     next: u32,
 }
 
 impl Record {
-    pub fn new(who: Who, time: u32, site: u32, class: Class, is_atomic: bool) -> Self {
-        Self { bytes: 0, who, time, what: site << 4 | u32::from(is_atomic) << 3 | class as u32, next: END }
+    pub fn new(who: Who, time: u32, site: u32, class: Class, atomic_within: Reach) -> Self {
+        let atomicity = match atomic_within {
+            Reach::Wave => 0,
+            Reach::Workgroup => IS_ATOMIC | IS_LOCAL,
+            Reach::Device => IS_ATOMIC,
+        };
+        Self { bytes: 0, who, time, what: site * KINDS | atomicity | class as u32, next: END }
     }
 
     pub fn site(&self) -> u32 {
-        self.what >> 4
+        self.what / KINDS
     }
 
     #[inline(always)]
     pub fn is_atomic(&self) -> bool {
-        self.what & 8 != 0
+        self.what & IS_ATOMIC != 0
+    }
+
+    /// Whether it is atomic only for its own workgroup.
+    #[inline(always)]
+    pub fn is_local(&self) -> bool {
+        self.what & IS_LOCAL != 0
+    }
+
+    /// Whether each of the two is atomic as far as the other.
+    #[inline(always)]
+    pub fn is_atomic_with(&self, other: &Self) -> bool {
+        let reaches = (self.what | other.what) & IS_LOCAL == 0 || self.who.group() == other.who.group();
+        self.is_atomic() && other.is_atomic() && reaches
     }
 
     #[inline(always)]
@@ -123,7 +147,7 @@ pub struct History {
 
 impl Default for History {
     fn default() -> Self {
-        Self { records: vec![Record::new(Who(0), 0, 0, Class::Lds, false)], free: END }
+        Self { records: vec![Record::new(Who(0), 0, 0, Class::Lds, Reach::Wave)], free: END }
     }
 }
 
@@ -211,18 +235,18 @@ impl History {
     fn tidy(&mut self, line: &mut Line, list: List, group: u32, fate: impl Fn(u32) -> Fate) {
         // For each wave of this workgroup, its newest kind of access and the bytes of all that are alike.
         let mut newer = [(u32::MAX, 0); 32];
-        let mut sealed = [0; 2];
+        let mut sealed = [0; 3];
         let mut foreign = 0;
         self.retain(line, list, |record| {
             let covered = if record.who.group() == group {
                 let (kind, bytes) = &mut newer[record.who.wave()];
-                *kind = if *kind == u32::MAX { record.what % 16 } else { *kind };
-                if *kind != record.what % 16 {
+                *kind = if *kind == u32::MAX { record.what % KINDS } else { *kind };
+                if *kind != record.what % KINDS {
                     return u64::MAX;
                 }
                 bytes
             } else if fate(record.who.group()) == Fate::Sealed {
-                &mut sealed[usize::from(record.is_atomic())]
+                &mut sealed[usize::from(record.is_atomic()) + usize::from(record.is_local())]
             } else {
                 foreign += 1;
                 return if foreign > MOST_FOREIGN { 0 } else { u64::MAX };

@@ -13,11 +13,14 @@
 //! atomics shares one clock. Which loads are atomic is a guess, made in [`super::intent`].
 
 mod clock;
+mod doubt;
 mod flags;
 mod history;
+mod lanes;
 mod order;
 mod verdict;
 
+pub use doubt::{Doubt, Evidence, Stores};
 pub use history::{Line, Lines};
 pub use order::{GroupOrder, WaveOrder};
 use wavetank_engine::{AccessKind, Space, lanes_of};
@@ -45,6 +48,8 @@ pub struct Races {
     fates: Vec<Fate>,
     history: History,
     flags: Flags,
+    /// Some atomic so far was one for its workgroup alone, so atomics can race with each other.
+    has_local_atomics: bool,
 }
 
 /// The bytes that an access shares with earlier ones, by whether those are ordered before it.
@@ -66,6 +71,7 @@ struct Visit<'a> {
     workgroups: [u64; 3],
     levels: u32,
     fates: &'a [Fate],
+    has_local_atomics: bool,
 }
 
 impl Races {
@@ -86,6 +92,7 @@ impl Races {
             fates: Vec::new(),
             history: History::default(),
             flags: Flags::default(),
+            has_local_atomics: false,
         }
     }
 
@@ -127,6 +134,14 @@ impl Races {
         }
         let is_coherent = !is_lds && plan.reach == Reach::Device;
         let is_atomic = access.kind == AccessKind::Atomic || is_coherent && plan.is_narrow;
+        // Only some GPUs have the scope of an update in its encoding.
+        let is_local = access.kind == AccessKind::Atomic && !is_lds && !is_coherent && plan.has_scope;
+        self.has_local_atomics |= is_local;
+        let atomic_within = match is_atomic {
+            false => Reach::Wave,
+            true if is_local => Reach::Workgroup,
+            true => Reach::Device,
+        };
         let class = match access.kind {
             _ if is_lds => {
                 if matches!(plan.tickets, [Some((ticket, _)), None] if ticket.counter == Counter::Load) {
@@ -149,7 +164,7 @@ impl Races {
                 state.in_flight.issued,
                 plan.id,
                 class,
-                is_atomic,
+                atomic_within,
             ),
             list: match access.kind {
                 AccessKind::Load => List::Reads,
@@ -163,8 +178,18 @@ impl Races {
             workgroups: self.workgroups,
             levels: self.levels,
             fates: &self.fates,
+            has_local_atomics: self.has_local_atomics,
         };
         let pieces = &seen.footprint.pieces[..];
+        if self.is_on && visit.list == List::Writes && !(is_lds && seen.plans.makers.triton) {
+            for collision in lanes::collisions(access) {
+                if is_lds {
+                    visit.judge_lanes(collision, &mut group.lines[..], &group.history, log);
+                } else if let Some(buffer) = buffers.at(collision.address) {
+                    visit.judge_lanes(collision, buffer, &self.history, log);
+                }
+            }
+        }
         if is_lds {
             visit.lines(pieces, &mut group.lines[..], &mut group.history, log);
         } else if let Some(buffer) = buffers.aimed() {
@@ -263,7 +288,7 @@ impl Visit<'_> {
         let mut ordered = 0;
         for earlier in history.iter(line, list) {
             let both = earlier.bytes & piece.bytes;
-            if both != 0 && !(earlier.is_atomic() && self.record.is_atomic()) {
+            if both != 0 && !earlier.is_atomic_with(&self.record) {
                 if self.is_after(earlier, list) {
                     ordered |= both;
                 } else {
@@ -272,6 +297,12 @@ impl Visit<'_> {
             }
         }
         Overlap { unordered, ordered }
+    }
+
+    /// Whether nothing in `list`, of reads or of atomics, can conflict with this.
+    #[inline(always)]
+    fn ignores(&self, list: List) -> bool {
+        self.list == list && (list == List::Reads || !self.has_local_atomics)
     }
 
     #[inline(always)]
@@ -286,7 +317,7 @@ impl Visit<'_> {
             let line = lines.line(piece.line);
             let is_clear = self.is_clear(piece, line, history, List::Writes)
                 && (self.list == List::Reads || self.is_clear(piece, line, history, List::Reads))
-                && (self.list == List::Atomics || self.is_clear(piece, line, history, List::Atomics));
+                && (self.ignores(List::Atomics) || self.is_clear(piece, line, history, List::Atomics));
             let twins = if is_clear { 0 } else { self.conflict(piece, line, history, log) };
             let mut record = self.record;
             record.bytes = piece.bytes;
@@ -304,7 +335,7 @@ impl Visit<'_> {
         let Overlap { mut unordered, ordered } = self.compare(piece, line, history, List::Writes);
         let mut twins = 0;
         if unordered != 0 && self.list == List::Writes {
-            twins = self.unchanged(Piece { bytes: unordered, ..piece });
+            twins = self.unchanged(Piece { bytes: unordered, ..piece }) | unordered & self.replicas(line, history);
             self.note_twins(Piece { bytes: twins, ..piece }, line, history, log);
             unordered &= !twins;
         } else if self.list == List::Reads {
@@ -315,7 +346,7 @@ impl Visit<'_> {
             self.report(Piece { bytes: unordered, ..piece }, line, history, List::Writes, log);
         }
         for list in [List::Reads, List::Atomics] {
-            if line.has(list) && list != self.list {
+            if line.has(list) && !self.ignores(list) {
                 let bytes = self.compare(piece, line, history, list).unordered & !twins;
                 if bytes != 0 {
                     self.report(Piece { bytes, ..piece }, line, history, list, log);
@@ -323,6 +354,16 @@ impl Visit<'_> {
             }
         }
         twins
+    }
+
+    /// For a store of Triton's to LDS, the bytes in which it races only with itself in other waves. Its layouts
+    /// give one element to several waves, whose copies can differ in their rounding.
+    fn replicas(&self, line: &Line, history: &History) -> u64 {
+        if !self.seen.plans.makers.triton || self.seen.access.space != Space::Lds {
+            return 0;
+        }
+        let is_copy = |write: &&Record| write.site() == self.record.site() || self.is_after(write, List::Writes);
+        !history.iter(line, List::Writes).filter(|write| !is_copy(write)).fold(0, |bytes, write| bytes | write.bytes)
     }
 
     /// The bytes of `piece` that a store leaves as they are.
@@ -335,10 +376,10 @@ impl Visit<'_> {
         for lane in lanes_of(access.lanes).filter(is_near) {
             let stored = access.stored(lane);
             let present = access.present(lane);
-            if stored[..access.size as usize] != present[..access.size as usize] {
-                // A value that differs in one byte is another value.
-                piece.overlap(access.address(lane), access.size).for_each(|(_, bit)| same &= !bit);
-            }
+            // A value that differs in one byte is another value. Of several lanes with one address, the last counts.
+            let bytes = piece.overlap(access.address(lane), access.size).fold(0, |bytes, (_, bit)| bytes | bit);
+            let is_same = stored[..access.size as usize] == present[..access.size as usize];
+            same = if is_same { same | bytes } else { same & !bytes };
         }
         same
     }

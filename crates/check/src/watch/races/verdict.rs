@@ -1,11 +1,12 @@
 //! What to say about two accesses that nothing ordered.
 
-use wavetank_engine::{AccessKind, Position, Space};
+use wavetank_engine::{AccessKind, Position, Space, lanes_of};
 use wavetank_isa::{Counter, Reach};
 
 use super::{
-    Visit,
+    Doubt, Visit,
     clock::{Class, Stamp},
+    doubt::MaybeAtomic,
     history::{History, Line, List, Record},
 };
 use crate::{
@@ -37,6 +38,8 @@ impl Side<'_> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Atomicity {
     No,
+    /// It could be a flag and its payload, moved at once.
+    Wide,
     /// An atomic would compile to the same.
     Perhaps,
     Yes,
@@ -56,8 +59,13 @@ impl Visit<'_> {
     fn atomicity(&self, Side { plan, kind }: &Side, distance: Reach) -> Atomicity {
         let plain = if *kind == AccessKind::Load { self.caches.plain_loads } else { self.caches.plain_stores };
         let is_lds = self.seen.access.space == Space::Lds;
+        let passes_caches = !is_lds && (plan.reach >= distance || *kind == AccessKind::Store && plain >= distance);
         if !plan.is_narrow {
-            Atomicity::No
+            // No atomic is this wide, but GPUs move an aligned 16 bytes at once, and rocPRIM's scans poll with that.
+            let is_flag = passes_caches && (*kind == AccessKind::Store || plan.polls(self.seen.plans));
+            if is_flag { Atomicity::Wide } else { Atomicity::No }
+        } else if *kind == AccessKind::Atomic && plan.has_scope && !is_lds && plan.reach < Reach::Device {
+            if distance == Reach::Device { Atomicity::No } else { Atomicity::Yes }
         } else if *kind == AccessKind::Atomic
             || !is_lds && plan.reach >= distance
             || plan.intent(self.seen.plans) == Intent::Seeds
@@ -107,22 +115,55 @@ impl Visit<'_> {
             let before = sides[1].noun();
             let whose = if is_near { "another wave's" } else { "another workgroup's" };
             let least = if Self::is_peek(&sides, is_near) { Atomicity::Perhaps } else { Atomicity::No };
+            let is_flag = |atomicity| match atomicity {
+                Atomicity::Wide => sides.iter().any(|side| side.kind == AccessKind::Load && !side.plan.is_narrow),
+                _ => atomicity == Atomicity::Perhaps && sides.iter().any(|side| self.is_flag_style(side)),
+            };
             match ours.min(theirs).max(least) {
                 Atomicity::Yes => {}
-                Atomicity::Perhaps if sides.iter().any(|side| self.is_flag_style(side)) => {
-                    log.add(Kind::FlagAccess, sites, || {
-                        let message = format!("a flag's {now} is not ordered with {whose} {before}");
-                        let fix =
-                            "none if both are atomic in the source, or if the old value and the new are both acceptable";
-                        self.with_both(Sighting::new(message, fix), piece, earlier, &sides)
+                _ if !is_near && earlier.is_atomic() && self.record.is_atomic() => {
+                    log.add(Kind::GlobalRace, sites, || {
+                        let message = "workgroups share an atomic whose scope is one workgroup";
+                        self.with_both(Sighting::new(message, "give it the device's scope"), piece, earlier, &sides)
                     })
                 }
-                _ => log.add(if is_lds { Kind::LdsRace } else { Kind::GlobalRace }, sites, || {
-                    let memory = if is_lds { "LDS" } else { "global" };
-                    let message = format!("{memory} {now} races with {whose} {before}");
-                    self.with_both(Sighting::new(message, self.fix(earlier, before)), piece, earlier, &sides)
+                atomicity if is_flag(atomicity) => log.add(Kind::FlagAccess, sites, || {
+                    let message = format!("a flag's {now} is not ordered with {whose} {before}");
+                    let fix =
+                        "none if both are atomic in the source, or if the old value and the new are both acceptable";
+                    self.with_both(Sighting::new(message, fix), piece, earlier, &sides)
                 }),
+                _ => {
+                    let doubt = self.doubt(earlier, &sides, [ours, theirs]);
+                    log.suspect(if is_lds { Kind::LdsRace } else { Kind::GlobalRace }, sites, doubt, || {
+                        let memory = if is_lds { "LDS" } else { "global" };
+                        let message = format!("{memory} {now} races with {whose} {before}");
+                        self.with_both(Sighting::new(message, self.fix(earlier, before)), piece, earlier, &sides)
+                    })
+                }
             }
+        }
+    }
+
+    /// What could make the race harmless.
+    fn doubt(&self, earlier: &Record, sides: &[Side; 2], atomicities: [Atomicity; 2]) -> Doubt {
+        let access = self.seen.access;
+        let reader = sides.iter().zip([self.record.who, earlier.who]).find(|(side, _)| side.kind == AccessKind::Load);
+        let kinds = sides.each_ref().map(|side| side.kind);
+        // Programs look at what atomics update, and let any workgroup set one result. The rest is seldom meant.
+        let is_look = kinds.contains(&AccessKind::Load) && kinds.contains(&AccessKind::Atomic);
+        let sets_one_result = kinds == [AccessKind::Store; 2]
+            && access.space == Space::Global
+            && lanes_of(access.lanes).all(|lane| access.offsets[lane] == access.offsets[access.first_lane()]);
+        let unmarked = [0, 1].map(|side| (atomicities[side] == Atomicity::Perhaps).then_some(sides[side].plan.id));
+        let is_likely = !self.seen.plans.makers.triton && (is_look || sets_one_result);
+        Doubt {
+            load: reader.map(|(side, _)| side.plan.id),
+            readers: reader.map_or(0, |(_, who)| 1 << who.wave()),
+            atomics: atomicities
+                .iter()
+                .all(|&it| it >= Atomicity::Perhaps)
+                .then_some(MaybeAtomic { unmarked, is_likely }),
         }
     }
 

@@ -15,6 +15,15 @@ pub enum Origin {
         space: Space,
         address: u64,
     },
+    /// The bytes of a load that lay past the end of its buffer.
+    Overhang {
+        site: u32,
+        address: u64,
+    },
+    /// A shuffle, from a lane that was switched off.
+    InactiveLane {
+        site: u32,
+    },
     /// Scratch that has not been loaded yet.
     Scratch,
 }

@@ -9,6 +9,26 @@ use crate::watch::{
     registers::{self, Id},
 };
 
+/// The value of the operand that plays `role`, in one lane.
+fn value(plan: &Plan, wave: &Wave, role: Role, lane: usize) -> u32 {
+    match plan.inst.operand(role).map(|operand| operand.value) {
+        Some(Value::Int(value)) => value as u32,
+        Some(Value::Literal(value)) => value,
+        other => other.and_then(|it| plan.numbering.first(it)).map_or(0, |id| registers::value(wave, id, lane)),
+    }
+}
+
+/// The lane that `lane` names in a permute or a swizzle.
+pub(super) fn named_lane(plan: &Plan, wave: &Wave, lane: usize) -> usize {
+    let inst = &plan.inst;
+    let offset = inst.field(Field::Offset).unwrap_or(0) as u32;
+    if inst.opcode().shuffle() == Some(Shuffle::Swizzle) {
+        return swizzle_source(offset, lane as u32) as usize;
+    }
+    let reach = inst.wave().lanes().min(inst.target().info().permute_lanes) as usize;
+    (value(plan, wave, Role::Addr, lane).wrapping_add(offset) / 4) as usize % reach + lane / reach * reach
+}
+
 impl Undefined {
     pub(super) fn shuffle(&mut self, shuffle: Shuffle, plan: &Plan, wave: &Wave) {
         let inst = &plan.inst;
@@ -16,16 +36,9 @@ impl Undefined {
         let dst = plan.dst.start;
         let id = |role| inst.operand(role).and_then(|operand| plan.numbering.first(operand.value));
         let held = |role| id(role).map_or(Cell::DEFINED, |id: Id| self.snapshot(id));
-        let value = |role, lane| match inst.operand(role).map(|operand| operand.value) {
-            Some(Value::Int(value)) => value as u32,
-            Some(Value::Literal(value)) => value,
-            _ => id(role).map_or(0, |id| registers::value(wave, id, lane)),
-        };
+        let value = |role, lane| value(plan, wave, role, lane);
         let lanes = inst.wave().lanes() as usize;
-        let offset = inst.field(Field::Offset).unwrap_or(0) as u32;
-        let reach = lanes.min(inst.target().info().permute_lanes as usize);
-        let addressed =
-            |lane: usize| (value(Role::Addr, lane).wrapping_add(offset) / 4) as usize % reach + lane / reach * reach;
+        let addressed = |lane| named_lane(plan, wave, lane);
         let reads_inactive = plan.crosses_lanes;
         let data = held(
             [Role::Data0, Role::Addr, Role::Src0]
@@ -44,10 +57,9 @@ impl Undefined {
                 self.edit(dst, |cell| cell.define(1 << (value(Role::Src1, 0) as usize % lanes), u32::MAX))
             }
             Shuffle::Write => write(dst, 1 << (value(Role::Src1, 0) as usize % lanes), &|_, _| data.get(0)),
-            Shuffle::Swizzle => {
-                write(dst, exec, &|lane, _| from(swizzle_source(offset, lane as u32) as usize).unwrap_or(0))
+            Shuffle::Swizzle | Shuffle::Pull | Shuffle::PullInactive => {
+                write(dst, exec, &|lane, _| from(addressed(lane)).unwrap_or(0))
             }
-            Shuffle::Pull | Shuffle::PullInactive => write(dst, exec, &|lane, _| from(addressed(lane)).unwrap_or(0)),
             Shuffle::Push => {
                 let mut pushed = [0; 64];
                 lanes_of(exec).for_each(|lane| pushed[addressed(lane)] = data.get(lane));

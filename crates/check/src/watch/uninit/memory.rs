@@ -12,8 +12,9 @@ use crate::watch::{
     Seen,
     buffers::Buffers,
     footprint::{LINE, Piece},
-    intent,
+    intent::{self, Intent},
     log::Log,
+    plan::Plans,
     registers::{Id, V0},
 };
 
@@ -98,6 +99,13 @@ impl Undefined {
             if !is_full && pieces.iter().any(|&piece| memory.missing(access.space, piece) != 0) {
                 self.load_undefined(seen, memory, log);
             }
+            // Nothing else that overhangs gets this far.
+            if access.space == Space::Global
+                && access.kind == AccessKind::Load
+                && (access.size == 4 || seen.plan.is_scalar)
+            {
+                self.look_for_overhang(seen, memory);
+            }
             return;
         } else if !is_full {
             pieces.iter().for_each(|&piece| memory.mark(access.space, piece, true));
@@ -106,6 +114,41 @@ impl Undefined {
         {
             self.store_undefined(seen, memory, log);
         }
+    }
+
+    /// Marks what a load gets from past the end of its buffer.
+    #[inline]
+    fn look_for_overhang(&mut self, seen: &Seen, memory: &mut Definedness) {
+        let Seen { access, plan, plans, .. } = *seen;
+        let Some(found) = memory.buffers.at(access.address(access.first_lane())) else { return };
+        let end = found.buffer.range.end;
+        let bytes_inside = |lane: usize| end.checked_sub(access.address(lane)).filter(|&it| it < access.size.into());
+        if end.is_multiple_of(access.size.into()) || lanes_of(access.lanes).all(|lane| bytes_inside(lane).is_none()) {
+            return;
+        }
+        // A narrow atomic puts back the rest of its dword as it found it.
+        let Rule::Transfer(transfer) = plan.rule() else { return };
+        let Some(data) = Data::new(seen, transfer).filter(|_| plan.intent(plans) != Intent::Seeds) else { return };
+        let origin = Origin::Overhang { site: plan.id, address: end - 1 };
+        for dword in 0..data.dwords {
+            let bits = |lane| bytes_inside(lane).map_or(0, |inside| widen(u64::MAX << inside >> (4 * dword)));
+            if !plan.is_scalar {
+                self.edit(data.first + dword, |cell| cell.change(access.lanes, origin, |lane, old| old | bits(lane)));
+            } else if bits(0) != 0 {
+                self.set_scalar(data.first + dword, bits(0) | self.cell(data.first + dword).get(0), origin);
+            }
+        }
+    }
+
+    /// Whether what is undefined in a lane's store may be a struct's padding: whole bytes, only copied, after a value.
+    fn may_be_padding(&self, data: &Data, lane: usize, plans: &Plans) -> bool {
+        let undefined = |id| (self.cell(id).get(lane) & data.bits) >> data.shift;
+        let is_whole_bytes = |id| undefined(id).to_le_bytes().iter().all(|&byte| byte == 0 || byte == u8::MAX);
+        let is_copied = |id| !self.computed.has(id) && !matches!(self.origin(id), Origin::Overhang { .. });
+        let mut ids = data.first..data.first + data.dwords;
+        !plans.makers.triton
+            && undefined(data.first) & 0xff == 0
+            && ids.all(|id| undefined(id) == 0 || is_whole_bytes(id) && is_copied(id))
     }
 
     #[cold]
@@ -130,6 +173,7 @@ impl Undefined {
             return self.load_transposed(load, seen, &missing, origin);
         }
         for dword in 0..data.dwords {
+            self.computed.set(data.first + dword, false);
             let bits = |lane: usize| widen(missing[lane] >> (4 * dword)) << data.shift;
             if plan.is_scalar {
                 self.set_scalar(data.first + dword, bits(0), origin);
@@ -170,7 +214,8 @@ impl Undefined {
         for (dword, id) in (0..).zip(data.first..data.first + data.dwords) {
             let cell = self.cell(id);
             for lane in lanes_of(cell.lanes_with(data.bits) & access.lanes) {
-                if access.space == Space::Global && memory.buffers.at(access.address(lane)).is_some() {
+                let is_checked = access.space == Space::Global && memory.buffers.at(access.address(lane)).is_some();
+                if is_checked && !self.may_be_padding(&data, lane, seen.plans) {
                     return Use::Store.report(self.origin(id), plan, wave, Some(lane), table, log);
                 }
                 let undefined =

@@ -3,7 +3,8 @@
 //! Compilers freely move garbage about: the unused half of a register, the lanes that a branch left out, the padding
 //! of a struct. Reporting each read would drown the real faults. So each register has a shadow, with a bit for each of
 //! its bits in each lane, and each instruction has a [`Rule`] that computes its result's shadow from its sources'. A
-//! finding comes only where an undefined bit reaches global memory, an address or a branch.
+//! finding comes only where an undefined bit reaches global memory, an address or a branch. Padding may go to global
+//! memory too. It shows as bytes that have only been copied, in one store with bytes that are defined.
 //!
 //! The aim is that a bit which the shadow calls defined does not depend on any undefined one. Integer operations follow
 //! single bits, and one undefined bit spoils the whole result of any other. That invariant is given up where keeping it
@@ -11,6 +12,7 @@
 //! at all, and a matrix factor that is broadcast counts as defined. LDS and global memory keep one bit for each byte.
 
 mod bits;
+mod borrowed;
 mod cell;
 mod formula;
 mod lanes;
@@ -18,6 +20,7 @@ mod matrix;
 mod memory;
 mod rule;
 
+pub use borrowed::Borrowed;
 pub use memory::Definedness;
 pub use rule::Rule;
 use wavetank_engine::{Space, Wave, lanes_of};
@@ -41,31 +44,50 @@ enum Use {
 
 impl Use {
     fn report(self, origin: Origin, plan: &Plan, wave: &Wave, lane: Option<usize>, table: &Table, log: &mut Log) {
-        log.add(Kind::Uninitialised, [plan.id; 2], || {
+        let kind = match origin {
+            Origin::Overhang { .. } => Kind::OutOfRange,
+            Origin::InactiveLane { .. } => Kind::InactiveLane,
+            _ => Kind::Uninitialised,
+        };
+        log.add(kind, [plan.id; 2], || {
             let (role, what) = match self {
+                Self::Store if kind == Kind::InactiveLane => ("store", "is stored"),
                 Self::Store => ("store", "is stored to global memory"),
                 Self::Update => ("atomic", "is updated by an atomic"),
                 Self::Address => ("access", "is used in an address"),
                 Self::Branch => ("branch", "decides a branch"),
             };
-            let (source, fix) = match origin {
-                Origin::Register(id) => (plan.numbering.name(id), "give the variable a value on every path"),
+            let unset = |source: &str| format!("an uninitialised value from {source}");
+            let (value, fix) = match origin {
+                Origin::Register(id) => (unset(&plan.numbering.name(id)), "give the variable a value on every path"),
                 Origin::Load { space: Space::Global, .. } => {
-                    ("device memory".to_owned(), "fill or copy into the buffer before the launch")
+                    (unset("device memory"), "fill or copy into the buffer before the launch")
                 }
                 Origin::Load { space: Space::Lds, .. } => {
-                    ("LDS".to_owned(), "write those bytes of LDS first; it is not cleared")
+                    (unset("LDS"), "write those bytes of LDS first; it is not cleared")
                 }
-                _ => ("scratch".to_owned(), "give the local variable or array a value first"),
+                Origin::Load { .. } | Origin::Scratch => {
+                    (unset("scratch"), "give the local variable or array a value first")
+                }
+                Origin::Overhang { .. } => {
+                    ("a value from past the end of a buffer".to_owned(), "check the index and the buffer's size")
+                }
+                Origin::InactiveLane { .. } => (
+                    "the zero from a lane that is switched off".to_owned(),
+                    "none if zero will do; else check the wave's size",
+                ),
             };
-            let sighting =
-                Sighting::new(format!("an uninitialised value from {source} {what}"), fix).by(role, plan, wave, lane);
+            let sighting = Sighting::new(format!("{value} {what}"), fix).by(role, plan, wave, lane);
             match origin {
                 Origin::Load { site, space, address } if site == plan.id => sighting.at(space, address),
                 Origin::Load { site, space, address } => {
                     sighting.and("loaded by", &table[site], None).at(space, address)
                 }
-                _ => sighting,
+                Origin::Overhang { site, address } => {
+                    sighting.and("loaded by", &table[site], None).at(Space::Global, address)
+                }
+                Origin::InactiveLane { site } => sighting.and("shuffled by", &table[site], None),
+                Origin::Register(_) | Origin::Scratch => sighting,
             }
         });
     }
@@ -78,6 +100,8 @@ pub struct Undefined {
     tainted: Set,
     /// Those that have not been written at all, whose cells mean nothing either.
     unset: Set,
+    /// Those whose undefined bits have been through arithmetic, and so are no padding.
+    computed: Set,
     cells: Vec<Cell>,
     wave_lanes: u64,
     /// As far as it has been reached.
@@ -94,6 +118,7 @@ impl Undefined {
     pub fn reset(&mut self, plans: &Plans, scratch_bytes: u32) {
         self.tainted = plans.unset;
         self.unset = plans.unset;
+        self.computed = Set::default();
         self.scratch_dwords = scratch_bytes.div_ceil(4) as usize;
         self.wave_lanes = u64::MAX >> (64 - plans.kernel.descriptor().wave_size(plans.kernel.target()).lanes());
         self.scratch.clear();
@@ -189,6 +214,12 @@ impl Undefined {
             ids.filter_map(|id| Some((this.origin(id), lanes_of(this.cell(id).lanes_with(u32::MAX) & exec).next()?)))
                 .next()
         };
+        let is_computed =
+            !plan.rule().only_copies(&plan.inst) || plan.uses.iter().flat_map(reads).any(|id| self.computed.has(id));
+        for part in plan.uses.iter() {
+            let word = self.computed.word_mut(part.word);
+            *word = if is_computed { *word | part.writes } else { *word & !part.writes };
+        }
         match plan.rule() {
             Rule::Defines => self.define(plan, wave),
             Rule::Formulas(formulas) => {

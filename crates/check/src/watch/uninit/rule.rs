@@ -384,6 +384,19 @@ fn f32_bits(float: InlineFloat) -> u32 {
 }
 
 impl Rule {
+    /// Whether `inst`, whose rule this is, only moves bits about.
+    pub fn only_copies(&self, inst: &Inst) -> bool {
+        use Verb::*;
+        let moves = |half: &Inst| {
+            let verb = half.opcode().arithmetic().map(|arithmetic| arithmetic.verb);
+            matches!(
+                verb,
+                Some(Mov | Cndmask | Cselect | Swap | And | Or | AndOr | LshlOr | Lshl | Lshr | Bfi | Bfe | Perm)
+            )
+        };
+        matches!(self, Self::Shuffle(_) | Self::Transfer(_)) || inst.dual().unwrap_or([*inst; 2]).iter().any(moves)
+    }
+
     pub fn new(inst: &Inst, numbering: Numbering) -> Self {
         if let Some(halves) = inst.dual() {
             return Self::Formulas(halves.iter().flat_map(|half| Reader { inst: half, numbering }.vector()).collect());
