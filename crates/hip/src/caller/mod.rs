@@ -14,11 +14,11 @@ const MOST_FRAMES: usize = 3;
 /// Ask before taking any lock, since this may wait for Python's.
 pub fn call_site() -> Option<Arc<dyn CallSite>> {
     if python::holds_lock() {
-        return python::frames();
+        return python::frames(MOST_FRAMES);
     }
     let stack = Stack::current();
     // Waiting for Python's lock is safe only if the caller holds no other, and `ctypes` holds none.
-    if stack.comes_from_ctypes { python::frames().or(Some(stack)) } else { Some(stack) }
+    if stack.comes_from_ctypes { python::frames(MOST_FRAMES).or(Some(stack)) } else { Some(stack) }
 }
 
 /// For a caller that may hold a lock, and so cannot wait for Python's.
@@ -27,6 +27,7 @@ pub fn native() -> Option<Arc<dyn CallSite>> {
 }
 
 /// For torch's allocator, which may wait for Python's lock, and whose native frames would say nothing.
+/// It gives one line, since every operator pays for it.
 pub fn python_call_site() -> Option<Arc<dyn CallSite>> {
-    python::frames()
+    python::frames(1)
 }

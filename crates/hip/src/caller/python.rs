@@ -1,14 +1,19 @@
 //! The Python lines of a call, through the stable part of the interpreter's C interface, if the process has one.
+//!
+//! Every tensor notes where it was made, and Python finds a line by a search. So what has been learnt of a code object
+//! is kept, with a reference that stops its address from being reused.
 
 use std::{
-    ffi::{CStr, c_char, c_int, c_void},
-    sync::{Arc, OnceLock},
+    collections::BTreeMap,
+    ffi::{CStr, c_char, c_int, c_long, c_void},
+    ops::ControlFlow,
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use wavetank_device::{CallSite, Source};
+use wavetank_system::lock;
 
-use super::MOST_FRAMES;
-
+const MOST_CODE_REMEMBERED: usize = 4096;
 /// Frames in these packages only lead to the call.
 const PASSED_OVER: [&str; 3] = ["/wavetank/", "/triton/", "/torch/"];
 /// The frames outside these are the test runner's.
@@ -40,6 +45,7 @@ macro_rules! interface {
 
 interface! {
     Py_IsInitialized: fn() -> c_int;
+    Py_IncRef: fn(Object);
     Py_DecRef: fn(Object);
     PyGILState_Check: fn() -> c_int;
     PyGILState_GetThisThreadState: fn() -> Object;
@@ -52,6 +58,7 @@ interface! {
     PyUnicode_InternFromString: fn(*const c_char) -> Object;
     PyUnicode_AsUTF8: fn(Object) -> *const c_char;
     PyObject_GetAttr: fn(Object, Object) -> Object;
+    PyLong_AsLong: fn(Object) -> c_long;
     PyErr_Occurred: fn() -> Object;
     PyErr_Clear: fn();
 }
@@ -72,26 +79,53 @@ pub fn holds_lock() -> bool {
 }
 
 #[derive(Debug)]
-struct Frames(Vec<Source>);
+struct Line(Source);
 
-impl CallSite for Frames {
+impl CallSite for Line {
     fn frames(&self) -> Vec<Source> {
-        self.0.clone()
+        vec![self.0.clone()]
     }
 }
 
+#[derive(Debug)]
+struct Lines(Vec<Arc<Line>>);
+
+impl CallSite for Lines {
+    fn frames(&self) -> Vec<Source> {
+        self.0.iter().map(|line| line.0.clone()).collect()
+    }
+}
+
+/// What a function is to a report.
+enum Code {
+    Runner,
+    PassedOver,
+    Programs { file: String, by_instruction: BTreeMap<c_long, Arc<Line>> },
+}
+
+impl Code {
+    fn in_file(file: String) -> Self {
+        if RUNNERS.iter().any(|runner| file.contains(runner)) {
+            Self::Runner
+        } else if is_passed_over(&file) {
+            Self::PassedOver
+        } else {
+            Self::Programs { file, by_instruction: BTreeMap::new() }
+        }
+    }
+}
+
+/// By address. Its lock is never held while Python code could run, which might allocate a tensor.
+static KNOWN_CODE: Mutex<BTreeMap<usize, Code>> = Mutex::new(BTreeMap::new());
+
+/// The caller of each of these holds the interpreter's lock, and no exception is set.
 impl Interpreter {
-    /// # Safety
-    /// The caller holds the interpreter's lock, and no exception is set.
-    unsafe fn file_of(&self, frame: Object) -> String {
-        static ATTRIBUTE: OnceLock<usize> = OnceLock::new();
+    unsafe fn file_of(&self, code: Object) -> String {
         // SAFETY: the caller's promise. Each new reference is given back, and the text is copied before that.
         unsafe {
-            let attribute =
-                *ATTRIBUTE.get_or_init(|| (self.PyUnicode_InternFromString)(c"co_filename".as_ptr()) as usize);
-            let code = (self.PyFrame_GetCode)(frame);
-            let name = (self.PyObject_GetAttr)(code, attribute as Object);
-            let text = if name.is_null() { std::ptr::null() } else { (self.PyUnicode_AsUTF8)(name) };
+            let attribute = (self.PyUnicode_InternFromString)(c"co_filename".as_ptr());
+            let name = (self.PyObject_GetAttr)(code, attribute);
+            let text = (self.PyUnicode_AsUTF8)(name);
             let file = if text.is_null() {
                 (self.PyErr_Clear)();
                 String::new()
@@ -99,36 +133,80 @@ impl Interpreter {
                 CStr::from_ptr(text).to_string_lossy().into_owned()
             };
             (self.Py_DecRef)(name);
-            (self.Py_DecRef)(code);
+            (self.Py_DecRef)(attribute);
             file
         }
     }
 
-    /// # Safety
-    /// As above.
-    unsafe fn own_frames(&self) -> Vec<Source> {
-        let mut frames = Vec::new();
+    unsafe fn instruction_of(&self, frame: Object) -> c_long {
+        static ATTRIBUTE: OnceLock<usize> = OnceLock::new();
+        // SAFETY: the caller's promise. Every frame has this attribute, which is an integer.
+        unsafe {
+            let attribute = *ATTRIBUTE.get_or_init(|| (self.PyUnicode_InternFromString)(c"f_lasti".as_ptr()) as usize);
+            let number = (self.PyObject_GetAttr)(frame, attribute as Object);
+            let instruction = (self.PyLong_AsLong)(number);
+            (self.Py_DecRef)(number);
+            instruction
+        }
+    }
+
+    /// Breaks at the test runner, and gives no line for a frame that is passed over.
+    unsafe fn line_of(&self, frame: Object) -> ControlFlow<(), Option<Arc<Line>>> {
+        // SAFETY: the caller's promise. The frame keeps its code alive, and so does each entry that is made.
+        unsafe {
+            let code = (self.PyFrame_GetCode)(frame);
+            (self.Py_DecRef)(code);
+            let mut known = lock(&KNOWN_CODE);
+            let entry = known.entry(code.addr()).or_insert_with(|| {
+                (self.Py_IncRef)(code);
+                Code::in_file(self.file_of(code))
+            });
+            match entry {
+                Code::Runner => ControlFlow::Break(()),
+                Code::PassedOver => ControlFlow::Continue(None),
+                Code::Programs { file, by_instruction } => {
+                    let line = by_instruction.entry(self.instruction_of(frame)).or_insert_with(|| {
+                        let line = (self.PyFrame_GetLineNumber)(frame).max(0) as u32;
+                        Arc::new(Line(Source { file: file.clone(), line, ..Source::default() }))
+                    });
+                    ControlFlow::Continue(Some(line.clone()))
+                }
+            }
+        }
+    }
+
+    /// A program can generate code without end.
+    unsafe fn forget_if_full(&self) {
+        let mut known = lock(&KNOWN_CODE);
+        if known.len() < MOST_CODE_REMEMBERED {
+            return;
+        }
+        let forgotten = std::mem::take(&mut *known);
+        drop(known);
+        for address in forgotten.into_keys() {
+            // SAFETY: the caller's promise, and the entry held this reference.
+            unsafe { (self.Py_DecRef)(address as Object) };
+        }
+    }
+
+    unsafe fn own_lines(&self, most: usize) -> Vec<Arc<Line>> {
+        let mut lines = Vec::new();
         // SAFETY: the caller's promise, and each frame is given back once its caller has been taken.
         unsafe {
+            self.forget_if_full();
             let mut frame = (self.PyThreadState_GetFrame)((self.PyGILState_GetThisThreadState)());
-            while !frame.is_null() && frames.len() < MOST_FRAMES {
-                let file = self.file_of(frame);
-                if RUNNERS.iter().any(|runner| file.contains(runner)) {
+            while !frame.is_null() {
+                let ControlFlow::Continue(line) = self.line_of(frame) else { break };
+                lines.extend(line);
+                if lines.len() == most {
                     break;
-                }
-                if !is_passed_over(&file) {
-                    frames.push(Source {
-                        file,
-                        line: (self.PyFrame_GetLineNumber)(frame).max(0) as u32,
-                        ..Source::default()
-                    });
                 }
                 let caller = (self.PyFrame_GetBack)(frame);
                 (self.Py_DecRef)(std::mem::replace(&mut frame, caller));
             }
             (self.Py_DecRef)(frame);
         }
-        frames
+        lines
     }
 }
 
@@ -138,15 +216,15 @@ fn is_passed_over(file: &str) -> bool {
     PASSED_OVER.iter().any(|package| installed.starts_with(package))
 }
 
-/// `None` on a thread that is not Python's.
-pub fn frames() -> Option<Arc<dyn CallSite>> {
+/// The program's innermost `most` lines. `None` on a thread that is not Python's.
+pub fn frames(most: usize) -> Option<Arc<dyn CallSite>> {
     let python = interpreter()?;
     // SAFETY: the lock is held in between.
-    let frames = unsafe {
+    let lines = unsafe {
         let state = (python.PyGILState_Ensure)();
-        let frames = (python.PyErr_Occurred)().is_null().then(|| python.own_frames());
+        let lines = (python.PyErr_Occurred)().is_null().then(|| python.own_lines(most));
         (python.PyGILState_Release)(state);
-        frames
+        lines?
     };
-    Some(Arc::new(Frames(frames?)))
+    Some(if let [only] = &lines[..] { only.clone() } else { Arc::new(Lines(lines)) })
 }
