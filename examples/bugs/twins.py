@@ -161,7 +161,7 @@ def double(x, SIZE: tl.constexpr, IS_REVERSED: tl.constexpr):
 @case
 def reversed_in_place(is_bug: bool) -> None:
     # The twin's tile is smaller than its workgroup, so spare waves repeat the load.
-    double[(1,)](ones(256), 256 if is_bug else 32, is_bug)
+    double[(1,)](ones(128), 128 if is_bug else 32, is_bug)
 
 
 @case
