@@ -23,7 +23,7 @@ UNCOUNTED = ("skipped", "large")
 MOST_LARGE_CASES = 2
 # A compiler's message has the cause at its end.
 REASON_ENDS = 250
-TOO_LARGE = ("HIP out of memory", "wavetank: timeout", "The case is too slow")
+TOO_LARGE = ("HIP out of memory", "timeout in kernel", "The case is too slow")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

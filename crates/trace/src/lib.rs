@@ -25,7 +25,7 @@ pub use event::{
     Access, Buffer, Completion, Event, Process, RUNTIME_COPY, Status, Submission, TaskKind, Wait, Work, now, time_of,
 };
 pub use folder::{SetAside, has_captures};
-pub use live::Live;
+pub use live::{Live, LiveRace};
 pub use race::{Certainty, Race};
 pub use ranges::{Ranges, RangesBuilder};
 pub use recorder::Recorder;

@@ -20,6 +20,14 @@ struct Task {
     name: Arc<str>,
 }
 
+/// A race, with what tells its tasks apart in the device.
+pub struct LiveRace {
+    /// What reports say of it.
+    pub race: Race,
+    /// The numbers of its tasks, the earlier first.
+    pub numbers: [u64; 2],
+}
+
 /// Takes a device's events. A task is judged when it and all that were submitted before it have ended.
 #[derive(Default)]
 pub struct Live {
@@ -42,7 +50,7 @@ impl Live {
     }
 
     /// Returns the races that are now known.
-    pub fn take(&mut self, event: Event) -> Vec<Race> {
+    pub fn take(&mut self, event: Event) -> Vec<LiveRace> {
         match event {
             Event::Finished(completion) => drop(self.ended.insert(completion.number, completion)),
             other => self.pending.push_back(other),
@@ -56,11 +64,11 @@ impl Live {
     }
 
     /// Judges what is left, as if the unfinished tasks had touched nothing.
-    pub fn close(&mut self) -> Vec<Race> {
+    pub fn close(&mut self) -> Vec<LiveRace> {
         self.advance(true)
     }
 
-    fn advance(&mut self, is_closing: bool) -> Vec<Race> {
+    fn advance(&mut self, is_closing: bool) -> Vec<LiveRace> {
         let mut races = Vec::new();
         while let Some(event) = self.pending.pop_front_if(|event| match event {
             Event::Submitted(Submission { number, work: Some(_), .. }) => is_closing || self.ended.contains_key(number),
@@ -82,7 +90,7 @@ impl Live {
         races
     }
 
-    fn judge(&mut self, Submission { number, stream, branch, after, work, .. }: Submission, races: &mut Vec<Race>) {
+    fn judge(&mut self, Submission { number, stream, branch, after, work, .. }: Submission, races: &mut Vec<LiveRace>) {
         let next = self.lanes.len() as Index;
         let lane = *self.lanes.entry((stream, branch)).or_insert(next);
         self.order.add(lane, after.iter().map(|&(earlier, _)| earlier as Index - 1), |_, _| {});
@@ -106,12 +114,10 @@ impl Live {
             let shadow = self.shadows.entry(access.buffer.id).or_default();
             shadow.apply(touch, [&access.reads.0, &access.writes.0], &mut conflicts, thin);
             for conflict in conflicts.iter().filter(|conflict| !is_ordered(&conflict.earlier)) {
-                races.push(Race::new(
-                    [party(conflict.earlier), party(touch)],
-                    conflict,
-                    &access.buffer,
-                    self.has_queues,
-                ));
+                let touches = [conflict.earlier, touch];
+                let race = Race::new(touches.map(party), conflict, &access.buffer, self.has_queues);
+                let numbers = touches.map(|touch| u64::from(tasks[touch.task as usize].node) + 1);
+                races.push(LiveRace { race, numbers });
             }
         }
     }

@@ -180,7 +180,7 @@ fn random_programs_agree_with_a_byte_map_and_a_closure() {
         }
 
         let mut live = Live::new(false);
-        let found = program.events.iter().flat_map(|event| live.take(event.clone())).map(|race| race.name);
+        let found = program.events.iter().flat_map(|event| live.take(event.clone())).map(|found| found.race.name);
         assert_eq!(found.collect::<BTreeSet<_>>(), racers, "seed {seed}");
     }
 }

@@ -154,6 +154,12 @@ impl<'a> Stack<'a> {
         let report =
             ["memory fault in kernel `poke(int*, long)` at ", "0 bytes past the end of the 400-byte device buffer"];
         session.record("an overrun within the page", run(&["poke", "100"], false, &report));
+        let file = self.scratch.join("padding.suppressions");
+        let lifted = fs::write(&file, "page-padding *").map_err(Into::into).and_then(|()| {
+            let flags = format!("{flags} --suppressions=padding.suppressions");
+            prints(self.run(&flags, &self.program).args(["poke", "100"]), true, &["0 faults"])
+        });
+        session.record("the same, with its suppression", lifted);
         session.record("an offset that wraps", run(&["poke", "1073741824"], false, &["memory fault"]));
         session.record("a use after free", run(&["stale"], false, &["which has been freed"]));
         session.record("a trap", run(&["trap"], false, &["trap in kernel `trap()`"]));

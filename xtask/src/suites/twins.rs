@@ -1,6 +1,6 @@
 //! The tables of `docs/bugs.md`: each ordinary bug is caught as they say, on every GPU, and its twin is clean.
 
-use std::{collections::BTreeSet, fs, path::Path, process::Command};
+use std::{collections::BTreeSet, fs, path::Path, process::{Command, Output}};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
@@ -17,6 +17,11 @@ const HANG: &str = "hang";
 const SHORT_TIMEOUT: &str = "--timeout=0.3";
 /// Enough for three buffers of 3 GiB, hardly any of which is touched.
 const MEMORY: &str = "--memory=16G";
+
+/// Bugs that pass with the suppressions that a run has written for them.
+const LIFTED_IN_HIP: [&str; 6] =
+    ["constant_array", "exit_without_waiting", "host_reads_device", "double_free", "no_barrier", "pinned_reused"];
+const LIFTED_IN_TRITON: [&str; 3] = ["index_minus_one", "padding_slot", "tail_of_bytes"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Catcher {
@@ -97,7 +102,19 @@ fn hip_case(with: &Tools, program: &Path, gpu: &str, row: &Row) -> Result<()> {
         Catcher::Missed => !checked.has_failed && checked.notes.is_empty(),
     };
     ensure!(is_as_told, "a checked run has {checked:?}");
+    if LIFTED_IN_HIP.contains(&row.name.as_str()) {
+        let file = no_suppressions(&program.with_extension("suppressions"))?;
+        run(&["--check", "--write-suppressions", &file], "bug")?;
+        let lifted = run(&["--check", "--suppressions", &file], "bug")?;
+        ensure!(!lifted.has_failed, "with its suppressions, it has {lifted:?}");
+    }
     Ok(())
+}
+
+/// Empties the file, and gives its name.
+fn no_suppressions(path: &Path) -> Result<String> {
+    fs::write(path, "")?;
+    Ok(path.display().to_string())
 }
 
 fn all_right(rows: &[Row], judge: impl Fn(&Row) -> Result<()>) -> Result<String> {
@@ -116,13 +133,23 @@ fn hip(with: &Tools, gpu: &str) -> Result<String> {
     all_right(&rows, |row| hip_case(with, &program, gpu, row))
 }
 
+/// With no `cases`, it runs them all.
+fn run_triton(python: &Path, gpu: &str, flags: &[&str], cases: &[&str]) -> Result<Output> {
+    let mut command = Command::new(tools::wavetank()?);
+    command.args(["run", "--threads=1", "--timeout=60", MEMORY, "--gpu", gpu]).args(flags).arg("--").arg(python);
+    Ok(command.arg(tools::root().join("examples/bugs/twins.py")).args(cases).envs(torch_env::caches()?).output()?)
+}
+
+fn lifted_in_triton(python: &Path, gpu: &str) -> Result<String> {
+    let file = no_suppressions(&tools::target_dir().join("xtask/twins.suppressions"))?;
+    let faulted = run_triton(python, gpu, &["--write-suppressions", &file], &LIFTED_IN_TRITON)?;
+    let lifted = run_triton(python, gpu, &["--suppressions", &file], &LIFTED_IN_TRITON)?;
+    ensure!(!faulted.status.success() && lifted.status.success(), "{}", String::from_utf8_lossy(&lifted.stderr));
+    Ok(format!("{} faults are lifted", LIFTED_IN_TRITON.len()))
+}
+
 fn triton(python: &Path, gpu: &str) -> Result<String> {
-    let run = |flags: &[&str]| -> Result<String> {
-        let mut command = Command::new(tools::wavetank()?);
-        command.args(["run", "--threads=1", "--timeout=60", MEMORY, "--gpu", gpu]).args(flags).arg("--").arg(python);
-        let ran = command.arg(tools::root().join("examples/bugs/twins.py")).envs(torch_env::caches()?).output()?;
-        Ok(String::from_utf8(ran.stdout)?)
-    };
+    let run = |flags| -> Result<String> { Ok(String::from_utf8(run_triton(python, gpu, flags, &[])?.stdout)?) };
     let plain = run(&[])?;
     let checked = run(&["--check"])?;
     let rows = rows("Triton")?;
@@ -156,5 +183,6 @@ pub fn run(session: &mut Session) -> Result<()> {
             session.record(format!("{language} on {gpu}"), result);
         }
     }
+    session.record("Triton, with written suppressions", lifted_in_triton(&python, &gpus[0]));
     Ok(())
 }

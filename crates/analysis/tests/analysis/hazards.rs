@@ -49,6 +49,15 @@ fn wait_states_are_those_of_the_cdna3_manual() {
     }
 }
 
+/// As in rocBLAS's complex GEMMs, which LLVM would pad.
+#[test]
+fn a_product_in_between_outlasts_a_vector_result() {
+    let text = "v_add_f32 v9, -v8, 0; v_mfma_f32_16x16x4_f32 v[0:3], v10, v8, v[0:3]; \
+                v_mfma_f32_16x16x4_f32 v[4:7], v10, v9, v[4:7]";
+    assert_eq!(found(Gfx942, text), [""; 0]);
+    assert_eq!(broken(&kernel(Gfx942, text), Padding { xnack: false, precautions: true }), ["valu-then-later-mfma"]);
+}
+
 #[test]
 fn targets_differ_as_they_do_in_llc() {
     let after_exp = |target| spacing(target, "v_exp_f32 v0, v1", "v_add_f32 v2, v0, v0");

@@ -74,6 +74,9 @@ pub struct Finding {
     /// The host's calls that made the launch, innermost first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub launched_at: Vec<Source>,
+    /// In a race between launches, those that made the earlier one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_launched_at: Vec<Source>,
     /// Those that allocated the memory.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allocated_at: Vec<Source>,
@@ -101,6 +104,7 @@ impl Finding {
             fix: fix.into(),
             count: 1,
             launched_at: Vec::new(),
+            other_launched_at: Vec::new(),
             allocated_at: Vec::new(),
             called_at: Vec::new(),
             is_fault: false,
@@ -110,8 +114,12 @@ impl Finding {
 
     /// The lines that say where the host made the call and the launch, and allocated the memory, each with its label.
     pub fn host_lines(&self) -> Vec<(&'static str, String)> {
-        let stacks =
-            [("allocated at", &self.allocated_at), ("launched at", &self.launched_at), ("called at", &self.called_at)];
+        let stacks = [
+            ("allocated at", &self.allocated_at),
+            ("launched at", &self.launched_at),
+            ("other launch", &self.other_launched_at),
+            ("called at", &self.called_at),
+        ];
         let mut lines = Vec::new();
         for (label, frames) in stacks {
             let labels = std::iter::once(label).chain(std::iter::repeat(""));

@@ -136,6 +136,8 @@ impl Suppressions {
             Some(format!("{}:{}", short.display(), frame.line))
         });
         let place = line.or(instruction.map(|instruction| instruction.symbol.clone()));
+        // Memory is hidden from the host for the whole run, or not at all.
+        let place = place.filter(|_| finding.kind != Kind::HostAccess);
         let words = [Some(kind.to_owned()), Some(word(&finding.kernel)), place.as_deref().map(word)];
         Some(words.into_iter().flatten().collect::<Vec<_>>().join(" "))
     }

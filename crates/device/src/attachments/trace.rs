@@ -11,7 +11,7 @@ use wavetank_engine::Footprint;
 use wavetank_trace::{Status, Work};
 
 use crate::{
-    Allocation, Dependency, Listener, Task,
+    Allocation, CallSite, Dependency, Listener, Task,
     launches::{Attachment, Preparation},
     reports::Scene,
     tasks::{Accesses, Tracer},
@@ -21,24 +21,29 @@ struct Traced {
     tracer: Arc<Tracer>,
     footprint: Arc<Footprint>,
     work: Work,
+    call: Option<Arc<dyn CallSite>>,
     task: OnceLock<Task>,
     began: OnceLock<Instant>,
 }
 
 pub(super) fn prepare(launch: &mut Preparation) {
     let Some(tracer) = launch.device.tracer().cloned() else { return };
-    let Scene { function, shape, block, .. } = launch.scene;
+    let Scene { function, shape, block, origin, .. } = launch.scene;
     let segment = block.segment(function.info().kernarg_size as usize);
     let arguments = function.info().explicit_arguments().map(|argument| argument.range());
     let work = Work::kernel(function.name(), shape.groups(), shape.group, &segment, arguments);
     let footprint = Arc::<Footprint>::default();
     launch.dispatch.footprint = Some(footprint.clone());
-    launch.attach(Traced { tracer, footprint, work, task: OnceLock::new(), began: OnceLock::new() });
+    let call = origin.call.clone();
+    launch.attach(Traced { tracer, footprint, work, call, task: OnceLock::new(), began: OnceLock::new() });
 }
 
 impl Attachment for Traced {
     fn submitted(&self, task: Task, dependencies: &[Dependency]) {
         self.task.get_or_init(|| task);
+        if let Some(call) = &self.call {
+            self.tracer.launched_by(task, call);
+        }
         self.tracer.submitted(task, Some(self.work.clone()), dependencies);
     }
 

@@ -12,11 +12,14 @@ use wavetank_check::{Check, Finding, Kind};
 use wavetank_engine::AccessKind;
 use wavetank_system::lock;
 use wavetank_trace::{
-    self as trace, Access, Certainty, Completion, Event, Live, Process, Race, RangesBuilder, Recorder, Status,
-    Submission, TaskKind, Wait,
+    self as trace, Access, Certainty, Completion, Event, Live, LiveRace, Process, Race, RangesBuilder, Recorder,
+    Status, Submission, TaskKind, Wait,
 };
 
-use crate::{Allocation, Config, Dependency, Listener, Operator, Place, Reason, StreamId, Task, Transfer};
+use crate::{Allocation, CallSite, Config, Dependency, Listener, Operator, Place, Reason, StreamId, Task, Transfer};
+
+/// For so many of the latest launches, a report can say where the host made them.
+const MOST_CALLS: usize = 1 << 16;
 
 /// What a device's owner wants traced.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +47,8 @@ pub(crate) struct Tracer {
     listener: Arc<dyn Listener>,
     recorder: OnceLock<Option<Recorder>>,
     live: Option<Mutex<Live>>,
+    /// By the task's number.
+    calls: Mutex<BTreeMap<u64, Arc<dyn CallSite>>>,
     /// The last task of each stream that no wait for the device has covered. The stream may have been destroyed.
     unawaited: Mutex<HashMap<StreamId, u64>>,
 }
@@ -142,6 +147,7 @@ impl Tracer {
             listener: listener.clone(),
             recorder: OnceLock::new(),
             live,
+            calls: Mutex::default(),
             unawaited: Mutex::default(),
         })
     }
@@ -176,7 +182,25 @@ impl Tracer {
             recorder.record(event.clone());
         }
         let races = lock(live).take(event);
-        races.into_iter().for_each(|race| self.listener.finding(race_finding(race)));
+        races.into_iter().for_each(|race| self.report(race));
+    }
+
+    fn report(&self, LiveRace { race, numbers }: LiveRace) {
+        let calls = numbers.map(|number| lock(&self.calls).get(&number).cloned());
+        let [other_launched_at, launched_at] = calls.map(|call| call.map(|call| call.frames()).unwrap_or_default());
+        self.listener.finding(Finding { launched_at, other_launched_at, ..race_finding(race) });
+    }
+
+    /// Says where the host launched `task`, before it is [submitted](Self::submitted).
+    pub fn launched_by(&self, task: Task, call: &Arc<dyn CallSite>) {
+        if self.live.is_none() {
+            return;
+        }
+        let mut calls = lock(&self.calls);
+        calls.insert(task.number, call.clone());
+        if calls.len() > MOST_CALLS {
+            calls.pop_first();
+        }
     }
 
     /// A task with no `work` only has its place in the order.
@@ -248,7 +272,7 @@ impl Tracer {
     /// `tasks` is the number of the device's last.
     pub fn close(&self, tasks: u64) {
         let races = self.live.as_ref().map(|live| lock(live).close()).unwrap_or_default();
-        races.into_iter().for_each(|race| self.listener.finding(race_finding(race)));
+        races.into_iter().for_each(|race| self.report(race));
         if let Some(recorder) = self.recorder() {
             self.or_lose(recorder.close(tasks));
         }

@@ -86,11 +86,11 @@ impl Action {
     }
 
     /// Anything to do with events is left to the caller.
-    pub fn work(&self, device: DeviceRef) -> Result<Work> {
+    pub fn work(&self, device: DeviceRef, origin: &Origin) -> Result<Work> {
         Ok(match self {
             Self::Kernel(call) => {
                 let arguments = Arguments::Packed(&call.segment);
-                Work::Launch(device.prepare(&call.function, call.shape, arguments, Origin::default())?)
+                Work::Launch(device.prepare(&call.function, call.shape, arguments, origin.clone())?)
             }
             Self::Transfer { transfer, .. } => {
                 let mut used = transfer

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use wavetank_device::{GraphNode, Work};
+use wavetank_device::{GraphNode, Origin, Work};
 
 use super::{Graphs, action::Action, capture, graphs};
 use crate::{
-    adapter,
+    adapter, caller,
     error::{Code, Result, require},
     event,
     runtime::{DeviceRef, Table, not_supported},
@@ -183,6 +183,7 @@ pub fn update(exec: Handle, graph: Handle, error_node: Out<Handle>, verdict: Out
 }
 
 pub fn launch(device: DeviceRef, exec: Handle, stream: Handle) -> Result {
+    let origin = Origin { call: caller::call_site(), views: Vec::new() };
     let steps = with_exec(exec, |exec| Ok(exec.steps.clone()))?;
     let stream = stream::find(device, stream)?;
     capture::refuse_in(stream.id, "during stream capture")?;
@@ -190,7 +191,7 @@ pub fn launch(device: DeviceRef, exec: Handle, stream: Handle) -> Result {
     // For each event, the last step that records it, and where its time will be.
     let mut recorded = BTreeMap::new();
     for (index, Step { action, mut parents, is_enabled, .. }) in steps.into_iter().enumerate() {
-        let mut work = if is_enabled { action.work(stream.device)? } else { Work::Marker(None) };
+        let mut work = if is_enabled { action.work(stream.device, &origin)? } else { Work::Marker(None) };
         let mut after = Vec::new();
         match action {
             Action::RecordEvent(event) => {

@@ -31,6 +31,8 @@ const GETREG_READ: Side = any(GETREG).reading(HARDWARE);
 const SCALAR_RESULT: Side = any(VALU).writing(SCALAR);
 const EXEC_RESULT: Side = any(VALU).writing(EXEC);
 const VECTOR_RESULT: Side = any(VALU).writing(VECTOR);
+const PLAIN_RESULT: Side = any(VALU).except(MFMA | DOT).writing(VECTOR);
+const MFMA_READ: Side = any(MFMA).reading(VECTOR);
 const ANY_VECTOR_USE: Side = any(VALU).using(READ | WRITE, VECTOR);
 const LANE_ACCESS: u64 = READ_LANE | WRITE_LANE;
 
@@ -87,7 +89,9 @@ const SGEMM_RESULT: [States; 3] = [NONE, [4, 6, 10, 18], [4, 6, 10, 18]];
 
 #[rustfmt::skip]
 const MATRIX: &[Row] = &[
-    (rule("valu-then-mfma", any(VALU).except(MFMA | DOT).writing(VECTOR), Overlap, any(MFMA).reading(VECTOR)), all(2)),
+    // An MFMA in between counts as one wait state, but holds up the next for its passes. Tensile's kernels rely on that.
+    (Rule { ended_by: &[any(MFMA)], ..rule("valu-then-mfma", PLAIN_RESULT, Overlap, MFMA_READ) }, all(2)),
+    (Rule { via: Some(any(MFMA)), ..rule("valu-then-later-mfma", PLAIN_RESULT, Overlap, MFMA_READ).precaution() }, all(2)),
     (rule("valu-exec-then-mfma", ALU.writing(EXEC), Always, any(MFMA)), all(4)),
     (rule("dot-then-dot-factor", result_of(DOT), Overlap, any(DOT).using(SOURCE, VECTOR)), all(3)),
     (rule("dot-then-other", result_of(DOT), OtherOperation, OTHER.using(READ | WRITE, VECTOR)), all(3)),

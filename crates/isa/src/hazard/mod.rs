@@ -108,7 +108,7 @@ pub enum Standing {
     Required,
     /// Code that breaks it is wrong if page faults are replayed.
     UnderXnack,
-    /// Only one of LLVM and the manual asks for it, and the other's code does without.
+    /// Only one of LLVM and the manual asks for it, or AMD's own code does without.
     Precaution,
 }
 
