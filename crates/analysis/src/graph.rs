@@ -15,12 +15,14 @@ pub struct Block {
     pub successors: Vec<usize>,
     /// It ends with a call or a return, and its successors are in the other function.
     pub crosses_call: bool,
+    /// If that is a call, the block that it returns to.
+    pub after_call: Option<usize>,
 }
 
 impl Block {
     /// A block whose successors are in its own function.
     pub fn new(insts: Vec<Inst>, successors: Vec<usize>) -> Self {
-        Self { insts, successors, crosses_call: false }
+        Self { insts, successors, crosses_call: false, after_call: None }
     }
 }
 

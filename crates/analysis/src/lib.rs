@@ -22,6 +22,7 @@
 //! assert_eq!(graph.blocks[0].insts[3].to_string(), "s_nop 0");
 //! ```
 
+mod callers;
 mod cfg;
 mod constants;
 mod cover;

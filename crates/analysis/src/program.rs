@@ -310,6 +310,7 @@ fn tie(blocks: &mut [Block], exits: &[Exits]) {
         block.successors = exits.destinations().collect();
         if exits.is_call && !block.successors.is_empty() {
             block.crosses_call = true;
+            block.after_call = exits.next;
             exits.destinations().for_each(|function| return_sites.entry(function).or_default().extend(exits.next));
         } else {
             block.successors.extend(exits.next);
@@ -331,7 +332,11 @@ fn tie(blocks: &mut [Block], exits: &[Exits]) {
     }
 }
 
-fn reachable<I: Iterator<Item = usize>>(count: usize, start: usize, next: impl Fn(usize) -> I) -> BTreeSet<usize> {
+pub(crate) fn reachable<I: Iterator<Item = usize>>(
+    count: usize,
+    start: usize,
+    next: impl Fn(usize) -> I,
+) -> BTreeSet<usize> {
     let mut found = BTreeSet::new();
     let mut waiting = Vec::from_iter((start < count).then_some(start));
     while let Some(block) = waiting.pop() {

@@ -6,6 +6,7 @@ use wavetank_isa::{
 };
 
 use crate::{
+    callers::ByCaller,
     dataflow::Analysis,
     graph::{Boundary, Edit, Graph, Place},
     in_flight::InFlight,
@@ -70,6 +71,19 @@ impl Analysis<'_> {
     /// Every use of a register that a memory operation may still own, at most one for each instruction and counter.
     /// After each, the check goes on as if the wait were there.
     pub fn missing_waits(&self) -> Vec<MissingWait> {
+        let found = self.missing_on_any_path();
+        let Some(by_caller) = (!found.is_empty()).then(|| ByCaller::new(self.graph)).flatten() else { return found };
+        let mut found = Analysis::new(&by_caller.graph).missing_on_any_path();
+        for wait in &mut found {
+            wait.at = by_caller.original(wait.at);
+            wait.operation = wait.operation.map(|place| by_caller.original(place));
+        }
+        found.sort_by_key(|wait| (wait.at, wait.counter, wait.count));
+        found.dedup_by_key(|wait| (wait.at, wait.counter));
+        found
+    }
+
+    fn missing_on_any_path(&self) -> Vec<MissingWait> {
         self.run(InFlight::at_entry(self, false), |state, place, found| {
             if state.may_conflict(self, place) {
                 let missing = self.missing_at(state, place);

@@ -1,6 +1,11 @@
 //! The tables of `docs/bugs.md`: each ordinary bug is caught as they say, on every GPU, and its twin is clean.
 
-use std::{collections::BTreeSet, fs, path::Path, process::{Command, Output}};
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::Path,
+    process::{Command, Output},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;

@@ -98,6 +98,19 @@ fn a_load_that_may_be_skipped_is_not_counted() {
 }
 
 #[test]
+fn a_function_returns_only_to_its_own_call() {
+    let program = |after_first: &str, after_second: &str| {
+        format!(
+            "s_call_b64 s[30:31], @outer; {after_first}; ds_read_b32 v0, v9; s_call_b64 s[30:31], @outer; \
+             {after_second}; s_endpgm; outer:; s_call_b64 s[32:33], @leaf; s_setpc_b64 s[30:31]; \
+             leaf:; s_setpc_b64 s[32:33]"
+        )
+    };
+    assert_eq!(missing(Gfx942, &program("v_mov_b32 v1, v0", "s_nop 0")), NONE);
+    assert_eq!(missing(Gfx942, &program("s_nop 0", "v_mov_b32 v1, v0")), ["s_waitcnt lgkmcnt(0)"]);
+}
+
+#[test]
 fn a_load_is_followed_into_a_function() {
     let text =
         "ds_read_b32 v0, v9; s_call_b64 s[30:31], @leaf; s_endpgm; leaf:; v_mov_b32 v1, v0; s_setpc_b64 s[30:31]";

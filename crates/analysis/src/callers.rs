@@ -1,0 +1,85 @@
+//! A graph in which a return leads only to the call that it ends.
+//!
+//! In a recovered graph, a function returns to after every call of it. That joins the path before one call to the path
+//! after another, which matters where loads stay in flight across calls, as in hand-written code. So each call that the
+//! outermost code makes gets its own copy of all that it reaches. Calls within a copy still share their functions.
+
+use std::collections::{BTreeSet, HashMap};
+
+use wavetank_isa::Flow;
+
+use crate::{
+    graph::{Block, Graph, Place},
+    program::reachable,
+};
+
+/// Beyond this, the copies would take too long to check.
+const MOST_INSTRUCTIONS: usize = 2_000_000;
+
+/// A block, and where the outermost call that it is in will return to.
+type Instance = (usize, Option<usize>);
+
+pub(crate) struct ByCaller {
+    pub graph: Graph,
+    instances: Vec<Instance>,
+}
+
+impl ByCaller {
+    /// `None` if there is no call to follow, or too much to copy.
+    pub fn new(shared: &Graph) -> Option<Self> {
+        let nested_sites = nested_return_sites(shared)?;
+        let onward = |(index, site): Instance| -> Vec<Instance> {
+            let block = &shared.blocks[index];
+            let is_call = block.insts.last().is_some_and(|inst| inst.opcode().flow() != Some(Flow::JumpIndirect));
+            let is_return = block.crosses_call && !is_call;
+            let mut onward = Vec::new();
+            for &next in &block.successors {
+                if is_return && site == Some(next) {
+                    onward.push((next, None));
+                }
+                if !is_return || site.is_none() || nested_sites.contains(&next) {
+                    onward.push((next, site.or(block.after_call)));
+                }
+            }
+            onward
+        };
+
+        let mut instances = vec![(0, None)];
+        let mut numbers = HashMap::from([((0, None), 0)]);
+        let mut blocks = Vec::new();
+        let mut room = MOST_INSTRUCTIONS;
+        while let Some(&instance @ (index, _)) = instances.get(blocks.len()) {
+            let original = &shared.blocks[index];
+            room = room.checked_sub(original.insts.len())?;
+            let mut number = |next| {
+                *numbers.entry(next).or_insert_with(|| {
+                    instances.push(next);
+                    instances.len() - 1
+                })
+            };
+            let successors = onward(instance).into_iter().map(&mut number).collect();
+            blocks.push(Block { successors, after_call: None, ..original.clone() });
+        }
+        Some(Self { graph: Graph { blocks, is_function: shared.is_function }, instances })
+    }
+
+    /// Where an instruction is in the graph that was copied.
+    pub fn original(&self, place: Place) -> Place {
+        let (block, _) = self.instances[place.block];
+        Place { block, ..place }
+    }
+}
+
+/// The blocks that follow calls which a called function can make. `None` if nothing is called.
+fn nested_return_sites(graph: &Graph) -> Option<BTreeSet<usize>> {
+    let blocks = &graph.blocks;
+    let calls = blocks.iter().filter(|block| block.after_call.is_some());
+    let functions: BTreeSet<usize> = calls.flat_map(|block| block.successors.iter().copied()).collect();
+    let within = |index: usize| {
+        let block = &blocks[index];
+        block.after_call.into_iter().chain(block.successors.iter().copied().filter(|_| !block.crosses_call))
+    };
+    let bodies = functions.iter().flat_map(|&function| reachable(blocks.len(), function, within));
+    let sites = bodies.filter_map(|index| blocks[index].after_call).collect();
+    (!functions.is_empty()).then_some(sites)
+}
