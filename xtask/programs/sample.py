@@ -22,7 +22,7 @@ UNCOUNTED = ("skipped", "large")
 # After so many of a function's cases were too large, the others are taken to be.
 MOST_LARGE_CASES = 2
 # A compiler's message has the cause at its end.
-REASON_ENDS = 250
+REASON_ENDS = 1500
 TOO_LARGE = ("HIP out of memory", "timeout in kernel", "The case is too slow")
 
 

@@ -100,6 +100,8 @@ pub const LIBRARIES: [Library; 7] = [
             OwnFault { symptom: "module 'aiter' has no attribute", cause: "its reference needs hipcc" },
             OwnFault { symptom: "passed as argument `K_Buffer`", cause: "it reads beyond `K_Buffer`" },
             OwnFault { symptom: "passed as argument `a_scale_ptr`", cause: "it reads beyond `a_scale_ptr`" },
+            OwnFault { symptom: "bitmatrix.py:133: error: 4-byte store outside", cause: "it stores beyond a view" },
+            OwnFault { symptom: "fp8_mqa_logits.py:14: error: after v_mfma", cause: "LLVM leaves out a wait state" },
         ],
     },
     Library {
@@ -113,6 +115,8 @@ pub const LIBRARIES: [Library; 7] = [
         own_faults: &[
             OwnFault { symptom: "unexpected keyword argument 'device'", cause: "it is for an older transformers" },
             OwnFault { symptom: "passed as argument `DLOSS`", cause: "it reads beyond `DLOSS`" },
+            OwnFault { symptom: "fused_moe_kernels.py:123: error: global atomic races", cause: "it lacks a barrier" },
+            OwnFault { symptom: "mlp.py:375: error: LDS read races", cause: "LLVM drops a barrier's wait" },
         ],
     },
     Library {
@@ -134,6 +138,7 @@ pub const LIBRARIES: [Library; 7] = [
         own_faults: &[
             OwnFault { symptom: "No module named 'jax'", cause: "it is for a TPU" },
             OwnFault { symptom: "_during_autotuning", cause: "it needs the autotuner, which the sample turns off" },
+            OwnFault { symptom: "[global-race] kernel _helion_backward_kernel", cause: "its workgroups share a tile" },
         ],
     },
     Library {
