@@ -27,13 +27,13 @@ def ones(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
 
 
 @triton.jit(do_not_specialize=["readable", "writable"])
-def plus_one(x, y, readable, writable):
+def plus_one(x: tl.tensor, y: tl.tensor, readable: tl.tensor, writable: tl.tensor) -> None:
     at = tl.arange(0, 1024)
     tl.store(y + at, tl.load(x + at, at < readable, other=0) + 1, at < writable)
 
 
 @triton.jit
-def plus_one_unmasked(x, y):
+def plus_one_unmasked(x: tl.tensor, y: tl.tensor) -> None:
     at = tl.arange(0, 1024)
     tl.store(y + at, tl.load(x + at) + 1)
 
@@ -54,7 +54,7 @@ def tail_of_bytes(is_bug: bool) -> None:
 
 
 @triton.jit
-def shift(x, y, first):
+def shift(x: tl.tensor, y: tl.tensor, first: tl.tensor) -> None:
     at = tl.arange(0, 256)
     tl.store(y + at, tl.load(x + (at - 1), at >= first, other=0))
 
@@ -65,7 +65,7 @@ def index_minus_one(is_bug: bool) -> None:
 
 
 @triton.jit
-def scatter(x, y, slots, lowest):
+def scatter(x: tl.tensor, y: tl.tensor, slots: tl.tensor, lowest: tl.tensor) -> None:
     at = tl.arange(0, 256)
     slot = tl.load(slots + at)
     tl.store(y + slot, tl.load(x + at), slot >= lowest)
@@ -78,7 +78,7 @@ def padding_slot(is_bug: bool) -> None:
 
 
 @triton.jit
-def mark_row(table, row, pitch, TYPE: tl.constexpr):
+def mark_row(table: tl.tensor, row: tl.tensor, pitch: tl.tensor, TYPE: tl.constexpr) -> None:
     tl.store(table + row.to(TYPE) * pitch, 1)
 
 
@@ -95,18 +95,19 @@ def beyond_a_row(is_bug: bool) -> None:
 
 
 @triton.jit
-def clear_rows(x, pitch, COLUMNS: tl.constexpr):
+def clear_rows(x: tl.tensor, pitch: tl.tensor, COLUMNS: tl.constexpr) -> None:
     tl.store(x + tl.program_id(0) * pitch + tl.arange(0, COLUMNS), 0)
 
 
 @case
 def slice_taken_for_contiguous(is_bug: bool) -> None:
-    left = ones(8, 128)[:, :64]
+    matrix = ones(8, 128)
+    left = matrix[:, :64]
     clear_rows[(8,)](left, left.shape[1] if is_bug else left.stride(0), 64)
 
 
 @triton.jit
-def total(x, out, IS_ATOMIC: tl.constexpr):
+def total(x: tl.tensor, out: tl.tensor, IS_ATOMIC: tl.constexpr) -> None:
     part = tl.sum(tl.load(x + tl.program_id(0) * 256 + tl.arange(0, 256)))
     if IS_ATOMIC:
         tl.atomic_add(out, part)
@@ -125,7 +126,7 @@ def sum_without_atomic(is_bug: bool) -> None:
 
 
 @triton.jit
-def attend(out, weights, values, used, readable):
+def attend(out: tl.tensor, weights: tl.tensor, values: tl.tensor, used: tl.tensor, readable: tl.tensor) -> None:
     at = tl.arange(0, 64)
     tl.store(out, tl.sum(tl.load(weights + at, at < used, other=0) * tl.load(values + at, at < readable, other=0)))
 
@@ -138,7 +139,7 @@ def zero_times_empty(is_bug: bool) -> None:
 
 
 @triton.jit
-def scatter_add(x, slots, y, IS_ATOMIC: tl.constexpr):
+def scatter_add(x: tl.tensor, slots: tl.tensor, y: tl.tensor, IS_ATOMIC: tl.constexpr) -> None:
     at = tl.arange(0, 32)
     places = y + tl.load(slots + at)
     if IS_ATOMIC:
@@ -153,7 +154,7 @@ def repeated_slots(is_bug: bool) -> None:
 
 
 @triton.jit
-def double(x, SIZE: tl.constexpr, IS_REVERSED: tl.constexpr):
+def double(x: tl.tensor, SIZE: tl.constexpr, IS_REVERSED: tl.constexpr) -> None:
     at = tl.arange(0, SIZE)
     tl.store(x + (SIZE - 1 - at if IS_REVERSED else at), tl.load(x + at) * 2)
 
@@ -187,7 +188,7 @@ def staging_reused(is_bug: bool) -> None:
 
 
 @triton.jit
-def maximum(x, out, count, other):
+def maximum(x: tl.tensor, out: tl.tensor, count: tl.tensor, other: tl.tensor) -> None:
     at = tl.arange(0, 64)
     tl.store(out, tl.max(tl.load(x + at, at < count, other=other)))
 

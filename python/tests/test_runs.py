@@ -56,6 +56,35 @@ def test_a_missing_wait_between_streams_is_a_race(tmp_path):
     assert [(each["offset"], each["span"], each["bytes"]) for each in half["writes"]] == [(128, 896, 512)]
 
 
+OVERRUNS = """
+from sample_kernels import add_kernel
+from wavetank import _library
+ones = torch.ones(256, device="cuda")
+
+def overrun(name, out):
+    add_kernel[(1,)](ones, ones, out, 256, BLOCK=256)
+    print(name, len(_library.take_reports()))
+
+def with_views_of_the_padded_one():
+    padded = torch.zeros(2, 256, device="cuda")[:, :100]
+    first, second = padded[0], padded[1:, 5:]
+    overrun("views", padded)
+
+def with_a_neighbour():
+    left, right = torch.zeros(256, device="cuda").chunk(2)
+    overrun("neighbour", left)
+
+overrun("padding", torch.zeros(256, device="cuda")[:100])
+with_views_of_the_padded_one()
+with_a_neighbour()
+"""
+
+
+def test_a_store_beyond_a_view_is_reported_unless_nothing_shows_it(tmp_path):
+    done = run_script(OVERRUNS, tmp_path, "--check")
+    assert done.stdout.splitlines() == ["padding 0", "views 0", "neighbour 1"], done.stderr
+
+
 LIMITED = """
 import subprocess
 from sample_kernels import add

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ from typing import Any
 
 from wavetank import _library
 from wavetank._errors import KernelFault
+from wavetank._views import views_in
 
 NOTHING_MEASURED = "autotuning measured nothing: each kernel kept its first configuration that fits the GPU"
 # Triton's times for a configuration that it cannot run.
@@ -32,25 +32,6 @@ def _flatten(name: str, kind: object) -> Iterator[str]:
         yield name
 
 
-def _tensors_in(arguments: tuple[Any, ...]) -> Iterator[Any]:
-    torch = sys.modules.get("torch")
-    for argument in arguments:
-        if isinstance(argument, tuple):
-            yield from _tensors_in(argument)
-        elif torch and type(argument) in (torch.Tensor, torch.nn.Parameter) and argument.is_cuda:
-            yield argument
-
-
-def _views_in(arguments: tuple[Any, ...]) -> list[Any]:
-    """The tensors whose storage the kernel should not write all over. The checker leaves any other storage alone."""
-
-    def is_part(tensor: Any) -> bool:
-        return bool(tensor.nbytes < tensor.untyped_storage().nbytes())
-
-    tensors = list(_tensors_in(arguments))
-    return tensors if any(map(is_part, tensors)) else []
-
-
 def adapt_driver(driver: ModuleType) -> None:
     launcher = driver.HIPLauncher
     construct, launch = launcher.__init__, launcher.__call__
@@ -65,7 +46,7 @@ def adapt_driver(driver: ModuleType) -> None:
             # A kernel that is compiled from IR has numbers for names.
             named = [(name, kind) for name, kind in signature.items() if isinstance(name, str)]
             _library.name_arguments(function, (name for parameter in named for name in _flatten(*parameter)))
-        if views := _library.is_traced() and _views_in(args):
+        if views := _library.is_traced() and views_in(args):
             _library.set_views(views)
         try:
             return launch(self, x, y, z, stream, function, *args)

@@ -69,7 +69,7 @@ const TRITON: Library = Library {
     sources: &["python/triton_kernels"],
     arguments: &["python/triton_kernels/tests", "--ignore-glob=*distributed*", "--ignore-glob=*roofline*"],
     settings: &[],
-    own_faults: &[],
+    own_faults: &[OwnFault { symptom: "as argument `YFlexActual`", cause: "it takes a maximum with `torch.empty`" }],
 };
 
 pub const LIBRARIES: [Library; 7] = [
@@ -85,6 +85,7 @@ pub const LIBRARIES: [Library; 7] = [
             OwnFault { symptom: "Got tf32x3", cause: "it asks for NVIDIA's tf32x3" },
             OwnFault { symptom: "failed to translate module to LLVM IR", cause: "Triton cannot compile it" },
             OwnFault { symptom: "passed as argument `level_scales`", cause: "it reads beyond `level_scales`" },
+            OwnFault { symptom: "test_attnres[L1-", cause: "it expects an exact 0, and Triton fuses a product" },
         ],
     },
     Library {
@@ -152,6 +153,8 @@ pub const LIBRARIES: [Library; 7] = [
         own_faults: &[
             OwnFault { symptom: "object has no attribute 'element_ty'", cause: "it is for an older Triton" },
             OwnFault { symptom: "Implicit conversion of CUDA __nv_", cause: "it calls NVIDIA's maths library" },
+            OwnFault { symptom: "conv3d.py:189: error: LDS read races", cause: "LLVM drops a barrier's wait" },
+            OwnFault { symptom: "test_sdpa_legacy[", cause: "Triton's code for gfx950 races on LDS" },
         ],
     },
     TRITON,

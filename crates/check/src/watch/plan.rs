@@ -7,7 +7,7 @@ use std::{
 };
 
 use wavetank_engine::{Kernel, Site};
-use wavetank_isa::{Barrier, Class, Counter, Field, Flow, Inst, Reach, Register, Role, Shuffle, Target, Ticket};
+use wavetank_isa::{Barrier, Class, Counter, Field, Flow, Inst, Reach, Register, Role, Shuffle, Space, Target, Ticket};
 
 use super::{
     dependents::{Dependents, Route},
@@ -158,7 +158,7 @@ pub struct Plan {
     pub pulls: bool,
     pub event: Event,
     pub reach: Reach,
-    /// Its encoding gives its scope, even if it is an update.
+    /// Its encoding gives its scope, even if it is an update. Triton gives a buffer's updates none, whatever it was asked.
     pub has_scope: bool,
     pub id: u32,
     /// Each with its counter's limit.
@@ -218,7 +218,8 @@ impl Plan {
             pulls: matches!(opcode.shuffle(), Some(Shuffle::Pull | Shuffle::Swizzle)),
             event,
             reach: inst.reach(),
-            has_scope: inst.field(Field::Scope).is_some(),
+            has_scope: inst.field(Field::Scope).is_some()
+                && inst.opcode().access().is_some_and(|access| access.space != Space::Buffer),
             id: site.id,
             tickets,
             waits,

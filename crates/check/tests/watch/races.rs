@@ -240,6 +240,11 @@ fn an_update_is_atomic_only_as_far_as_its_scope_where_that_shows() {
     };
     assert_eq!([kinds(1, ""), kinds(1, "scope:SCOPE_SE"), kinds(3, "scope:SCOPE_DEV")], [""; 3]);
     assert_eq!([kinds(3, ""), kinds(3, "scope:SCOPE_SE")], ["global-race"; 2]);
+
+    // As Triton compiles `tl.atomic_add` with its default scope, which is the device.
+    let through_buffer = "s_mov_b64 s[8:9], s[0:1]; s_mov_b32 s10, 64; s_mov_b32 s11, 0x31004000; \
+                          buffer_atomic_add_u32 v0, off, s[8:11], null";
+    assert_eq!(Launch { target: Gfx1201, workgroups: 3, ..WAVES }.kinds(through_buffer), "");
 }
 
 #[test]

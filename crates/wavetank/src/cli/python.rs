@@ -40,6 +40,7 @@ const SOURCES: &[(&str, &str)] = &files! {
     "wavetank/_torch/sharing.py"
     "wavetank/_torch/streams.py"
     "wavetank/_triton.py"
+    "wavetank/_views.py"
     "wavetank/py.typed"
     "wavetank/pytest_plugin.py"
 };

@@ -238,8 +238,8 @@ class PinnedMemory final : public c10::Allocator {
 
 // Makes device memory of a result that the CPU has computed, without copying it.
 inline c10::Storage adopt(const c10::Storage& host, Contents contents) {
-  return {c10::Storage::use_byte_size_t(), host.nbytes(), Block::lend(host, contents),
-          &immortal<DeviceMemory>(), /*resizable=*/true};
+  return {c10::Storage::use_byte_size_t(), host.nbytes(), Block::lend(host, contents), &immortal<DeviceMemory>(),
+          /*resizable=*/true};
 }
 
 }  // namespace wavetank

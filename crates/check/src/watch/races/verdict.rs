@@ -150,11 +150,13 @@ impl Visit<'_> {
         let access = self.seen.access;
         let reader = sides.iter().zip([self.record.who, earlier.who]).find(|(side, _)| side.kind == AccessKind::Load);
         let kinds = sides.each_ref().map(|side| side.kind);
-        // Programs look at what atomics update, and let any workgroup set one result. The rest is seldom meant.
-        let is_look = kinds.contains(&AccessKind::Load) && kinds.contains(&AccessKind::Atomic);
-        let sets_one_result = kinds == [AccessKind::Store; 2]
-            && access.space == Space::Global
-            && lanes_of(access.lanes).all(|lane| access.offsets[lane] == access.offsets[access.first_lane()]);
+        let is_global = access.space == Space::Global;
+        let is_uniform = lanes_of(access.lanes).all(|lane| access.offsets[lane] == access.offsets[access.first_lane()]);
+        // Programs look at what atomics update, and let any workgroup set one result. The rest is seldom meant, and so
+        // is a look at a whole table in LDS, such as a histogram.
+        let is_look =
+            kinds.contains(&AccessKind::Load) && kinds.contains(&AccessKind::Atomic) && (is_global || is_uniform);
+        let sets_one_result = kinds == [AccessKind::Store; 2] && is_global && is_uniform;
         let unmarked = [0, 1].map(|side| (atomicities[side] == Atomicity::Perhaps).then_some(sides[side].plan.id));
         let is_likely = !self.seen.plans.makers.triton && (is_look || sets_one_result);
         Doubt {
