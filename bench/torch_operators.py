@@ -9,8 +9,8 @@ from functools import partial
 import torch
 import torch.nn.functional as F
 
-CALLS = 5000
-REPEATS = 7
+CALLS = 2000
+REPEATS = 60
 
 OPERATORS: dict[str, Callable[[torch.Tensor], object]] = {
     "view": lambda x: x.view(16),
@@ -27,17 +27,19 @@ OPERATORS: dict[str, Callable[[torch.Tensor], object]] = {
 }
 
 
-def microseconds(operator: Callable[[torch.Tensor], object], device: str) -> float:
-    call = partial(operator, torch.ones(4, 4, device=device))
-    return min(timeit.repeat(call, number=CALLS, repeat=REPEATS)) / CALLS * 1e6
+def microseconds(operator: Callable[[torch.Tensor], object]) -> tuple[float, float]:
+    """The best times on the CPU and on the device. They take turns, since a shared machine's speed drifts."""
+    calls = [partial(operator, torch.ones(4, 4, device=device)) for device in ("cpu", "cuda")]
+    rounds = [[timeit.timeit(call, number=CALLS) / CALLS * 1e6 for call in calls] for _ in range(REPEATS)]
+    host, device = map(min, zip(*rounds, strict=True))
+    return host, device
 
 
 def main() -> None:
     torch.set_num_threads(1)
     print(f"{'microseconds':<14}{'CPU':>6}{'device':>8}{'more':>7}{'ratio':>7}")
     for name, operator in OPERATORS.items():
-        host = microseconds(operator, "cpu")
-        device = microseconds(operator, "cuda")
+        host, device = microseconds(operator)
         print(f"{name:<14}{host:6.2f}{device:8.2f}{device - host:7.2f}{device / host:7.2f}")
 
 

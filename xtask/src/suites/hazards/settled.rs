@@ -28,6 +28,7 @@ pub fn cause(difference: &Difference, sequence: &[Padded]) -> Option<&'static st
                 ("movreld-result", between.iter().chain([first]).any(|it| it.name().starts_with("s_movreld"))),
                 ("cmov-source", second.name().starts_with("s_cmov")),
                 ("class-compare", first.name().contains("_class_") && is(second, kind::PERMLANE)),
+                ("fmac-addend", second.name() == "v_pk_fmac_f16"),
                 ("kept-part", is_vector_read && keeps_part),
             ]
         }
@@ -39,7 +40,7 @@ pub fn cause(difference: &Difference, sequence: &[Padded]) -> Option<&'static st
             let dots: Vec<_> = insts.iter().filter(|it| is(it, kind::DOT)).collect();
             vec![
                 ("lds-load-as-valu", has(|it| is(it, kind::VMEM) && is(it, kind::BUFFER_TO_LDS | kind::EARLY_M0))),
-                ("half-load-source", is_cdna && has(|it| is(it, kind::RETURNS) && it.name().contains("_d16"))),
+                ("half-load-source", is_cdna && has(|it| it.opcode().is_load() && it.name().contains("_d16"))),
                 ("cmpswap-result", is_cdna && has(|it| it.name().starts_with("buffer_atomic_cmpswap"))),
                 ("dot-encoding", matches!(dots[..], [a, b] if a.name() == b.name() && a.encoding() != b.encoding())),
                 ("unread-mask", is_gfx11 && awaits_reader(&insts[..index])),

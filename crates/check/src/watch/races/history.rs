@@ -55,7 +55,7 @@ impl Record {
             Reach::Workgroup => IS_ATOMIC | IS_LOCAL,
             Reach::Device => IS_ATOMIC,
         };
-        Self { bytes: 0, who, time, what: site * KINDS | atomicity | class as u32, next: END }
+        Self { bytes: 0, who, time, what: (site * KINDS) | atomicity | class as u32, next: END }
     }
 
     pub fn site(&self) -> u32 {
