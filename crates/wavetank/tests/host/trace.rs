@@ -175,7 +175,7 @@ fn a_checked_run_finds_it_too() {
     let stderr = guest("--check", || {
         forget_an_event();
     });
-    assert_mentions(stderr.exits_with(1), &[RACE, "1 finding", "launched at", "other launch", "forget_an_event"]);
+    assert_mentions(stderr.exits_with(1), &[RACE, "1 finding", "launched at", "other launch", "Kernels::launch"]);
 }
 
 #[test]
