@@ -26,6 +26,8 @@ pub fn from_checkout(session: &mut Session) -> Result<()> {
 /// Builds the last commit from nothing.
 pub fn from_git(session: &mut Session) -> Result<()> {
     let example = tools::wavetank()?.with_file_name("matmul");
+    // Cargo takes what it built from an earlier commit's checkout to be up to date.
+    emptied("unoptimised")?;
     let repository = format!("file://{}", tools::root().display());
     session.record("cargo install --git", cargo(&["--git", &repository, "wavetank"], &example, session.full));
     session.record("pip install git+file", pip(&format!("git+{repository}"), &example, session.full));
