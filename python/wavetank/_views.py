@@ -8,7 +8,7 @@ but does not list them, so they are looked for among the callers' variables. One
 import functools
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 # Enough to get past Triton's own frames, an autotuner's too.
 _MOST_FRAMES = 12
@@ -27,14 +27,22 @@ def _storage_of(tensor: Any) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 
-def _holders(view: Any) -> tuple[int, int]:
-    """The counts of references to the storage of `view`, and to the Python object of its base."""
+class _Holders(NamedTuple):
+    """The counts of references to a view's storage, and to the Python object of its base."""
+
+    of_storage: int
+    of_base: int
+
+
+def _holders(view: Any) -> _Holders:
     storage = view.untyped_storage()
-    return sys.modules["torch"]._C._storage_Use_Count(storage._cdata), sys.getrefcount(view._base)
+    of_storage = sys.modules["torch"]._C._storage_Use_Count(storage._cdata)
+    return _Holders(of_storage, of_base=sys.getrefcount(view._base))
 
 
 @functools.cache
-def _holders_of_a_lone_view() -> tuple[int, int]:
+def _holders_of_a_lone_view() -> _Holders:
+    """Measured, since the references that torch itself keeps are its own affair."""
     torch = sys.modules["torch"]
     with torch.inference_mode(False):
         return _holders(torch.empty(2, device="cpu")[:1])
@@ -69,10 +77,11 @@ def _nearby_views_within(view: Any) -> int:
 def _rest_can_be_seen(view: Any) -> bool:
     if view._base is None:
         return True
-    of_storage, of_base = _holders(view)
-    lone_of_storage, lone_of_base = _holders_of_a_lone_view()
-    others = of_storage - lone_of_storage
-    return of_base > lone_of_base or (others > 0 and others > _nearby_views_within(view))
+    holders = _holders(view)
+    fewest = _holders_of_a_lone_view()
+    is_base_held = holders.of_base > fewest.of_base
+    other_tensors = holders.of_storage - fewest.of_storage
+    return is_base_held or (other_tensors > 0 and other_tensors > _nearby_views_within(view))
 
 
 def views_in(arguments: tuple[Any, ...]) -> list[Any]:

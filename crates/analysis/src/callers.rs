@@ -16,8 +16,34 @@ use crate::{
 /// Beyond this, the copies would take too long to check.
 const MOST_INSTRUCTIONS: usize = 2_000_000;
 
-/// A block, and where the outermost call that it is in will return to.
-type Instance = (usize, Option<usize>);
+/// One copy of a block.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Instance {
+    block: usize,
+    /// Where the outermost call that it is in will return to. `None` outside any call.
+    return_site: Option<usize>,
+}
+
+impl Instance {
+    const ENTRY: Self = Self { block: 0, return_site: None };
+
+    /// The copies that can run next. A return may end the outermost call, or one of those that lead to `nested_sites`.
+    fn successors(self, graph: &Graph, nested_sites: &BTreeSet<usize>) -> Vec<Self> {
+        let block = &graph.blocks[self.block];
+        let is_call = block.insts.last().is_some_and(|inst| inst.opcode().flow() != Some(Flow::JumpIndirect));
+        let is_return = block.crosses_call && !is_call;
+        let mut onward = Vec::new();
+        for &next in &block.successors {
+            if is_return && self.return_site == Some(next) {
+                onward.push(Self { block: next, return_site: None });
+            }
+            if !is_return || self.return_site.is_none() || nested_sites.contains(&next) {
+                onward.push(Self { block: next, return_site: self.return_site.or(block.after_call) });
+            }
+        }
+        onward
+    }
+}
 
 pub(crate) struct ByCaller {
     pub graph: Graph,
@@ -28,28 +54,12 @@ impl ByCaller {
     /// `None` if there is no call to follow, or too much to copy.
     pub fn new(shared: &Graph) -> Option<Self> {
         let nested_sites = nested_return_sites(shared)?;
-        let onward = |(index, site): Instance| -> Vec<Instance> {
-            let block = &shared.blocks[index];
-            let is_call = block.insts.last().is_some_and(|inst| inst.opcode().flow() != Some(Flow::JumpIndirect));
-            let is_return = block.crosses_call && !is_call;
-            let mut onward = Vec::new();
-            for &next in &block.successors {
-                if is_return && site == Some(next) {
-                    onward.push((next, None));
-                }
-                if !is_return || site.is_none() || nested_sites.contains(&next) {
-                    onward.push((next, site.or(block.after_call)));
-                }
-            }
-            onward
-        };
-
-        let mut instances = vec![(0, None)];
-        let mut numbers = HashMap::from([((0, None), 0)]);
+        let mut instances = vec![Instance::ENTRY];
+        let mut numbers = HashMap::from([(Instance::ENTRY, 0)]);
         let mut blocks = Vec::new();
         let mut room = MOST_INSTRUCTIONS;
-        while let Some(&instance @ (index, _)) = instances.get(blocks.len()) {
-            let original = &shared.blocks[index];
+        while let Some(&instance) = instances.get(blocks.len()) {
+            let original = &shared.blocks[instance.block];
             room = room.checked_sub(original.insts.len())?;
             let mut number = |next| {
                 *numbers.entry(next).or_insert_with(|| {
@@ -57,7 +67,7 @@ impl ByCaller {
                     instances.len() - 1
                 })
             };
-            let successors = onward(instance).into_iter().map(&mut number).collect();
+            let successors = instance.successors(shared, &nested_sites).into_iter().map(&mut number).collect();
             blocks.push(Block { successors, after_call: None, ..original.clone() });
         }
         Some(Self { graph: Graph { blocks, is_function: shared.is_function }, instances })
@@ -65,8 +75,7 @@ impl ByCaller {
 
     /// Where an instruction is in the graph that was copied.
     pub fn original(&self, place: Place) -> Place {
-        let (block, _) = self.instances[place.block];
-        Place { block, ..place }
+        Place { block: self.instances[place.block].block, ..place }
     }
 }
 
