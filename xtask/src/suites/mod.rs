@@ -39,7 +39,7 @@ type Suite = fn(&mut Session) -> Result<()>;
 #[rustfmt::skip]
 const SUITES: &[&[(&str, Suite)]] = &[
     &[("install-git", install::from_git)],
-    &[("python", python::run), ("model", clients::model), ("triton", triton::run), ("probe", probe::run)],
+    &[("python", python::run), ("model", clients::model), ("triton", triton::run)],
     &[("wheels", python::wheels)],
     &[("hip", hip::run), ("rocm", rocm::run), ("checks", checks::run), ("arithmetic", arithmetic::run)],
     &[("twins", twins::run)],
@@ -48,6 +48,7 @@ const SUITES: &[&[(&str, Suite)]] = &[
     &[("assemble", compile::assemble)],
     &[("instrument", instrument::run)],
     &[("frameworks", clients::frameworks)],
+    &[("probe", probe::run)],
     &[("tables", tables::run)],
     &[("encodings", encodings::run)],
     &[("hazards", hazards::run)],

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, anyhow, ensure};
 
 use super::{Session, Skip};
-use crate::tools;
+use crate::{tools, torch_env};
 
 const SAMPLED_KEYS: u32 = 6;
 
@@ -28,6 +28,19 @@ fn gate(name: &str, target: &str, expected: &str) -> Result<String> {
     Ok(expected.into())
 }
 
+/// LLVM IR from Triton. The folder is emptied first, so that nothing of an earlier run is taken for it.
+fn triton_modules() -> Result<Vec<PathBuf>> {
+    let folder = tools::cache("probe-triton")?;
+    fs::remove_dir_all(&folder)?;
+    fs::create_dir(&folder)?;
+    let mut command = Command::new(torch_env::python()?);
+    command.args(["-B", "xtask/programs/triton_modules.py", "python/tests/sample_kernels.py"]).arg(&folder);
+    tools::output(command.current_dir(tools::root()).env("TRITON_CACHE_DIR", folder.join("cache")))?;
+    let modules = tools::files(&folder, "ll")?;
+    ensure!(!modules.is_empty(), "Triton wrote no module");
+    Ok(modules)
+}
+
 pub fn run(session: &mut Session) -> Result<()> {
     tools::require_probed_llvms()?;
     let keys = if session.full { u32::MAX } else { SAMPLED_KEYS };
@@ -43,21 +56,8 @@ pub fn run(session: &mut Session) -> Result<()> {
     session.record("gate, an illegal encoding", gate("convert.ll", "gfx942", "it links, but"));
     session.record("gate, a made-up intrinsic", gate("made_up.ll", "gfx950", "symbol: llvm.amdgcn.made.up"));
 
-    // The suite `python` leaves Triton's IR in this cache.
-    let modules = tools::files(&tools::cache("triton")?, "llir")?;
-    for kernel in ["add_kernel", "peek_kernel", "follow_kernel"] {
-        let is_wanted = |module: &&PathBuf| {
-            let metadata = fs::read_to_string(module.with_extension("json")).unwrap_or_default();
-            let is_ours = || fs::read_to_string(module).is_ok_and(|text| text.contains("filename: \"kernels.py\""));
-            module.file_stem().is_some_and(|stem| stem == kernel)
-                && is_ours()
-                && metadata.contains("\"arch\": \"gfx950\"")
-        };
-        let test = format!("gate, Triton's {kernel}");
-        let Some(module) = modules.iter().find(is_wanted) else {
-            session.skip(test, Skip::Missing("run the suite `python` first".into()));
-            continue;
-        };
+    for module in &triton_modules()? {
+        let test = format!("gate, Triton's {}", module.file_stem().unwrap_or_default().display());
         match probe("gate", module, "--strict --llvm 22 --targets gfx950")? {
             (true, _) => session.record(test, Ok("green")),
             // Only the parser points at a column.
