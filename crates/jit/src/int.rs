@@ -66,7 +66,7 @@ impl IntOperation {
         matches!(self, Self::ShiftLeft | Self::ShiftRight | Self::ShiftRightSigned)
     }
 
-    fn apply(self, a: u64, b: u64, bits: u32) -> u64 {
+    pub(crate) fn apply(self, a: u64, b: u64, bits: u32) -> u64 {
         let count = b as u32 % bits;
         match self {
             Self::Add => a.wrapping_add(b),

@@ -105,14 +105,39 @@ impl<'a> Lanes<'a> {
         self.uniform()?.constant().map(|value| value as u32)
     }
 
+    /// The value of each lane, if all are known.
+    pub fn known(self) -> Option<[u32; 16]> {
+        match self.builder.node(self.id).operation {
+            Operation::Constant(value) => Some([value as u32; 16]),
+            Operation::Table(index) => Some(self.builder.0.borrow().tables[index as usize]),
+            _ => None,
+        }
+    }
+
+    /// `operation` on each lane of two sources, if those are known.
+    fn folded(self, other: Self, operation: impl Fn(u32, u32) -> u32) -> Option<Self> {
+        let [a, b] = [self.known()?, other.known()?];
+        Some(self.builder.table(|lane| operation(a[lane as usize], b[lane as usize])))
+    }
+
+    /// The same for a test.
+    fn folded_test(self, other: Self, test: impl Fn(u32, u32) -> bool) -> Option<Mask<'a>> {
+        let [a, b] = [self.known()?, other.known()?];
+        Some(self.builder.word((0..16).map(|lane| u32::from(test(a[lane], b[lane])) << lane).sum()).mask(0))
+    }
+
     /// The first lane.
     pub fn first(self) -> Int<'a> {
-        self.uniform().unwrap_or_else(|| Int::new(self.builder, Operation::FirstLane, false, &[self.id]))
+        let known = self.uniform().or_else(|| Some(self.builder.word(self.known()?[0])));
+        known.unwrap_or_else(|| Int::new(self.builder, Operation::FirstLane, false, &[self.id]))
     }
 
     /// The first lane in every lane.
     pub fn splat_first(self) -> Self {
-        if self.uniform().is_some() { self } else { Self::new(self.builder, Operation::SplatFirst, &[self.id]) }
+        if self.uniform().is_some() || self.known().is_some() {
+            return self.first().splat();
+        }
+        Self::new(self.builder, Operation::SplatFirst, &[self.id])
     }
 
     fn unary(self, opcode: Opcode, immediate: Option<u8>) -> Self {
@@ -134,6 +159,9 @@ impl<'a> Lanes<'a> {
     fn combine(self, operation: IntOperation, other: Self) -> Self {
         if let (Some(a), Some(b)) = (self.uniform(), other.uniform()) {
             return a.combine(operation, b).splat();
+        }
+        if let Some(known) = self.folded(other, |a, b| operation.apply(a.into(), b.into(), 32) as u32) {
+            return known;
         }
         let (a, b) = if operation.commutes() && self.uniform().is_some() { (other, self) } else { (self, other) };
         match operation.shortcut(a.constant().map(u64::from), b.constant().map(u64::from), 32) {
@@ -172,11 +200,23 @@ impl<'a> Lanes<'a> {
 
     /// Any function of three bits. This is the top bit of the index into `table`.
     pub fn logic(self, second: Self, third: Self, table: u8) -> Self {
+        if let [Some(a), Some(b), Some(c)] = [self, second, third].map(Self::known) {
+            return self.builder.table(|lane| {
+                let literal =
+                    |values: [u32; 16], is_set: u8| values[lane as usize] ^ u32::from(is_set & 1).wrapping_sub(1);
+                let terms = (0..8).filter(|row| table >> row & 1 != 0);
+                terms.fold(0, |all, row| all | literal(a, row >> 2) & literal(b, row >> 1) & literal(c, row))
+            });
+        }
         self.accumulate(Opcode::EVEX_Vpternlogd_zmm_k1z_zmm_zmmm512b32_imm8, Some(table), second, third)
     }
 
     /// The lesser or the greater integer.
     pub fn extreme(self, other: Self, is_greater: bool, is_signed: bool) -> Self {
+        let is_less = |a: u32, b: u32| if is_signed { (a as i32) < b as i32 } else { a < b };
+        if let Some(known) = self.folded(other, |a, b| if is_less(a, b) == is_greater { b } else { a }) {
+            return known;
+        }
         let opcodes = [
             [Opcode::EVEX_Vpminud_zmm_k1z_zmm_zmmm512b32, Opcode::EVEX_Vpminsd_zmm_k1z_zmm_zmmm512b32],
             [Opcode::EVEX_Vpmaxud_zmm_k1z_zmm_zmmm512b32, Opcode::EVEX_Vpmaxsd_zmm_k1z_zmm_zmmm512b32],
@@ -204,19 +244,20 @@ impl<'a> Lanes<'a> {
 
     /// The same, by the low five bits of `sources`.
     pub fn pick_by(self, high: Self, sources: Self) -> Self {
+        if self == high && self.uniform().is_some() {
+            return self;
+        }
+        if let [Some(low), Some(high), Some(sources)] = [self, high, sources].map(Self::known) {
+            return self.builder.table(|lane| [low, high].as_flattened()[sources[lane as usize] as usize % 32]);
+        }
         self.accumulate(Opcode::EVEX_Vpermt2d_zmm_k1z_zmm_zmmm512b32, None, sources, high)
     }
 
     /// Compares integers.
     pub fn is(self, condition: Condition, other: Self) -> Mask<'a> {
-        let known = |a: u32, b: u32| {
-            let holds = condition.holds(a.into(), b.into(), false);
-            self.builder.word(u32::from(holds).wrapping_neg()).mask(0)
-        };
-        match (self.constant(), other.constant()) {
-            (Some(a), Some(b)) => return known(a, b),
-            _ if self == other => return known(0, 0),
-            _ => {}
+        let [a, b] = if self == other { [self.like(0); 2] } else { [self, other] };
+        if let Some(known) = a.folded_test(b, |a, b| condition.holds(a.into(), b.into(), false)) {
+            return known;
         }
         let opcode = if condition as u8 >= Condition::Less as u8 {
             Opcode::EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8
@@ -228,7 +269,7 @@ impl<'a> Lanes<'a> {
 
     /// The lanes that share no bit with `bits`.
     pub fn lacks(self, bits: u32) -> Mask<'a> {
-        match self.constant() {
+        match self.known() {
             Some(_) => (self & bits).is(Condition::Equal, self.like(0)),
             None => self.test(Opcode::EVEX_Vptestnmd_kr_k1_zmm_zmmm512b32, None, self.like(bits)),
         }
@@ -334,6 +375,9 @@ impl<'a> Mask<'a> {
             Some(0) => clear,
             Some(u16::MAX) => set,
             _ if set == clear => set,
+            Some(bits) if let (Some(set), Some(clear)) = (set.known(), clear.known()) => {
+                self.builder.table(|lane| if bits >> lane & 1 != 0 { set } else { clear }[lane as usize])
+            }
             _ => Lanes::new(self.builder, Operation::Blend, &[self.id, set.id, clear.id]),
         }
     }
@@ -361,6 +405,7 @@ impl<'a> Mask<'a> {
         match (self.constant(), other.constant()) {
             (Some(bits), _) if bits == neutral => other,
             (_, Some(bits)) if bits == neutral => self,
+            (Some(a), Some(b)) => self.builder.word(if neutral == 0 { a | b } else { a & b }.into()).mask(0),
             _ => Self::new(self.builder, Operation::Masks(opcode), &[self.id, other.id]),
         }
     }
@@ -378,6 +423,9 @@ impl ops::Not for Mask<'_> {
     type Output = Self;
 
     fn not(self) -> Self {
+        if let Some(bits) = self.constant() {
+            return self.builder.word((!bits).into()).mask(0);
+        }
         Self::new(
             self.builder,
             Operation::Masks(Opcode::VEX_Kxorw_kr_kr_kr),

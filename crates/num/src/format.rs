@@ -27,7 +27,7 @@ pub enum Overflow {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Specials {
+pub(crate) enum Specials {
     /// The top exponent holds the infinities and NaNs.
     Ieee,
     /// All ones is NaN.
@@ -43,7 +43,7 @@ pub struct Format {
     exponent_bits: u32,
     fraction_bits: u32,
     bias: i32,
-    specials: Specials,
+    pub(crate) specials: Specials,
 }
 
 #[allow(missing_docs)]
@@ -104,6 +104,7 @@ impl Format {
     }
 
     /// The largest finite value.
+    #[inline]
     pub const fn largest(self) -> u64 {
         match self.specials {
             Specials::Ieee => self.exponent_mask() - 1,
@@ -153,22 +154,6 @@ impl Format {
         f64::from_bits(sign | magnitude.to_bits())
     }
 
-    /// [`decode`](Self::decode) for a format of at most 8 bits, free of branches. A NaN comes out as the default one.
-    #[inline(always)]
-    pub fn widen_small(self, bits: u32) -> f32 {
-        let sign = self.sign() as u32;
-        let largest = self.largest() as u32;
-        let magnitude = bits & (sign - 1);
-        let negative = bits & sign != 0;
-        let normal = f32::from_bits((magnitude << (23 - self.fraction_bits)) + (((127 - self.bias) as u32) << 23));
-        let denormal = magnitude as i32 as f32 * f32::from_bits((128 - self.bias as u32 - self.fraction_bits) << 23);
-        let finite = if magnitude >> self.fraction_bits == 0 { denormal } else { normal };
-        let value = if magnitude > largest { f32::INFINITY } else { finite };
-        let is_nan = (magnitude > largest + u32::from(self.specials == Specials::Ieee))
-            | (self.specials == Specials::SignNan) & negative & (magnitude == 0);
-        if is_nan { f32::NAN } else { f32::from_bits(value.to_bits() | u32::from(negative) << 31) }
-    }
-
     /// Rounds `value` once. A NaN stays one where the format allows; an IEEE format keeps a true infinity even when
     /// it saturates, unless it is 8 bits wide.
     pub fn encode(self, value: f64, rounding: Rounding, overflow: Overflow) -> u64 {
@@ -191,7 +176,7 @@ impl Format {
     }
 
     /// What stands for a value beyond the largest.
-    fn escape(self, sign: u64) -> u64 {
+    pub(crate) const fn escape(self, sign: u64) -> u64 {
         match self.specials {
             Specials::Ieee | Specials::TopNan => sign | (self.largest() + 1),
             Specials::SignNan => self.sign(),

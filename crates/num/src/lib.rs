@@ -8,6 +8,7 @@ mod dot;
 mod format;
 mod fused;
 mod matrix;
+mod narrow;
 mod transcendental;
 
 pub use convert::{
@@ -16,4 +17,5 @@ pub use convert::{
 pub use dot::Dot;
 pub use format::{Format, Overflow, Rounding};
 pub use matrix::{aligned_sum, pairwise_sum};
+pub use narrow::{Narrowing, Widening};
 pub use transcendental::{cos_turns, exp2, exp2_to_odd, log2, log2_to_odd, power_of_two, sin_turns, two_over_pi_bits};

@@ -56,7 +56,12 @@ pub fn exp2_to_odd(x: f32) -> f32 {
 fn wide_exp2(x: f32) -> f64 {
     let x = f64::from(x.clamp(-200.0, 200.0));
     let rounded = x + ROUNDER;
-    let series = polynomial((x - (rounded - ROUNDER)) * LN_2, const { inverse_factorials::<10>(0, 1) });
+    let exponent = (x - (rounded - ROUNDER)) * LN_2;
+    // Fused, since softmax spends much of its time here.
+    let mut series = 0f64;
+    for term in const { inverse_factorials::<10>(0, 1) }.into_iter().rev() {
+        series = series.mul_add(exponent, term);
+    }
     series * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52)
 }
 
