@@ -6,5 +6,6 @@ mod watch;
 
 pub use report::{Check, Checks, Finding, Findings, Kind, Leniency, Located, Source, Suppressions, Witness};
 pub use watch::{
-    Axis, Buffer, Checker, Finder, KernelStats, Makers, Plans, Scene, Stats, View, Written, seeds_compare_swap,
+    Axis, Buffer, Finder, KernelStats, LaunchChecker, Makers, Plans, Request, Scene, Stats, View, Written,
+    seeds_compare_swap,
 };

@@ -63,7 +63,8 @@ impl Device {
     /// Makes a device. It starts no thread until it is given work.
     pub fn new(config: Config, listener: Arc<dyn Listener>) -> Result<Self, Error> {
         config.check()?;
-        let memory = Arc::new(Memory::new(config.memory, config.checks.has(Check::Uninit)));
+        let is_single_threaded = config.threads.get() == 1;
+        let memory = Arc::new(Memory::new(config.memory, config.checks.has(Check::Uninit), is_single_threaded));
         let device = Self {
             pool: Pool::new(config, memory.clone(), listener),
             memory,

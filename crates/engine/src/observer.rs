@@ -3,6 +3,11 @@
 //! An observed launch runs its own pre-decoded copy of the kernel, so an unobserved one pays nothing. That copy has
 //! the same handlers, with an op in front of them that tells the observer, so no fast path can hide anything. The
 //! registers that an instruction touches follow from its operands.
+//!
+//! An observer can make that cheaper in two ways. It can take a [`Block`] of instructions at once, which lets the code
+//! between the calls be compiled. And it can let one workgroup stand for those that repeat it; see `script`.
+
+use std::sync::{Arc, Mutex};
 
 use wavetank_isa::Inst;
 
@@ -19,6 +24,16 @@ pub struct Site {
     pub inst: Inst,
     /// It runs under GPR indexing, so M0 moves its vector operands.
     pub indexes_gprs: bool,
+}
+
+/// Instructions that always run together. Only the last can access memory, branch or meet a barrier, and all but the
+/// scalar ones have the EXEC of the first.
+#[derive(Debug)]
+pub struct Block {
+    /// Blocks are numbered from 0 in each [`Kernel`](crate::Kernel).
+    pub id: u32,
+    /// Never empty.
+    pub sites: Vec<Site>,
 }
 
 /// A kind of memory.
@@ -120,11 +135,13 @@ pub enum Step {
     Poll,
 }
 
-/// What an [`Observer`] is to be told of. The launch's code has no op for the rest, and is compiled if that is all.
+/// What an [`Observer`] is to be told of. The launch's code has no op for the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Events {
     /// Each instruction.
     pub instructions: bool,
+    /// Instructions are offered a block at a time first.
+    pub blocks: bool,
     /// Each load.
     pub loads: bool,
     /// Each store and each atomic.
@@ -133,14 +150,15 @@ pub struct Events {
 
 impl Events {
     /// Only the starts of workgroups and waves, which every observer is told of.
-    pub const NONE: Self = Self { instructions: false, loads: false, writes: false };
-    /// Everything.
-    pub const ALL: Self = Self { instructions: true, loads: true, writes: true };
+    pub const NONE: Self = Self { instructions: false, blocks: false, loads: false, writes: false };
+    /// Everything, one instruction at a time.
+    pub const ALL: Self = Self { instructions: true, blocks: false, loads: true, writes: true };
 
-    /// What either asks for.
+    /// What either asks for, one instruction at a time.
     pub fn union(self, other: Self) -> Self {
         Self {
             instructions: self.instructions || other.instructions,
+            blocks: false,
             loads: self.loads || other.loads,
             writes: self.writes || other.writes,
         }
@@ -165,6 +183,14 @@ pub trait Observer: Send {
     /// A wave is about to run. The calls that follow are about it, until the next one of these.
     fn resume(&mut self, _workgroup: u64, _wave: usize) {}
 
+    /// The time slice is over.
+    fn pause(&mut self) {}
+
+    /// Comes before a block. With `None`, each of its instructions comes too.
+    fn block(&mut self, _wave: &Wave, _block: &Block) -> Option<Step> {
+        None
+    }
+
     /// Comes before each instruction, waits and no-ops included.
     fn instruction(&mut self, wave: &Wave, site: &Site) -> Step;
 
@@ -173,4 +199,34 @@ pub trait Observer: Send {
 
     /// Comes after that, if the instruction has lanes that access nothing. Triton's masked lanes do not come.
     fn dropped(&mut self, _wave: &Wave, _dropped: &Dropped) {}
+
+    /// The workgroup that has just started could stand for later ones. Says whether to record it for that.
+    fn begin_recording(&mut self) -> bool {
+        false
+    }
+
+    /// Comes after each global access of a recorded workgroup, and is handed back for the same access of the others.
+    fn bookmark(&self) -> u64 {
+        0
+    }
+
+    /// The recorded workgroup has ended, and no other has run meanwhile. Returns a number for it, if all that the
+    /// observer made of it follows from its blocks, its EXECs, and its addresses in LDS and scratch.
+    fn end_recording(&mut self) -> Option<u32> {
+        None
+    }
+
+    /// The only call about a workgroup for as long as it repeats a recording. Says whether that can go on.
+    ///
+    /// If it cannot, or once the workgroup does something else, the observer is told of all that it has missed: the
+    /// start, the blocks, and the accesses that are not global. Those come with waves that hold nothing but EXEC.
+    fn repeat_access(&mut self, _workgroup: u64, _wave: &Wave, _access: &Access, _bookmark: u64) -> bool {
+        false
+    }
+
+    /// A workgroup has repeated the whole of the recording with this number.
+    fn end_repeat(&mut self, _workgroup: u64, _recording: u32) {}
 }
+
+/// An observer, as a launch holds it.
+pub type SharedObserver = Arc<Mutex<dyn Observer>>;

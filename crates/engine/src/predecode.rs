@@ -12,9 +12,10 @@ use crate::{
     fault::{DispatchError, FaultKind},
     guest_memory::AddressSpace,
     matrix, memory,
-    observer::{Site, Step},
+    observer::Events,
     ops::{
-        Body, Context, Emitter, Flow, Kernel, Lowered, Op, Stop, TraceKey, keep_in_step, plain_handler, unsupported,
+        Announcer, Body, Context, Emitter, Flow, Kernel, Lowered, Op, Pace, TraceKey, announce, keep_in_step,
+        plain_handler, unsupported,
     },
     scalar,
     simd::{Simd, VectorLevel},
@@ -41,9 +42,10 @@ impl Kernel {
 
 fn build(kernel: &Kernel, key: TraceKey) -> Vec<Op> {
     let mut e = Emitter::new(kernel, key);
+    let mut announcer = Announcer::default();
     let mut seen = Vec::new();
     while !e.has_ended() {
-        if e.len() >= MOST_OPS {
+        if e.len() >= MOST_OPS && announcer.is_between_blocks() {
             e.begin(0);
             scalar::jump(&mut e, 0);
             break;
@@ -52,7 +54,12 @@ fn build(kernel: &Kernel, key: TraceKey) -> Vec<Op> {
         e.begin(decoded.as_ref().map_or(0, Inst::size));
         match decoded {
             Ok(inst) if e.mode.skips_vectors() && !inst.opcode().unit().is_scalar() => {}
-            Ok(inst) => add_instruction(&mut e, kernel, &inst, &mut seen),
+            Ok(inst) => {
+                announcer.begin(&mut e, kernel);
+                if !e.has_ended() {
+                    add_instruction(&mut e, kernel, &inst, &mut seen);
+                }
+            }
             Err(fault) => end_with(&mut e, fault),
         }
     }
@@ -61,12 +68,14 @@ fn build(kernel: &Kernel, key: TraceKey) -> Vec<Op> {
 
 /// `seen` has the operations that the trace has so far.
 fn add_instruction(e: &mut Emitter, kernel: &Kernel, inst: &Inst, seen: &mut Vec<Opcode>) {
-    keep_in_step(e, inst);
+    // A wave that comes to an access in this way has been kept in step already.
+    if e.pace != Pace::AtAccess {
+        keep_in_step(e, inst);
+    }
     let before = e.len();
-    if e.observed.instructions {
-        let site = kernel.site(e.address(), *inst, e.mode);
-        e.charge(4);
-        e.push(Op::new(plain_handler::<Announce>()).with_detail(site));
+    let observed = e.observed;
+    if announce(e, kernel, inst) {
+        e.observed = Events::NONE;
     }
     for half in inst.dual().unwrap_or([*inst; 2]) {
         // A trace is entered at its start, so the first use of an operation speaks for the rest.
@@ -79,6 +88,7 @@ fn add_instruction(e: &mut Emitter, kernel: &Kernel, inst: &Inst, seen: &mut Vec
         e.truncate(before);
         end_with(e, fault);
     }
+    e.observed = observed;
 }
 
 /// The fault is only raised if a wave gets here: what follows a branch may be data.
@@ -117,20 +127,6 @@ impl Body for Mark {
             tell(cx.kernel, name);
         }
         Flow::Next
-    }
-}
-
-struct Announce;
-
-impl Body for Announce {
-    #[inline(always)]
-    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
-        let site: &Site = op.detail();
-        match cx.observer.as_mut().map(|observer| observer.instruction(wave, site)) {
-            Some(Step::Suspend) => cx.stop(Stop::Preempted),
-            Some(Step::Poll) => cx.stop(Stop::Polling),
-            _ => Flow::Next,
-        }
     }
 }
 

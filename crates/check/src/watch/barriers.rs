@@ -99,11 +99,17 @@ impl Absentees {
         }
     }
 
+    /// Whether any of `lanes` has missed a barrier.
+    #[inline]
+    pub fn include(&self, lanes: u64) -> bool {
+        self.lanes & lanes != 0
+    }
+
     #[inline]
     pub fn check(&mut self, access: &Access, plan: &Plan, wave: &Wave, table: &Table, log: &mut Log) {
         let Some(lane) = lanes_of(access.lanes & self.lanes).next().filter(|_| !plan.is_scalar) else { return };
         self.lanes &= !access.lanes;
-        log.add(Kind::Barrier, [self.site; 2], || {
+        log.add(Kind::Barrier, [self.site, plan.id], || {
             let message = "some lanes of a wave skip a barrier that others reach, and then go on";
             Sighting::new(message, "move the barrier out of the branch, or run the loop as often in every lane")
                 .and("barrier", &table[self.site], None)

@@ -9,7 +9,7 @@ use crate::Kind;
 impl Checker {
     #[cold]
     pub(super) fn beyond_lds(&mut self, wave: &Wave, access: &Access) {
-        let plan = &self.table[self.site];
+        let plan = &self.plans.table[self.site];
         let limit = u64::from(self.lds_bytes);
         let is_beyond = |&lane: &usize| {
             let offset = access.address(lane);
@@ -28,8 +28,8 @@ impl Checker {
     /// Reports a write to a storage, outside all the views of it that the launch was given.
     #[inline]
     pub(super) fn keep_to_views(&mut self, wave: &Wave, access: &Access) {
-        let Some(found) = self.buffers.aimed().filter(|found| !found.buffer.views.is_empty()) else { return };
-        let buffer = &found.buffer;
+        let Some(found) = self.buffers.aimed().filter(|found| !found.buffer().views.is_empty()) else { return };
+        let buffer = found.buffer();
         let is_outside = |address| buffer.range.contains(&address) && !buffer.views.iter().any(|it| it.holds(address));
         // An 8- or 16-bit atomic is made on its whole dword, so any byte of that will do.
         let strays = |&lane: &usize| {
@@ -40,7 +40,7 @@ impl Checker {
             }
         };
         let Some(lane) = lanes_of(access.lanes).find(strays) else { return };
-        let plan = &self.table[self.site];
+        let plan = &self.plans.table[self.site];
         self.log.add(Kind::BeyondView, [plan.id; 2], || {
             let Access { size, kind, .. } = access;
             let shapes: Vec<_> = buffer.views.iter().map(|view| format!("{:?}", view.shape)).collect();
@@ -60,10 +60,10 @@ impl Checker {
         let Some(found) = self.buffers.at(base) else { return };
         let is_cut_off = |&lane: &usize| {
             let is_masked = MASKED_OFFSETS.contains(&offsets[lane]) || offsets[lane] >= SWITCHED_OFF;
-            !is_masked && found.buffer.range.contains(&(base + u64::from(offsets[lane])))
+            !is_masked && found.buffer().range.contains(&(base + u64::from(offsets[lane])))
         };
         let Some(lane) = lanes_of(lanes).find(is_cut_off) else { return };
-        let plan = &self.table[self.site];
+        let plan = &self.plans.table[self.site];
         self.log.add(Kind::CutOff, [plan.id; 2], || {
             let offset = offsets[lane];
             let message =

@@ -1,101 +1,23 @@
-//! The allocations that a launch touches, and what is known of their bytes.
+//! The allocations that a launch touches, and the history of their bytes, which all of its threads share.
 
 use std::{
     ops::Range,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-    },
+    sync::{Arc, Mutex, MutexGuard, OnceLock, atomic::AtomicBool},
 };
+
+use rustc_hash::FxHashMap;
+use wavetank_system::lock;
 
 use super::{
     footprint::{LINE, Piece},
-    races::{Line, Lines},
+    races::{History, Line, Lines, Postponed},
     views::View,
+    written::Written,
 };
 
 const PAGE_LINES: usize = 64;
-/// The lines in each part of a [`Written`].
-const BLOCK_LINES: usize = 4096;
-
-/// Which bytes of a device buffer hold a value. It lasts as long as the buffer.
-#[derive(Debug)]
-pub struct Written {
-    first_line: u64,
-    blocks: Box<[OnceLock<Box<[AtomicU64]>>]>,
-    lines: usize,
-    size: u64,
-    /// One copy from the host has filled it, so the blocks mean nothing.
-    is_full: AtomicBool,
-}
-
-impl Written {
-    /// For a buffer at these guest addresses, none of which has been written.
-    pub fn new(range: Range<u64>) -> Self {
-        let lines = (range.end.div_ceil(LINE) - range.start / LINE) as usize;
-        let blocks = (0..lines.div_ceil(BLOCK_LINES)).map(|_| OnceLock::new()).collect();
-        Self { first_line: range.start / LINE, blocks, lines, size: range.end - range.start, is_full: false.into() }
-    }
-
-    #[inline]
-    pub(super) fn is_full(&self) -> bool {
-        self.is_full.load(Relaxed)
-    }
-
-    #[inline]
-    pub(super) fn line(&self, line: u64) -> u64 {
-        if self.is_full() {
-            return u64::MAX;
-        }
-        let index = line.wrapping_sub(self.first_line) as usize;
-        let block = self.blocks.get(index / BLOCK_LINES).and_then(OnceLock::get);
-        block.and_then(|block| block.get(index % BLOCK_LINES)).map_or(0, |word| word.load(Relaxed))
-    }
-
-    /// Sets the `bytes` of a line to those of `written`.
-    #[inline]
-    pub(super) fn update(&self, line: u64, bytes: u64, written: u64) {
-        let index = line.wrapping_sub(self.first_line) as usize;
-        if index < self.lines && (self.line(line) ^ written) & bytes != 0 {
-            let new = || (0..BLOCK_LINES.min(self.lines)).map(|_| AtomicU64::new(0)).collect();
-            let word = &self.blocks[index / BLOCK_LINES].get_or_init(new)[index % BLOCK_LINES];
-            word.update(Relaxed, Relaxed, |old| old & !bytes | written & bytes);
-        }
-    }
-
-    /// The first byte in `range` that holds no value.
-    pub fn first_unwritten(&self, range: Range<u64>) -> Option<u64> {
-        let lines = if self.is_full() { 0..0 } else { range.start / LINE..range.end.div_ceil(LINE) };
-        let first_in = |line: u64| {
-            let unwritten = !self.line(line) & u64::MAX << range.start.saturating_sub(line * LINE);
-            (unwritten != 0).then(|| line * LINE + u64::from(unwritten.trailing_zeros()))
-        };
-        lines.filter_map(first_in).next().filter(|address| range.contains(address))
-    }
-
-    /// Records a copy of `size` bytes to `to`: from the host if `from` is none, or from that address of a buffer.
-    pub fn copy(&self, to: u64, size: u64, from: Option<(&Self, u64)>) {
-        let from = from.filter(|from| !from.0.is_full());
-        if from.is_none() && (size == self.size || self.is_full()) {
-            return self.is_full.store(true, Relaxed);
-        } else if self.is_full.swap(false, Relaxed) {
-            (0..self.lines as u64).for_each(|index| self.update(self.first_line + index, u64::MAX, u64::MAX));
-        }
-        let mut done = 0;
-        while done < size {
-            let line = (to + done) / LINE;
-            let skipped = (to + done) % LINE;
-            let count = (LINE - skipped).min(size - done);
-            let written = from.map_or(u64::MAX, |(source, address)| {
-                let line = (address + done) / LINE;
-                let shift = (address + done) % LINE;
-                ((u128::from(source.line(line + 1)) << 64 | u128::from(source.line(line))) >> shift) as u64
-            });
-            self.update(line, u64::MAX >> (LINE - count) << skipped, written << skipped);
-            done += count;
-        }
-    }
-}
+/// The table of pages has two levels, so that a huge buffer costs little where it is not touched.
+const CHAPTER_PAGES: usize = 64;
 
 /// An allocation, as the checkers see it.
 pub struct Buffer {
@@ -110,41 +32,140 @@ pub struct Buffer {
 }
 
 /// Finds the allocation that holds an address.
-pub type Finder = Box<dyn Fn(u64) -> Option<Buffer> + Send>;
+pub type Finder = Box<dyn Fn(u64) -> Option<Buffer> + Send + Sync>;
 
-pub struct Shadowed {
-    pub buffer: Buffer,
-    pages: Vec<Option<Box<[Line; PAGE_LINES]>>>,
-}
+pub struct PageLines([Line; PAGE_LINES]);
 
-impl Lines for Shadowed {
+impl Lines for PageLines {
     #[inline(always)]
     fn line(&mut self, line: u64) -> &mut Line {
-        let index = (line - self.buffer.range.start / LINE) as usize;
-        &mut self.pages[index / PAGE_LINES].get_or_insert_with(|| Box::new([Line::EMPTY; _]))[index % PAGE_LINES]
+        &mut self.0[line as usize % PAGE_LINES]
     }
 }
 
-pub struct Buffers {
+/// The accesses that some lines have had.
+pub struct Page {
+    pub lines: PageLines,
+    pub history: History,
+}
+
+type Chapter = [OnceLock<Box<Mutex<Page>>>; CHAPTER_PAGES];
+
+pub struct Shadowed {
+    pub buffer: Buffer,
+    /// Some workgroup of the launch has written to it.
+    pub has_writer: AtomicBool,
+    chapters: Box<[OnceLock<Box<Chapter>>]>,
+}
+
+fn page_of(line: u64) -> usize {
+    line as usize / PAGE_LINES
+}
+
+/// Splits pieces where they move to another page.
+pub fn by_page(pieces: &[Piece]) -> impl Iterator<Item = &[Piece]> {
+    pieces.chunk_by(|a, b| page_of(a.line) == page_of(b.line))
+}
+
+impl Shadowed {
+    fn new(buffer: Buffer) -> Self {
+        let pages = page_of(buffer.range.end.div_ceil(LINE)) - page_of(buffer.range.start / LINE) + 1;
+        let chapters = (0..pages.div_ceil(CHAPTER_PAGES)).map(|_| OnceLock::new()).collect();
+        Self { buffer, has_writer: AtomicBool::new(false), chapters }
+    }
+
+    /// Locks the page that has `line`.
+    #[inline]
+    pub fn page(&self, line: u64) -> MutexGuard<'_, Page> {
+        let index = page_of(line) - page_of(self.buffer.range.start / LINE);
+        let chapter = self.chapters[index / CHAPTER_PAGES].get_or_init(|| Box::new([const { OnceLock::new() }; _]));
+        let blank = || Box::new(Mutex::new(Page { lines: PageLines([Line::EMPTY; _]), history: History::default() }));
+        lock(chapter[index % CHAPTER_PAGES].get_or_init(blank))
+    }
+
+    /// The pages that have been used, each with its number.
+    fn pages(&self) -> impl Iterator<Item = (usize, MutexGuard<'_, Page>)> {
+        let firsts = (page_of(self.buffer.range.start / LINE)..).step_by(CHAPTER_PAGES);
+        let chapters = firsts.zip(&self.chapters).filter_map(|(first, chapter)| Some((first, chapter.get()?)));
+        let slots = chapters.flat_map(|(first, chapter)| (first..).zip(chapter.iter()));
+        slots.filter_map(|(number, page)| Some((number, lock(page.get()?))))
+    }
+
+    /// The memory that its tables take, with a bit for each byte of its pages.
+    fn shadow_bytes(&self) -> u64 {
+        let chapters = self.chapters.iter().filter_map(OnceLock::get).count() * size_of::<Chapter>();
+        let page_bytes = (size_of::<Page>() + PAGE_LINES * size_of::<u64>()) as u64;
+        let pages: u64 = self.pages().map(|(_, page)| page_bytes + page.history.bytes()).sum();
+        (size_of_val(&*self.chapters) + chapters) as u64 + pages
+    }
+}
+
+/// The buffers that any thread of a launch has met.
+pub struct LaunchBuffers {
     finder: Finder,
+    by_address: Mutex<FxHashMap<u64, Arc<Shadowed>>>,
+}
+
+impl LaunchBuffers {
+    pub fn new(finder: Finder) -> Arc<Self> {
+        Arc::new(Self { finder, by_address: Mutex::default() })
+    }
+
+    fn find(&self, address: u64) -> Option<Arc<Shadowed>> {
+        let buffer = (self.finder)(address)?;
+        let mut known = lock(&self.by_address);
+        let shadowed = known.get(&buffer.range.start).filter(|known| known.buffer.range == buffer.range).cloned();
+        shadowed.or_else(|| {
+            let new = Arc::new(Shadowed::new(buffer));
+            known.insert(new.buffer.range.start, new.clone());
+            Some(new)
+        })
+    }
+
+    pub fn release(&self) {
+        *lock(&self.by_address) = FxHashMap::default();
+    }
+}
+
+/// A buffer, as one thread knows it.
+pub struct Known {
+    pub shadowed: Arc<Shadowed>,
+    pub postponed: Postponed,
+}
+
+impl Known {
+    #[inline(always)]
+    pub fn buffer(&self) -> &Buffer {
+        &self.shadowed.buffer
+    }
+}
+
+/// The buffers that one thread has met.
+pub struct Buffers {
+    all: Arc<LaunchBuffers>,
     /// By address.
-    known: Vec<Shadowed>,
+    known: Vec<Known>,
     recent: usize,
     aimed: Option<usize>,
 }
 
 impl Buffers {
-    pub fn new(finder: Finder) -> Self {
-        Self { finder, known: Vec::new(), recent: 0, aimed: None }
+    pub fn new(all: Arc<LaunchBuffers>) -> Self {
+        Self { all, known: Vec::new(), recent: 0, aimed: None }
     }
 
     /// None if the access is going to fault, or is the runtime's.
     #[inline]
-    pub fn at(&mut self, address: u64) -> Option<&mut Shadowed> {
-        if !self.known.get(self.recent).is_some_and(|recent| recent.buffer.range.contains(&address)) {
+    pub fn at(&mut self, address: u64) -> Option<&mut Known> {
+        self.even_private_at(address).filter(|found| !found.buffer().is_private)
+    }
+
+    #[inline]
+    pub fn even_private_at(&mut self, address: u64) -> Option<&mut Known> {
+        if !self.known.get(self.recent).is_some_and(|recent| recent.buffer().range.contains(&address)) {
             self.recent = self.search(address)?;
         }
-        Some(&mut self.known[self.recent]).filter(|found| !found.buffer.is_private)
+        Some(&mut self.known[self.recent])
     }
 
     /// Finds the one buffer that holds all the pieces. There nearly always is one.
@@ -152,7 +173,7 @@ impl Buffers {
     pub fn aim(&mut self, pieces: &[Piece]) {
         let first = pieces.first().and_then(|first| self.search(first.address()));
         self.aimed = first.filter(|&index| {
-            let Buffer { range, .. } = &self.known[index].buffer;
+            let Buffer { range, .. } = self.known[index].buffer();
             let inside = range.start.div_ceil(LINE)..range.end.div_ceil(LINE);
             pieces[1..].iter().all(|piece| inside.contains(&piece.line))
         });
@@ -161,42 +182,64 @@ impl Buffers {
 
     /// The buffer that [`aim`](Self::aim) found.
     #[inline]
-    pub fn aimed(&mut self) -> Option<&mut Shadowed> {
-        self.known.get_mut(self.aimed?).filter(|found| !found.buffer.is_private)
+    pub fn aimed(&mut self) -> Option<&mut Known> {
+        self.known.get_mut(self.aimed?).filter(|found| !found.buffer().is_private)
     }
 
     pub fn is_aimed_at_runtime(&self) -> bool {
-        self.aimed.is_some_and(|index| self.known[index].buffer.is_private)
+        self.aimed.is_some_and(|index| self.known[index].buffer().is_private)
+    }
+
+    /// Shows `visit` the pieces that were aimed at, together with their buffers.
+    #[inline]
+    pub fn visit(&mut self, pieces: &[Piece], mut visit: impl FnMut(&mut Known, &[Piece])) {
+        if let Some(known) = self.aimed() {
+            return visit(known, pieces);
+        }
+        for piece in pieces.chunks(1) {
+            if let Some(known) = self.at(piece[0].address()) {
+                visit(known, piece);
+            }
+        }
     }
 
     #[inline]
     fn search(&mut self, address: u64) -> Option<usize> {
-        let index = self.known.partition_point(|known| known.buffer.range.end <= address);
-        let is_known = self.known.get(index).is_some_and(|next| next.buffer.range.contains(&address));
+        let index = self.known.partition_point(|known| known.buffer().range.end <= address);
+        let is_known = self.known.get(index).is_some_and(|next| next.buffer().range.contains(&address));
         if is_known { Some(index) } else { self.meet(index, address) }
     }
 
     #[cold]
     fn meet(&mut self, index: usize, address: u64) -> Option<usize> {
-        let buffer = (self.finder)(address)?;
-        let lines = (buffer.range.end.div_ceil(LINE) - buffer.range.start / LINE) as usize;
-        self.known.insert(index, Shadowed { buffer, pages: vec![None; lines.div_ceil(PAGE_LINES)] });
+        self.known.insert(index, Known { shadowed: self.all.find(address)?, postponed: Postponed::default() });
         Some(index)
     }
 
-    fn pages(&self) -> impl Iterator<Item = &[Line; PAGE_LINES]> {
-        self.known.iter().flat_map(|known| known.pages.iter().flatten()).map(|page| &**page)
+    pub fn all_known(&mut self) -> &mut [Known] {
+        &mut self.known
     }
 
-    /// The memory that the tables of lines take, with a bit for each of their bytes.
+    /// The memory that their histories take.
     pub fn shadow_bytes(&self) -> u64 {
-        let tables: usize = self.known.iter().map(|known| size_of_val(&known.pages[..])).sum();
-        (tables + self.pages().count() * PAGE_LINES * (size_of::<Line>() + size_of::<u64>())) as u64
+        self.known.iter().map(|known| known.shadowed.shadow_bytes() + known.postponed.bytes()).sum()
     }
 
     /// The bytes in the lines that the launch has touched.
     pub fn touched_bytes(&self) -> u64 {
-        self.pages().flatten().filter(|line| line.is_touched()).count() as u64 * LINE
+        let mut touched = FxHashMap::<usize, u64>::default();
+        for known in &self.known {
+            for (number, page) in known.shadowed.pages() {
+                let lines = (0..).zip(&page.lines.0).map(|(index, line)| u64::from(line.is_touched()) << index);
+                *touched.entry(number).or_default() |= lines.sum::<u64>();
+            }
+            known.postponed.for_each(|_, pieces| {
+                for piece in pieces {
+                    *touched.entry(page_of(piece.line)).or_default() |= 1 << (piece.line as usize % PAGE_LINES);
+                }
+            });
+        }
+        touched.values().map(|lines| u64::from(lines.count_ones()) * LINE).sum()
     }
 
     pub fn release(&mut self) {

@@ -71,6 +71,17 @@ impl Footprint {
         }
     }
 
+    /// Takes runs of bytes that count from `start`.
+    #[inline]
+    pub fn cover(&mut self, start: u64, runs: &[std::ops::Range<u64>]) {
+        self.pieces.clear();
+        let mut open = Piece { line: 0, bytes: 0 };
+        for run in runs {
+            self.add_run(&mut open, start + run.start, run.end - run.start);
+        }
+        self.pieces.push(open);
+    }
+
     #[inline]
     pub fn measure(&mut self, access: &Access) {
         self.pieces.clear();

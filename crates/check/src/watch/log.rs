@@ -38,6 +38,7 @@ pub trait Scene {
 }
 
 /// The first occurrence of a finding.
+#[derive(Clone)]
 pub struct Sighting {
     message: String,
     fix: String,
@@ -46,6 +47,7 @@ pub struct Sighting {
 }
 
 /// An instruction that has a part in a finding.
+#[derive(Clone)]
 struct Party {
     role: String,
     address: u64,
@@ -97,11 +99,21 @@ impl Sighting {
 
 struct Entry {
     kind: Kind,
+    sites: [u32; 2],
     sighting: Sighting,
+    /// Its occurrences, and those of them that have not been passed on.
+    count: u64,
     untold: u64,
     has_been_told: bool,
     /// What could yet make a note of it.
     doubt: Option<Doubt>,
+}
+
+impl Entry {
+    fn occur(&mut self, times: u64) {
+        self.count += times;
+        self.untold += times;
+    }
 }
 
 /// Why something that looked like an error is only a note.
@@ -112,7 +124,12 @@ pub struct Acquittal {
     pub fix: &'static str,
 }
 
+/// How often each entry of a log occurred over some time, if at all.
+pub struct Occurrences(Vec<(usize, u64)>);
+
 pub struct Log {
+    /// A check has looked at data, or at global memory's past. What it concluded may not hold for another workgroup.
+    pub depends_on_data: bool,
     checks: Checks,
     sites: FxHashMap<(Kind, [u32; 2]), usize>,
     entries: Vec<Entry>,
@@ -123,7 +140,7 @@ pub struct Log {
 
 impl Log {
     pub fn new(checks: Checks) -> Self {
-        Self { checks, sites: FxHashMap::default(), entries: Vec::new(), known: 0, looks: 0 }
+        Self { depends_on_data: false, checks, sites: FxHashMap::default(), entries: Vec::new(), known: 0, looks: 0 }
     }
 
     /// Counts an occurrence between two sites, and describes it if it is the first.
@@ -144,10 +161,41 @@ impl Log {
         }
         let index = *self.sites.entry((kind, sites)).or_insert(self.entries.len());
         if index == self.entries.len() {
-            self.entries.push(Entry { kind, sighting: describe(), untold: 0, has_been_told: false, doubt: None });
+            let sighting = describe();
+            self.entries.push(Entry { kind, sites, sighting, count: 0, untold: 0, has_been_told: false, doubt: None });
         }
-        self.entries[index].untold += 1;
+        self.entries[index].occur(1);
         Some(&mut self.entries[index])
+    }
+
+    pub fn has(&self, kind: Kind, sites: [u32; 2]) -> bool {
+        self.sites.contains_key(&(kind, sites))
+    }
+
+    /// The count of each entry so far.
+    pub fn counts(&self) -> Vec<u64> {
+        self.entries.iter().map(|entry| entry.count).collect()
+    }
+
+    /// What has occurred since the log had `counts`.
+    pub fn since(&self, counts: &[u64]) -> Occurrences {
+        let gain = |(index, entry): (usize, &Entry)| (index, entry.count - counts.get(index).unwrap_or(&0));
+        Occurrences(self.entries.iter().enumerate().map(gain).filter(|&(_, gain)| gain > 0).collect())
+    }
+
+    pub fn repeat(&mut self, occurrences: &Occurrences) {
+        occurrences.0.iter().for_each(|&(index, count)| self.entries[index].occur(count));
+    }
+
+    /// Passes what is new on to the log of the whole launch.
+    pub fn hand_over(&mut self, to: &mut Self) {
+        for own in self.entries.iter_mut().filter(|entry| entry.untold > 0) {
+            let Some(entry) = to.count(own.kind, own.sites, || own.sighting.clone()) else { continue };
+            entry.occur(std::mem::take(&mut own.untold) - 1);
+            if let Some(doubt) = own.doubt {
+                entry.doubt.get_or_insert(doubt).join(doubt);
+            }
+        }
     }
 
     /// What has not been told. An acquittal holds only once the launch is over, and repeats are kept until then too.

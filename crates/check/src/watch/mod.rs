@@ -1,7 +1,7 @@
 //! The observer that checks a launch as it runs.
 //!
-//! Most instructions touch no register that is awaited or undefined, and cost a few bit tests. Everything else is
-//! kept off that path.
+//! Most blocks of instructions touch no register that is awaited or undefined, and cost a few bit tests (`proof`). Most
+//! global accesses meet no other wave's (`quiet`). Everything else is kept off those paths.
 
 mod barriers;
 mod bounds;
@@ -9,47 +9,66 @@ mod buffers;
 mod dependents;
 mod footprint;
 mod intent;
+mod launch;
 mod log;
 mod plan;
 mod polls;
+mod proof;
+mod quiet;
 mod races;
 mod registers;
+mod shapes;
+mod slots;
 mod stats;
 mod uninit;
 mod views;
 mod waits;
+mod written;
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    ops::Range,
+    sync::{Arc, Mutex},
+};
 
-pub use buffers::{Buffer, Finder, Written};
+pub use buffers::{Buffer, Finder};
 pub use intent::seeds_compare_swap;
+pub use launch::{LaunchChecker, Request};
 pub use log::Scene;
 pub use plan::{Makers, Plans};
 use rustc_hash::FxHashMap;
 pub use stats::{KernelStats, Stats};
 pub use views::{Axis, View};
-use wavetank_engine::{Access, AccessKind, Dispatch, Dropped, Observer, Position, Site, Space, Step, Wave};
+use wavetank_engine::{
+    Access, AccessKind, Block, Dispatch, Dropped, Events, Observer, Position, Site, Space, Step, Wave,
+};
 use wavetank_isa::Reach;
+use wavetank_system::lock;
+pub use written::Written;
 
 use self::{
     barriers::{Absentees, Tally},
     buffers::Buffers,
     footprint::Footprint,
-    log::Log,
+    launch::{Common, Gathered},
+    log::{Log, Occurrences},
     plan::{Event, Plan, Table},
     polls::Polled,
-    races::{Evidence, GroupOrder, Races, Stores, WaveOrder},
+    quiet::Maker,
+    races::{GroupOrder, Races, Stores, WaveOrder},
+    shapes::Shapes,
     stats::Counts,
     uninit::{Borrowed, Definedness, Undefined},
     waits::InFlight,
 };
-use crate::{Check, Checks, Finding};
+use crate::{Check, Checks};
 
 /// A wave that loads from the same places this often in a row, and does nothing else to memory, may be polling them.
 const REPEATS_OF_A_POLL: u32 = 64;
 
 #[derive(Default)]
 struct WaveState {
+    /// Its latest instruction. It may give way between that and the instruction's access.
+    site: u32,
     in_flight: InFlight,
     undefined: Undefined,
     order: WaveOrder,
@@ -69,12 +88,36 @@ struct Group {
     lds_written: Vec<u64>,
 }
 
-/// Checks one launch, and counts what it does.
-pub struct Checker {
+impl Group {
+    /// An instruction that counts, waits or synchronises.
+    #[inline(never)]
+    fn take_effect(&mut self, plan: &Plan, wave: &Wave, table: &Table, races: &mut Races, log: &mut Log) {
+        let number = wave.position().wave as usize;
+        let state = &mut self.waves[number];
+        state.in_flight.execute(plan, wave.exec());
+        if matches!(plan.event, Event::Barrier | Event::Signal) {
+            self.barriers.arrive(number, plan);
+            state.absentees.arrive(plan, wave.exec());
+        }
+        if plan.event == Event::End {
+            self.running -= 1;
+            state.in_flight.drain();
+            state.polled = Polled::default();
+            self.barriers.end(number, plan);
+            if self.running == 0 {
+                self.barriers.compare(wave.position(), table, log);
+            }
+        }
+        if plan.event != Event::None {
+            races.synchronise(plan.event, &mut self.order, state, number);
+        }
+    }
+}
+
+/// Checks the workgroups of a launch that one thread at a time runs.
+struct Checker {
     checks: Checks,
     plans: Arc<Plans>,
-    table: Table,
-    /// Every wave reads these, and there is nothing to check about it.
     arguments: Range<u64>,
     lds_bytes: u32,
     scratch_bytes: u32,
@@ -86,22 +129,26 @@ pub struct Checker {
     site: u32,
     step: Step,
     footprint: Footprint,
+    shapes: Shapes,
     buffers: Buffers,
     races: Races,
     stores: Stores,
     counts: Option<Counts>,
     log: Log,
+    gathered: Arc<Mutex<Gathered>>,
+    /// The log's counts when the latest recording began.
+    counts_before_recording: Vec<u64>,
+    /// What each recorded workgroup added to the log, and so what each that repeats it adds.
+    recordings: Vec<Occurrences>,
 }
 
 impl Checker {
-    /// A checker for `dispatch`, whose kernel `plans` belongs to.
-    pub fn new(dispatch: &Dispatch, plans: Arc<Plans>, checks: Checks, counts: bool, finder: Finder) -> Self {
+    fn new(dispatch: &Dispatch, common: &Common, thread: usize) -> Self {
+        let checks = common.checks;
         Self {
             checks,
-            table: plans.take(),
-            arguments: finder(dispatch.kernarg_address)
-                .filter(|block| block.is_private)
-                .map_or(0..0, |block| block.range),
+            plans: common.plans.clone(),
+            arguments: common.arguments.clone(),
             lds_bytes: dispatch.lds_bytes,
             scratch_bytes: dispatch.scratch_bytes,
             group: Box::default(),
@@ -111,52 +158,44 @@ impl Checker {
             site: 0,
             step: Step::Continue,
             footprint: Footprint::default(),
-            buffers: Buffers::new(finder),
-            races: Races::new(&plans, dispatch.workgroups(), checks),
+            shapes: Shapes::default(),
+            buffers: Buffers::new(common.buffers.clone()),
+            races: Races::new(&common.plans, dispatch.workgroups(), checks, common.pending.clone(), thread),
             stores: Stores::default(),
-            counts: counts.then(|| Counts::new(dispatch)),
+            counts: common.counts.then(|| Counts::new(dispatch)),
             log: Log::new(checks),
-            plans,
+            gathered: common.gathered.clone(),
+            counts_before_recording: Vec::new(),
+            recordings: Vec::new(),
         }
     }
 
-    /// What has been found at new sites since the last call.
-    pub fn news(&mut self, scene: &dyn Scene) -> Vec<Finding> {
-        self.drain(scene, false)
-    }
-
-    fn drain(&mut self, scene: &dyn Scene, is_over: bool) -> Vec<Finding> {
-        let evidence = Evidence { scene, table: &self.table, plans: &self.plans, stores: &self.stores };
-        self.log.drain(scene, is_over, |doubt| evidence.acquit(doubt))
-    }
-
-    /// The places that waves are reading again and again.
-    pub fn polled_places(&self) -> Vec<(Space, u64)> {
+    fn polled_places(&self) -> Vec<(Space, u64)> {
         let groups = self.parked.values().chain(Some(&self.group).filter(|group| group.running > 0));
         groups.flat_map(|group| &group.waves).flat_map(|wave| wave.polled.places()).collect()
     }
 
-    /// The first place that one wave is reading again and again.
-    pub fn polled(&self, position: &Position) -> Option<(Space, u64)> {
+    fn polled(&self, position: &Position) -> Option<(Space, u64)> {
         let index = self.races.index_of(position.workgroup);
         let mut groups = std::iter::once(&self.group).chain(self.parked.get(&index));
         groups.find(|group| group.index == index)?.waves.get(position.wave as usize)?.polled.places().next()
     }
 
-    /// Ends the launch. Returns the findings and the repeats that have not been told, and the counters.
-    pub fn finish(&mut self, scene: &dyn Scene) -> (Vec<Finding>, Option<KernelStats>) {
+    /// Ends its part in the launch, after every time slice, and returns the counters.
+    fn finish(&mut self, scene: &dyn Scene) -> Option<KernelStats> {
+        self.races.conclude(&mut self.buffers, &self.plans, &mut self.log);
+        self.pause();
         let stats = self.counts.take().map(|counts| {
             let shadow_bytes = self.races.shadow_bytes() + self.buffers.shadow_bytes();
-            counts.summarise(&self.table, scene, shadow_bytes, self.buffers.touched_bytes())
+            counts.summarise(&self.plans.table, scene, shadow_bytes, self.buffers.touched_bytes())
         });
-        let findings = self.drain(scene, true);
         self.races.clear();
         self.buffers.release();
-        self.plans.put_back(std::mem::take(&mut self.table));
+        self.shapes = Shapes::default();
         *self.group = Default::default();
         self.parked = Default::default();
         self.spare = Default::default();
-        (findings, stats)
+        stats
     }
 
     /// Makes `next` the running workgroup.
@@ -165,11 +204,12 @@ impl Checker {
         if last.running > 0 { _ = self.parked.insert(last.index, last) } else { self.spare.push(last) }
     }
 
-    #[inline(never)]
-    fn examine(&mut self, wave: &Wave, site: &Site) -> Step {
-        self.table.prepare(site, &self.plans);
-        let plan = &self.table[site.id];
+    /// Goes past one instruction.
+    fn examine(&mut self, wave: &Wave, site: &Site) {
+        let plan = self.plans.plan(site);
+        let table = &self.plans.table;
         let state = &mut self.group.waves[self.wave];
+        state.site = site.id;
         let mut awaited = 0;
         let mut undefined_reads = 0;
         let mut undefined_writes = 0;
@@ -180,51 +220,49 @@ impl Checker {
             undefined_writes |= undefined & part.writes;
         }
         if awaited != 0 {
-            state.in_flight.blame(plan, wave, &self.table, &mut self.log);
+            state.in_flight.blame(plan, wave, table, &mut self.log);
         }
         if undefined_reads != 0 || plan.is_indexed && self.checks.has(Check::Uninit) {
-            state.undefined.propagate(plan, wave, &self.table, &mut self.log);
+            state.undefined.propagate(plan, wave, table, &mut self.log);
         } else if undefined_writes != 0 {
             state.undefined.define(plan, wave);
         }
         if self.checks.has(Check::Uninit) && !self.plans.makers.translator {
-            state.borrowed.pass(plan, wave, &self.table, &mut self.log);
+            state.borrowed.pass(plan, wave, table, &mut self.log);
         }
         if let Some(counts) = &mut self.counts {
             counts.instruction(site.id, wave.exec());
         }
-        if plan.has_effect { self.take_effect(wave) } else { self.step }
+        if plan.has_effect {
+            self.group.take_effect(plan, wave, table, &mut self.races, &mut self.log);
+        }
     }
 
-    /// An instruction that counts, waits or synchronises.
-    #[inline(never)]
-    fn take_effect(&mut self, wave: &Wave) -> Step {
-        let plan = &self.table[self.site];
-        let group = &mut *self.group;
-        let state = &mut group.waves[self.wave];
-        state.in_flight.execute(plan, wave.exec());
-        if matches!(plan.event, Event::Barrier | Event::Signal) {
-            group.barriers.arrive(self.wave, plan);
-            state.absentees.arrive(plan, wave.exec());
-        }
-        if plan.event == Event::End {
-            group.running -= 1;
-            state.in_flight.drain();
-            state.polled = Polled::default();
-            group.barriers.end(self.wave, plan);
-            if group.running == 0 {
-                group.barriers.compare(wave.position(), &self.table, &mut self.log);
-            }
-        }
-        if plan.event != Event::None {
-            self.races.synchronise(plan.event, &mut group.order, state, self.wave);
-        }
-        self.step
+    #[inline]
+    fn reads_arguments(&self, access: &Access, site: u32) -> bool {
+        self.arguments.contains(&access.address(0)) && self.plans.table[site].is_scalar
+    }
+
+    /// The running wave, at its present instruction.
+    fn maker(&self) -> Maker {
+        let time = self.group.waves[self.wave].in_flight.issued;
+        Maker { workgroup: self.group.index, wave: self.wave, site: self.site, time }
+    }
+
+    /// Whether nothing about the running wave keeps its global access from being quiet.
+    #[inline]
+    fn may_be_quiet(&self, access: &Access) -> bool {
+        let plan = &self.plans.table[self.site];
+        let state = &self.group.waves[self.wave];
+        self.races.is_independent()
+            && (plan.is_scalar || !state.absentees.include(access.lanes))
+            && state.borrowed.is_none()
+            && state.undefined.ignores(access, plan)
     }
 
     /// Makes a wave give way when it polls with plain loads, which the engine does not recognise.
     fn follow_reads(&mut self, access: &Access) {
-        let plan = &self.table[self.site];
+        let plan = &self.plans.table[self.site];
         let state = &mut self.group.waves[self.wave];
         let may_poll = access.kind != AccessKind::Store && (plan.is_narrow || plan.reach == Reach::Device);
         state.polled.follow(may_poll.then_some((access.space, access.address(access.first_lane()))));
@@ -235,6 +273,10 @@ impl Checker {
 }
 
 impl Observer for Checker {
+    fn events(&self) -> Events {
+        Events { blocks: self.counts.is_none(), ..Events::ALL }
+    }
+
     fn start(&mut self, workgroup: u64, waves: usize) {
         if self.group.running > 0 {
             let spare = self.spare.pop().unwrap_or_default();
@@ -270,22 +312,46 @@ impl Observer for Checker {
         self.wave = wave;
         self.step = Step::Continue;
         let group = &mut *self.group;
+        self.site = group.waves[wave].site;
         group.waves[wave].order.resume(&mut group.order);
+    }
+
+    fn pause(&mut self) {
+        self.races.advance(None);
+        let gathered = &mut *lock(&self.gathered);
+        self.log.hand_over(&mut gathered.log);
+        gathered.stores.join(&self.stores);
+    }
+
+    fn block(&mut self, wave: &Wave, block: &Block) -> Option<Step> {
+        let proof = self.plans.proof(block);
+        let group = &mut *self.group;
+        let state = &mut group.waves[self.wave];
+        if proof.is_indexed || proof.pulls && !wave.has_all_lanes() || !state.borrowed.is_none() {
+            return None;
+        }
+        for stretch in &proof.stretches {
+            let state = &mut group.waves[self.wave];
+            let owned = &state.in_flight.owned;
+            let awaited =
+                stretch.touches.iter().fold(0, |all, touch| all | owned.word(touch.word) & touch.reads_or_writes);
+            if awaited != 0 || !state.undefined.pass(&stretch.touches, wave.exec()) {
+                return None;
+            }
+            self.site = stretch.last;
+            state.site = stretch.last;
+            if stretch.has_effect {
+                let table = &self.plans.table;
+                group.take_effect(&table[stretch.last], wave, table, &mut self.races, &mut self.log);
+            }
+        }
+        Some(self.step)
     }
 
     fn instruction(&mut self, wave: &Wave, site: &Site) -> Step {
         self.site = site.id;
-        let brief = self.table.briefs.get(site.id as usize);
-        let state = self.group.waves.get_mut(self.wave);
-        if let (Some(Some(brief)), Some(state), None) = (brief, state, &self.counts) {
-            let owned = state.in_flight.owned.first_words();
-            let awaited =
-                (0..owned.len()).fold(0, |all, word| all | owned[word] & (brief.reads[word] | brief.writes[word]));
-            if awaited == 0 && state.borrowed.is_none() && state.undefined.pass(brief, wave.exec()) {
-                return if brief.has_effect { self.take_effect(wave) } else { self.step };
-            }
-        }
-        self.examine(wave, site)
+        self.examine(wave, site);
+        self.step
     }
 
     fn access(&mut self, wave: &Wave, access: &Access) {
@@ -298,8 +364,13 @@ impl Observer for Checker {
         self.follow_reads(access);
         match access.space {
             Space::Scratch => {}
-            Space::Global if self.arguments.contains(&access.address(0)) && self.table[self.site].is_scalar => return,
+            Space::Global if self.reads_arguments(access, self.site) => return,
             Space::Global => {
+                self.races.advance(Some(access.kind));
+                if self.may_be_quiet(access) && self.take_if_quiet(access, self.maker()) {
+                    return;
+                }
+                self.log.depends_on_data = true;
                 self.footprint.measure(access);
                 self.buffers.aim(&self.footprint.pieces);
                 if access.kind != AccessKind::Load {
@@ -313,12 +384,13 @@ impl Observer for Checker {
                 }
             }
         }
-        let plan: &Plan = &self.table[self.site];
+        let table = &self.plans.table;
+        let plan: &Plan = &table[self.site];
         let group = &mut *self.group;
         let state = &mut group.waves[self.wave];
-        let seen = Seen { wave, access, plan, footprint: &self.footprint, table: &self.table, plans: &self.plans };
+        let seen = Seen { wave, access, plan, footprint: &self.footprint, table, plans: &self.plans };
         if access.space != Space::Scratch {
-            state.absentees.check(access, plan, wave, &self.table, &mut self.log);
+            state.absentees.check(access, plan, wave, table, &mut self.log);
             if access.kind != AccessKind::Load {
                 self.stores.add(self.site, self.wave);
                 state.borrowed.store(&seen, &mut self.log);
@@ -335,6 +407,42 @@ impl Observer for Checker {
         if self.checks.has(Check::Memory) {
             self.note_cut_off(wave, dropped);
         }
+    }
+
+    fn begin_recording(&mut self) -> bool {
+        self.counts_before_recording = self.log.counts();
+        self.log.depends_on_data = false;
+        self.races.can_repeat()
+    }
+
+    fn bookmark(&self) -> u64 {
+        let Maker { site, time, .. } = self.maker();
+        u64::from(site) << 32 | u64::from(time)
+    }
+
+    fn end_recording(&mut self) -> Option<u32> {
+        if self.log.depends_on_data {
+            return None;
+        }
+        self.recordings.push(self.log.since(&self.counts_before_recording));
+        Some(self.recordings.len() as u32 - 1)
+    }
+
+    fn repeat_access(&mut self, workgroup: u64, wave: &Wave, access: &Access, bookmark: u64) -> bool {
+        let site = (bookmark >> 32) as u32;
+        if self.reads_arguments(access, site) {
+            return true;
+        }
+        self.races.advance(Some(access.kind));
+        self.take_if_quiet(
+            access,
+            Maker { workgroup, wave: wave.position().wave as usize, site, time: bookmark as u32 },
+        )
+    }
+
+    fn end_repeat(&mut self, workgroup: u64, recording: u32) {
+        self.log.repeat(&self.recordings[recording as usize]);
+        self.races.retire_repeat(workgroup);
     }
 }
 

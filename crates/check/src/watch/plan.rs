@@ -1,18 +1,19 @@
 //! What the checkers need to know about each instruction, worked out when it first runs.
 
 use std::{
-    cell::OnceCell,
-    ops::{Index, Range},
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    ops::Range,
+    sync::{Arc, OnceLock},
 };
 
-use wavetank_engine::{Kernel, Site};
+use wavetank_engine::{Block, Kernel, Site};
 use wavetank_isa::{Barrier, Class, Counter, Field, Flow, Inst, Reach, Register, Role, Shuffle, Space, Target, Ticket};
 
 use super::{
     dependents::{Dependents, Route},
     intent::{self, Habits, Intent},
-    registers::{self, FIRST_WORDS, Id, Numbering, Set, V0},
+    proof::Proof,
+    registers::{self, Id, Numbering, Set, V0},
+    slots::Slots,
     uninit::Rule,
 };
 use crate::{Scene, report::Wording};
@@ -34,7 +35,8 @@ pub struct Plans {
     /// The registers that hold nothing when a wave starts.
     pub(super) unset: Set,
     habits: OnceLock<Habits>,
-    table: Mutex<Table>,
+    pub(super) table: Table,
+    proofs: Slots<Proof>,
 }
 
 impl Plans {
@@ -49,77 +51,34 @@ impl Plans {
         let vgprs = V0 + 1..V0 + descriptor.vgpr_count(target).min(Target::MOST_VGPRS) as Id;
         let named = [registers::VCC, registers::VCC + 1, registers::M0, registers::SCC];
         let unset = sgprs.chain(vgprs).chain(named).collect();
-        Self { kernel, numbering, makers, unset, habits: OnceLock::new(), table: Mutex::default() }
+        Self {
+            kernel,
+            numbering,
+            makers,
+            unset,
+            habits: OnceLock::new(),
+            table: Table::default(),
+            proofs: Slots::default(),
+        }
     }
 
     pub(super) fn habits(&self) -> Habits {
         *self.habits.get_or_init(|| intent::habits(&self.kernel))
     }
 
-    /// A launch has the table to itself. One that overlaps it fills another.
-    pub(super) fn take(&self) -> Table {
-        std::mem::take(&mut self.table.lock().unwrap_or_else(PoisonError::into_inner))
+    #[inline(always)]
+    pub(super) fn plan(&self, site: &Site) -> &Plan {
+        self.table.get_or_make(site.id, || Plan::new(site, self.numbering))
     }
 
-    pub(super) fn put_back(&self, table: Table) {
-        *self.table.lock().unwrap_or_else(PoisonError::into_inner) = table;
+    #[inline(always)]
+    pub(super) fn proof(&self, block: &Block) -> &Proof {
+        self.proofs.get_or_make(block.id, || Proof::of(block.sites.iter().map(|site| self.plan(site))))
     }
 }
 
 /// The plans of the sites that have run, by their ids.
-#[derive(Default)]
-pub struct Table {
-    plans: Vec<Option<Box<Plan>>>,
-    /// Of the sites whose registers all lie in a set's first words.
-    pub briefs: Vec<Option<Brief>>,
-}
-
-/// All that is needed of a plan as long as nothing is awaited or undefined.
-#[derive(Clone, Copy)]
-pub struct Brief {
-    pub reads: [u64; FIRST_WORDS],
-    pub writes: [u64; FIRST_WORDS],
-    pub has_effect: bool,
-}
-
-impl Brief {
-    fn of(plan: &Plan) -> Option<Self> {
-        let mut brief = Self { reads: [0; _], writes: [0; _], has_effect: plan.has_effect };
-        for part in &plan.uses {
-            *brief.reads.get_mut(usize::from(part.word))? = part.reads;
-            brief.writes[usize::from(part.word)] = part.writes;
-        }
-        (!plan.is_indexed && !plan.pulls).then_some(brief)
-    }
-}
-
-impl Table {
-    #[inline(always)]
-    pub fn prepare(&mut self, site: &Site, plans: &Plans) {
-        if !matches!(self.plans.get(site.id as usize), Some(Some(_))) {
-            self.add(site, plans);
-        }
-    }
-
-    #[cold]
-    fn add(&mut self, site: &Site, plans: &Plans) {
-        let id = site.id as usize;
-        let plan = Plan::new(site, plans.numbering);
-        self.plans.resize_with(self.plans.len().max(id + 1), || None);
-        self.briefs.resize(self.plans.len(), None);
-        self.briefs[id] = Brief::of(&plan);
-        self.plans[id] = Some(Box::new(plan));
-    }
-}
-
-impl Index<u32> for Table {
-    type Output = Plan;
-
-    #[inline(always)]
-    fn index(&self, id: u32) -> &Plan {
-        self.plans[id as usize].as_deref().expect("a site is planned before it runs")
-    }
-}
+pub type Table = Slots<Plan>;
 
 /// An instruction's part in synchronisation, apart from its accesses.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -169,12 +128,12 @@ pub struct Plan {
     pub inst: Inst,
     pub numbering: Numbering,
     pub indexes_gprs: bool,
-    intent: OnceCell<Intent>,
-    rule: OnceCell<Rule>,
+    intent: OnceLock<Intent>,
+    rule: OnceLock<Rule>,
     /// By [`Route`].
-    dependents: [OnceCell<Dependents>; 2],
-    wording: OnceCell<Wording>,
-    far_constants: OnceCell<Vec<u32>>,
+    dependents: [OnceLock<Dependents>; 2],
+    wording: OnceLock<Wording>,
+    far_constants: OnceLock<Vec<u32>>,
 }
 
 impl Plan {
@@ -189,7 +148,7 @@ impl Plan {
         };
         let reads = set(&effects.reads);
         let writes = set(&effects.writes);
-        let uses = (0..16).map(|word| Use { word, reads: reads.word(word), writes: writes.word(word) });
+        let uses = (0..Set::WORDS).map(|word| Use { word, reads: reads.word(word), writes: writes.word(word) });
         // EXEC alone is never undefined, and hardly ever loaded.
         let matters = |part: &Use| part.writes != 0 || part.reads & !(u64::from(part.word == 1) * (3 << 62)) != 0;
 
@@ -228,11 +187,11 @@ impl Plan {
             inst,
             numbering,
             indexes_gprs: site.indexes_gprs,
-            intent: OnceCell::new(),
-            rule: OnceCell::new(),
+            intent: OnceLock::new(),
+            rule: OnceLock::new(),
             dependents: Default::default(),
-            wording: OnceCell::new(),
-            far_constants: OnceCell::new(),
+            wording: OnceLock::new(),
+            far_constants: OnceLock::new(),
         }
     }
 

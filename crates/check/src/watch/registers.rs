@@ -18,8 +18,6 @@ pub const EXEC: Id = 126;
 pub const V0: Id = 128;
 pub const COUNT: usize = V0 as usize + Target::MOST_VGPRS as usize;
 
-pub const FIRST_WORDS: usize = 4;
-
 /// Numbers the registers of one kernel.
 #[derive(Clone, Copy)]
 pub struct Numbering {
@@ -88,6 +86,8 @@ pub fn value(wave: &Wave, id: Id, lane: usize) -> u32 {
 pub struct Set([u64; 16]);
 
 impl Set {
+    pub const WORDS: u8 = 16;
+
     #[inline(always)]
     pub fn word(&self, index: u8) -> u64 {
         self.0[usize::from(index) % 16]
@@ -96,12 +96,6 @@ impl Set {
     #[inline(always)]
     pub fn word_mut(&mut self, index: u8) -> &mut u64 {
         &mut self.0[usize::from(index) % 16]
-    }
-
-    /// The scalars and the first 128 vector registers.
-    #[inline(always)]
-    pub fn first_words(&mut self) -> &mut [u64; FIRST_WORDS] {
-        self.0.first_chunk_mut().expect("a set is longer")
     }
 
     #[inline(always)]

@@ -52,6 +52,16 @@ impl View {
         })
     }
 
+    /// Whether these bytes lie within one of its rows. If not, it may have them all the same.
+    #[inline]
+    pub(super) fn has_run(&self, run: std::ops::Range<u64>) -> bool {
+        let Some(mut offset) = run.start.checked_sub(self.address) else { return false };
+        for axis in self.outer.iter().rev() {
+            offset -= (offset / axis.stride).min(axis.length - 1) * axis.stride;
+        }
+        offset + (run.end - run.start) <= self.row_bytes
+    }
+
     /// Whether the byte at `address` is in one of its elements.
     pub(super) fn holds(&self, address: u64) -> bool {
         address.checked_sub(self.address).is_some_and(|offset| self.reaches(offset, &self.outer))
@@ -88,6 +98,9 @@ mod tests {
             }
             let view = View::new(8, element_size, &axes);
             assert_eq!(view.rows().flatten().collect::<BTreeSet<_>>(), expected, "{axes:?}");
+            let start = random.u64(..60);
+            let run = start..start + random.u64(1..12);
+            assert!(!view.has_run(run.clone()) || run.clone().all(|byte| expected.contains(&byte)), "{axes:?} {run:?}");
             assert_eq!((0..400).filter(|&byte| view.holds(byte)).collect::<BTreeSet<_>>(), expected, "{axes:?}");
         }
     }

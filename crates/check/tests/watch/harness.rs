@@ -1,8 +1,10 @@
 //! Runs a kernel under the checks. s[0:1] points at 64 KiB of device memory, and s2 is the workgroup.
 
-use std::sync::{Arc, Mutex};
+use std::{collections::BTreeMap, sync::Arc, thread};
 
-use wavetank_check::{Buffer, Checker, Checks, Finding, KernelStats, Kind, Located, Makers, Plans, Scene, Written};
+use wavetank_check::{
+    Buffer, Checks, Finding, KernelStats, Kind, LaunchChecker, Located, Makers, Plans, Request, Scene, Written,
+};
 use wavetank_engine::*;
 use wavetank_isa::{Target, WaveSize, assemble_line};
 use wavetank_object::KernelDescriptor;
@@ -36,6 +38,29 @@ pub const LAUNCH: Launch = Launch {
     asks_for_use: false,
 };
 
+/// How the checks are carried out, which must not show in what they find.
+#[derive(Clone, Copy, Debug)]
+pub struct Way {
+    /// The checker is told of every instruction of every workgroup, and counts them.
+    pub is_stepwise: bool,
+    pub compiles: bool,
+    pub threads: usize,
+}
+
+pub const STEPWISE: Way = Way { is_stepwise: true, compiles: false, threads: 1 };
+pub const BY_BLOCKS: Way = Way { is_stepwise: false, ..STEPWISE };
+pub const COMPILED: Way = Way { compiles: true, ..BY_BLOCKS };
+pub const PARALLEL: Way = Way { threads: 3, ..COMPILED };
+
+/// How often each finding occurred, by its kind and its instructions.
+pub fn counts(findings: &[Finding]) -> BTreeMap<String, u64> {
+    let mut counts = BTreeMap::new();
+    for finding in findings {
+        *counts.entry(finding.site()).or_default() += finding.count;
+    }
+    counts
+}
+
 struct Code(Arc<Kernel>);
 
 impl Scene for Code {
@@ -68,7 +93,17 @@ fn assemble(target: Target, text: &str) -> Vec<u8> {
 }
 
 impl Launch {
+    /// What it finds step by step. Each quicker way must find the same.
     pub fn run(self, text: &str) -> (Vec<Finding>, KernelStats) {
+        let (findings, stats) = self.run_as(STEPWISE, text);
+        for way in [COMPILED, PARALLEL] {
+            let others = counts(&self.run_as(way, text).0);
+            assert!(others.keys().eq(counts(&findings).keys()), "{way:?} finds {others:?}, not {findings:?}: {text}");
+        }
+        (findings, stats)
+    }
+
+    pub fn run_as(self, way: Way, text: &str) -> (Vec<Finding>, KernelStats) {
         let space = Arc::new(AddressSpace::default());
         let code = assemble(self.target, &format!("{text}; s_endpgm"));
         space.map(Region::from_bytes(CODE, &code, Permission::Execute)).unwrap();
@@ -76,7 +111,8 @@ impl Launch {
         // 256 registers, half of them for accumulation; and on RDNA, WGP mode.
         let (rsrc1, rsrc2) = (31 | 0xf0 << 12 | 1 << 29, 2 << 1 | 1 << 7);
         let descriptor = KernelDescriptor { rsrc1, rsrc2, rsrc3: 31, properties: 1 << 3, ..Default::default() };
-        let kernel = Arc::new(Kernel::new(self.target, VectorLevel::detect(), space, descriptor, CODE).unwrap());
+        let kernel = Kernel::new(self.target, VectorLevel::detect(), space, descriptor, CODE).unwrap();
+        let kernel = Arc::new(kernel.compiling_after(way.compiles.then_some(1)));
         let items = 64 * self.waves;
         let mut dispatch = Dispatch {
             lds_bytes: 4096,
@@ -94,17 +130,28 @@ impl Launch {
                 views: Vec::new(),
             })
         };
-        let (plans, checks) = (
-            Arc::new(Plans::new(kernel.clone(), Makers { triton: self.is_triton, translator: false })),
-            self.checks.parse::<Checks>().unwrap(),
-        );
-        let counts = self.checks == "memory";
-        let checker = Arc::new(Mutex::new(Checker::new(&dispatch, plans, checks, counts, Box::new(finder))));
-        dispatch.observer = Some(checker.clone());
-        let (grid, mut worker) = (Grid::new(dispatch).unwrap(), Worker::default());
-        while grid.run_slice(&mut worker) != SliceEnd::Finished {}
+        let plans = Arc::new(Plans::new(kernel.clone(), Makers { triton: self.is_triton, translator: false }));
+        let checks = self.checks.parse::<Checks>().unwrap();
+        let request = Request { checks, counts: way.is_stepwise, threads: way.threads };
+        let checker = LaunchChecker::new(&dispatch, plans, request, Box::new(finder));
+        dispatch.observers = checker.observers();
+        let grid = Grid::new(dispatch).unwrap();
+        let work = || {
+            let mut worker = Worker::default();
+            while grid.outcome().is_none() {
+                if grid.run_slice(&mut worker) == SliceEnd::Idle {
+                    thread::yield_now();
+                }
+            }
+        };
+        thread::scope(|scope| {
+            for _ in 1..way.threads {
+                scope.spawn(work);
+            }
+            work();
+        });
         assert_eq!(grid.outcome(), Some(Outcome::Completed), "{text}");
-        let (mut findings, stats) = checker.lock().unwrap().finish(&Code(kernel));
+        let (mut findings, stats) = checker.finish(&Code(kernel));
         for unused in findings.iter_mut().filter(|it| it.kind == Kind::UnusedRace && !self.asks_for_use) {
             unused.kind = if unused.message.starts_with("LDS") { Kind::LdsRace } else { Kind::GlobalRace };
         }

@@ -5,3 +5,4 @@ mod races;
 mod stats;
 mod uninit;
 mod waits;
+mod ways;

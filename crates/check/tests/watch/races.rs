@@ -92,7 +92,7 @@ fn a_write_races_with_a_read_long_before_it() {
     let found = Launch { workgroups: 1000, waves: 1, ..WAVES }.run(text).0;
     assert_eq!(
         found.iter().map(|it| &*it.message).collect::<Vec<_>>(),
-        ["global write races with another workgroup's read"]
+        ["global read races with another workgroup's write"]
     );
 }
 

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use wavetank_check::{Buffer, Check, Checker, Checks, Finding, Kind, View};
+use wavetank_check::{Buffer, Check, Checks, Finding, Kind, LaunchChecker, Request, View};
 use wavetank_engine::{Position, SliceEnd, Space};
 use wavetank_system::lock;
 
@@ -31,7 +31,7 @@ struct Quiet {
 
 struct Checking {
     checks: Checks,
-    checker: Arc<Mutex<Checker>>,
+    checker: LaunchChecker,
     guide: Arc<Guide>,
     quiet: Mutex<Option<Quiet>>,
 }
@@ -97,9 +97,9 @@ pub(super) fn prepare(launch: &mut Preparation) {
     });
     let checkers_guide = guide.clone();
     let finder = Box::new(move |address| checkers_guide.buffer_at(address));
-    let checker = Checker::new(launch.dispatch, function.plans(), config.checks, config.stats, finder);
-    let checker = Arc::new(Mutex::new(checker));
-    launch.observe(checker.clone());
+    let request = Request { checks: config.checks, counts: config.stats, threads: config.threads.get() };
+    let checker = LaunchChecker::new(launch.dispatch, function.plans(), request, finder);
+    launch.observe(checker.observers());
     launch.attach(Checking { checks: config.checks, checker, guide, quiet: Mutex::default() });
 }
 
@@ -112,7 +112,7 @@ impl Checking {
             return false;
         }
         *quiet = None;
-        let places = lock(&self.checker).polled_places();
+        let places = self.checker.polled_places();
         let is_hidden_from_host = |&(space, address): &_| {
             space != Space::Global || memory.find(address).is_none_or(|found| found.kind.is_on_device())
         };
@@ -126,7 +126,7 @@ impl Attachment for Checking {
     }
 
     fn after_slice(&self, scene: &Scene, slice: &TimeSlice, slice_end: SliceEnd) -> Option<Stop> {
-        let news = lock(&self.checker).news(scene);
+        let news = self.checker.news(scene);
         news.into_iter().for_each(|finding| slice.listener.finding(finding));
         let may_hang = self.checks.has(Check::Hangs) && slice_end == SliceEnd::Waiting && slice.timeout.is_none();
         (may_hang && self.is_hung(slice.activity, scene.memory)).then(|| {
@@ -135,12 +135,12 @@ impl Attachment for Checking {
     }
 
     fn polled_by(&self, wave: &Position) -> Option<(Space, u64)> {
-        lock(&self.checker).polled(wave)
+        self.checker.polled(wave)
     }
 
     fn conclude(&self, scene: &Scene, _has_failed: bool, listener: &dyn Listener) {
         self.guide.warn_host_checks();
-        let (findings, stats) = lock(&self.checker).finish(scene);
+        let (findings, stats) = self.checker.finish(scene);
         findings.into_iter().for_each(|finding| listener.finding(finding));
         if let Some(stats) = stats {
             listener.stats(stats);

@@ -95,7 +95,7 @@ impl Stores {
 
 impl Observer for Stores {
     fn events(&self) -> Events {
-        Events { instructions: true, loads: false, writes: true }
+        Events { instructions: true, blocks: false, loads: false, writes: true }
     }
 
     fn instruction(&mut self, _wave: &Wave, site: &Site) -> Step {
@@ -150,7 +150,7 @@ pub(super) fn prepare(launch: &mut Preparation) -> Result<(), Error> {
     // The original is only there to be compared with, so it is not checked, traced or saved.
     let mut attach = |original: &mut Preparation| {
         strays::prepare(original);
-        original.observe(original_stores.clone());
+        original.observe(vec![original_stores.clone()]);
         Ok(())
     };
     let original_launch = Launch::new(
@@ -161,7 +161,7 @@ pub(super) fn prepare(launch: &mut Preparation) -> Result<(), Error> {
         launch.scene.origin.clone(),
         &mut attach,
     )?;
-    launch.observe(translated_stores.clone());
+    launch.observe(vec![translated_stores.clone()]);
     launch.attach(Verification {
         memory: memory.clone(),
         original,

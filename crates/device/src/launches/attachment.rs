@@ -6,7 +6,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use wavetank_engine::{Access, Dispatch, Dropped, Events, Observer, Position, Site, SliceEnd, Space, Step, Wave};
+use wavetank_engine::{
+    Access, Dispatch, Dropped, Events, Observer, Position, SharedObserver, Site, SliceEnd, Space, Step, Wave,
+};
 use wavetank_system::lock;
 
 use super::{Stop, TimeSlice};
@@ -54,8 +56,6 @@ pub(crate) enum Prelude {
     Failed(Arc<Fault>),
 }
 
-type SharedObserver = Arc<Mutex<dyn Observer>>;
-
 /// A launch that has passed its checks, and whose arguments are in memory.
 pub(crate) struct Preparation<'a> {
     pub device: &'a Device,
@@ -71,12 +71,15 @@ impl Preparation<'_> {
         self.attachments.push(Box::new(attachment));
     }
 
-    /// Has the engine call `observer`, after any earlier ones. An observed launch runs on one thread at a time.
-    pub fn observe(&mut self, observer: SharedObserver) {
-        self.dispatch.observer = Some(match self.dispatch.observer.take() {
-            None => observer,
-            Some(earlier) => Arc::new(Mutex::new(Pair([earlier, observer].map(Member::new)))),
-        });
+    /// Has the engine show each workgroup to one of `observers`, of which there is one for each thread that may run.
+    /// If the launch has observers already, it runs on one thread, and those are called first.
+    pub fn observe(&mut self, observers: Vec<SharedObserver>) {
+        self.dispatch.observers = match (self.dispatch.observers.first(), observers.first()) {
+            (Some(earlier), Some(later)) => {
+                vec![Arc::new(Mutex::new(Pair([earlier.clone(), later.clone()].map(Member::new))))]
+            }
+            _ => observers,
+        };
     }
 }
 
@@ -110,6 +113,12 @@ impl Observer for Pair {
     fn resume(&mut self, workgroup: u64, wave: usize) {
         for member in &self.0 {
             lock(&member.observer).resume(workgroup, wave);
+        }
+    }
+
+    fn pause(&mut self) {
+        for member in &self.0 {
+            lock(&member.observer).pause();
         }
     }
 

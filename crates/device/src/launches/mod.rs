@@ -160,7 +160,7 @@ impl Launch {
         holdings.attachments = preparation.attachments;
 
         Ok(Self {
-            is_serial: dispatch.observer.is_some() || dispatch.schedule_seed.is_some(),
+            is_serial: dispatch.observers.len() == 1 || dispatch.schedule_seed.is_some(),
             grid: Grid::new(dispatch).map_err(|error| shape::refusal(error, function, &shape, device.target()))?,
             shape,
             holdings: RwLock::new(Some(holdings)),

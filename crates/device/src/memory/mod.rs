@@ -113,6 +113,8 @@ pub(crate) struct Memory {
     pub space: Arc<AddressSpace>,
     source: Arc<PageSource>,
     tracks_writes: bool,
+    /// Only one thread at a time runs the device's tasks.
+    is_single_threaded: bool,
     available: AtomicU64,
     allocations_made: AtomicU64,
     addresses: Addresses,
@@ -120,11 +122,12 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
-    pub fn new(capacity: u64, tracks_writes: bool) -> Self {
+    pub fn new(capacity: u64, tracks_writes: bool, is_single_threaded: bool) -> Self {
         Self {
             space: Arc::default(),
             source: Arc::default(),
             tracks_writes,
+            is_single_threaded,
             available: AtomicU64::new(capacity),
             allocations_made: AtomicU64::new(0),
             addresses: Addresses::default(),
@@ -196,6 +199,9 @@ impl Memory {
         let end = address.checked_add(size).ok_or_else(|| Error::Range(MapError::OutOfRange.to_string()))?;
         let is_tracked = self.tracks_writes && mapping.is_unset;
         let written = is_tracked.then(|| Arc::new(Written::new(address..end)));
+        // The host may make atomics in fine-grained memory, which has flags, and in what the driver maps.
+        let is_coarse =
+            mapping.flags == 0 && (kind == MemoryKind::Tensor || kind == MemoryKind::Device && mapping.is_unset);
         let allocation = Arc::new(Allocation::new(id, mapping, written));
         if size == 0 {
             return Ok(allocation);
@@ -206,7 +212,7 @@ impl Memory {
             .map_err(|available| Error::OutOfMemory { wanted: size, available })?;
         // SAFETY: the caller's promise, and the region keeps the allocation.
         let region = unsafe { Region::new(address, host, size, permission, allocation.clone()) };
-        let Err(error) = self.space.map(region) else {
+        let Err(error) = self.space.map(region.exclusive(is_coarse && self.is_single_threaded)) else {
             self.addresses.count(address, 1);
             return Ok(allocation);
         };

@@ -33,6 +33,7 @@ pub struct Region {
     len: u64,
     host: *mut u8,
     permission: Permission,
+    pub(super) is_exclusive: bool,
     owner: Box<dyn Any + Send + Sync>,
 }
 
@@ -55,7 +56,12 @@ impl Region {
         permission: Permission,
         owner: impl Any + Send + Sync,
     ) -> Self {
-        Self { start, len, host, permission, owner: Box::new(owner) }
+        Self { start, len, host, permission, is_exclusive: false, owner: Box::new(owner) }
+    }
+
+    /// Says whether only one thread at a time uses the bytes. If so, an atomic there needs no locked instruction.
+    pub fn exclusive(self, is_exclusive: bool) -> Self {
+        Self { is_exclusive, ..self }
     }
 
     /// A region at `start` that owns a copy of `bytes`.

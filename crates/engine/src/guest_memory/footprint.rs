@@ -1,25 +1,32 @@
 //! The bytes of global memory that a launch touches, at a fraction of what an observer costs.
 //!
-//! Each time slice keeps a bit for each byte of the pages that it touches, and adds them to the launch's when it ends.
+//! Each time slice marks the pages that it touches, and adds them to the launch's when it ends. Compiled code only
+//! appends its accesses to a journal, from which the interpreter marks them later.
 
 use std::{
-    collections::{BTreeMap, btree_map::Entry},
+    collections::BTreeMap,
+    mem::MaybeUninit,
     ops::Range,
     sync::{Arc, Mutex, PoisonError},
 };
 
-use super::Region;
+use rustc_hash::FxHashMap;
+
+use super::{
+    Region,
+    touched::{PAGE, Touched},
+};
 use crate::{
     fault::AccessKind,
     wave::{LANES, Row, lanes_of},
 };
 
-/// Larger than the host's, since allocating and finding pages is most of the cost for a kernel that streams a buffer.
-const PAGE: u64 = 32 << 10;
 const REMEMBERED: usize = 256;
 const KINDS: [AccessKind; 3] = [AccessKind::Load, AccessKind::Store, AccessKind::Atomic];
 
-type Bits = [u64; PAGE as usize / 64];
+const JOURNAL_ENTRIES: usize = 4000;
+/// Compiled code writes a whole vector for each entry, which runs into this many more.
+const OVERRUN: usize = 3;
 
 /// A page's bits for one kind of access. Keys sort by kind, then by address.
 fn key(kind: AccessKind, address: u64) -> u64 {
@@ -32,7 +39,7 @@ pub struct Footprint(Mutex<Pages>);
 
 #[derive(Default)]
 struct Pages {
-    bits: BTreeMap<u64, Box<Bits>>,
+    bits: FxHashMap<u64, Touched>,
     regions: BTreeMap<u64, Arc<Region>>,
 }
 
@@ -41,10 +48,15 @@ impl Footprint {
     /// forgets everything.
     pub fn drain(&self, mut visit: impl FnMut(&Region, AccessKind, &mut dyn Iterator<Item = Range<u64>>)) {
         let Pages { bits, regions } = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut runs: Vec<_> =
+            bits.into_iter().map(|(key, page)| (key, page.into_runs(key.wrapping_mul(PAGE)))).collect();
+        runs.sort_unstable_by_key(|&(key, _)| key);
+        let place = |key| runs.partition_point(|&(own, _)| own < key);
         for (region, kind) in regions.values().flat_map(|region| KINDS.map(|kind| (region, kind))) {
-            let pages = bits.range(key(kind, region.start())..=key(kind, region.end() - 1));
+            let pages = &runs[place(key(kind, region.start()))..place(key(kind, region.end() - 1) + 1)];
             let mut pieces = pages
-                .flat_map(|(key, bits)| runs(key.wrapping_mul(PAGE), bits))
+                .iter()
+                .flat_map(|(_, runs)| runs)
                 .map(|run| run.start.max(region.start())..run.end.min(region.end()))
                 .filter(|run| !run.is_empty())
                 .peekable();
@@ -62,52 +74,56 @@ impl Footprint {
     }
 }
 
-/// The runs of set bits in a page that starts at `base`.
-fn runs(base: u64, bits: &Bits) -> impl Iterator<Item = Range<u64>> {
-    let next = move |from: u64, flip: u64| {
-        let mut index = (from / 64) as usize;
-        let mut word = (bits.get(index)? ^ flip) & u64::MAX << (from % 64);
-        if word == 0 {
-            index += 1 + bits[index + 1..].iter().position(|&word| word != flip)?;
-            word = bits[index] ^ flip;
-        }
-        Some(64 * index as u64 + u64::from(word.trailing_zeros()))
-    };
-    let mut at = 0;
-    std::iter::from_fn(move || {
-        let start = next(at, 0)?;
-        at = next(start, u64::MAX).unwrap_or(PAGE);
-        Some(base + start..base + at)
-    })
+/// An access by compiled code.
+#[repr(C)]
+pub(crate) struct Entry {
+    start: u64,
+    size: u32,
+    /// Zero for a load, or else a store.
+    stores: u32,
 }
 
-/// Sets `count` bits from `first` on, which is at least one. Runs are mostly too short for `fill` to pay.
-#[inline(always)]
-fn set(bits: &mut Bits, first: u64, count: u64) {
-    let last = first + count - 1;
-    let words = bits.len();
-    let mut mask = u64::MAX << (first % 64);
-    for word in first / 64..last / 64 {
-        bits[word as usize % words] |= std::mem::replace(&mut mask, u64::MAX);
-    }
-    bits[(last / 64) as usize % words] |= mask & u64::MAX >> (63 - last % 64);
+/// Where compiled code writes its next [`Entry`], and the end of the room for them. Both are host addresses.
+#[derive(Default)]
+pub(crate) struct JournalCursor {
+    pub next: usize,
+    pub end: usize,
 }
 
 /// What one time slice has touched.
 pub(crate) struct Marks {
     /// Keys, with their places in `pages`.
     recent: [(u64, usize); REMEMBERED],
-    places: BTreeMap<u64, usize>,
-    pages: Vec<Box<Bits>>,
+    places: FxHashMap<u64, usize>,
+    pages: Vec<Touched>,
+    journal: Box<[MaybeUninit<Entry>]>,
 }
 
 impl Marks {
     pub fn new() -> Box<Self> {
-        Box::new(Self { recent: [(u64::MAX, 0); REMEMBERED], places: BTreeMap::new(), pages: Vec::new() })
+        let journal = Box::new_uninit_slice(JOURNAL_ENTRIES + OVERRUN);
+        Box::new(Self { recent: [(u64::MAX, 0); REMEMBERED], places: FxHashMap::default(), pages: Vec::new(), journal })
+    }
+
+    /// The cursor of an empty journal.
+    pub fn rewind(&mut self) -> JournalCursor {
+        let next = self.journal.as_mut_ptr().expose_provenance();
+        JournalCursor { next, end: next + JOURNAL_ENTRIES * size_of::<Entry>() }
+    }
+
+    /// Marks what the journal has, and empties it.
+    #[inline(never)]
+    pub fn catch_up(&mut self, cursor: &mut JournalCursor) {
+        let written = std::mem::replace(cursor, self.rewind()).next - cursor.next;
+        for index in 0..written / size_of::<Entry>() {
+            // SAFETY: compiled code has written every entry before the cursor.
+            let Entry { start, size, stores } = unsafe { self.journal[index].assume_init_read() };
+            self.run(if stores == 0 { AccessKind::Load } else { AccessKind::Store }, start, size);
+        }
     }
 
     #[inline(always)]
-    fn page(&mut self, key: u64) -> &mut Bits {
+    fn page(&mut self, key: u64) -> &mut Touched {
         let slot = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize % REMEMBERED;
         if self.recent[slot].0 != key {
             self.recent[slot] = (key, self.place(key));
@@ -118,7 +134,7 @@ impl Marks {
     #[inline(never)]
     fn place(&mut self, key: u64) -> usize {
         *self.places.entry(key).or_insert_with(|| {
-            self.pages.push(Box::new([0; _]));
+            self.pages.push(Touched::default());
             self.pages.len() - 1
         })
     }
@@ -128,8 +144,18 @@ impl Marks {
         let end = start + u64::from(size);
         while start < end {
             let count = (end - start).min(PAGE - start % PAGE);
-            set(self.page(key(kind, start)), start % PAGE, count);
+            self.page(key(kind, start)).add(start % PAGE, count);
             start += count;
+        }
+    }
+
+    /// The same, for the many that keep to one page.
+    #[inline(always)]
+    fn run(&mut self, kind: AccessKind, start: u64, size: u32) {
+        if start % PAGE + u64::from(size) <= PAGE {
+            self.page(key(kind, start)).add(start % PAGE, size.into());
+        } else {
+            self.bytes(kind, start, size);
         }
     }
 
@@ -140,30 +166,15 @@ impl Marks {
         for (first, last) in lanes_of(lanes & !joined).zip(lanes_of(lanes & !(joined >> 1))) {
             let first = offsets[first % LANES];
             let last = offsets[last % LANES];
-            let start = base + u64::from(first);
-            let bytes = last - first + size;
-            if start % PAGE + u64::from(bytes) <= PAGE {
-                set(self.page(key(kind, start)), start % PAGE, bytes.into());
-            } else {
-                self.bytes(kind, start, bytes);
-            }
+            self.run(kind, base + u64::from(first), last - first + size);
         }
     }
 
-    pub fn add_to(self: Box<Self>, footprint: &Footprint, regions: &[Arc<Region>]) {
-        let mut pages: Vec<_> = self.pages.into_iter().map(Some).collect();
-        let pages = self.places.into_iter().filter_map(|(key, place)| Some((key, pages[place].take()?)));
+    pub fn add_to(mut self: Box<Self>, footprint: &Footprint, regions: &[Arc<Region>]) {
         let mut all = footprint.0.lock().unwrap_or_else(PoisonError::into_inner);
         all.regions.extend(regions.iter().map(|region| (region.start(), region.clone())));
-        if all.bits.is_empty() {
-            all.bits = pages.collect();
-            return;
-        }
-        for (key, page) in pages {
-            match all.bits.entry(key) {
-                Entry::Vacant(entry) => _ = entry.insert(page),
-                Entry::Occupied(entry) => entry.into_mut().iter_mut().zip(&*page).for_each(|(all, new)| *all |= new),
-            }
+        for (key, place) in self.places {
+            all.bits.entry(key).or_default().join(std::mem::take(&mut self.pages[place]));
         }
     }
 }

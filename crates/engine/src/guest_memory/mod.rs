@@ -3,8 +3,10 @@
 mod address_space;
 mod footprint;
 mod regions;
+mod touched;
 
 pub(crate) use address_space::SCRATCH_BACKING;
 pub use address_space::{AddressSpace, MapError, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE};
+pub(crate) use footprint::Entry as JournalEntry;
 pub use footprint::Footprint;
 pub(crate) use regions::{RegionCache, Span};

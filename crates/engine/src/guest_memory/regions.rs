@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{AddressSpace, Footprint, Region, footprint::Marks};
+use super::{
+    AddressSpace, Footprint, Region,
+    footprint::{JournalCursor, Marks},
+};
 use crate::fault::{AccessKind, FaultKind};
 
 const REMEMBERED: usize = 256;
@@ -15,10 +18,11 @@ pub(crate) struct Span {
     pub host: *mut u8,
     /// Its length, or zero if it cannot be written.
     pub writable_len: u64,
+    pub is_exclusive: bool,
 }
 
 impl Span {
-    const NONE: Self = Self { start: 0, len: 0, host: std::ptr::null_mut(), writable_len: 0 };
+    const NONE: Self = Self { start: 0, len: 0, host: std::ptr::null_mut(), writable_len: 0, is_exclusive: false };
 }
 
 pub(crate) struct RegionCache<'a> {
@@ -28,25 +32,40 @@ pub(crate) struct RegionCache<'a> {
     held: Vec<Arc<Region>>,
     memory: &'a AddressSpace,
     /// There if the launch keeps a footprint. Every access to global memory must then be marked.
-    pub(crate) marks: Option<Box<Marks>>,
+    marks: Option<Box<Marks>>,
+    pub(crate) journal: JournalCursor,
 }
 
 impl<'a> RegionCache<'a> {
     pub fn new(memory: &'a AddressSpace, keeps_marks: bool) -> Self {
-        Self { recent: [Span::NONE; REMEMBERED], held: Vec::new(), memory, marks: keeps_marks.then(Marks::new) }
+        let mut marks = keeps_marks.then(Marks::new);
+        let journal = marks.as_mut().map(|marks| marks.rewind()).unwrap_or_default();
+        Self { recent: [Span::NONE; REMEMBERED], held: Vec::new(), memory, marks, journal }
     }
 
     /// Hands over what the time slice has touched.
     pub fn add_to(&mut self, footprint: &Footprint) {
-        if let Some(marks) = self.marks.take() {
+        if let Some(mut marks) = self.marks.take() {
+            marks.catch_up(&mut self.journal);
             marks.add_to(footprint, &self.held);
         }
     }
 
+    /// There if the launch keeps a footprint. Compiled code retreats when the journal is full, so this makes room there.
+    #[inline(always)]
+    pub(crate) fn marks(&mut self) -> Option<&mut Marks> {
+        const MARGIN: usize = 16 << 10;
+        let marks = self.marks.as_deref_mut()?;
+        std::hint::cold_path();
+        if self.journal.end - self.journal.next < MARGIN {
+            marks.catch_up(&mut self.journal);
+        }
+        Some(marks)
+    }
+
     #[inline(always)]
     pub(crate) fn mark(&mut self, kind: AccessKind, address: u64, size: u32) {
-        if let Some(marks) = &mut self.marks {
-            std::hint::cold_path();
+        if let Some(marks) = self.marks() {
             marks.bytes(kind, address, size);
         }
     }
@@ -88,6 +107,7 @@ impl<'a> RegionCache<'a> {
             len: region.end() - region.start(),
             host: region.host(),
             writable_len: if region.is_writable() { region.end() - region.start() } else { 0 },
+            is_exclusive: region.is_exclusive,
         });
     }
 

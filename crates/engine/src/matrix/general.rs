@@ -1,4 +1,4 @@
-//! The product, element by element: for the 4 by 4, f64 and sparse forms, for extreme block scales and for exact sums.
+//! The product, element by element. It is the definition, and it serves extreme block scales and exact sums.
 
 use wavetank_isa::{MatrixPlace, MatrixSums};
 use wavetank_num::{Format, aligned_sum, pairwise_sum};
@@ -79,7 +79,7 @@ fn sum(product: &Product, c: u64, terms: impl Iterator<Item = (f64, f64)>) -> u6
         }
         Sum::F32 => {
             let c = f32::from_bits(c as u32);
-            if let (Some((sums, group)), Some(a), Some(b)) = (product.model, product.a.format, product.b.format) {
+            if let (Some((sums, group)), Some(a), Some(b)) = (product.model, product.a.format(), product.b.format()) {
                 let mut factors = [[0.0; 2]; 32];
                 let count = factors.iter_mut().zip(terms).map(|(to, (a, b))| *to = [a, b]).count();
                 return match sums {

@@ -1,22 +1,22 @@
 //! Widens the A and B operands of a matrix instruction to f32, which holds every narrower element exactly.
 
-use wavetank_num::{Format, power_of_two};
+use wavetank_num::{Format, Widening, power_of_two};
 
-use super::Product;
+use super::{Product, wmma::Element};
 use crate::{
     ops::{Arg, MOST_MATRIX_ITEMS, Workspace},
-    simd::Simd,
-    wave::{LANES, Row, RowId, Wave},
+    simd::{Simd, row_to_mask},
+    wave::{LANES, Row, RowId, Wave, lanes_of},
 };
 
 /// A block scale covers this many steps.
 const SCALE_BLOCK: usize = 32;
+const HALF_ITEMS: usize = MOST_MATRIX_ITEMS / 2;
 /// Scales within this many powers of two of 1 can be folded into the elements without overflow or underflow.
 const MODEST_SCALE: u32 = 100;
 
 pub(super) struct Input {
-    /// None for 8-bit integers.
-    pub format: Option<Format>,
+    pub element: Element,
     pub items: usize,
     pub rows: RowId,
     pub flushes: bool,
@@ -29,12 +29,17 @@ pub(super) struct Input {
 }
 
 impl Input {
-    pub fn new(format: Option<Format>, items: usize) -> Self {
-        Self { format, items, rows: 0, flushes: false, truncates: false, lanes: None, scale: None }
+    pub fn new(element: Element, items: usize) -> Self {
+        Self { element, items, rows: 0, flushes: false, truncates: false, lanes: None, scale: None }
+    }
+
+    /// None for integers.
+    pub fn format(&self) -> Option<Format> {
+        if let Element::Float(format) = self.element { Some(format) } else { None }
     }
 
     pub fn bits(&self) -> usize {
-        self.format.map_or(8, |format| format.bits() as usize)
+        self.element.bits() as usize
     }
 
     pub fn dwords(&self) -> usize {
@@ -78,8 +83,8 @@ impl Input {
     #[inline(always)]
     pub fn widen<V: Simd>(&self, wave: &Wave, items: &mut [Row; MOST_MATRIX_ITEMS]) {
         let register = |index: usize| wave.row(self.rows + index as RowId);
-        match self.format {
-            Some(Format::F16) => {
+        match self.element {
+            Element::Float(Format::F16) => {
                 for (index, pair) in items[..self.items].chunks_exact_mut(2).enumerate() {
                     for chunk in 0..V::CHUNKS {
                         let [low, high] = V::load(register(index).chunk(chunk)).widen_f16();
@@ -88,7 +93,7 @@ impl Input {
                     }
                 }
             }
-            Some(Format::BF16) => {
+            Element::Float(Format::BF16) => {
                 for (index, [low, high]) in items[..self.items].as_chunks_mut().0.iter_mut().enumerate() {
                     let pairs = *register(index);
                     for lane in 0..V::LANES {
@@ -97,7 +102,7 @@ impl Input {
                     }
                 }
             }
-            Some(Format::F32) => {
+            Element::Float(Format::F32) => {
                 let kept = if self.truncates { u32::MAX << 13 } else { u32::MAX };
                 for (index, item) in items[..self.items].iter_mut().enumerate() {
                     for lane in 0..V::LANES {
@@ -106,29 +111,39 @@ impl Input {
                     }
                 }
             }
-            Some(format) => {
+            Element::Float(format) => {
+                let widening = Widening::from(format);
                 let bits = format.bits() as usize;
                 for (index, item) in items[..self.items].iter_mut().enumerate() {
-                    let first = index * bits / 32;
                     let shift = (index * bits % 32) as u32;
-                    let low = register(first);
+                    // Only a 6-bit element can lie in two registers. For the others, what comes from above is ignored.
+                    let low = register(index * bits / 32);
                     let high = register((index * bits + bits - 1) / 32);
-                    for lane in 0..V::LANES {
-                        item[lane] = format.widen_small(low[lane] >> shift | high[lane] << 1 << (31 - shift)).to_bits();
+                    for chunk in 0..V::CHUNKS {
+                        let mut codes = *low.chunk(chunk);
+                        let above = *high.chunk(chunk);
+                        for lane in 0..16 {
+                            codes[lane] = widening.apply(codes[lane] >> shift | above[lane] << 1 << (31 - shift));
+                        }
+                        *item.chunk_mut(chunk) = codes;
                     }
                 }
             }
-            None => {
-                for (index, item) in items[..self.items].iter_mut().enumerate() {
+            Element::Integer { bits, signed } => {
+                let sign = i32::from(signed) << (bits - 1);
+                let field = (1 << bits) - 1;
+                for (offset, item) in (0..).step_by(bits as usize).zip(&mut items[..self.items]) {
+                    let words = *register(offset / 32);
                     for lane in 0..V::LANES {
-                        item[lane] =
-                            (((register(index / 4)[lane] << (24 - index % 4 * 8)) as i32 >> 24) as f32).to_bits();
+                        let value = ((words[lane] >> (offset % 32) & field) as i32 ^ sign) - sign;
+                        item[lane] = (value as f32).to_bits();
                     }
                 }
             }
         }
         if self.flushes {
-            let smallest = if self.format == Some(Format::F16) { power_of_two(-14) as f32 } else { f32::MIN_POSITIVE };
+            let smallest =
+                if self.format() == Some(Format::F16) { power_of_two(-14) as f32 } else { f32::MIN_POSITIVE };
             for item in &mut items[..self.items] {
                 for bits in &mut item.0 {
                     *bits = if f32::from_bits(*bits).abs() < smallest { *bits & 1 << 31 } else { *bits };
@@ -150,32 +165,40 @@ fn permute(items: &mut [Row], lanes: &Row) {
 
 /// Folds any block scales into the widened elements. Says whether that could be done exactly; if not, changes nothing.
 #[inline(always)]
-pub(super) fn scale(product: &Product, wave: &Wave, workspace: &mut Workspace) -> bool {
+pub(super) fn scale<V: Simd>(product: &Product, wave: &Wave, workspace: &mut Workspace) -> bool {
     if product.a.scale.is_none() {
         return true;
     }
     let shape = &product.shape;
     let mut factors = [[Row::ZERO; 2]; 2];
     for (input, halves) in [&product.a, &product.b].into_iter().zip(&mut factors) {
+        let (source, shift) = input.scale.unwrap_or((Arg::constant(127), 0));
+        let scales = source.row(wave);
+        let mut exponents = [Row::ZERO; 2];
         // Each half of a lane's items lies within one block.
-        for k in (0..shape.depth).step_by(MOST_MATRIX_ITEMS / 2) {
+        for k in (0..shape.depth).step_by(HALF_ITEMS) {
             let place = shape.input(0, 0, k, input.bits());
-            for index in 0..shape.size {
-                let exponent = u32::from(input.scale_exponent(wave, shape.size, index, k));
-                if exponent.abs_diff(127) > MODEST_SCALE && !is_zero_block(input, wave, place.item, place.lane + index)
-                {
-                    return false;
-                }
-                halves[place.item / (MOST_MATRIX_ITEMS / 2)][place.lane + index] = exponent.max(1) << 23;
+            for chunk in 0..shape.size / 16 {
+                let of_block = scales.chunk(shape.size * (k / SCALE_BLOCK) / 16 + chunk);
+                *exponents[place.item / HALF_ITEMS].chunk_mut(place.lane / 16 + chunk) = *of_block;
+            }
+        }
+        for (half, (factors, exponents)) in halves.iter_mut().zip(&exponents).enumerate() {
+            let mut extreme = Row::ZERO;
+            for lane in 0..LANES {
+                let exponent = exponents[lane] >> shift & 0xff;
+                extreme[lane] = MODEST_SCALE.wrapping_sub(exponent.abs_diff(127));
+                factors[lane] = exponent.max(1) << 23;
+            }
+            if !lanes_of(row_to_mask::<V>(&extreme)).all(|lane| is_zero_block(input, wave, half * HALF_ITEMS, lane)) {
+                return false;
             }
         }
     }
     for (items, halves) in [&mut workspace.a, &mut workspace.b].into_iter().zip(&factors) {
         for (index, item) in items.iter_mut().enumerate() {
             for lane in 0..LANES {
-                item[lane] = (f32::from_bits(item[lane])
-                    * f32::from_bits(halves[index / (MOST_MATRIX_ITEMS / 2)][lane]))
-                .to_bits();
+                item[lane] = (f32::from_bits(item[lane]) * f32::from_bits(halves[index / HALF_ITEMS][lane])).to_bits();
             }
         }
     }
@@ -184,6 +207,6 @@ pub(super) fn scale(product: &Product, wave: &Wave, workspace: &mut Workspace) -
 
 /// Whether the half of a lane's items that starts at `item` is all zeros, as the padding of a tile is.
 fn is_zero_block(input: &Input, wave: &Wave, item: usize, lane: usize) -> bool {
-    let dwords = item * input.bits() / 32..(item + MOST_MATRIX_ITEMS / 2) * input.bits() / 32;
+    let dwords = item * input.bits() / 32..(item + HALF_ITEMS) * input.bits() / 32;
     dwords.into_iter().all(|dword| wave.row(input.rows + dword as RowId)[lane] == 0)
 }

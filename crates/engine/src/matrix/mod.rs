@@ -4,9 +4,12 @@
 //! wider groups, so its last bits differ for inputs narrower than f32, unless exact sums are asked for.
 //! EXEC is ignored, as in hardware.
 
+mod doubles;
 mod general;
 mod input;
 mod pairs;
+mod small;
+mod sparse;
 mod stepwise;
 mod swmmac;
 mod tiles;
@@ -28,11 +31,33 @@ use crate::{
 #[inline(always)]
 fn copy_addends(to: &mut [Row; MOST_MATRIX_ITEMS], wave: &Wave, c: Arg, items: usize) {
     for (item, row) in (0..).zip(&mut to[..items]) {
-        *row = match c {
-            Arg::Row(first) => *wave.row(first + item),
-            Arg::Scalar(value) => Row([wave.read(value); LANES]),
-        };
+        *row = if let Arg::Row(first) = c { *wave.row(first + item) } else { c.row(wave) };
     }
+}
+
+/// Turns the sums of products in the rows from `dst` on into integers, and adds C.
+#[inline(always)]
+fn add_integers<V: Simd>(wave: &mut Wave, dst: RowId, addends: &[Row]) {
+    // No sum of products of bytes reaches 2^22, so adding this puts it in the low bits, exactly.
+    const ROUNDER: f32 = (3 << 22) as f32;
+    for (row, c) in (dst..).zip(addends) {
+        let row = wave.row_mut(row);
+        for lane in 0..V::LANES {
+            let sum = (f32::from_bits(row[lane]) + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits());
+            row[lane] = sum.wrapping_add(c[lane]);
+        }
+    }
+}
+
+/// How a product is computed.
+enum Method {
+    Tiles(Plan),
+    Sparse(sparse::Steps),
+    /// Sixteen blocks of 4 by 4.
+    Small,
+    Doubles,
+    /// Element by element.
+    General,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,7 +82,7 @@ struct Product {
     flushes_result: bool,
     /// The hardware's way of summing, if that is wanted, and how many products it takes at a time.
     model: Option<(MatrixSums, usize)>,
-    plan: Option<Plan>,
+    method: Method,
 }
 
 impl Product {
@@ -71,12 +96,23 @@ impl Product {
         (0..self.shape.depth).map(move |k| k ^ flip)
     }
 
-    /// The product in tiles, unless it is one of those that go element by element.
-    fn tiled(&self) -> Option<tiles::Shape> {
-        let shape = &self.shape;
-        if shape.size < 16 || shape.is_sparse || self.sum == Sum::F64 || self.model.is_some() {
-            return None;
+    /// What the sums start from. Integers are summed as floats from zero, and C is added afterwards.
+    fn start(&self) -> Arg {
+        if self.sum == Sum::I32 { Arg::constant(0) } else { self.c }
+    }
+
+    fn best_method(&self, e: &Emitter) -> Method {
+        match self.shape {
+            _ if self.model.is_some() || !e.has_fast_paths() => Method::General,
+            _ if self.sum == Sum::F64 => Method::Doubles,
+            MatrixShape { is_sparse: true, .. } => Method::Sparse(sparse::Steps::of(self)),
+            MatrixShape { size: 4, .. } => Method::Small,
+            _ => Method::Tiles(Plan::new(self.tiled(), [&self.a, &self.b], self.start(), self.dst, e.level)),
         }
+    }
+
+    fn tiled(&self) -> tiles::Shape {
+        let shape = &self.shape;
         let starts = || (0..shape.size).step_by(16);
         let tile = |block, row, column| Tile {
             a_lane: shape.input(block, row, 0, self.a.bits()).lane,
@@ -91,26 +127,19 @@ impl Product {
                 .map(|input| shape.input(0, 0, k, input.bits()))
                 .map(|at| (at.item * LANES + at.lane) as u16)
         };
-        Some(tiles::Shape {
+        tiles::Shape {
             layout: if shape.size == 32 { Layout::Paired } else { Layout::Single },
             tiles: bands.flat_map(|(block, row)| starts().map(move |column| tile(block, row, column))).collect(),
             steps: self.steps().map(step).collect(),
             items: shape.result_items(),
-        })
+        }
     }
 
-    /// Flushes the sums, or turns them into integers and adds C.
     #[inline(always)]
-    fn finish(&self, wave: &mut Wave, addends: &[Row]) {
-        for (item, c) in (0..).zip(addends) {
-            let row = wave.row_mut(self.dst + item);
-            for lane in 0..LANES {
-                // A sum of 64 products of bytes is below 2^22, so adding this puts it in the low bits, exactly.
-                const ROUNDER: f32 = (3 << 22) as f32;
-                let sum = f32::from_bits(row[lane]);
-                let integer = (sum + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()).wrapping_add(c[lane]);
-                let flushed = if sum.abs() < f32::MIN_POSITIVE { row[lane] & 1 << 31 } else { row[lane] };
-                row[lane] = if self.sum == Sum::I32 { integer } else { flushed };
+    fn flush_result(&self, wave: &mut Wave) {
+        for row in (self.dst..).take(self.shape.result_items()) {
+            for bits in &mut wave.row_mut(row).0 {
+                *bits = if f32::from_bits(*bits).abs() < f32::MIN_POSITIVE { *bits & 1 << 31 } else { *bits };
             }
         }
     }
@@ -122,26 +151,34 @@ impl Body for Multiply {
     #[inline(always)]
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
         let product: &Product = op.detail();
-        if let Some(plan) = &product.plan
-            && plan.run_in_pairs::<V>(wave, cx.matrix)
+        let workspace = &mut *cx.matrix;
+        if let Method::Tiles(plan) = &product.method
+            && plan.run_in_pairs::<V>(wave, workspace)
         {
             return Flow::Next;
         }
         if product.sum != Sum::F64 {
-            product.a.widen::<V>(wave, &mut cx.matrix.a);
-            product.b.widen::<V>(wave, &mut cx.matrix.b);
+            product.a.widen::<V>(wave, &mut workspace.a);
+            product.b.widen::<V>(wave, &mut workspace.b);
         }
-        match &product.plan {
-            Some(plan) if input::scale(product, wave, cx.matrix) => {
-                if product.sum == Sum::I32 {
-                    copy_addends(&mut cx.matrix.integers, wave, product.c, product.shape.result_items());
-                }
-                plan.run::<V>(wave, cx.matrix);
-                if product.sum == Sum::I32 || product.flushes_result {
-                    product.finish(wave, &cx.matrix.integers[..product.shape.result_items()]);
-                }
+        let items = product.shape.result_items();
+        if product.sum == Sum::I32 {
+            copy_addends(&mut workspace.integers, wave, product.c, items);
+        }
+        match &product.method {
+            Method::Tiles(plan) if input::scale::<V>(product, wave, workspace) => plan.run::<V>(wave, workspace),
+            Method::Sparse(steps) => sparse::run::<V>(product, steps, wave, workspace),
+            Method::Small => small::run::<V>(product, wave, workspace),
+            Method::Doubles => doubles::run(product, wave),
+            Method::Tiles(_) | Method::General => {
+                general::run(product, wave, workspace);
+                return Flow::Next;
             }
-            _ => general::run(product, wave, cx.matrix),
+        }
+        if product.sum == Sum::I32 {
+            add_integers::<V>(wave, product.dst, &workspace.integers[..items]);
+        } else if product.flushes_result {
+            product.flush_result(wave);
         }
         Flow::Next
     }
@@ -171,15 +208,15 @@ fn lower_mfma(e: &mut Emitter, inst: &Inst, shape: MatrixShape) -> Lowered {
         } else {
             shape.inputs[index]
         };
-        let format = match element {
-            Element::I8 => None,
-            _ => Some(format_of(element, e.info).ok_or_else(|| unsupported(inst))?),
+        let factor = match element {
+            Element::I8 => wmma::Element::Integer { bits: 8, signed: true },
+            _ => wmma::Element::Float(format_of(element, e.info).ok_or_else(|| unsupported(inst))?),
         };
         let items = shape.input_items() / if shape.is_sparse && index == 0 { 2 } else { 1 };
-        let mut input = Input::new(format, items);
+        let mut input = Input::new(factor, items);
         input.rows = e.rows_of(inst, role, input.dwords() as u8)?;
         input.truncates = element == Element::Xf32;
-        input.flushes = match format {
+        input.flushes = match input.format() {
             Some(Format::F32) => e.mode.flushes_inputs(Format::F32) && !input.truncates,
             _ => input.bits() == 16 && e.info.dot_flushes_denormals,
         };
@@ -229,14 +266,13 @@ fn lower_mfma(e: &mut Emitter, inst: &Inst, shape: MatrixShape) -> Lowered {
         indices: shape.is_sparse.then(|| e.rows(third, 1).map(|row| (row, (set * index_bits) as u32))).transpose()?,
         negated: [0, 1, 2].map(|bit| sum == Sum::F64 && blgp >> bit & 1 != 0),
         flushes_result: a.flushes && a.bits() == 16,
-        plan: None,
+        method: Method::General,
         a,
         b,
     };
-    let addend = if sum == Sum::I32 { Arg::constant(0) } else { c };
-    product.plan = product.tiled().map(|shape| Plan::new(shape, [&product.a, &product.b], addend, dst, e.level));
+    product.method = product.best_method(e);
     let work = shape.size * shape.size * shape.depth * shape.blocks;
-    e.charge((work / if product.plan.is_some() { 128 } else { 2 }) as u32);
+    e.charge((work / if product.model.is_some() { 2 } else { 128 }) as u32);
     e.push(Op::new(handler::<Multiply>(e.level)).with_detail(product));
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! bf16 products by `vdpbf16ps`, which does two steps at once on the registers as they are.
+//! Products by `vdpbf16ps`, which does two steps at once. It takes bf16 from the registers as they are. Elements of
+//! 8 bits or fewer are exact in bf16 too, so they are packed into pairs after they have been widened and scaled.
 //!
 //! It flushes denormals, so it is used only where none can arise. If every factor is zero or at least 2^-56, and every
 //! addend zero or at least 2^-103, then all terms and sums are multiples of 2^-126, and it gives the usual chain's bits.
@@ -15,8 +16,9 @@ use crate::{
 };
 
 pub(super) struct Operands {
-    /// The first registers of A and B, and how many each has.
-    rows: [RowId; 2],
+    /// The first registers of A and B, unless they have to be packed.
+    pub rows: Option<[RowId; 2]>,
+    /// The rows of pairs that each has.
     dwords: usize,
     /// For each two steps, how far into those they lie.
     steps: Vec<[u16; 2]>,
@@ -25,26 +27,36 @@ pub(super) struct Operands {
 impl Operands {
     pub fn new(shape: &Shape, inputs: [&Input; 2], dst: RowId, level: Level) -> Option<Self> {
         let dst = usize::from(dst);
-        let dwords = inputs[0].dwords();
+        let dwords = inputs[0].items / 2;
         let is_apart = |first: usize| first + dwords <= dst || dst + shape.items <= first;
         let suits =
-            |input: &Input| input.format == Some(Format::BF16) && input.is_plain() && is_apart(input.rows.into());
+            |input: &Input| input.format() == Some(Format::BF16) && input.is_plain() && is_apart(input.rows.into());
         let packed = |at: u16| at / (2 * LANES as u16) * LANES as u16 + at % LANES as u16;
-        (inputs.into_iter().all(suits) && level.vector == VectorLevel::Avx512 && host::gains()).then(|| Self {
-            rows: inputs.map(|input| input.rows),
+        let is_in_registers = inputs.into_iter().all(suits);
+        let is_narrow = inputs.iter().all(|input| input.bits() <= 8);
+        ((is_in_registers || is_narrow) && level.vector == VectorLevel::Avx512 && host::gains()).then(|| Self {
+            rows: is_in_registers.then(|| inputs.map(|input| input.rows)),
             dwords,
             steps: shape.steps.iter().step_by(2).map(|step| step.map(packed)).collect(),
         })
     }
 
+    /// Packs widened items. The earlier of two goes in the high half, which is summed first.
+    #[inline(always)]
+    pub fn pack<V: Simd>(&self, items: &[Row], pairs: &mut [Row]) {
+        for ([earlier, later], pair) in items.as_chunks().0.iter().zip(&mut pairs[..self.dwords]) {
+            for lane in 0..V::LANES {
+                pair[lane] = earlier[lane] & 0xffff_0000 | later[lane] >> 16;
+            }
+        }
+    }
+
     /// Says whether the values allowed it. If not, nothing has changed.
     ///
     /// # Safety
-    /// `rows` are the registers of the wave that this was decoded for, and `pointers` has its C and its result.
+    /// `pointers` has the pairs of A and B, and the C and the result of the wave that this was decoded for.
     #[inline(always)]
-    pub unsafe fn run<V: Simd>(&self, shape: &Shape, rows: *const Row, pointers: Pointers) -> bool {
-        let [a, b] = self.rows.map(|first| rows.wrapping_add(first.into()));
-        let pointers = Pointers { a, b, ..pointers };
+    pub unsafe fn run<V: Simd>(&self, shape: &Shape, pointers: Pointers) -> bool {
         // SAFETY: the caller's promise, and `new` asked for the CPU's features.
         unsafe {
             match (V::QUADS, V::CHUNKS) {
@@ -84,7 +96,7 @@ mod host {
     }
 
     /// # Safety
-    /// As for [`Operands::run`], with A and B in `pointers` too.
+    /// As for [`Operands::run`].
     #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512bf16")]
     pub unsafe fn run<const CHUNKS: usize>(operands: &Operands, shape: &Shape, pointers: Pointers) -> bool {
         // SAFETY: the caller's promise.

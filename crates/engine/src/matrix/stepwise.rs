@@ -34,10 +34,15 @@ impl Stepwise {
     }
 
     /// Whether the steps can matter for these addends. Integers saturate only if they start near a limit.
+    #[inline(always)]
     pub fn matters(self, addends: &Line) -> bool {
         // More than 64 products of bytes can add.
         const REACH: u32 = 1 << 22;
-        matches!(self, Self::Floats(..)) || addends.iter().any(|&c| (c as i32).unsigned_abs() > (1 << 31) - REACH)
+        let mut greatest = 0;
+        for &c in addends {
+            greatest = greatest.max((c as i32).unsigned_abs());
+        }
+        matches!(self, Self::Floats(..)) || greatest > (1 << 31) - REACH
     }
 
     /// The bits of one element of the result, from those of C and the factors in the order of K.

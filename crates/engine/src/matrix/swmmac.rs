@@ -7,8 +7,8 @@ use super::{
     wmma::{Element, Line, Place, SIZE, Signature},
 };
 use crate::{
-    ops::{Emitter, Lowered},
-    simd::{Portable, Simd},
+    ops::{Body, Context, Emitter, Flow, Lowered, Op, handler},
+    simd::Simd,
     wave::{RowId, Wave},
 };
 
@@ -50,11 +50,12 @@ struct SparseProduct {
 }
 
 impl SparseProduct {
-    fn run(&self, wave: &mut Wave) {
+    #[inline(always)]
+    fn run<V: Simd>(&self, wave: &mut Wave) {
         let Signature { depth, result, .. } = self.signature;
         let mut columns = [Column::default(); MOST_DEPTH / 2];
         let mut b = [Line::default(); MOST_DEPTH];
-        self.read_factors(wave, &mut columns, &mut b);
+        self.read_factors::<V>(wave, &mut columns, &mut b);
         let columns = &columns[..depth / 2];
         for (row, place) in self.places.into_iter().enumerate() {
             let words = wave.row_mut(self.dst + place.register).chunk_mut(place.chunk);
@@ -69,9 +70,9 @@ impl SparseProduct {
                 continue;
             }
             let is_float = matches!(result, Element::Float(_));
-            let mut sum = Portable::load(&if is_float { result.read(&addends, 0) } else { Line::default() });
+            let mut sum = V::load(&if is_float { result.read(&addends, 0) } else { Line::default() });
             for column in columns {
-                sum = Portable::splat(column.values[row]).fma(Portable::load(&b[usize::from(column.steps[row])]), sum);
+                sum = V::splat(column.values[row]).fma(V::load(&b[usize::from(column.steps[row]) % MOST_DEPTH]), sum);
             }
             let mut line = Line::default();
             sum.canonical().store(&mut line);
@@ -81,27 +82,35 @@ impl SparseProduct {
     }
 
     /// Widens both factors to f32. Negation goes by the stored column for B too, so A takes both signs.
-    fn read_factors(&self, wave: &Wave, columns: &mut [Column], b: &mut [Line]) {
+    #[inline(always)]
+    fn read_factors<V: Simd>(&self, wave: &Wave, columns: &mut [Column], b: &mut [Line]) {
         let Signature { depth, factors, flips, .. } = self.signature;
         let bits = factors[0].bits();
-        let widened = |factor: Element, first: RowId, group: usize, item: usize| {
-            let place = Place::new(group, item, bits);
-            let mut line = Line::default();
-            factor.widen::<Portable>(wave.row(first + place.register).chunk(group), place.shift, &mut line);
-            line
-        };
         for (step, line) in b[..depth].iter_mut().enumerate() {
             let (group, slot) = locate(step / 4, depth / 4, self.b_groups, bits);
-            *line = widened(factors[1], self.b, group, 4 * slot + step % 4);
+            let place = Place::new(group, 4 * slot + step % 4, bits);
+            factors[1].widen::<V>(wave.row(self.b + place.register).chunk(group), place.shift, line);
         }
         for (stored, column) in columns[..depth / 2].iter_mut().enumerate() {
             let (group, slot) = locate(stored / 2, depth / 4, self.a_groups, bits);
             let item = 2 * slot + stored % 2;
             let flip = flips[0][stored % 2] ^ flips[1][stored % 2];
-            column.values = widened(factors[0], self.a, group, item).map(|value| value ^ flip);
+            let place = Place::new(group, item, bits);
+            factors[0].widen::<V>(wave.row(self.a + place.register).chunk(group), place.shift, &mut column.values);
+            V::load(&column.values).xor(V::splat(flip)).store(&mut column.values);
             let step = |indices: u32| (stored / 2 * 4) as u8 + (indices >> (self.first_index + 2 * item) & 3) as u8;
             column.steps = wave.row(self.indices).chunk(group).map(step);
         }
+    }
+}
+
+struct Multiply;
+
+impl Body for Multiply {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, _: &mut Context) -> Flow {
+        op.detail::<SparseProduct>().run::<V>(wave);
+        Flow::Next
     }
 }
 
@@ -128,7 +137,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, shape: MatrixShape) -> Lowered
             Place::new(lane / SIZE, item, result_bits)
         }),
     };
-    e.charge(40 * signature.depth as u32);
-    e.effect(move |wave| product.run(wave));
+    e.charge(8 * signature.depth as u32);
+    e.push(Op::new(handler::<Multiply>(e.level)).with_detail(product));
     Ok(())
 }

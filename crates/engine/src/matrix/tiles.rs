@@ -69,19 +69,34 @@ impl Plan {
         Self { pairs: pairs::Operands::new(&shape, inputs, dst, level), shape, c, dst, copies_c }
     }
 
+    /// The registers of the result.
+    pub fn items(&self) -> usize {
+        self.shape.items
+    }
+
     /// Computes the product straight from pairs of bf16, and says whether that could be done.
     #[inline(always)]
     pub fn run_in_pairs<V: Simd>(&self, wave: &mut Wave, workspace: &mut Workspace) -> bool {
-        let Some(pairs) = &self.pairs else { return false };
+        let Some(pairs @ pairs::Operands { rows: Some(rows), .. }) = &self.pairs else { return false };
         let pointers = self.pointers(wave, workspace);
+        let [a, b] = rows.map(|first| wave.rows_pointer().wrapping_add(first.into()).cast_const());
         // SAFETY: as in `run`.
-        unsafe { pairs.run::<V>(&self.shape, wave.rows_pointer(), pointers) }
+        unsafe { pairs.run::<V>(&self.shape, Pointers { a, b, ..pointers }) }
     }
 
     /// Computes the product of the widened operands.
     #[inline(always)]
     pub fn run<V: Simd>(&self, wave: &mut Wave, workspace: &mut Workspace) {
         let pointers = self.pointers(wave, workspace);
+        if let Some(pairs @ pairs::Operands { rows: None, .. }) = &self.pairs {
+            let [a, b] = &mut workspace.pairs;
+            pairs.pack::<V>(&workspace.a, a);
+            pairs.pack::<V>(&workspace.b, b);
+            // SAFETY: as below.
+            if unsafe { pairs.run::<V>(&self.shape, Pointers { a: a.as_ptr(), b: b.as_ptr(), ..pointers }) } {
+                return;
+            }
+        }
         // SAFETY: the registers were checked when the instruction was decoded, and `new` checked the steps.
         unsafe { self.shape.multiply::<V, Fused>(&self.shape.steps, pointers) }
     }

@@ -1,10 +1,10 @@
 //! RDNA's dense matrix instructions. In every layout, a group of 16 lanes holds one column of A, or one row of B or C.
 
 use wavetank_isa::{Field, Inst, MatrixShape, Role, WmmaLayout};
-use wavetank_num::{Format, bf16_from_f32, f16_from_f32, f16_to_f32};
+use wavetank_num::{Format, Widening, bf16_from_f32, f16_from_f32, f16_to_f32};
 
 use super::{
-    Input,
+    Input, add_integers, copy_addends,
     stepwise::Stepwise,
     tiles::{Layout, Plan, Shape, Tile},
 };
@@ -41,7 +41,12 @@ impl Element {
         match self {
             Self::Float(Format::F16) => V::load(words).widen_f16()[shift as usize / 16 % 2].store(line),
             Self::Float(Format::BF16) => pairs.for_each(|(value, word)| *value = word >> shift << 16),
-            Self::Float(format) => pairs.for_each(|(value, word)| *value = format.widen_small(word >> shift).to_bits()),
+            Self::Float(format) => {
+                let widening = Widening::from(format);
+                for (value, word) in pairs {
+                    *value = widening.apply(word >> shift);
+                }
+            }
             Self::Integer { bits, signed } => {
                 let sign = i32::from(signed) << (bits - 1);
                 for (value, word) in pairs {
@@ -126,7 +131,7 @@ pub(super) struct WaveProduct {
     c: Arg,
     dst: RowId,
     stepwise: Option<Stepwise>,
-    /// The same product for the fast path, if it is one of floats without modifiers.
+    /// The same product for the fast path, if it has no negation and a result of 32 bits.
     tiled: Option<([Input; 2], Plan)>,
 }
 
@@ -135,8 +140,8 @@ impl WaveProduct {
         let is_plain = self.signature.c_signs == [0; 2] && self.factors.iter().all(|factor| factor.flips == [0; 2]);
         let is_replicated = !self.bands[1].steps.is_empty();
         if !is_plain
-            || self.stepwise.is_some()
-            || self.signature.result != Element::Float(Format::F32)
+            || matches!(self.stepwise, Some(Stepwise::Floats(..)))
+            || self.signature.result.bits() != 32
             || is_replicated && !e.is_wave32()
             || !e.has_fast_paths()
         {
@@ -145,8 +150,7 @@ impl WaveProduct {
         let bits = self.factors[0].element.bits();
         let item = |place: &Place| usize::from(place.register) * 32 / bits as usize + (place.shift / bits) as usize;
         let input = |factor: &Factor| {
-            let Element::Float(format) = factor.element else { return None };
-            let mut input = Input::new(Some(format), self.bands[0].steps.iter().map(item).max()? + 1);
+            let mut input = Input::new(factor.element, self.bands[0].steps.iter().map(item).max()? + 1);
             input.rows = factor.rows;
             Some(input)
         };
@@ -166,8 +170,25 @@ impl WaveProduct {
         };
         let steps =
             self.bands[0].steps.iter().map(|place| [(item(place) * LANES + SIZE * place.chunk) as u16; 2]).collect();
-        let plan = Plan::new(Shape { layout, tiles, steps, items }, inputs.each_ref(), self.c, self.dst, e.level);
+        let start = if self.is_integer() { Arg::constant(0) } else { self.c };
+        let plan = Plan::new(Shape { layout, tiles, steps, items }, inputs.each_ref(), start, self.dst, e.level);
         Some((inputs, plan))
+    }
+
+    fn is_integer(&self) -> bool {
+        matches!(self.signature.result, Element::Integer { .. })
+    }
+
+    /// The hardware's steps, if they can make a difference to this run.
+    #[inline(always)]
+    fn needed_steps(&self, wave: &Wave) -> Option<Stepwise> {
+        let stepwise = self.stepwise?;
+        for (_, place) in self.rows() {
+            if stepwise.matters(&self.addends(wave, place)) {
+                return Some(stepwise);
+            }
+        }
+        None
     }
 
     /// The bits of C's elements.
@@ -220,10 +241,15 @@ impl Body for MultiplyTiles {
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
         let product: &WaveProduct = op.detail();
         let Some(([a, b], plan)) = &product.tiled else { unreachable!() };
-        if !plan.run_in_pairs::<V>(wave, cx.matrix) {
+        if let Some(stepwise) = product.needed_steps(wave) {
+            product.run_stepwise(stepwise, wave);
+        } else if !plan.run_in_pairs::<V>(wave, cx.matrix) {
+            let integers = if product.is_integer() { plan.items() } else { 0 };
+            copy_addends(&mut cx.matrix.integers, wave, product.c, integers);
             a.widen::<V>(wave, &mut cx.matrix.a);
             b.widen::<V>(wave, &mut cx.matrix.b);
             plan.run::<V>(wave, cx.matrix);
+            add_integers::<V>(wave, product.dst, &cx.matrix.integers[..integers]);
         }
         Flow::Next
     }
@@ -235,9 +261,7 @@ impl Body for Multiply {
     #[inline(always)]
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
         let product: &WaveProduct = op.detail();
-        if let Some(stepwise) = product.stepwise
-            && product.rows().any(|(_, place)| stepwise.matters(&product.addends(wave, place)))
-        {
+        if let Some(stepwise) = product.needed_steps(wave) {
             product.run_stepwise(stepwise, wave);
             return Flow::Next;
         }

@@ -9,7 +9,7 @@ use super::{Place, resource};
 use crate::{
     guest_memory::{PRIVATE_APERTURE, SHARED_APERTURE},
     ops::{Emitter, Kind, Lowered},
-    wave::{RowId, Scalar, Slot, Wave, lanes_of, row, slot},
+    wave::{RowId, Scalar, Slot, Wave, row, slot},
 };
 
 /// How an instruction forms its addresses. A vector operand that is absent is the zero row.
@@ -111,21 +111,5 @@ impl Addressing {
     /// Whether the instruction does nothing at all, because it was given an image in place of a buffer.
     pub fn is_ignored(self, wave: &Wave) -> bool {
         matches!(self, Self::Buffer { resource, layout, .. } if resource::read(wave, resource, layout).is_image())
-    }
-
-    /// The offset in scratch, if every active lane has the same one.
-    pub fn uniform_scratch(self, wave: &Wave, offset: i32) -> Option<u32> {
-        let Place::Scratch(at) = self.place(wave, wave.first_lane(), offset, 4)? else { return None };
-        let is_uniform = |id: RowId| {
-            let row = wave.row(id);
-            let first = wave.row(id)[wave.first_lane()];
-            id == row::ZERO || lanes_of(wave.exec()).all(|lane| row[lane] == first)
-        };
-        match self {
-            Self::Wide { address, .. } => is_uniform(address) && is_uniform(address + 1),
-            Self::Scratch { offsets, .. } | Self::Buffer { offsets, .. } => is_uniform(offsets),
-            Self::Lds { .. } | Self::Based { .. } => false,
-        }
-        .then_some(at)
     }
 }

@@ -5,7 +5,7 @@ use crate::{
     fault::AccessKind,
     guest_memory::{PRIVATE_APERTURE, SHARED_APERTURE},
     observer::{Access, Dropped, LaneBytes, Space},
-    ops::{Body, Context, Emitter, Flow, Op, handler},
+    ops::{Body, Context, Emitter, Flow, Op, handler, script::Part},
     simd::Simd,
     wave::{Row, RowId, Wave, lanes_of, row},
 };
@@ -45,13 +45,10 @@ impl Places<'_> {
         stored: &dyn Fn(usize) -> LaneBytes,
     ) {
         let Self { space, lanes, base, offsets: Row(offsets) } = self;
-        if let (Some(observer), 1..) = (&mut cx.observer, lanes)
-            && cx.events.include(kind)
-        {
+        if lanes != 0 && cx.events.include(kind) {
             let register = data.checked_sub(row::V0);
-            let lds = &cx.lds[..];
             let memory = &*cx.kernel.memory;
-            observer.access(wave, &Access { kind, space, lanes, base, offsets, size, register, stored, lds, memory });
+            cx.tell(wave, Access { kind, space, lanes, base, offsets, size, register, stored, lds: &[], memory });
         }
     }
 }
@@ -71,7 +68,7 @@ fn shifted(row: &Row, shift: u32) -> Row {
     row
 }
 
-#[inline]
+#[inline(always)]
 fn lanes_where(lanes: u64, row: &Row, test: impl Fn(u32) -> bool) -> u64 {
     if row.0.iter().fold(true, |all, &value| all & test(value)) {
         return lanes;
@@ -96,13 +93,7 @@ impl Body for Announce {
     #[inline(always)]
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
         let run: &Run = op.detail();
-        // The most frequent case is worked out here, where it is vectorised.
-        if let Addressing::Lds { address } = run.addressing {
-            let offsets = &shifted(wave.row(address), run.offset as u32);
-            run.tell(wave, cx, Places { space: Space::Lds, lanes: wave.exec(), base: 0, offsets });
-        } else {
-            run.announce(wave, cx);
-        }
+        run.announce(wave, cx);
         Flow::Next
     }
 }
@@ -122,6 +113,7 @@ impl Run {
         places.tell(wave, cx, self.kind, self.size, self.data, &stored);
     }
 
+    #[inline(always)]
     fn announce(self, wave: &Wave, cx: &mut Context) {
         let lanes = wave.exec();
         let offset = self.offset;
@@ -167,7 +159,13 @@ impl Run {
                 if whole | dropped != lanes {
                     self.by_dwords(wave, cx, lanes & !whole & !dropped);
                 }
-                if let Some(observer) = cx.observer.as_mut().filter(|_| dropped != 0 && !resource.is_unbounded()) {
+                if dropped == 0 || resource.is_unbounded() {
+                    return;
+                }
+                // A script has no place for this.
+                cx.depart(wave);
+                cx.part = Part::Nothing;
+                if let Some(observer) = &mut cx.observer {
                     let Row(offsets) = offsets;
                     observer.dropped(wave, &Dropped { kind: self.kind, lanes: dropped, base, offsets, room });
                 }

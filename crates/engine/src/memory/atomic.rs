@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use wavetank_isa::{Atomic, Element, Inst, Role};
 use wavetank_num::{Format, Overflow, Rounding};
 
-use super::{Access, Addressing, Direction, LaneAccess, Place, announce::Run, general::exchange};
+use super::{Access, Addressing, Direction, LaneAccess, Place, announce::Run, atomic_rows, general::exchange};
 use crate::{
     fault::{AccessKind, FaultKind},
     ops::{Context, Emitter, Flow, Lowered, unsupported},
@@ -13,7 +13,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Number {
+pub(super) enum Number {
     Unsigned,
     Signed,
     Float(Format),
@@ -23,12 +23,12 @@ enum Number {
 /// What an atomic makes of the old value.
 #[derive(Clone, Copy)]
 pub(super) struct Update {
-    verb: Atomic,
-    number: Number,
+    pub verb: Atomic,
+    pub number: Number,
     pub dwords: u8,
-    flushes: bool,
+    pub flushes: bool,
     /// A minimum or maximum passes over a signalling NaN as over a quiet one.
-    ignores_signalling: bool,
+    pub ignores_signalling: bool,
 }
 
 impl Update {
@@ -46,7 +46,7 @@ impl Update {
             Element::F64 => Number::Float(Format::F64),
             Element::F16 => Number::TwoFloats(Format::F16),
             Element::Bf16 => Number::TwoFloats(Format::BF16),
-            integer if integer.is_signed() => Number::Signed,
+            integer if integer.is_signed() && matches!(verb, Atomic::Min | Atomic::Max) => Number::Signed,
             _ => Number::Unsigned,
         };
         let dwords = (facts.bytes() / 4) as u8;
@@ -59,7 +59,7 @@ impl Update {
     }
 
     /// Bits above the width are ignored in the result, and zero in the arguments.
-    #[inline]
+    #[inline(always)]
     pub fn apply(self, old: u64, data: u64, second: u64) -> u64 {
         let is_less = |a: u64, b: u64| match (self.number, self.dwords) {
             (Number::Signed, 1) => (a as i32) < b as i32,
@@ -180,6 +180,42 @@ pub(super) fn update(
     Ok(old)
 }
 
+/// An instruction in which each lane makes an update.
+pub(super) struct VectorAtomic {
+    pub update: Update,
+    pub run: Run,
+    pub data: [RowId; 2],
+    /// Where the old values go.
+    pub dst: Option<RowId>,
+}
+
+impl VectorAtomic {
+    /// The definition, and the only path that faults.
+    pub fn run_by_lane(&self, wave: &mut Wave, cx: &mut Context, hint: u8) -> Flow {
+        let Run { addressing, offset, size, .. } = self.run;
+        let dwords = self.update.dwords;
+        if addressing.is_ignored(wave) {
+            return Flow::Next;
+        }
+        for lane in lanes_of(wave.exec()) {
+            let [first, second] = self.data.map(|row| wave.lane(row, lane, dwords));
+            let old = match addressing.place(wave, lane, offset, size) {
+                Some(place) => {
+                    let access = LaneAccess { kind: AccessKind::Atomic, place, size, lane: Some(lane as u32) };
+                    update(wave, cx, hint, access, |old| self.update.apply(old, first, second))
+                }
+                None => self.run.drop_lane(wave, cx, lane).map(|()| 0),
+            };
+            match (old, self.dst) {
+                (Err(kind), _) => return cx.fail(kind, Some(lane)),
+                (Ok(old), Some(dst)) => wave.set_lane(dst, lane, dwords, old),
+                (Ok(_), None) => {}
+            }
+        }
+        Flow::Next
+    }
+}
+
 fn emit(
     e: &mut Emitter,
     inst: &Inst,
@@ -189,34 +225,10 @@ fn emit(
     data: [RowId; 2],
 ) -> Lowered {
     let update = Update { ignores_signalling: !e.info.has_ieee_mode, ..update };
-    let dwords = update.dwords;
-    let hint = e.new_hint();
-    let dst = inst.operand(Role::Dst).map(|dst| e.rows(dst, dwords)).transpose()?;
-    let size = 4 * u32::from(dwords);
-    let run = Run { kind: AccessKind::Atomic, addressing, offset, size, data: data[0] };
+    let dst = inst.operand(Role::Dst).map(|dst| e.rows(dst, update.dwords)).transpose()?;
+    let run = Run { kind: AccessKind::Atomic, addressing, offset, size: 4 * u32::from(update.dwords), data: data[0] };
     run.emit(e);
-    e.charge(100);
-    e.action(move |wave, cx| {
-        if addressing.is_ignored(wave) {
-            return Flow::Next;
-        }
-        for lane in lanes_of(wave.exec()) {
-            let [first, second] = data.map(|row| wave.lane(row, lane, dwords));
-            let old = match addressing.place(wave, lane, offset, size) {
-                Some(place) => {
-                    let access = LaneAccess { kind: AccessKind::Atomic, place, size, lane: Some(lane as u32) };
-                    self::update(wave, cx, hint, access, |old| update.apply(old, first, second))
-                }
-                None => run.drop_lane(wave, cx, lane).map(|()| 0),
-            };
-            match (old, dst) {
-                (Err(kind), _) => return cx.fail(kind, Some(lane)),
-                (Ok(old), Some(dst)) => wave.set_lane(dst, lane, dwords, old),
-                (Ok(_), None) => {}
-            }
-        }
-        Flow::Next
-    });
+    atomic_rows::emit(e, VectorAtomic { update, run, data, dst });
     Ok(())
 }
 

@@ -6,12 +6,14 @@ use super::{
     Addressing, Element, Route, Transfer,
     general::lds_destination,
     pattern, rules,
-    window::{FromBase, InLds, Locate, RawBuffer, Wide, Window},
+    scratch::ScratchOrGeneral,
+    window::{FromBase, InLds, Locate, Locator, RawBuffer, Wide, Window},
 };
 use crate::{
-    ops::{Body, Context, Emitter, Flow, Handler, Op, lane_handler, plain_handler},
+    fault::AccessKind,
+    ops::{Body, Context, Emitter, Flow, Handler, Op, handler, lane_handler, run_as},
     simd::{Level, Simd, chunk_mask, prefetch, store_chunk, store_row, table},
-    wave::{Row, RowId, Scalar, Wave, lanes_of},
+    wave::{LANES, Row, RowId, Wave, lanes_of},
 };
 
 /// Where a pair keeps the distance to its second half.
@@ -23,9 +25,7 @@ const DWORD_STEPS: [u32; 16] = [0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48,
 #[cold]
 #[inline(never)]
 fn general(wave: &mut Wave, op: &Op, cx: &mut Context) -> bool {
-    let transfer: &Transfer = op.detail();
-    wave.position.address = op.address;
-    matches!(transfer.run(wave, cx, op.aux), Flow::Next)
+    run_as::<ScratchOrGeneral>(wave, op, cx)
 }
 
 #[inline(always)]
@@ -33,18 +33,9 @@ fn fall_back(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
     if general(wave, op, cx) { Flow::Next } else { Flow::Stop }
 }
 
-struct General;
-
-impl Body for General {
-    #[inline(always)]
-    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
-        fall_back(wave, op, cx)
-    }
-}
-
 /// What is done with a window.
 trait Move {
-    const WRITES: bool = false;
+    const KIND: AccessKind = AccessKind::Load;
     /// It is what tiled loops read with.
     const READS_TILES: bool = false;
 
@@ -63,7 +54,7 @@ impl<L: Locate, M: Move> Body for Windowed<L, M> {
         if wave.exec() == 0 {
             return Flow::Next;
         }
-        let window = L::locate::<V>(wave, op, cx, M::size(op), M::WRITES);
+        let window = L::locate::<V>(wave, op, cx, M::size(op), M::KIND);
         if let Some(window) = window.filter(|window| M::READS_TILES && L::IS_GLOBAL && window.lanes == V::ALL_LANES) {
             prefetch_next_tile::<V>(wave, op, &cx.offsets, window);
         }
@@ -220,7 +211,7 @@ impl<const N: usize, const RUNS: usize> Move for Load<N, RUNS> {
 struct Store<const N: usize>;
 
 impl<const N: usize> Move for Store<N> {
-    const WRITES: bool = true;
+    const KIND: AccessKind = AccessKind::Store;
 
     #[inline(always)]
     fn size(_: &Op) -> u32 {
@@ -278,7 +269,7 @@ impl<T: Copy + Into<i32>> Move for LoadNarrow<T> {
 struct StoreNarrow<const BYTES: usize>;
 
 impl<const BYTES: usize> Move for StoreNarrow<BYTES> {
-    const WRITES: bool = true;
+    const KIND: AccessKind = AccessKind::Store;
 
     #[inline(always)]
     fn size(_: &Op) -> u32 {
@@ -328,6 +319,40 @@ impl<const BYTES: usize> Move for ToLds<BYTES> {
     }
 }
 
+/// The rarer loads into LDS, which leave a gap after each lane or widen its element.
+struct OtherToLds;
+
+impl Move for OtherToLds {
+    #[inline(always)]
+    fn size(op: &Op) -> u32 {
+        op.detail::<Transfer>().run_size()
+    }
+
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context, window: Window) -> bool {
+        let element = op.detail::<Transfer>().element;
+        let start = lds_destination(wave, op.imm[0] as i32) as usize;
+        let stride = element.lds_stride() as usize;
+        let Some(to) = cx.lds.get_mut(start..start + LANES * stride) else { return false };
+        for lane in lanes_of(wave.exec()) {
+            let from = window.base.wrapping_add(cx.offsets[lane] as usize);
+            for (part, to) in to[lane * stride..][..4 * usize::from(element.dwords())].chunks_exact_mut(4).enumerate() {
+                // SAFETY: only the window's lanes are read, at their own offsets.
+                let bits = unsafe {
+                    match element.part_size() {
+                        _ if window.lanes >> lane & 1 == 0 => 0,
+                        1 => from.read().into(),
+                        2 => from.cast::<u16>().read_unaligned().into(),
+                        _ => from.cast::<u32>().add(part).read_unaligned(),
+                    }
+                };
+                to.copy_from_slice(&element.extend(bits).to_le_bytes());
+            }
+        }
+        true
+    }
+}
+
 fn handler_for<L: Locate>(level: Level, transfer: &Transfer) -> Option<Handler> {
     Some(match (transfer.route, transfer.element) {
         (Route::Load, Element::U8) => lane_handler::<Windowed<L, LoadNarrow<u8>>>(level),
@@ -346,6 +371,7 @@ fn handler_for<L: Locate>(level: Level, transfer: &Transfer) -> Option<Handler> 
         (Route::Store, Element::Dwords(4)) => lane_handler::<Windowed<L, Store<4>>>(level),
         (Route::ToLds, Element::Dwords(1)) => lane_handler::<Windowed<L, ToLds<4>>>(level),
         (Route::ToLds, Element::Dwords(4)) => lane_handler::<Windowed<L, ToLds<16>>>(level),
+        (Route::ToLds, _) => handler::<Windowed<L, OtherToLds>>(level),
         _ => return None,
     })
 }
@@ -354,10 +380,9 @@ fn handler_for<L: Locate>(level: Level, transfer: &Transfer) -> Option<Handler> 
 pub(super) fn emit(e: &mut Emitter, transfer: Transfer) {
     transfer.announce(e);
     let level = e.level;
-    let mut op = Op { dst: transfer.data, aux: e.new_hint(), ..Op::new(plain_handler::<General>()) };
-    let fast = match (transfer.addressing, transfer.element) {
-        (Addressing::Lds { address }, Element::Pair { dwords, gap }) => {
-            op.src[0] = address;
+    let mut op = Op { dst: transfer.data, aux: e.new_hint(), ..Op::new(handler::<ScratchOrGeneral>(level)) };
+    let fast = match (Locator::prepare(&mut op, transfer.addressing, transfer.offset), transfer.element) {
+        (Some(Locator::InLds), Element::Pair { dwords, gap }) => {
             op.imm[GAP] = gap as u32;
             let pair = if dwords == 1 {
                 lane_handler::<Windowed<InLds, Load<1, 2>>>
@@ -366,35 +391,19 @@ pub(super) fn emit(e: &mut Emitter, transfer: Transfer) {
             };
             (gap >= 0).then(|| pair(level))
         }
-        (Addressing::Lds { address }, _) => {
-            op.src[0] = address;
-            handler_for::<InLds>(level, &transfer)
-        }
-        (Addressing::Wide { address, is_flat }, _) => {
-            op.src[0] = address;
-            op.imm[2] = is_flat.into();
-            handler_for::<Wide>(level, &transfer)
-        }
-        (Addressing::Based { base, offsets }, _) => {
-            op = Op { src: [offsets; 3], ..op }.with_scalar(1, Scalar::register(base));
-            handler_for::<FromBase>(level, &transfer)
-        }
-        (Addressing::Buffer { resource, layout, scalar_offset, index: None, offsets }, _) => {
-            op = Op { src: [offsets; 3], form: layout as u8, ..op }
-                .with_scalar(1, Scalar::register(resource))
-                .with_scalar(2, scalar_offset);
-            handler_for::<RawBuffer>(level, &transfer)
-        }
-        (Addressing::Buffer { .. } | Addressing::Scratch { .. }, _) => None,
+        (Some(Locator::InLds), _) => handler_for::<InLds>(level, &transfer),
+        (Some(Locator::Wide), _) => handler_for::<Wide>(level, &transfer),
+        (Some(Locator::FromBase), _) => handler_for::<FromBase>(level, &transfer),
+        (Some(Locator::RawBuffer), _) => handler_for::<RawBuffer>(level, &transfer),
+        (None, _) => None,
     };
-    op.imm[0] = transfer.offset as u32;
     let fast = fast.filter(|_| e.has_fast_paths()).inspect(|&fast| op.run.set(fast));
     e.charge(4 * u32::from(transfer.element.dwords()));
     e.push(op.with_detail(transfer));
     let is_marked = e.is_traced && !matches!(transfer.addressing, Addressing::Lds { .. });
-    if fast.is_some() && transfer.route != Route::ToLds && !is_marked {
+    if fast.is_some() && transfer.route != Route::ToLds {
         e.sample_with(pattern::sample);
-        e.compile_as(move |segment, op| rules::transfer(segment, op, transfer));
+        e.compile_as(move |segment, op| rules::transfer(segment, op, transfer, is_marked));
     } else if e.has_fast_paths() {
         e.compile_as(move |segment, _| rules::spill(segment, transfer));
     }

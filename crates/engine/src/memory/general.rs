@@ -71,7 +71,7 @@ impl Element {
         }
     }
 
-    fn part_offset(self, part: u8) -> i32 {
+    pub fn part_offset(self, part: u8) -> i32 {
         match self {
             Self::Pair { dwords, gap } => gap * i32::from(part / dwords) + 4 * i32::from(part % dwords),
             _ => 4 * i32::from(part),
@@ -119,16 +119,43 @@ pub(super) fn lds_destination(wave: &Wave, offset: i32) -> u32 {
 impl Transfer {
     #[inline(never)]
     pub(super) fn run(&self, wave: &mut Wave, cx: &mut Context, hint: u8) -> Flow {
-        if self.addressing.is_ignored(wave) || cx.kernel.has_fast_paths && self.copy_scratch_rows(wave) {
+        if self.addressing.is_ignored(wave) {
             return Flow::Next;
         }
         cx.budget -= 100;
         for lane in lanes_of(wave.exec()) {
+            if cx.kernel.has_fast_paths && self.move_whole_lane(wave, cx, hint, lane) {
+                continue;
+            }
             if let Err(kind) = self.run_lane(wave, cx, hint, lane) {
                 return cx.fail(self.whole_access(kind, wave, lane), Some(lane));
             }
         }
         Flow::Next
+    }
+
+    /// Moves a lane's dwords at once, if they lie together within bounds. Says whether they did.
+    ///
+    /// This serves lanes that are in different allocations.
+    #[inline(always)]
+    fn move_whole_lane(&self, wave: &mut Wave, cx: &mut Context, hint: u8, lane: usize) -> bool {
+        let (Element::Dwords(dwords), Route::Load | Route::Store) = (self.element, self.route) else { return false };
+        // A buffer checks and swizzles each dword.
+        if matches!(self.addressing, Addressing::Buffer { .. }) {
+            return false;
+        }
+        let size = 4 * u32::from(dwords);
+        let is_load = self.route == Route::Load;
+        let kind = if is_load { AccessKind::Load } else { AccessKind::Store };
+        let Some(Place::Global(address)) = self.addressing.place(wave, lane, self.offset, size) else { return false };
+        let Ok(first) = cx.regions.host(hint, kind, address, size) else { return false };
+        for dword in 0..dwords {
+            let place = first.cast::<u32>().wrapping_add(dword.into());
+            let register = &mut wave.row_mut(self.data + RowId::from(dword))[lane];
+            // SAFETY: the dword was just found to be in a held region that allows this access.
+            unsafe { if is_load { *register = place.read_unaligned() } else { place.write_unaligned(*register) } }
+        }
+        true
     }
 
     fn run_lane(&self, wave: &mut Wave, cx: &mut Context, hint: u8, lane: usize) -> Result<(), FaultKind> {
@@ -184,33 +211,6 @@ impl Transfer {
             }
             (kind, _) => kind,
         }
-    }
-
-    /// A spill or a reload, which moves whole rows. Says whether this was one.
-    fn copy_scratch_rows(&self, wave: &mut Wave) -> bool {
-        let (Element::Dwords(count), Route::Load | Route::Store) = (self.element, self.route) else {
-            return false;
-        };
-        let Some(offset) = self.addressing.uniform_scratch(wave, self.offset) else { return false };
-        let first = offset as usize / 4 * LANES;
-        if offset % 4 != 0 || first + usize::from(count) * LANES > wave.scratch.len() {
-            return false;
-        }
-        let mut scratch = std::mem::take(&mut wave.scratch);
-        let exec = wave.exec();
-        for (part, spilled) in (0..count).zip(scratch[first..].as_chunks_mut::<LANES>().0) {
-            let register = &mut wave.row_mut(self.data + RowId::from(part)).0;
-            let (to, from) = if self.route == Route::Load { (register, spilled) } else { (spilled, register) };
-            if exec == u64::MAX {
-                *to = *from;
-            } else if exec == u32::MAX.into() {
-                to[..32].copy_from_slice(&from[..32]);
-            } else {
-                lanes_of(exec).for_each(|lane| to[lane] = from[lane]);
-            }
-        }
-        wave.scratch = scratch;
-        true
     }
 }
 

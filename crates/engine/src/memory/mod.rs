@@ -6,16 +6,19 @@
 mod address;
 mod announce;
 mod atomic;
+mod atomic_rows;
 mod fast;
 mod formatted;
 mod general;
 mod global_sync;
+mod known_lds;
 mod lds;
 mod pattern;
 mod polling;
 mod resource;
 mod rules;
 mod scalar;
+mod scratch;
 mod stray;
 mod transpose;
 mod window;
@@ -62,9 +65,7 @@ fn lower_access(e: &mut Emitter, inst: &Inst, access: &Access) -> Lowered {
     }
     let mut addressing = Addressing::of_vector(e, inst, access.space)?;
     if let (Form::ByLane, Addressing::Based { offsets, .. }) = (access.form, &mut addressing) {
-        let lanes = e.temporary(1)?;
-        e.effect(move |wave| *wave.row_mut(lanes) = Row::from_fn(|lane| 4 * lane as u32));
-        *offsets = lanes;
+        *offsets = steps::table(e, Row::from_fn(|lane| 4 * lane as u32))?;
     }
     let offset = inst.field(Field::Offset).unwrap_or(0);
     match (access.direction, access.form) {

@@ -12,6 +12,8 @@ pub(super) struct Pattern {
     pub stride: u32,
     /// That holds within each sixteen lanes, rather than throughout.
     pub is_by_chunk: bool,
+    /// Only this lane is active, and the others are taken to have its address.
+    pub lone_lane: Option<usize>,
 }
 
 impl Transfer {
@@ -34,8 +36,9 @@ impl Transfer {
         let loads_dwords = self.route == Route::Load && self.run_size() >= 4;
         let strides = [size.is_power_of_two().then_some(size), loads_dwords.then_some(0), loads_dwords.then_some(4)];
         let all = [false, true].into_iter().flat_map(move |is_by_chunk| strides.map(|stride| (stride, is_by_chunk)));
-        all.enumerate()
-            .filter_map(|(fact, (stride, is_by_chunk))| Some((fact, Pattern { stride: stride?, is_by_chunk })))
+        all.enumerate().filter_map(|(fact, (stride, is_by_chunk))| {
+            Some((fact, Pattern { stride: stride?, is_by_chunk, lone_lane: None }))
+        })
     }
 
     pub(super) fn usual_pattern(&self, op: &Op) -> Option<Pattern> {
@@ -56,7 +59,7 @@ pub(super) fn sample(wave: &Wave, op: &Op, cx: &mut Context) -> u8 {
         Addressing::Scratch { .. } => return 0,
     };
     let offsets = &wave.row(row).0[..if wave.is_wave32 { 32 } else { 64 }];
-    let follows = |Pattern { stride, is_by_chunk }| {
+    let follows = |Pattern { stride, is_by_chunk, .. }| {
         let mut runs = offsets.chunks(if is_by_chunk { 16 } else { offsets.len() });
         runs.all(|run| run.windows(2).all(|pair| pair[0].checked_add(stride) == Some(pair[1])))
     };

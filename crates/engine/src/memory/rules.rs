@@ -6,11 +6,14 @@ use std::mem::offset_of;
 use wavetank_isa::buffer::bits;
 use wavetank_jit::{Base, Condition, Int, Lanes, Mask, Place, Shape};
 
-use super::{Addressing, Element, Route, Transfer, pattern::Pattern};
+use super::{Addressing, Element, Route, Transfer, known_lds, pattern::Pattern};
 use crate::{
-    guest_memory::{RegionCache, Span},
+    guest_memory::{JournalEntry, RegionCache, Span},
     observer::Space,
-    ops::{Context, Op, compile::Segment},
+    ops::{
+        Context, Op,
+        compile::{Segment, Store},
+    },
     wave::{LANES, Row, RowId, Scalar, Slot, Wave, row},
 };
 
@@ -21,11 +24,23 @@ struct Anchors<'a> {
     most: Int<'a>,
 }
 
-fn anchors<'a>(segment: &mut Segment<'a>, row: RowId, Pattern { stride, is_by_chunk }: Pattern) -> Anchors<'a> {
+/// One active lane of a row, in every lane.
+fn spread<'a>(segment: &mut Segment<'a>, row: RowId, lane: usize) -> Lanes<'a> {
+    let exec = segment.exec();
+    let lanes = segment.lanes(row, exec, lane / 16);
+    let moved = if lane.is_multiple_of(16) { lanes } else { lanes.pick(lanes, |_| lane as u32 % 16) };
+    moved.first().splat()
+}
+
+fn anchors<'a>(segment: &mut Segment<'a>, row: RowId, pattern: Pattern) -> Anchors<'a> {
     const EITHER_OR_DIFFERENCE: u8 = 0xf6;
     let builder = segment.builder;
     let exec = segment.exec();
-    let offsets: Vec<_> = (0..segment.chunks).map(|chunk| segment.lanes(row, exec, chunk)).collect();
+    let Pattern { stride, is_by_chunk, lone_lane } = pattern;
+    let offsets: Vec<_> = match lone_lane {
+        Some(lane) => vec![spread(segment, row, lane)],
+        None => (0..segment.chunks).map(|chunk| segment.lanes(row, exec, chunk)).collect(),
+    };
     let firsts = &offsets[..if is_by_chunk { offsets.len() } else { 1 }];
     let mut strays = builder.word(0).splat();
     for (chunk, &lanes) in offsets.iter().enumerate() {
@@ -57,11 +72,35 @@ fn in_allocation<'a>(segment: &mut Segment<'a>, op: &Op, address: Int<'a>, size:
     let within = address - start;
     segment.guard(within.is(Condition::Below, len));
     segment.guard((within + size).is(Condition::NotAbove, len));
+    segment.will_touch(within + host, size, writes);
     within + host
 }
 
+/// Adds `size` bytes from a guest address to a traced launch's footprint.
+fn mark<'a>(segment: &mut Segment<'a>, address: Int<'a>, size: u32, stores: bool) {
+    let builder = segment.builder;
+    let entry = segment.advance(offset_of!(Context, regions.journal.next), size_of::<JournalEntry>());
+    segment.guard(entry.is(Condition::Below, segment.context(offset_of!(Context, regions.journal.end))));
+    let lane = |lane: u32| builder.word(1 << lane).mask(0);
+    let rest = builder.table(|lane| if lane == 2 { size } else { stores.into() });
+    let value = lane(0).choose(address.low().splat(), lane(1).choose(address.high().splat(), rest));
+    segment.store(Store {
+        address: entry,
+        offset: 0,
+        shape: Shape::Dwords,
+        value,
+        mask: builder.word(u32::MAX).mask(0),
+    });
+}
+
 /// The host's address and a displacement for each chunk.
-fn locate<'a>(segment: &mut Segment<'a>, op: &Op, transfer: Transfer, pattern: Pattern) -> Option<Vec<(Int<'a>, i32)>> {
+fn locate<'a>(
+    segment: &mut Segment<'a>,
+    op: &Op,
+    transfer: Transfer,
+    pattern: Pattern,
+    is_marked: bool,
+) -> Option<Vec<(Int<'a>, i32)>> {
     let builder = segment.builder;
     let offset = transfer.offset;
     let lanes = if pattern.is_by_chunk { 16 } else { 16 * segment.chunks as u32 };
@@ -82,7 +121,7 @@ fn locate<'a>(segment: &mut Segment<'a>, op: &Op, transfer: Transfer, pattern: P
             None
         }
         Addressing::Wide { address, .. } => {
-            let high = anchors(segment, address + 1, Pattern { stride: 0, is_by_chunk: false });
+            let high = anchors(segment, address + 1, Pattern { stride: 0, is_by_chunk: false, ..pattern });
             Some(high.most << 32)
         }
         Addressing::Based { base, .. } => Some(segment.split_pair(Scalar::register(base))),
@@ -105,6 +144,9 @@ fn locate<'a>(segment: &mut Segment<'a>, op: &Op, transfer: Transfer, pattern: P
             let writes = transfer.route == Route::Store;
             let size = if pattern.is_by_chunk { most - least + reach } else { builder.wide(reach) };
             let host = in_allocation(segment, op, first, size, writes);
+            for &anchor in each.iter().filter(|_| is_marked) {
+                mark(segment, base + anchor + offset as u64, reach as u32, writes);
+            }
             if !pattern.is_by_chunk {
                 return Some(
                     (0..segment.chunks as u32).map(|chunk| (host, (16 * chunk * pattern.stride) as i32)).collect(),
@@ -142,11 +184,32 @@ fn interleave<'a>(registers: &[Lanes<'a>]) -> Vec<Lanes<'a>> {
     evens.into_iter().zip(odds).flat_map(zip).collect()
 }
 
-pub(super) fn transfer(segment: &mut Segment, op: &Op, transfer: Transfer) -> Option<()> {
-    let pattern = transfer.usual_pattern(op)?;
+pub(super) fn transfer(segment: &mut Segment, op: &Op, transfer: Transfer, is_marked: bool) -> Option<()> {
+    // Only a full wave touches all that its pattern spans.
+    if is_marked && (!segment.exec()).constant() != Some(0) {
+        return None;
+    }
+    let mut lone_lane = None;
+    if segment.workgroup().is_some() {
+        if let Addressing::Lds { address } = transfer.addressing {
+            return known_lds::transfer(segment, transfer, address);
+        }
+        match segment.exec().constant() {
+            Some(0) => return Some(()),
+            // One value for all lanes is loaded as a whole dword.
+            Some(lanes) if lanes.is_power_of_two() && (transfer.route == Route::Store || transfer.run_size() >= 4) => {
+                lone_lane = Some(lanes.ilog2() as usize);
+            }
+            _ => {}
+        }
+    }
+    let pattern = match lone_lane {
+        Some(_) => Pattern { stride: 0, is_by_chunk: false, lone_lane },
+        None => transfer.usual_pattern(op)?,
+    };
     let space = if matches!(transfer.addressing, Addressing::Lds { .. }) { Space::Lds } else { Space::Global };
     segment.will_access(space, transfer.route == Route::Store);
-    let places = locate(segment, op, transfer, pattern)?;
+    let places = locate(segment, op, transfer, pattern, is_marked)?;
     let builder = segment.builder;
     let exec = segment.exec();
     let dwords = transfer.run_size().div_ceil(4) as i32;
@@ -158,6 +221,14 @@ pub(super) fn transfer(segment: &mut Segment, op: &Op, transfer: Transfer) -> Op
         Element::Dwords(_) => (Shape::Dwords, vec![0]),
         Element::Pair { gap, .. } => (Shape::Dwords, vec![0, gap]),
     };
+    if let (Route::Store, Some(lane)) = (transfer.route, lone_lane) {
+        let (address, at) = places[0];
+        for dword in 0..dwords {
+            let value = spread(segment, transfer.data + dword as RowId, lane);
+            segment.store(Store { address, offset: at + 4 * dword, shape, value, mask: builder.word(1).mask(0) });
+        }
+        return Some(());
+    }
     if transfer.route == Route::Store {
         builder.in_groups(segment.chunks, |chunk| {
             let (address, at) = places[chunk];
@@ -167,7 +238,7 @@ pub(super) fn transfer(segment: &mut Segment, op: &Op, transfer: Transfer) -> Op
             for (part, vector) in (0..).zip(interleave(&data)) {
                 let lanes = exec >> (16 * chunk as u64 + 16 * part as u64 / dwords as u64);
                 let mask = if dwords == 1 { exec.mask(chunk) } else { (lanes.deposit(0xffff / ones) * ones).mask(0) };
-                builder.store(address, at + 64 * part, shape, vector, mask);
+                segment.store(Store { address, offset: at + 64 * part, shape, value: vector, mask });
             }
         });
         return Some(());
@@ -201,6 +272,10 @@ pub(super) fn spill(
     else {
         return None;
     };
+    // The waves of a whole workgroup would share one scratch.
+    if segment.workgroup().is_some() {
+        return None;
+    }
     segment.will_access(Space::Scratch, route == Route::Store);
     let builder = segment.builder;
     let exec = segment.exec();
@@ -227,13 +302,18 @@ pub(super) fn spill(
     Some(())
 }
 
-pub(super) fn scalar_load(segment: &mut Segment, op: &Op, dwords: u8) -> Option<()> {
+pub(super) fn scalar_load(segment: &mut Segment, op: &Op, dwords: u8, is_marked: bool) -> Option<()> {
     segment.will_access(Space::Global, false);
     let address = segment.split_pair(Scalar::register(op.src[0] as Slot)) + segment.word(op.scalar(2));
     let address = (address + op.imm[0] as i32 as u64) & !3;
     let size = segment.builder.wide(4 * u64::from(dwords));
     let host = in_allocation(segment, op, address, size, false);
-    (0..dwords)
-        .for_each(|dword| segment.set(op.dst as Slot + dword, segment.builder.load_word(host, 4 * i32::from(dword))));
+    if is_marked {
+        mark(segment, address, 4 * u32::from(dwords), false);
+    }
+    for dword in 0..dwords {
+        let value = segment.load_word(host, 4 * i32::from(dword));
+        segment.set(op.dst as Slot + dword, value);
+    }
     Some(())
 }

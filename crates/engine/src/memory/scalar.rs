@@ -150,9 +150,8 @@ fn load(e: &mut Emitter, inst: &Inst, address: Address, dwords: u8) -> Lowered {
                 ..Op::new(run)
             };
             e.push(op.with_scalar(2, address.scalar_offset).with_detail(Box::new(action) as Action));
-            if !e.is_traced {
-                e.compile_as(move |segment, op| rules::scalar_load(segment, op, dwords));
-            }
+            let is_traced = e.is_traced;
+            e.compile_as(move |segment, op| rules::scalar_load(segment, op, dwords, is_traced));
         }
         None => e.action(action),
     }

@@ -8,7 +8,7 @@ use crate::{
     fault::FaultKind,
     ops::{Body, Context, Emitter, Flow, Lowered, Op, handler},
     simd::{Simd, table},
-    wave::{CHUNKS, Row, RowId, Wave, slot},
+    wave::{CHUNKS, LANES, RowId, Wave, slot},
 };
 
 /// Transposes, in place, the two rows that a plain 64-bit read gave.
@@ -99,7 +99,14 @@ fn gather(
     let dwords = inst.operand(Role::Dst).map_or(0, |dst| dst.dwords);
     let dst = e.rows_of(inst, Role::Dst, dwords)?;
     let all = u64::MAX >> (64 - inst.wave().lanes());
-    e.charge(500);
+    let items = 32 * usize::from(dwords) / bits;
+    // For each element of the result, lane after lane, the lane that loaded it and its first bit there.
+    let origin = |index: usize| {
+        let (lane, item) = source(index / items, index % items);
+        [lane as u8, (item * bits) as u8]
+    };
+    let origins: Vec<_> = (0..inst.wave().lanes() as usize * items).map(origin).collect();
+    e.charge(100);
     e.action(move |wave, cx| {
         if wave.exec() != all {
             return if wave.exec() == 0 { Flow::Next } else { refuse(cx) };
@@ -107,19 +114,23 @@ fn gather(
         wave.set_pair(slot::EXEC, lanes);
         let flow = load.run_announced(wave, cx);
         wave.set_pair(slot::EXEC, all);
-        let element = |(lane, item): (usize, usize)| {
-            let whole = (0..load.element.dwords())
-                .map(|dword| u128::from(wave.row(load.data + RowId::from(dword))[lane]) << (32 * dword));
-            whole.sum::<u128>() >> (item * bits) & ((1 << bits) - 1)
-        };
-        let items = 0..32 * usize::from(dwords) / bits;
-        let values: Vec<u128> = (0..all.count_ones() as usize)
-            .map(|lane| items.clone().map(|item| element(source(lane, item)) << (item * bits)).sum())
-            .collect();
-        for dword in 0..RowId::from(dwords) {
-            let old = *wave.row(dst + dword);
-            *wave.row_mut(dst + dword) =
-                Row::from_fn(|lane| values.get(lane).map_or(old[lane], |value| (value >> (32 * dword)) as u32));
+        // A spare byte follows each lane's, so that any element is within two.
+        let mut loaded = [[0; 20]; LANES];
+        for dword in 0..usize::from(load.element.dwords()) {
+            for (bytes, value) in loaded.iter_mut().zip(wave.row(load.data + dword as RowId).0) {
+                bytes[4 * dword..][..4].copy_from_slice(&value.to_le_bytes());
+            }
+        }
+        for (lane, origins) in origins.chunks_exact(items).enumerate() {
+            let mut value = 0;
+            for &[from, bit] in origins.iter().rev() {
+                let bytes = &loaded[usize::from(from) % LANES][usize::from(bit / 8) % 16..];
+                let element = u32::from_le_bytes([bytes[0], bytes[1], 0, 0]) >> (bit % 8) & ((1 << bits) - 1);
+                value = value << bits | u128::from(element);
+            }
+            for dword in 0..RowId::from(dwords) {
+                wave.row_mut(dst + dword)[lane] = (value >> (32 * dword)) as u32;
+            }
         }
         flow
     });

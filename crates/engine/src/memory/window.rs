@@ -4,13 +4,13 @@
 
 use wavetank_isa::buffer::{MASKED_OFFSETS, ResourceLayout};
 
-use super::resource;
+use super::{Addressing, resource};
 use crate::{
     fault::AccessKind,
     guest_memory::SHARED_APERTURE,
     ops::{Context, Op},
     simd::{Simd, chunk_mask},
-    wave::{LANES, Row, RowId, Slot, Wave},
+    wave::{LANES, Row, RowId, Scalar, Slot, Wave},
 };
 
 /// Offsets stay below this, so that no run of them wraps around.
@@ -22,6 +22,8 @@ const MOST_OFFSET: u32 = u32::MAX - 1024;
 pub(super) struct Window {
     pub base: *mut u8,
     pub lanes: u64,
+    /// Other threads may be using those bytes.
+    pub is_shared: bool,
 }
 
 /// One way of addressing. Source 0 is the vector address, source 1 the scalar base, source 2 a buffer's scalar
@@ -30,7 +32,47 @@ pub(super) trait Locate {
     const IS_GLOBAL: bool = true;
 
     /// EXEC is not zero.
-    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, writes: bool) -> Option<Window>;
+    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, kind: AccessKind) -> Option<Window>;
+}
+
+/// Which [`Locate`] serves an op.
+#[derive(Clone, Copy)]
+pub(super) enum Locator {
+    InLds,
+    Wide,
+    FromBase,
+    RawBuffer,
+}
+
+impl Locator {
+    /// The one for `addressing`, if there is any. It puts the operands in `op` where that expects them.
+    pub fn prepare(op: &mut Op, addressing: Addressing, offset: i32) -> Option<Self> {
+        op.imm[0] = offset as u32;
+        match addressing {
+            Addressing::Lds { address } => {
+                op.src[0] = address;
+                Some(Self::InLds)
+            }
+            Addressing::Wide { address, is_flat } => {
+                op.src[0] = address;
+                op.imm[2] = is_flat.into();
+                Some(Self::Wide)
+            }
+            Addressing::Based { base, offsets } => {
+                op.src[0] = offsets;
+                op.set_scalar(1, Scalar::register(base));
+                Some(Self::FromBase)
+            }
+            Addressing::Buffer { resource, layout, scalar_offset, index: None, offsets } => {
+                op.src[0] = offsets;
+                op.form = layout as u8;
+                op.set_scalar(1, Scalar::register(resource));
+                op.set_scalar(2, scalar_offset);
+                Some(Self::RawBuffer)
+            }
+            Addressing::Buffer { .. } | Addressing::Scratch { .. } => None,
+        }
+    }
 }
 
 /// A register's lanes, each plus a constant.
@@ -99,7 +141,7 @@ impl<'a> Offsets<'a> {
         } else {
             return None;
         }
-        Some(Window { base, lanes })
+        Some(Window { base, lanes, is_shared: false })
     }
 
     /// The window onto the allocation that holds the first of `lanes`, when these offsets count from `base`.
@@ -111,7 +153,7 @@ impl<'a> Offsets<'a> {
         base: u64,
         lanes: u64,
         size: u32,
-        writes: bool,
+        kind: AccessKind,
     ) -> Option<Window> {
         let span = cx.regions.span(op.aux, base.wrapping_add(self.first_of(lanes).into()));
         // Unless the span is empty the first lane is in it, so these differences are small.
@@ -119,18 +161,20 @@ impl<'a> Offsets<'a> {
         let last = start.wrapping_add(span.len as i64).wrapping_sub(size.into());
         let least = start.max(0);
         let most = last.min(MOST_OFFSET.into());
-        if least > most || writes && span.writable_len == 0 {
+        if least > most || kind != AccessKind::Load && span.writable_len == 0 {
+            return None;
+        }
+        // An atomic's alignment is then the same for the guest and the host.
+        if kind == AccessKind::Atomic && !(span.start ^ span.host.addr() as u64).is_multiple_of(8) {
             return None;
         }
         let within = Self { shift: self.shift.wrapping_sub(least as u32), ..self };
         let host = span.host.wrapping_offset(least.wrapping_sub(start) as isize);
         let window = within.window::<V>(&mut cx.offsets, host, lanes, (most - least) as u32)?;
-        if let Some(marks) = &mut cx.regions.marks {
-            std::hint::cold_path();
-            let kind = if writes { AccessKind::Store } else { AccessKind::Load };
+        if let Some(marks) = cx.regions.marks() {
             marks.lanes(kind, base.wrapping_add(least as u64), &cx.offsets, [lanes, self.following::<V>(size)], size);
         }
-        Some(window)
+        Some(Window { is_shared: !span.is_exclusive, ..window })
     }
 }
 
@@ -145,7 +189,7 @@ impl Locate for InLds {
     const IS_GLOBAL: bool = false;
 
     #[inline(always)]
-    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, _: bool) -> Option<Window> {
+    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, _: AccessKind) -> Option<Window> {
         let limit = (cx.lds.len() as u32).checked_sub(size)?;
         Offsets::new(wave, op.src[0], op.imm[0]).window::<V>(&mut cx.offsets, cx.lds.as_mut_ptr(), wave.exec(), limit)
     }
@@ -155,9 +199,9 @@ pub(super) struct FromBase;
 
 impl Locate for FromBase {
     #[inline(always)]
-    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, writes: bool) -> Option<Window> {
+    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, kind: AccessKind) -> Option<Window> {
         let base = wave.split_pair(op.src[1] as Slot).wrapping_add(immediate(op));
-        Offsets::new(wave, op.src[0], 0).in_allocation::<V>(op, cx, base, wave.exec(), size, writes)
+        Offsets::new(wave, op.src[0], 0).in_allocation::<V>(op, cx, base, wave.exec(), size, kind)
     }
 }
 
@@ -166,7 +210,7 @@ pub(super) struct Wide;
 
 impl Locate for Wide {
     #[inline(always)]
-    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, writes: bool) -> Option<Window> {
+    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, kind: AccessKind) -> Option<Window> {
         let exec = wave.exec();
         let high = wave.row(op.src[0] + 1)[wave.first_lane()];
         let differences = Offsets::new(wave, op.src[0] + 1, high.wrapping_neg());
@@ -174,14 +218,14 @@ impl Locate for Wide {
             return None;
         }
         match u64::from(high) << 32 {
-            SHARED_APERTURE if op.imm[2] != 0 => InLds::locate::<V>(wave, op, cx, size, writes),
+            SHARED_APERTURE if op.imm[2] != 0 => InLds::locate::<V>(wave, op, cx, size, kind),
             base => Offsets::new(wave, op.src[0], 0).in_allocation::<V>(
                 op,
                 cx,
                 base.wrapping_add(immediate(op)),
                 exec,
                 size,
-                writes,
+                kind,
             ),
         }
     }
@@ -192,7 +236,7 @@ pub(super) struct RawBuffer;
 
 impl Locate for RawBuffer {
     #[inline(always)]
-    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, writes: bool) -> Option<Window> {
+    fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, kind: AccessKind) -> Option<Window> {
         let resource = resource::read(wave, op.src[1] as Slot, ResourceLayout::ALL[usize::from(op.form)]);
         let scalar_offset = wave.read(op.scalar(2));
         let room = resource.records().checked_sub(scalar_offset).filter(|&room| resource.is_raw() && room >= size)?;
@@ -208,9 +252,9 @@ impl Locate for RawBuffer {
             if touching != lanes || has_strayed {
                 return None;
             } else if lanes == 0 {
-                return Some(Window { base: std::ptr::null_mut(), lanes });
+                return Some(Window { base: std::ptr::null_mut(), lanes, is_shared: false });
             }
         }
-        offsets.in_allocation::<V>(op, cx, resource.base() + u64::from(scalar_offset), lanes, size, writes)
+        offsets.in_allocation::<V>(op, cx, resource.base() + u64::from(scalar_offset), lanes, size, kind)
     }
 }

@@ -7,12 +7,12 @@ use std::{
 
 use wavetank_jit::SPILL_BYTES;
 
-use super::{Flow, Kernel, OpPtr, TraceKey};
+use super::{Flow, Kernel, OpPtr, TraceKey, script::Part};
 use crate::{
     fault::{FaultKind, Stray},
     guest_memory::RegionCache,
     observer::Observer,
-    wave::{Extent, Row},
+    wave::{Extent, Row, Wave},
 };
 
 /// Called on the running thread when a wave interrupts the host, with the value of M0.
@@ -24,18 +24,21 @@ pub type Excuses = Arc<dyn Fn(Stray, u64) -> bool + Send + Sync>;
 /// The most items that a lane holds of any operand of a matrix instruction.
 pub(crate) const MOST_MATRIX_ITEMS: usize = 32;
 
-/// The operands of a matrix instruction, widened to f32, an item per row.
+/// The operands of a matrix instruction, widened to f32, an item per row. Other ops use it for results in the making.
 pub(crate) struct Workspace {
     pub a: [Row; MOST_MATRIX_ITEMS],
     pub b: [Row; MOST_MATRIX_ITEMS],
     pub c: [Row; MOST_MATRIX_ITEMS],
     /// Integer products are summed from zero, and this C is added afterwards.
     pub integers: [Row; MOST_MATRIX_ITEMS],
+    /// A and B as pairs of bf16.
+    pub pairs: [[Row; MOST_MATRIX_ITEMS / 2]; 2],
 }
 
 impl Default for Workspace {
     fn default() -> Self {
-        Self { a: [Row::ZERO; _], b: [Row::ZERO; _], c: [Row::ZERO; _], integers: [Row::ZERO; _] }
+        let rows = [Row::ZERO; _];
+        Self { a: rows, b: rows, c: rows, integers: rows, pairs: [[Row::ZERO; _]; 2] }
     }
 }
 
@@ -81,6 +84,12 @@ pub(crate) struct Context<'a> {
     pub observer: Option<&'a mut dyn Observer>,
     /// What that has asked for.
     pub events: crate::observer::Events,
+    /// The running workgroup's part in a script, and the addresses of that script's next cue and of its rows.
+    pub part: Part,
+    pub cue: usize,
+    pub script_rows: usize,
+    /// Takes the place of a wave when a script is played to the observer.
+    pub stand_in: Option<Box<Wave>>,
     pub interrupt: Option<&'a Interrupt>,
     pub excuses: Option<&'a Excuses>,
     /// By number, as far as they have been used.

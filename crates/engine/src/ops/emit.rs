@@ -6,7 +6,7 @@ use wavetank_isa::{DotSums, InlineFloat, Inst, Operand, Role, Special, TargetInf
 use wavetank_num::{Format, Overflow, Rounding};
 
 use super::{
-    Action, Body, Bounds, Context, Flow, Kernel, Kind, Lockstep, Op, TraceKey,
+    Action, Body, Bounds, Context, Flow, Kernel, Kind, Lockstep, Op, Pace, TraceKey,
     compile::{self, Profile, Sampler, Segment},
     plain_handler,
 };
@@ -15,7 +15,7 @@ use crate::{
     guest_memory::{PRIVATE_APERTURE, SHARED_APERTURE},
     mode::Mode,
     simd::{Level, Simd},
-    wave::{RowId, Scalar, Slot, Wave, row, slot},
+    wave::{LANES, Row, RowId, Scalar, Slot, Wave, row, slot},
 };
 
 /// The outcome of pre-decoding. An error becomes an op that raises it.
@@ -54,6 +54,15 @@ impl Arg {
         }
     }
 
+    /// Every lane of a source one dword wide.
+    #[inline(always)]
+    pub fn row(self, wave: &Wave) -> Row {
+        match self {
+            Self::Row(row) => *wave.row(row),
+            Self::Scalar(scalar) => Row([wave.read(scalar); LANES]),
+        }
+    }
+
     /// The second dword of a 64-bit source.
     pub fn high(self) -> Self {
         match self {
@@ -84,6 +93,7 @@ pub(crate) struct Emitter<'a> {
     /// How far a wave that reaches the next instruction has come since a barrier.
     pub lockstep: Lockstep,
     pub observed: crate::observer::Events,
+    pub pace: Pace,
     pub is_traced: bool,
     ops: Vec<Op>,
     address: u64,
@@ -106,6 +116,7 @@ impl<'a> Emitter<'a> {
             mode: key.mode,
             lockstep: key.lockstep,
             observed: key.observed,
+            pace: key.pace,
             is_traced: key.is_traced,
             ops: Vec::new(),
             address: key.address,
@@ -114,7 +125,7 @@ impl<'a> Emitter<'a> {
             next_slot: slot::FIRST_TEMPORARY,
             cost: 0,
             ended: false,
-            may_compile: kernel.compile_after.is_some() && key.observed == crate::observer::Events::NONE,
+            may_compile: kernel.compile_after.is_some() && (key.pace != Pace::Steps || !key.observed.instructions),
             watches_next: true,
             resumes_at_next: true,
         }
@@ -161,7 +172,8 @@ impl<'a> Emitter<'a> {
     /// The key of the code at `address`, for a wave that goes there from here.
     pub fn key(&self, address: u64) -> TraceKey {
         let lockstep = self.lockstep.after_branch(self.kernel, self.next_address, address);
-        TraceKey { address, mode: self.mode, lockstep, observed: self.observed, is_traced: self.is_traced }
+        let pace = if self.observed.blocks && self.pace != Pace::Script { Pace::Blocks } else { self.pace };
+        TraceKey { address, mode: self.mode, lockstep, observed: self.observed, pace, is_traced: self.is_traced }
     }
 
     /// What the current instruction's accesses are held to, besides their allocations.

@@ -3,21 +3,24 @@
 use std::{
     collections::HashMap,
     ops::Range,
-    sync::{Arc, Mutex, OnceLock, PoisonError, atomic::AtomicU8},
+    sync::{
+        Arc, Mutex, OnceLock, PoisonError,
+        atomic::{AtomicU8, Ordering::Relaxed},
+    },
 };
 
 use wavetank_isa::{DotSums, Inst, Target, WaveSize, decode_as_executed};
 use wavetank_object::KernelDescriptor;
 
 use super::{
-    Lockstep, Op, OpPtr,
-    compile::{self, Compiled, HOT},
+    Lockstep, Op, OpPtr, Pace,
+    compile::{self, Compiled, HOT, WholeWorkgroup},
 };
 use crate::{
     fault::{DispatchError, FaultKind},
     guest_memory::AddressSpace,
     mode::Mode,
-    observer::Site,
+    observer::{Block, Site},
     simd::VectorLevel,
 };
 
@@ -28,7 +31,8 @@ pub(crate) struct TraceKey {
     pub mode: Mode,
     pub lockstep: Lockstep,
     pub observed: crate::observer::Events,
-    /// The launch keeps a footprint, which only the interpreter can add to.
+    pub pace: Pace,
+    /// The launch keeps a footprint.
     pub is_traced: bool,
 }
 
@@ -64,6 +68,17 @@ pub struct Kernel {
     traces: Mutex<HashMap<TraceKey, Vec<Op>>>,
     /// The number of each observed site, by its address and whether it indexes registers.
     sites: Mutex<HashMap<(u64, bool), u32>>,
+    /// By their first site and their length.
+    blocks: Mutex<HashMap<(u32, usize), Arc<Block>>>,
+    whole_workgroups: Mutex<HashMap<WorkgroupKey, Arc<WholeWorkgroup>>>,
+}
+
+/// All that the code for a whole workgroup depends on, besides the kernel.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct WorkgroupKey {
+    pub entry: TraceKey,
+    pub size: [u32; 3],
+    pub lds_bytes: usize,
 }
 
 impl Kernel {
@@ -98,6 +113,8 @@ impl Kernel {
             bounds: OnceLock::new(),
             traces: Mutex::default(),
             sites: Mutex::default(),
+            blocks: Mutex::default(),
+            whole_workgroups: Mutex::default(),
         };
         Ok(kernel.compiling_after(Some(HOT)))
     }
@@ -116,6 +133,16 @@ impl Kernel {
     /// How many ops have been compiled, and how often compiled code has left its work to the interpreter.
     pub fn compiler_counts(&self) -> (usize, u64) {
         self.compiled.lock().unwrap_or_else(PoisonError::into_inner).counts()
+    }
+
+    /// How many workgroups have run as one compiled function.
+    pub fn workgroups_run_whole(&self) -> u64 {
+        let all = self.whole_workgroups.lock().unwrap_or_else(PoisonError::into_inner);
+        all.values().map(|whole| whole.completed.load(Relaxed)).sum()
+    }
+
+    pub(crate) fn whole_workgroup(&self, key: WorkgroupKey) -> Arc<WholeWorkgroup> {
+        self.whole_workgroups.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone()
     }
 
     /// Makes matrix instructions sum as the hardware does, where that is known. It is much slower.
@@ -191,6 +218,13 @@ impl Kernel {
         let indexes_gprs = mode.indexes_gprs();
         let next = sites.len() as u32;
         Site { id: *sites.entry((address, indexes_gprs)).or_insert(next), address, inst, indexes_gprs }
+    }
+
+    /// The block of these sites, of which there is at least one.
+    pub(crate) fn block(&self, sites: Vec<Site>) -> Arc<Block> {
+        let mut blocks = self.blocks.lock().unwrap_or_else(PoisonError::into_inner);
+        let id = blocks.len() as u32;
+        blocks.entry((sites[0].id, sites.len())).or_insert_with(|| Arc::new(Block { id, sites })).clone()
     }
 
     pub(crate) fn trace(&self, key: TraceKey) -> OpPtr {

@@ -10,16 +10,20 @@ mod kernel;
 mod lane;
 mod lockstep;
 mod nan;
+mod observe;
 mod op;
+pub(crate) mod script;
 
 pub(crate) use context::{Context, MOST_MATRIX_ITEMS, Stop, SyncResource, Workspace};
 pub use context::{Excuses, Interrupt};
 pub(crate) use emit::{Arg, Emitter, Lowered, required, unsupported};
-pub(crate) use kernel::TraceKey;
 pub use kernel::{Bounds, Kernel};
+pub(crate) use kernel::{TraceKey, WorkgroupKey};
 pub(crate) use lane::{Bf16, Bf16Pair, F16, F16Bits, F16Pair, F32Bits, Kind, Lane, Operation, Output, Wide, operation};
 pub(crate) use lockstep::{Lockstep, keep_in_step};
 pub(crate) use nan::{NanOrder, NanRule};
+pub(crate) use observe::{Announcer, Pace, announce};
 pub(crate) use op::{
-    Action, Body, Flow, Handler, Link, Op, OpPtr, handler, lane_handler, plain_handler, vector_handler,
+    Action, Body, Flow, Handler, Link, Op, OpPtr, avx2_handler, handler, lane_handler, plain_handler, run_as,
+    vector_handler,
 };

@@ -76,9 +76,13 @@ impl Op {
     }
 
     pub fn with_scalar(mut self, index: usize, source: Scalar) -> Self {
+        self.set_scalar(index, source);
+        self
+    }
+
+    pub fn set_scalar(&mut self, index: usize, source: Scalar) {
         self.src[index] = source.slot.into();
         self.imm[index] = source.constant;
-        self
     }
 
     pub fn with_detail(self, detail: impl Any + Send + Sync) -> Self {
@@ -109,7 +113,17 @@ unsafe impl Sync for OpPtr {}
 impl OpPtr {
     /// `trace` must end in an op that never falls through and is never resumed after.
     pub(super) fn first(trace: &[Op]) -> Self {
-        Self(NonNull::from(trace).cast())
+        let first = Self(NonNull::from(trace).cast());
+        // For `within_trace`.
+        first.0.expose_provenance();
+        first
+    }
+
+    /// The op that a handler was given.
+    pub(super) fn within_trace(op: &Op) -> Self {
+        // A reference to one op would not reach those after it.
+        let pointer = std::ptr::with_exposed_provenance_mut(std::ptr::from_ref(op).addr());
+        Self(NonNull::new(pointer).expect("it was a reference"))
     }
 
     #[inline(always)]
@@ -241,9 +255,32 @@ pub(crate) fn vector_handler<B: Body>(level: Level) -> Option<Handler> {
     }
 }
 
+/// Does the work of `op` as `B` does, from another handler, and says whether the wave goes on.
+pub(crate) fn run_as<B: Body>(wave: &mut Wave, op: &Op, cx: &mut Context) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
+    fn with_avx2<B: Body>(wave: &mut Wave, op: &Op, cx: &mut Context) -> bool {
+        matches!(B::run::<Avx2>(wave, op, cx), Flow::Next)
+    }
+    #[cfg(target_arch = "x86_64")]
+    if cx.kernel.level >= VectorLevel::Avx2 {
+        // SAFETY: a kernel only accepts a vector level that the CPU has.
+        return unsafe { with_avx2::<B>(wave, op, cx) };
+    }
+    matches!(B::run::<Portable>(wave, op, cx), Flow::Next)
+}
+
 /// [`vector_handler`], at every level.
 pub(crate) fn lane_handler<B: Body>(level: Level) -> Handler {
     vector_handler::<B>(level).unwrap_or(portable::<B>)
+}
+
+/// `B`, compiled for AVX2 alone, where a body is too rare for the build to spend more on it.
+pub(crate) fn avx2_handler<B: Body>() -> Option<Handler> {
+    #[cfg(target_arch = "x86_64")]
+    return Some(avx2::<B>);
+    #[cfg(not(target_arch = "x86_64"))]
+    None
 }
 
 /// `B`, compiled once, for a body that gains nothing from vectors.

@@ -5,7 +5,10 @@ use wavetank_isa::{Condition, Inst, Opcode, Role};
 use super::{copy_pair, fork, immediate};
 use crate::{
     fault::FaultKind,
-    ops::{Body, Context, Emitter, Flow, Handler, Kind, Link, Lowered, Op, Stop, TraceKey, plain_handler, unsupported},
+    ops::{
+        Body, Context, Emitter, Flow, Handler, Kind, Link, Lowered, Op, Stop, TraceKey, compile::Profile,
+        plain_handler, unsupported,
+    },
     simd::Simd,
     wave::{Scalar, Slot, Wave, slot},
 };
@@ -44,6 +47,15 @@ fn leaving(e: &Emitter, run: Handler) -> Op {
     Op::new(run).with_scalar(COST, Scalar::constant(e.cost()))
 }
 
+/// The facts that are sampled about the scalar that a branch tests.
+const IS_ZERO: usize = 0;
+const IS_NOT_ZERO: usize = 1;
+
+fn sample(wave: &Wave, op: &Op, _: &mut Context) -> u8 {
+    let value = wave.lanes_in(op.src[0] as Slot);
+    1 << if value == 0 { IS_ZERO } else { IS_NOT_ZERO }
+}
+
 fn branch(e: &mut Emitter, run: Handler, tested: Slot, if_zero: bool, dwords: i16) {
     let address = e.next_address().wrapping_add_signed(4 * i64::from(dwords));
     let link = Link::new(e.key(address));
@@ -55,9 +67,13 @@ fn branch(e: &mut Emitter, run: Handler, tested: Slot, if_zero: bool, dwords: i1
             slot::ZERO | slot::SCC => segment.word(tested),
             _ => segment.mask(tested),
         };
-        segment.branch(if if_zero { value.is_zero() } else { value }, link, op.imm[COST]);
-        Some(())
+        let shown = [IS_ZERO, IS_NOT_ZERO].into_iter().find(|&fact| Profile::of(op).shows(fact));
+        let usually = shown.map(|fact| (fact == IS_ZERO) == if_zero);
+        segment.branch(if if_zero { value.is_zero() } else { value }, usually, link, op.imm[COST])
     });
+    if tested != slot::ZERO {
+        e.sample_with(sample);
+    }
     e.watch_next();
 }
 

@@ -1,12 +1,12 @@
 //! The description of a launch, and its limits.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use crate::{
     fault::{DispatchError, MOST_WORK_ITEMS},
     guest_memory::Footprint,
     mode::Mode,
-    observer::{Events, Observer},
+    observer::{Events, SharedObserver},
     ops::{Excuses, Interrupt, Kernel},
 };
 
@@ -35,8 +35,9 @@ pub struct Dispatch {
     pub interrupt: Option<Interrupt>,
     /// Without this, every stray access but an overhang is a fault.
     pub excuses: Option<Excuses>,
-    /// What watches the launch. It is locked for each time slice, so an observed launch runs on one thread at a time.
-    pub observer: Option<Arc<Mutex<dyn Observer>>>,
+    /// What watches the launch, if anything. Each workgroup is shown to one of these, which must ask for the same events.
+    /// A time slice locks one, so no more threads run the launch at once than there are of them.
+    pub observers: Vec<SharedObserver>,
     /// Where the bytes that it touches are noted.
     pub footprint: Option<Arc<Footprint>>,
     /// Chooses another order for workgroups and waves.
@@ -58,15 +59,15 @@ impl Dispatch {
             id: 0,
             interrupt: None,
             excuses: None,
-            observer: None,
+            observers: Vec::new(),
             footprint: None,
             schedule_seed: None,
         }
     }
 
-    /// What its observer asks for.
+    /// What its observers ask for.
     pub(crate) fn events(&self) -> Events {
-        let Some(observer) = &self.observer else { return Events::NONE };
+        let Some(observer) = self.observers.first() else { return Events::NONE };
         observer.lock().unwrap_or_else(std::sync::PoisonError::into_inner).events()
     }
 

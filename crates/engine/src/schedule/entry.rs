@@ -7,11 +7,13 @@ use crate::{
     fault::{DispatchError, Position},
     guest_memory::SCRATCH_BACKING,
     mode::Mode,
-    ops::{Lockstep, OpPtr, TraceKey},
+    ops::{Lockstep, OpPtr, Pace, TraceKey, compile::WaveStart},
     wave::{Arrival, Row, Signals, Slot, Wave, row, slot},
 };
 
 const MOST_USER_SGPRS: usize = 32;
+/// Which of the system registers has the workgroup's info word.
+const INFO: usize = 3;
 /// With argument preload, firmware skips this much code, which only loads the same values.
 const PRELOAD_PROLOGUE: u64 = 256;
 
@@ -25,6 +27,7 @@ struct WorkItems {
 
 /// What the waves of one launch share at their start.
 pub(super) struct Entry {
+    pub key: TraceKey,
     pub code: OpPtr,
     mode: Mode,
     user: [u32; MOST_USER_SGPRS],
@@ -61,14 +64,17 @@ impl Entry {
         let mode = Mode(descriptor.mode(kernel.target));
         // A lone wave has none to wait for, and a seed is given in order to see what a race can do.
         let keeps_in_step = dispatch.items() > kernel.wave_size.lanes() && dispatch.schedule_seed.is_none();
+        let observed = dispatch.events();
         let key = TraceKey {
             address: kernel.entry.wrapping_add(skipped),
             mode,
             lockstep: Lockstep::at_start(keeps_in_step),
-            observed: dispatch.events(),
+            observed,
+            pace: if observed.blocks { Pace::Blocks } else { Pace::Steps },
             is_traced: dispatch.footprint.is_some(),
         };
         let mut entry = Self {
+            key,
             code: kernel.trace(key),
             mode,
             user: std::array::from_fn(|index| values[index]),
@@ -103,8 +109,9 @@ impl Entry {
         waves
     }
 
-    /// Starts the waves of the workgroup with this index, and says how many it has.
-    pub fn start(&self, index: u64, waves: &mut [Wave]) -> usize {
+    /// The ids of the workgroup with this index, and its size in work-items.
+    #[inline(always)]
+    fn locate(&self, index: u64) -> ([u32; 3], [u32; 3]) {
         let [columns, rows, _] = self.workgroups;
         let id = if index < columns {
             [index, 0, 0]
@@ -115,6 +122,49 @@ impl Entry {
             let whole = u64::from(self.size[axis]);
             (self.grid[axis] - id[axis] * whole).min(whole) as u32
         });
+        (id.map(|id| id as u32), size)
+    }
+
+    /// Sets the scalars that all the waves of a workgroup have.
+    #[inline(always)]
+    fn set_common_scalars(&self, wave: &mut Wave, [x, y, z]: [u32; 3]) {
+        wave.scalars[..MOST_USER_SGPRS].copy_from_slice(&self.user);
+        for (slot, value) in self.system.into_iter().zip([x, y, z, 0, 0]) {
+            wave.set_scalar(slot, value);
+        }
+        let temporaries = if self.architected_ids { [z << 16 | y & 0xffff, 0, x, 0, 0] } else { [0, x, y, z, 0] };
+        wave.scalars[usize::from(slot::TTMP) + 7..][..5].copy_from_slice(&temporaries);
+    }
+
+    /// The scalars that tell wave `number` of `count` from the others, besides EXEC.
+    #[inline(always)]
+    fn own_scalars(&self, number: u32, count: usize) -> [(Slot, u32); 2] {
+        let info = u32::from(number == 0) << 31 | number << 20 | count as u32;
+        let temporary = if self.architected_ids { (slot::TTMP + 8, number << 25) } else { (slot::TTMP + 11, number) };
+        [(self.system[INFO], info), temporary]
+    }
+
+    /// What the compiler needs to know of the waves of a whole workgroup.
+    pub fn wave_starts(&self) -> Vec<WaveStart> {
+        let start = |(&WorkItems { ids, exec }, number)| {
+            let mut scalars = self.own_scalars(number, self.whole.len()).to_vec();
+            scalars.extend([(slot::EXEC, exec as u32), (slot::EXEC + 1, (exec >> 32) as u32)]);
+            WaveStart { ids, scalars }
+        };
+        self.whole.iter().zip(0..).map(start).collect()
+    }
+
+    /// Gives `wave` what the code for a whole workgroup reads, and says whether the one with this index is whole.
+    #[inline(always)]
+    pub fn start_whole(&self, index: u64, wave: &mut Wave) -> bool {
+        let (workgroup, size) = self.locate(index);
+        self.set_common_scalars(wave, workgroup);
+        size == self.size
+    }
+
+    /// Starts the waves of the workgroup with this index, and says how many it has.
+    pub fn start(&self, index: u64, waves: &mut [Wave]) -> usize {
+        let (workgroup, size) = self.locate(index);
         let partial;
         let items = if size == self.size {
             &self.whole
@@ -122,17 +172,11 @@ impl Entry {
             partial = self.work_items(size);
             &partial
         };
-        let workgroup = id.map(|id| id as u32);
-        let [x, y, z] = workgroup;
         for ((wave, WorkItems { ids, exec }), number) in waves.iter_mut().zip(items).zip(0..) {
-            wave.scalars[..MOST_USER_SGPRS].copy_from_slice(&self.user);
-            let info = u32::from(number == 0) << 31 | number << 20 | items.len() as u32;
-            for (slot, value) in self.system.into_iter().zip([x, y, z, info, 0]) {
+            self.set_common_scalars(wave, workgroup);
+            for (slot, value) in self.own_scalars(number, items.len()) {
                 wave.set_scalar(slot, value);
             }
-            let temporaries =
-                if self.architected_ids { [z << 16 | y & 0xffff, number << 25, x, 0, 0] } else { [0, x, y, z, number] };
-            wave.scalars[usize::from(slot::TTMP) + 7..][..5].copy_from_slice(&temporaries);
             wave.set_pair(slot::EXEC, *exec);
             *wave.row_mut(row::V0) = *ids;
             wave.mode = self.mode;
@@ -140,7 +184,7 @@ impl Entry {
             wave.signals = Signals::default();
             wave.branch_depth = 0;
             wave.calls.clear();
-            wave.position = Position { workgroup, wave: number, address: self.code.get().address };
+            wave.position = Position { workgroup, wave: number, address: self.key.address };
             wave.polls.reset();
         }
         items.len()

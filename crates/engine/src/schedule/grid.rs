@@ -2,18 +2,22 @@
 //!
 //! Workgroups normally run one after another in the same storage. One that cannot go on is parked, and more are
 //! admitted, up to what the real GPU would hold; so workgroups that wait for each other finish if they would there.
+//!
+//! An observed launch has a *seat* for each of its observers. A time slice takes one, and a workgroup keeps to the seat
+//! at which it started.
 
 use std::{
     collections::VecDeque,
     mem::MaybeUninit,
     ops::Range,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, atomic::Ordering::Relaxed},
 };
 
 use super::{
     Dispatch, WaveState,
     entry::Entry,
     float_env::DefaultFloatEnv,
+    seat::{FEWEST_FOR_SCRIPTS, Seat},
     shuffle::Shuffle,
     workgroup::{Pause, Shape, Workgroup},
 };
@@ -21,7 +25,11 @@ use crate::{
     fault::{DispatchError, Fault, Position},
     guest_memory::RegionCache,
     observer::Observer,
-    ops::{Context, Stop, SyncResource, Workspace},
+    ops::{
+        Context, OpPtr, Pace, Stop, SyncResource, TraceKey, WorkgroupKey, Workspace,
+        compile::WholeWorkgroup,
+        script::{Part, no_cue},
+    },
     wave::{Extent, Row},
 };
 
@@ -35,6 +43,10 @@ const WAVE_START: i64 = 8;
 const SUSPECT_AGE: u32 = 32;
 /// Hardware too holds fewer workgroups when their scratch would not fit.
 const MOST_SCRATCH: u64 = 16 << 30;
+
+/// The code for whole workgroups is left alone for the rest of a time slice once it has failed this often, and for more
+/// than a quarter of them.
+const MOST_MISSES: u64 = 4;
 
 /// One thread's buffers, kept between time slices and launches so that a small launch allocates little.
 #[derive(Default)]
@@ -75,6 +87,8 @@ struct State {
     /// Admitted, but handed back before they started.
     unstarted: Vec<Range<u64>>,
     parked: VecDeque<Workgroup>,
+    /// The seats that no time slice has taken, by their numbers.
+    free_seats: Vec<Option<Seat>>,
     /// The time slices under way.
     slices: u32,
     fault: Option<Box<Fault>>,
@@ -86,6 +100,17 @@ impl State {
     fn is_stopping(&self) -> bool {
         self.fault.is_some() || self.cancelled
     }
+
+    /// Whether a time slice could take the seat with this number. A launch with no observer needs none.
+    fn is_free(&self, seat: usize) -> bool {
+        self.free_seats.get(seat).is_none_or(Option::is_some)
+    }
+
+    /// The number of the free seat that has waited longest to go on with a workgroup, or else of the first free one.
+    fn best_seat(&self) -> Option<usize> {
+        let waiting = self.parked.iter().map(|workgroup| workgroup.seat);
+        waiting.chain(0..self.free_seats.len().max(1)).find(|&seat| self.is_free(seat))
+    }
 }
 
 /// A launch that any number of threads can advance at once.
@@ -95,6 +120,10 @@ pub struct Grid {
     shape: Shape,
     total: u64,
     most_resident: u64,
+    /// There if its workgroups may be compiled as a whole.
+    whole: Option<Arc<WholeWorkgroup>>,
+    /// Where the waves of a workgroup start that follows a script.
+    scripted_entry: OnceLock<OpPtr>,
     state: Mutex<State>,
     global_sync: Mutex<Vec<SyncResource>>,
 }
@@ -108,13 +137,19 @@ impl Grid {
         let kernel = &dispatch.kernel;
         let by_units = kernel.occupancy(dispatch.items(), dispatch.lds_bytes) * kernel.target.info().compute_units;
         let by_scratch = MOST_SCRATCH / (u64::from(dispatch.scratch_bytes) * 64 * shape.waves as u64).max(1);
+        let is_plain =
+            dispatch.observers.is_empty() && dispatch.footprint.is_none() && dispatch.schedule_seed.is_none();
+        let key = WorkgroupKey { entry: entry.key, size: dispatch.workgroup, lds_bytes: shape.lds_bytes };
+        let free_seats = dispatch.observers.iter().map(|_| Some(Seat::default())).collect();
         Ok(Self {
+            whole: is_plain.then(|| kernel.whole_workgroup(key)),
+            scripted_entry: OnceLock::new(),
             total: dispatch.workgroup_count().unwrap_or_default(),
             most_resident: by_scratch.min(by_units.into()),
             dispatch,
             entry,
             shape,
-            state: Mutex::default(),
+            state: Mutex::new(State { free_seats, ..State::default() }),
             global_sync: Mutex::default(),
         })
     }
@@ -140,14 +175,22 @@ impl Grid {
         if state.outcome.is_some() || state.is_stopping() {
             return state.outcome.is_none() && state.slices == 0;
         }
-        !state.parked.is_empty() || !state.unstarted.is_empty() || self.room(&state) > 0
+        let can_start = !state.unstarted.is_empty() || self.room(&state) > 0;
+        state.parked.iter().any(|workgroup| state.is_free(workgroup.seat)) || can_start && state.best_seat().is_some()
     }
 
     /// Runs workgroups on this thread for about a millisecond at most.
     pub fn run_slice(&self, worker: &mut Worker) -> SliceEnd {
-        self.state().slices += 1;
-        let slice_end = self.work(worker);
         let mut state = self.state();
+        let Some(number) = state.best_seat() else { return SliceEnd::Idle };
+        let mut seat = state.free_seats.get_mut(number).and_then(Option::take);
+        state.slices += 1;
+        drop(state);
+        let slice_end = self.work(worker, number, seat.as_mut());
+        let mut state = self.state();
+        if let Some(place) = state.free_seats.get_mut(number) {
+            *place = seat;
+        }
         state.slices -= 1;
         if state.slices > 0 || state.outcome.is_some() || !state.is_stopping() && state.finished < self.total {
             return slice_end;
@@ -174,10 +217,10 @@ impl Grid {
         (self.total - state.admitted).min(self.most_resident - (state.admitted - state.finished))
     }
 
-    fn work(&self, worker: &mut Worker) -> SliceEnd {
+    fn work(&self, worker: &mut Worker, seat_number: usize, seat: Option<&mut Seat>) -> SliceEnd {
         let _default = DefaultFloatEnv::enter();
-        let mut observer =
-            self.dispatch.observer.as_ref().map(|observer| observer.lock().unwrap_or_else(PoisonError::into_inner));
+        let observer = self.dispatch.observers.get(seat_number);
+        let mut observer = observer.map(|observer| observer.lock().unwrap_or_else(PoisonError::into_inner));
         let kernel = &*self.dispatch.kernel;
         let mut cx = Context {
             offsets: Row::ZERO,
@@ -188,8 +231,12 @@ impl Grid {
             matrix: &mut worker.matrix,
             budget: SLICE_BUDGET,
             floor: 0,
-            events: observer.as_ref().map_or(crate::observer::Events::NONE, |observer| observer.events()),
+            events: self.entry.key.observed,
             observer: observer.as_deref_mut().map(|observer| observer as &mut dyn Observer),
+            part: Part::Nothing,
+            cue: no_cue(),
+            script_rows: 0,
+            stand_in: None,
             interrupt: self.dispatch.interrupt.as_ref(),
             excuses: self.dispatch.excuses.as_ref(),
             global_sync: &self.global_sync,
@@ -200,10 +247,13 @@ impl Grid {
             jumps: [None; _],
             spills: MaybeUninit::uninit(),
         };
-        let mut tally = Tally { slice_end: SliceEnd::Idle, finished: 0, spare: &mut worker.spare };
+        let spare = &mut worker.spare;
+        let mut tally =
+            Tally { slice_end: SliceEnd::Idle, finished: 0, run_whole: 0, misses: 0, spare, seat_number, seat };
+        let is_own = |workgroup: &Workgroup| workgroup.seat == seat_number;
 
         // The longest-parked workgroup goes first. If it is simply slow, it uses up the time slice and nothing is admitted.
-        let mut to_resume = self.state().parked.len();
+        let mut to_resume = self.state().parked.iter().filter(|workgroup| is_own(workgroup)).count();
         let mut batch = 1;
         let mut admit_next = false;
         while cx.budget > 0 {
@@ -221,11 +271,12 @@ impl Grid {
                 batch = (count * CLAIM_BUDGET as u64 / (before - cx.budget).max(1) as u64).max(1);
                 continue;
             }
-            let Some(mut workgroup) = (to_resume > 0).then(|| state.parked.pop_front()).flatten() else { break };
+            let oldest = (to_resume > 0).then(|| state.parked.iter().position(is_own)).flatten();
+            let Some(mut workgroup) = oldest.and_then(|place| state.parked.remove(place)) else { break };
             drop(state);
             to_resume -= 1;
             admit_next = true;
-            let pause = workgroup.run(&mut cx);
+            let pause = tally.run(&mut workgroup, &mut cx);
             if matches!(pause, Ok(Pause::Preempted)) && workgroup.age % SUSPECT_AGE == SUSPECT_AGE - 1 {
                 cx.budget = SLICE_BUDGET / 2;
             }
@@ -233,6 +284,12 @@ impl Grid {
         }
         if let Some(footprint) = &self.dispatch.footprint {
             cx.regions.add_to(footprint);
+        }
+        if let Some(observer) = &mut cx.observer {
+            observer.pause();
+        }
+        if let (Some(whole), 1..) = (&self.whole, tally.run_whole) {
+            whole.completed.fetch_add(tally.run_whole, Relaxed);
         }
         self.state().finished += tally.finished;
         tally.slice_end
@@ -248,14 +305,36 @@ impl Grid {
         })
     }
 
+    /// Starts the workgroup that is admitted as number `admitted`.
+    fn start(&self, workgroup: &mut Workgroup, admitted: u64, cx: &mut Context, tally: &mut Tally) {
+        let seed = self.dispatch.schedule_seed;
+        let place = |seed| Shuffle::workgroup(seed, admitted, self.total, self.most_resident);
+        workgroup.start(&self.entry, seed.map_or(admitted, place), seed);
+        let Some(seat) = &mut tally.seat else { return };
+        let may_repeat = self.entry.key.observed.blocks && seed.is_none() && self.total >= FEWEST_FOR_SCRIPTS;
+        let key = TraceKey { pace: Pace::Script, ..self.entry.key };
+        let scripted = || *self.scripted_entry.get_or_init(|| self.dispatch.kernel.trace(key));
+        workgroup.admit(seat, may_repeat.then_some(scripted), cx);
+    }
+
     fn run_new(&self, mut claim: Range<u64>, cx: &mut Context, tally: &mut Tally) {
         let mut workgroup = Workgroup::obtain(tally.spare.take(), self.shape);
+        workgroup.seat = tally.seat_number;
+        let whole = self.whole.as_ref().and_then(|whole| {
+            let upcoming = claim.end - claim.start;
+            whole.code(cx.kernel, self.entry.code, upcoming, self.shape.lds_bytes, || self.entry.wave_starts())
+        });
         let pause = loop {
-            let seed = self.dispatch.schedule_seed;
-            let place = |seed| Shuffle::workgroup(seed, claim.start, self.total, self.most_resident);
-            workgroup.start(&self.entry, seed.map_or(claim.start, place), seed, cx);
+            let code = whole.filter(|_| tally.misses < MOST_MISSES + tally.run_whole / 4);
+            let pause = if code.is_some_and(|code| workgroup.run_whole(&self.entry, claim.start, code, cx)) {
+                tally.run_whole += 1;
+                Ok(Pause::Finished)
+            } else {
+                tally.misses += u64::from(code.is_some());
+                self.start(&mut workgroup, claim.start, cx, tally);
+                tally.run(&mut workgroup, cx)
+            };
             claim.start += 1;
-            let pause = workgroup.run(cx);
             cx.budget -= WAVE_START * self.shape.waves as i64;
             if !matches!(pause, Ok(Pause::Finished)) || claim.is_empty() || cx.budget <= 0 {
                 break pause;
@@ -294,5 +373,19 @@ struct Tally<'a> {
     slice_end: SliceEnd,
     /// Workgroups that the shared state does not count yet.
     finished: u64,
+    /// How many the code for whole workgroups has run, and how many it has handed back.
+    run_whole: u64,
+    misses: u64,
     spare: &'a mut Option<Workgroup>,
+    seat_number: usize,
+    seat: Option<&'a mut Seat>,
+}
+
+impl Tally<'_> {
+    fn run(&mut self, workgroup: &mut Workgroup, cx: &mut Context) -> Result<Pause, Box<Fault>> {
+        match &mut self.seat {
+            Some(seat) => workgroup.run_observed(seat, cx),
+            None => workgroup.run(cx),
+        }
+    }
 }

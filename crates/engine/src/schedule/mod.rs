@@ -4,6 +4,7 @@ mod dispatch;
 mod entry;
 mod float_env;
 mod grid;
+mod seat;
 mod shuffle;
 mod workgroup;
 

@@ -1,9 +1,13 @@
 //! One resident workgroup. Its waves take turns on one thread, so LDS needs no locks.
 
-use super::{Dispatch, entry::Entry, shuffle::Shuffle};
+use super::{Dispatch, entry::Entry, seat::Seat, shuffle::Shuffle};
 use crate::{
     fault::{Fault, Position},
-    ops::{Context, OpPtr, Stop},
+    ops::{
+        Context, OpPtr, Stop,
+        compile::WorkgroupCode,
+        script::{Part, no_cue},
+    },
     wave::{Arrival, BarrierState, Extent, Wave},
 };
 
@@ -38,7 +42,7 @@ pub(super) struct Shape {
     vgprs: u32,
     is_wave32: bool,
     scratch_dwords: usize,
-    lds_bytes: usize,
+    pub lds_bytes: usize,
 }
 
 impl Shape {
@@ -71,6 +75,11 @@ pub(super) struct Workgroup {
     shuffle: Option<Shuffle>,
     /// How many time slices have ended with it still running.
     pub age: u32,
+    /// The observer that it is shown to, by its place in the launch's.
+    pub seat: usize,
+    /// While it is not running, these are kept here rather than in the context.
+    part: Part,
+    cue: usize,
 }
 
 impl Workgroup {
@@ -84,19 +93,54 @@ impl Workgroup {
             index: 0,
             shuffle: None,
             age: 0,
+            seat: 0,
+            part: Part::Nothing,
+            cue: 0,
         })
     }
 
-    pub fn start(&mut self, entry: &Entry, index: u64, seed: Option<u64>, cx: &mut Context) {
+    pub fn start(&mut self, entry: &Entry, index: u64, seed: Option<u64>) {
         let count = entry.start(index, &mut self.waves);
         self.progress.clear();
         self.progress.resize(count, Progress { next: entry.code, stop: Stop::Preempted });
         self.age = 0;
         self.index = index;
         self.shuffle = seed.map(|seed| Shuffle::new(seed, index));
-        if let Some(observer) = &mut cx.observer {
-            observer.start(index, count);
+    }
+
+    /// Runs the workgroup with this index from start to end by `code`, and says whether that could be done.
+    #[inline(always)]
+    pub fn run_whole(&mut self, entry: &Entry, index: u64, code: WorkgroupCode, cx: &mut Context) -> bool {
+        entry.start_whole(index, &mut self.waves[0]) && code.run(&mut self.waves[0], cx)
+    }
+
+    /// Follows `start` in an observed launch. `scripted` is the entry for a follower, if there can be any.
+    pub fn admit(&mut self, seat: &mut Seat, scripted: Option<impl FnOnce() -> OpPtr>, cx: &mut Context) {
+        let Some(observer) = &mut cx.observer else { return };
+        self.part = seat.admit(*observer, self.index, self.progress.len(), scripted.is_some());
+        self.cue = no_cue();
+        if let (Part::Following(follower), Some(scripted)) = (&self.part, scripted) {
+            self.cue = follower.first_cue();
+            self.progress.fill(Progress { next: scripted(), stop: Stop::Preempted });
         }
+    }
+
+    /// [`run`](Self::run), in an observed launch.
+    pub fn run_observed(&mut self, seat: &mut Seat, cx: &mut Context) -> Result<Pause, Box<Fault>> {
+        seat.resume(self.index, &mut self.part);
+        if let Part::Following(follower) = &self.part {
+            cx.script_rows = follower.rows();
+        }
+        cx.part = std::mem::take(&mut self.part);
+        cx.cue = self.cue;
+        let pause = self.run(cx);
+        self.cue = std::mem::replace(&mut cx.cue, no_cue());
+        let part = std::mem::take(&mut cx.part);
+        match (&pause, &mut cx.observer) {
+            (Ok(Pause::Finished), Some(observer)) => seat.retire(*observer, part),
+            _ => self.part = part,
+        }
+        pause
     }
 
     pub fn run(&mut self, cx: &mut Context) -> Result<Pause, Box<Fault>> {
@@ -132,12 +176,12 @@ impl Workgroup {
                     .zip(&mut self.progress)
                     .try_for_each(|(wave, progress)| visit(wave, progress, cx))?;
             } else {
-                std::hint::cold_path();
                 if let Some(shuffle) = &mut self.shuffle {
                     shuffle.apply(order);
                 }
                 for number in order.iter().map(|&number| usize::from(number)) {
                     if let Some(observer) = &mut cx.observer
+                        && !matches!(cx.part, Part::Following(_))
                         && runnable >> self.progress[number].stop as u32 & 1 != 0
                     {
                         observer.resume(self.index, number);

@@ -23,12 +23,14 @@ fn f16_toward_zero(value: f32) -> u32 {
     nearest.wrapping_sub(u32::from(f16_to_f32(nearest).abs() > value.abs()))
 }
 
+#[inline(always)]
 fn signed_norm(value: f32) -> u32 {
-    u32::from((f64::from(value).clamp(-1.0, 1.0) * 32767.0).round_ties_even() as i16 as u16)
+    i32_from_f32((f64::from(value).clamp(-1.0, 1.0) * 32767.0).round_ties_even() as f32) as u32 & 0xffff
 }
 
+#[inline(always)]
 fn unsigned_norm(value: f32) -> u32 {
-    (f64::from(value).clamp(0.0, 1.0) * 65535.0).round_ties_even() as u32
+    u32_from_f32((f64::from(value).clamp(0.0, 1.0) * 65535.0).round_ties_even() as f32)
 }
 
 /// Where the manuals have a NaN become zero, the conversions that round down and to nearest saturate it by its sign.
@@ -37,10 +39,10 @@ fn nan_as_infinity(value: f32) -> f32 {
     if value.is_nan() { f32::INFINITY.copysign(value) } else { value }
 }
 
+#[inline(always)]
 fn with_byte(value: f32, index: u32, rest: u32) -> u32 {
-    let mut bytes = rest.to_le_bytes();
-    bytes[index as usize % 4] = value as u8;
-    u32::from_le_bytes(bytes)
+    let shift = index % 4 * 8;
+    rest & !(0xff << shift) | u32_from_f32(value).min(0xff) << shift
 }
 
 #[rustfmt::skip]

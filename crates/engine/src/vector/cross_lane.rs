@@ -5,7 +5,7 @@ use wavetank_isa::{Field, Inst, Role, Shuffle, Verb};
 use super::{
     bit, lane_rules, permlane,
     recipe::{A, rows},
-    sources, steps,
+    rules, sources, steps,
 };
 use crate::{
     fault::FaultKind,
@@ -60,7 +60,7 @@ pub(super) struct Permutation {
 
 impl Permutation {
     /// Every active lane is written, with zero where its source is missing.
-    fn new(source: impl Fn(u32) -> u32) -> Self {
+    pub fn new(source: impl Fn(u32) -> u32) -> Self {
         Self {
             picks: Row::from_fn(|lane| source(lane as u32)),
             enabled: u64::MAX,
@@ -69,7 +69,7 @@ impl Permutation {
         }
     }
 
-    fn emit(self, e: &mut Emitter, dst: RowId, source: RowId) {
+    pub fn emit(self, e: &mut Emitter, dst: RowId, source: RowId) {
         let imm = [self.enabled as u32, (self.enabled >> 32) as u32, self.reads_zero.into()];
         let form = self.reads_inactive.into();
         let op = Op { dst, src: [source; 3], imm, form, ..Op::new(handler::<FixedPermute>(e.level)) };
@@ -261,11 +261,11 @@ pub(super) fn count_below(e: &mut Emitter, inst: &Inst) -> Lowered {
     let first = if inst.opcode().verb() == Some(Verb::MbcntHi) { 32 } else { 0 };
     let below = Row::from_fn(|lane| (!(u64::MAX << lane) >> first) as u32);
     let dst = e.rows_of(inst, Role::Dst, 1)?;
-    let masks = e.temporary(1)?;
-    e.effect(move |wave| *wave.row_mut(masks) = below);
+    let masks = steps::table(e, below)?;
     let [bits, addend, _] = sources(e, inst, [Kind::Int32, Kind::Int32, Kind::None])?;
     let count =
         rows!(e.level, [A] |bits: u32, sum: u32, mask: u32| -> u32 { (bits & mask).count_ones().wrapping_add(sum) });
+    let count = count.compiled_as(|bits, sum, mask| rules::count_ones(bits & mask) + sum);
     count.emit(e, dst, &[bits, addend, Arg::Row(masks)])
 }
 

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     bits::element,
     ops::{Arg, Bf16, Bf16Pair, Emitter, F16Bits, F16Pair, F32Bits, Kind, Lowered, required},
-    wave::{lanes_of, slot},
+    wave::slot,
 };
 
 /// Two factors to a product.
@@ -147,19 +147,26 @@ pub(super) fn of_chosen_signs(e: &mut Emitter, inst: &Inst) -> Lowered {
         let opcode = if has_bytes { Opcode::VDot4I32I8 } else { Opcode::VDot8I32I4 };
         return Arithmetic::like(e, inst, opcode)?.emit(e, dst, slot::SINK, [a, b, c]);
     }
-    let bits = if has_bytes { 8 } else { 4 };
-    let saturates = inst.field(Field::Clamp) == Some(1);
-    e.charge(150);
-    e.effect(move |wave| {
-        for lane in lanes_of(wave.exec()) {
-            let [a, b, c] = [a, b, c].map(|arg| arg.lane(wave, lane, 1) as u32);
-            let products = (0..32 / bits).map(|at| element(a, bits, at, signed[0]) * element(b, bits, at, signed[1]));
-            let dot = products.sum::<i64>() as i32;
-            wave.row_mut(dst)[lane] =
-                if saturates { dot.saturating_add(c as i32) } else { dot.wrapping_add(c as i32) } as u32;
-        }
-    });
-    Ok(())
+    // The product commutes, so an unsigned factor can come first.
+    let [unsigned, other] = if signed[0] { [b, a] } else { [a, b] };
+    let products = match (has_bytes, signed[0] || signed[1]) {
+        (true, true) => rows!(e.level, |a: u32, b: u32| -> i32 { with_unsigned::<8, true>(a, b) }),
+        (true, false) => rows!(e.level, |a: u32, b: u32| -> i32 { with_unsigned::<8, false>(a, b) }),
+        (false, true) => rare!(|a: u32, b: u32| -> i32 { with_unsigned::<4, true>(a, b) }),
+        (false, false) => rare!(|a: u32, b: u32| -> i32 { with_unsigned::<4, false>(a, b) }),
+    };
+    let dot = products.value(e, &[unsigned, other])?;
+    Arithmetic::like(e, inst, Opcode::VAddI32)?.emit(e, dst, slot::SINK, [dot, c, UNUSED])
+}
+
+/// The sum of the products of the `BITS`-wide integers in two dwords.
+#[inline(always)]
+fn with_unsigned<const BITS: u32, const IS_SIGNED: bool>(unsigned: u32, other: u32) -> i32 {
+    let mut sum = 0;
+    for at in 0..32 / BITS {
+        sum += element(unsigned, BITS, at, false) as i32 * element(other, BITS, at, IS_SIGNED) as i32;
+    }
+    sum
 }
 
 /// Factor `index`, with the halves that `op_sel` and `op_sel_hi` choose.

@@ -39,6 +39,25 @@ fn split(value: f32) -> (f32, i32) {
     if value.is_finite() & (value != 0.0) { (mantissa, (bits >> 52 & 0x7ff) as i32 - 1022) } else { (value, 0) }
 }
 
+/// The same for f64.
+#[inline(always)]
+fn split_double(value: f64) -> (f64, i32) {
+    let lift = if value.abs() < f64::MIN_POSITIVE { 64 } else { 0 };
+    let bits = (value * power_of_two(lift)).to_bits();
+    let mantissa = f64::from_bits(bits & !Format::F64.exponent_mask() | 1022 << 52);
+    let exponent = (bits >> 52 & 0x7ff) as i32 - 1022 - lift;
+    if value.is_finite() & (value != 0.0) { (mantissa, exponent) } else { (value, 0) }
+}
+
+/// `value` times 2^`exponent`, rounded once.
+#[inline(always)]
+fn scale_double(value: f64, exponent: i32) -> f64 {
+    let (mantissa, own) = split_double(value);
+    // The first half of the power keeps the mantissa normal, so only the second can round.
+    let total = own.saturating_add(exponent).clamp(-1100, 1100);
+    mantissa * power_of_two(total / 2) * power_of_two(total - total / 2)
+}
+
 /// A multiply-add whose product is rounded and flushed first.
 fn unfused(a: f32, b: f32, c: f32) -> f32 {
     flushed(a * b) + c
@@ -149,9 +168,9 @@ fn double(verb: Verb, level: Level) -> Option<Recipe> {
         Sqrt => rows!(level, |a: f64| -> f64 { a.sqrt() }),
         Rsq => rows!(level, |a: f64| -> f64 { 1.0 / a.sqrt() }),
         Fract => rare!(|a: f64| -> f64 { (a - a.floor()).clamp(0.0, 1f64.next_down()) }),
-        Ldexp => rare!(|a: f64, b: i32| -> f64 { libm::ldexp(a, b) }),
-        FrexpMant => rare!(|a: f64| -> f64 { libm::frexp(a).0 }),
-        FrexpExp => rare!(|a: f64| -> i32 { if a.is_finite() { libm::frexp(a).1 } else { 0 } }),
+        Ldexp => rows!(level, |a: f64, b: i32| -> f64 { scale_double(a, b) }),
+        FrexpMant => rare!(|a: f64| -> f64 { split_double(a).0 }),
+        FrexpExp => rare!(|a: f64| -> i32 { split_double(a).1 }),
         TrigPreop => rare!(|a: f64, b: u32| -> f64 { reduction_segment(a.to_bits(), b) }),
         _ => return None,
     })
@@ -179,11 +198,11 @@ fn half(verb: Verb, level: Level) -> Option<Recipe> {
         FrexpExp => rare!(|a: F16| -> i16 { split(a.0).1 as i16 }),
         Rcp => rows!(level, |a: F16| -> F16 { F16(1.0 / a.0) }),
         Sqrt => rare!(|a: F16| -> F16 { F16(a.0.sqrt()) }),
-        Rsq => rare!(|a: F16| -> F16 { F16(f32_to_odd(1.0 / f64::from(a.0).sqrt())) }),
-        Exp => rare!(|a: F16| -> F16 { F16(exp2_to_odd(a.0)) }),
-        Log => rare!(|a: F16| -> F16 { F16(log2_to_odd(a.0)) }),
-        Sin => rare!(|a: F16| -> F16 { F16(sin_turns(a.0)) }),
-        Cos => rare!(|a: F16| -> F16 { F16(cos_turns(a.0)) }),
+        Rsq => rows!(level, |a: F16| -> F16 { F16(f32_to_odd(1.0 / f64::from(a.0).sqrt())) }),
+        Exp => rows!(level, |a: F16| -> F16 { F16(exp2_to_odd(a.0)) }),
+        Log => rows!(level, |a: F16| -> F16 { F16(log2_to_odd(a.0)) }),
+        Sin => rows!(level, |a: F16| -> F16 { F16(sin_turns(a.0)) }),
+        Cos => rows!(level, |a: F16| -> F16 { F16(cos_turns(a.0)) }),
         _ => return None,
     })
 }

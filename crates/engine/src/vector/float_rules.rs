@@ -1,4 +1,4 @@
-//! How f32 operations are compiled.
+//! How operations on f32 and f16 are compiled.
 
 use wavetank_isa::{
     Element::*,
@@ -126,6 +126,13 @@ pub(super) fn find(signature: Signature) -> Option<Words> {
         (Fma, F32, _) => |a, b, c| a.multiply_add(b, c),
         (DivFmas, F32, _) => |a, b, c| product_first(a.multiply_add(b, c), a, b),
         (FmaMix, F16, _) => |a, b, c| product_first(fma_to_odd(a, b, c), a, b).to_halves(),
+        (Add, F16, _) => |a, b, _| a.halves_widened().float_add(b.halves_widened()).to_halves(),
+        (Sub, F16, _) => |a, b, _| a.halves_widened().float_subtract(b.halves_widened()).to_halves(),
+        (Mul, F16, _) => |a, b, _| a.halves_widened().float_multiply(b.halves_widened()).to_halves(),
+        (Fma, F16, _) => |a, b, c| {
+            let [a, b, c] = [a, b, c].map(Lanes::halves_widened);
+            product_first(fma_to_odd(a, b, c), a, b).to_halves()
+        },
         (Rcp, F32, _) => |a, _, _| a.like(1f32.to_bits()).float_divide(a),
         (Sqrt, F32, _) => |a, _, _| a.square_root(),
         (Rndne, F32, _) => |a, _, _| a.round(0),

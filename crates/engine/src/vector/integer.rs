@@ -69,21 +69,32 @@ fn dot<const BITS: u32, const SIGNED: bool>(a: u32, b: u32) -> i64 {
 }
 
 /// The sum of the bytes' differences. `masked` leaves out those where `b`'s is zero.
+#[inline(always)]
 fn byte_differences(a: u32, b: u32, masked: bool) -> u32 {
-    let pairs = a.to_le_bytes().into_iter().zip(b.to_le_bytes());
-    pairs.filter(|&(_, b)| !masked || b != 0).map(|(a, b)| u32::from(a.abs_diff(b))).sum()
+    let mut sum = 0;
+    for shift in [0, 8, 16, 24] {
+        let reference = b >> shift & 0xff;
+        sum += if masked && reference == 0 { 0 } else { reference.abs_diff(a >> shift & 0xff) };
+    }
+    sum
 }
 
+#[inline(always)]
 fn word_differences(a: u32, b: u32) -> u32 {
     (a & 0xffff).abs_diff(b & 0xffff) + (a >> 16).abs_diff(b >> 16)
 }
 
+#[inline(always)]
 fn sliding_differences(a: u64, b: u32, sums: u64, masked: bool) -> u64 {
-    let sum =
-        |at: u32| ((sums >> (16 * at)) as u16).wrapping_add(byte_differences((a >> (8 * at)) as u32, b, masked) as u16);
-    (0..4).map(|at| u64::from(sum(at)) << (16 * at)).sum()
+    let mut results = 0;
+    for at in 0..4 {
+        let sum = ((sums >> (16 * at)) as u32).wrapping_add(byte_differences((a >> (8 * at)) as u32, b, masked));
+        results |= u64::from(sum & 0xffff) << (16 * at);
+    }
+    results
 }
 
+#[inline(always)]
 fn pack_bytes(low: i32, high: i32, least: i32) -> u16 {
     u16::from_le_bytes([low.clamp(least, least + 255) as u8, high.clamp(least, least + 255) as u8])
 }

@@ -1,9 +1,11 @@
 //! How moves between lanes are compiled, where the lanes are known. `cross_lane` defines them.
 
+use wavetank_jit::{Int, Lanes, Mask};
+
 use super::cross_lane::Permutation;
 use crate::{
     ops::{Op, compile::Segment},
-    wave::{CHUNKS, LANES, Scalar, Slot, slot},
+    wave::{CHUNKS, LANES, RowId, Scalar, Slot, slot},
 };
 
 fn known_lane(segment: &mut Segment, source: Scalar) -> Option<usize> {
@@ -40,40 +42,48 @@ pub(super) fn swap_rows(segment: &mut Segment, op: &Op, group: usize) -> Option<
     Some(())
 }
 
+/// A chunk of a row as other lanes read it: with zeros in the lanes that are not `readable`.
+fn as_read<'a>(segment: &Segment<'a>, row: RowId, readable: Int<'a>, chunk: usize) -> Lanes<'a> {
+    readable.mask(chunk).choose(segment.all_lanes(row, chunk), segment.builder.word(0).splat())
+}
+
 pub(super) fn permute(segment: &mut Segment, op: &Op, permutation: &Permutation) -> Option<()> {
     let builder = segment.builder;
     let exec = segment.exec();
-    let active = exec.constant()?;
+    let readable = if permutation.reads_inactive { exec.like(u64::MAX) } else { exec };
     let lanes = 16 * segment.chunks;
     let source = |lane: usize| permutation.picks[lane] as usize;
     if (0..lanes).any(|lane| (lanes..LANES).contains(&source(lane))) {
         return None;
     }
-    let is_found =
-        |&lane: &usize| source(lane) < LANES && (permutation.reads_inactive || active >> source(lane) & 1 != 0);
-    let found: u64 = (0..lanes).filter(is_found).map(|lane| 1 << lane).sum();
+    let has_source = |&lane: &usize| source(lane) < LANES;
+    let exists = builder.wide((0..lanes).filter(has_source).map(|lane| 1 << lane).sum());
+    let zero = builder.word(0).splat();
     let results = builder.in_groups(segment.chunks, |chunk| {
-        let sources = || (16 * chunk..16 * chunk + 16).filter(is_found).map(|lane| source(lane) / 16);
+        let sources = || (16 * chunk..16 * chunk + 16).filter(has_source).map(|lane| source(lane) / 16);
         let low = sources().min().unwrap_or(chunk);
         let high = sources().max().unwrap_or(chunk);
         let pick = |lane: u32| {
             let source = source(16 * chunk + lane as usize);
             (source % 16 + 16 * usize::from(source / 16 != low)) as u32
         };
-        let picked = segment.all_lanes(op.src[0], low).pick(segment.all_lanes(op.src[0], high), pick);
-        let result = builder.wide(found).mask(chunk).choose(picked, picked.like(0));
-        sources().all(|from| from == low || from == high).then_some(result)
+        let picked = as_read(segment, op.src[0], readable, low).pick(as_read(segment, op.src[0], readable, high), pick);
+        let [low_marks, high_marks] = [low, high].map(|from| readable.mask(from).choose(zero.like(1), zero));
+        let found = exists.mask(chunk) & !low_marks.pick(high_marks, pick).lacks(1);
+        sources().all(|from| from == low || from == high).then(|| (exists.mask(chunk).choose(picked, zero), found))
     });
-    let results: Vec<_> = results.into_iter().collect::<Option<_>>()?;
-    segment.set_lanes(op.dst, |chunk| results[chunk]);
-    segment.set(slot::EXEC, exec & permutation.enabled & if permutation.reads_zero { u64::MAX } else { found });
+    let (values, found): (Vec<_>, Vec<_>) = results.into_iter().collect::<Option<_>>()?;
+    segment.set_lanes(op.dst, |chunk| values[chunk]);
+    let enabled = exec & permutation.enabled;
+    segment.set(slot::EXEC, if permutation.reads_zero { enabled } else { enabled & Mask::bits(&found) });
     Some(())
 }
 
-/// `ds_bpermute`, with every lane active.
+/// `ds_bpermute`.
 pub(super) fn pull(segment: &mut Segment, op: &Op) -> Option<()> {
-    let exec = Some(segment.exec()).filter(|exec| (!*exec).constant() == Some(0))?;
-    let data: Vec<_> = (0..segment.chunks).map(|chunk| segment.all_lanes(op.src[1], chunk)).collect();
+    let exec = segment.exec();
+    let readable = if op.imm[2] == 0 { exec } else { exec.like(u64::MAX) };
+    let data: Vec<_> = (0..segment.chunks).map(|chunk| as_read(segment, op.src[1], readable, chunk)).collect();
     let results = segment.builder.in_groups(segment.chunks, |chunk| {
         let sources = (segment.lanes(op.src[0], exec, chunk) + op.imm[0]) >> 2;
         let half = |half: usize| data[2 * half].pick_by(data[2 * half + 1], sources);

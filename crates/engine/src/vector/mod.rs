@@ -170,6 +170,12 @@ fn lower_plain(e: &mut Emitter, inst: &Inst, instead: Option<RowId>) -> Lowered 
     })?;
     if writes_exec && flag != slot::EXEC {
         e.effect(move |wave| wave.set_mask(slot::EXEC, wave.pair(flag)));
+        e.compile_as(move |segment, _| {
+            let mask = segment.mask(Scalar::register(flag));
+            segment.set(slot::EXEC, mask);
+            Some(())
+        });
+        e.watch_next();
     }
     Ok(())
 }

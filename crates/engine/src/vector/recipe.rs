@@ -8,9 +8,9 @@ use super::rules::{General, Rule, Words};
 use crate::{
     ops::{
         Arg, Body, Context, Emitter, Flow, Handler, Kind, Lane, Lowered, NanOrder, NanRule, Op, Operation, Output,
-        lane_handler, plain_handler, vector_handler,
+        avx2_handler, lane_handler, plain_handler, vector_handler,
     },
-    simd::{Level, Simd, has_nan, mask_to_row, nan_lanes, row_to_mask, store_row},
+    simd::{Level, Simd, VectorLevel, has_nan, mask_to_row, nan_lanes, row_to_mask, store_row},
     wave::{Row, RowId, Slot, Wave, lanes_of, slot},
 };
 
@@ -160,6 +160,8 @@ pub(super) enum Denormals {
 pub(super) struct Recipe {
     /// Indexed by form.
     forms: [Option<Handler>; 8],
+    /// For a rare operation, whose forms go lane by lane: a handler of whole rows, which needs AVX2.
+    with_avx2: Option<Handler>,
     cost: u32,
     pub inputs: [Kind; 3],
     pub output: Kind,
@@ -176,9 +178,10 @@ impl Recipe {
     fn new(run: Handler, is_by_lane: bool, inputs: [Kind; 3], output: Kind, has_flag: bool) -> Self {
         let mut forms = [is_by_lane.then_some(run); 8];
         forms[0] = Some(run);
-        let cost = if is_by_lane { 150 } else { 1 };
+        let cost = if is_by_lane { 20 } else { 1 };
         Self {
             forms,
+            with_avx2: None,
             cost,
             inputs,
             output,
@@ -194,8 +197,9 @@ impl Recipe {
         Self::new(lane_handler::<WholeRows<F, 0>>(level), false, F::INPUTS, F::OUTPUT, F::Out::HAS_FLAG)
     }
 
-    pub fn by_lane<F: Operation>() -> Self {
-        Self::new(plain_handler::<ByLane<F>>(), true, F::INPUTS, F::OUTPUT, F::Out::HAS_FLAG)
+    pub fn rare<F: Operation>() -> Self {
+        let by_lane = Self::new(plain_handler::<ByLane<F>>(), true, F::INPUTS, F::OUTPUT, F::Out::HAS_FLAG);
+        Self { with_avx2: avx2_handler::<WholeRows<F, 0>>(), ..by_lane }
     }
 
     pub fn with_form<F: Operation, const FORM: u8>(mut self, level: Level) -> Self {
@@ -251,8 +255,12 @@ impl Recipe {
         let is_data = |index: usize| !matches!(self.inputs[index], Kind::None | Kind::Mask);
         let is_scalar = |index: usize| is_data(index) && matches!(args[index], Arg::Scalar(_));
         let scalars: u8 = (0..args.len()).filter(|&index| is_scalar(index)).map(|index| 1 << index).sum();
+        let forms = match self.with_avx2.filter(|_| e.level.vector >= VectorLevel::Avx2) {
+            Some(whole_rows) => std::array::from_fn(|form| (form == 0).then_some(whole_rows)),
+            None => self.forms,
+        };
         let (form, run) = (0..8u8)
-            .filter_map(|form| Some((form, self.forms[usize::from(form)].filter(|_| form & !scalars == 0)?)))
+            .filter_map(|form| Some((form, forms[usize::from(form)].filter(|_| form & !scalars == 0)?)))
             .max_by_key(|(form, _)| form.count_ones())
             .expect("every recipe takes rows");
         let mut op = Op { dst, aux: flag, form, nans: self.nan_rule(e), ..Op::new(run) };
@@ -296,11 +304,11 @@ macro_rules! rows {
     };
 }
 
-/// A [`Recipe`] for a rare operation, which is compiled once and runs lane by lane.
+/// A [`Recipe`] for a rare operation. To save build time, it is vectorised for one level and one form.
 macro_rules! rare {
     ($($closure:tt)*) => {{
         $crate::ops::operation!(F = $($closure)*);
-        $crate::vector::recipe::Recipe::by_lane::<F>()
+        $crate::vector::recipe::Recipe::rare::<F>()
     }};
 }
 

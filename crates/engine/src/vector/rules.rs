@@ -40,10 +40,11 @@ pub(super) enum Rule {
 
 impl Rule {
     pub fn apply(self, segment: &mut Segment, op: &Op, inputs: [Kind; 3], output: Kind) -> Option<()> {
-        let keeps_signalling = op.nans.keeps_signalling && output == Kind::F32;
-        if keeps_signalling && inputs.contains(&Kind::F16) {
+        // The host's conversion of an f16 makes it quiet.
+        if op.nans.keeps_signalling && inputs.contains(&Kind::F16) {
             return None;
         }
+        let keeps_signalling = op.nans.keeps_signalling && output == Kind::F32;
         let exec = segment.exec();
         let given_flags = if inputs[2] == Kind::Mask { segment.mask(op.scalar(2)) } else { exec.like(0) };
         let is_scalar = |index: usize| op.form >> index & 1 != 0 || matches!(inputs[index], Kind::None | Kind::Mask);
@@ -155,6 +156,14 @@ pub(super) fn shift_left<'a>(value: Pair<'a>, count: Lanes<'a>) -> Pair<'a> {
 pub(super) fn shift_right<'a>(value: Pair<'a>, count: Lanes<'a>, high: Lanes<'a>, fill: Lanes<'a>) -> Outcome<'a> {
     let is_short = count.lacks(32);
     wide(Pair { low: is_short.choose(funnel(value.high, value.low, count), high), high: is_short.choose(high, fill) })
+}
+
+/// Sums neighbouring bits, then pairs, then nibbles, and then bytes.
+pub(super) fn count_ones(value: Lanes<'_>) -> Lanes<'_> {
+    let pairs = value - (value >> 1 & 0x5555_5555);
+    let nibbles = (pairs & 0x3333_3333) + (pairs >> 2 & 0x3333_3333);
+    let bytes = (nibbles + (nibbles >> 4)) & 0x0f0f_0f0f;
+    (bytes * 0x0101_0101) >> 24
 }
 
 /// `v_perm_b32`, where the selectors are known and only name bytes or zero.

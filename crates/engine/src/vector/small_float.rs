@@ -1,13 +1,16 @@
-//! Conversions to and from the 8-, 6- and 4-bit floats, scaled or stochastic. One routine serves them all.
+//! Conversions to and from the 8-, 6- and 4-bit floats, scaled or stochastic.
+//!
+//! One routine defines them all, lane by lane in f64. Another does whole rows in f32, as long as every value is finite.
 
 use wavetank_isa::{Element, Fp8, Inst, Role, SmallFloat, TargetInfo};
-use wavetank_num::{Format, Overflow, Rounding, power_of_two};
+use wavetank_num::{Format, Narrowing, Overflow, Rounding, Widening, f16_to_f32, power_of_two};
 
 use super::{cross_lane, steps};
 use crate::{
     bits::next_random,
-    ops::{Arg, Emitter, Kind, Lowered, required, unsupported},
-    wave::{RowId, Wave, lanes_of},
+    ops::{Arg, Body, Context, Emitter, Flow, Kind, Lowered, Op, lane_handler, required, unsupported},
+    simd::{Simd, row_to_mask, store_row},
+    wave::{LANES, Row, RowId, Wave, lanes_of},
 };
 
 /// The format of a float element, which for the 8-bit ones depends on the GPU.
@@ -54,6 +57,8 @@ struct Conversion {
     flushes_output: bool,
     /// See [`TargetInfo::fp8_has_one_nan`].
     has_one_nan: bool,
+    /// None if the result is f32.
+    narrowing: Option<Narrowing>,
 }
 
 impl Conversion {
@@ -65,12 +70,19 @@ impl Conversion {
             let value = if value.is_nan() { -f64::NAN.abs() } else { value };
             return self.to.encode(value, Rounding::NearestEven, Overflow::Escape);
         }
-        // Even for a denormal result, only as many random bits count as a normal one drops.
-        let stochastic = |random: u32| {
-            let dropped = self.from.fraction_bits() - self.to.fraction_bits();
-            Rounding::Stochastic(random & !(u32::MAX >> dropped))
-        };
+        let stochastic = |random: u32| Rounding::Stochastic(random & self.random_bits());
         self.to.encode(value, random.map_or(Rounding::NearestEven, stochastic), self.overflow)
+    }
+
+    /// The bits of the random operand that count. On RDNA those are as many as a normal result drops, even for a denormal.
+    fn random_bits(&self) -> u32 {
+        let dropped = self.from.fraction_bits().saturating_sub(self.to.fraction_bits());
+        if self.has_one_nan { !(u32::MAX >> dropped) } else { u32::MAX }
+    }
+
+    #[inline(never)]
+    fn run_by_lane(&self, wave: &mut Wave) {
+        lanes_of(wave.exec()).for_each(|lane| self.run_lane(wave, lane));
     }
 
     fn run_lane(&self, wave: &mut Wave, lane: usize) {
@@ -103,6 +115,129 @@ impl Conversion {
             let rest = wave.lane(row, lane, dwords) & !(u64::MAX >> (64 - to_bits) << shift);
             wave.set_lane(row, lane, dwords, rest | results[index as usize] << shift);
         }
+    }
+}
+
+/// Runs `$body` for each lane. A closure would not be compiled for the vector level.
+macro_rules! each_lane {
+    ($lane:ident => $body:expr) => {
+        for $lane in 0..V::LANES {
+            $body;
+        }
+    };
+}
+
+/// The most registers that a result has.
+const MOST_DWORDS: usize = 32;
+
+impl Conversion {
+    /// What each lane's values are multiplied by.
+    #[inline(always)]
+    fn factors<V: Simd>(&self, wave: &Wave) -> Row {
+        let mut factors = match self.scale {
+            None => return Row([1f32.to_bits(); LANES]),
+            Some(scale) => scale.row(wave),
+        };
+        let divides = self.to.bits() < self.from.bits();
+        each_lane!(lane => {
+            let given = factors[lane] >> 23 & 0xff;
+            let exponent = if divides { 254u32.wrapping_sub(given) } else { given };
+            // 2^-127 is a denormal.
+            let power = (exponent << 23).max(1 << 22);
+            factors[lane] = if given == 0xff { f32::NAN.to_bits() } else { power };
+        });
+        factors
+    }
+
+    /// Element `index` of each lane, as f32.
+    #[inline(always)]
+    fn element<V: Simd>(&self, wave: &Wave, index: u32) -> Row {
+        let sources = self.sources.len() as u32;
+        let offset = self.source_offset + index / sources * self.from.bits();
+        let (first, shift, dwords) = locate(self.sources[(index % sources) as usize], offset, self.from.bits());
+        let mut values = *wave.row(first);
+        each_lane!(lane => values[lane] >>= shift);
+        if dwords == 2 {
+            let above = *wave.row(first + 1);
+            each_lane!(lane => values[lane] |= above[lane].wrapping_shl(32 - shift));
+        }
+        match self.from {
+            Format::F32 if self.flushes_input => each_lane!(lane => values[lane] = flushed_bits(values[lane])),
+            Format::F32 => {}
+            Format::F16 => each_lane!(lane => values[lane] = f16_to_f32(values[lane]).to_bits()),
+            Format::BF16 => each_lane!(lane => values[lane] <<= 16),
+            small => {
+                let widening = Widening::from(small);
+                each_lane!(lane => values[lane] = widening.apply(values[lane]));
+            }
+        }
+        values
+    }
+
+    /// Converts the active lanes, unless one of them meets a NaN or an infinity. Says whether it did.
+    #[inline(always)]
+    fn run_by_row<V: Simd>(&self, wave: &mut Wave, results: &mut [Row; MOST_DWORDS]) -> bool {
+        let to_bits = self.to.bits();
+        let dwords = (self.dst_offset + self.count * to_bits).div_ceil(32) as usize;
+        for (result, row) in results[..dwords].iter_mut().zip(self.dst..) {
+            *result = *wave.row(row);
+        }
+        let factors = self.factors::<V>(wave);
+        let mut random = self.random.map(|random| random.row(wave));
+        let random_bits = self.random_bits();
+        // The top bit is set in the lanes that are not finite.
+        let mut unusual = Row::ZERO;
+        for index in 0..self.count {
+            let mut values = self.element::<V>(wave, index);
+            each_lane!(lane => {
+                values[lane] = (f32::from_bits(values[lane]) * f32::from_bits(factors[lane])).to_bits();
+                unusual[lane] |= (values[lane] & 0x7f80_0000) + (1 << 23);
+            });
+            match (self.narrowing, &mut random) {
+                (None, _) if self.flushes_output => each_lane!(lane => values[lane] = flushed_bits(values[lane])),
+                (None, _) => {}
+                (Some(narrowing), None) => each_lane!(lane => values[lane] = narrowing.apply(values[lane], None)),
+                (Some(narrowing), Some(random)) => each_lane!(lane => {
+                    values[lane] = narrowing.apply(values[lane], Some(random[lane] & random_bits));
+                    random[lane] = next_random(random[lane]);
+                }),
+            }
+            let (dword, shift, touched) = locate(0, self.dst_offset + index * to_bits, to_bits);
+            let field = u32::MAX >> (32 - to_bits);
+            let low = &mut results[usize::from(dword)];
+            each_lane!(lane => low[lane] = low[lane] & !(field << shift) | values[lane] << shift);
+            if touched == 2 {
+                let high = &mut results[usize::from(dword) + 1];
+                let placed = (32 - shift) % 32;
+                each_lane!(lane => high[lane] = high[lane] & !(field >> placed) | values[lane] >> placed);
+            }
+        }
+        let exec = wave.exec();
+        if row_to_mask::<V>(&unusual) & exec != 0 {
+            return false;
+        }
+        for (result, row) in results[..dwords].iter().zip(self.dst..) {
+            store_row::<V>(wave.row_mut(row), result, exec);
+        }
+        true
+    }
+}
+
+#[inline(always)]
+fn flushed_bits(bits: u32) -> u32 {
+    if bits & 0x7f80_0000 == 0 { bits & 1 << 31 } else { bits }
+}
+
+struct Convert;
+
+impl Body for Convert {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
+        let conversion: &Conversion = op.detail();
+        if !conversion.run_by_row::<V>(wave, &mut cx.matrix.c) {
+            conversion.run_by_lane(wave);
+        }
+        Flow::Next
     }
 }
 
@@ -157,8 +292,13 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, facts: &SmallFloat) -> Lowered
         flushes_input: from == Format::F32 && e.mode.flushes_inputs(from),
         flushes_output: to == Format::F32 && e.mode.flushes_outputs(to),
         has_one_nan: e.info.fp8_has_one_nan,
+        narrowing: (to != Format::F32).then(|| Narrowing::to(to, e.mode.overflow(to))),
     };
-    e.charge(200 * count);
-    e.effect(move |wave| lanes_of(wave.exec()).for_each(|lane| conversion.run_lane(wave, lane)));
+    e.charge(8 * count);
+    if e.has_fast_paths() {
+        e.push(Op::new(lane_handler::<Convert>(e.level)).with_detail(conversion));
+    } else {
+        e.effect(move |wave| conversion.run_by_lane(wave));
+    }
     Ok(())
 }

@@ -10,8 +10,9 @@ use super::{
     word::words,
 };
 use crate::{
-    ops::{Arg, Emitter, Kind, Lowered},
-    wave::{RowId, Scalar, slot},
+    ops::{Arg, Body, Context, Emitter, Flow, Kind, Lowered, Op, handler},
+    simd::Simd,
+    wave::{Row, RowId, Scalar, Wave, slot},
 };
 
 /// One of the integer operations, for use as a step. It takes its sources in the order of its verb.
@@ -32,6 +33,27 @@ pub(crate) fn in_rows(e: &mut Emitter, source: Arg, dwords: u8) -> Lowered<RowId
     }
     let row = e.temporary(dwords)?;
     copy(e, row, source, dwords).map(|()| row)
+}
+
+struct Fill;
+
+impl Body for Fill {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, _: &mut Context) -> Flow {
+        *wave.row_mut(op.dst) = *op.detail();
+        Flow::Next
+    }
+}
+
+/// A temporary that holds `values`, whatever EXEC is.
+pub(crate) fn table(e: &mut Emitter, values: Row) -> Lowered<RowId> {
+    let dst = e.temporary(1)?;
+    e.push(Op { dst, ..Op::new(handler::<Fill>(e.level)) }.with_detail(values));
+    e.compile_as(|segment, op| {
+        segment.set_row(op.dst, op.detail());
+        Some(())
+    });
+    Ok(dst)
 }
 
 /// The `width` bits that start at bit `offset`.

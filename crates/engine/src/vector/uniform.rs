@@ -26,6 +26,10 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
     if operation.recipe.output != Kind::None {
         let dst = e.slots_of(inst, Role::Dst, 1)?;
         e.effect(move |wave| wave.set_scalar(dst, wave.row(result)[0]));
+        e.compile_as(move |segment, _| {
+            segment.set(dst, segment.all_lanes(result, 0).first());
+            Some(())
+        });
     }
     Ok(())
 }

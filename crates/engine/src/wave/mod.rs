@@ -195,6 +195,12 @@ impl Wave {
         self.pair(slot::EXEC)
     }
 
+    /// Whether every lane is active.
+    #[inline(always)]
+    pub fn has_all_lanes(&self) -> bool {
+        self.exec() == if self.is_wave32 { u32::MAX.into() } else { u64::MAX }
+    }
+
     /// A scalar register, by its gfx9 operand code: VCC is 106 and M0 is 124.
     #[inline]
     pub fn sgpr(&self, code: u8) -> Option<u32> {
@@ -243,6 +249,11 @@ impl Wave {
     pub(crate) fn set_pair(&mut self, slot: Slot, value: u64) {
         // SAFETY: as in `pair`.
         unsafe { self.scalars.as_mut_ptr().add(slot.into()).cast::<u64>().write_unaligned(value) }
+    }
+
+    /// A lane mask, as wide as the wave.
+    pub(crate) fn lanes_in(&self, slot: Slot) -> u64 {
+        if self.is_wave32 { self.scalar(slot).into() } else { self.pair(slot) }
     }
 
     #[inline(always)]

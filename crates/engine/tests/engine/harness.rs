@@ -329,11 +329,11 @@ impl State {
         scalars.resize(128, 0);
         let block = [&bytes(scalars)[..], &bytes(self.v.iter().chain(&self.a).flatten().copied()), &self.lds].concat();
         machine.space.map(Region::from_bytes(STATE, &block, Permission::Write)).unwrap();
-        let observer = observed.then(|| Arc::new(Mutex::new(Stepper)) as Arc<Mutex<dyn Observer>>);
+        let observers = Vec::from_iter(observed.then(|| Arc::new(Mutex::new(Stepper)) as SharedObserver));
         let dispatch = Dispatch {
             lds_bytes: self.lds.len() as u32,
             scratch_bytes: self.scratch_bytes,
-            observer,
+            observers,
             footprint: Some(footprint),
             ..machine.dispatch(1, self.wave.lanes())
         };

@@ -1,6 +1,7 @@
 //! The engine's tests run assembled code. One binary, because each takes a while to link.
 
 mod arithmetic;
+mod atomics;
 mod buffers;
 mod captured;
 mod captured_matrices;
@@ -17,4 +18,6 @@ mod rdna;
 mod scheduling;
 mod settled;
 mod small_floats;
+mod whole_workgroups;
 mod wmma;
+mod writer;

@@ -161,7 +161,7 @@ impl Observer for Log {
 fn an_observer_sees_every_instruction_and_access_and_can_suspend() {
     let machine = machine("s_mov_b64 exec, 2; s_waitcnt 0; global_load_ubyte v1, v0, s[0:1]; s_endpgm", 32);
     let log = Arc::new(Mutex::new(Log::default()));
-    assert_eq!(finish_on(1, Dispatch { observer: Some(log.clone()), ..machine.dispatch(1, 128) }), Outcome::Completed);
+    assert_eq!(finish_on(1, Dispatch { observers: vec![log.clone()], ..machine.dispatch(1, 128) }), Outcome::Completed);
     assert_eq!(
         log.lock().unwrap().0.join("; "),
         "0 s_mov_b64; 0 s_waitcnt; 1 s_mov_b64; 1 s_waitcnt; 0 global_load_ubyte; load Global 1:7fffff001; 0 s_endpgm; \
@@ -199,7 +199,7 @@ fn an_observer_hears_only_what_it_asks_for() {
     ] {
         let machine = machine(code, 1);
         let observer = Arc::new(Mutex::new(Choosy { events, heard: Vec::new() }));
-        let dispatch = Dispatch { observer: Some(observer.clone()), ..machine.dispatch(1, 64) };
+        let dispatch = Dispatch { observers: vec![observer.clone()], ..machine.dispatch(1, 64) };
         assert_eq!(finish_on(1, dispatch), Outcome::Completed);
         assert_eq!(observer.lock().unwrap().heard.join(" "), expected);
         assert_eq!(words(&machine.read(DATA)), [6]);

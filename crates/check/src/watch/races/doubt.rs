@@ -51,6 +51,12 @@ impl Stores {
         self.0[site as usize] |= 1 << wave;
     }
 
+    /// Takes in another thread's.
+    pub fn join(&mut self, other: &Self) {
+        self.0.resize(self.0.len().max(other.0.len()), 0);
+        self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours |= theirs);
+    }
+
     fn sites_of(&self, waves: u32) -> impl Iterator<Item = u32> {
         (0..).zip(&self.0).filter(move |&(_, writers)| writers & waves != 0).map(|(site, _)| site)
     }

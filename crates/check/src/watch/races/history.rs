@@ -9,11 +9,24 @@ const END: u32 = 0;
 const PUSHES_BEFORE_TIDYING: u16 = 16;
 /// Records of other running workgroups' reads. More are dropped, which can hide a write's race with them.
 const MOST_FOREIGN: usize = 6;
+const FEW_RECORDS: usize = 4;
+const RECORDS_OF_A_PAGE: usize = 64;
 const MOST_TWINS: usize = 64;
 const IS_ATOMIC: u32 = 8;
 const IS_LOCAL: u32 = 16;
-/// The values that a record's class and those two bits can have together.
-const KINDS: u32 = 32;
+/// The values that a record's class, those two bits and its [`Mark`]s can have together.
+const KINDS: u32 = 256;
+
+/// What a record can say besides, in a launch of independent workgroups.
+#[derive(Clone, Copy)]
+pub enum Mark {
+    /// A store whose lanes all have one address.
+    Uniform = 32,
+    /// A read of what its own workgroup had written before.
+    Covered = 64,
+    /// A write that came in no order with another of its workgroup.
+    Twin = 128,
+}
 
 /// A wave: its workgroup's index, and five bits of its own number.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,7 +56,7 @@ pub struct Record {
     pub bytes: u64,
     pub who: Who,
     pub time: u32,
-    /// The site, whether the access is atomic for its workgroup alone, whether it is atomic, and its class.
+    /// The site, the marks, whether the access is atomic for its workgroup alone, whether it is atomic, and its class.
     what: u32,
     next: u32,
 }
@@ -56,6 +69,29 @@ impl Record {
             Reach::Device => IS_ATOMIC,
         };
         Self { bytes: 0, who, time, what: (site * KINDS) | atomicity | class as u32, next: END }
+    }
+
+    /// The same, with `mark` if `is_so`.
+    #[inline(always)]
+    pub fn marked(self, mark: Mark, is_so: bool) -> Self {
+        Self { what: self.what | if is_so { mark as u32 } else { 0 }, ..self }
+    }
+
+    #[inline(always)]
+    pub fn is(&self, mark: Mark) -> bool {
+        self.what & mark as u32 != 0
+    }
+
+    /// The same, of other bytes.
+    #[inline(always)]
+    pub fn of(self, bytes: u64) -> Self {
+        Self { bytes, ..self }
+    }
+
+    /// Whether one wave made both with one instruction.
+    #[inline(always)]
+    pub fn repeats(&self, other: &Self) -> bool {
+        self.who == other.who && self.what == other.what
     }
 
     pub fn site(&self) -> u32 {
@@ -201,6 +237,10 @@ impl History {
         let record = Record { next: *head, ..record };
         if self.free == END {
             *head = self.records.len() as u32;
+            // A page's history stays tiny if its use is sparse, and otherwise soon has a record for each line.
+            if self.records.len() == FEW_RECORDS {
+                self.records.reserve_exact(RECORDS_OF_A_PAGE);
+            }
             self.records.push(record);
         } else {
             *head = self.free;
@@ -256,6 +296,31 @@ impl History {
         line.pushes = 0;
         if list == List::Reads {
             line.sealed = sealed[0];
+        }
+    }
+
+    /// Adds an access of any kind, and forgets only what a record of the same instruction stands for.
+    ///
+    /// That is a later one by the same wave, or one by any workgroup that has ended: whatever is still to come races
+    /// with that just as it would with this.
+    #[inline(always)]
+    pub fn keep(&mut self, line: &mut Line, list: List, mut record: Record, fate: impl Fn(u32) -> Fate) {
+        let mut of_ended = 0;
+        self.retain(line, list, |earlier| {
+            if earlier.repeats(&record) {
+                record.bytes |= if earlier.time == record.time { earlier.bytes } else { 0 };
+                !record.bytes
+            } else if earlier.what == record.what && fate(earlier.who.group()) != Fate::Running {
+                let covered = of_ended;
+                of_ended |= earlier.bytes;
+                !covered
+            } else {
+                u64::MAX
+            }
+        });
+        // A write is also needed to show what its own workgroup may read.
+        if list == List::Writes || record.is(Mark::Covered) || record.bytes & !of_ended != 0 {
+            self.push(line, list, record);
         }
     }
 

@@ -82,6 +82,7 @@ impl Visit<'_> {
     ) {
         let Seen { access, plan, wave, table, plans, footprint } = *self.seen;
         let Collision { address, first, second } = collision;
+        log.depends_on_data = true;
         let byte = 1 << (address % LINE);
         // What lies beyond the LDS has been cut from the footprint.
         if !footprint.pieces.iter().any(|piece| piece.line == address / LINE && piece.bytes & byte != 0) {

@@ -11,30 +11,48 @@
 //! invalidation after its acquire. That is how a missing fence is found although the engine runs every access at
 //! once. The limits all hide races rather than invent them: a line forgets reads by many workgroups, and a scatter of
 //! atomics shares one clock. Which loads are atomic is a guess, made in [`super::intent`].
+//!
+//! Most kernels have no flag in global memory at all. Their workgroups are `independent`, and checked on several threads.
 
 mod clock;
 mod doubt;
 mod flags;
 mod history;
+mod independent;
 mod lanes;
 mod order;
+mod pending;
+mod postponed;
 mod verdict;
 
+use std::sync::Arc;
+
 pub use doubt::{Doubt, Evidence, Stores};
-pub use history::{Line, Lines};
+pub use history::{History, Line, Lines};
+pub use independent::Claim;
 pub use order::{GroupOrder, WaveOrder};
-use wavetank_engine::{AccessKind, Space, lanes_of};
+pub use pending::PendingStores;
+pub use postponed::Postponed;
+use wavetank_engine::{Access, AccessKind, Space, lanes_of};
 use wavetank_isa::{Caches, Counter, Reach};
 
 use self::{
     clock::{Class, Foreign, Stamp, View},
     flags::Flags,
-    history::{Fate, History, List, Record, Who},
+    history::{Fate, List, Mark, Record, Who},
+    verdict::Jury,
 };
-use super::{Seen, WaveState, buffers::Buffers, footprint::Piece, intent::Habits, log::Log, plan::Plans};
+use super::{
+    Seen, WaveState,
+    buffers::{Buffers, Page, by_page},
+    footprint::{LINE, Piece},
+    intent::Habits,
+    log::Log,
+    plan::{Plan, Plans},
+};
 use crate::{Check, Checks};
 
-/// The order among a launch's workgroups, and the history of global memory.
+/// The order among the workgroups that one thread checks.
 pub struct Races {
     is_on: bool,
     /// LDS is also followed for the sake of loads into it.
@@ -45,8 +63,13 @@ pub struct Races {
     habits: Habits,
     workgroups: [u64; 3],
     levels: u32,
+    /// Those of other threads count as running.
     fates: Vec<Fate>,
-    history: History,
+    is_independent: bool,
+    pending: Arc<PendingStores>,
+    thread: usize,
+    /// How many global accesses it has seen.
+    accesses: u64,
     flags: Flags,
     /// Some atomic so far was one for its workgroup alone, so atomics can race with each other.
     has_local_atomics: bool,
@@ -67,15 +90,31 @@ struct Visit<'a> {
     /// The stamps of the other workgroups that count for a write of theirs.
     visible: &'a Foreign,
     state: &'a WaveState,
-    caches: Caches,
-    workgroups: [u64; 3],
-    levels: u32,
-    fates: &'a [Fate],
-    has_local_atomics: bool,
+    races: &'a Races,
+}
+
+fn is_uniform(access: &Access) -> bool {
+    lanes_of(access.lanes).all(|lane| access.offsets[lane] == access.offsets[access.first_lane()])
+}
+
+/// The habits that matter under these checks.
+fn habits(plans: &Plans, checks: Checks) -> Habits {
+    if checks.has(Check::Races) { plans.habits() } else { Habits::default() }
+}
+
+/// Whether a kernel's workgroups have no means to order each other.
+pub fn are_independent(plans: &Plans, checks: Checks) -> bool {
+    !habits(plans, checks).global_flags
 }
 
 impl Races {
-    pub fn new(plans: &Plans, workgroups: [u64; 3], checks: Checks) -> Self {
+    pub fn new(
+        plans: &Plans,
+        workgroups: [u64; 3],
+        checks: Checks,
+        pending: Arc<PendingStores>,
+        thread: usize,
+    ) -> Self {
         let target = plans.kernel.target();
         let is_on = checks.has(Check::Races);
         let is_split = plans.kernel.descriptor().splits_workgroups(target);
@@ -86,11 +125,14 @@ impl Races {
             caches: target.caches(is_split),
             is_split,
             store_counter: Counter::Store.shared_as(target),
-            habits: if is_on { plans.habits() } else { Habits::default() },
+            habits: habits(plans, checks),
             workgroups,
             levels: Foreign::levels(total),
             fates: Vec::new(),
-            history: History::default(),
+            is_independent: are_independent(plans, checks) && total > 1,
+            pending,
+            thread,
+            accesses: 0,
             flags: Flags::default(),
             has_local_atomics: false,
         }
@@ -101,13 +143,44 @@ impl Races {
     }
 
     pub fn shadow_bytes(&self) -> u64 {
-        self.history.bytes() + self.fates.len() as u64
+        self.fates.len() as u64
     }
 
     pub fn clear(&mut self) {
         self.fates = Vec::new();
-        self.history = History::default();
         self.flags = Flags::default();
+    }
+
+    fn jury<'a>(&self, plans: &'a Plans, space: Space) -> Jury<'a> {
+        Jury { plans, space, caches: self.caches, workgroups: self.workgroups, is_independent: self.is_independent }
+    }
+
+    /// Whether global accesses can be checked apart from the order of the waves, as long as those keep apart too.
+    pub fn is_independent(&self) -> bool {
+        self.is_independent
+    }
+
+    /// Whether one workgroup's order can stand for another's.
+    pub fn can_repeat(&self) -> bool {
+        self.is_independent && !self.habits.lds_flags
+    }
+
+    /// Whether the global accesses of a workgroup are followed.
+    #[inline]
+    pub fn follows(&self, workgroup: u64) -> bool {
+        self.is_on && workgroup < Who::MOST_WORKGROUPS
+    }
+
+    /// Comes before each global access, with its kind, and when the thread leaves off.
+    #[inline]
+    pub fn advance(&mut self, kind: Option<AccessKind>) {
+        self.accesses += 1;
+        self.pending.advance(self.thread, (kind == Some(AccessKind::Store)).then_some(self.accesses));
+    }
+
+    /// A workgroup has ended that was never started here.
+    pub fn retire_repeat(&mut self, workgroup: u64) {
+        self.retire(workgroup.min(u32::MAX.into()) as u32, Fate::Sealed);
     }
 
     fn retire(&mut self, group: u32, fate: Fate) {
@@ -132,74 +205,17 @@ impl Races {
         if !is_followed || u64::from(group.index) >= Who::MOST_WORKGROUPS {
             return;
         }
-        let is_coherent = !is_lds && plan.reach == Reach::Device;
-        let is_atomic = access.kind == AccessKind::Atomic || is_coherent && plan.is_narrow;
-        // Only some GPUs have the scope of an update in its encoding.
-        let is_local = access.kind == AccessKind::Atomic && !is_lds && !is_coherent && plan.has_scope;
-        self.has_local_atomics |= is_local;
-        let atomic_within = match is_atomic {
-            false => Reach::Wave,
-            true if is_local => Reach::Workgroup,
-            true => Reach::Device,
-        };
-        let class = match access.kind {
-            _ if is_lds => {
-                if matches!(plan.tickets, [Some((ticket, _)), None] if ticket.counter == Counter::Load) {
-                    Class::Arrival
-                } else {
-                    Class::Lds
-                }
-            }
-            _ if plan.is_scalar => Class::Scalar,
-            AccessKind::Load => Class::Load,
-            AccessKind::Atomic if !plan.dst.is_empty() => Class::Load,
-            _ if is_atomic || is_coherent => Class::Store,
-            _ => Class::Cached,
-        };
+        let wave = seen.wave.position().wave as usize;
+        let Claim { record, list } = Claim::new(access, plan, group.index.into(), wave, state.in_flight.issued);
+        self.has_local_atomics |= record.is_local();
         let view = &state.order.view;
-        let visit = Visit {
-            seen,
-            record: Record::new(
-                Who::new(group.index, seen.wave.position().wave as usize),
-                state.in_flight.issued,
-                plan.id,
-                class,
-                atomic_within,
-            ),
-            list: match access.kind {
-                AccessKind::Load => List::Reads,
-                _ if is_atomic => List::Atomics,
-                _ => List::Writes,
-            },
-            view,
-            visible: if access.kind == AccessKind::Load && !is_coherent { &view.fresh } else { &view.ordered },
-            state,
-            caches: self.caches,
-            workgroups: self.workgroups,
-            levels: self.levels,
-            fates: &self.fates,
-            has_local_atomics: self.has_local_atomics,
-        };
-        let pieces = &seen.footprint.pieces[..];
-        if self.is_on && visit.list == List::Writes && !(is_lds && seen.plans.makers.triton) {
-            for collision in lanes::collisions(access) {
-                if is_lds {
-                    visit.judge_lanes(collision, &mut group.lines[..], &group.history, log);
-                } else if let Some(buffer) = buffers.at(collision.address) {
-                    visit.judge_lanes(collision, buffer, &self.history, log);
-                }
-            }
-        }
+        let reads_through_caches = access.kind == AccessKind::Load && (is_lds || plan.reach != Reach::Device);
+        let visible = if reads_through_caches { &view.fresh } else { &view.ordered };
+        let visit = Visit { seen, record, list, view, visible, state, races: self };
         if is_lds {
-            visit.lines(pieces, &mut group.lines[..], &mut group.history, log);
-        } else if let Some(buffer) = buffers.aimed() {
-            visit.lines(pieces, buffer, &mut self.history, log);
+            visit.lds(group, log);
         } else {
-            for piece in pieces.chunks(1) {
-                if let Some(buffer) = buffers.at(piece[0].address()) {
-                    visit.lines(piece, buffer, &mut self.history, log);
-                }
-            }
+            visit.global(buffers, log);
         }
         if plan.is_narrow && if is_lds { self.habits.lds_flags } else { self.habits.global_flags } {
             self.signal(seen, group, state);
@@ -248,10 +264,92 @@ impl Races {
     }
 }
 
+impl Claim {
+    /// For an access that is the wave's operation number `time`.
+    #[inline]
+    pub fn new(access: &Access, plan: &Plan, workgroup: u64, wave: usize, time: u32) -> Self {
+        let is_lds = access.space == Space::Lds;
+        let is_coherent = !is_lds && plan.reach == Reach::Device;
+        let is_atomic = access.kind == AccessKind::Atomic || is_coherent && plan.is_narrow;
+        // Only some GPUs have the scope of an update in its encoding.
+        let is_local = access.kind == AccessKind::Atomic && !is_lds && !is_coherent && plan.has_scope;
+        let atomic_within = match is_atomic {
+            false => Reach::Wave,
+            true if is_local => Reach::Workgroup,
+            true => Reach::Device,
+        };
+        let class = match access.kind {
+            _ if is_lds => {
+                if matches!(plan.tickets, [Some((ticket, _)), None] if ticket.counter == Counter::Load) {
+                    Class::Arrival
+                } else {
+                    Class::Lds
+                }
+            }
+            _ if plan.is_scalar => Class::Scalar,
+            AccessKind::Load => Class::Load,
+            AccessKind::Atomic if !plan.dst.is_empty() => Class::Load,
+            _ if is_atomic || is_coherent => Class::Store,
+            _ => Class::Cached,
+        };
+        let list = match access.kind {
+            AccessKind::Load => List::Reads,
+            _ if is_atomic => List::Atomics,
+            _ => List::Writes,
+        };
+        Self { record: Record::new(Who::new(workgroup as u32, wave), time, plan.id, class, atomic_within), list }
+    }
+
+    /// The same for a store whose lanes all have one address, if `is_so`.
+    #[inline]
+    pub fn uniform(self, is_so: bool) -> Self {
+        Self { record: self.record.marked(Mark::Uniform, is_so), ..self }
+    }
+
+    /// Whether it is a plain store.
+    pub fn is_write(&self) -> bool {
+        self.list == List::Writes
+    }
+}
+
 impl Visit<'_> {
+    #[inline]
+    fn lds(&self, group: &mut GroupOrder, log: &mut Log) {
+        if self.races.is_on && self.list == List::Writes && !self.seen.plans.makers.triton {
+            for collision in lanes::collisions(self.seen.access) {
+                self.judge_lanes(collision, &mut group.lines[..], &group.history, log);
+            }
+        }
+        self.lines(&self.seen.footprint.pieces, &mut group.lines[..], &mut group.history, log);
+    }
+
+    #[inline]
+    fn global(&self, buffers: &mut Buffers, log: &mut Log) {
+        let pieces = &self.seen.footprint.pieces;
+        if self.races.is_independent {
+            buffers.visit(pieces, |known, _| self.races.prepare(self.list, known, self.seen.plans, log));
+        }
+        if self.list == List::Writes {
+            for collision in lanes::collisions(self.seen.access) {
+                let Some(known) = buffers.at(collision.address) else { continue };
+                let Page { lines, history } = &mut *known.shadowed.page(collision.address / LINE);
+                self.judge_lanes(collision, lines, history, log);
+            }
+        }
+        buffers.visit(pieces, |known, pieces| {
+            if self.races.is_independent {
+                return self.independent_lines(pieces, known, log);
+            }
+            for pieces in by_page(pieces) {
+                let Page { lines, history } = &mut *known.shadowed.page(pieces[0].line);
+                self.lines(pieces, lines, history, log);
+            }
+        });
+    }
+
     #[inline(always)]
     fn fate(&self, group: u32) -> Fate {
-        self.fates.get(group as usize).copied().unwrap_or(Fate::Running)
+        self.races.fates.get(group as usize).copied().unwrap_or(Fate::Running)
     }
 
     #[inline(always)]
@@ -277,7 +375,7 @@ impl Visit<'_> {
 
     fn is_known(&self, earlier: &Record, foreign: &Foreign) -> bool {
         let class = if earlier.class() == Class::Cached { Class::Flushed } else { earlier.class() };
-        let stamp = foreign.group(self.levels, earlier.who.group()).get(earlier.who.wave());
+        let stamp = foreign.group(self.races.levels, earlier.who.group()).get(earlier.who.wave());
         stamp.is_some_and(|stamp| Self::covers(stamp, earlier, class))
     }
 
@@ -302,7 +400,7 @@ impl Visit<'_> {
     /// Whether nothing in `list`, of reads or of atomics, can conflict with this.
     #[inline(always)]
     fn ignores(&self, list: List) -> bool {
-        self.list == list && (list == List::Reads || !self.has_local_atomics)
+        self.list == list && (list == List::Reads || !self.races.has_local_atomics)
     }
 
     #[inline(always)]
@@ -335,7 +433,11 @@ impl Visit<'_> {
         let Overlap { mut unordered, ordered } = self.compare(piece, line, history, List::Writes);
         let mut twins = 0;
         if unordered != 0 && self.list == List::Writes {
-            twins = self.unchanged(Piece { bytes: unordered, ..piece }) | unordered & self.replicas(line, history);
+            twins = unordered & self.replicas(line, history);
+            if twins != unordered {
+                log.depends_on_data = true;
+                twins |= self.unchanged(Piece { bytes: unordered, ..piece }, |_, _| false);
+            }
             self.note_twins(Piece { bytes: twins, ..piece }, line, history, log);
             unordered &= !twins;
         } else if self.list == List::Reads {
@@ -366,9 +468,9 @@ impl Visit<'_> {
         !history.iter(line, List::Writes).filter(|write| !is_copy(write)).fold(0, |bytes, write| bytes | write.bytes)
     }
 
-    /// The bytes of `piece` that a store leaves as they are.
+    /// The bytes of `piece` that a store leaves as they are, or as `is_coming` says that they are about to be.
     #[cold]
-    fn unchanged(&self, piece: Piece) -> u64 {
+    fn unchanged(&self, piece: Piece, is_coming: impl Fn(u64, &[u8]) -> bool) -> u64 {
         let access = self.seen.access;
         let mut same = piece.bytes;
         let is_near =
@@ -378,7 +480,8 @@ impl Visit<'_> {
             let present = access.present(lane);
             // A value that differs in one byte is another value. Of several lanes with one address, the last counts.
             let bytes = piece.overlap(access.address(lane), access.size).fold(0, |bytes, (_, bit)| bytes | bit);
-            let is_same = stored[..access.size as usize] == present[..access.size as usize];
+            let stored = &stored[..access.size as usize];
+            let is_same = *stored == present[..stored.len()] || is_coming(access.address(lane), stored);
             same = if is_same { same | bytes } else { same & !bytes };
         }
         same

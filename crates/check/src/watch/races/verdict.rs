@@ -1,31 +1,49 @@
 //! What to say about two accesses that nothing ordered.
 
-use wavetank_engine::{AccessKind, Position, Space, lanes_of};
-use wavetank_isa::{Counter, Reach};
+use wavetank_engine::{AccessKind, Position, Space};
+use wavetank_isa::{Caches, Counter, Reach};
 
 use super::{
     Doubt, Visit,
     clock::{Class, Stamp},
     doubt::MaybeAtomic,
-    history::{History, Line, List, Record},
+    history::{History, Line, List, Mark, Record},
 };
 use crate::{
     Kind, Witness,
     watch::{
+        Seen,
         footprint::Piece,
         intent::{self, Intent},
         log::{Log, Sighting},
-        plan::Plan,
+        plan::{Plan, Plans},
     },
 };
 
+const FIX_BETWEEN_WORKGROUPS: &str =
+    "order them with a release and an acquire at device scope, make both atomic, or use two launches";
+
 /// One of the two accesses.
-struct Side<'a> {
-    plan: &'a Plan,
+pub(super) struct Side<'a> {
+    pub plan: &'a Plan,
     kind: AccessKind,
+    record: Record,
+    /// There if its wave is making it now.
+    seen: Option<&'a Seen<'a>>,
 }
 
-impl Side<'_> {
+impl<'a> Side<'a> {
+    /// An access of which there is only the record.
+    pub fn past(record: Record, list: List, plans: &'a Plans) -> Self {
+        let plan = &plans.table[record.site()];
+        let kind = match list {
+            List::Reads => AccessKind::Load,
+            List::Atomics if !plan.inst.opcode().is_store() => AccessKind::Atomic,
+            _ => AccessKind::Store,
+        };
+        Self { plan, kind, record, seen: None }
+    }
+
     fn noun(&self) -> &'static str {
         match self.kind {
             AccessKind::Load => "read",
@@ -45,30 +63,43 @@ enum Atomicity {
     Yes,
 }
 
-impl Visit<'_> {
-    fn sides(&self, earlier: &Record, list: List) -> [Side<'_>; 2] {
-        let plan = &self.seen.table[earlier.site()];
-        let kind = match list {
-            List::Reads => AccessKind::Load,
-            List::Atomics if !plan.inst.opcode().is_store() => AccessKind::Atomic,
-            _ => AccessKind::Store,
-        };
-        [Side { plan: self.seen.plan, kind: self.seen.access.kind }, Side { plan, kind }]
+/// What it takes to judge two accesses of one launch.
+#[derive(Clone, Copy)]
+pub(super) struct Jury<'a> {
+    pub plans: &'a Plans,
+    pub space: Space,
+    pub caches: Caches,
+    pub workgroups: [u64; 3],
+    /// Its workgroups run in any order, which must not show in what is said of two of them.
+    pub is_independent: bool,
+}
+
+fn are_near([now, before]: &[Side; 2]) -> bool {
+    now.record.who.group() == before.record.who.group()
+}
+
+impl Jury<'_> {
+    /// The two in the order in which they are named. That is the later first, where time decides it.
+    pub fn in_order<'a>(&self, mut sides: [Side<'a>; 2]) -> [Side<'a>; 2] {
+        if self.is_independent && !are_near(&sides) {
+            sides.sort_by_key(|side| (side.kind != AccessKind::Load, std::cmp::Reverse(side.plan.address)));
+        }
+        sides
     }
 
-    fn atomicity(&self, Side { plan, kind }: &Side, distance: Reach) -> Atomicity {
+    fn atomicity(&self, Side { plan, kind, .. }: &Side, distance: Reach) -> Atomicity {
         let plain = if *kind == AccessKind::Load { self.caches.plain_loads } else { self.caches.plain_stores };
-        let is_lds = self.seen.access.space == Space::Lds;
+        let is_lds = self.space == Space::Lds;
         let passes_caches = !is_lds && (plan.reach >= distance || *kind == AccessKind::Store && plain >= distance);
         if !plan.is_narrow {
             // No atomic is this wide, but GPUs move an aligned 16 bytes at once, and rocPRIM's scans poll with that.
-            let is_flag = passes_caches && (*kind == AccessKind::Store || plan.polls(self.seen.plans));
+            let is_flag = passes_caches && (*kind == AccessKind::Store || plan.polls(self.plans));
             if is_flag { Atomicity::Wide } else { Atomicity::No }
         } else if *kind == AccessKind::Atomic && plan.has_scope && !is_lds && plan.reach < Reach::Device {
             if distance == Reach::Device { Atomicity::No } else { Atomicity::Yes }
         } else if *kind == AccessKind::Atomic
             || !is_lds && plan.reach >= distance
-            || plan.intent(self.seen.plans) == Intent::Seeds
+            || plan.intent(self.plans) == Intent::Seeds
         {
             Atomicity::Yes
         } else if is_lds || plain >= distance {
@@ -79,12 +110,12 @@ impl Visit<'_> {
     }
 
     /// Whether it is the sort of access that a flag gets, rather than data or a counter.
-    fn is_flag_style(&self, Side { plan, kind }: &Side) -> bool {
+    fn is_flag_style(&self, Side { plan, kind, .. }: &Side) -> bool {
         match kind {
             AccessKind::Atomic => {
-                intent::is_compare_swap(&plan.inst) || intent::is_swap(&plan.inst) || plan.polls(self.seen.plans)
+                intent::is_compare_swap(&plan.inst) || intent::is_swap(&plan.inst) || plan.polls(self.plans)
             }
-            _ => self.seen.access.space == Space::Global && plan.reach > Reach::Wave || plan.polls(self.seen.plans),
+            _ => self.space == Space::Global && plan.reach > Reach::Wave || plan.polls(self.plans),
         }
     }
 
@@ -95,77 +126,126 @@ impl Visit<'_> {
         sides.iter().any(|side| side.kind == AccessKind::Load && side.plan.is_narrow) && sides.iter().any(exchanges)
     }
 
-    #[cold]
-    pub(super) fn report(&self, piece: Piece, line: &Line, history: &History, list: List, log: &mut Log) {
-        let is_lds = self.seen.access.space == Space::Lds;
-        for earlier in
-            history.iter(line, list).filter(|record| record.bytes & piece.bytes != 0 && !self.is_after(record, list))
-        {
-            let sides = self.sides(earlier, list);
-            let piece = Piece { bytes: piece.bytes & earlier.bytes, ..piece };
-            let sites = sides.each_ref().map(|side| side.plan.id);
-            if earlier.who == self.record.who {
-                log.add(Kind::MissingWait, sites, || self.early_use(piece, earlier, &sides));
-                continue;
+    /// Reports two waves' accesses to `piece`, the later first. `visit` is that one's, if it is being made now.
+    pub fn judge(&self, piece: Piece, sides: [Side; 2], visit: Option<&Visit>, log: &mut Log) {
+        let is_lds = self.space == Space::Lds;
+        let is_near = are_near(&sides);
+        let sides = self.in_order(sides);
+        let sites = sides.each_ref().map(|side| side.plan.id);
+        let distance = if is_near { Reach::Workgroup } else { Reach::Device };
+        let [ours, theirs] = sides.each_ref().map(|side| self.atomicity(side, distance));
+        let [now, before] = sides.each_ref().map(Side::noun);
+        let whose = if is_near { "another wave's" } else { "another workgroup's" };
+        let least = if Self::is_peek(&sides, is_near) { Atomicity::Perhaps } else { Atomicity::No };
+        let is_flag = |atomicity| match atomicity {
+            Atomicity::Wide => sides.iter().any(|side| side.kind == AccessKind::Load && !side.plan.is_narrow),
+            _ => atomicity == Atomicity::Perhaps && sides.iter().any(|side| self.is_flag_style(side)),
+        };
+        match ours.min(theirs).max(least) {
+            Atomicity::Yes => {}
+            _ if !is_near && sides.iter().all(|side| side.record.is_atomic()) => {
+                log.add(Kind::GlobalRace, sites, || {
+                    let message = "workgroups share an atomic whose scope is one workgroup";
+                    self.with_both(Sighting::new(message, "give it the device's scope"), piece, &sides)
+                })
             }
-            let is_near = earlier.who.group() == self.record.who.group();
-            let distance = if is_near { Reach::Workgroup } else { Reach::Device };
-            let [ours, theirs] = sides.each_ref().map(|side| self.atomicity(side, distance));
-            let now = sides[0].noun();
-            let before = sides[1].noun();
-            let whose = if is_near { "another wave's" } else { "another workgroup's" };
-            let least = if Self::is_peek(&sides, is_near) { Atomicity::Perhaps } else { Atomicity::No };
-            let is_flag = |atomicity| match atomicity {
-                Atomicity::Wide => sides.iter().any(|side| side.kind == AccessKind::Load && !side.plan.is_narrow),
-                _ => atomicity == Atomicity::Perhaps && sides.iter().any(|side| self.is_flag_style(side)),
-            };
-            match ours.min(theirs).max(least) {
-                Atomicity::Yes => {}
-                _ if !is_near && earlier.is_atomic() && self.record.is_atomic() => {
-                    log.add(Kind::GlobalRace, sites, || {
-                        let message = "workgroups share an atomic whose scope is one workgroup";
-                        self.with_both(Sighting::new(message, "give it the device's scope"), piece, earlier, &sides)
-                    })
-                }
-                atomicity if is_flag(atomicity) => log.add(Kind::FlagAccess, sites, || {
-                    let message = format!("a flag's {now} is not ordered with {whose} {before}");
-                    let fix =
-                        "none if both are atomic in the source, or if the old value and the new are both acceptable";
-                    self.with_both(Sighting::new(message, fix), piece, earlier, &sides)
-                }),
-                _ => {
-                    let doubt = self.doubt(earlier, &sides, [ours, theirs]);
-                    log.suspect(if is_lds { Kind::LdsRace } else { Kind::GlobalRace }, sites, doubt, || {
-                        let memory = if is_lds { "LDS" } else { "global" };
-                        let message = format!("{memory} {now} races with {whose} {before}");
-                        self.with_both(Sighting::new(message, self.fix(earlier, before)), piece, earlier, &sides)
-                    })
-                }
+            atomicity if is_flag(atomicity) => log.add(Kind::FlagAccess, sites, || {
+                let message = format!("a flag's {now} is not ordered with {whose} {before}");
+                let fix = "none if both are atomic in the source, or if the old value and the new are both acceptable";
+                self.with_both(Sighting::new(message, fix), piece, &sides)
+            }),
+            _ => {
+                let doubt = self.doubt(&sides, [ours, theirs]);
+                log.suspect(if is_lds { Kind::LdsRace } else { Kind::GlobalRace }, sites, doubt, || {
+                    let memory = if is_lds { "LDS" } else { "global" };
+                    let message = format!("{memory} {now} races with {whose} {before}");
+                    let visit = visit.filter(|_| is_near || !self.is_independent);
+                    let fix = visit.map_or(FIX_BETWEEN_WORKGROUPS.into(), |visit| visit.fix(&sides[1].record, before));
+                    self.with_both(Sighting::new(message, fix), piece, &sides)
+                })
             }
         }
     }
 
     /// What could make the race harmless.
-    fn doubt(&self, earlier: &Record, sides: &[Side; 2], atomicities: [Atomicity; 2]) -> Doubt {
-        let access = self.seen.access;
-        let reader = sides.iter().zip([self.record.who, earlier.who]).find(|(side, _)| side.kind == AccessKind::Load);
+    fn doubt(&self, sides: &[Side; 2], atomicities: [Atomicity; 2]) -> Doubt {
+        let reader = sides.iter().find(|side| side.kind == AccessKind::Load);
         let kinds = sides.each_ref().map(|side| side.kind);
-        let is_global = access.space == Space::Global;
-        let is_uniform = lanes_of(access.lanes).all(|lane| access.offsets[lane] == access.offsets[access.first_lane()]);
+        let is_global = self.space == Space::Global;
+        let asks_both = self.is_independent && !are_near(sides);
+        let is_uniform = sides.iter().all(|side| match side.seen {
+            Some(seen) => super::is_uniform(seen.access),
+            None => !asks_both || side.record.is(Mark::Uniform),
+        });
         // Programs look at what atomics update, and let any workgroup set one result. The rest is seldom meant, and so
         // is a look at a whole table in LDS, such as a histogram.
         let is_look =
             kinds.contains(&AccessKind::Load) && kinds.contains(&AccessKind::Atomic) && (is_global || is_uniform);
         let sets_one_result = kinds == [AccessKind::Store; 2] && is_global && is_uniform;
         let unmarked = [0, 1].map(|side| (atomicities[side] == Atomicity::Perhaps).then_some(sides[side].plan.id));
-        let is_likely = !self.seen.plans.makers.triton && (is_look || sets_one_result);
+        let is_likely = !self.plans.makers.triton && (is_look || sets_one_result);
         Doubt {
-            load: reader.map(|(side, _)| side.plan.id),
-            readers: reader.map_or(0, |(_, who)| 1 << who.wave()),
+            load: reader.map(|side| side.plan.id),
+            readers: reader.map_or(0, |side| 1 << side.record.who.wave()),
             atomics: atomicities
                 .iter()
                 .all(|&it| it >= Atomicity::Perhaps)
                 .then_some(MaybeAtomic { unmarked, is_likely }),
+        }
+    }
+
+    /// Notes two waves' stores of the same value.
+    pub fn note_twins(&self, piece: Piece, sides: [Side; 2], log: &mut Log) {
+        let sides = self.in_order(sides);
+        log.add(Kind::SameValue, sides.each_ref().map(|side| side.plan.id), || {
+            let sighting = Sighting::new(
+                "two waves write the same value to one place, in no order",
+                "none if the values are always equal",
+            );
+            self.with_both(sighting, piece, &sides)
+        });
+    }
+
+    fn with_both(&self, mut sighting: Sighting, piece: Piece, sides: &[Side; 2]) -> Sighting {
+        let [columns, rows, _] = self.workgroups;
+        for (side, prefix) in sides.iter().zip(["", "other "]) {
+            let role = format!("{prefix}{}", side.noun());
+            let who = side.record.who;
+            let index = u64::from(who.group());
+            let workgroup = [index % columns, index / columns % rows, index / columns / rows].map(|id| id as u32);
+            let witness = Witness::new(Position { workgroup, wave: who.wave() as u32, address: 0 }, None);
+            sighting = match side.seen {
+                Some(seen) => sighting.by(role, side.plan, seen.wave, piece.lane(seen.access)),
+                None => sighting.and(role, side.plan, Some(witness)),
+            };
+        }
+        sighting.at(self.space, piece.address())
+    }
+}
+
+impl Visit<'_> {
+    pub(super) fn jury(&self) -> Jury<'_> {
+        self.races.jury(self.seen.plans, self.seen.access.space)
+    }
+
+    pub(super) fn sides(&self, earlier: &Record, list: List) -> [Side<'_>; 2] {
+        let now =
+            Side { plan: self.seen.plan, kind: self.seen.access.kind, record: self.record, seen: Some(self.seen) };
+        [now, Side::past(*earlier, list, self.seen.plans)]
+    }
+
+    #[cold]
+    pub(super) fn report(&self, piece: Piece, line: &Line, history: &History, list: List, log: &mut Log) {
+        for earlier in
+            history.iter(line, list).filter(|record| record.bytes & piece.bytes != 0 && !self.is_after(record, list))
+        {
+            let sides = self.sides(earlier, list);
+            let piece = Piece { bytes: piece.bytes & earlier.bytes, ..piece };
+            if earlier.who == self.record.who {
+                self.report_early_use(piece, &sides, log);
+            } else {
+                self.jury().judge(piece, sides, Some(self), log);
+            }
         }
     }
 
@@ -175,32 +255,19 @@ impl Visit<'_> {
         let Some(earlier) = history.iter(line, List::Writes).find(is_twin) else { return };
         let sides = self.sides(earlier, List::Writes);
         let piece = Piece { bytes: piece.bytes & earlier.bytes, ..piece };
-        let sites = sides.each_ref().map(|side| side.plan.id);
         if earlier.who == self.record.who {
-            return log.add(Kind::MissingWait, sites, || self.early_use(piece, earlier, &sides));
+            self.report_early_use(piece, &sides, log);
+        } else {
+            self.jury().note_twins(piece, sides, log);
         }
-        log.add(Kind::SameValue, sites, || {
-            let sighting = Sighting::new(
-                "two waves write the same value to one place, in no order",
-                "none if the values are always equal",
-            );
-            self.with_both(sighting, piece, earlier, &sides)
-        });
     }
 
-    fn with_both(&self, sighting: Sighting, piece: Piece, earlier: &Record, [now, before]: &[Side; 2]) -> Sighting {
-        let [columns, rows, _] = self.workgroups;
-        let index = u64::from(earlier.who.group());
-        let workgroup = [index % columns, index / columns % rows, index / columns / rows].map(|id| id as u32);
-        let witness = Witness::new(Position { workgroup, wave: earlier.who.wave() as u32, address: 0 }, None);
-        sighting
-            .by(now.noun(), now.plan, self.seen.wave, piece.lane(self.seen.access))
-            .and(format!("other {}", before.noun()), before.plan, Some(witness))
-            .at(self.seen.access.space, piece.address())
+    fn report_early_use(&self, piece: Piece, sides: &[Side; 2], log: &mut Log) {
+        log.add(Kind::MissingWait, sides.each_ref().map(|side| side.plan.id), || self.early_use(piece, sides));
     }
 
-    fn early_use(&self, piece: Piece, earlier: &Record, [now, before]: &[Side; 2]) -> Sighting {
-        let count = self.state.in_flight.count_after(Counter::Load, earlier.time);
+    fn early_use(&self, piece: Piece, [now, before]: &[Side; 2]) -> Sighting {
+        let count = self.state.in_flight.count_after(Counter::Load, before.record.time);
         let wait = Counter::Load.wait_text(now.plan.inst.target(), count);
         let verb = if now.kind == AccessKind::Load { "read" } else { "overwritten" };
         Sighting::new(
@@ -215,15 +282,12 @@ impl Visit<'_> {
     /// The likely fix, from how much of the order there is.
     fn fix(&self, earlier: &Record, noun: &str) -> String {
         let is_near = earlier.who.group() == self.record.who.group();
-        let stamps = if is_near { &self.view.peers } else { self.view.ordered.group(self.levels, earlier.who.group()) };
+        let stamps =
+            if is_near { &self.view.peers } else { self.view.ordered.group(self.races.levels, earlier.who.group()) };
         let has_passed = |stamp: &Stamp, class| stamp.get(class) >= earlier.time;
         let Some(stamp) = stamps.get(earlier.who.wave()).filter(|stamp| has_passed(stamp, Class::Scalar)) else {
-            return if is_near {
-                "put a barrier between them, or make both atomic"
-            } else {
-                "order them with a release and an acquire at device scope, make both atomic, or use two launches"
-            }
-            .to_owned();
+            return if is_near { "put a barrier between them, or make both atomic" } else { FIX_BETWEEN_WORKGROUPS }
+                .into();
         };
         let counter = match earlier.class() {
             Class::Lds => Counter::Lds,
@@ -231,14 +295,14 @@ impl Visit<'_> {
             _ => Counter::Load,
         };
         let wait = counter.wait_text(self.seen.plan.inst.target(), 0);
-        match self.caches.write_back {
+        match self.races.caches.write_back {
             _ if is_near => {
                 format!("the other {noun} may be unfinished at the barrier or flag: put `{wait}` before that")
             }
             _ if self.is_known(earlier, &self.view.ordered) => {
                 format!(
                     "the read may be served from a stale cache: acquire at device scope, which adds {}",
-                    self.caches.invalidate
+                    self.races.caches.invalidate
                 )
             }
             Some(write_back) if earlier.class() == Class::Cached && !has_passed(stamp, Class::Flushed) => {

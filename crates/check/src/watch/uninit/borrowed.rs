@@ -26,7 +26,6 @@ impl Borrowed {
     /// Goes past an instruction.
     #[inline]
     pub fn pass(&mut self, plan: &Plan, wave: &Wave, table: &Table, log: &mut Log) {
-        self.0.take_if(|shadow| shadow.tainted == Set::default());
         if let Some(shadow) = &mut self.0 {
             if plan.uses.iter().any(|part| part.reads & shadow.word(part.word) != 0) {
                 shadow.propagate(plan, wave, table, log);
@@ -34,7 +33,9 @@ impl Borrowed {
                 shadow.define(plan, wave);
             }
         }
+        self.0.take_if(|shadow| shadow.tainted == Set::default());
         if plan.pulls {
+            log.depends_on_data |= !wave.has_all_lanes();
             self.pull(plan, wave);
         }
     }

@@ -7,7 +7,7 @@ use super::{
     Undefined,
     bits::{Bits, low},
     cell::Origin,
-    rule::{Flag, Formula, Holder, Part},
+    rule::{Flag, Formula, Holder, Part, Values},
 };
 use crate::watch::{
     plan::Plan,
@@ -72,6 +72,29 @@ fn indexed(mut formula: Formula, plan: &Plan, wave: &Wave) -> Formula {
     formula
 }
 
+impl Formula {
+    /// Whether the undefined bits of its result follow from those of `sources`, whatever their other bits are.
+    fn is_settled_by_shadows(&self, sources: [Bits; 3]) -> bool {
+        if matches!(self.flag, Some((Flag::NotZero, _))) {
+            return false;
+        }
+        let has_no_data = |(part, bits): (&Part, &Bits)| {
+            matches!(part.holder, Holder::Constant(_)) || !bits.undefined & low(part.width) == 0
+        };
+        let undefined = sources.map(|source| source.undefined);
+        // Carries only go up, so they change nothing where every bit from some place on is undefined already.
+        let is_all_from_somewhere =
+            |bits: u64| bits == low(self.dst.width) & u64::MAX.unbounded_shl(bits.trailing_zeros());
+        match self.values {
+            _ if self.sources.iter().zip(&sources).all(has_no_data) => true,
+            Values::Ignored => true,
+            Values::Summed => is_all_from_somewhere((undefined[0] | undefined[1] | undefined[2]) & low(self.dst.width)),
+            Values::MultipliedAndSummed => undefined[0] | undefined[1] == 0 && is_all_from_somewhere(undefined[2]),
+            Values::Heeded => false,
+        }
+    }
+}
+
 impl Undefined {
     /// The lanes in which `part` has an undefined bit, and where that came from.
     pub(super) fn taint(&self, part: Part) -> (u64, Origin) {
@@ -103,7 +126,9 @@ impl Undefined {
         whole.field(part.shift, part.width, part.is_signed)
     }
 
-    pub(super) fn apply(&mut self, formulas: &[Formula], plan: &Plan, wave: &Wave) {
+    /// Says whether the values in the registers could have made a difference.
+    pub(super) fn apply(&mut self, formulas: &[Formula], plan: &Plan, wave: &Wave) -> bool {
+        let mut depends_on_data = plan.is_indexed;
         let is_uniform =
             plan.is_scalar || plan.inst.opcode().arithmetic().is_some_and(|arithmetic| arithmetic.is_uniform);
         let exec = if is_uniform { 1 } else { wave.exec() };
@@ -121,6 +146,7 @@ impl Undefined {
                 let [a, b, c] = formula.sources;
                 let a = from.map_or(Bits::default(), |from| self.read(a, wave, from));
                 let sources = [a, self.read(b, wave, lane), self.read(c, wave, lane)];
+                depends_on_data |= !formula.is_settled_by_shadows(sources);
                 let result = (formula.operation)(sources, formula.details).field(0, formula.dst.width, false);
                 let flag = match formula.flag {
                     Some((Flag::NotZero, _)) => result.is_any().undefined != 0,
@@ -137,6 +163,7 @@ impl Undefined {
                 self.write(part, true, (written, *flags), plan, *origin, |_| 1);
             }
         }
+        depends_on_data
     }
 
     /// Writes the first set of lanes. Those in the second get `bits`, and the others are defined.

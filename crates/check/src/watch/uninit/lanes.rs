@@ -29,6 +29,17 @@ pub(super) fn named_lane(plan: &Plan, wave: &Wave, lane: usize) -> usize {
     (value(plan, wave, Role::Addr, lane).wrapping_add(offset) / 4) as usize % reach + lane / reach * reach
 }
 
+/// Whether the instruction alone says which lane each lane reads.
+pub(super) fn are_known(shuffle: Shuffle, plan: &Plan) -> bool {
+    match shuffle {
+        Shuffle::ReadFirst | Shuffle::Swizzle | Shuffle::OtherHalf | Shuffle::SwapRows | Shuffle::SwapHalves => true,
+        Shuffle::Read | Shuffle::Write => {
+            plan.inst.operand(Role::Src1).is_some_and(|lane| matches!(lane.value, Value::Int(_) | Value::Literal(_)))
+        }
+        _ => false,
+    }
+}
+
 impl Undefined {
     pub(super) fn shuffle(&mut self, shuffle: Shuffle, plan: &Plan, wave: &Wave) {
         let inst = &plan.inst;

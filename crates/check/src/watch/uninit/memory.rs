@@ -14,8 +14,8 @@ use crate::watch::{
     footprint::{LINE, Piece},
     intent::{self, Intent},
     log::Log,
-    plan::Plans,
-    registers::{Id, V0},
+    plan::{self, Plan, Plans},
+    registers::{Id, V0, members},
 };
 
 /// Which bytes of LDS and global memory have been written.
@@ -33,7 +33,7 @@ impl Definedness<'_> {
                 _ => self
                     .buffers
                     .at(piece.address())
-                    .and_then(|found| Some(found.buffer.written.as_ref()?.line(piece.line))),
+                    .and_then(|found| Some(found.buffer().written.as_ref()?.line(piece.line))),
             }
             .unwrap_or(u64::MAX)
     }
@@ -45,7 +45,7 @@ impl Definedness<'_> {
             if let Some(line) = self.lds.get_mut(piece.line as usize) {
                 *line = *line & !piece.bytes | written;
             }
-        } else if let Some(bytes) = self.buffers.at(piece.address()).and_then(|found| found.buffer.written.as_ref()) {
+        } else if let Some(bytes) = self.buffers.at(piece.address()).and_then(|found| found.buffer().written.as_ref()) {
             bytes.update(piece.line, piece.bytes, written);
         }
     }
@@ -93,7 +93,8 @@ impl Undefined {
         }
         let pieces = &footprint.pieces[..];
         let whole = (access.space == Space::Global).then(|| memory.buffers.aimed()).flatten();
-        let is_full = whole.is_some_and(|found| found.buffer.written.as_ref().is_none_or(|written| written.is_full()));
+        let is_full =
+            whole.is_some_and(|found| found.buffer().written.as_ref().is_none_or(|written| written.is_full()));
         if access.kind != AccessKind::Store {
             self.undefined_arrivals = None;
             if !is_full && pieces.iter().any(|&piece| memory.missing(access.space, piece) != 0) {
@@ -116,12 +117,22 @@ impl Undefined {
         }
     }
 
+    /// Whether a global access leaves the wave's shadow as it is, and stores nothing undefined, if what it loads is defined.
+    #[inline]
+    pub fn ignores(&self, access: &Access, plan: &Plan) -> bool {
+        let is_undefined = |part: &plan::Use| {
+            let mut read = members(part.word, part.reads & self.word(part.word));
+            read.any(|id| id < V0 || self.cell(id).lanes & access.lanes != 0)
+        };
+        self.undefined_arrivals.is_none() && (access.kind != AccessKind::Store || !plan.uses.iter().any(is_undefined))
+    }
+
     /// Marks what a load gets from past the end of its buffer.
     #[inline]
     fn look_for_overhang(&mut self, seen: &Seen, memory: &mut Definedness) {
         let Seen { access, plan, plans, .. } = *seen;
         let Some(found) = memory.buffers.at(access.address(access.first_lane())) else { return };
-        let end = found.buffer.range.end;
+        let end = found.buffer().range.end;
         let bytes_inside = |lane: usize| end.checked_sub(access.address(lane)).filter(|&it| it < access.size.into());
         if end.is_multiple_of(access.size.into()) || lanes_of(access.lanes).all(|lane| bytes_inside(lane).is_none()) {
             return;

@@ -28,7 +28,8 @@ use wavetank_engine::{Space, Wave, lanes_of};
 use self::cell::{Cell, Origin};
 use super::{
     log::{Log, Sighting},
-    plan::{Brief, Plan, Plans, Table},
+    plan::{Plan, Plans, Table},
+    proof::Touch,
     registers::{EXEC, Id, Set, V0, members},
 };
 use crate::Kind;
@@ -49,7 +50,11 @@ impl Use {
             Origin::InactiveLane { .. } => Kind::InactiveLane,
             _ => Kind::Uninitialised,
         };
-        log.add(kind, [plan.id; 2], || {
+        let source = match origin {
+            Origin::Load { site, .. } | Origin::Overhang { site, .. } | Origin::InactiveLane { site } => site,
+            Origin::Register(_) | Origin::Scratch => plan.id,
+        };
+        log.add(kind, [plan.id, source], || {
             let (role, what) = match self {
                 Self::Store if kind == Kind::InactiveLane => ("store", "is stored"),
                 Self::Store => ("store", "is stored to global memory"),
@@ -172,32 +177,55 @@ impl Undefined {
         });
     }
 
-    /// Does what [`define`](Self::define) would, unless an instruction needs more than clearing bits. Says whether it did.
+    /// Goes past a stretch of instructions, unless it may read something undefined. Says whether it did.
     #[inline(always)]
-    pub fn pass(&mut self, brief: &Brief, exec: u64) -> bool {
-        let tainted = self.tainted.first_words();
-        let partly_written =
-            if exec == self.wave_lanes { 0 } else { tainted[2] & brief.writes[2] | tainted[3] & brief.writes[3] };
-        let is_plain =
-            tainted.iter().zip(brief.reads).fold(partly_written, |all, (word, reads)| all | word & reads) == 0;
-        if is_plain {
-            for (word, writes) in tainted.iter_mut().zip(&brief.writes) {
-                *word &= !writes;
-            }
+    pub fn pass(&mut self, touches: &[Touch], exec: u64) -> bool {
+        let is_whole = exec == self.wave_lanes;
+        let mut suspect = 0;
+        for touch in touches {
+            let matters = if is_whole { touch.exposed } else { touch.reads_or_writes };
+            suspect |= self.tainted.word(touch.word) & matters;
         }
-        is_plain
+        if suspect != 0 {
+            return !is_whole && self.pass_in_some_lanes(touches, exec);
+        }
+        for touch in touches {
+            *self.tainted.word_mut(touch.word) &= !touch.writes;
+        }
+        true
+    }
+
+    /// The same, where what is undefined may lie in the inactive lanes alone.
+    #[inline(never)]
+    fn pass_in_some_lanes(&mut self, touches: &[Touch], exec: u64) -> bool {
+        let is_harmless = |touch: &Touch| {
+            let tainted = self.tainted.word(touch.word);
+            let mut exposed = members(touch.word, tainted & touch.exposed);
+            tainted & touch.crossed == 0 && exposed.all(|id| id >= V0 && self.cell(id).lanes & exec == 0)
+        };
+        if !touches.iter().all(is_harmless) {
+            return false;
+        }
+        touches.iter().for_each(|touch| self.define_word(touch.word, touch.writes, exec));
+        true
     }
 
     /// An instruction with no undefined source.
     #[inline]
     pub fn define(&mut self, plan: &Plan, wave: &Wave) {
-        let is_whole = wave.exec() == self.wave_lanes;
-        for part in plan.uses.iter() {
-            if is_whole || Id::from(part.word) < V0 / 64 {
-                *self.tainted.word_mut(part.word) &= !part.writes;
-            } else {
-                let written = members(part.word, part.writes & self.tainted.word(part.word));
-                written.for_each(|id| self.edit(id, |cell| cell.lanes &= !wave.exec()));
+        plan.uses.iter().for_each(|part| self.define_word(part.word, part.writes, wave.exec()));
+    }
+
+    /// Defines the active lanes of the registers in one word of a set.
+    #[inline]
+    fn define_word(&mut self, word: u8, writes: u64, exec: u64) {
+        if exec == self.wave_lanes || Id::from(word) < V0 / 64 {
+            *self.tainted.word_mut(word) &= !writes;
+            return;
+        }
+        for id in members(word, writes & self.tainted.word(word)) {
+            if self.cell(id).lanes & exec != 0 {
+                self.edit(id, |cell| cell.lanes &= !exec);
             }
         }
     }
@@ -226,11 +254,15 @@ impl Undefined {
                 if plan.dst.len() > 2 {
                     self.define(plan, wave);
                 }
-                self.apply(formulas, plan, wave);
+                log.depends_on_data |= self.apply(formulas, plan, wave);
             }
-            Rule::Shuffle(shuffle) => self.shuffle(*shuffle, plan, wave),
+            Rule::Shuffle(shuffle) => {
+                log.depends_on_data |= !lanes::are_known(*shuffle, plan);
+                self.shuffle(*shuffle, plan, wave);
+            }
             Rule::Product(product) => self.multiply(product),
             Rule::Branch { part, tests_zero } => {
+                log.depends_on_data = true;
                 let value = self.read(*part, wave, 0);
                 if (if *tests_zero { value.is_any() } else { value }).undefined != 0 {
                     Use::Branch.report(self.taint(*part).1, plan, wave, None, table, log);

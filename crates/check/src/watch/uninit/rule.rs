@@ -64,10 +64,35 @@ pub enum Flag {
     NotZero,
 }
 
+/// What the defined bits of its sources mean to an operation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Values {
+    /// The same bits of the result are undefined, whatever they are.
+    Ignored,
+    Summed,
+    /// The product of two is added to the third.
+    MultipliedAndSummed,
+    Heeded,
+}
+
+impl Values {
+    /// For an operation that [`bits::integer`] follows bit by bit.
+    fn of(verb: Verb) -> Self {
+        match verb {
+            Verb::Mov | Verb::Sext | Verb::Swap | Verb::Pack | Verb::Not | Verb::Brev => Self::Ignored,
+            Verb::Xor | Verb::Xnor | Verb::Xor3 => Self::Ignored,
+            Verb::Add | Verb::Add3 | Verb::Addc | Verb::Sub | Verb::Subb => Self::Summed,
+            Verb::Mad => Self::MultipliedAndSummed,
+            _ => Self::Heeded,
+        }
+    }
+}
+
 /// One operation, done in each lane.
 #[derive(Clone, Copy)]
 pub struct Formula {
     pub operation: Operation,
+    pub values: Values,
     pub details: Details,
     pub sources: [Part; 3],
     pub dst: Part,
@@ -103,10 +128,10 @@ pub enum Rule {
 }
 
 impl Formula {
-    /// `operation` on `sources`, into `dst` and nothing else.
+    /// `operation`, which ignores values, on `sources`, into `dst` and nothing else.
     fn new(operation: Operation, sources: [Part; 3], dst: Part) -> Self {
         let details = Details { width: dst.width, is_signed: false, constant: 0 };
-        Self { operation, details, sources, dst, fills: false, flag: None }
+        Self { operation, values: Values::Ignored, details, sources, dst, fills: false, flag: None }
     }
 }
 
@@ -197,12 +222,13 @@ impl Reader<'_> {
             self.cancel(&mut sources);
         }
         let is_exact = !element.is_float() && self.inst.field(Field::Clamp).unwrap_or(0) == 0;
-        let operation = bits::integer(verb, self.is_scalar()).filter(|_| is_exact).unwrap_or(STRICT);
+        let by_bits = bits::integer(verb, self.is_scalar()).filter(|_| is_exact);
+        let values = if by_bits.is_some() { Values::of(verb) } else { Values::Ignored };
         // SDWA writes a part of what the operation has computed.
         let has_sdwa = self.inst.field(Field::DstSel).is_some();
         let width = if has_sdwa { arithmetic.result.bits() } else { dst.width };
         let details = Details { width, is_signed: element.is_signed(), constant };
-        Formula { details, ..Formula::new(operation, sources, dst) }
+        Formula { details, values, ..Formula::new(by_bits.unwrap_or(STRICT), sources, dst) }
     }
 
     fn compare(&self, compare: &Compare) -> Vec<Formula> {
@@ -211,19 +237,25 @@ impl Reader<'_> {
             sources[1] = self.immediate(compare.element);
         }
         let mut operation = STRICT;
+        let mut values = Values::Ignored;
         match compare.predicate {
             Predicate::Never | Predicate::Always => sources = [Part::ZERO; 3],
             Predicate::Eq | Predicate::Ne if !compare.element.is_float() => {
                 self.cancel(&mut sources);
                 operation = EQUALITY;
+                values = Values::Heeded;
             }
             _ => {}
         }
         if self.is_scalar() {
-            return vec![Formula { fills: true, ..Formula::new(operation, sources, SCC_BIT) }];
+            return vec![Formula { fills: true, values, ..Formula::new(operation, sources, SCC_BIT) }];
         }
         let exec = compare.writes_exec.then_some(Part::whole(Holder::Mask(EXEC), 1));
-        self.dst().into_iter().chain(exec).map(|dst| Formula::new(operation, sources, dst)).collect()
+        self.dst()
+            .into_iter()
+            .chain(exec)
+            .map(|dst| Formula { values, ..Formula::new(operation, sources, dst) })
+            .collect()
     }
 
     fn flow(&self, flow: Flow) -> Rule {

@@ -1,19 +1,24 @@
 //! Compiles hot ops to AVX-512 or AVX2.
 //!
-//! Some ops count their runs and sample their operands. Once one is hot, each *segment* of ops with rules that follows
+//! Some ops count their runs and sample their operands. Once one is hot, each *run* of ops with rules that follows
 //! it in its trace becomes one function, which replaces the first op's handler. The interpreter runs what lies between.
 //!
-//! A segment assumes what the samples showed, such as consecutive addresses, and guards it. If a guard fails, the
-//! interpreter does the work instead, so faults have one source. A segment that retreats often is sampled again.
+//! Compiled code assumes what the samples showed, such as consecutive addresses, and guards it. If a guard fails, the
+//! interpreter does the work instead, so faults have one source. A run that retreats often is sampled again.
+//!
+//! A kernel with many short workgroups also gets one function for a whole workgroup.
 
 mod profile;
+mod run;
 mod segment;
+mod workgroup;
 
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use profile::{Profile, Retreat, Sampler, watch};
-pub(crate) use segment::Segment;
-use wavetank_jit::{Builder, Code, Vectors};
+pub(crate) use segment::{Compared, Segment, Store};
+use wavetank_jit::{Code, Vectors};
+pub(crate) use workgroup::{LaneOf, WaveStart, WholeWorkgroup, WorkgroupCode};
 
 use crate::{
     ops::{Handler, Kernel, Op, OpPtr},
@@ -22,8 +27,6 @@ use crate::{
 
 /// After this many runs, interpreting code has cost about as much as compiling it will.
 pub const HOT: u32 = 2000;
-/// A shorter segment gains less than its entry and exit cost.
-const FEWEST_OPS: usize = 2;
 
 /// What a kernel's compiled code needs in order to go on working.
 #[derive(Default)]
@@ -67,18 +70,14 @@ fn compile(first: OpPtr, kernel: &Kernel, hot: u32) {
     let mut functions = Vec::new();
     let mut start = 0;
     while start < wanted {
-        let builder = Builder::default();
-        let mut segment = Segment::new(&builder, kernel, &ops[start..]);
-        let count = segment.translate(wanted - start);
-        // A whole trace is worth it whatever its length, since it then jumps straight on to the next.
-        let is_worthwhile = count >= FEWEST_OPS || count == ops.len();
-        if let Some((function, retreats)) = is_worthwhile.then(|| segment.finish()).flatten() {
+        let translated = run::translate(kernel, &ops[start..], wanted - start);
+        if let Some(function) = translated.function {
             entries.push(ops[start]);
             functions.push(function);
-            compiled.retreats.extend(retreats);
-            compiled.ops += count;
+            compiled.retreats.extend(translated.retreats);
+            compiled.ops += translated.ops;
         }
-        start += count.max(1);
+        start += translated.ops.max(1);
     }
     ops[..wanted].iter().for_each(|op| Profile::settle(op.get()));
     let Some(code) = (!functions.is_empty()).then(|| Code::new(&functions)).flatten() else { return };

@@ -115,7 +115,7 @@ fn attend(wave: &Wave, op: OpPtr, cx: &mut Context, hot: Option<u32>) {
     if let Some(hot) = hot {
         return compile(op, cx.kernel, hot);
     }
-    let all_lanes = wave.exec() == if wave.is_wave32 { u32::MAX.into() } else { u64::MAX };
+    let all_lanes = wave.has_all_lanes();
     let facts = profile.sampler.map_or(0, |sample| sample(wave, op.get(), cx)) | u8::from(all_lanes) << FACTS;
     let add = |count: &AtomicU8, amount: u8| count.store(count.load(Relaxed).saturating_add(amount), Relaxed);
     add(&profile.samples, 1);

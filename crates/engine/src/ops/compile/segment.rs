@@ -1,26 +1,23 @@
-//! The state of a wave, as values, while a run of ops is turned into dataflow. It is written back when a block ends.
+//! The state of a wave, as values, while ops are turned into dataflow. This is all that a rule sees.
 //!
 //! Compiled code is fast because it assumes things: that EXEC is full, that addresses follow the sampled pattern, that
-//! they lie in the allocation used last. A *guard* tests one such assumption. The invariant is that within a block all
-//! guards run before anything is written, so when one fails the wave is exactly as it was at the block's first op, and
-//! the interpreter can start there. That is also why compiled code never faults: what would fault fails a guard first.
+//! they lie in the allocation used last. A *guard* tests one such assumption. No guard runs after anything that it
+//! protects has been written, so when one fails the interpreter can do the work instead. That is also why compiled code
+//! never faults: what would fault fails a guard first. Guards know nothing of other threads: a launch that races may see
+//! other values than the interpreter would, as it may from one run to the next.
 //!
-//! A guard can depend on a load, so loads must not follow a store to the same space within a block. `will_access` ends
-//! the block there, and a conditional branch ends one too. Guards know nothing of other threads: a launch that races
-//! may see other values than the interpreter would, as it may from one run to the next.
+//! What happens at a guard, an access, a branch or a stop depends on the [`Course`].
 
-use std::{collections::BTreeMap, mem::offset_of, sync::atomic::Ordering::Relaxed};
+use std::{collections::BTreeMap, mem::offset_of};
 
-use wavetank_jit::{Base, Builder, Condition, Exit, Frame, Function, Int, Lanes, Mask, Place};
+use wavetank_jit::{Base, Builder, Condition, Exit, Frame, Function, Int, Lanes, Mask, Place, Shape};
 
-use super::{Profile, Retreat};
+use super::{Profile, run::Run, workgroup::Unrolling};
 use crate::{
     observer::Space,
-    ops::{Context, Kernel, Link, Op, OpPtr, Stop},
+    ops::{Context, Kernel, Link, Op, Stop},
     wave::{CHUNKS, Row, RowId, Scalar, Slot, Wave, row, slot},
 };
-
-const MOST_STORES: usize = 4;
 
 const FRAME: Frame = Frame {
     rows: in_wave(offset_of!(Wave, middle_row)),
@@ -29,11 +26,11 @@ const FRAME: Frame = Frame {
     floor: in_context(offset_of!(Context, floor)),
 };
 
-const fn in_wave(offset: usize) -> Place {
+pub(super) const fn in_wave(offset: usize) -> Place {
     Place { base: Base::Wave, offset: offset as i32 }
 }
 
-const fn in_context(offset: usize) -> Place {
+pub(super) const fn in_context(offset: usize) -> Place {
     Place { base: Base::Context, offset: offset as i32 }
 }
 
@@ -62,75 +59,97 @@ struct Flags<'a> {
     masks: Vec<Mask<'a>>,
 }
 
-pub(crate) struct Segment<'a> {
-    pub builder: &'a Builder,
-    /// The chunks of a row that the wave has.
-    pub chunks: usize,
-    kernel: &'a Kernel,
-    /// From the segment's first op to the end of the trace.
-    ops: &'a [OpPtr],
-    /// The op in hand, and the first of its block.
-    index: usize,
-    block_start: usize,
+/// What the ops so far have read and written of one wave.
+#[derive(Default)]
+pub(super) struct Registers<'a> {
     /// Dwords of the wave, by their offset.
     fields: BTreeMap<usize, Held<Int<'a>>>,
     rows: BTreeMap<(RowId, usize), Held<Lanes<'a>>>,
     flags: Vec<Flags<'a>>,
+    /// Addresses that move forward, such as that of a script's next cue, by their offset in the context.
+    cursors: BTreeMap<usize, Held<Int<'a>>>,
+}
+
+/// What is being compiled.
+pub(super) enum Course<'a> {
+    Run(Run<'a>),
+    Workgroup(Unrolling<'a>),
+}
+
+/// A write of some of sixteen lanes to the host's memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Store<'a> {
+    pub address: Int<'a>,
+    pub offset: i32,
+    pub shape: Shape,
+    pub value: Lanes<'a>,
+    pub mask: Mask<'a>,
+}
+
+impl Store<'_> {
+    pub(super) fn emit(self, builder: &Builder) {
+        builder.store(self.address, self.offset, self.shape, self.value, self.mask);
+    }
+}
+
+/// A row of addresses that has been compared with one of the script's.
+pub(crate) struct Compared<'a> {
+    pub lanes: Vec<Lanes<'a>>,
+    pub exec: Int<'a>,
+    /// Which of the script's it was.
+    pub row: Int<'a>,
+}
+
+pub(crate) struct Segment<'a> {
+    pub builder: &'a Builder,
+    /// The chunks of a row that the wave has.
+    pub chunks: usize,
+    pub compared: Vec<Compared<'a>>,
+    pub(super) kernel: &'a Kernel,
+    pub(super) registers: Registers<'a>,
+    pub(super) course: Course<'a>,
     guarded: Vec<Int<'a>>,
-    /// The spaces that the block stores to.
-    stored_to: Vec<Space>,
-    retreats: Vec<Box<[Op]>>,
-    /// The start of the block that the last of those is for.
-    last_guarded_block: Option<usize>,
-    exit: Option<Exit>,
 }
 
 impl<'a> Segment<'a> {
-    pub(super) fn new(builder: &'a Builder, kernel: &'a Kernel, ops: &'a [OpPtr]) -> Self {
+    pub(super) fn new(builder: &'a Builder, kernel: &'a Kernel, course: Course<'a>) -> Self {
+        let chunks = kernel.wave_size.lanes() as usize / 16;
         Self {
             builder,
-            chunks: kernel.wave_size.lanes() as usize / 16,
+            chunks,
+            compared: Vec::new(),
             kernel,
-            ops,
-            index: 0,
-            block_start: 0,
-            fields: BTreeMap::new(),
-            rows: BTreeMap::new(),
-            flags: Vec::new(),
+            registers: Registers::default(),
+            course,
             guarded: Vec::new(),
-            stored_to: Vec::new(),
-            retreats: Vec::new(),
-            last_guarded_block: None,
-            exit: None,
         }
     }
 
-    /// Takes in up to `most` ops, and says how many it could.
-    pub(super) fn translate(&mut self, most: usize) -> usize {
-        while self.index < most && self.exit.is_none() {
-            let op = self.ops[self.index].get();
-            let Some(rule) = &Profile::of(op).rule else { break };
-            if Profile::of(op).shows_all_lanes() {
-                self.assume_all_lanes();
-            }
-            if rule(self, op).is_none() {
-                break;
-            }
-            self.index += 1;
-            if self.ops.get(self.index).is_some_and(|next| next.get().address != op.address) {
-                self.forget_temporaries();
-            }
+    /// Takes in one op, if it has a rule and that works.
+    pub(super) fn take_in(&mut self, op: &Op) -> Option<()> {
+        let rule = Profile::of(op).rule.as_ref()?;
+        if Profile::of(op).shows_all_lanes() {
+            self.assume_all_lanes();
         }
-        self.index
+        rule(self, op)
     }
 
-    pub(super) fn finish(mut self) -> Option<(Function, impl Iterator<Item = Box<[Op]>> + use<>)> {
-        let exit = self.exit.unwrap_or_else(|| Exit::Continue(self.ops[self.index].location()));
-        self.write_back();
-        for trace in &self.retreats {
-            trace[0].detail::<Retreat>().len.store(self.index, Relaxed);
-        }
-        Some((self.builder.finish(exit, FRAME, super::vectors(self.kernel.level)?)?, self.retreats.into_iter()))
+    pub(super) fn function(&self, exit: Exit) -> Option<Function> {
+        self.builder.finish(exit, FRAME, super::vectors(self.kernel.level)?)
+    }
+
+    /// There if a whole workgroup is being compiled.
+    pub fn workgroup(&mut self) -> Option<&mut Unrolling<'a>> {
+        if let Course::Workgroup(unrolling) = &mut self.course { Some(unrolling) } else { None }
+    }
+
+    /// The address that the context has at this offset, which then moves on by `bytes`.
+    pub fn advance(&mut self, cursor: usize, bytes: usize) -> Int<'a> {
+        let stored = self.context(cursor);
+        let held = self.registers.cursors.entry(cursor).or_insert(Held { value: stored, stored });
+        let address = held.value;
+        held.value = address + bytes as u64;
+        address
     }
 
     /// The dword at this offset in the wave.
@@ -144,7 +163,7 @@ impl<'a> Segment<'a> {
 
     fn held_field(&mut self, offset: usize) -> &mut Held<Int<'a>> {
         let stored = self.builder.get_word(in_wave(offset));
-        self.fields.entry(offset).or_insert(Held { value: stored, stored })
+        self.registers.fields.entry(offset).or_insert(Held { value: stored, stored })
     }
 
     /// 64 bits of the context that no compiled op changes.
@@ -162,11 +181,12 @@ impl<'a> Segment<'a> {
 
     pub fn pair(&mut self, source: Scalar) -> Int<'a> {
         let offset = offset_of_slot(source.slot);
-        let is_untouched = !self.fields.contains_key(&offset) && !self.fields.contains_key(&(offset + 4));
+        let is_untouched =
+            !self.registers.fields.contains_key(&offset) && !self.registers.fields.contains_key(&(offset + 4));
         if is_untouched && !matches!(source.slot, slot::ZERO | slot::SCC) {
             let whole = self.builder.get_wide(in_wave(offset));
             for (offset, stored) in [(offset, whole.low()), (offset + 4, whole.high())] {
-                self.fields.insert(offset, Held { value: stored, stored });
+                self.registers.fields.insert(offset, Held { value: stored, stored });
             }
         }
         self.split_pair(source)
@@ -203,13 +223,13 @@ impl<'a> Segment<'a> {
     pub fn set_flags(&mut self, slot: Slot, masks: Vec<Mask<'a>>) {
         let exec = self.exec();
         let bits = Mask::bits(&masks) & exec;
-        self.flags.push(Flags { bits, exec, masks });
+        self.registers.flags.push(Flags { bits, exec, masks });
         self.set(slot, bits);
     }
 
     /// A mask that agrees with a chunk of `bits` in the active lanes.
     pub fn flags(&self, bits: Int<'a>, exec: Int<'a>, chunk: usize) -> Mask<'a> {
-        let made = self.flags.iter().rfind(|flags| flags.bits == bits && flags.exec == exec);
+        let made = self.registers.flags.iter().rfind(|flags| flags.bits == bits && flags.exec == exec);
         made.map_or_else(|| bits.mask(chunk), |flags| flags.masks[chunk])
     }
 
@@ -226,13 +246,22 @@ impl<'a> Segment<'a> {
     /// Writes some lanes of a chunk, whatever EXEC is.
     pub fn set_chunk(&mut self, id: RowId, chunk: usize, mask: Mask<'a>, value: Lanes<'a>) {
         let old = self.held_lanes(id, chunk);
-        self.rows.insert((id, chunk), Held { value: mask.choose(value, old.value), ..old });
+        self.registers.rows.insert((id, chunk), Held { value: mask.choose(value, old.value), ..old });
+    }
+
+    /// Writes constants to every lane of a row.
+    pub fn set_row(&mut self, id: RowId, values: &Row) {
+        let all = self.builder.word(u32::MAX).mask(0);
+        for chunk in 0..self.chunks {
+            self.set_chunk(id, chunk, all, self.builder.table(|lane| values.chunk(chunk)[lane as usize]));
+        }
     }
 
     fn held_lanes(&self, id: RowId, chunk: usize) -> Held<Lanes<'a>> {
-        self.rows.get(&(id, chunk)).copied().unwrap_or_else(|| {
-            let stored =
-                if id == row::ZERO { self.builder.word(0).splat() } else { self.builder.get_lanes(in_row(id, chunk)) };
+        self.registers.rows.get(&(id, chunk)).copied().unwrap_or_else(|| {
+            // A whole workgroup's registers start with nothing in them.
+            let is_zero = id == row::ZERO || matches!(self.course, Course::Workgroup(_));
+            let stored = if is_zero { self.builder.word(0).splat() } else { self.builder.get_lanes(in_row(id, chunk)) };
             Held { value: stored, stored }
         })
     }
@@ -243,68 +272,86 @@ impl<'a> Segment<'a> {
         self.builder.in_groups(self.chunks, |chunk| self.set_chunk(id, chunk, exec.mask(chunk), value(chunk)));
     }
 
-    /// Leaves the block to the interpreter unless `holds` is other than zero.
+    /// Leaves the work to the interpreter unless `holds` is other than zero.
     pub fn guard(&mut self, holds: Int<'a>) {
         if self.guarded.contains(&holds) {
             return;
         }
         self.guarded.push(holds);
-        if self.last_guarded_block != Some(self.block_start) {
-            self.last_guarded_block = Some(self.block_start);
-            self.retreats.push(Retreat::trace(self.ops[0], self.ops[self.block_start]));
-        }
-        let retreat = self.retreats[self.retreats.len() - 1].as_ptr().expose_provenance();
-        self.builder.guard(holds, Exit::Continue(retreat));
+        let otherwise = match &mut self.course {
+            Course::Run(run) => run.retreat(),
+            Course::Workgroup(unrolling) => unrolling.failure,
+        };
+        self.builder.guard(holds, otherwise);
     }
 
-    /// Comes before an op's guards and accesses, since a block does its loads before its stores. It also ends a block
-    /// whose stores would otherwise keep too many values waiting.
+    /// Comes before an op's guards and accesses.
     pub fn will_access(&mut self, space: Space, stores: bool) {
-        let must_wait = if stores { self.stored_to.len() >= MOST_STORES } else { self.stored_to.contains(&space) };
-        if must_wait {
+        if let Course::Run(run) = &mut self.course
+            && run.ends_block_before(space, stores)
+        {
             self.write_back();
             self.builder.end_block();
-            self.block_start = self.index;
-            self.stored_to = Vec::new();
         }
-        self.stored_to.extend(stores.then_some(space));
     }
 
-    /// Jumps if `taken` is other than zero.
-    pub fn branch(&mut self, taken: Int<'a>, link: &Link, cost: u32) {
-        if taken.constant() == Some(0) {
-            return;
+    /// Says which `size` bytes of the host's memory a global access stays within.
+    pub fn will_touch(&mut self, start: Int<'a>, size: Int<'a>, stores: bool) {
+        let conditions = self.workgroup().map(|unrolling| unrolling.keep_apart(start, size, stores));
+        conditions.into_iter().flatten().for_each(|holds| self.guard(holds));
+    }
+
+    pub fn load_word(&mut self, address: Int<'a>, offset: i32) -> Int<'a> {
+        let builder = self.builder;
+        match self.workgroup() {
+            Some(unrolling) => unrolling.load_word(builder, address, offset),
+            None => builder.load_word(address, offset),
+        }
+    }
+
+    pub fn store(&mut self, store: Store<'a>) {
+        let builder = self.builder;
+        match self.workgroup() {
+            Some(unrolling) => unrolling.stores.push(store),
+            None => store.emit(builder),
+        }
+    }
+
+    /// Jumps if `taken` is other than zero. `usually` says whether it was nearly always taken, or nearly never.
+    pub fn branch(&mut self, taken: Int<'a>, usually: Option<bool>, link: &Link, cost: u32) -> Option<()> {
+        let known = taken.constant().map(|value| value != 0);
+        if known == Some(false) {
+            return Some(());
         }
         let target = link.follow(self.kernel);
-        // Elsewhere, handlers that were not tail calls may have frames on the stack, which must not pile up.
-        let exit = match target == self.ops[0] {
-            true => Exit::Repeat(target.location(), cost),
-            false if Profile::of(self.ops[0].get()).is_entry => Exit::Chain(target.location(), cost),
-            false => Exit::Return(target.location(), cost),
-        };
-        if taken.constant().is_some() {
-            self.exit = Some(exit);
-            return;
+        match &mut self.course {
+            Course::Run(run) => {
+                if let Some(exit) = run.branch(target, cost, known.is_some()) {
+                    self.write_back();
+                    self.builder.leave_if(taken, exit);
+                }
+            }
+            Course::Workgroup(unrolling) => {
+                let is_taken = known.or(usually)?;
+                if is_taken {
+                    unrolling.jump(target, cost);
+                }
+                self.guard(if is_taken { taken } else { taken.is_zero() });
+            }
         }
-        self.write_back();
-        self.builder.leave_if(taken, exit);
-        self.block_start = self.index + 1;
-        self.stored_to = Vec::new();
+        Some(())
     }
 
-    /// Ends the segment as [`Context::stop`] would.
+    /// Does what [`Context::stop`] would.
     pub fn stop(&mut self, reason: Stop, cost: u32) -> Option<()> {
-        let builder = self.builder;
         if reason == Stop::Ended {
-            self.fields.clear();
-            self.rows.clear();
-        } else {
-            builder.put(in_wave(offset_of!(Wave, position.address)), builder.wide(self.ops[self.index].get().address));
-            builder
-                .put(in_context(offset_of!(Context, resume)), builder.wide(self.ops[self.index + 1].location() as u64));
+            self.registers.fields.clear();
+            self.registers.rows.clear();
         }
-        builder.put(in_context(offset_of!(Context, stopped)), builder.word(reason as u32));
-        self.exit = Some(Exit::Return(0, cost));
+        match &mut self.course {
+            Course::Run(run) => run.stop(self.builder, reason, cost),
+            Course::Workgroup(unrolling) => unrolling.stop(reason, cost),
+        }
         Some(())
     }
 
@@ -320,34 +367,42 @@ impl<'a> Segment<'a> {
         }
     }
 
-    fn forget_temporaries(&mut self) {
+    pub(super) fn forget_temporaries(&mut self) {
         let slots = offset_of_slot(slot::FIRST_TEMPORARY)..=offset_of_slot(Slot::MAX);
-        self.fields.range_mut(slots).for_each(|(_, held)| held.value = held.stored);
-        self.rows.range_mut(..(row::V0, 0)).for_each(|(_, held)| held.value = held.stored);
+        self.registers.fields.range_mut(slots).for_each(|(_, held)| held.value = held.stored);
+        self.registers.rows.range_mut(..(row::V0, 0)).for_each(|(_, held)| held.value = held.stored);
     }
 
-    fn write_back(&mut self) {
+    pub(super) fn write_back(&mut self) {
         let builder = self.builder;
-        let changed = self.fields.iter().filter(|(_, held)| held.value != held.stored).map(|(&offset, _)| offset);
+        let changed =
+            self.registers.fields.iter().filter(|(_, held)| held.value != held.stored).map(|(&offset, _)| offset);
         let mut done = 0;
         for offset in changed.collect::<Vec<_>>() {
             // Handlers read pairs, and a wave32's EXEC too, with one load, which is quick only after one store.
             let first = offset / 8 * 8;
-            let half = |offset| match self.fields.get(&offset) {
+            let half = |offset| match self.registers.fields.get(&offset) {
                 _ if offset == offset_of_slot(slot::EXEC + 1) && self.chunks < CHUNKS => Some(builder.word(0)),
                 held => held.map(|held| held.value),
             };
             match half(first).zip(half(first + 4)).and_then(|(low, high)| low.rejoined(high)) {
                 Some(_) if offset < done => {}
                 Some(whole) => builder.put(in_wave(first), whole),
-                None => builder.put(in_wave(offset), self.fields[&offset].value),
+                None => builder.put(in_wave(offset), self.registers.fields[&offset].value),
             }
             done = first + 8;
         }
-        self.fields.values_mut().for_each(|held| held.stored = held.value);
+        self.registers.fields.values_mut().for_each(|held| held.stored = held.value);
+        for (&cursor, held) in self.registers.cursors.iter_mut().filter(|(_, held)| held.value != held.stored) {
+            builder.put(in_context(cursor), held.value);
+            held.stored = held.value;
+        }
         builder.in_groups(self.chunks, |chunk| {
-            for (&(id, _), held) in
-                self.rows.iter_mut().filter(|((_, own_chunk), held)| *own_chunk == chunk && held.value != held.stored)
+            for (&(id, _), held) in self
+                .registers
+                .rows
+                .iter_mut()
+                .filter(|((_, own_chunk), held)| *own_chunk == chunk && held.value != held.stored)
             {
                 builder.put_lanes(in_row(id, chunk), held.value);
                 held.stored = held.value;
