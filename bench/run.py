@@ -69,7 +69,8 @@ def main(wavetank: str, matmul: str) -> None:
         print_row(f"{name}'s time over wavetank", over(times, one), 1)
 
     checked = measure("hip", *emulated("--threads", "1", "--check"))
-    print_row("time with `--check` over the interpreter's", over(checked, interpreted), 1)
+    print_row("time with `--check` over native", over(checked, native), 1)
+    print_row("its speed-up with 2 threads", over(checked, measure("hip", *emulated("--threads", "2", "--check"))), 2)
     print_row("shadow bytes for each byte touched", shadow_per_byte(wavetank), 1)
     races = measure(OCLGRIND, OCLGRIND_DATA_RACES="1")
     print_row("`oclgrind --data-races`, over `--check`", over(races, checked), 0)

@@ -10,6 +10,8 @@ pub fn run(part: Option<&str>) -> Result<()> {
     tools::require_llvm()?;
     let parts = [
         ("run", kernels as fn() -> Result<()>),
+        ("layers", layers),
+        ("instructions", instructions),
         ("triton", triton),
         ("torch", torch),
         ("compile", compiler),
@@ -25,6 +27,17 @@ fn script(name: &str, arguments: &[&Path]) -> Result<()> {
 
 fn script_in(python: &Path, name: &str, arguments: &[&Path]) -> Result<()> {
     let status = Command::new(python).arg("-B").arg(tools::root().join("bench").join(name)).args(arguments).status()?;
+    ensure!(status.success(), "the benchmark ended with {status}");
+    Ok(())
+}
+
+fn layers() -> Result<()> {
+    script_in(&torch_env::python()?, "layers.py", &[&tools::wavetank()?])
+}
+
+fn instructions() -> Result<()> {
+    let arguments = ["bench", "--quiet", "--locked", "--package", "wavetank-engine", "--bench", "instructions"];
+    let status = Command::new(env!("CARGO")).args(arguments).current_dir(tools::root()).status()?;
     ensure!(status.success(), "the benchmark ended with {status}");
     Ok(())
 }

@@ -50,7 +50,7 @@ fn command() -> Command {
         );
     let bench = Command::new("bench").about("Time wavetank beside native code, PoCL, Oclgrind and llvm-mc").arg(
         Arg::new("part")
-            .value_parser(["run", "triton", "torch", "compile", "trace", "translate"])
+            .value_parser(["run", "layers", "instructions", "triton", "torch", "compile", "trace", "translate"])
             .help("The part to run [default: all]"),
     );
     let fuzz = Command::new("fuzz")

@@ -253,6 +253,13 @@ impl<'a> Lanes<'a> {
         self.accumulate(Opcode::EVEX_Vpermt2d_zmm_k1z_zmm_zmmm512b32, None, sources, high)
     }
 
+    /// For each byte of `places`, the byte of the same lane with that number, or zero if its top bit is set.
+    pub fn bytes_at(self, places: Self) -> Self {
+        let shuffle = Instruction { broadcasts: false, ..instruction(Opcode::EVEX_Vpshufb_zmm_k1z_zmm_zmmm512, None) };
+        let in_four_lanes = places | self.builder.table(|lane| lane % 4 * 0x0404_0404);
+        Self::new(self.builder, Operation::Vector(shuffle), &[self.id, in_four_lanes.id])
+    }
+
     /// Compares integers.
     pub fn is(self, condition: Condition, other: Self) -> Mask<'a> {
         let [a, b] = if self == other { [self.like(0); 2] } else { [self, other] };
@@ -283,6 +290,17 @@ impl<'a> Lanes<'a> {
     /// What it is in the lanes of `mask`.
     pub fn within(self, mask: Mask<'a>) -> Self {
         self.blended_by(mask, 1)
+    }
+
+    /// Two values among whose lanes each of its own is, if it only moves lanes.
+    pub fn chosen_from(self) -> Option<[Self; 2]> {
+        let node = self.builder.node(self.id);
+        let sources = match node.operation {
+            Operation::Blend => [1, 2],
+            Operation::Accumulate(it) if it.opcode == Opcode::EVEX_Vpermt2d_zmm_k1z_zmm_zmmm512b32 => [0, 2],
+            _ => return None,
+        };
+        Some(sources.map(|source| Self { id: node.sources[source], ..self }))
     }
 
     fn blended_by(self, mask: Mask<'a>, source: usize) -> Self {
@@ -332,6 +350,18 @@ impl Lanes<'_> {
     pub fn float_extreme(self, other: Self, is_greater: bool) -> Self {
         let range = instruction(Opcode::EVEX_Vrangeps_zmm_k1z_zmm_zmmm512b32_imm8_sae, Some(4 | u8::from(is_greater)));
         Self::new(self.builder, Operation::Vector(range), &[self.id, other.id])
+    }
+
+    /// The same where neither is a NaN, which is quicker in AVX2.
+    pub fn number_extreme(self, other: Self, is_greater: bool) -> Self {
+        let opcodes = [Opcode::EVEX_Vminps_zmm_k1z_zmm_zmmm512b32_sae, Opcode::EVEX_Vmaxps_zmm_k1z_zmm_zmmm512b32_sae];
+        let opcode = opcodes[usize::from(is_greater)];
+        // Of two zeros, these instructions give the second.
+        match is_greater {
+            _ if self == other => self,
+            true => self.binary(opcode, other) & other.binary(opcode, self),
+            false => self.binary(opcode, other) | other.binary(opcode, self),
+        }
     }
 
     pub fn to_float(self, is_signed: bool) -> Self {

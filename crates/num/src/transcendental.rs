@@ -40,6 +40,17 @@ const fn inverse_factorials<const N: usize>(first: usize, step: usize) -> [f64; 
     terms
 }
 
+/// The series of 2^x.
+const EXP2_TERMS: [f64; 10] = {
+    let mut terms = [1.0; 10];
+    let mut n = 1;
+    while n < terms.len() {
+        terms[n] = terms[n - 1] * LN_2 / n as f64;
+        n += 1;
+    }
+    terms
+};
+
 /// 2^`x`. Hardware takes an `x` below 2^-24 for zero.
 #[inline(always)]
 pub fn exp2(x: f32) -> f32 {
@@ -56,12 +67,13 @@ pub fn exp2_to_odd(x: f32) -> f32 {
 fn wide_exp2(x: f32) -> f64 {
     let x = f64::from(x.clamp(-200.0, 200.0));
     let rounded = x + ROUNDER;
-    let exponent = (x - (rounded - ROUNDER)) * LN_2;
-    // Fused, since softmax spends much of its time here.
-    let mut series = 0f64;
-    for term in const { inverse_factorials::<10>(0, 1) }.into_iter().rev() {
-        series = series.mul_add(exponent, term);
-    }
+    let fraction = x - (rounded - ROUNDER);
+    // Softmax spends much of its time here, so the terms are fused, and summed as a tree to shorten the chain.
+    let pair = |index: usize| fraction.mul_add(EXP2_TERMS[index + 1], EXP2_TERMS[index]);
+    let square = fraction * fraction;
+    let fourth = square * square;
+    let higher = fourth.mul_add(pair(8), square.mul_add(pair(6), pair(4)));
+    let series = fourth.mul_add(higher, square.mul_add(pair(2), pair(0)));
     series * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52)
 }
 

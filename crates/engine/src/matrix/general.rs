@@ -3,7 +3,7 @@
 use wavetank_isa::{MatrixPlace, MatrixSums};
 use wavetank_num::{Format, aligned_sum, pairwise_sum};
 
-use super::{Input, Product, Sum};
+use super::{Input, Product, Sum, input::SCALE_BLOCK};
 use crate::{
     ops::{Arg, Workspace},
     vector::small_float::scale_value,
@@ -92,6 +92,12 @@ fn sum(product: &Product, c: u64, terms: impl Iterator<Item = (f64, f64)>) -> u6
             // A product of narrow elements has so few bits that rounding the sum through f64 does no harm.
             let sum = match product.a.bits() {
                 32 => terms.fold(c, |sum, (a, b)| (a as f32).mul_add(b as f32, sum)),
+                _ if product.sums_by_blocks() => {
+                    let mut blocks = [0.0; MOST_DEPTH / SCALE_BLOCK];
+                    terms.enumerate().for_each(|(k, (a, b))| blocks[k / SCALE_BLOCK] += a * b);
+                    let blocks = &blocks[..product.shape.depth / SCALE_BLOCK];
+                    blocks.iter().fold(c, |sum, block| (block + f64::from(sum)) as f32)
+                }
                 _ => terms.fold(c, |sum, (a, b)| (a * b + f64::from(sum)) as f32),
             };
             let bits = canonical(Format::F32, sum.to_bits().into());

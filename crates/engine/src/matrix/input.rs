@@ -10,10 +10,12 @@ use crate::{
 };
 
 /// A block scale covers this many steps.
-const SCALE_BLOCK: usize = 32;
+pub(super) const SCALE_BLOCK: usize = 32;
 const HALF_ITEMS: usize = MOST_MATRIX_ITEMS / 2;
 /// Scales within this many powers of two of 1 can be folded into the elements without overflow or underflow.
-const MODEST_SCALE: u32 = 100;
+pub(super) const MODEST_SCALE: u32 = 100;
+
+const EACH_BYTE: u32 = 0x0101_0101;
 
 pub(super) struct Input {
     pub element: Element,
@@ -26,11 +28,66 @@ pub(super) struct Input {
     lanes: Option<Box<Row>>,
     /// The scales, and the bit at which they start.
     pub scale: Option<(Arg, u32)>,
+    as_halves: Option<AsHalves>,
+}
+
+/// How floats of 8 bits are widened by way of f16, which the host converts.
+#[derive(Clone, Copy)]
+struct AsHalves {
+    /// How many bits shorter its exponent is.
+    shift: u32,
+    /// Makes up for the other bias.
+    factor: f32,
+    /// The codes for which that goes wrong: those whose bits in one of the masks have the value beside it.
+    unusual: [[u32; 2]; 2],
+}
+
+impl AsHalves {
+    fn of(element: Element) -> Option<Self> {
+        const ALL_ONES: [u32; 2] = [0x7f, 0x7f];
+        const NEGATIVE_ZERO: [u32; 2] = [0xff, 0x80];
+        const TOP_EXPONENT: [u32; 2] = [0x7c, 0x7c];
+        let Element::Float(format) = element else { return None };
+        let unusual = match format {
+            Format::E4M3 => [ALL_ONES; 2],
+            Format::E4M3_FNUZ => [NEGATIVE_ZERO; 2],
+            Format::E5M2 => [TOP_EXPONENT; 2],
+            Format::E5M2_FNUZ => [TOP_EXPONENT, NEGATIVE_ZERO],
+            _ => return None,
+        };
+        let factor = power_of_two(Format::F16.bias() - format.bias()) as f32;
+        Some(Self {
+            shift: format.fraction_bits() - 2,
+            factor,
+            unusual: unusual.map(|test| test.map(|byte| byte * EACH_BYTE)),
+        })
+    }
+
+    /// Says whether every code allowed it.
+    #[inline(always)]
+    fn widen<V: Simd>(self, wave: &Wave, first: RowId, items: &mut [Row]) -> bool {
+        let ones = V::splat(EACH_BYTE);
+        // A byte is zero once some code has been unusual.
+        let mut least = ones;
+        for (four, register) in items.as_chunks_mut::<4>().0.iter_mut().zip(first..) {
+            for chunk in 0..V::CHUNKS {
+                let codes = V::load(wave.row(register).chunk(chunk));
+                for [mask, value] in self.unusual {
+                    least = least.min_bytes(codes.and(V::splat(mask)).xor(V::splat(value)));
+                }
+                for (item, widened) in four.iter_mut().zip(codes.widen_bytes(self.shift)) {
+                    widened.mul(V::splat(self.factor.to_bits())).store(item.chunk_mut(chunk));
+                }
+            }
+        }
+        least.equal(ones) == u16::MAX
+    }
 }
 
 impl Input {
     pub fn new(element: Element, items: usize) -> Self {
-        Self { element, items, rows: 0, flushes: false, truncates: false, lanes: None, scale: None }
+        let as_halves = AsHalves::of(element);
+        Self { element, items, rows: 0, flushes: false, truncates: false, lanes: None, scale: None, as_halves }
     }
 
     /// None for integers.
@@ -83,7 +140,12 @@ impl Input {
     #[inline(always)]
     pub fn widen<V: Simd>(&self, wave: &Wave, items: &mut [Row; MOST_MATRIX_ITEMS]) {
         let register = |index: usize| wave.row(self.rows + index as RowId);
+        let is_done = match self.as_halves {
+            Some(as_halves) => as_halves.widen::<V>(wave, self.rows, &mut items[..self.items]),
+            None => false,
+        };
         match self.element {
+            _ if is_done => {}
             Element::Float(Format::F16) => {
                 for (index, pair) in items[..self.items].chunks_exact_mut(2).enumerate() {
                     for chunk in 0..V::CHUNKS {

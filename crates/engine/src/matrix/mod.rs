@@ -1,12 +1,13 @@
 //! Matrix instructions.
 //!
-//! Each result is C plus a chain of fused multiply-adds in a fixed order, the same on every host. Hardware sums in
-//! wider groups, so its last bits differ for inputs narrower than f32, unless exact sums are asked for.
+//! Each result is C plus a chain of fused multiply-adds in a fixed order, the same on every host. For FP4 by FP4,
+//! each link is the exact sum of a block of 32 products. Hardware sums in wider groups, so its last bits differ for inputs narrower than f32, unless exact sums are asked for.
 //! EXEC is ignored, as in hardware.
 
 mod doubles;
 mod general;
 mod input;
+mod nibbles;
 mod pairs;
 mod small;
 mod sparse;
@@ -52,6 +53,8 @@ fn add_integers<V: Simd>(wave: &mut Wave, dst: RowId, addends: &[Row]) {
 /// How a product is computed.
 enum Method {
     Tiles(Plan),
+    /// FP4 by FP4.
+    Nibbles(Plan),
     Sparse(sparse::Steps),
     /// Sixteen blocks of 4 by 4.
     Small,
@@ -102,13 +105,19 @@ impl Product {
     }
 
     fn best_method(&self, e: &Emitter) -> Method {
+        let plan = || Plan::new(self.tiled(), [&self.a, &self.b], self.start(), self.dst, e.level);
         match self.shape {
             _ if self.model.is_some() || !e.has_fast_paths() => Method::General,
             _ if self.sum == Sum::F64 => Method::Doubles,
             MatrixShape { is_sparse: true, .. } => Method::Sparse(sparse::Steps::of(self)),
             MatrixShape { size: 4, .. } => Method::Small,
-            _ => Method::Tiles(Plan::new(self.tiled(), [&self.a, &self.b], self.start(), self.dst, e.level)),
+            _ if self.sums_by_blocks() => Method::Nibbles(plan()),
+            _ => Method::Tiles(plan()),
         }
+    }
+
+    fn sums_by_blocks(&self) -> bool {
+        self.a.format() == Some(Format::E2M1) && self.b.format() == Some(Format::E2M1)
     }
 
     fn tiled(&self) -> tiles::Shape {
@@ -152,31 +161,32 @@ impl Body for Multiply {
     fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
         let product: &Product = op.detail();
         let workspace = &mut *cx.matrix;
-        if let Method::Tiles(plan) = &product.method
-            && plan.run_in_pairs::<V>(wave, workspace)
-        {
+        let is_done = match &product.method {
+            Method::Tiles(plan) => plan.run_in_pairs::<V>(wave, workspace),
+            Method::Nibbles(plan) => nibbles::run::<V>(product, plan, wave, workspace),
+            _ => false,
+        };
+        if is_done {
             return Flow::Next;
         }
         if product.sum != Sum::F64 {
             product.a.widen::<V>(wave, &mut workspace.a);
             product.b.widen::<V>(wave, &mut workspace.b);
         }
-        let items = product.shape.result_items();
-        if product.sum == Sum::I32 {
-            copy_addends(&mut workspace.integers, wave, product.c, items);
-        }
+        let integers = if product.sum == Sum::I32 { product.shape.result_items() } else { 0 };
+        copy_addends(&mut workspace.integers, wave, product.c, integers);
         match &product.method {
             Method::Tiles(plan) if input::scale::<V>(product, wave, workspace) => plan.run::<V>(wave, workspace),
             Method::Sparse(steps) => sparse::run::<V>(product, steps, wave, workspace),
             Method::Small => small::run::<V>(product, wave, workspace),
             Method::Doubles => doubles::run(product, wave),
-            Method::Tiles(_) | Method::General => {
+            Method::Tiles(_) | Method::Nibbles(_) | Method::General => {
                 general::run(product, wave, workspace);
                 return Flow::Next;
             }
         }
         if product.sum == Sum::I32 {
-            add_integers::<V>(wave, product.dst, &workspace.integers[..items]);
+            add_integers::<V>(wave, product.dst, &workspace.integers[..integers]);
         } else if product.flushes_result {
             product.flush_result(wave);
         }

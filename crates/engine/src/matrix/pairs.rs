@@ -8,7 +8,7 @@ use wavetank_num::Format;
 
 use super::{
     Input,
-    tiles::{Pointers, Shape},
+    tiles::{Pointers, Shape, Steps},
 };
 use crate::{
     simd::{Level, Simd, VectorLevel},
@@ -21,7 +21,7 @@ pub(super) struct Operands {
     /// The rows of pairs that each has.
     dwords: usize,
     /// For each two steps, how far into those they lie.
-    steps: Vec<[u16; 2]>,
+    steps: Steps,
 }
 
 impl Operands {
@@ -37,7 +37,7 @@ impl Operands {
         ((is_in_registers || is_narrow) && level.vector == VectorLevel::Avx512 && host::gains()).then(|| Self {
             rows: is_in_registers.then(|| inputs.map(|input| input.rows)),
             dwords,
-            steps: shape.steps.iter().step_by(2).map(|step| step.map(packed)).collect(),
+            steps: Steps::new(&shape.steps.iter().step_by(2).map(|step| step.map(packed)).collect::<Vec<_>>()),
         })
     }
 

@@ -44,6 +44,25 @@ pub(super) struct Plan {
     /// C is not in registers that can be read while the result is written.
     copies_c: bool,
     pairs: Option<pairs::Operands>,
+    steps: Steps,
+}
+
+/// A product's steps, in a form that leaves its inner loop little to look up.
+pub(super) struct Steps {
+    /// The first two of four steps. The other two lie two items further on.
+    fours: Vec<[[usize; 2]; 2]>,
+    /// The steps after those.
+    rest: Vec<[u16; 2]>,
+}
+
+impl Steps {
+    pub fn new(steps: &[[u16; 2]]) -> Self {
+        let is_regular =
+            |four: &&[[u16; 2]; 4]| (0..2).all(|at| four[at + 2] == four[at].map(|it| it + 2 * LANES as u16));
+        let regular = steps.as_chunks().0.iter().take_while(is_regular);
+        let fours: Vec<_> = regular.map(|four| [four[0], four[1]].map(|step| step.map(usize::from))).collect();
+        Self { rest: steps[4 * fours.len()..].to_vec(), fours }
+    }
 }
 
 /// Where a product's operands are. `c` and `result` may be the same.
@@ -66,12 +85,17 @@ impl Plan {
         assert!(shape.tiles.iter().all(fits), "a tile reaches outside its operands");
         let overlaps = |c: RowId| c != dst && usize::from(c.abs_diff(dst)) < shape.items;
         let copies_c = !matches!(c, Arg::Row(c) if !overlaps(c));
-        Self { pairs: pairs::Operands::new(&shape, inputs, dst, level), shape, c, dst, copies_c }
+        let pairs = pairs::Operands::new(&shape, inputs, dst, level);
+        Self { pairs, steps: Steps::new(&shape.steps), shape, c, dst, copies_c }
     }
 
     /// The registers of the result.
     pub fn items(&self) -> usize {
         self.shape.items
+    }
+
+    pub fn tiles(&self) -> &[Tile] {
+        &self.shape.tiles
     }
 
     /// Computes the product straight from pairs of bf16, and says whether that could be done.
@@ -98,11 +122,11 @@ impl Plan {
             }
         }
         // SAFETY: the registers were checked when the instruction was decoded, and `new` checked the steps.
-        unsafe { self.shape.multiply::<V, Fused>(&self.shape.steps, pointers) }
+        unsafe { self.shape.multiply::<V, Fused>(&self.steps, pointers) }
     }
 
     #[inline(always)]
-    fn pointers(&self, wave: &mut Wave, workspace: &mut Workspace) -> Pointers {
+    pub fn pointers(&self, wave: &mut Wave, workspace: &mut Workspace) -> Pointers {
         if self.copies_c {
             copy_addends(&mut workspace.c, wave, self.c, self.shape.items);
         }
@@ -133,7 +157,7 @@ impl Shape {
     /// # Safety
     /// A and B must hold every step of every tile, and C and the result as many rows as there are items.
     #[inline(always)]
-    pub unsafe fn multiply<V: Simd, S: Step<V>>(&self, steps: &[[u16; 2]], pointers: Pointers) {
+    pub unsafe fn multiply<V: Simd, S: Step<V>>(&self, steps: &Steps, pointers: Pointers) {
         // No closures: they would not be compiled for the vector level.
         macro_rules! parts {
             ($QUADS:literal of $quads:literal, $COLUMNS:literal, $STRIDE:literal) => {
@@ -163,7 +187,7 @@ impl Shape {
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
 unsafe fn multiply<V: Simd, S: Step<V>, const QUADS: usize, const COLUMNS: usize, const STRIDE: usize>(
-    steps: &[[u16; 2]],
+    steps: &Steps,
     tiles: &[Tile; COLUMNS],
     first_quad: usize,
     Pointers { a, b, c, result }: Pointers,
@@ -185,16 +209,27 @@ unsafe fn multiply<V: Simd, S: Step<V>, const QUADS: usize, const COLUMNS: usize
     unsafe {
         let mut sums = [[[V::splat(0); 4]; QUADS]; COLUMNS];
         each!(|tile, quad, row| sums[tile][quad][row] = V::read(c.cast::<u32>().add(at(tile, quad, row)).cast()));
-        for &[a_step, b_step] in steps {
-            let column = a.add(a_step.into());
-            let mut across = [V::splat(0); COLUMNS];
-            for tile in 0..COLUMNS {
-                across[tile] = V::read(b.cast::<u32>().add(tiles[tile].b_lane + usize::from(b_step)).cast());
-            }
-            each!(|tile, quad, row| {
-                let factor = V::splat(*column.add(STRIDE * (4 * quad + row)));
-                sums[tile][quad][row] = S::add(factor, across[tile], sums[tile][quad][row]);
-            });
+        macro_rules! step {
+            ($a_step:expr, $b_step:expr) => {
+                let column = a.add($a_step);
+                let mut across = [V::splat(0); COLUMNS];
+                for tile in 0..COLUMNS {
+                    across[tile] = V::read(b.cast::<u32>().add(tiles[tile].b_lane).add($b_step).cast());
+                }
+                each!(|tile, quad, row| {
+                    let factor = V::splat(*column.add(STRIDE * (4 * quad + row)));
+                    sums[tile][quad][row] = S::add(factor, across[tile], sums[tile][quad][row]);
+                });
+            };
+        }
+        for &[[first_a, first_b], [second_a, second_b]] in &steps.fours {
+            step!(first_a, first_b);
+            step!(second_a, second_b);
+            step!(first_a + 2 * LANES, first_b + 2 * LANES);
+            step!(second_a + 2 * LANES, second_b + 2 * LANES);
+        }
+        for &[a_step, b_step] in &steps.rest {
+            step!(a_step.into(), b_step.into());
         }
         let mut nans = 0;
         each!(|tile, quad, row| if row % 2 == 0 {

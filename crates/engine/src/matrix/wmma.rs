@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     fault::FaultKind,
-    ops::{Arg, Body, Context, Emitter, Flow, Kind, Lowered, Op, handler, lane_handler, required, unsupported},
+    ops::{Arg, Body, Context, Emitter, Flow, Kind, Lowered, Op, handler, hot_handler, required, unsupported},
     simd::{Portable, Simd},
     vector::small_float::format_of,
     wave::{LANES, RowId, Wave},
@@ -437,7 +437,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, shape: MatrixShape) -> Lowered
         tiled: None,
     };
     product.tiled = product.in_tiles(e, result_dwords.into());
-    let run = if product.tiled.is_some() { lane_handler::<MultiplyTiles> } else { handler::<Multiply> };
+    let run = if product.tiled.is_some() { hot_handler::<MultiplyTiles> } else { handler::<Multiply> };
     e.charge(4 * depth as u32);
     e.push(Op::new(run(e.level)).with_detail(product));
     Ok(())

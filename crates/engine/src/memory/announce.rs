@@ -76,15 +76,23 @@ fn lanes_where(lanes: u64, row: &Row, test: impl Fn(u32) -> bool) -> u64 {
     lanes_of(lanes).filter(|&lane| test(row[lane])).map(|lane| 1 << lane).sum()
 }
 
-/// Splits `lanes` by their values in `row`.
-fn groups(mut lanes: u64, row: &Row) -> impl Iterator<Item = (u32, u64)> {
-    std::iter::from_fn(move || {
-        let value = row[lanes_of(lanes).next()?];
-        let is_uniform = row.0.iter().fold(0, |differences, other| differences | other ^ value) == 0;
-        let alike = if is_uniform { lanes } else { lanes_where(lanes, row, |other| other == value) };
-        lanes &= !alike;
-        Some((value, alike))
-    })
+/// Lanes whose addresses have the same upper half.
+struct Group {
+    high: u32,
+    lanes: u64,
+}
+
+/// Takes the group of the first of `lanes` out of them.
+#[inline(always)]
+fn take_group(lanes: &mut u64, highs: &Row) -> Option<Group> {
+    let high = highs[lanes_of(*lanes).next()?];
+    let mut differences = 0;
+    for other in highs.0 {
+        differences |= other ^ high;
+    }
+    let alike = if differences == 0 { *lanes } else { lanes_where(*lanes, highs, |other| other == high) };
+    *lanes &= !alike;
+    Some(Group { high, lanes: alike })
 }
 
 struct Announce;
@@ -130,7 +138,8 @@ impl Run {
             Addressing::Scratch { base, offsets } => narrow(cx, Space::Scratch, lanes, offsets, wave.read(base)),
             Addressing::Based { base, offsets } => global(cx, lanes, wave.pair(base), offsets),
             Addressing::Wide { address, is_flat } => {
-                for (high, lanes) in groups(lanes, wave.row(address + 1)) {
+                let mut left = lanes;
+                while let Some(Group { high, lanes }) = take_group(&mut left, wave.row(address + 1)) {
                     match u64::from(high) << 32 {
                         SHARED_APERTURE if is_flat => narrow(cx, Space::Lds, lanes, address, 0),
                         PRIVATE_APERTURE if is_flat => narrow(cx, Space::Scratch, lanes, address, 0),
@@ -189,7 +198,7 @@ impl Run {
                 }
             }
             let run = Self { size, data: self.data + part as RowId, ..self };
-            for (high, lanes) in groups(kept, &high) {
+            while let Some(Group { high, lanes }) = take_group(&mut kept, &high) {
                 run.tell(wave, cx, Places { space: Space::Global, lanes, base: u64::from(high) << 32, offsets: &low });
             }
         }

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     fault::AccessKind,
-    ops::{Body, Context, Emitter, Flow, Op, lane_handler},
+    ops::{Body, Context, Emitter, Flow, Op, hot_handler},
     simd::{Simd, has_nan, store_row},
     wave::{LANES, Row, RowId, Wave, lanes_of},
 };
@@ -336,14 +336,14 @@ impl<L: Locate> Body for Windowed<L> {
 
 pub(super) fn emit(e: &mut Emitter, atomic: VectorAtomic) {
     let hint = e.new_hint();
-    let mut op = Op { aux: hint, ..Op::new(lane_handler::<Windowed<InLds>>(e.level)) };
+    let mut op = Op { aux: hint, ..Op::new(hot_handler::<Windowed<InLds>>(e.level)) };
     e.charge(50);
     match Locator::prepare(&mut op, atomic.run.addressing, atomic.run.offset).filter(|_| e.has_fast_paths()) {
         None => return e.action(move |wave, cx| atomic.run_by_lane(wave, cx, hint)),
         Some(Locator::InLds) => {}
-        Some(Locator::Wide) => op.run.set(lane_handler::<Windowed<Wide>>(e.level)),
-        Some(Locator::FromBase) => op.run.set(lane_handler::<Windowed<FromBase>>(e.level)),
-        Some(Locator::RawBuffer) => op.run.set(lane_handler::<Windowed<RawBuffer>>(e.level)),
+        Some(Locator::Wide) => op.run.set(hot_handler::<Windowed<Wide>>(e.level)),
+        Some(Locator::FromBase) => op.run.set(hot_handler::<Windowed<FromBase>>(e.level)),
+        Some(Locator::RawBuffer) => op.run.set(hot_handler::<Windowed<RawBuffer>>(e.level)),
     }
     e.push(op.with_detail(atomic));
 }

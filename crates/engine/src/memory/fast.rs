@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     fault::AccessKind,
-    ops::{Body, Context, Emitter, Flow, Handler, Op, handler, lane_handler, run_as},
+    ops::{Body, Context, Emitter, Flow, Handler, Op, handler, hot_handler, lane_handler, run_as},
     simd::{Level, Simd, chunk_mask, prefetch, store_chunk, store_row, table},
     wave::{LANES, Row, RowId, Wave, lanes_of},
 };
@@ -142,6 +142,20 @@ impl<const N: usize, const RUNS: usize> Load<N, RUNS> {
         }
     }
 
+    #[inline(always)]
+    fn gather_whole<V: Simd>(wave: &mut Wave, op: &Op, offsets: &Row, window: Window) {
+        let gap = op.imm[GAP] as usize;
+        for (run, rows) in wave.rows_mut(op.dst, N * RUNS).as_chunks_mut::<N>().0.iter_mut().enumerate() {
+            for chunk in 0..V::CHUNKS {
+                // SAFETY: the window has lanes, so it covers every offset.
+                let data = unsafe { V::gather::<N>(window.base.wrapping_add(run * gap), offsets.chunk(chunk)) };
+                for (row, dword) in rows.iter_mut().zip(data) {
+                    dword.store(row.chunk_mut(chunk));
+                }
+            }
+        }
+    }
+
     /// The whole wave, when each 16 lanes read consecutive dwords or all the same ones.
     #[inline(always)]
     fn regular<V: Simd, const CONSECUTIVE: bool>(wave: &mut Wave, op: &Op, offsets: &Row, window: Window) {
@@ -189,8 +203,10 @@ impl<const N: usize, const RUNS: usize> Move for Load<N, RUNS> {
                 let data = unsafe { gather_fours::<V, N>(window.base, cx.offsets.chunk(chunk)) };
                 Self::put(wave, op, window, exec, (0, chunk), data);
             }
-        } else if window.lanes == exec && follow(&cx.offsets, V::splat(0)) {
+        } else if window.lanes == exec && cx.offsets[0] == cx.offsets[15] && follow(&cx.offsets, V::splat(0)) {
             Self::regular::<V, false>(wave, op, &cx.offsets, window);
+        } else if window.lanes == V::ALL_LANES {
+            Self::gather_whole::<V>(wave, op, &cx.offsets, window);
         } else {
             for chunk in (0..V::CHUNKS).filter(|&chunk| chunk_mask(exec, chunk) != 0) {
                 for run in 0..RUNS {
@@ -359,16 +375,16 @@ fn handler_for<L: Locate>(level: Level, transfer: &Transfer) -> Option<Handler> 
         (Route::Load, Element::I8) => lane_handler::<Windowed<L, LoadNarrow<i8>>>(level),
         (Route::Load, Element::U16) => lane_handler::<Windowed<L, LoadNarrow<u16>>>(level),
         (Route::Load, Element::I16) => lane_handler::<Windowed<L, LoadNarrow<i16>>>(level),
-        (Route::Load, Element::Dwords(1)) => lane_handler::<Windowed<L, Load<1, 1>>>(level),
-        (Route::Load, Element::Dwords(2)) => lane_handler::<Windowed<L, Load<2, 1>>>(level),
+        (Route::Load, Element::Dwords(1)) => hot_handler::<Windowed<L, Load<1, 1>>>(level),
+        (Route::Load, Element::Dwords(2)) => hot_handler::<Windowed<L, Load<2, 1>>>(level),
         (Route::Load, Element::Dwords(3)) => lane_handler::<Windowed<L, Load<3, 1>>>(level),
-        (Route::Load, Element::Dwords(4)) => lane_handler::<Windowed<L, Load<4, 1>>>(level),
+        (Route::Load, Element::Dwords(4)) => hot_handler::<Windowed<L, Load<4, 1>>>(level),
         (Route::Store, Element::U8) => lane_handler::<Windowed<L, StoreNarrow<1>>>(level),
         (Route::Store, Element::U16) => lane_handler::<Windowed<L, StoreNarrow<2>>>(level),
-        (Route::Store, Element::Dwords(1)) => lane_handler::<Windowed<L, Store<1>>>(level),
-        (Route::Store, Element::Dwords(2)) => lane_handler::<Windowed<L, Store<2>>>(level),
+        (Route::Store, Element::Dwords(1)) => hot_handler::<Windowed<L, Store<1>>>(level),
+        (Route::Store, Element::Dwords(2)) => hot_handler::<Windowed<L, Store<2>>>(level),
         (Route::Store, Element::Dwords(3)) => lane_handler::<Windowed<L, Store<3>>>(level),
-        (Route::Store, Element::Dwords(4)) => lane_handler::<Windowed<L, Store<4>>>(level),
+        (Route::Store, Element::Dwords(4)) => hot_handler::<Windowed<L, Store<4>>>(level),
         (Route::ToLds, Element::Dwords(1)) => lane_handler::<Windowed<L, ToLds<4>>>(level),
         (Route::ToLds, Element::Dwords(4)) => lane_handler::<Windowed<L, ToLds<16>>>(level),
         (Route::ToLds, _) => handler::<Windowed<L, OtherToLds>>(level),
@@ -385,9 +401,9 @@ pub(super) fn emit(e: &mut Emitter, transfer: Transfer) {
         (Some(Locator::InLds), Element::Pair { dwords, gap }) => {
             op.imm[GAP] = gap as u32;
             let pair = if dwords == 1 {
-                lane_handler::<Windowed<InLds, Load<1, 2>>>
+                hot_handler::<Windowed<InLds, Load<1, 2>>>
             } else {
-                lane_handler::<Windowed<InLds, Load<2, 2>>>
+                hot_handler::<Windowed<InLds, Load<2, 2>>>
             };
             (gap >= 0).then(|| pair(level))
         }

@@ -24,6 +24,6 @@ pub(crate) use lockstep::{Lockstep, keep_in_step};
 pub(crate) use nan::{NanOrder, NanRule};
 pub(crate) use observe::{Announcer, Pace, announce};
 pub(crate) use op::{
-    Action, Body, Flow, Handler, Link, Op, OpPtr, avx2_handler, handler, lane_handler, plain_handler, run_as,
-    vector_handler,
+    Action, Body, Flow, Handler, Link, Op, OpPtr, avx2_handler, handler, hot_handler, lane_handler, plain_handler,
+    run_as, vector_handler,
 };

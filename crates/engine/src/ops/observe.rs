@@ -182,8 +182,8 @@ fn guard_cue<'a>(segment: &mut Segment<'a>, kind: u32) -> Int<'a> {
     let cue = segment.advance(offset_of!(Context, cue), size_of::<Cue>());
     let exec = segment.exec();
     let has_all_lanes = exec.is(Condition::Equal, exec.like(u64::MAX));
-    let wanted =
-        segment.field(offset_of!(Wave, position.wave)) | ((has_all_lanes * u64::from(tag::ALL_LANES)) | u64::from(kind));
+    let wanted = segment.field(offset_of!(Wave, position.wave))
+        | ((has_all_lanes * u64::from(tag::ALL_LANES)) | u64::from(kind));
     segment.guard(builder.load_word(cue, offset_of!(Cue, tag) as i32).is(Condition::Equal, wanted));
     // An LDS instruction has the EXEC of its block.
     if has_all_lanes.constant() != Some(1) && kind != tag::ADDRESSES {

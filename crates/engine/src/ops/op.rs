@@ -216,8 +216,8 @@ extern "C-unwind" fn portable<B: Body>(wave: &mut Wave, op: OpPtr, cx: &mut Cont
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
-extern "C-unwind" fn avx2<B: Body>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> {
-    step::<B, Avx2>(wave, op, cx)
+extern "C-unwind" fn avx2<B: Body, const CHUNKS: usize>(wave: &mut Wave, op: OpPtr, cx: &mut Context) -> Option<OpPtr> {
+    step::<B, Avx2<CHUNKS>>(wave, op, cx)
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -235,7 +235,7 @@ fn for_whole_rows<B: Body>(level: Level) -> Option<Handler> {
         #[cfg(target_arch = "x86_64")]
         VectorLevel::Avx512 => Some(avx512::<B, CHUNKS>),
         #[cfg(target_arch = "x86_64")]
-        VectorLevel::Avx2 => Some(avx2::<B>),
+        VectorLevel::Avx2 => Some(avx2::<B, CHUNKS>),
         _ => None,
     }
 }
@@ -260,7 +260,7 @@ pub(crate) fn run_as<B: Body>(wave: &mut Wave, op: &Op, cx: &mut Context) -> boo
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
     fn with_avx2<B: Body>(wave: &mut Wave, op: &Op, cx: &mut Context) -> bool {
-        matches!(B::run::<Avx2>(wave, op, cx), Flow::Next)
+        matches!(B::run::<Avx2<CHUNKS>>(wave, op, cx), Flow::Next)
     }
     #[cfg(target_arch = "x86_64")]
     if cx.kernel.level >= VectorLevel::Avx2 {
@@ -275,10 +275,19 @@ pub(crate) fn lane_handler<B: Body>(level: Level) -> Handler {
     vector_handler::<B>(level).unwrap_or(portable::<B>)
 }
 
+/// The same, with half rows in AVX2 too. It is for the bodies that hot loops run and compiled code does not replace.
+pub(crate) fn hot_handler<B: Body>(level: Level) -> Handler {
+    match level {
+        #[cfg(target_arch = "x86_64")]
+        Level { vector: VectorLevel::Avx2, is_wave32: true } => avx2::<B, 2>,
+        _ => lane_handler::<B>(level),
+    }
+}
+
 /// `B`, compiled for AVX2 alone, where a body is too rare for the build to spend more on it.
 pub(crate) fn avx2_handler<B: Body>() -> Option<Handler> {
     #[cfg(target_arch = "x86_64")]
-    return Some(avx2::<B>);
+    return Some(avx2::<B, CHUNKS>);
     #[cfg(not(target_arch = "x86_64"))]
     None
 }

@@ -9,13 +9,13 @@ use super::{DEFAULT_NAN, Simd, gather_by_lane, scatter_by_lane};
 use crate::wave::Row;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Avx2([__m256i; 2]);
+pub(crate) struct Avx2<const CHUNKS: usize>([__m256i; 2]);
 
 /// Evaluates an expression for each half. A closure would not inherit the handler's target features.
 macro_rules! halves {
     ($half:ident => $value:expr) => {
         unsafe {
-            Avx2([
+            Self([
                 {
                     let $half = 0;
                     $value
@@ -27,15 +27,6 @@ macro_rules! halves {
             ])
         }
     };
-}
-
-/// Moves each lane's bit of `mask` to the top of the lane.
-#[inline(always)]
-fn spread(mask: u16) -> Avx2 {
-    halves!(half => _mm256_sllv_epi32(
-        _mm256_set1_epi32(i32::from(mask) >> (8 * half)),
-        _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24),
-    ))
 }
 
 #[inline(always)]
@@ -60,7 +51,16 @@ fn transpose([a, b, c, d]: [__m256i; 4]) -> [__m256i; 4] {
     }
 }
 
-impl Avx2 {
+impl<const CHUNKS: usize> Avx2<CHUNKS> {
+    /// Moves each lane's bit of `mask` to the top of the lane.
+    #[inline(always)]
+    fn spread(mask: u16) -> Self {
+        halves!(half => _mm256_sllv_epi32(
+            _mm256_set1_epi32(i32::from(mask) >> (8 * half)),
+            _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24),
+        ))
+    }
+
     #[inline(always)]
     fn either_nan(self, other: Self) -> Self {
         halves!(half => _mm256_castps_si256(_mm256_cmp_ps::<_CMP_UNORD_Q>(float(self.0[half]), float(other.0[half]))))
@@ -81,7 +81,8 @@ impl Avx2 {
     }
 }
 
-impl Simd for Avx2 {
+impl<const CHUNKS: usize> Simd for Avx2<CHUNKS> {
+    const CHUNKS: usize = CHUNKS;
     const QUADS: usize = 1;
 
     #[inline(always)]
@@ -103,7 +104,7 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     fn select(self, mask: u16, other: Self) -> Self {
-        self.where_sign(spread(mask), other)
+        self.where_sign(Self::spread(mask), other)
     }
 
     #[inline(always)]
@@ -119,6 +120,16 @@ impl Simd for Avx2 {
     #[inline(always)]
     fn xor(self, other: Self) -> Self {
         halves!(half => _mm256_xor_si256(self.0[half], other.0[half]))
+    }
+
+    #[inline(always)]
+    fn and(self, other: Self) -> Self {
+        halves!(half => _mm256_and_si256(self.0[half], other.0[half]))
+    }
+
+    #[inline(always)]
+    fn min_bytes(self, other: Self) -> Self {
+        halves!(half => _mm256_min_epu8(self.0[half], other.0[half]))
     }
 
     #[inline(always)]
@@ -139,6 +150,11 @@ impl Simd for Avx2 {
     #[inline(always)]
     fn signs(self) -> u16 {
         unsafe { (_mm256_movemask_ps(float(self.0[0])) | _mm256_movemask_ps(float(self.0[1])) << 8) as u16 }
+    }
+
+    #[inline(always)]
+    fn mul(self, factor: Self) -> Self {
+        halves!(half => _mm256_castps_si256(_mm256_mul_ps(float(self.0[half]), float(factor.0[half]))))
     }
 
     #[inline(always)]
@@ -167,6 +183,53 @@ impl Simd for Avx2 {
         [
             halves!(half => _mm256_castps_si256(_mm256_cvtph_ps(_mm256_castsi256_si128(sorted.0[half])))),
             halves!(half => _mm256_castps_si256(_mm256_cvtph_ps(_mm256_extracti128_si256::<1>(sorted.0[half])))),
+        ]
+    }
+
+    #[inline(always)]
+    fn widen_bytes(self, shift: u32) -> [Self; 4] {
+        let mut items = [self; 4];
+        for half in 0..2 {
+            unsafe {
+                let order = _mm_setr_epi8(0, 4, 8, 12, 2, 6, 10, 14, 1, 5, 9, 13, 3, 7, 11, 15);
+                let grouped = _mm256_shuffle_epi8(self.0[half], _mm256_broadcastsi128_si256(order));
+                // Eight bytes each of items 0, 2, 1 and 3.
+                let sorted = _mm256_permutevar8x32_epi32(grouped, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+                let zero = _mm256_setzero_si256();
+                let kept = _mm256_set1_epi16((0x8000u16 | 0x7f00 >> shift) as i16);
+                let pairs = [_mm256_unpacklo_epi8(zero, sorted), _mm256_unpackhi_epi8(zero, sorted)];
+                for (two, pair) in items.as_chunks_mut::<2>().0.iter_mut().zip(pairs) {
+                    let pair = _mm256_and_si256(_mm256_sra_epi16(pair, _mm_cvtsi32_si128(shift as i32)), kept);
+                    two[0].0[half] = _mm256_castps_si256(_mm256_cvtph_ps(_mm256_castsi256_si128(pair)));
+                    two[1].0[half] = _mm256_castps_si256(_mm256_cvtph_ps(_mm256_extracti128_si256::<1>(pair)));
+                }
+            }
+        }
+        items
+    }
+
+    #[inline(always)]
+    fn add_halves(self, other: Self) -> Self {
+        halves!(half => _mm256_add_epi16(self.0[half], other.0[half]))
+    }
+
+    #[inline(always)]
+    fn dot_bytes(self, signed: Self) -> Self {
+        halves!(half => _mm256_maddubs_epi16(self.0[half], signed.0[half]))
+    }
+
+    #[inline(always)]
+    fn halves_summed(self) -> Self {
+        halves!(half => _mm256_castps_si256(_mm256_cvtepi32_ps(_mm256_madd_epi16(self.0[half], _mm256_set1_epi16(1)))))
+    }
+
+    #[inline(always)]
+    fn look_up_nibbles(self, table: [u8; 16]) -> [Self; 2] {
+        let table = unsafe { _mm256_broadcastsi128_si256(_mm_loadu_si128(table.as_ptr().cast())) };
+        let nibble = Self::splat(0x0f0f_0f0f).0[0];
+        [
+            halves!(half => _mm256_shuffle_epi8(table, _mm256_and_si256(self.0[half], nibble))),
+            halves!(half => _mm256_shuffle_epi8(table, _mm256_and_si256(_mm256_srli_epi32::<4>(self.0[half]), nibble))),
         ]
     }
 
@@ -216,14 +279,30 @@ impl Simd for Avx2 {
             match mask.to_le_bytes()[half] {
                 0 => {}
                 u8::MAX => unsafe { _mm256_storeu_si256(to.cast(), self.0[half]) },
-                _ => unsafe { _mm256_maskstore_epi32(to.cast(), spread(mask).0[half], self.0[half]) },
+                _ => unsafe { _mm256_maskstore_epi32(to.cast(), Self::spread(mask).0[half], self.0[half]) },
             }
         }
     }
 
     #[inline(always)]
     unsafe fn gather<const N: usize>(base: *const u8, offsets: &[u32; 16]) -> [Self; N] {
-        if N != 2 && N != 4 {
+        if N == 1 {
+            // Broadcasts and blends leave the shuffle ports free.
+            macro_rules! two {
+                ($first:expr) => {{
+                    let [even, odd] = [offsets[$first], offsets[$first + 1]];
+                    _mm256_blend_epi32::<0xaa>(
+                        _mm256_set1_epi32(base.wrapping_add(even as usize).cast::<i32>().read_unaligned()),
+                        _mm256_set1_epi32(base.wrapping_add(odd as usize).cast::<i32>().read_unaligned()),
+                    )
+                }};
+            }
+            return [halves!(half => _mm256_blend_epi32::<0xf0>(
+                _mm256_blend_epi32::<0xcc>(two!(8 * half), two!(8 * half + 2)),
+                _mm256_blend_epi32::<0xcc>(two!(8 * half + 4), two!(8 * half + 6)),
+            )); N];
+        }
+        if N == 3 {
             return unsafe { gather_by_lane(base, offsets) };
         }
         let at = |lane: usize| base.wrapping_add(offsets[lane] as usize).cast::<__m128i>();
@@ -263,6 +342,21 @@ impl Simd for Avx2 {
     #[inline(always)]
     unsafe fn scatter<const N: usize>(data: [Self; N], base: *mut u8, offsets: &[u32; 16], mask: u16) {
         unsafe {
+            if let (&[low, high], u16::MAX) = (&data[..], mask) {
+                for half in 0..2 {
+                    let pairs = [
+                        _mm256_unpacklo_epi32(low.0[half], high.0[half]),
+                        _mm256_unpackhi_epi32(low.0[half], high.0[half]),
+                    ];
+                    let pairs = std::mem::transmute::<[__m256i; 2], [f64; 8]>(pairs);
+                    for (lane, place) in [0, 1, 4, 5, 2, 3, 6, 7].into_iter().enumerate() {
+                        base.wrapping_add(offsets[8 * half + lane] as usize)
+                            .cast::<f64>()
+                            .write_unaligned(pairs[place]);
+                    }
+                }
+                return;
+            }
             let (&[a, b, c, d], u16::MAX) = (&data[..], mask) else {
                 return scatter_by_lane(data, base, offsets, mask);
             };

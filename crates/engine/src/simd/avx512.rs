@@ -68,6 +68,16 @@ impl<const CHUNKS: usize> Simd for Avx512<CHUNKS> {
     }
 
     #[inline(always)]
+    fn and(self, other: Self) -> Self {
+        Self(unsafe { _mm512_and_si512(self.0, other.0) })
+    }
+
+    #[inline(always)]
+    fn min_bytes(self, other: Self) -> Self {
+        Self(unsafe { _mm512_min_epu8(self.0, other.0) })
+    }
+
+    #[inline(always)]
     fn max(self, other: Self) -> Self {
         Self(unsafe { _mm512_max_epu32(self.0, other.0) })
     }
@@ -85,6 +95,11 @@ impl<const CHUNKS: usize> Simd for Avx512<CHUNKS> {
     #[inline(always)]
     fn signs(self) -> u16 {
         unsafe { _mm512_movepi32_mask(self.0) }
+    }
+
+    #[inline(always)]
+    fn mul(self, factor: Self) -> Self {
+        Self(unsafe { _mm512_castps_si512(_mm512_mul_ps(_mm512_castsi512_ps(self.0), _mm512_castsi512_ps(factor.0))) })
     }
 
     #[inline(always)]
@@ -123,6 +138,33 @@ impl<const CHUNKS: usize> Simd for Avx512<CHUNKS> {
             let low = _mm512_castsi512_si256(sorted);
             let high = _mm512_extracti64x4_epi64::<1>(sorted);
             [Self(_mm512_castps_si512(_mm512_cvtph_ps(low))), Self(_mm512_castps_si512(_mm512_cvtph_ps(high)))]
+        }
+    }
+
+    #[inline(always)]
+    fn add_halves(self, other: Self) -> Self {
+        Self(unsafe { _mm512_add_epi16(self.0, other.0) })
+    }
+
+    #[inline(always)]
+    fn dot_bytes(self, signed: Self) -> Self {
+        Self(unsafe { _mm512_maddubs_epi16(self.0, signed.0) })
+    }
+
+    #[inline(always)]
+    fn halves_summed(self) -> Self {
+        Self(unsafe { _mm512_castps_si512(_mm512_cvtepi32_ps(_mm512_madd_epi16(self.0, _mm512_set1_epi16(1)))) })
+    }
+
+    #[inline(always)]
+    fn look_up_nibbles(self, table: [u8; 16]) -> [Self; 2] {
+        unsafe {
+            let table = _mm512_broadcast_i32x4(_mm_loadu_si128(table.as_ptr().cast()));
+            let nibble = Self::splat(0x0f0f_0f0f).0;
+            [
+                Self(_mm512_shuffle_epi8(table, _mm512_and_si512(self.0, nibble))),
+                Self(_mm512_shuffle_epi8(table, _mm512_and_si512(_mm512_srli_epi32::<4>(self.0), nibble))),
+            ]
         }
     }
 

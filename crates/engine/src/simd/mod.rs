@@ -97,6 +97,9 @@ pub(crate) trait Simd: Copy {
     fn add(self, other: Self) -> Self;
     fn sub(self, other: Self) -> Self;
     fn xor(self, other: Self) -> Self;
+    fn and(self, other: Self) -> Self;
+    /// Of each unsigned byte.
+    fn min_bytes(self, other: Self) -> Self;
     /// Unsigned.
     fn max(self, other: Self) -> Self;
     fn equal(self, other: Self) -> u16;
@@ -104,6 +107,8 @@ pub(crate) trait Simd: Copy {
     fn at_most(self, other: Self) -> u16;
     /// The lanes whose top bit is set.
     fn signs(self) -> u16;
+    /// `self * factor` in f32.
+    fn mul(self, factor: Self) -> Self;
     /// `self * factor + addend` in f32.
     fn fma(self, factor: Self, addend: Self) -> Self;
     /// The lanes in which either is an f32 NaN.
@@ -112,12 +117,35 @@ pub(crate) trait Simd: Copy {
     fn canonical(self) -> Self;
     /// The low and the high f16 of each lane, as f32.
     fn widen_f16(self) -> [Self; 2];
+    /// The sums of each half of a lane.
+    fn add_halves(self, other: Self) -> Self;
+    /// In each half of a lane, the sum of the products of its two unsigned bytes with those of `signed`.
+    fn dot_bytes(self, signed: Self) -> Self;
+    /// The sum of the two signed halves of each lane, as f32.
+    fn halves_summed(self) -> Self;
+    /// The entries of `table` that the low, and then the high, four bits of each byte name.
+    fn look_up_nibbles(self, table: [u8; 16]) -> [Self; 2];
     /// The lanes of `row` that the low six bits of `self` name.
     fn pick_from(self, row: &Row) -> Self;
     /// The lanes of `low` and then `high` that the low five bits of `self` name.
     fn pick_from_pair(self, low: Self, high: Self) -> Self;
 
-    /// The same for each half of a lane, with six bits, where the host has that.
+    /// Each byte of a lane, as the f32 of an f16 that has the byte's sign, and its other bits `shift` places below that.
+    #[inline(always)]
+    fn widen_bytes(self, shift: u32) -> [Self; 4] {
+        let mut halves = [[0; 16]; 2];
+        for (lanes, up) in halves.iter_mut().zip([8, 0]) {
+            self.store(lanes);
+            for bits in lanes {
+                *bits = *bits << up & 0x8000_8000 | (*bits << up & 0x7f00_7f00) >> shift;
+            }
+        }
+        let [first, third] = Self::load(&halves[0]).widen_f16();
+        let [second, fourth] = Self::load(&halves[1]).widen_f16();
+        [first, second, third, fourth]
+    }
+
+    /// [`pick_from_pair`](Self::pick_from_pair) for each half of a lane, with six bits, where the host has that.
     #[inline(always)]
     fn pick_halves(self, _low: Self, _high: Self) -> Option<Self> {
         None
@@ -188,12 +216,17 @@ unsafe fn scatter_by_lane<V: Simd, const N: usize>(data: [V; N], base: *mut u8, 
     for index in 0..N {
         data[index].store(&mut lanes[index]);
     }
-    for lane in crate::wave::lanes_of(mask.into()) {
+    let write = |lane: usize| {
         for (index, dwords) in lanes.iter().enumerate() {
             let to = base.wrapping_add(offsets[lane % 16] as usize + 4 * index);
             // SAFETY: the caller's promise.
             unsafe { to.cast::<u32>().write_unaligned(dwords[lane % 16]) };
         }
+    };
+    if N == 1 && mask == u16::MAX {
+        (0..16).for_each(write)
+    } else {
+        crate::wave::lanes_of(mask.into()).for_each(write)
     }
 }
 

@@ -4,6 +4,7 @@
 
 use std::array::from_fn;
 
+use bytemuck::cast;
 use wavetank_num::f16_to_f32;
 
 use super::{DEFAULT_NAN, Simd, gather_by_lane, scatter_by_lane};
@@ -58,6 +59,17 @@ impl Simd for Portable {
     }
 
     #[inline(never)]
+    fn and(self, other: Self) -> Self {
+        Self(from_fn(|lane| self.0[lane] & other.0[lane]))
+    }
+
+    #[inline(never)]
+    fn min_bytes(self, other: Self) -> Self {
+        let [ours, theirs] = [self.0, other.0].map(cast::<_, [u8; 64]>);
+        Self(cast::<[u8; 64], _>(from_fn(|byte| ours[byte].min(theirs[byte]))))
+    }
+
+    #[inline(never)]
     fn max(self, other: Self) -> Self {
         Self(from_fn(|lane| self.0[lane].max(other.0[lane])))
     }
@@ -75,6 +87,11 @@ impl Simd for Portable {
     #[inline(never)]
     fn signs(self) -> u16 {
         mask_where(|lane| self.0[lane] >> 31 != 0)
+    }
+
+    #[inline]
+    fn mul(self, factor: Self) -> Self {
+        Self(from_fn(|lane| (f32::from_bits(self.0[lane]) * f32::from_bits(factor.0[lane])).to_bits()))
     }
 
     #[inline(never)]
@@ -96,6 +113,31 @@ impl Simd for Portable {
     #[inline(never)]
     fn widen_f16(self) -> [Self; 2] {
         [0, 16].map(|shift| Self(self.0.map(|bits| f16_to_f32(bits >> shift).to_bits())))
+    }
+
+    #[inline(never)]
+    fn add_halves(self, other: Self) -> Self {
+        let [ours, theirs] = [self.0, other.0].map(cast::<_, [u16; 32]>);
+        Self(cast::<[u16; 32], _>(from_fn(|half| ours[half].wrapping_add(theirs[half]))))
+    }
+
+    #[inline(never)]
+    fn dot_bytes(self, signed: Self) -> Self {
+        let ours: [u8; 64] = cast(self.0);
+        let theirs: [i8; 64] = cast(signed.0);
+        let product = |byte: usize| i16::from(ours[byte]) * i16::from(theirs[byte]);
+        Self(cast::<[i16; 32], _>(from_fn(|half| product(2 * half).saturating_add(product(2 * half + 1)))))
+    }
+
+    #[inline(never)]
+    fn halves_summed(self) -> Self {
+        Self(self.0.map(|bits| (f32::from(bits as i16) + f32::from((bits >> 16) as i16)).to_bits()))
+    }
+
+    #[inline(never)]
+    fn look_up_nibbles(self, table: [u8; 16]) -> [Self; 2] {
+        let bytes: [u8; 64] = cast(self.0);
+        [0, 4].map(|shift| Self(cast(bytes.map(|byte| table[usize::from(byte >> shift & 15)]))))
     }
 
     #[inline(never)]

@@ -8,7 +8,7 @@ use super::{
     exact::{self, Rounder},
     extremes, float, float_rules, integer,
     recipe::{B, Denormals, Recipe, rare, rows},
-    steps,
+    shortcuts, steps,
 };
 use crate::{
     fault::FaultKind,
@@ -52,6 +52,7 @@ impl Signature {
             .or_else(float)
             .or_else(|| extremes::recipe(self, e))
             .or_else(|| dot::recipe(self, inst, e))
+            .map(|recipe| recipe.with_shortcut(shortcuts::find(self)))
     }
 }
 

@@ -146,7 +146,10 @@ fn single(verb: Verb, level: Level) -> Option<Recipe> {
         Rcp => rows!(level, |a: f32| -> f32 { 1.0 / a }).denormals(Denormals::Flushed),
         Sqrt => rows!(level, |a: f32| -> f32 { a.sqrt() }).denormals(Denormals::Flushed),
         Rsq => rows!(level, |a: f32| -> f32 { (1.0 / f64::from(a).sqrt()) as f32 }).denormals(Denormals::Flushed),
-        Exp => rows!(level, |a: f32| -> f32 { exp2(a) }).denormals(Denormals::Flushed),
+        Exp => {
+            crate::ops::operation!(Exp2 = |a: f32| -> f32 { exp2(a) });
+            Recipe::hot::<Exp2>(level).denormals(Denormals::Flushed)
+        }
         Log => rows!(level, |a: f32| -> f32 { log2(a) }).denormals(Denormals::Flushed),
         Sin => rows!(level, |a: f32| -> f32 { sin_turns(a) }),
         Cos => rows!(level, |a: f32| -> f32 { cos_turns(a) }),

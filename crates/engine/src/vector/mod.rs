@@ -21,6 +21,7 @@ mod packed;
 mod permlane;
 mod recipe;
 mod rules;
+mod shortcuts;
 pub(crate) mod small_float;
 pub(crate) mod steps;
 mod truth_table;

@@ -4,11 +4,14 @@ use std::marker::PhantomData;
 
 use wavetank_num::Format;
 
-use super::rules::{General, Rule, Words};
+use super::{
+    rules::{General, Rule, Words},
+    shortcuts::{self, Shortcut},
+};
 use crate::{
     ops::{
         Arg, Body, Context, Emitter, Flow, Handler, Kind, Lane, Lowered, NanOrder, NanRule, Op, Operation, Output,
-        avx2_handler, lane_handler, plain_handler, vector_handler,
+        avx2_handler, hot_handler, lane_handler, plain_handler, vector_handler,
     },
     simd::{Level, Simd, VectorLevel, has_nan, mask_to_row, nan_lanes, row_to_mask, store_row},
     wave::{Row, RowId, Slot, Wave, lanes_of, slot},
@@ -171,6 +174,7 @@ pub(super) struct Recipe {
     /// A signalling NaN is made quiet even outside IEEE mode.
     always_quiets: bool,
     rule: Option<Rule>,
+    shortcut: Option<Shortcut>,
 }
 
 impl Recipe {
@@ -190,11 +194,17 @@ impl Recipe {
             nan_order: NanOrder::Sources,
             always_quiets: false,
             rule: None,
+            shortcut: None,
         }
     }
 
     pub fn whole_rows<F: Operation>(level: Level) -> Self {
         Self::new(lane_handler::<WholeRows<F, 0>>(level), false, F::INPUTS, F::OUTPUT, F::Out::HAS_FLAG)
+    }
+
+    /// For a costly operation that has no rule for the compiler.
+    pub fn hot<F: Operation>(level: Level) -> Self {
+        Self::new(hot_handler::<WholeRows<F, 0>>(level), false, F::INPUTS, F::OUTPUT, F::Out::HAS_FLAG)
     }
 
     pub fn rare<F: Operation>() -> Self {
@@ -246,6 +256,10 @@ impl Recipe {
         self.with_rule(Rule::General(rule))
     }
 
+    pub fn with_shortcut(self, shortcut: Option<Shortcut>) -> Self {
+        Self { shortcut, ..self }
+    }
+
     pub fn with_rule(self, rule: Rule) -> Self {
         Self { rule: Some(rule), ..self }
     }
@@ -271,9 +285,16 @@ impl Recipe {
             }
         }
         e.charge(self.cost);
-        e.push(op);
-        if let Self { rule: Some(rule), inputs, output, .. } = *self {
-            e.compile_as(move |segment, op| rule.apply(segment, op, inputs, output));
+        let Self { rule, shortcut, inputs, output, .. } = *self;
+        match shortcut {
+            Some(shortcut) => {
+                e.push(op.with_detail(shortcut.domains));
+                e.sample_with(shortcuts::sample);
+            }
+            None => e.push(op),
+        }
+        if rule.is_some() || shortcut.is_some() {
+            e.compile_as(move |segment, op| Rule::apply(rule, shortcut, segment, op, inputs, output));
         }
         if flag == slot::EXEC {
             e.watch_next();

@@ -2,9 +2,15 @@
 
 use wavetank_jit::{Condition, FloatTest, Lanes, Mask};
 
-use super::float_rules;
+use super::{
+    float_rules,
+    shortcuts::{IS_WITHIN, Shortcut},
+};
 use crate::{
-    ops::{Arg, Kind, Op, compile::Segment},
+    ops::{
+        Arg, Kind, Op,
+        compile::{Profile, Segment},
+    },
     wave::Slot,
 };
 
@@ -39,13 +45,24 @@ pub(super) enum Rule {
 }
 
 impl Rule {
-    pub fn apply(self, segment: &mut Segment, op: &Op, inputs: [Kind; 3], output: Kind) -> Option<()> {
+    /// Compiles an op by `rule`, or by `shortcut` if its samples allow that.
+    pub fn apply(
+        rule: Option<Self>,
+        shortcut: Option<Shortcut>,
+        segment: &mut Segment,
+        op: &Op,
+        inputs: [Kind; 3],
+        output: Kind,
+    ) -> Option<()> {
         // The host's conversion of an f16 makes it quiet.
         if op.nans.keeps_signalling && inputs.contains(&Kind::F16) {
             return None;
         }
-        let keeps_signalling = op.nans.keeps_signalling && output == Kind::F32;
         let exec = segment.exec();
+        let shortcut = shortcut.filter(|_| Profile::of(op).shows(IS_WITHIN) && (!exec).constant() == Some(0));
+        let rule = shortcut.map(|shortcut| Self::General(shortcut.rule)).or(rule)?;
+        let keeps_to_numbers = shortcut.is_some_and(Shortcut::keeps_to_numbers);
+        let keeps_signalling = op.nans.keeps_signalling && output == Kind::F32 && !keeps_to_numbers;
         let given_flags = if inputs[2] == Kind::Mask { segment.mask(op.scalar(2)) } else { exec.like(0) };
         let is_scalar = |index: usize| op.form >> index & 1 != 0 || matches!(inputs[index], Kind::None | Kind::Mask);
         let args = [0, 1, 2].map(|index| match inputs[index] {
@@ -60,13 +77,19 @@ impl Rule {
                 Arg::Row(row) => Err(row),
             })
         });
-        let results = segment.builder.in_groups(segment.chunks, |chunk| {
-            let sources = halves.map(|halves| {
+        let sources = segment.builder.in_groups(segment.chunks, |chunk| {
+            halves.map(|halves| {
                 let [low, high] = halves.map(|half| half.unwrap_or_else(|row| segment.lanes(row, exec, chunk)));
                 Pair { low, high }
-            });
+            })
+        });
+        if let Some(shortcut) = shortcut {
+            shortcut.guard(segment, &Vec::from_iter(sources.iter().map(|sources| sources.map(|source| source.low))));
+        }
+        let results = segment.builder.in_groups(segment.chunks, |chunk| {
+            let sources = sources[chunk];
             let flags = segment.flags(given_flags, exec, chunk);
-            let mut computed = self.compute(sources, flags, inputs[0].dwords() == 2)?;
+            let mut computed = rule.compute(sources, flags, inputs[0].dwords() == 2)?;
             if keeps_signalling {
                 let floats = (0..3).filter(|&index| inputs[index] == Kind::F32).map(|index| sources[index].low);
                 computed.value.low = float_rules::still_signalling(computed.value.low, floats);
@@ -74,6 +97,7 @@ impl Rule {
             Some(computed)
         });
         let results: Vec<_> = results.into_iter().collect::<Option<_>>()?;
+        segment.numbers.extend(results.iter().filter(|_| keeps_to_numbers).map(|result| result.value.low));
         if output.dwords() >= 1 {
             segment.set_lanes(op.dst, |chunk| results[chunk].value.low);
         }

@@ -8,7 +8,7 @@ use wavetank_num::{Format, Narrowing, Overflow, Rounding, Widening, f16_to_f32, 
 use super::{cross_lane, steps};
 use crate::{
     bits::next_random,
-    ops::{Arg, Body, Context, Emitter, Flow, Kind, Lowered, Op, lane_handler, required, unsupported},
+    ops::{Arg, Body, Context, Emitter, Flow, Kind, Lowered, Op, hot_handler, required, unsupported},
     simd::{Simd, row_to_mask, store_row},
     wave::{LANES, Row, RowId, Wave, lanes_of},
 };
@@ -296,7 +296,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, facts: &SmallFloat) -> Lowered
     };
     e.charge(8 * count);
     if e.has_fast_paths() {
-        e.push(Op::new(lane_handler::<Convert>(e.level)).with_detail(conversion));
+        e.push(Op::new(hot_handler::<Convert>(e.level)).with_detail(conversion));
     } else {
         e.effect(move |wave| conversion.run_by_lane(wave));
     }

@@ -38,7 +38,9 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
     let table = inst.field(Field::BitOp3).unwrap_or(0) as u32;
     write_part(e, inst, dst, Kind::Int32, |e, dst| {
         e.push(Op { dst, src, imm: [table, 0, 0], ..Op::new(handler::<Lookup>(e.level)) });
-        e.compile_as(move |segment, op| Rule::Table(table as u8).apply(segment, op, [Kind::Int32; 3], Kind::Int32));
+        e.compile_as(move |segment, op| {
+            Rule::apply(Some(Rule::Table(table as u8)), None, segment, op, [Kind::Int32; 3], Kind::Int32)
+        });
         Ok(())
     })
 }

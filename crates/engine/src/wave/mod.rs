@@ -286,6 +286,11 @@ impl Wave {
     }
 
     #[inline(always)]
+    pub(crate) fn rows_mut(&mut self, first: RowId, count: usize) -> &mut [Row] {
+        &mut self.rows[first.into()..][..count]
+    }
+
+    #[inline(always)]
     pub(crate) fn rows_pointer(&mut self) -> *mut Row {
         self.rows.as_mut_ptr()
     }

@@ -10,7 +10,7 @@ use wavetank_object::KernelDescriptor;
 
 use crate::{
     harness::*,
-    writer::{ARITHMETIC, Writer},
+    writer::{ARITHMETIC, Writer, ordinary},
 };
 
 /// A workgroup's memory holds its scalars, then its rows, then what its program loads and stores.
@@ -151,10 +151,11 @@ impl Writer {
     }
 
     /// The first workgroups keep to the patterns, and have all lanes active if `starts_whole`.
-    fn block(&mut self, workgroup: usize, starts_whole: bool) -> Vec<u32> {
+    fn block(&mut self, workgroup: usize, starts_whole: bool, is_ordinary: bool) -> Vec<u32> {
         let is_rdna = self.is_rdna();
         let rng = &mut self.rng;
-        let mut block: Vec<_> = (0..BLOCK / 4).map(|_| edgy(rng)).collect();
+        let value = |at: usize| if is_ordinary { ordinary(rng, at / 64 + 3, workgroup > 3) } else { edgy(rng) };
+        let mut block: Vec<_> = (0..BLOCK / 4).map(value).collect();
         let mut strays = || workgroup > 3 && rng.u32(..12) == 0;
         if starts_whole && !strays() {
             block[14..16].fill(u32::MAX);
@@ -225,7 +226,8 @@ fn compiled_programs_give_the_interpreters_bits() {
             Writer { rng: Rng::with_seed(seed as u64), target, wave, level, vgprs: [4, 10, 48][seed % 3], used };
         let text = writer.program();
         let mode = [0, 0, FLUSHES | NOT_IEEE, FLUSHES, NOT_IEEE][seed % 5];
-        let mut memory = bytes((0..WORKGROUPS).flat_map(|workgroup| writer.block(workgroup, seed % 7 < 4)));
+        let mut memory =
+            bytes((0..WORKGROUPS).flat_map(|workgroup| writer.block(workgroup, seed % 7 < 4, seed % 7 < 2)));
         // Now and then, the last workgroup's buffer is cut short.
         memory.truncate(memory.len() - if seed % 11 == 0 { BLOCK - BUFFER - 100 } else { 0 });
         let code = assemble_for(target, wave, &text);

@@ -254,3 +254,50 @@ fn bf16_products_agree_on_every_path_near_the_denormals() {
         assert_ne!(state.run(text).v, state.v);
     }
 }
+
+/// The harness holds each level to the element by element product. That shares the widening, so it is checked apart.
+#[test]
+fn narrow_products_agree_on_any_codes_and_scales() {
+    let mut rng = fastrand::Rng::with_seed(7);
+    for round in 0..24 {
+        let mut state = State::new();
+        state.v[..16].iter_mut().flatten().for_each(|codes| *codes = rng.u32(..));
+        state.v[C..].iter_mut().flatten().for_each(|c| *c = edgy(&mut rng));
+        let spread = [3, 40, 100, 127][round % 4];
+        state.v[18..20].iter_mut().flatten().for_each(|scale| *scale = rng.u32(127 - spread..=127 + spread));
+        // A block of zeros can have any scale.
+        state.v[..4].iter_mut().for_each(|codes| codes[round] = 0);
+        state.v[18][round] = [0, 254, 255][round % 3];
+        let (size, result) = [("16x16x128", "v[32:35]"), ("32x32x64", "v[32:47]")][round / 4 % 2];
+        state.run(&format!(
+            "v_mfma_scale_f32_{size}_f8f6f4 {result}, v[0:3], v[8:11], {result}, v18, v19 cbsz:4 blgp:4"
+        ));
+    }
+}
+
+#[test]
+fn every_code_of_eight_bits_has_its_value_in_any_byte() {
+    let kinds = [
+        (Target::Gfx950, "fp8", Format::E4M3),
+        (Target::Gfx950, "bf8", Format::E5M2),
+        (Target::Gfx942, "fp8", Format::E4M3_FNUZ),
+        (Target::Gfx942, "bf8", Format::E5M2_FNUZ),
+    ];
+    for (target, name, format) in kinds {
+        for first in (0..256).step_by(16) {
+            // Column `n` of B has one code, at step `n % 8`, and A is all ones.
+            let mut state = State::on(target);
+            state.v[..10].iter_mut().for_each(|register| register.fill(0));
+            state.v[..2]
+                .iter_mut()
+                .for_each(|register| register.fill(encode(target, name, 1.0).0 as u32 * 0x0101_0101));
+            (0..16).for_each(|column| put(&mut state, B, column, column % 8, (first + column as u64, 8)));
+            let after = state.run(&format!("v_mfma_f32_16x16x32_{name}_{name} v[32:35], v[0:1], v[8:9], 0"));
+            for (column, code) in (first..first + 16).enumerate() {
+                let got = f64::from(f32::from_bits(after.v[C][column]));
+                let expected = format.decode(code);
+                assert!(got == expected || got.is_nan() && expected.is_nan(), "{code:#x} of {format:?} is {got}");
+            }
+        }
+    }
+}

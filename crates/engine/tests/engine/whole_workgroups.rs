@@ -9,7 +9,10 @@ use wavetank_engine::*;
 use wavetank_isa::{Target, WaveSize};
 use wavetank_object::KernelDescriptor;
 
-use crate::{harness::*, writer::Writer};
+use crate::{
+    harness::*,
+    writer::{Writer, ordinary},
+};
 
 const VGPRS: u32 = 6;
 /// A workgroup's memory has rows of this many bytes: its scalars, a row for each register, and two to spare.
@@ -110,7 +113,12 @@ impl Program {
 
     fn memory(&mut self) -> Vec<u8> {
         let rng = &mut self.writer.rng;
-        let mut memory: Vec<_> = (0..WORKGROUPS * BLOCK / 4).map(|_| edgy(rng)).collect();
+        let is_ordinary = rng.bool();
+        let value = |byte: u32| match is_ordinary {
+            true => ordinary(rng, (byte % BLOCK / ROW + 3) as usize, byte / BLOCK > 8),
+            false => edgy(rng),
+        };
+        let mut memory: Vec<_> = (0..WORKGROUPS * BLOCK).step_by(4).map(value).collect();
         let usual = rng.u32(..2);
         for (workgroup, block) in memory.chunks_mut(BLOCK as usize / 4).enumerate() {
             block[16] = usual ^ u32::from(workgroup > 8 && rng.u32(..12) == 0);

@@ -31,6 +31,8 @@ pub const ARITHMETIC: &[(&str, &str)] = &[
     ("v_permlane64_b32", "v v"),
     ("s_add_f32 s_mul_f32", "s y y"),
     ("s_cvt_f32_u32 v_s_rcp_f32", "s y"),
+    ("v_minimum_f32 v_maximum_f32", "v f f"),
+    ("v_minimum3_f32 v_maximum3_f32", "v f f f"),
     ("v_cvt_pk_f16_f32 v_cvt_pk_bf16_f32", "v f f"),
     ("v_or3_b32 v_xor3_b32 v_and_or_b32 v_lshl_or_b32 v_bfi_b32 v_bfe_u32 v_bfe_i32 v_alignbit_b32", "v x x x"),
     ("v_add3_u32 v_xad_u32 v_lshl_add_u32 v_add_lshl_u32 v_mad_u32_u24 v_mad_i32_i24 v_perm_b32", "v x x x"),
@@ -83,6 +85,20 @@ pub const ARITHMETIC: &[(&str, &str)] = &[
     ("s_bitcmp1_b64", "Y y"),
 ];
 
+/// A lane of a register whose values mostly keep to one kind, so that compiled code comes to count on that.
+pub fn ordinary(rng: &mut Rng, register: usize, may_stray: bool) -> u32 {
+    let sign = rng.u32(..2) << 31;
+    match register % 4 {
+        _ if may_stray && rng.u32(..400) == 0 => edgy(rng),
+        0 | 1 => sign | rng.u32(80 << 23..175 << 23),
+        2 => sign | rng.choice([0, 0, 1, 0x3f80_0000, 0x7f80_0000]).unwrap(),
+        _ if register % 8 == 3 => {
+            u32::from_le_bytes([(); 4].map(|()| rng.choice([0, 1, 2, 3, 4, 5, 6, 7, 12]).unwrap()))
+        }
+        _ => rng.i32(-126..128) as u32,
+    }
+}
+
 pub struct Writer {
     pub rng: Rng,
     pub target: Target,
@@ -125,7 +141,9 @@ impl Writer {
             "f" if choice < 4 => format!("-v{vgpr}"),
             "f" => self.operand("x"),
             "short" => format!("{:#x}", self.rng.u16(..)),
-            "selectors" => format!("{:#x}", self.rng.choice([0x0504_0100, 0x0c07_0c02, 0x0306_0d00]).unwrap()),
+            "selectors" => {
+                format!("{:#x}", self.rng.choice([0x0504_0100, 0x0c07_0c02, 0x0306_0d00, 0x0801_0203]).unwrap())
+            }
             "table" => format!("~bitop3:{:#x}", self.rng.u8(1..)),
             "shift" => {
                 let control =

@@ -57,6 +57,13 @@ impl Run<'_> {
         must_wait
     }
 
+    /// Starts a block at the op in hand, and says whether there was another.
+    pub fn ends_block_here(&mut self) -> bool {
+        let is_new = self.block_start != self.index;
+        self.start_block(self.index);
+        is_new
+    }
+
     fn start_block(&mut self, first: usize) {
         self.block_start = first;
         self.stored_to.clear();

@@ -105,6 +105,8 @@ pub(crate) struct Segment<'a> {
     /// The chunks of a row that the wave has.
     pub chunks: usize,
     pub compared: Vec<Compared<'a>>,
+    /// Values that are known to have no NaN in any lane.
+    pub numbers: Vec<Lanes<'a>>,
     pub(super) kernel: &'a Kernel,
     pub(super) registers: Registers<'a>,
     pub(super) course: Course<'a>,
@@ -118,6 +120,7 @@ impl<'a> Segment<'a> {
             builder,
             chunks,
             compared: Vec::new(),
+            numbers: Vec::new(),
             kernel,
             registers: Registers::default(),
             course,
@@ -283,6 +286,19 @@ impl<'a> Segment<'a> {
             Course::Workgroup(unrolling) => unrolling.failure,
         };
         self.builder.guard(holds, otherwise);
+    }
+
+    /// Guards conditions on what earlier ops have computed. Those get a block of their own, or else all of their values
+    /// would have to wait for the guards.
+    pub fn guard_results(&mut self, conditions: &[Int<'a>]) {
+        if let Course::Run(run) = &mut self.course
+            && conditions.iter().any(|holds| !self.guarded.contains(holds))
+            && run.ends_block_here()
+        {
+            self.write_back();
+            self.builder.end_block();
+        }
+        conditions.iter().for_each(|&holds| self.guard(holds));
     }
 
     /// Comes before an op's guards and accesses.
