@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
+use wavetank_check::{Finding, Kind};
 
 use crate::harness::*;
 
@@ -59,7 +60,7 @@ impl Writer {
     fn lds_access(&mut self) -> String {
         let swap = self.rng.choice([0, 0, 1, 64]).unwrap();
         let shift = if self.rng.u32(..6) == 0 { "s_lshr_b32 s3, s2, 3" } else { "s_mov_b32 s3, 0" };
-        let offset = 1024 * self.rng.u32(..2) + if self.slips() { 3000 } else { 0 };
+        let offset = 1024 * self.rng.u32(..2) + if self.slips() { 6000 } else { 0 };
         let data = self.data();
         let access = match self.rng.bool() {
             true => format!("ds_read_b32 v{data}, v1 offset:{offset}"),
@@ -114,6 +115,16 @@ impl Writer {
     }
 }
 
+/// What the order of workgroups must not change. It shows in counts, and in whether writes are equal amid a race.
+fn sites(findings: &[Finding]) -> BTreeSet<String> {
+    let has_race = findings.iter().any(|finding| finding.kind == Kind::GlobalRace);
+    let site = |finding: &Finding| match finding.kind {
+        Kind::SameValue if has_race => Finding { kind: Kind::GlobalRace, ..finding.clone() }.site(),
+        _ => finding.site(),
+    };
+    findings.iter().map(site).collect()
+}
+
 #[test]
 fn random_programs_have_the_same_findings_in_every_way() {
     let programs = std::env::var("WAVETANK_TEST_PROGRAMS").map_or(300, |count| count.parse().unwrap());
@@ -135,9 +146,7 @@ fn random_programs_have_the_same_findings_in_every_way() {
         for way in [BY_BLOCKS, COMPILED] {
             assert_eq!(counts(&launch.run_as(way, &text).0), expected, "seed {seed}, {way:?}:\n{listing}");
         }
-        // Which of two workgroups came first shows in how often a race is counted.
-        let sites = |counts: BTreeMap<String, u64>| Vec::from_iter(counts.into_keys());
-        assert_eq!(sites(counts(&launch.run_as(PARALLEL, &text).0)), sites(expected), "seed {seed}:\n{listing}");
+        assert_eq!(sites(&launch.run_as(PARALLEL, &text).0), sites(&findings), "seed {seed}:\n{listing}");
         for kind in BTreeSet::from_iter(findings.iter().map(|finding| finding.kind.name())) {
             *kinds.entry(kind).or_default() += 1;
         }

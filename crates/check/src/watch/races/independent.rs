@@ -3,6 +3,8 @@
 //! Any two of their accesses that conflict are a race. So that the findings do not depend on which comes first, a
 //! line's history forgets nothing that could name another pair of instructions: it keeps each wave's latest access at
 //! each site. A pair is then reported whichever is the later, and `verdict` words it the same either way.
+//! Values are not kept, so two writes count as equal if the later changes nothing. Where a third write with another value
+//! races with both, the order decides whether those two are an error as well, or only a note.
 //!
 //! One case needs care. Workgroups may all write the same value to one place, and each read it back. Such a read is
 //! *covered* by its own workgroup's write, and conflicts with no other workgroup: if their values differ, the writes race.
@@ -207,18 +209,23 @@ impl Visit<'_> {
         let mut conflicts = Vec::new();
         claim.enter(pieces, known, &self.races.fates, |earlier| self.is_after(earlier, List::Writes), &mut conflicts);
 
-        let mut twins = Vec::new();
+        let mut twins = Vec::<Conflict>::new();
         for Conflict { earlier, list, piece } in conflicts {
             let mut harmless = 0;
             if self.list == List::Writes && list == List::Writes {
                 harmless = self.twin_bytes(piece, &earlier, log);
-                twins.push(Piece { bytes: harmless, ..piece });
+                let piece = Piece { bytes: harmless, ..piece };
+                let is_alike = |twin: &Conflict| twin.piece.line == piece.line && twin.earlier.site() == earlier.site();
                 if harmless != 0 {
-                    self.jury().note_twins(Piece { bytes: harmless, ..piece }, self.sides(&earlier, list), log);
+                    if !twins.iter().any(is_alike) {
+                        self.jury().note_twins(piece, self.sides(&earlier, list), log);
+                    }
+                    twins.push(Conflict { earlier, list, piece });
                 }
             } else if claim.is_near(&earlier) {
                 // A line's writes come first among its conflicts.
-                harmless = twins.iter().filter(|twin| twin.line == piece.line).fold(0, |all, twin| all | twin.bytes);
+                let in_line = twins.iter().filter(|twin| twin.piece.line == piece.line);
+                harmless = in_line.fold(0, |all, twin| all | twin.piece.bytes);
             }
             if piece.bytes != piece.bytes & harmless {
                 let piece = Piece { bytes: piece.bytes & !harmless, ..piece };
