@@ -53,6 +53,7 @@ use self::{
     log::{Log, Occurrences},
     plan::{Event, Plan, Table},
     polls::Polled,
+    proof::{Idle, Touch},
     quiet::Maker,
     races::{GroupOrder, Races, Stores, WaveOrder},
     shapes::Shapes,
@@ -128,6 +129,7 @@ struct Checker {
     wave: usize,
     site: u32,
     step: Step,
+    idle: Idle,
     footprint: Footprint,
     shapes: Shapes,
     buffers: Buffers,
@@ -157,6 +159,7 @@ impl Checker {
             wave: 0,
             site: 0,
             step: Step::Continue,
+            idle: Idle::default(),
             footprint: Footprint::default(),
             shapes: Shapes::default(),
             buffers: Buffers::new(common.buffers.clone()),
@@ -202,6 +205,40 @@ impl Checker {
     fn switch(&mut self, next: Box<Group>) {
         let last = std::mem::replace(&mut self.group, next);
         if last.running > 0 { _ = self.parked.insert(last.index, last) } else { self.spare.push(last) }
+    }
+
+    /// Goes past a whole block, if that can be done at once.
+    #[inline(never)]
+    fn prove(&mut self, wave: &Wave, block: &Block) -> Option<Step> {
+        let proof = self.plans.proof(block);
+        let group = &mut *self.group;
+        let state = &mut group.waves[self.wave];
+        if proof.is_indexed || proof.pulls && !wave.has_all_lanes() || !state.borrowed.is_none() {
+            return None;
+        }
+        for stretch in &proof.stretches {
+            let state = &mut group.waves[self.wave];
+            let owned = &state.in_flight.owned;
+            let awaited =
+                stretch.touches.iter().fold(0, |all, touch| all | owned.word(touch.word) & touch.reads_or_writes);
+            if awaited != 0 || !state.undefined.pass(&stretch.touches, wave.exec()) {
+                return None;
+            }
+            self.site = stretch.last;
+            state.site = stretch.last;
+            if stretch.has_effect {
+                let table = &self.plans.table;
+                group.take_effect(&table[stretch.last], wave, table, &mut self.races, &mut self.log);
+            }
+        }
+        let undefined = &group.waves[self.wave].undefined;
+        let is_defined = |touch: &Touch| undefined.word(touch.word) & touch.reads_or_writes == 0;
+        if !proof.only_computes {
+            self.idle = Idle::default();
+        } else if proof.stretches.iter().flat_map(|stretch| &stretch.touches).all(is_defined) {
+            self.idle.add(block.id);
+        }
+        Some(self.step)
     }
 
     /// Goes past one instruction.
@@ -311,6 +348,7 @@ impl Observer for Checker {
         }
         self.wave = wave;
         self.step = Step::Continue;
+        self.idle = Idle::default();
         let group = &mut *self.group;
         self.site = group.waves[wave].site;
         group.waves[wave].order.resume(&mut group.order);
@@ -324,32 +362,12 @@ impl Observer for Checker {
     }
 
     fn block(&mut self, wave: &Wave, block: &Block) -> Option<Step> {
-        let proof = self.plans.proof(block);
-        let group = &mut *self.group;
-        let state = &mut group.waves[self.wave];
-        if proof.is_indexed || proof.pulls && !wave.has_all_lanes() || !state.borrowed.is_none() {
-            return None;
-        }
-        for stretch in &proof.stretches {
-            let state = &mut group.waves[self.wave];
-            let owned = &state.in_flight.owned;
-            let awaited =
-                stretch.touches.iter().fold(0, |all, touch| all | owned.word(touch.word) & touch.reads_or_writes);
-            if awaited != 0 || !state.undefined.pass(&stretch.touches, wave.exec()) {
-                return None;
-            }
-            self.site = stretch.last;
-            state.site = stretch.last;
-            if stretch.has_effect {
-                let table = &self.plans.table;
-                group.take_effect(&table[stretch.last], wave, table, &mut self.races, &mut self.log);
-            }
-        }
-        Some(self.step)
+        if self.idle.has(block.id) { Some(self.step) } else { self.prove(wave, block) }
     }
 
     fn instruction(&mut self, wave: &Wave, site: &Site) -> Step {
         self.site = site.id;
+        self.idle = Idle::default();
         self.examine(wave, site);
         self.step
     }

@@ -36,6 +36,25 @@ pub struct Proof {
     pub is_indexed: bool,
     /// It takes values from other lanes, which matters unless all are active.
     pub pulls: bool,
+    /// It only computes, in its own lanes.
+    pub only_computes: bool,
+}
+
+/// Blocks that only compute, and whose registers the running wave has all defined and does not await. Until the wave
+/// does something else, they have nothing to check. That is the whole of most inner loops.
+#[derive(Default)]
+pub struct Idle([Option<u32>; 8]);
+
+impl Idle {
+    #[inline(always)]
+    pub fn has(&self, block: u32) -> bool {
+        self.0[block as usize % self.0.len()] == Some(block)
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, block: u32) {
+        self.0[block as usize % self.0.len()] = Some(block);
+    }
 }
 
 #[derive(Default)]
@@ -81,6 +100,9 @@ impl Proof {
         Self {
             stretches: plans.split_inclusive(|plan| plan.has_effect).map(stretch).collect(),
             is_indexed: plans.iter().any(|plan| plan.is_indexed),
+            only_computes: plans
+                .iter()
+                .all(|plan| !plan.has_effect && !plan.pulls && plan.inst.opcode().access().is_none()),
             pulls: plans.iter().any(|plan| plan.pulls),
         }
     }
