@@ -18,11 +18,13 @@ pub const fn power_of_two(exponent: i32) -> f64 {
 
 #[inline(always)]
 fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
-    let mut sum = coefficients[N - 1];
-    for index in (0..N - 1).rev() {
-        sum = sum * x + coefficients[index];
+    // The even and the odd terms are summed side by side, which halves the chain.
+    let square = x * x;
+    let mut sums = [0f64; 2];
+    for index in (0..N).rev() {
+        sums[index % 2] = sums[index % 2].mul_add(square, coefficients[index]);
     }
-    sum
+    sums[1].mul_add(x, sums[0])
 }
 
 /// 1/`first`!, and then the reciprocal of every `step`th factorial.

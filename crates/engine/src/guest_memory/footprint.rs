@@ -90,10 +90,18 @@ pub(crate) struct JournalCursor {
     pub end: usize,
 }
 
+/// A page's key, and its place among a time slice's pages.
+#[derive(Clone, Copy)]
+struct Known {
+    key: u64,
+    place: usize,
+}
+
 /// What one time slice has touched.
 pub(crate) struct Marks {
-    /// Keys, with their places in `pages`.
-    recent: [(u64, usize); REMEMBERED],
+    /// The page that was marked last, and others by a hash of their keys.
+    latest: Known,
+    recent: [Known; REMEMBERED],
     places: FxHashMap<u64, usize>,
     pages: Vec<Touched>,
     journal: Box<[MaybeUninit<Entry>]>,
@@ -102,7 +110,14 @@ pub(crate) struct Marks {
 impl Marks {
     pub fn new() -> Box<Self> {
         let journal = Box::new_uninit_slice(JOURNAL_ENTRIES + OVERRUN);
-        Box::new(Self { recent: [(u64::MAX, 0); REMEMBERED], places: FxHashMap::default(), pages: Vec::new(), journal })
+        let none = Known { key: u64::MAX, place: 0 };
+        Box::new(Self {
+            latest: none,
+            recent: [none; REMEMBERED],
+            places: FxHashMap::default(),
+            pages: Vec::new(),
+            journal,
+        })
     }
 
     /// The cursor of an empty journal.
@@ -124,11 +139,14 @@ impl Marks {
 
     #[inline(always)]
     fn page(&mut self, key: u64) -> &mut Touched {
-        let slot = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize % REMEMBERED;
-        if self.recent[slot].0 != key {
-            self.recent[slot] = (key, self.place(key));
+        if self.latest.key != key {
+            let slot = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize % REMEMBERED;
+            if self.recent[slot].key != key {
+                self.recent[slot] = Known { key, place: self.place(key) };
+            }
+            self.latest = self.recent[slot];
         }
-        &mut self.pages[self.recent[slot].1]
+        &mut self.pages[self.latest.place]
     }
 
     #[inline(never)]

@@ -46,8 +46,12 @@ const F16_F16: Dot = formats(Format::F16, Format::F16);
 const F16_F16_SATURATING: Dot = Dot { overflow: Overflow::Saturate, ..F16_F16 };
 const BF16_BF16: Dot = formats(Format::BF16, Format::BF16);
 
+#[inline(always)]
 fn dot4(a: u32, b: u32, factors: [Format; 2], c: F32Bits) -> F32Bits {
-    let pairs = [0, 8, 16, 24].map(|shift| [factors[0].widen_small(a >> shift), factors[1].widen_small(b >> shift)]);
+    let mut pairs = [[0.0; 2]; 4];
+    for (pair, shift) in pairs.iter_mut().zip([0, 8, 16, 24]) {
+        *pair = [factors[0].widen_small(a >> shift), factors[1].widen_small(b >> shift)];
+    }
     F32Bits(Dot { factors, result: Format::F32, overflow: Overflow::Escape }.rdna4(pairs, c.0))
 }
 
