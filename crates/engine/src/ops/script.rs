@@ -213,7 +213,10 @@ impl Context<'_> {
 
     #[inline(always)]
     fn pass_cue_if(&mut self, is_met: bool) -> bool {
-        self.cue += usize::from(is_met) * size_of::<Cue>();
+        // Not `usize::from(is_met)`: rustc 1.95 drops a comparison that is both branched on and used as a number.
+        if is_met {
+            self.cue += size_of::<Cue>();
+        }
         is_met
     }
 
