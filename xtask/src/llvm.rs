@@ -1,6 +1,7 @@
 //! Asks `llvm-mc` about many instructions at once.
 
 use std::{
+    collections::HashSet,
     fmt::Write as _,
     io::Write as _,
     process::{Command, Stdio},
@@ -86,11 +87,29 @@ impl Machine {
         Ok(answers)
     }
 
+    /// Those of `names` that the assembler takes for this GPU's mnemonics, although it may want operands.
+    pub fn known_mnemonics(self, names: &[String]) -> Result<Vec<&str>> {
+        let path = crate::tools::cache("aliases")?.join(format!("{}.s", self.target));
+        std::fs::write(&path, names.join("\n") + "\n")?;
+        let complaints =
+            String::from_utf8(self.command().arg(&path).output().context("cannot run llvm-mc-22")?.stderr)?;
+        let refusals =
+            complaints.lines().filter(|line| line.contains(": error: ") && !line.contains("too few operands"));
+        let refused: HashSet<usize> = refusals.filter_map(|line| line.split(':').nth(1)?.parse().ok()).collect();
+        Ok((1..).zip(names).filter(|(line, _)| !refused.contains(line)).map(|(_, name)| name.as_str()).collect())
+    }
+
+    fn command(self) -> Command {
+        let mut command = Command::new("llvm-mc-22");
+        command.args(["--triple=amdgcn-amd-amdhsa", &format!("--mcpu={}", self.target)]);
+        command.arg(format!("--mattr=+wavefrontsize{},{}", self.wave.lanes(), features(self.target)));
+        command
+    }
+
     /// The output, or `None` after a crash.
     fn run(self, options: &[&str], input: &str) -> Result<Option<String>> {
-        let mut child = Command::new("llvm-mc-22")
-            .args(["--triple=amdgcn-amd-amdhsa", &format!("--mcpu={}", self.target)])
-            .arg(format!("--mattr=+wavefrontsize{},{}", self.wave.lanes(), features(self.target)))
+        let mut child = self
+            .command()
             .args(options)
             .env("LLVM_DISABLE_SYMBOLIZATION", "1")
             .stdin(Stdio::piped())

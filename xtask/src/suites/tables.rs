@@ -11,5 +11,8 @@ pub fn run(session: &mut Session) -> Result<()> {
     for target in Target::ALL {
         session.record(target, tables::check(target).map(|()| "no drift"));
     }
+    if session.full {
+        session.record("aliases", tables::check_aliases().map(|()| "no drift"));
+    }
     Ok(())
 }

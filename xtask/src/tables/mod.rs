@@ -1,12 +1,18 @@
 //! Writes `crates/isa/tables`. Encodings are measured; roles, types and implicit operands follow from names, by rules.
 
+mod aliases;
 mod discover;
 mod implicit;
 mod meaning;
 mod measure;
 mod probe;
 
-use std::{collections::HashSet, fmt::Write, fs, path::PathBuf};
+use std::{
+    collections::HashSet,
+    fmt::Write,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail};
 use wavetank_isa::{
@@ -188,11 +194,19 @@ pub fn generate(target: Target) -> Result<String> {
 /// Fails, naming the first difference, unless the committed table of `target` is as it should be. A target that
 /// shares a table is measured too, which shows that it may.
 pub fn check(target: Target) -> Result<()> {
-    let (path, fresh) = (path(target), generate(target)?);
-    let committed = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    compare(&path(target), &generate(target)?)
+}
+
+/// The same for the table of other spellings.
+pub fn check_aliases() -> Result<()> {
+    compare(&aliases::path(), &aliases::generate()?)
+}
+
+fn compare(path: &Path, fresh: &str) -> Result<()> {
+    let committed = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
     if committed != fresh {
         let same = committed.lines().zip(fresh.lines()).take_while(|(old, new)| old == new).count();
-        let [old, new] = [&committed, &fresh].map(|text| text.lines().nth(same).unwrap_or("(the end)"));
+        let [old, new] = [&committed, fresh].map(|text| text.lines().nth(same).unwrap_or("(the end)"));
         bail!("{}:{} has drifted; refresh it with `cargo xtask tables`\n- {old}\n+ {new}", path.display(), same + 1);
     }
     Ok(())
@@ -201,10 +215,12 @@ pub fn check(target: Target) -> Result<()> {
 pub fn run(only_check: bool) -> Result<()> {
     tools::require_llvm()?;
     if only_check {
-        return Target::ALL.into_iter().try_for_each(check);
+        Target::ALL.into_iter().try_for_each(check)?;
+        return check_aliases();
     }
     // Measure everything first, so that a failure leaves no table half refreshed.
     let owners: Vec<Target> = Target::ALL.into_iter().filter(|target| target.has_own_tables()).collect();
     let tables = owners.iter().copied().map(generate).collect::<Result<Vec<_>>>()?;
+    fs::write(aliases::path(), aliases::generate()?)?;
     owners.into_iter().zip(tables).try_for_each(|(target, text)| Ok(fs::write(path(target), text)?))
 }

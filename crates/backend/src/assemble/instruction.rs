@@ -7,7 +7,7 @@ use std::fmt::Write;
 use wavetank_isa::{Field, Flow, Inst, Role, mnemonics};
 
 use super::{
-    Assembler, Filling, Step, fault,
+    Assembler, Filling, Step, aliases, fault,
     lines::{split_list, split_word},
 };
 use crate::{
@@ -176,8 +176,9 @@ impl Assembler<'_> {
         let mut line = Rewritten::default();
         for (index, half) in text.splitn(2, "::").enumerate() {
             let (mnemonic, operands) = split_word(half.trim());
-            line.text.extend([if index == 0 { "" } else { " :: " }, mnemonic]);
             let name = mnemonic.to_ascii_lowercase();
+            let name = aliases::respelt(self.module.target, &name).unwrap_or(name);
+            line.text.extend([if index == 0 { "" } else { " :: " }, &name]);
             let flow = self.module.target.opcode_named(&name).and_then(|opcode| opcode.flow());
             let is_branch = matches!(flow, Some(Flow::Jump | Flow::Branch(_) | Flow::Call | Flow::Fork));
             for (position, token) in split_operands(operands).into_iter().enumerate() {

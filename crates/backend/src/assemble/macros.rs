@@ -66,6 +66,8 @@ pub(super) struct Expander {
     lines: u64,
     bytes: usize,
     is_exiting: bool,
+    /// `.altmacro` is in force.
+    is_alternate: bool,
     /// A limit was hit, or `.end` was met.
     pub is_stopped: bool,
     /// The start of the YAML that is being collected, and its text so far.
@@ -119,6 +121,40 @@ fn substitute(line: &str, values: &[(&str, &str)], out: &mut String) {
         };
     }
     out.push_str(rest);
+}
+
+/// The same under `.altmacro`, where a name needs no backslash, and an `&` joins it to what follows.
+fn substitute_bare(line: &str, values: &[(&str, &str)], out: &mut String) {
+    let mut rest = line;
+    while let Some(first) = rest.chars().next().filter(|_| out.len() <= MAX_EXPANDED_BYTES) {
+        let is_escaped = first == '\\';
+        let from = &rest[usize::from(is_escaped)..];
+        let name = if is_escaped && from.starts_with(['@', '+']) { &from[..1] } else { split_word(from).0 };
+        let after = &from[name.len()..];
+        rest = if let Some((_, value)) = values.iter().find(|&&(known, _)| known == name) {
+            out.push_str(value);
+            after.strip_prefix('&').unwrap_or(after)
+        } else if let Some(after) = rest.strip_prefix("\\()") {
+            after
+        } else {
+            let (copied, after) = rest.split_at((rest.len() - after.len()).max(first.len_utf8()));
+            out.push_str(copied);
+            after
+        };
+    }
+}
+
+/// The text between angle brackets at the start of `text`, in which `!` escapes a letter, and what follows it.
+fn bracketed(text: &str) -> Option<(String, &str)> {
+    let mut letters = text.strip_prefix('<')?.chars();
+    let mut inside = String::new();
+    loop {
+        match letters.next()? {
+            '>' => return Some((inside, letters.as_str())),
+            '!' => inside.push(letters.next()?),
+            letter => inside.push(letter),
+        }
+    }
 }
 
 fn parameter(text: &str) -> Step<Parameter> {
@@ -224,7 +260,11 @@ impl Assembler<'_> {
         self.expander.stack.push((start, is_macro));
         for (line, at) in body {
             text.clear();
-            substitute(line, values, &mut text);
+            if self.expander.is_alternate {
+                substitute_bare(line, values, &mut text);
+            } else {
+                substitute(line, values, &mut text);
+            }
             if !self.charge(start, 0, text.len()) || self.is_stopped() || self.expander.is_exiting {
                 break;
             }
@@ -238,7 +278,31 @@ impl Assembler<'_> {
         !is_exiting && !self.is_stopped()
     }
 
+    /// The arguments of a macro under `.altmacro`, as plain ones: `%EXPRESSION` is its value, and `<TEXT>` is the text.
+    fn plain_arguments(&mut self, arguments: &str) -> Step<String> {
+        let mut plain = Vec::new();
+        let mut rest = arguments.trim();
+        while !rest.is_empty() {
+            let after = if let Some((text, after)) = bracketed(rest) {
+                plain.push(format!("\"{text}\""));
+                after
+            } else {
+                let argument = if rest.starts_with(',') { "" } else { split_arguments(rest)[0] };
+                let is_register = |text: &&str| self.virtual_names.contains_key(split_word(text).0);
+                plain.push(match argument.strip_prefix('%').filter(|text| !is_register(text)) {
+                    Some(expression) => self.number(expression)?.to_string(),
+                    None => argument.to_owned(),
+                });
+                &rest[argument.len()..]
+            };
+            rest = after.trim_start().strip_prefix(',').unwrap_or(after).trim_start();
+        }
+        Ok(plain.join(", "))
+    }
+
     pub(super) fn expand_macro(&mut self, name: &str, arguments: &str) -> Step {
+        let plain = self.expander.is_alternate.then(|| self.plain_arguments(arguments)).transpose()?;
+        let arguments = plain.as_deref().unwrap_or(arguments);
         let definition = Rc::clone(&self.expander.macros[name]);
         let parameters = &definition.parameters;
         let mut values: Vec<(&str, &str)> = parameters.iter().map(|parameter| (parameter.name.as_str(), "")).collect();
@@ -371,6 +435,10 @@ impl Assembler<'_> {
             }
             ".endm" | ".endmacro" | ".endr" | ".exitm" => {
                 return Err(fault(word, format_args!("{word} has nothing to end")));
+            }
+            ".altmacro" | ".noaltmacro" => {
+                self.expander.is_alternate = name == ".altmacro";
+                return result;
             }
             ".include" => return self.include(rest).map(|()| true),
             _ => return Ok(false),

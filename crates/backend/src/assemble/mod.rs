@@ -1,5 +1,6 @@
 //! From LLVM's assembly syntax, with virtual registers, to a module.
 
+mod aliases;
 mod data;
 mod directive;
 mod expression;

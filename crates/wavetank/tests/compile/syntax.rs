@@ -13,12 +13,23 @@ fn words(source: &str, gpu: &str) -> Vec<u32> {
     sections[0].bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect()
 }
 
+/// Those that a file lists in its comments.
+fn listed_words(source: &str) -> Vec<u32> {
+    let listed = source.lines().filter_map(|line| line.strip_prefix("; words:")).flat_map(str::split_whitespace);
+    listed.map(|word| u32::from_str_radix(word, 16).unwrap()).collect()
+}
+
 #[test]
 fn expressions_macros_and_labels_give_what_llvm_gives() {
     // `cargo xtask test assemble` checks that these words are llvm-mc's.
     let source = include_str!("syntax.s");
-    let listed = source.lines().filter_map(|line| line.strip_prefix("; words:")).flat_map(str::split_whitespace);
-    assert_eq!(words(source, "gfx942"), listed.map(|word| u32::from_str_radix(word, 16).unwrap()).collect::<Vec<_>>());
+    assert_eq!(words(source, "gfx942"), listed_words(source));
+}
+
+#[test]
+fn alternate_macros_and_other_spellings_give_what_llvm_gives() {
+    let source = include_str!("alternative.s");
+    assert_eq!(words(source, "gfx1100"), listed_words(source));
 }
 
 #[test]
