@@ -78,6 +78,10 @@ fn judge(driver: Result<&Driver<'_>, &str>, table: Option<&Table>, module: &str,
         Ok(Ok(Some(_))) => return Verdict::Green(""),
         Ok(Ok(None)) => return Verdict::Green(" (linked, but not decoded)"),
         Ok(Err(Failure { blame: Blame::TargetUnsupported | Blame::Killed | Blame::Host, evidence })) => evidence,
+        // A newer LLVM may have printed it. Only the parser points at a column.
+        Ok(Err(Failure { blame: Blame::ProbeError, evidence })) if evidence.contains("| ^") => {
+            format!("this LLVM cannot parse it ({evidence})")
+        }
         Ok(Err(Failure { evidence, .. })) => return Verdict::Failed(evidence + &offences),
         Err(why) => why.into(),
     };

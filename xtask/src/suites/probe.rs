@@ -60,8 +60,7 @@ pub fn run(session: &mut Session) -> Result<()> {
         let test = format!("gate, Triton's {}", module.file_stem().unwrap_or_default().display());
         match probe("gate", module, "--strict --llvm 22 --targets gfx950")? {
             (true, _) => session.record(test, Ok("green")),
-            // Only the parser points at a column.
-            (_, report) if report.contains("| ^") => {
+            (_, report) if report.contains("unvalidated: this LLVM cannot parse") => {
                 session.skip(test, Skip::NewerIr);
             }
             (_, report) => session.record(test, Err::<&str, _>(anyhow!(report))),
