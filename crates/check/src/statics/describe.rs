@@ -93,7 +93,12 @@ impl<'a> Describer<'a> {
         self.finding(Kind::IllegalInstruction, gap.to_string(), fix, vec![instruction])
     }
 
-    pub fn unfollowed(&self, address: u64, gap: &Gap) -> String {
-        format!("a path is not followed from {}: {gap}", self.layout.name(self.section, address))
+    /// `places` is not empty.
+    pub fn unfollowed(&self, places: &[u64], gap: &Gap) -> String {
+        let first = self.layout.name(self.section, places[0]);
+        match places.len() {
+            1 => format!("a path is not followed from {first}: {gap}"),
+            count => format!("{count} paths are not followed, the first from {first}: {gap}"),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 mod describe;
 
-use std::collections::HashSet;
+use std::{collections::HashSet, mem::discriminant};
 
 use wavetank_analysis::{Analysis, Gap, Layout, Mismatch, Padding, Program, RegisterUse, illegalities};
 use wavetank_isa::Invalid;
@@ -18,7 +18,7 @@ const UNLINKED: &str = "calls are not followed, since the object is not linked; 
 pub struct Checked {
     /// In the order of their checks, with repeats of a site not yet merged.
     pub findings: Vec<Finding>,
-    /// A sentence for each place beyond which a path could not be followed.
+    /// A sentence for each reason why some of a kernel's paths could not be followed.
     pub unfollowed: Vec<String>,
     /// How many kernels were checked.
     pub kernels: usize,
@@ -99,15 +99,21 @@ impl<'a> Checker<'a> {
         let program = describer.program;
         let findings = &mut checked.findings;
         checked.instructions += program.addresses.iter().map(Vec::len).sum::<usize>();
+        // Each reason for a lost path, with the places where it arose.
+        let mut lost = Vec::<(&Gap, Vec<u64>)>::new();
         for (address, gap) in &program.gaps {
             if is_fault(gap) && self.checks.has(Check::Legality) {
                 findings.push(describer.broken_path(*address, gap));
             } else if *gap != Gap::UnknownJump || self.layout.is_linked() {
-                checked.unfollowed.push(describer.unfollowed(*address, gap));
+                match lost.iter_mut().find(|(known, _)| discriminant(*known) == discriminant(gap)) {
+                    Some((_, places)) => places.push(*address),
+                    None => lost.push((gap, vec![*address])),
+                }
             } else if !checked.unfollowed.iter().any(|known| known == UNLINKED) {
                 checked.unfollowed.push(UNLINKED.to_owned());
             }
         }
+        checked.unfollowed.extend(lost.iter().map(|(gap, places)| describer.unfollowed(places, gap)));
         if self.checks.has(Check::Legality) {
             for (place, inst) in program.graph.insts() {
                 findings.extend(illegalities(inst).iter().map(|illegal| describer.illegal(illegal, place)));
