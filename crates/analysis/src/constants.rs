@@ -1,17 +1,19 @@
 //! The scalar arithmetic that builds a jump's address from `s_getpc_b64`.
 
-use wavetank_isa::{Inst, Opcode, Operand, Register, Role, Special, Unit, Value};
+use wavetank_isa::{Condition, Flow, Inst, Opcode, Operand, Register, Role, Special, Unit, Value};
 
 /// A known value, with the address of the earliest instruction that it depends on.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Known {
+pub struct Known {
+    /// The bits.
     pub value: u64,
+    /// That address.
     pub since: u64,
 }
 
 /// The scalar registers whose values are known along one straight run of code.
-#[derive(Default)]
-pub(crate) struct Constants {
+#[derive(Clone, Default)]
+pub struct Constants {
     registers: Vec<(Register, Known)>,
 }
 
@@ -60,12 +62,27 @@ impl Constants {
             Opcode::SGetpcB64 => Some(Known { value: address.wrapping_add(inst.size() as u64), since: address }),
             Opcode::SMovB32 | Opcode::SMovB64 => source(Role::Src0),
             Opcode::SSextI32I16 => source(Role::Src0).map(|half| Known { value: half.value as i16 as u64, ..half }),
+            Opcode::SAbsI32 => {
+                source(Role::Src0).map(|it| Known { value: (it.value as i32).unsigned_abs().into(), ..it })
+            }
+            Opcode::SCmpGeI32 => both(|a, b| (a as i32 >= b as i32).into()),
+            Opcode::SCmpLtI32 => both(|a, b| ((a as i32) < b as i32).into()),
             Opcode::SAddU32 | Opcode::SAddI32 | Opcode::SAddU64 => both(u64::wrapping_add),
             Opcode::SSubU32 | Opcode::SSubI32 | Opcode::SSubU64 => both(u64::wrapping_sub),
             Opcode::SAddcU32 => with_carry(u64::wrapping_add),
             Opcode::SSubbU32 => with_carry(u64::wrapping_sub),
             _ => None,
         }
+    }
+
+    /// Whether `inst` is a branch that is known to be taken, or known not to be.
+    pub fn takes(&self, inst: &Inst) -> Option<bool> {
+        let wanted = match inst.opcode().flow()? {
+            Flow::Branch(Condition::Scc0) => 0,
+            Flow::Branch(Condition::Scc1) => 1,
+            _ => return None,
+        };
+        Some(self.get(Register::Scc)?.value == wanted)
     }
 
     /// Goes past `inst`, which is at `address`.
@@ -80,6 +97,9 @@ impl Constants {
         if writes_scalars && !self.registers.is_empty() {
             let effects = inst.effects();
             self.registers.retain(|&(known, _)| !effects.writes_indexed && !effects.writes.contains(&known));
+        }
+        if matches!(inst.opcode(), Opcode::SCmpGeI32 | Opcode::SCmpLtI32) {
+            self.registers.extend(result.map(|result| (Register::Scc, result)));
         }
         let (Some(result), Some(destination)) = (result, inst.operand(Role::Dst)) else { return };
         for (register, shift) in registers_of(destination).zip([0, 32]) {

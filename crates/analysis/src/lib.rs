@@ -40,6 +40,7 @@ mod resources;
 mod waits;
 
 pub use cfg::Cfg;
+pub use constants::{Constants, Known};
 pub use cover::{Cover, is_barrier};
 pub use dataflow::Analysis;
 pub use exec::ExecChange;

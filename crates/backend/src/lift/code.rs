@@ -2,18 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
-use wavetank_isa::{Flow, Inst, Opcode, Register, Role, Value, WaveSize, decode};
+use rustc_hash::{FxHashMap, FxHashSet};
+use wavetank_isa::{Flow, Inst, Opcode, Role, Value, WaveSize, decode};
 use wavetank_object::{CodeObject, Location as Place, Relocation, SectionKind, SymbolKind};
 
-use super::{Lifter, at};
+use super::{
+    Lifter,
+    address::{Addition, refusal, replacement},
+    at,
+};
 use crate::{
     Error, Result,
     ir::{Anchor, Arg, Block, Expr, Function, Kernel, Kind, Location, Op, Piece, Reference, Symbol, SymbolId},
 };
 
-/// How far after `s_getpc_b64` its two additions are looked for.
-const ADDRESS_REACH: usize = 16;
 /// A kernel with preloaded arguments starts this far after its entry.
 const PRELOAD_SKIP: u64 = 256;
 
@@ -22,14 +24,6 @@ struct Start {
     wave: WaveSize,
     /// As its symbol gives it.
     end: u64,
-}
-
-/// The addition of a constant to one half of an address.
-#[derive(Clone, Copy)]
-struct Addition {
-    address: u64,
-    role: Role,
-    value: i32,
 }
 
 /// The state of the search.
@@ -42,7 +36,14 @@ struct Search {
     is_decoded: Vec<Vec<bool>>,
     ops: Vec<(u64, Op)>,
     /// The halves of distances, by the address of the addition that holds each.
-    halves: FxHashMap<u64, (Role, Reference)>,
+    halves: FxHashMap<u64, (Addition, Reference)>,
+    /// Whether each branch that a computation of an address has decided is taken.
+    decided: FxHashMap<u64, bool>,
+    /// The instructions of those computations, which no other branch may enter, and where the other branches go.
+    in_computations: Vec<u64>,
+    branch_targets: FxHashSet<u64>,
+    /// Where each instruction ended before it was given a literal.
+    ends: FxHashMap<u64, u64>,
     /// The relocations in code, by address.
     relocations: FxHashMap<u64, Relocation>,
 }
@@ -95,6 +96,10 @@ impl Lifter<'_> {
                 }
             }
         }
+        if let Some(&address) = search.in_computations.iter().find(|address| search.branch_targets.contains(address)) {
+            let why = "a branch enters the computation of an address here, so the code cannot be moved";
+            return Err(Error::at(at(address), why));
+        }
         search.ops.sort_by_key(|op| op.0);
         let is_used = |address: u64| {
             let after = search.ops.partition_point(|op| op.0 <= address);
@@ -112,7 +117,7 @@ impl Lifter<'_> {
         self.cut(search)
     }
 
-    fn decode_at(&self, address: u64, wave: WaveSize) -> Result<(usize, u64, Inst)> {
+    pub(super) fn decode_at(&self, address: u64, wave: WaveSize) -> Result<(usize, u64, Inst)> {
         let place = self
             .image
             .locate(address)
@@ -134,7 +139,14 @@ impl Lifter<'_> {
             }
             let mut op = Op::new(inst, at(address));
             let next = address + inst.size() as u64;
-            if let Some(target) = inst.branch_target(address) {
+            let decided = search.decided.get(&address).copied();
+            if decided == Some(false) {
+                op = replacement(&inst, address, Opcode::SNop, "0")?;
+            } else if let Some(target) = inst.branch_target(address) {
+                match decided {
+                    Some(_) => op = replacement(&inst, address, Opcode::SBranch, "0")?,
+                    None => _ = search.branch_targets.insert(target),
+                }
                 let (section, offset, _) = self.decode_at(target, wave)?;
                 op = op.with_target(self.label(section, offset));
                 if op.kind() == Kind::Call {
@@ -144,9 +156,15 @@ impl Lifter<'_> {
                 }
             } else if op.kind() == Kind::GetPc {
                 self.read_address(search, &op, next)?;
-            } else if let Some((role, reference)) = search.halves.remove(&address) {
-                op.set_args(&[(role, Arg::value(Value::Literal(0x1234), 1))])
-                    .map_err(|error| Error::at(op.origin, error))?;
+            } else if let Some((Addition { role, subtracts, .. }, reference)) = search.halves.remove(&address) {
+                let mut args = vec![(role, Arg::value(Value::Literal(0x1234), 1))];
+                if subtracts {
+                    args.extend([Role::Dst, Role::Src0].into_iter().filter_map(|role| Some((role, op.arg(role)?))));
+                    let opcode = if inst.opcode() == Opcode::SSubU32 { Opcode::SAddU32 } else { Opcode::SAddcU32 };
+                    op = replacement(&inst, address, opcode, "s0, s0, s0")?;
+                }
+                op.set_args(&args).map_err(|error| Error::at(op.origin, error))?;
+                search.ends.insert(address, next);
                 op.reference = Some(Box::new(reference));
             } else if op.kind() == Kind::Branch || op.opcode().flow() == Some(Flow::ReturnFromTrap) {
                 return Err(Error::at(op.origin, format_args!("where {} goes cannot be known", op.name())));
@@ -163,76 +181,49 @@ impl Lifter<'_> {
         }
     }
 
-    /// Finds the two additions that turn `pc`, the result of `getpc`, into an address.
+    /// Gives labels to the two additions that turn `pc`, the result of `getpc`, into an address.
     fn read_address(&mut self, search: &mut Search, getpc: &Op, pc: u64) -> Result {
-        let refusal = || {
-            Error::at(
-                getpc.origin,
-                "this s_getpc_b64 is not followed by the addition of a 64-bit constant, so the code cannot be moved",
-            )
-        };
         let wave = getpc.inst().wave();
-        let pair = getpc.inst().effects().writes;
-        let mut address = pc;
-        let mut halves = Vec::new();
-        for _ in 0..ADDRESS_REACH {
-            let (_, _, inst) = self.decode_at(address, wave)?;
-            let effects = inst.effects();
-            let half = pair.get(halves.len()).ok_or_else(refusal)?;
-            let addition = [Opcode::SAddU32, Opcode::SAddcU32][halves.len()];
-            let op = Op::new(inst, at(address));
-            let constant = [Role::Src0, Role::Src1].into_iter().find_map(|role| Some((role, op.arg(role)?.integer()?)));
-            let touches = |register: &Register| effects.reads.contains(register) || effects.writes.contains(register);
-            let is_extension =
-                inst.opcode() == Opcode::SSextI32I16 && effects.reads == pair[1..] && effects.writes == pair[1..];
-            if let Some((role, value)) = constant
-                .filter(|_| inst.opcode() == addition && effects.reads.contains(half) && effects.writes.contains(half))
-            {
-                halves.push(Addition { address, role, value });
-            } else if !is_extension && pair.iter().any(touches)
-                || op.kind().ends_block()
-                || !halves.is_empty() && touches(&Register::Scc)
-            {
-                break;
-            }
-            address += inst.size() as u64;
-            if let [low, high] = halves[..] {
-                let relocation = search.relocations.remove(&(low.address + 4));
-                search.relocations.remove(&(high.address + 4));
-                let known = self.taken.len();
-                let target = match relocation {
-                    None => self.address(pc.wrapping_add((high.value as u64) << 32 | u64::from(low.value as u32))),
-                    Some(Relocation { kind, symbol, addend, .. }) => {
-                        let addend = addend.wrapping_sub((low.address + 4 - pc) as i64);
-                        match kind {
-                            Relocation::REL32_LO => self.symbol_plus(symbol, addend),
-                            Relocation::GOTPCREL32_LO => {
-                                symbol.and_then(|index| self.symbols[index]).map(|id| Expr::Got(id).plus(addend))
-                            }
-                            _ => None,
-                        }
-                    }
-                };
-                let target = target.ok_or_else(|| {
-                    Error::at(getpc.origin, "the address that is built here is outside the object's sections")
-                })?;
-                // A far branch's target is no function, whatever the symbols say.
-                let after = (0..4)
-                    .filter_map(|skipped| self.decode_at(address + 4 * skipped, wave).ok())
-                    .map(|(_, _, inst)| Kind::of(&inst));
-                if after.into_iter().find(|&kind| kind != Kind::Padding) == Some(Kind::SetPc) {
-                    search.waiting.extend(self.taken.drain(known..).map(|target| (target, wave)));
-                }
-                for (Addition { address, role, .. }, high) in [(low, false), (high, true)] {
-                    search.halves.insert(
-                        address,
-                        (role, Reference::Distance { target: target.clone(), high, from: Anchor::Pc }),
-                    );
-                }
-                return Ok(());
-            }
+        let computation = self.computation(getpc, pc)?;
+        let low = computation.low;
+        let relocation = low.is_literal.then(|| search.relocations.remove(&(low.address + 4))).flatten();
+        if relocation.is_some() {
+            search.relocations.remove(&(computation.high.address + 4));
         }
-        Err(refusal())
+        let known = self.taken.len();
+        let target = match relocation {
+            None => self.address(pc.wrapping_add(computation.distance())),
+            Some(_) if low.subtracts => None,
+            Some(Relocation { kind, symbol, addend, .. }) => {
+                let addend = addend.wrapping_sub((low.address + 4).wrapping_sub(pc) as i64);
+                match kind {
+                    Relocation::REL32_LO => self.symbol_plus(symbol, addend),
+                    Relocation::GOTPCREL32_LO => {
+                        symbol.and_then(|index| self.symbols[index]).map(|id| Expr::Got(id).plus(addend))
+                    }
+                    _ => None,
+                }
+            }
+        };
+        let target = target.ok_or_else(|| {
+            Error::at(getpc.origin, "the address that is built here is outside the object's sections")
+        })?;
+        let mut after = (0..4).filter_map(|skipped| self.decode_at(computation.end + 4 * skipped, wave).ok());
+        let user = after.find_map(|(_, _, inst)| Some(Kind::of(&inst)).filter(|&kind| kind != Kind::Padding));
+        if user == Some(Kind::SetPc) {
+            // A far branch's target is no function, whatever the symbols say.
+            search.waiting.extend(self.taken.drain(known..).map(|target| (target, wave)));
+        } else if self.taken.len() > known && user != Some(Kind::Call) && !computation.is_compilers() {
+            // Hand-written code indexes tables of code, whose entries would no longer be evenly spaced.
+            return Err(refusal(getpc, "gives an address of code that is kept for later"));
+        }
+        for (addition, high) in [(low, false), (computation.high, true)] {
+            let distance = Reference::Distance { target: target.clone(), high, from: Anchor::Pc };
+            search.halves.insert(addition.address, (addition, distance));
+        }
+        search.decided.extend(computation.decided.iter().map(|branch| (branch.address, branch.is_taken)));
+        search.in_computations.extend(computation.path);
+        Ok(())
     }
 
     fn attach_lines(&mut self, object: &CodeObject<'_>, ops: &mut [(u64, Op)]) {
@@ -292,7 +283,8 @@ impl Lifter<'_> {
             .into_iter()
             .peekable();
         for (address, op) in search.ops {
-            if address < std::mem::replace(&mut end, address + op.inst().size() as u64) {
+            let own_end = search.ends.get(&address).copied().unwrap_or(address + op.inst().size() as u64);
+            if address < std::mem::replace(&mut end, own_end) {
                 return Err(Error::at(op.origin, "a branch goes into the middle of an instruction"));
             }
             while labels.next_if(|label| label.0 < address).is_some() {}

@@ -2,6 +2,7 @@
 //!
 //! Every address that the code or the data holds becomes a label. What cannot be shown to be one is refused.
 
+mod address;
 mod code;
 mod data;
 

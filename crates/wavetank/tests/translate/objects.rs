@@ -20,6 +20,37 @@ fn a_branch_that_expansion_makes_too_long_still_arrives() {
 }
 
 #[test]
+fn hand_written_far_jumps_arrive() {
+    let add = |distance: &str| format!("s_add_u32 s8, s8, {distance}\ns_addc_u32 s9, s9, 0\ns_setpc_b64 s[8:9]");
+    let subtract = "s_abs_i32 s10, s10\ns_sub_u32 s8, s8, s10\ns_subb_u32 s9, s9, 0\ns_setpc_b64 s[8:9]";
+    // Each is the jump to `label` from just after an `s_getpc_b64` that has the label `1`.
+    let jumps: [&dyn Fn(&str) -> String; 3] = [
+        &|label| {
+            format!("s_add_i32 s10, {label} - 1b, 0\n{}", if label == ".Lback" { subtract.into() } else { add("s10") })
+        },
+        &|label| {
+            format!(
+                "s_add_i32 s10, {label} - 1b, 0\ns_cmp_ge_i32 s10, 0\ns_cbranch_scc1 2f\n{subtract}\n2: {}",
+                add("s10")
+            )
+        },
+        &|label| if label == ".Lback" { add(".Lback - 1b").replace("s9, 0", "s9, -1") } else { add(".Lon - 1b") },
+    ];
+    for jump in jumps {
+        let [on, back] = [".Lon", ".Lback"].map(|label| format!("s_getpc_b64 s[8:9]\n1: {}", jump(label)));
+        // The conversion grows, so that every distance changes.
+        let grows = "v_cvt_pk_fp8_f32 v3, v0, v0";
+        let body = format!(
+            "{START}\nv_mov_b32 v1, 1\ns_cmp_eq_u32 s4, 1\ns_cbranch_scc1 .Lback\n{on}\n.Lback: {grows}\nv_add_u32 v1, 10, v1\n{END}
+            .Lon: {grows}\nv_lshlrev_b32 v1, 1, v1\n{back}"
+        );
+        for (device, object) in on_hosts(&kernel(&body, "", 1)) {
+            assert_eq!(run(&device, &object, [1; 3], 2, 0, 2).unwrap(), [12, 12], "{body}");
+        }
+    }
+}
+
+#[test]
 fn function_tables_data_and_lines_follow_the_code() {
     let body = format!(
         "{START}\nv_prng_b32 v1, v0\ns_getpc_b64 s[6:7]\ns_add_u32 s6, s6, table@rel32@lo+4\ns_addc_u32 s7, s7, table@rel32@hi+12
@@ -70,6 +101,11 @@ fn one_refused_instruction_refuses_the_object() {
         (Gpu::Gfx942, "s_getreg_b32 s0, hwreg(HW_REG_LDS_ALLOC)", "changes the allocation"),
         (Gpu::Gfx942, "s_setreg_b32 hwreg(HW_REG_MODE), s0\nv_cvt_pk_fp8_f32 v0, v0, v0", "known only at run time"),
         (Gpu::Gfx942, "s_set_gpr_idx_on s0, gpr_idx(SRC0)\nv_prng_b32 v0, v0\ns_set_gpr_idx_off", "may be indexed"),
+        (
+            Gpu::Gfx942,
+            "s_getpc_b64 s[0:1]\ns_add_u32 s0, s0, 12\ns_addc_u32 s1, s1, 0\ns_add_u32 s0, s0, s2",
+            "kept for later",
+        ),
         (Gpu::Gfx942, "s_getpc_b64 s[0:1]\ns_load_dword s0, s[0:1], 64", "cannot be moved"),
         (Gpu::Gfx1201, "s_store_dword s2, s[0:1], 0", "cannot write memory"),
         (Gpu::Gfx1100, "s_mov_b32 s0, ttmp8", "trap temporaries"),

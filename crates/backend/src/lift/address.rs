@@ -1,0 +1,130 @@
+//! Finds how the result of `s_getpc_b64` becomes an address, so that the code can move.
+//!
+//! Scalar constants are propagated from there on, and through the branches that they decide, until a constant has been
+//! added to or taken from both halves. Those two instructions are then given the distance to a label instead.
+
+use wavetank_analysis::Constants;
+use wavetank_isa::{Inst, Opcode, Register, Role, Value};
+
+use super::{Lifter, at};
+use crate::{
+    Error, Result,
+    ir::{Kind, Op},
+};
+
+/// How many instructions after `s_getpc_b64` are looked at.
+const REACH: usize = 16;
+
+/// The addition of a constant to one half of an address.
+#[derive(Clone, Copy)]
+pub(super) struct Addition {
+    pub address: u64,
+    /// The operand that has the constant.
+    pub role: Role,
+    pub value: u32,
+    pub subtracts: bool,
+    pub is_literal: bool,
+}
+
+/// A conditional branch on the way, whose outcome is known.
+#[derive(Clone, Copy)]
+pub(super) struct Decided {
+    pub address: u64,
+    pub is_taken: bool,
+}
+
+pub(super) struct Computation {
+    pub low: Addition,
+    pub high: Addition,
+    pub decided: Vec<Decided>,
+    /// The instructions up to the second addition.
+    pub path: Vec<u64>,
+    /// The address after that.
+    pub end: u64,
+}
+
+impl Computation {
+    /// What is added to the program counter.
+    pub fn distance(&self) -> u64 {
+        let constant = u64::from(self.high.value) << 32 | u64::from(self.low.value);
+        if self.low.subtracts { constant.wrapping_neg() } else { constant }
+    }
+
+    /// Whether it is written as compilers write it. They do no more arithmetic on an address of code.
+    pub fn is_compilers(&self) -> bool {
+        self.low.is_literal && self.high.is_literal && !self.low.subtracts
+    }
+}
+
+pub(super) fn refusal(getpc: &Op, why: &str) -> Error {
+    Error::at(getpc.origin, format_args!("this s_getpc_b64 {why}, so the code cannot be moved"))
+}
+
+/// What `inst` adds to `half`, where `low` has been added to the half below.
+fn addition(
+    inst: &Inst,
+    address: u64,
+    half: Register,
+    low: Option<Addition>,
+    constants: &Constants,
+) -> Option<Addition> {
+    let subtracts = match (inst.opcode(), low.map(|low| low.subtracts)) {
+        (Opcode::SAddU32, None) | (Opcode::SAddcU32, Some(false)) => false,
+        (Opcode::SSubU32, None) | (Opcode::SSubbU32, Some(true)) => true,
+        _ => return None,
+    };
+    let is_half = |role| inst.operand(role).and_then(|operand| Register::named_by(operand.value)) == Some(half);
+    let role = match () {
+        () if !is_half(Role::Dst) => return None,
+        () if is_half(Role::Src0) => Role::Src1,
+        () if is_half(Role::Src1) && !subtracts => Role::Src0,
+        () => return None,
+    };
+    let value = constants.operand(inst, role, address)?.value as u32;
+    let is_literal = matches!(inst.operand(role)?.value, Value::Literal(_));
+    Some(Addition { address, role, value, subtracts, is_literal })
+}
+
+impl Lifter<'_> {
+    /// Follows the code from `pc`, which is the result of `getpc`.
+    pub(super) fn computation(&self, getpc: &Op, pc: u64) -> Result<Computation> {
+        let pair = getpc.inst().effects().writes;
+        // They are not told of the program counter, so nothing that they know depends on it.
+        let mut constants = Constants::default();
+        let mut decided = Vec::new();
+        let mut path = Vec::new();
+        let mut low = None;
+        let mut address = pc;
+        while path.len() < REACH && pair.len() == 2 {
+            let (_, _, inst) = self.decode_at(address, getpc.inst().wave())?;
+            let effects = inst.effects();
+            let touches = |register: &Register| effects.reads.contains(register) || effects.writes.contains(register);
+            let is_extension =
+                inst.opcode() == Opcode::SSextI32I16 && effects.reads == pair[1..] && effects.writes == pair[1..];
+            let half = if low.is_some() { pair[1] } else { pair[0] };
+            let mut next = address + inst.size() as u64;
+            path.push(address);
+            match (addition(&inst, address, half, low, &constants), low, constants.takes(&inst)) {
+                (Some(high), Some(low), _) => return Ok(Computation { low, high, decided, path, end: next }),
+                (Some(found), None, _) => low = Some(found),
+                (None, None, Some(is_taken)) => {
+                    decided.push(Decided { address, is_taken });
+                    next = inst.branch_target(address).filter(|_| is_taken).unwrap_or(next);
+                }
+                _ if !is_extension && pair.iter().any(touches) || low.is_some() && touches(&Register::Scc) => break,
+                _ if Kind::of(&inst).ends_block() => break,
+                _ => {}
+            }
+            constants.pass(&inst, address);
+            address = next;
+        }
+        Err(refusal(getpc, "is not followed by the addition of a 64-bit constant"))
+    }
+}
+
+/// The instruction that takes the place of one that a computation has settled.
+pub(super) fn replacement(old: &Inst, address: u64, opcode: Opcode, operands: &str) -> Result<Op> {
+    let name = old.target().spell(opcode).expect("every GPU has it");
+    let inst = wavetank_isa::assemble_line(old.target(), old.wave(), &format!("{name} {operands}"));
+    Ok(Op::new(inst.map_err(|error| Error::at(at(address), error))?, at(address)))
+}
