@@ -94,8 +94,9 @@ void try_in_capture(const Situation &situation, hipStreamCaptureMode mode, const
 
     (void)hipDeviceSynchronize();
     (void)hipHostUnregister(page);
-    for (hipEvent_t event : {inside, own, old, older, fresh}) (void)hipEventDestroy(event);
+    // Streams go first: destroying one whose capture failed, ROCm 7.2.4 writes to the events that were recorded in it.
     for (hipStream_t stream : {blocking, non_blocking, captured}) (void)hipStreamDestroy(stream);
+    for (hipEvent_t event : {inside, own, old, older, fresh}) (void)hipEventDestroy(event);
 }
 
 void show(const char *text, const Call &call) {
