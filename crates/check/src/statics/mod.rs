@@ -28,6 +28,12 @@ pub struct Checked {
     pub instructions: usize,
 }
 
+/// The places at which paths were lost for one kind of reason.
+struct LostPaths<'a> {
+    reason: &'a Gap,
+    places: Vec<u64>,
+}
+
 /// A code object that is ready to be checked. Making one reads its symbols, and none of its code.
 pub struct Checker<'a> {
     layout: Layout<'a>,
@@ -99,21 +105,20 @@ impl<'a> Checker<'a> {
         let program = describer.program;
         let findings = &mut checked.findings;
         checked.instructions += program.addresses.iter().map(Vec::len).sum::<usize>();
-        // Each reason for a lost path, with the places where it arose.
-        let mut lost = Vec::<(&Gap, Vec<u64>)>::new();
+        let mut lost = Vec::<LostPaths>::new();
         for (address, gap) in &program.gaps {
             if is_fault(gap) && self.checks.has(Check::Legality) {
                 findings.push(describer.broken_path(*address, gap));
             } else if *gap != Gap::UnknownJump || self.layout.is_linked() {
-                match lost.iter_mut().find(|(known, _)| discriminant(*known) == discriminant(gap)) {
-                    Some((_, places)) => places.push(*address),
-                    None => lost.push((gap, vec![*address])),
+                match lost.iter_mut().find(|paths| discriminant(paths.reason) == discriminant(gap)) {
+                    Some(paths) => paths.places.push(*address),
+                    None => lost.push(LostPaths { reason: gap, places: vec![*address] }),
                 }
             } else if !checked.unfollowed.iter().any(|known| known == UNLINKED) {
                 checked.unfollowed.push(UNLINKED.to_owned());
             }
         }
-        checked.unfollowed.extend(lost.iter().map(|(gap, places)| describer.unfollowed(places, gap)));
+        checked.unfollowed.extend(lost.iter().map(|paths| describer.unfollowed(&paths.places, paths.reason)));
         if self.checks.has(Check::Legality) {
             for (place, inst) in program.graph.insts() {
                 findings.extend(illegalities(inst).iter().map(|illegal| describer.illegal(illegal, place)));

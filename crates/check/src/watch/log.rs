@@ -125,7 +125,13 @@ pub struct Acquittal {
 }
 
 /// How often each entry of a log occurred over some time, if at all.
-pub struct Occurrences(Vec<(usize, u64)>);
+pub struct Occurrences(Vec<Gain>);
+
+struct Gain {
+    /// The entry's place in the log.
+    index: usize,
+    times: u64,
+}
 
 pub struct Log {
     /// A check has looked at data, or at global memory's past. What it concluded may not hold for another workgroup.
@@ -179,12 +185,13 @@ impl Log {
 
     /// What has occurred since the log had `counts`.
     pub fn since(&self, counts: &[u64]) -> Occurrences {
-        let gain = |(index, entry): (usize, &Entry)| (index, entry.count - counts.get(index).unwrap_or(&0));
-        Occurrences(self.entries.iter().enumerate().map(gain).filter(|&(_, gain)| gain > 0).collect())
+        let gain =
+            |(index, entry): (usize, &Entry)| Gain { index, times: entry.count - counts.get(index).unwrap_or(&0) };
+        Occurrences(self.entries.iter().enumerate().map(gain).filter(|gain| gain.times > 0).collect())
     }
 
     pub fn repeat(&mut self, occurrences: &Occurrences) {
-        occurrences.0.iter().for_each(|&(index, count)| self.entries[index].occur(count));
+        occurrences.0.iter().for_each(|gain| self.entries[gain.index].occur(gain.times));
     }
 
     /// Passes what is new on to the log of the whole launch.

@@ -175,6 +175,14 @@ pub enum Fate {
     Sealed,
 }
 
+impl Fate {
+    /// That of a workgroup. One that `fates` does not reach has not ended.
+    #[inline(always)]
+    pub fn of(group: u32, fates: &[Self]) -> Self {
+        fates.get(group as usize).copied().unwrap_or(Self::Running)
+    }
+}
+
 /// The records of many lines, in lists that start with the newest.
 pub struct History {
     records: Vec<Record>,

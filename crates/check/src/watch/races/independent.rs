@@ -96,7 +96,7 @@ impl Claim {
 
     #[inline(always)]
     fn keep(&self, piece: Piece, covered: u64, line: &mut Line, history: &mut History, fates: &[Fate]) {
-        let fate = |group: u32| fates.get(group as usize).copied().unwrap_or(Fate::Running);
+        let fate = |group: u32| Fate::of(group, fates);
         if covered != 0 {
             history.keep(line, self.list, self.record.of(covered).marked(Mark::Covered, true), fate);
         }

@@ -349,7 +349,7 @@ impl Visit<'_> {
 
     #[inline(always)]
     fn fate(&self, group: u32) -> Fate {
-        self.races.fates.get(group as usize).copied().unwrap_or(Fate::Running)
+        Fate::of(group, &self.races.fates)
     }
 
     #[inline(always)]
