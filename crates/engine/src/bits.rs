@@ -2,6 +2,15 @@
 
 use wavetank_num::Format;
 
+/// A byte times this fills a dword.
+pub(crate) const EACH_BYTE: u32 = 0x0101_0101;
+
+/// The bits of an f32, or the zero of its sign if it is denormal.
+#[inline(always)]
+pub(crate) fn flushed_f32(bits: u32) -> u32 {
+    if bits & 0x7f80_0000 == 0 { bits & 1 << 31 } else { bits }
+}
+
 /// A count of bits, or all ones if it ran off the end of a value `width` bits wide.
 #[inline(always)]
 pub(crate) fn position_or_none(count: u32, width: u32) -> u32 {

@@ -4,6 +4,7 @@ use wavetank_num::{Format, Widening, power_of_two};
 
 use super::{Product, wmma::Element};
 use crate::{
+    bits::EACH_BYTE,
     ops::{Arg, MOST_MATRIX_ITEMS, Workspace},
     simd::{Simd, row_to_mask},
     wave::{LANES, Row, RowId, Wave, lanes_of},
@@ -13,9 +14,7 @@ use crate::{
 pub(super) const SCALE_BLOCK: usize = 32;
 const HALF_ITEMS: usize = MOST_MATRIX_ITEMS / 2;
 /// Scales within this many powers of two of 1 can be folded into the elements without overflow or underflow.
-pub(super) const MODEST_SCALE: u32 = 100;
-
-const EACH_BYTE: u32 = 0x0101_0101;
+const MODEST_SCALE: u32 = 100;
 
 pub(super) struct Input {
     pub element: Element,
@@ -225,6 +224,12 @@ fn permute(items: &mut [Row], lanes: &Row) {
     }
 }
 
+/// Has its top bit set if a scale with this stored exponent is not modest.
+#[inline(always)]
+pub(super) fn extreme_mark(exponent: u32) -> u32 {
+    MODEST_SCALE.wrapping_sub(exponent.abs_diff(127))
+}
+
 /// Folds any block scales into the widened elements. Says whether that could be done exactly; if not, changes nothing.
 #[inline(always)]
 pub(super) fn scale<V: Simd>(product: &Product, wave: &Wave, workspace: &mut Workspace) -> bool {
@@ -249,7 +254,7 @@ pub(super) fn scale<V: Simd>(product: &Product, wave: &Wave, workspace: &mut Wor
             let mut extreme = Row::ZERO;
             for lane in 0..LANES {
                 let exponent = exponents[lane] >> shift & 0xff;
-                extreme[lane] = MODEST_SCALE.wrapping_sub(exponent.abs_diff(127));
+                extreme[lane] = extreme_mark(exponent);
                 factors[lane] = exponent.max(1) << 23;
             }
             if !lanes_of(row_to_mask::<V>(&extreme)).all(|lane| is_zero_block(input, wave, half * HALF_ITEMS, lane)) {

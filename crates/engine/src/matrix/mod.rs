@@ -22,6 +22,7 @@ use wavetank_isa::{Element, Field, Inst, MatrixShape, MatrixSums, Role, Value};
 use wavetank_num::Format;
 
 use crate::{
+    bits::flushed_f32,
     fault::FaultKind,
     ops::{Arg, Body, Context, Emitter, Flow, Kind, Lowered, MOST_MATRIX_ITEMS, Op, handler, required, unsupported},
     simd::Simd,
@@ -148,7 +149,7 @@ impl Product {
     fn flush_result(&self, wave: &mut Wave) {
         for row in (self.dst..).take(self.shape.result_items()) {
             for bits in &mut wave.row_mut(row).0 {
-                *bits = if f32::from_bits(*bits).abs() < f32::MIN_POSITIVE { *bits & 1 << 31 } else { *bits };
+                *bits = flushed_f32(*bits);
             }
         }
     }

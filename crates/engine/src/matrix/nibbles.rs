@@ -6,10 +6,11 @@
 
 use super::{
     Input, Product,
-    input::{MODEST_SCALE, SCALE_BLOCK},
+    input::{SCALE_BLOCK, extreme_mark},
     tiles::{Plan, Pointers},
 };
 use crate::{
+    bits::EACH_BYTE,
     ops::{Arg, MOST_MATRIX_ITEMS, Workspace},
     simd::{Simd, row_to_mask},
     wave::{CHUNKS, LANES, Row, RowId, Wave, lanes_of},
@@ -39,7 +40,7 @@ fn unpack<V: Simd>(input: &Input, wave: &Wave, table: [u8; 16], rows: &mut [Row;
     let mut extreme = Row::ZERO;
     for lane in 0..LANES {
         let exponent = scales[lane] >> shift & 0xff;
-        extreme[lane] = MODEST_SCALE.wrapping_sub(exponent.abs_diff(127));
+        extreme[lane] = extreme_mark(exponent);
         rows[FACTORS][lane] = if exponent == 0xff { f32::NAN.to_bits() } else { (exponent.max(2) - 1) << 23 };
     }
     // The padding of a tile is all zeros, with any scale.
@@ -59,7 +60,7 @@ pub(super) fn run<V: Simd>(product: &Product, plan: &Plan, wave: &mut Wave, work
     for chunk in 0..CHUNKS {
         let mut excess = V::splat(0);
         for row in &workspace.b[..FACTORS] {
-            excess = excess.add_halves(V::splat(0x0101_0101 * RAISE as u32).dot_bytes(V::load(row.chunk(chunk))));
+            excess = excess.add_halves(V::splat(EACH_BYTE * RAISE as u32).dot_bytes(V::load(row.chunk(chunk))));
         }
         let negated = excess.xor(V::splat(u32::MAX)).add_halves(V::splat(0x0001_0001));
         negated.store(workspace.b[STARTS].chunk_mut(chunk));

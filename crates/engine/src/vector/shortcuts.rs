@@ -11,6 +11,7 @@ use super::{
     rules::{General, flagged, word},
 };
 use crate::{
+    bits::EACH_BYTE,
     ops::{Context, Op, compile::Segment},
     wave::Wave,
 };
@@ -19,7 +20,6 @@ use crate::{
 pub(super) const IS_WITHIN: usize = 0;
 
 const SIGN: u32 = 1 << 31;
-const EACH_BYTE: u32 = 0x0101_0101;
 const INFINITY: u32 = 0x7f80_0000;
 /// The stored exponents of operands that a division never scales.
 const LEAST_MODERATE: u32 = 80;

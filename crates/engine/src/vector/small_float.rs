@@ -7,7 +7,7 @@ use wavetank_num::{Format, Narrowing, Overflow, Rounding, Widening, f16_to_f32, 
 
 use super::{cross_lane, steps};
 use crate::{
-    bits::next_random,
+    bits::{flushed_f32, next_random},
     ops::{Arg, Body, Context, Emitter, Flow, Kind, Lowered, Op, hot_handler, required, unsupported},
     simd::{Simd, row_to_mask, store_row},
     wave::{LANES, Row, RowId, Wave, lanes_of},
@@ -162,7 +162,7 @@ impl Conversion {
             each_lane!(lane => values[lane] |= above[lane].wrapping_shl(32 - shift));
         }
         match self.from {
-            Format::F32 if self.flushes_input => each_lane!(lane => values[lane] = flushed_bits(values[lane])),
+            Format::F32 if self.flushes_input => each_lane!(lane => values[lane] = flushed_f32(values[lane])),
             Format::F32 => {}
             Format::F16 => each_lane!(lane => values[lane] = f16_to_f32(values[lane]).to_bits()),
             Format::BF16 => each_lane!(lane => values[lane] <<= 16),
@@ -194,7 +194,7 @@ impl Conversion {
                 unusual[lane] |= (values[lane] & 0x7f80_0000) + (1 << 23);
             });
             match (self.narrowing, &mut random) {
-                (None, _) if self.flushes_output => each_lane!(lane => values[lane] = flushed_bits(values[lane])),
+                (None, _) if self.flushes_output => each_lane!(lane => values[lane] = flushed_f32(values[lane])),
                 (None, _) => {}
                 (Some(narrowing), None) => each_lane!(lane => values[lane] = narrowing.apply(values[lane], None)),
                 (Some(narrowing), Some(random)) => each_lane!(lane => {
@@ -221,11 +221,6 @@ impl Conversion {
         }
         true
     }
-}
-
-#[inline(always)]
-fn flushed_bits(bits: u32) -> u32 {
-    if bits & 0x7f80_0000 == 0 { bits & 1 << 31 } else { bits }
 }
 
 struct Convert;
