@@ -15,6 +15,8 @@ pub struct Known {
 #[derive(Clone, Default)]
 pub struct Constants {
     registers: Vec<(Register, Known)>,
+    /// The address of the last `s_getpc_b64`.
+    getpc: Option<u64>,
 }
 
 /// The registers of a scalar operand, from the lowest.
@@ -85,8 +87,17 @@ impl Constants {
         Some(self.get(Register::Scc)?.value == wanted)
     }
 
+    /// Where the work on SCC and on an address began, if SCC is known and a register still holds the program counter.
+    pub(crate) fn building_address_since(&self) -> Option<u64> {
+        let getpc = self.getpc.filter(|&getpc| self.registers.iter().any(|(_, known)| known.since == getpc))?;
+        Some(getpc.min(self.get(Register::Scc)?.since))
+    }
+
     /// Goes past `inst`, which is at `address`.
     pub fn pass(&mut self, inst: &Inst, address: u64) {
+        if inst.opcode() == Opcode::SGetpcB64 {
+            self.getpc = Some(address);
+        }
         let is_scalar = inst.opcode().unit() == Unit::Scalar;
         let result = is_scalar.then(|| self.result(inst, address)).flatten();
         let writes_scalars = is_scalar

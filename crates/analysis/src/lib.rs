@@ -7,7 +7,7 @@
 //! |---|---|
 //! | [`Analysis::missing_waits`] | [`wait_edits`], and [`redundant_wait_edits`] for the opposite |
 //! | [`Analysis::hazards`] | [`padding_edits`], last of all, since every instruction counts as padding |
-//! | [`illegalities`], [`RegisterUse::mismatches`] | |
+//! | [`illegalities`], [`RegisterUse::mismatches`], [`Program::errata`] | |
 //!
 //! ```
 //! use wavetank_analysis::{Block, Graph, Padding, padding_edits, wait_edits};
@@ -27,6 +27,7 @@ mod cfg;
 mod constants;
 mod cover;
 mod dataflow;
+pub mod errata;
 mod exec;
 mod graph;
 mod hazards;

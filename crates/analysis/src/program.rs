@@ -6,6 +6,7 @@ use wavetank_isa::{DecodeError, Flow, Inst, Opcode, Operand, Role, Target, Value
 
 use crate::{
     constants::Constants,
+    errata::trap_falls_through,
     graph::{Block, Graph, Place},
 };
 
@@ -49,6 +50,8 @@ pub struct Program {
     pub is_certain: Vec<bool>,
     /// Where paths were lost, by the address of the last instruction or of the word that is none.
     pub gaps: Vec<(u64, Gap)>,
+    /// The fatal traps that the GPU may pass over, with no code after them that halts the wave. Paths end at these too.
+    pub(crate) open_traps: Vec<u64>,
 }
 
 /// How execution goes on after an instruction.
@@ -83,10 +86,38 @@ struct Search<'a> {
     targets: BTreeSet<u64>,
     /// Each jump whose address was worked out, with where that work began.
     computed: Vec<(u64, u64)>,
+    /// Each branch of such a computation that was followed only one way, with where the work on its condition began.
+    decided: Vec<(u64, u64)>,
+    /// Those that another path turned out to lead to, which are followed both ways.
+    undecidable: &'a BTreeSet<u64>,
     gaps: Vec<(u64, Gap)>,
+    open_traps: Vec<u64>,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn of(code: Code<'a>, ends: &'a [u64], entry: u64, is_function: bool, undecidable: &'a BTreeSet<u64>) -> Self {
+        let mut search = Search {
+            code,
+            entry_link: is_function.then_some(Operand::new(Value::Sgpr(30), 2)),
+            ends,
+            insts: BTreeMap::new(),
+            flows: BTreeMap::new(),
+            targets: BTreeSet::new(),
+            computed: Vec::new(),
+            decided: Vec::new(),
+            undecidable,
+            gaps: Vec::new(),
+            open_traps: Vec::new(),
+        };
+        search.explore(entry);
+        search.doubt_computed_jumps();
+        if search.needs_guess() {
+            code.functions.iter().for_each(|&function| search.explore(function));
+            search.doubt_computed_jumps();
+        }
+        search
+    }
+
     fn bytes_at(&self, address: u64) -> Option<&[u8]> {
         self.code.sections.iter().find_map(|&(start, bytes)| {
             bytes.get(usize::try_from(address.checked_sub(start)?).ok()?..).filter(|rest| !rest.is_empty())
@@ -95,10 +126,9 @@ impl Search<'_> {
 
     /// Decodes all that `entry` leads to by known addresses.
     fn explore(&mut self, entry: u64) {
-        let mut waiting = vec![(entry, entry)];
-        while let Some((mut from, mut address)) = waiting.pop() {
+        let mut waiting = vec![(entry, entry, Constants::default())];
+        while let Some((mut from, mut address, mut constants)) = waiting.pop() {
             self.targets.insert(address);
-            let mut constants = Constants::default();
             while !self.insts.contains_key(&address) {
                 let Some(inst) = self.decode(from, address) else { break };
                 self.insts.insert(address, inst);
@@ -110,7 +140,10 @@ impl Search<'_> {
                     flow.continues = false;
                 }
                 constants.pass(&inst, address);
-                waiting.extend(flow.target.map(|target| (address, target)));
+                if let Some(target) = flow.target {
+                    let is_decided = self.decided.last().is_some_and(|&(branch, _)| branch == address);
+                    waiting.push((address, target, if is_decided { constants.clone() } else { Constants::default() }));
+                }
                 if !flow.is_plain() {
                     self.flows.insert(address, flow.clone());
                 }
@@ -136,6 +169,15 @@ impl Search<'_> {
         None
     }
 
+    /// The instructions that lie from `address` on.
+    fn run_from(&self, mut address: u64) -> impl Iterator<Item = Inst> {
+        std::iter::from_fn(move || {
+            let inst = decode(self.code.target, self.code.wave, self.bytes_at(address)?).ok()?;
+            address = address.wrapping_add(inst.size() as u64);
+            Some(inst)
+        })
+    }
+
     fn flow(&mut self, inst: &Inst, address: u64, constants: &Constants) -> Onward {
         let link = || inst.operand(Role::Dst);
         match inst.opcode().flow() {
@@ -156,15 +198,43 @@ impl Search<'_> {
                 Onward { continues: true, ..Onward::default() }
             }
             Some(Flow::End | Flow::ReturnFromTrap) => Onward::default(),
-            _ if inst.is_fatal_trap() => Onward::default(),
+            _ if inst.is_fatal_trap() => {
+                if trap_falls_through(inst, self.run_from(address.wrapping_add(inst.size() as u64))) {
+                    self.open_traps.push(address);
+                }
+                Onward::default()
+            }
+            // Tensile's far jumps test the sign of a constant distance, and have code for either sign.
+            Some(Flow::Branch(_))
+                if let Some(is_taken) = constants.takes(inst)
+                    && let Some(since) = constants.building_address_since()
+                    && !self.undecidable.contains(&address) =>
+            {
+                self.decided.push((address, since));
+                let target = inst.branch_target(address).filter(|_| is_taken);
+                Onward { continues: !is_taken, target, ..Onward::default() }
+            }
             _ => Onward { continues: true, target: inst.branch_target(address), ..Onward::default() },
         }
+    }
+
+    /// Whether a path other than the computation's own enters it, between its start at `since` and `end`.
+    fn is_entered(&self, since: u64, end: u64) -> bool {
+        let is_own = |target: u64| {
+            let mut sources = self.flows.iter().filter(|(_, flow)| flow.target == Some(target)).peekable();
+            let is_own_branch = |source: u64| (since..end).contains(&source) && !self.flows[&source].continues;
+            let is_reached_from_above = self.insts.range(..target).next_back().is_some_and(|(&above, inst)| {
+                above + inst.size() as u64 == target && self.flows.get(&above).is_none_or(|flow| flow.continues)
+            });
+            !is_reached_from_above && sources.peek().is_some() && sources.all(|(&source, _)| is_own_branch(source))
+        };
+        since <= end && self.targets.range(since..=end).any(|&target| target != since && !is_own(target))
     }
 
     /// A computed address is not the only one if another path enters the computation half way.
     fn doubt_computed_jumps(&mut self) {
         for &(jump, since) in &self.computed {
-            if self.targets.range(since..=jump).any(|&target| target != since) {
+            if since > jump || self.is_entered(since, jump) {
                 let pointer = self.insts[&jump].operand(Role::Src0);
                 self.flows.entry(jump).and_modify(|flow| flow.pointer = pointer);
             }
@@ -207,23 +277,19 @@ impl Program {
 
     /// A function is taken to keep to LLVM's calling convention.
     pub(crate) fn follow(code: Code<'_>, ends: &[u64], entry: u64, is_function: bool) -> Self {
-        let entry_link = is_function.then_some(Operand::new(Value::Sgpr(30), 2));
-        let mut search = Search {
-            code,
-            entry_link,
-            ends,
-            insts: BTreeMap::new(),
-            flows: BTreeMap::new(),
-            targets: BTreeSet::new(),
-            computed: Vec::new(),
-            gaps: Vec::new(),
-        };
-        search.explore(entry);
-        search.doubt_computed_jumps();
-        if search.needs_guess() {
-            code.functions.iter().for_each(|&function| search.explore(function));
-            search.doubt_computed_jumps();
+        let mut undecidable = BTreeSet::new();
+        loop {
+            let search = Search::of(code, ends, entry, is_function, &undecidable);
+            let is_doubtful = |&&(branch, since): &&(u64, u64)| since > branch || search.is_entered(since, branch);
+            let doubtful: Vec<u64> = search.decided.iter().filter(is_doubtful).map(|&(branch, _)| branch).collect();
+            if doubtful.is_empty() {
+                return Self::from_search(search, entry, is_function);
+            }
+            undecidable.extend(doubtful);
         }
+    }
+
+    fn from_search(mut search: Search<'_>, entry: u64, is_function: bool) -> Self {
         let (mut blocks, addresses) = split(&search, entry);
         let exits = exits(&mut search, &addresses);
         tie(&mut blocks, &exits);
@@ -232,7 +298,8 @@ impl Program {
         certain.into_iter().for_each(|block| is_certain[block] = true);
         search.gaps.sort_by_key(|gap| gap.0);
         search.gaps.dedup();
-        Self { entry: Some(entry), graph: Graph { blocks, is_function }, addresses, is_certain, gaps: search.gaps }
+        let Search { gaps, open_traps, .. } = search;
+        Self { entry: Some(entry), graph: Graph { blocks, is_function }, addresses, is_certain, gaps, open_traps }
     }
 
     /// The address of the instruction at `place`.

@@ -1,6 +1,7 @@
 //! Which accesses index a constant address in their own code object, such as that of a `__device__` array.
 //!
-//! Code forms such an address from `s_getpc_b64` and a literal, and that sum is the *root*. This follows the low dword
+//! Code forms such an address from `s_getpc_b64` and a literal, and that sum is the *root*. A kernel that was translated
+//! apart from its data puts the whole address in the literal, and adds it to zero in place of the program counter. This follows the low dword
 //! of each root through moves and additions, to the accesses that use it. The invariant is that a register has a root
 //! only if it does on every path and in every active lane. So a root is forgotten where paths disagree, where lanes
 //! come back that missed a vector write, and at any other operation.
@@ -83,6 +84,11 @@ impl Origins {
             [Role::Src0, Role::Src1, Role::Src2].into_iter().flat_map(|it| inst.operand(it)).collect();
         match (arithmetic.verb, &sources[..]) {
             (Verb::Mov, &[source]) => self.of(source),
+            (Verb::Add, &[Operand { value: Value::Int(0), .. }, Operand { value: Value::Literal(address), .. }])
+                if matches!(inst.operand(Role::Dst).and_then(|dst| self.of(dst)), Some(Origin::Code(_))) =>
+            {
+                Some(Origin::Root { address, is_indexed: false })
+            }
             (Verb::Add | Verb::Add3, terms) => self.sum(terms, false),
             (Verb::LshlAdd, &[first, shift, second]) if shift.value == Value::Int(0) => {
                 self.sum(&[first, second], false)

@@ -13,9 +13,10 @@ use wavetank_object::CodeObject;
 
 use crate::{Note, Probe, Request, Selector, Site, call::Plan, loan::LOAN_BYTES, selector::is_access};
 
-const ORDER: [&str; 9] = [
+const ORDER: [&str; 10] = [
     "link",
     "assign-registers",
+    "mend-errata",
     "insert-waits",
     "pad-hazards",
     "far-branches",

@@ -7,6 +7,8 @@
 
 #[path = "../src/buffer.rs"]
 mod buffer;
+#[path = "../src/erratum.rs"]
+mod erratum;
 #[path = "../src/layout/mod.rs"]
 mod layout;
 #[path = "../src/operand.rs"]
@@ -17,6 +19,7 @@ mod target;
 
 use std::{collections::HashMap, env, fmt::Write, fs, path::Path};
 
+use erratum::Erratum;
 use layout::Format;
 use operations::Operations;
 use target::{Family, Target, WaveSize};

@@ -76,6 +76,25 @@ pub enum InlineFloat {
     InvTwoPi,
 }
 
+impl InlineFloat {
+    /// What it stands for in an operand that holds `element`. An integer's operand takes the float of its own width.
+    pub const fn bits(self, element: Element) -> u64 {
+        let (exponent_bits, fraction_bits, inverse_of_two_pi) = match element {
+            Element::F16 => (5, 10, 0x3118),
+            Element::Bf16 => (8, 7, 0x3e22),
+            Element::F64 | Element::B64 | Element::U64 | Element::I64 => (11, 52, 0x3fc4_5f30_6dc9_c882),
+            _ => (8, 23, 0x3e22_f983),
+        };
+        if matches!(self, Self::InvTwoPi) {
+            return inverse_of_two_pi;
+        }
+        // The others are 0.5, 1, 2 and 4, each followed by its negative.
+        let sign = self as u64 % 2;
+        let exponent = (1 << (exponent_bits - 1)) - 2 + self as u64 / 2;
+        (sign << exponent_bits | exponent) << fraction_bits
+    }
+}
+
 /// Where an operand's value is. A register range is named by its first register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Value {

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::buffer::ResourceLayout;
+use crate::{Erratum, buffer::ResourceLayout};
 
 /// Targets that share their instruction formats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -173,8 +173,10 @@ pub struct TargetInfo {
     pub dot_selects_halves: bool,
     /// The halves of a VOPD pair can read one register through one port, and the second of two moves has its own.
     pub pairs_share_ports: bool,
-    /// The 64-bit multiply-adds write some of their result while they still read.
-    pub wide_mad_writes_early: bool,
+    /// The forms that it gets wrong.
+    pub errata: &'static [Erratum],
+    /// Every atomic works on fine-grained memory across PCIe. Otherwise only integer addition and the swaps do.
+    pub has_remote_atomics: bool,
     /// `s_getpc_b64` clears the top of the address, where others copy its sign.
     pub getpc_clears_top: bool,
     /// The modifiers by which an access chooses its caches.
@@ -307,7 +309,8 @@ targets! {
         dpp_takes_scalars: false,
         dot_selects_halves: true,
         pairs_share_ports: false,
-        wide_mad_writes_early: false,
+        errata: &[Erratum::ShiftCountLast, Erratum::NegativeScratchOffset, Erratum::StaleVccz],
+        has_remote_atomics: false,
         getpc_clears_top: false,
         cache_policy: CachePolicy::Glc,
         scratch_offset_limit: 4095,
@@ -352,6 +355,8 @@ targets! {
         elf_machine: 0x4c,
         compute_units: 304,
         dot_selects_halves: false,
+        errata: &[Erratum::PlainFp8Conversion, Erratum::NegativeScratchOffset, Erratum::StaleVccz],
+        has_remote_atomics: true,
         cache_policy: CachePolicy::Sc,
         architected_scratch: true,
         fp8: Some(Fp8::Fnuz),
@@ -375,6 +380,7 @@ targets! {
         lds_bytes: 160 << 10,
         lds_bytes_per_unit: 160 << 10,
         lds_granule: 1280,
+        errata: &[Erratum::NegativeScratchOffset, Erratum::StaleVccz],
         fp8: Some(Fp8::Ocp),
         matrix_sums: None,
         ..Gfx942
@@ -412,7 +418,8 @@ targets! {
         dpp_takes_scalars: false,
         dot_selects_halves: true,
         pairs_share_ports: false,
-        wide_mad_writes_early: true,
+        errata: &[Erratum::MadOverlap, Erratum::TrapFallsThrough, Erratum::ScratchCarry, Erratum::FewInputSgprs],
+        has_remote_atomics: false,
         getpc_clears_top: false,
         cache_policy: CachePolicy::Glc,
         scratch_offset_limit: 4095,
@@ -461,7 +468,8 @@ targets! {
         scratch_bytes_per_wave: 262_143 << 8,
         dpp_takes_scalars: true,
         pairs_share_ports: true,
-        wide_mad_writes_early: false,
+        errata: &[Erratum::EarlySystemStore, Erratum::UniformF16Constant],
+        has_remote_atomics: true,
         getpc_clears_top: true,
         cache_policy: CachePolicy::Scope,
         scratch_offset_limit: (1 << 23) - 1,
@@ -492,7 +500,7 @@ targets! {
         elf_machine: 0x4a,
         compute_units: 20,
         dpp_takes_scalars: true,
-        wide_mad_writes_early: false,
+        errata: &[Erratum::ScratchCarry],
         has_vector_captures: false,
         ..Gfx1100
     };
@@ -525,6 +533,25 @@ impl Target {
         }
         most
     };
+
+    /// Whether code for it has to avoid `erratum`.
+    pub fn suffers(self, erratum: Erratum) -> bool {
+        self.info().errata.contains(&erratum)
+    }
+
+    /// The most vector registers, accumulation registers included, that each of `waves` waves on one SIMD can have.
+    pub fn vgprs_for_waves(self, wave: WaveSize, waves: u32) -> u32 {
+        let info = self.info();
+        // A wave of twice the default size takes two of the file's registers for each of its own.
+        let file = info.vgprs_per_simd * info.default_wave.lanes() / wave.lanes();
+        let granule = info.vgpr_granule * info.default_wave.lanes() / wave.lanes();
+        (file / waves / granule * granule).min(info.vgprs_per_wave)
+    }
+
+    /// How many waves that have `vgprs` vector registers one SIMD holds.
+    pub fn waves_with_vgprs(self, wave: WaveSize, vgprs: u32) -> u32 {
+        (1..=self.info().waves_per_simd).rev().find(|&waves| self.vgprs_for_waves(wave, waves) >= vgprs).unwrap_or(0)
+    }
 
     /// Whether the tables that it uses were measured on it, rather than on a target that has the same.
     pub fn has_own_tables(self) -> bool {

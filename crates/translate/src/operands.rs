@@ -2,7 +2,7 @@
 
 use wavetank_backend::ir::{Arg, Class, Op};
 use wavetank_isa::{
-    Access, Direction, Element, Field, InlineFloat, Opcode, Operand, Predicate, Role, Space, Special, Unit, Value, Verb,
+    Access, Direction, Element, Field, Opcode, Operand, Predicate, Role, Space, Special, Unit, Value, Verb,
 };
 
 pub(crate) const EXEC: Arg = Arg::value(Value::Special(Special::ExecLo), 2);
@@ -118,27 +118,12 @@ pub(crate) fn reads_dst(op: &Op) -> bool {
 
 /// What a constant stands for in an operand that holds `element`.
 pub(crate) fn constant_bits(arg: Arg, element: Element) -> Option<u64> {
-    let is_wide = matches!(element, Element::F64 | Element::B64 | Element::U64 | Element::I64);
     Some(match (arg.operand.value, element) {
         (Value::Int(number), _) => number as u64,
         (Value::Literal(bits), Element::F64) => u64::from(bits) << 32,
         (Value::Literal(bits), Element::I64) => bits as i32 as u64,
         (Value::Literal(bits), _) => bits.into(),
-        (Value::Float(InlineFloat::InvTwoPi), Element::F16) => 0x3118,
-        (Value::Float(InlineFloat::InvTwoPi), Element::Bf16) => 0x3e22,
-        (Value::Float(InlineFloat::InvTwoPi), _) if is_wide => 0x3fc4_5f30_6dc9_c882,
-        (Value::Float(InlineFloat::InvTwoPi), _) => 0x3e22_f983,
-        (Value::Float(float), _) => {
-            // The others are 0.5, 1, 2 and 4, each followed by its negative.
-            let (exponent_bits, fraction_bits) = match element {
-                Element::F16 => (5, 10),
-                Element::Bf16 => (8, 7),
-                _ if is_wide => (11, 52),
-                _ => (8, 23),
-            };
-            let exponent = (1 << (exponent_bits - 1)) - 2 + float as u64 / 2;
-            ((float as u64 % 2) << exponent_bits | exponent) << fraction_bits
-        }
+        (Value::Float(float), _) => float.bits(element),
         _ => return None,
     })
 }

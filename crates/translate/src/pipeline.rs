@@ -20,8 +20,9 @@ use crate::{
     virtual_lds::{self, Reach, Usage, second},
 };
 
-const ORDER: [&str; 9] = [
+const ORDER: [&str; 10] = [
     "translate",
+    "mend-errata",
     "insert-waits",
     "drop-redundant-waits",
     "pad-hazards",

@@ -3,10 +3,12 @@
 mod memory_analysis;
 mod pass;
 mod plan;
+mod pressure_plot;
+mod profile;
 mod run;
 mod settings;
 
 pub use pass::{Context, Group, Job, Need, Pass};
 pub use plan::Registry;
 pub use run::{Emulator, Outputs, finish, run};
-pub use settings::{Allocator, MemoryDump, MemoryType, Settings};
+pub use settings::{Allocator, Goal, MemoryDump, MemoryType, Settings};

@@ -54,6 +54,8 @@ pub struct Job<'a> {
     pub object: Option<Vec<u8>>,
     /// What passes have printed, and the driver has not yet passed on.
     pub log: String,
+    /// What passes have to tell the user unasked.
+    pub remarks: String,
     /// The plot of the last memory analysis, as SVG.
     pub plot: Option<String>,
 }
@@ -84,6 +86,7 @@ impl<'a> Job<'a> {
             emitted: None,
             object: None,
             log: String::new(),
+            remarks: String::new(),
             plot: None,
         })
     }
@@ -104,6 +107,15 @@ impl<'a> Job<'a> {
             self.module.functions.iter_mut().zip(contexts).filter_map(|(function, context)| Some((function, context?)));
         let results = wavetank_system::parallel_map(functions, |(function, context)| work(function, &context));
         Error::unless_empty(results.into_iter().filter_map(Result::err).flat_map(|error| error.0).collect())
+    }
+
+    /// Does `work` on each function that is not frozen, in turn, with the module at hand for new labels.
+    pub(crate) fn each_with_labels(&mut self, work: impl Fn(&mut Function, &mut Module) -> Result) -> Result {
+        let mut functions = std::mem::take(&mut self.module.functions);
+        let mut thawed = functions.iter_mut().filter(|function| !function.frozen);
+        let result = thawed.try_for_each(|function| work(function, &mut self.module));
+        self.module.functions = functions;
+        result
     }
 
     /// Why the job does not meet `need`, if it does not.

@@ -30,6 +30,7 @@ const ORDER: &[(&str, u8)] = &[
     ("dead-code", 2),
     ("rename-registers", 2),
     ("legalise-operands", 0),
+    ("avoid-errata", 0),
     ("schedule", 2),
     ("order-memory", 0),
     (ALLOCATE, 0),
@@ -37,6 +38,7 @@ const ORDER: &[(&str, u8)] = &[
     ("assign-registers", 0),
     ("schedule-late", 2),
     ("make-pairs", 2),
+    ("mend-errata", 0),
     ("insert-waits", 0),
     ("drop-redundant-waits", 0),
     ("pad-hazards", 0),
@@ -94,7 +96,11 @@ impl Registry {
 
     /// The passes that `settings` ask for, in order. With `makes_object`, the order ends in a code object.
     pub fn plan(&self, settings: &Settings, makes_object: bool) -> Result<Vec<&Pass>> {
-        let allocate = if settings.allocator == Allocator::Lsa { "allocate-lsa" } else { "allocate-coloring" };
+        let allocate = match settings.allocator {
+            _ if settings.smt_allocation.is_some() => "allocate-smt",
+            Allocator::Coloring => "allocate-coloring",
+            Allocator::Lsa => "allocate-lsa",
+        };
         let usual =
             ORDER.iter().filter(|&&(name, level)| level <= settings.optlevel && (makes_object || name != "package"));
         let mut names: Vec<&str> = match &settings.pass[..] {

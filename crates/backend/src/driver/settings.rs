@@ -9,6 +9,15 @@ pub enum Allocator {
     Lsa,
 }
 
+/// What the exact allocator looks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    /// The fewest registers of each class
+    Fewest,
+    /// Few enough vector registers for one more wave on each SIMD
+    Occupancy,
+}
+
 /// A report on memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryDump {
@@ -38,6 +47,10 @@ pub struct Settings {
     pub optlevel: u8,
     /// The register allocator
     pub allocator: Allocator,
+    /// Allocate exactly instead, with this goal
+    pub smt_allocation: Option<Goal>,
+    /// The most conflicts that the exact allocator's solver may meet in one function
+    pub smt_budget: u64,
     /// Run these passes instead, on all functions
     pub pass: Vec<String>,
     /// Run these passes too, each at its usual place
@@ -87,6 +100,8 @@ impl Default for Settings {
         Self {
             optlevel: 2,
             allocator: Allocator::Coloring,
+            smt_allocation: None,
+            smt_budget: 20_000,
             pass: Vec::new(),
             add_pass: Vec::new(),
             skip_pass: Vec::new(),

@@ -7,7 +7,7 @@ use super::resources::extents;
 use crate::{
     Error, Result,
     driver::{Context, Job},
-    ir::{Arg, Block, Class, Function, Kind, Module, Op, Span},
+    ir::{Arg, Block, Class, Function, Kind, Op, Span},
 };
 
 /// A NaN as f64, as f32, and in both halves as f16 or bf16. As an address or a count it is absurd.
@@ -15,17 +15,6 @@ const POISON: i32 = 0x7ffd_7fed;
 
 fn exec(function: &Function) -> Arg {
     Arg::value(Value::Special(Special::ExecLo), function.mask_dwords())
-}
-
-/// Does `work` on each function that is not frozen, with the module at hand for new labels.
-fn each_with_labels(job: &mut Job<'_>, work: impl Fn(&mut Function, &mut Module) -> Result) -> Result {
-    let mut functions = std::mem::take(&mut job.module.functions);
-    let result = functions
-        .iter_mut()
-        .filter(|function| !function.frozen)
-        .try_for_each(|function| work(function, &mut job.module));
-    job.module.functions = functions;
-    result
 }
 
 pub(super) fn poison_registers(function: &mut Function, _: &Context) -> Result {
@@ -47,7 +36,7 @@ pub(super) fn poison_registers(function: &mut Function, _: &Context) -> Result {
 
 /// The first wave of each workgroup fills it, with all its lanes, while the others wait at a barrier.
 pub(super) fn poison_lds(job: &mut Job<'_>) -> Result {
-    each_with_labels(job, |function, module| {
+    job.each_with_labels(|function, module| {
         let Some(bytes) =
             function.kernel.as_ref().map(|kernel| kernel.descriptor.group_segment_size & !3).filter(|&bytes| bytes > 0)
         else {
@@ -127,7 +116,7 @@ fn float_results(op: &Op) -> Vec<(Arg, u32)> {
 }
 
 pub(super) fn trap_on_nan(job: &mut Job<'_>) -> Result {
-    each_with_labels(job, |function, module| {
+    job.each_with_labels(|function, module| {
         if function.is_modal() {
             return Err(Error::at(
                 function.origin,

@@ -58,12 +58,9 @@ fn far_ones(blocks: &[Block], reach: u64) -> Vec<(usize, SymbolId, usize)> {
 }
 
 pub(super) fn run(job: &mut Job<'_>) -> Result {
-    let mut functions = std::mem::take(&mut job.module.functions);
-    let mut needy =
-        functions.iter_mut().filter(|function| !function.frozen && !far_ones(&function.blocks, REACH).is_empty());
-    let result = needy.try_for_each(|function| add_islands(function, &mut job.module));
-    job.module.functions = functions;
-    result
+    job.each_with_labels(|function, module| {
+        if far_ones(&function.blocks, REACH).is_empty() { Ok(()) } else { add_islands(function, module) }
+    })
 }
 
 fn add_islands(function: &mut Function, module: &mut Module) -> Result {

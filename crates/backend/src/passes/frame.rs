@@ -12,6 +12,9 @@ use crate::{
 /// The stack pointer of the calling convention.
 pub const STACK_POINTER: Span = Span::new(Class::Sgpr.unit(32), 1);
 
+/// The bytes that HIP gives each work-item's stack, unless the program raises the limit.
+const USUAL_STACK: u32 = 1024;
+
 /// The first offset that is free in all of `kernels`.
 pub fn start<'a>(kernels: impl Iterator<Item = &'a Function>) -> u32 {
     let sizes = kernels.filter_map(|function| Some(function.kernel.as_ref()?.descriptor.private_segment_size));
@@ -39,7 +42,8 @@ pub fn claim(function: &mut Function, end: u32, has_code: bool) -> Result {
         descriptor.private_segment_size = end;
         return Ok(());
     }
-    descriptor.private_segment_size = descriptor.private_segment_size.saturating_add(end);
+    // A runtime gives the larger of this size and its stack limit, so the stack that the kernel had is asked for too.
+    descriptor.private_segment_size = descriptor.private_segment_size.max(USUAL_STACK).saturating_add(end);
     let is_set_up = |op: &&mut crate::ir::Op| {
         op.span(Role::Dst) == Some(STACK_POINTER)
             && (op.opcode() == Opcode::SMovkI32

@@ -8,6 +8,7 @@ pub mod cost;
 mod dead_code;
 mod debug;
 pub mod entry;
+mod errata;
 mod far_branches;
 pub mod frame;
 mod inject;
@@ -56,14 +57,17 @@ pub fn standard() -> Vec<Pass> {
         Pass::on_functions("remove-copies", Optimisation, "Let the users of a copy read its source", copies::run).before(early),
         Pass::on_functions("dead-code", Optimisation, "Remove instructions whose results nothing needs", dead_code::run).before(early),
         Pass::on_functions("legalise-operands", Lowering, "Move scalar operands that overload the constant bus to vector registers", legalise::run),
+        Pass::on_functions("avoid-errata", Lowering, "Replace the forms that the GPU gets wrong, where that takes a temporary", errata::avoid).before("order-memory"),
         Pass::on_functions("order-memory", Lowering, "Wait for memory before barriers and cache operations, in code that has no waits", memory_order::order),
         Pass::on_functions("schedule", Scheduling, "Reorder to hide latency, hoisting loads within a register budget", schedule::early).before("order-memory"),
         Pass::on_functions("allocate-coloring", Allocation, "Colour by priority, spilling what loops use least", allocate::by_coloring),
         Pass::on_functions("allocate-lsa", Allocation, "Allocate by linear scan, spilling what lives longest", allocate::by_linear_scan),
+        Pass::changing("allocate-smt", Allocation, "Improve on colouring with a solver, which proves its answer within a budget", allocate::exactly),
         Pass::checking("check-allocation", Allocation, "Prove that every read finds its value in its register", allocate::check).needing(Need::Homes),
         Pass::on_functions("assign-registers", Allocation, "Write the chosen registers into the instructions", allocate::assign).needing(Need::Homes),
         Pass::on_functions("schedule-late", Scheduling, "Reorder again, within the registers that were chosen", schedule::late).needing(Need::Physical).before("insert-waits"),
         Pass::on_functions("make-pairs", Optimisation, "Issue neighbouring vector instructions as a pair, on RDNA", pairs::make).needing(Need::Physical).before("insert-waits"),
+        Pass::changing("mend-errata", Lowering, "Work around the GPU's other faults, now that registers are known", errata::mend).needing(Need::Physical).before("insert-waits"),
         Pass::on_functions("insert-waits", Lowering, "Wait for each memory result just before its registers are needed", waits::insert).needing(Need::Physical),
         Pass::on_functions("drop-redundant-waits", Optimisation, "Remove waits that have nothing to wait for, and join neighbours", waits::drop_redundant).needing(Need::Physical),
         Pass::on_functions("pad-hazards", Lowering, "Keep apart the instructions that hardware does not", waits::pad).needing(Need::Physical),

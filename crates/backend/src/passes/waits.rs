@@ -10,7 +10,7 @@ use crate::{
     ir::{Function, Kind, Op},
 };
 
-fn graph(function: &Function) -> Result<Graph> {
+pub(super) fn graph(function: &Function) -> Result<Graph> {
     let blocks = function.blocks.iter().zip(function.cfg()?.successors);
     let blocks = blocks
         .map(|(block, successors)| Block::new(block.ops.iter().map(|op| *op.inst()).collect(), successors))

@@ -15,7 +15,7 @@ pub enum Check {
     Barriers,
     Hangs,
     Hazards,
-    /// Instructions that the target forbids, and descriptors that do not fit their code.
+    /// Instructions that the target forbids or gets wrong, and descriptors that do not fit their code.
     Legality,
 }
 
@@ -103,6 +103,7 @@ pub enum Kind {
     UnwrittenRead,
     InvalidFree,
     Unfinished,
+    Erratum,
 }
 
 struct Facts {
@@ -118,7 +119,7 @@ const fn facts(kind: Kind, name: &'static str, check: Option<Check>, summary: &'
 }
 
 /// In the order of [`Kind`].
-const KINDS: [Facts; 28] = [
+const KINDS: [Facts; 29] = [
     facts(
         Kind::MissingWait,
         "missing-wait",
@@ -162,6 +163,7 @@ const KINDS: [Facts; 28] = [
     facts(Kind::UnwrittenRead, "unwritten-read", Some(Check::Uninit), "The host gets bytes that were never written"),
     facts(Kind::InvalidFree, "invalid-free", Some(Check::Memory), "A buffer is freed twice, or was never allocated"),
     facts(Kind::Unfinished, "unfinished", None, "A process ended with launches that could not run to their end"),
+    facts(Kind::Erratum, "erratum", Some(Check::Legality), "The code has a form that the GPU is known to get wrong"),
 ];
 
 impl Kind {

@@ -1,7 +1,10 @@
 //! The words of each static finding.
 
 use wavetank_analysis::{Gap, Hazard, Illegal, Layout, Mismatch, MissingWait, Place, Program};
-use wavetank_isa::hazard::{Cure, Standing, UNBOUNDED};
+use wavetank_isa::{
+    Erratum,
+    hazard::{Cure, Standing, UNBOUNDED},
+};
 
 use crate::{Finding, Kind, Located, Source};
 
@@ -15,6 +18,49 @@ pub(super) struct Describer<'a> {
 
 fn counted(count: u8, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// What goes wrong, and what to do about it.
+fn words_for(erratum: Erratum) -> (&'static str, &'static str) {
+    match erratum {
+        Erratum::MadOverlap => {
+            ("a 64-bit multiply-add can overwrite a factor before it reads it", "give the result registers of its own")
+        }
+        Erratum::TrapFallsThrough => (
+            "s_trap 2 can do nothing, and no code after this one halts the wave",
+            "after it, interrupt the queue and loop on s_sethalt, as `wavetank compile --rework` does",
+        ),
+        Erratum::ScratchCarry => (
+            "a scratch access goes astray if the low bits of its vector and scalar addresses carry, as these can",
+            "add the scalar address and the offset to the vector address first",
+        ),
+        Erratum::FewInputSgprs => (
+            "a wave32 must start with at least 16 user and system SGPRs, or they can hold wrong values",
+            "raise .amdhsa_user_sgpr_count, and read the workgroup's ids after that many registers",
+        ),
+        Erratum::ShiftCountLast => (
+            "a 64-bit shift misreads a count that is in the wave's last register",
+            "move the count to another register, or raise .amdhsa_next_free_vgpr",
+        ),
+        Erratum::PlainFp8Conversion => {
+            ("the plain form of this conversion is unreliable", "use its SDWA form, with src0_sel:BYTE_0")
+        }
+        Erratum::NegativeScratchOffset => (
+            "a scratch access with a scalar address faults if its offset is negative",
+            "add the offset to the address first",
+        ),
+        Erratum::EarlySystemStore => (
+            "a store at system scope must not start while earlier accesses are unfinished",
+            "put s_wait_loadcnt 0, s_wait_storecnt 0 and s_wait_kmcnt 0 before it",
+        ),
+        Erratum::StaleVccz => (
+            "this branch reads VCCZ, which a write to half of VCC has not updated",
+            "put `s_mov_b64 vcc, vcc` before the branch",
+        ),
+        Erratum::UniformF16Constant => {
+            ("this instruction misreads an inline constant", "put the constant in a scalar register")
+        }
+    }
 }
 
 impl<'a> Describer<'a> {
@@ -75,6 +121,13 @@ impl<'a> Describer<'a> {
     pub fn illegal(&self, illegal: &Illegal, place: Place) -> Finding {
         let message = format!("{} is illegal: {illegal} (rule {})", self.program.graph[place].name(), illegal.rule());
         self.finding(Kind::IllegalInstruction, message, illegal.fix(), vec![self.locate("instruction", place)])
+    }
+
+    pub fn erratum(&self, erratum: Erratum, place: Place) -> Finding {
+        let (fault, fix) = words_for(erratum);
+        let standing = if erratum.is_precaution() { ", a precaution" } else { "" };
+        let message = format!("on {}, {fault} (rule {}{standing})", self.layout.target(), erratum.name());
+        self.finding(Kind::Erratum, message, fix, vec![self.locate("instruction", place)])
     }
 
     pub fn mismatch(&self, mismatch: &Mismatch, place: Option<Place>) -> Finding {

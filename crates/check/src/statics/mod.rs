@@ -1,4 +1,4 @@
-//! The checks that need no launch: hazards, waits, legality, and descriptors against their code.
+//! The checks that need no launch: hazards, waits, legality, errata, and descriptors against their code.
 
 mod describe;
 
@@ -6,7 +6,7 @@ use std::{collections::HashSet, mem::discriminant};
 
 use wavetank_analysis::{Analysis, Gap, Layout, Mismatch, Padding, Program, RegisterUse, illegalities};
 use wavetank_isa::Invalid;
-use wavetank_object::{CodeObject, Error, KernelInfo, demangle};
+use wavetank_object::{CodeObject, Error, KernelDescriptor, KernelInfo, demangle};
 
 use self::describe::Describer;
 use crate::{Check, Checks, Finding};
@@ -49,7 +49,7 @@ impl<'a> Checker<'a> {
         Ok(Self { layout, checks, padding })
     }
 
-    /// Also applies the hazard rules that are only precautions.
+    /// Also applies the hazard rules and the errata that are only precautions.
     pub fn strict(self) -> Self {
         Self { padding: self.layout.cautious_padding(), ..self }
     }
@@ -72,7 +72,7 @@ impl<'a> Checker<'a> {
             if called.insert((function.section, function.address)) {
                 let program = self.layout.function_program(function);
                 let name = demangle(&function.name);
-                self.add_code(&Describer::new(&self.layout, function.section, &name, &program), &mut checked);
+                self.add_code(&Describer::new(&self.layout, function.section, &name, &program), None, &mut checked);
                 called.extend(block_starts(function.section, &program));
                 checked.functions += 1;
             }
@@ -85,7 +85,7 @@ impl<'a> Checker<'a> {
         let (section, program) = self.layout.kernel_program(kernel)?;
         let name = demangle(&kernel.name);
         let describer = Describer::new(&self.layout, section, &name, &program);
-        self.add_code(&describer, checked);
+        self.add_code(&describer, Some(&kernel.descriptor), checked);
         if self.checks.has(Check::Legality) {
             // A function that a pointer might lead to may be meant for another kernel, with more registers.
             let used = RegisterUse::of(program.graph.insts().filter(|(place, _)| program.is_certain[place.block]));
@@ -101,7 +101,7 @@ impl<'a> Checker<'a> {
         Ok(block_starts(section, &program).collect())
     }
 
-    fn add_code(&self, describer: &Describer<'_>, checked: &mut Checked) {
+    fn add_code(&self, describer: &Describer<'_>, descriptor: Option<&KernelDescriptor>, checked: &mut Checked) {
         let program = describer.program;
         let findings = &mut checked.findings;
         checked.instructions += program.addresses.iter().map(Vec::len).sum::<usize>();
@@ -122,6 +122,11 @@ impl<'a> Checker<'a> {
         if self.checks.has(Check::Legality) {
             for (place, inst) in program.graph.insts() {
                 findings.extend(illegalities(inst).iter().map(|illegal| describer.illegal(illegal, place)));
+            }
+            for (erratum, place) in program.errata(descriptor) {
+                if self.padding.precautions || !erratum.is_precaution() {
+                    findings.push(describer.erratum(erratum, place));
+                }
             }
         }
         if !self.checks.has(Check::Waits) && !self.checks.has(Check::Hazards) {

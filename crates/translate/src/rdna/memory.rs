@@ -2,10 +2,11 @@
 
 use wavetank_backend::ir::{Arg, Kind, Op};
 use wavetank_isa::{
-    Access, CachePolicy, Class, Counter, Element, Encoding, Field, Half, Opcode, Role, Special, Value,
+    Access, CachePolicy, Class, Counter, Element, Encoding, Erratum, Field, Half, Opcode, Role, Special, Value,
     buffer::{RangeCheck, bits},
 };
 
+use super::errata;
 use crate::{emitter::Emitter, operands::*, virtual_lds::raw_resource_flags};
 
 const DEVICE_SCOPE: i32 = 2;
@@ -87,6 +88,13 @@ pub(super) fn reencode(e: &mut Emitter, op: &Op, opcode: Opcode) {
         }
     }
     let mut fields = set_fields(op, &[Field::Offset, Field::Offset0, Field::Offset1, Field::Offen, Field::Idxen]);
+    let has_two_addresses =
+        encoding == Encoding::Scratch && op.arg(Role::Addr).is_some() && op.arg(Role::Base).is_some();
+    if has_two_addresses && e.host.suffers(Erratum::ScratchCarry) {
+        args.retain(|(role, _)| !matches!(role, Role::Addr | Role::Base));
+        args.push((Role::Addr, errata::scratch_address(e, op)));
+        fields.clear();
+    }
     fields.extend(cache_policy(e, op).into_iter().filter(|&(_, value)| value != 0));
     e.native(opcode, Some(encoding), &args, &fields);
 }

@@ -1,5 +1,6 @@
 //! What only RDNA hosts need. The guest stays a wave64.
 
+pub(crate) mod errata;
 pub(crate) mod lanes;
 pub(crate) mod matrix;
 pub(crate) mod memory;
@@ -46,5 +47,6 @@ pub(crate) fn lower_guest(e: &mut Emitter, op: &Op) {
             _ => {}
         }
     }
+    errata::wait_before_release(e, op);
     if op.kind() == Kind::Scalar { crate::rules::lower(e, op) } else { registers::lower(e, op) }
 }

@@ -1,7 +1,9 @@
-//! Atomics that a host lacks, as loops of compare-and-swap.
+//! Atomics that a host lacks, or has only for its own memory, as loops of compare-and-swap.
 
 use wavetank_backend::ir::{Arg, Op};
-use wavetank_isa::{Access, Atomic, Class, Direction, Element, Field, Opcode, Predicate, Role, Space, Unit, Verb};
+use wavetank_isa::{
+    Access, Atomic, Class, Direction, Element, Encoding, Field, Opcode, Predicate, Role, Space, Unit, Verb,
+};
 
 use super::floats::{HIGH_HALVES, bf16_halves, rounded_to_bf16};
 use crate::{emitter::Emitter, operands::*, rdna};
@@ -76,6 +78,23 @@ impl Address {
     }
 }
 
+/// Sets `dst`, of one or two dwords, to `chosen` in the lanes of `mask` and to `other` in the rest.
+fn choose(e: &mut Emitter, dst: Arg, mask: Arg, chosen: Arg, other: Arg) {
+    for at in 0..width(dst) {
+        e.set(dword(dst, at), Opcode::VCndmaskB32, &[dword(other, at), dword(chosen, at), mask]);
+    }
+}
+
+/// Sets `dst`, of one or two dwords, to `from` less `amount`.
+fn subtract(e: &mut Emitter, dst: Arg, from: Arg, amount: Arg) {
+    let borrow = e.sgprs(2);
+    let results = |at| [(Role::Dst, dword(dst, at)), (Role::CarryOut, borrow)];
+    e.set_with(&results(0), Opcode::VSubCoU32, &[dword(from, 0), dword(amount, 0)], &[]);
+    if width(dst) == 2 {
+        e.set_with(&results(1), Opcode::VSubbCoU32, &[dword(from, 1), dword(amount, 1), borrow], &[]);
+    }
+}
+
 /// What the atomic `op` makes of `old`.
 fn updated(e: &mut Emitter, op: &Op, old: Arg, data: Arg, second: Option<Arg>) -> Arg {
     let Access { element, space, .. } = access_of(op);
@@ -86,6 +105,10 @@ fn updated(e: &mut Emitter, op: &Op, old: Arg, data: Arg, second: Option<Arg>) -
     let is_f64_sum = atomic == Some(Atomic::Add) && element == Element::F64;
     let heeds_mode = space == Space::Lds && !is_f64_sum;
     let each_dword = |e: &mut Emitter, write: &dyn Fn(&mut Emitter, u32)| (0..count).for_each(|index| write(e, index));
+    let bitwise = |e: &mut Emitter, opcode| {
+        each_dword(e, &|e, at| e.set(dword(new, at), opcode, &[dword(old, at), dword(data, at)]))
+    };
+    let unsigned = if count == 2 { Element::U64 } else { Element::U32 };
     match (atomic, second) {
         (Some(Atomic::Add), _) if element == Element::Bf16 => e.with_denormals(|e| {
             let a = bf16_halves(e, old);
@@ -101,19 +124,22 @@ fn updated(e: &mut Emitter, op: &Op, old: Arg, data: Arg, second: Option<Arg>) -
             let add = |e: &mut Emitter| e.set(new, opcode, &[old, data]);
             if heeds_mode { e.rounding_to_nearest(add) } else { e.with_denormals(add) }
         }
+        (Some(Atomic::Min | Atomic::Max), _) if !element.is_float() => {
+            let predicate = if atomic == Some(Atomic::Min) { Predicate::Lt } else { Predicate::Gt };
+            let is_replaced = e.mask(vector_compare(predicate, element), &[data, old]);
+            choose(e, new, is_replaced, data, old);
+        }
         (Some(Atomic::Min | Atomic::Max), _) => {
             let verb = if atomic == Some(Atomic::Min) { Verb::Min } else { Verb::Max };
-            let choose = |e: &mut Emitter| {
+            let extreme = |e: &mut Emitter| {
                 e.set(new, float_arithmetic(verb, element), &[old, data]);
                 rdna::vector::let_signalling_nans_win(e, new, &[old, data], element);
             };
-            if heeds_mode { choose(e) } else { e.with_denormals(choose) }
+            if heeds_mode { extreme(e) } else { e.with_denormals(extreme) }
         }
         (Some(Atomic::CompareSwap), Some(second)) => {
             let is_equal = e.mask(vector_compare(Predicate::Eq, element), &[old, data]);
-            each_dword(e, &|e, at| {
-                e.set(dword(new, at), Opcode::VCndmaskB32, &[dword(old, at), dword(second, at), is_equal])
-            });
+            choose(e, new, is_equal, second, old);
         }
         (Some(Atomic::MaskOr), Some(second)) => each_dword(e, &|e, at| {
             let kept = e.value(Opcode::VBfiB32, &[dword(data, at), imm(0), dword(old, at)]);
@@ -130,13 +156,24 @@ fn updated(e: &mut Emitter, op: &Op, old: Arg, data: Arg, second: Option<Arg>) -
             let is_enough = e.mask(Opcode::VCmpGeU32, &[old, data]);
             e.set(new, Opcode::VCndmaskB32, &[more, less, is_enough]);
         }
-        (Some(Atomic::SubFrom), _) => {
-            let borrow = e.sgprs(2);
-            let results = |at| [(Role::Dst, dword(new, at)), (Role::CarryOut, borrow)];
-            e.set_with(&results(0), Opcode::VSubCoU32, &[dword(data, 0), dword(old, 0)], &[]);
-            if count == 2 {
-                e.set_with(&results(1), Opcode::VSubbCoU32, &[dword(data, 1), dword(old, 1), borrow], &[]);
-            }
+        (Some(Atomic::SubFrom), _) => subtract(e, new, data, old),
+        (Some(Atomic::Sub), _) => subtract(e, new, old, data),
+        (Some(Atomic::And), _) => bitwise(e, Opcode::VAndB32),
+        (Some(Atomic::Or), _) => bitwise(e, Opcode::VOrB32),
+        (Some(Atomic::Xor), _) => bitwise(e, Opcode::VXorB32),
+        (Some(Atomic::Inc), _) => {
+            let wraps = e.mask(vector_compare(Predicate::Ge, unsigned), &[old, data]);
+            subtract(e, new, old, wide(-1, count));
+            choose(e, new, wraps, wide(0, count), new);
+        }
+        (Some(Atomic::Dec), _) => {
+            // Zero becomes the greatest number, so one test finds both it and a value above the bound.
+            let less = e.vgprs(count);
+            let one = e.vgprs(count);
+            dwords(one).zip([1, 0]).for_each(|(half, bits)| e.copy(half, imm(bits)));
+            subtract(e, less, old, one);
+            let wraps = e.mask(vector_compare(Predicate::Ge, unsigned), &[less, data]);
+            choose(e, new, wraps, data, less);
         }
         _ => e.refuse("there is no loop for this atomic"),
     }
@@ -164,4 +201,11 @@ pub(crate) fn by_exchange(e: &mut Emitter, op: &Op, at: &Address) {
 
 pub(super) fn in_a_loop(e: &mut Emitter, op: &Op) {
     by_exchange(e, op, &Address::of(op));
+}
+
+/// For an atomic that the host has, but that does nothing on fine-grained memory across PCIe.
+pub(super) fn on_any_memory(e: &mut Emitter, op: &Op) {
+    // A resource that a rule has made is for the memory that stands in for LDS, which is the GPU's own.
+    let is_local = op.inst().encoding() == Encoding::Buffer && op.virtual_unit(Role::Base).is_some();
+    if is_local { rdna::reencode(e, op, op.opcode()) } else { in_a_loop(e, op) }
 }

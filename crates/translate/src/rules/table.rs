@@ -7,15 +7,15 @@ use std::sync::OnceLock;
 
 use wavetank_backend::ir::Op;
 use wavetank_isa::{
-    Access, Atomic, Barrier, Cache, Class, Condition, Direction, Element, Flow, Form, MatrixShape, Opcode, Predicate,
-    Space, Target, Unit, Verb,
+    Access, Atomic, Barrier, Cache, Class, Condition, Direction, Element, Erratum, Flow, Form, MatrixShape, Opcode,
+    Predicate, Space, Target, Unit, Verb,
 };
 
 use super::{atomic, bits, floats, lanes, lds_loads, matrix, small_floats};
 use crate::{
     PAIRS,
     emitter::{Emitter, VOCABULARY},
-    rdna::{self, memory, scalar, vector},
+    rdna::{self, errata, memory, scalar, vector},
 };
 
 #[derive(Clone, Copy)]
@@ -139,6 +139,7 @@ fn vector_on_rdna(opcode: Opcode, host: Target) -> Option<Rule> {
         VAccvgprReadB32 | VAccvgprWriteB32 | VAccvgprMovB32 | VMovB64 => Expand(vector::copy),
         VPkAddF32 | VPkMulF32 | VPkFmaF32 | VPkMovB32 => Expand(vector::pair_of_dwords),
         VLshlAddU64 => Expand(vector::shift_and_add),
+        VMadU64U32 | VMadI64I32 if host.suffers(Erratum::MadOverlap) => Expand(errata::wide_mad),
         _ if vector::explicit_form(opcode).is_some() => Expand(vector::with_explicit_operands),
         VDot2I32I16 | VDot2U32U16 | VDot4I32I8 | VDot8I32I4 => Expand(vector::integer_dot),
         VMacF16 | VMadF16 | VMadakF16 | VMadmkF16 | VMadLegacyF16 => Refuse("RDNA has no unfused multiply-add"),
@@ -195,6 +196,11 @@ fn memory_on_rdna(opcode: Opcode, host: Target) -> Option<Rule> {
                 Direction::Atomic(Atomic::Wrap) => Expand(atomic::in_a_loop),
                 Direction::Atomic(Atomic::Min | Atomic::Max | Atomic::CompareSwap) if access.element.is_float() => {
                     Expand(atomic::in_a_loop)
+                }
+                Direction::Atomic(Atomic::Swap | Atomic::CompareSwap) => return None,
+                Direction::Atomic(Atomic::Add) if !access.element.is_float() => return None,
+                Direction::Atomic(_) if access.space != Space::Lds && !host.info().has_remote_atomics => {
+                    Expand(atomic::on_any_memory)
                 }
                 _ => return None,
             },

@@ -27,7 +27,7 @@ pub struct Args {
     /// The checks to make, from hazards, waits and legality, joined by commas
     #[arg(long = "check", value_name = "CHECKS", default_value = "all", value_parser = static_checks)]
     checks: Checks,
-    /// Also apply the hazard rules that are only precautions, and those of XNACK unless it is off
+    /// Also apply the hazard rules and errata that are only precautions, and those of XNACK unless it is off
     #[arg(long)]
     strict: bool,
     #[command(flatten)]

@@ -6,7 +6,12 @@ mod inputs;
 mod launch;
 mod pass_flags;
 
-use std::{ffi::OsString, fmt, io::Write, sync::Arc};
+use std::{
+    ffi::OsString,
+    fmt,
+    io::{self, Write},
+    sync::Arc,
+};
 
 use clap::Parser;
 use wavetank_backend::{
@@ -125,6 +130,11 @@ fn body(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Inner> {
         files::write(path, plot.as_bytes(), out)?;
     }
     outcome?;
+    let remarks = wavetank_system::printable_lines(&job.remarks);
+    // They must not end up in the result.
+    let is_piped = arguments.output.as_deref().is_some_and(files::is_standard);
+    let said = if is_piped { io::stderr().write_all(remarks.as_bytes()) } else { out.write_all(remarks.as_bytes()) };
+    said.map_err(Inner::new)?;
     let bytes = match format {
         _ if !job.unlinked.is_empty() => {
             return Err(Inner::new("several inputs make one output only if the pass link runs"));

@@ -12,6 +12,15 @@ enum Allocator {
     Lsa,
 }
 
+/// What the exact allocator looks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Goal {
+    /// The fewest registers of each class
+    Fewest,
+    /// Few enough vector registers for one more wave on each SIMD
+    Occupancy,
+}
+
 /// A report on memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum MemoryDump {
@@ -43,6 +52,12 @@ pub struct PassFlags {
     /// The register allocator
     #[arg(long, default_value = "coloring", help_heading = "Passes")]
     allocator: Allocator,
+    /// Allocate with a solver, which finds the best answer and says whether it has proved that
+    #[arg(long, value_name = "GOAL", num_args = 0..=1, require_equals = true, default_missing_value = "fewest", conflicts_with = "allocator", help_heading = "Passes")]
+    smt_allocation: Option<Goal>,
+    /// The most conflicts that the solver may meet in one function
+    #[arg(long, value_name = "N", default_value_t = Settings::default().smt_budget, help_heading = "Passes")]
+    smt_budget: u64,
     /// Run these passes instead, on all functions
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Passes")]
     pass: Vec<String>,
@@ -131,6 +146,15 @@ impl From<Allocator> for driver::Allocator {
     }
 }
 
+impl From<Goal> for driver::Goal {
+    fn from(flag: Goal) -> Self {
+        match flag {
+            Goal::Fewest => Self::Fewest,
+            Goal::Occupancy => Self::Occupancy,
+        }
+    }
+}
+
 impl From<MemoryDump> for driver::MemoryDump {
     fn from(flag: MemoryDump) -> Self {
         match flag {
@@ -158,6 +182,8 @@ impl From<PassFlags> for Settings {
         Self {
             optlevel: flags.optlevel,
             allocator: flags.allocator.into(),
+            smt_allocation: flags.smt_allocation.map(Into::into),
+            smt_budget: flags.smt_budget,
             pass: flags.pass,
             add_pass: flags.add_pass,
             skip_pass: flags.skip_pass,

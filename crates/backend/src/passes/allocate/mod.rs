@@ -7,15 +7,18 @@
 mod assign;
 mod check;
 mod coloring;
+mod exact;
 mod limits;
 mod linear_scan;
 mod occupancy;
 mod ranges;
 mod request;
+mod sat;
 mod spill;
 
 pub(super) use assign::assign;
 pub(super) use check::check;
+pub(super) use exact::exactly;
 pub use limits::Limits;
 pub(crate) use ranges::Ranges;
 
@@ -40,7 +43,7 @@ pub(super) fn by_linear_scan(function: &mut Function, context: &Context) -> Resu
     allocate(function, context.limits, linear_scan::solve)
 }
 
-fn allocate(function: &mut Function, limits: Limits, solve: fn(&Puzzle<'_>) -> Solution) -> Result {
+fn allocate(function: &mut Function, limits: Limits, mut solve: impl FnMut(&Puzzle<'_>) -> Solution) -> Result {
     if function.ops().flat_map(Op::virtual_units).all(|unit| function.virtuals.of(unit).home.is_some()) {
         return Ok(());
     }

@@ -3,7 +3,8 @@
 //! There is a slot at the start of each block and after each instruction. A value has the slots from the one after its
 //! write up to the one before its last read, so a result can take the register of a source.
 
-use wavetank_isa::{Opcode, Role, Verb};
+use wavetank_analysis::errata::is_wide_mad;
+use wavetank_isa::{Erratum, Role, Verb};
 
 use crate::{
     flow::{Cfg, LiveSet, Liveness},
@@ -39,8 +40,8 @@ pub(super) fn clobbers_early(op: &Op) -> bool {
         shape.is_wmma || width() > 4
     } else if opcode.small_float().is_some() {
         width() > 2
-    } else if matches!(opcode, Opcode::VMadU64U32 | Opcode::VMadI64I32) {
-        op.inst().target().info().wide_mad_writes_early
+    } else if is_wide_mad(opcode) {
+        op.inst().target().suffers(Erratum::MadOverlap)
     } else {
         matches!(opcode.verb(), Some(Verb::QsadPk | Verb::Mqsad | Verb::MqsadPk))
     }

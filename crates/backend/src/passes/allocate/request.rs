@@ -111,10 +111,12 @@ pub(super) struct Puzzle<'a> {
     function: &'a Function,
     ranges: &'a Ranges,
     pub requests: &'a [Request],
-    class: Class,
+    pub class: Class,
     pub items: Vec<Item>,
     /// The registers that can be given out at all.
     open: Registers,
+    /// No solution may have more registers than this.
+    pub limit: u32,
     /// No solution needs fewer registers than this.
     pub least: u32,
 }
@@ -144,7 +146,8 @@ impl<'a> Puzzle<'a> {
         let open = (0..limit)
             .filter(|&number| is_open(class.unit(number)))
             .fold(Registers::default(), |all, number| all | Registers::only(number));
-        let mut puzzle = Self { function, ranges, requests, class, items: used.map(item).collect(), open, least: 0 };
+        let mut puzzle =
+            Self { function, ranges, requests, class, items: used.map(item).collect(), open, limit, least: 0 };
         puzzle.least = ranges.peak(class).max(puzzle.extent(&Solution::default()));
         puzzle
     }

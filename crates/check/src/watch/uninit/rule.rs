@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use wavetank_isa::{
-    Arithmetic, Class, Compare, Condition, Element, Field, Flow, Form, Half, InlineFloat, Inst, Operand, Predicate,
-    Register, Rest, Role, SavedExec, Shuffle, Space, Unit, Value, Verb,
+    Arithmetic, Class, Compare, Condition, Element, Field, Flow, Form, Half, Inst, Operand, Predicate, Register, Rest,
+    Role, SavedExec, Shuffle, Space, Unit, Value, Verb,
 };
 
 use super::{
@@ -155,7 +155,7 @@ impl Reader<'_> {
         Holder::Constant(match operand.value {
             Value::Int(value) => value as u64,
             Value::Literal(bits) => bits.into(),
-            Value::Float(float) => f32_bits(float).into(),
+            Value::Float(float) => float.bits(Element::F32),
             _ => 0,
         })
     }
@@ -398,21 +398,6 @@ impl Reader<'_> {
             is_global_atomic: is_global && opcode.atomic().is_some(),
         }
     }
-}
-
-fn f32_bits(float: InlineFloat) -> u32 {
-    let value: f32 = match float {
-        InlineFloat::Half => 0.5,
-        InlineFloat::MinusHalf => -0.5,
-        InlineFloat::One => 1.0,
-        InlineFloat::MinusOne => -1.0,
-        InlineFloat::Two => 2.0,
-        InlineFloat::MinusTwo => -2.0,
-        InlineFloat::Four => 4.0,
-        InlineFloat::MinusFour => -4.0,
-        InlineFloat::InvTwoPi => return 0x3e22_f983,
-    };
-    value.to_bits()
 }
 
 impl Rule {
