@@ -100,8 +100,8 @@ struct Queue {
     hsa_queue_t *queue;
     hsa_signal_t done;
 
-    explicit Queue(Gpu &gpu) {
-        OK(hsa_queue_create(gpu.agent, 256, HSA_QUEUE_TYPE_MULTI, nullptr, nullptr, UINT32_MAX, UINT32_MAX, &queue));
+    explicit Queue(Gpu &gpu, hsa_queue_type32_t type = HSA_QUEUE_TYPE_MULTI) {
+        OK(hsa_queue_create(gpu.agent, 256, type, nullptr, nullptr, UINT32_MAX, UINT32_MAX, &queue));
         OK(hsa_signal_create(0, 0, nullptr, &done));
     }
 
@@ -200,6 +200,10 @@ int main(int given, char **arguments) {
         EXPECT(ioctl(pipes[0], _IOR('K', 1, uint64_t), &version) == -1 && errno == ENOTTY);
         EXPECT(ioctl(driver, _IOR('K', 1, uint64_t), &version) == 0 && version != 0);
         EXPECT(ioctl(driver, _IOWR('K', 0x22, uint64_t), &version) == -1 && errno == EOPNOTSUPP);
+    } else if (mode == "cooperative") {
+        for (int round = 0; round < 3; round++) Queue queue(gpu, HSA_QUEUE_TYPE_COOPERATIVE);
+        OK(hsa_shut_down());
+        std::puts("done");
     } else if (mode == "invalid") {
         Queue queue(gpu);
         adder.lds = number;

@@ -1,5 +1,6 @@
 // A HIP program for AMD's own runtimes. Its first argument chooses what it does.
 #include <hip/hip_runtime.h>
+#include <hip/hip_cooperative_groups.h>
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -144,6 +145,24 @@ __global__ void overflow(int *data, long index) {
     *data = own[0];
 }
 
+// It has so many registers that RDNA holds fewer of its workgroups than CDNA.
+__global__ void __launch_bounds__(256) meet(int *arrivals) {
+    asm volatile("v_mov_b32 v127, 0" ::: "v127");
+    cooperative_groups::this_grid().sync();
+    if (threadIdx.x == 0) atomicAdd(arrivals, 1);
+}
+
+// The largest grid that HIP offers.
+void cooperate() {
+    int each, units, *arrivals = upload(1);
+    OK(hipOccupancyMaxActiveBlocksPerMultiprocessor(&each, meet, 256, 0));
+    OK(hipDeviceGetAttribute(&units, hipDeviceAttributeMultiprocessorCount, 0));
+    void *arguments[] = {&arrivals};
+    OK(hipLaunchCooperativeKernel((void *)meet, dim3(each * units), dim3(256), arguments, 0, nullptr));
+    EXPECT(download(arrivals, 1)[0] == each * units);
+    std::puts("all arrived");
+}
+
 double cpu_seconds() {
     rusage usage;
     getrusage(RUSAGE_SELF, &usage);
@@ -180,6 +199,8 @@ int main(int count, char **arguments) {
         int groups;
         OK(hipOccupancyMaxActiveBlocksPerMultiprocessor(&groups, reverse, 64, number));
         std::printf("occupancy %d\n", groups);
+    } else if (mode == "cooperate") {
+        cooperate();
     } else if (mode == "launches") {
         many_launches(number);
     } else if (mode == "idle") {

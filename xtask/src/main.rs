@@ -42,6 +42,12 @@ fn command() -> Command {
         .arg(flag("check", "Third tier: run under --check, and fail for any finding that is not known to be true"))
         .arg(Arg::new("cases").long("cases").value_parser(value_parser!(usize)).help("Third tier: cases for each GPU"))
         .arg(Arg::new("gpu").long("gpu").value_delimiter(',').help("Third tier: only these GPUs"))
+        .arg(Arg::new("host").long("host").help("Third tier: translate for this GPU"))
+        .arg(
+            Arg::new("matching")
+                .long("matching")
+                .help("Third tier: only AMD's and ggml's cases with this in their names"),
+        )
         .arg(
             Arg::new("wavetank")
                 .long("wavetank")
@@ -79,6 +85,8 @@ fn main() -> ExitCode {
                 cases: matches.get_one("cases").copied(),
                 gpus,
                 is_checked: matches.get_flag("check"),
+                host: matches.get_one("host").cloned(),
+                matching: matches.get_one("matching").cloned(),
                 wavetank: matches.get_one("wavetank").cloned(),
             };
             let session = suites::Session::new(seed, matches.get_flag("full"), matches.get_flag("ci"));

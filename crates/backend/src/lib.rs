@@ -16,6 +16,6 @@ mod verify;
 
 pub use error::{Error, Problem, Result};
 pub use json::{JSON_VERSION, from_json, to_json};
-pub use lift::{lift, lift_library};
+pub use lift::{Excerpt, Library, lift, lift_library};
 pub use print::Printer;
 pub use verify::verify;

@@ -147,14 +147,19 @@ impl Config {
         self.host.filter(|&host| host != self.target)
     }
 
+    /// The multiprocessors that programs are told of. A grid that they size by this must be resident on the host.
+    pub fn compute_units(&self) -> u32 {
+        self.target.info().compute_units.min(self.host.unwrap_or(self.target).info().compute_units)
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         let pair = self.translates_for().map(|host| wavetank_translate::check_pair(self.target, host));
         if let Some(Err(error)) = pair {
             Err(Error::Config(error.to_string()))
         } else if self.verifies && pair.is_none() {
             Err(Error::Config("--verify compares a translation with its original, and so needs --host".to_owned()))
-        } else if self.probes.is_some() && pair.is_some() {
-            Err(Error::Config("--instrument does not work with --host".to_owned()))
+        } else if self.probes.is_some() && self.verifies {
+            Err(Error::Config("--instrument does not work with --verify".to_owned()))
         } else if self.threads.get() > MOST_THREADS {
             Err(Error::Config(format!("a device has at most {MOST_THREADS} threads, not {}", self.threads)))
         } else if !self.vector.is_available() {

@@ -41,6 +41,7 @@ fn facts(device: &Device) -> Vec<Fact> {
     let lanes = info.default_wave.lanes();
     let waves = info.simds_per_unit * info.waves_per_simd;
     let registers = info.simds_per_unit * info.vgprs_per_simd * lanes;
+    let units = device.config().compute_units();
     let largest = i32::MAX as u32;
     let kilohertz = 2_100_000u32;
     facts! {
@@ -69,8 +70,8 @@ fn facts(device: &Device) -> Vec<Fact> {
         81    8 368  720 256u32;                   // textureAlignment
         82    8 376  728 256u32;                   // texturePitchAlignment
         12    4 384  _   true;                     // deviceOverlap
-        63    4 388  336 info.compute_units;       // multiProcessorCount
-        10015 4 _    _   info.compute_units;       // the physical count
+        63    4 388  336 units;                    // multiProcessorCount
+        10015 4 _    _   units;                    // the physical count
         10018 4 _    _   1u32;                     // the number of XCCs
         10019 4 _    _   256u32 << u32::from(info.has_agprs); // vector registers per thread
         18    4 392  736 device.config().timeout.is_some();   // kernelExecTimeoutEnabled

@@ -19,8 +19,13 @@ const NAME: u32 = 0;
 const WAVEFRONT_SIZE: u32 = 6;
 const DEVICE: u32 = 17;
 const ISA: u32 = 19;
+const EXTENSIONS: u32 = 20;
+const COMPUTE_UNITS: u32 = 0xa002;
+const COOPERATIVE_COMPUTE_UNITS: u32 = 0xa014;
 /// The value of [`DEVICE`] for a GPU.
 const GPU: u32 = 1;
+/// The bit for images, in the first byte of [`EXTENSIONS`].
+const IMAGES: u8 = 1 << 1;
 
 // Attributes of a pool or a region, and the segment that is LDS.
 const SEGMENT: u32 = 0;
@@ -33,6 +38,8 @@ pub struct Guest {
     pub agent: Handle,
     pub shown: Target,
     pub host: Target,
+    /// The host's. An RDNA workgroup processor counts as two.
+    pub compute_units: u32,
     /// The guest's, if this ROCr knows it.
     isa: Option<Handle>,
     /// The GPU's own memory.
@@ -82,7 +89,9 @@ impl Guest {
                 say(&format!("warning: this ROCr does not know {shown}, so HIP will see a {host}; ROCm 7 knows it"));
             }
             let pool = with_flag(pools, api.memory_pool_get_info, COARSE_GRAINED)?;
+            let compute_units = answer(0u32, |out| (api.agent_get_info)(agent, COMPUTE_UNITS, out.cast()));
             Ok(Self {
+                compute_units: compute_units.map_err(|_| format!("the {host} does not say how large it is"))?,
                 agent,
                 shown,
                 host,
@@ -183,6 +192,12 @@ unsafe extern "C" fn get_info(agent: Handle, attribute: u32, out: Out) -> Status
             }
             (WAVEFRONT_SIZE, Some(Guest { shown, .. })) => *out.cast() = shown.info().default_wave.lanes(),
             (ISA, Some(Guest { isa: Some(isa), .. })) => *out.cast() = isa,
+            // No guest has images, and HIP would build kernels for them.
+            (EXTENSIONS, Some(_)) => *out.cast::<u8>() &= !IMAGES,
+            // HIP expects a guest's registers in each unit, and it takes two of RDNA's to hold those.
+            (COMPUTE_UNITS | COOPERATIVE_COMPUTE_UNITS, Some(guest)) if guest.host.info().has_workgroup_processors => {
+                *out.cast::<u32>() /= 2;
+            }
             _ => {}
         }
         status

@@ -123,6 +123,7 @@ calls! {
     CORE 936 code_object_reader_create_from_file(c_int, *mut Handle) -> Status;
     CORE 944 code_object_reader_create_from_memory(*const u8, usize, *mut Handle) -> Status;
     CORE 952 code_object_reader_destroy(Handle) -> Status;
+    CORE 960 executable_create_alt(u32, u32, *const c_char, *mut Handle) -> Status;
     CORE 976 executable_load_agent_code_object(Handle, Handle, Handle, *const c_char, *mut Handle) -> Status;
     CORE 992 executable_get_symbol_by_name(Handle, *const c_char, *const Handle, *mut Handle) -> Status;
     AMD 104 memory_pool_get_info(Handle, u32, Out) -> Status;

@@ -14,7 +14,7 @@ use wavetank_trace::{
 
 use crate::{
     api::{self, Api, Handle, PointerInfo, Replacements, answer},
-    code::Kernel,
+    kernel::Kernel,
     say, with_hook,
 };
 

@@ -1,8 +1,12 @@
-//! Translates code objects as they load, and finds their kernels by address, however the program looked them up.
+//! Changes code objects as they load, and finds their kernels by address, however the program looked them up.
+//!
+//! Most guests' objects load as a shell, whose kernels are translated when they are launched. The rest are translated
+//! whole.
 
 use std::{
     collections::HashMap,
-    ffi::{CString, c_char, c_int},
+    error::Error,
+    ffi::{c_char, c_int},
     fs::File,
     mem::ManuallyDrop,
     os::{fd::FromRawFd, unix::fs::FileExt},
@@ -11,49 +15,53 @@ use std::{
 
 use wavetank_object::{CodeObject, KernelInfo};
 use wavetank_system::lock;
-use wavetank_translate::{Cache, KernelNote, Note, Overflow};
+use wavetank_translate::{Cache, Lazy, Note};
 
 use crate::{
     Hook,
     api::{Api, Handle, INVALID_CODE_OBJECT, Out, Replacements, SUCCESS, Status, answer},
+    kernel::{Form, Frozen, Kernel, Translated, descriptor_of},
+    pieces::Pieces,
     say, with_hook,
 };
 
 // Attributes of a symbol.
 const LDS_BYTES: u32 = 13;
 const SCRATCH_BYTES: u32 = 14;
-const DESCRIPTOR: u32 = 22;
 
-pub struct Kernel {
-    /// As it was loaded.
-    pub info: KernelInfo,
-    pub translation: Option<Translated>,
-}
-
-pub struct Translated {
-    pub note: Arc<Note>,
-    pub own: KernelNote,
-    /// The address of the descriptor for virtual LDS, or 0.
-    pub second: u64,
-    /// The static LDS that the program knows of. HIP reads it from the file that it loaded.
-    pub known_lds: u32,
-    /// The scratch that it does not know of.
-    pub unknown_scratch: u32,
-}
+/// What messages call a code object that is being translated.
+const NAME: &str = "a code object";
 
 /// A code object in an executable.
+#[derive(Default)]
 struct Object {
     agent: Handle,
     kernels: Vec<KernelInfo>,
     note: Option<Arc<Note>>,
     substitute: Option<Substitute>,
+    pieces: Option<Arc<Pieces>>,
 }
 
-/// A translation that is loaded in place of the program's code.
-struct Substitute {
-    reader: Handle,
+/// Code that the hook has made, for ROCr to load.
+pub struct Substitute {
+    pub reader: Handle,
     /// Debuggers read these for as long as it is loaded.
     _bytes: Vec<u8>,
+}
+
+impl Substitute {
+    pub fn new(api: &Api, bytes: Vec<u8>) -> Result<Self, String> {
+        // SAFETY: the bytes are kept with the reader.
+        let reader =
+            answer(0, |out| unsafe { (api.code_object_reader_create_from_memory)(bytes.as_ptr(), bytes.len(), out) });
+        let reader = reader.map_err(|status| format!("ROCr cannot read the translation: status {status:#x}"))?;
+        Ok(Self { reader, _bytes: bytes })
+    }
+
+    pub fn release(&self, api: &Api) {
+        // SAFETY: the reader is the hook's own.
+        unsafe { (api.code_object_reader_destroy)(self.reader) };
+    }
 }
 
 struct Loaded {
@@ -125,36 +133,33 @@ unsafe extern "C" fn destroy_reader(reader: Handle) -> Status {
 }
 
 /// `None` if the hook has no business with it.
-fn prepare(hook: &Hook, agent: Handle, reader: Handle) -> Result<Option<Object>, String> {
+fn prepare(hook: &Hook, agent: Handle, reader: Handle) -> Result<Option<Object>, Box<dyn Error>> {
     let bytes = lock(&hook.code.state).readers.get(&reader).cloned();
     let Some(guest) = hook.guests.get(agent) else {
         let kernels =
             bytes.filter(|_| hook.capture.is_some()).and_then(|bytes| CodeObject::parse(&bytes).ok()?.kernels().ok());
-        return Ok(kernels.map(|kernels| Object { agent, kernels, note: None, substitute: None }));
+        return Ok(kernels.map(|kernels| Object { agent, kernels, ..Object::default() }));
     };
     let bytes = bytes.ok_or("a code object that was opened through the loader extension cannot be translated")?;
-    let translated =
-        Cache::from_env().translate("a code object", &bytes, guest.host).map_err(|error| error.to_string())?;
-    let object = CodeObject::parse(&translated).map_err(|error| error.to_string())?;
-    let kernels = object.kernels().map_err(|error| error.to_string())?;
-    let note = Note::read(&object).map_err(|error| error.to_string())?.map(Arc::new);
-    if translated[..] == bytes[..] {
-        return Ok(Some(Object { agent, kernels, note, substitute: None }));
+    if let Some(lazy) = Lazy::open(NAME, &bytes, guest.host, Cache::from_env())? {
+        let kernels = CodeObject::parse(&bytes)?.kernels()?;
+        let substitute = Some(Substitute::new(&hook.api, lazy.shell()?)?);
+        let pieces = Some(Arc::new(Pieces::new(lazy, agent)));
+        return Ok(Some(Object { agent, kernels, note: None, substitute, pieces }));
     }
-    // SAFETY: the bytes are kept with the reader.
-    let reader = answer(0, |out| unsafe {
-        (hook.api.code_object_reader_create_from_memory)(translated.as_ptr(), translated.len(), out)
-    });
-    let reader = reader.map_err(|status| format!("ROCr refuses the translation with status {status:#x}"))?;
-    Ok(Some(Object { agent, kernels, note, substitute: Some(Substitute { reader, _bytes: translated }) }))
+    let translated = Cache::from_env().translate(NAME, &bytes, guest.host)?;
+    let object = CodeObject::parse(&translated)?;
+    let kernels = object.kernels()?;
+    let note = Note::read(&object)?.map(Arc::new);
+    let is_changed = translated[..] != bytes[..];
+    let substitute = is_changed.then(|| Substitute::new(&hook.api, translated)).transpose()?;
+    Ok(Some(Object { agent, kernels, note, substitute, pieces: None }))
 }
 
 impl Object {
     fn release(&self, api: &Api) {
-        if let Some(substitute) = &self.substitute {
-            // SAFETY: the reader is the hook's own.
-            unsafe { (api.code_object_reader_destroy)(substitute.reader) };
-        }
+        self.pieces.iter().for_each(|pieces| pieces.release(api));
+        self.substitute.iter().for_each(|substitute| substitute.release(api));
     }
 }
 
@@ -166,7 +171,9 @@ unsafe extern "C" fn load(
     out: *mut Handle,
 ) -> Status {
     with_hook(|hook| {
-        let Ok(object) = prepare(hook, agent, reader).map_err(|cause| say(&cause)) else { return INVALID_CODE_OBJECT };
+        let Ok(object) = prepare(hook, agent, reader).map_err(|cause| say(&cause.to_string())) else {
+            return INVALID_CODE_OBJECT;
+        };
         let reader = object
             .as_ref()
             .and_then(|object| object.substitute.as_ref())
@@ -184,46 +191,19 @@ unsafe extern "C" fn load(
     })
 }
 
-fn descriptor_of(api: &Api, symbol: Handle) -> Option<u64> {
-    // SAFETY: the answer has the attribute's type.
-    answer(0u64, |out| unsafe { (api.executable_symbol_get_info)(symbol, DESCRIPTOR, out.cast()) }).ok()
-}
-
 fn index(hook: &Hook, executable: Handle, object: &Object) -> Result<(), String> {
-    let find = |symbol: &str| {
-        let name = CString::new(format!("{symbol}.kd")).unwrap_or_default();
-        // SAFETY: the pointers are to live values.
-        let found = answer(0, |out| unsafe {
-            (hook.api.executable_get_symbol_by_name)(executable, name.as_ptr(), &object.agent, out)
-        });
-        found
-            .ok()
-            .and_then(|found| descriptor_of(&hook.api, found))
-            .ok_or(format!("ROCr has lost the kernel `{symbol}`"))
-    };
+    let frozen = Frozen { api: &hook.api, executable, agent: object.agent };
     for info in &object.kernels {
-        let translated = |(note, own): (&Arc<Note>, &KernelNote)| {
-            let second = if let Overflow::Virtual(symbol) = &own.overflow { find(symbol)? } else { 0 };
-            // A program that loads a translation itself has read the translation's sizes.
-            let is_hidden = object.substitute.is_some();
-            let known_lds = if is_hidden { own.static_lds } else { info.descriptor.group_segment_size };
-            let unknown_scratch = if is_hidden { own.added_scratch } else { 0 };
-            Ok::<_, String>(Translated { note: note.clone(), own: own.clone(), second, known_lds, unknown_scratch })
+        let kernel = match (&object.pieces, &object.note) {
+            (Some(pieces), _) => frozen.kernel(info, Form::Shell(pieces.clone()))?,
+            (_, Some(note)) => frozen.translated(info, note, object.substitute.is_some())?,
+            // The GPU's own kernel runs whether or not the hook knows its name.
+            _ => match frozen.kernel(info, Form::Native) {
+                Ok(kernel) => kernel,
+                Err(_) => continue,
+            },
         };
-        let translation = object
-            .note
-            .as_ref()
-            .and_then(|note| Some((note, note.kernel(&info.symbol)?)))
-            .map(translated)
-            .transpose()?;
-        match find(&info.symbol) {
-            Ok(address) => {
-                let kernel = Arc::new(Kernel { info: info.clone(), translation });
-                lock(&hook.code.state).kernels.insert(address, Loaded { executable, kernel });
-            }
-            Err(cause) if translation.is_some() => return Err(cause),
-            Err(_) => {}
-        }
+        lock(&hook.code.state).kernels.insert(kernel.descriptor, Loaded { executable, kernel: Arc::new(kernel) });
     }
     Ok(())
 }
@@ -258,7 +238,7 @@ unsafe extern "C" fn symbol_info(symbol: Handle, attribute: u32, out: Out) -> St
         let status = (hook.api.executable_symbol_get_info)(symbol, attribute, out);
         if let (SUCCESS, LDS_BYTES | SCRATCH_BYTES) = (status, attribute)
             && let Some(kernel) = descriptor_of(&hook.api, symbol).and_then(|address| hook.code.kernel(address))
-            && let Some(Translated { known_lds, unknown_scratch, .. }) = kernel.translation
+            && let Form::Translated(Translated { known_lds, unknown_scratch, .. }) = kernel.form
         {
             let size = out.cast::<u32>();
             *size = if attribute == LDS_BYTES { known_lds } else { (*size).saturating_sub(unknown_scratch) };

@@ -1,20 +1,24 @@
 //! A library for `HSA_TOOLS_LIB`. Internal to wavetank: its interface is ROCr's table of calls.
 //!
-//! It shows a GPU as a newer one, translates code as it loads, and rewrites launches. It can also record them.
+//! It shows a GPU as a newer one, translates kernels as they are launched, and rewrites launches. It can also record them.
 //!
-//! Locks are taken in this order: ROCr's own for a queue, the reclaimer's, and then one of the others. The
+//! Locks are taken in this order: ROCr's own for a queue, a piece's or the reclaimer's, and then one of the others. The
 //! capture's locks and the code's are never held during a call to ROCr, and no thread is joined under any lock.
 
 mod agents;
 mod api;
 mod capture;
 mod code;
+mod kernel;
+mod launch;
+mod pieces;
 mod queue;
 mod reclaim;
 
 use std::{
     env,
     ffi::c_void,
+    fs,
     io::Write,
     panic::{self, AssertUnwindSafe},
     sync::{Arc, Once, PoisonError, RwLock},
@@ -25,6 +29,8 @@ use api::{Api, Replacements};
 
 /// Names the GPU to show.
 const GUEST: &str = "WAVETANK_GUEST";
+/// Names the file through which `wavetank hook` learns that the hook has loaded.
+const MARKER: &str = "WAVETANK_INTERNAL_HOOK_MARKER";
 
 /// What lasts from `OnLoad` to `OnUnload`.
 struct Hook {
@@ -67,6 +73,10 @@ fn with_hook<R>(body: impl FnOnce(&Arc<Hook>) -> R) -> R {
 
 fn load(api: Api) -> Result<Replacements, String> {
     let setting = |name| env::var_os(name).filter(|value| !value.is_empty());
+    if let Some(marker) = setting(MARKER) {
+        // A process can outlive the command that started it, and then nobody is left to tell.
+        let _ = fs::OpenOptions::new().write(true).open(marker).and_then(|mut file| file.write_all(b"loaded"));
+    }
     let guest = setting(GUEST)
         .map(|name| name.to_string_lossy().parse().map_err(|error| format!("{GUEST}: {error}")))
         .transpose()?;

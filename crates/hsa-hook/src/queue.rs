@@ -11,27 +11,24 @@ use std::{
 };
 
 use bytemuck::Zeroable;
-use wavetank_isa::Target;
 use wavetank_object::{
-    KernelDescriptor,
     aql::{BarrierPacket, BarrierValuePacket, DispatchPacket, Packet, PacketHeader},
     demangle,
 };
 use wavetank_system::lock;
-use wavetank_translate::{Plan, Request};
 
 use crate::{
     Hook,
     agents::Guest,
     api::{Handle, INVALID_QUEUE_CREATION, QueueHead, Replacements, SUCCESS, Status, Writer},
-    code::Kernel,
     die,
+    launch::plan,
     reclaim::{GRACE, Pending},
     say, with_hook,
 };
 
-/// The most memory that may stand in for one launch's LDS.
-const MOST_BACKING: u64 = 16 << 30;
+/// The type of queue whose launches are resident all at once.
+const COOPERATIVE: u32 = 2;
 
 /// A smaller queue is made this large, since half of it is kept empty.
 const FEWEST_PACKETS: u32 = 4096;
@@ -39,6 +36,7 @@ const FEWEST_PACKETS: u32 = 4096;
 pub struct Queue {
     pub number: u64,
     pub guest: Option<Guest>,
+    pub is_cooperative: bool,
     /// The addresses of the ring that the program writes to.
     ring: Range<usize>,
     /// The packets given to the GPU, in all and up to the hook's last marker.
@@ -57,6 +55,9 @@ impl Queue {
 pub struct Queues {
     all: Mutex<HashMap<usize, Arc<Queue>>>,
     made: AtomicU64,
+    /// Each GPU's cooperative queue. ROCr shares one between all who ask, and an intercepting queue would delete that
+    /// when it is destroyed. So the hook shares one too, which lasts until ROCr shuts down.
+    cooperative: Mutex<HashMap<Handle, usize>>,
 }
 
 pub fn replace(calls: &mut Replacements) {
@@ -81,6 +82,11 @@ unsafe extern "C" fn create(
         if guest.is_none() && hook.capture.is_none() {
             return (hook.api.queue_create)(agent, size, kind, on_error, data, scratch, lds, out);
         }
+        let mut shared = (kind == COOPERATIVE).then(|| lock(&hook.queues.cooperative));
+        if let Some(&address) = shared.as_ref().and_then(|shared| shared.get(&agent)).filter(|_| !out.is_null()) {
+            *out = address;
+            return SUCCESS;
+        }
         let room = if size.is_power_of_two() { size.max(FEWEST_PACKETS) } else { size };
         let mut status = (hook.api.queue_intercept_create)(agent, room, kind, on_error, data, scratch, lds, out);
         if status == SUCCESS && (hook.api.queue_intercept_register)(*out, intercept, *out as *mut c_void) != SUCCESS {
@@ -92,11 +98,15 @@ unsafe extern "C" fn create(
             let queue = Queue {
                 number: hook.queues.made.fetch_add(1, Relaxed) + 1,
                 guest,
+                is_cooperative: kind == COOPERATIVE,
                 ring: head.ring..head.ring + head.packets as usize * size_of::<Packet>(),
                 written: AtomicU64::new(0),
                 marked: AtomicU64::new(0),
             };
             lock(&hook.queues.all).insert(*out, Arc::new(queue));
+            if let Some(shared) = &mut shared {
+                shared.insert(agent, *out);
+            }
         } else {
             say(&format!(
                 "hsa_queue_create: a queue of {size} packets and type {kind} cannot be intercepted: status {status:#x}"
@@ -109,6 +119,9 @@ unsafe extern "C" fn create(
 unsafe extern "C" fn destroy(address: usize) -> Status {
     with_hook(|hook| {
         let queue = lock(&hook.queues.all).get(&address).cloned();
+        if queue.as_ref().is_some_and(|queue| queue.is_cooperative) {
+            return SUCCESS;
+        }
         // The hook's own last marker comes after whatever the program has waited for.
         if let Some(queue) = &queue {
             hook.reclaimer.wait_for(hook, queue.number, u64::MAX, Some(GRACE));
@@ -203,59 +216,4 @@ fn plain_barrier(packet: BarrierValuePacket) -> Result<Packet, String> {
         return Err("a barrier on a signal's value is not supported on an RDNA host".to_owned());
     }
     Ok(barrier(packet.header.flags, packet.signal, packet.completion))
-}
-
-/// Whether a workgroup's waves find registers, even if an RDNA host keeps them to half of a unit.
-fn fits(host: Target, descriptor: &KernelDescriptor, items: u32) -> bool {
-    let info = host.info();
-    let lanes = descriptor.wave_size(host).lanes();
-    let simds = if info.has_workgroup_processors { info.simds_per_unit / 2 } else { info.simds_per_unit };
-    items.div_ceil(lanes).div_ceil(simds) * lanes * descriptor.vgpr_count(host)
-        <= info.vgprs_per_simd * info.default_wave.lanes()
-}
-
-/// The launch that the host runs for the guest's `original`.
-fn plan(
-    hook: &Arc<Hook>,
-    queue: &Queue,
-    guest: Guest,
-    kernel: Option<&Kernel>,
-    original: DispatchPacket,
-    pending: &mut Pending,
-) -> Result<DispatchPacket, String> {
-    let host = guest.host.info();
-    let lds = original.lds_bytes;
-    let items = original.workgroup.into_iter().map(u32::from).fold(1, u32::saturating_mul);
-    if !(1..=1024).contains(&items) {
-        return Err(format!("a workgroup has 1 to 1024 work-items, not {:?}", original.workgroup));
-    }
-    let Some(Kernel { info, translation: Some(translated) }) = kernel else {
-        if lds > host.lds_bytes {
-            return Err(format!("it is the host's own code, and needs {lds} of {} bytes of LDS", host.lds_bytes));
-        }
-        return Ok(original);
-    };
-    let scratch = (u64::from(original.scratch_bytes) + u64::from(translated.unknown_scratch))
-        .max(info.descriptor.private_segment_size.into());
-    if scratch * u64::from(info.descriptor.wave_size(guest.host).lanes()) > host.scratch_bytes_per_wave.into() {
-        return Err(format!("it needs {scratch} bytes of scratch for each work-item"));
-    }
-    let mut packet = DispatchPacket { scratch_bytes: scratch as u32, ..original };
-    // A smaller size is from a program that has read the loaded descriptor.
-    let dynamic_lds = lds.checked_sub(translated.known_lds).unwrap_or(lds).into();
-    // HIP launches its own kernels with more work-items than they declare, which a GPU allows if they fit.
-    let items = if fits(guest.host, &info.descriptor, items) { items.min(translated.own.most_items) } else { items };
-    let request = Request { groups: original.workgroups(), items, dynamic_lds, most_backing: MOST_BACKING };
-    match translated.own.plan(&translated.note, request).map_err(|rejection| rejection.to_string())? {
-        Plan::Keep { lds_bytes } => packet.lds_bytes = lds_bytes,
-        Plan::Virtual(launch) => {
-            let wrapper = |backing| launch.wrapper(bytemuck::cast_ref(&original), backing);
-            packet.kernarg = hook.reclaimer.lend(hook, queue.number, guest, launch.backing_bytes, wrapper, pending)?;
-            packet.lds_bytes = 0;
-            packet.descriptor = translated.second;
-            // The queue's launches share their backing.
-            packet.header.flags |= PacketHeader::IN_ORDER;
-        }
-    }
-    Ok(packet)
 }

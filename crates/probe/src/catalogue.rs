@@ -9,6 +9,7 @@ use crate::{
     data::{PREFIX, matches, read_text, rows},
     ir::{self, Declaration, Parameter},
     process::{self, End},
+    table::Table,
     toolchain::Toolchain,
 };
 
@@ -84,7 +85,17 @@ impl Catalogue {
         Ok(Self { declarations, ..Self::default() })
     }
 
+    /// The intrinsics that a table was made from.
+    pub fn in_table(table: &Table) -> Result<Self> {
+        let text: String = table.declarations.values().map(|line| format!("{line}\n")).collect();
+        Ok(Self { declarations: ir::declarations(&text)?, ..Self::default() })
+    }
+
+    /// All that `tools` know. Triton cannot list its intrinsics, so it is asked about those of the newest built-in table.
     pub fn of(tools: &Toolchain) -> Result<Self> {
+        if tools.is_tritons() {
+            return Self::in_table(Table::shipped()?.last().context("there is no built-in table")?);
+        }
         const NEED: &str = "listing every intrinsic needs LLVM's development files; install them, or give --decls";
         let tblgen = tools.beside("llvm-tblgen").context(NEED)?;
         let include = fs::canonicalize(&tblgen)?.ancestors().nth(2).context(NEED)?.join("include");

@@ -10,14 +10,15 @@ use anyhow::{Context, Result, ensure};
 use crate::{
     catalogue::Catalogue,
     data::{read_text, rows},
-    drift, gate, report,
+    drift, gate, matrix, report,
     sweep::{refuse_errors, sweep},
     table::{Method, Table, write_file},
     toolchain::{Toolchain, is_release},
+    triton,
 };
 
 /// The columns of the built-in tables. LLVM is asked about them, so they need not be GPUs that wavetank emulates.
-const TARGETS: &str = include_str!("../data/targets.txt").trim_ascii();
+pub const TARGETS: &str = include_str!("../data/targets.txt").trim_ascii();
 
 /// What follows `wavetank probe`.
 #[derive(clap::Parser)]
@@ -51,7 +52,7 @@ enum Action {
     Gate(gate::Args),
     /// Show which GPUs and LLVM versions have an intrinsic
     Query {
-        /// Its name, with or without `llvm.amdgcn.` and the suffix of types
+        /// Its name, with or without `llvm.amdgcn.` and the suffix of types; a `__builtin_amdgcn_` name; or a mnemonic
         name: String,
         #[command(flatten)]
         tables: Tables,
@@ -75,9 +76,25 @@ enum Action {
 
 #[derive(clap::Args)]
 pub struct Llvm {
-    /// Use the tools in this folder and no others [default: ROCm's, then the PATH's]
+    /// Use the tools in this folder and no others [default: ROCm's, then the PATH's, then Triton's]
     #[arg(long, value_name = "DIR")]
     pub llvm_bin: Option<PathBuf>,
+    /// Use the LLVM inside the Triton that this Python has [default: python3]
+    #[arg(long, value_name = "PYTHON", num_args = 0..=1, require_equals = true, conflicts_with = "llvm_bin")]
+    #[arg(default_missing_value = triton::PYTHON)]
+    pub triton: Option<PathBuf>,
+}
+
+impl Llvm {
+    /// The toolchain that the flags choose. It must be of `release`, if that is given.
+    pub fn find(&self, release: Option<&str>) -> Result<Toolchain> {
+        match (&self.triton, &self.llvm_bin) {
+            (Some(python), _) => triton::find(python, release),
+            (_, Some(folder)) => Toolchain::find(Some(folder), release),
+            _ => Toolchain::find(None, release)
+                .or_else(|error| triton::find(triton::PYTHON.as_ref(), release).map_err(|_| error)),
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -91,9 +108,10 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn method(&self) -> Result<Method> {
+    pub fn method(&self, tools: &Toolchain) -> Result<Method> {
         let text = self.wordings.as_deref().map(read_text).transpose()?.unwrap_or_default();
-        Ok(Method::current(self.timeout, rows(&text).map(|(kind, text)| format!("{kind} {text}")).collect()))
+        let wordings = rows(&text).map(|(kind, text)| format!("{kind} {text}")).collect();
+        Ok(Method::current(tools.is_tritons(), self.timeout, wordings))
     }
 }
 
@@ -132,8 +150,8 @@ pub fn run(command: &Command, out: &mut String) -> Result<bool> {
     match &command.action {
         Action::Sweep { decls, targets, output, llvm, limits } => write_file(output, || {
             let declared = decls.as_deref().map(Catalogue::read).transpose()?;
-            let method = limits.method()?;
-            let tools = Toolchain::find(llvm.llvm_bin.as_deref(), None)?;
+            let tools = llvm.find(None)?;
+            let method = limits.method(&tools)?;
             let catalogue = declared.map_or_else(|| Catalogue::of(&tools), Ok)?;
             let mut seen = BTreeSet::new();
             let targets: Vec<String> = targets.iter().filter(|&target| seen.insert(target)).cloned().collect();
@@ -146,7 +164,7 @@ pub fn run(command: &Command, out: &mut String) -> Result<bool> {
         Action::Gate(args) => return gate::run(args, out),
         Action::Query { name, tables } => *out += &report::query(&tables.load()?, name)?,
         Action::Diff { old, new } => *out += &report::diff(&table_named(old)?, &table_named(new)?),
-        Action::Matrix { output, tables } => write_file(output, || report::html(&tables.load()?))?,
+        Action::Matrix { output, tables } => write_file(output, || Ok(matrix::page(&tables.load()?)))?,
     }
     Ok(true)
 }

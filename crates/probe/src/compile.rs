@@ -1,17 +1,19 @@
 //! Compiles, links and decodes one module, and says whose fault a failure is.
 
-use std::{fs, path::Path, time::Duration};
+use std::{fs, path::Path, process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, de::IntoDeserializer};
 use wavetank_isa::Target;
+use wavetank_object::{CodeObject, Location};
 
 use crate::{
     data::rows,
     machine_code::{Decoded, decode_object},
     process::{self, End},
     table::Method,
-    toolchain::Toolchain,
+    toolchain::{Toolchain, Tools},
+    triton,
 };
 
 pub const COMPILE_FLAGS: &str = "--target=amdgcn-amd-amdhsa -O0 -nogpulib --no-default-config -fverify-intermediate-code \
@@ -80,12 +82,18 @@ impl<'a> Driver<'a> {
     pub fn run(&self, tool: &Path, scratch: &Path, arguments: &str) -> Result<String, Failure> {
         let mut command = process::command(tool, scratch);
         command.args(arguments.split(' '));
+        self.judge(command)
+    }
+
+    pub fn judge(&self, command: Command) -> Result<String, Failure> {
         let (end, output) = process::run(command, self.limit)?;
         let worded = self
             .wordings
             .iter()
             .find_map(|(blame, text)| Some((*blame, output.lines().find(|line| line.to_lowercase().contains(text))?)));
         let (blame, evidence) = match (end, worded) {
+            // LLVM by itself only warns of a GPU that it does not know, and then compiles for none in particular.
+            (_, Some((Blame::TargetUnsupported, line))) => (Blame::TargetUnsupported, without_host_detail(line)),
             (End::Success, _) => return Ok(output),
             (End::Timeout, _) => (Blame::Timeout, format!("no answer in {} s", self.limit.as_secs())),
             (End::Killed, _) => (Blame::Killed, "killed from outside".into()),
@@ -103,12 +111,28 @@ impl<'a> Driver<'a> {
     /// A module that links is decoded, if we have the target's tables.
     pub fn build(&self, module: &str, target: &str) -> Result<Option<Decoded>, Failure> {
         let scratch = scratch_with(module)?;
-        self.run(&self.tools.clang, scratch.path(), &format!("-mcpu={target} {COMPILE_FLAGS} probe.ll -o probe.o"))?;
-        self.run(&self.tools.linker, scratch.path(), &format!("{LINK_FLAGS} probe.o -o probe.hsaco"))?;
-        let object = fs::read(scratch.path().join("probe.hsaco")).context("the linker wrote nothing")?;
+        let scratch = scratch.path();
+        match &self.tools.tools {
+            Tools::Clang { clang, linker } => {
+                self.run(clang, scratch, &format!("-mcpu={target} {COMPILE_FLAGS} probe.ll -o probe.o"))?;
+                self.run(linker, scratch, &format!("{LINK_FLAGS} probe.o -o probe.hsaco"))?
+            }
+            Tools::Triton { python } => self.judge(triton::command(python, scratch, Some(target)))?,
+        };
+        let object = fs::read(scratch.join("probe.hsaco")).context("the linker wrote nothing")?;
+        if let Some(name) = undefined_symbol(&object) {
+            let blame = if name.starts_with("llvm.") { Blame::NameAbsent } else { Blame::ProbeError };
+            return Err(Failure { blame, evidence: format!("undefined symbol: {name}") });
+        }
         let decoded = known_target(target).map(|target| decode_object(target, &object));
         Ok(decoded.transpose().context("cannot read the linked object")?)
     }
+}
+
+/// Triton's linker leaves these to the loader.
+fn undefined_symbol(object: &[u8]) -> Option<String> {
+    let symbols = CodeObject::parse(object).ok()?.image().ok()?.symbols;
+    Some(symbols.into_iter().find(|symbol| symbol.location == Location::Undefined && !symbol.weak)?.name)
 }
 
 /// The GPU in a name such as `gfx942:xnack-`, if we have its tables.

@@ -7,10 +7,10 @@ use anyhow::Result;
 use crate::{
     catalogue::Catalogue,
     command::Llvm,
-    ir,
     sweep::{refuse_errors, sweep},
     table::{Cell, Method, Table},
     toolchain::Toolchain,
+    triton,
 };
 
 #[derive(clap::Args)]
@@ -49,20 +49,22 @@ pub fn run(args: &Args, out: &mut String) -> Result<bool> {
 
 /// Adds to `problems`, and returns the verdict for when there are none.
 fn check(args: &Args, table: &Table, problems: &mut Vec<String>) -> Result<String> {
-    let method = Method::current(table.method.timeout_seconds, table.method.extra_wordings.clone());
+    let is_tritons = table.method.compile == triton::METHOD;
+    let method = Method::current(is_tritons, table.method.timeout_seconds, table.method.extra_wordings.clone());
     if method != table.method {
         problems.push(format!("the method changed from {:?} to {method:?}", table.method));
     }
     problems.extend(refuse_errors(table).err().map(|error| error.to_string()));
-    let tools = Toolchain::find(args.llvm.llvm_bin.as_deref(), table.compiler.version.as_deref())
-        .and_then(|tools| tools.beside("opt").map(|_| tools));
+    let release = table.compiler.version.as_deref();
+    let tools = if is_tritons {
+        triton::find(args.llvm.triton.as_deref().unwrap_or(triton::PYTHON.as_ref()), release)
+    } else {
+        Toolchain::find(args.llvm.llvm_bin.as_deref(), release).and_then(|tools| tools.beside("opt").map(|_| tools))
+    };
     let mut wanted = match (&args.decls, &tools) {
         (Some(path), _) => Catalogue::read(path)?,
         (None, Ok(tools)) if table.complete => Catalogue::of(tools)?,
-        _ => {
-            let text: String = table.declarations.values().map(|line| format!("{line}\n")).collect();
-            Catalogue { declarations: ir::declarations(&text)?, ..Catalogue::default() }
-        }
+        _ => Catalogue::in_table(table)?,
     };
     for name in table.keys.keys() {
         match wanted.declarations.iter().find(|declared| declared.name == *name) {

@@ -14,7 +14,7 @@ use crate::{
     ir,
     machine_code::Decoded,
     table::{Status, Table},
-    toolchain::{Toolchain, is_release},
+    toolchain::is_release,
 };
 
 #[derive(clap::Args)]
@@ -69,6 +69,11 @@ fn offences(table: &Table, module: &str, target: &str) -> String {
     ir::calls(module).into_iter().filter_map(offence).collect()
 }
 
+/// Only clang's parser points at a column, and Triton has words of its own.
+fn is_from_parser(evidence: &str) -> bool {
+    evidence.contains("| ^") || evidence.contains("failed to parse")
+}
+
 fn judge(driver: Result<&Driver<'_>, &str>, table: Option<&Table>, module: &str, target: &str) -> Verdict {
     let offences = table.map(|table| offences(table, module, target)).unwrap_or_default();
     let why = match driver.map(|driver| driver.build(module, target)) {
@@ -78,9 +83,9 @@ fn judge(driver: Result<&Driver<'_>, &str>, table: Option<&Table>, module: &str,
         Ok(Ok(Some(_))) => return Verdict::Green(""),
         Ok(Ok(None)) => return Verdict::Green(" (linked, but not decoded)"),
         Ok(Err(Failure { blame: Blame::TargetUnsupported | Blame::Killed | Blame::Host, evidence })) => evidence,
-        // A newer LLVM may have printed it. Only the parser points at a column.
-        Ok(Err(Failure { blame: Blame::ProbeError, evidence })) if evidence.contains("| ^") => {
-            format!("this LLVM cannot parse it ({evidence})")
+        // A newer LLVM may have printed it.
+        Ok(Err(Failure { blame: Blame::ProbeError, evidence })) if is_from_parser(&evidence) => {
+            format!("this LLVM cannot parse it ({evidence}); for Triton's IR, try --triton")
         }
         Ok(Err(Failure { evidence, .. })) => return Verdict::Failed(evidence + &offences),
         Err(why) => why.into(),
@@ -105,15 +110,14 @@ pub fn run(args: &Args, out: &mut String) -> Result<bool> {
     let given = args.table.as_deref().map(Table::read).transpose()?;
     let major = |version: &str| version.split('.').next().map(str::to_owned);
     let release = args.release.clone().or_else(|| major(given.as_ref()?.compiler.version.as_ref()?));
-    let tools =
-        Toolchain::find(args.llvm.llvm_bin.as_deref(), release.as_deref()).map_err(|error| format!("{error:#}"));
+    let tools = args.llvm.find(release.as_deref()).map_err(|error| format!("{error:#}"));
     let release = release.or_else(|| tools.as_ref().ok()?.compiler.version.clone()).and_then(|version| major(&version));
     let table = match (given, release) {
         (None, Some(release)) => Table::shipped()?.into_iter().find(|table| is_release(table.version(), &release)),
         (given, _) => given,
     };
     let driver = match &tools {
-        Ok(tools) => Ok(Driver::new(tools, &args.limits.method()?)?),
+        Ok(tools) => Ok(Driver::new(tools, &args.limits.method(tools)?)?),
         Err(why) => Err(why.as_str()),
     };
     let verdicts = wavetank_system::parallel_map(&jobs, |(_, module, target)| {

@@ -8,10 +8,13 @@ mod drift;
 mod gate;
 mod ir;
 mod machine_code;
+mod matrix;
+mod names;
 mod process;
 mod report;
 mod sweep;
 mod table;
 mod toolchain;
+mod triton;
 
 pub use command::{Command, run};

@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 
 use crate::{
-    data::PREFIX,
+    names::{self, Meaning},
     table::{Status, Table},
 };
+
+/// With more intrinsics for an instruction, only their names are shown.
+const MOST_SHOWN: usize = 4;
 
 /// How many cells have each status.
 pub fn summary(table: &Table) -> String {
@@ -16,20 +19,37 @@ pub fn summary(table: &Table) -> String {
     counts.iter().map(|(status, count)| format!("{count} {status}")).collect::<Vec<_>>().join(", ")
 }
 
-/// The keys that are `name`, or start with it up to a dot, such as its overloads.
-pub fn query(tables: &[Table], name: &str) -> Result<String> {
-    let name = name.trim_start_matches('@');
-    let name =
-        if name.starts_with("llvm.") { name.into() } else { format!("{PREFIX}{}", name.trim_start_matches("amdgcn.")) };
+/// What the tables say of an intrinsic, a builtin or an instruction.
+pub fn query(tables: &[Table], typed: &str) -> Result<String> {
+    match names::meaning(tables, typed) {
+        Meaning::Instruction(mnemonic, keys) => {
+            let mut text = format!("{mnemonic} is selected for:\n");
+            text.extend(keys.iter().map(|key| format!("  {key}\n")));
+            if keys.len() <= MOST_SHOWN {
+                text.extend(keys.iter().map(|key| describe(tables, key).unwrap_or_else(|text| text)));
+            }
+            Ok(text)
+        }
+        Meaning::Intrinsic(name) => describe(tables, &name).or_else(|text| {
+            let near = names::near(tables, typed);
+            let hint =
+                if near.is_empty() { String::new() } else { format!("; did you mean `{}`?", near.join("` or `")) };
+            bail!("no table has {name}{hint}\n{}", text.trim_end())
+        }),
+    }
+}
+
+/// The keys that are `name`, or start with it up to a dot, such as its overloads. It is an error if no table has one.
+fn describe(tables: &[Table], name: &str) -> Result<String, String> {
     let mut text = String::new();
     let mut is_known = false;
     for table in tables {
-        let is_exact = table.keys.contains_key(&name);
-        let fits = |key: &String| if is_exact { *key == name } else { key.starts_with(&format!("{name}.")) };
+        let is_exact = table.keys.contains_key(name);
+        let fits = |key: &String| if is_exact { key == name } else { key.starts_with(&format!("{name}.")) };
         let keys: Vec<_> = table.keys.iter().filter(|(name, _)| fits(name)).collect();
-        is_known |= !keys.is_empty() || table.left_out.contains_key(&name);
+        is_known |= !keys.is_empty() || table.left_out.contains_key(name);
         if keys.is_empty() {
-            let answer = match (table.status(&name, ""), table.left_out.get(&name)) {
+            let answer = match (table.status(name, ""), table.left_out.get(name)) {
                 (Some(status), _) => status.to_string(),
                 (_, Some(why)) => format!("not measured (no data). {why}"),
                 _ => "not measured (no data)".into(),
@@ -50,8 +70,7 @@ pub fn query(tables: &[Table], name: &str) -> Result<String> {
             }
         }
     }
-    ensure!(is_known, "no table has {name}\n{}", text.trim_end());
-    Ok(text)
+    if is_known { Ok(text) } else { Err(text) }
 }
 
 /// The cells whose answer differs. One with no data on either side is only counted.
@@ -78,9 +97,4 @@ pub fn diff(old: &Table, new: &Table) -> String {
     text + &format!(
         "From LLVM {old} to {new}, {changed} cells differ, and {unknown} have no data on one side or both\n"
     )
-}
-
-/// One page that needs no other file.
-pub fn html(tables: &[Table]) -> Result<String> {
-    Ok(include_str!("../data/matrix.html").replace("TABLES", &serde_json::to_string(tables)?.replace('<', "\\u003c")))
 }

@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     io::{self, Write},
     iter,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::atomic::{AtomicUsize, Ordering},
 };
 
@@ -17,7 +17,8 @@ use crate::{
     ir::{self, Declaration},
     machine_code::Decoded,
     table::{Cell, FORMAT, Method, Status, Table},
-    toolchain::Toolchain,
+    toolchain::{Toolchain, Tools},
+    triton,
 };
 
 /// What LLVM knows of a declaration.
@@ -31,9 +32,16 @@ struct Known {
 /// The instructions of a kernel that calls nothing, or why the target cannot be probed.
 type Scaffold = Result<BTreeSet<String>, Failure>;
 
+/// What reads a module and prints it again.
+enum Echo<'a> {
+    Opt(PathBuf),
+    /// Triton, with this Python, which can print the module between its passes.
+    Triton(&'a Path),
+}
+
 struct Sweep<'a> {
     driver: Driver<'a>,
-    opt: PathBuf,
+    echo: Echo<'a>,
     method: &'a Method,
 }
 
@@ -72,7 +80,14 @@ impl Sweep<'_> {
     /// LLVM gives its attributes to a name that it knows, and removes the declaration of one that it upgrades.
     fn look_up(&self, declared: &Declaration) -> Result<Known, Failure> {
         let scratch = scratch_with(&format!("{declared}\n"))?;
-        let echo = self.driver.run(&self.opt, scratch.path(), "-S probe.ll -o -")?;
+        let echo = match &self.echo {
+            Echo::Opt(opt) => self.driver.run(opt, scratch.path(), "-S probe.ll -o -")?,
+            Echo::Triton(python) => {
+                let mut command = triton::command(python, scratch.path(), Some(triton::any_target()));
+                command.env("LLVM_IR_ENABLE_DUMP", "1");
+                self.driver.judge(command)?
+            }
+        };
         let Some(line) = echo.lines().find(|line| line.starts_with("declare ")) else {
             return if echo.contains("source_filename") {
                 Ok(Known { declaration: declared.clone(), resolved: None })
@@ -189,8 +204,12 @@ fn failed_cell(Failure { blame, evidence }: Failure) -> Cell {
 /// The result may hold `probe_error` cells, which [`refuse_errors`] turns into an error.
 pub fn sweep(tools: &Toolchain, catalogue: &Catalogue, targets: &[String], method: &Method) -> Result<Table> {
     ensure!(!targets.is_empty(), "there are no targets");
-    let opt = tools.beside("opt").context("without opt, a made-up name cannot be told from a missing feature")?;
-    let sweep = Sweep { driver: Driver::new(tools, method)?, opt, method };
+    const NEED: &str = "without opt, a made-up name cannot be told from a missing feature";
+    let echo = match &tools.tools {
+        Tools::Clang { .. } => Echo::Opt(tools.beside("opt").context(NEED)?),
+        Tools::Triton { python } => Echo::Triton(python),
+    };
+    let sweep = Sweep { driver: Driver::new(tools, method)?, echo, method };
     let names = measure("names", &catalogue.declarations, |declared| sweep.look_up(declared));
     let scaffolds = measure("targets", targets, |target| sweep.scaffold(target));
     let mut keys = BTreeMap::<String, BTreeMap<String, Cell>>::new();

@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::{
     compile::{COMPILE_FLAGS, LINK_FLAGS},
     data::{PREFIX, read_text},
+    triton,
 };
 
 pub const FORMAT: u32 = 1;
@@ -93,9 +94,9 @@ pub struct Method {
 }
 
 impl Method {
-    pub fn current(timeout_seconds: u64, extra_wordings: Vec<String>) -> Self {
-        let compile = COMPILE_FLAGS.into();
-        let link = LINK_FLAGS.into();
+    pub fn current(is_tritons: bool, timeout_seconds: u64, extra_wordings: Vec<String>) -> Self {
+        let [compile, link] =
+            if is_tritons { [triton::METHOD; 2] } else { [COMPILE_FLAGS, LINK_FLAGS] }.map(String::from);
         Self { revision: 1, compile, link, immediates: vec![0, 1, 4], timeout_seconds, extra_wordings }
     }
 }

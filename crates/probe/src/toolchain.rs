@@ -14,9 +14,20 @@ use crate::{
     table::Compiler,
 };
 
+/// What compiles and links.
+pub enum Tools {
+    Clang {
+        clang: PathBuf,
+        linker: PathBuf,
+    },
+    /// The LLVM inside the Triton that this Python has.
+    Triton {
+        python: PathBuf,
+    },
+}
+
 pub struct Toolchain {
-    pub clang: PathBuf,
-    pub linker: PathBuf,
+    pub tools: Tools,
     pub compiler: Compiler,
 }
 
@@ -30,7 +41,7 @@ fn ask(tool: &Path, question: &str) -> Result<String> {
 }
 
 /// The release in a banner. One that is not recognised is unknown, and conflicts with none.
-fn version_in(banner: &str) -> Option<String> {
+pub fn version_in(banner: &str) -> Option<String> {
     let after = ["clang version ", "LLVM version ", "LLD "].iter().find_map(|lead| banner.split_once(lead))?.1;
     let version = after.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
     version.contains('.').then(|| version.to_owned())
@@ -75,7 +86,7 @@ impl Toolchain {
                 Err(error) => first_error = first_error.or(Some(error)),
             }
         }
-        Err(first_error.context("there is no clang in a ROCm install or on the PATH; give --llvm-bin")?)
+        Err(first_error.context("there is no clang in a ROCm install or on the PATH; give --llvm-bin or --triton")?)
     }
 
     fn around(clang: PathBuf, release: Option<&str>) -> Result<Self> {
@@ -84,21 +95,26 @@ impl Toolchain {
         if let (Some(version), Some(release)) = (&compiler.version, release) {
             ensure!(is_release(version, release), "{} is LLVM {version}, not {release}", clang.display());
         }
-        let mut tools = Self { linker: clang.with_file_name("ld.lld"), clang, compiler };
-        if !tools.linker.is_file() {
+        let mut linker = clang.with_file_name("ld.lld");
+        if !linker.is_file() {
             // A wrapper script has no linker beside it, but the clang behind it knows its own.
-            let own = PathBuf::from(ask(&tools.clang, "-print-prog-name=ld.lld").unwrap_or_default().trim());
-            ensure!(own.is_absolute() && own.is_file(), "there is no ld.lld beside {}", tools.clang.display());
-            tools.linker = own;
+            linker = PathBuf::from(ask(&clang, "-print-prog-name=ld.lld").unwrap_or_default().trim());
+            ensure!(linker.is_absolute() && linker.is_file(), "there is no ld.lld beside {}", clang.display());
         }
-        tools.check_version(&tools.linker)?;
-        Ok(tools)
+        let toolchain = Self { tools: Tools::Clang { clang, linker: linker.clone() }, compiler };
+        toolchain.check_version(&linker)?;
+        Ok(toolchain)
+    }
+
+    pub fn is_tritons(&self) -> bool {
+        matches!(self.tools, Tools::Triton { .. })
     }
 
     /// Another tool of the same installation.
     pub fn beside(&self, name: &str) -> Result<PathBuf> {
-        let tool = self.clang.with_file_name(name);
-        ensure!(tool.is_file(), "there is no {name} beside {}", self.clang.display());
+        let Tools::Clang { clang, .. } = &self.tools else { bail!("Triton has no {name}") };
+        let tool = clang.with_file_name(name);
+        ensure!(tool.is_file(), "there is no {name} beside {}", clang.display());
         self.check_version(&tool)?;
         Ok(tool)
     }

@@ -35,7 +35,37 @@ fn queries_need_no_compiler() {
     let folder = tempfile::tempdir().unwrap();
     let page = folder.path().join("matrix.html");
     probe(&["matrix", "-o", page.to_str().unwrap()]);
-    assert!(fs::read_to_string(page).unwrap().contains("\"llvm.amdgcn.permlane16.swap\":{"));
+    let page = fs::read_to_string(page).unwrap();
+    for part in ["MI300", "MI450", ">llvm.amdgcn.permlane16.swap<td", "&lt;2 x float&gt;"] {
+        assert!(page.contains(part), "{part}");
+    }
+}
+
+#[test]
+fn a_query_takes_builtins_and_mnemonics() {
+    for (typed, intrinsic) in [
+        ("__builtin_amdgcn_mfma_f32_32x32x8f16", "mfma.f32.32x32x8f16("),
+        ("__builtin_amdgcn_mfma_f32_16x16x32_bf16", "mfma.f32.16x16x32.bf16("),
+        ("__builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12", "wmma.f32.16x16x16.f16."),
+        ("__builtin_amdgcn_rcpf", "rcp.f32("),
+        ("v_mfma_f32_32x32x16_bf16", "mfma.f32.32x32x16.bf16("),
+        ("V_PERMLANE16_SWAP_B32_e32", "permlane16.swap("),
+        ("ds_bpermute_b32", "ds.bpermute("),
+    ] {
+        let answer = probe(&["query", typed]);
+        assert!(answer.contains(&format!("@llvm.amdgcn.{intrinsic}")), "{typed}: {answer}");
+    }
+}
+
+#[test]
+fn a_query_suggests_near_names() {
+    for (typed, near) in
+        [("__builtin_amdgcn_redfirstlane", "`readfirstlane`"), ("ds_bpermute_b23", "`ds_bpermute_b32`")]
+    {
+        let command = wavetank_probe::Command::parse_from(["probe", "query", typed]);
+        let error = wavetank_probe::run(&command, &mut String::new()).unwrap_err().to_string();
+        assert!(error.contains(&format!("did you mean {near}")), "{error}");
+    }
 }
 
 #[test]

@@ -15,8 +15,29 @@ const MAGIC: &[u8] = b"wavetank translation 1\n";
 #[derive(Clone, Debug)]
 pub struct Cache(Option<PathBuf>);
 
-fn seal(key: &[u8], object: &[u8]) -> Vec<u8> {
-    [MAGIC, &Sha256::new().chain_update(key).chain_update(object).finalize()].concat()
+/// Where one translation is or would be.
+pub(crate) struct Entry {
+    key: Vec<u8>,
+    path: Option<PathBuf>,
+}
+
+impl Entry {
+    fn seal(&self, object: &[u8]) -> Vec<u8> {
+        [MAGIC, &Sha256::new().chain_update(&self.key).chain_update(object).finalize()].concat()
+    }
+
+    /// `None` if it is missing or damaged.
+    pub fn read(&self) -> Option<Vec<u8>> {
+        let entry = fs::read(self.path.as_ref()?).ok()?;
+        let (head, stored) = entry.split_at_checked(MAGIC.len() + self.key.len())?;
+        (head == self.seal(stored)).then(|| stored.to_vec())
+    }
+
+    pub fn write(&self, object: &[u8]) {
+        if let Some(path) = &self.path {
+            let _ = replace(path, &[&self.seal(object), object], 0o600);
+        }
+    }
 }
 
 impl Cache {
@@ -30,22 +51,23 @@ impl Cache {
         Self(cache_folders().0.map(|folder| folder.join("translations")))
     }
 
+    /// The entry for `part` of the input whose hash is `digest`.
+    pub(crate) fn entry(&self, digest: &[u8], host: Target, part: &str) -> Entry {
+        let head = format!("{} {host} {part}\n", env!("WAVETANK_TRANSLATOR_BUILD"));
+        let key = Sha256::new().chain_update(head).chain_update(digest).finalize();
+        let folder = self.0.as_ref().filter(|folder| make_private(folder).is_ok());
+        Entry { path: folder.map(|folder| folder.join(format!("{key:x}"))), key: key.to_vec() }
+    }
+
     /// The object that [`translate`] gives.
     pub fn translate(&self, name: &str, object: &[u8], host: Target) -> Result<Vec<u8>, Error> {
-        let options = Options::default();
-        let head = format!("{} {host} {options:?}\n", env!("WAVETANK_TRANSLATOR_BUILD"));
-        let key = Sha256::new().chain_update(head).chain_update(object).finalize();
-        let path =
-            self.0.as_ref().filter(|folder| make_private(folder).is_ok()).map(|folder| folder.join(format!("{key:x}")));
-        if let Some(entry) = path.as_ref().and_then(|path| fs::read(path).ok())
-            && let Some((head, stored)) = entry.split_at_checked(MAGIC.len() + key.len())
-            && head == seal(&key, stored)
-        {
-            return Ok(stored.to_vec());
+        let entry = self.entry(&Sha256::digest(object), host, "whole");
+        if let Some(stored) = entry.read() {
+            return Ok(stored);
         }
-        let translated = translate(name, object, host, options)?.object;
-        if let Some(path) = path.filter(|_| translated != object) {
-            let _ = replace(&path, &[&seal(&key, &translated), &translated], 0o600);
+        let translated = translate(name, object, host, Options::default())?.object;
+        if translated != object {
+            entry.write(&translated);
         }
         Ok(translated)
     }

@@ -1,12 +1,15 @@
 //! Rewrites code objects for another GPU. Internal to wavetank: no stable interface.
 //!
-//! A loader calls [`translate`], or a [`Cache`] in its place, reads the result's [`Note`], and asks
-//! [`KernelNote::plan`] about every launch.
+//! A loader takes single kernels from a [`Lazy`] as they are needed. Where an object cannot be taken apart, it calls
+//! [`translate`], or a [`Cache`] in its place. It reads each result's [`Note`], and asks [`KernelNote::plan`] about every
+//! launch.
 
 mod cache;
 mod emitter;
 mod entry;
 mod file;
+mod function_pointers;
+mod lazy;
 mod mode;
 mod note;
 mod operands;
@@ -22,6 +25,7 @@ mod waits;
 
 pub use cache::Cache;
 pub use file::translate_file;
+pub use lazy::Lazy;
 pub use note::{KernelNote, NOTE_VERSION, Note, Overflow};
 pub use plan::{Plan, Rejection, Request, VirtualLaunch, WRAPPER_BYTES};
 pub use rules::{Treatment, treatment};
@@ -84,5 +88,6 @@ pub fn translate(name: &str, object: &[u8], host: Target, options: Options) -> R
         return Err(named(&format_args!("this was translated for {host} already; start from the {guest} original")));
     }
     check_pair(parsed.target().map_err(|error| named(&error))?, host).map_err(|error| named(&error))?;
-    pipeline::run(name, &parsed, host, options).map_err(Error::new)
+    let module = wavetank_backend::lift(name, &parsed, None).map_err(Error::new)?;
+    pipeline::run(module, pipeline::Goal { host, explains: options.explain, has_seconds: true }).map_err(Error::new)
 }

@@ -6,14 +6,12 @@ use wavetank_backend::{
     Error, Result,
     driver::{self, Group, Job, Pass, Registry, Settings},
     ir::{Class, Function, Kind, Module, Op, Reference, Span, SymbolId},
-    lift,
     passes::frame,
 };
 use wavetank_isa::{Opcode, Target};
-use wavetank_object::CodeObject;
 
 use crate::{
-    KernelNote, Note, Options, Overflow, Translation,
+    KernelNote, Note, Overflow, Translation,
     mode::{self, Modes},
     rewrite::{FIRST_LABEL, Rewritten, Task},
     scope::Scope,
@@ -33,20 +31,32 @@ const ORDER: [&str; 10] = [
     "package",
 ];
 
-pub(crate) fn run(name: &str, object: &CodeObject<'_>, host: Target, options: Options) -> Result<Translation> {
+/// The note's reason for a second version that was not asked for.
+const NOT_MADE: &str = "it was translated only for launches whose LDS fits";
+
+/// What is wanted of a translation.
+#[derive(Clone, Copy)]
+pub(crate) struct Goal {
+    pub host: Target,
+    pub explains: bool,
+    /// Whether kernels get the second version, for launches with more LDS than the host has.
+    pub has_seconds: bool,
+}
+
+pub(crate) fn run(module: Module, goal: Goal) -> Result<Translation> {
     let explanation = Arc::new(Mutex::new(String::new()));
     let mut registry = Registry::default();
     let text = explanation.clone();
     registry.add(Pass::changing("translate", Group::Lowering, "Apply the rules for the host", move |job| {
-        *text.lock().unwrap_or_else(PoisonError::into_inner) = apply_rules(&mut job.module, host, options)?;
+        *text.lock().unwrap_or_else(PoisonError::into_inner) = apply_rules(&mut job.module, goal)?;
         Ok(())
     }));
     // A host with the guest's encodings keeps its waits as they are.
-    let keeps_waits = host.shares_encodings_with(object.target()?);
+    let keeps_waits = goal.host.shares_encodings_with(module.target);
     let names = ORDER.into_iter().filter(|&name| name != "drop-redundant-waits" || !keeps_waits);
     let order = names.map(|name| registry.find(name)).collect::<Result<Vec<_>>>()?;
     let settings = Settings::default();
-    let mut job = Job::new(&settings, vec![lift(name, object, None)?])?;
+    let mut job = Job::new(&settings, vec![module])?;
     driver::run(&mut job, &order, None, &mut std::io::sink())?;
     let explanation = std::mem::take(&mut *explanation.lock().unwrap_or_else(PoisonError::into_inner));
     Ok(Translation { object: job.object.unwrap_or_default(), explanation })
@@ -95,13 +105,13 @@ struct Part {
 }
 
 /// The output's functions, and their scopes. Those that call or are called share the first.
-fn divide(module: &Module, host: Target) -> (Vec<Part>, Vec<Scope>) {
+fn divide(module: &Module, Goal { host, has_seconds, .. }: Goal) -> (Vec<Part>, Vec<Scope>) {
     let functions = &module.functions;
     let usage = Usage::of(module, host);
     let is_shared: Vec<bool> = functions.iter().map(|function| function.kernel.is_none() || calls(function)).collect();
     let shared: Vec<_> =
         functions.iter().zip(&is_shared).filter(|&(_, is_shared)| *is_shared).map(|(function, _)| function).collect();
-    let has_second = |index: usize| usage.needs_second(&functions[index], is_shared[index]);
+    let has_second = |index: usize| has_seconds && usage.needs_second(&functions[index], is_shared[index]);
     let is_any_virtual = (0..functions.len()).any(|index| is_shared[index] && has_second(index));
     let mut parts = Vec::new();
     let mut scopes = vec![Scope::new(module, &shared, host, is_any_virtual)];
@@ -137,11 +147,16 @@ fn name_labels(module: &mut Module, Rewritten { function, labels, .. }: &mut Rew
     }
 }
 
-fn retarget(module: &mut Module, host: Target) {
+/// The ELF flags of the translation of an object with `flags`.
+pub(crate) fn host_flags(flags: u32, host: Target) -> u32 {
     const FEATURES: u32 = 0xf00;
-    let features = if host.info().has_agprs { module.flags & FEATURES } else { 0 };
+    let features = if host.info().has_agprs { flags & FEATURES } else { 0 };
+    u32::from(host.info().elf_machine) | features
+}
+
+fn retarget(module: &mut Module, host: Target) {
     module.target = host;
-    module.flags = u32::from(host.info().elf_machine) | features;
+    module.flags = host_flags(module.flags, host);
     let Some(root) = &mut module.metadata else { return };
     root["amdhsa.target"] = format!("amdgcn-amd-amdhsa--{}", wavetank_object::target_id(module.flags)).into();
     let kernels =
@@ -153,17 +168,17 @@ fn retarget(module: &mut Module, host: Target) {
 }
 
 /// Turns `module` into the host's, and returns the explanation.
-fn apply_rules(module: &mut Module, host: Target, options: Options) -> Result<String> {
+fn apply_rules(module: &mut Module, goal: Goal) -> Result<String> {
+    let Goal { host, explains, has_seconds } = goal;
     let modes = Modes::of(&module.functions)?;
     for (function, starts) in module.functions.iter_mut().zip(&modes.starts) {
         adjust_pins(function, starts, modes.after_calls);
     }
-    let (parts, scopes) = divide(module, host);
+    let (parts, scopes) = divide(module, goal);
     let originals = std::mem::take(&mut module.functions);
     let mut outcomes = wavetank_system::parallel_map(&parts, |&Part { source, scope, lds, is_stub }| {
         let function = &originals[source];
         let scope = &scopes[scope];
-        let explains = options.explain;
         let mode_after_calls = modes.after_calls;
         let modes = &modes.starts[source];
         virtual_lds::check_movable(function, lds, host)?;
@@ -196,7 +211,8 @@ fn apply_rules(module: &mut Module, host: Target, options: Options) -> Result<St
         let mut own = vec![outcome?];
         let mut used = vec![part.scope];
         let overflow = match rest.next_if(|next| next.0.source == part.source) {
-            None => Overflow::Unused,
+            None if has_seconds => Overflow::Unused,
+            None => Overflow::Refused(NOT_MADE.to_owned()),
             Some((_, Err(error))) => Overflow::Refused(error.0[0].message.clone()),
             Some((other, Ok(mut rewritten))) => {
                 second::adopt(module, &mut rewritten.function, &mut own[0].function, part.is_stub);

@@ -40,11 +40,14 @@ pub struct Group {
 }
 
 impl Suite {
-    /// `count` cases, or all if there are fewer, in a random order.
-    pub fn sample(&self, setup: &Setup, seed: u64, count: usize) -> Result<Vec<Case>> {
+    /// `count` cases, or all if there are fewer, in a random order. Their names contain `matching`, if that is given.
+    pub fn sample(&self, setup: &Setup, seed: u64, count: usize, matching: Option<&str>) -> Result<Vec<Case>> {
+        // A program that reads its cases from a file has to be given many, for enough of them to match.
+        let listed = if matching.is_some() { 20 * count } else { count };
+        let is_wanted = |name: &String| (self.includes)(name) && matching.is_none_or(|part| name.contains(part));
         let mut cases = Vec::new();
-        for program in (self.programs)(setup, seed, count)?.into_iter().map(Arc::new) {
-            let names = program.list(setup)?.into_iter().filter(|name| (self.includes)(name));
+        for program in (self.programs)(setup, seed, listed)?.into_iter().map(Arc::new) {
+            let names = program.list(setup)?.into_iter().filter(is_wanted);
             cases.extend(names.enumerate().map(|(position, name)| Case { program: program.clone(), position, name }));
         }
         fastrand::Rng::with_seed(seed).shuffle(&mut cases);

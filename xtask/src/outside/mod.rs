@@ -37,6 +37,10 @@ pub struct Choice {
     pub gpus: Vec<String>,
     /// Whether to run under `--check`.
     pub is_checked: bool,
+    /// The GPU that runs the code instead, translated.
+    pub host: Option<String>,
+    /// Only the cases whose names contain this.
+    pub matching: Option<String>,
     /// The command to test, in place of this checkout's.
     pub wavetank: Option<PathBuf>,
 }
@@ -47,8 +51,9 @@ fn suppressions() -> PathBuf {
 }
 
 impl Choice {
-    fn flags(&self) -> &'static [&'static str] {
-        if self.is_checked { &["--check"] } else { &[] }
+    fn flags(&self) -> Vec<&str> {
+        let host = self.host.iter().flat_map(|host| ["--host", host]);
+        self.is_checked.then_some("--check").into_iter().chain(host).collect()
     }
 
     fn wavetank(&self) -> Result<PathBuf> {
@@ -80,16 +85,17 @@ fn run_suite(session: &mut Session, suite: &Suite, choice: &Choice) -> Result<()
     let wavetank = choice.wavetank()?;
     let known = KnownFailures::committed()?;
     let count = choice.cases.unwrap_or(if session.full { suite.full_sample } else { FEW_CASES });
+    let flags = choice.flags();
     let is_chosen = |gpu: &str| choice.gpus.is_empty() || choice.gpus.iter().any(|chosen| chosen == gpu);
     for (number, &gpu) in (0..).zip(suite.gpus).filter(|(_, gpu)| is_chosen(gpu)) {
         // Each GPU gets cases of its own, so that together they cover more.
         let seed = session.seed * 16 + number;
-        let setup = Setup { wavetank: &wavetank, install: &install, gpu, flags: choice.flags() };
-        let cases = suite.sample(&setup, seed, count)?;
+        let setup = Setup { wavetank: &wavetank, install: &install, gpu, flags: &flags };
+        let cases = suite.sample(&setup, seed, count, choice.matching.as_deref())?;
         let finished = run_all(&setup, Batch::group(&cases))?;
-        session.record(gpu, judge(suite, &setup, &finished, &known));
+        session.record(setup.label(), judge(suite, &setup, &finished, &known));
 
-        for flags in suite.variants.iter().filter(|_| !choice.is_checked) {
+        for flags in suite.variants.iter().filter(|_| flags.is_empty()) {
             let setup = Setup { flags, ..setup };
             let finished = run_all(&setup, Batch::group(&cases[..cases.len().div_ceil(VARIANT_SHARE)]))?;
             session.record(setup.label(), judge(suite, &setup, &finished, &known));

@@ -21,11 +21,24 @@ fn probe(action: &str, file: &Path, flags: &str) -> Result<(bool, String)> {
     Ok((output.status.success(), report.replace(&format!("{}: ", file.display()), "").trim_end().into()))
 }
 
-fn gate(name: &str, target: &str, expected: &str) -> Result<String> {
+fn gate(name: &str, target: &str, llvm: &str, expected: &str) -> Result<String> {
     let file = tools::root().join("crates/probe/tests").join(name);
-    let (passed, report) = probe("gate", &file, &format!("--strict --llvm 22 --targets {target}"))?;
+    let (passed, report) = probe("gate", &file, &format!("--strict {llvm} --targets {target}"))?;
     ensure!(passed == (expected == "1 green") && report.contains(expected), "{report}");
     Ok(expected.into())
+}
+
+/// Sweeps an intrinsic that AMD's manuals give to gfx950 alone, and one that is made up.
+fn sweep_with(llvm: &str) -> Result<String> {
+    let folder = tools::cache("probe-sweep")?;
+    let declarations = folder.join("declarations.ll");
+    let swap = "declare { i32, i32 } @llvm.amdgcn.permlane32.swap(i32, i32, i1, i1)";
+    fs::write(&declarations, format!("{swap}\ndeclare i32 @llvm.amdgcn.made.up()\n"))?;
+    let mut command = Command::new(tools::wavetank()?);
+    command.args(["probe", "sweep", llvm, "--targets", "gfx90a,gfx950", "--decls"]).arg(declarations);
+    let summary = tools::output(command.arg("-o").arg(folder.join("table.json")))?;
+    ensure!(summary.contains("1 ok, 1 arch_absent, 2 name_absent"), "{summary}");
+    Ok(summary.trim().to_owned())
 }
 
 /// LLVM IR from Triton. The folder is emptied first, so that nothing of an earlier run is taken for it.
@@ -52,19 +65,25 @@ pub fn run(session: &mut Session) -> Result<()> {
             (false, report) => session.record(name, Err::<&str, _>(anyhow!(report))),
         }
     }
-    session.record("gate, a good module", gate("convert.ll", "gfx950", "1 green"));
-    session.record("gate, an illegal encoding", gate("convert.ll", "gfx942", "it links, but"));
-    session.record("gate, a made-up intrinsic", gate("made_up.ll", "gfx950", "symbol: llvm.amdgcn.made.up"));
+    session.record("gate, a good module", gate("convert.ll", "gfx950", "--llvm 22", "1 green"));
+    session.record("gate, an illegal encoding", gate("convert.ll", "gfx942", "--llvm 22", "it links, but"));
+    session
+        .record("gate, a made-up intrinsic", gate("made_up.ll", "gfx950", "--llvm 22", "symbol: llvm.amdgcn.made.up"));
 
+    let triton = format!("--triton={}", torch_env::python()?.display());
+    session.record("Triton's LLVM, a good module", gate("convert.ll", "gfx950", &triton, "1 green"));
+    session.record(
+        "Triton's LLVM, a made-up intrinsic",
+        gate("made_up.ll", "gfx950", &triton, "symbol: llvm.amdgcn.made.up"),
+    );
+    session.record("Triton's LLVM, a sweep", sweep_with(&triton));
     for module in &triton_modules()? {
         let test = format!("gate, Triton's {}", module.file_stem().unwrap_or_default().display());
-        match probe("gate", module, "--strict --llvm 22 --targets gfx950")? {
-            (true, _) => session.record(test, Ok("green")),
-            (_, report) if report.contains("unvalidated: this LLVM cannot parse") => {
-                session.skip(test, Skip::NewerIr);
-            }
-            (_, report) => session.record(test, Err::<&str, _>(anyhow!(report))),
-        }
+        let (is_green, report) = probe("gate", module, &format!("--strict {triton} --targets gfx950"))?;
+        session.record(&test, if is_green { Ok("green") } else { Err(anyhow!(report)) });
+        // LLVM 22 cannot parse all that a newer one prints, which says nothing against the module.
+        let (passes, report) = probe("gate", module, "--llvm 22 --targets gfx950")?;
+        session.record(format!("{test}, with LLVM 22"), if passes { Ok("not failed") } else { Err(anyhow!(report)) });
     }
     Ok(())
 }

@@ -17,8 +17,9 @@ use crate::{
 };
 
 const ROCM_6_GPUS: [&str; 4] = ["gfx942", "gfx90a", "gfx1100", "gfx1201"];
-/// Stands for the hook as a user with an MI300 loads it, by its variables.
-const HOOKED: &str = "hooked";
+/// In flags, this joins a guest to the GPU on which the hook shows it.
+const HOOKED: &str = " on ";
+const ON_MI300: &str = "gfx950 on gfx942";
 /// In KiB, over the second half of a long run. HIP's own pools can still be filling, by up to 6 MiB.
 const MOST_GROWTH: i64 = 8192;
 
@@ -68,12 +69,16 @@ impl<'a> Stack<'a> {
     fn run(&self, flags: &str, program: impl AsRef<Path>) -> Command {
         // A queue that stalls would otherwise hang the suite.
         let mut command = Command::new("timeout");
-        if flags.contains(HOOKED) {
-            command.env("HSA_TOOLS_LIB", &self.hook).env("WAVETANK_GUEST", "gfx950");
-        }
-        let flags = flags.replace(HOOKED, "--gpu=gfx942");
+        let (guest, flags) = match flags.split_once(HOOKED) {
+            Some((guest, rest)) => (Some(guest), format!("--gpu={rest}")),
+            None => (None, flags.to_owned()),
+        };
         command.args(["--signal=KILL", "300"]).arg(&self.with.wavetank).args(["run", "--rocm"]).args(flags.split(' '));
-        command.arg("--").arg(self.rocm.launcher()).arg(program.as_ref()).current_dir(&self.scratch);
+        command.arg("--");
+        if let Some(guest) = guest {
+            command.arg(&self.with.wavetank).args(["hook", "--guest", guest, "--"]);
+        }
+        command.arg(self.rocm.launcher()).arg(program.as_ref()).current_dir(&self.scratch);
         command
     }
 
@@ -272,6 +277,9 @@ pub fn run(session: &mut Session) -> Result<()> {
         prints(&mut six.hsa("--gpu=gfx942", "gfx942", "unknown")?, true, &["KFD call 0x22 (CRIU_OP) is not supported"]),
     );
 
+    let on_rdna = prints(six.run("gfx942 on gfx1201", &six.program).args(["streams", "1"]), true, &["lane 1 has 34"]);
+    session.record("the hook on RDNA", on_rdna);
+
     // Debian experimental moves, and is not always installable.
     let seven = match Rocm::seven() {
         Ok(rocm) => Stack::new(&with, rocm, &object, "7")?,
@@ -291,16 +299,25 @@ pub fn run(session: &mut Session) -> Result<()> {
     seven.basics(session, "--gpu=gfx950", "gfx950")?;
     seven.faults(session, "--gpu=gfx950");
     seven.same_as_ours(session, &gpus)?;
-    seven.basics(session, HOOKED, "gfx950")?;
+    seven.basics(session, ON_MI300, "gfx950")?;
     session.record(
         "the guest's occupancy with 96 KiB of LDS",
-        prints(seven.run(HOOKED, &seven.program).args(["occupancy", "98304"]), true, &["occupancy 1"]),
+        prints(seven.run(ON_MI300, &seven.program).args(["occupancy", "98304"]), true, &["occupancy 1"]),
     );
-    seven.endurance(session, HOOKED, "gfx950")?;
+    seven.endurance(session, ON_MI300, "gfx950")?;
     session.record(
         "virtual LDS with no signals",
-        growth(seven.hsa(HOOKED, "gfx950", "reclaim")?.arg(if session.full { "100000" } else { "20000" })),
+        growth(seven.hsa(ON_MI300, "gfx950", "reclaim")?.arg(if session.full { "100000" } else { "20000" })),
     );
+    session.record(
+        "cooperative queues, hooked",
+        prints(&mut seven.hsa(ON_MI300, "gfx950", "cooperative")?, true, &["done"]),
+    );
+    for flags in [ON_MI300, "gfx950 on gfx1201"] {
+        let cooperation = prints(seven.run(flags, &seven.program).arg("cooperate"), true, &["all arrived"]);
+        session.record(format!("the largest cooperative grid, {flags}"), cooperation);
+    }
+    session.record("a hook that never loads", prints(&mut seven.run(ON_MI300, "true"), false, &["never loaded"]));
     if session.full {
         session.record("rocBLAS's sgemm", seven.sgemm());
     }

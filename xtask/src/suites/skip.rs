@@ -9,8 +9,6 @@ pub enum Skip {
     NoTritonCheckout(&'static str),
     /// A probe table is for an LLVM that Debian does not have. This is the probe's report.
     OtherLlvm(String),
-    /// LLVM 22 cannot parse what Triton's newer LLVM wrote.
-    NewerIr,
     /// Anything else, in words.
     Missing(String),
 }
@@ -26,7 +24,6 @@ impl fmt::Display for Skip {
         match self {
             Self::CpuLacksIt => f.write_str("this CPU lacks it"),
             Self::NoTritonCheckout(variable) => write!(f, "set {variable} to a checkout of Triton 3.8"),
-            Self::NewerIr => f.write_str("Triton's LLVM is newer than 22, which cannot parse this module"),
             Self::OtherLlvm(text) | Self::Missing(text) => f.write_str(text),
         }
     }

@@ -1,6 +1,7 @@
 //! Short programs whose answers come from the manuals, and from what LLVM pads, waits for and refuses.
 
 mod cover;
+mod errata;
 mod hazards;
 mod legality;
 mod paths;

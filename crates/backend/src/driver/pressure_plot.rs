@@ -24,7 +24,7 @@ const MOST_COLUMNS: usize = 450;
 
 /// `text` as SVG shows it unchanged.
 fn escaped(text: &str) -> String {
-    wavetank_system::printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+    html_escape::encode_text(&wavetank_system::printable(text)).into_owned()
 }
 
 /// Round numbers from 0 to `most`, about `count` of them.

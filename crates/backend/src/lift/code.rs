@@ -8,7 +8,7 @@ use wavetank_object::{CodeObject, Location as Place, Relocation, SectionKind, Sy
 
 use super::{
     Lifter,
-    address::{Addition, refusal, replacement},
+    address::{Addition, Computation, refusal, replacement},
     at,
 };
 use crate::{
@@ -26,6 +26,14 @@ struct Start {
     end: u64,
 }
 
+/// What one half of an address becomes.
+enum Half {
+    /// A part of the distance to a label.
+    Distance(Reference),
+    /// A part of the address itself, for data that does not move.
+    Absolute(u32),
+}
+
 /// The state of the search.
 #[derive(Default)]
 struct Search {
@@ -35,8 +43,8 @@ struct Search {
     /// For each section, whether an instruction starts at each dword.
     is_decoded: Vec<Vec<bool>>,
     ops: Vec<(u64, Op)>,
-    /// The halves of distances, by the address of the addition that holds each.
-    halves: FxHashMap<u64, (Addition, Reference)>,
+    /// The halves of addresses, by the address of the addition that holds each.
+    halves: FxHashMap<u64, (Addition, Half)>,
     /// Whether each branch that a computation of an address has decided is taken.
     decided: FxHashMap<u64, bool>,
     /// The instructions of those computations, which no other branch may enter, and where the other branches go.
@@ -49,11 +57,40 @@ struct Search {
 }
 
 impl Search {
-    fn add_function(&mut self, address: u64, wave: WaveSize, size: u64) {
+    fn note_function(&mut self, address: u64, wave: WaveSize, size: u64) {
         let start = self.starts.entry(address).or_insert(Start { wave, end: address });
         start.end = address.saturating_add(size).max(start.end);
-        self.waiting.push((address, start.wave));
     }
+
+    /// Notes a function, and has its code followed.
+    fn add_function(&mut self, address: u64, wave: WaveSize, size: u64) {
+        self.note_function(address, wave, size);
+        self.waiting.push((address, self.starts[&address].wave));
+    }
+}
+
+/// What takes the place of `op`, which is `addition`.
+fn rebuilt(mut op: Op, addition: Addition, half: Half) -> Result<Op> {
+    let literal = |bits| Arg::value(Value::Literal(bits), 1);
+    let kept = |role| op.arg(role).map(|arg| (role, arg));
+    let (args, reference): (Vec<_>, _) = match half {
+        Half::Absolute(bits) => {
+            let sources = [(Role::Src0, Arg::number(0)), (Role::Src1, literal(bits))];
+            (kept(Role::Dst).into_iter().chain(sources).collect(), None)
+        }
+        Half::Distance(reference) => {
+            let other = if addition.role == Role::Src0 { Role::Src1 } else { Role::Src0 };
+            let registers = [Role::Dst, other].into_iter().filter_map(kept);
+            (registers.chain([(addition.role, literal(0x1234))]).collect(), Some(Box::new(reference)))
+        }
+    };
+    if addition.subtracts {
+        let opcode = if op.opcode() == Opcode::SSubU32 { Opcode::SAddU32 } else { Opcode::SAddcU32 };
+        op = replacement(op.inst(), addition.address, opcode, "s0, s0, s0")?;
+    }
+    op.set_args(&args).map_err(|error| Error::at(op.origin, error))?;
+    op.reference = reference;
+    Ok(op)
 }
 
 impl Lifter<'_> {
@@ -83,7 +120,12 @@ impl Lifter<'_> {
             if let Place::At(section, offset) = symbol.location
                 && is_code(section)
             {
-                search.add_function(image.sections[section].address + offset, usual_wave, symbol.size);
+                let address = image.sections[section].address + offset;
+                match self.data_base {
+                    None => search.add_function(address, usual_wave, symbol.size),
+                    // An excerpt has only what its kernels reach.
+                    Some(_) => search.note_function(address, usual_wave, symbol.size),
+                }
             }
         }
         while !search.waiting.is_empty() || !self.taken.is_empty() {
@@ -156,35 +198,57 @@ impl Lifter<'_> {
                 }
             } else if op.kind() == Kind::GetPc {
                 self.read_address(search, &op, next)?;
-            } else if let Some((Addition { role, subtracts, .. }, reference)) = search.halves.remove(&address) {
-                let mut args = vec![(role, Arg::value(Value::Literal(0x1234), 1))];
-                if subtracts {
-                    args.extend([Role::Dst, Role::Src0].into_iter().filter_map(|role| Some((role, op.arg(role)?))));
-                    let opcode = if inst.opcode() == Opcode::SSubU32 { Opcode::SAddU32 } else { Opcode::SAddcU32 };
-                    op = replacement(&inst, address, opcode, "s0, s0, s0")?;
-                }
-                op.set_args(&args).map_err(|error| Error::at(op.origin, error))?;
+            } else if let Some((addition, half)) = search.halves.remove(&address) {
+                op = rebuilt(op, addition, half)?;
                 search.ends.insert(address, next);
-                op.reference = Some(Box::new(reference));
             } else if op.kind() == Kind::Branch || op.opcode().flow() == Some(Flow::ReturnFromTrap) {
                 return Err(Error::at(op.origin, format_args!("where {} goes cannot be known", op.name())));
             }
             let may_not_return = op.kind() == Kind::Call || inst.is_fatal_trap();
             let is_at_end = Some(next) == next_function
                 || may_not_return && (Some(next) == owner || self.decode_at(next, wave).is_err());
-            let stops = matches!(op.kind(), Kind::Jump | Kind::End | Kind::SetPc) || is_at_end;
+            let leaves = matches!(op.kind(), Kind::Jump | Kind::End | Kind::SetPc);
             search.ops.push((address, op));
-            if stops {
+            if is_at_end && !leaves && !may_not_return {
+                // It runs on into the next function, which an excerpt might not have had.
+                search.waiting.push((next, wave));
+            }
+            if leaves || is_at_end {
                 return Ok(());
             }
             address = next;
         }
     }
 
-    /// Gives labels to the two additions that turn `pc`, the result of `getpc`, into an address.
+    /// Decides what becomes of the two additions that turn `pc`, the result of `getpc`, into an address.
     fn read_address(&mut self, search: &mut Search, getpc: &Op, pc: u64) -> Result {
-        let wave = getpc.inst().wave();
         let computation = self.computation(getpc, pc)?;
+        let address = pc.wrapping_add(computation.distance());
+        let place = self.image.locate(address);
+        let is_code = place.is_some_and(|(section, _)| self.image.sections[section].kind == SectionKind::Code);
+        let halves = match self.data_base.filter(|_| !is_code) {
+            Some(base) => {
+                self.has_data_address = true;
+                let address = base.wrapping_add(address);
+                [address as u32, (address >> 32) as u32].map(Half::Absolute)
+            }
+            None => {
+                let target = self.labelled_target(search, getpc, pc, &computation)?;
+                [false, true]
+                    .map(|high| Half::Distance(Reference::Distance { target: target.clone(), high, from: Anchor::Pc }))
+            }
+        };
+        for (addition, half) in [computation.low, computation.high].into_iter().zip(halves) {
+            search.halves.insert(addition.address, (addition, half));
+        }
+        search.decided.extend(computation.decided.iter().map(|branch| (branch.address, branch.is_taken)));
+        search.in_computations.extend(computation.path);
+        Ok(())
+    }
+
+    /// What `computation` gives, in terms of a label.
+    fn labelled_target(&mut self, search: &mut Search, getpc: &Op, pc: u64, computation: &Computation) -> Result<Expr> {
+        let wave = getpc.inst().wave();
         let low = computation.low;
         let relocation = low.is_literal.then(|| search.relocations.remove(&(low.address + 4))).flatten();
         if relocation.is_some() {
@@ -217,13 +281,7 @@ impl Lifter<'_> {
             // Hand-written code indexes tables of code, whose entries would no longer be evenly spaced.
             return Err(refusal(getpc, "gives an address of code that is kept for later"));
         }
-        for (addition, high) in [(low, false), (computation.high, true)] {
-            let distance = Reference::Distance { target: target.clone(), high, from: Anchor::Pc };
-            search.halves.insert(addition.address, (addition, distance));
-        }
-        search.decided.extend(computation.decided.iter().map(|branch| (branch.address, branch.is_taken)));
-        search.in_computations.extend(computation.path);
-        Ok(())
+        Ok(target)
     }
 
     fn attach_lines(&mut self, object: &CodeObject<'_>, ops: &mut [(u64, Op)]) {

@@ -5,9 +5,11 @@
 mod address;
 mod code;
 mod data;
+mod library;
 
 use std::collections::BTreeMap;
 
+pub use library::{Excerpt, Library};
 use wavetank_isa::{Target, WaveSize};
 use wavetank_object::{CodeObject, Image, KernelDescriptor, Location as Place, SectionKind, SymbolKind};
 
@@ -38,6 +40,10 @@ struct Lifter<'a> {
     library_wave: WaveSize,
     /// The addresses in the code that something holds.
     taken: Vec<u64>,
+    /// Where the object is loaded, if its data stays there and only code is lifted.
+    data_base: Option<u64>,
+    /// Whether an address of that data has been put in the code.
+    has_data_address: bool,
 }
 
 /// An instruction's place in a code object.
@@ -59,7 +65,6 @@ pub fn lift_library(
     target: Option<Target>,
     wave: Option<WaveSize>,
 ) -> Result<Module> {
-    let sources = vec![Source { name: name.to_owned(), text: "".into() }];
     let read = || -> Result<(Target, Image)> {
         let target = target.filter(|&target| object.machine().runs_on(target)).map_or_else(|| object.target(), Ok)?;
         Ok((target, object.image()?))
@@ -68,39 +73,56 @@ pub fn lift_library(
     if !image.linked {
         image.assign_addresses();
     }
-    let module = Module { flags: image.flags, version: image.version, pads_end: true, ..Module::new(target) };
-    let library_wave = wave.unwrap_or(target.info().default_wave);
-    let mut lifter = Lifter {
-        image: &image,
-        module,
-        symbols: Vec::new(),
-        labels: BTreeMap::new(),
-        descriptors: Vec::new(),
-        library_wave,
-        taken: Vec::new(),
-    };
-    lifter.read(object).map_err(|mut error| {
-        for problem in error.0.iter_mut().filter(|problem| problem.at.is_none()) {
-            problem.message.insert_str(0, &format!("{name}: "));
-        }
-        error.explained(&sources)
-    })?;
-    Ok(Module { sources, ..lifter.module })
+    let mut lifter = Lifter::new(name, &image, target, wave);
+    lifter.explaining(|lifter| lifter.read(object))?;
+    Ok(lifter.module)
 }
 
-impl Lifter<'_> {
-    fn read(&mut self, object: &CodeObject<'_>) -> Result {
-        for note in &self.image.notes {
-            if note.is_metadata() {
-                let value = metadata::from_message_pack(&note.contents);
-                metadata::merge(
-                    &mut self.module.metadata,
-                    value.map_err(|error| Error::new(format_args!("bad metadata: {error}")))?,
-                );
-            } else {
-                self.module.notes.push(note.clone());
-            }
+/// All that the metadata notes of `image` say.
+fn read_metadata(image: &Image) -> Result<Option<serde_json::Value>> {
+    let mut merged = None;
+    for note in image.notes.iter().filter(|note| note.is_metadata()) {
+        let value = metadata::from_message_pack(&note.contents);
+        metadata::merge(&mut merged, value.map_err(|error| Error::new(format_args!("bad metadata: {error}")))?);
+    }
+    Ok(merged)
+}
+
+impl<'a> Lifter<'a> {
+    fn new(name: &str, image: &'a Image, target: Target, wave: Option<WaveSize>) -> Self {
+        let module = Module {
+            flags: image.flags,
+            version: image.version,
+            pads_end: true,
+            sources: vec![Source { name: name.to_owned(), text: "".into() }],
+            ..Module::new(target)
+        };
+        Self {
+            image,
+            module,
+            symbols: Vec::new(),
+            labels: BTreeMap::new(),
+            descriptors: Vec::new(),
+            library_wave: wave.unwrap_or(target.info().default_wave),
+            taken: Vec::new(),
+            data_base: None,
+            has_data_address: false,
         }
+    }
+
+    /// Runs `step`, and gives its error the file's name and its places as text.
+    fn explaining(&mut self, step: impl FnOnce(&mut Self) -> Result) -> Result {
+        step(self).map_err(|mut error| {
+            for problem in error.0.iter_mut().filter(|problem| problem.at.is_none()) {
+                problem.message.insert_str(0, &format!("{}: ", self.module.sources[0].name));
+            }
+            error.explained(&self.module.sources)
+        })
+    }
+
+    fn read(&mut self, object: &CodeObject<'_>) -> Result {
+        self.module.metadata = read_metadata(self.image)?;
+        self.module.notes.extend(self.image.notes.iter().filter(|note| !note.is_metadata()).cloned());
         self.read_symbols();
         self.read_descriptors()?;
         let addresses = self.read_addresses()?;

@@ -27,8 +27,8 @@ pub(super) fn prepare(launch: &mut Preparation) {
     let saved = SavedLaunch {
         gpu: function.module.target().to_string(),
         has_exact_sums: launch.device.config().has_exact_sums,
-        code: function.module.file().to_vec(),
-        base: function.module.base(),
+        code: function.module.code.file.clone(),
+        base: function.module.code.base,
         symbol: function.info().name.clone(),
         items: shape.items,
         group: shape.group,
@@ -89,7 +89,10 @@ fn reachable(memory: &Memory, module: &Module, arguments: &[u8]) -> Vec<SavedBuf
         words.iter().filter_map(target_of).collect()
     };
     let mut saved = BTreeMap::new();
-    let mut waiting = [module.segments(), &pointed_at(arguments)].concat();
+    let mut waiting = [&module.code.segments[..], &pointed_at(arguments)].concat();
+    // A piece of a translation has its data in the guest's module, whose code it does not need.
+    let is_code = |segment: &Allocation| memory.space.find(segment.address).is_some_and(|it| it.is_executable());
+    waiting.extend(module.data.segments.iter().filter(|segment| !is_code(segment)).cloned());
     while let Some(found) = waiting.pop() {
         saved.entry(found.address).or_insert_with(|| {
             let bytes = contents(memory, found.address, found.size);
@@ -107,7 +110,7 @@ impl Device {
         let module = Module::load(&saved.code, Some(saved.base), &self.memory, self.config())?;
         for SavedBuffer { address, kind, bytes, .. } in &saved.buffers {
             let kind = MemoryKind::named(kind).ok_or_else(|| Error::Unsupported(format!("memory of kind {kind:?}")))?;
-            if !module.segments().iter().any(|segment| segment.address == *address) {
+            if !module.code.segments.iter().any(|segment| segment.address == *address) {
                 self.memory.allocate_at(*address, bytes.len() as u64, kind)?;
             }
             self.write(*address, bytes)?;

@@ -235,7 +235,7 @@ impl Verification {
     fn copy_variables(&self) {
         let original = &self.original.module;
         let translation = &self.translation.module;
-        for (name, from) in translation.variables() {
+        for (name, from) in &translation.data.variables {
             let Ok(to) = original.variable(name) else { continue };
             if !self.memory.space.find(to.address).is_some_and(|region| region.is_writable()) {
                 continue;

@@ -1,43 +1,59 @@
-//! Which code runs for a file that a program loads: its own, a translation, or its own with probes in it.
+//! Which code runs for a file that a program loads: its own, with probes in it if they were asked for, or a translation.
 
+use std::{collections::HashMap, sync::Arc};
+
+use wavetank_instrument::Request;
 use wavetank_object::{CodeObject, select};
-use wavetank_translate::{Cache, Note};
+use wavetank_translate::Note;
 
 use crate::{Config, Error};
 
-/// The code object that is to run.
-pub(super) struct Chosen {
-    pub code: Vec<u8>,
-    /// What it says of itself, if it is a translation.
-    pub note: Option<Note>,
-    /// What it has just been translated from.
-    pub original: Option<Vec<u8>>,
+/// What was put into a code object as it loaded.
+pub(crate) struct Probes {
+    pub note: wavetank_instrument::Note,
+    /// The static scratch that each kernel has gained, by its symbol.
+    pub added_scratch: HashMap<String, u32>,
 }
 
-impl Chosen {
-    fn new(code: Vec<u8>) -> Result<Self, Error> {
-        Ok(Self { note: Note::read(&CodeObject::parse(&code)?)?, code, original: None })
-    }
+pub(super) enum Chosen {
+    /// Code for the GPU that the program sees.
+    Own { code: Vec<u8>, probes: Option<Arc<Probes>> },
+    /// A translation of such code for the host, which the file already had.
+    Translated(Vec<u8>),
 }
 
-/// Picks the code for the device from `file`. With a host, that is the guest's, translated, or an earlier translation.
-/// Without one, it gets the probes that were asked for.
-pub(super) fn choose(file: &[u8], config: &Config) -> Result<Chosen, Error> {
-    let own = select(file, config.target);
-    let Some(host) = config.translates_for() else {
-        let Some(request) = &config.probes else { return Chosen::new(own?.into_owned()) };
-        let code = wavetank_instrument::instrument("the module", &own?, request);
-        return Chosen::new(code.map_err(|error| Error::Unsupported(format!("instrumenting this code ({error})")))?);
+fn instrumented(original: &[u8], request: &Request) -> Result<Chosen, Error> {
+    let refusal = |error| Error::Unsupported(format!("instrumenting this code ({error})"));
+    let code = wavetank_instrument::instrument("the module", original, request).map_err(refusal)?;
+    let object = CodeObject::parse(&code)?;
+    let scratch_of = |object: &CodeObject| -> Result<HashMap<String, u32>, Error> {
+        Ok(object.kernels()?.into_iter().map(|it| (it.symbol, it.descriptor.private_segment_size)).collect())
     };
-    match own {
-        Ok(own) => {
-            let translation = Chosen::new(Cache::from_env().translate("the module", &own, host)?)?;
-            Ok(Chosen { original: Some(own.into_owned()), ..translation })
+    let before = scratch_of(&CodeObject::parse(original)?)?;
+    let mut added_scratch = scratch_of(&object)?;
+    for (symbol, bytes) in &mut added_scratch {
+        *bytes = bytes.saturating_sub(before.get(symbol).copied().unwrap_or(0));
+    }
+    let note = wavetank_instrument::Note::read(&object).map_err(refusal)?;
+    Ok(Chosen::Own { probes: note.map(|note| Arc::new(Probes { note, added_scratch })), code })
+}
+
+/// Picks the code for the device from `file`. An earlier translation serves only where there is no original.
+pub(super) fn choose(file: &[u8], config: &Config) -> Result<Chosen, Error> {
+    let missing = match (select(file, config.target), &config.probes) {
+        (Ok(own), Some(request)) => return instrumented(&own, request),
+        (Ok(own), None) => return Ok(Chosen::Own { code: own.into_owned(), probes: None }),
+        (Err(missing), _) => missing,
+    };
+    let Some(code) = config.translates_for().and_then(|host| select(file, host).ok()) else {
+        return Err(missing.into());
+    };
+    match Note::read(&CodeObject::parse(&code)?)? {
+        Some(note) if note.guest != config.target => Err(missing.into()),
+        Some(_) if config.probes.is_some() => {
+            Err(Error::Unsupported("instrumenting a translation without its original".to_owned()))
         }
-        Err(error) => {
-            let for_host = select(file, host).ok().map(|code| Chosen::new(code.into_owned())).transpose()?;
-            let is_from_guest = |chosen: &Chosen| chosen.note.as_ref().is_some_and(|note| note.guest == config.target);
-            for_host.filter(is_from_guest).ok_or(error.into())
-        }
+        Some(_) => Ok(Chosen::Translated(code.into_owned())),
+        None => Err(missing.into()),
     }
 }

@@ -11,7 +11,7 @@ use wavetank_object::{ArgumentKind, CodeObject, Hidden, KernelInfo, demangle};
 use wavetank_system::lock;
 use wavetank_translate::{KernelNote, Note};
 
-use crate::{MAX_GROUP_SIZE, Module};
+use crate::{Error, MAX_GROUP_SIZE, Module};
 
 /// What a module keeps for each of its kernels.
 pub(super) struct Loaded {
@@ -50,6 +50,8 @@ pub(crate) struct Translation<'a> {
 pub struct Function {
     pub(crate) module: Arc<Module>,
     pub(super) index: usize,
+    /// The module that it was translated from, if its own is a piece.
+    pub(super) guest: Option<Arc<Module>>,
 }
 
 impl Function {
@@ -73,7 +75,7 @@ impl Function {
 
     /// Whether Triton compiled it. Without DWARF, only its launcher tells, by naming the arguments.
     pub(crate) fn is_triton(&self) -> bool {
-        let producer = || CodeObject::parse(self.module.file()).ok()?.producer(self.info().entry_address());
+        let producer = || CodeObject::parse(&self.module.code.file).ok()?.producer(self.info().entry_address());
         self.loaded().argument_names.get().is_some() || producer().is_some_and(|name| name.starts_with("triton"))
     }
 
@@ -82,7 +84,7 @@ impl Function {
         let first = || {
             let module = Arc::downgrade(&self.module);
             let index = self.index;
-            make(Box::new(move || Some(Self { module: module.upgrade()?, index })))
+            make(Box::new(move || Some(Self { module: module.upgrade()?, index, guest: None })))
         };
         self.loaded().excuses.get_or_init(first).clone()
     }
@@ -98,11 +100,11 @@ impl Function {
 
     fn check_code(&self, checks: Checks) -> Vec<Finding> {
         let is_wanted = checks.has(Check::Hazards) || checks.has(Check::Legality);
-        if !is_wanted || self.module.file().is_empty() {
+        if !is_wanted || self.module.code.file.is_empty() {
             return Vec::new();
         }
         let check = |object| statics::Checker::new(object, checks)?.kernel(self.info());
-        match CodeObject::parse(self.module.file()).and_then(check) {
+        match CodeObject::parse(&self.module.code.file).and_then(check) {
             Ok(checked) => checked.findings,
             Err(error) => {
                 let message = format!("the kernel's code cannot be checked: {error}");
@@ -128,7 +130,7 @@ impl Function {
         let look_up = || Located {
             text: self.kernel().instruction_at(address).map(|inst| inst.to_string()).unwrap_or_default(),
             symbol: self.module.symbolise(address).unwrap_or_else(|| format!("{address:#x}")),
-            source: self.module.frames(address).into_iter().map(Into::into).collect(),
+            source: self.module.code.frames(address).into_iter().map(Into::into).collect(),
             ..Located::default()
         };
         lock(&self.loaded().located).entry(address).or_insert_with(look_up).clone()
@@ -156,17 +158,19 @@ impl Function {
     }
 
     pub(crate) fn descriptor_address(&self) -> u64 {
-        self.module.base().wrapping_add(self.info().descriptor_address)
+        self.module.code.base.wrapping_add(self.info().descriptor_address)
     }
 
     /// The guest address of its first instruction.
     pub(crate) fn entry_address(&self) -> u64 {
-        self.module.base().wrapping_add(self.info().entry_address())
+        self.module.code.base.wrapping_add(self.info().entry_address())
     }
 
-    /// The part of its static scratch that a translation has added.
+    /// The part of its static scratch that a translation and probes have added.
     pub(crate) fn added_scratch(&self) -> u32 {
-        self.translation().map_or(0, |translation| translation.kernel.added_scratch)
+        let by_translation = self.translation().map_or(0, |translation| translation.kernel.added_scratch);
+        let by_probes = self.module.probes.as_ref().and_then(|probes| probes.added_scratch.get(&self.info().symbol));
+        by_translation + by_probes.unwrap_or(&0)
     }
 
     /// The scratch of each work-item. As in AMD's runtime, a dynamic stack of `stack_size` includes the static part.
@@ -175,7 +179,7 @@ impl Function {
         if !descriptor.uses_dynamic_stack() {
             return descriptor.private_segment_size;
         }
-        // What a translation adds does not come out of the program's stack.
+        // What we add does not come out of the program's stack.
         let most = self.module.target().info().scratch_bytes_per_wave / self.lanes();
         descriptor.private_segment_size.max(stack_size.saturating_add(self.added_scratch()).min(most))
     }
@@ -206,6 +210,18 @@ impl Function {
     pub(crate) fn translation(&self) -> Option<Translation<'_>> {
         let module = self.module.note.as_ref()?;
         Some(Translation { module, kernel: module.kernel(&self.info().symbol)? })
+    }
+
+    /// What to launch with `dynamic_lds`. A piece has no second descriptor until a launch needs one.
+    pub(crate) fn for_launch(&self, dynamic_lds: u64) -> Result<Self, Error> {
+        let lds_bytes = dynamic_lds.saturating_add(self.static_lds().into());
+        let guest = self.guest.as_ref().filter(|_| lds_bytes > self.module.target().info().lds_bytes.into());
+        let Some(guest) = guest else { return Ok(self.clone()) };
+        let function = guest.translated(&self.info().symbol, lds_bytes)?.unwrap_or_else(|| self.clone());
+        if let Some(names) = self.loaded().argument_names.get() {
+            function.name_arguments(names.clone());
+        }
+        Ok(function)
     }
 
     /// The kernel that it was translated from, if launches are verified.

@@ -2,11 +2,13 @@
 
 mod choice;
 mod function;
+mod image;
 mod module;
 mod occupancy;
 mod variables;
 
 pub use function::Function;
 pub(crate) use function::Translation;
-pub use module::{Module, Variable};
+pub use image::Variable;
+pub use module::Module;
 pub use occupancy::Occupancy;

@@ -1,55 +1,48 @@
 //! A loaded code object.
+//!
+//! With a host, the module that the program holds has the guest's code, which never runs, and the data. Each kernel
+//! that the program asks for is translated then, into a module of its own that shares the data: a *piece*.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, OnceLock},
-};
+use std::{collections::HashMap, sync::Arc};
 
-use wavetank_engine::{Bounds, Kernel, Permission};
+use wavetank_engine::{Bounds, Kernel};
 use wavetank_isa::Target;
-use wavetank_object::{CodeObject, Frame, KernelDescriptor, KernelInfo, KernelKind, SymbolKind};
-use wavetank_translate::Note;
+use wavetank_object::{CodeObject, KernelDescriptor, KernelInfo, KernelKind};
+use wavetank_translate::{Cache, Lazy, Note};
 
 use super::{
-    choice::{Chosen, choose},
+    choice::{Chosen, Probes, choose},
     function::Loaded,
-    variables::Variables,
+    image::{Image, Variable},
+    variables::Roots,
 };
-use crate::{
-    Allocation, Config, Error, Function, MemoryKind,
-    memory::{Mapping, Memory, Pages},
-};
+use crate::{Config, Error, Function, memory::Memory};
 
-/// Compilers widen an aligned scalar load by up to this much, even past the last variable of a segment.
-const WIDEST_LOAD: u64 = 64;
 const NAMES_LISTED: usize = 8;
+/// What messages call a code object that is being translated.
+const NAME: &str = "the module";
 
-/// A `__device__` or `__constant__` variable.
-#[derive(Clone, Copy, Debug)]
-pub struct Variable {
-    /// Its guest address.
-    pub address: u64,
-    /// Its size in bytes.
-    pub size: u64,
+/// What translates a guest's kernels.
+struct Pieces {
+    lazy: Lazy<Arc<Module>>,
+    /// The device's, with the host as its GPU.
+    config: Config,
 }
 
 /// A loaded code object. It leaves the device's memory when the last reference goes, which may be a launch's.
 pub struct Module {
-    memory: Arc<Memory>,
     target: Target,
-    file: Vec<u8>,
-    base: u64,
-    segments: Vec<Arc<Allocation>>,
+    pub(crate) code: Arc<Image>,
+    /// The same, except in a piece.
+    pub(crate) data: Arc<Image>,
     pub(super) kernels: Vec<Loaded>,
-    variables: HashMap<String, Variable>,
-    /// The same by address, unless no kernel could index one.
-    layout: OnceLock<Option<Arc<Variables>>>,
     /// What it says of itself, if it is a translation.
     pub(super) note: Option<Note>,
     /// What it was translated from, if launches are verified.
     pub(super) original: Option<Arc<Self>>,
     /// Its sites, if it was instrumented as it loaded.
-    probes: Option<wavetank_instrument::Note>,
+    pub(crate) probes: Option<Arc<Probes>>,
+    pieces: Option<Pieces>,
 }
 
 impl Module {
@@ -60,108 +53,55 @@ impl Module {
         memory: &Arc<Memory>,
         config: &Config,
     ) -> Result<Arc<Self>, Error> {
-        let Chosen { code, note, original } = choose(file, config)?;
-        let original = if config.verifies && note.is_some() {
-            let missing = || Error::Unsupported("verifying a translation without its original".to_owned());
-            let untranslated = Config { host: None, verifies: false, f16_dots_of: config.host, ..config.clone() };
-            Some(Self::load(&original.ok_or_else(missing)?, None, memory, &untranslated)?)
-        } else {
-            None
+        let on_host = Config { target: config.host.unwrap_or(config.target), ..config.clone() };
+        let (code, probes) = match choose(file, config)? {
+            Chosen::Own { code, probes } => (code, probes),
+            Chosen::Translated(_) if config.verifies => {
+                return Err(Error::Unsupported("verifying a translation without its original".to_owned()));
+            }
+            Chosen::Translated(code) => return Self::of_code(code, base, memory, &on_host).map(Arc::new),
         };
-        let config = &Config { target: config.host.unwrap_or(config.target), ..config.clone() };
+        let Some(host) = config.translates_for() else {
+            return Ok(Arc::new(Self { probes, ..Self::of_code(code, base, memory, config)? }));
+        };
+        let untranslated = Config { f16_dots_of: Some(host), ..config.clone() };
+        let load_original = || Self::of_code(code.clone(), None, memory, &untranslated).map(Arc::new);
+        let original = config.verifies.then(load_original).transpose()?;
+        let module = match Lazy::open(NAME, &code, host, Cache::from_env())? {
+            Some(lazy) => {
+                Self { pieces: Some(Pieces { lazy, config: on_host }), ..Self::of_code(code, base, memory, config)? }
+            }
+            None => Self::of_code(Cache::from_env().translate(NAME, &code, host)?, base, memory, &on_host)?,
+        };
+        Ok(Arc::new(Self { original, probes, ..module }))
+    }
+
+    /// Loads a code object as it is.
+    fn of_code(code: Vec<u8>, base: Option<u64>, memory: &Arc<Memory>, config: &Config) -> Result<Self, Error> {
         let object = CodeObject::parse(&code)?;
-        let size = object.image_size()?.checked_next_multiple_of(WIDEST_LOAD).unwrap_or(u64::MAX);
-        let pages = memory.pages(size, MemoryKind::Module)?;
-        let base = base.unwrap_or(pages.start() as u64);
-        // SAFETY: the pages are `size` bytes long, and nothing else refers to them yet.
-        object.load(unsafe { std::slice::from_raw_parts_mut(pages.start(), size as usize) }, base)?;
-
-        // From here on, an error drops the module, which unmaps what it has.
-        let mut module = Self::empty(base, memory, config);
-        // SAFETY: the pages hold the object's image, which is `size` bytes long.
-        unsafe { module.map_segments(&object, &pages, size)? };
-        for info in object.kernels()? {
-            if info.kind != KernelKind::Normal {
-                return Err(Error::Unsupported(format!("constructing or destroying globals with `{}`", info.name)));
-            }
-            module.add_kernel(info, config)?;
+        let note = Note::read(&object)?;
+        let kernels = object.kernels()?;
+        if let Some(info) = kernels.iter().find(|info| info.kind != KernelKind::Normal) {
+            return Err(Error::Unsupported(format!("constructing or destroying globals with `{}`", info.name)));
         }
-        module.add_variables(&object)?;
-        if config.probes.is_some() {
-            let unreadable = |error| Error::Unsupported(format!("instrumenting this code ({error})"));
-            module.probes = wavetank_instrument::Note::read(&object).map_err(unreadable)?;
-        }
-        module.file = code;
-        module.note = note;
-        module.original = original;
-        Ok(Arc::new(module))
+        Ok(Self { note, ..Self::new(Image::load(code, base, memory)?, kernels, config)? })
     }
 
-    fn empty(base: u64, memory: &Arc<Memory>, config: &Config) -> Self {
-        Self {
-            memory: memory.clone(),
-            target: config.target,
-            file: Vec::new(),
-            base,
-            segments: Vec::new(),
-            kernels: Vec::new(),
-            variables: HashMap::new(),
-            layout: OnceLock::new(),
-            note: None,
-            original: None,
-            probes: None,
-        }
-    }
-
-    /// # Safety
-    /// `pages` must have `size` bytes, which must be no less than the object's image.
-    unsafe fn map_segments(&mut self, object: &CodeObject, pages: &Arc<Pages>, size: u64) -> Result<(), Error> {
-        let segments = object.segments()?;
-        for (index, segment) in segments.iter().enumerate() {
-            let next_start = segments.get(index + 1).map_or(size, |next| next.range.start);
-            let start = segment.range.start;
-            let end = segment.range.end.next_multiple_of(WIDEST_LOAD).min(next_start);
-            let permission = match (segment.executable, segment.writable) {
-                (true, true) => return Err(Error::Unsupported("code in a writable segment".to_owned())),
-                (true, false) => Permission::Execute,
-                (false, true) => Permission::Write,
-                (false, false) => Permission::Read,
-            };
-            let mapping = Mapping {
-                address: self.base.wrapping_add(start),
-                permission,
-                pages: Some(pages.clone()),
-                ..Mapping::new(pages.start().wrapping_add(start as usize), end - start, MemoryKind::Module)
-            };
-            // SAFETY: the segment lies within the pages.
-            self.segments.push(unsafe { self.memory.map(mapping)? });
-        }
-        Ok(())
-    }
-
-    fn add_kernel(&mut self, info: KernelInfo, config: &Config) -> Result<(), Error> {
-        let address = self.base.wrapping_add(info.descriptor_address);
-        let space = self.memory.space.clone();
-        let kernel = Kernel::new(config.target, config.vector, space, info.descriptor.clone(), address)
-            .map_err(|error| Error::Config(error.to_string()))?
-            .with_f16_dots_of(config.f16_dots_of.unwrap_or(config.target))
-            .with_exact_sums(config.has_exact_sums)
-            .compiling_after(config.compile_after);
-        self.kernels.push(Loaded::new(info, kernel));
-        Ok(())
-    }
-
-    fn add_variables(&mut self, object: &CodeObject) -> Result<(), Error> {
-        for symbol in object.symbols()?.into_iter().filter(|symbol| symbol.kind == SymbolKind::Object) {
-            let variable = Variable { address: self.base.wrapping_add(symbol.address), size: symbol.size };
-            let holds = |segment: &Arc<Allocation>| {
-                segment.host(variable.address.wrapping_sub(segment.address), variable.size).is_some()
-            };
-            if self.segments.iter().any(holds) {
-                self.variables.insert(symbol.name.into_owned(), variable);
-            }
-        }
-        Ok(())
+    fn new(image: Image, kernels: Vec<KernelInfo>, config: &Config) -> Result<Self, Error> {
+        let load = |info: KernelInfo| {
+            let address = image.base.wrapping_add(info.descriptor_address);
+            let space = image.memory.space.clone();
+            let kernel = Kernel::new(config.target, config.vector, space, info.descriptor.clone(), address)
+                .map_err(|error| Error::Config(error.to_string()))?
+                .with_f16_dots_of(config.f16_dots_of.unwrap_or(config.target))
+                .with_exact_sums(config.has_exact_sums)
+                .compiling_after(config.compile_after);
+            Ok(Loaded::new(info, kernel))
+        };
+        let kernels = kernels.into_iter().map(load).collect::<Result<_, Error>>()?;
+        let code = Arc::new(image);
+        let data = code.clone();
+        Ok(Self { target: config.target, code, data, kernels, note: None, original: None, probes: None, pieces: None })
     }
 
     /// A code object that something else has loaded at `base`, and will unload.
@@ -171,10 +111,8 @@ impl Module {
         memory: &Arc<Memory>,
         config: &Config,
     ) -> Result<Arc<Self>, Error> {
-        let mut module = Self::empty(base, memory, config);
-        CodeObject::parse(&file)?.kernels()?.into_iter().try_for_each(|info| module.add_kernel(info, config))?;
-        module.file = file;
-        Ok(Arc::new(module))
+        let kernels = CodeObject::parse(&file)?.kernels()?;
+        Self::new(Image::resident(file, base, memory), kernels, config).map(Arc::new)
     }
 
     /// One kernel with no file, whose descriptor lies at `address`.
@@ -185,90 +123,29 @@ impl Module {
         memory: &Arc<Memory>,
         config: &Config,
     ) -> Result<Arc<Self>, Error> {
-        let mut module = Self::empty(address, memory, config);
-        module.add_kernel(KernelInfo { name: name.to_owned(), descriptor, ..KernelInfo::default() }, config)?;
-        Ok(Arc::new(module))
+        let info = KernelInfo { name: name.to_owned(), descriptor, ..KernelInfo::default() };
+        Self::new(Image::resident(Vec::new(), address, memory), vec![info], config).map(Arc::new)
+    }
+
+    fn function_by(self: &Arc<Self>, is_wanted: impl Fn(&KernelInfo) -> bool) -> Option<Function> {
+        let index = self.kernels.iter().position(|kernel| is_wanted(&kernel.info))?;
+        Some(Function { module: self.clone(), index, guest: None })
     }
 
     /// The kernel whose descriptor lies at a guest address.
     pub fn function_at(self: &Arc<Self>, address: u64) -> Option<Function> {
-        let is_there = |kernel: &Loaded| self.base.wrapping_add(kernel.info.descriptor_address) == address;
-        Some(Function { module: self.clone(), index: self.kernels.iter().position(is_there)? })
+        self.function_by(|info| self.code.base.wrapping_add(info.descriptor_address) == address)
     }
 
-    pub(crate) fn memory(&self) -> &Memory {
-        &self.memory
-    }
-
-    pub(crate) fn probes(&self) -> Option<&wavetank_instrument::Note> {
-        self.probes.as_ref()
-    }
-
-    pub(crate) fn file(&self) -> &[u8] {
-        &self.file
-    }
-
-    pub(crate) fn base(&self) -> u64 {
-        self.base
-    }
-
-    pub(crate) fn segments(&self) -> &[Arc<Allocation>] {
-        &self.segments
-    }
-
-    /// The kernels' symbol names.
-    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
-        self.kernels.iter().filter(|kernel| self.is_shown(kernel)).map(|kernel| kernel.info.name.as_str())
-    }
-
-    /// A translation's second descriptors are not the program's to see.
-    fn is_shown(&self, kernel: &Loaded) -> bool {
-        self.note.as_ref().is_none_or(|note| note.kernel(&kernel.info.symbol).is_some())
-    }
-
-    pub(crate) fn second_descriptor(self: &Arc<Self>, symbol: &str) -> Result<Function, Error> {
-        let index = self.kernels.iter().position(|kernel| kernel.info.symbol == symbol);
-        let index = index.ok_or_else(|| Error::NotFound(format!("the module has no kernel `{symbol}`")))?;
-        Ok(Function { module: self.clone(), index })
-    }
-
-    /// The GPU that runs it.
-    pub(crate) fn target(&self) -> Target {
-        self.target
-    }
-
-    pub(crate) fn variables(&self) -> impl Iterator<Item = (&String, &Variable)> {
-        self.variables.iter()
-    }
-
-    /// What each access of `kernel` that indexes a variable is held to.
-    pub(super) fn variable_bounds(&self, kernel: &KernelInfo) -> Option<HashMap<u64, Bounds>> {
-        let object = CodeObject::parse(&self.file).ok()?;
-        self.layout.get_or_init(|| Variables::of(&object, self.base).map(Arc::new)).as_ref()?.bounds(&object, kernel)
-    }
-
-    pub(crate) fn holds(&self, address: u64) -> bool {
-        self.segments.iter().any(|segment| address.wrapping_sub(segment.address) < segment.size)
-    }
-
-    /// The place in `other` that a guest address is in this module: in a variable, or at the start of a function.
-    pub(crate) fn same_place_in(&self, other: &Self, address: u64) -> Option<u64> {
-        if !self.holds(address) {
-            return None;
-        }
-        let holds_address = |variable: &Variable| address.wrapping_sub(variable.address) < variable.size;
-        if let Some((name, own)) = self.variables().find(|(_, variable)| holds_address(variable)) {
-            return Some(other.variables.get(name)?.address + (address - own.address));
-        }
-        let [ours, theirs] = [self, other].map(|module| CodeObject::parse(&module.file).ok()?.symbols().ok());
-        let name = ours?.into_iter().find(|symbol| self.base.wrapping_add(symbol.address) == address)?.name;
-        Some(other.base.wrapping_add(theirs?.iter().find(|symbol| symbol.name == name)?.address))
+    /// The kernel whose descriptor has this symbol. It may be a translation's second.
+    pub(crate) fn function_with_descriptor(self: &Arc<Self>, symbol: &str) -> Result<Function, Error> {
+        let found = self.function_by(|info| info.symbol == symbol);
+        found.ok_or_else(|| Error::NotFound(format!("the module has no kernel `{symbol}`")))
     }
 
     /// The kernel with this symbol name.
     pub fn function(self: &Arc<Self>, name: &str) -> Result<Function, Error> {
-        let is_wanted = |kernel: &Loaded| kernel.info.name == name && self.is_shown(kernel);
-        let index = self.kernels.iter().position(is_wanted).ok_or_else(|| {
+        let function = self.function_by(|info| info.name == name && self.is_shown(info)).ok_or_else(|| {
             let listed: Vec<_> = self.kernel_names().take(NAMES_LISTED).collect();
             let others = match self.kernel_names().count() {
                 0 => "no kernel at all".to_owned(),
@@ -277,27 +154,73 @@ impl Module {
             };
             Error::NotFound(format!("the module has no kernel `{name}`; it has {others}"))
         })?;
-        Ok(Function { module: self.clone(), index })
+        let translated = self.translated(&function.info().symbol, function.static_lds().into())?;
+        Ok(translated.unwrap_or(function))
+    }
+
+    /// The translation of a kernel for launches with `lds_bytes` of LDS, if this module is translated in pieces.
+    pub(super) fn translated(self: &Arc<Self>, symbol: &str, lds_bytes: u64) -> Result<Option<Function>, Error> {
+        let Some(Pieces { lazy, config }) = &self.pieces else { return Ok(None) };
+        let load = |code| -> Result<Arc<Self>, Error> {
+            Ok(Arc::new(Self {
+                data: self.data.clone(),
+                original: self.original.clone(),
+                probes: self.probes.clone(),
+                ..Self::of_code(code, None, &self.data.memory, config)?
+            }))
+        };
+        let piece = lazy.piece(symbol, lds_bytes, self.data.base, &load)?;
+        Ok(Some(Function { guest: Some(self.clone()), ..piece.function_with_descriptor(symbol)? }))
+    }
+
+    /// The kernels' symbol names.
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        let infos = self.kernels.iter().map(|kernel| &kernel.info);
+        infos.filter(|info| self.is_shown(info)).map(|info| info.name.as_str())
+    }
+
+    /// A translation's second descriptors are not the program's to see.
+    fn is_shown(&self, kernel: &KernelInfo) -> bool {
+        self.note.as_ref().is_none_or(|note| note.kernel(&kernel.symbol).is_some())
+    }
+
+    /// The GPU that runs it.
+    pub(crate) fn target(&self) -> Target {
+        self.target
     }
 
     /// The variable with this symbol name.
     pub fn variable(&self, name: &str) -> Result<Variable, Error> {
-        self.variables.get(name).copied().ok_or_else(|| Error::NotFound(format!("the module has no variable `{name}`")))
+        let found = self.data.variables.get(name).copied();
+        found.ok_or_else(|| Error::NotFound(format!("the module has no variable `{name}`")))
     }
 
-    /// The source lines of a guest address, innermost first.
-    pub(crate) fn frames(&self, address: u64) -> Vec<Frame> {
-        CodeObject::parse(&self.file).map(|object| object.frames(address.wrapping_sub(self.base))).unwrap_or_default()
+    /// What each access of `kernel` that indexes a variable is held to.
+    pub(super) fn variable_bounds(&self, kernel: &KernelInfo) -> Option<HashMap<u64, Bounds>> {
+        let roots = if Arc::ptr_eq(&self.code, &self.data) { Roots::Relative } else { Roots::Absolute };
+        self.data.layout()?.bounds(&CodeObject::parse(&self.code.file).ok()?, self.code.base, kernel, roots)
+    }
+
+    pub(crate) fn holds(&self, address: u64) -> bool {
+        self.code.holds(address) || self.data.holds(address)
+    }
+
+    /// The place in `other` that a guest address is in this module: in a variable, or at the start of a function.
+    pub(crate) fn same_place_in(&self, other: &Self, address: u64) -> Option<u64> {
+        if !self.holds(address) {
+            return None;
+        }
+        let holds_address = |variable: &Variable| address.wrapping_sub(variable.address) < variable.size;
+        if let Some((name, own)) = self.data.variables.iter().find(|(_, variable)| holds_address(variable)) {
+            return Some(other.data.variables.get(name)?.address + (address - own.address));
+        }
+        let [ours, theirs] = [self, other].map(|module| CodeObject::parse(&module.code.file).ok()?.symbols().ok());
+        let name = ours?.into_iter().find(|symbol| self.code.base.wrapping_add(symbol.address) == address)?.name;
+        Some(other.code.base.wrapping_add(theirs?.iter().find(|symbol| symbol.name == name)?.address))
     }
 
     /// A guest address as `symbol+offset`, if it is in a function or a variable of this module.
     pub(crate) fn symbolise(&self, address: u64) -> Option<String> {
-        CodeObject::parse(&self.file).ok()?.symbolise(address.wrapping_sub(self.base))
-    }
-}
-
-impl Drop for Module {
-    fn drop(&mut self) {
-        self.segments.iter().for_each(|segment| self.memory.free(segment));
+        if self.data.holds(address) { self.data.symbolise(address) } else { self.code.symbolise(address) }
     }
 }

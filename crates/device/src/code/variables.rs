@@ -20,6 +20,15 @@ const MOST_FOLDED: u64 = 64;
 /// Nothing this small is indexed. Compilers leave such marks in every code object.
 const LARGEST_SCALAR: u64 = 8;
 
+/// How code refers to its variables.
+#[derive(Clone, Copy)]
+pub(super) enum Roots {
+    /// From its own place, in the same object.
+    Relative,
+    /// By their guest addresses, of which a root is the low half.
+    Absolute,
+}
+
 /// The guest addresses of a module's variables, in order, and of its whole image.
 pub(super) struct Variables {
     ranges: Vec<Range<u64>>,
@@ -60,13 +69,23 @@ impl Variables {
         named_first.or(touched.find(may_be_meant)).or(has_overrun.then_some(named)).cloned()
     }
 
-    /// The bounds of each access of `kernel` that has a root, by its guest address.
-    pub fn bounds(self: &Arc<Self>, object: &CodeObject, kernel: &KernelInfo) -> Option<HashMap<u64, Bounds>> {
+    /// The bounds of each access of `kernel` that has a root, by its guest address. `object` is at `code_base`.
+    pub fn bounds(
+        self: &Arc<Self>,
+        object: &CodeObject,
+        code_base: u64,
+        kernel: &KernelInfo,
+        roots: Roots,
+    ) -> Option<HashMap<u64, Bounds>> {
         let target = object.target().ok()?;
         let sections: Vec<_> = object.code_sections().ok()?.iter().map(|it| (it.address, it.bytes)).collect();
         let code = Code { target, wave: kernel.descriptor.wave_size(target), sections: &sections, functions: &[] };
         let base = self.image.start;
         let bound = |(access, root): (u64, u64)| {
+            let root = match roots {
+                Roots::Relative => root,
+                Roots::Absolute => (root as u32).wrapping_sub(base as u32).into(),
+            };
             let variables = self.clone();
             let owner = OnceLock::new();
             let bounds: Bounds = Arc::new(move |addresses| {
@@ -75,7 +94,7 @@ impl Variables {
                 }
                 owner.get().cloned()
             });
-            (base.wrapping_add(access), bounds)
+            (code_base.wrapping_add(access), bounds)
         };
         Some(Program::recover(code, kernel.entry_address()).indexed_roots().into_iter().map(bound).collect())
     }

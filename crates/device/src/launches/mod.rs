@@ -66,7 +66,7 @@ struct Holdings {
 
 impl Holdings {
     fn scene<'a>(&'a self, shape: &'a Shape) -> Scene<'a> {
-        let memory = self.function.module.memory();
+        let memory = &self.function.module.code.memory;
         Scene {
             function: &self.function,
             running: &self.running,
@@ -131,6 +131,7 @@ impl Launch {
         origin: Origin,
         attach: &mut dyn FnMut(&mut Preparation) -> Result<(), Error>,
     ) -> Result<Self, Error> {
+        let function = &function.for_launch(shape.dynamic_lds)?;
         shape::check_entry(function)?;
         let placement = Placement::of(function, &shape, &device.memory)?;
         let mut dispatch = checked_dispatch(device, function, &shape, arguments, &placement)?;

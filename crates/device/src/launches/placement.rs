@@ -56,7 +56,7 @@ impl<'a> Placement<'a> {
         Ok(match plan {
             Plan::Keep { lds_bytes } => Self { function: function.clone(), lds_bytes, in_memory: None },
             Plan::Virtual(launch) => {
-                let function = function.module.second_descriptor(launch.symbol)?;
+                let function = function.module.function_with_descriptor(launch.symbol)?;
                 let allocation = memory.allocate(crate::Request::new(launch.backing_bytes, MemoryKind::Runtime))?;
                 let backing = Backing { memory: memory.clone(), allocation };
                 Self { function, lds_bytes: 0, in_memory: Some(VirtualLds { launch, backing }) }

@@ -8,7 +8,7 @@ use wavetank_isa::Target;
 use wavetank_translate::check_pair;
 
 /// Each starts with the names of its command.
-const EXAMPLES: [&str; 22] = [
+const EXAMPLES: [&str; 23] = [
     "run --gpu gfx942 -- python my_kernel.py",
     "run --check --report findings.json -- ./my_hip_program",
     "run --gpu gfx950 --host gfx942 -- ./my_hip_program",
@@ -26,7 +26,8 @@ const EXAMPLES: [&str; 22] = [
     "probe sweep --decls used.ll --targets gfx942,gfx950 -o table.json",
     "probe drift table.json",
     "probe gate kernel.ll --targets gfx942 --strict",
-    "hook",
+    "hook --guest gfx950 -- ./my_hip_program",
+    "probe gate kernel.ll --triton",
     "doctor",
     "completions bash > ~/.local/share/bash-completion/completions/wavetank",
     "completions fish > ~/.config/fish/completions/wavetank.fish",

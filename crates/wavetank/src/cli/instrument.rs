@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt::Write, io, path::PathBuf};
 use anyhow::{Result, ensure};
 use wavetank_device::{Note, RunLog};
 use wavetank_instrument::{Reading, Request, Selector, instrument_file};
+use wavetank_object::demangle;
 use wavetank_system::{printable, short_name};
 
 use crate::files;
@@ -46,7 +47,7 @@ pub fn table(log: &RunLog) -> io::Result<String> {
     let mut last = None;
     for Reading { function, place, count, addresses } in rows.values() {
         if last.replace(function) != Some(function) {
-            let _ = writeln!(text, "wavetank: probes in `{}`", printable(&short_name(function)));
+            let _ = writeln!(text, "wavetank: probes in `{}`", printable(&short_name(&demangle(function))));
         }
         let addresses = addresses.map(|[low, high]| format!(", at {low:#x} to {high:#x}")).unwrap_or_default();
         let _ = writeln!(text, "{count:>14}  {}{addresses}", printable(place));

@@ -7,6 +7,7 @@ mod doctor;
 #[path = "../files.rs"]
 mod files;
 mod help;
+mod hook;
 mod info;
 mod instrument;
 mod isa;
@@ -51,8 +52,8 @@ enum Command {
     Isa(isa::Args),
     /// Ask an installed LLVM which intrinsics it can lower for each GPU
     Probe(probe::Args),
-    /// Print the path of the library for HSA_TOOLS_LIB, which translates or traces programs on a real GPU
-    Hook,
+    /// Run a program that was built for another GPU on a real one, or print the library that does so
+    Hook(hook::Args),
     /// Say what this machine has, and what to do about anything missing
     Doctor(doctor::Args),
     /// Print a script that completes wavetank's commands in a shell
@@ -78,7 +79,7 @@ fn main() -> ExitCode {
         Command::Translate(args) => translate::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Instrument(args) => instrument::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Probe(args) => probe::run(&args),
-        Command::Hook => rocm::print_hook().map(|()| ExitCode::SUCCESS),
+        Command::Hook(args) => hook::run(&args),
         Command::Isa(args) => isa::run(&args).map(|()| ExitCode::SUCCESS),
         Command::StandIn(args) => stand_in::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Info(args) => info::run(&args).map(|()| ExitCode::SUCCESS),

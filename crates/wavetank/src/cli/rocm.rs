@@ -1,18 +1,12 @@
 //! `run --rocm`: AMD's own runtimes, on our driver.
 
-use std::{
-    env,
-    ffi::OsString,
-    io::{self, Write},
-    path::Path,
-    process::Command,
-};
+use std::{env, ffi::OsString, path::Path, process::Command};
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 use wavetank_device::{Config, RunLog};
 
-use crate::library::{self, Unpacked};
+use crate::library::Unpacked;
 
 /// What the runtimes are told, unless the user has set it.
 const DEFAULTS: [(&str, &str); 3] = [
@@ -23,13 +17,8 @@ const DEFAULTS: [(&str, &str); 3] = [
     ("DEBUG_HIP_MEM_POOL_VMHEAP", "0"),
 ];
 
-/// `wavetank hook`.
-pub fn print_hook() -> Result<()> {
-    Ok(writeln!(io::stdout(), "{}", library::unpack()?.hook()?.display())?)
-}
-
 /// Puts `file` first in a variable that lists libraries.
-fn prepend(command: &mut Command, variable: &str, file: &Path) {
+pub fn prepend(command: &mut Command, variable: &str, file: &Path) {
     let mut list = OsString::from(file);
     if let Some(inherited) = env::var_os(variable).filter(|inherited| !inherited.is_empty()) {
         list.push(" ");

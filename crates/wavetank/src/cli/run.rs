@@ -3,7 +3,7 @@
 use std::{
     env,
     ffi::OsString,
-    io::{self, Write},
+    io::Write,
     path::Path,
     process::{Command, ExitCode},
     sync::atomic::Ordering::Relaxed,
@@ -145,10 +145,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let status = match supervise::run(command, || _ = log.counters().interrupts.fetch_add(1, Relaxed)) {
         Ok(status) => status,
         Err(error) => {
-            summary::complain(format_args!("cannot run {}: {error}", args.command[0].display()));
+            let code = supervise::failure_to_start(&args.command[0], &error);
             folder.map_or(Ok(()), trace::Folder::abandon)?;
-            // As a shell would.
-            return Ok(ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
+            return Ok(code);
         }
     };
     let elapsed = start.elapsed();

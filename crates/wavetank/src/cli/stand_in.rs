@@ -81,7 +81,7 @@ fn describe_agents(out: &mut impl Write, config: &Config) -> io::Result<()> {
         ("Marketing Name", format!("{} (emulated by wavetank)", gpu.product)),
         ("Vendor Name", "AMD".to_owned()),
         ("Device Type", "GPU".to_owned()),
-        ("Compute Unit", (gpu.compute_units * halves).to_string()),
+        ("Compute Unit", (config.compute_units() * halves).to_string()),
         ("SIMDs per CU", (gpu.simds_per_unit / halves).to_string()),
         ("Wavefront Size", gpu.default_wave.lanes().to_string()),
         ("Workgroup Max Size", MAX_GROUP_SIZE.to_string()),

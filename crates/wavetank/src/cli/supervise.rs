@@ -1,6 +1,7 @@
 //! Running a program so that signals reach it, and its end is ours.
 
 use std::{
+    ffi::OsStr,
     io,
     mem::MaybeUninit,
     os::unix::process::{CommandExt, ExitStatusExt},
@@ -58,6 +59,12 @@ pub fn run(mut command: Command, interrupted: impl Fn()) -> io::Result<ExitStatu
             }
         }
     }
+}
+
+/// Says why `program` did not start, and gives the code that a shell would.
+pub fn failure_to_start(program: &OsStr, error: &io::Error) -> ExitCode {
+    crate::summary::complain(format_args!("cannot run {}: {error}", program.display()));
+    ExitCode::from(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
 }
 
 /// Ends as the program did: with its code, or by its signal.

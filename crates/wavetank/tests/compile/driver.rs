@@ -93,7 +93,8 @@ fn the_reports_appear() {
         "--memory-analysis-after schedule --memory-analysis-mem-types sgpr,vgpr --memory-analysis-svg {}",
         plot.display()
     ));
-    assert_eq!(fs::read_to_string(plot).unwrap().matches("<polyline").count(), 2);
+    let parts = ["live sgprs", "live vgprs", "limit 102", "8 waves", ">instruction<", "<title>", "k.s:"];
+    assert_mentions(fs::read_to_string(plot).unwrap(), &parts);
 }
 
 #[test]

@@ -125,5 +125,6 @@ fn a_host_takes_the_guests_code_or_an_earlier_translation_and_no_other() {
         device.load(&assemble(Gpu::Gfx942, &kernel("s_endpgm", "", 1))).unwrap_err().kind(),
         ErrorKind::WrongGpu
     );
-    assert_eq!(device.load(&object("v_mfma_ld_scale_b32 v0, v1")).unwrap_err().kind(), ErrorKind::Untranslatable);
+    let refusal = run(&device, &object("v_mfma_ld_scale_b32 v0, v1"), [1; 3], 3, 0, 3).unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::Untranslatable);
 }

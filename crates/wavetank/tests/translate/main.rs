@@ -2,6 +2,7 @@
 
 mod command;
 mod instrument;
+mod lazy;
 mod objects;
 mod rules;
 mod virtual_lds;

@@ -72,6 +72,19 @@ fn no_pass_changes_a_result() {
 }
 
 #[test]
+fn the_exact_allocator_changes_no_result() {
+    for seed in seeds().step_by(2) {
+        let case = case(seed + 2_000_000);
+        let flags = case.flags.replace("--allocator lsa", "").replace("--allocator coloring", "");
+        case.assert_right(
+            compile(&case.source, &format!("{flags} --smt-allocation --smt-budget 500")),
+            seed,
+            "exactly",
+        );
+    }
+}
+
+#[test]
 fn every_form_of_output_compiles_again_to_the_same_results() {
     for seed in seeds() {
         let case = case(seed + 1_000_000);
