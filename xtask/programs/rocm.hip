@@ -1,6 +1,5 @@
 // A HIP program for AMD's own runtimes. Its first argument chooses what it does.
 #include <hip/hip_runtime.h>
-#include <hip/hip_cooperative_groups.h>
 
 #include <sys/resource.h>
 #include <unistd.h>
@@ -145,10 +144,12 @@ __global__ void overflow(int *data, long index) {
     *data = own[0];
 }
 
+extern "C" __device__ void __ockl_grid_sync();
+
 // It has so many registers that RDNA holds fewer of its workgroups than CDNA.
 __global__ void __launch_bounds__(256) meet(int *arrivals) {
     asm volatile("v_mov_b32 v127, 0" ::: "v127");
-    cooperative_groups::this_grid().sync();
+    __ockl_grid_sync();
     if (threadIdx.x == 0) atomicAdd(arrivals, 1);
 }
 

@@ -8,10 +8,12 @@ KERNEL = "define amdgpu_kernel void @"
 
 
 def compile_for(gpu: str) -> None:
+    from triton._C.libtriton import llvm
     from triton.backends.amd.compiler import HIPBackend
     from triton.backends.compiler import GPUTarget
 
     text = Path("probe.ll").read_text().replace(KERNEL, KERNEL.replace(" ", "  ", 1))
+    llvm.init_targets()
     backend = HIPBackend(GPUTarget("hip", gpu, 64))
     options = backend.parse_options({})
     assembly = backend.make_amdgcn(f"{text}\n; {KERNEL}probe\n", {}, options)

@@ -61,7 +61,7 @@ impl Assembler<'_> {
     /// The value of an expression that must be known by now.
     pub(super) fn number(&mut self, text: &str) -> Step<i64> {
         let expr = self.expr(text)?;
-        expr.number().ok_or_else(|| match expr.symbols().first() {
+        expr.number().or_else(|| self.by_distances(&expr)).ok_or_else(|| match expr.symbols().first() {
             Some(&symbol) => fault(text, format_args!("`{}` has no known value here", self.module.name(symbol))),
             None => fault(text, "this has no value"),
         })

@@ -298,6 +298,9 @@ impl Assembler<'_> {
         } else if rest.starts_with('[') && ["v", "s", "a", "acc", "ttmp"].contains(&word) {
             let (first, last, half) = self.register_range(rest)?;
             let _ = write!(line.text, "{word}[{first}:{last}]{half}");
+        } else if let Some(list) = token.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+            let registers = self.register_list(list)?;
+            line.text.push_str(&registers);
         } else if rest.is_empty() && (is_reserved(word) || FLAGS.contains(&word)) || is_float(token) {
             line.text.push_str(token);
         } else if let Some(value) = rest.trim_start().strip_prefix(':') {
@@ -397,6 +400,38 @@ impl Assembler<'_> {
         let (first, last) = range.split_once(':').unwrap_or((range, range));
         let first = self.number_within(first, 0..=255)?;
         Ok((first as u32, self.number_within(last, first..=255)? as u32, half))
+    }
+
+    /// The plain form of a list of consecutive registers, such as `s4, s[5]` or `exec_lo, exec_hi`.
+    fn register_list(&mut self, list: &str) -> Step<String> {
+        let refusal = || fault(list, "a list must have consecutive registers of one kind");
+        let entries = split_list(list);
+        match entries[..] {
+            [low, high] if let Some(pair) = low.strip_suffix("_lo") => {
+                return if high.strip_suffix("_hi") == Some(pair) { Ok(pair.to_owned()) } else { Err(refusal()) };
+            }
+            [only] if is_reserved(only) => return Ok(only.to_owned()),
+            _ => {}
+        }
+        let mut registers = Vec::new();
+        for entry in entries {
+            let (file, index) =
+                entry.split_at(entry.find(|letter: char| !letter.is_ascii_alphabetic()).ok_or_else(refusal)?);
+            let number = match index.parse::<u8>() {
+                Ok(number) => u32::from(number),
+                Err(_)
+                    if let (first, last, "") = self.register_range(index)?
+                        && first == last =>
+                {
+                    first
+                }
+                Err(_) => return Err(refusal()),
+            };
+            registers.push((file, number));
+        }
+        let &(file, first) = registers.first().ok_or_else(refusal)?;
+        let is_run = registers.iter().zip(first..).all(|(&register, number)| register == (file, number));
+        is_run.then(|| format!("{file}[{first}:{}]", first + registers.len() as u32 - 1)).ok_or_else(refusal)
     }
 
     /// Reads `%name`, `%name[first:last]` or `%name.h`.

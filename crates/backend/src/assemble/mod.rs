@@ -3,6 +3,7 @@
 mod aliases;
 mod data;
 mod directive;
+mod distances;
 mod expression;
 mod finish;
 mod instruction;

@@ -107,7 +107,8 @@ impl<'m> Stream<'m> {
 
     fn resolve(&mut self, queued: Queued<'m>, spot: Spot, pc: Option<Spot>, layout: &Layout<'_>) {
         let address = |spot: Spot| layout.block_address(spot.function, spot.block) + spot.offset;
-        match resolved(queued.op, address(spot), pc.map(address), layout) {
+        let is_frozen = self.module.functions[spot.function].frozen;
+        match resolved(queued.op, address(spot), pc.map(address), is_frozen, layout) {
             Ok(inst) => {
                 self.bytes[queued.start..][..inst.size()].copy_from_slice(&inst.encode());
                 self.enqueue(queued);
@@ -193,7 +194,13 @@ impl<'m> Stream<'m> {
 }
 
 /// The instruction at `address`, with its reference filled in.
-fn resolved(op: &Op, address: u64, pc: Option<u64>, layout: &Layout<'_>) -> std::result::Result<Inst, String> {
+fn resolved(
+    op: &Op,
+    address: u64,
+    pc: Option<u64>,
+    is_frozen: bool,
+    layout: &Layout<'_>,
+) -> std::result::Result<Inst, String> {
     let inst = op.inst();
     let end = (address + inst.size() as u64) as i64;
     let with_literal =
@@ -205,6 +212,10 @@ fn resolved(op: &Op, address: u64, pc: Option<u64>, layout: &Layout<'_>) -> std:
             let words = words
                 .ok_or_else(|| format!("a branch cannot go {distance} bytes; the pass far-branches makes hops"))?;
             inst.with_field(Field::Simm16, (words as u16).into()).map_err(|error| error.to_string())
+        }
+        // To LLVM a bare label means its distance from the literal, which is right only while no instruction moves.
+        Some(Reference::Literal(expr)) if is_frozen && let Ok(target) = layout.address_of(expr) => {
+            with_literal(target.wrapping_sub(end - 4))
         }
         Some(Reference::Literal(expr)) => {
             let value = layout.constant(expr)?;

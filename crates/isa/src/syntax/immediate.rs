@@ -187,7 +187,10 @@ impl Immediate {
                     [register, first, count] => (register, at_most(first, 31)?, at_most(count, 32)?),
                     _ => return None,
                 };
-                let register = symbol_number(symbols(target).hwreg, register).or_else(|| at_most(register, 63))?;
+                let named = |name: &str| symbol_number(symbols(target).hwreg, name);
+                // Where the names have gained `WAVE_`, LLVM still takes the older ones.
+                let renamed = || named(&register.replacen("HW_REG_", "HW_REG_WAVE_", 1));
+                let register = named(register).or_else(renamed).or_else(|| at_most(register, 63))?;
                 let parts = HWREG.into_iter().zip([register, first, count - 1]);
                 (count > 0).then(|| parts.fold(0, |value, (field, part)| field.put(value, part as u32)) as i32)
             }

@@ -227,18 +227,22 @@ impl Parser<'_> {
         let inst = blank(&fields)?;
 
         let positions = positions(&inst);
-        let needed = positions
-            .iter()
-            .filter(|position| !matches!(position, Position::Immediate(_, Immediate::Optional)))
-            .count();
+        let is_optional = |position: &&Position| match position {
+            Position::Immediate(_, notation) => matches!(notation, Immediate::Optional),
+            Position::Operand(_) => false,
+        };
+        let needed = positions.len() - positions.iter().filter(is_optional).count();
+        let ends_in_offset =
+            matches!(positions.last(), Some(Position::Operand(spec)) if spec.role == Role::ScalarOffset);
+        if shape.format.encoding == Encoding::ScalarMemory && ends_in_offset && tokens.len() + 1 == needed {
+            // An offset that is left out is zero.
+            fields.push((Field::Offset, 0));
+        } else if tokens.len() < needed {
+            let problem = format_args!("{} needs {needed} operands, not {}", row.name(), tokens.len());
+            return Err(self.error(text, 2, problem));
+        }
         if let Some(extra) = tokens.get(positions.len()) {
             return Err(self.error(extra, 2, format_args!("{} takes {needed} operands, and not {extra}", row.name())));
-        } else if tokens.len() < needed {
-            return Err(self.error(
-                text,
-                2,
-                format_args!("{} needs {needed} operands, not {}", row.name(), tokens.len()),
-            ));
         }
         let mut operands = Vec::new();
         let mut places = Vec::new();

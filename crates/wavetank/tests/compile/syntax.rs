@@ -33,6 +33,13 @@ fn alternate_macros_and_other_spellings_give_what_llvm_gives() {
 }
 
 #[test]
+fn other_ways_to_write_operands_give_what_llvm_gives() {
+    let source = include_str!("operands.s");
+    assert_eq!(words(source, "gfx1201"), listed_words(source));
+    assert_mentions(compile("s_mov_b64 s[0:1], [s2, s4]", "--gpu gfx942").unwrap_err(), &["consecutive"]);
+}
+
+#[test]
 fn line_ends_marks_tabs_and_case_make_no_difference() {
     let plain = kernel("top: s_add_u32 s4, s2, 1 + 2\ns_cbranch_scc1 top\nglobal_store_dword %at, v0, %out offset:4");
     let shouted = plain
