@@ -3,8 +3,9 @@
 //! Scalar constants are propagated from there on, and through the branches that they decide, until a constant has been
 //! added to or taken from both halves. Those two instructions are then given the distance to a label instead.
 
+use rustc_hash::FxHashSet;
 use wavetank_analysis::Constants;
-use wavetank_isa::{Inst, Opcode, Register, Role, Value};
+use wavetank_isa::{Inst, Opcode, Register, Role, Value, WaveSize};
 
 use super::{Lifter, at};
 use crate::{
@@ -119,6 +120,44 @@ impl Lifter<'_> {
             address = next;
         }
         Err(refusal(getpc, "is not followed by the addition of a 64-bit constant"))
+    }
+
+    /// The first instruction from `address` on that is not padding.
+    pub(super) fn kind_after_padding(&self, address: u64, wave: WaveSize) -> Option<Kind> {
+        let mut after = (0..4).filter_map(|skipped| self.decode_at(address + 4 * skipped, wave).ok());
+        after.find_map(|(_, _, inst)| Some(Kind::of(&inst)).filter(|&kind| kind != Kind::Padding))
+    }
+
+    /// Whether the registers of `getpc` are read only as the target of calls, on every path from `start` until they are
+    /// overwritten. Tensile picks an activation function in this way, long before it calls that.
+    pub(super) fn is_only_called(&self, getpc: &Op, start: u64) -> bool {
+        let wave = getpc.inst().wave();
+        let mut waiting = vec![(start, getpc.inst().effects().writes)];
+        let mut seen = FxHashSet::default();
+        while let Some((address, mut halves)) = waiting.pop() {
+            if halves.is_empty() || !seen.insert((address, halves.clone())) {
+                continue;
+            }
+            let Ok((_, _, inst)) = self.decode_at(address, wave) else { return false };
+            let effects = inst.effects();
+            let kind = Kind::of(&inst);
+            if kind != Kind::Call && halves.iter().any(|half| effects.reads.contains(half)) {
+                return false;
+            }
+            halves.retain(|half| !effects.writes.contains(half));
+            let next = address + inst.size() as u64;
+            let far_jump = (kind == Kind::GetPc).then(|| self.computation(&Op::new(inst, at(address)), next).ok());
+            match far_jump.flatten().filter(|jump| self.kind_after_padding(jump.end, wave) == Some(Kind::SetPc)) {
+                Some(jump) => waiting.push((next.wrapping_add(jump.distance()), halves)),
+                None if kind == Kind::SetPc => return false,
+                None => {
+                    let target = inst.branch_target(address).filter(|_| kind != Kind::Call);
+                    let next = (!matches!(kind, Kind::Jump | Kind::End)).then_some(next);
+                    waiting.extend(target.into_iter().chain(next).map(|to| (to, halves.clone())));
+                }
+            }
+        }
+        true
     }
 }
 

@@ -40,6 +40,10 @@ struct Search {
     /// The functions, by their addresses.
     starts: BTreeMap<u64, Start>,
     waiting: Vec<(u64, WaveSize)>,
+    /// Hand-written functions that may lie in the middle of their caller. They are followed after all other code.
+    subroutines: Vec<(u64, WaveSize)>,
+    /// The subroutine that each instruction of one belongs to, by their addresses.
+    homes: FxHashMap<u64, u64>,
     /// For each section, whether an instruction starts at each dword.
     is_decoded: Vec<Vec<bool>>,
     ops: Vec<(u64, Op)>,
@@ -128,15 +132,12 @@ impl Lifter<'_> {
                 }
             }
         }
-        while !search.waiting.is_empty() || !self.taken.is_empty() {
-            if let Some((address, wave)) = search.waiting.pop() {
-                self.follow(&mut search, address, wave)?;
-            } else if let Some(address) = self.taken.pop() {
-                match search.starts.range(..=address).next_back().filter(|(_, start)| address < start.end) {
-                    Some((_, start)) => search.waiting.push((address, start.wave)),
-                    None => search.add_function(address, usual_wave, 0),
-                }
-            }
+        self.follow_all(&mut search, usual_wave)?;
+        while let Some((address, wave)) = search.subroutines.pop() {
+            let known = search.ops.len();
+            search.add_function(address, wave, 0);
+            self.follow_all(&mut search, usual_wave)?;
+            search.homes.extend(search.ops[known..].iter().map(|&(own, _)| (own, address)));
         }
         if let Some(&address) = search.in_computations.iter().find(|address| search.branch_targets.contains(address)) {
             let why = "a branch enters the computation of an address here, so the code cannot be moved";
@@ -156,7 +157,29 @@ impl Lifter<'_> {
             ));
         }
         self.attach_lines(object, &mut search.ops);
+        let end_of =
+            |(address, op): &(u64, Op)| search.ends.get(address).copied().unwrap_or(address + op.inst().size() as u64);
+        if let Some([_, (_, op)]) = search.ops.array_windows().find(|[first, second]| second.0 < end_of(first)) {
+            return Err(Error::at(op.origin, "a branch goes into the middle of an instruction"));
+        }
+        search.ops.sort_by_key(|(address, _)| search.homes.get(address).copied());
         self.cut(search)
+    }
+
+    /// Follows the code that is waiting, and all that it leads to.
+    fn follow_all(&mut self, search: &mut Search, usual_wave: WaveSize) -> Result {
+        loop {
+            if let Some((address, wave)) = search.waiting.pop() {
+                self.follow(search, address, wave)?;
+            } else if let Some(address) = self.taken.pop() {
+                match search.starts.range(..=address).next_back().filter(|(_, start)| address < start.end) {
+                    Some((_, start)) => search.waiting.push((address, start.wave)),
+                    None => search.add_function(address, usual_wave, 0),
+                }
+            } else {
+                return Ok(());
+            }
+        }
     }
 
     pub(super) fn decode_at(&self, address: u64, wave: WaveSize) -> Result<(usize, u64, Inst)> {
@@ -272,14 +295,16 @@ impl Lifter<'_> {
         let target = target.ok_or_else(|| {
             Error::at(getpc.origin, "the address that is built here is outside the object's sections")
         })?;
-        let mut after = (0..4).filter_map(|skipped| self.decode_at(computation.end + 4 * skipped, wave).ok());
-        let user = after.find_map(|(_, _, inst)| Some(Kind::of(&inst)).filter(|&kind| kind != Kind::Padding));
+        let user = self.kind_after_padding(computation.end, wave);
         if user == Some(Kind::SetPc) {
             // A far branch's target is no function, whatever the symbols say.
             search.waiting.extend(self.taken.drain(known..).map(|target| (target, wave)));
         } else if self.taken.len() > known && user != Some(Kind::Call) && !computation.is_compilers() {
-            // Hand-written code indexes tables of code, whose entries would no longer be evenly spaced.
-            return Err(refusal(getpc, "gives an address of code that is kept for later"));
+            // Hand-written code also indexes tables of code, whose entries would no longer be evenly spaced.
+            if !self.is_only_called(getpc, computation.end) {
+                return Err(refusal(getpc, "gives an address of code that is kept for later"));
+            }
+            search.subroutines.extend(self.taken.drain(known..).map(|target| (target, wave)));
         }
         Ok(target)
     }
@@ -332,22 +357,13 @@ impl Lifter<'_> {
     }
 
     fn cut(&mut self, search: Search) -> Result {
-        let mut end = 0;
         let mut body = None;
         let in_code = self.labels.iter().filter(|(place, _)| self.image.sections[place.0].kind == SectionKind::Code);
         let mut labels = in_code
             .map(|(&(section, offset), names)| (self.image.sections[section].address + offset, names.clone()))
-            .collect::<BTreeMap<_, _>>()
-            .into_iter()
-            .peekable();
+            .collect::<FxHashMap<_, _>>();
         for (address, op) in search.ops {
-            let own_end = search.ends.get(&address).copied().unwrap_or(address + op.inst().size() as u64);
-            if address < std::mem::replace(&mut end, own_end) {
-                return Err(Error::at(op.origin, "a branch goes into the middle of an instruction"));
-            }
-            while labels.next_if(|label| label.0 < address).is_some() {}
-            let mut names =
-                labels.next_if(|&(labelled, _)| labelled == address).map(|(_, names)| names).unwrap_or_default();
+            let mut names = labels.remove(&address).unwrap_or_default();
             if let Some(&Start { wave, .. }) = search.starts.get(&address) {
                 self.start_function(address, wave, &mut names)?;
                 let has_preload = self

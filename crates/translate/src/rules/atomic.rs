@@ -1,8 +1,8 @@
-//! Atomics that a host lacks, or has only for its own memory, as loops of compare-and-swap.
+//! Atomics that a host lacks, or has only for its own memory. Most become loops of compare-and-swap.
 
 use wavetank_backend::ir::{Arg, Op};
 use wavetank_isa::{
-    Access, Atomic, Class, Direction, Element, Encoding, Field, Opcode, Predicate, Role, Space, Unit, Verb,
+    Access, Atomic, Class, Counter, Direction, Element, Encoding, Field, Opcode, Predicate, Role, Space, Unit, Verb,
 };
 
 use super::floats::{HIGH_HALVES, bf16_halves, rounded_to_bf16};
@@ -208,4 +208,32 @@ pub(super) fn on_any_memory(e: &mut Emitter, op: &Op) {
     // A resource that a rule has made is for the memory that stands in for LDS, which is the GPU's own.
     let is_local = op.inst().encoding() == Encoding::Buffer && op.virtual_unit(Role::Base).is_some();
     if is_local { rdna::reencode(e, op, op.opcode()) } else { in_a_loop(e, op) }
+}
+
+/// A scalar atomic, as the vector one of lane 0. It has finished when the next instruction starts.
+pub(super) fn scalar_in_one_lane(e: &mut Emitter, op: &Op) {
+    let base = e.sgprs(2);
+    e.copy(base, arg(op, Role::Base));
+    let offset = field(op, Field::Offset) as i32;
+    let immediate = [imm(offset as u32), imm((offset >> 31) as u32)];
+    for [low, high] in op.arg(Role::ScalarOffset).map(|register| [register, imm(0)]).into_iter().chain([immediate]) {
+        // The scalar unit ignores the lowest two bits of each part.
+        let aligned = e.scalar(Opcode::SAndB32, &[low, imm(!3)]);
+        e.set(dword(base, 0), Opcode::SAddU32, &[dword(base, 0), aligned]);
+        e.set(dword(base, 1), Opcode::SAddcU32, &[dword(base, 1), high]);
+    }
+    e.set(dword(base, 0), Opcode::SAndB32, &[dword(base, 0), imm(!3)]);
+    e.keeping_exec(|e, _| {
+        e.set_exec(wide(1, 2));
+        let data = e.copy_of(arg(op, Role::Data0));
+        let zero = e.copy_of(imm(0));
+        let at = Address { space: Space::Global, args: vec![(Role::Addr, zero), (Role::Base, base)], fields: vec![] };
+        // It returns a value even where the guest's does not, so that one counter says when it is done.
+        let old = e.vgprs(access_of(op).element.bits() / 32);
+        at.access(e, access_of(op), Some(old), Some(data));
+        e.wait([(Counter::Load, 0)]);
+        for (dst, old) in op.arg(Role::Dst).into_iter().flat_map(dwords).zip(dwords(old)) {
+            e.set(dst, Opcode::VReadfirstlaneB32, &[old]);
+        }
+    });
 }

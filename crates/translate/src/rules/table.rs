@@ -166,6 +166,9 @@ fn scalar_memory_on_rdna(opcode: Opcode) -> Option<Rule> {
     Some(match opcode.class() {
         _ if opcode == Opcode::SDcacheInvVol => As(Opcode::SDcacheInv),
         _ if matches!(opcode, Opcode::SMemtime | Opcode::SMemrealtime) => Expand(scalar::clock),
+        Class::Access(Access { direction: Direction::Atomic(_), space: Space::Global, .. }) => {
+            Expand(atomic::scalar_in_one_lane)
+        }
         Class::Access(Access { direction: Direction::Store | Direction::Atomic(_), .. }) => SCALAR_WRITE,
         Class::Access(Access { space: Space::Scratch, .. }) => Refuse("RDNA's scalar unit cannot read scratch"),
         Class::Cache(Cache::WriteBack | Cache::Discard) => SCALAR_WRITE,

@@ -2,7 +2,7 @@
 
 use wavetank::{Device, ErrorKind, Gpu};
 
-use crate::{HOSTS, assemble, assert_mentions, kernel, on_hosts, run};
+use crate::{HOSTS, assemble, assert_mentions, checking, kernel, on_hosts, run};
 
 const START: &str = "s_load_dwordx2 s[4:5], s[0:1], 0\nv_lshlrev_b32 v2, 2, v0";
 const END: &str = "global_store_dword v2, v1, s[4:5]\ns_endpgm";
@@ -91,6 +91,47 @@ fn a_fat_binary_gains_the_hosts_code_and_keeps_the_rest() {
         let scale = device.load(&file).unwrap().kernel("scale").unwrap();
         scale.launch([1; 3], [2, 1, 1]).buffer(&data).value(7u32).run().unwrap();
         assert_eq!(data.to_vec(), [7, 14]);
+    }
+}
+
+#[test]
+fn a_subroutine_can_be_chosen_long_before_its_call_and_lie_within_its_kernel() {
+    let choose = |label| {
+        format!("s_getpc_b64 s[8:9]\n1: s_add_i32 s10, {label} - 1b, 0\ns_add_u32 s8, s8, s10\ns_addc_u32 s9, s9, 0")
+    };
+    // The conversion grows, so that every distance changes.
+    let grows = "v_cvt_pk_fp8_f32 v3, v0, v0";
+    for (is_doubled, expected) in [(1, [12, 16]), (0, [23, 24])] {
+        let body = format!(
+            "{START}\nv_add_u32 v1, 3, v0\ns_cmp_eq_u32 1, {is_doubled}\ns_cbranch_scc1 .Lother\n{}\ns_branch .Lcall
+            .Lother: {}\n.Lcall: {grows}\ns_swappc_b64 s[12:13], s[8:9]\ns_swappc_b64 s[12:13], s[8:9]\ns_branch .Lend
+            .Ladd: {grows}\nv_add_u32 v1, 10, v1\ns_setpc_b64 s[12:13]
+            .Ldouble: v_lshlrev_b32 v1, 1, v1\ns_setpc_b64 s[12:13]\n.Lend: {END}",
+            choose(".Ladd"),
+            choose(".Ldouble"),
+        );
+        // As it is, since the passes that would add waits cannot follow it in this form.
+        let source = kernel(&body.replace("global_store", "s_waitcnt lgkmcnt(0)\nglobal_store"), "", 1);
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, source).unwrap();
+        let mut object = Vec::new();
+        wavetank::compile([file.path().to_str().unwrap(), "--gpu=gfx950", "-o", "-"], &mut object).unwrap();
+        for host in HOSTS {
+            let device = checking(Gpu::Gfx950).host(host).build().unwrap();
+            assert_eq!(run(&device, &object, [1; 3], 2, 0, 2).unwrap(), expected);
+        }
+    }
+}
+
+#[test]
+fn a_scalar_atomic_counts_each_wave_once_whatever_its_lanes() {
+    let body = format!(
+        "{START}\ns_mov_b64 exec, 0\ns_mov_b32 s6, 99\ns_atomic_dec s6, s[4:5], 4 glc\ns_mov_b64 exec, 1
+        v_mov_b32 v1, s6\nv_mov_b32 v2, 0\nglobal_atomic_add v2, v1, s[4:5]\ns_endpgm"
+    );
+    for (device, object) in on_hosts(&kernel(&body, "", 1)) {
+        // The three waves find 0, 99 and 98.
+        assert_eq!(run(&device, &object, [1; 3], 192, 0, 2).unwrap(), [197, 97]);
     }
 }
 

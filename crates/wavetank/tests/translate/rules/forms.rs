@@ -80,7 +80,7 @@ impl Form {
             Encoding::Scratch if random.bool() => vec![(Role::Base, Value::Sgpr(SCALAR_OFFSET))],
             Encoding::Global | Encoding::Flat | Encoding::Scratch => vec![address],
             Encoding::Lds if !self.name.contains("addtid") && is_access => vec![address],
-            Encoding::ScalarMemory if self.name.contains("load") => {
+            Encoding::ScalarMemory if self.name.contains("load") || self.name.contains("atomic") => {
                 let base = (Role::Base, Value::Sgpr(if self.name.contains("buffer") { RESOURCE } else { MEMORY }));
                 [base]
                     .into_iter()
