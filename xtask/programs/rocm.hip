@@ -144,13 +144,12 @@ __global__ void overflow(int *data, long index) {
     *data = own[0];
 }
 
-extern "C" __device__ void __ockl_grid_sync();
-
 // It has so many registers that RDNA holds fewer of its workgroups than CDNA.
 __global__ void __launch_bounds__(256) meet(int *arrivals) {
     asm volatile("v_mov_b32 v127, 0" ::: "v127");
-    __ockl_grid_sync();
     if (threadIdx.x == 0) atomicAdd(arrivals, 1);
+    while (threadIdx.x == 0 && __hip_atomic_load(arrivals, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT) < gridDim.x) {}
+    __syncthreads();
 }
 
 // The largest grid that HIP offers.

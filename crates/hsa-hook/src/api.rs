@@ -100,6 +100,7 @@ macro_rules! calls {
 }
 
 calls! {
+    CORE 24 shut_down() -> Status;
     CORE 56 iterate_agents(Visitor, *mut c_void) -> Status;
     CORE 64 agent_get_info(Handle, u32, Out) -> Status;
     CORE 72 queue_create(Handle, u32, u32, usize, usize, u32, u32, *mut usize) -> Status;

@@ -20,7 +20,7 @@ use wavetank_system::lock;
 use crate::{
     Hook,
     agents::Guest,
-    api::{Handle, INVALID_QUEUE_CREATION, QueueHead, Replacements, SUCCESS, Status, Writer},
+    api::{Handle, INVALID_QUEUE_CREATION, QueueHead, Replacements, SUCCESS, Status, Writer, answer},
     die,
     launch::plan,
     reclaim::{GRACE, Pending},
@@ -55,14 +55,21 @@ impl Queue {
 pub struct Queues {
     all: Mutex<HashMap<usize, Arc<Queue>>>,
     made: AtomicU64,
-    /// Each GPU's cooperative queue. ROCr shares one between all who ask, and an intercepting queue would delete that
-    /// when it is destroyed. So the hook shares one too, which lasts until ROCr shuts down.
-    cooperative: Mutex<HashMap<Handle, usize>>,
+    /// By GPU.
+    cooperative: Mutex<HashMap<Handle, Cooperative>>,
+}
+
+/// ROCr shares one cooperative queue between all who ask, and an intercepting queue would delete that when it is
+/// destroyed. So the hook shares one too, and never destroys it.
+struct Cooperative {
+    address: usize,
+    users: usize,
 }
 
 pub fn replace(calls: &mut Replacements) {
     calls.queue_create = Some(create);
     calls.queue_destroy = Some(destroy);
+    calls.shut_down = Some(shut_down);
 }
 
 #[allow(clippy::too_many_arguments)]
@@ -83,8 +90,9 @@ unsafe extern "C" fn create(
             return (hook.api.queue_create)(agent, size, kind, on_error, data, scratch, lds, out);
         }
         let mut shared = (kind == COOPERATIVE).then(|| lock(&hook.queues.cooperative));
-        if let Some(&address) = shared.as_ref().and_then(|shared| shared.get(&agent)).filter(|_| !out.is_null()) {
-            *out = address;
+        if let Some(queue) = shared.as_mut().and_then(|shared| shared.get_mut(&agent)).filter(|_| !out.is_null()) {
+            queue.users += 1;
+            *out = queue.address;
             return SUCCESS;
         }
         let room = if size.is_power_of_two() { size.max(FEWEST_PACKETS) } else { size };
@@ -105,7 +113,7 @@ unsafe extern "C" fn create(
             };
             lock(&hook.queues.all).insert(*out, Arc::new(queue));
             if let Some(shared) = &mut shared {
-                shared.insert(agent, *out);
+                shared.insert(agent, Cooperative { address: *out, users: 1 });
             }
         } else {
             say(&format!(
@@ -119,12 +127,13 @@ unsafe extern "C" fn create(
 unsafe extern "C" fn destroy(address: usize) -> Status {
     with_hook(|hook| {
         let queue = lock(&hook.queues.all).get(&address).cloned();
-        if queue.as_ref().is_some_and(|queue| queue.is_cooperative) {
-            return SUCCESS;
-        }
         // The hook's own last marker comes after whatever the program has waited for.
         if let Some(queue) = &queue {
             hook.reclaimer.wait_for(hook, queue.number, u64::MAX, Some(GRACE));
+        }
+        if let Some(shared) = lock(&hook.queues.cooperative).values_mut().find(|shared| shared.address == address) {
+            shared.users = shared.users.saturating_sub(1);
+            return SUCCESS;
         }
         // SAFETY: the argument is the program's.
         let status = unsafe { (hook.api.queue_destroy)(address) };
@@ -134,6 +143,22 @@ unsafe extern "C" fn destroy(address: usize) -> Status {
             hook.reclaimer.abandon(hook, queue.number);
         }
         status
+    })
+}
+
+/// First gives back each cooperative queue that has no user, since ROCr 7 crashes if it shuts down with one.
+unsafe extern "C" fn shut_down() -> Status {
+    // SAFETY: asking again gives the queue itself, which then has this reference and the intercepting queue's.
+    with_hook(|hook| unsafe {
+        let api = &hook.api;
+        for (agent, _) in lock(&hook.queues.cooperative).extract_if(|_, shared| shared.users == 0) {
+            let ask = |out| (api.queue_create)(agent, FEWEST_PACKETS, COOPERATIVE, 0, 0, u32::MAX, u32::MAX, out);
+            if let Ok(queue) = answer(0, ask) {
+                (api.queue_destroy)(queue);
+                (api.queue_destroy)(queue);
+            }
+        }
+        (api.shut_down)()
     })
 }
 

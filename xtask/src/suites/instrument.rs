@@ -58,6 +58,14 @@ fn counts_agree(cases: &Cases, folder: &Path) -> Result<String> {
     Ok(format!("{counted} instructions"))
 }
 
+/// The probes go into the guest's code, so they count its instructions whichever GPU runs it.
+fn counts_agree_on_a_host(cases: &Cases) -> Result<&'static str> {
+    let own = cases(&["--instrument=counts"])?.1;
+    let translated = cases(&["--instrument=counts", "--host=gfx1201"])?.1;
+    ensure!(own == translated, "the guest counts\n{own}\nand the host\n{translated}");
+    Ok("the same table")
+}
+
 pub fn run(session: &mut Session) -> Result<()> {
     let corpus = corpus::cases()?;
     tools::require_llvm()?;
@@ -79,6 +87,9 @@ pub fn run(session: &mut Session) -> Result<()> {
         };
         session.record(format!("{gpu} wave{lanes} outputs"), is_unchanged(&cases, gpu, lanes, &folder));
         session.record(format!("{gpu} wave{lanes} counts"), counts_agree(&cases, &folder));
+        if gpu == "gfx950" {
+            session.record("counts on a host", counts_agree_on_a_host(&cases));
+        }
     }
     Ok(())
 }

@@ -124,15 +124,16 @@ impl<'a> Panel<'a> {
         let pressure = &profile.ranges.pressure[self.class as usize];
         let highest = slots.clone().rev().max_by_key(|&slot| pressure[slot]).unwrap_or(slots.start);
         let count = pressure[highest];
-        let left = x_of(profile, slots.start);
-        let width = x_of(profile, slots.end) - left;
+        // Whole pixels leave no seam between columns.
+        let left = x_of(profile, slots.start).round();
+        let width = x_of(profile, slots.end).round() - left;
         let is_spill = |op: &&Op| spilled_by(profile, op) == Some(self.class);
         let spills = profile.ops[slots].iter().flatten().copied().filter(is_spill).count();
 
         let mut tip = format!("{count} {}s live\n{}", self.class.name(), escaped(&profile.place(highest)));
         tip.extend(profile.ops[highest].map(|op| format!("\n{}", op.name())));
         tip.extend((spills > 0).then(|| format!("\nsaves and restores of spills: {spills}")));
-        let span = format!(r#"x="{left:.1}" width="{width:.2}""#);
+        let span = format!(r#"x="{left}" width="{width}""#);
         let _ = write!(
             out,
             r#"<g class="column"><title>{tip}</title><rect {span} height="{PANEL_HEIGHT}" fill="transparent"/>"#

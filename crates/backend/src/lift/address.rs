@@ -100,8 +100,10 @@ impl Lifter<'_> {
             let (_, _, inst) = self.decode_at(address, getpc.inst().wave())?;
             let effects = inst.effects();
             let touches = |register: &Register| effects.reads.contains(register) || effects.writes.contains(register);
-            let is_extension =
-                inst.opcode() == Opcode::SSextI32I16 && effects.reads == pair[1..] && effects.writes == pair[1..];
+            // Our own probes have a move where RDNA 4 needs the extension.
+            let is_extension = matches!(inst.opcode(), Opcode::SSextI32I16 | Opcode::SMovB32)
+                && effects.reads == pair[1..]
+                && effects.writes == pair[1..];
             let half = if low.is_some() { pair[1] } else { pair[0] };
             let mut next = address + inst.size() as u64;
             path.push(address);

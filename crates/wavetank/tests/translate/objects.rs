@@ -112,6 +112,7 @@ fn a_subroutine_can_be_chosen_long_before_its_call_and_lie_within_its_kernel() {
         );
         // As it is, since the passes that would add waits cannot follow it in this form.
         let source = kernel(&body.replace("global_store", "s_waitcnt lgkmcnt(0)\nglobal_store"), "", 1);
+        let source = source.replace(".args:", ".kernarg_segment_size: 8, .args:");
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, source).unwrap();
         let mut object = Vec::new();

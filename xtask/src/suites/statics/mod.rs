@@ -1,6 +1,7 @@
 //! `wavetank check` finds nothing in what LLVM compiles, and only known things in AMD's hand-written aiter kernels.
 
 mod compile;
+mod errata;
 mod legality;
 
 use std::{
@@ -46,6 +47,7 @@ fn check(wavetank: &Path, files: &[PathBuf], name: &str) -> Result<Report> {
 fn is_clean(wavetank: &Path, files: &[PathBuf], name: &str) -> Result<String> {
     let report = check(wavetank, files, name)?;
     ensure!(report.findings.is_empty(), "{}", report.stdout.lines().take(60).collect::<Vec<_>>().join("\n"));
+    errata::has_none(wavetank, files)?;
     Ok(report.summary().to_owned())
 }
 
@@ -104,7 +106,9 @@ pub fn run(session: &mut Session) -> Result<()> {
     }
     let wavetank = tools::wavetank()?;
     let cases = corpus::cases()?;
-    session.record("corpus", is_clean(&wavetank, &tools::files(&cases, "hsaco")?, "corpus"));
+    let objects = tools::files(&cases, "hsaco")?;
+    session.record("corpus", is_clean(&wavetank, &objects, "corpus"));
+    session.record("errata in our own output", errata::has_none_in_ours(&wavetank, &session.sample(objects, 30)));
     let groups = [
         ("clang", compile::programs()?, 20),
         ("libraries", compile::device_libraries()?, 2),
