@@ -2,7 +2,6 @@
 
 mod bench;
 mod corpus;
-mod debian;
 mod fuzz;
 mod llvm;
 mod outside;

@@ -9,11 +9,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use wavetank_sdk::debian::{self, Packages};
 
-use crate::{
-    debian::{self, Packages},
-    tools::{self, output},
-};
+use crate::tools::{self, output};
 
 const CONDA: [&str; 3] = ["rocr-runtime=6.3.3", "hip-runtime-amd=6.3.3", "rocm-comgr=6.3.3"];
 

@@ -7,8 +7,6 @@ use std::{
     process::{Command, Stdio},
 };
 
-/// Names the compiler to use in place of searching.
-const VARIABLE: &str = "WAVETANK_CLANG";
 const VERSIONS: std::ops::RangeInclusive<u32> = 17..=30;
 
 /// A clang program.
@@ -16,17 +14,21 @@ const VERSIONS: std::ops::RangeInclusive<u32> = 17..=30;
 pub struct Clang(pub OsString);
 
 impl Clang {
+    /// Names the compiler to use in place of searching.
+    pub const VARIABLE: &str = "WAVETANK_CLANG";
+
     /// The newest clang on the `PATH` that can build and link for `gpu`. An error says what to do.
     pub fn find(gpu: &str) -> Result<Self, String> {
-        if let Some(chosen) = env::var_os(VARIABLE) {
+        let variable = Self::VARIABLE;
+        if let Some(chosen) = env::var_os(variable) {
             let clang = Self(chosen);
             let complaint =
-                |log| format!("{VARIABLE} names {}, which cannot build for {gpu}:\n{log}", clang.0.display());
+                |log| format!("{variable} names {}, which cannot build for {gpu}:\n{log}", clang.0.display());
             return clang.assemble(gpu, b"").map_err(complaint).map(|_| clang);
         }
         let names = VERSIONS.rev().map(|version| format!("clang-{version}")).chain(["clang".into(), "amdclang".into()]);
         names.map(|name| Self(name.into())).find(|clang| clang.assemble(gpu, b"").is_ok()).ok_or_else(|| {
-            format!("no clang on the PATH can build and link for {gpu}; install clang and lld 20 or later, or set {VARIABLE}")
+            format!("no clang on the PATH can build and link for {gpu}; install clang and lld 20 or later, or set {variable}")
         })
     }
 

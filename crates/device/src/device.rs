@@ -11,11 +11,12 @@ use std::{
 
 use wavetank_check::{Check, Finding, Kind};
 use wavetank_isa::Target;
+use wavetank_object::KernelKind;
 use wavetank_system::lock;
 
 use crate::{
-    Allocation, Arguments, CallSite, Config, Error, FaultKind, Function, GraphNode, Launch, Layout, Lent, Listener,
-    MemoryKind, Module, Origin, Place, Request, Scope, Shape, StreamId, Task, Work, attachments,
+    Allocation, Arguments, CallSite, Config, Error, FaultKind, Function, GraphNode, Launch, Layout, Lent, Lifetime,
+    Listener, MemoryKind, Module, Origin, Place, Request, Scope, Shape, StreamId, Task, Work, attachments,
     launches::Hostcalls,
     memory::{Mapping, Memory},
     reports::describe_buffer,
@@ -120,11 +121,28 @@ impl Device {
     pub fn allocate(&self, request: Request) -> Result<Arc<Allocation>, Error> {
         self.memory.allocate(request.clone()).or_else(|_| {
             let state = self.pool.lock();
-            let frees = state.schedule.graph.blocked().filter(|(_, work)| matches!(work, Work::Free(_)));
+            let frees =
+                state.schedule.graph.blocked().filter(|(_, work)| matches!(work, Work::Lifetime(Lifetime::Ends, _)));
             let frees: Vec<_> = frees.map(|(task, _)| task).collect();
             drop(self.pool.wait(state, &frees, None));
             self.memory.allocate(request)
         })
+    }
+
+    /// An allocation that keeps its address while [tasks](Work::Lifetime) begin and end it, any number of times.
+    /// It starts out [retired](Allocation::retire).
+    pub fn plan(&self, request: Request) -> Result<Arc<Allocation>, Error> {
+        self.memory.plan(request)
+    }
+
+    /// The allocation that holds `address`, or else the planned one that does whenever it is there.
+    pub fn find_or_planned(&self, address: u64) -> Option<Arc<Allocation>> {
+        self.find(address).or_else(|| self.memory.find_planned(address))
+    }
+
+    /// Whether `allocation` is [planned](Self::plan).
+    pub fn is_planned(&self, allocation: &Allocation) -> bool {
+        self.memory.find_planned(allocation.address).is_some_and(|planned| planned.id == allocation.id)
     }
 
     /// Lets kernels reach memory that the caller owns.
@@ -160,7 +178,8 @@ impl Device {
 
     /// A box for a transfer; `None` if it starts in no allocation, and an error if it leaves the one that it starts in.
     pub fn place(&self, layout: Layout, extent: [u64; 3]) -> Result<Option<Place>, Error> {
-        self.find(layout.address).map(|allocation| Place::within(allocation, layout, extent)).transpose()
+        let found = self.find_or_planned(layout.address);
+        found.map(|allocation| Place::within(&self.memory, allocation, layout, extent)).transpose()
     }
 
     fn access(&self, address: u64, length: usize, copy: impl FnOnce(&Place)) -> Result<(), Error> {
@@ -188,9 +207,29 @@ impl Device {
         })
     }
 
-    /// Loads a code object, or this GPU's part of a fat binary.
+    /// Loads a code object, or this GPU's part of a fat binary, and constructs its globals.
     pub fn load(&self, file: &[u8]) -> Result<Arc<Module>, Error> {
-        Module::load(file, None, &self.memory, self.config())
+        let module = Module::load(file, None, &self.memory, self.config())?;
+        self.run_each(&module.functions_of_kind(KernelKind::Init)?)?;
+        Ok(module)
+    }
+
+    /// Destroys a module's globals, if it has code for that. It first waits for all work, which may be using them.
+    pub fn finalise(&self, module: &Arc<Module>) -> Result<(), Error> {
+        let destructors = module.functions_of_kind(KernelKind::Fini)?;
+        if !destructors.is_empty() {
+            self.settle();
+        }
+        self.run_each(&destructors)
+    }
+
+    /// Runs each kernel with one work-item and no arguments.
+    fn run_each(&self, functions: &[Function]) -> Result<(), Error> {
+        let shape = Shape::new([1; 3], [1; 3], 0);
+        for function in functions {
+            self.run(self.prepare(function, shape, Arguments::Each(&[]), Origin::default())?)?;
+        }
+        Ok(())
     }
 
     /// Checks a launch of a function of this device, and takes a copy of its arguments.
@@ -421,6 +460,8 @@ impl Device {
     pub fn reset(&self) {
         let _ = self.wait(Scope::Device);
         self.memory.free_all();
+        // The heap's lists would lead to slabs that have gone.
+        lock(&self.hostcalls).take();
         self.stack_size.store(self.config().stack_size, Relaxed);
     }
 }

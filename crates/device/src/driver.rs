@@ -33,7 +33,7 @@ impl Function {
 }
 
 impl Device {
-    /// Shows `size` bytes at `host` to kernels, at `address`. With `unmaps`, the device unmaps them when it is done.
+    /// Shows `size` bytes at `host` to kernels, at `address`, to be written if `is_writable`. With `unmaps`, the device unmaps them when it is done.
     ///
     /// # Safety
     /// They must stay valid until they have been [freed](Self::free) and no task that uses them is unfinished. With
@@ -44,12 +44,14 @@ impl Device {
         host: *mut u8,
         size: u64,
         kind: MemoryKind,
+        is_writable: bool,
         unmaps: bool,
     ) -> Result<Arc<Allocation>, Error> {
         // SAFETY: the caller's promise.
         unsafe {
             let pages = unmaps.then(|| Arc::new(Pages::adopt(host, size as usize)));
-            self.memory.map(Mapping { address, permission: Permission::All, pages, ..Mapping::new(host, size, kind) })
+            let permission = if is_writable { Permission::All } else { Permission::Read };
+            self.memory.map(Mapping { address, permission, pages, ..Mapping::new(host, size, kind) })
         }
     }
 

@@ -5,7 +5,7 @@
 //!
 //! | Folder | Its job |
 //! |---|---|
-//! | `memory` | Allocations, the map that shows them to kernels, and copies between them |
+//! | `memory` | Allocations, the map that shows them to kernels, copies between them, the kernels' heap, and virtual memory |
 //! | `code` | Loaded code objects and their kernels |
 //! | `tasks` | Streams, what each task waits for, and the threads that run tasks |
 //! | `launches` | One launch: its checks, its arguments, its time slices, and the interface for attachments |
@@ -30,14 +30,15 @@ pub use driver::Dispatched;
 pub use error::Error;
 pub use launches::{Arguments, Launch, MAX_GROUP_SIZE, MAX_KERNARG_SIZE, Shape};
 pub use memory::{
-    Allocation, Layout, Lent, Loan, MemoryKind, Pedigree, Place, Request, TensorType, Transfer, physical_memory,
+    Access, Allocation, Layout, Lent, Loan, MemoryKind, Pedigree, Physical, Place, Request, Reservation, TensorType,
+    Transfer, physical_memory,
 };
 pub use reports::{
     CallSite, Console, Counters, Fault, FaultKind, Listener, Note, Origin, Output, Progress, RunLog, Selection,
 };
 pub use tasks::{
-    Dependency, GraphNode, Operand, Operator, OperatorRun, Reason, Scope, StreamId, Task, Tracing, Work, race_finding,
-    without_signals,
+    Comparison, Dependency, GraphNode, Lifetime, Operand, Operator, OperatorRun, Reason, Scope, StreamId, Task,
+    Tracing, ValueWait, Work, race_finding, without_signals,
 };
 pub use wavetank_check::{Axis, Check, Kind, Leniency, Source, View};
 pub use wavetank_engine::{PRIVATE_APERTURE, SHARED_APERTURE, VectorLevel};

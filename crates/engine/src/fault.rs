@@ -82,6 +82,8 @@ pub enum FaultKind {
     MisalignedAtomic { address: u64, size: u32 },
     #[error("stack overflow: {size}-byte {access} at scratch offset {offset}, but each lane has {limit} bytes")]
     StackOverflow { access: AccessKind, offset: u32, size: u32, limit: u32 },
+    #[error("{address:#x} is freed, but malloc did not return it, or it has been freed already")]
+    InvalidFree { address: u64 },
     #[error("execution reached {address:#x}, which holds no code")]
     NoCode { address: u64 },
     #[error("illegal instruction: {0}")]

@@ -14,8 +14,8 @@ use crate::{
     matrix, memory,
     observer::Events,
     ops::{
-        Announcer, Body, Context, Emitter, Flow, Kernel, Lowered, Op, Pace, TraceKey, announce, keep_in_step,
-        plain_handler, unsupported,
+        Announcer, Body, Context, Emitter, Flow, Kernel, Lowered, Op, Pace, TraceKey, announce, call_builtin,
+        keep_in_step, plain_handler, unsupported,
     },
     scalar,
     simd::{Simd, VectorLevel},
@@ -84,7 +84,7 @@ fn add_instruction(e: &mut Emitter, kernel: &Kernel, inst: &Inst, seen: &mut Vec
             mark_if_approximate(e, kernel, &half);
         }
     }
-    if let Err(fault) = lower(e, inst) {
+    if let Err(fault) = call_builtin(e, kernel).and_then(|()| lower(e, inst)) {
         e.truncate(before);
         end_with(e, fault);
     }

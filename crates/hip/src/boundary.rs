@@ -66,6 +66,8 @@ macro_rules! plain_reply {
 plain_reply! {
     Code => |code| code,
     *const c_char => |_| c"".as_ptr(),
+    crate::function::Name => |_| crate::function::Name(ptr::null()),
+    crate::rtc::Forwarded => |_| crate::rtc::Forwarded::FAILED,
     usize => |_| 0,
     i32 => |_| -1,
     u16 => |_| 0,

@@ -3,7 +3,7 @@
 use std::{
     cell::Cell,
     ffi::c_char,
-    sync::atomic::{AtomicU32, Ordering::Relaxed},
+    sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
 };
 
 use wavetank_device::Scope;
@@ -12,7 +12,7 @@ use crate::{
     error::{Code, Result, require},
     event, fatbin,
     graph::{capture, restrictions},
-    module,
+    module, pool,
     runtime::{self, DeviceRef, device_at, devices, not_supported},
     stream,
     types::{Handle, In, Out},
@@ -21,12 +21,17 @@ use crate::{
 /// HIP 7.2, in the form major * 10^7 + minor * 10^5.
 const VERSION: i32 = 70_200_000;
 const PCI_BUS_ID: &str = "0000:01:00.0";
+// `hipLimit_t`.
 const STACK_SIZE: u32 = 0;
+const HEAP_SIZE: u32 = 2;
+const LAST_LIMIT: u32 = 0x1002;
 
 /// As in AMD's runtime, every context is the device's primary one.
 pub const PRIMARY: Handle = 0x79 << 48;
 
 static FLAGS: AtomicU32 = AtomicU32::new(0);
+/// As in AMD's runtime, the heap grows beyond this for as long as the device has memory.
+static INITIAL_HEAP_SIZE: AtomicU64 = AtomicU64::new(8 << 20);
 
 thread_local! {
     static PUSHED: Cell<usize> = const { Cell::new(0) };
@@ -45,9 +50,14 @@ pub fn count(out: Out<i32>) -> Result {
     out.set(devices()?.len() as i32)
 }
 
-/// Also serves `hipChooseDevice`, since all devices are alike.
 pub fn current_device(out: Out<i32>) -> Result {
     out.set(runtime::current_ordinal())
+}
+
+/// All devices are alike.
+pub fn choose_device(out: Out<i32>, wanted: In<u8>) -> Result {
+    require(!wanted.is_null())?;
+    current_device(out)
 }
 
 pub fn check_device(ordinal: i32) -> Result {
@@ -66,7 +76,8 @@ pub fn get_device(out: Out<i32>, ordinal: i32) -> Result {
 
 pub fn pci_bus_id(out: Out<c_char>, capacity: i32, ordinal: i32) -> Result {
     check_device(ordinal)?;
-    out.set_text(PCI_BUS_ID, capacity)
+    out.set_text(PCI_BUS_ID, capacity)?;
+    require(capacity as usize > PCI_BUS_ID.len())
 }
 
 pub fn by_pci_bus_id(out: Out<i32>, id: In<c_char>) -> Result {
@@ -85,18 +96,29 @@ pub fn no_peer() -> Result {
     Err(Code::INVALID_DEVICE.into())
 }
 
+/// A device has no link to itself, and there is no other.
+pub fn link_type(ordinal: i32, peer: i32, kind: Out<u32>, hops: Out<u32>) -> Result {
+    kind.check()?;
+    hops.check()?;
+    require(ordinal != peer && ordinal >= 0 && peer >= 0)?;
+    no_peer()
+}
+
 pub fn synchronize(device: DeviceRef) -> Result {
     restrictions::check_device_wait()?;
-    Ok(device.wait(Scope::Device)?)
+    stream::wait(device, Scope::Device)
 }
 
 pub fn reset(device: DeviceRef) -> Result {
+    // Their destructors may use what the reset frees.
+    module::unload_all();
+    fatbin::unload_all();
     device.reset();
     capture::abandon(None);
     stream::STREAMS.entries().clear();
     event::EVENTS.entries().clear();
-    module::unload_all();
-    fatbin::unload_all();
+    pool::forget_all();
+    FLAGS.store(0, Relaxed);
     Ok(())
 }
 
@@ -123,17 +145,21 @@ pub fn set_device_flags(ordinal: i32, flags: u32) -> Result {
 }
 
 pub fn limit(device: DeviceRef, out: Out<u64>, which: u32) -> Result {
-    const HEAP_SIZE: u32 = 2;
     match which {
         STACK_SIZE => out.set(device.stack_size().into()),
-        // Kernels have no heap.
-        HEAP_SIZE => out.set(0),
+        HEAP_SIZE => out.set(INITIAL_HEAP_SIZE.load(Relaxed)),
+        _ if which > LAST_LIMIT => Err(Code::INVALID_VALUE.into()),
         _ => Err(Code::UNSUPPORTED_LIMIT.into()),
     }
 }
 
 pub fn set_limit(device: DeviceRef, which: u32, value: u64) -> Result {
-    if which != STACK_SIZE {
+    require(which <= LAST_LIMIT)?;
+    if which == HEAP_SIZE {
+        require(value < device.config().memory)?;
+        INITIAL_HEAP_SIZE.store(value.next_multiple_of(2 << 20), Relaxed);
+        return Ok(());
+    } else if which != STACK_SIZE {
         not_supported(&format!("for limit {which}"));
         return Err(Code::UNSUPPORTED_LIMIT.into());
     }
@@ -147,8 +173,9 @@ pub fn set_limit(device: DeviceRef, which: u32, value: u64) -> Result {
     Ok(device.set_stack_size(value.next_multiple_of(16))?)
 }
 
-/// Cache and bank settings are hints that AMD's GPUs have no use for.
-pub fn accept_hint() -> Result {
+/// Cache and bank settings are hints that AMD's GPUs have no use for. `LAST` is the last value of the enum.
+pub fn accept_hint<const LAST: u32>(value: u32) -> Result {
+    require(value <= LAST)?;
     restrictions::check_setting()?;
     devices().map(drop)
 }
@@ -178,8 +205,9 @@ pub fn state(ordinal: i32, flags: Out<u32>, active: Out<i32>) -> Result {
     active.set(1)
 }
 
-pub fn create(out: Out<Handle>, _flags: u32, ordinal: i32) -> Result {
+pub fn create(out: Out<Handle>, flags: u32, ordinal: i32) -> Result {
     retain(out, ordinal)?;
+    FLAGS.store(flags, Relaxed);
     push(PRIMARY)
 }
 

@@ -17,7 +17,7 @@ const HOST_TO_HOST: u32 = 0;
 const HOST_TO_DEVICE: u32 = 1;
 const DEVICE_TO_HOST: u32 = 2;
 const DEVICE_TO_DEVICE: u32 = 3;
-const INFERRED: u32 = 4;
+pub const INFERRED: u32 = 4;
 const DEVICE_TO_DEVICE_BY_DMA: u32 = 1024;
 
 /// Which stream a transfer goes to, and whether the call waits for it.
@@ -47,10 +47,13 @@ impl Order {
 pub fn enqueue(device: DeviceRef, transfer: Transfer, direction: Option<u32>, order: Order) -> Result {
     let stream = match order {
         Order::Default => stream::find(device, 0)?,
-        Order::Wait(stream) | Order::Async(stream) | Order::Uncaptured(stream) => stream::find(device, stream)?,
+        Order::Wait(stream) | Order::Async(stream) | Order::Uncaptured(stream) => stream::find_live(device, stream)?,
     };
     let must_wait = match order {
-        Order::Default => transfer.kinds().any(|kind| !kind.is_some_and(MemoryKind::is_on_device)),
+        Order::Default => {
+            transfer.kinds().any(|kind| !kind.is_some_and(MemoryKind::is_on_device))
+                || transfer.allocations().any(|allocation| pointer::has_synchronous_transfers(allocation))
+        }
         Order::Wait(_) => true,
         // The caller may reuse pageable memory as soon as the call returns.
         Order::Async(_) | Order::Uncaptured(_) => transfer.kinds().any(|kind| kind.is_none()),
@@ -58,6 +61,12 @@ pub fn enqueue(device: DeviceRef, transfer: Transfer, direction: Option<u32>, or
     let node = || Ok(Action::Transfer { transfer: transfer.clone(), direction });
     if matches!(order, Order::Async(_)) && capture::add(stream.id, node)? {
         return Ok(());
+    }
+    if let Some(absent) = transfer.allocations().find(|used| used.is_retired() && device.is_planned(used)) {
+        let action = "a copy or a fill uses a graph's memory while that is not allocated";
+        let fix = "use it after the graph's launch, and before it is freed";
+        device.report_misuse(Kind::UseAfterFree, action, fix, absent.address, caller::native());
+        return Err(Code::INVALID_VALUE.because(action));
     }
     let task = stream.submit(Work::Transfer(transfer))?;
     if must_wait { Ok(stream.device.wait(Scope::Task(task))?) } else { Ok(()) }
@@ -83,7 +92,7 @@ pub fn place(device: DeviceRef, layout: Layout, extent: [u64; 3], must_be_alloca
     if let Some(place) = placed? {
         return Ok(place);
     }
-    if must_be_allocated || !pointer::is_mapped(layout.address, layout.span(extent)?) {
+    if must_be_allocated || !pointer::is_host_memory(layout.address, layout.span(extent)?) {
         if device.was_freed(layout.address) {
             let action = "a copy or a fill uses a buffer that has been freed";
             device.report_misuse(Kind::UseAfterFree, action, "free it later", layout.address, caller::native());
@@ -96,12 +105,22 @@ pub fn place(device: DeviceRef, layout: Layout, extent: [u64; 3], must_be_alloca
     Ok(unsafe { Place::pageable(layout, extent) })
 }
 
+/// The same for a box that is to be written.
+pub fn destination(device: DeviceRef, layout: Layout, extent: [u64; 3], must_be_allocated: bool) -> Result<Place> {
+    let place = place(device, layout, extent, must_be_allocated)?;
+    // The host may write a module's constants, which kernels may not.
+    if place.allocations().any(|found| found.kind == MemoryKind::Mapped && !found.is_writable()) {
+        return Err(Code::INVALID_VALUE.because(format!("{:#x} is mapped for reading only", layout.address)));
+    }
+    Ok(place)
+}
+
 /// A copy, in whichever form the program described it.
 #[derive(Clone, Copy)]
 pub struct Request {
-    to: Layout,
-    from: Layout,
-    extent: [u64; 3],
+    pub to: Layout,
+    pub from: Layout,
+    pub extent: [u64; 3],
     /// A `hipMemcpyKind`.
     pub kind: u32,
 }
@@ -114,7 +133,7 @@ impl Request {
     /// `None` if there is nothing to copy.
     pub fn transfer(self, device: DeviceRef) -> Result<Option<Transfer>> {
         let Self { to, from, extent, kind } = self;
-        let is_allocated = |side: Layout| device.find(side.address).is_some();
+        let is_allocated = |side: Layout| device.find_or_planned(side.address).is_some();
         let (to_device, from_device) = match kind {
             HOST_TO_HOST | INFERRED => (false, false),
             // AMD's runtime goes by the pointers, so programs get away with swapping these two.
@@ -126,11 +145,11 @@ impl Request {
         if extent.contains(&0) {
             return Ok(None);
         }
-        Ok(Some(Transfer::copy(place(device, to, extent, to_device)?, place(device, from, extent, from_device)?)))
+        Ok(Some(Transfer::copy(destination(device, to, extent, to_device)?, place(device, from, extent, from_device)?)))
     }
 }
 
-fn copy(device: DeviceRef, request: Request, order: Order) -> Result {
+pub fn copy(device: DeviceRef, request: Request, order: Order) -> Result {
     order.check(device)?;
     request.transfer(device)?.map_or(Ok(()), |transfer| enqueue(device, transfer, Some(request.kind), order))
 }
@@ -284,7 +303,7 @@ pub fn described_async<D: Description>(device: DeviceRef, description: In<D>, st
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Block {
+pub struct Block {
     array: Handle,
     corner: Extent,
     memory: Pitched,
@@ -300,25 +319,30 @@ pub struct Runtime3D {
     kind: u32,
 }
 
+/// The least block that starts with a box.
+fn pitched(place: &Place) -> Pitched {
+    let [width, rows, _] = place.extent();
+    let Layout { address, pitch, slice } = place.layout();
+    let pitch = width.max(pitch);
+    Pitched { address, pitch, width, height: rows.max(slice / pitch) }
+}
+
 impl Runtime3D {
     pub fn between(to: &Place, from: &Place, kind: u32) -> Self {
-        let [width, rows, _] = to.extent();
-        let block = |Layout { address, pitch, slice }| {
-            let pitch = width.max(pitch);
-            let memory = Pitched { address, pitch, width, height: rows.max(slice / pitch) };
-            Block { array: 0, corner: Extent([0; 3]), memory }
-        };
-        Self { from: block(from.layout()), to: block(to.layout()), extent: Extent(to.extent()), kind }
+        let block = |place| Block { array: 0, corner: Extent([0; 3]), memory: pitched(place) };
+        Self { from: block(from), to: block(to), extent: Extent(to.extent()), kind }
+    }
+}
+
+impl Block {
+    pub fn layout(self) -> Result<Layout> {
+        if self.array == 0 { corner_of(self.memory, self.corner) } else { Err(not_supported("for an array")) }
     }
 }
 
 impl Description for Runtime3D {
     fn request(self) -> Result<Request> {
-        let layout = |block: Block| match block.array {
-            0 => corner_of(block.memory, block.corner),
-            _ => Err(not_supported("for an array")),
-        };
-        Ok(Request { to: layout(self.to)?, from: layout(self.from)?, extent: self.extent.0, kind: self.kind })
+        Ok(Request { to: self.to.layout()?, from: self.from.layout()?, extent: self.extent.0, kind: self.kind })
     }
 }
 
@@ -390,9 +414,26 @@ struct Half3D {
     height: u64,
 }
 
+impl Driver3D {
+    pub fn between(to: &Place, from: &Place) -> Self {
+        let half = |place: &Place| {
+            let Pitched { address, pitch, height, .. } = pitched(place);
+            let is_on_device = place.allocation().is_some_and(|found| found.kind.is_on_device());
+            let memory = match is_on_device {
+                true => Typed { memory_type: pointer::DEVICE, on_host: 0, on_device: address, array: 0, pitch },
+                false => Typed { memory_type: pointer::HOST, on_host: address, on_device: 0, array: 0, pitch },
+            };
+            Half3D { corner: [0; 3], level: 0, memory, height }
+        };
+        Self { from: half(from), to: half(to), extent: to.extent() }
+    }
+}
+
 impl Description for Driver3D {
     fn request(self) -> Result<Request> {
-        let [from, to] = [self.from, self.to].map(|half| half.memory.layout(half.height, half.corner));
+        // A block with no height is as high as the box.
+        let height = |half: Half3D| if half.height == 0 { self.extent[1] } else { half.height };
+        let [from, to] = [self.from, self.to].map(|half| half.memory.layout(height(half), half.corner));
         Ok(Request { to: to?, from: from?, extent: self.extent, kind: INFERRED })
     }
 }

@@ -44,7 +44,7 @@ codes! {
     9 c"hipErrorInvalidConfiguration" c"invalid configuration argument" => INVALID_CONFIGURATION;
     12 c"hipErrorInvalidPitchValue" c"invalid pitch argument" => INVALID_PITCH;
     13 c"hipErrorInvalidSymbol" c"invalid device symbol" => INVALID_SYMBOL;
-    17 c"hipErrorInvalidDevicePointer" c"invalid device pointer";
+    17 c"hipErrorInvalidDevicePointer" c"invalid device pointer" => INVALID_DEVICE_POINTER;
     21 c"hipErrorInvalidMemcpyDirection" c"invalid copy direction for memcpy" => INVALID_DIRECTION;
     35 c"hipErrorInsufficientDriver" c"driver version is insufficient for runtime version";
     52 c"hipErrorMissingConfiguration" c"__global__ function call is not configured" => MISSING_CONFIGURATION;
@@ -85,7 +85,7 @@ codes! {
     704 c"hipErrorPeerAccessAlreadyEnabled" c"peer access is already enabled";
     705 c"hipErrorPeerAccessNotEnabled" c"peer access has not been enabled";
     708 c"hipErrorSetOnActiveProcess" c"cannot set while device is active in this process";
-    709 c"hipErrorContextIsDestroyed" c"context is destroyed";
+    709 c"hipErrorContextIsDestroyed" c"context is destroyed" => DESTROYED;
     710 c"hipErrorAssert" c"device-side assert triggered" => ASSERT;
     712 c"hipErrorHostMemoryAlreadyRegistered"
         c"part or all of the requested memory range is already mapped" => ALREADY_REGISTERED;

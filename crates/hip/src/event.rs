@@ -19,7 +19,9 @@ use crate::{
 const EXTERNAL: u32 = 1;
 const DISABLE_TIMING: u32 = 2;
 const INTERPROCESS: u32 = 4;
-const KNOWN_FLAGS: u32 = 0xe000_0007;
+/// The scopes of an event's release, of which it can have one.
+const SCOPES: u32 = 0xe000_0000;
+const KNOWN_FLAGS: u32 = SCOPES | 7;
 
 pub type Time = Arc<OnceLock<Instant>>;
 
@@ -53,11 +55,13 @@ pub fn create(out: Out<Handle>) -> Result {
 pub fn create_with_flags(out: Out<Handle>, flags: u32) -> Result {
     out.check()?;
     require(flags & !KNOWN_FLAGS == 0 && flags & (INTERPROCESS | DISABLE_TIMING) != INTERPROCESS)?;
+    require((flags & SCOPES).count_ones() <= 1)?;
     out.set(EVENTS.add(Event { timed: flags & DISABLE_TIMING == 0, record: None }))
 }
 
 pub fn destroy(event: Handle) -> Result {
-    EVENTS.remove(event).map(drop)
+    let stale = if event == 0 { Code::INVALID_HANDLE } else { Code::DESTROYED };
+    EVENTS.remove(event).map(drop).map_err(|error| error.renamed(Code::INVALID_HANDLE, stale))
 }
 
 /// The work that records an event, and where its time will be.
@@ -110,7 +114,7 @@ fn awaited(event: Handle) -> Result<Option<Record>> {
 }
 
 pub fn synchronize(event: Handle) -> Result {
-    awaited(event)?.map_or(Ok(()), |record| Ok(record.device.wait(Scope::Task(record.task))?))
+    awaited(event)?.map_or(Ok(()), |record| stream::wait(record.device, Scope::Task(record.task)))
 }
 
 pub fn query(event: Handle) -> Result {
@@ -118,6 +122,7 @@ pub fn query(event: Handle) -> Result {
 }
 
 pub fn elapsed_time(milliseconds: Out<f32>, start: Handle, stop: Handle) -> Result {
+    milliseconds.check()?;
     let reached = |event| -> Result<Instant> {
         let Event { timed: true, record: Some(Record { time, .. }) } = EVENTS.get(event)? else {
             return Err(Code::INVALID_HANDLE.into());

@@ -96,6 +96,7 @@ pub fn unregister(handle: Handle) -> Result {
             names.remove(address);
         }
     }
+    drop(names);
     binary.unload();
     Ok(())
 }
@@ -159,9 +160,11 @@ pub fn function_by_symbol(device: DeviceRef, out: Out<Handle>, stub: Address) ->
 }
 
 pub fn symbol_address(device: DeviceRef, out: Out<Address>, symbol: Address) -> Result {
+    out.check()?;
     out.set(variable(device, symbol)?.address)
 }
 
 pub fn symbol_size(device: DeviceRef, out: Out<u64>, symbol: Address) -> Result {
+    out.check()?;
     out.set(variable(device, symbol)?.size)
 }

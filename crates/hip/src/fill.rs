@@ -3,7 +3,7 @@
 use wavetank_device::{Layout, Transfer};
 
 use crate::{
-    copy::{Order, corner_of, enqueue, place},
+    copy::{Order, corner_of, destination, enqueue},
     error::{Code, Result, require},
     runtime::DeviceRef,
     types::{Address, Extent, Handle, Pitched},
@@ -18,7 +18,11 @@ pub fn transfer(
 ) -> Result<Option<Transfer>> {
     let extent = [width.checked_mul(pattern.len() as u64).ok_or(Code::INVALID_VALUE)?, height, depth];
     require(height <= 1 || to.pitch >= extent[0])?;
-    if extent.contains(&0) { Ok(None) } else { Ok(Some(Transfer::fill(place(device, to, extent, true)?, pattern))) }
+    if extent.contains(&0) {
+        Ok(None)
+    } else {
+        Ok(Some(Transfer::fill(destination(device, to, extent, true)?, pattern)))
+    }
 }
 
 fn fill<T: Into<u64>>(device: DeviceRef, to: Layout, value: T, extent: [u64; 3], order: Order) -> Result {
@@ -83,8 +87,4 @@ pub fn block(device: DeviceRef, to: Pitched, value: i32, extent: Extent) -> Resu
 
 pub fn block_async(device: DeviceRef, to: Pitched, value: i32, extent: Extent, stream: Handle) -> Result {
     fill(device, corner_of(to, Extent([0; 3]))?, value as u8, extent.0, Order::Async(stream))
-}
-
-pub fn write_value<T: Into<u64>>(device: DeviceRef, stream: Handle, to: Address, value: T) -> Result {
-    fill(device, Layout::linear(to), value, [1; 3], Order::Uncaptured(stream))
 }

@@ -18,13 +18,19 @@ use crate::{
 pub struct Entry {
     function: Function,
     c_name: Arc<CString>,
+    /// What the program has said that it will use at most.
+    most_dynamic_lds: Option<i32>,
 }
+
+/// A C string that is null if the call fails.
+#[repr(transparent)]
+pub struct Name(pub *const c_char);
 
 pub static FUNCTIONS: Table<Entry> = Table::new();
 
 pub fn add(function: Function) -> Handle {
     let name = CString::new(function.info().name.as_str()).unwrap_or_default();
-    FUNCTIONS.add(Entry { function, c_name: Arc::new(name) })
+    FUNCTIONS.add(Entry { function, c_name: Arc::new(name), most_dynamic_lds: None })
 }
 
 pub fn by_handle(handle: Handle) -> Result<Function> {
@@ -41,8 +47,8 @@ pub fn by_stub(device: DeviceRef, stub: Address) -> Result<Function> {
     by_handle(fatbin::function(device, stub)?)
 }
 
-pub fn name(device: DeviceRef, kernel: Address) -> Result<*const c_char> {
-    FUNCTIONS.update(fatbin::function(device, kernel)?, |entry| entry.c_name.as_ptr())
+pub fn name(device: DeviceRef, kernel: Address) -> Result<Name> {
+    FUNCTIONS.update(fatbin::function(device, kernel)?, |entry| Name(entry.c_name.as_ptr()))
 }
 
 /// `hipFuncAttributes`.
@@ -61,7 +67,12 @@ pub struct Attributes {
     lds_bytes: u64,
 }
 
-fn describe(device: DeviceRef, function: &Function) -> Result<Attributes> {
+fn spare_lds(device: DeviceRef, function: &Function) -> u32 {
+    device.target().info().lds_bytes.saturating_sub(function.static_lds())
+}
+
+fn describe(device: DeviceRef, handle: Handle) -> Result<Attributes> {
+    let Entry { function, most_dynamic_lds, .. } = FUNCTIONS.get(handle)?;
     let target = device.target();
     let info = function.info();
     let [major, minor, _] = target.info().version.map(i32::from);
@@ -69,7 +80,7 @@ fn describe(device: DeviceRef, function: &Function) -> Result<Attributes> {
         binary_version: major * 10 + minor,
         ptx_version: major * 10 + minor,
         scratch_bytes: info.descriptor.private_segment_size.into(),
-        max_dynamic_lds: target.info().lds_bytes.saturating_sub(function.static_lds()) as i32,
+        max_dynamic_lds: most_dynamic_lds.unwrap_or(spare_lds(device, &function) as i32),
         max_threads: function.max_group_size() as i32,
         // Callers divide by it.
         registers: info.vgprs.unwrap_or(info.descriptor.vgpr_count(target)).max(1) as i32,
@@ -80,13 +91,15 @@ fn describe(device: DeviceRef, function: &Function) -> Result<Attributes> {
 
 pub fn attributes(device: DeviceRef, out: Out<Attributes>, kernel: Address) -> Result {
     let unknown = if kernel == 0 { Code::INVALID_FUNCTION } else { Code::INVALID_SYMBOL };
-    let function =
-        by_stub(device, kernel).map_err(|error| error.renamed(Code::INVALID_FUNCTION, unknown).quiet_if(unknown))?;
-    out.set(describe(device, &function)?)
+    let handle = fatbin::function(device, kernel);
+    out.set(describe(
+        device,
+        handle.map_err(|error| error.renamed(Code::INVALID_FUNCTION, unknown).quiet_if(unknown))?,
+    )?)
 }
 
 pub fn attribute(device: DeviceRef, out: Out<i32>, attribute: u32, handle: Handle) -> Result {
-    let all = describe(device, &by_handle(handle)?)?;
+    let all = describe(device, handle)?;
     let in_order = [
         all.max_threads,
         all.lds_bytes as i32,
@@ -102,20 +115,53 @@ pub fn attribute(device: DeviceRef, out: Out<i32>, attribute: u32, handle: Handl
     out.set(*in_order.get(attribute as usize).ok_or(Code::INVALID_VALUE)?)
 }
 
-/// AMD's GPUs need no leave to use all of their LDS, so this only checks.
+/// AMD's GPUs need no leave to use all of their LDS, so no launch is held to this.
 pub fn set_attribute(device: DeviceRef, kernel: Address, attribute: u32, value: i32) -> Result {
     const MOST_DYNAMIC_LDS: u32 = 8;
     const CARVEOUT_PERCENT: u32 = 9;
-    let most = describe(device, &by_stub(device, kernel)?)?.max_dynamic_lds;
-    require(match attribute {
-        MOST_DYNAMIC_LDS => (0..=most).contains(&value),
-        CARVEOUT_PERCENT => (-1..=100).contains(&value),
-        _ => false,
-    })
+    let handle = fatbin::function(device, kernel)?;
+    if attribute != MOST_DYNAMIC_LDS {
+        return require(attribute == CARVEOUT_PERCENT && (-1..=100).contains(&value));
+    }
+    require((0..=spare_lds(device, &by_handle(handle)?) as i32).contains(&value))?;
+    FUNCTIONS.update(handle, |entry| entry.most_dynamic_lds = Some(value))
 }
 
-pub fn accept_hint(device: DeviceRef, kernel: Address) -> Result {
-    by_stub(device, kernel).map(drop)
+/// `LAST` is the last value of the enum.
+pub fn accept_hint<const LAST: u32>(device: DeviceRef, kernel: Address, value: u32) -> Result {
+    by_stub(device, kernel)?;
+    require(value <= LAST)
+}
+
+/// The most dynamic LDS with which `blocks` of them fit a multiprocessor.
+pub fn available_lds(device: DeviceRef, out: Out<u64>, kernel: Address, blocks: i32, threads: i32) -> Result {
+    require(blocks > 0 && threads > 0)?;
+    let function = by_stub(device, kernel)?;
+    let blocks = function.occupancy(threads as u32, 0).groups_per_unit.clamp(1, blocks as u32);
+    out.set((device.target().info().lds_bytes / blocks).saturating_sub(function.static_lds()).into())
+}
+
+/// The one flag is about caching, which makes no difference on AMD's GPUs.
+const LAST_OCCUPANCY_FLAG: u32 = 1;
+
+pub fn active_blocks_with_flags(
+    device: DeviceRef,
+    out: Out<i32>,
+    kernel: Address,
+    threads: i32,
+    dynamic_lds: u64,
+    flags: u32,
+) -> Result {
+    require(flags <= LAST_OCCUPANCY_FLAG)?;
+    active_blocks(device, out, kernel, threads, dynamic_lds)
+}
+
+#[rustfmt::skip]
+pub fn best_block_size_with_flags(
+    device: DeviceRef, grid: Out<i32>, block: Out<i32>, kernel: Address, dynamic_lds: u64, limit: i32, flags: u32,
+) -> Result {
+    require(flags <= LAST_OCCUPANCY_FLAG)?;
+    best_block_size(device, grid, block, kernel, dynamic_lds, limit)
 }
 
 pub fn active_blocks(device: DeviceRef, out: Out<i32>, kernel: Address, threads: i32, dynamic_lds: u64) -> Result {

@@ -6,7 +6,7 @@ use wavetank_device::{Arguments, Function, Origin, Shape, Work};
 use wavetank_system::lock;
 
 use crate::{
-    adapter, caller,
+    adapter, caller, context,
     error::{Code, Result, require},
     event,
     function::{by_handle, by_stub, handle_of},
@@ -160,6 +160,65 @@ pub fn module_items(
 ) -> Result {
     let shape = Shape { items: [x, y, z].map(u64::from), ..Shape::new([0; 3], [width, height, depth], lds) };
     timed(device, start, stop, stream, || launch(device, &by_handle(function)?, shape, parameters, Some(extra), stream))
+}
+
+/// `hipLaunchParams`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct StubPart {
+    stub: Address,
+    grid: Dim3,
+    block: Dim3,
+    parameters: Parameters,
+    lds: u64,
+    stream: Handle,
+}
+
+/// `hipFunctionLaunchParams`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct FunctionPart {
+    function: Handle,
+    grid: Dim3,
+    block: Dim3,
+    lds: u32,
+    stream: Handle,
+    parameters: Parameters,
+}
+
+/// Launches the one part of a launch on several devices. Unless the flags say otherwise, the host waits before and after.
+fn on_every_device<P: Copy>(
+    device: DeviceRef,
+    parts: In<P>,
+    count: u32,
+    flags: u32,
+    go: impl Fn(P) -> Result,
+) -> Result {
+    const NO_WAIT_BEFORE: u32 = 1;
+    const NO_WAIT_AFTER: u32 = 2;
+    require(count > 0 && flags <= NO_WAIT_BEFORE | NO_WAIT_AFTER)?;
+    let part = parts.get()?;
+    if count > 1 {
+        return Err(Code::INVALID_DEVICE.because("there is one device"));
+    }
+    let wait_unless = |flag| if flags & flag == 0 { context::synchronize(device) } else { Ok(()) };
+    wait_unless(NO_WAIT_BEFORE)?;
+    go(part)?;
+    wait_unless(NO_WAIT_AFTER)
+}
+
+pub fn kernels<const COOPERATIVE: bool>(device: DeviceRef, parts: In<StubPart>, count: u32, flags: u32) -> Result {
+    on_every_device(device, parts, count, flags, |StubPart { stub, grid, block, parameters, lds, stream }| {
+        let shape = Shape { cooperative: COOPERATIVE, ..Shape::new(grid.0, block.0, lds) };
+        launch(device, &by_stub(device, stub)?, shape, parameters, None, stream)
+    })
+}
+
+pub fn module_kernels(device: DeviceRef, parts: In<FunctionPart>, count: u32, flags: u32) -> Result {
+    on_every_device(device, parts, count, flags, |FunctionPart { function, grid, block, lds, stream, parameters }| {
+        let shape = cooperative(Shape::new(grid.0, block.0, lds.into()));
+        launch(device, &by_handle(function)?, shape, parameters, None, stream)
+    })
 }
 
 /// `hipLaunchAttribute`.

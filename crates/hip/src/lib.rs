@@ -7,10 +7,12 @@
 #![allow(clippy::too_many_arguments)]
 
 mod adapter;
+mod advice;
 mod boundary;
 mod caller;
 mod context;
 mod copy;
+mod copy_batch;
 mod error;
 mod event;
 mod exports;
@@ -20,14 +22,20 @@ mod function;
 mod graph;
 mod host_access;
 mod launch;
+mod library;
 mod memory;
 mod misc;
 mod module;
 mod pointer;
+mod pool;
 mod properties;
+mod rtc;
 mod runtime;
 mod stream;
+mod stream_attributes;
+mod stream_value;
 mod types;
+mod virtual_memory;
 
 #[global_allocator]
 static ALLOCATOR: wavetank_system::NamingAllocator = wavetank_system::NamingAllocator;

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use wavetank_device::{Allocation, Kind, MemoryKind, Pedigree, Request, Work};
+use wavetank_device::{Allocation, Kind, MemoryKind, Pedigree, Request};
 
 use crate::{
-    caller,
+    advice, caller,
     error::{Code, Result, require},
-    graph::{capture, restrictions},
-    host_access,
+    graph::restrictions,
+    host_access, pointer, pool,
     runtime::DeviceRef,
-    stream,
-    types::{Address, Extent, Handle, Out, Pitched},
+    types::{Address, Extent, Out, Pitched},
 };
 
 const PITCH_ALIGNMENT: u64 = 256;
@@ -25,10 +24,15 @@ fn new_address(device: DeviceRef, size: u64, kind: MemoryKind, flags: u32) -> Re
     if size == 0 {
         return Ok(0);
     }
+    Ok(device.allocate(request(device, size, kind, flags))?.address)
+}
+
+/// What to ask of the device for the call in hand. Make it before taking any lock.
+pub fn request(device: DeviceRef, size: u64, kind: MemoryKind, flags: u32) -> Request {
     let pedigree = Pedigree { call: caller::call_site(), tensor: None };
     // Flags ask for fine-grained memory, which is meant for the host too.
     let is_hidden = kind == MemoryKind::Device && flags == 0 && host_access::is_watched(device);
-    Ok(device.allocate(Request { size, kind, flags, is_hidden, pedigree })?.address)
+    Request { size, kind, flags, is_hidden, pedigree }
 }
 
 pub fn malloc(device: DeviceRef, out: Out<Address>, size: u64) -> Result {
@@ -38,15 +42,9 @@ pub fn malloc(device: DeviceRef, out: Out<Address>, size: u64) -> Result {
 
 /// Unlike the other allocations, AMD's runtime allows this one during a capture.
 pub fn malloc_with_flags(device: DeviceRef, out: Out<Address>, size: u64, flags: u32) -> Result {
-    require(flags <= 4)?;
+    const SIGNAL: u32 = 2;
+    require(flags <= 4 && (flags != SIGNAL || size == 8))?;
     allocate(device, out, size, MemoryKind::Device, flags)
-}
-
-pub fn malloc_async(device: DeviceRef, out: Out<Address>, size: u64, stream: Handle) -> Result {
-    let stream = stream::find(device, stream)?;
-    capture::refuse_in(stream.id, "during stream capture")?;
-    restrictions::check_ordered_allocation()?;
-    allocate(stream.device, out, size, MemoryKind::Device, 0)
 }
 
 pub fn malloc_managed(device: DeviceRef, out: Out<Address>, size: u64, flags: u32) -> Result {
@@ -58,6 +56,13 @@ pub fn malloc_managed(device: DeviceRef, out: Out<Address>, size: u64, flags: u3
 
 pub fn malloc_host(device: DeviceRef, out: Out<Address>, size: u64) -> Result {
     host_malloc(device, out, size, 0)
+}
+
+/// Unlike `hipHostMalloc`, this refuses the flags that it does not know.
+pub fn host_alloc(device: DeviceRef, out: Out<Address>, size: u64, flags: u32) -> Result {
+    const KNOWN_FLAGS: u32 = 0xf000_0007;
+    require(flags & !KNOWN_FLAGS == 0)?;
+    host_malloc(device, out, size, flags)
 }
 
 pub fn host_malloc(device: DeviceRef, out: Out<Address>, size: u64, flags: u32) -> Result {
@@ -83,11 +88,15 @@ pub fn malloc_3d(device: DeviceRef, out: Out<Pitched>, Extent([width, height, de
 }
 
 /// The allocation that an allocating call returned as `address`, which from now on counts as freed.
-fn claim(device: DeviceRef, address: Address) -> Result<Arc<Allocation>> {
-    let problem = match device.find(address) {
+pub fn claim(device: DeviceRef, address: Address) -> Result<Arc<Allocation>> {
+    let problem = match device.find_or_planned(address) {
         Some(found) if !found.is_owned() => "was not allocated by HIP",
         Some(found) if found.address != address => "is not the start of its allocation",
-        Some(found) if found.retire() => return Ok(found),
+        Some(found) if found.retire() => {
+            pool::note_freed(&found);
+            advice::forget(&found);
+            return Ok(found);
+        }
         _ => "is not allocated, or is already freed",
     };
     let action = match device.was_freed(address) {
@@ -103,6 +112,7 @@ fn claim(device: DeviceRef, address: Address) -> Result<Arc<Allocation>> {
 fn release(device: DeviceRef, allocation: &Allocation) -> Result {
     device.settle();
     device.free(allocation);
+    pool::release_spare_memory();
     Ok(())
 }
 
@@ -111,19 +121,11 @@ pub fn free(device: DeviceRef, address: Address) -> Result {
     if address == 0 { Ok(()) } else { release(device, &*claim(device, address)?) }
 }
 
-pub fn free_async(device: DeviceRef, address: Address, stream: Handle) -> Result {
-    let stream = stream::find(device, stream)?;
-    capture::refuse_in(stream.id, "during stream capture")?;
-    restrictions::check_ordered_allocation()?;
-    if address != 0 {
-        stream.submit(Work::Free(claim(device, address)?))?;
-    }
-    Ok(())
-}
-
 pub fn register(device: DeviceRef, address: Address, size: u64, flags: u32) -> Result {
     restrictions::check_unsafe_call()?;
-    require(size > 0 && crate::pointer::is_mapped(address, size))?;
+    const KNOWN_FLAGS: u32 = 0x8000_000f;
+    require(flags & !KNOWN_FLAGS == 0)?;
+    require(size > 0 && pointer::is_host_memory(address, size))?;
     // AMD's runtime lets a range be registered again.
     let earlier = device.find(address).filter(|found| found.kind == MemoryKind::Registered);
     if earlier.is_some_and(|earlier| earlier.address == address && earlier.size == size) {
@@ -145,26 +147,4 @@ pub fn info(device: DeviceRef, free: Out<u64>, total: Out<u64>) -> Result {
     free.set_if_wanted(device.available());
     total.set_if_wanted(device.config().memory);
     Ok(())
-}
-
-fn check_range(device: DeviceRef, address: Address, size: u64) -> Result {
-    let is_allocated = device.find(address).is_some_and(|found| found.host(address - found.address, size).is_some());
-    require(size > 0 && (is_allocated || crate::pointer::is_mapped(address, size)))
-}
-
-/// Advice and prefetching change only where pages live, and here they have one home.
-pub fn advise(device: DeviceRef, address: Address, size: u64) -> Result {
-    restrictions::check_unsafe_call()?;
-    restrictions::check_setting()?;
-    check_range(device, address, size)
-}
-
-pub fn prefetch(device: DeviceRef, address: Address, size: u64) -> Result {
-    restrictions::check_unsafe_call()?;
-    check_range(device, address, size)
-}
-
-pub fn attach(device: DeviceRef, stream: Handle, address: Address) -> Result {
-    stream::find(device, stream)?;
-    check_range(device, address, 1)
 }

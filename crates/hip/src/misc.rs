@@ -1,13 +1,14 @@
 //! Looking calls up by name, refusing them, and the few that need no device.
 
 use std::{
-    ffi::{CStr, c_char, c_void},
+    ffi::{CStr, CString, c_char, c_void},
     mem::MaybeUninit,
     ptr,
 };
 
 use crate::{
-    error::{Code, Result},
+    boundary,
+    error::{Code, Result, require},
     runtime::not_supported,
     types::{In, Out},
 };
@@ -47,11 +48,15 @@ pub fn proc_address(name: In<c_char>, out: Out<*mut c_void>, version: i32, _flag
 }
 
 pub fn entry_point(name: In<c_char>, out: Out<*mut c_void>, flags: u64, status: Out<u32>) -> Result {
+    const DEFAULT: u64 = 0;
     const PER_THREAD: u64 = 2;
-    if flags == PER_THREAD {
-        return Err(not_supported("for the per-thread stream"));
+    require(flags <= PER_THREAD)?;
+    proc_address(name, out, i32::MAX, flags, status)?;
+    if flags == PER_THREAD || flags == DEFAULT && boundary::null_stream_is_per_thread() {
+        let twin = CString::new(format!("{}_spt", name.text()?)).map(|twin| exported(&twin));
+        twin.into_iter().filter(|twin| !twin.is_null()).try_for_each(|twin| out.set(twin))?;
     }
-    proc_address(name, out, i32::MAX, flags, status)
+    Ok(())
 }
 
 /// `hipChannelFormatDesc`.

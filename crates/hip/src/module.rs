@@ -8,25 +8,28 @@ use std::{
     sync::Arc,
 };
 
-use wavetank_device::{Error as DeviceError, Module};
+use wavetank_device::{Allocation, Error as DeviceError, MemoryKind, Module, Request, Variable};
 use wavetank_object::CodeObject;
 
 use crate::{
     error::{Code, Result, require},
     function::{self, FUNCTIONS},
     pointer,
-    runtime::{DeviceRef, Table},
+    runtime::{DeviceRef, Table, console},
     types::{Address, Handle, In, Out},
 };
 
 /// A module, and the handles of the functions that have been looked up in it.
 #[derive(Clone)]
 pub struct Loaded {
+    device: DeviceRef,
     pub module: Arc<Module>,
     functions: HashMap<String, Handle>,
+    /// The storage of its `__managed__` variables, unless a fat binary has registered them.
+    managed: HashMap<String, Arc<Allocation>>,
 }
 
-static MODULES: Table<Loaded> = Table::new();
+pub static MODULES: Table<Loaded> = Table::new();
 
 impl Loaded {
     pub fn new(device: DeviceRef, image: &[u8]) -> Result<Self> {
@@ -38,7 +41,28 @@ impl Loaded {
             // It may hold an earlier translation. If not, the device says what is wrong.
             Err(_) => device.load(image)?,
         };
-        Ok(Self { module, functions: HashMap::new() })
+        Ok(Self { device, module, functions: HashMap::new(), managed: HashMap::new() })
+    }
+
+    /// A `__managed__` variable `x` is a pointer, which is to lead to a copy of the variable `x.managed`.
+    fn with_managed_variables(mut self) -> Result<Self> {
+        for name in self.module.variable_names() {
+            let Some(pointer) = name.strip_suffix(".managed") else { continue };
+            let Variable { address, size } = self.module.variable(name)?;
+            let mut initial = vec![0; size as usize];
+            self.device.read(address, &mut initial)?;
+            let storage = self.device.allocate(Request::new(size.max(1), MemoryKind::Managed))?;
+            // Only the module may free it.
+            storage.retire();
+            self.device.write(storage.address, &initial)?;
+            self.device.write(self.module.variable(pointer)?.address, &storage.address.to_le_bytes())?;
+            self.managed.insert(pointer.to_owned(), storage);
+        }
+        Ok(self)
+    }
+
+    pub fn has_function(&self, handle: Handle) -> bool {
+        self.functions.values().any(|&own| own == handle)
     }
 
     pub fn function(&mut self, name: &str) -> Result<Handle> {
@@ -52,6 +76,13 @@ impl Loaded {
 
     /// Launches that are under way keep the module until they end.
     pub fn unload(self) {
+        if let Err(error) = self.device.finalise(&self.module) {
+            console().warn_once(&format!("a module's destructors failed: {error}"));
+        }
+        if !self.managed.is_empty() {
+            self.device.settle();
+        }
+        self.managed.values().for_each(|storage| self.device.free(storage));
         for handle in self.functions.values() {
             FUNCTIONS.entries().remove(handle);
         }
@@ -94,30 +125,33 @@ pub fn image_at(address: Address) -> Result<Vec<u8>> {
 
 pub fn load_data(device: DeviceRef, out: Out<Handle>, image: Address) -> Result {
     out.check()?;
-    out.set(MODULES.add(Loaded::new(device, &image_at(image)?)?))
+    out.set(MODULES.add(Loaded::new(device, &image_at(image)?)?.with_managed_variables()?))
 }
 
 pub fn load_file(device: DeviceRef, out: Out<Handle>, path: In<c_char>) -> Result {
     out.check()?;
     let name = path.text()?;
+    require(!name.is_empty())?;
     let image = fs::read(OsStr::from_bytes(path.c_str()?.to_bytes()));
     let image = image.map_err(|error| match error.kind() {
         // rocBLAS tries several names for one file.
         io::ErrorKind::NotFound => Code::FILE_NOT_FOUND.into(),
         _ => Code::FILE_NOT_FOUND.because(format!("{name}: {error}")),
     })?;
-    out.set(MODULES.add(Loaded::new(device, &image)?))
+    out.set(MODULES.add(Loaded::new(device, &image)?.with_managed_variables()?))
 }
 
 pub fn unload(handle: Handle) -> Result {
-    MODULES.remove(handle).map(Loaded::unload)
+    let stale = if handle == 0 { Code::INVALID_HANDLE } else { Code::NOT_FOUND };
+    MODULES.remove(handle).map(Loaded::unload).map_err(|error| error.renamed(Code::INVALID_HANDLE, stale))
 }
 
 pub fn unload_all() {
-    std::mem::take(&mut *MODULES.entries()).into_values().for_each(Loaded::unload);
+    let all = std::mem::take(&mut *MODULES.entries());
+    all.into_values().for_each(Loaded::unload);
 }
 
-fn module(handle: Handle) -> Result<Arc<Module>> {
+pub fn module(handle: Handle) -> Result<Arc<Module>> {
     MODULES.update(handle, |loaded| loaded.module.clone())
 }
 
@@ -132,7 +166,13 @@ pub fn function_count(out: Out<u32>, handle: Handle) -> Result {
 }
 
 pub fn get_global(address: Out<Address>, size: Out<u64>, handle: Handle, name: In<c_char>) -> Result {
-    let variable = module(handle)?.variable(&name.text()?).map_err(|_| Code::NOT_FOUND)?;
+    let name = name.text()?;
+    require(!name.is_empty() && address.check().or(size.check()).is_ok())?;
+    let find = |loaded: &mut Loaded| match loaded.managed.get(&*name) {
+        Some(storage) => Some(Variable { address: storage.address, size: storage.size }),
+        None => loaded.module.variable(&name).ok(),
+    };
+    let variable = MODULES.update(handle, find)?.ok_or(Code::NOT_FOUND)?;
     address.set_if_wanted(variable.address);
     size.set_if_wanted(variable.size);
     Ok(())

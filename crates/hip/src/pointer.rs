@@ -1,14 +1,20 @@
 //! Questions about a pointer.
 
-use std::sync::Arc;
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex},
+};
 
 use wavetank_device::{Allocation, MemoryKind};
+use wavetank_system::lock;
 
 use crate::{
     context,
     error::{Code, Result, require},
+    pool,
     runtime::{DeviceRef, not_supported, ordinal_of},
     types::{Address, AnyOut, In, Out},
+    virtual_memory,
 };
 
 const PAGE: u64 = 4096;
@@ -26,8 +32,18 @@ pub fn is_mapped(address: Address, size: u64) -> bool {
     start != 0 && unsafe { libc::msync(start as *mut _, (end - start) as usize, libc::MS_ASYNC) } == 0
 }
 
+/// Whether a range that is in no allocation is the program's own memory.
+pub fn is_host_memory(address: Address, size: u64) -> bool {
+    is_mapped(address, size) && !virtual_memory::is_reserved(address, size)
+}
+
 fn find(device: DeviceRef, address: Address) -> Result<Arc<Allocation>> {
-    Ok(device.find(address).ok_or(Code::INVALID_VALUE)?)
+    Ok(find_live(device, address).ok_or(Code::INVALID_VALUE)?)
+}
+
+/// The allocation that holds `address`, or that will once the graphs that have been launched have run.
+fn find_live(device: DeviceRef, address: Address) -> Option<Arc<Allocation>> {
+    device.find(address).or_else(|| device.find_or_planned(address).filter(|planned| !planned.is_retired()))
 }
 
 fn memory_type(allocation: &Allocation) -> u32 {
@@ -51,7 +67,7 @@ pub struct Attributes {
 
 pub fn attributes(device: DeviceRef, out: Out<Attributes>, address: Address) -> Result {
     const NO_DEVICE: i32 = -2;
-    let found = device.find(address);
+    let found = find_live(device, address);
     let memory_type = found.as_deref().map_or(UNREGISTERED, memory_type);
     out.set(Attributes {
         memory_type,
@@ -63,20 +79,42 @@ pub fn attributes(device: DeviceRef, out: Out<Attributes>, address: Address) -> 
     })
 }
 
-pub fn attribute(device: DeviceRef, out: AnyOut, attribute: u32, address: Address) -> Result {
-    // `hipPointer_attribute`.
-    const CONTEXT: u32 = 1;
-    const MEMORY_TYPE: u32 = 2;
-    const DEVICE_POINTER: u32 = 3;
-    const HOST_POINTER: u32 = 4;
-    const BUFFER_ID: u32 = 7;
-    const IS_MANAGED: u32 = 8;
-    const DEVICE_ORDINAL: u32 = 9;
-    const RANGE_START: u32 = 11;
-    const RANGE_SIZE: u32 = 12;
-    const IS_MAPPED: u32 = 13;
-    const ACCESS_FLAGS: u32 = 16;
+// `hipPointer_attribute`.
+const CONTEXT: u32 = 1;
+const MEMORY_TYPE: u32 = 2;
+const DEVICE_POINTER: u32 = 3;
+const HOST_POINTER: u32 = 4;
+const SYNCHRONOUS_TRANSFERS: u32 = 6;
+const BUFFER_ID: u32 = 7;
+const IS_MANAGED: u32 = 8;
+const DEVICE_ORDINAL: u32 = 9;
+const RANGE_START: u32 = 11;
+const RANGE_SIZE: u32 = 12;
+const IS_MAPPED: u32 = 13;
+const ACCESS_FLAGS: u32 = 16;
+const POOL: u32 = 17;
 
+/// The ids of the allocations whose blocking transfers always wait.
+static SYNCHRONOUS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+
+pub fn has_synchronous_transfers(allocation: &Allocation) -> bool {
+    lock(&SYNCHRONOUS).contains(&allocation.id)
+}
+
+pub fn set_attribute(device: DeviceRef, value: In<u32>, attribute: u32, address: Address) -> Result {
+    let is_set = value.get()? != 0;
+    require(attribute == SYNCHRONOUS_TRANSFERS && address != 0)?;
+    let id = find_live(device, address).ok_or(Code::INVALID_DEVICE_POINTER)?.id;
+    if is_set {
+        lock(&SYNCHRONOUS).insert(id);
+    } else {
+        lock(&SYNCHRONOUS).remove(&id);
+    }
+    Ok(())
+}
+
+pub fn attribute(device: DeviceRef, out: AnyOut, attribute: u32, address: Address) -> Result {
+    const READ: u32 = 1;
     const READ_WRITE: u32 = 3;
     let found = find(device, address)?;
     let memory_type = memory_type(&found);
@@ -90,9 +128,12 @@ pub fn attribute(device: DeviceRef, out: AnyOut, attribute: u32, address: Addres
         IS_MANAGED => out.set_as(memory_type == MANAGED),
         DEVICE_ORDINAL => out.set_as(ordinal_of(device)),
         RANGE_START => out.set_as(found.address),
-        RANGE_SIZE => out.set_as(found.size),
+        // The same here, unless the size needs more.
+        RANGE_SIZE => u32::try_from(found.size).map_or_else(|_| out.set_as(found.size), |size| out.set_as(size)),
         IS_MAPPED => out.set_as(true),
-        ACCESS_FLAGS => out.set_as(READ_WRITE),
+        ACCESS_FLAGS => out.set_as(if found.is_writable() { READ_WRITE } else { READ }),
+        SYNCHRONOUS_TRANSFERS => out.set_as(has_synchronous_transfers(&found)),
+        POOL => out.set_as(pool::owner_of(&found).unwrap_or(0)),
         _ => Err(not_supported(&format!("for attribute {attribute}"))),
     }
 }
@@ -105,13 +146,21 @@ pub fn several_attributes(
     address: Address,
 ) -> Result {
     require(count > 0)?;
-    // SAFETY: both arrays have `count` elements.
-    (0..count as usize)
-        .try_for_each(|index| unsafe { attribute(device, outs.at(index)?, attributes.at(index)?, address) })
+    for index in 0..count as usize {
+        // SAFETY: both arrays have `count` elements.
+        let (out, wanted) = unsafe { (outs.at(index)?, attributes.at(index)?) };
+        // Among several, the host's pointer to device memory is null, and no error.
+        if wanted == HOST_POINTER && memory_type(&*find(device, address)?) == DEVICE {
+            out.set_as::<Address>(0)?;
+        } else {
+            attribute(device, out, wanted, address)?;
+        }
+    }
+    Ok(())
 }
 
 pub fn address_range(device: DeviceRef, base: Out<Address>, size: Out<u64>, address: Address) -> Result {
-    let found = device.find(address).ok_or(Code::NOT_FOUND)?;
+    let found = find_live(device, address).ok_or(Code::NOT_FOUND)?;
     base.set_if_wanted(found.address);
     size.set_if_wanted(found.size);
     Ok(())

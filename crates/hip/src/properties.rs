@@ -91,6 +91,10 @@ fn facts(device: &Device) -> Vec<Fact> {
         9     4 676  780 true;                     // concurrentManagedAccess
         4     4 684  _   true;                     // canUseHostPointerForRegisteredMem
         10    4 688  656 true;                     // cooperativeLaunch
+        11    4 692  660 true;                     // cooperativeMultiDeviceLaunch
+        88    4 744  _   true;                     // memoryPoolsSupported
+        89    4 _    _   true;                     // virtual memory management
+        10013 4 _    _   true;                     // hipStreamWaitValue
         13    4 708  776 true;                     // directManagedMemAccessFromHost
         90    4 728  _   true;                     // hostRegisterSupported
         10011 4 1464 764 true;                     // isLargeBar

@@ -17,8 +17,8 @@ use wavetank_system::lock;
 
 use crate::{
     boundary,
-    error::{Code, Error, Result},
-    types::Handle,
+    error::{Code, Error, Result, require},
+    types::{Handle, Location},
 };
 
 /// How long the launches that are ended at exit get to say what they accessed.
@@ -59,6 +59,12 @@ pub fn existing_devices() -> &'static [Device] {
 pub fn device_at(ordinal: i32) -> Result<DeviceRef> {
     let index = usize::try_from(ordinal).map_err(|_| Code::INVALID_DEVICE)?;
     Ok(devices()?.get(index).ok_or(Code::INVALID_DEVICE)?)
+}
+
+/// The device that a structure names. Anything else is an invalid value.
+pub fn device_in(location: Location) -> Result<DeviceRef> {
+    require(location.kind == Location::DEVICE)?;
+    device_at(location.ordinal).map_err(|error| error.renamed(Code::INVALID_DEVICE, Code::INVALID_VALUE))
 }
 
 pub fn ordinal_of(device: DeviceRef) -> i32 {

@@ -11,7 +11,9 @@ use crate::{
         action::{Action, HostCall},
         capture, restrictions,
     },
+    pool,
     runtime::{DeviceRef, Entered, Table, ordinal_of},
+    stream_attributes,
     types::{Address, Handle, Out},
 };
 
@@ -19,7 +21,7 @@ const NULL: Handle = 0;
 const LEGACY: Handle = 1;
 const PER_THREAD: Handle = 2;
 const NON_BLOCKING: u32 = 1;
-const PRIORITIES: std::ops::RangeInclusive<i32> = -1..=1;
+pub const PRIORITIES: std::ops::RangeInclusive<i32> = -1..=1;
 
 #[derive(Clone, Copy)]
 pub struct Stream {
@@ -83,6 +85,11 @@ pub fn find(device: DeviceRef, handle: Handle) -> Result<Stream> {
     Ok(Stream { device, id, flags: 0, priority: 0 })
 }
 
+/// The same, for the calls that say of a destroyed stream that its context has been destroyed.
+pub fn find_live(device: DeviceRef, handle: Handle) -> Result<Stream> {
+    find(device, handle).map_err(|error| error.renamed(Code::INVALID_HANDLE, Code::DESTROYED))
+}
+
 /// The same, for a call that waits for the stream or asks whether it has finished.
 pub fn find_for_wait(device: DeviceRef, handle: Handle) -> Result<Stream> {
     let stream = find(device, handle)?;
@@ -108,13 +115,20 @@ pub fn create_with_priority(device: DeviceRef, out: Out<Handle>, flags: u32, pri
 pub fn destroy(handle: Handle) -> Result {
     let Stream { device, id, .. } = STREAMS.remove(handle)?;
     capture::abandon(Some(id));
+    stream_attributes::forget(id);
     device.destroy_stream(id);
     Ok(())
 }
 
 pub fn synchronize(device: DeviceRef, handle: Handle) -> Result {
     let stream = find_for_wait(device, handle)?;
-    Ok(stream.device.wait(Scope::Stream(stream.id))?)
+    wait(stream.device, Scope::Stream(stream.id))
+}
+
+/// The host's wait, as the program asks for it.
+pub fn wait(device: DeviceRef, scope: Scope) -> Result {
+    pool::release_spare_memory();
+    Ok(device.wait(scope)?)
 }
 
 /// Succeeds if everything in `scope` has finished.

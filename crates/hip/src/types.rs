@@ -64,6 +64,13 @@ impl<T: Copy> In<T> {
         // SAFETY: the caller's promise.
         Ok(unsafe { self.0.add(index).read_unaligned() })
     }
+
+    /// # Safety
+    /// By HIP's contract for the call, the array has `count` elements.
+    pub unsafe fn all(self, count: usize) -> Result<Vec<T>> {
+        // SAFETY: the caller's promise.
+        (0..count).map(|index| unsafe { self.at(index) }).collect()
+    }
 }
 
 impl In<u8> {
@@ -96,13 +103,21 @@ impl<T> Out<T> {
     where
         T: Copy,
     {
-        In(self.0.cast_const()).get()
+        self.as_input().get()
     }
 
     /// # Safety
     /// By HIP's contract for the call, the array has more than `index` elements.
     pub unsafe fn at(self, index: usize) -> Self {
         Self(self.0.wrapping_add(index))
+    }
+
+    pub fn as_input(self) -> In<T> {
+        In(self.0.cast_const())
+    }
+
+    pub fn erased(self) -> AnyOut {
+        Out(self.0.cast())
     }
 
     pub fn set(&self, value: T) -> Result {
@@ -141,8 +156,12 @@ impl Out<c_char> {
 pub type AnyOut = Out<()>;
 
 impl AnyOut {
+    pub fn cast<T>(self) -> Out<T> {
+        Out(self.0.cast())
+    }
+
     pub fn set_as<T>(self, value: T) -> Result {
-        Out(self.0.cast()).set(value)
+        self.cast().set(value)
     }
 }
 
@@ -164,4 +183,26 @@ pub struct Pitched {
     pub pitch: u64,
     pub width: u64,
     pub height: u64,
+}
+
+/// `hipMemLocation`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Location {
+    pub kind: u32,
+    pub ordinal: i32,
+}
+
+impl Location {
+    pub const DEVICE: u32 = 1;
+    pub const HOST: u32 = 2;
+}
+
+/// `hipMemAccessDesc`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct AccessDescription {
+    pub location: Location,
+    /// A `hipMemAccessFlags`.
+    pub flags: u32,
 }

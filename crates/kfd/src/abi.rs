@@ -79,6 +79,25 @@ structures! {
     FreeMemory[8] {
         handle: u64,
     }
+    ExportDmabuf[16] {
+        handle: u64,
+        flags: u32,
+        dmabuf_fd: i32,
+    }
+    DmabufInfo[32] {
+        size: u64,
+        metadata_ptr: u64,
+        metadata_size: u32,
+        gpu_id: u32,
+        flags: u32,
+        dmabuf_fd: i32,
+    }
+    ImportDmabuf[24] {
+        va_addr: u64,
+        handle: u64,
+        gpu_id: u32,
+        dmabuf_fd: i32,
+    }
     /// Unmapping takes the same.
     MapMemory[24] {
         handle: u64,
@@ -160,6 +179,20 @@ structures! {
     DrmClient[8] {
         idx: u32,
         auth: u32,
+    }
+    DrmPrime[12] {
+        handle: u32,
+        flags: u32,
+        fd: i32,
+    }
+    DrmVirtualAddress[40] {
+        handle: u32,
+        pad: u32,
+        operation: u32,
+        flags: u32,
+        va_address: u64,
+        offset_in_bo: u64,
+        map_size: u64,
     }
     DrmInfo[16] {
         return_pointer: u64,

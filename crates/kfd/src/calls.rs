@@ -9,7 +9,7 @@ use crate::{
     Result, abi,
     driver::{Driver, Gpu},
     events::{self, Watched},
-    memory::Memory,
+    memory::{Memory, VRAM},
     queue::Layout,
     signal::{self, TICKS_PER_SECOND},
 };
@@ -91,7 +91,7 @@ calls! {
 }
 
 pub fn answer(driver: &'static Driver, number: u8, arguments: Arguments) -> Result {
-    let Driver { memory, events, processor, .. } = driver;
+    let Driver { memory, sharing, events, processor, .. } = driver;
     let Some(&call) = CALLS.get(usize::from(number).wrapping_sub(1)) else {
         return Err(driver.unsupported(&format!("KFD call {number:#04x} (unknown)")));
     };
@@ -133,6 +133,26 @@ pub fn answer(driver: &'static Driver, number: u8, arguments: Arguments) -> Resu
             arguments.write(memory.allocate(driver.gpu(request.gpu_id)?, request)?)
         }
         Call::FREE_MEMORY_OF_GPU => memory.free(driver, arguments.read::<abi::FreeMemory>()?.handle),
+        Call::EXPORT_DMABUF => {
+            let request: abi::ExportDmabuf = arguments.read()?;
+            arguments.write(abi::ExportDmabuf { dmabuf_fd: sharing.export(driver, request.handle)?, ..request })
+        }
+        Call::GET_DMABUF_INFO => {
+            let request: abi::DmabufInfo = arguments.read()?;
+            let block = sharing.block_behind(driver, request.dmabuf_fd)?;
+            let size = memory.extent(block)?.size;
+            let gpu_id = (block >> 32) as u32;
+            arguments.write(abi::DmabufInfo { size, metadata_size: 0, gpu_id, flags: VRAM, ..request })
+        }
+        Call::IMPORT_DMABUF => {
+            let request: abi::ImportDmabuf = arguments.read()?;
+            if request.va_addr != 0 {
+                return Err(driver.unsupported("importing memory at an address of its own"));
+            }
+            let handle = sharing.block_behind(driver, request.dmabuf_fd)?;
+            memory.share(handle)?;
+            arguments.write(abi::ImportDmabuf { handle, ..request })
+        }
         Call::MAP_MEMORY_TO_GPU => on_each_gpu(driver, arguments, Memory::map),
         Call::UNMAP_MEMORY_FROM_GPU => on_each_gpu(driver, arguments, Memory::unmap),
 

@@ -16,7 +16,9 @@ use std::{
 
 use wavetank_device::{Config, Console, Device, Listener, RunLog};
 
-use crate::{Errno, Result, errno_of, events::Events, memory::Memory, processor::Processor, topology};
+use crate::{
+    Errno, Result, errno_of, events::Events, memory::Memory, processor::Processor, sharing::Sharing, topology,
+};
 
 /// Names the GPU of a second node.
 const SECOND_GPU: &str = "WAVETANK_SECOND_GPU";
@@ -36,6 +38,7 @@ pub struct Driver {
     pub console: Arc<Console>,
     pub gpus: Vec<Gpu>,
     pub memory: Memory,
+    pub sharing: Sharing,
     pub events: Events,
     pub processor: Processor,
     topology: OnceLock<Result<PathBuf>>,
@@ -95,6 +98,7 @@ impl Driver {
             console,
             gpus,
             memory,
+            sharing: Sharing::default(),
             events: Events::default(),
             processor: Processor::new(thread),
             topology: OnceLock::new(),

@@ -1,4 +1,4 @@
-//! The render node's ioctls, as far as libdrm needs them in order to start.
+//! The render node's ioctls, as far as libdrm needs them in order to start, and to map virtual memory.
 
 use bytemuck::Zeroable;
 
@@ -6,7 +6,11 @@ use crate::{Result, abi, calls::Arguments, driver::Driver, signal::TICKS_PER_SEC
 
 const VERSION: u8 = 0x00;
 const GET_CLIENT: u8 = 0x05;
+const CLOSE_HANDLE: u8 = 0x09;
+const IMPORT: u8 = 0x2e;
+const MAP_OFFSET: u8 = 0x41;
 const INFO: u8 = 0x45;
+const VIRTUAL_ADDRESS: u8 = 0x48;
 
 pub fn answer(driver: &Driver, number: u8, arguments: Arguments) -> Result {
     match number {
@@ -19,6 +23,14 @@ pub fn answer(driver: &Driver, number: u8, arguments: Arguments) -> Result {
             arguments.write(abi::DrmVersion { version: [3, 59, 0], pad: 0, texts })
         }
         GET_CLIENT => arguments.write(abi::DrmClient { auth: 1, ..arguments.read()? }),
+        IMPORT => {
+            let request: abi::DrmPrime = arguments.read()?;
+            arguments.write(abi::DrmPrime { handle: driver.sharing.import(driver, request.fd)?, ..request })
+        }
+        // A handle holds nothing of its own.
+        CLOSE_HANDLE => Ok(()),
+        MAP_OFFSET => arguments.write(driver.memory.extent(driver.sharing.block_of(arguments.read()?)?)?.offset),
+        VIRTUAL_ADDRESS => driver.sharing.change_mapping(driver, arguments.read()?),
         INFO => {
             let request: abi::DrmInfo = arguments.read()?;
             info(driver, request.query, arguments.array::<u8>(request.return_pointer, request.return_size as usize))

@@ -18,6 +18,7 @@ mod processor;
 mod queue;
 mod requests;
 mod ring;
+mod sharing;
 mod signal;
 mod topology;
 

@@ -5,14 +5,12 @@
 
 use std::{
     collections::HashMap,
-    ffi::c_int,
+    ffi::{CStr, c_int},
     fs::File,
     io,
     mem::MaybeUninit,
-    os::{
-        fd::{AsRawFd, FromRawFd},
-        unix::fs::MetadataExt,
-    },
+    ops::Range,
+    os::fd::{AsRawFd, FromRawFd},
     ptr,
     sync::{Arc, Mutex, atomic::AtomicU64},
 };
@@ -26,7 +24,7 @@ use crate::{
     errno_of, requests,
 };
 
-const VRAM: u32 = 1;
+pub const VRAM: u32 = 1;
 const USER_POINTER: u32 = 4;
 const PAGE: u64 = 4096;
 const FILE_SIZE: u64 = 1 << 62;
@@ -52,6 +50,8 @@ struct Block {
     /// The GPU whose memory it takes up.
     vram_of: Option<u32>,
     is_internal: bool,
+    /// How many frees it takes: one, and one more for each import.
+    owners: usize,
     mappings: HashMap<u32, Arc<Allocation>>,
 }
 
@@ -66,8 +66,7 @@ struct Blocks {
 
 pub struct Memory {
     file: File,
-    /// The file's device and inode.
-    identity: (u64, u64),
+    identity: Option<FileId>,
     pub doorbells: &'static [AtomicU64; DOORBELLS],
     blocks: Mutex<Blocks>,
 }
@@ -81,21 +80,42 @@ fn map_file(file: &File, offset: u64, size: u64) -> io::Result<*mut u8> {
     if start == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(start.cast()) }
 }
 
+/// A file's device and inode.
+pub type FileId = [u64; 2];
+
+pub fn identify(descriptor: c_int) -> Option<FileId> {
+    let mut found = MaybeUninit::<libc::stat>::uninit();
+    // SAFETY: `fstat` fills `found` when it succeeds.
+    let found = unsafe { (libc::fstat(descriptor, found.as_mut_ptr()) == 0).then(|| found.assume_init())? };
+    Some([found.st_dev, found.st_ino])
+}
+
+/// A sparse file in memory.
+pub fn new_file(name: &CStr, size: u64) -> io::Result<File> {
+    // SAFETY: the name is a C string.
+    let file = match unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) } {
+        -1 => return Err(io::Error::last_os_error()),
+        // SAFETY: nothing else owns the new descriptor.
+        descriptor => unsafe { File::from_raw_fd(descriptor) },
+    };
+    file.set_len(size)?;
+    Ok(file)
+}
+
+/// Where a block lies in the device nodes.
+pub struct Extent {
+    pub offset: u64,
+    pub size: u64,
+}
+
 impl Memory {
     pub fn new() -> io::Result<Self> {
-        // SAFETY: the name is a C string, and nothing else owns the new descriptor.
-        let file = match unsafe { libc::memfd_create(c"wavetank-gpu".as_ptr(), libc::MFD_CLOEXEC) } {
-            -1 => return Err(io::Error::last_os_error()),
-            // SAFETY: as above.
-            descriptor => unsafe { File::from_raw_fd(descriptor) },
-        };
-        file.set_len(FILE_SIZE)?;
-        let found = file.metadata()?;
+        let file = new_file(c"wavetank-gpu", FILE_SIZE)?;
         let offsets_used = 8 * DOORBELLS as u64;
         // SAFETY: the mapping is never removed, and any bits are valid atomics.
         let doorbells = unsafe { &*map_file(&file, 0, offsets_used)?.cast() };
         let blocks = Mutex::new(Blocks { offsets_used, ..Blocks::default() });
-        Ok(Self { file, identity: (found.dev(), found.ino()), doorbells, blocks })
+        Ok(Self { identity: identify(file.as_raw_fd()), file, doorbells, blocks })
     }
 
     /// Opening this gives a descriptor for a device node.
@@ -105,12 +125,7 @@ impl Memory {
 
     /// Whether `descriptor` is such a one, however it has been duplicated since.
     pub fn is_behind(&self, descriptor: c_int) -> bool {
-        let mut found = MaybeUninit::<libc::stat>::uninit();
-        // SAFETY: `fstat` fills `found` when it succeeds.
-        unsafe {
-            libc::fstat(descriptor, found.as_mut_ptr()) == 0
-                && (found.assume_init().st_dev, found.assume_init().st_ino) == self.identity
-        }
+        identify(descriptor).is_some_and(|file| Some(file) == self.identity)
     }
 
     pub fn available(&self, gpu: &Gpu) -> u64 {
@@ -138,13 +153,17 @@ impl Memory {
         let used = requests::take_size(size);
         blocks.by_handle.insert(
             handle,
-            Block { address, size, used, backing, vram_of, is_internal: false, mappings: HashMap::new() },
+            Block { address, size, used, backing, vram_of, is_internal: false, owners: 1, mappings: HashMap::new() },
         );
         Ok(abi::AllocMemory { handle, mmap_offset: offset, ..request })
     }
 
     pub fn free(&self, driver: &Driver, handle: u64) -> Result {
         let mut blocks = lock(&self.blocks);
+        if let Some(shared) = blocks.by_handle.get_mut(&handle).filter(|block| block.owners > 1) {
+            shared.owners -= 1;
+            return Ok(());
+        }
         let Block { size, backing, vram_of, mappings, .. } = blocks.by_handle.remove(&handle).ok_or(libc::EINVAL)?;
         mappings.iter().try_for_each(|(&id, allocation)| driver.gpu(id).map(|gpu| gpu.device.free(allocation)))?;
         if let Some(used) = vram_of.and_then(|id| blocks.vram_used.get_mut(&id)) {
@@ -170,13 +189,46 @@ impl Memory {
         };
         let kind = if block.vram_of.is_some() { MemoryKind::Device } else { MemoryKind::Host };
         // SAFETY: the mapping is new, or else the runtime keeps the program's memory until it has freed the block.
-        let allocation =
-            unsafe { gpu.device.attach(block.address, host, block.used, kind, is_own) }.map_err(|_| libc::EINVAL)?;
+        let allocation = unsafe { gpu.device.attach(block.address, host, block.used, kind, true, is_own) }
+            .map_err(|_| libc::EINVAL)?;
         if block.is_internal {
             allocation.mark_internal();
         }
         block.mappings.insert(gpu.id, allocation);
         Ok(())
+    }
+
+    pub fn extent(&self, handle: u64) -> Result<Extent> {
+        match lock(&self.blocks).by_handle.get(&handle) {
+            Some(&Block { backing: Backing::File { offset }, size, .. }) => Ok(Extent { offset, size }),
+            _ => Err(libc::EINVAL),
+        }
+    }
+
+    /// Makes a block outlast one more free.
+    pub fn share(&self, handle: u64) -> Result {
+        lock(&self.blocks).by_handle.get_mut(&handle).ok_or(libc::EINVAL)?.owners += 1;
+        Ok(())
+    }
+
+    /// Shows a part of a block at an address that is not its own. The caller frees the allocation.
+    pub fn map_part(
+        &self,
+        gpu: &Gpu,
+        handle: u64,
+        part: Range<u64>,
+        address: u64,
+        is_writable: bool,
+    ) -> Result<Arc<Allocation>> {
+        let Extent { offset, size: whole } = self.extent(handle)?;
+        if part.end > whole {
+            return Err(libc::EINVAL);
+        }
+        let size = part.end - part.start;
+        let host = map_file(&self.file, offset + part.start, size).map_err(errno_of)?;
+        // SAFETY: the mapping is new.
+        unsafe { gpu.device.attach(address, host, size, MemoryKind::Mapped, is_writable, true) }
+            .map_err(|_| libc::EINVAL)
     }
 
     pub fn unmap(&self, gpu: &Gpu, handle: u64) -> Result {

@@ -183,6 +183,10 @@ impl<'v> Map<'v> {
         if let ValueRef::Map(entries) = value { Some(Self(entries)) } else { None }
     }
 
+    fn of_root(root: &'v ValueRef<'v>) -> Result<Self, Error> {
+        Self::new(root).ok_or_else(|| damaged("the metadata is not a map"))
+    }
+
     fn optional<T>(self, key: &str, read: impl Fn(&'v ValueRef<'v>) -> Option<T>) -> Result<Option<T>, Error> {
         let entry = self.0.iter().find(|(name, _)| as_text(name) == Some(key));
         entry.map(|(_, value)| read(value).ok_or_else(|| damaged(format!("the metadata has a bad {key}")))).transpose()
@@ -256,11 +260,8 @@ impl CodeObject<'_> {
                 ..KernelInfo::default()
             });
         }
-        // Linking several objects leaves a note from each.
-        for (_, mut note) in self.notes("AMDGPU")?.into_iter().filter(|&(kind, _)| kind == METADATA_NOTE) {
-            let root = rmpv::decode::read_value_ref_with_max_depth(&mut note, MAX_NESTING)
-                .map_err(|error| damaged(format!("the metadata is not MessagePack: {error}")))?;
-            for map in Map::new(&root).ok_or_else(|| damaged("the metadata is not a map"))?.maps("amdhsa.kernels")? {
+        for root in self.metadata_roots()? {
+            for map in Map::of_root(&root)?.maps("amdhsa.kernels")? {
                 let symbol = map.required(".symbol", as_text)?;
                 let index =
                     by_symbol.get(symbol).ok_or_else(|| damaged(format!("descriptor `{symbol}` is missing")))?;
@@ -268,6 +269,30 @@ impl CodeObject<'_> {
             }
         }
         Ok(kernels)
+    }
+
+    /// The entries that describe the formats of buffered `printf`. A format need not be UTF-8.
+    pub fn printf_entries(&self) -> Result<Vec<Vec<u8>>, Error> {
+        let bytes_of = |entry: &ValueRef| match entry {
+            ValueRef::String(text) => Some(text.as_bytes().to_vec()),
+            _ => None,
+        };
+        let mut entries = Vec::new();
+        for root in self.metadata_roots()? {
+            let read = |list: &ValueRef| list.as_array()?.iter().map(bytes_of).collect::<Option<Vec<_>>>();
+            entries.extend(Map::of_root(&root)?.optional("amdhsa.printf", read)?.unwrap_or_default());
+        }
+        Ok(entries)
+    }
+
+    /// Linking several objects leaves a note from each.
+    fn metadata_roots(&self) -> Result<Vec<ValueRef<'_>>, Error> {
+        let mut roots = Vec::new();
+        for (_, mut note) in self.notes("AMDGPU")?.into_iter().filter(|&(kind, _)| kind == METADATA_NOTE) {
+            let root = rmpv::decode::read_value_ref_with_max_depth(&mut note, MAX_NESTING);
+            roots.push(root.map_err(|error| damaged(format!("the metadata is not MessagePack: {error}")))?);
+        }
+        Ok(roots)
     }
 
     /// The type and the contents of each note of `owner`.

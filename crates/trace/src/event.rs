@@ -111,6 +111,8 @@ pub enum TaskKind {
     Fill,
     /// One of torch's own, which the host computes.
     Operator,
+    /// Memory is allocated or freed in a stream's order, which counts as writing all of it.
+    Allocator,
 }
 
 impl TaskKind {
@@ -125,7 +127,7 @@ impl TaskKind {
     }
 
     pub(crate) fn name(self) -> &'static str {
-        ["kernel", "copy", "fill", "operator"][self as usize]
+        ["kernel", "copy", "fill", "operator", "allocator"][self as usize]
     }
 }
 

@@ -3,12 +3,10 @@
 use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
 use anyhow::Result;
+use wavetank_sdk::debian::{self, Packages};
 
 use super::Suite;
-use crate::{
-    debian::{self, Packages},
-    tools,
-};
+use crate::tools;
 
 /// What the suites need besides their own packages. AMD's HIP is only used under `--rocm`.
 const RUNTIME: [&str; 9] = [

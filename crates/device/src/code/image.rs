@@ -11,6 +11,7 @@ use wavetank_object::{CodeObject, Frame, SymbolKind};
 use super::variables::Variables;
 use crate::{
     Allocation, Error, MemoryKind,
+    launches::printf_buffer,
     memory::{Mapping, Memory, Pages},
 };
 
@@ -35,13 +36,22 @@ pub(crate) struct Image {
     pub variables: HashMap<String, Variable>,
     /// The same by address, unless no kernel could index one.
     layout: OnceLock<Option<Arc<Variables>>>,
+    printf_formats: OnceLock<Result<Arc<printf_buffer::Formats>, Error>>,
 }
 
 impl Image {
     /// One that something else has loaded at `base`, and will unload.
     pub fn resident(file: Vec<u8>, base: u64, memory: &Arc<Memory>) -> Self {
         let memory = memory.clone();
-        Self { memory, file, base, segments: Vec::new(), variables: HashMap::new(), layout: OnceLock::new() }
+        Self {
+            memory,
+            file,
+            base,
+            segments: Vec::new(),
+            variables: HashMap::new(),
+            layout: OnceLock::new(),
+            printf_formats: OnceLock::new(),
+        }
     }
 
     /// `base` is its guest address, if that is not to be the host's.
@@ -108,6 +118,10 @@ impl Image {
     pub(super) fn layout(&self) -> Option<&Arc<Variables>> {
         let find = || Variables::of(&CodeObject::parse(&self.file).ok()?, self.base).map(Arc::new);
         self.layout.get_or_init(find).as_ref()
+    }
+
+    pub fn printf_formats(&self) -> Result<Arc<printf_buffer::Formats>, Error> {
+        self.printf_formats.get_or_init(|| printf_buffer::formats_in(&self.file).map(Arc::new)).clone()
     }
 
     /// The words of the variable `name`, if there is one.

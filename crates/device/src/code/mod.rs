@@ -9,6 +9,7 @@ mod variables;
 
 pub use function::Function;
 pub(crate) use function::Translation;
+pub(crate) use image::Image;
 pub use image::Variable;
 pub use module::Module;
 pub use occupancy::Occupancy;

@@ -5,7 +5,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use wavetank_engine::{Bounds, Kernel};
+use wavetank_engine::{Bounds, Builtin, Kernel};
 use wavetank_isa::Target;
 use wavetank_object::{CodeObject, KernelDescriptor, KernelInfo, KernelKind};
 use wavetank_translate::{Cache, Lazy, Note};
@@ -16,7 +16,10 @@ use super::{
     image::{Image, Variable},
     variables::Roots,
 };
-use crate::{Config, Error, Function, memory::Memory};
+use crate::{
+    Config, Error, Function,
+    memory::{self, Memory},
+};
 
 const NAMES_LISTED: usize = 8;
 /// What messages call a code object that is being translated.
@@ -81,25 +84,34 @@ impl Module {
         let object = CodeObject::parse(&code)?;
         let note = Note::read(&object)?;
         let kernels = object.kernels()?;
-        if let Some(info) = kernels.iter().find(|info| info.kind != KernelKind::Normal) {
-            return Err(Error::Unsupported(format!("constructing or destroying globals with `{}`", info.name)));
-        }
-        Ok(Self { note, ..Self::new(Image::load(code, base, memory)?, kernels, config)? })
+        let image = Arc::new(Image::load(code, base, memory)?);
+        // A translation has a calling convention of its own, and probes are to count the library's code too.
+        let is_as_built = note.is_none() && config.probes.is_none();
+        let builtins = if is_as_built { memory::builtins(&image)? } else { Vec::new() };
+        Ok(Self { note, ..Self::new(image, kernels, &builtins, config)? })
     }
 
-    fn new(image: Image, kernels: Vec<KernelInfo>, config: &Config) -> Result<Self, Error> {
+    fn new(
+        image: Arc<Image>,
+        kernels: Vec<KernelInfo>,
+        builtins: &[(u64, Arc<dyn Builtin>)],
+        config: &Config,
+    ) -> Result<Self, Error> {
         let load = |info: KernelInfo| {
             let address = image.base.wrapping_add(info.descriptor_address);
             let space = image.memory.space.clone();
-            let kernel = Kernel::new(config.target, config.vector, space, info.descriptor.clone(), address)
+            let mut kernel = Kernel::new(config.target, config.vector, space, info.descriptor.clone(), address)
                 .map_err(|error| Error::Config(error.to_string()))?
                 .with_f16_dots_of(config.f16_dots_of.unwrap_or(config.target))
                 .with_exact_sums(config.has_exact_sums)
                 .compiling_after(config.compile_after);
+            for (entry, builtin) in builtins {
+                kernel = kernel.with_builtin(*entry, builtin.clone());
+            }
             Ok(Loaded::new(info, kernel))
         };
         let kernels = kernels.into_iter().map(load).collect::<Result<_, Error>>()?;
-        let code = Arc::new(image);
+        let code = image;
         let data = code.clone();
         Ok(Self { target: config.target, code, data, kernels, note: None, original: None, probes: None, pieces: None })
     }
@@ -112,7 +124,7 @@ impl Module {
         config: &Config,
     ) -> Result<Arc<Self>, Error> {
         let kernels = CodeObject::parse(&file)?.kernels()?;
-        Self::new(Image::resident(file, base, memory), kernels, config).map(Arc::new)
+        Self::new(Arc::new(Image::resident(file, base, memory)), kernels, &[], config).map(Arc::new)
     }
 
     /// One kernel with no file, whose descriptor lies at `address`.
@@ -124,7 +136,7 @@ impl Module {
         config: &Config,
     ) -> Result<Arc<Self>, Error> {
         let info = KernelInfo { name: name.to_owned(), descriptor, ..KernelInfo::default() };
-        Self::new(Image::resident(Vec::new(), address, memory), vec![info], config).map(Arc::new)
+        Self::new(Arc::new(Image::resident(Vec::new(), address, memory)), vec![info], &[], config).map(Arc::new)
     }
 
     fn function_by(self: &Arc<Self>, is_wanted: impl Fn(&KernelInfo) -> bool) -> Option<Function> {
@@ -145,15 +157,27 @@ impl Module {
 
     /// The kernel with this symbol name.
     pub fn function(self: &Arc<Self>, name: &str) -> Result<Function, Error> {
-        let function = self.function_by(|info| info.name == name && self.is_shown(info)).ok_or_else(|| {
-            let listed: Vec<_> = self.kernel_names().take(NAMES_LISTED).collect();
-            let others = match self.kernel_names().count() {
-                0 => "no kernel at all".to_owned(),
-                1..=NAMES_LISTED => listed.join(", "),
-                count => format!("{} and {} more", listed.join(", "), count - NAMES_LISTED),
-            };
-            Error::NotFound(format!("the module has no kernel `{name}`; it has {others}"))
-        })?;
+        let function =
+            self.function_by(|info| info.name == name && self.is_first_descriptor(info)).ok_or_else(|| {
+                let listed: Vec<_> = self.kernel_names().take(NAMES_LISTED).collect();
+                let others = match self.kernel_names().count() {
+                    0 => "no kernel at all".to_owned(),
+                    1..=NAMES_LISTED => listed.join(", "),
+                    count => format!("{} and {} more", listed.join(", "), count - NAMES_LISTED),
+                };
+                Error::NotFound(format!("the module has no kernel `{name}`; it has {others}"))
+            })?;
+        self.ready_to_launch(function)
+    }
+
+    /// The kernels that construct its globals, or those that destroy them.
+    pub(crate) fn functions_of_kind(self: &Arc<Self>, kind: KernelKind) -> Result<Vec<Function>, Error> {
+        let all = (0..self.kernels.len()).map(|index| Function { module: self.clone(), index, guest: None });
+        let wanted = all.filter(|function| function.info().kind == kind && self.is_first_descriptor(function.info()));
+        wanted.map(|function| self.ready_to_launch(function)).collect()
+    }
+
+    fn ready_to_launch(self: &Arc<Self>, function: Function) -> Result<Function, Error> {
         let translated = self.translated(&function.info().symbol, function.static_lds().into())?;
         Ok(translated.unwrap_or(function))
     }
@@ -176,11 +200,13 @@ impl Module {
     /// The kernels' symbol names.
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
         let infos = self.kernels.iter().map(|kernel| &kernel.info);
-        infos.filter(|info| self.is_shown(info)).map(|info| info.name.as_str())
+        infos
+            .filter(|info| info.kind == KernelKind::Normal && self.is_first_descriptor(info))
+            .map(|info| info.name.as_str())
     }
 
     /// A translation's second descriptors are not the program's to see.
-    fn is_shown(&self, kernel: &KernelInfo) -> bool {
+    fn is_first_descriptor(&self, kernel: &KernelInfo) -> bool {
         self.note.as_ref().is_none_or(|note| note.kernel(&kernel.symbol).is_some())
     }
 
@@ -193,6 +219,11 @@ impl Module {
     pub fn variable(&self, name: &str) -> Result<Variable, Error> {
         let found = self.data.variables.get(name).copied();
         found.ok_or_else(|| Error::NotFound(format!("the module has no variable `{name}`")))
+    }
+
+    /// The symbol names of its variables.
+    pub fn variable_names(&self) -> impl Iterator<Item = &str> {
+        self.data.variables.keys().map(String::as_str)
     }
 
     /// What each access of `kernel` that indexes a variable is held to.

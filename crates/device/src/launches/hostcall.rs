@@ -1,4 +1,4 @@
-//! Requests from kernels to the host, which is how `printf` and `assert` work.
+//! Requests from kernels to the host, which is how `printf` and `assert` work, and how the heap grows.
 //!
 //! A wave takes a packet from the free stack, fills it, pushes it on the ready stack and interrupts. The request is
 //! served there and then, on the wave's thread. Kernels can write all of this memory, so nothing in it is trusted.
@@ -19,13 +19,17 @@ use wavetank_engine::lanes_of;
 use wavetank_system::lock;
 
 use super::printf;
-use crate::{Allocation, Error, Listener, MemoryKind, Output, Request, memory::Memory};
+use crate::{
+    Allocation, Error, Listener, MemoryKind, Output, Request,
+    memory::{Heap, Memory},
+};
 
 /// More than the waves that any target holds, because a wave that finds no free packet does not wait for one.
 const PACKETS: usize = 1 << 14;
 /// The most bytes of messages that have begun and not ended.
 const MOST_PENDING: usize = 64 << 20;
 const PRINTF_SERVICE: u32 = 2;
+const MEMORY_SERVICE: u32 = 3;
 /// In a packet's `control`: its wave is waiting for the answer.
 const BUSY: u32 = 1;
 
@@ -100,15 +104,24 @@ struct Messages {
 
 /// A device's hostcall buffer.
 pub(crate) struct Hostcalls {
+    memory: Arc<Memory>,
+    heap: Heap,
     allocation: Arc<Allocation>,
     listener: Arc<dyn Listener>,
     messages: Mutex<Messages>,
 }
 
+impl Drop for Hostcalls {
+    fn drop(&mut self) {
+        self.memory.free(&self.allocation);
+    }
+}
+
 impl Hostcalls {
-    pub fn new(memory: &Memory, listener: Arc<dyn Listener>) -> Result<Self, Error> {
+    pub fn new(memory: &Arc<Memory>, listener: Arc<dyn Listener>) -> Result<Self, Error> {
+        let heap = Heap::new(memory)?;
         let allocation = memory.allocate(Request::new(size_of::<Buffer>() as u64, MemoryKind::Runtime))?;
-        let hostcalls = Self { allocation, listener, messages: Mutex::default() };
+        let hostcalls = Self { memory: memory.clone(), heap, allocation, listener, messages: Mutex::default() };
         let address = |offset: usize| hostcalls.allocation.address + offset as u64;
         let Buffer { directory, doorbell, headers, .. } = hostcalls.buffer();
         directory.headers.store(address(offset_of!(Buffer, headers)), Relaxed);
@@ -149,6 +162,10 @@ impl Caller {
         self.hostcalls.allocation.address
     }
 
+    pub fn heap(&self) -> u64 {
+        self.hostcalls.heap.lists.address
+    }
+
     /// Answers every request that is ready.
     pub fn serve(&self) {
         let buffer = self.hostcalls.buffer();
@@ -163,16 +180,27 @@ impl Caller {
             let header = &buffer.headers[index];
             packet = header.next.load(Relaxed);
             let service = header.service.load(Relaxed);
-            if service != PRINTF_SERVICE {
+            if ![PRINTF_SERVICE, MEMORY_SERVICE].contains(&service) {
                 self.refusal.get_or_init(|| format!("hostcall service {service} is not supported"));
                 continue;
             }
             for lane in lanes_of(header.active_lanes.load(Relaxed)) {
                 let payload = &buffer.payloads[index][lane];
-                payload.descriptor.store(self.append(&mut messages, payload), Relaxed);
+                let answer =
+                    if service == PRINTF_SERVICE { self.append(&mut messages, payload) } else { self.allot(payload) };
+                payload.descriptor.store(answer, Relaxed);
             }
             header.control.fetch_and(!BUSY, Release);
         }
+    }
+
+    /// Serves the heap, whose request is an address and a size.
+    fn allot(&self, payload: &LanePayload) -> u64 {
+        let answer = self.hostcalls.heap.serve(payload.descriptor.load(Relaxed), payload.words[0].load(Relaxed));
+        answer.unwrap_or_else(|fault| {
+            self.refusal.get_or_init(|| fault.to_string());
+            0
+        })
     }
 
     /// Takes one lane's part of a message, and returns the lane's answer.

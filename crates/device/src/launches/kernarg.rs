@@ -34,7 +34,9 @@ struct GridBarrier {
     items_in_all_grids: u64,
     counters: [u32; 2],
     workgroups: u32,
-    padding: [u32; 5],
+    padding: u32,
+    /// What `multi_grid_barrier` points to. The launch is the only grid that meets there.
+    multi_grid_counters: [u32; 4],
 }
 
 /// An `amd_queue_t`, of which compiled code reads only the high words of the apertures.
@@ -88,7 +90,7 @@ impl Block {
             dispatch.packet_address = slot + offset_of!(Header, packet) as u64;
             dispatch.queue_address = slot + offset_of!(Header, queue) as u64;
             dispatch.kernarg_address = slot + size_of::<Header>() as u64;
-            let header = contents.header(dispatch);
+            let header = contents.header(dispatch, slot);
             let mut bytes = contents.bytes(&header, slot)?;
             if let Some(lds) = &contents.placement.in_memory {
                 // The second descriptor has arguments of its own, which lead to the kernel's.
@@ -134,11 +136,18 @@ pub(super) struct Contents<'a> {
     pub shape: &'a Shape,
     pub arguments: Arguments<'a>,
     pub placement: &'a Placement<'a>,
+    pub services: Services,
+}
+
+/// The addresses through which a kernel reaches the host. Those that it has no use for are 0.
+pub(super) struct Services {
     pub hostcall_buffer: u64,
+    pub heap: u64,
+    pub printf_buffer: u64,
 }
 
 impl Contents<'_> {
-    fn header(&self, dispatch: &Dispatch) -> Header {
+    fn header(&self, dispatch: &Dispatch, block_address: u64) -> Header {
         let shape = self.shape;
         Header {
             packet: DispatchPacket {
@@ -153,6 +162,7 @@ impl Contents<'_> {
                 ..DispatchPacket::zeroed()
             },
             grid_barrier: GridBarrier {
+                multi_grid_barrier: block_address + offset_of!(Header, grid_barrier.multi_grid_counters) as u64,
                 grids: 1,
                 items_in_all_grids: shape.items.into_iter().fold(1, u64::saturating_mul),
                 workgroups: shape.workgroups() as u32,
@@ -233,34 +243,35 @@ impl Contents<'_> {
             let value = match argument.kind {
                 ArgumentKind::Value | ArgumentKind::Buffer => continue,
                 ArgumentKind::Hidden(hidden) => self.hidden(hidden, block_address),
-                ArgumentKind::Other => None,
+                ArgumentKind::Other => {
+                    let name = self.function.name();
+                    return Err(Error::Unsupported(format!("the {} argument of `{name}`", argument.kind_name)));
+                }
             };
-            let refusal = || format!("the {} argument of `{}`", argument.kind_name, self.function.name());
-            let value = value.ok_or_else(|| Error::Unsupported(refusal()))?;
             let size = size_of::<u64>().min(argument.size as usize);
             segment[argument.range()][..size].copy_from_slice(&value.to_le_bytes()[..size]);
         }
         Ok(())
     }
 
-    /// `None` for what wavetank cannot supply.
-    fn hidden(&self, hidden: Hidden, block_address: u64) -> Option<u64> {
+    fn hidden(&self, hidden: Hidden, block_address: u64) -> u64 {
         let shape = self.shape;
-        Some(match hidden {
+        match hidden {
             Hidden::BlockCount(axis) => shape.items[axis] / u64::from(shape.group[axis]),
             Hidden::GroupSize(axis) => shape.group[axis].into(),
             Hidden::Remainder(axis) => shape.items[axis] % u64::from(shape.group[axis]),
             Hidden::GridDims => 3,
             Hidden::DynamicLdsSize => shape.dynamic_lds,
-            Hidden::HostcallBuffer => self.hostcall_buffer,
+            Hidden::HostcallBuffer => self.services.hostcall_buffer,
+            Hidden::Heap => self.services.heap,
+            Hidden::PrintfBuffer => self.services.printf_buffer,
             Hidden::MultigridSync if shape.cooperative => block_address + offset_of!(Header, grid_barrier) as u64,
             Hidden::PrivateBase => PRIVATE_APERTURE >> 32,
             Hidden::SharedBase => SHARED_APERTURE >> 32,
             Hidden::QueuePtr => block_address + offset_of!(Header, queue) as u64,
-            // Any kernel with an indirect call lists these. One that does use the heap faults, with a hint.
-            Hidden::Heap | Hidden::DefaultQueue | Hidden::CompletionAction | Hidden::MultigridSync => 0,
+            // Any kernel with an indirect call lists these.
+            Hidden::DefaultQueue | Hidden::CompletionAction | Hidden::MultigridSync => 0,
             Hidden::GlobalOffset(_) | Hidden::Padding => 0,
-            Hidden::PrintfBuffer => return None,
-        })
+        }
     }
 }

@@ -5,6 +5,7 @@ mod hostcall;
 mod kernarg;
 mod placement;
 mod printf;
+pub(crate) mod printf_buffer;
 mod shape;
 
 use std::{
@@ -20,8 +21,10 @@ pub(crate) use attachment::{Attachment, Prelude, Preparation};
 use hostcall::Caller;
 pub(crate) use hostcall::Hostcalls;
 pub(crate) use kernarg::Block;
+use kernarg::Services;
 pub use kernarg::{Arguments, MAX_KERNARG_SIZE};
 use placement::{Backing, Placement};
+use printf_buffer::PrintfBuffer;
 pub use shape::{MAX_GROUP_SIZE, Shape};
 use wavetank_engine::{Dispatch, Grid, Outcome, Position, SliceEnd, WaveState, Worker};
 use wavetank_object::Hidden;
@@ -61,6 +64,7 @@ struct Holdings {
     block: Block,
     origin: Origin,
     _backing: Option<Backing>,
+    printf_buffer: Option<PrintfBuffer>,
     attachments: Vec<Box<dyn Attachment>>,
 }
 
@@ -137,13 +141,20 @@ impl Launch {
         let mut dispatch = checked_dispatch(device, function, &shape, arguments, &placement)?;
 
         // A runtime that writes its own packets also serves its kernels' requests.
-        let calls_device = dispatch.interrupt.is_none() && function.has_hidden(Hidden::HostcallBuffer);
+        let is_served_here = dispatch.interrupt.is_none();
+        let calls_device = is_served_here && function.has_hidden(Hidden::HostcallBuffer);
         let caller = if calls_device { Some(Arc::new(Caller::new(device.hostcalls()?))) } else { None };
         if let Some(caller) = caller.clone() {
             dispatch.interrupt = Some(Arc::new(move |_| caller.serve()));
         }
-        let hostcall_buffer = caller.as_ref().map_or(0, |caller| caller.buffer());
-        let contents = kernarg::Contents { function, shape: &shape, arguments, placement: &placement, hostcall_buffer };
+        let prints = is_served_here && function.has_hidden(Hidden::PrintfBuffer);
+        let printf_buffer = prints.then(|| PrintfBuffer::new(function, &device.memory)).transpose()?;
+        let services = Services {
+            hostcall_buffer: caller.as_ref().map_or(0, |caller| caller.buffer()),
+            heap: caller.as_ref().map_or(0, |caller| caller.heap()),
+            printf_buffer: printf_buffer.as_ref().map_or(0, |buffer| buffer.allocation.address),
+        };
+        let contents = kernarg::Contents { function, shape: &shape, arguments, placement: &placement, services };
         let block = Block::map(device, &contents, &mut dispatch)?;
 
         let mut holdings = Holdings {
@@ -152,6 +163,7 @@ impl Launch {
             block,
             origin,
             _backing: placement.in_memory.map(|lds| lds.backing),
+            printf_buffer,
             attachments: Vec::new(),
         };
         let scene = holdings.scene(&shape);
@@ -285,6 +297,7 @@ impl Launch {
     fn fault(&self, holdings: &Holdings, listener: &dyn Listener) -> Option<Fault> {
         let scene = holdings.scene(&self.shape);
         let attachments = &holdings.attachments;
+        let buffered_to_stderr = holdings.printf_buffer.as_ref().is_some_and(|buffer| buffer.print(listener));
         let stopped = |stop: Option<Stop>, waves: &[(Position, WaveState)]| {
             let stop = stop.unwrap_or_else(|| Stop::new(FaultKind::Other, ""));
             let polled_by = |wave: &Position| attachments.iter().find_map(|attachment| attachment.polled_by(wave));
@@ -297,7 +310,7 @@ impl Launch {
             },
             Some(Outcome::Faulted(fault)) => {
                 let wrote_to_stderr = self.caller.as_ref().is_some_and(|caller| caller.wrote_to_stderr.load(Relaxed));
-                Some(scene.faulted(&fault, wrote_to_stderr))
+                Some(scene.faulted(&fault, wrote_to_stderr || buffered_to_stderr))
             }
             Some(Outcome::Cancelled(waves)) => stopped(self.stopped.get().cloned(), &waves),
             None => stopped(self.stopped.get().cloned(), &[]),

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use wavetank_check::Written;
-use wavetank_engine::Region;
+use wavetank_engine::{Permission, Region};
 
 use super::{Loan, Mapping, Pages};
 use crate::CallSite;
@@ -24,6 +24,10 @@ pub enum MemoryKind {
     Registered,
     /// A tensor's storage: the program's own memory, which kernels see at another address.
     Tensor,
+    /// Physical memory that `hipMemMap` has put at reserved addresses.
+    Mapped,
+    /// `malloc` or `new` in a kernel.
+    Heap,
     /// A segment of a loaded code object.
     Module,
     /// The device's own use.
@@ -33,7 +37,7 @@ pub enum MemoryKind {
 impl MemoryKind {
     /// Whether it would be in the GPU's memory, out of the host's sight.
     pub fn is_on_device(self) -> bool {
-        matches!(self, Self::Device | Self::Tensor | Self::Module)
+        matches!(self, Self::Device | Self::Tensor | Self::Mapped | Self::Heap | Self::Module)
     }
 
     /// Its name in stored files.
@@ -44,19 +48,21 @@ impl MemoryKind {
             Self::Host => "pinned",
             Self::Registered => "registered",
             Self::Tensor => "tensor",
+            Self::Mapped => "mapped",
+            Self::Heap => "heap",
             Self::Module => "module",
             Self::Runtime => "runtime",
         }
     }
 
     pub(crate) fn named(name: &str) -> Option<Self> {
-        let all =
-            [Self::Device, Self::Managed, Self::Host, Self::Registered, Self::Tensor, Self::Module, Self::Runtime];
+        use MemoryKind::*;
+        let all = [Device, Managed, Host, Registered, Tensor, Mapped, Heap, Module, Runtime];
         all.into_iter().find(|kind| kind.name() == name)
     }
 
     pub(super) fn takes_capacity(self) -> bool {
-        matches!(self, Self::Device | Self::Managed | Self::Tensor | Self::Module)
+        matches!(self, Self::Device | Self::Managed | Self::Tensor | Self::Heap | Self::Module)
     }
 
     pub(crate) fn noun(self) -> &'static str {
@@ -66,6 +72,8 @@ impl MemoryKind {
             Self::Host => "pinned host buffer",
             Self::Registered => "registered host range",
             Self::Tensor => "tensor storage",
+            Self::Mapped => "mapped range",
+            Self::Heap => "heap block",
             Self::Module => "module segment",
             Self::Runtime => "runtime buffer",
         }
@@ -106,6 +114,9 @@ pub struct Allocation {
     /// Kept only while uninitialised values are looked for, and only where the host cannot write.
     pub(crate) written: Option<Arc<Written>>,
     pub(crate) pedigree: Pedigree,
+    pub(super) permission: Permission,
+    /// The host makes no atomics in it.
+    pub(super) is_coarse: bool,
     host: *mut u8,
     retired: AtomicBool,
     internal: AtomicBool,
@@ -120,8 +131,12 @@ unsafe impl Sync for Allocation {}
 
 impl Allocation {
     pub(super) fn new(id: u64, mapping: Mapping, written: Option<Arc<Written>>) -> Self {
+        // The host may make atomics in fine-grained memory, which has flags, and in what the driver maps.
+        let is_own = mapping.kind == MemoryKind::Tensor || mapping.kind == MemoryKind::Device && mapping.is_unset;
         Self {
             id,
+            permission: mapping.permission,
+            is_coarse: is_own && mapping.flags == 0,
             address: mapping.address,
             size: mapping.size,
             kind: mapping.kind,
@@ -164,6 +179,11 @@ impl Allocation {
         self.kind == MemoryKind::Runtime || self.internal.load(Relaxed)
     }
 
+    /// Whether kernels and transfers may write to it.
+    pub fn is_writable(&self) -> bool {
+        matches!(self.permission, Permission::Write | Permission::All)
+    }
+
     /// Whether the program allocated it, and so may free it.
     pub fn is_owned(&self) -> bool {
         matches!(self.kind, MemoryKind::Device | MemoryKind::Managed | MemoryKind::Host)
@@ -172,6 +192,27 @@ impl Allocation {
     /// Takes the right to free it, which only the first caller gets. A reset leaves it to that caller.
     pub fn retire(&self) -> bool {
         !self.retired.swap(true, Relaxed)
+    }
+
+    /// Makes [planned](crate::Device::plan) memory count as allocated again. Says whether it had been retired.
+    pub fn revive(&self) -> bool {
+        self.retired.swap(false, Relaxed)
+    }
+
+    /// Whether it counts as freed, although the work that frees it may still be queued.
+    pub fn is_retired(&self) -> bool {
+        self.retired.load(Relaxed)
+    }
+
+    /// Forgets what it holds, and gives its pages back to the machine.
+    pub(super) fn discard(&self) {
+        if let Some(pages) = &self.pages {
+            pages.discard();
+        }
+        if let Some(written) = &self.written {
+            let unwritten = Written::new(self.address..self.address + self.size);
+            written.copy(self.address, self.size, Some((&unwritten, self.address)));
+        }
     }
 
     pub(crate) fn of(region: &Region) -> Option<Arc<Self>> {

@@ -2,24 +2,28 @@
 
 mod addresses;
 mod allocation;
+mod heap;
 mod pages;
 mod transfer;
+mod virtual_memory;
 
 use std::{
     any::Any,
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
 };
 
 use addresses::Addresses;
 pub use allocation::{Allocation, MemoryKind, Pedigree, TensorType};
+pub(crate) use heap::{Heap, builtins};
 use pages::PageSource;
 pub(crate) use pages::Pages;
 pub use pages::physical_memory;
 pub use transfer::{Layout, Place, Transfer};
+pub use virtual_memory::{Access, Physical, Reservation};
 use wavetank_check::Written;
 use wavetank_engine::{AddressSpace, MapError, Permission, Region};
 use wavetank_system::lock;
@@ -115,10 +119,13 @@ pub(crate) struct Memory {
     tracks_writes: bool,
     /// Only one thread at a time runs the device's tasks.
     is_single_threaded: bool,
-    available: AtomicU64,
+    capacity: u64,
+    used: AtomicU64,
     allocations_made: AtomicU64,
     addresses: Addresses,
     freed: Mutex<VecDeque<Freed>>,
+    /// The allocations that come and go at one address, by that address.
+    planned: Mutex<BTreeMap<u64, Weak<Allocation>>>,
 }
 
 impl Memory {
@@ -128,15 +135,27 @@ impl Memory {
             source: Arc::default(),
             tracks_writes,
             is_single_threaded,
-            available: AtomicU64::new(capacity),
+            capacity,
+            used: AtomicU64::new(0),
             allocations_made: AtomicU64::new(0),
             addresses: Addresses::default(),
             freed: Mutex::default(),
+            planned: Mutex::default(),
         }
     }
 
     pub fn available(&self) -> u64 {
-        self.available.load(Relaxed)
+        self.capacity.saturating_sub(self.used.load(Relaxed))
+    }
+
+    fn take_capacity(&self, size: u64) -> Result<(), Error> {
+        let grown = |used: u64| used.checked_add(size).filter(|&used| size == 0 || used <= self.capacity);
+        let taken = self.used.fetch_update(Relaxed, Relaxed, grown);
+        taken.map(drop).map_err(|_| Error::OutOfMemory { wanted: size, available: self.available() })
+    }
+
+    fn return_capacity(&self, size: u64) {
+        self.used.fetch_sub(size, Relaxed);
     }
 
     /// An address that has long been unused, with nothing near it or near `size` bytes on.
@@ -153,16 +172,44 @@ impl Memory {
         pages.map(Arc::new).ok_or(Error::OutOfMemory { wanted: size, available })
     }
 
-    pub fn allocate(&self, request: Request) -> Result<Arc<Allocation>, Error> {
+    fn mapping_for(&self, request: Request) -> Result<Mapping, Error> {
         let Request { size, kind, flags, is_hidden, pedigree } = request;
         let pages = self.pages(size, kind)?;
         let host = pages.start();
         let address = if is_hidden { self.spare_address(size)? } else { host as u64 };
-        let is_unset = kind == MemoryKind::Device;
-        let mapping =
-            Mapping { address, flags, pages: Some(pages), is_unset, pedigree, ..Mapping::new(host, size, kind) };
+        let is_unset = matches!(kind, MemoryKind::Device | MemoryKind::Heap);
+        Ok(Mapping { address, flags, pages: Some(pages), is_unset, pedigree, ..Mapping::new(host, size, kind) })
+    }
+
+    pub fn allocate(&self, request: Request) -> Result<Arc<Allocation>, Error> {
         // SAFETY: the allocation keeps the pages.
-        unsafe { self.map(mapping) }
+        unsafe { self.map(self.mapping_for(request)?) }
+    }
+
+    /// An allocation that has its address, but that kernels reach only from [`begin`](Self::begin) until it is freed.
+    pub fn plan(&self, request: Request) -> Result<Arc<Allocation>, Error> {
+        // Only the host's own mapping keeps the address from being given out while the allocation is away.
+        let allocation = self.new_allocation(self.mapping_for(Request { is_hidden: false, ..request })?)?;
+        allocation.retire();
+        let mut planned = lock(&self.planned);
+        planned.retain(|_, allocation| allocation.strong_count() > 0);
+        planned.insert(allocation.address, Arc::downgrade(&allocation));
+        Ok(allocation)
+    }
+
+    /// The planned allocation that holds `address`, whether or not kernels can reach it now.
+    pub fn find_planned(&self, address: u64) -> Option<Arc<Allocation>> {
+        let planned = lock(&self.planned);
+        let (_, below) = planned.range(..=address).next_back()?;
+        below.upgrade().filter(|below| address - below.address < below.size)
+    }
+
+    /// Shows a planned allocation to kernels, unless they see it already. Room was looked for when this was queued.
+    pub fn begin(&self, allocation: &Arc<Allocation>) {
+        // SAFETY: a planned allocation keeps its pages.
+        if unsafe { self.show(allocation) }.is_ok() {
+            self.used.fetch_add(allocation.size, Relaxed);
+        }
     }
 
     /// Zeroed memory at a guest address of the caller's choice, aligned on the host as that is.
@@ -194,33 +241,38 @@ impl Memory {
     /// # Safety
     /// Its bytes must be part of its pages, or else stay valid until the allocation is freed and no task uses it.
     pub unsafe fn map(&self, mapping: Mapping) -> Result<Arc<Allocation>, Error> {
-        let Mapping { address, host, size, kind, permission, .. } = mapping;
+        let allocation = self.new_allocation(mapping)?;
+        if allocation.size > 0 {
+            let taken = if allocation.kind.takes_capacity() { allocation.size } else { 0 };
+            self.take_capacity(taken)?;
+            // SAFETY: the caller's promise.
+            unsafe { self.show(&allocation) }.inspect_err(|_| self.return_capacity(taken))?;
+        }
+        Ok(allocation)
+    }
+
+    fn new_allocation(&self, mapping: Mapping) -> Result<Arc<Allocation>, Error> {
+        let Mapping { address, size, .. } = mapping;
         let id = self.allocations_made.fetch_add(1, Relaxed) + 1;
         let end = address.checked_add(size).ok_or_else(|| Error::Range(MapError::OutOfRange.to_string()))?;
         let is_tracked = self.tracks_writes && mapping.is_unset;
         let written = is_tracked.then(|| Arc::new(Written::new(address..end)));
-        // The host may make atomics in fine-grained memory, which has flags, and in what the driver maps.
-        let is_coarse =
-            mapping.flags == 0 && (kind == MemoryKind::Tensor || kind == MemoryKind::Device && mapping.is_unset);
-        let allocation = Arc::new(Allocation::new(id, mapping, written));
-        if size == 0 {
-            return Ok(allocation);
-        }
-        let taken = if kind.takes_capacity() { size } else { 0 };
-        self.available
-            .fetch_update(Relaxed, Relaxed, |available| available.checked_sub(taken))
-            .map_err(|available| Error::OutOfMemory { wanted: size, available })?;
+        Ok(Arc::new(Allocation::new(id, mapping, written)))
+    }
+
+    /// # Safety
+    /// As for [`map`](Self::map).
+    unsafe fn show(&self, allocation: &Arc<Allocation>) -> Result<(), Error> {
+        let Allocation { address, size, permission, is_coarse, .. } = **allocation;
+        let host = allocation.host(0, 0).expect("it holds its start");
         // SAFETY: the caller's promise, and the region keeps the allocation.
         let region = unsafe { Region::new(address, host, size, permission, allocation.clone()) };
-        let Err(error) = self.space.map(region.exclusive(is_coarse && self.is_single_threaded)) else {
-            self.addresses.count(address, 1);
-            return Ok(allocation);
-        };
-        self.available.fetch_add(taken, Relaxed);
-        Err(match error {
-            MapError::Overlap(address) => Error::AlreadyMapped { address },
-            MapError::OutOfRange => Error::Range(error.to_string()),
-        })
+        match self.space.map(region.exclusive(is_coarse && self.is_single_threaded)) {
+            Ok(_) => self.addresses.count(address, 1),
+            Err(MapError::Overlap(address)) => return Err(Error::AlreadyMapped { address }),
+            Err(error) => return Err(Error::Range(error.to_string())),
+        }
+        Ok(())
     }
 
     pub fn find(&self, address: u64) -> Option<Arc<Allocation>> {
@@ -233,10 +285,13 @@ impl Memory {
         let mut freed = lock(&self.freed);
         if self.find(address).is_some_and(|found| found.id == id) {
             self.space.unmap(address);
-            self.available.fetch_add(if kind.takes_capacity() { size } else { 0 }, Relaxed);
+            self.return_capacity(if kind.takes_capacity() { size } else { 0 });
             self.addresses.count(address, -1);
             freed.truncate(FREED_REMEMBERED - 1);
             freed.push_front(Freed { address, size, kind, pedigree: allocation.pedigree.clone() });
+            if self.find_planned(address).is_some() {
+                allocation.discard();
+            }
         }
     }
 
@@ -252,7 +307,8 @@ impl Memory {
 
     /// Frees what the program allocated or registered.
     pub fn free_all(&self) {
-        let programs = self.allocations().filter(|found| found.is_owned() || found.kind == MemoryKind::Registered);
+        let is_programs = |kind| matches!(kind, MemoryKind::Registered | MemoryKind::Heap);
+        let programs = self.allocations().filter(|found| found.is_owned() || is_programs(found.kind));
         programs.filter(|found| found.retire()).for_each(|allocation| self.free(&allocation));
     }
 

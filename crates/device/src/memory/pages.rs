@@ -87,6 +87,12 @@ impl Pages {
         self.start as *mut u8
     }
 
+    /// Gives the memory back to the machine. It stays mapped, and reads as zeros.
+    pub fn discard(&self) {
+        // SAFETY: the advice is about this value's own mapping, which only raw pointers reach.
+        unsafe { libc::madvise(self.start().cast(), self.length, libc::MADV_DONTNEED) };
+    }
+
     /// Asks for huge pages under `length` bytes at `host`, all of which are about to be written.
     pub fn will_fill(&self, host: *mut u8, length: usize) {
         let first = host.addr().max(self.start).next_multiple_of(HUGE_PAGE);

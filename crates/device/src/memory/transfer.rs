@@ -4,6 +4,7 @@ use std::{ops::Range, ptr, sync::Arc};
 
 use wavetank_check::Written;
 
+use super::Memory;
 use crate::{Allocation, Error, MemoryKind};
 
 /// Where a box starts, and how far apart its rows and slices are.
@@ -47,21 +48,41 @@ pub struct Place {
     layout: Layout,
     extent: [u64; 3],
     allocation: Option<Arc<Allocation>>,
+    /// The mapped ranges that it runs on into, in order.
+    further: Vec<Arc<Allocation>>,
 }
 
 // SAFETY: the memory belongs to `allocation`, or its owner has promised that it stays valid.
 unsafe impl Send for Place {}
+// SAFETY: as above, and only raw pointers reach it.
+unsafe impl Sync for Place {}
 
 impl Place {
-    /// A box that starts in `allocation`, if it ends there too.
-    pub(crate) fn within(allocation: Arc<Allocation>, layout: Layout, extent: [u64; 3]) -> Result<Self, Error> {
-        let offset = layout.address - allocation.address;
+    /// A box that starts in `allocation`, if it ends there too, or in the mapped ranges that follow it with no gap.
+    pub(crate) fn within(
+        memory: &Memory,
+        allocation: Arc<Allocation>,
+        layout: Layout,
+        extent: [u64; 3],
+    ) -> Result<Self, Error> {
+        let Allocation { address, size, kind, .. } = *allocation;
+        let offset = layout.address - address;
         let span = layout.span(extent)?;
-        let host = allocation.host(offset, span).ok_or_else(|| {
-            let Allocation { address, size, .. } = *allocation;
-            Error::Range(format!("{span} bytes at offset {offset} overrun the {size}-byte allocation at {address:#x}"))
-        })?;
-        Ok(Self { host, layout, extent, allocation: Some(allocation) })
+        let start = allocation.host(0, 0).expect("it holds its start");
+        let mut reach = size;
+        let mut further = Vec::new();
+        while reach - offset < span {
+            let continues = |next: &Arc<Allocation>| {
+                kind == MemoryKind::Mapped && next.host(0, 0) == Some(start.wrapping_add(reach as usize))
+            };
+            let Some(next) = memory.find(address + reach).filter(continues) else {
+                let what = format!("the {reach}-byte allocation at {address:#x}");
+                return Err(Error::Range(format!("{span} bytes at offset {offset} overrun {what}")));
+            };
+            reach += next.size;
+            further.push(next);
+        }
+        Ok(Self { host: start.wrapping_add(offset as usize), layout, extent, allocation: Some(allocation), further })
     }
 
     /// A box in the program's own memory.
@@ -69,7 +90,7 @@ impl Place {
     /// # Safety
     /// It must stay valid, and writable if it is a destination, until the transfer has finished.
     pub unsafe fn pageable(layout: Layout, extent: [u64; 3]) -> Self {
-        Self { host: layout.address as *mut u8, layout, extent, allocation: None }
+        Self { host: layout.address as *mut u8, layout, extent, allocation: None, further: Vec::new() }
     }
 
     /// Where it lies.
@@ -87,15 +108,27 @@ impl Place {
         self.allocation.as_deref()
     }
 
+    /// Every allocation that it lies in.
+    pub fn allocations(&self) -> impl Iterator<Item = &Arc<Allocation>> {
+        self.allocation.iter().chain(&self.further)
+    }
+
+    /// The addresses of its rows, as far as they lie in `allocation`.
+    pub(crate) fn ranges_in(&self, allocation: &Allocation) -> impl Iterator<Item = Range<u64>> {
+        let Allocation { address: first, size, .. } = *allocation;
+        let starts = self.row_offsets().map(|offset| self.layout.address + offset);
+        let clipped = starts.map(move |start| start.max(first)..(start + self.extent[0]).min(first + size));
+        clipped.filter(|range| !range.is_empty())
+    }
+
     pub(crate) fn row_offsets(&self) -> impl Iterator<Item = u64> {
         let Layout { pitch, slice, .. } = self.layout;
         (0..self.extent[2]).flat_map(move |z| (0..self.extent[1]).map(move |y| z * slice + y * pitch))
     }
 
-    /// The allocation that it lies in, and the addresses of its rows.
+    /// The allocation that it starts in, and the addresses of its rows there.
     pub(crate) fn ranges(&self) -> Option<(&Arc<Allocation>, impl Iterator<Item = Range<u64>>)> {
-        let starts = self.row_offsets().map(|offset| self.layout.address + offset);
-        Some((self.allocation.as_ref()?, starts.map(|start| start..start + self.extent[0])))
+        self.allocation.as_ref().map(|allocation| (allocation, self.ranges_in(allocation)))
     }
 
     pub(crate) fn rows(&self) -> impl Iterator<Item = *mut u8> {
@@ -148,6 +181,11 @@ impl Transfer {
             .into_iter()
             .chain([&self.to])
             .map(|place| place.allocation.as_ref().map(|allocation| allocation.kind))
+    }
+
+    /// Every allocation that it touches.
+    pub fn allocations(&self) -> impl Iterator<Item = &Arc<Allocation>> {
+        self.source().into_iter().chain([&self.to]).flat_map(Place::allocations)
     }
 
     /// What it writes.

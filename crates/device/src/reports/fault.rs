@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use wavetank_check::{Finding, Source};
+use wavetank_check::{Finding, Kind, Source};
 use wavetank_system::{printable, short_name};
 
 /// The kinds of [`Fault`].
@@ -77,6 +77,19 @@ pub(super) struct Detail {
 }
 
 impl Fault {
+    /// The timeout of a wait that is no launch. On a GPU, the runtime's own kernel would be doing the waiting.
+    pub(crate) fn of_wait(name: &str, cause: String) -> Self {
+        let finding = Finding::new(Kind::Hang, name, &cause, "see what should write the value");
+        Self {
+            kind: FaultKind::Timeout,
+            kernel: name.to_owned(),
+            source: Vec::new(),
+            address: None,
+            finding: Finding { is_fault: true, ..finding },
+            details: vec![Detail { label: "cause", text: cause }],
+        }
+    }
+
     /// The report's first line.
     pub fn headline(&self) -> String {
         let place = Source::own(&self.source).map(|line| format!(" at {line}")).unwrap_or_default();

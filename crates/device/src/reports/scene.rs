@@ -4,7 +4,6 @@ use std::{cmp::Reverse, collections::BTreeMap, fmt, ops::Range, sync::Arc};
 
 use wavetank_check::{Finding, Kind, Leniency, Located, Scene as _, Source, Witness};
 use wavetank_engine::{self as engine, AccessKind, FaultKind as Cause, Position, Space, WaveState};
-use wavetank_object::Hidden;
 use wavetank_system::{printable, short_name};
 
 use super::fault::Detail;
@@ -84,6 +83,7 @@ fn stray_address(cause: &Cause) -> Option<u64> {
     match *cause {
         Cause::OutOfBounds { address, .. }
         | Cause::Dropped { address, .. }
+        | Cause::InvalidFree { address }
         | Cause::OutsideVariable { address, .. } => Some(address),
         _ => None,
     }
@@ -164,6 +164,14 @@ impl Scene<'_> {
                 details.extend(self.function.module.symbolise(address).map(|symbol| detail("address", symbol)));
                 FaultKind::Memory
             }
+            Cause::InvalidFree { address } => {
+                if self.memory.find(address).is_some() {
+                    details.push(detail("address", self.describe(address)));
+                } else {
+                    details.extend(self.surroundings(address, 1));
+                }
+                FaultKind::Memory
+            }
             Cause::MisalignedAtomic { .. } | Cause::NoCode { .. } => FaultKind::Memory,
             Cause::StackOverflow { .. } => {
                 if self.function.info().descriptor.uses_dynamic_stack() {
@@ -184,10 +192,13 @@ impl Scene<'_> {
     fn finding(&self, fault: &engine::Fault, instruction: Located, details: &[Detail]) -> Finding {
         let (kind, fix) = match fault.kind {
             Cause::OutOfBounds { address, .. } if self.freed_at(address).is_some() => {
-                (Kind::UseAfterFree, "free the buffer after the launch has finished")
+                (Kind::UseAfterFree, "free the buffer after its last use has finished")
             }
             Cause::OutOfBounds { .. } | Cause::Dropped { .. } | Cause::OutsideVariable { .. } => {
                 (Kind::OutOfRange, "check the index, the mask and the buffer's size")
+            }
+            Cause::InvalidFree { .. } => {
+                (Kind::InvalidFree, "free each block once, by the pointer that malloc returned")
             }
             Cause::StackOverflow { .. } => (Kind::OutOfRange, "check the index, or raise the stack size"),
             Cause::IllegalInstruction(_) => (Kind::IllegalInstruction, ""),
@@ -361,9 +372,6 @@ impl Scene<'_> {
         let mut lines = Vec::new();
         if address < NEAR_NULL {
             lines.push(detail("address", format!("{address} bytes from a null pointer")));
-            if self.function.has_hidden(Hidden::Heap) {
-                lines.push(detail("hint", "if the kernel calls malloc or new, that is not supported"));
-            }
             return lines;
         }
         if let Some(freed) = self.freed_at(address) {

@@ -7,6 +7,7 @@ mod operator;
 mod pool;
 mod schedule;
 mod tracer;
+mod value_wait;
 
 pub use branches::GraphNode;
 pub use graph::{Dependency, Reason, Scope, StreamId, Task};
@@ -14,6 +15,7 @@ pub(crate) use host_checks::HostChecks;
 pub use operator::{Operand, Operator};
 pub use pool::without_signals;
 pub(crate) use pool::{Guard, Pool};
-pub use schedule::{OperatorRun, Work};
+pub use schedule::{Lifetime, OperatorRun, Work};
 pub(crate) use tracer::{Accesses, Tracer};
 pub use tracer::{Tracing, race_finding};
+pub use value_wait::{Comparison, ValueWait};

@@ -27,8 +27,8 @@ use super::{
     tracer::{self, Tracer},
 };
 use crate::{
-    Config, Dependency, Error, Fault, FaultKind, GraphNode, Listener, OperatorRun, Reason, StreamId, Task, Work,
-    launches::TimeSlice, memory::Memory,
+    Config, Dependency, Error, Fault, FaultKind, GraphNode, Lifetime, Listener, OperatorRun, Reason, StreamId, Task,
+    ValueWait, Work, launches::TimeSlice, memory::Memory,
 };
 
 /// The most unfinished tasks in a stream; whoever submits more waits.
@@ -41,6 +41,8 @@ const SPIN: Duration = Duration::from_micros(200);
 const LOOKS_PER_YIELD: u32 = 50;
 const MOST_SPINNING: usize = 4;
 const TICK: Duration = Duration::from_millis(1);
+/// The pause after each look at a value that a stream waits for.
+const BETWEEN_LOOKS: Duration = Duration::from_micros(20);
 const TICKS_BEFORE_SLEEP: u32 = 200;
 /// How long launches may go on after an interrupt. A program that handles the signal itself may want them.
 const GRACE_AFTER_INTERRUPT: Duration = Duration::from_secs(1);
@@ -68,6 +70,8 @@ enum Outcome {
     Advanced,
     /// Its waves did nothing but wait.
     Polled,
+    /// It has to look at its value again.
+    StillWaiting(ValueWait),
 }
 
 pub(crate) struct State {
@@ -211,6 +215,13 @@ impl Pool {
                     if let OperatorRun::Done(time) = run {
                         tracer.computed(task, operator, time.clone());
                     }
+                }
+                (Work::Lifetime(change, allocation), Some(tracer)) => {
+                    tracer.submitted(task, Some(tracer::describe_lifetime(*change, allocation)), dependencies);
+                }
+                (Work::Wait(_), Some(tracer)) => {
+                    tracer.waits_for_value(task.stream);
+                    tracer.submitted(task, None, dependencies);
                 }
                 (_, Some(tracer)) => tracer.submitted(task, None, dependencies),
                 (_, None) => {}
@@ -382,14 +393,18 @@ impl Pool {
             TimeSlice { worker: &mut worker, listener: &*self.listener, timeout: self.config.timeout, activity };
         let outcome = self.run_step(task, step, &mut slice);
         let mut state = self.lock();
-        if !matches!(outcome, Outcome::Polled) || state.awaited.is_empty() {
+        if !matches!(outcome, Outcome::Polled | Outcome::StillWaiting(_)) || state.awaited.is_empty() {
             state.activity += 1;
         }
         state.schedule.put_back(task, worker, matches!(outcome, Outcome::Finished(_)));
-        if let Outcome::Finished(fault) = outcome {
-            state.schedule.graph.finish(task, fault);
-            self.advance(&mut state);
-            self.listener.ended();
+        match outcome {
+            Outcome::Finished(fault) => {
+                state.schedule.graph.finish(task, fault);
+                self.advance(&mut state);
+                self.listener.ended();
+            }
+            Outcome::StillWaiting(wait) => state.schedule.value_waits.push_back((task, wait)),
+            Outcome::Advanced | Outcome::Polled => {}
         }
         self.check_interrupts(&mut state);
         state
@@ -409,6 +424,17 @@ impl Pool {
                 self.host_checks.iter().for_each(|checks| checks.transferred(&transfer));
                 Outcome::Finished(None)
             }
+            Step::Look(wait) if wait.is_over() => Outcome::Finished(None),
+            Step::Look(wait) => match slice.timeout.and_then(|limit| wait.timed_out(limit)) {
+                Some(fault) => {
+                    self.listener.fault(&fault);
+                    Outcome::Finished(Some(Arc::new(fault)))
+                }
+                None => {
+                    thread::sleep(BETWEEN_LOOKS);
+                    Outcome::StillWaiting(wait)
+                }
+            },
             Step::TimeSlice(launch) => match launch.run(slice) {
                 SliceEnd::Finished => {
                     let fault = launch.conclude(slice.listener);
@@ -426,7 +452,15 @@ impl Pool {
 
     /// Follows a change to the graph.
     fn advance(&self, state: &mut State) {
-        state.schedule.promote(&self.memory);
+        state.schedule.promote(|task, change, allocation| {
+            match change {
+                Lifetime::Begins => self.memory.begin(allocation),
+                Lifetime::Ends => self.memory.free(allocation),
+            }
+            if let Some(tracer) = &self.tracer {
+                tracer.changed_lifetime(task, change, allocation);
+            }
+        });
         if !state.schedule.host_calls.is_empty() {
             self.wake(state, Role::HostCaller);
         }

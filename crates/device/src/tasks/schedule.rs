@@ -10,10 +10,19 @@ use std::{
 use wavetank_engine::Worker;
 
 use super::graph::Graph;
-use crate::{Allocation, FaultKind, Launch, Operator, Task, Transfer, launches::Stop, memory::Memory};
+use crate::{Allocation, FaultKind, Launch, Operator, Task, Transfer, ValueWait, launches::Stop};
 
 /// A function that the program wants called.
 pub type HostCall = Box<dyn FnOnce() + Send>;
+
+/// The ends of an allocation's life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifetime {
+    /// Later tasks may use it.
+    Begins,
+    /// No later task may.
+    Ends,
+}
 
 /// What a task does.
 pub enum Work {
@@ -21,8 +30,10 @@ pub enum Work {
     Launch(Arc<Launch>),
     /// Copies or fills.
     Transfer(Transfer),
-    /// Frees memory.
-    Free(Arc<Allocation>),
+    /// Allocates or frees memory.
+    Lifetime(Lifetime, Arc<Allocation>),
+    /// Waits for a value in memory.
+    Wait(ValueWait),
     /// Calls the program, on a thread that runs no kernels.
     Host(HostCall),
     /// Has the host compute one of a framework's operators.
@@ -34,7 +45,7 @@ pub enum Work {
 impl Work {
     /// Whether it ends as soon as it is ready, with no thread to run it.
     pub(super) fn takes_no_time(&self) -> bool {
-        matches!(self, Self::Marker(_) | Self::Free(_) | Self::Operator(_, OperatorRun::Done(_)))
+        matches!(self, Self::Marker(_) | Self::Lifetime(..) | Self::Operator(_, OperatorRun::Done(_)))
     }
 
     pub(super) fn calls_the_program(&self) -> bool {
@@ -62,6 +73,7 @@ pub(crate) struct HostJob {
 pub(super) enum Step {
     TimeSlice(Arc<Launch>),
     Transfer(Transfer),
+    Look(ValueWait),
 }
 
 /// A step of a task, and the permit to run it, which goes back through [`Schedule::put_back`].
@@ -88,6 +100,10 @@ pub(crate) struct Schedule {
     pub graph: Graph<Work>,
     pub host_calls: VecDeque<HostJob>,
     transfers: VecDeque<(Task, Transfer)>,
+    /// The one that has gone longest without a look is first.
+    pub(super) value_waits: VecDeque<(Task, ValueWait)>,
+    /// The last job was such a look, so a launch comes next.
+    has_looked: bool,
     /// The launch that has gone longest without a time slice is first.
     running: VecDeque<Running>,
     /// How many more threads may run jobs now.
@@ -101,6 +117,8 @@ impl Schedule {
             graph: Graph::new(),
             host_calls: VecDeque::new(),
             transfers: VecDeque::new(),
+            value_waits: VecDeque::new(),
+            has_looked: false,
             running: VecDeque::new(),
             permits: threads,
             spare_workers: Vec::new(),
@@ -108,7 +126,7 @@ impl Schedule {
     }
 
     /// Starts the tasks that have become ready, and finishes those that take no time.
-    pub fn promote(&mut self, memory: &Memory) {
+    pub fn promote(&mut self, change_lifetime: impl Fn(Task, Lifetime, &Arc<Allocation>)) {
         while let Some((task, work)) = self.graph.ready.pop_front() {
             match work {
                 Work::Launch(launch) => self.running.push_back(Running { task, launch, threads: 0 }),
@@ -118,8 +136,9 @@ impl Schedule {
                     self.host_calls.push_back(HostJob { task, call, operator: Some(operator) });
                 }
                 Work::Operator(_, OperatorRun::Done(_)) => self.graph.finish(task, None),
-                Work::Free(allocation) => {
-                    memory.free(&allocation);
+                Work::Wait(wait) => self.value_waits.push_back((task, wait)),
+                Work::Lifetime(change, allocation) => {
+                    change_lifetime(task, change, &allocation);
                     self.graph.finish(task, None);
                 }
                 Work::Marker(time) => {
@@ -137,7 +156,8 @@ impl Schedule {
     }
 
     pub fn has_job(&self) -> bool {
-        self.has_permit() && (!self.transfers.is_empty() || self.running.iter().any(Running::wants_thread))
+        let has_small_job = !self.transfers.is_empty() || !self.value_waits.is_empty();
+        self.has_permit() && (has_small_job || self.running.iter().any(Running::wants_thread))
     }
 
     pub fn has_work_for_two(&self) -> bool {
@@ -149,19 +169,28 @@ impl Schedule {
         if !self.has_permit() {
             return None;
         }
-        let (task, step) = match self.transfers.pop_front() {
-            Some((task, transfer)) => (task, Step::Transfer(transfer)),
-            None => {
-                let mut running = self.running.remove(self.running.iter().position(Running::wants_thread)?)?;
-                let task = running.task;
-                let launch = running.launch.clone();
-                running.threads += 1;
-                self.running.push_back(running);
-                (task, Step::TimeSlice(launch))
-            }
+        let transfer = self.transfers.pop_front().map(|(task, transfer)| (task, Step::Transfer(transfer)));
+        let (task, step) = match transfer {
+            Some(transfer) => transfer,
+            None if self.has_looked => self.take_time_slice().or_else(|| self.take_look())?,
+            None => self.take_look().or_else(|| self.take_time_slice())?,
         };
+        self.has_looked = matches!(step, Step::Look(_));
         self.permits -= 1;
         Some(Job { task, step, worker: self.spare_workers.pop().unwrap_or_default() })
+    }
+
+    fn take_look(&mut self) -> Option<(Task, Step)> {
+        self.value_waits.pop_front().map(|(task, wait)| (task, Step::Look(wait)))
+    }
+
+    fn take_time_slice(&mut self) -> Option<(Task, Step)> {
+        let mut running = self.running.remove(self.running.iter().position(Running::wants_thread)?)?;
+        let task = running.task;
+        let launch = running.launch.clone();
+        running.threads += 1;
+        self.running.push_back(running);
+        Some((task, Step::TimeSlice(launch)))
     }
 
     pub fn put_back(&mut self, task: Task, worker: Worker, is_finished: bool) {

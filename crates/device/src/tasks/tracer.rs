@@ -1,7 +1,7 @@
 //! Tells a capture, and the search for races between launches, what the device does.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     ops::Range,
     path::PathBuf,
     sync::{Arc, Mutex, OnceLock},
@@ -16,7 +16,9 @@ use wavetank_trace::{
     Status, Submission, TaskKind, Wait,
 };
 
-use crate::{Allocation, CallSite, Config, Dependency, Listener, Operator, Place, Reason, StreamId, Task, Transfer};
+use crate::{
+    Allocation, CallSite, Config, Dependency, Lifetime, Listener, Operator, Place, Reason, StreamId, Task, Transfer,
+};
 
 /// For so many of the latest launches, a report can say where the host made them.
 const MOST_CALLS: usize = 1 << 16;
@@ -51,6 +53,9 @@ pub(crate) struct Tracer {
     calls: Mutex<BTreeMap<u64, Arc<dyn CallSite>>>,
     /// The last task of each stream that no wait for the device has covered. The stream may have been destroyed.
     unawaited: Mutex<HashMap<StreamId, u64>>,
+    /// The streams that have waited for a value in memory, or for one that has. No edge shows who wrote the value, so
+    /// a race with one of their tasks is only possible.
+    ordered_by_value: Mutex<HashSet<StreamId>>,
 }
 
 /// One task's accesses, by allocation.
@@ -136,6 +141,18 @@ pub(super) fn describe(transfer: &Transfer) -> trace::Work {
     work
 }
 
+/// Its argument is the allocation's address.
+pub(super) fn describe_lifetime(change: Lifetime, allocation: &Allocation) -> trace::Work {
+    trace::Work {
+        kind: TaskKind::Allocator,
+        name: if change == Lifetime::Begins { "allocate" } else { "free" }.to_owned(),
+        grid: [allocation.size, 1, 1],
+        workgroup: [0; 3],
+        argument_sizes: vec![8],
+        arguments: allocation.address.to_le_bytes().to_vec(),
+    }
+}
+
 impl Tracer {
     /// `None` if nothing asks for one.
     pub fn new(config: &Config, listener: &Arc<dyn Listener>) -> Option<Self> {
@@ -149,6 +166,7 @@ impl Tracer {
             live,
             calls: Mutex::default(),
             unawaited: Mutex::default(),
+            ordered_by_value: Mutex::default(),
         })
     }
 
@@ -210,6 +228,11 @@ impl Tracer {
             Reason::Explicit => (on.number, Wait::Event),
             Reason::Graph => (on.number, Wait::Graph),
         };
+        let mut ordered_by_value = lock(&self.ordered_by_value);
+        if dependencies.iter().any(|dependency| ordered_by_value.contains(&dependency.on.stream)) {
+            ordered_by_value.insert(task.stream);
+        }
+        drop(ordered_by_value);
         let (StreamId(stream), branch) = task.stream.origin();
         let after = dependencies.iter().map(link).collect();
         self.tell(Event::Submitted(Submission {
@@ -223,7 +246,22 @@ impl Tracer {
         lock(&self.unawaited).insert(task.stream, task.number);
     }
 
-    pub fn finished(&self, task: Task, time: Range<Instant>, status: Status, accesses: Vec<Access>) {
+    pub fn waits_for_value(&self, stream: StreamId) {
+        lock(&self.ordered_by_value).insert(stream);
+    }
+
+    pub fn changed_lifetime(&self, task: Task, change: Lifetime, allocation: &Allocation) {
+        let mut accesses = Accesses::default();
+        let whole = allocation.address..allocation.address + allocation.size;
+        accesses.add(allocation, AccessKind::Store, std::iter::once(whole));
+        let now = Instant::now();
+        self.finished(task, now..now, Status::Completed, accesses.finish(&describe_lifetime(change, allocation)));
+    }
+
+    pub fn finished(&self, task: Task, time: Range<Instant>, status: Status, mut accesses: Vec<Access>) {
+        if lock(&self.ordered_by_value).contains(&task.stream) {
+            accesses.iter_mut().for_each(|access| access.is_conservative = true);
+        }
         let [start, end] = [time.start, time.end].map(trace::time_of);
         self.tell(Event::Finished(Completion { number: task.number, start, end, status, accesses }));
     }
@@ -233,8 +271,8 @@ impl Tracer {
         let mut accesses = Accesses::default();
         let source = transfer.source().map(|from| (AccessKind::Load, from));
         for (kind, place) in source.into_iter().chain([(AccessKind::Store, transfer.destination())]) {
-            if let Some((allocation, ranges)) = place.ranges() {
-                accesses.add(allocation, kind, ranges);
+            for allocation in place.allocations() {
+                accesses.add(allocation, kind, place.ranges_in(allocation));
             }
         }
         self.finished(task, began..ended, Status::Completed, accesses.finish(&describe(transfer)));

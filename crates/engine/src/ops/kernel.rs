@@ -13,7 +13,7 @@ use wavetank_isa::{DotSums, Inst, Target, WaveSize, decode_as_executed};
 use wavetank_object::KernelDescriptor;
 
 use super::{
-    Lockstep, Op, OpPtr, Pace,
+    Builtin, Lockstep, Op, OpPtr, Pace,
     compile::{self, Compiled, HOT, WholeWorkgroup},
 };
 use crate::{
@@ -64,6 +64,8 @@ pub struct Kernel {
     pub(crate) approximations: Mutex<Vec<&'static str>>,
     /// By the address of the access.
     pub(super) bounds: OnceLock<HashMap<u64, Bounds>>,
+    /// Each with the address of the instruction that stands for its return.
+    pub(super) builtins: Vec<(u64, Arc<dyn Builtin>)>,
     predecode: Predecode,
     traces: Mutex<HashMap<TraceKey, Vec<Op>>>,
     /// The number of each observed site, by its address and whether it indexes registers.
@@ -111,6 +113,7 @@ impl Kernel {
             hints: AtomicU8::new(0),
             approximations: Mutex::default(),
             bounds: OnceLock::new(),
+            builtins: Vec::new(),
             traces: Mutex::default(),
             sites: Mutex::default(),
             blocks: Mutex::default(),
@@ -206,6 +209,9 @@ impl Kernel {
 
     /// The instruction at a guest address.
     pub fn instruction_at(&self, address: u64) -> Result<Inst, FaultKind> {
+        if self.builtin_at(address).is_some() {
+            return Ok(self.return_instruction());
+        }
         let region = self.memory.find(address).filter(|region| region.is_executable() && address.is_multiple_of(4));
         let mut bytes = [0; 20];
         let count = region.ok_or(FaultKind::NoCode { address })?.read(address, &mut bytes);

@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows what any instruction does. The families above it emit ops through an [`Emitter`].
 
+mod builtin;
 pub(crate) mod compile;
 mod context;
 mod detail;
@@ -14,6 +15,8 @@ mod observe;
 mod op;
 pub(crate) mod script;
 
+pub use builtin::Builtin;
+pub(crate) use builtin::call_builtin;
 pub(crate) use context::{Context, MOST_MATRIX_ITEMS, Stop, SyncResource, Workspace};
 pub use context::{Excuses, Interrupt};
 pub(crate) use emit::{Arg, Emitter, Lowered, required, unsupported};

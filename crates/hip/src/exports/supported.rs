@@ -3,20 +3,21 @@
 //! One in [`OnDevice`] is given the calling thread's device, before the call's own arguments.
 
 use crate::{
-    adapter,
+    adapter, advice,
     boundary::OnDevice,
-    context, copy, error, event, fatbin, fill, function,
+    context, copy, copy_batch, error, event, fatbin, fill, function,
     graph::{self, action::HostCall, capture, exec, parameters as node, restrictions},
-    launch, memory, misc, module, pointer, properties, runtime, stream,
-    types::In,
+    launch, library, memory, misc, module, pointer, pool, properties, rtc, runtime, stream, stream_attributes,
+    stream_value,
+    types::{In, Out},
+    virtual_memory,
 };
 
 exports! {
     context::init => hipInit@4.2;
     context::version => hipDriverGetVersion@4.2 hipRuntimeGetVersion@4.2;
     context::count => hipGetDeviceCount@4.2;
-    context::current_device => hipGetDevice@4.2 hipCtxGetDevice@4.2 hipChooseDevice@4.2 hipChooseDeviceR0000@4.2
-        hipChooseDeviceR0600@6.0;
+    context::current_device => hipGetDevice@4.2 hipCtxGetDevice@4.2;
     runtime::choose_device => hipSetDevice@4.2;
     context::check_device => hipDevicePrimaryCtxRelease@4.2;
     context::set_valid_devices => hipSetValidDevices@6.2;
@@ -33,8 +34,6 @@ exports! {
     context::set_device_flags => hipDevicePrimaryCtxSetFlags@4.2;
     OnDevice(context::limit) => hipDeviceGetLimit@4.2;
     OnDevice(context::set_limit) => hipDeviceSetLimit@5.3;
-    context::accept_hint => hipDeviceSetCacheConfig@4.2 hipDeviceSetSharedMemConfig@4.2 hipCtxSetCacheConfig@4.2
-        hipCtxSetSharedMemConfig@4.2;
     context::cache_config => hipDeviceGetCacheConfig@4.2 hipCtxGetCacheConfig@4.2;
     context::bank_size => hipDeviceGetSharedMemConfig@4.2 hipCtxGetSharedMemConfig@4.2;
     context::retain => hipDevicePrimaryCtxRetain@4.2;
@@ -45,6 +44,10 @@ exports! {
     context::pop => hipCtxPopCurrent@4.2;
     context::set_current => hipCtxSetCurrent@4.2;
     context::current => hipCtxGetCurrent@4.2;
+    context::choose_device => hipChooseDevice@4.2 hipChooseDeviceR0000@4.2 hipChooseDeviceR0600@6.0;
+    context::link_type => hipExtGetLinkTypeAndHopCount@4.2;
+    context::accept_hint::<3> => hipDeviceSetCacheConfig@4.2 hipCtxSetCacheConfig@4.2;
+    context::accept_hint::<2> => hipDeviceSetSharedMemConfig@4.2 hipCtxSetSharedMemConfig@4.2;
 
     properties::current_layout => hipGetDevicePropertiesR0600@6.0;
     properties::old_layout => hipGetDeviceProperties@4.2 hipGetDevicePropertiesR0000@4.2;
@@ -63,23 +66,56 @@ exports! {
 
     OnDevice(memory::malloc) => hipMalloc@4.2;
     OnDevice(memory::malloc_with_flags) => hipExtMallocWithFlags@4.2;
-    OnDevice(memory::malloc_async) => hipMallocAsync@5.1;
     OnDevice(memory::malloc_managed) => hipMallocManaged@4.2;
     OnDevice(memory::malloc_host) => hipMallocHost@4.2 hipMemAllocHost@4.2;
-    OnDevice(memory::host_malloc) => hipHostMalloc@4.2 hipHostAlloc@4.2;
+    OnDevice(memory::host_malloc) => hipHostMalloc@4.2;
     OnDevice(memory::malloc_pitch) => hipMallocPitch@4.2 hipMemAllocPitch@4.2;
     OnDevice(memory::malloc_3d) => hipMalloc3D@4.2;
     OnDevice(memory::free) => hipFree@4.2 hipHostFree@4.2 hipFreeHost@4.2;
-    OnDevice(memory::free_async) => hipFreeAsync@5.1;
     OnDevice(memory::register) => hipHostRegister@4.2;
     OnDevice(memory::unregister) => hipHostUnregister@4.2;
     OnDevice(memory::info) => hipMemGetInfo@4.2;
-    OnDevice(memory::advise) => hipMemAdvise@4.2 hipMemAdvise_v2@7.1;
-    OnDevice(memory::prefetch) => hipMemPrefetchAsync@4.2 hipMemPrefetchAsync_v2@7.1;
-    OnDevice(memory::attach) => hipStreamAttachMemAsync@4.2;
+    OnDevice(memory::host_alloc) => hipHostAlloc@4.2;
+
+    OnDevice(advice::advise) => hipMemAdvise@4.2;
+    OnDevice(advice::advise_location) => hipMemAdvise_v2@7.1;
+    OnDevice(advice::prefetch) => hipMemPrefetchAsync@4.2;
+    OnDevice(advice::prefetch_to_location) => hipMemPrefetchAsync_v2@7.1;
+    OnDevice(advice::attach) => hipStreamAttachMemAsync@4.2;
+    OnDevice(advice::attribute) => hipMemRangeGetAttribute@4.2;
+    OnDevice(advice::several_attributes) => hipMemRangeGetAttributes@4.2;
+
+    OnDevice(pool::malloc) => hipMallocAsync@5.1;
+    OnDevice(pool::malloc_from) => hipMallocFromPoolAsync@5.1;
+    OnDevice(pool::free) => hipFreeAsync@5.1;
+    pool::create => hipMemPoolCreate@5.1;
+    pool::destroy => hipMemPoolDestroy@5.1;
+    pool::default_of => hipDeviceGetDefaultMemPool@5.1;
+    pool::current_of => hipDeviceGetMemPool@5.1;
+    pool::make_current => hipDeviceSetMemPool@5.1;
+    pool::trim_to => hipMemPoolTrimTo@5.1;
+    pool::attribute => hipMemPoolGetAttribute@5.1;
+    pool::set_attribute => hipMemPoolSetAttribute@5.1;
+    pool::access => hipMemPoolGetAccess@5.1;
+    pool::set_access => hipMemPoolSetAccess@5.1;
+
+    OnDevice(virtual_memory::reserve) => hipMemAddressReserve@5.1;
+    virtual_memory::free_addresses => hipMemAddressFree@5.1;
+    OnDevice(virtual_memory::granularity) => hipMemGetAllocationGranularity@5.1;
+    OnDevice(virtual_memory::create) => hipMemCreate@5.1;
+    virtual_memory::release => hipMemRelease@5.1;
+    virtual_memory::retain => hipMemRetainAllocationHandle@5.1;
+    virtual_memory::properties => hipMemGetAllocationPropertiesFromHandle@5.1;
+    virtual_memory::export => hipMemExportToShareableHandle@5.1;
+    OnDevice(virtual_memory::import) => hipMemImportFromShareableHandle@5.1;
+    OnDevice(virtual_memory::map) => hipMemMap@5.1;
+    OnDevice(virtual_memory::unmap) => hipMemUnmap@5.1;
+    virtual_memory::access => hipMemGetAccess@5.1;
+    virtual_memory::set_access => hipMemSetAccess@5.1;
 
     OnDevice(pointer::attributes) => hipPointerGetAttributes@4.2;
     OnDevice(pointer::attribute) => hipPointerGetAttribute@5.0;
+    OnDevice(pointer::set_attribute) => hipPointerSetAttribute@4.2;
     OnDevice(pointer::several_attributes) => hipDrvPointerGetAttributes@5.0;
     OnDevice(pointer::address_range) => hipMemGetAddressRange@4.2;
     OnDevice(pointer::size) => hipMemPtrGetInfo@4.2;
@@ -110,6 +146,10 @@ exports! {
     OnDevice(copy::described_async::<copy::Runtime3D>) => hipMemcpy3DAsync@4.2 hipMemcpy3DAsync_spt@5.3;
     OnDevice(copy::described::<copy::Driver3D>) => hipDrvMemcpy3D@4.2;
     OnDevice(copy::described_async::<copy::Driver3D>) => hipDrvMemcpy3DAsync@4.2;
+    OnDevice(copy::described::<copy_batch::Peer3D>) => hipMemcpy3DPeer@7.1;
+    OnDevice(copy::described_async::<copy_batch::Peer3D>) => hipMemcpy3DPeerAsync@7.1;
+    OnDevice(copy_batch::linear) => hipMemcpyBatchAsync@7.1;
+    OnDevice(copy_batch::boxes) => hipMemcpy3DBatchAsync@7.1;
 
     OnDevice(fill::bytes) => hipMemset@4.2 hipMemset_spt@5.2;
     OnDevice(fill::bytes_async) => hipMemsetAsync@4.2 hipMemsetAsync_spt@5.3;
@@ -129,15 +169,24 @@ exports! {
     OnDevice(fill::elements_async::<u32>) => hipMemsetD32Async@4.2;
     OnDevice(fill::rows::<u32>) => hipMemsetD2D32@7.1;
     OnDevice(fill::rows_async::<u32>) => hipMemsetD2D32Async@7.1;
-    OnDevice(fill::write_value::<u32>) => hipStreamWriteValue32@4.4;
-    OnDevice(fill::write_value::<u64>) => hipStreamWriteValue64@4.4;
 
-    OnDevice(module::load_data) => hipModuleLoadData@4.2 hipModuleLoadDataEx@4.2 hipModuleLoadFatBinary@7.1;
-    OnDevice(module::load_file) => hipModuleLoad@4.2;
-    module::unload => hipModuleUnload@4.2;
-    module::get_function => hipModuleGetFunction@4.2;
-    module::function_count => hipModuleGetFunctionCount@7.1;
+    OnDevice(stream_value::write::<u32>) => hipStreamWriteValue32@4.4;
+    OnDevice(stream_value::write::<u64>) => hipStreamWriteValue64@4.4;
+    OnDevice(stream_value::wait::<u32>) => hipStreamWaitValue32@4.4;
+    OnDevice(stream_value::wait::<u64>) => hipStreamWaitValue64@4.4;
+    OnDevice(stream_value::batch) => hipStreamBatchMemOp@6.4;
+
+    OnDevice(module::load_data) => hipModuleLoadData@4.2 hipModuleLoadDataEx@4.2 hipModuleLoadFatBinary@7.1
+        hipLibraryLoadData@7.2;
+    OnDevice(module::load_file) => hipModuleLoad@4.2 hipLibraryLoadFromFile@7.2;
+    module::unload => hipModuleUnload@4.2 hipLibraryUnload@7.2;
+    module::get_function => hipModuleGetFunction@4.2 hipLibraryGetKernel@7.2;
+    module::function_count => hipModuleGetFunctionCount@7.1 hipLibraryGetKernelCount@7.2;
     module::get_global => hipModuleGetGlobal@4.2;
+    library::kernels => hipLibraryEnumerateKernels@7.2;
+    library::of_kernel => hipKernelGetLibrary@7.2;
+    OnDevice(library::kernel_name) => hipKernelGetName@7.2;
+    rtc::link => hipLinkCreate@6.4 hipLinkAddData@6.4 hipLinkAddFile@6.4 hipLinkComplete@6.4 hipLinkDestroy@6.4;
 
     fatbin::register => __hipRegisterFatBinary@4.2;
     fatbin::unregister => __hipUnregisterFatBinary@4.2;
@@ -151,12 +200,16 @@ exports! {
     OnDevice(function::attributes) => hipFuncGetAttributes@4.2;
     OnDevice(function::attribute) => hipFuncGetAttribute@4.2;
     OnDevice(function::set_attribute) => hipFuncSetAttribute@4.2;
-    OnDevice(function::accept_hint) => hipFuncSetCacheConfig@4.2 hipFuncSetSharedMemConfig@4.2;
-    OnDevice(function::active_blocks) => hipOccupancyMaxActiveBlocksPerMultiprocessor@4.2
-        hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags@4.2 hipModuleOccupancyMaxActiveBlocksPerMultiprocessor@4.2
+    OnDevice(function::accept_hint::<3>) => hipFuncSetCacheConfig@4.2;
+    OnDevice(function::accept_hint::<2>) => hipFuncSetSharedMemConfig@4.2;
+    OnDevice(function::available_lds) => hipOccupancyAvailableDynamicSMemPerBlock@7.2;
+    OnDevice(function::active_blocks_with_flags) => hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags@4.2
         hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags@4.2;
-    OnDevice(function::best_block_size) => hipOccupancyMaxPotentialBlockSize@4.2 hipModuleOccupancyMaxPotentialBlockSize@4.2
-        hipModuleOccupancyMaxPotentialBlockSizeWithFlags@4.2;
+    OnDevice(function::best_block_size_with_flags) => hipModuleOccupancyMaxPotentialBlockSizeWithFlags@4.2;
+    OnDevice(function::active_blocks) => hipOccupancyMaxActiveBlocksPerMultiprocessor@4.2
+        hipModuleOccupancyMaxActiveBlocksPerMultiprocessor@4.2;
+    OnDevice(function::best_block_size) => hipOccupancyMaxPotentialBlockSize@4.2
+        hipModuleOccupancyMaxPotentialBlockSize@4.2;
 
     OnDevice(launch::kernel) => hipLaunchKernel@4.2 hipLaunchKernel_spt@5.2;
     OnDevice(launch::kernel_timed) => hipExtLaunchKernel@4.2;
@@ -165,6 +218,9 @@ exports! {
     OnDevice(launch::module_kernel) => hipModuleLaunchKernel@4.2;
     OnDevice(launch::module_cooperative) => hipModuleLaunchCooperativeKernel@5.5;
     OnDevice(launch::module_configured) => hipDrvLaunchKernelEx@6.5;
+    OnDevice(launch::kernels::<false>) => hipExtLaunchMultiKernelMultiDevice@4.2;
+    OnDevice(launch::kernels::<true>) => hipLaunchCooperativeKernelMultiDevice@4.2;
+    OnDevice(launch::module_kernels) => hipModuleLaunchCooperativeKernelMultiDevice@5.5;
     OnDevice(launch::module_items) => hipExtModuleLaunchKernel@4.2 hipHccModuleLaunchKernel@4.2
         _Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j@4.2
         _Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_@4.2;
@@ -187,6 +243,11 @@ exports! {
     OnDevice(stream::device_of) => hipStreamGetDevice@4.2;
     OnDevice(stream::launch_host_function) => hipLaunchHostFunc@5.3 hipLaunchHostFunc_spt@5.3;
     OnDevice(stream::add_callback) => hipStreamAddCallback@4.2 hipStreamAddCallback_spt@5.3;
+    OnDevice(stream_attributes::create_with_mask) => hipExtStreamCreateWithCUMask@4.2;
+    OnDevice(stream_attributes::mask) => hipExtStreamGetCUMask@4.2;
+    OnDevice(stream_attributes::get) => hipStreamGetAttribute@7.1;
+    OnDevice(stream_attributes::set) => hipStreamSetAttribute@7.1;
+    OnDevice(stream_attributes::copy) => hipStreamCopyAttributes@7.2;
 
     event::create => hipEventCreate@4.2;
     event::create_with_flags => hipEventCreateWithFlags@4.2;
@@ -218,7 +279,8 @@ exports! {
     node::get::<node::Kernel> => hipGraphKernelNodeGetParams@4.4;
     OnDevice(node::add::<In<node::Fill>>) => hipGraphAddMemsetNode@4.3 hipDrvGraphAddMemsetNode@5.6;
     OnDevice(node::set::<In<node::Fill>>) => hipGraphMemsetNodeSetParams@4.4;
-    OnDevice(node::set_in_exec::<In<node::Fill>>) => hipGraphExecMemsetNodeSetParams@4.5 hipDrvGraphExecMemsetNodeSetParams@6.2;
+    OnDevice(node::set_in_exec::<In<node::Fill>>) => hipGraphExecMemsetNodeSetParams@4.5
+        hipDrvGraphExecMemsetNodeSetParams@6.2;
     node::get::<node::Fill> => hipGraphMemsetNodeGetParams@4.4;
     OnDevice(node::add::<In<copy::Runtime3D>>) => hipGraphAddMemcpyNode@4.3;
     OnDevice(node::set::<In<copy::Runtime3D>>) => hipGraphMemcpyNodeSetParams@4.4;
@@ -250,6 +312,31 @@ exports! {
     OnDevice(node::add_symbolic::<false>) => hipGraphAddMemcpyNodeFromSymbol@4.5;
     OnDevice(node::set_symbolic::<false>) => hipGraphMemcpyNodeSetParamsFromSymbol@4.5;
     OnDevice(node::set_symbolic_in_exec::<false>) => hipGraphExecMemcpyNodeSetParamsFromSymbol@4.5;
+    node::get::<copy::Driver3D> => hipDrvGraphMemcpyNodeGetParams@6.0;
+    exec::set_child => hipGraphExecChildGraphNodeSetParams@4.5;
+    OnDevice(node::add::<In<node::BatchParameters>>) => hipGraphAddBatchMemOpNode@6.4;
+    OnDevice(node::set::<In<node::BatchParameters>>) => hipGraphBatchMemOpNodeSetParams@6.4;
+    OnDevice(node::set_in_exec::<In<node::BatchParameters>>) => hipGraphExecBatchMemOpNodeSetParams@6.4;
+    node::get::<node::BatchParameters> => hipGraphBatchMemOpNodeGetParams@6.4;
+    OnDevice(node::add::<Out<graph::memory::Parameters>>) => hipGraphAddMemAllocNode@5.5;
+    node::get::<graph::memory::Parameters> => hipGraphMemAllocNodeGetParams@5.5;
+    OnDevice(graph::memory::add_free) => hipGraphAddMemFreeNode@5.5 hipDrvGraphAddMemFreeNode@6.2;
+    node::get::<graph::memory::Freed> => hipGraphMemFreeNodeGetParams@5.5;
+    graph::memory::attribute => hipDeviceGetGraphMemAttribute@4.5;
+    graph::memory::set_attribute => hipDeviceSetGraphMemAttribute@4.5;
+    graph::memory::trim => hipDeviceGraphMemTrim@4.5;
+    OnDevice(node::add::<graph::generic::AnyNode>) => hipGraphAddNode@5.5;
+    OnDevice(graph::generic::set) => hipGraphNodeSetParams@6.2;
+    OnDevice(graph::generic::set_in_exec) => hipGraphExecNodeSetParams@6.2;
+    graph::attributes::get => hipGraphKernelNodeGetAttribute@5.0;
+    graph::attributes::set => hipGraphKernelNodeSetAttribute@5.0;
+    graph::attributes::copy => hipGraphKernelNodeCopyAttributes@5.3;
+    graph::dot::print => hipGraphDebugDotPrint@5.3;
+    graph::user_object::create => hipUserObjectCreate@5.3;
+    graph::user_object::retain => hipUserObjectRetain@5.3;
+    graph::user_object::release => hipUserObjectRelease@5.3;
+    graph::user_object::retain_in => hipGraphRetainUserObject@5.3;
+    graph::user_object::release_in => hipGraphReleaseUserObject@5.3;
     exec::instantiate => hipGraphInstantiate@4.3;
     exec::instantiate_with_flags => hipGraphInstantiateWithFlags@4.5;
     exec::instantiate_with_parameters => hipGraphInstantiateWithParams@6.1;
@@ -270,7 +357,7 @@ exports! {
     restrictions::exchange_mode => hipThreadExchangeStreamCaptureMode@5.0;
 
     misc::proc_address => hipGetProcAddress@6.1;
-    misc::entry_point => hipGetDriverEntryPoint@7.1;
+    misc::entry_point => hipGetDriverEntryPoint@7.1 hipGetDriverEntryPoint_spt@7.1;
     misc::channel_format => hipCreateChannelDesc@4.2;
     misc::to_half => __gnu_f2h_ieee@4.2;
     misc::from_half => __gnu_h2f_ieee@4.2;
@@ -295,4 +382,14 @@ exports! {
     adapter::name_arguments => wavetankNameArguments@4.2;
     OnDevice(adapter::has_recent_matrix_unit) => wavetankHasRecentMatrixUnit@4.2;
     adapter::remark => wavetankRemark@4.2;
+}
+
+// ROCm 7 has these only in libhiprtc, so they are hidden from all but the programs that were linked to find them here.
+exports! {
+    hidden
+    rtc::forward => hiprtcGetErrorString@4.2 hiprtcAddNameExpression@4.2 hiprtcCompileProgram@4.2
+        hiprtcCreateProgram@4.2 hiprtcDestroyProgram@4.2 hiprtcGetBitcode@5.3 hiprtcGetBitcodeSize@5.3 hiprtcGetCode@4.2
+        hiprtcGetCodeSize@4.2 hiprtcGetLoweredName@4.2 hiprtcGetProgramLog@4.2 hiprtcGetProgramLogSize@4.2
+        hiprtcLinkAddData@4.2 hiprtcLinkAddFile@4.2 hiprtcLinkComplete@4.2 hiprtcLinkCreate@4.2 hiprtcLinkDestroy@4.2
+        hiprtcVersion@4.2;
 }

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
-use wavetank_device::{Arguments, Function, Operator, OperatorRun, Origin, Shape, Transfer, Work};
+use wavetank_device::{
+    Allocation, Arguments, Function, Lifetime, Operator, OperatorRun, Origin, Shape, Transfer, Work,
+};
 
+use super::memory::Allocating;
 use crate::{
-    error::{Code, Result},
+    error::Result,
     runtime::DeviceRef,
+    stream_value::{Batched, Operation},
     types::{Address, Handle},
 };
 
@@ -29,6 +33,17 @@ pub enum Action {
     Empty,
     WaitEvent(Handle),
     RecordEvent(Handle),
+    Allocate(Arc<Allocating>),
+    Free(Arc<Allocation>),
+    Batch(Arc<Batch>),
+}
+
+/// Waits for values and writes of them, in order.
+pub struct Batch {
+    /// As the program described them.
+    pub given: Vec<Batched>,
+    pub context: Handle,
+    pub operations: Vec<Operation>,
 }
 
 /// `hipHostNodeParams`.
@@ -77,6 +92,9 @@ impl Action {
             Self::Empty => 5,
             Self::WaitEvent(_) => 6,
             Self::RecordEvent(_) => 7,
+            Self::Allocate(_) => 10,
+            Self::Free(_) => 11,
+            Self::Batch(_) => 14,
         }
     }
 
@@ -85,31 +103,27 @@ impl Action {
         if let Self::Transfer { direction, .. } = self { *direction } else { None }
     }
 
-    /// Anything to do with events is left to the caller.
-    pub fn work(&self, device: DeviceRef, origin: &Origin) -> Result<Work> {
-        Ok(match self {
+    pub fn manages_memory(&self) -> bool {
+        matches!(self, Self::Allocate(_) | Self::Free(_))
+    }
+
+    /// What it does, in order. There is at least one. Anything to do with events is left to the caller.
+    pub fn works(&self, device: DeviceRef, origin: &Origin, is_cooperative: bool) -> Result<Vec<Work>> {
+        Ok(vec![match self {
             Self::Kernel(call) => {
+                let shape = Shape { cooperative: call.shape.cooperative || is_cooperative, ..call.shape };
                 let arguments = Arguments::Packed(&call.segment);
-                Work::Launch(device.prepare(&call.function, call.shape, arguments, origin.clone())?)
+                Work::Launch(device.prepare(&call.function, shape, arguments, origin.clone())?)
             }
-            Self::Transfer { transfer, .. } => {
-                let mut used = transfer
-                    .source()
-                    .into_iter()
-                    .chain([transfer.destination()])
-                    .filter_map(|place| place.allocation());
-                if let Some(freed) = used.find(|used| device.find(used.address).is_none_or(|found| found.id != used.id))
-                {
-                    let cause = format!("a node uses the buffer at {:#x}, which has been freed", freed.address);
-                    return Err(Code::INVALID_VALUE.because(cause));
-                }
-                Work::Transfer(transfer.clone())
-            }
+            Self::Transfer { transfer, .. } => Work::Transfer(transfer.clone()),
             &Self::Host(HostCall { function: Some(function), data }) => Work::Host(Box::new(move || function(data))),
             &Self::Operator { ref operator, function, data } => {
                 Work::Operator(operator.clone(), OperatorRun::Call(Box::new(move || function(data))))
             }
+            Self::Allocate(node) => Work::Lifetime(Lifetime::Begins, node.allocation.clone()),
+            Self::Free(allocation) => Work::Lifetime(Lifetime::Ends, allocation.clone()),
+            Self::Batch(batch) => return Ok(batch.operations.iter().map(Operation::work).collect()),
             _ => Work::Marker(None),
-        })
+        }])
     }
 }

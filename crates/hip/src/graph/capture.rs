@@ -42,6 +42,8 @@ pub(super) struct Capture {
     /// The same, for each event that has been recorded in it.
     pub events: BTreeMap<Handle, Vec<Handle>>,
     added: Vec<Handle>,
+    /// The last nodes that the program has replaced with others. They need not be joined.
+    set_aside: Vec<Handle>,
 }
 
 pub(super) struct Captures {
@@ -138,7 +140,7 @@ impl Capture {
     fn is_joined(&self) -> bool {
         let all = graphs();
         let mut reached = BTreeSet::new();
-        let mut waiting = self.tails[&self.origin].clone();
+        let mut waiting = [&self.tails[&self.origin][..], &self.set_aside].concat();
         while let Some(node) = waiting.pop() {
             if reached.insert(node) {
                 waiting.extend(all.nodes.get(&node).into_iter().flat_map(|node| &node.parents));
@@ -236,6 +238,7 @@ fn start(device: DeviceRef, stream: Handle, given: Option<(Handle, Vec<Handle>)>
             tails: [(origin.id, tail)].into(),
             events: BTreeMap::new(),
             added: Vec::new(),
+            set_aside: Vec::new(),
         });
         Ok(())
     })
@@ -261,7 +264,7 @@ pub fn begin_in(
 }
 
 pub fn end(device: DeviceRef, stream: Handle, out: Out<Handle>) -> Result {
-    let id = stream::find(device, stream)?.id;
+    let id = stream::find_live(device, stream)?.id;
     change(|captures| {
         let index = captures.open.iter().position(|capture| capture.tails.contains_key(&id));
         let index = index.ok_or_else(|| Code::ILLEGAL_STATE.because("the stream is not being captured"))?;
@@ -334,7 +337,8 @@ pub fn change_tail(device: DeviceRef, stream: Handle, nodes: In<Handle>, count: 
         let capture = captures.taking_work_of(stream)?.ok_or(Code::ILLEGAL_STATE)?;
         graphs().check_members(capture.graph, &nodes)?;
         if replaces == 1 {
-            capture.tail(stream).clear();
+            let replaced = std::mem::take(capture.tail(stream));
+            capture.set_aside.extend(replaced);
         }
         capture.follow(stream, nodes);
         Ok(())

@@ -1,10 +1,15 @@
 //! HIP graphs: their nodes and edges, and the calls that edit and inspect those.
 
 pub mod action;
+pub mod attributes;
 pub mod capture;
+pub mod dot;
 pub mod exec;
+pub mod generic;
+pub mod memory;
 pub mod parameters;
 pub mod restrictions;
+pub mod user_object;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,6 +17,8 @@ use std::{
 };
 
 use action::Action;
+use attributes::Attributes;
+use user_object::References;
 use wavetank_system::lock;
 
 use crate::{
@@ -24,6 +31,7 @@ use crate::{
 pub struct Node {
     graph: Handle,
     action: Action,
+    attributes: Attributes,
     parents: BTreeSet<Handle>,
     /// The node that this is a clone of.
     original: Handle,
@@ -33,10 +41,13 @@ pub struct Node {
 pub struct Graphs {
     graphs: BTreeMap<Handle, BTreeSet<Handle>>,
     nodes: BTreeMap<Handle, Node>,
+    /// By their graph.
+    references: BTreeMap<Handle, References>,
 }
 
 pub fn graphs() -> MutexGuard<'static, Graphs> {
-    static GRAPHS: Mutex<Graphs> = Mutex::new(Graphs { graphs: BTreeMap::new(), nodes: BTreeMap::new() });
+    static GRAPHS: Mutex<Graphs> =
+        Mutex::new(Graphs { graphs: BTreeMap::new(), nodes: BTreeMap::new(), references: BTreeMap::new() });
     lock(&GRAPHS)
 }
 
@@ -55,6 +66,11 @@ impl Graphs {
         Ok(self.nodes.get_mut(&node).ok_or(Code::INVALID_VALUE)?)
     }
 
+    fn references(&mut self, graph: Handle) -> Result<&mut References> {
+        self.check_members(graph, &[])?;
+        Ok(self.references.entry(graph).or_default())
+    }
+
     fn check_members(&self, graph: Handle, nodes: &[Handle]) -> Result {
         let members = self.graphs.get(&graph).ok_or(Code::INVALID_VALUE)?;
         let stranger = nodes.iter().find(|node| !members.contains(node));
@@ -66,21 +82,29 @@ impl Graphs {
         self.check_members(graph, parents)?;
         let action = if let Action::Child(child) = action { Action::Child(self.duplicate(child)?) } else { action };
         let node = new_handle();
-        self.nodes.insert(node, Node { graph, action, parents: parents.iter().copied().collect(), original: 0 });
+        let parents = parents.iter().copied().collect();
+        self.nodes.insert(node, Node { graph, action, attributes: Attributes::default(), parents, original: 0 });
         self.graphs.entry(graph).or_default().insert(node);
         Ok(node)
     }
 
     fn duplicate(&mut self, graph: Handle) -> Result<Handle> {
         let originals: Vec<_> = self.members(graph)?.map(|(handle, node)| (handle, node.clone())).collect();
+        if originals.iter().any(|(_, node)| node.action.manages_memory()) {
+            return Err(Code::NOT_SUPPORTED.because("a graph that allocates or frees cannot be cloned, or be a child"));
+        }
         let clone = self.create();
+        let mut references = References::default();
+        references.share(self.references(graph)?);
+        self.references.insert(clone, references);
         let mut clones = BTreeMap::new();
         for (original, node) in &originals {
             clones.insert(*original, self.add(clone, &[], node.action.clone())?);
         }
-        for (original, Node { parents, .. }) in originals {
+        for (original, Node { parents, attributes, .. }) in originals {
             let node = self.node(clones[&original])?;
             node.original = original;
+            node.attributes = attributes;
             node.parents = parents.iter().map(|parent| clones[parent]).collect();
         }
         Ok(clone)
@@ -88,6 +112,7 @@ impl Graphs {
 
     fn destroy(&mut self, graph: Handle) -> Result {
         self.graphs.remove(&graph).ok_or(Code::INVALID_VALUE)?.into_iter().for_each(|node| self.forget(node));
+        self.references.remove(&graph);
         Ok(())
     }
 
@@ -101,7 +126,7 @@ impl Graphs {
 /// The handles of a C array.
 fn handles(first: In<Handle>, count: usize) -> Result<Vec<Handle>> {
     // SAFETY: the array is as long as the count says.
-    (0..count).map(|index| unsafe { first.at(index) }).collect()
+    unsafe { first.all(count) }
 }
 
 /// Answers a query for a list: only its length if there is no array, and otherwise as much as fits.
@@ -138,6 +163,9 @@ pub fn find_in_clone(out: Out<Handle>, original: Handle, clone: Handle) -> Resul
 
 pub fn destroy_node(node: Handle) -> Result {
     let all = &mut *graphs();
+    if all.node(node)?.action.manages_memory() {
+        return Err(Code::NOT_SUPPORTED.because("a node that allocates or frees cannot be destroyed"));
+    }
     let graph = all.node(node)?.graph;
     let members = all.graphs.entry(graph).or_default();
     members.remove(&node);

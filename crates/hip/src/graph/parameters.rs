@@ -1,19 +1,22 @@
 //! The calls that add a node of each type, and that read or change what it does.
 
+use std::sync::Arc;
+
 use wavetank_device::{Layout, Shape};
 
 use super::{
-    action::{Action, HostCall},
+    action::{Action, Batch, HostCall},
     exec, graphs, handles,
 };
 use crate::{
-    copy::{self, Description, Request, Runtime3D},
+    copy::{self, Description, Driver3D, Request, Runtime3D},
     error::{Code, Result, require},
     event::EVENTS,
     fill,
     function::by_stub,
     launch,
     runtime::DeviceRef,
+    stream_value::{Batched, LARGEST_BATCH},
     types::{Address, Dim3, Handle, In, Out},
 };
 
@@ -47,7 +50,12 @@ pub fn add_empty(device: DeviceRef, out: Out<Handle>, graph: Handle, parents: In
 
 pub fn set<S: Source>(device: DeviceRef, node: Handle, source: S) -> Result {
     let action = source.action(device)?;
-    replace(&mut graphs().node(node)?.action, action)
+    let mut all = graphs();
+    if let (Action::Child(old), Action::Child(new)) = (all.node(node)?.action.clone(), &action) {
+        all.node(node)?.action = Action::Child(all.duplicate(*new)?);
+        return all.destroy(old);
+    }
+    replace(&mut all.node(node)?.action, action)
 }
 
 pub fn set_in_exec<S: Source>(device: DeviceRef, exec: Handle, node: Handle, source: S) -> Result {
@@ -167,6 +175,42 @@ impl Query for Runtime3D {
     }
 }
 
+impl Query for Driver3D {
+    fn of(action: &Action) -> Option<Self> {
+        let Action::Transfer { transfer, .. } = action else { return None };
+        Some(Self::between(transfer.destination(), transfer.source()?))
+    }
+}
+
+/// `hipBatchMemOpNodeParams`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct BatchParameters {
+    context: Handle,
+    count: u32,
+    operations: In<Batched>,
+    flags: u32,
+}
+
+impl Source for In<BatchParameters> {
+    fn action(self, device: DeviceRef) -> Result<Action> {
+        let BatchParameters { context, count, operations, flags } = self.get()?;
+        require(context != 0 && flags == 0 && (1..=LARGEST_BATCH).contains(&count))?;
+        // SAFETY: the array is as long as the count says.
+        let given = unsafe { operations.all(count as usize)? };
+        let operations = given.iter().map(|batched| batched.operation(device)).collect::<Result<_>>()?;
+        Ok(Action::Batch(Arc::new(Batch { given, context, operations })))
+    }
+}
+
+impl Query for BatchParameters {
+    fn of(action: &Action) -> Option<Self> {
+        let Action::Batch(batch) = action else { return None };
+        let operations = In::for_caller(batch.given.as_ptr());
+        Some(Self { context: batch.context, count: batch.given.len() as u32, operations, flags: 0 })
+    }
+}
+
 /// The symbol is the destination if `TO` is set, and otherwise the source.
 fn symbolic<const TO: bool>(
     device: DeviceRef,
@@ -188,6 +232,7 @@ pub fn add_linear(
 }
 
 pub fn set_linear(device: DeviceRef, node: Handle, to: Address, from: Address, size: u64, kind: u32) -> Result {
+    require(to != from)?;
     set(device, node, Request::linear(to, from, size, kind))
 }
 
@@ -200,6 +245,7 @@ pub fn set_linear_in_exec(
     size: u64,
     kind: u32,
 ) -> Result {
+    require(to != from)?;
     set_in_exec(device, exec, node, Request::linear(to, from, size, kind))
 }
 
@@ -251,7 +297,7 @@ macro_rules! by_handle {
 
         impl Source for $name {
             fn action(self, _device: DeviceRef) -> Result<Action> {
-                $check(self.0).map(|_| Action::$name(self.0))
+                Ok($check(self.0).map(|_| Action::$name(self.0)).map_err(|_| Code::INVALID_VALUE)?)
             }
         }
 

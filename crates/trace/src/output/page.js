@@ -1,7 +1,7 @@
 "use strict";
 // Names come from the traced program, so they reach the page only as text nodes and canvas text.
 const LABELS = 170, AXIS = 26, LANE = 58, BAR = 22, MOST_ARROWS = 1500, MOST_LISTED = 100;
-const FILLS = { kernel: "#a9cdf5", copy: "#b5e0b8", fill: "#e3d3f2", operator: "#f2e2b3" };
+const FILLS = { kernel: "#a9cdf5", copy: "#b5e0b8", fill: "#e3d3f2", operator: "#f2e2b3", allocator: "#d5d9e0" };
 const $ = (selector) => document.querySelector(selector);
 const data = JSON.parse($("#data").textContent);
 const canvas = $("canvas"), pen = canvas.getContext("2d"), scroller = $("main");

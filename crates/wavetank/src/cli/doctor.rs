@@ -8,9 +8,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use wavetank_comgr::Clang;
 use wavetank_device::Config;
+use wavetank_sdk::{SELF_TEST, Toolchain};
 use wavetank_system::printable;
 
-use crate::library;
+use crate::{hipcc, library};
 
 /// A distribution, the releases that wavetank is tested with, and how to get one.
 const CLIENTS: [(&str, &[&str], &str); 5] = [
@@ -93,6 +94,25 @@ fn launch_a_kernel(config: &Config) -> Result<String> {
     Ok(format!("a kernel ran on {}, and gave the right values", config.target))
 }
 
+/// A compiler and headers can each be fine, and not fit together, so this tries.
+fn build_and_run_hip(config: &Config) -> Result<String> {
+    let gpu = config.target.to_string();
+    let toolchain = Toolchain::find(&gpu, &library::unpack()?.cache)?;
+    let folder = tempfile::tempdir()?;
+    std::fs::write(folder.path().join("trial.hip"), SELF_TEST)?;
+    let steps = [("build", ["hipcc", "trial.hip", "-o", "trial"]), ("run", ["run", "--quiet", "--", "./trial"])];
+    for (verb, arguments) in steps {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(arguments).env(Config::variable("gpu"), &gpu).current_dir(&folder);
+        let ran = command.stdin(Stdio::null()).output().context("cannot start wavetank")?;
+        let errors = String::from_utf8_lossy(&ran.stderr);
+        let cause = errors.lines().find(|line| line.contains("error")).or(errors.lines().next()).unwrap_or_default();
+        let advice = "`wavetank setup-hip` installs tools that work, which serve once ROCM_PATH is unset";
+        ensure!(ran.status.success(), "a kernel does not {verb} ({}): {}; {advice}", ran.status, printable(cause));
+    }
+    Ok(format!("a kernel was built and ran on {gpu}: {}", hipcc::describe(&toolchain)?))
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
     let config = Config::from_settings(args.gpu.iter().map(|gpu| ("gpu", gpu.as_str())))?;
     let library =
@@ -113,9 +133,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             "GPU compiler",
             Clang::find(&config.target.to_string())
                 .map(|clang| format!("{}, for {}", clang.0.display(), config.target))
-                .map_err(|advice| format!("tinygrad and HIP C++ need one: {advice}")),
+                .map_err(|advice| format!("tinygrad needs one: {advice}")),
         ),
     ];
+    findings.push(("HIP C++", build_and_run_hip(&config).map_err(|error| format!("{error:#}"))));
     findings.extend(python());
     let has = |wanted| findings.iter().any(|(name, finding)| *name == wanted && finding.is_ok());
     if can_run && has("torch") && has("triton") {

@@ -8,10 +8,13 @@ use wavetank_isa::Target;
 use wavetank_translate::check_pair;
 
 /// Each starts with the names of its command.
-const EXAMPLES: [&str; 23] = [
+const EXAMPLES: [&str; 26] = [
     "run --gpu gfx942 -- python my_kernel.py",
     "run --check --report findings.json -- ./my_hip_program",
     "run --gpu gfx950 --host gfx942 -- ./my_hip_program",
+    "hipcc saxpy.hip -o saxpy",
+    "hipcc --offload-arch=gfx942,gfx950 -O2 -c kernels.hip",
+    "setup-hip",
     "replay trace/",
     "check kernel.hsaco",
     "compile kernel.s --gpu gfx950 -o kernel.hsaco",

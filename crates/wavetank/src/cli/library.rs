@@ -10,6 +10,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use wavetank_loader::{HIP_FILE, OWN_FILE as LOADER_FILE, RTC_FILE};
+use wavetank_sdk::Libraries;
 
 use crate::{python, stand_in};
 
@@ -29,10 +31,12 @@ static LIBRARY: Embedded = Embedded::new(wavetank_embed::shared_library!(wavetan
 static COMPILER: Embedded = Embedded::new(wavetank_embed::shared_library!(wavetank_comgr));
 static HOOK: Embedded = Embedded::new(wavetank_embed::shared_library!(wavetank_hsa_hook));
 static DRIVER: Embedded = Embedded::new(wavetank_embed::shared_library!(wavetank_kfd));
+static LOADER: Embedded = Embedded::new(wavetank_embed::shared_library!(wavetank_loader));
+static RTC: Embedded = Embedded::new(wavetank_embed::shared_library!(wavetank_rtc));
 
-const FILE_NAME: &str = "libamdhip64.so.7";
 /// Links, not copies: a process that reached the library by two names would otherwise get two devices.
-const OTHER_NAMES: [&str; 2] = ["libamdhip64.so", "libamdhip64.so.6"];
+const OTHER_NAMES: [(&str, &str); 3] =
+    [(HIP_FILE, "libamdhip64.so"), (HIP_FILE, "libamdhip64.so.6"), (RTC_FILE, "libhiprtc.so")];
 const KEEP_UNUSED_FOR: Duration = Duration::from_secs(3600);
 
 /// A folder that holds the library. While this lives, no other `wavetank` removes it.
@@ -53,6 +57,14 @@ impl Unpacked {
         let path = self.folder.with_file_name("rocm").join(name);
         write_if_missing(&path, bytes).with_context(|| format!("cannot write {}", path.display()))?;
         Ok(path)
+    }
+
+    pub fn loader(&self) -> PathBuf {
+        self.folder.with_file_name(LOADER_FILE)
+    }
+
+    pub fn libraries(&self) -> Libraries {
+        Libraries { hip: self.folder.clone(), rtc: self.folder.with_file_name(RTC_FILE).with_file_name("") }
     }
 
     pub fn hook(&self) -> Result<PathBuf> {
@@ -83,7 +95,8 @@ pub fn unpack() -> Result<Unpacked> {
 fn unpack_under(root: &Path) -> io::Result<Unpacked> {
     make_root(root)?;
     let mut hasher = DefaultHasher::new();
-    (LIBRARY.hash, COMPILER.hash, DRIVER.hash, HOOK.hash, python::files().collect::<Vec<_>>()).hash(&mut hasher);
+    [&LIBRARY, &COMPILER, &DRIVER, &HOOK, &LOADER, &RTC].map(|library| library.hash).hash(&mut hasher);
+    python::files().collect::<Vec<_>>().hash(&mut hasher);
     stand_in::files().hash(&mut hasher);
     let build = root.join(format!("hip-{}-{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish()));
     let folder = build.join("lib");
@@ -93,11 +106,13 @@ fn unpack_under(root: &Path) -> io::Result<Unpacked> {
     // Without locks, as on some network file systems, nothing is ever removed.
     let _ = in_use.lock_shared();
 
-    if write_if_missing(&folder.join(FILE_NAME), LIBRARY.bytes)? {
+    if write_if_missing(&build.join(HIP_FILE), LIBRARY.bytes)? {
         remove_unused(root);
     }
-    // Off the library path, where it would hide AMD's own from programs that need more of it.
+    // These two are off the library path, where they would hide AMD's own.
     write_if_missing(&build.join("tinygrad/libamd_comgr.so"), COMPILER.bytes)?;
+    write_if_missing(&build.join(RTC_FILE), RTC.bytes)?;
+    write_if_missing(&build.join(LOADER_FILE), LOADER.bytes)?;
     let python = build.join("python");
     for (path, text) in python::files() {
         write_if_missing(&python.join(path), text.as_bytes())?;
@@ -106,8 +121,9 @@ fn unpack_under(root: &Path) -> io::Result<Unpacked> {
     for file in stand_in::files() {
         write_with_mode(&stand_in.join(file.path), file.text.as_bytes(), file.mode)?;
     }
-    for name in OTHER_NAMES {
-        match symlink(FILE_NAME, folder.join(name)) {
+    for (file, name) in OTHER_NAMES {
+        let file = build.join(file);
+        match symlink(file.file_name().unwrap_or_default(), file.with_file_name(name)) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
             _ => {}
         }

@@ -7,6 +7,7 @@ mod doctor;
 #[path = "../files.rs"]
 mod files;
 mod help;
+mod hipcc;
 mod hook;
 mod info;
 mod instrument;
@@ -36,6 +37,10 @@ enum Command {
     Disasm(disasm::Args),
     /// Run a HIP program on an emulated GPU
     Run(run::Args),
+    /// Build a HIP program as hipcc would, for the emulated GPU by default
+    Hipcc(hipcc::Args),
+    /// Put HIP's headers, the device libraries and, if need be, a compiler into your cache
+    SetupHip(hipcc::SetupArgs),
     /// Build the dependency graph of a traced run, or run a saved launch again
     Replay(replay::Args),
     /// Look for hazards, missing waits and illegal code in a file, without running it
@@ -81,7 +86,9 @@ fn main() -> ExitCode {
         Command::Probe(args) => probe::run(&args),
         Command::Hook(args) => hook::run(&args),
         Command::Isa(args) => isa::run(&args).map(|()| ExitCode::SUCCESS),
-        Command::StandIn(args) => stand_in::run(&args).map(|()| ExitCode::SUCCESS),
+        Command::StandIn(args) => stand_in::run(&args),
+        Command::Hipcc(args) => hipcc::run(&args, command()),
+        Command::SetupHip(args) => hipcc::set_up(&args).map(|()| ExitCode::SUCCESS),
         Command::Info(args) => info::run(&args).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {

@@ -12,7 +12,7 @@ use crate::library::Unpacked;
 const DEFAULTS: [(&str, &str); 3] = [
     // There is no copy engine.
     ("HSA_ENABLE_SDMA", "0"),
-    // hipMallocAsync would otherwise use virtual memory management, in ROCm 6 and in ROCm 7.
+    // hipMallocAsync would otherwise cut its buffers from one mapped range, where they would have no bounds.
     ("HIP_MEM_POOL_USE_VM", "0"),
     ("DEBUG_HIP_MEM_POOL_VMHEAP", "0"),
 ];

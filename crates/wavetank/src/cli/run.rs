@@ -4,7 +4,7 @@ use std::{
     env,
     ffi::OsString,
     io::Write,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, ExitCode},
     sync::atomic::Ordering::Relaxed,
     time::Instant,
@@ -125,6 +125,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     command.env("WAVETANK_INTERNAL_GPU", config.target.to_string());
     command.env("WAVETANK_INTERNAL_CACHE", &library.cache);
     command.envs(args.settings().map(|(name, value)| (Config::variable(name), value)));
+    let hsa_marker = scrap()?;
+    set_auditors(&mut command, (!args.rocm).then(|| library.loader()));
+    command.env(wavetank_loader::HSA_MARKER, hsa_marker.path());
     let rocm = args.rocm.then(|| rocm::arrange(&mut command, &library, &config)).transpose()?;
     if rocm.is_none() {
         point_at_library(&mut command, &library);
@@ -166,6 +169,13 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let text = summary::text(&config, &log, &findings, args.trace.is_on(), elapsed);
         summary::say(&format!("{stats}{text}{}", summary::prefixed(replayed.as_deref().unwrap_or_default())));
     }
+    if !args.rocm && log.counters().launches.load(Relaxed) == 0 {
+        if hsa_marker.as_file().metadata()?.len() > 0 {
+            summary::complain("the program loaded AMD's HSA runtime, which finds the emulated GPU only with --rocm");
+        } else if !status.success() && !args.quiet {
+            summary::complain("note: a program that opens /dev/kfd itself finds the emulated GPU only with --rocm");
+        }
+    }
     if let Err(error) = &replayed {
         summary::say(&format!("wavetank: {error:#}\n"));
     }
@@ -173,7 +183,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         outer.add(&log).context("cannot tell the outer run what this one found")?;
     }
     // Ending by the program's signal runs no destructor.
-    drop((file, copy, rocm));
+    drop((file, copy, rocm, hsa_marker));
     args.report.write(&findings, args.program(), config.stats.then(|| ("stats", serde_json::json!(stats))))?;
     let has_failed = log.counters().has_failed() || replayed.is_err();
     Ok(if status.success() && has_failed { ExitCode::FAILURE } else { supervise::mirror(status) })
@@ -192,6 +202,18 @@ fn fail_unfinished(log: &RunLog, suppressions: &Suppressions) -> Result<()> {
         log.note(Note::Finding, &serde_json::to_string(&finding)?)?;
     }
     Ok(())
+}
+
+/// Gives the dynamic loader `own` in place of an outer run's auditor, and keeps the user's.
+fn set_auditors(command: &mut Command, own: Option<PathBuf>) {
+    const VARIABLE: &str = "LD_AUDIT";
+    let inherited = env::var_os(VARIABLE).unwrap_or_default();
+    let is_users = |path: &PathBuf| !path.as_os_str().is_empty() && !path.ends_with(wavetank_loader::OWN_FILE);
+    let all = own.into_iter().chain(env::split_paths(&inherited).filter(is_users));
+    match env::join_paths(all) {
+        Ok(list) if !list.is_empty() => command.env(VARIABLE, list),
+        _ => command.env_remove(VARIABLE),
+    };
 }
 
 fn point_at_library(command: &mut Command, library::Unpacked { folder, python, .. }: &library::Unpacked) {

@@ -1,18 +1,28 @@
-//! Enough of ROCm for libraries that ask it which GPU there is: a version file, and three of its tools.
+//! Enough of ROCm for libraries that ask it which GPU there is, and for builds: version files, tools and CMake packages.
 
 use std::{
     env,
+    ffi::OsString,
     io::{self, Write},
     path::Path,
-    process::Command,
+    process::{Command, ExitCode},
 };
 
 use anyhow::Result;
 use clap::ValueEnum;
 use wavetank_device::{Config, MAX_GROUP_SIZE};
 
-/// That of the HIP library.
-const ROCM_VERSION: &str = "7.2.0";
+use crate::hipcc::Tools;
+
+/// The versions are those of the HIP library. clang reads the second.
+const TEXTS: [(&str, &str); 6] = [
+    (".info/version", "7.2.0\n"),
+    ("share/hip/version", "HIP_VERSION_MAJOR=7\nHIP_VERSION_MINOR=2\nHIP_VERSION_PATCH=0\n"),
+    ("lib/cmake/hip-common.cmake", include_str!("cmake/hip-common.cmake")),
+    ("lib/cmake/hip-lang/hip-lang-config.cmake", include_str!("cmake/hip-lang-config.cmake")),
+    ("lib/cmake/hip/hip-config.cmake", include_str!("cmake/hip-config.cmake")),
+    ("lib/cmake/hip/hip-config-version.cmake", include_str!("cmake/hip-config-version.cmake")),
+];
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Tool {
@@ -20,12 +30,32 @@ enum Tool {
     #[value(name = "rocm_agent_enumerator")]
     AgentEnumerator,
     AmdgpuArch,
+    Hipcc,
+    Hipconfig,
+    #[value(name = "clang++")]
+    Clang,
+    /// For wavetank's hiprtc.
+    LinkBitcode,
+}
+
+impl Tool {
+    /// The folder of its script.
+    fn folder(self) -> Option<&'static str> {
+        match self {
+            Self::Clang => Some("llvm/bin"),
+            Self::LinkBitcode => None,
+            _ => Some("bin"),
+        }
+    }
 }
 
 #[derive(clap::Args)]
+#[command(disable_help_flag = true)]
 pub struct Args {
     /// The tool
     tool: Tool,
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
 }
 
 #[derive(Hash)]
@@ -37,11 +67,13 @@ pub struct File {
 
 /// What the folder holds. The tools are scripts, because callers resolve links before they run them.
 pub fn files() -> Vec<File> {
-    let mut files = vec![File { path: ".info/version".into(), text: format!("{ROCM_VERSION}\n"), mode: 0o600 }];
-    for tool in Tool::value_variants().iter().filter_map(Tool::to_possible_value) {
-        let name = tool.get_name();
-        let text = format!("#!/bin/sh\nexec \"$WAVETANK_INTERNAL_COMMAND\" stand-in {name}\n");
-        files.push(File { path: format!("bin/{name}"), text, mode: 0o700 });
+    let mut files: Vec<_> = TEXTS.map(|(path, text)| File { path: path.into(), text: text.into(), mode: 0o600 }).into();
+    for tool in Tool::value_variants() {
+        let (Some(folder), Some(value)) = (tool.folder(), tool.to_possible_value()) else { continue };
+        let name = value.get_name();
+        // A build that was set up in a run can go on outside it.
+        let text = format!("#!/bin/sh\nexec \"${{WAVETANK_INTERNAL_COMMAND:-wavetank}}\" stand-in {name} \"$@\"\n");
+        files.push(File { path: format!("{folder}/{name}"), text, mode: 0o700 });
     }
     files
 }
@@ -60,14 +92,18 @@ pub fn arrange(command: &mut Command, folder: &Path) {
     command.env("PATH", path);
 }
 
-pub fn run(args: &Args) -> Result<()> {
+pub fn run(args: &Args) -> Result<ExitCode> {
     let config = Config::from_env()?;
     let mut out = io::stdout().lock();
     match args.tool {
         Tool::AgentEnumerator | Tool::AmdgpuArch => writeln!(out, "{}", config.target)?,
         Tool::Rocminfo => describe_agents(&mut out, &config)?,
+        Tool::Hipcc => return Tools::find()?.hipcc(&args.arguments),
+        Tool::Hipconfig => return Tools::find()?.hipconfig(&args.arguments),
+        Tool::Clang => return Ok(Tools::find()?.clang(&args.arguments)),
+        Tool::LinkBitcode => return Ok(Tools::find()?.link_bitcode(&args.arguments)),
     }
-    Ok(())
+    Ok(ExitCode::SUCCESS)
 }
 
 /// The fields of `rocminfo` that scripts look for, in its layout. The CPU is the first agent, as it is there.

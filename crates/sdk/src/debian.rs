@@ -8,7 +8,9 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::tools::{self, output};
+use crate::output;
+
+const KEYRING: &str = "usr/share/keyrings/debian-archive-keyring.gpg";
 
 /// Where the shared libraries are, within the folder.
 pub const LIBRARIES: &str = "root/usr/lib/x86_64-linux-gnu";
@@ -16,11 +18,18 @@ pub const LIBRARIES: &str = "root/usr/lib/x86_64-linux-gnu";
 /// A folder whose `root` holds unpacked packages.
 pub struct Packages {
     folder: PathBuf,
+    mirror: Option<String>,
 }
 
 impl Packages {
+    /// They come from the mirror that the system uses.
     pub fn in_folder(folder: &Path) -> Self {
-        Self { folder: folder.to_owned() }
+        Self { folder: folder.to_owned(), mirror: None }
+    }
+
+    /// They come from this mirror instead, if there is one.
+    pub fn with_mirror(self, mirror: Option<String>) -> Self {
+        Self { mirror, ..self }
     }
 
     /// Unpacks those of `names` that are not there yet, and all that they depend on, down to the C library.
@@ -42,10 +51,7 @@ impl Packages {
         eprintln!("unpacking {}", missing.join(" "));
         self.update()?;
         output(self.apt().args(["-t", "experimental"]).args(download).args(&missing))?;
-        for package in tools::files(&self.folder.join("apt/archives"), "deb")? {
-            output(Command::new("dpkg-deb").arg("-x").arg(&package).arg(self.folder.join("root")))?;
-            fs::remove_file(package)?;
-        }
+        self.unpack_downloads("root")?;
         fs::create_dir_all(&stamps)?;
         for name in missing {
             fs::write(stamps.join(name), "")?;
@@ -53,16 +59,47 @@ impl Packages {
         Ok(())
     }
 
-    /// Fetches the lists of packages, from the mirror that the system uses.
-    fn update(&self) -> Result<()> {
+    fn unpack_downloads(&self, into: &str) -> Result<()> {
+        for entry in fs::read_dir(self.folder.join("apt/archives"))? {
+            let package = entry?.path();
+            if package.extension().is_some_and(|extension| extension == "deb") {
+                output(Command::new("dpkg-deb").arg("-x").arg(&package).arg(self.folder.join(into)))?;
+                fs::remove_file(package)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn mirror(&self) -> Result<String> {
+        if let Some(mirror) = &self.mirror {
+            return Ok(mirror.clone());
+        }
         let query = ["indextargets", "--no-release-info", "--format", "$(REPO_URI)"];
         let sources = output(Command::new("apt-get").args(query))?;
-        let mirror = sources.lines().find(|uri| uri.ends_with("/debian/")).context("apt knows no Debian mirror")?;
+        let mirror = sources.lines().find(|uri| uri.ends_with("/debian/"));
+        Ok(mirror.context("apt knows no Debian mirror; name one with --mirror")?.to_owned())
+    }
+
+    /// Debian's keys. A system such as Ubuntu lacks them, but has them in a package of its own.
+    fn keyring(&self) -> Result<PathBuf> {
+        let installed = Path::new("/").join(KEYRING);
+        if installed.exists() {
+            return Ok(installed);
+        }
+        let mut download = Command::new("apt-get");
+        output(download.args(["download", "debian-archive-keyring"]).current_dir(self.folder.join("apt/archives")))?;
+        self.unpack_downloads("keys")?;
+        Ok(self.folder.join("keys").join(KEYRING))
+    }
+
+    /// Fetches the lists of packages.
+    fn update(&self) -> Result<()> {
         for folder in ["apt/lists/partial", "apt/archives/partial", "apt/none"] {
             fs::create_dir_all(self.folder.join(folder))?;
         }
-        let source =
-            |suite| format!("deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {mirror} {suite} main\n");
+        let mirror = self.mirror()?;
+        let keyring = self.keyring()?;
+        let source = |suite| format!("deb [signed-by={}] {mirror} {suite} main\n", keyring.display());
         fs::write(self.folder.join("apt/sources.list"), source("sid") + &source("experimental"))?;
         fs::write(self.folder.join("apt/status"), "")?;
         output(self.apt().arg("update")).map(drop)

@@ -1,0 +1,33 @@
+# What find_package(hip) looks for.
+
+include("${CMAKE_CURRENT_LIST_DIR}/../hip-common.cmake")
+if(NOT _hip_status EQUAL 0)
+  return()
+endif()
+
+set(HIP_PLATFORM amd)
+set(HIP_COMPILER clang)
+set(HIP_RUNTIME rocclr)
+string(REGEX MATCH "^[0-9.]+" hip_VERSION "${_hip_version}")
+set(HIP_VERSION "${hip_VERSION}")
+foreach(_hip_prefix hip HIP)
+  set(${_hip_prefix}_INCLUDE_DIR "${_hip_include-folder}")
+  set(${_hip_prefix}_INCLUDE_DIRS "${_hip_include-folder}")
+  set(${_hip_prefix}_LIBRARIES hip::host hip::device)
+  set(${_hip_prefix}_HIPCC_EXECUTABLE "${_hip_root}/bin/hipcc")
+  set(${_hip_prefix}_HIPCONFIG_EXECUTABLE "${_hip_root}/bin/hipconfig")
+endforeach()
+
+_hip_add_host_target(hip::host)
+_hip_add_host_target(hip::amdhip64)
+if(NOT TARGET hip::device)
+  # As with AMD's package, this compiles C++ files as HIP, for which the C++ compiler must be hipcc.
+  _hip_add_host_target(hip::device)
+  set(_hip_flags "SHELL:-x hip")
+  foreach(_hip_gpu IN LISTS GPU_TARGETS AMDGPU_TARGETS)
+    list(APPEND _hip_flags "--offload-arch=${_hip_gpu}")
+  endforeach()
+  foreach(_hip_flag IN LISTS _hip_flags)
+    set_property(TARGET hip::device APPEND PROPERTY INTERFACE_COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CXX>:${_hip_flag}>")
+  endforeach()
+endif()
