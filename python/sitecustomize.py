@@ -23,6 +23,7 @@ _ADAPTERS = {
     "torch": ("wavetank._torch", "adapt"),
     "torch._inductor.config": ("wavetank._torch", "configure_inductor"),
     "torch._inductor.runtime.benchmarking": ("wavetank._torch", "adapt_inductor"),
+    "torch.utils.cpp_extension": ("wavetank._torch", "adapt_extensions"),
     "triton.backends.amd.driver": ("wavetank._triton", "adapt_driver"),
     "triton.compiler.compiler": ("wavetank._triton", "adapt_compiler"),
     "triton.runtime.autotuner": ("wavetank._triton", "adapt_autotuner"),

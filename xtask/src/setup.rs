@@ -4,7 +4,7 @@ use std::{panic, thread};
 
 use anyhow::Result;
 
-use crate::{corpus, outside, rocm, tools, torch_env};
+use crate::{corpus, outside, rocm, suites, tools, torch_env};
 
 pub fn run() -> Result<()> {
     // The largest download needs little else, so it runs beside the rest.
@@ -24,5 +24,5 @@ fn everything_else() -> Result<()> {
     corpus::cases()?;
     rocm::install()?;
     outside::set_up()?;
-    tools::wavetank().map(drop)
+    suites::build::set_up(&tools::wavetank()?)
 }

@@ -56,14 +56,20 @@ impl Properties {
     }
 }
 
+/// A freed buffer that its pool still holds.
+struct Spare {
+    address: Address,
+    size: u64,
+}
+
 struct Pool {
     ordinal: i32,
     largest_size: u64,
     reuse_policies: [i32; 3],
     release_threshold: u64,
     used: u64,
-    /// The sizes of the freed buffers that it still holds, oldest first.
-    spare: Vec<u64>,
+    /// Oldest first.
+    spare: Vec<Spare>,
     most_used: u64,
     most_reserved: u64,
 }
@@ -83,11 +89,11 @@ impl Pool {
     }
 
     fn reserved(&self) -> u64 {
-        self.used + self.spare.iter().sum::<u64>()
+        self.used + self.spare.iter().map(|spare| spare.size).sum::<u64>()
     }
 
     fn take(&mut self, size: u64) {
-        if let Some(index) = self.spare.iter().position(|&spare| spare == size) {
+        if let Some(index) = self.spare.iter().position(|spare| spare.size == size) {
             self.spare.remove(index);
         }
         self.used += size;
@@ -97,8 +103,9 @@ impl Pool {
 
     fn trim_to(&mut self, kept: u64) {
         let mut reserved = self.reserved();
-        self.spare.retain(|&size| {
-            let is_kept = reserved <= kept;
+        let is_free_queued = |address| device_at(self.ordinal).is_ok_and(|device| device.find(address).is_some());
+        self.spare.retain(|&Spare { address, size }| {
+            let is_kept = reserved <= kept || is_free_queued(address);
             reserved -= if is_kept { 0 } else { size };
             is_kept
         });
@@ -164,7 +171,7 @@ pub fn note_freed(allocation: &Allocation) {
         && let Ok(pool) = pools.get(handle)
     {
         pool.used -= allocation.size;
-        pool.spare.push(allocation.size);
+        pool.spare.push(Spare { address: allocation.address, size: allocation.size });
     }
 }
 

@@ -127,8 +127,9 @@ pub fn synchronize(device: DeviceRef, handle: Handle) -> Result {
 
 /// The host's wait, as the program asks for it.
 pub fn wait(device: DeviceRef, scope: Scope) -> Result {
+    let outcome = device.wait(scope);
     pool::release_spare_memory();
-    Ok(device.wait(scope)?)
+    Ok(outcome?)
 }
 
 /// Succeeds if everything in `scope` has finished.

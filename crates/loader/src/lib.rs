@@ -7,7 +7,8 @@
 use std::{
     env,
     ffi::{CStr, CString, OsStr, c_char, c_long, c_uint, c_void},
-    fs,
+    fs::OpenOptions,
+    io::Write,
     mem::MaybeUninit,
     os::unix::ffi::{OsStrExt, OsStringExt},
     path::Path,
@@ -20,8 +21,12 @@ pub const OWN_FILE: &str = "loader/libwavetank_loader.so";
 pub const HIP_FILE: &str = "lib/libamdhip64.so.7";
 /// wavetank's hiprtc, which serves only where AMD's is not found.
 pub const RTC_FILE: &str = "rtc/libhiprtc.so.7";
-/// Names a file that is written to when a process loads AMD's HSA runtime.
-pub const HSA_MARKER: &str = "WAVETANK_INTERNAL_HSA_MARKER";
+/// Names a file to which a process adds [`HIP`] or [`HSA`] when it loads that runtime.
+pub const RUNTIME_LIST: &str = "WAVETANK_INTERNAL_RUNTIME_LIST";
+/// What the name of HIP's library starts with.
+pub const HIP: &str = "libamdhip64";
+/// The same for AMD's HSA runtime.
+pub const HSA: &str = "libhsa-runtime64";
 
 /// `LA_SER_DEFAULT`: the path is in one of the system's folders, which are searched last.
 const IN_DEFAULT_FOLDER: c_uint = 0x40;
@@ -46,14 +51,14 @@ fn unpacked(file: &str) -> Option<CString> {
 }
 
 fn replacement(path: &Path, flag: c_uint) -> Option<&'static CStr> {
-    static HIP: OnceLock<Option<CString>> = OnceLock::new();
-    static RTC: OnceLock<Option<CString>> = OnceLock::new();
+    static HIP_PATH: OnceLock<Option<CString>> = OnceLock::new();
+    static RTC_PATH: OnceLock<Option<CString>> = OnceLock::new();
     let is_bare = path.parent().is_some_and(|folder| folder.as_os_str().is_empty());
     let file_name = path.file_name().filter(|_| !is_bare)?.to_str()?;
-    if is_release_of("libamdhip64", file_name) {
-        HIP.get_or_init(|| unpacked(HIP_FILE)).as_deref()
+    if is_release_of(HIP, file_name) {
+        HIP_PATH.get_or_init(|| unpacked(HIP_FILE)).as_deref()
     } else if flag == IN_DEFAULT_FOLDER && is_release_of("libhiprtc", file_name) && !file_name.contains('-') {
-        RTC.get_or_init(|| unpacked(RTC_FILE)).as_deref().filter(|_| !path.exists())
+        RTC_PATH.get_or_init(|| unpacked(RTC_FILE)).as_deref().filter(|_| !path.exists())
     } else {
         None
     }
@@ -84,11 +89,11 @@ struct LinkMap {
 unsafe extern "C" fn la_objopen(map: &LinkMap, _namespace: c_long, _cookie: *mut usize) -> c_uint {
     // SAFETY: a loaded object's name is a C string.
     let name = unsafe { CStr::from_ptr(map.name) }.to_string_lossy();
-    if name.contains("/libhsa-runtime64")
-        && let Some(marker) = env::var_os(HSA_MARKER).filter(|marker| Path::new(marker).exists())
+    if let Some(runtime) = [HIP, HSA].into_iter().find(|runtime| name.contains(runtime))
+        && let Some(list) = env::var_os(RUNTIME_LIST)
     {
         // It only serves a hint.
-        let _ = fs::write(marker, &*name);
+        let _ = OpenOptions::new().append(true).open(list).and_then(|mut list| list.write_all(runtime.as_bytes()));
     }
     0
 }

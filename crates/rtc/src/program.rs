@@ -8,18 +8,10 @@ use std::{
 
 use crate::{Error, Result, build, wavetank};
 
-/// What AMD's library has in every program without being asked, and none of the host's headers.
-const PRELUDE: &[&str] = &[
-    "-D__HIPCC_RTC__",
-    "-nogpuinc",
-    "-include",
-    "__clang_hip_runtime_wrapper.h",
-    "-include",
-    "hip/hip_runtime.h",
-    "-include",
-    "hip/hip_fp16.h",
-    "-std=c++17",
-];
+/// What AMD's library has in every program without being asked. Here that brings some of the host's headers with it.
+const PRELUDE: &str = "#include <hip/hip_runtime.h>\n#include <hip/hip_fp16.h>\n#include <hip/hip_bfloat16.h>\n\
+                       #include <hip/hip_cooperative_groups.h>\n#include <hip/hip_complex.h>\n\
+                       #include <hip/hip_math_constants.h>\n";
 /// The variables that point to what the name expressions stand for start with this.
 const POINTER: &str = "__hiprtc_expression_";
 
@@ -90,7 +82,8 @@ impl Program {
             fs::write(path, text)?;
         }
         let name = self.name.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', " ");
-        let start = format!("#line 1 \"{name}\"\n");
+        // HIP's headers leave out what they need when they see this macro, so it comes after them.
+        let start = format!("{PRELUDE}#define __HIPCC_RTC__ 1\n#line 1 \"{name}\"\n");
         let pointer = |(index, expression)| {
             format!("\nextern \"C\" {{ __device__ const void* {POINTER}{index} = (const void*)({expression}); }}")
         };
@@ -108,7 +101,10 @@ impl Program {
         self.write(&headers, &source).map_err(|_| Error::Internal)?;
         let hipcc = |flags: &[&str]| {
             let mut command = wavetank(&["hipcc", "--genco", "--no-gpu-bundle-output"]);
-            command.args(PRELUDE).arg("-I").arg(&headers).args(options.iter().filter_map(|option| for_hipcc(option)));
+            command
+                .args(["-std=c++17", "-I"])
+                .arg(&headers)
+                .args(options.iter().filter_map(|option| for_hipcc(option)));
             command.args(flags).arg(&source);
             command
         };

@@ -155,7 +155,8 @@ impl Invocation {
         if !self.options.iter().any(|option| option.starts_with("-g") && !option.starts_with("-gcc")) {
             clang.arg("-gline-tables-only");
         }
-        clang.arg("--end-no-unused-arguments").args(&self.arguments);
+        // An old-style run path would apply to what AMD's own libraries load, too.
+        clang.args(["-Wl,--enable-new-dtags", "--end-no-unused-arguments"]).args(&self.arguments);
         if self.links() {
             let installed = toolchain.libraries.as_deref();
             clang.args(["--start-no-unused-arguments", "--hip-link", "-no-hip-rt"]);

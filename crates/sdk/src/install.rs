@@ -21,6 +21,9 @@ use crate::{
 
 /// The device libraries are bitcode of this version, which no earlier clang reads.
 const LLVM: u32 = 22;
+/// HIP's and HSA's, and the libraries that are only headers. torch's own headers need Thrust's.
+const HEADERS: [&str; 5] =
+    ["libamdhip64-dev", "libhsa-runtime-dev", "libhipcub-dev", "librocprim-dev", "librocthrust-dev"];
 const CONDA_COMMANDS: [&str; 3] = ["micromamba", "mamba", "conda"];
 
 /// A program that succeeds if a kernel gives the right values.
@@ -45,7 +48,8 @@ fn install_compiler(prefix: &Path) -> Result<()> {
     let _ = fs::remove_dir_all(prefix);
     let mut create = Command::new(conda);
     create.args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge", "-p"]).arg(prefix);
-    output(create.args(["clangxx", "clang-tools", "lld"].map(|package| format!("{package}={LLVM}")))).map(drop)
+    output(create.args(["clangxx", "clang-tools", "lld", "llvm-tools"].map(|package| format!("{package}={LLVM}"))))
+        .map(drop)
 }
 
 /// Fills wavetank's `cache`, and checks that the result builds a program for `gpu`. `mirror` is one of Debian's.
@@ -60,7 +64,8 @@ pub fn install(cache: &Path, gpu: &str, mirror: Option<String>, own: &Libraries)
         return Toolchain::at(&root, gpu);
     }
 
-    let packages = ["libamdhip64-dev", "libhsa-runtime-dev", &format!("rocm-device-libs-{LLVM}")];
+    let device_libraries = format!("rocm-device-libs-{LLVM}");
+    let packages = [&HEADERS[..], &[&device_libraries]].concat();
     let fetched = Packages::in_folder(&folder).with_mirror(mirror).add(&packages);
     fetched.context("cannot fetch HIP's headers from Debian; without apt, install ROCm's and set ROCM_PATH")?;
     // The lists of packages are larger than what was wanted of them.

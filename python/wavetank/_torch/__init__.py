@@ -70,3 +70,10 @@ def configure_inductor(config: ModuleType) -> None:
         from wavetank._torch import inductor
 
         inductor.configure(config)
+
+
+def adapt_extensions(cpp_extension: ModuleType) -> None:
+    if not _is_rocm_build():
+        from wavetank._torch import extensions
+
+        extensions.adapt(cpp_extension)

@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::symlink, path::PathBuf};
 use anyhow::Result;
 use wavetank_sdk::debian::{self, Packages};
 
-use super::Suite;
+use super::{Suite, catalogue::Link};
 use crate::tools;
 
 /// What the suites need besides their own packages. AMD's HIP is only used under `--rocm`.
@@ -31,14 +31,19 @@ pub struct Install {
 impl Install {
     /// Makes sure of `suite`.
     pub fn with(suite: &Suite) -> Result<Self> {
+        Self::with_packages(suite.packages, suite.links)
+    }
+
+    /// Makes sure of these packages, and of `links` in the working folder.
+    pub fn with_packages(names: &[&str], links: &[Link]) -> Result<Self> {
         let folder = tools::cache("outside")?;
         let packages = Packages::in_folder(&folder);
         packages.add_with_dependencies(&RUNTIME)?;
-        packages.add(suite.packages)?;
+        packages.add(names)?;
 
         let libraries = folder.join(debian::LIBRARIES);
         let work = tools::cache("outside/work")?;
-        for link in suite.links {
+        for link in links {
             let path = work.join(link.name);
             if fs::symlink_metadata(&path).is_ok() {
                 fs::remove_file(&path)?;

@@ -1,6 +1,8 @@
 //! The third tier: seeded samples of other people's test suites. AMD's are as Debian builds them.
 
+mod built;
 mod catalogue;
+mod cupy;
 mod install;
 mod known;
 mod libraries;
@@ -11,6 +13,7 @@ mod runner;
 use std::{fmt::Write as _, fs, path::PathBuf};
 
 use anyhow::{Result, ensure};
+use built::BUILT;
 use catalogue::{SUITES, Suite};
 use install::Install;
 use known::KnownFailures;
@@ -62,7 +65,9 @@ impl Choice {
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    SUITES.iter().map(|suite| suite.name).chain(LIBRARIES.iter().map(|library| library.name)).chain([ALL])
+    let packaged = SUITES.iter().map(|suite| suite.name).chain([cupy::NAME]);
+    let libraries = LIBRARIES.iter().map(|library| library.name);
+    packaged.chain(BUILT.iter().map(|built| built.name)).chain(libraries).chain([ALL])
 }
 
 /// Downloads what CI samples.
@@ -75,6 +80,12 @@ pub fn run(session: &mut Session, names: &[&str], choice: &Choice) {
     let is_chosen = |name| names.contains(&name) || names.contains(&ALL);
     for suite in SUITES.iter().filter(|suite| is_chosen(suite.name)) {
         session.run_suite(suite.name, |session| run_suite(session, suite, choice));
+    }
+    if is_chosen(cupy::NAME) {
+        session.run_suite(cupy::NAME, |session| cupy::run(session, choice));
+    }
+    for built in BUILT.iter().filter(|built| is_chosen(built.name)) {
+        session.run_suite(built.name, |session| built.run(session, choice));
     }
     let libraries: Vec<_> = LIBRARIES.iter().filter(|library| is_chosen(library.name)).collect();
     libraries::run(session, &libraries, choice);

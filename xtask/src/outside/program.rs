@@ -98,7 +98,7 @@ impl Program {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    fn command(&self, setup: &Setup) -> Command {
+    pub fn command(&self, setup: &Setup) -> Command {
         let Install { libraries, work, .. } = setup.install;
         let mut command = Command::new(setup.wavetank);
         command.args(["run", "--threads=2", "--gpu", setup.gpu]).args(setup.flags);

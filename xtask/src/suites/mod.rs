@@ -1,6 +1,7 @@
 //! The second tier of tests. A suite is a module with a `run` function, and a line in [`SUITES`].
 
 mod arithmetic;
+pub mod build;
 mod checks;
 mod clients;
 mod compile;
@@ -42,6 +43,7 @@ const SUITES: &[&[(&str, Suite)]] = &[
     &[("python", python::run), ("model", clients::model), ("triton", triton::run)],
     &[("wheels", python::wheels)],
     &[("hip", hip::run), ("rocm", rocm::run), ("checks", checks::run), ("arithmetic", arithmetic::run)],
+    &[("build", build::run)],
     &[("twins", twins::run)],
     &[("static", statics::run)],
     &[("translate", translate::translate), ("translated-model", translate::model)],

@@ -34,7 +34,7 @@ struct Stack<'a> {
 }
 
 /// Fails unless the command succeeds or fails as expected, and prints all of `parts`.
-fn prints(command: &mut Command, succeeds: bool, parts: &[&str]) -> Result<String> {
+pub(super) fn prints(command: &mut Command, succeeds: bool, parts: &[&str]) -> Result<String> {
     let result = command.output()?;
     let text = String::from_utf8_lossy(&[result.stdout, result.stderr].concat()).into_owned();
     let is_right = result.status.success() == succeeds && parts.iter().all(|part| text.contains(part));

@@ -117,7 +117,12 @@ impl wavetank_check::Scene for Scene<'_> {
     /// For an address outside every allocation, it is the one that was there, or else the one most likely meant.
     fn allocated_at(&self, address: u64) -> Vec<Source> {
         let freed = self.freed_at(address).map(|freed| freed.pedigree);
-        let live = || self.memory.find(address).or_else(|| self.nearest(address).pop()).map(|it| it.pedigree.clone());
+        // A kernel is not passed the blocks that it allocates.
+        let meant = |mut near: Vec<Arc<Allocation>>| match near.first() {
+            Some(block) if block.kind == MemoryKind::Heap => Some(block.clone()),
+            _ => near.pop(),
+        };
+        let live = || self.memory.find(address).or_else(|| meant(self.nearest(address))).map(|it| it.pedigree.clone());
         freed.or_else(live).and_then(|pedigree| pedigree.call).map(|call| call.frames()).unwrap_or_default()
     }
 }

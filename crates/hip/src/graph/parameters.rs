@@ -157,7 +157,8 @@ impl Query for Fill {
 
 impl Source for Request {
     fn action(self, device: DeviceRef) -> Result<Action> {
-        let transfer = self.transfer(device)?.ok_or(Code::INVALID_VALUE)?;
+        let transfer = self.transfer(device).map_err(|error| error.renamed(Code::INVALID_PITCH, Code::INVALID_VALUE));
+        let transfer = transfer?.ok_or(Code::INVALID_VALUE)?;
         Ok(Action::Transfer { transfer, direction: Some(self.kind) })
     }
 }

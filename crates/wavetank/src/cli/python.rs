@@ -17,6 +17,7 @@ const SOURCES: &[(&str, &str)] = &files! {
     "wavetank/_torch/__init__.py"
     "wavetank/_torch/bindings.py"
     "wavetank/_torch/build.py"
+    "wavetank/_torch/extensions.py"
     "wavetank/_torch/graphs.py"
     "wavetank/_torch/inductor.py"
     "wavetank/_torch/memory.py"

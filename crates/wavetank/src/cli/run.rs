@@ -3,6 +3,7 @@
 use std::{
     env,
     ffi::OsString,
+    fs,
     io::Write,
     path::{Path, PathBuf},
     process::{Command, ExitCode},
@@ -125,9 +126,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     command.env("WAVETANK_INTERNAL_GPU", config.target.to_string());
     command.env("WAVETANK_INTERNAL_CACHE", &library.cache);
     command.envs(args.settings().map(|(name, value)| (Config::variable(name), value)));
-    let hsa_marker = scrap()?;
+    let runtime_list = scrap()?;
     set_auditors(&mut command, (!args.rocm).then(|| library.loader()));
-    command.env(wavetank_loader::HSA_MARKER, hsa_marker.path());
+    command.env(wavetank_loader::RUNTIME_LIST, runtime_list.path());
     let rocm = args.rocm.then(|| rocm::arrange(&mut command, &library, &config)).transpose()?;
     if rocm.is_none() {
         point_at_library(&mut command, &library);
@@ -170,9 +171,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         summary::say(&format!("{stats}{text}{}", summary::prefixed(replayed.as_deref().unwrap_or_default())));
     }
     if !args.rocm && log.counters().launches.load(Relaxed) == 0 {
-        if hsa_marker.as_file().metadata()?.len() > 0 {
+        let loaded = fs::read_to_string(runtime_list.path())?;
+        if loaded.contains(wavetank_loader::HSA) {
             summary::complain("the program loaded AMD's HSA runtime, which finds the emulated GPU only with --rocm");
-        } else if !status.success() && !args.quiet {
+        } else if loaded.is_empty() && !status.success() && !args.quiet {
             summary::complain("note: a program that opens /dev/kfd itself finds the emulated GPU only with --rocm");
         }
     }
@@ -183,7 +185,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         outer.add(&log).context("cannot tell the outer run what this one found")?;
     }
     // Ending by the program's signal runs no destructor.
-    drop((file, copy, rocm, hsa_marker));
+    drop((file, copy, rocm, runtime_list));
     args.report.write(&findings, args.program(), config.stats.then(|| ("stats", serde_json::json!(stats))))?;
     let has_failed = log.counters().has_failed() || replayed.is_err();
     Ok(if status.success() && has_failed { ExitCode::FAILURE } else { supervise::mirror(status) })

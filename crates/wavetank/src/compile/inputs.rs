@@ -26,11 +26,6 @@ pub(super) fn read(path: &Path, arguments: &Arguments) -> Result<Vec<Module>> {
     let module = if text.trim_start_matches('\u{feff}').trim_start().starts_with('{') {
         from_json(&name, &text)?
     } else {
-        if is_source_code(path, &text) {
-            return Err(Error::new(format_args!(
-                "{name}: this is HIP or C++, not assembly; build it with `wavetank hipcc`"
-            )));
-        }
         let include = |from: &Path, wanted: &str| {
             let folders =
                 from.parent().into_iter().chain(arguments.include_dir.iter().map(AsRef::as_ref)).chain([Path::new("")]);
@@ -54,11 +49,14 @@ pub(super) fn read(path: &Path, arguments: &Arguments) -> Result<Vec<Module>> {
     }
 }
 
-/// Assembly can start a comment with `#`, so only a C++ file's name and such text together settle it.
-fn is_source_code(path: &Path, text: &str) -> bool {
+/// Whether `path` is a file of HIP or C++. Assembly can start a comment with `#`, so its name must say so too.
+pub(super) fn is_source_code(path: &Path) -> bool {
     let extension = path.extension().and_then(|extension| extension.to_str());
     let has_sign = |line: &str| line.trim_start().starts_with("#include") || line.contains("__global__");
-    matches!(extension, Some("hip" | "cu" | "cpp" | "cc" | "cxx" | "c")) && text.lines().any(has_sign)
+    let shows_it = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).lines().any(has_sign);
+    matches!(extension, Some("hip" | "cu" | "cpp" | "cc" | "cxx" | "c"))
+        && path.is_file()
+        && fs::read(path).is_ok_and(shows_it)
 }
 
 fn lift_all(name: &str, bytes: &[u8], arguments: &Arguments) -> Result<Vec<Module>> {

@@ -79,6 +79,10 @@ pub fn compile(
 }
 
 fn run(words: &[OsString], out: &mut dyn Write) -> Result<(), CompileError> {
+    if let Some(source) = words.iter().find(|word| inputs::is_source_code(word.as_ref())) {
+        let name = source.display();
+        return Err(CompileError::new(format_args!("{name}: this is source code, not assembly; use `wavetank hipcc`")));
+    }
     let arguments = match Arguments::try_parse_from(words) {
         Ok(arguments) => arguments,
         Err(help) if !help.use_stderr() => return write!(out, "{help}").map_err(CompileError::new),
