@@ -174,12 +174,12 @@ fn bitcode_of(program: &Program) -> Result<&[u8]> {
 
 #[unsafe(no_mangle)]
 extern "C" fn hiprtcGetBitcode(program: Option<&mut Program>, out: Out<u8>) -> u32 {
-    with_program(program, |program| out.set_all(bitcode_of(program)?))
+    with_program(program, |program| out.set_all(&[]).and_then(|()| out.set_all(bitcode_of(program)?)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hiprtcGetBitcodeSize(program: Option<&mut Program>, out: Out<usize>) -> u32 {
-    with_program(program, |program| out.set(bitcode_of(program)?.len()))
+    with_program(program, |program| out.set(0).and_then(|()| out.set(bitcode_of(program)?.len())))
 }
 
 /// The options tune the optimiser, and are passed over.
@@ -195,7 +195,7 @@ extern "C" fn hiprtcLinkCreate(count: u32, options: usize, values: usize, out: O
 #[unsafe(no_mangle)]
 extern "C" fn hiprtcLinkAddFile(link: Option<&mut Link>, kind: u32, path: Text) -> u32 {
     with_link(link, |link| {
-        link.add(kind, fs::read(OsStr::from_bytes(&path.bytes()?)).map_err(|_| Error::InvalidInput)?)
+        link.add(kind, fs::read(OsStr::from_bytes(&path.bytes()?)).map_err(|_| Error::Creation)?)
     })
 }
 

@@ -15,6 +15,7 @@ use std::{
 /// A `hiprtcResult` other than success.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Error {
+    Creation = 2,
     InvalidInput = 3,
     InvalidProgram = 4,
     Compilation = 6,

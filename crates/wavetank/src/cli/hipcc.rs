@@ -81,7 +81,7 @@ impl Tools {
         self.become_compiler(clang)
     }
 
-    /// As AMD's script does, this ends no answer with a newline. The last two questions are for the CMake packages.
+    /// As AMD's script does, this ends no answer with a newline. The last three questions are for the CMake packages.
     pub fn hipconfig(&self, arguments: &[OsString]) -> Result<ExitCode> {
         let rocm = &self.unpacked.stand_in;
         let headers = self.toolchain.root.join("include");
@@ -100,6 +100,7 @@ impl Tools {
                 "-n" | "--newline" => "\n".to_owned(),
                 "--include-folder" => headers.display().to_string(),
                 "--library-folder" => libraries.display().to_string(),
+                "--rtc-folder" => self.unpacked.libraries().rtc.display().to_string(),
                 other => bail!("hipconfig {other} is not supported"),
             };
             out.write_all(answer.as_bytes())?;

@@ -15,11 +15,12 @@ use wavetank_device::{Config, MAX_GROUP_SIZE};
 use crate::hipcc::Tools;
 
 /// The versions are those of the HIP library. clang reads the second.
-const TEXTS: [(&str, &str); 6] = [
+const TEXTS: [(&str, &str); 7] = [
     (".info/version", "7.2.0\n"),
     ("share/hip/version", "HIP_VERSION_MAJOR=7\nHIP_VERSION_MINOR=2\nHIP_VERSION_PATCH=0\n"),
     ("lib/cmake/hip-common.cmake", include_str!("cmake/hip-common.cmake")),
     ("lib/cmake/hip-lang/hip-lang-config.cmake", include_str!("cmake/hip-lang-config.cmake")),
+    ("lib/cmake/hip-lang/hip-lang-config-version.cmake", include_str!("cmake/hip-config-version.cmake")),
     ("lib/cmake/hip/hip-config.cmake", include_str!("cmake/hip-config.cmake")),
     ("lib/cmake/hip/hip-config-version.cmake", include_str!("cmake/hip-config-version.cmake")),
 ];
