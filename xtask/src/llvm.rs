@@ -46,8 +46,7 @@ pub fn features(target: Target) -> &'static str {
 impl Machine {
     /// The target in each of its wave sizes, the default first.
     pub fn of(target: Target) -> impl Iterator<Item = Self> {
-        let waves = [WaveSize::Wave32, WaveSize::Wave64].into_iter();
-        waves.skip_while(move |&wave| wave != target.info().default_wave).map(move |wave| Self { target, wave })
+        target.wave_sizes().map(move |wave| Self { target, wave })
     }
 
     /// Disassembles the first instruction of each candidate. One with an operand that LLVM marks as invalid is `None`.

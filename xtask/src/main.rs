@@ -24,7 +24,8 @@ fn command() -> Command {
     let flag = |name: &'static str, help: &'static str| Arg::new(name).long(name).action(ArgAction::SetTrue).help(help);
     let tables = Command::new("tables")
         .about("Measure the instruction tables with llvm-mc, and write them to crates/isa/tables")
-        .arg(flag("check", "Write nothing, and fail if the committed tables differ"));
+        .arg(flag("check", "Write nothing, and fail if the committed tables differ"))
+        .arg(Arg::new("gpu").long("gpu").help("Measure only this GPU's table, as is needed for a new one"));
     let test = Command::new("test")
         .about("Run the tests that need LLVM, Python or a download, installing what is missing")
         .arg(
@@ -74,7 +75,10 @@ fn command() -> Command {
 
 fn main() -> ExitCode {
     let result = match command().get_matches().subcommand() {
-        Some(("tables", matches)) => tables::run(matches.get_flag("check")),
+        Some(("tables", matches)) => match matches.get_one::<String>("gpu") {
+            Some(gpu) => tables::run_for(gpu),
+            None => tables::run(matches.get_flag("check")),
+        },
         Some(("test", matches)) => {
             let names: Vec<&str> =
                 matches.get_many::<String>("suite").into_iter().flatten().map(String::as_str).collect();

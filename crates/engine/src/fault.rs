@@ -88,6 +88,8 @@ pub enum FaultKind {
     NoCode { address: u64 },
     #[error("illegal instruction: {0}")]
     IllegalInstruction(String),
+    #[error("the tensor's descriptor is not valid: {0}")]
+    TensorDescriptor(&'static str),
     #[error("{0} is not implemented")]
     Unsupported(String),
     #[error("register {register} is used, but the kernel's descriptor allots {allotted} of its kind")]
@@ -109,6 +111,8 @@ pub enum DispatchError {
     GridTooLarge([u64; 3]),
     #[error("a workgroup has 1 to {MOST_WORK_ITEMS} work-items, not {0:?}")]
     WorkgroupSize([u32; 3]),
+    #[error("a cluster has 1 to {limit} workgroups and divides the grid's {workgroups:?}, which {cluster:?} does not")]
+    Cluster { cluster: [u32; 3], workgroups: [u64; 3], limit: u32 },
     #[error("the launch needs {needed} bytes of LDS, but a workgroup can have {limit}")]
     TooMuchLds { needed: u32, limit: u32 },
     #[error("the launch needs {needed} bytes of scratch per work-item, but one can have {limit}")]

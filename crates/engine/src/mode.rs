@@ -1,6 +1,6 @@
 //! The MODE register. Code is pre-decoded once for each mode that it runs in, so no handler tests it.
 
-use wavetank_isa::{Opcode, Target};
+use wavetank_isa::{Msbs, Opcode, Target};
 use wavetank_num::{Format, Overflow, Rounding};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -14,13 +14,16 @@ impl Mode {
     pub const GPR_INDEXING: u32 = 1 << 27;
     pub const VECTOR_SKIP: u32 = 1 << 28;
     /// Single-stepping and the exception traps.
-    pub const UNSUPPORTED: u32 = 0x3ff << 11;
+    const TRAPS: u32 = 0x3ff << 11;
 
     /// The bits that mean anything here. Dropping the rest bounds how often code is pre-decoded.
     pub fn defined(target: Target) -> u32 {
         let mut bits = Self::ROUNDING_AND_DENORMALS | Self::FP16_OVERFLOW;
         if target.info().has_ieee_mode {
-            bits |= Self::DX10_CLAMP | Self::IEEE | Self::UNSUPPORTED;
+            bits |= Self::DX10_CLAMP | Self::IEEE | Self::TRAPS;
+        }
+        if target.info().has_vgpr_msbs {
+            bits |= Msbs::MODE_MASK;
         }
         if target.has(Opcode::SSetGprIdxOn) {
             bits |= Self::GPR_INDEXING;
@@ -29,6 +32,20 @@ impl Mode {
             bits |= Self::VECTOR_SKIP;
         }
         bits
+    }
+
+    /// The bits that are set, and ask for what is not implemented.
+    pub fn unsupported(self, target: Target) -> u32 {
+        if target.info().has_ieee_mode { self.0 & Self::TRAPS } else { 0 }
+    }
+
+    /// The high bits of vector register numbers. They are zero on a GPU that has none, since its traps are refused.
+    pub fn msbs(self) -> Msbs {
+        Msbs::of_mode(self.0)
+    }
+
+    pub fn with_msbs(self, msbs: Msbs) -> Self {
+        Self(msbs.in_mode(self.0))
     }
 
     /// The two-bit field at `first` for f32, or the one after it for f16 and f64.
@@ -60,6 +77,11 @@ impl Mode {
     pub fn overflow(self, format: Format) -> Overflow {
         let governed = format == Format::F16 || format.bits() == 8;
         if governed && self.0 & Self::FP16_OVERFLOW != 0 { Overflow::Saturate } else { Overflow::Escape }
+    }
+
+    /// FP16_OVFL itself, which on CDNA5 also governs bf16 arithmetic and the results of WMMA.
+    pub fn saturates(self) -> bool {
+        self.0 & Self::FP16_OVERFLOW != 0
     }
 
     pub fn indexes_gprs(self) -> bool {

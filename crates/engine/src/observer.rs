@@ -124,6 +124,24 @@ pub struct Dropped<'a> {
     pub room: u32,
 }
 
+/// A barrier that counts arrivals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum BarrierId {
+    /// One of the workgroup's named barriers.
+    Named(u8),
+    /// That of the cluster with this number.
+    Cluster(u64),
+}
+
+/// One use of such a barrier, from its first signal until it completes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Phase {
+    /// Which barrier.
+    pub barrier: BarrierId,
+    /// How often it had completed before.
+    pub number: u32,
+}
+
 /// What a wave does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -199,6 +217,12 @@ pub trait Observer: Send {
 
     /// Comes after that, if the instruction has lanes that access nothing. Triton's masked lanes do not come.
     fn dropped(&mut self, _wave: &Wave, _dropped: &Dropped) {}
+
+    /// The wave has signalled a named barrier or its cluster's.
+    fn signalled(&mut self, _wave: &Wave, _phase: Phase) {}
+
+    /// The wave's wait for such a barrier is over. It is late if a further phase has completed too.
+    fn passed(&mut self, _wave: &Wave, _phase: Phase, _is_late: bool) {}
 
     /// The workgroup that has just started could stand for later ones. Says whether to record it for that.
     fn begin_recording(&mut self) -> bool {

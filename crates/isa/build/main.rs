@@ -184,12 +184,10 @@ impl Output {
             row.operation = numbers[row.name];
         }
         rows.sort_by_key(|row| (row.operation, formats[row.format].encoding as u8));
-        for wave in [WaveSize::Wave32, WaveSize::Wave64] {
-            if wave.lanes() >= target.info().default_wave.lanes() {
-                let rows: Vec<&Row> = rows.iter().filter(|row| row.only.is_none_or(|only| only == wave)).collect();
-                let table = self.table(family, &rows, operations);
-                writeln!(self.tables, "({pattern}, WaveSize::{wave:?}) => {{ {table} Some(&TABLE) }}").unwrap();
-            }
+        for wave in target.wave_sizes() {
+            let rows: Vec<&Row> = rows.iter().filter(|row| row.only.is_none_or(|only| only == wave)).collect();
+            let table = self.table(family, &rows, operations);
+            writeln!(self.tables, "({pattern}, WaveSize::{wave:?}) => {{ {table} Some(&TABLE) }}").unwrap();
         }
         let list = |kind| format!("{kind}: &[{}]", symbols.get(kind).map_or("", String::as_str));
         let lists = ["hwreg", "sendmsg", "format"].map(list).join(", ");

@@ -127,8 +127,9 @@ impl<'a> Operation<'a> {
 }
 
 /// The names under which a row can give a spelling for `target`. The first that it has counts.
-fn owners_of(target: Target) -> [&'static str; 2] {
-    [target.info().tables, target.info().family.name()]
+fn owners_of(target: Target) -> [&'static str; 3] {
+    let family = target.info().family;
+    [target.info().tables, family.name(), family.base().name()]
 }
 
 impl<'a> Operations<'a> {

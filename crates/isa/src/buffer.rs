@@ -11,6 +11,8 @@
 //! - The scalar offset counts toward the range check of a raw buffer, and is never swizzled.
 //! - A resource whose format is 0 is unbound: loads give zero, and stores are dropped.
 //! - The swizzle bits do nothing alone. On CDNA they need ADD_TID, and on RDNA either that or an index.
+//!
+//! Nothing has been measured on CDNA5. Its rules are the manual's: it has no formats, and no sum wraps in 32 bits.
 
 /// The fields of a resource. Each is a mask for the dword that its comment names, counting from 0.
 pub mod bits {
@@ -38,10 +40,22 @@ pub mod bits {
     pub const RDNA_RANGE_CHECK: u32 = 3 << 28;
     /// Dword 3, RDNA: 0 for a buffer, and otherwise an image.
     pub const RDNA_TYPE: u32 = 3 << 30;
+    /// Dword 1, CDNA5: the upper part of the base address. The size in bytes, of 45 bits, follows it.
+    pub const CDNA5_BASE_HIGH: u32 = 0x1ff_ffff;
+    /// Dword 3, CDNA5: the top of the size.
+    pub const CDNA5_SIZE_HIGH: u32 = 63;
+    /// Dword 3, CDNA5: the size of a record.
+    pub const CDNA5_STRIDE: u32 = 0x3fff << 12;
+    /// Dword 3, CDNA5: multiplies the stride by 1, 4, 8 or 32.
+    pub const CDNA5_STRIDE_SCALE: u32 = 3 << 26;
+    /// Dword 3, CDNA5: 32 records are interleaved in units of 16 bytes, and there is no range check.
+    pub const CDNA5_SWIZZLE: u32 = 1 << 28;
+    /// Dword 3, CDNA5: an access must also lie within its record.
+    pub const CDNA5_CHECKS_RECORD: u32 = 1 << 29;
 }
 
 /// The size that Triton gives every resource. It bounds nothing: the range check only serves to drop masked lanes.
-const UNBOUNDED_SIZE: u32 = 0x7fff_fffe;
+const UNBOUNDED_SIZE: u64 = 0x7fff_fffe;
 
 /// The offsets of Triton's masked lanes: one constant, plus what an instruction's immediate can add to it.
 pub const MASKED_OFFSETS: std::ops::RangeInclusive<u32> = 0x8000_0000..=0x8000_0fff;
@@ -59,6 +73,8 @@ pub enum ResourceLayout {
     Rdna3,
     /// The stride also has a scale.
     Rdna4,
+    /// The address and the size are wider, and the size always counts bytes.
+    Cdna5,
 }
 
 /// What an access must satisfy. The numbers are RDNA's.
@@ -88,13 +104,13 @@ pub struct RawTest {
     pub tested: u32,
     /// ... must equal these,
     pub wanted: u32,
-    /// and one of these must be set.
+    /// and one of these must be set, unless there are none.
     pub format: u32,
 }
 
 impl ResourceLayout {
     /// Every layout, each at the index of its number.
-    pub const ALL: [Self; 3] = [Self::Cdna, Self::Rdna3, Self::Rdna4];
+    pub const ALL: [Self; 4] = [Self::Cdna, Self::Rdna3, Self::Rdna4, Self::Cdna5];
 
     /// How to recognise a raw resource.
     #[inline(always)]
@@ -106,7 +122,18 @@ impl ResourceLayout {
                 wanted: RangeCheck::Bytes.in_flags(0),
                 format: bits::RDNA_FORMAT,
             },
+            Self::Cdna5 => RawTest {
+                tested: bits::CDNA5_SWIZZLE | bits::CDNA5_CHECKS_RECORD | bits::RDNA_TYPE,
+                wanted: 0,
+                format: 0,
+            },
         }
+    }
+
+    /// The bits of dword 1 that belong to the base address.
+    #[inline(always)]
+    pub const fn base_high(self) -> u32 {
+        if matches!(self, Self::Cdna5) { bits::CDNA5_BASE_HIGH } else { bits::BASE_HIGH }
     }
 }
 
@@ -151,13 +178,23 @@ impl BufferResource {
     /// The address of its first byte.
     #[inline(always)]
     pub fn base(self) -> u64 {
-        u64::from(self.dwords[1] & bits::BASE_HIGH) << 32 | u64::from(self.dwords[0])
+        u64::from(self.dwords[1] & self.layout.base_high()) << 32 | u64::from(self.dwords[0])
     }
 
     /// Its size, in bytes or in records.
     #[inline(always)]
-    pub fn records(self) -> u32 {
-        self.dwords[2]
+    pub fn records(self) -> u64 {
+        if self.layout != ResourceLayout::Cdna5 {
+            return self.dwords[2].into();
+        }
+        let upper = u64::from(self.flags() & bits::CDNA5_SIZE_HIGH) << 32 | u64::from(self.dwords[2]);
+        upper << bits::CDNA5_BASE_HIGH.leading_zeros() | u64::from(field(self.dwords[1], !bits::CDNA5_BASE_HIGH))
+    }
+
+    /// The bytes of a raw resource that lie after a scalar offset, as far as a vector offset can count them.
+    #[inline(always)]
+    pub fn room_after(self, scalar_offset: u32) -> u32 {
+        self.records().saturating_sub(scalar_offset.into()).min(u32::MAX.into()) as u32
     }
 
     #[inline(always)]
@@ -168,14 +205,14 @@ impl BufferResource {
     /// Whether the lane's number is an index.
     #[inline(always)]
     pub fn adds_lane(self) -> bool {
-        self.flags() & bits::ADD_TID != 0
+        self.layout != ResourceLayout::Cdna5 && self.flags() & bits::ADD_TID != 0
     }
 
     /// Whether it passes the [`RawTest`].
     #[inline(always)]
     pub fn is_raw(self) -> bool {
         let test = self.layout.raw_test();
-        self.flags() & test.tested == test.wanted && self.flags() & test.format != 0
+        self.flags() & test.tested == test.wanted && (self.flags() & test.format != 0 || test.format == 0)
     }
 
     /// Whether it is one of Triton's, so that a dropped lane has strayed unless its offset is [masked](MASKED_OFFSETS).
@@ -198,6 +235,7 @@ impl BufferResource {
             // With ADD_TID, the field holds a part of the stride.
             ResourceLayout::Cdna => has_format || self.adds_lane(),
             ResourceLayout::Rdna3 | ResourceLayout::Rdna4 => has_format && !self.is_image(),
+            ResourceLayout::Cdna5 => !self.is_image(),
         }
     }
 
@@ -208,21 +246,31 @@ impl BufferResource {
                 field(self.flags(), bits::CDNA_NUMBER_FORMAT) << 4 | field(self.flags(), bits::CDNA_DATA_FORMAT)
             }
             ResourceLayout::Rdna3 | ResourceLayout::Rdna4 => field(self.flags(), bits::RDNA_FORMAT),
+            ResourceLayout::Cdna5 => 0,
         }
     }
 
-    /// The bytes that the scalar unit can reach. It heeds nothing in the last dword.
+    /// The bytes that the scalar unit can reach. It heeds no flags, and no scale of the stride.
     pub fn scalar_size(self) -> u64 {
-        u64::from(self.records()) * u64::from(field(self.dwords[1], bits::STRIDE).max(1))
+        self.records() * self.unscaled_stride().max(1)
+    }
+
+    #[inline]
+    fn unscaled_stride(self) -> u64 {
+        match self.layout {
+            ResourceLayout::Cdna5 => field(self.flags(), bits::CDNA5_STRIDE).into(),
+            _ => field(self.dwords[1], bits::STRIDE).into(),
+        }
     }
 
     #[inline]
     fn stride(self) -> u64 {
         let scale = match self.layout {
-            ResourceLayout::Rdna4 => [1, 4, 8, 32][field(self.flags(), bits::RDNA_STRIDE_SCALE) as usize],
-            ResourceLayout::Cdna | ResourceLayout::Rdna3 => 1,
+            ResourceLayout::Rdna4 => field(self.flags(), bits::RDNA_STRIDE_SCALE),
+            ResourceLayout::Cdna5 => field(self.flags(), bits::CDNA5_STRIDE_SCALE),
+            ResourceLayout::Cdna | ResourceLayout::Rdna3 => 0,
         };
-        u64::from(field(self.dwords[1], bits::STRIDE)) * scale
+        self.unscaled_stride() * [1, 4, 8, 32][scale as usize]
     }
 
     /// Where the bytes of `access` are, unless it is dropped.
@@ -234,12 +282,13 @@ impl BufferResource {
         let geometry = match self.layout {
             ResourceLayout::Cdna => self.cdna_geometry(access),
             ResourceLayout::Rdna3 | ResourceLayout::Rdna4 => self.rdna_geometry(access),
+            ResourceLayout::Cdna5 => return self.cdna5_address(access),
         };
         let Geometry { index, stride, swizzle_unit, check, checked_index } = geometry;
         let offset = u64::from(access.offset) + u64::from(access.skipped);
         let end = offset + u64::from(access.size);
         let scalar_offset = u64::from(access.scalar_offset);
-        let records = u64::from(self.records());
+        let records = self.records();
         // RDNA's check by bytes turns to records when they are interleaved.
         let counts_records = swizzle_unit.is_some() && self.stride() != 0;
         let is_in_range = match check {
@@ -261,6 +310,22 @@ impl BufferResource {
             }
         };
         is_in_range.then(|| self.base() + scalar_offset + distance)
+    }
+
+    fn cdna5_address(self, access: BufferAccess) -> Option<u64> {
+        const GROUP: u64 = 32;
+        const UNIT: u64 = 16;
+        let index = u64::from(access.index.unwrap_or(0));
+        let offset = u64::from(access.offset) + u64::from(access.scalar_offset);
+        let skipped = u64::from(access.skipped);
+        if self.flags() & bits::CDNA5_SWIZZLE != 0 {
+            let unit_start = (index / GROUP * self.stride() + offset / UNIT * UNIT) * GROUP + index % GROUP * UNIT;
+            return Some(self.base() + unit_start + offset % UNIT + skipped);
+        }
+        let record_start = index * self.stride();
+        let end = offset + skipped + u64::from(access.size);
+        let leaves_record = self.flags() & bits::CDNA5_CHECKS_RECORD != 0 && end > self.stride();
+        (record_start + end <= self.records() && !leaves_record).then(|| self.base() + record_start + offset + skipped)
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 use crate::{
     inst::Inst,
     operand::{Field, Operand, Role, Value},
-    operation::{Class, Direction, Half, Raises, Space, Unit, Wait},
+    operation::{Class, Direction, Half, Opcode, Raises, Space, Unit, Wait},
     syntax::wait_counts,
     table::allow,
     target::{Family, Target},
@@ -20,9 +20,17 @@ pub enum Counter {
     Lds,
     /// Scalar memory and messages, on gfx12.
     Scalar,
+    /// Asynchronous loads to LDS, on CDNA5.
+    AsyncLoad,
+    /// Asynchronous stores from LDS. Hardware counts them with those loads, but they keep their order only among
+    /// themselves. So a wait for `n` says of each kind only that at most `n` of it are left.
+    AsyncStore,
+    /// The tensor data mover's copies.
+    Tensor,
 }
 
 /// How a family of GPUs keeps one [`Counter`].
+#[derive(Clone, Copy)]
 struct Kept {
     name: &'static str,
     limit: u32,
@@ -38,19 +46,28 @@ const fn kept(name: &'static str, limit: u32, shared_as: Counter) -> Kept {
 #[rustfmt::skip]
 static COUNTERS: [[Kept; Counter::ALL.len()]; 3] = {
     use Counter::*;
+    const fn with_copies([load, store, lds, scalar]: [Kept; 4]) -> [Kept; Counter::ALL.len()] {
+        [load, store, lds, scalar, kept("asynccnt", 63, AsyncLoad), kept("asynccnt", 63, AsyncStore), kept("tensorcnt", 63, Tensor)]
+    }
     [
-        [kept("vmcnt", 63, Load), kept("vmcnt", 63, Load), kept("lgkmcnt", 15, Lds), kept("lgkmcnt", 15, Lds)],
-        [kept("vmcnt", 63, Load), kept("vscnt", 63, Store), kept("lgkmcnt", 63, Lds), kept("lgkmcnt", 63, Lds)],
-        [kept("loadcnt", 63, Load), kept("storecnt", 63, Store), kept("dscnt", 63, Lds), kept("kmcnt", 31, Scalar)],
+        with_copies([kept("vmcnt", 63, Load), kept("vmcnt", 63, Load), kept("lgkmcnt", 15, Lds), kept("lgkmcnt", 15, Lds)]),
+        with_copies([kept("vmcnt", 63, Load), kept("vscnt", 63, Store), kept("lgkmcnt", 63, Lds), kept("lgkmcnt", 63, Lds)]),
+        with_copies([kept("loadcnt", 63, Load), kept("storecnt", 63, Store), kept("dscnt", 63, Lds), kept("kmcnt", 31, Scalar)]),
     ]
 };
 
 impl Counter {
     /// Every counter.
-    pub const ALL: [Self; 4] = [Self::Load, Self::Store, Self::Lds, Self::Scalar];
+    pub const ALL: [Self; 7] =
+        [Self::Load, Self::Store, Self::Lds, Self::Scalar, Self::AsyncLoad, Self::AsyncStore, Self::Tensor];
+
+    /// Whether it counts copies between LDS and global memory, which no barrier or fence waits for.
+    pub fn counts_copies(self) -> bool {
+        matches!(self, Self::AsyncLoad | Self::AsyncStore | Self::Tensor)
+    }
 
     fn on(self, target: Target) -> &'static Kept {
-        &COUNTERS[target.info().family as usize][self as usize]
+        &COUNTERS[target.info().family.base() as usize][self as usize]
     }
 
     /// LLVM's name for it on `target`.
@@ -70,7 +87,7 @@ impl Counter {
 
     /// The instruction that waits until at most `count` are unfinished, in LLVM's syntax.
     pub fn wait_text(self, target: Target, count: u32) -> String {
-        match (target.info().family, self) {
+        match (target.info().family.base(), self) {
             (Family::Gfx12, _) => format!("s_wait_{} {count:#x}", self.name(target)),
             (Family::Gfx11, Self::Store) => format!("s_waitcnt_vscnt null, {count:#x}"),
             _ => format!("s_waitcnt {}({count})", self.name(target)),
@@ -79,7 +96,7 @@ impl Counter {
 
     /// The one instruction that waits both for `count` of this counter and for `lds` of [`Counter::Lds`], if any does.
     pub fn wait_text_with_lds(self, target: Target, count: u32, lds: u32) -> Option<String> {
-        match (target.info().family, self) {
+        match (target.info().family.base(), self) {
             (Family::Gfx12, Self::Load | Self::Store) => {
                 Some(format!("s_wait_{}_dscnt {}", self.name(target), count << 8 | lds))
             }
@@ -141,7 +158,12 @@ impl Inst {
                 counts[counter as usize] = Some(immediate() >> 8 & 63);
                 counts[Counter::Lds as usize] = Some(immediate() & 63);
             }
-            Class::Wait(Wait::All) => counts.fill(Some(0)),
+            Class::Wait(Wait::Async) => {
+                counts[Counter::AsyncLoad as usize] = Some(immediate());
+                counts[Counter::AsyncStore as usize] = Some(immediate());
+            }
+            Class::Wait(Wait::All) if target.has(Opcode::SWaitAsynccnt) => counts.fill(Some(0)),
+            Class::Wait(Wait::All) => counts[..Counter::AsyncLoad as usize].fill(Some(0)),
             _ => {}
         }
         let counts = Counter::ALL.into_iter().zip(counts);
@@ -185,7 +207,7 @@ impl Inst {
             && match ticket.counter {
                 // A flat load may report early, but what it has from memory comes in order. gfx12 counts its loads in
                 // order, but may write their registers in another.
-                Counter::Load => self.target.info().family != Family::Gfx12,
+                Counter::Load => self.target.info().family.base() != Family::Gfx12,
                 _ => ticket.in_order,
             }
     }

@@ -5,6 +5,7 @@ use std::fmt;
 use crate::{
     inst::Inst,
     layout::{self, Format},
+    msb::Msbs,
     operand::{Element, Encoding, Field, Operand, Role, Special, Value},
     register,
     table::{self, OperandSpec, Row, Table, allow},
@@ -35,7 +36,7 @@ impl fmt::Display for DecodeError {
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Invalid {
-    #[error("it has no wave32 mode")]
+    #[error("it has no waves of this size")]
     WaveSize,
     #[error("the instruction needs {needed} bytes, and the code ends after {available}")]
     Truncated { needed: u8, available: u8 },
@@ -70,7 +71,7 @@ pub fn decode(target: Target, wave: WaveSize, bytes: &[u8]) -> Result<Inst, Deco
     for (index, _) in layout::formats(family).iter().enumerate().filter(|(_, format)| format.starts(word)) {
         match rows(table, family, index, word) {
             Ok((row, second)) => {
-                let inst = Inst { word, row, second, target, wave, size: 0 }.sized();
+                let inst = Inst { word, row, second, target, wave, size: 0, msbs: Msbs(0) }.sized();
                 let needed = inst.size;
                 let checked =
                     if needed > available { Err(Invalid::Truncated { needed, available }) } else { inst.check() };
@@ -138,8 +139,11 @@ impl Inst {
     /// With its size worked out, and any bits past that cleared.
     #[inline]
     pub(crate) fn sized(self) -> Self {
-        let literal = self.dual().map_or_else(|| self.has_literal(), |halves| halves.iter().any(Self::has_literal));
-        let size = 4 * (self.shape().format.dwords + u8::from(literal));
+        let literal = match self.dual() {
+            Some([first, second]) => first.literal_dwords().max(second.literal_dwords()),
+            None => self.literal_dwords(),
+        };
+        let size = 4 * (self.shape().format.dwords + literal);
         Self { size, word: self.word & u128::MAX >> (128 - 8 * u32::from(size)), ..self }
     }
 
@@ -204,7 +208,8 @@ impl Inst {
         let vector_alignment = if spec.allows(allow::EVEN) && dwords > 1 { 2 } else { 1 };
         let (kind, refusal, problem) = match value {
             Value::Vgpr(first) => {
-                (allow::V, "cannot be a vector register", range(first, register::NAMED_VECTORS, vector_alignment))
+                let count = register::vgprs(self.target.info().family);
+                (allow::V, "cannot be a vector register", range(first, count, vector_alignment))
             }
             Value::Agpr(first) => (
                 allow::A,
@@ -219,8 +224,11 @@ impl Inst {
                 (allow::S, "cannot be a scalar register", range(first, register::TTMPS, scalar_alignment))
             }
             Value::Int(_) | Value::Float(_) => (allow::I, "cannot be a constant", None),
-            Value::Literal(_) => (allow::L, "cannot be a literal", None),
-            Value::Literal64(_) => return Some("cannot be a 64-bit literal"),
+            Value::Literal(_) => {
+                let is_mixed = self.size > 4 * (self.shape().format.dwords + 1);
+                (allow::L, "cannot be a literal", is_mixed.then_some("is a 32-bit literal beside a 64-bit one"))
+            }
+            Value::Literal64(_) => (allow::W, "cannot be a 64-bit literal", None),
             Value::Special(special) => {
                 let problem = special.name(dwords).is_none().then_some("is wider than the named register");
                 (kind_of(special), "cannot be that named register", problem)
@@ -238,8 +246,7 @@ fn kind_of(special: Special) -> u32 {
         ExecHi => allow::H,
         M0 => allow::M,
         Null => allow::N,
-        SharedBase | SharedLimit | PrivateBase | PrivateLimit | PopsExitingWaveId | Vccz | Execz | Scc | LdsDirect => {
-            allow::X
-        }
+        SharedBase | SharedLimit | PrivateBase | PrivateLimit | PopsExitingWaveId | Vccz | Execz | Scc | LdsDirect
+        | ScratchBaseLo | ScratchBaseHi => allow::X,
     }
 }

@@ -4,6 +4,7 @@ use crate::{
     decode::Invalid,
     inst::Inst,
     layout::{Bits, Coding, Syntax},
+    msb::Msbs,
     operand::{Encoding, Field, Operand, Role, Value},
     operation::Opcode,
     register,
@@ -78,14 +79,20 @@ impl Inst {
         {
             return refuse("they are not a first and a second half for one GPU");
         }
+        if first.shape().format.dwords != second.shape().format.dwords {
+            return refuse("only one of them has the encoding with three sources");
+        }
+        let Some(needed) = first.needed_msbs().with(second.needed_msbs()) else {
+            return refuse("their registers need different high bits");
+        };
         let own_bits = |half: Self| half.word & !half.shape().ignored & half.shape().format.mask();
-        let literals = [first, second].map(|half| half.has_literal().then(|| half.literal()));
+        let literals = [first, second].map(|half| (half.literal_dwords() > 0).then(|| half.literal()));
         if matches!(literals, [Some(a), Some(b)] if a != b) {
             return refuse("they need different literals");
         }
         let literal = u128::from(literals[0].or(literals[1]).unwrap_or(0)) << 64;
-        let pair =
-            Self { word: own_bits(first) | own_bits(second) | literal, second: Some(second.row), ..first }.sized();
+        let word = own_bits(first) | own_bits(second) | literal;
+        let pair = Self { word, second: Some(second.row), msbs: Msbs(needed.bits), ..first }.sized();
         if pair.dual() == Some([first, second]) {
             Ok(pair)
         } else {
@@ -116,7 +123,7 @@ impl Inst {
             let is_plain = !matches!(spec.slot.coding, Coding::Gfx9ScalarOffset { .. } | Coding::OppositeOf(_));
             let is_register = matches!(value, Value::Sgpr(_) | Value::Vgpr(_) | Value::Agpr(_));
             let new = Operand { value, ..old };
-            if !is_plain || !is_register || matches!(old.value, Value::Literal(_)) {
+            if !is_plain || !is_register || matches!(old.value, Value::Literal(_) | Value::Literal64(_)) {
                 return None;
             }
             inst.word = spec.slot.put(inst.word, register::code(self.target.info().family, value)?);
@@ -139,7 +146,7 @@ impl Inst {
     pub fn with_literal(&self, literal: u32) -> Option<Self> {
         let format = self.shape().format;
         let word = self.word & format.mask() | u128::from(literal).checked_shl(32 * u32::from(format.dwords))?;
-        (self.size > 4 * format.dwords).then_some(Self { word, ..*self })
+        (self.size == 4 * (format.dwords + 1)).then_some(Self { word, ..*self })
     }
 
     /// The same instruction with the constant 0, instead of `s0`, in the source fields that RDNA's long encodings leave
@@ -176,7 +183,7 @@ impl Inst {
             word = spec.modifier.put(word, value);
         }
         let kept = shape.fixed | shape.ignored;
-        Ok(Self { word: word & !kept | shape.template & kept, row, second: None, target, wave, size: 0 })
+        Ok(Self { word: word & !kept | shape.template & kept, row, second: None, target, wave, size: 0, msbs: Msbs(0) })
     }
 
     /// The second step: places `operands`, and reads everything back to see that it fitted.
@@ -244,9 +251,16 @@ impl Inst {
         if operand.high && spec.allows(allow::HALF) && slot.high.width() == 0 {
             self.word |= slot.bits.put(0, 0x80);
         }
-        if let Value::Literal(literal) = operand.value {
-            let format = self.shape().format;
-            self.word = self.word & format.mask() | u128::from(literal) << (32 * format.dwords);
+        let format = self.shape().format;
+        let with_literal = |literal: u64| self.word & format.mask() | u128::from(literal) << (32 * format.dwords);
+        match operand.value {
+            Value::Literal(literal) => self.word = with_literal(literal.into()),
+            Value::Literal64([low, high]) => self.word = with_literal(u64::from(high) << 32 | u64::from(low)),
+            Value::Vgpr(number @ register::NAMED_VECTORS..) => {
+                let high_bits = (number / register::NAMED_VECTORS) as u8;
+                self.msbs.0 |= self.msb_shift(spec).map_or(0, |shift| high_bits << shift);
+            }
+            _ => {}
         }
     }
 
@@ -263,7 +277,7 @@ impl Inst {
                 _ if given.dwords != found.dwords => {
                     return Err(BuildError::Width { name, role, needed: found.dwords, given: given.dwords });
                 }
-                (Value::Literal(a), Value::Literal(b)) if a != b => "would be a second literal",
+                (a @ (Value::Literal(_) | Value::Literal64(_)), b) if a != b => "would be a second literal",
                 (Value::Vgpr(_), Value::Agpr(_)) => {
                     "must be an accumulation register, as the operand that it goes with is"
                 }

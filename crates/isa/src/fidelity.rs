@@ -107,6 +107,7 @@ impl Target {
             {
                 (Fidelity::Captured, "NaNs and infinities follow the captures")
             }
+            Class::Barrier(_) if info.named_barriers > 0 => Evidence::Manual.fidelity(),
             _ if evidence == Evidence::FloatDot && info.dot_sums.is_some() => FITTED,
             _ => evidence.fidelity(),
         };
@@ -124,7 +125,7 @@ impl Target {
             _ => {}
         }
         match self.info().matrix_sums.filter(|_| !shape.is_sparse) {
-            None if !shape.is_wmma => (Fidelity::Approximate, "no model of its sums is known"),
+            None if !shape.is_wmma || self.info().dot_sums.is_none() => (Fidelity::Approximate, "no model of its sums is known"),
             _ if !has_exact_sums => {
                 (Fidelity::Approximate, "summed by multiply-adds, unless `--matrix exact` is given")
             }

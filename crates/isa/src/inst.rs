@@ -3,7 +3,8 @@
 use std::fmt;
 
 use crate::{
-    layout::{Coding, Immediate, LITERAL, Syntax, VECTOR},
+    layout::{Coding, Immediate, LITERAL, LITERAL64, Syntax, VECTOR},
+    msb::Msbs,
     operand::{Element, Encoding, Field, Operand, OperandType, Role, Value},
     operation::{Class, Form, Opcode, Shuffle},
     register,
@@ -25,11 +26,12 @@ pub struct Inst {
     pub(crate) target: Target,
     pub(crate) wave: WaveSize,
     pub(crate) size: u8,
+    pub(crate) msbs: Msbs,
 }
 
 /// See [`Inst::key`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct InstKey(u128, usize, bool, Target, WaveSize);
+pub struct InstKey(u128, usize, bool, Target, WaveSize, Msbs);
 
 impl Inst {
     /// What it does. A VOPD pair is [`Opcode::VDual`], and each of its [halves](Self::dual) a plain operation.
@@ -105,6 +107,15 @@ impl Inst {
 
     /// Where a relative branch or call goes, if the instruction is one and stands at `address`.
     pub fn branch_target(&self, address: u64) -> Option<u64> {
+        if self.opcode() == Opcode::SAddPcI64 {
+            let distance = match self.operand(Role::Src0)?.value {
+                Value::Int(bytes) => bytes.into(),
+                Value::Literal(bytes) => (bytes as i32).into(),
+                Value::Literal64([low, high]) => i64::from(high) << 32 | i64::from(low),
+                _ => return None,
+            };
+            return Some(address.wrapping_add(self.size.into()).wrapping_add_signed(distance));
+        }
         let spec = self.shape().modifiers.first()?;
         let distance = || 4 + 4 * i64::from(self.value(spec) as i16);
         (spec.modifier.syntax == Syntax::Positional(Immediate::Branch)).then(|| address.wrapping_add_signed(distance()))
@@ -122,6 +133,8 @@ impl Inst {
         use Shuffle::*;
         match self.opcode().class() {
             Class::Matrix(_) | Class::Shuffle(Read | Write | PullInactive | OtherHalf | SwapRows | SwapHalves) => true,
+            Class::Shuffle(shuffle) if shuffle.is_in_groups() => true,
+            Class::SmallFloat(conversion) if conversion.has_block_scale => true,
             Class::Access(access) => access.form == Form::Transposed,
             _ => self.is_set(Field::FetchInactive),
         }
@@ -153,7 +166,8 @@ impl Inst {
 
     /// Whether it is a load to LDS or a store from there, with no data in registers.
     pub fn goes_through_lds(&self) -> bool {
-        self.opcode().access().is_some_and(|access| access.form == Form::ThroughLds || self.is_set(Field::Lds))
+        let is_copy = |form| matches!(form, Form::ThroughLds | Form::AsyncCopy | Form::Tensor);
+        self.opcode().access().is_some_and(|access| is_copy(access.form) || self.is_set(Field::Lds))
     }
 
     /// The instruction's bytes: for a decoded one, those that it was decoded from.
@@ -164,7 +178,7 @@ impl Inst {
     /// A cheap key for remembering what has been worked out about it. Equal instructions can have different ones.
     #[inline]
     pub fn key(&self) -> InstKey {
-        InstKey(self.word, std::ptr::from_ref(self.row).addr(), self.second.is_some(), self.target, self.wave)
+        InstKey(self.word, std::ptr::from_ref(self.row).addr(), self.second.is_some(), self.target, self.wave, self.msbs)
     }
 
     #[inline]
@@ -200,16 +214,19 @@ impl Inst {
         self.spec(Role::Base).is_some_and(|spec| spec.slot.get(self.word).is_some())
     }
 
-    /// Whether `spec` is a destination that the modifiers take away, so that not even `off` is written for it.
+    /// Whether `spec` is absent, and not even `off` is written for it.
     #[inline]
     pub(crate) fn omits(&self, spec: &OperandSpec) -> bool {
         let format = self.shape().format;
-        spec.role == Role::Dst
-            && match format.encoding {
-                _ if spec.allows(allow::RETURNED) => format.returns.get(self.word) == 0,
-                Encoding::Buffer | Encoding::Global | Encoding::Scratch => self.is_set(Field::Lds),
-                _ => false,
+        match (spec.role, format.encoding) {
+            (Role::Dst, _) if spec.allows(allow::RETURNED) => format.returns.get(self.word) == 0,
+            (Role::Dst, Encoding::Buffer | Encoding::Global | Encoding::Scratch) => self.is_set(Field::Lds),
+            (Role::Base, Encoding::Flat) => !self.has_base(),
+            (Role::Src1 | Role::Src2, Encoding::Tensor) => {
+                format.slots[2..].iter().all(|slot| slot.get(self.word).is_none())
             }
+            _ => false,
+        }
     }
 
     /// The operand code of `spec`, if there is an operand.
@@ -219,13 +236,20 @@ impl Inst {
         spec.slot.get(self.word).filter(|_| !absent)
     }
 
-    pub(crate) fn has_literal(&self) -> bool {
-        self.shape().operands.iter().any(|spec| spec.allows(allow::L) && spec.slot.get(self.word) == Some(LITERAL))
+    /// The length of its literal: 0, 1 or 2.
+    #[inline]
+    pub(crate) fn literal_dwords(&self) -> u8 {
+        let dwords = |spec: &OperandSpec| match spec.allows(allow::L | allow::W).then(|| spec.slot.get(self.word)) {
+            Some(Some(LITERAL)) => 1,
+            Some(Some(LITERAL64)) if spec.allows(allow::W) => 2,
+            _ => 0,
+        };
+        self.shape().operands.iter().map(dwords).max().unwrap_or(0)
     }
 
     #[inline]
-    pub(crate) fn literal(&self) -> u32 {
-        self.word.checked_shr(32 * u32::from(self.shape().format.dwords)).unwrap_or(0) as u32
+    pub(crate) fn literal(&self) -> u64 {
+        self.word.checked_shr(32 * u32::from(self.shape().format.dwords)).unwrap_or(0) as u64
     }
 
     #[inline]
@@ -236,9 +260,9 @@ impl Inst {
             Coding::GlobalAddress => 2 - u8::from(self.has_base()),
             _ if spec.ty.element == Element::F8f6f4 => {
                 match self.field(if spec.role == Role::Src0 { Field::Cbsz } else { Field::Blgp }) {
-                    Some(2 | 3) => 6,
-                    Some(4) => 4,
-                    _ => 8,
+                    Some(2 | 3) => spec.dwords * 3 / 4,
+                    Some(4) => spec.dwords / 2,
+                    _ => spec.dwords,
                 }
             }
             // The status of the fetch follows the data.
@@ -265,6 +289,10 @@ impl Inst {
         let value = match register::value(self.target.info().family, code, self.literal())? {
             Value::Vgpr(number) if spec.allow & (allow::V | allow::A) == allow::A => Value::Agpr(number),
             Value::Vgpr(number) if is_set(allow::A, slot.acc) => Value::Agpr(number),
+            Value::Vgpr(number) if self.msbs.0 != 0 => {
+                let high_bits = self.msb_shift(spec).map_or(0, |shift| self.msbs.0 >> shift & 3);
+                Value::Vgpr(number + register::NAMED_VECTORS * u16::from(high_bits))
+            }
             value => value,
         };
         let neg = is_set(allow::NEG, slot.neg);

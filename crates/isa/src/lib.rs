@@ -23,6 +23,7 @@ mod inst;
 pub mod layout;
 mod matrix;
 mod memory_use;
+mod msb;
 mod operand;
 mod operation;
 mod ordering;
@@ -33,6 +34,7 @@ mod selection;
 mod syntax;
 mod table;
 mod target;
+pub mod tensor;
 
 pub use counter::{Counter, Ticket};
 pub use decode::{DecodeError, Invalid, decode, decode_as_executed};
@@ -43,6 +45,7 @@ pub use fidelity::Fidelity;
 pub use inst::{DUAL, Inst, InstKey};
 pub use matrix::{MatrixPlace, MatrixShape};
 pub use memory_use::{MemoryUse, Traffic};
+pub use msb::{Msbs, NeededMsbs};
 pub use operand::{Element, Encoding, Field, InlineFloat, Operand, OperandType, Role, Special, Value};
 pub use operation::{
     Access, Arithmetic, Atomic, Barrier, Cache, Class, Compare, Condition, Direction, Flow, Form, Half, Indexed, Lanes,

@@ -14,7 +14,7 @@ pub struct MatrixShape {
     pub size: usize,
     /// The columns of A, zeros of a sparse one included.
     pub depth: usize,
-    /// How many independent products there are.
+    /// How many independent products there are. Those of a WMMA share their B.
     pub blocks: usize,
     /// Only two of every four elements of A are stored.
     pub is_sparse: bool,
@@ -22,6 +22,10 @@ pub struct MatrixShape {
     pub is_wmma: bool,
     /// Each 32 steps of A and of B have a scale.
     pub is_scaled: bool,
+    /// Each 16 steps have one instead.
+    pub has_short_blocks: bool,
+    /// D is bf16, although C is f32.
+    pub narrows_result: bool,
     /// The type of C and D.
     pub result: Element,
     /// The types of A and B.
@@ -45,6 +49,8 @@ impl MatrixShape {
         is_sparse: false,
         is_wmma: false,
         is_scaled: false,
+        has_short_blocks: false,
+        narrows_result: false,
         result: Element::F32,
         inputs: [Element::F32; 2],
     };
@@ -74,6 +80,17 @@ impl MatrixShape {
         MatrixPlace { item: k % self.input_items() / 2, lane: row + self.size * (k / self.input_items()) }
     }
 
+    /// Under [`WmmaLayout::Runs`], how many consecutive steps of A or B one half of the wave holds before it is the
+    /// other's turn. `bits` is the width of an element. Of a sparse A, this counts the stored ones.
+    pub fn run_length(&self, bits: usize, is_b: bool) -> usize {
+        match bits {
+            32 => 2,
+            4 | 6 => 32,
+            _ if self.inputs[0] == Element::F8f6f4 || self.is_sparse && is_b => 16,
+            _ => 8,
+        }
+    }
+
     /// Where an element of C or D lies.
     pub fn result(&self, block: usize, row: usize, column: usize) -> MatrixPlace {
         if self.result == Element::F64 && self.blocks > 1 {
@@ -92,7 +109,7 @@ impl MatrixPlace {
         let groups = wave.lanes() as usize / 16;
         let (group, item) = match layout {
             WmmaLayout::Replicated => (row % groups, row / groups),
-            WmmaLayout::Spread => (row / 8 + row % 8 / (16 / groups) * 2, row % (16 / groups)),
+            WmmaLayout::Spread | WmmaLayout::Runs => (row / 8 + row % 8 / (16 / groups) * 2, row % (16 / groups)),
         };
         Self { item, lane: 16 * group }
     }

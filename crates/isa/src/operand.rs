@@ -21,11 +21,11 @@ pub enum Role {
     ScaleB,
     /// The vector address, or a buffer's index and offset. Absent when `off`.
     Addr,
-    /// The scalar base address or buffer resource. Absent when `off`.
+    /// The scalar base address or buffer resource. Absent when `off`. A tensor's descriptor is this and then the sources.
     Base,
     /// The scalar offset of a buffer or scalar memory access.
     ScalarOffset,
-    /// What a store or an atomic sends to memory.
+    /// What a store or an atomic sends to memory, or the LDS address of an asynchronous copy.
     Data0,
     /// The second datum of an LDS instruction.
     Data1,
@@ -59,6 +59,8 @@ pub enum Special {
     Execz,
     Scc,
     LdsDirect,
+    ScratchBaseLo,
+    ScratchBaseHi,
 }
 
 /// A float that an operand field can name; its bits depend on the operand's type.
@@ -114,7 +116,7 @@ pub enum Value {
     Float(InlineFloat),
     /// The dword that follows the instruction.
     Literal(u32),
-    /// The two dwords that follow it, low one first. No target here has these yet, so building one fails.
+    /// The two dwords that follow it, low one first.
     Literal64([u32; 2]),
 }
 
@@ -174,11 +176,11 @@ pub enum Field {
     FetchInactive,
     /// DPP8: eight three-bit lane numbers.
     Dpp8,
-    /// MFMA: the broadcast size, or A's format.
+    /// MFMA: the broadcast size. In any product of [`Element::F8f6f4`], A's format.
     Cbsz,
     /// MFMA: the block of A that is broadcast.
     Abid,
-    /// MFMA: B's lane pattern, B's format, or the negations of the f64 forms.
+    /// MFMA: B's lane pattern, or the negations of the f64 forms. In any product of [`Element::F8f6f4`], B's format.
     Blgp,
     /// A memory instruction's immediate offset, sign-extended where it is signed. All 16 bits for one-address LDS forms.
     Offset,
@@ -222,6 +224,24 @@ pub enum Field {
     IndexKey,
     /// The length of a scalar prefetch, or the kind of an address probe.
     Count,
+    /// The offset register counts elements, not bytes.
+    ScaleOffset,
+    /// The data do not change while the kernel runs.
+    NonVolatile,
+    /// Which lanes and bytes of its scale a conversion takes.
+    ScaleSel,
+    /// WMMA: the upper 16 lanes hold the scales of A.
+    ScaleRowA,
+    /// WMMA: likewise for B.
+    ScaleRowB,
+    /// WMMA: A's scales are E8M0, E5M3 or E4M3.
+    ScaleFormatA,
+    /// WMMA: likewise for B.
+    ScaleFormatB,
+    /// WMMA: a hint that the next product has the same A.
+    ReuseA,
+    /// WMMA: likewise for B.
+    ReuseB,
 }
 
 /// One of the ways in which an operation can be encoded. The assembler tries them in this order.
@@ -267,6 +287,8 @@ pub enum Encoding {
     Global,
     /// A scratch address.
     Scratch,
+    /// The descriptor of a tensor.
+    Tensor,
 }
 
 /// The type of the elements that an operand holds.

@@ -52,6 +52,12 @@ impl Target {
                 plain_loads: unit,
                 plain_stores: Reach::Device,
             },
+            Generation::Cdna5 => Caches {
+                write_back: None,
+                invalidate: "global_inv scope:SCOPE_DEV",
+                plain_loads: Reach::Workgroup,
+                plain_stores: Reach::Workgroup,
+            },
             Generation::Rdna4 => Caches {
                 write_back: None,
                 invalidate: "global_inv scope:SCOPE_DEV",

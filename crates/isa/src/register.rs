@@ -1,7 +1,7 @@
 //! Operand codes, and the names of registers.
 
 use crate::{
-    layout::{LITERAL, VECTOR},
+    layout::{LITERAL, LITERAL64, VECTOR},
     operand::{InlineFloat, Special, Value},
     target::Family,
 };
@@ -26,16 +26,16 @@ struct Named {
     single: &'static str,
     /// Its name as the start of a pair.
     pair: Option<&'static str>,
-    /// On gfx9, gfx11 and gfx12.
-    codes: [Option<u16>; 3],
+    /// In each [`Family`].
+    codes: [Option<u16>; 4],
 }
 
-const fn named(special: Special, single: &'static str, pair: Option<&'static str>, codes: [Option<u16>; 3]) -> Named {
+const fn named(special: Special, single: &'static str, pair: Option<&'static str>, codes: [Option<u16>; 4]) -> Named {
     Named { special, single, pair, codes }
 }
 
 const fn everywhere(special: Special, name: &'static str, pair: Option<&'static str>, code: u16) -> Named {
-    named(special, name, pair, [Some(code); 3])
+    named(special, name, pair, [Some(code); 4])
 }
 
 const fn provided(special: Special, name: &'static str, code: u16) -> Named {
@@ -43,28 +43,31 @@ const fn provided(special: Special, name: &'static str, code: u16) -> Named {
 }
 
 const POPS: &str = "src_pops_exiting_wave_id";
+const SCRATCH_BASE: &str = "src_flat_scratch_base_lo";
 
 /// In the order of [`Special`].
-const NAMED: [Named; 19] = [
+const NAMED: [Named; 21] = [
     everywhere(Special::VccLo, "vcc_lo", Some("vcc"), 106),
     everywhere(Special::VccHi, "vcc_hi", None, 107),
     everywhere(Special::ExecLo, "exec_lo", Some("exec"), 126),
     everywhere(Special::ExecHi, "exec_hi", None, 127),
-    named(Special::M0, "m0", None, [Some(124), Some(125), Some(125)]),
-    named(Special::Null, "null", Some("null"), [None, Some(124), Some(124)]),
-    named(Special::FlatScratchLo, "flat_scratch_lo", Some("flat_scratch"), [Some(102), None, None]),
-    named(Special::FlatScratchHi, "flat_scratch_hi", None, [Some(103), None, None]),
-    named(Special::XnackMaskLo, "xnack_mask_lo", Some("xnack_mask"), [Some(104), None, None]),
-    named(Special::XnackMaskHi, "xnack_mask_hi", None, [Some(105), None, None]),
+    named(Special::M0, "m0", None, [Some(124), Some(125), Some(125), Some(125)]),
+    named(Special::Null, "null", Some("null"), [None, Some(124), Some(124), Some(124)]),
+    named(Special::FlatScratchLo, "flat_scratch_lo", Some("flat_scratch"), [Some(102), None, None, None]),
+    named(Special::FlatScratchHi, "flat_scratch_hi", None, [Some(103), None, None, None]),
+    named(Special::XnackMaskLo, "xnack_mask_lo", Some("xnack_mask"), [Some(104), None, None, None]),
+    named(Special::XnackMaskHi, "xnack_mask_hi", None, [Some(105), None, None, None]),
     provided(Special::SharedBase, "src_shared_base", 235),
     provided(Special::SharedLimit, "src_shared_limit", 236),
     provided(Special::PrivateBase, "src_private_base", 237),
     provided(Special::PrivateLimit, "src_private_limit", 238),
-    named(Special::PopsExitingWaveId, POPS, Some(POPS), [Some(239), None, None]),
-    named(Special::Vccz, "src_vccz", Some("src_vccz"), [Some(251), None, None]),
-    named(Special::Execz, "src_execz", Some("src_execz"), [Some(252), None, None]),
+    named(Special::PopsExitingWaveId, POPS, Some(POPS), [Some(239), None, None, None]),
+    named(Special::Vccz, "src_vccz", Some("src_vccz"), [Some(251), None, None, None]),
+    named(Special::Execz, "src_execz", Some("src_execz"), [Some(252), None, None, None]),
     provided(Special::Scc, "src_scc", 253),
-    named(Special::LdsDirect, "src_lds_direct", None, [None; 3]),
+    named(Special::LdsDirect, "src_lds_direct", None, [None; 4]),
+    named(Special::ScratchBaseLo, SCRATCH_BASE, Some(SCRATCH_BASE), [None, None, None, Some(230)]),
+    named(Special::ScratchBaseHi, "src_flat_scratch_base_hi", None, [None, None, None, Some(231)]),
 ];
 
 impl Special {
@@ -96,13 +99,21 @@ impl Special {
 pub(crate) const fn sgprs(family: Family) -> u16 {
     match family {
         Family::Gfx9 => 102,
-        Family::Gfx11 | Family::Gfx12 => 106,
+        Family::Gfx11 | Family::Gfx12 | Family::Gfx125 => 106,
+    }
+}
+
+/// The number of vector registers that operands can have, with the high bits that MODE supplies.
+pub(crate) const fn vgprs(family: Family) -> u16 {
+    match family {
+        Family::Gfx9 | Family::Gfx11 | Family::Gfx12 => NAMED_VECTORS,
+        Family::Gfx125 => 4 * NAMED_VECTORS,
     }
 }
 
 /// What `code` means, unless it is reserved. Accumulation registers share the vector registers' codes.
 #[inline]
-pub(crate) fn value(family: Family, code: u16, literal: u32) -> Option<Value> {
+pub(crate) fn value(family: Family, code: u16, literal: u64) -> Option<Value> {
     Some(match code {
         VECTOR.. => Value::Vgpr(code - VECTOR),
         _ if code < sgprs(family) => Value::Sgpr(code),
@@ -110,7 +121,8 @@ pub(crate) fn value(family: Family, code: u16, literal: u32) -> Option<Value> {
         ZERO..MINUS_ONE => Value::Int((code - ZERO) as i8),
         MINUS_ONE..209 => Value::Int(-1 - (code - MINUS_ONE) as i8),
         FIRST_FLOAT..249 => Value::Float(FLOATS[usize::from(code - FIRST_FLOAT)]),
-        LITERAL => Value::Literal(literal),
+        LITERAL => Value::Literal(literal as u32),
+        LITERAL64 if family == Family::Gfx125 => Value::Literal64([literal as u32, (literal >> 32) as u32]),
         _ => Value::Special(NAMED.iter().find(|named| named.codes[family as usize] == Some(code))?.special),
     })
 }
@@ -118,13 +130,14 @@ pub(crate) fn value(family: Family, code: u16, literal: u32) -> Option<Value> {
 /// The code of `value`, if the family has it.
 pub(crate) fn code(family: Family, value: Value) -> Option<u16> {
     match value {
-        Value::Vgpr(number) | Value::Agpr(number) => (number < NAMED_VECTORS).then(|| VECTOR + number),
+        Value::Vgpr(number) | Value::Agpr(number) => (number < vgprs(family)).then(|| VECTOR + number % NAMED_VECTORS),
         Value::Sgpr(number) => (number < sgprs(family)).then_some(number),
         Value::Ttmp(number) => (number < TTMPS).then(|| FIRST_TTMP + number),
         Value::Special(special) => NAMED[special as usize].codes[family as usize],
         Value::Int(number @ 0..=64) => Some(ZERO + number as u16),
         Value::Int(number @ -16..0) => Some(MINUS_ONE + (-1 - number) as u16),
-        Value::Int(_) | Value::Literal64(_) => None,
+        Value::Int(_) => None,
+        Value::Literal64(_) => (family == Family::Gfx125).then_some(LITERAL64),
         Value::Float(float) => Some(FIRST_FLOAT + float as u16),
         Value::Literal(_) => Some(LITERAL),
     }

@@ -35,6 +35,8 @@ pub(crate) mod allow {
     pub const I: u32 = 1 << 7;
     /// A literal.
     pub const L: u32 = 1 << 8;
+    /// A 64-bit literal.
+    pub const W: u32 = 1 << 24;
     pub const NEG: u32 = 1 << 9;
     pub const ABS: u32 = 1 << 10;
     pub const SEXT: u32 = 1 << 11;

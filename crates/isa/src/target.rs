@@ -13,6 +13,8 @@ pub enum Family {
     Gfx11,
     /// RDNA4.
     Gfx12,
+    /// CDNA5, whose formats extend RDNA4's.
+    Gfx125,
 }
 
 impl Family {
@@ -22,6 +24,15 @@ impl Family {
             Self::Gfx9 => "gfx9",
             Self::Gfx11 => "gfx11",
             Self::Gfx12 => "gfx12",
+            Self::Gfx125 => "gfx125",
+        }
+    }
+
+    /// The family whose formats and names it extends, or itself.
+    pub const fn base(self) -> Self {
+        match self {
+            Self::Gfx125 => Self::Gfx12,
+            own => own,
         }
     }
 }
@@ -32,6 +43,7 @@ pub(crate) enum Generation {
     Cdna2,
     Cdna3,
     Cdna4,
+    Cdna5,
     Rdna3,
     Rdna35,
     Rdna4,
@@ -64,6 +76,8 @@ pub enum WmmaLayout {
     Replicated,
     /// Each element is held once.
     Spread,
+    /// Likewise, and the halves of a wave32 take turns at runs of steps, of which there can be 128.
+    Runs,
 }
 
 /// The number of lanes in a wave.
@@ -135,6 +149,8 @@ pub struct TargetInfo {
     pub elf_machine: u8,
     /// The wave size that compilers choose.
     pub default_wave: WaveSize,
+    /// It runs waves of 64 lanes, by default or on request.
+    pub has_wave64: bool,
     /// Compute units, or workgroup processors on RDNA: what HIP calls multiprocessors.
     pub compute_units: u32,
     /// SIMDs in each of those.
@@ -238,6 +254,20 @@ pub struct TargetInfo {
     pub has_split_hardware_id: bool,
     /// Its queues take the packet that waits for a signal to have a given value.
     pub has_barrier_value_packet: bool,
+    /// Where `op_sel` can pick a half, the inline float of a bf16 operand is an f32, and so lies in the upper one.
+    pub has_f32_constants_for_bf16: bool,
+    /// Packed f32 arithmetic takes both of its values from the first register of a scalar source.
+    pub repeats_packed_scalars: bool,
+    /// MODE supplies the two high bits of vector register numbers.
+    pub has_vgpr_msbs: bool,
+    /// The most workgroups in a cluster, or 1 if it has no clusters.
+    pub cluster_size: u32,
+    /// The most named barriers that a workgroup can have.
+    pub named_barriers: u32,
+    /// A flat address of scratch names the wave and the lane that own it.
+    pub has_global_scratch: bool,
+    /// The vector offset that an access adds to a scalar base has a sign.
+    pub has_signed_vector_offsets: bool,
 }
 
 /// Makes [`Target`] and its facts from one list. An entry can take the rest of its facts from an earlier one.
@@ -290,6 +320,7 @@ targets! {
         version: [9, 0, 10],
         elf_machine: 0x3f,
         default_wave: WaveSize::Wave64,
+        has_wave64: true,
         compute_units: 104,
         simds_per_unit: 4,
         waves_per_simd: 8,
@@ -341,6 +372,13 @@ targets! {
         cycle_counter_bits: 0,
         has_split_hardware_id: false,
         has_barrier_value_packet: true,
+        has_f32_constants_for_bf16: false,
+        repeats_packed_scalars: false,
+        has_vgpr_msbs: false,
+        cluster_size: 1,
+        named_barriers: 0,
+        has_global_scratch: false,
+        has_signed_vector_offsets: false,
     };
 
     /// CDNA3: MI300.
@@ -399,6 +437,7 @@ targets! {
         version: [11, 0, 0],
         elf_machine: 0x41,
         default_wave: WaveSize::Wave32,
+        has_wave64: true,
         compute_units: 48,
         simds_per_unit: 4,
         waves_per_simd: 16,
@@ -450,6 +489,13 @@ targets! {
         cycle_counter_bits: 20,
         has_split_hardware_id: true,
         has_barrier_value_packet: false,
+        has_f32_constants_for_bf16: false,
+        repeats_packed_scalars: false,
+        has_vgpr_msbs: false,
+        cluster_size: 1,
+        named_barriers: 0,
+        has_global_scratch: false,
+        has_signed_vector_offsets: false,
     };
 
     /// RDNA4: Radeon RX 9070.
@@ -516,6 +562,46 @@ targets! {
         has_vector_captures: false,
         ..Gfx1201
     };
+
+    /// CDNA5: MI450.
+    Gfx1250 = TargetInfo {
+        name: "gfx1250",
+        product: "AMD Instinct MI455X",
+        family: Family::Gfx125,
+        generation: Generation::Cdna5,
+        tables: "gfx1250",
+        generic: None,
+        pci_device: 0x75c1,
+        version: [12, 5, 0],
+        elf_machine: 0x49,
+        has_wave64: false,
+        compute_units: 256,
+        vgprs_per_simd: 1024,
+        vgprs_per_wave: 1024,
+        vgpr_granule: 16,
+        has_workgroup_processors: false,
+        lds_banks: 64,
+        lds_bytes: 320 << 10,
+        lds_bytes_per_unit: 320 << 10,
+        lds_granule: 2048,
+        errata: &[],
+        getpc_clears_top: false,
+        resource_layout: ResourceLayout::Cdna5,
+        argument_preload: true,
+        dot_sums: None,
+        fp8_has_one_nan: false,
+        has_vector_captures: false,
+        spreads_packed_constants: false,
+        wmma_layout: Some(WmmaLayout::Runs),
+        has_f32_constants_for_bf16: true,
+        repeats_packed_scalars: true,
+        has_vgpr_msbs: true,
+        cluster_size: 16,
+        named_barriers: 16,
+        has_global_scratch: true,
+        has_signed_vector_offsets: true,
+        ..Gfx1201
+    };
 }
 
 impl Target {
@@ -533,6 +619,13 @@ impl Target {
         }
         most
     };
+
+    /// The sizes that its waves can have, the default first.
+    pub fn wave_sizes(self) -> impl Iterator<Item = WaveSize> {
+        let info = self.info();
+        let has_choice = info.has_wave64 && info.default_wave != WaveSize::Wave64;
+        [info.default_wave].into_iter().chain(has_choice.then_some(WaveSize::Wave64))
+    }
 
     /// Whether code for it has to avoid `erratum`.
     pub fn suffers(self, erratum: Erratum) -> bool {

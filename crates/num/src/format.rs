@@ -54,6 +54,8 @@ impl Format {
     pub const BF16: Self = Self::new(8, 7, Specials::Ieee);
     pub const E4M3: Self = Self::new(4, 3, Specials::TopNan);
     pub const E5M2: Self = Self::new(5, 2, Specials::Ieee);
+    /// A scale of CDNA5's. It is stored without the sign.
+    pub const E5M3: Self = Self::new(5, 3, Specials::TopNan);
     pub const E4M3_FNUZ: Self = Self::new(4, 3, Specials::SignNan);
     pub const E5M2_FNUZ: Self = Self::new(5, 2, Specials::SignNan);
     pub const E2M3: Self = Self::new(2, 3, Specials::None);

@@ -129,13 +129,26 @@ impl KernelDescriptor {
     /// The number of lanes in each of the kernel's waves.
     pub fn wave_size(&self, target: Target) -> WaveSize {
         let can_choose = target.info().default_wave == WaveSize::Wave32;
-        if can_choose && bits(self.properties, 10, 1) == 1 { WaveSize::Wave32 } else { WaveSize::Wave64 }
+        if can_choose && bits(self.properties, 10, 1) == 1 || !target.info().has_wave64 { WaveSize::Wave32 } else { WaveSize::Wave64 }
     }
 
     /// The vector registers allocated to each wave, accumulation registers included.
     pub fn vgpr_count(&self, target: Target) -> u32 {
-        let granule = if target.info().has_agprs || self.wave_size(target) == WaveSize::Wave32 { 8 } else { 4 };
-        (bits(self.rsrc1, 0, 6) + 1) * granule
+        (bits(self.rsrc1, 0, 6) + 1) * Self::vgpr_unit(target, self.wave_size(target))
+    }
+
+    /// The number of vector registers that a descriptor counts as one.
+    pub fn vgpr_unit(target: Target, wave: WaveSize) -> u32 {
+        match wave {
+            _ if target.info().has_vgpr_msbs => 16,
+            WaveSize::Wave64 if !target.info().has_agprs => 4,
+            _ => 8,
+        }
+    }
+
+    /// How many named barriers each workgroup has.
+    pub fn named_barriers(&self, target: Target) -> u32 {
+        (4 * bits(self.rsrc3, 14, 3)).min(target.info().named_barriers)
     }
 
     /// Where the accumulation registers start among the vector registers.
@@ -156,7 +169,11 @@ impl KernelDescriptor {
 
     /// The scalar registers that come before the workgroup ids, preloaded arguments included.
     pub fn user_sgpr_count(&self) -> u32 {
-        bits(self.rsrc2, 1, 5)
+        // Only preloaded arguments on CDNA5 make it 32. On other GPUs the sixth bit asks for a trap handler.
+        match bits(self.rsrc2, 1, 6) {
+            32 if !self.preload_dwords().is_empty() => 32,
+            count => count % 32,
+        }
     }
 
     /// The enabled user SGPRs, in register order.
@@ -193,7 +210,8 @@ impl KernelDescriptor {
 
     /// Whether a workgroup's waves can run on different compute units: in RDNA's WGP mode, or CDNA's split mode.
     pub fn splits_workgroups(&self, target: Target) -> bool {
-        if target.info().has_workgroup_processors { bits(self.rsrc1, 29, 1) == 1 } else { bits(self.rsrc3, 16, 1) == 1 }
+        let info = target.info();
+        info.has_workgroup_processors && bits(self.rsrc1, 29, 1) == 1 || info.has_agprs && bits(self.rsrc3, 16, 1) == 1
     }
 
     /// The hardware ignores the low bits of a kernel's address, so its entry must be a multiple of this.

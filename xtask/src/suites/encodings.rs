@@ -114,6 +114,9 @@ fn candidates(
                 Err(error) if crashes_llvm(machine, format, word, error.cause) => continue,
                 result => result.ok(),
             };
+            if (word ^ accepted) & tables::amended_bits(format) != 0 {
+                continue;
+            }
             accepted = if inst.is_some() { word } else { accepted };
             // After a word that we refuse comes an `s_nop`, in case LLVM does not take it as a literal.
             candidates.push((inst.map_or_else(|| bytes(0xbf80_1234), |inst| inst.encode()), inst));

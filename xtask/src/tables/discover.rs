@@ -3,13 +3,16 @@
 use anyhow::Result;
 use wavetank_isa::{
     Encoding, Field,
-    layout::{self, Coding, Format, NULL, Syntax, VECTOR, bit, bits},
+    layout::{self, Bits, Coding, Format, NULL, Syntax, VECTOR, bit, bits},
 };
 
 use super::probe::{Listing, Oracle};
 
 /// The opcode of `v_dual_mov_b32`, which stands in the other half of a pair.
 const DUAL_MOV: u32 = 8;
+
+/// The third source of the instruction that gives a WMMA its scales.
+const UNUSED_SCALE_SOURCE: Bits = bits(50, 58);
 
 /// One valid word of an instruction, in which as many operands as possible are printed.
 pub struct Specimen {
@@ -27,7 +30,8 @@ pub fn other_half(oracle: &Oracle) -> Option<&'static Format> {
         Encoding::DualY => Encoding::DualX,
         _ => return None,
     };
-    layout::formats(layout::family(oracle.machine.target)).iter().copied().find(|format| format.encoding == wanted)
+    let mut formats = layout::formats(layout::family(oracle.machine.target)).iter().copied();
+    formats.find(|format| format.encoding == wanted && format.dwords == oracle.format.dwords)
 }
 
 /// Words to try for each opcode, the most revealing first.
@@ -66,6 +70,16 @@ fn templates(oracle: &Oracle) -> Vec<u128> {
         // This bit of the matrix instruction's unused `abid` says that it takes the scales.
         word |= bit(75).mask();
     }
+    if format.name.ends_with("wmma") {
+        // Products that have no use for the bits of B's format want some of them set.
+        let at = 32 * (format.dwords - 2);
+        clear.extend([bits(at + 59, at + 60).mask(), bit(at + 14).mask()]);
+        word |= if at > 0 { UNUSED_SCALE_SOURCE.put(0, VECTOR.into()) } else { 0 };
+    }
+    if format.encoding == Encoding::Tensor {
+        // These fields of an image instruction are unused, and LLVM insists on its own values.
+        word = bits(56, 63).put(word, NULL.into()) | bit(0).mask() | bit(22).mask();
+    }
     word |= set.iter().fold(0, |all, group| all | group);
     let mut groups = [set, clear].concat();
     groups.retain(|&group| group != 0);
@@ -86,12 +100,24 @@ fn belongs_elsewhere(oracle: &Oracle, word: u128) -> bool {
     narrower.chain(layout::refused(family).iter().map(|refused| refused.1)).any(|pattern| pattern.matches(word))
 }
 
-fn is_wanted(format: &Format, listing: &Listing) -> bool {
+fn is_wanted(oracle: &Oracle, listing: &Listing) -> bool {
+    let format = oracle.format;
     let name = &listing.mnemonic;
     let is_matrix = name.contains("mfma") && !name.contains("ld_scale");
     // On gfx90a, the bit that later says that scratch has a vector address makes a load go to LDS.
     let is_diverted = format.encoding == Encoding::Scratch && listing.modifiers.iter().any(|it| it == "lds");
-    is_matrix == format.name.contains("mfma") && !name.starts_with("v_interp") && !is_diverted
+    let has_wmma_format = layout::formats(layout::family(oracle.machine.target)).iter().any(|it| it.name == "wmma");
+    // The disassembler still takes these of RDNA4 for CDNA5's, but neither the assembler nor the manual has them.
+    if has_wmma_format && super::matches("*_16x16x16_* v_swmmac_*x32_* *mma*_iu4 v_dual_dot2acc_*", name) {
+        return false;
+    }
+    if has_wmma_format && (name.contains("wmma") || format.name.ends_with("wmma")) {
+        // The instruction that names the scales is never alone.
+        return name.contains("wmma") && format.name.ends_with("wmma") && !name.contains("ld_scale");
+    }
+    // These two serve context switches, and are not in the manual.
+    let is_for_driver = matches!(name.as_str(), "tensor_save" | "tensor_stop");
+    is_matrix == format.name.contains("mfma") && !name.starts_with("v_interp") && !is_diverted && !is_for_driver
 }
 
 fn is_same(format: &Format, opcode: u32, word: u128) -> bool {
@@ -113,7 +139,7 @@ pub fn specimens(oracle: &Oracle) -> Result<Vec<Specimen>> {
             let canonical = answer.word();
             // LLVM accepts the opcodes that some instructions had on earlier GPUs, but its own encoding is the truth.
             let opcode = format.opcode.get(word);
-            if let Some(listing) = oracle.listing(&answer.text).filter(|listing| is_wanted(format, listing))
+            if let Some(listing) = oracle.listing(&answer.text).filter(|listing| is_wanted(oracle, listing))
                 && is_same(format, opcode, canonical)
             {
                 found.push(Specimen { opcode, word, listing, canonical });

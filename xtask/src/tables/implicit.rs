@@ -21,7 +21,7 @@ const fn rule(state: &'static str, used_by: &'static str, except: &'static str) 
 const READS: &[Rule] = &[
     rule(
         "exec",
-        "v_* ds_* buffer_* tbuffer_* flat_* global_* scratch_* s_*_saveexec_* s_*_wrexec_* s_cbranch_exec* \
+        "v_* ds_* buffer_* tbuffer_* flat_* global_* scratch_* cluster_* s_*_saveexec_* s_*_wrexec_* s_cbranch_exec* \
          s_cbranch_*_fork s_subvector_*",
         "v_readlane_b32 v_writelane_b32 v_nop v_pipeflush v_illegal buffer_inv* buffer_wb* buffer_gl*_inv \
          global_inv global_wb*",
@@ -32,7 +32,7 @@ const READS: &[Rule] = &[
         "m0",
         "*_movrel* v_swaprel_* s_set_gpr_idx_on s_set_gpr_idx_idx s_set_gpr_idx_mode s_sendmsg s_sendmsghalt \
          s_ttracedata *_load_lds_* *_block buffer_store_lds_* ds_*_addtid_* ds_append ds_consume ds_gws_* \
-         ds_ordered_count",
+         ds_ordered_count cluster_*",
         "",
     ),
     rule(
@@ -47,7 +47,8 @@ const READS: &[Rule] = &[
          s_cmov* s_bitset* s_addk_* s_mulk_i32 v_cvt_pkaccum_* v_*_mixlo_* v_*_mixhi_* *_load*_d16* ds_read*_d16* \
          v_cvt_sr_* v_cvt_pk_*8_f32 v_cvt_scalef32_pk_*8_*f* v_cvt_scalef32_pk_fp4_* v_cvt_scalef32_sr_*8_* \
          v_cvt_scalef32_sr_pk_fp4_* v_cvt_scalef32_f16_* v_ashr_pk_* *_load_block s_subvector_*",
-        "v_permlane64_b32 v_cvt_pk_u8_f32 *_d16_format_xy *_d16_format_xyzw *_format_d16_xy *_format_d16_xyzw",
+        "v_permlane64_b32 v_permlane_* v_cvt_sr_pk_* v_cvt_scalef32_sr_pk8_* v_cvt_scalef32_sr_pk16_* v_cvt_pk_u8_f32 \
+         *_d16_format_xy *_d16_format_xyzw *_format_d16_xy *_format_d16_xyzw",
     ),
     rule("indexed", "*_movrels_* *_movrelsd* v_swaprel_* s_cbranch_join", ""),
 ];
@@ -81,7 +82,7 @@ pub fn effects(target: Target, format: &Format, name: &str) -> [String; 2] {
             .map(|rule| rule.state)
             .collect()
     };
-    let (mut reads, writes) = (states(READS), states(WRITES));
+    let (mut reads, mut writes) = (states(READS), states(WRITES));
     let keeps_other_half = match (layout::family(target), format.encoding) {
         (Family::Gfx9, Encoding::E64) => {
             "v_mad_f16 v_mad_u16 v_mad_i16 v_fma_f16 v_div_fixup_f16 v_m*3_f16 v_m*3_i16 v_m*3_u16 v_add_i16 v_sub_i16 \
@@ -90,6 +91,9 @@ pub fn effects(target: Target, format: &Format, name: &str) -> [String; 2] {
         (Family::Gfx11, _) => "v_wmma_f16_* v_wmma_bf16_*",
         _ => "",
     };
+    if name == "s_barrier_leave" && target.info().named_barriers > 0 {
+        writes.push("scc");
+    }
     if matches(keeps_other_half, name) {
         reads.push("dst");
     }

@@ -13,6 +13,7 @@ pub fn roles(format: &Format, name: &str, slots: &[&Slot]) -> Vec<Role> {
     let role = |(index, slot): (usize, &&Slot)| match (slot.role, slot.coding, index) {
         (_, Coding::Vcc, 0) => Role::Dst,
         (_, Coding::Vcc, 1) => Role::CarryOut,
+        (Role::Dst, ..) if name.contains("_async_to_lds") => Role::Data0,
         (Role::Data0, ..) if format.encoding != Encoding::Lds && matches("*_load* s_mem*time", name) => Role::Dst,
         (Role::Addr, ..) if name.starts_with("ds_gws_") => Role::Data0,
         (Role::Dst, ..) if !matches("s_cmpk_* s_setreg_* s_cbranch_i_fork s_waitcnt_*", name) => Role::Dst,
@@ -33,13 +34,13 @@ const EXCEPTIONS: &[(&str, &str)] = &[
     ("v_cmp*_class_f16", "mask _ u16"),
     ("v_cmp*_class_*", "mask _ u32"),
     ("v_cmp*", "mask"),
-    ("v_cndmask_* v_addc_* v_subb_* v_subbrev_* v_*_co_ci_*", "_ _ _ mask"),
+    ("v_cndmask_* v_dual_cndmask_* v_addc_* v_subb_* v_subbrev_* v_*_co_ci_*", "_ _ _ mask"),
     ("v_ldexp_f16", "_ _ i16"),
     ("v_ldexp_*", "_ _ i32"),
     ("v_trig_preop_f64 v_lshl_add_u64", "_ _ u32"),
     ("v_pk_ashrrev_i16 v_pk_lsh*rev_b16", "_ pk_u16"),
     ("v_lsh*rev_b16 v_ashrrev_i16", "_ u16"),
-    ("v_lsh*rev_b* v_dual_lshlrev_b32 v_ashrrev_*", "_ u32"),
+    ("v_lsh*rev_b* v_dual_lsh*rev_b32 v_*ashrrev_i32 v_ashrrev_*", "_ u32"),
     ("s_lsh*_b* s_ashr_* s_bfe_* s_bitcmp* v_readlane_b32 v_writelane_b32", "_ _ u32"),
     ("v_bfe_*", "_ _ u32 u32"),
     ("s_bfm_* s_bitset*", "_ u32 u32"),
@@ -47,7 +48,16 @@ const EXCEPTIONS: &[(&str, &str)] = &[
     ("v_mqsad_u32_u8", "u32 b64 pk_u8 u32"),
     ("v_sad_u8 v_sad_hi_u8 v_msad_u8 v_sad_u16", "u32 pk pk u32"),
     ("v_lerp_u8", "pk pk pk pk"),
-    ("v_sat_pk_u8_i16", "b16 pk"),
+    ("v_sat_pk_u8_i16 v_sat_pk4_*", "b16 pk"),
+    ("v_perm_pk16_*", "b32 b32 b32 pk_u4"),
+    ("v_*_mix_f32_bf16", "f32 bf16 bf16 bf16"),
+    ("v_*mma*_bf16f32_*", "_ pk_bf16 pk_bf16"),
+    ("v_wmma_bf16f32_*", "pk_bf16 _ _ pk_f32"),
+    ("v_cvt_scale_pk*", "pk pk pk_u8"),
+    ("v_cvt_sr_pk_*", "pk f32 f32 u32"),
+    ("v_cvt_pk_f16_*8", "_ pk"),
+    ("v_cvt_pk_*8_f16", "b16 pk"),
+    ("v_cvt_scalef32_pk8_* v_cvt_scalef32_pk16_*", "pk pk f32"),
     ("v_ashr_pk_*", "b16 _ _ u32"),
     ("v_pack_b32_f16", "pk_f16"),
     ("s_pack_*", "b32 b32 b32"),
@@ -79,12 +89,20 @@ fn element_bits(word: &str) -> Option<u16> {
 /// The types that `name` mentions, in order.
 fn mentioned(name: &str) -> Vec<String> {
     let words = name.split('_').map(|word| word.trim_start_matches(|it: char| it.is_ascii_digit() || it == 'x'));
-    words.map(|word| word.replace("iu", "i")).filter(|word| element_bits(word).is_some()).collect()
+    let respelt = |word: &str| match word {
+        "f4" => "fp4".to_owned(),
+        "bf16f32" => "f32".to_owned(),
+        _ => word.replace("iu", "i"),
+    };
+    words.map(respelt).filter(|word| element_bits(word).is_some()).collect()
 }
 
 /// The type of the operand that plays `role`, as the tables write it.
 pub fn operand_type(format: &Format, name: &str, role: Role, dwords: u16) -> String {
     let types = mentioned(name);
+    if format.encoding == Encoding::Tensor || role == Role::Data0 && name.contains("_async_") {
+        return "address".to_owned();
+    }
     let is_memory = !name.starts_with("v_") && format.encoding != Encoding::Scalar;
     let (column, named) = match role {
         Role::CarryOut => return "mask".to_owned(),

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use wavetank_isa::{
-    Field,
-    layout::{self, Bits, Coding, Family, Immediate, LITERAL, Modifier, NULL, Slot, Syntax, VECTOR},
+    Encoding, Field,
+    layout::{self, Bits, Coding, Family, Immediate, LITERAL, LITERAL64, Modifier, NULL, Slot, Syntax, VECTOR},
 };
 
 use super::{
@@ -78,6 +78,8 @@ impl<'a> Probe<'a> {
             let is_moved = |(file, first, _)| (file == 's') == (code < VECTOR) && first == (code + 8) % VECTOR;
             after != before && register(after).is_some_and(is_moved)
         });
+        // A slot whose absence is printed as `null` has a plain twin, except in a tensor's descriptor.
+        let off = off.filter(|_| self.oracle.format.encoding != Encoding::Tensor);
         Ok(position.filter(|&at| off.is_none_or(|off| off.operands.get(at).is_none_or(|text| text != "null"))))
     }
 
@@ -85,9 +87,11 @@ impl<'a> Probe<'a> {
         let text = &self.base.operands[at];
         let dwords = register(text).map_or(1, |register| register.2);
         let is_gfx9 = layout::family(self.oracle.machine.target) == Family::Gfx9;
+        let is_gfx125 = layout::family(self.oracle.machine.target) == Family::Gfx125;
+        let aligns_vectors = is_gfx9 || is_gfx125;
         let candidates = [
             ('v', VECTOR + 8 + u16::from(matches!(slot.coding, Coding::OppositeOf(_))), true),
-            ('u', VECTOR + 1, dwords > 1 && is_gfx9),
+            ('u', VECTOR + 1, dwords > 1 && aligns_vectors),
             ('s', 8, true),
             ('m', if is_gfx9 { 124 } else { 125 }, dwords == 1),
             ('e', 126, dwords <= 2),
@@ -96,6 +100,7 @@ impl<'a> Probe<'a> {
             ('x', 253, dwords <= 2),
             ('i', 129, true),
             ('l', LITERAL, self.oracle.format.literal),
+            ('w', LITERAL64, is_gfx125 && self.oracle.format.literal && self.oracle.format.dwords == 1),
         ];
         let fits = |code| slot.get(slot.put(self.word, code)) == Some(code);
         let candidates: Vec<_> = candidates.into_iter().filter(|&(_, code, apt)| apt && fits(code)).collect();
@@ -115,7 +120,7 @@ impl<'a> Probe<'a> {
         }
         flags.extend(self.notation(slot, at, &kinds)?);
         // These are one register wide in the specimen, but can be two.
-        if is_gfx9 && matches!(slot.coding, Coding::Counted(_) | Coding::GlobalAddress) && dwords == 1 {
+        if aligns_vectors && matches!(slot.coding, Coding::Counted(_) | Coding::GlobalAddress) && dwords == 1 {
             flags.push("even");
         }
         Ok(Position::Operand(Operand { slot, kinds, dwords, flags }))
@@ -167,13 +172,15 @@ impl<'a> Probe<'a> {
         let known = match text {
             "vcc" | "vcc_lo" => Some((Coding::Vcc, "s")),
             "off" => Some((Coding::UnlessBase, "v")),
+            _ if text == format!("{0:#x}{0:x}", probe::LITERAL) => Some((Coding::Literal64, "w")),
             _ if text.ends_with(&format!("{:x}", probe::LITERAL as u16)) => Some((Coding::Literal, "l")),
             _ => None,
         };
         if let Some((coding, kinds)) = known
             && let Some(slot) = format.slots.iter().find(|slot| slot.coding == coding)
         {
-            return Ok(Position::Operand(Operand { slot, kinds: kinds.to_owned(), dwords: 1, flags: Vec::new() }));
+            let dwords = if coding == Coding::Literal64 { 2 } else { 1 };
+            return Ok(Position::Operand(Operand { slot, kinds: kinds.to_owned(), dwords, flags: Vec::new() }));
         }
         let candidates = format.modifiers.iter().filter(|modifier| matches!(modifier.syntax, Syntax::Positional(_)));
         let verdicts = all(candidates.map(|modifier| Ok(self.is_immediate(modifier, at)?.then_some(modifier))))?;
@@ -261,8 +268,8 @@ pub fn measure(oracle: &Oracle, specimen: &Specimen) -> Result<Measured, Pending
         };
     }
     known |= format.modifiers.iter().filter(|it| is_permutation(it)).fold(0, |mask, it| mask | it.bits.mask());
-    let foreign =
-        other_half(oracle).map_or(0, |other| other.slots.iter().fold(other.opcode.mask(), |mask, it| mask | it.mask()));
+    let with_slot = |mask, slot: &Slot| mask | slot.mask() | slot.neg.mask();
+    let foreign = other_half(oracle).map_or(0, |other| other.slots.iter().fold(other.opcode.mask(), with_slot));
     let open = single_bits(format.mask() & !known & !foreign);
     // Given an `op_sel` bit for a source that is not there, LLVM drops every half from the text. Refuse that.
     let halves = |listing: &Listing| listing.operands.iter().filter(|text| text.contains('.')).count();

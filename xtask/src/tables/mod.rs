@@ -1,6 +1,7 @@
 //! Writes `crates/isa/tables`. Encodings are measured; roles, types and implicit operands follow from names, by rules.
 
 mod aliases;
+mod amendments;
 mod discover;
 mod implicit;
 mod meaning;
@@ -78,7 +79,8 @@ fn describe(target: Target, format: &Format, mnemonic: &str, measured: &Measured
         }
     }
     // LLVM does not print the selector of this one, but a role means the same in every encoding.
-    words.extend((name == "v_dual_cndmask_b32").then(|| "Src2=vcc:s:wave:mask:alias".to_owned()));
+    let hides_selector = name == "v_dual_cndmask_b32" && !roles.contains(&Role::Src2);
+    words.extend(hides_selector.then(|| "Src2=vcc:s:wave:mask:alias".to_owned()));
     words.extend(measured.modifiers.iter().map(|&(modifier, entries)| match entries {
         0 => modifier.name.to_owned(),
         _ => format!("{}*{entries}", modifier.name),
@@ -90,12 +92,21 @@ fn describe(target: Target, format: &Format, mnemonic: &str, measured: &Measured
     words.join(" ")
 }
 
+/// The bits of `format` that we ignore although LLVM does not.
+pub fn amended_bits(format: &Format) -> u128 {
+    amendments::of(format).map_or(0, |amendment| amendment.ignored)
+}
+
 fn sweep(machine: Machine, format: &'static Format) -> Result<Vec<Row>> {
     let mut oracle = Oracle::new(machine, format);
     let (mut waiting, mut rows) = (discover::specimens(&oracle)?, Vec::new());
     while !waiting.is_empty() {
         waiting.retain(|specimen| {
-            let Ok(measured) = measure::measure(&oracle, specimen) else { return true };
+            let Ok(mut measured) = measure::measure(&oracle, specimen) else { return true };
+            let amended = amendments::of(format).map_or(0, |amendment| amendment.ignored);
+            measured.ignored |= amended;
+            measured.fixed &= !amended;
+            measured.unexplained &= !amended;
             let mnemonic = &specimen.listing.mnemonic;
             if measured.unexplained != 0 {
                 let (target, bits) = (machine.target, ranges(measured.unexplained));
@@ -143,7 +154,9 @@ fn section(target: Target, format: &'static Format) -> Result<String> {
             writeln!(groups[at].1, "  {opcode:4} {mnemonic}")?;
         }
     }
-    Ok(groups.iter().map(|(heading, rows)| format!("\n{}\n{rows}", heading.trim_end())).collect())
+    let note = |it: &amendments::Amendment| format!("\n# Bits {} of {} are ignored: {}.", ranges(it.ignored), format.name, it.source);
+    let notes = amendments::of(format).map(note).into_iter();
+    Ok(notes.chain(groups.iter().map(|(heading, rows)| format!("\n{}\n{rows}", heading.trim_end()))).collect())
 }
 
 /// The names of hardware registers, messages and buffer formats.
@@ -151,14 +164,13 @@ fn symbols(target: Target) -> Result<String> {
     let machine = Machine { target, wave: target.info().default_wave };
     let is_gfx9 = layout::family(target) == Family::Gfx9;
     let formats = layout::formats(layout::family(target)).iter();
-    let typed =
-        formats.flat_map(|it| it.modifiers).find(|it| it.keyword == "format").context("no typed buffer format")?;
+    let typed = formats.flat_map(|it| it.modifiers).find(|it| it.keyword == "format");
     let messages = (0..1024).filter(|number| number & if is_gfx9 { 0x80 } else { 0x300 } == 0).collect();
-    let kinds: [(&str, &str, Vec<u32>, Bits); 3] = [
+    let mut kinds: Vec<(&str, &str, Vec<u32>, Bits)> = vec![
         ("hwreg", "s_getreg_b32 s0, hwreg(0)", (0..64).collect(), bits(0, 5)),
         ("sendmsg", "s_sendmsg 0", messages, bits(0, 15)),
-        ("format", "tbuffer_load_format_x v0, off, s[0:3], s0", (0..128).collect(), typed.bits),
     ];
+    kinds.extend(typed.map(|typed| ("format", "tbuffer_load_format_x v0, off, s[0:3], s0", (0..128).collect(), typed.bits)));
     let mut text = String::from("\n");
     for (kind, line, numbers, field) in kinds {
         let answer = machine.assemble(&[line.to_owned()])?.pop().flatten();
@@ -223,4 +235,10 @@ pub fn run(only_check: bool) -> Result<()> {
     let tables = owners.iter().copied().map(generate).collect::<Result<Vec<_>>>()?;
     fs::write(aliases::path(), aliases::generate()?)?;
     owners.into_iter().zip(tables).try_for_each(|(target, text)| Ok(fs::write(path(target), text)?))
+}
+
+pub fn run_for(gpu: &str) -> Result<()> {
+    let target = gpu.parse()?;
+    tools::require_llvm()?;
+    Ok(fs::write(path(target), generate(target)?)?)
 }

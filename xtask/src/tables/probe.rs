@@ -3,7 +3,7 @@
 use std::{cell::RefCell, collections::HashMap};
 
 use anyhow::Result;
-use wavetank_isa::{Encoding, layout::Format};
+use wavetank_isa::{Encoding, layout::{self, Family, Format}};
 
 use crate::llvm::{Answer, Machine};
 
@@ -64,9 +64,10 @@ impl Oracle {
 
     pub fn disassemble(&self, words: &[u128], encode: bool) -> Result<Vec<Option<Answer>>> {
         let length = 4 * usize::from(self.format.dwords);
+        let upper_bytes = if layout::family(self.machine.target) == Family::Gfx125 { 4 } else { 0 };
         let bytes = |word: &u128| {
             let literal = word.checked_shr(8 * length as u32).filter(|&own| own != 0).map_or(LITERAL, |own| own as u32);
-            [&word.to_le_bytes()[..length], &literal.to_le_bytes()].concat()
+            [&word.to_le_bytes()[..length], &literal.to_le_bytes(), &LITERAL.to_le_bytes()[..upper_bytes]].concat()
         };
         self.machine.disassemble(&words.iter().map(bytes).collect::<Vec<_>>(), encode)
     }

@@ -7,12 +7,24 @@ use std::{
     sync::{Arc, PoisonError, RwLock, RwLockReadGuard, atomic::AtomicU64},
 };
 
+use crate::fault::Position;
+
 /// The flat address of a workgroup's LDS. The aperture is 4 GiB long.
 pub const SHARED_APERTURE: u64 = 1 << 48;
 /// The flat address of a lane's scratch. The aperture is 4 GiB long.
 pub const PRIVATE_APERTURE: u64 = 2 << 48;
 /// Where a buffer resource finds the wave's scratch on targets that use one. No host allocation lies this high.
 pub(crate) const SCRATCH_BACKING: u64 = 0xf000 << 32;
+/// Where a flat address of scratch has the lane, on a GPU whose addresses name their owner.
+pub(crate) const SCRATCH_LANE_SHIFT: u32 = 52;
+
+/// The flat address of the scratch of a wave's first lane, on such a GPU. Code tells scratch by the top six bits. Those
+/// below the lane tell the wave from most others, so that an access to another's scratch faults.
+pub(crate) fn own_scratch(position: Position) -> u64 {
+    let [x, y, z] = position.workgroup;
+    let workgroup = x.wrapping_add(y << 7).wrapping_add(z << 11) % (1 << 15);
+    1 << 61 | u64::from(workgroup << 5 | position.wave) << 32
+}
 
 /// What kernels may do with a region, besides reading it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -32,7 +32,7 @@ pub(super) struct Input {
 
 /// How floats of 8 bits are widened by way of f16, which the host converts.
 #[derive(Clone, Copy)]
-struct AsHalves {
+pub(super) struct AsHalves {
     /// How many bits shorter its exponent is.
     shift: u32,
     /// Makes up for the other bias.
@@ -42,7 +42,7 @@ struct AsHalves {
 }
 
 impl AsHalves {
-    fn of(element: Element) -> Option<Self> {
+    pub fn of(element: Element) -> Option<Self> {
         const ALL_ONES: [u32; 2] = [0x7f, 0x7f];
         const NEGATIVE_ZERO: [u32; 2] = [0xff, 0x80];
         const TOP_EXPONENT: [u32; 2] = [0x7c, 0x7c];
@@ -62,20 +62,29 @@ impl AsHalves {
         })
     }
 
+    /// The four codes of each lane, widened. A byte of `least` becomes zero if its code does not allow that.
+    #[inline(always)]
+    pub fn widen_codes<V: Simd>(self, codes: V, least: &mut V) -> [V; 4] {
+        for [mask, value] in self.unusual {
+            *least = least.min_bytes(codes.and(V::splat(mask)).xor(V::splat(value)));
+        }
+        let mut values = codes.widen_bytes(self.shift);
+        for value in &mut values {
+            *value = value.mul(V::splat(self.factor.to_bits()));
+        }
+        values
+    }
+
     /// Says whether every code allowed it.
     #[inline(always)]
     fn widen<V: Simd>(self, wave: &Wave, first: RowId, items: &mut [Row]) -> bool {
         let ones = V::splat(EACH_BYTE);
-        // A byte is zero once some code has been unusual.
         let mut least = ones;
         for (four, register) in items.as_chunks_mut::<4>().0.iter_mut().zip(first..) {
             for chunk in 0..V::CHUNKS {
                 let codes = V::load(wave.row(register).chunk(chunk));
-                for [mask, value] in self.unusual {
-                    least = least.min_bytes(codes.and(V::splat(mask)).xor(V::splat(value)));
-                }
-                for (item, widened) in four.iter_mut().zip(codes.widen_bytes(self.shift)) {
-                    widened.mul(V::splat(self.factor.to_bits())).store(item.chunk_mut(chunk));
+                for (item, widened) in four.iter_mut().zip(self.widen_codes(codes, &mut least)) {
+                    widened.store(item.chunk_mut(chunk));
                 }
             }
         }

@@ -4,6 +4,8 @@
 //! each link is the exact sum of a block of 32 products. Hardware sums in wider groups, so its last bits differ for inputs narrower than f32, unless exact sums are asked for.
 //! EXEC is ignored, as in hardware.
 
+mod deep;
+mod deep_operand;
 mod doubles;
 mod general;
 mod input;
@@ -18,7 +20,7 @@ mod wmma;
 
 use input::Input;
 use tiles::{Layout, Plan, Tile};
-use wavetank_isa::{Element, Field, Inst, MatrixShape, MatrixSums, Role, Value};
+use wavetank_isa::{Element, Field, Inst, MatrixShape, MatrixSums, Role, Value, WmmaLayout};
 use wavetank_num::Format;
 
 use crate::{
@@ -198,6 +200,7 @@ impl Body for Multiply {
 pub(crate) fn lower(e: &mut Emitter, inst: &Inst, shape: MatrixShape) -> Lowered {
     match shape {
         MatrixShape { is_wmma: false, .. } => lower_mfma(e, inst, shape),
+        _ if e.info.wmma_layout == Some(WmmaLayout::Runs) => deep::lower(e, inst, shape),
         MatrixShape { is_sparse: false, .. } => wmma::lower(e, inst, shape),
         _ => swmmac::lower(e, inst, shape),
     }

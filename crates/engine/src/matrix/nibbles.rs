@@ -16,8 +16,8 @@ use crate::{
     wave::{CHUNKS, LANES, Row, RowId, Wave, lanes_of},
 };
 
-const DOUBLED: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
-const RAISE: i8 = 12;
+pub(super) const DOUBLED: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
+pub(super) const RAISE: i8 = 12;
 
 /// A lane's block fills this many registers, and twice as many rows of bytes in the workspace.
 const DWORDS: usize = SCALE_BLOCK / 8;

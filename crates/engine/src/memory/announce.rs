@@ -5,7 +5,7 @@ use crate::{
     fault::AccessKind,
     guest_memory::{PRIVATE_APERTURE, SHARED_APERTURE},
     observer::{Access, Dropped, LaneBytes, Space},
-    ops::{Body, Context, Emitter, Flow, Op, handler, script::Part},
+    ops::{Body, Context, Emitter, Flow, Op, handler},
     simd::Simd,
     wave::{Row, RowId, Wave, lanes_of, row},
 };
@@ -157,7 +157,7 @@ impl Run {
                 if !resource.is_raw() || index.is_some() {
                     return self.by_dwords(wave, cx, lanes);
                 }
-                let room = resource.records().saturating_sub(skipped);
+                let room = resource.room_after(skipped);
                 let whole = room.checked_sub(self.size).map_or(0, |last| lanes_where(lanes, offsets, |at| at <= last));
                 let base = resource.base() + u64::from(skipped);
                 self.tell(wave, cx, Places { space: Space::Global, lanes: whole, base, offsets });
@@ -171,13 +171,9 @@ impl Run {
                 if dropped == 0 || resource.is_unbounded() {
                     return;
                 }
-                // A script has no place for this.
-                cx.depart(wave);
-                cx.part = Part::Nothing;
-                if let Some(observer) = &mut cx.observer {
-                    let Row(offsets) = offsets;
-                    observer.dropped(wave, &Dropped { kind: self.kind, lanes: dropped, base, offsets, room });
-                }
+                let Row(offsets) = offsets;
+                let dropped = Dropped { kind: self.kind, lanes: dropped, base, offsets, room };
+                cx.tell_unscripted(wave, |observer| observer.dropped(wave, &dropped));
             }
         }
     }

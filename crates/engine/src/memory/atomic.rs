@@ -2,13 +2,14 @@
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
-use wavetank_isa::{Atomic, Element, Inst, Role};
+use wavetank_isa::{Atomic, Element, Inst, Role, tensor};
 use wavetank_num::{Format, Overflow, Rounding};
 
 use super::{Access, Addressing, Direction, LaneAccess, Place, announce::Run, atomic_rows, general::exchange};
 use crate::{
     fault::{AccessKind, FaultKind},
-    ops::{Context, Emitter, Flow, Lowered, unsupported},
+    ops::{Arg, Context, Emitter, Flow, Lowered, unsupported},
+    vector::steps,
     wave::{RowId, Wave, lanes_of},
 };
 
@@ -100,6 +101,7 @@ impl Update {
                     old - 1
                 }
             }
+            (_, Atomic::Arrive) => tensor::arrive(old, data as u32),
             (_, Atomic::Wrap) => old.checked_sub(data).unwrap_or(old + second),
             (_, Atomic::SwapIfMarked | Atomic::Append | Atomic::Consume | Atomic::Graphics) => {
                 unreachable!("`of` refuses these")
@@ -253,7 +255,16 @@ pub(super) fn lower_lds(e: &mut Emitter, inst: &Inst, addressing: Addressing, of
         Number::Float(format) | Number::TwoFloats(format) => e.mode.flushes_inputs(format),
         _ => false,
     };
-    let first = e.rows_of(inst, Role::Data0, update.dwords)?;
+    if update.verb == Atomic::Arrive {
+        e.action(|_, cx| {
+            cx.has_signalled = true;
+            Flow::Next
+        });
+    }
+    let first = match inst.operand(Role::Data0) {
+        Some(data) => e.rows(data, update.dwords)?,
+        None => steps::in_rows(e, Arg::constant(1), update.dwords)?,
+    };
     let second = if update.is_binary() { e.rows_of(inst, Role::Data1, update.dwords)? } else { first };
     let data = if facts.compares_first { [second, first] } else { [first, second] };
     emit(e, inst, addressing, offset, update, data)

@@ -5,6 +5,7 @@
 
 mod address;
 mod announce;
+mod async_copy;
 mod atomic;
 mod atomic_rows;
 mod fast;
@@ -20,6 +21,7 @@ mod rules;
 mod scalar;
 mod scratch;
 mod stray;
+mod tensor;
 mod transpose;
 mod window;
 
@@ -40,6 +42,7 @@ use crate::{
 pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
     match inst.opcode().class() {
         Class::Access(access) => lower_access(e, inst, access),
+        Class::Cache(Cache::Prefetch) => Ok(()),
         &Class::Cache(request) => {
             if !concerns_one_workgroup(inst, request) {
                 fence(e);
@@ -53,6 +56,8 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
 /// A workgroup runs on one thread, so its own waves need no fence.
 fn concerns_one_workgroup(inst: &Inst, request: Cache) -> bool {
     let has_narrow_scope = inst.field(Field::Scope).is_some_and(|scope| scope <= 1);
+    // The workgroups of a cluster synchronise in the scope of their shader engine.
+    let has_narrow_scope = has_narrow_scope && (inst.target().info().cluster_size == 1 || !is_coherent(inst));
     inst.opcode() == Opcode::BufferGl0Inv || has_narrow_scope && matches!(request, Cache::Invalidate | Cache::WriteBack)
 }
 
@@ -63,17 +68,21 @@ fn lower_access(e: &mut Emitter, inst: &Inst, access: &Access) -> Lowered {
     if matches!(access.form, Form::Formatted | Form::Typed) {
         return formatted::lower(e, inst, access);
     }
+    if access.form == Form::Tensor {
+        return tensor::lower(e, inst);
+    }
     let mut addressing = Addressing::of_vector(e, inst, access.space)?;
     if let (Form::ByLane, Addressing::Based { offsets, .. }) = (access.form, &mut addressing) {
         *offsets = steps::table(e, Row::from_fn(|lane| 4 * lane as u32))?;
     }
-    let offset = inst.field(Field::Offset).unwrap_or(0);
+    let (addressing, offset) = addressing.with_offset(e, inst.field(Field::Offset).unwrap_or(0));
     match (access.direction, access.form) {
         (Direction::Atomic(_), _) => {
             polling::watch(e, inst, |e| atomic::lower_vector(e, inst, addressing, offset, access))
         }
         (_, Form::Block) => block(e, inst, addressing, offset),
-        (Direction::Load, Form::Transposed) => transpose::lower_global(e, inst, addressing, offset, access.count),
+        (Direction::Load, Form::Transposed) => transpose::by_table(e, inst, addressing, offset, access),
+        (_, Form::AsyncCopy) => async_copy::lower(e, inst, addressing, offset, access),
         (Direction::Store, Form::ThroughLds) => store_from_lds(e, addressing, offset),
         (Direction::Store, _) => store(e, inst, addressing, offset, access),
         (Direction::Load, _) if inst.goes_through_lds() => {

@@ -3,7 +3,7 @@
 
 use std::mem::offset_of;
 
-use wavetank_isa::buffer::bits;
+use wavetank_isa::buffer::{ResourceLayout, bits};
 use wavetank_jit::{Base, Condition, Int, Lanes, Mask, Place, Shape};
 
 use super::{Addressing, Element, Route, Transfer, known_lds, pattern::Pattern};
@@ -129,10 +129,17 @@ fn locate<'a>(
             let [low, high, records, flags] = [0, 1, 2, 3].map(|at| segment.word(Scalar::register(resource + at)));
             let raw = layout.raw_test();
             segment.guard((flags & u64::from(raw.tested)).is(Condition::Equal, builder.word(raw.wanted)));
-            segment.guard((flags & u64::from(raw.format)).is(Condition::NotEqual, builder.word(0)));
+            let records = if layout == ResourceLayout::Cdna5 {
+                // Without its top bits, the size can only be too small.
+                let base_bits = u64::from(bits::CDNA5_BASE_HIGH.count_ones());
+                high.joined(records) >> base_bits
+            } else {
+                segment.guard((flags & u64::from(raw.format)).is(Condition::NotEqual, builder.word(0)));
+                records.widened()
+            };
             let scalar_offset = segment.word(scalar_offset);
-            segment.guard((records.widened() - scalar_offset - most).is(Condition::NotLess, needed?));
-            Some(low.joined(high & u64::from(bits::BASE_HIGH)) + scalar_offset)
+            segment.guard((records - scalar_offset - most).is(Condition::NotLess, needed?));
+            Some(low.joined(high & u64::from(layout.base_high())) + scalar_offset)
         }
     };
     let (host, displacement) = match base {

@@ -4,6 +4,7 @@ use wavetank_isa::{Cache, Class, Field, Inst, Role, buffer::ResourceLayout};
 
 use super::{
     Access, Direction, Element, LaneAccess, Place,
+    address::offset_scale,
     announce::{Places, bytes_of},
     atomic, fence,
     general::exchange,
@@ -258,6 +259,18 @@ fn lower_access(e: &mut Emitter, inst: &Inst, facts: &Access) -> Lowered {
         let scaled = e.temporary_pair();
         e.effect(move |wave| wave.set_scalar(scaled, wave.read(given) << 6));
         address.scalar_offset = Scalar::register(scaled);
+    }
+    if let (scale @ 2.., false) = (u64::from(offset_scale(inst)), is_buffer) {
+        let Address { base, scalar_offset, .. } = address;
+        let moved = e.temporary_pair();
+        e.effect(move |wave| wave.set_pair(moved, wave.pair(base).wrapping_add(u64::from(wave.read(scalar_offset)) * scale)));
+        e.compile_as(move |segment, _| {
+            let distance = segment.word(scalar_offset).widened() * scale;
+            let sum = segment.split_pair(Scalar::register(base)) + distance;
+            segment.set(moved, sum);
+            Some(())
+        });
+        address = Address { base: moved, scalar_offset: Scalar::constant(0), ..address };
     }
     match (facts.direction, Element::of(facts)) {
         (Direction::Atomic(_), _) => polling::watch(e, inst, |e| atomic(e, inst, address, facts)),

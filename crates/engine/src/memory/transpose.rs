@@ -1,17 +1,18 @@
-//! The transposing loads. From LDS, each lane addresses 64 or 96 bits; the 16 lanes of a group together hold a matrix of 16
-//! columns, row after row, and lane `n` of the group receives column `n`.
+//! The transposing loads, in the arrangements of [`Access::transposed_from`].
 
-use wavetank_isa::{Field, Inst, Role};
+use wavetank_isa::{Field, Inst, MatrixPlace, Role, Space};
 
-use super::{Addressing, Element, Route, Transfer, fast};
+use super::{Access, Addressing, Element, Route, Transfer, fast};
 use crate::{
     fault::FaultKind,
     ops::{Body, Context, Emitter, Flow, Lowered, Op, handler},
+    scalar::copy_pair,
     simd::{Simd, table},
-    wave::{CHUNKS, LANES, RowId, Wave, slot},
+    wave::{CHUNKS, LANES, Row, RowId, Scalar, Wave, row, slot},
 };
 
-/// Transposes, in place, the two rows that a plain 64-bit read gave.
+/// Transposes, in place, the two rows that a plain 64-bit read gave on CDNA4. The 16 lanes of a group together hold a
+/// matrix of 16 columns, row after row, and lane `n` of the group receives column `n`.
 struct Transpose<const BITS: u32>;
 
 impl<const BITS: u32> Transpose<BITS> {
@@ -86,23 +87,19 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, addressing: Addressing, bits: 
     Ok(())
 }
 
-/// Loads `loaded` dwords in the lanes of `lanes`, and fills the destination with elements of `bits` bits. `source` takes
-/// a lane and an element's number there, and gives the same for where that was loaded.
-fn gather(
-    e: &mut Emitter,
-    inst: &Inst,
-    load: Transfer,
-    lanes: u64,
-    bits: usize,
-    source: fn(usize, usize) -> (usize, usize),
-) -> Lowered {
+/// Any transposing load, an element at a time. From global memory, only the first 32 lanes have addresses.
+pub(super) fn by_table(e: &mut Emitter, inst: &Inst, addressing: Addressing, offset: i32, access: &Access) -> Lowered {
+    let element = Element::Dwords(access.count);
+    let load = Transfer { addressing, offset, element, route: Route::Load, data: e.temporary(access.count)? };
+    let bits = usize::from(access.item_bits);
     let dwords = inst.operand(Role::Dst).map_or(0, |dst| dst.dwords);
     let dst = e.rows_of(inst, Role::Dst, dwords)?;
     let all = u64::MAX >> (64 - inst.wave().lanes());
+    let lanes = if access.space == Space::Lds { all } else { u32::MAX.into() };
     let items = 32 * usize::from(dwords) / bits;
     // For each element of the result, lane after lane, the lane that loaded it and its first bit there.
     let origin = |index: usize| {
-        let (lane, item) = source(index / items, index % items);
+        let MatrixPlace { lane, item } = access.transposed_from(MatrixPlace { lane: index / items, item: index % items });
         [lane as u8, (item * bits) as u8]
     };
     let origins: Vec<_> = (0..inst.wave().lanes() as usize * items).map(origin).collect();
@@ -137,21 +134,94 @@ fn gather(
     Ok(())
 }
 
-pub(super) fn lower_six_bits(e: &mut Emitter, inst: &Inst, addressing: Addressing, offset: i32) -> Lowered {
-    let load = Transfer { addressing, offset, element: Element::Dwords(3), route: Route::Load, data: e.temporary(3)? };
-    gather(e, inst, load, u64::MAX, 6, |lane, item| (lane / 16 * 16 + item, lane % 16))
+/// CDNA5's loads of 16- and 8-bit elements from LDS. Each eight lanes of a register take the same element from each
+/// of the eight that two or four lanes have addressed.
+struct Interleave<const BYTES: usize>;
+
+impl<const BYTES: usize> Interleave<BYTES> {
+    /// The dwords of a register for the eight lanes from `first` on.
+    ///
+    /// # Safety
+    /// Eight elements must be readable at each of the first 32 offsets.
+    #[inline(always)]
+    unsafe fn eight(base: *const u8, offsets: &Row, register: usize, first: usize) -> [u32; 8] {
+        let per_dword = 4 / BYTES;
+        let source = if BYTES == 2 { first + 2 * register } else { first / 16 * 16 + first / 8 % 2 * 4 + 8 * register };
+        let mut dwords = [0; 8];
+        for place in 0..per_dword {
+            let from = base.wrapping_add(offsets[source + place] as usize);
+            // SAFETY: the caller's promise.
+            let elements = unsafe {
+                if BYTES == 2 {
+                    from.cast::<[u16; 8]>().read_unaligned().map(u32::from)
+                } else {
+                    from.cast::<[u8; 8]>().read().map(u32::from)
+                }
+            };
+            for (dword, element) in dwords.iter_mut().zip(elements) {
+                *dword |= element << (8 * BYTES * place);
+            }
+        }
+        dwords
+    }
 }
 
-/// Each eight of the first 32 lanes load a matrix of eight by eight. A wave64's upper lanes get its last four rows.
-pub(super) fn lower_global(e: &mut Emitter, inst: &Inst, addressing: Addressing, offset: i32, dwords: u8) -> Lowered {
-    let load = Transfer {
-        addressing,
-        offset,
-        element: Element::Dwords(dwords),
-        route: Route::Load,
-        data: e.temporary(dwords)?,
+impl<const BYTES: usize> Body for Interleave<BYTES> {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
+        let addresses = wave.row(op.src[0]).0[..32].iter().map(|address| address.wrapping_add(op.imm[0]));
+        cx.offsets.0.iter_mut().zip(addresses).for_each(|(offset, address)| *offset = address);
+        let greatest = cx.offsets.0[..32].iter().fold(0, |greatest, &offset| offset.max(greatest));
+        let mut padded;
+        let mut base = cx.lds.as_ptr();
+        if greatest as usize + 8 * BYTES > cx.lds.len() {
+            // Beyond the LDS, reads give zero.
+            padded = [[0; 16]; 32];
+            for ((bytes, offset), place) in padded.iter_mut().zip(&mut cx.offsets.0).zip((0..).step_by(16)) {
+                bytes.iter_mut().zip(cx.lds.iter().skip(*offset as usize)).for_each(|(to, from)| *to = *from);
+                *offset = place;
+            }
+            base = padded.as_ptr().cast();
+        }
+        for (register, row) in wave.rows_mut(op.dst, 2 * BYTES).iter_mut().enumerate() {
+            for (group, lanes) in row.0.as_chunks_mut().0[..4].iter_mut().enumerate() {
+                // SAFETY: each lane's elements were just found to be within the LDS, or were copied.
+                *lanes = unsafe { Self::eight(base, &cx.offsets, register, 8 * group) };
+            }
+        }
+        Flow::Next
+    }
+}
+
+/// CDNA5's loads from LDS, for which every lane counts as active.
+pub(super) fn for_wmma(e: &mut Emitter, inst: &Inst, addressing: Addressing, offset: i32, access: &Access) -> Lowered {
+    let interleave = match access.item_bits {
+        _ if !e.has_fast_paths() => None,
+        16 => Some(handler::<Interleave<2>>(e.level)),
+        8 => Some(handler::<Interleave<1>>(e.level)),
+        _ => None,
     };
-    gather(e, inst, load, u32::MAX.into(), 4 * usize::from(dwords), |lane, item| {
-        (lane % 32 / 8 * 8 + lane / 32 * 4 + item, lane % 8)
-    })
+    let saved = (interleave.is_none() || e.observed.loads).then(|| e.temporary_pair());
+    if let Some(saved) = saved {
+        copy_pair(e, saved, Scalar::register(slot::EXEC));
+        let all = e.wide_constant(u32::MAX.into());
+        copy_pair(e, slot::EXEC, all);
+        e.watch_next();
+    }
+    match interleave {
+        Some(run) => {
+            let element = Element::Dwords(access.count);
+            Transfer { addressing, offset, element, route: Route::Load, data: row::ZERO }.announce(e);
+            let dst = e.rows_of(inst, Role::Dst, access.count)?;
+            let src = [e.rows_of(inst, Role::Addr, 1)?; 3];
+            e.charge(8);
+            e.push(Op { dst, src, imm: [offset as u32; 3], ..Op::new(run) });
+        }
+        None => by_table(e, inst, addressing, offset, access)?,
+    }
+    if let Some(saved) = saved {
+        copy_pair(e, slot::EXEC, Scalar::register(saved));
+        e.watch_next();
+    }
+    Ok(())
 }

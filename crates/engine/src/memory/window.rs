@@ -239,7 +239,7 @@ impl Locate for RawBuffer {
     fn locate<V: Simd>(wave: &Wave, op: &Op, cx: &mut Context, size: u32, kind: AccessKind) -> Option<Window> {
         let resource = resource::read(wave, op.src[1] as Slot, ResourceLayout::ALL[usize::from(op.form)]);
         let scalar_offset = wave.read(op.scalar(2));
-        let room = resource.records().checked_sub(scalar_offset).filter(|&room| resource.is_raw() && room >= size)?;
+        let room = Some(resource.room_after(scalar_offset)).filter(|&room| resource.is_raw() && room >= size)?;
         let offsets = Offsets::new(wave, op.src[0], op.imm[0]);
         let mut lanes = wave.exec();
         if !offsets.all_at_most::<V>(room - size) {

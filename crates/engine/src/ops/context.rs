@@ -7,7 +7,7 @@ use std::{
 
 use wavetank_jit::SPILL_BYTES;
 
-use super::{Flow, Kernel, OpPtr, TraceKey, script::Part};
+use super::{Barriers, ClusterBarriers, Flow, Kernel, OpPtr, TraceKey, script::Part};
 use crate::{
     fault::{FaultKind, Stray},
     guest_memory::RegionCache,
@@ -94,6 +94,11 @@ pub(crate) struct Context<'a> {
     pub excuses: Option<&'a Excuses>,
     /// By number, as far as they have been used.
     pub global_sync: &'a Mutex<Vec<SyncResource>>,
+    /// The running workgroup's, if its kernel can have named barriers or a cluster.
+    pub barriers: Option<Box<Barriers>>,
+    pub cluster_barriers: &'a ClusterBarriers,
+    /// A barrier that waves poll has been signalled, so the workgroup has not stalled.
+    pub has_signalled: bool,
     /// Where the wave that just stopped goes on.
     pub resume: Option<OpPtr>,
     /// A wave has asked about the barrier.
@@ -115,6 +120,15 @@ impl Context<'_> {
     pub fn fail(&mut self, kind: FaultKind, lane: Option<usize>) -> Flow {
         self.fault = Some((kind, lane.map(|lane| lane as u32)));
         self.stop(Stop::Faulted)
+    }
+
+    /// Tells any observer of a step that no script has a place for.
+    pub fn tell_unscripted(&mut self, wave: &Wave, tell: impl FnOnce(&mut dyn Observer)) {
+        self.depart(wave);
+        self.part = Part::Nothing;
+        if let Some(observer) = &mut self.observer {
+            tell(*observer);
+        }
     }
 
     /// The code for a jump whose destination is only known now.

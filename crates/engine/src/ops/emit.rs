@@ -2,7 +2,7 @@
 
 use std::{mem::take, sync::atomic::Ordering};
 
-use wavetank_isa::{DotSums, InlineFloat, Inst, Operand, Role, Special, TargetInfo, Value, WaveSize};
+use wavetank_isa::{DotSums, InlineFloat, Inst, Operand, Role, Special, Target, TargetInfo, Value, WaveSize};
 use wavetank_num::{Format, Overflow, Rounding};
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     fault::FaultKind,
-    guest_memory::{PRIVATE_APERTURE, SHARED_APERTURE},
+    guest_memory::{PRIVATE_APERTURE, SHARED_APERTURE, own_scratch},
     mode::Mode,
     simd::{Level, Simd},
     wave::{LANES, Row, RowId, Scalar, Slot, Wave, row, slot},
@@ -181,6 +181,14 @@ impl<'a> Emitter<'a> {
         self.kernel.bounds.get()?.get(&self.address).cloned()
     }
 
+    pub fn target(&self) -> Target {
+        self.kernel.target
+    }
+
+    pub fn named_barriers(&self) -> u32 {
+        self.kernel.descriptor.named_barriers(self.kernel.target)
+    }
+
     pub fn has_fast_paths(&self) -> bool {
         self.kernel.has_fast_paths
     }
@@ -346,11 +354,14 @@ impl<'a> Emitter<'a> {
             Value::Literal(bits) if kind == Kind::F64 => u64::from(bits) << 32,
             Value::Literal(bits) if kind == Kind::Int64 => bits as i32 as u64,
             Value::Literal(bits) => bits.into(),
+            Value::Literal64([low, high]) => u64::from(high) << 32 | u64::from(low),
             Value::Special(Special::Null) => 0,
             Value::Special(Special::SharedBase) => SHARED_APERTURE,
             Value::Special(Special::SharedLimit) => SHARED_APERTURE + u64::from(u32::MAX),
             Value::Special(Special::PrivateBase) => PRIVATE_APERTURE,
             Value::Special(Special::PrivateLimit) => PRIVATE_APERTURE + u64::from(u32::MAX),
+            Value::Special(Special::ScratchBaseLo) => return Ok(Scalar::register(self.scratch_base())),
+            Value::Special(Special::ScratchBaseHi) => return Ok(Scalar::register(self.scratch_base() + 1)),
             Value::Special(Special::Scc) => return Ok(Scalar::register(slot::SCC)),
             Value::Special(Special::Vccz) => return Ok(self.is_zero(slot::VCC)),
             Value::Special(Special::Execz) => return Ok(self.is_zero(slot::EXEC)),
@@ -370,6 +381,12 @@ impl<'a> Emitter<'a> {
         let pair = self.temporary_pair();
         self.effect(move |wave| wave.set_pair(pair, bits));
         Scalar::register(pair)
+    }
+
+    fn scratch_base(&mut self) -> Slot {
+        let pair = self.temporary_pair();
+        self.effect(move |wave| wave.set_pair(pair, own_scratch(wave.position)));
+        pair
     }
 
     fn is_zero(&mut self, mask: Slot) -> Scalar {

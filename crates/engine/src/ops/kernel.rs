@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use wavetank_isa::{DotSums, Inst, Target, WaveSize, decode_as_executed};
+use wavetank_isa::{DotSums, Inst, Msbs, Target, WaveSize, decode_as_executed};
 use wavetank_object::KernelDescriptor;
 
 use super::{
@@ -68,8 +68,8 @@ pub struct Kernel {
     pub(super) builtins: Vec<(u64, Arc<dyn Builtin>)>,
     predecode: Predecode,
     traces: Mutex<HashMap<TraceKey, Vec<Op>>>,
-    /// The number of each observed site, by its address and whether it indexes registers.
-    sites: Mutex<HashMap<(u64, bool), u32>>,
+    /// The number of each observed site, by its address and what moves its registers.
+    sites: Mutex<HashMap<(u64, bool, Msbs), u32>>,
     /// By their first site and their length.
     blocks: Mutex<HashMap<(u32, usize), Arc<Block>>>,
     whole_workgroups: Mutex<HashMap<WorkgroupKey, Arc<WholeWorkgroup>>>,
@@ -223,7 +223,7 @@ impl Kernel {
         let mut sites = self.sites.lock().unwrap_or_else(PoisonError::into_inner);
         let indexes_gprs = mode.indexes_gprs();
         let next = sites.len() as u32;
-        Site { id: *sites.entry((address, indexes_gprs)).or_insert(next), address, inst, indexes_gprs }
+        Site { id: *sites.entry((address, indexes_gprs, mode.msbs())).or_insert(next), address, inst, indexes_gprs }
     }
 
     /// The block of these sites, of which there is at least one.

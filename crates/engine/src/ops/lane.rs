@@ -176,7 +176,7 @@ macro_rules! value_output {
     )*};
 }
 
-value_output!(u16 i16 u32 i32 u64 i64 Wide F16 F16Bits F32Bits F16Pair f32 f64);
+value_output!(u16 i16 u32 i32 u64 i64 Wide Bf16 F16 F16Bits F32Bits F16Pair f32 f64);
 
 impl Output for bool {
     type Value = ();

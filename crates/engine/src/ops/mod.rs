@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows what any instruction does. The families above it emit ops through an [`Emitter`].
 
+mod barriers;
 mod builtin;
 pub(crate) mod compile;
 mod context;
@@ -30,3 +31,4 @@ pub(crate) use op::{
     Action, Body, Flow, Handler, Link, Op, OpPtr, avx2_handler, handler, hot_handler, lane_handler, plain_handler,
     run_as, vector_handler,
 };
+pub(crate) use barriers::{Barriers, ClusterBarriers, Membership};

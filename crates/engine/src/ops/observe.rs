@@ -2,7 +2,7 @@
 
 use std::{mem::offset_of, sync::Arc};
 
-use wavetank_isa::{Class, Form, Inst, Register, Role, Unit};
+use wavetank_isa::{Atomic, Direction, Opcode, Class, Form, Inst, Register, Role, Unit};
 use wavetank_jit::{Condition, Int, Mask, Shape};
 
 use super::{
@@ -46,7 +46,7 @@ fn ends_block(inst: &Inst) -> bool {
             | Class::Hint
             | Class::Pair
     );
-    !computes || inst.tickets().next().is_some() || inst.effects().writes.contains(&Register::Mode)
+    !computes && opcode != Opcode::SSetVgprMsb || inst.tickets().next().is_some() || inst.effects().writes.contains(&Register::Mode)
 }
 
 /// The block that starts with the instruction in hand.
@@ -54,13 +54,16 @@ fn block_here(e: &Emitter, kernel: &Kernel) -> Arc<Block> {
     let mut sites = Vec::new();
     let mut address = e.address();
     let mut has_other_exec = false;
+    let mut mode = e.mode;
     while let Ok(inst) = kernel.instruction_at(address) {
+        let inst = inst.under(mode.msbs());
         let opcode = inst.opcode();
         let ignores_exec = opcode.unit() == Unit::Scalar && !matches!(opcode.class(), Class::Barrier(_));
         if has_other_exec && !ignores_exec {
             break;
         }
-        sites.push(kernel.site(address, inst, e.mode));
+        sites.push(kernel.site(address, inst, mode));
+        mode = inst.msbs_after(Some(mode.msbs())).map_or(mode, |msbs| mode.with_msbs(msbs));
         if ends_block(&inst) || sites.len() == MOST_BLOCK_SITES || e.mode.skips_vectors() {
             break;
         }
@@ -289,7 +292,10 @@ pub(crate) fn announce(e: &mut Emitter, kernel: &Kernel, inst: &Inst) -> bool {
         e.push(Op::new(plain_handler::<Announce>()).with_detail(site));
     }
     // One register and the instruction itself must settle all of its places, and it must announce them by an op.
-    let is_simple = |access: &wavetank_isa::Access| access.form != Form::ByLane && access.item_bits != 6;
+    let is_simple = |access: &wavetank_isa::Access| {
+        let is_gathered = access.item_bits == 6 || access.feeds_wmma && access.item_bits == 4;
+        access.form != Form::ByLane && !is_gathered && access.direction != Direction::Atomic(Atomic::Arrive)
+    };
     let is_expected =
         e.observed.blocks && inst.opcode().unit() == Unit::Lds && inst.opcode().access().is_some_and(is_simple);
     let Some(Ok(address)) = is_expected.then(|| e.rows_of(inst, Role::Addr, 1)) else { return false };

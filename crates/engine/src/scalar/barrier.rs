@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use wavetank_isa::{Inst, Opcode, Role, Value};
 use wavetank_jit::Condition;
 
-use super::immediate;
+use super::{counted, immediate};
 use crate::{
     fault::FaultKind,
     ops::{Body, Context, Emitter, Flow, Lowered, Op, Stop, compile::Segment, plain_handler, unsupported},
@@ -98,6 +98,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
             e.resume_at_next();
             e.lockstep.leave_barrier();
         }
+        _ if e.info.named_barriers > 0 => return counted::lower(e, inst),
         Opcode::SBarrierSignal | Opcode::SBarrierSignalIsfirst | Opcode::SGetBarrierState | Opcode::SBarrierWait => {
             return Err(FaultKind::Unsupported(format!("the barrier in `{inst}`")));
         }

@@ -5,6 +5,7 @@ use wavetank_isa::{Condition, Inst, Opcode, Role};
 use super::{copy_pair, fork, immediate};
 use crate::{
     fault::FaultKind,
+    mode::Mode,
     ops::{
         Body, Context, Emitter, Flow, Handler, Kind, Link, Lowered, Op, Stop, TraceKey, compile::Profile,
         plain_handler, unsupported,
@@ -89,7 +90,21 @@ pub(crate) fn jump(e: &mut Emitter, dwords: i16) {
     e.end();
 }
 
-/// Ends the trace with a jump whose destination or mode is not known yet.
+/// Ends the trace, to go on at the next instruction in a mode that is not known yet.
+pub(super) fn go_on_in_new_mode(e: &mut Emitter, mode: impl Fn(&Wave) -> Lowered<Mode> + Send + Sync + 'static) {
+    let key = e.key(e.next_address());
+    let cost = e.cost();
+    e.action(move |wave, cx| {
+        cx.budget -= i64::from(cost);
+        match mode(wave) {
+            Ok(mode) => Flow::Jump(cx.trace(TraceKey { mode, ..key })),
+            Err(kind) => cx.fail(kind, None),
+        }
+    });
+    e.end();
+}
+
+/// Ends the trace with a jump whose destination is not known yet.
 pub(super) fn jump_to(e: &mut Emitter, destination: Scalar) {
     let key = e.key(0);
     let cost = e.cost();
@@ -97,7 +112,7 @@ pub(super) fn jump_to(e: &mut Emitter, destination: Scalar) {
         cx.budget -= i64::from(cost);
         let address = wave.read_pair(destination);
         wave.calls.jump(address);
-        Flow::Jump(cx.trace(TraceKey { address, mode: wave.mode, ..key }))
+        Flow::Jump(cx.trace(TraceKey { address, ..key }))
     });
     e.end();
 }
@@ -140,6 +155,13 @@ pub(super) fn lower_flow(e: &mut Emitter, inst: &Inst, flow: wavetank_isa::Flow)
         JumpIndirect => {
             let destination = e.scalar_of(inst, Role::Src0, Kind::Uint64)?;
             jump_to(e, destination);
+        }
+        JumpBy => {
+            let distance = e.scalar_of(inst, Role::Src0, Kind::Int64)?;
+            let destination = e.temporary_pair();
+            let next = e.next_address();
+            e.effect(move |wave| wave.set_pair(destination, next.wrapping_add(wave.read_pair(distance))));
+            jump_to(e, Scalar::register(destination));
         }
         CallIndirect => {
             let source = e.scalar_of(inst, Role::Src0, Kind::Uint64)?;

@@ -3,6 +3,7 @@
 mod alu;
 mod barrier;
 mod control;
+mod counted;
 mod fork;
 mod rules;
 mod state;
@@ -28,7 +29,7 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
         _ => match inst.opcode() {
             Opcode::SGetBarrierState => barrier::lower(e, inst),
             Opcode::SGetpcB64 => control::save_return_address(e, inst),
-            Opcode::SSleep | Opcode::SSleepVar => control::sleep(e),
+            Opcode::SSleep | Opcode::SSleepVar | Opcode::SMonitorSleep => control::sleep(e),
             Opcode::SSendmsg => control::send_message(e, inst),
             _ => state::lower(e, inst),
         },

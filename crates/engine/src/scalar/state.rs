@@ -2,9 +2,9 @@
 
 use std::{sync::LazyLock, time::Instant};
 
-use wavetank_isa::{Element, Indexed, Inst, Opcode, Role};
+use wavetank_isa::{Element, Indexed, Inst, Opcode, Role, Target};
 
-use super::{control::jump_to, immediate};
+use super::{control::go_on_in_new_mode, immediate};
 use crate::{
     fault::FaultKind,
     mode::Mode,
@@ -18,6 +18,8 @@ const HARDWARE_ID: u16 = 4;
 const CHIPLET_ID: u16 = 20;
 const RDNA_HARDWARE_ID_1: u16 = 23;
 const RDNA_HARDWARE_ID_2: u16 = 24;
+const SCHEDULING_MODE: u16 = 26;
+const CLUSTER_STATUS: u16 = 28;
 const CYCLES: u16 = 29;
 const CYCLES_HIGH: u16 = 30;
 /// The message that asks for the constant-rate clock.
@@ -54,20 +56,23 @@ fn unknown_register(inst: &Inst) -> FaultKind {
     FaultKind::Unsupported(format!("the hardware register in `{inst}`"))
 }
 
-fn unknown_mode(mode: Mode) -> Option<FaultKind> {
-    let bits = mode.0 & Mode::UNSUPPORTED;
+fn unknown_mode(mode: Mode, target: Target) -> Option<FaultKind> {
+    let bits = mode.unsupported(target);
     (bits != 0).then(|| FaultKind::Unsupported(format!("setting the bits {bits:#x} of MODE")))
 }
 
 fn set_mode(e: &mut Emitter, mode: Mode) -> Lowered {
-    unknown_mode(mode).map_or(Ok(()), Err)?;
+    unknown_mode(mode, e.target()).map_or(Ok(()), Err)?;
     e.mode = mode;
-    e.effect(move |wave| wave.mode = mode);
     Ok(())
 }
 
 fn set_register(e: &mut Emitter, inst: &Inst) -> Lowered {
     let field = BitField::of(inst);
+    // That only says which hazards the hardware leaves to the code.
+    if field.register == SCHEDULING_MODE && e.info.has_vgpr_msbs {
+        return Ok(());
+    }
     if field.register != MODE {
         return Err(unknown_register(inst));
     }
@@ -83,7 +88,9 @@ fn set_register(e: &mut Emitter, inst: &Inst) -> Lowered {
         });
     }
     if source.slot == slot::ZERO {
-        return set_mode(e, merged(source.constant));
+        let mode = merged(source.constant);
+        let msbs = inst.msbs_after(None).unwrap_or(mode.msbs());
+        return set_mode(e, mode.with_msbs(msbs));
     }
     compute_mode(e, move |wave| merged(wave.read(source)));
     Ok(())
@@ -91,12 +98,11 @@ fn set_register(e: &mut Emitter, inst: &Inst) -> Lowered {
 
 /// Ends the trace, since what follows depends on a mode that is not known yet.
 fn compute_mode(e: &mut Emitter, mode: impl Fn(&Wave) -> Mode + Send + Sync + 'static) {
-    e.action(move |wave, cx| {
-        wave.mode = mode(wave);
-        unknown_mode(wave.mode).map_or(Flow::Next, |kind| cx.fail(kind, None))
+    let target = e.target();
+    go_on_in_new_mode(e, move |wave| {
+        let mode = mode(wave);
+        unknown_mode(mode, target).map_or(Ok(mode), Err)
     });
-    let next = e.wide_constant(e.next_address());
-    jump_to(e, next);
 }
 
 fn set_vector_skip(e: &mut Emitter, inst: &Inst) -> Lowered {
@@ -114,6 +120,16 @@ fn set_vector_skip(e: &mut Emitter, inst: &Inst) -> Lowered {
 fn get_register(e: &mut Emitter, inst: &Inst) -> Lowered {
     let field = BitField::of(inst);
     let dst = e.slots_of(inst, Role::Dst, 1)?;
+    if field.register == CLUSTER_STATUS && e.info.cluster_size > 1 {
+        // Every kernel reads this in order to learn its workgroup's id.
+        e.effect(move |wave| wave.set_scalar(dst, field.read(wave.scalar(slot::CLUSTER))));
+        e.compile_as(move |segment, _| {
+            let status = segment.word(Scalar::register(slot::CLUSTER));
+            segment.set(dst, status >> u64::from(field.shift) & u64::from(field.mask));
+            Some(())
+        });
+        return Ok(());
+    }
     let mode = e.mode.0;
     let counter_bits = e.info.cycle_counter_bits;
     let cycles = move || nanoseconds() & u64::MAX >> (64 - counter_bits);
@@ -193,7 +209,8 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
         Opcode::SSetregB32 | Opcode::SSetregImm32B32 => set_register(e, inst)?,
         Opcode::SGetregB32 => get_register(e, inst)?,
         Opcode::SSetvskip => set_vector_skip(e, inst)?,
-        Opcode::SMemtime => read_clock(e, inst, 1, 2)?,
+        Opcode::SSetVgprMsb => e.mode = e.mode.with_msbs(inst.msbs_after(None).unwrap_or_default()),
+        Opcode::SMemtime | Opcode::SGetShaderCyclesU64 => read_clock(e, inst, 1, 2)?,
         Opcode::SMemrealtime => read_clock(e, inst, 10, 2)?,
         Opcode::SSendmsgRtnB32 | Opcode::SSendmsgRtnB64 if immediate(inst) != GET_REALTIME => {
             return Err(FaultKind::Unsupported(format!("the message in `{inst}`")));

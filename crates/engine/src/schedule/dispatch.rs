@@ -19,6 +19,8 @@ pub struct Dispatch {
     pub grid: [u64; 3],
     /// The workgroup, in work-items.
     pub workgroup: [u32; 3],
+    /// The cluster, in workgroups, if the launch has clusters.
+    pub cluster: Option<[u32; 3]>,
     /// LDS per workgroup, static and dynamic together.
     pub lds_bytes: u32,
     /// Scratch per work-item, fixed and stack together.
@@ -53,6 +55,7 @@ impl Dispatch {
             kernel,
             grid,
             workgroup,
+            cluster: None,
             kernarg_address,
             packet_address: 0,
             queue_address: 0,
@@ -83,17 +86,25 @@ impl Dispatch {
             Err(DispatchError::EmptyGrid(self.grid))
         } else if self.workgroup_count().is_none() {
             Err(DispatchError::GridTooLarge(self.grid))
+        } else if let Some(cluster) = self.cluster.filter(|&cluster| !self.is_whole_number_of(cluster)) {
+            Err(DispatchError::Cluster { cluster, workgroups: self.workgroups(), limit: info.cluster_size })
         } else if self.lds_bytes > info.lds_bytes {
             Err(DispatchError::TooMuchLds { needed: self.lds_bytes, limit: info.lds_bytes })
         } else if self.scratch_bytes > scratch_limit {
             Err(DispatchError::TooMuchScratch { needed: self.scratch_bytes, limit: scratch_limit })
         } else if kernel.occupancy(self.items(), self.lds_bytes) == 0 {
             Err(DispatchError::TooManyRegisters { items: self.items(), vgprs: kernel.vgprs })
-        } else if kernel.descriptor.mode(kernel.target) & Mode::UNSUPPORTED != 0 {
+        } else if Mode(kernel.descriptor.mode(kernel.target)).unsupported(kernel.target) != 0 {
             Err(DispatchError::Descriptor("enables a debug mode that is not implemented"))
         } else {
             Ok(())
         }
+    }
+
+    fn is_whole_number_of(&self, cluster: [u32; 3]) -> bool {
+        let size = cluster.iter().fold(1u32, |product, &size| product.saturating_mul(size));
+        let divides = |(count, size): (u64, u32)| count.is_multiple_of(size.into());
+        (1..=self.kernel.target.info().cluster_size).contains(&size) && self.workgroups().into_iter().zip(cluster).all(divides)
     }
 
     /// The work-items in a whole workgroup.

@@ -2,7 +2,7 @@
 
 use wavetank_object::UserSgpr;
 
-use super::Dispatch;
+use super::{Dispatch, cluster::ClusterPlace};
 use crate::{
     fault::{DispatchError, Position},
     guest_memory::SCRATCH_BACKING,
@@ -29,7 +29,6 @@ struct WorkItems {
 pub(super) struct Entry {
     pub key: TraceKey,
     pub code: OpPtr,
-    mode: Mode,
     user: [u32; MOST_USER_SGPRS],
     /// Where the workgroup's ids, its info word and the scratch offset go.
     system: [Slot; 5],
@@ -39,6 +38,7 @@ pub(super) struct Entry {
     grid: [u64; 3],
     workgroups: [u64; 3],
     size: [u32; 3],
+    cluster: Option<[u32; 3]>,
     /// For each wave of a whole workgroup.
     whole: Vec<WorkItems>,
 }
@@ -76,7 +76,6 @@ impl Entry {
         let mut entry = Self {
             key,
             code: kernel.trace(key),
-            mode,
             user: std::array::from_fn(|index| values[index]),
             system,
             architected_ids: info.architected_ids,
@@ -85,6 +84,7 @@ impl Entry {
             grid: dispatch.grid,
             workgroups: dispatch.workgroups(),
             size: dispatch.workgroup,
+            cluster: dispatch.cluster,
             whole: Vec::new(),
         };
         entry.whole = entry.work_items(entry.size);
@@ -132,8 +132,10 @@ impl Entry {
         for (slot, value) in self.system.into_iter().zip([x, y, z, 0, 0]) {
             wave.set_scalar(slot, value);
         }
-        let temporaries = if self.architected_ids { [z << 16 | y & 0xffff, 0, x, 0, 0] } else { [0, x, y, z, 0] };
-        wave.scalars[usize::from(slot::TTMP) + 7..][..5].copy_from_slice(&temporaries);
+        let ClusterPlace { id: [x, y, z], shape, status } = ClusterPlace::of([x, y, z], self.cluster);
+        let temporaries = if self.architected_ids { [shape, z << 16 | y & 0xffff, 0, x, 0, 0] } else { [0, 0, x, y, z, 0] };
+        wave.scalars[usize::from(slot::TTMP) + 6..][..6].copy_from_slice(&temporaries);
+        wave.set_scalar(slot::CLUSTER, status);
     }
 
     /// The scalars that tell wave `number` of `count` from the others, besides EXEC.
@@ -179,7 +181,6 @@ impl Entry {
             }
             wave.set_pair(slot::EXEC, *exec);
             *wave.row_mut(row::V0) = *ids;
-            wave.mode = self.mode;
             wave.arrival = Arrival::None;
             wave.signals = Signals::default();
             wave.branch_depth = 0;

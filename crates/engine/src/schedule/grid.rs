@@ -15,6 +15,7 @@ use std::{
 
 use super::{
     Dispatch, WaveState,
+    cluster::Clusters,
     entry::Entry,
     float_env::DefaultFloatEnv,
     seat::{FEWEST_FOR_SCRIPTS, Seat},
@@ -26,7 +27,7 @@ use crate::{
     guest_memory::RegionCache,
     observer::Observer,
     ops::{
-        Context, OpPtr, Pace, Stop, SyncResource, TraceKey, WorkgroupKey, Workspace,
+        Barriers, ClusterBarriers, Context, Membership, OpPtr, Pace, Stop, SyncResource, TraceKey, WorkgroupKey, Workspace,
         compile::WholeWorkgroup,
         script::{Part, no_cue},
     },
@@ -126,6 +127,8 @@ pub struct Grid {
     scripted_entry: OnceLock<OpPtr>,
     state: Mutex<State>,
     global_sync: Mutex<Vec<SyncResource>>,
+    clusters: Option<Clusters>,
+    cluster_barriers: ClusterBarriers,
 }
 
 impl Grid {
@@ -137,15 +140,18 @@ impl Grid {
         let kernel = &dispatch.kernel;
         let by_units = kernel.occupancy(dispatch.items(), dispatch.lds_bytes) * kernel.target.info().compute_units;
         let by_scratch = MOST_SCRATCH / (u64::from(dispatch.scratch_bytes) * 64 * shape.waves as u64).max(1);
-        let is_plain =
-            dispatch.observers.is_empty() && dispatch.footprint.is_none() && dispatch.schedule_seed.is_none();
+        let clusters = dispatch.cluster.map(|size| Clusters { grid: dispatch.workgroups(), size: size.map(u64::from) });
+        let is_watched = !dispatch.observers.is_empty() || dispatch.footprint.is_some();
+        let is_plain = !is_watched && dispatch.schedule_seed.is_none() && clusters.is_none();
         let key = WorkgroupKey { entry: entry.key, size: dispatch.workgroup, lds_bytes: shape.lds_bytes };
         let free_seats = dispatch.observers.iter().map(|_| Some(Seat::default())).collect();
         Ok(Self {
             whole: is_plain.then(|| kernel.whole_workgroup(key)),
             scripted_entry: OnceLock::new(),
             total: dispatch.workgroup_count().unwrap_or_default(),
-            most_resident: by_scratch.min(by_units.into()),
+            most_resident: by_scratch.min(by_units.into()).max(clusters.map_or(0, Clusters::members)),
+            clusters,
+            cluster_barriers: Mutex::default(),
             dispatch,
             entry,
             shape,
@@ -240,6 +246,9 @@ impl Grid {
             interrupt: self.dispatch.interrupt.as_ref(),
             excuses: self.dispatch.excuses.as_ref(),
             global_sync: &self.global_sync,
+            barriers: None,
+            cluster_barriers: &self.cluster_barriers,
+            has_signalled: false,
             resume: None,
             has_question: false,
             stopped: Stop::Ended,
@@ -308,8 +317,16 @@ impl Grid {
     /// Starts the workgroup that is admitted as number `admitted`.
     fn start(&self, workgroup: &mut Workgroup, admitted: u64, cx: &mut Context, tally: &mut Tally) {
         let seed = self.dispatch.schedule_seed;
-        let place = |seed| Shuffle::workgroup(seed, admitted, self.total, self.most_resident);
-        workgroup.start(&self.entry, seed.map_or(admitted, place), seed);
+        // The workgroups of a cluster are admitted one after another.
+        let members = self.clusters.map_or(1, Clusters::members);
+        let shuffled = |seed| Shuffle::workgroup(seed, admitted / members, self.total / members, self.most_resident / members);
+        let place = seed.map_or(admitted / members, shuffled);
+        let index = self.clusters.map_or(place, |clusters| clusters.workgroup(place, admitted % members));
+        workgroup.start(&self.entry, index, seed);
+        let membership = self.clusters.map(|_| Membership { cluster: place, members: members as u32 });
+        let kernel = &self.dispatch.kernel;
+        let has_barriers = membership.is_some() || kernel.descriptor.named_barriers(kernel.target) > 0;
+        workgroup.barriers = has_barriers.then(|| Box::new(Barriers { membership, ..Barriers::default() }));
         let Some(seat) = &mut tally.seat else { return };
         let may_repeat = self.entry.key.observed.blocks && seed.is_none() && self.total >= FEWEST_FOR_SCRIPTS;
         let key = TraceKey { pace: Pace::Script, ..self.entry.key };

@@ -1,5 +1,6 @@
 //! Running a launch: which workgroups are resident, which of their waves runs next, and how each starts.
 
+mod cluster;
 mod dispatch;
 mod entry;
 mod float_env;

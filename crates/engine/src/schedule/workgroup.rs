@@ -4,7 +4,7 @@ use super::{Dispatch, entry::Entry, seat::Seat, shuffle::Shuffle};
 use crate::{
     fault::{Fault, Position},
     ops::{
-        Context, OpPtr, Stop,
+        Barriers, Context, OpPtr, Stop,
         compile::WorkgroupCode,
         script::{Part, no_cue},
     },
@@ -70,6 +70,7 @@ pub(super) struct Workgroup {
     /// One for each wave that has started.
     progress: Vec<Progress>,
     lds: Vec<u8>,
+    pub barriers: Option<Box<Barriers>>,
     /// Its place in the grid.
     index: u64,
     shuffle: Option<Shuffle>,
@@ -90,6 +91,7 @@ impl Workgroup {
             waves: (0..shape.waves).map(|_| Wave::new(shape.vgprs, shape.scratch_dwords, shape.is_wave32)).collect(),
             progress: Vec::new(),
             lds: vec![0; shape.lds_bytes],
+            barriers: None,
             index: 0,
             shuffle: None,
             age: 0,
@@ -146,8 +148,18 @@ impl Workgroup {
     pub fn run(&mut self, cx: &mut Context) -> Result<Pause, Box<Fault>> {
         std::mem::swap(&mut self.lds, &mut cx.lds);
         cx.lds_extent = Extent::of(&mut cx.lds);
+        cx.barriers = self.barriers.take();
         let pause = self.run_rounds(cx);
+        self.barriers = cx.barriers.take();
         std::mem::swap(&mut self.lds, &mut cx.lds);
+        let membership = self.barriers.as_ref().and_then(|barriers| barriers.membership);
+        if let (Ok(Pause::Finished), Some(membership)) = (&pause, membership) {
+            // A workgroup that has ended does not hold up its cluster.
+            membership.with_barrier(cx.cluster_barriers, |barrier| {
+                barrier.members -= 1;
+                barrier.settle();
+            });
+        }
         pause
     }
 
@@ -196,6 +208,8 @@ impl Workgroup {
             // Waves that have ended do not hold up a barrier.
             is_open = !any(Stop::Preempted);
             if any(Stop::Barrier) && (!is_open || any(Stop::Polling)) && self.complete_split_barrier() {
+                is_open = false;
+            } else if any(Stop::Polling) && std::mem::take(&mut cx.has_signalled) {
                 is_open = false;
             } else if is_open && any(Stop::Polling) {
                 return Ok(Pause::Stalled);

@@ -4,7 +4,7 @@ use wavetank_isa::{Element, Field, Inst, Opcode, Role, Verb};
 use wavetank_num::{Format, Overflow, Rounding};
 
 use super::{
-    compare, convert, cube, division, dot,
+    brain, compare, convert, cube, division, dot,
     exact::{self, Rounder},
     extremes, float, float_rules, integer,
     recipe::{B, Denormals, Recipe, rare, rows},
@@ -52,6 +52,7 @@ impl Signature {
             .or_else(float)
             .or_else(|| extremes::recipe(self, e))
             .or_else(|| dot::recipe(self, inst, e))
+            .or_else(|| brain::recipe(self, e))
             .map(|recipe| recipe.with_shortcut(shortcuts::find(self)))
     }
 }
@@ -86,7 +87,7 @@ impl Arithmetic {
         let mut recipe = recipe.ok_or_else(|| unsupported(inst))?;
         let clamp = inst.field(Field::Clamp) == Some(1);
         // A comparison's clamp only signals, and a conversion to one integer saturates anyway.
-        if clamp && recipe.output != Kind::None && recipe.output.format().is_none() {
+        if clamp && !matches!(recipe.output, Kind::None | Kind::Bf16) && recipe.output.format().is_none() {
             if let Some(saturating) = signature.and_then(|signature| integer::saturating(signature, level)) {
                 recipe = saturating;
             } else if recipe.inputs[0].format().is_none() || recipe.inputs[1] != Kind::None {
@@ -94,6 +95,13 @@ impl Arithmetic {
             }
         }
         Ok(Self { signature, recipe, order: source_order(opcode), clamp, omod: inst.field(Field::Omod).unwrap_or(0) })
+    }
+
+    /// What `opcode` computes, as a step of `inst` to which no output modifier applies.
+    pub fn plain(e: &Emitter, inst: &Inst, opcode: Opcode) -> Lowered<Self> {
+        let signature = Signature::of(opcode);
+        let recipe = signature.and_then(|signature| signature.recipe(e, inst)).ok_or_else(|| unsupported(inst))?;
+        Ok(Self { signature, recipe, order: source_order(opcode), clamp: false, omod: 0 })
     }
 
     /// The same operation without output modifiers, for a step that is not the instruction's last.
@@ -110,7 +118,12 @@ impl Arithmetic {
     pub fn emit(&self, e: &mut Emitter, dst: RowId, flag: Slot, sources: [Arg; 3]) -> Lowered {
         let args = self.flushed_sources(e, sources)?;
         let (Some(signature), Some(format)) = (self.signature, governed_format(self.recipe.output)) else {
-            return self.recipe.emit_with_flag(e, dst, flag, &args);
+            self.recipe.emit_with_flag(e, dst, flag, &args)?;
+            return match self.recipe.output {
+                Kind::Bf16 if self.omod != 0 => Err(FaultKind::Unsupported("an output modifier on bf16".into())),
+                Kind::Bf16 if self.clamp => brain::clamping().emit(e, dst, &[Arg::Row(dst)]),
+                _ => Ok(()),
+            };
         };
         let scale = self.output_scale(e, signature.verb, format)?;
         let denormals = self.recipe.denormals;

@@ -1,7 +1,7 @@
 //! Conversions between integers and floats of 16 bits or more.
 
 use wavetank_isa::{Element as E, Verb::*};
-use wavetank_num::{Format, Rounding, bf16_from_f32, f16_from_f32, f16_to_f32, i32_from_f32, u32_from_f32};
+use wavetank_num::{Format, Overflow, Rounding, bf16_from_f32, f16_from_f32, f16_to_f32, i32_from_f32, u32_from_f32};
 
 use super::{
     Signature,
@@ -21,6 +21,10 @@ fn quiet_f16(value: f32) -> u32 {
 fn f16_toward_zero(value: f32) -> u32 {
     let nearest = quiet_f16(value);
     nearest.wrapping_sub(u32::from(f16_to_f32(nearest).abs() > value.abs()))
+}
+
+fn f16_at_random(bits: u32, random: u32) -> u32 {
+    Format::F16.encode(f32::from_bits(bits).into(), Rounding::Stochastic(random), Overflow::Escape) as u32
 }
 
 #[inline(always)]
@@ -73,6 +77,12 @@ pub(super) fn recipe(signature: Signature, e: &Emitter) -> Option<Recipe> {
         (CvtPk, E::F16, E::F32) => rows!(level, |a: f32, b: f32| -> F16Pair { F16Pair(quiet_f16(a) | quiet_f16(b) << 16) }),
         (CvtPkrtz, E::F16, E::F32) => rows!(level, |a: f32, b: f32| -> F16Pair { F16Pair(f16_toward_zero(a) | f16_toward_zero(b) << 16) }),
         (CvtPk, E::Bf16, E::F32) => rows!(level, |a: f32, b: f32| -> u32 { bf16_from_f32(a) | bf16_from_f32(b) << 16 }),
+        (CvtPkRandom, E::Bf16, E::F32) => rare!(|a: u32, b: u32, random: u32| -> u32 {
+            a.wrapping_add(random & 0xffff) >> 16 | b.wrapping_add(random >> 16) & 0xffff_0000
+        }),
+        (CvtPkRandom, E::F16, E::F32) => rare!(|a: u32, b: u32, random: u32| -> u32 {
+            f16_at_random(a, random << 16) | f16_at_random(b, random & 0xffff_0000) << 16
+        }),
         (Pack, E::B32, E::F16) if e.quiets_nans() => rows!(level, |a: F16, b: F16| -> u32 { quiet_f16(a.0) | quiet_f16(b.0) << 16 }),
         (Pack, E::B32, E::F16) => rows!(level, |a: F16, b: F16| -> u32 { a.words()[0] | b.words()[0] << 16 }),
         (CvtNorm, E::I16, E::F16) => rare!(|a: F16| -> u16 { signed_norm(a.0) as u16 }),

@@ -54,6 +54,12 @@ fn extreme<T: Ordered>(a: T, b: T, greater: bool, nans: Nans) -> T {
     if a == b { a.break_tie(b, greater) } else { chosen }
 }
 
+/// The lesser or the greater, where a NaN counts for nothing.
+#[inline(always)]
+pub(super) fn of_numbers(a: f32, b: f32, greater: bool) -> f32 {
+    extreme(a, b, greater, Nans::Ignored)
+}
+
 #[inline(always)]
 fn extreme3(a: f32, b: f32, c: f32, greater: [bool; 2], nans: Nans) -> f32 {
     // The first step makes a signalling NaN quiet.

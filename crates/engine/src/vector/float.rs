@@ -153,6 +153,7 @@ fn single(verb: Verb, level: Level) -> Option<Recipe> {
         Log => rows!(level, |a: f32| -> f32 { log2(a) }).denormals(Denormals::Flushed),
         Sin => rows!(level, |a: f32| -> f32 { sin_turns(a) }),
         Cos => rows!(level, |a: f32| -> f32 { cos_turns(a) }),
+        Tanh => rare!(|a: f32| -> f32 { libm::tanh(a.into()) as f32 }),
         _ => return None,
     })
 }
@@ -206,6 +207,7 @@ fn half(verb: Verb, level: Level) -> Option<Recipe> {
         Log => rows!(level, |a: F16| -> F16 { F16(log2_to_odd(a.0)) }),
         Sin => rows!(level, |a: F16| -> F16 { F16(sin_turns(a.0)) }),
         Cos => rows!(level, |a: F16| -> F16 { F16(cos_turns(a.0)) }),
+        Tanh => rare!(|a: F16| -> F16 { F16(f32_to_odd(libm::tanh(a.0.into()))) }),
         _ => return None,
     })
 }

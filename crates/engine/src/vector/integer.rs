@@ -99,6 +99,11 @@ fn pack_bytes(low: i32, high: i32, least: i32) -> u16 {
     u16::from_le_bytes([low.clamp(least, least + 255) as u8, high.clamp(least, least + 255) as u8])
 }
 
+#[inline(always)]
+fn pack_nibbles(nibbles: [u8; 4]) -> u16 {
+    nibbles.into_iter().rev().fold(0, |packed, nibble| packed << 4 | u16::from(nibble & 15))
+}
+
 /// Minima, maxima and medians of three.
 macro_rules! ordered {
     ($level:expr, $verb:expr, $T:ty) => {
@@ -107,6 +112,8 @@ macro_rules! ordered {
             Max3 => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.max(b).max(c) }),
             Minmax => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.min(b).max(c) }),
             Maxmin => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.max(b).min(c) }),
+            AddMin => rare!(|a: $T, b: $T, c: $T| -> $T { a.saturating_add(b).min(c) }),
+            AddMax => rare!(|a: $T, b: $T, c: $T| -> $T { a.saturating_add(b).max(c) }),
             Med3 => rows!($level, |a: $T, b: $T, c: $T| -> $T { a.min(b).max(a.max(b).min(c)) }),
             _ => return None,
         }
@@ -201,6 +208,17 @@ fn arithmetic(signature: Signature, level: Level) -> Option<Recipe> {
             let (low, carry) = add_with_carry(a.low << count, c.low, false);
             Wide { low, high: (a.high << count | spill(a.low, count)).wrapping_add(c.high).wrapping_add(carry.into()) }
         }).compiled_wide(rules::shift_and_add),
+        (Add, U64, _) => rows!(level, [A] |a: Wide, b: Wide| -> Wide {
+            let (low, carry) = add_with_carry(a.low, b.low, false);
+            Wide { low, high: a.high.wrapping_add(b.high).wrapping_add(carry.into()) }
+        }).compiled_wide(|[a, b, _], _| rules::wide(rules::add(a, b))),
+        (Sub, U64, _) => rare!(|a: u64, b: u64| -> u64 { a.wrapping_sub(b) }).compiled_wide(rules::subtract),
+        (Mul, U64, _) => rare!(|a: u64, b: u64| -> u64 { a.wrapping_mul(b) }).compiled_wide(rules::multiply),
+        (Min, U64, _) => rare!(|a: u64, b: u64| -> u64 { a.min(b) }),
+        (Max, U64, _) => rare!(|a: u64, b: u64| -> u64 { a.max(b) }),
+        (Min, I64, _) => rare!(|a: i64, b: i64| -> i64 { a.min(b) }),
+        (Max, I64, _) => rare!(|a: i64, b: i64| -> i64 { a.max(b) }),
+        (Mad, U32, U32) => words!(level, |a, b, c| a * b + c),
         (Min, U32, _) => words!(level, |a, b| a.extreme(b, false, false)),
         (Max, U32, _) => words!(level, |a, b| a.extreme(b, true, false)),
         (Min, I32, _) => words!(level, |a, b| a.extreme(b, false, true)),
@@ -270,6 +288,8 @@ fn narrow(signature: Signature, level: Level) -> Option<Recipe> {
         (Lshr, B16, _) => halves!(level, [B] |a, count| (a & 0xffff) >> (count & 15)),
         (Ashr, I16, _) => rows!(level, [B] |a: i16, count: u16| -> i16 { a.wrapping_shr(count.into()) }),
         (SatPk, U8, I16) => rare!(|a: i32| -> u16 { pack_bytes(a << 16 >> 16, a >> 16, 0) }),
+        (SatPk, I4, I8) => rare!(|a: u32| -> u16 { pack_nibbles(a.to_le_bytes().map(|byte| (byte as i8).clamp(-8, 7) as u8)) }),
+        (SatPk, U4, U8) => rare!(|a: u32| -> u16 { pack_nibbles(a.to_le_bytes().map(|byte| byte.min(15))) }),
         (AshrPk, I8, I32) => rare!(|a: i32, b: i32, c: u32| -> u16 { pack_bytes(a.wrapping_shr(c), b.wrapping_shr(c), -128) }),
         (AshrPk, U8, I32) => rare!(|a: i32, b: i32, c: u32| -> u16 { pack_bytes(a.wrapping_shr(c), b.wrapping_shr(c), 0) }),
         (CvtPk, U16, U32) => rows!(level, |a: u32, b: u32| -> u32 { a.min(0xffff) | b.min(0xffff) << 16 }),
@@ -301,6 +321,16 @@ pub(super) fn saturating(signature: Signature, level: Level) -> Option<Recipe> {
         (Sub, U32, _) => rows!(level, |a: u32, b: u32| -> u32 { a.saturating_sub(b) }),
         (Add, I32, _) => rows!(level, |a: i32, b: i32| -> i32 { a.saturating_add(b) }),
         (Sub, I32, _) => rows!(level, |a: i32, b: i32| -> i32 { a.saturating_sub(b) }),
+        (Add, U64, _) => rare!(|a: u64, b: u64| -> u64 { a.saturating_add(b) }),
+        (Sub, U64, _) => rare!(|a: u64, b: u64| -> u64 { a.saturating_sub(b) }),
+        // For these, the clamp only keeps the result from being negative.
+        (AddMin | AddMax | Min3 | Max3, U32 | U16, _) => return recipe(signature, level),
+        (AddMin, I32, _) => rare!(|a: i32, b: i32, c: i32| -> i32 { a.saturating_add(b).min(c).max(0) }),
+        (AddMax, I32, _) => rare!(|a: i32, b: i32, c: i32| -> i32 { a.saturating_add(b).max(c).max(0) }),
+        (AddMin, I16, _) => rare!(|a: i16, b: i16, c: i16| -> i16 { a.saturating_add(b).min(c).max(0) }),
+        (AddMax, I16, _) => rare!(|a: i16, b: i16, c: i16| -> i16 { a.saturating_add(b).max(c).max(0) }),
+        (Min3, I16, _) => rare!(|a: i16, b: i16, c: i16| -> i16 { a.min(b).min(c).max(0) }),
+        (Max3, I16, _) => rare!(|a: i16, b: i16, c: i16| -> i16 { a.max(b).max(c).max(0) }),
         (Add, U16, _) => rare!(|a: u16, b: u16| -> u16 { a.saturating_add(b) }),
         (Sub, U16, _) => rare!(|a: u16, b: u16| -> u16 { a.saturating_sub(b) }),
         (Add, I16, _) => rare!(|a: i16, b: i16| -> i16 { a.saturating_add(b) }),

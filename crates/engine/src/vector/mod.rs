@@ -4,6 +4,7 @@
 //! one handler computes, and the result is modified and merged. Most instructions need only the middle step.
 
 mod arithmetic;
+mod brain;
 mod compare;
 mod convert;
 mod cross_lane;
@@ -14,9 +15,11 @@ mod exact;
 mod extremes;
 mod float;
 mod float_rules;
+mod groups;
 mod indexing;
 mod integer;
 mod lane_rules;
+mod look_up;
 mod packed;
 mod permlane;
 mod recipe;
@@ -31,8 +34,9 @@ mod word;
 use arithmetic::{Arithmetic, Signature};
 pub(crate) use cross_lane::lower_lds_permute;
 pub use cross_lane::{dpp_source, swizzle_source};
+pub use groups::group_source;
 pub(crate) use uniform::lower as lower_uniform;
-use wavetank_isa::{Class, Destination, Element, Field, Inst, Opcode, Rest, Role, Source, Verb};
+use wavetank_isa::{Class, Destination, Element, Field, Inst, Opcode, Rest, Role, Source, Value, Verb, hazard::RegisterRange};
 
 use crate::{
     fault::FaultKind,
@@ -59,6 +63,7 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
         Class::Padding => return Ok(()),
         Class::Other if matches!(inst.opcode(), Opcode::VClrexcp | Opcode::VPipeflush) => return Ok(()),
         Class::Compare(_) => return lower_plain(e, inst, None),
+        Class::Shuffle(shuffle) if shuffle.is_in_groups() => groups::lower(e, inst, shuffle)?,
         Class::Shuffle(shuffle) => cross_lane::lower(e, inst, shuffle)?,
         Class::SmallFloat(conversion) => preserving_exec(e, inst, |e| small_float::lower(e, inst, &conversion))?,
         Class::Arithmetic(facts) => match (facts.indexed, special_lowering(&facts)) {
@@ -80,6 +85,8 @@ fn special_lowering(facts: &wavetank_isa::Arithmetic) -> Option<fn(&mut Emitter,
         Verb::MbcntLo | Verb::MbcntHi => cross_lane::count_below,
         Verb::Swap if facts.result.bits() == 16 => cross_lane::swap_halves,
         Verb::Swap => cross_lane::swap,
+        Verb::LookUp => look_up::lower,
+        Verb::GroupIndex => groups::index,
         Verb::Bitop3 => truth_table::lower,
         Verb::Mqsad => dot::four_differences,
         Verb::Dot2 if facts.result.bits() == 16 => dot::into_half,
@@ -92,12 +99,13 @@ fn special_lowering(facts: &wavetank_isa::Arithmetic) -> Option<fn(&mut Emitter,
 /// Both halves of a dual instruction read before either writes.
 pub(crate) fn lower_dual(e: &mut Emitter, [first, second]: &[Inst; 2]) -> Lowered {
     let dst = required(first, Role::Dst)?;
-    let is_read = second.operands().any(|(_, operand)| operand.value == dst.value);
-    let held = is_read.then(|| e.temporary(1)).transpose()?;
+    let written = RegisterRange::of_operand(dst).unwrap_or_default();
+    let is_read = second.operands().filter_map(|(_, operand)| RegisterRange::of_operand(operand)).any(|read| read.overlaps(written));
+    let held = is_read.then(|| e.temporary(dst.dwords)).transpose()?;
     lower_plain(e, first, held)?;
-    lower_plain(e, second, None)?;
-    let dst = e.rows(dst, 1)?;
-    held.map_or(Ok(()), |held| steps::copy(e, dst, Arg::Row(held), 1))
+    lower(e, second)?;
+    let rows = e.rows(dst, dst.dwords)?;
+    held.map_or(Ok(()), |held| steps::copy(e, rows, Arg::Row(held), dst.dwords))
 }
 
 /// The sources with every modifier applied. Under DPP, EXEC is narrowed to the lanes that get a result.
@@ -107,7 +115,7 @@ fn sources(e: &mut Emitter, inst: &Inst, kinds: [Kind; 3]) -> Lowered<[Arg; 3]> 
         // A missing carry is zero.
         let Some(source) = inst.source(index) else { continue };
         let operand = source.operand;
-        let mut arg = e.source(operand, kind)?;
+        let mut arg = e.source(operand, constant_kind(inst, operand.value, kind))?;
         if kind != Kind::Mask {
             let is_accumulator = inst.operand(Role::SOURCES[index]).is_none();
             arg = indexing::source(e, arg, kind, if is_accumulator { indexing::DESTINATION } else { index })?;
@@ -120,6 +128,13 @@ fn sources(e: &mut Emitter, inst: &Inst, kinds: [Kind; 3]) -> Lowered<[Arg; 3]> 
         args[index] = arg;
     }
     Ok(args)
+}
+
+/// The type that a constant has as a source of this kind.
+fn constant_kind(inst: &Inst, value: Value, kind: Kind) -> Kind {
+    let can_pick_half = inst.field(Field::OpSel).is_some();
+    let is_whole = can_pick_half && inst.target().info().has_f32_constants_for_bf16 && matches!(value, Value::Float(_));
+    if kind == Kind::Bf16 && is_whole { Kind::F32 } else { kind }
 }
 
 /// How many low bits of a source its recipe looks at.

@@ -2,7 +2,7 @@
 
 use wavetank_isa::{Element, Encoding, Field, Inst, Opcode, Operand, Part, Role, Source, Value, Verb};
 
-use super::{Arithmetic, UNUSED, bit, cross_lane, steps, write_part};
+use super::{Arithmetic, UNUSED, bit, constant_kind, cross_lane, steps, write_part};
 use crate::{
     fault::FaultKind,
     ops::{Arg, Emitter, Kind, Lowered, unsupported},
@@ -38,7 +38,7 @@ fn is_constant(operand: Operand) -> bool {
 /// Source `index` after DPP, or the destination where that is the accumulator.
 pub(super) fn whole_source(e: &mut Emitter, inst: &Inst, index: usize, kind: Kind) -> Lowered<Arg> {
     let operand = source(inst, index)?.operand;
-    let arg = e.source(operand, kind)?;
+    let arg = e.source(operand, constant_kind(inst, operand.value, kind))?;
     if index == 0 { cross_lane::dpp(e, inst, arg, kind.dwords()) } else { Ok(arg) }
 }
 
@@ -58,9 +58,11 @@ pub(super) fn pair_of_dwords(e: &mut Emitter, inst: &Inst) -> Lowered {
     let mut args = [[UNUSED; 3]; 2];
     for (index, role) in Role::SOURCES.into_iter().enumerate() {
         let Some(operand) = inst.operand(role) else { continue };
-        let whole = whole_source(e, inst, index, if is_constant(operand) { Kind::F32 } else { Kind::Uint64 })?;
+        let is_vector = matches!(operand.value, Value::Vgpr(_) | Value::Agpr(_));
+        let is_repeated = is_constant(operand) || !is_vector && e.info.repeats_packed_scalars;
+        let whole = whole_source(e, inst, index, if is_repeated { Kind::F32 } else { Kind::Uint64 })?;
         let mut take = |share: Share| {
-            let arg = if share.is_upper && !is_constant(operand) { whole.high() } else { whole };
+            let arg = if share.is_upper && !is_repeated { whole.high() } else { whole };
             steps::with_sign(e, arg, Kind::F32, false, share.is_negated)
         };
         let [low, high] = shares(inst, index)?;
@@ -110,23 +112,27 @@ pub(super) fn pair_of_halves(e: &mut Emitter, inst: &Inst) -> Lowered {
     steps::insert(e, dst, Arg::Row(results + 1), 16, 16, Arg::Row(results))
 }
 
-/// An f32 multiply-add, each of whose sources may be an f16. An f16 result is rounded only once.
+/// An f32 multiply-add, each of whose sources may have 16 bits. Such a result is rounded only once.
 pub(super) fn mixed(e: &mut Emitter, inst: &Inst) -> Lowered {
     let mut args = [UNUSED; 3];
     for (index, arg) in args.iter_mut().enumerate() {
         let Source { ty, part, .. } = source(inst, index)?;
-        let is_half = ty.element == Element::F16;
-        *arg = whole_source(e, inst, index, if is_half { Kind::F16 } else { Kind::F32 })?;
-        if is_half {
+        let (kind, widening) = match ty.element {
+            Element::F16 => (Kind::F16, Some(Opcode::VCvtF32F16)),
+            Element::Bf16 => (Kind::Bf16, Some(Opcode::VCvtF32Bf16)),
+            _ => (Kind::F32, None),
+        };
+        *arg = whole_source(e, inst, index, kind)?;
+        if let Some(widening) = widening {
             let half = steps::half(e, *arg, part == Part::HIGH)?;
             let widened = e.temporary(1)?;
-            let widen = Arithmetic::like(e, inst, Opcode::VCvtF32F16)?.unmodified();
+            let widen = Arithmetic::plain(e, inst, widening)?;
             widen.emit(e, widened, slot::SINK, [half, UNUSED, UNUSED])?;
             *arg = Arg::Row(widened);
         }
         *arg = steps::with_sign(e, *arg, Kind::F32, bit(inst, Field::NegHi, index), bit(inst, Field::NegLo, index))?;
     }
-    let is_single = inst.opcode() == Opcode::VFmaMixF32;
+    let is_single = matches!(inst.opcode(), Opcode::VFmaMixF32 | Opcode::VFmaMixF32Bf16);
     let operation = Arithmetic::like(e, inst, if is_single { Opcode::VFmaF32 } else { inst.opcode() })?;
     let dst = e.rows_of(inst, Role::Dst, 1)?;
     write_part(e, inst, dst, operation.recipe.output, |e, dst| operation.emit(e, dst, slot::SINK, args))

@@ -146,7 +146,7 @@ fn compare<'a>(a: Pair<'a>, condition: Condition, b: Pair<'a>) -> Mask<'a> {
     a.high.is(high, b.high) | a.high.is(Equal, b.high) & a.low.is(low, b.low)
 }
 
-fn add<'a>(a: Pair<'a>, b: Pair<'a>) -> Pair<'a> {
+pub(super) fn add<'a>(a: Pair<'a>, b: Pair<'a>) -> Pair<'a> {
     let low = a.low + b.low;
     let high = a.high + b.high;
     Pair { low, high: low.is(Condition::Below, a.low).choose(high + 1, high) }
@@ -154,6 +154,16 @@ fn add<'a>(a: Pair<'a>, b: Pair<'a>) -> Pair<'a> {
 
 fn product<'a>(a: Lanes<'a>, b: Lanes<'a>, is_signed: bool) -> Pair<'a> {
     Pair { low: a * b, high: a.multiply_high(b, is_signed) }
+}
+
+pub(super) fn subtract<'a>([a, b, _]: [Pair<'a>; 3], _: Mask<'a>) -> Outcome<'a> {
+    let high = a.high - b.high;
+    wide(Pair { low: a.low - b.low, high: a.low.is(Condition::Below, b.low).choose(high - 1, high) })
+}
+
+pub(super) fn multiply<'a>([a, b, _]: [Pair<'a>; 3], _: Mask<'a>) -> Outcome<'a> {
+    let Pair { low, high } = product(a.low, b.low, false);
+    wide(Pair { low, high: high + a.low * b.high + a.high * b.low })
 }
 
 /// The low word of `high` and `low` shifted right by `count` modulo 32.

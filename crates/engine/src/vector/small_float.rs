@@ -2,12 +2,13 @@
 //!
 //! One routine defines them all, lane by lane in f64. Another does whole rows in f32, as long as every value is finite.
 
-use wavetank_isa::{Element, Fp8, Inst, Role, SmallFloat, TargetInfo};
+use wavetank_isa::{Element, Field, Fp8, Inst, Role, SmallFloat, TargetInfo};
 use wavetank_num::{Format, Narrowing, Overflow, Rounding, Widening, f16_to_f32, power_of_two};
 
 use super::{cross_lane, steps};
 use crate::{
     bits::{flushed_f32, next_random},
+    fault::FaultKind,
     ops::{Arg, Body, Context, Emitter, Flow, Kind, Lowered, Op, hot_handler, required, unsupported},
     simd::{Simd, row_to_mask, store_row},
     wave::{LANES, Row, RowId, Wave, lanes_of},
@@ -255,6 +256,27 @@ fn source_rows(e: &mut Emitter, inst: &Inst, role: Role, format: Format, bits: u
     steps::in_rows(e, arg, 1)
 }
 
+/// Each lane's scale, as the exponent of an f32. Lanes that are 16 apart take theirs from one lane, and `scale_sel`
+/// says whether that is the lower or the upper, and which of its bytes each takes.
+fn block_scales(e: &mut Emitter, inst: &Inst, from: Format) -> Lowered<Arg> {
+    let choice = inst.field(Field::ScaleSel).unwrap_or(0);
+    let (is_upper, bytes) = match (from.bits(), choice) {
+        (8, 0..8) => (choice & 1, [[0; 2], [2; 2], [1; 2], [3; 2]][choice as usize / 2]),
+        (8, 8..12) => (choice >> 1 & 1, if choice & 1 == 0 { [0, 1] } else { [2, 3] }),
+        (8, _) => return Err(FaultKind::IllegalInstruction(format!("a reserved scale_sel in `{inst}`"))),
+        _ => (choice & 1, [[0, 1], [2, 3], [0, 2], [1, 3]][choice as usize / 2 % 4]),
+    };
+    let given = e.source(required(inst, Role::Src1)?, Kind::Int32)?;
+    let scales = e.temporary(1)?;
+    e.effect(move |wave| {
+        let shared = *given.row(wave).chunk(is_upper as usize);
+        for (chunk, byte) in bytes.into_iter().enumerate() {
+            *wave.row_mut(scales).chunk_mut(chunk) = shared.map(|dword| (dword >> (8 * byte) & 0xff) << 23);
+        }
+    });
+    Ok(Arg::Row(scales))
+}
+
 pub(super) fn lower(e: &mut Emitter, inst: &Inst, facts: &SmallFloat) -> Lowered {
     let from = format_of(facts.from, e.info).ok_or_else(|| unsupported(inst))?;
     let to = format_of(facts.to, e.info).ok_or_else(|| unsupported(inst))?;
@@ -272,7 +294,13 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst, facts: &SmallFloat) -> Lowered
         None => Ok(None),
     };
     let random = next_source(facts.is_stochastic)?;
-    let scale = next_source(facts.is_scaled)?;
+    let mut scale = next_source(facts.is_scaled)?;
+    if facts.has_block_scale {
+        scale = Some(block_scales(e, inst, from)?);
+    }
+    if inst.field(Field::Clamp) == Some(1) && e.info.has_vgpr_msbs {
+        return Err(FaultKind::Unsupported(format!("the format E5M3, which clamp asks for in {}", inst.name())));
+    }
     let conversion = Conversion {
         from,
         to,

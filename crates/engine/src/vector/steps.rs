@@ -35,6 +35,19 @@ pub(crate) fn in_rows(e: &mut Emitter, source: Arg, dwords: u8) -> Lowered<RowId
     copy(e, row, source, dwords).map(|()| row)
 }
 
+/// Each lane's offset times `scale`, modulo 2^32.
+pub(crate) fn scaled(e: &mut Emitter, offsets: RowId, scale: u32) -> Lowered<RowId> {
+    let product = step(e, Opcode::VMulLoU32).value(e, &[Arg::Row(offsets), Arg::constant(scale)])?;
+    in_rows(e, product, 1)
+}
+
+/// The 64-bit addresses that lie `scale` times each lane's signed offset after `base`.
+pub(crate) fn signed_offsets_from(e: &mut Emitter, base: Scalar, offsets: RowId, scale: u32) -> Lowered<RowId> {
+    let terms = [Arg::Row(offsets), Arg::constant(scale), Arg::Scalar(base)];
+    let addresses = step(e, Opcode::VMadNcI64I32).value(e, &terms)?;
+    in_rows(e, addresses, 2)
+}
+
 struct Fill;
 
 impl Body for Fill {

@@ -8,7 +8,7 @@ use std::ops::{Index, IndexMut};
 pub(crate) use calls::Calls;
 pub(crate) use waiting::{Arrival, BarrierState, Polls, Signals};
 
-use crate::{fault::Position, mode::Mode};
+use crate::fault::Position;
 
 /// A row always has this many lanes. A wave32 keeps the upper half of EXEC clear.
 pub(crate) const LANES: usize = 64;
@@ -92,6 +92,8 @@ pub(crate) mod slot {
     pub const VCC: Slot = 106;
     pub const TTMP: Slot = 108;
     pub const M0: Slot = 124;
+    /// The hardware register that has the wave's place in its cluster. No operand names this.
+    pub const CLUSTER: Slot = 125;
     pub const EXEC: Slot = 126;
     /// A pair that is never written.
     pub const ZERO: Slot = 128;
@@ -149,7 +151,6 @@ pub struct Wave {
     pub(crate) signals: Signals,
     /// The entries on the branch stack.
     pub(crate) branch_depth: u8,
-    pub(crate) mode: Mode,
     pub(crate) position: Position,
     pub(crate) polls: Polls,
     pub(crate) calls: Calls,
@@ -171,7 +172,6 @@ impl Wave {
             arrival: Arrival::None,
             signals: Signals::default(),
             branch_depth: 0,
-            mode: Mode::default(),
             position: Position::default(),
             polls: Default::default(),
             calls: Calls::default(),

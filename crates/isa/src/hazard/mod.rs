@@ -188,6 +188,7 @@ pub fn rules(target: Target, wave: WaveSize) -> &'static [Rule] {
                 Generation::Cdna2 => cdna::rules(0),
                 Generation::Cdna3 => cdna::rules(1),
                 Generation::Cdna4 => cdna::rules(2),
+                Generation::Cdna5 => Vec::new(),
                 Generation::Rdna3 => rdna::rdna3_rules(wave),
                 Generation::Rdna35 => rdna::rdna35_rules(wave),
                 Generation::Rdna4 => rdna::rdna4_rules(),

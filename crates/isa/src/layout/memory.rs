@@ -26,7 +26,7 @@ const fn saddr(low: u8, off: u16) -> Slot {
     slot("saddr", Role::Base, bits(low, low + 6), Coding::Optional(off))
 }
 
-const fn address(low: u8, coding: Coding) -> Slot {
+pub(super) const fn address(low: u8, coding: Coding) -> Slot {
     Slot { coding, ..vgpr("vaddr", Role::Addr, low) }
 }
 
@@ -252,9 +252,9 @@ pub mod gfx12 {
 
     pub static DS: Format = RDNA_DS;
 
-    const POLICY: [Modifier; 4] = policy(bits(52, 54), bits(50, 51));
+    pub const POLICY: [Modifier; 4] = policy(bits(52, 54), bits(50, 51));
     const RETURNS: Bits = bit(52);
-    const OFFSET: Modifier = signed_offset(bits(72, 95));
+    pub const OFFSET: Modifier = signed_offset(bits(72, 95));
 
     const BUFFER_SLOTS: &[Slot] = &[
         vgpr("vdata", Role::Data0, 32),
@@ -296,9 +296,9 @@ pub mod gfx12 {
         }
     }
 
-    const LOADED: Slot = vgpr("vdst", Role::Dst, 32);
-    const STORED: Slot = vgpr("vdata", Role::Data0, 55);
-    const SADDR: Slot = saddr(0, NULL);
+    pub const LOADED: Slot = vgpr("vdst", Role::Dst, 32);
+    pub const STORED: Slot = vgpr("vdata", Role::Data0, 55);
+    pub const SADDR: Slot = saddr(0, NULL);
 
     pub static FLAT: Format = access("flat", Encoding::Flat, 0xec, &[LOADED, address(64, Coding::Vector), STORED]);
     pub static SCRATCH: Format =

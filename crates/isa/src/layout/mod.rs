@@ -5,6 +5,7 @@
 //! an operand's, a modifier's, fixed or ignored.
 
 mod bits;
+mod gfx125;
 mod memory;
 mod modifier;
 mod scalar;
@@ -24,6 +25,8 @@ use crate::{
 pub const VECTOR: u16 = 256;
 /// The operand code of the dword that follows the instruction.
 pub const LITERAL: u16 = 255;
+/// The operand code of the two dwords that follow the instruction.
+pub const LITERAL64: u16 = 254;
 /// The operand code of `vcc_lo`.
 pub const VCC: u16 = 106;
 /// The operand code of `null` on RDNA.
@@ -88,6 +91,8 @@ pub enum Coding {
     Vcc,
     /// The literal, which is always there.
     Literal,
+    /// The 64-bit literal, likewise.
+    Literal64,
     /// A scalar register if the eighth bit is set, or else VCC.
     SdwaMask,
     /// The second destination of a pair: its lowest bit is the opposite of this one.
@@ -143,6 +148,11 @@ const fn vgpr(name: &'static str, role: Role, low: u8) -> Slot {
 const CONSTANT: Slot = slot("literal", Role::Src0, Bits::NONE, Coding::Literal);
 
 impl Slot {
+    /// Whether its operand is a constant that always follows the instruction.
+    pub const fn is_constant(&self) -> bool {
+        matches!(self.coding, Coding::Literal | Coding::Literal64)
+    }
+
     const fn signs(self, neg: u8, abs: u8) -> Self {
         Self { neg: bit(neg), abs: bit(abs), ..self }
     }
@@ -180,6 +190,7 @@ impl Slot {
             Coding::Optional(off) => (raw != off).then_some(raw),
             Coding::Vcc => Some(VCC),
             Coding::Literal => Some(LITERAL),
+            Coding::Literal64 => Some(LITERAL64),
             Coding::SdwaMask => Some(if raw < 128 { VCC } else { raw - 128 }),
             Coding::OppositeOf(other) => Some(VECTOR | raw << 1 | (other.get(word) as u16 ^ 1)),
             Coding::Counted(count) => (count.get(word) != 0).then_some(VECTOR | raw),
@@ -286,6 +297,7 @@ pub const fn formats(family: Family) -> &'static [&'static Format] {
         Family::Gfx9 => &GFX9,
         Family::Gfx11 => &GFX11,
         Family::Gfx12 => &GFX12,
+        Family::Gfx125 => &gfx125::FORMATS,
     }
 }
 
@@ -304,5 +316,6 @@ pub const fn refused(family: Family) -> &'static [(&'static str, Pattern)] {
     match family {
         Family::Gfx9 => GFX9,
         Family::Gfx11 | Family::Gfx12 => RDNA,
+        Family::Gfx125 => &[],
     }
 }

@@ -18,6 +18,8 @@ pub struct Modifier {
     pub keyword: &'static str,
     /// Its top bit is a sign.
     pub signed: bool,
+    /// How many low bits of its value are not encoded, and so are zero.
+    pub shift: u8,
 }
 
 /// The notation of a modifier.
@@ -57,6 +59,8 @@ pub enum Syntax {
     Hint(Access, Bits),
     /// `scope:SCOPE_DEV`.
     Scope,
+    /// `matrix_a_fmt:MATRIX_FMT_FP4`: one of these names, left out when it is the first.
+    Choice(&'static [&'static str]),
     /// `offset:0x10` after an offset register, or `0x10` in its place.
     ScalarOffset,
     /// Another view of bits that are written elsewhere in the instruction.
@@ -102,7 +106,7 @@ pub enum Immediate {
 }
 
 pub(super) const fn modifier(keyword: &'static str, field: Field, bits: Bits, syntax: Syntax) -> Modifier {
-    Modifier { name: keyword, field, bits, syntax, keyword, signed: false }
+    Modifier { name: keyword, field, bits, syntax, keyword, signed: false, shift: 0 }
 }
 
 pub(super) const fn flag(keyword: &'static str, field: Field, at: u8) -> Modifier {
@@ -117,6 +121,18 @@ pub(super) const fn immediate(name: &'static str, field: Field, bits: Bits, nota
     modifier(name, field, bits, Syntax::Positional(notation))
 }
 
+/// The modifiers of `first`, and then those of `second`.
+pub(super) const fn join<const N: usize>(first: &[Modifier], second: &[Modifier]) -> [Modifier; N] {
+    assert!(N == first.len() + second.len());
+    let mut all = [first[0]; N];
+    let mut index = 0;
+    while index < N {
+        all[index] = if index < first.len() { first[index] } else { second[index - first.len()] };
+        index += 1;
+    }
+    all
+}
+
 impl Modifier {
     pub(super) const fn named(self, name: &'static str) -> Self {
         Self { name, ..self }
@@ -129,14 +145,14 @@ impl Modifier {
     /// Its value in `word`.
     #[inline]
     pub fn get(&self, word: u128) -> i32 {
-        let raw = self.bits.get(word) as i32;
+        let raw = (self.bits.get(word) << self.shift) as i32;
         let spare = 32 - self.bits.width();
         if self.signed { raw << spare >> spare } else { raw - i32::from(matches!(self.syntax, Syntax::Dpp8Fetch)) }
     }
 
     /// `word` with `value` in it, cut to fit: read it back to see whether it did.
     pub fn put(&self, word: u128, value: i32) -> u128 {
-        self.bits.put(word, value.wrapping_add((self.syntax == Syntax::Dpp8Fetch).into()) as u32)
+        self.bits.put(word, value.wrapping_add((self.syntax == Syntax::Dpp8Fetch).into()) as u32 >> self.shift)
     }
 
     /// The value that it has when it is not written.

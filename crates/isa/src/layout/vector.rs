@@ -1,7 +1,7 @@
 //! The vector ALU formats.
 
 use super::{
-    modifier::{decimal, flag, modifier},
+    modifier::{decimal, flag, join, modifier},
     *,
 };
 use crate::operand::Field;
@@ -10,11 +10,11 @@ const SDWA_CODE: u32 = 0xf9;
 const DPP_CODE: u32 = 0xfa;
 
 // The one-dword formats. SDWA and DPP add a dword to them, which takes over the first source.
-const DST: Slot = vgpr("vdst", Role::Dst, 17);
+pub(super) const DST: Slot = vgpr("vdst", Role::Dst, 17);
 const SCALAR_DST: Slot = slot("sdst", Role::Dst, DST.bits, Coding::Code);
-const SRC0: Slot = source("src0", bits(0, 8));
-const SRC1: Slot = vgpr("vsrc1", Role::Src0, 9);
-const MASK: Slot = slot("vcc", Role::Src0, Bits::NONE, Coding::Vcc);
+pub(super) const SRC0: Slot = source("src0", bits(0, 8));
+pub(super) const SRC1: Slot = vgpr("vsrc1", Role::Src0, 9);
+pub(super) const MASK: Slot = slot("vcc", Role::Src0, Bits::NONE, Coding::Vcc);
 
 const SHORT1: Format = Format {
     literal: true,
@@ -38,7 +38,7 @@ const fn extend(name: &'static str, encoding: Encoding, base: &Format, marker: B
 }
 
 /// The controls of a DPP16 dword that starts at bit `at`.
-const fn dpp16(at: u8) -> [Modifier; 5] {
+pub(super) const fn dpp16(at: u8) -> [Modifier; 5] {
     [
         modifier("dpp_ctrl", Field::DppCtrl, bits(at + 8, at + 16), Syntax::DppCtrl),
         modifier("row_mask", Field::RowMask, bits(at + 28, at + 31), Syntax::Mask),
@@ -60,7 +60,7 @@ const SHORT2_DPP: Format = short_dpp("vop2_dpp", &SHORT2, &[DST, DPP_SRC0, DPP_S
 const SHORTC_DPP: Format = short_dpp("vopc_dpp", &SHORTC, &[DPP_SRC0, DPP_SRC1, MASK]);
 
 // The two-dword formats.
-const fn long_source(index: u8) -> Slot {
+pub(super) const fn long_source(index: u8) -> Slot {
     let low = 32 + 9 * index;
     source(["src0", "src1", "src2"][index as usize], bits(low, low + 8)).signs(61 + index, 8 + index)
 }
@@ -73,12 +73,12 @@ const LONG_DST: Slot = vgpr("vdst", Role::Dst, 0).high(14);
 const LONG_SCALAR_DST: Slot = slot("sdst", Role::Dst, LONG_DST.bits, Coding::Code);
 const CARRY: Slot = slot("carry", Role::CarryOut, bits(8, 14), Coding::Code);
 const VOP3_SLOTS: [Slot; 6] = [vop3_source(0), vop3_source(1), vop3_source(2), LONG_DST, LONG_SCALAR_DST, CARRY];
-const VOP3P_SLOTS: [Slot; 4] = [long_source(0), long_source(1), long_source(2), LONG_DST];
+pub(super) const VOP3P_SLOTS: [Slot; 4] = [long_source(0), long_source(1), long_source(2), LONG_DST];
 
-const CLAMP: Modifier = flag("clamp", Field::Clamp, 15);
+pub(super) const CLAMP: Modifier = flag("clamp", Field::Clamp, 15);
 const OP_SEL: Modifier = modifier("op_sel", Field::OpSel, bits(11, 14), Syntax::ListWithResult);
 
-const VOP3_MODIFIERS: [Modifier; 12] = [
+pub(super) const VOP3_MODIFIERS: [Modifier; 12] = [
     modifier("bitop3", Field::BitOp3, bits(61, 63).then(bits(8, 10)).then(bits(59, 60)), Syntax::TruthTable),
     OP_SEL,
     modifier("op_sel", Field::OpSel, OP_SEL.bits, Syntax::List).named("op_sel_sources"),
@@ -95,10 +95,10 @@ const VOP3_MODIFIERS: [Modifier; 12] = [
 
 const PACKED_OP_SEL: Modifier = modifier("op_sel", Field::OpSel, bits(11, 13), Syntax::List);
 const OP_SEL_HI: Modifier = modifier("op_sel_hi", Field::OpSelHi, bits(59, 60).then(bit(14)), Syntax::ListOfOnes);
-const NEG_LO: Modifier = modifier("neg_lo", Field::NegLo, bits(61, 63), Syntax::List);
-const NEG_HI: Modifier = modifier("neg_hi", Field::NegHi, bits(8, 10), Syntax::List);
+pub(super) const NEG_LO: Modifier = modifier("neg_lo", Field::NegLo, bits(61, 63), Syntax::List);
+pub(super) const NEG_HI: Modifier = modifier("neg_hi", Field::NegHi, bits(8, 10), Syntax::List);
 
-const VOP3P_MODIFIERS: [Modifier; 9] = [
+pub(super) const VOP3P_MODIFIERS: [Modifier; 9] = [
     PACKED_OP_SEL,
     OP_SEL_HI,
     Modifier { syntax: Syntax::List, ..OP_SEL_HI }.named("mix_op_sel_hi"),
@@ -210,7 +210,7 @@ pub mod rdna {
     const DPP8_CODE: u32 = 0xe8 >> 2;
 
     /// The controls of a DPP8 dword that starts at bit `at`.
-    const fn dpp8(at: u8) -> [Modifier; 2] {
+    pub const fn dpp8(at: u8) -> [Modifier; 2] {
         [
             modifier("dpp8", Field::Dpp8, bits(at + 8, at + 31), Syntax::Dpp8),
             modifier("fi", Field::FetchInactive, bits(at - 32, at - 31), Syntax::Dpp8Fetch),
@@ -239,17 +239,6 @@ pub mod rdna {
         modifiers: &VOP3P_MODIFIERS,
         ..format("vop3p", Encoding::Packed, 2, prefix(24, 0xcc), bits(16, 22))
     };
-
-    const fn join<const N: usize>(first: &[Modifier], second: &[Modifier]) -> [Modifier; N] {
-        assert!(N == first.len() + second.len());
-        let mut all = [CLAMP; N];
-        let mut index = 0;
-        while index < N {
-            all[index] = if index < first.len() { first[index] } else { second[index - first.len()] };
-            index += 1;
-        }
-        all
-    }
 
     /// `slots` with the first source moved to the third dword.
     const fn permuted<const N: usize>(mut slots: [Slot; N]) -> [Slot; N] {

@@ -20,6 +20,8 @@ pub struct Access {
     pub half: Option<Half>,
     /// The width of the elements that it transposes, or 0.
     pub item_bits: u8,
+    /// It transposes for CDNA5's WMMA, in an arrangement that depends on that width.
+    pub feeds_wmma: bool,
     /// Its first datum is the value to compare with, and its second the one to store. Other compare-and-swaps take
     /// them the other way round.
     pub compares_first: bool,
@@ -35,6 +37,7 @@ impl Access {
         form: Form::Plain,
         half: None,
         item_bits: 0,
+        feeds_wmma: false,
         compares_first: false,
     };
 
@@ -48,9 +51,19 @@ impl Access {
     ///
     /// From LDS, each 16 lanes address a matrix of 16 columns, row after row, and each then gets one column. From
     /// global memory, each 8 of the first 32 lanes address a matrix of 8 by 8, and the upper lanes of a wave64 get its
-    /// last four rows.
+    /// last four rows. CDNA5's loads also give each lane one element from each of 8 or 16 others, as Triton and
+    /// rocjitsu have them.
     pub fn transposed_from(&self, place: MatrixPlace) -> MatrixPlace {
         let MatrixPlace { item, lane } = place;
+        if self.feeds_wmma {
+            let (source, columns) = match self.item_bits {
+                16 => (lane / 8 * 8 + item, 8),
+                8 => (lane / 16 * 16 + lane / 8 % 2 * 4 + item / 4 * 8 + item % 4, 8),
+                6 => (lane / 16 * 4 + item / 4 * 8 + item % 4, 16),
+                _ => (lane / 16 * 8 + item / 8 * 16 + item % 8, 16),
+            };
+            return MatrixPlace { lane: source, item: lane % columns };
+        }
         if self.space != Space::Lds {
             return MatrixPlace { lane: lane % 32 / 8 * 8 + lane / 32 * 4 + item, item: lane % 8 };
         }
@@ -117,6 +130,10 @@ pub enum Form {
     /// LDS takes the place of the data registers. A buffer load can ask for that with a modifier instead: see
     /// [`Inst::goes_through_lds`](crate::Inst::goes_through_lds).
     ThroughLds,
+    /// Likewise, and a register gives each lane's address in LDS.
+    AsyncCopy,
+    /// The wave as a whole copies a tile between LDS and a [tensor](crate::tensor). EXEC does not matter.
+    Tensor,
 }
 
 /// Sixteen bits of a register.
@@ -160,6 +177,8 @@ pub enum Atomic {
     Append,
     /// Subtracts that number, once.
     Consume,
+    /// Counts arrivals at a [barrier in LDS](crate::tensor::arrive). With no datum, each lane is one.
+    Arrive,
     /// It serves ray tracing, stream-out or pixel ordering.
     Graphics,
 }

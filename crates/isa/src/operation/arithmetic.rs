@@ -95,26 +95,36 @@ pub enum Verb {
     // Extremes. In the "-imum" forms any NaN wins.
     Min, Max, Min3, Max3, Med3, Minmax, Maxmin,
     Minimum, Maximum, Minimum3, Maximum3, MinimumMaximum, MaximumMinimum,
+    /// The lesser of `c` and the saturated sum of the others.
+    AddMin,
+    /// The greater of those.
+    AddMax,
 
     // Floats.
     Ceil, Floor, Trunc, Rndne, Fract, FrexpExp, FrexpMant, Ldexp, DivScale, DivFmas, DivFixup, TrigPreop,
-    Exp, Log, Rcp, Rsq, Sqrt, Sin, Cos,
+    Exp, Log, Rcp, Rsq, Sqrt, Sin, Cos, Tanh,
     Cubeid, Cubema, Cubesc, Cubetc,
 
     // Conversions. The "Pk" forms convert `a` and `b` into the halves of one register.
     Cvt, CvtFlr, CvtRpi, CvtNorm, CvtOff, CvtUbyte, CvtPk, CvtPknorm, CvtPkrtz,
     /// Converts `a`, and puts it in byte `b` of `c`.
     CvtInsertByte,
+    /// Converts `a` and `b`, each rounded by half of the random bits in `c`.
+    CvtPkRandom,
     SatPk, AshrPk,
 
     // Pixels, and the rest.
     Lerp, Sad, SadHi, Msad, QsadPk, Mqsad, MqsadPk, Prng, ScreenPartition,
+    /// The entries of the table `a` and `b` that the sixteen nibbles of `c` name.
+    LookUp,
+    /// The address by which `ds_bpermute_b32` reads lane `a` of a lane's own group of `b`.
+    GroupIndex,
 }
 
 impl Verb {
     /// Whether the transcendental unit computes it.
     pub fn is_transcendental(self) -> bool {
-        matches!(self, Self::Exp | Self::Log | Self::Rcp | Self::Rsq | Self::Sqrt | Self::Sin | Self::Cos)
+        matches!(self, Self::Exp | Self::Log | Self::Rcp | Self::Rsq | Self::Sqrt | Self::Sin | Self::Cos | Self::Tanh)
     }
 
     /// Whether it is a dot product.
@@ -205,6 +215,8 @@ pub struct SmallFloat {
     pub has_two_sources: bool,
     /// It applies the exponent of an f32.
     pub is_scaled: bool,
+    /// Its scale is instead a byte that [`Field::ScaleSel`](crate::Field::ScaleSel) picks, which two lanes share.
+    pub has_block_scale: bool,
     /// It rounds by random bits.
     pub is_stochastic: bool,
 }
@@ -217,6 +229,7 @@ impl SmallFloat {
         count: 1,
         has_two_sources: false,
         is_scaled: false,
+        has_block_scale: false,
         is_stochastic: false,
     };
 
@@ -267,12 +280,26 @@ pub enum Shuffle {
     SwapRows,
     /// Exchanges the upper half of one register with the lower half of another.
     SwapHalves,
+    /// From one lane of a group. In this and the next three, a scalar gives the size of the groups.
+    GroupBroadcast,
+    /// From a lower lane of the group.
+    GroupUp,
+    /// From a higher lane of the group.
+    GroupDown,
+    /// From the lane whose number differs in some bits.
+    GroupXor,
 }
 
 impl Shuffle {
     /// Whether it is one of the `v_permlane` operations.
     pub fn is_permlane(self) -> bool {
         use Shuffle::*;
-        matches!(self, InRow | OtherRow | InRowByLane | OtherRowByLane | OtherHalf | SwapRows | SwapHalves)
+        self.is_in_groups()
+            || matches!(self, InRow | OtherRow | InRowByLane | OtherRowByLane | OtherHalf | SwapRows | SwapHalves)
+    }
+
+    /// Whether it works in groups of lanes whose size is an operand.
+    pub fn is_in_groups(self) -> bool {
+        matches!(self, Self::GroupBroadcast | Self::GroupUp | Self::GroupDown | Self::GroupXor)
     }
 }

@@ -11,6 +11,8 @@ pub enum Flow {
     Branch(Condition),
     /// At the address in its source: a return, a tail call or a far jump.
     JumpIndirect,
+    /// As many bytes after the next instruction as its source says. Only a constant makes that a branch's target.
+    JumpBy,
     /// At a relative address, saving that of the next instruction.
     Call,
     /// At the address in its source, likewise.
@@ -56,6 +58,10 @@ pub enum Wait {
     One(Counter),
     /// Its immediate has this one's count in the high byte, and that of LDS in the low.
     WithLds(Counter),
+    /// Its immediate is the count of asynchronous loads and stores.
+    Async,
+    /// Its immediate counts the accesses whose addresses are not yet translated.
+    Translation,
     /// Every counter must be zero.
     All,
     /// One that only exports and images raise.

@@ -4,7 +4,6 @@ use std::fmt::{self, Write};
 
 use super::{arguments, integer, write_decimal, write_hex};
 use crate::{
-    layout::Coding,
     operand::{Element, InlineFloat, OperandType, Value},
     register::FLOATS,
     table::{OperandSpec, allow},
@@ -32,7 +31,7 @@ impl Class {
     pub fn of(spec: &OperandSpec) -> Self {
         let OperandType { element, packed } = spec.ty;
         // The tables tell float formats apart by how literals are printed, so without a choice of literal the type decides.
-        let by_type = spec.slot.coding == Coding::Literal || !spec.allows(allow::L);
+        let by_type = spec.slot.is_constant() || !spec.allows(allow::L);
         let float16 = |exponent| if packed { Self::Packed16(exponent) } else { Self::Float16(exponent) };
         match element {
             _ if spec.allows(allow::BITS) => Self::Int16,
@@ -98,8 +97,30 @@ fn narrow(value: f64, exponent_bits: u32, fraction_bits: u32) -> Option<u64> {
 /// Whether `value` is written as `lit(...)`, because the bare number would be read as an inline constant.
 pub(super) fn needs_lit(spec: &OperandSpec, value: Value) -> bool {
     let class = Class::of(spec);
-    matches!(value, Value::Literal(bits) if class != Class::Float64 && class.inline(bits.into()).is_some())
-        && spec.slot.coding != Coding::Literal
+    let Value::Literal(bits) = value else { return false };
+    let would_be_wide = class == Class::Int64 && spec.allows(allow::W) && i32::try_from(bits).is_err();
+    (class != Class::Float64 && class.inline(bits.into()).is_some() || would_be_wide) && !spec.slot.is_constant()
+}
+
+fn wide(bits: u64) -> Value {
+    Value::Literal64([bits as u32, (bits >> 32) as u32])
+}
+
+/// The literal that a bare 64-bit number is read as, where the operand can have a 64-bit one.
+fn shortest_literal(spec: &OperandSpec, class: Class, bits: u64) -> Value {
+    match class {
+        Class::Float64 if bits as u32 == 0 && !spec.slot.is_constant() => Value::Literal((bits >> 32) as u32),
+        Class::Int64 if i32::try_from(bits).is_ok() => Value::Literal(bits as u32),
+        _ => wide(bits),
+    }
+}
+
+fn write_wide(out: &mut impl Write, spec: &OperandSpec, bits: u64) -> fmt::Result {
+    let is_read_back = |text: &String| read(spec, text) == Some(Ok(wide(bits)));
+    let upper_half = (bits as u32 == 0).then(|| format!("{:#x}", bits >> 32));
+    let whole = (bits >> 32 != 0).then(|| format!("{bits:#x}"));
+    let bare = upper_half.into_iter().chain(whole).find(is_read_back);
+    out.write_str(&bare.unwrap_or_else(|| format!("lit64({bits:#x})")))
 }
 
 /// Writes `value`, which is not a register.
@@ -122,22 +143,28 @@ pub(super) fn write(out: &mut impl Write, spec: &OperandSpec, value: Value) -> f
             };
             match (inline, class) {
                 (Some(inline), _) => write(out, spec, inline),
-                (None, Class::Int16 | Class::Float16(5)) if spec.slot.coding != Coding::Literal => {
+                (None, Class::Int16 | Class::Float16(5)) if !spec.slot.is_constant() => {
                     write_hex(out, bits & 0xffff)
                 }
                 (None, _) => write_hex(out, bits),
             }
         }
+        Value::Literal64([low, high]) => write_wide(out, spec, u64::from(high) << 32 | u64::from(low)),
         _ => Ok(()),
     }
 }
 
 /// Reads a number: as an inline constant if there is one for it, and otherwise as a literal.
 pub(super) fn read(spec: &OperandSpec, text: &str) -> Option<Result<Value, &'static str>> {
-    let forced = arguments(text, "lit");
     let class = Class::of(spec);
+    if let Some(number) = arguments(text, "lit64") {
+        let bits = integer(number).map(|bits| bits as u64).or_else(|| class.float_bits(number.parse().ok()?))?;
+        return Some(Ok(wide(bits)));
+    }
+    let forced = arguments(text, "lit");
+    let may_be_wide = forced.is_none() && spec.allows(allow::W) && matches!(class, Class::Int64 | Class::Float64);
     let text = forced.unwrap_or(text);
-    let may_inline = forced.is_none() && spec.slot.coding != Coding::Literal;
+    let may_inline = forced.is_none() && !spec.slot.is_constant();
     let inline = |bits| class.inline(bits).filter(|_| may_inline);
     let value = if let Some(number) = integer(text) {
         let width = if matches!(class, Class::Int16 | Class::Float16(_)) && may_inline { 16 } else { 32 };
@@ -146,6 +173,9 @@ pub(super) fn read(spec: &OperandSpec, text: &str) -> Option<Result<Value, &'sta
         // Where there can be no literal, the bits of a half can only be the inline float that is printed so.
         let is_half = class == Class::Int16 && fits && !spec.allows(allow::L);
         let inline = inline.or_else(|| Class::Float16(5).inline(number as u64).filter(|_| is_half));
+        // A double that is written with 32 bits is its upper half.
+        let whole = if class == Class::Float64 && fits { (number as u64) << 32 } else { number as u64 };
+        let inline = inline.or_else(|| may_be_wide.then(|| shortest_literal(spec, class, whole)));
         inline.or(fits.then_some(Value::Literal(number as u32 & u32::MAX >> (32 - width))))
     } else {
         let is_number =
@@ -154,6 +184,7 @@ pub(super) fn read(spec: &OperandSpec, text: &str) -> Option<Result<Value, &'sta
         let named = FLOAT_NAMES.iter().position(|&name| name == text).filter(|_| may_inline);
         let bits = class.float_bits(number);
         named.map(|index| Value::Float(FLOATS[index])).or_else(|| inline(bits?)).or_else(|| match class {
+            Class::Float64 if may_be_wide => bits.map(|bits| shortest_literal(spec, class, bits)),
             Class::Float64 => bits.filter(|&bits| bits as u32 == 0).map(|bits| Value::Literal((bits >> 32) as u32)),
             Class::Int64 | Class::Int16 => None,
             _ => bits.map(|bits| Value::Literal(bits as u32)),

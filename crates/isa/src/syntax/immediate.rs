@@ -73,7 +73,7 @@ fn wait_counters(target: Target) -> &'static [Counter] {
 fn message_fields(target: Target) -> [Bits; 3] {
     match target.info().family {
         Family::Gfx9 => [bits(0, 3), bits(4, 6), bits(8, 9)],
-        Family::Gfx11 | Family::Gfx12 => [bits(0, 7), Bits::NONE, Bits::NONE],
+        Family::Gfx11 | Family::Gfx12 | Family::Gfx125 => [bits(0, 7), Bits::NONE, Bits::NONE],
     }
 }
 

@@ -43,6 +43,7 @@ impl Modifier {
         match self.syntax {
             Syntax::Select => (value as usize) < SELECTS.len(),
             Syntax::Unused => (value as usize) < UNUSED.len(),
+            Syntax::Choice(names) => (value as usize) < names.len(),
             Syntax::DppCtrl => permute::is_control(target.info().family, value),
             Syntax::Dpp8Fetch => matches!(value, 0 | 1),
             Syntax::Positional(immediate) => immediate.accepts(value),
@@ -91,6 +92,7 @@ impl Modifier {
             Syntax::Dpp8 => write_list(out, (0..8).map(|lane| value >> (3 * lane) & 7)),
             Syntax::Select => out.write_str(name(&SELECTS)),
             Syntax::Unused => out.write_str(name(&UNUSED)),
+            Syntax::Choice(names) => out.write_str(name(names)),
             Syntax::Scope => out.write_str(name(&SCOPES)),
             Syntax::Hint(access, scope) => out.write_str(name(&hints(access, scope.get(word)))),
             Syntax::Swizzle => permute::write_swizzle(out, value),
@@ -141,6 +143,7 @@ impl Modifier {
             Syntax::Dpp8 => packed_list(argument?, 3).filter(|&(_, count)| count == 8).map(|(list, _)| list),
             Syntax::Select => position(&SELECTS, argument?),
             Syntax::Unused => position(&UNUSED, argument?),
+            Syntax::Choice(names) => position(names, argument?),
             Syntax::Scope => position(&SCOPES, argument?),
             Syntax::Hint(access, _) => [0, 3].into_iter().find_map(|scope| position(&hints(access, scope), argument?)),
             Syntax::Swizzle => permute::read_swizzle(argument?).or_else(number),

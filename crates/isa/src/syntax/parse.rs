@@ -39,11 +39,22 @@ pub fn assemble_line(target: Target, wave: WaveSize, text: &str) -> Result<Inst,
     match code.split_once("::") {
         None => parser.instruction(code, None),
         Some((first, second)) => {
-            let first = parser.instruction(first.trim(), Some(Encoding::DualX))?;
-            let second = parser.instruction(second.trim(), Some(Encoding::DualY))?;
-            Inst::pair(first, second).map_err(|error| parser.error(code, 0, error))
+            let pair = |dwords| {
+                let first = parser.instruction(first.trim(), Some(Half { encoding: Encoding::DualX, dwords }))?;
+                let second = parser.instruction(second.trim(), Some(Half { encoding: Encoding::DualY, dwords }))?;
+                Inst::pair(first, second).map_err(|error| parser.error(code, 5, error))
+            };
+            // The longer encoding, where there is one, takes three sources and any two destinations.
+            pair(2).or_else(|short| pair(3).map_err(|long| if long.progress > short.progress { long } else { short }))
         }
     }
+}
+
+/// The format that half of a pair is to have.
+#[derive(Clone, Copy, PartialEq)]
+struct Half {
+    encoding: Encoding,
+    dwords: u8,
 }
 
 /// Splits at commas and spaces that are not inside brackets.
@@ -76,7 +87,7 @@ fn register(text: &str) -> Option<(Value, Option<u8>, Option<bool>)> {
         Some(range) => {
             let range = range.strip_suffix(']')?;
             let (first, last) = range.split_once(':').unwrap_or((range, range));
-            (at_most(first, 255)? as u16, at_most(last, 255)? as u16)
+            (at_most(first, 255)? as u16, at_most(last, 255 + 31)? as u16)
         }
         None => {
             let number = numbers.parse().ok().filter(|&number| number <= 255 && !numbers.starts_with('+'))?;
@@ -161,7 +172,7 @@ impl Parser<'_> {
         ParseError { offset: part.as_ptr().addr() - self.line.as_ptr().addr(), message: message.to_string(), progress }
     }
 
-    fn instruction(&self, text: &str, half: Option<Encoding>) -> Result<Inst, ParseError> {
+    fn instruction(&self, text: &str, half: Option<Half>) -> Result<Inst, ParseError> {
         let (mnemonic, rest) = text.split_at(text.find(char::is_whitespace).unwrap_or(text.len()));
         let lower = mnemonic.to_ascii_lowercase();
         let suffixed = SUFFIXES.iter().find_map(|&(suffix, encodings)| Some((lower.strip_suffix(suffix)?, encodings)));
@@ -176,7 +187,7 @@ impl Parser<'_> {
         for row in rows {
             let encoding = row.shape().format.encoding;
             let is_half = matches!(encoding, Encoding::DualX | Encoding::DualY);
-            if is_half.then_some(encoding) == half
+            if is_half.then_some(Half { encoding, dwords: row.shape().format.dwords }) == half
                 && suffixed.is_none_or(|(_, encodings)| encodings.contains(&encoding))
             {
                 match self.with_row(row, text, rest.trim()) {
@@ -229,7 +240,10 @@ impl Parser<'_> {
         let positions = positions(&inst);
         let is_optional = |position: &&Position| match position {
             Position::Immediate(_, notation) => matches!(notation, Immediate::Optional),
-            Position::Operand(_) => false,
+            Position::Operand(spec) => {
+                spec.slot.coding == Coding::Optional(NULL)
+                    && matches!(shape.format.encoding, Encoding::Flat | Encoding::Tensor)
+            }
         };
         let needed = positions.len() - positions.iter().filter(is_optional).count();
         let ends_in_offset =

@@ -7,6 +7,7 @@ use crate::{
     inst::Inst,
     layout::Syntax,
     operand::{Encoding, Operand, Role, Value},
+    register::NAMED_VECTORS,
     table::{ModifierSpec, OperandSpec, allow},
     target::Family,
 };
@@ -48,6 +49,7 @@ impl Inst {
                 out.write_str(std::mem::replace(&mut separator, ", "))?;
                 match operand {
                     Some(operand) => write_operand(out, spec, operand, rename(spec.role))?,
+                    None if shape.format.encoding == Encoding::Tensor => out.write_str("null")?,
                     None => out.write_str("off")?,
                 }
             }
@@ -81,7 +83,7 @@ impl Inst {
 
 fn write_operand(out: &mut impl Write, spec: &OperandSpec, operand: Operand, name: Option<&str>) -> fmt::Result {
     let Operand { value, dwords, neg, abs, sext, high } = operand;
-    let is_number = matches!(value, Value::Int(_) | Value::Float(_) | Value::Literal(_));
+    let is_number = matches!(value, Value::Int(_) | Value::Float(_) | Value::Literal(_) | Value::Literal64(_));
     let (open, close) = match (neg, abs) {
         _ if sext => ("sext(", ")"),
         (false, false) => ("", ""),
@@ -96,15 +98,20 @@ fn write_operand(out: &mut impl Write, spec: &OperandSpec, operand: Operand, nam
     }
     match value {
         _ if let Some(name) = name => out.write_str(name)?,
-        Value::Vgpr(first) => write_range(out, "v", first, dwords)?,
+        Value::Vgpr(first) => write_range(out, "v", first % NAMED_VECTORS, dwords)?,
         Value::Agpr(first) => write_range(out, "a", first, dwords)?,
         Value::Sgpr(first) => write_range(out, "s", first, dwords)?,
         Value::Ttmp(first) => write_range(out, "ttmp", first, dwords)?,
         Value::Special(special) => out.write_str(special.name(dwords).unwrap_or("?"))?,
         _ => constant::write(out, spec, value)?,
     }
-    if matches!(value, Value::Vgpr(_)) && spec.allows(allow::HALF) {
-        out.write_str(if high { ".h" } else { ".l" })?;
+    let half = (matches!(value, Value::Vgpr(_)) && spec.allows(allow::HALF)).then_some(if high { ".h" } else { ".l" });
+    half.map_or(Ok(()), |half| out.write_str(half))?;
+    // The syntax has only the bits that are encoded. A comment gives the whole number.
+    if let (Value::Vgpr(first @ NAMED_VECTORS..), None) = (value, name) {
+        out.write_str(" /*")?;
+        write_range(out, "v", first, dwords)?;
+        write!(out, "{}*/", half.unwrap_or_default())?;
     }
     if close.is_empty() { Ok(()) } else { out.write_str(close) }
 }

@@ -149,7 +149,7 @@ fn a_reset_frees_everything() {
         kernels.launch("release", stream, &[get!(hipMalloc(1 << 19)), 1]);
         ok!(hipDeviceReset());
         assert_eq!(get!(hipMemGetInfo(0)), 1 << 20);
-        assert_eq!([code!(hipStreamQuery(stream)), code!(hipModuleUnload(kernels.0))], [400; 2]);
+        assert_eq!([code!(hipStreamQuery(stream)), code!(hipModuleUnload(kernels.0))], [400, 500]);
         Kernels::load().launch("empty", 0, &[]);
         ok!(hipDeviceSynchronize());
     })
