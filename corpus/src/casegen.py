@@ -25,7 +25,9 @@ os.environ["TRITON_DEFAULT_FP_FUSION"] = "1"
 CDNA = ("gfx950", "gfx942", "gfx90a")
 RDNA4 = ("gfx1200", "gfx1201")
 RDNA = ("gfx1100", "gfx1151", *RDNA4)
-ALL = CDNA + RDNA
+CDNA5 = ("gfx1250",)
+ALL = CDNA + RDNA + CDNA5
+LDS_KIB = {"gfx950": 160, "gfx1250": 320}
 CLANG = os.environ.get("CLANG", "clang-22")
 
 TYPES: dict[str, Any] = {
@@ -245,7 +247,7 @@ def check_against_metadata(specs: list[dict[str, Any]], code: Code, target: str)
     if meta.get(".reqd_workgroup_size", dim3(code.block)) != dim3(code.block):
         raise ValueError("block differs from the required workgroup size")
     lds = meta[".group_segment_fixed_size"] + code.dynamic_lds
-    if lds > (160 if target == "gfx950" else 64) * 1024:
+    if lds > LDS_KIB.get(target, 64) * 1024:
         raise ValueError(f"{lds} bytes of LDS do not fit {target}")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from casegen import CDNA, RDNA, Recipe, cast, clang_case, inp, near, out, val, wide, wrapped
+from casegen import CDNA, CDNA5, RDNA, Recipe, cast, clang_case, inp, near, out, val, wide, wrapped
 from reference import any_bits, normal
 
 HERE = Path(__file__).parent
@@ -185,7 +185,7 @@ def lds_96k(rng):
             total = total * 3 + (j + i // 256) * 2654435761
         result.append(total)
     args = [inp("probe", probe), out("result", wrapped(result, "u32"))]
-    return clang_case("96 KiB of static LDS", HERE / "lds_96k.hip", [2], [256], args, ["gfx950"])
+    return clang_case("96 KiB of static LDS", HERE / "lds_96k.hip", [2], [256], args, ["gfx950", *CDNA5])
 
 
 @recipe
@@ -203,8 +203,8 @@ def dpp_rows(rng):
         old + np.where(column >= 2, np.roll(v, 2), 0),
     ]
     args = [inp("x", x), out("result", cast(rows, "u32"))]
-    about = "DPP within rows, with masks and bound control; wave64 on every target"
-    return clang_case(about, HERE / "dpp_rows.hip", [1], [64], args, wave64=True)
+    about = "DPP within rows, with masks and bound control; wave64 on RDNA too"
+    return clang_case(about, HERE / "dpp_rows.hip", [1], [64], args, CDNA + RDNA, wave64=True)
 
 
 @recipe

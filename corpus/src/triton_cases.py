@@ -7,7 +7,7 @@ import triton.language as tl
 
 import reference
 import triton_kernels as kernels
-from casegen import ALL, RDNA4, Recipe, cast, inp, near, out, triton_case, val, wide
+from casegen import ALL, CDNA5, RDNA4, Recipe, cast, inp, near, out, triton_case, val, wide
 from reference import ROUNDING, any_bits, normal
 
 
@@ -93,8 +93,8 @@ def mx_dot(format_, size, rng):
     args = [inp("a", a), inp("a_scale", a_scale), inp("b", b), inp("b_scale", b_scale)]
     args += [near("c", "f32", left @ right.T, ROUNDING["f32"], 1e-2)]
     constants = {"M": 64, "N": 64, "K": 256, "FORMAT": format_, "PER_BYTE": 256 // a.shape[1]}
-    about = f"microscaled {format_} dot on the {size}x{size} scaled MFMA"
-    return triton_case(about, kernels.mx_dot, [1], args, constants, ["gfx950"], matrix_instr_nonkdim=size)
+    about = f"microscaled {format_} dot on the scaled WMMA, or the {size}x{size} scaled MFMA"
+    return triton_case(about, kernels.mx_dot, [1], args, constants, ["gfx950", *CDNA5], matrix_instr_nonkdim=size)
 
 
 def causal_attention(rng):
@@ -186,13 +186,13 @@ RECIPES: dict[str, Recipe] = {
     "triton_matmul_f32": partial(matmul, "f32", "f32", (48, 64, 80), (32, 32, 16), **MFMA16),
     "triton_matmul_i8": partial(matmul, "i8", "i32", (64, 80, 192), (64, 64, 64), **MFMA16),
     "triton_matmul_fp8": partial(
-        matmul, "e4m3", "f32", (64, 64, 256), (64, 64, 128), b_is_nk=True, targets=["gfx950", *RDNA4], **MFMA16
+        matmul, "e4m3", "f32", (64, 64, 256), (64, 64, 128), b_is_nk=True, targets=["gfx950", *RDNA4, *CDNA5], **MFMA16
     ),
     "triton_matmul_fp8_fnuz": partial(
         matmul, "e4m3fnuz", "f32", (64, 64, 128), (64, 64, 64), targets=["gfx942"], **MFMA32
     ),
     "triton_matmul_big_lds": partial(
-        matmul, "f16", "f16", (128, 128, 384), (128, 128, 128), targets=["gfx950"], num_warps=8, num_stages=2, **MFMA16
+        matmul, "f16", "f16", (128, 128, 384), (128, 128, 128), targets=["gfx950", *CDNA5], num_warps=8, num_stages=2, **MFMA16
     ),
     "triton_mx_dot_fp8": partial(mx_dot, "e4m3", 16),
     "triton_mx_dot_fp4": partial(mx_dot, "e2m1", 32),

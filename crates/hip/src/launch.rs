@@ -244,12 +244,16 @@ pub struct Config<Size> {
 impl<Size: Into<u64> + Copy> Config<Size> {
     fn shape(&self) -> Result<Shape> {
         const COOPERATIVE: u32 = 2;
+        const CLUSTER: u32 = 4;
         const PRIORITY: u32 = 8;
         let mut shape = Shape::new(self.grid.0, self.block.0, self.lds.into());
         for index in 0..self.attribute_count as usize {
             // SAFETY: the array is as long as the count says.
             match unsafe { self.attributes.at(index)? } {
                 Attribute { id: COOPERATIVE, value } => shape.cooperative = value[0] as u32 != 0,
+                Attribute { id: CLUSTER, value: [x_and_y, z, ..] } => {
+                    shape.cluster = Some([x_and_y, x_and_y >> 32, z].map(|size| size as u32));
+                }
                 Attribute { id: PRIORITY, .. } => {}
                 Attribute { id, .. } => return Err(not_supported(&format!("with attribute {id}"))),
             }

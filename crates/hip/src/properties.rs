@@ -73,7 +73,7 @@ fn facts(device: &Device) -> Vec<Fact> {
         63    4 388  336 units;                    // multiProcessorCount
         10015 4 _    _   units;                    // the physical count
         10018 4 _    _   1u32;                     // the number of XCCs
-        10019 4 _    _   256u32 << u32::from(info.has_agprs); // vector registers per thread
+        10019 4 _    _   info.vgprs_per_wave;      // vector registers per thread
         18    4 392  736 device.config().timeout.is_some();   // kernelExecTimeoutEnabled
         3     4 400  388 true;                     // canMapHostMemory
         8     4 576  360 true;                     // concurrentKernels
@@ -93,6 +93,7 @@ fn facts(device: &Device) -> Vec<Fact> {
         10    4 688  656 true;                     // cooperativeLaunch
         11    4 692  660 true;                     // cooperativeMultiDeviceLaunch
         88    4 744  _   true;                     // memoryPoolsSupported
+        _     4 772  _   info.cluster_size > 1;    // clusterLaunch
         89    4 _    _   true;                     // virtual memory management
         10013 4 _    _   true;                     // hipStreamWaitValue
         13    4 708  776 true;                     // directManagedMemAccessFromHost

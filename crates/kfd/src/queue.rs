@@ -216,6 +216,7 @@ impl Queue {
             items: dispatch.grid.map(u64::from),
             group: dispatch.workgroup.map(u32::from),
             dynamic_lds: lds_bytes.saturating_sub(function.info().descriptor.group_segment_size).into(),
+            cluster: None,
             cooperative: false,
         };
         // The upper byte is reserved.

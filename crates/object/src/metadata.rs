@@ -31,6 +31,8 @@ pub struct KernelInfo {
     pub max_workgroup_size: Option<u32>,
     /// The only workgroup shape that it was compiled for.
     pub required_workgroup_size: Option<[u32; 3]>,
+    /// The only cluster, in workgroups, that it was compiled for.
+    pub required_cluster: Option<[u32; 3]>,
     /// Scalar registers used.
     pub sgprs: Option<u32>,
     /// Vector registers used, accumulation registers included.
@@ -212,6 +214,10 @@ fn read_argument(map: Map<'_>, segment_size: u32) -> Result<Argument, Error> {
     Ok(Argument { name, kind: ArgumentKind::from_name(kind_name), kind_name: kind_name.to_owned(), offset, size })
 }
 
+fn as_shape(list: &ValueRef<'_>) -> Option<[u32; 3]> {
+    list.as_array()?.iter().map(as_number).collect::<Option<Vec<_>>>()?.try_into().ok()
+}
+
 fn describe(kernel: &mut KernelInfo, map: Map<'_>) -> Result<(), Error> {
     let number = |key| map.optional(key, as_number);
     let size = kernel.kernarg_size.max(number(".kernarg_segment_size")?.unwrap_or(0));
@@ -225,11 +231,9 @@ fn describe(kernel: &mut KernelInfo, map: Map<'_>) -> Result<(), Error> {
     kernel.arguments = Some(arguments.collect::<Result<_, _>>()?);
     kernel.kernarg_size = size;
     kernel.max_workgroup_size = number(".max_flat_workgroup_size")?;
-    kernel.required_workgroup_size = map
-        .optional(".reqd_workgroup_size", |list| {
-            list.as_array()?.iter().map(as_number).collect::<Option<Vec<_>>>()?.try_into().ok()
-        })?
-        .filter(|&shape| shape != [0; 3]);
+    let shape = |key| map.optional(key, as_shape).map(|shape| shape.filter(|&shape| shape != [0; 3]));
+    kernel.required_workgroup_size = shape(".reqd_workgroup_size")?;
+    kernel.required_cluster = shape(".cluster_dims")?;
     kernel.sgprs = number(".sgpr_count")?;
     kernel.vgprs = number(".vgpr_count")?;
     kernel.agprs = number(".agpr_count")?;

@@ -1,6 +1,7 @@
 //! One launch, with all that it needs in order to run alone.
 //!
 //! The file is `wavetank launch\n`, a 32-bit version, a [`SavedLaunch`] in postcard's encoding, and the CRC-32 of that.
+//! In version 2 the launch's cluster comes after its other fields. Version 1 has none.
 
 use std::path::Path;
 
@@ -10,7 +11,7 @@ use wavetank_system::{Occupant, occupant};
 use crate::{Error, replay::about};
 
 const MAGIC: &[u8; 16] = b"wavetank launch\n";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// A launch as it was about to start.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +26,8 @@ pub struct SavedLaunch {
     pub symbol: String,
     pub items: [u64; 3],
     pub group: [u32; 3],
+    #[serde(skip)]
+    pub cluster: Option<[u32; 3]>,
     pub dynamic_lds: u64,
     pub is_cooperative: bool,
     /// The scratch of each work-item beyond the kernel's static size, if its stack is dynamic.
@@ -61,7 +64,7 @@ impl SavedLaunch {
         if occupant(path, |start| start.starts_with(MAGIC)).map_err(about(path))? == Occupant::Foreign {
             return Err(Error::foreign(path));
         }
-        let body = postcard::to_stdvec(self).map_err(|error| Error::other(path, error))?;
+        let body = postcard::to_stdvec(&(self, self.cluster)).map_err(|error| Error::other(path, error))?;
         let parts = [&MAGIC[..], &VERSION.to_le_bytes(), &body, &crc32fast::hash(&body).to_le_bytes()];
         wavetank_system::replace(path, &parts, 0o666).map_err(about(path))
     }
@@ -73,10 +76,14 @@ impl SavedLaunch {
         let damaged = || Error::other(path, "the saved launch is truncated or damaged");
         let (version, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
         let version = u32::from_le_bytes(*version);
-        if version != VERSION {
-            return Err(Error::other(path, format!("it has version {version}, and this wavetank reads {VERSION}")));
+        if !(1..=VERSION).contains(&version) {
+            return Err(Error::other(path, format!("it has version {version}, and this wavetank reads 1 to {VERSION}")));
         }
         let body = rest.split_last_chunk().filter(|(body, sum)| crc32fast::hash(body).to_le_bytes() == **sum);
-        postcard::from_bytes(body.ok_or_else(damaged)?.0).map_err(|_| damaged())
+        let (mut launch, rest) = postcard::take_from_bytes::<Self>(body.ok_or_else(damaged)?.0).map_err(|_| damaged())?;
+        if version >= 2 {
+            launch.cluster = postcard::from_bytes(rest).map_err(|_| damaged())?;
+        }
+        Ok(launch)
     }
 }

@@ -109,7 +109,7 @@ impl Kind {
     fn of_flow(flow: Flow) -> Self {
         match flow {
             Flow::Jump => Self::Jump,
-            Flow::JumpIndirect => Self::SetPc,
+            Flow::JumpIndirect | Flow::JumpBy => Self::SetPc,
             Flow::Call | Flow::CallIndirect => Self::Call,
             Flow::Branch(_) | Flow::Fork | Flow::ForkIndirect | Flow::Join => Self::Branch,
             Flow::End | Flow::CodeEnd => Self::End,

@@ -83,19 +83,19 @@ pub fn value(wave: &Wave, id: Id, lane: usize) -> u32 {
 
 /// A set of registers. It has a power of two of words, so that masking an index stands for a bounds check.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Set([u64; 16]);
+pub struct Set([u64; Set::WORDS as usize]);
 
 impl Set {
-    pub const WORDS: u8 = 16;
+    pub const WORDS: u8 = COUNT.div_ceil(64).next_power_of_two() as u8;
 
     #[inline(always)]
     pub fn word(&self, index: u8) -> u64 {
-        self.0[usize::from(index) % 16]
+        self.0[usize::from(index % Self::WORDS)]
     }
 
     #[inline(always)]
     pub fn word_mut(&mut self, index: u8) -> &mut u64 {
-        &mut self.0[usize::from(index) % 16]
+        &mut self.0[usize::from(index % Self::WORDS)]
     }
 
     #[inline(always)]

@@ -32,6 +32,7 @@ pub(super) fn prepare(launch: &mut Preparation) {
         symbol: function.info().name.clone(),
         items: shape.items,
         group: shape.group,
+        cluster: shape.cluster,
         dynamic_lds: shape.dynamic_lds,
         is_cooperative: shape.cooperative,
         stack_size: function.scratch_bytes(launch.device.stack_size())
@@ -120,8 +121,8 @@ impl Device {
         let own_scratch = function.info().descriptor.private_segment_size - function.added_scratch();
         self.set_stack_size(own_scratch.saturating_add(saved.stack_size).min(self.largest_stack()).into())?;
         function.name_arguments(saved.argument_names.clone());
-        let &SavedLaunch { items, group, dynamic_lds, .. } = saved;
-        let shape = Shape { items, group, dynamic_lds, cooperative: saved.is_cooperative };
+        let &SavedLaunch { items, group, cluster, dynamic_lds, .. } = saved;
+        let shape = Shape { items, group, cluster, dynamic_lds, cooperative: saved.is_cooperative };
         let launch = self.prepare(&function, shape, Arguments::Packed(&saved.arguments), Origin::default())?;
         Ok((function, launch))
     }

@@ -7,7 +7,7 @@
 use std::sync::{Arc, Mutex};
 
 use wavetank_engine::{
-    Access, Dispatch, Dropped, Events, Observer, Position, SharedObserver, Site, SliceEnd, Space, Step, Wave,
+    Access, Dispatch, Dropped, Events, Observer, Phase, Position, SharedObserver, Site, SliceEnd, Space, Step, Wave,
 };
 use wavetank_system::lock;
 
@@ -143,6 +143,18 @@ impl Observer for Pair {
     fn dropped(&mut self, wave: &Wave, dropped: &Dropped) {
         for member in self.0.iter().filter(|member| member.events.include(dropped.kind)) {
             lock(&member.observer).dropped(wave, dropped);
+        }
+    }
+
+    fn signalled(&mut self, wave: &Wave, phase: Phase) {
+        for member in &self.0 {
+            lock(&member.observer).signalled(wave, phase);
+        }
+    }
+
+    fn passed(&mut self, wave: &Wave, phase: Phase, is_late: bool) {
+        for member in &self.0 {
+            lock(&member.observer).passed(wave, phase, is_late);
         }
     }
 }

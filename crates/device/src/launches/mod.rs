@@ -108,6 +108,8 @@ fn checked_dispatch(
     placement: &Placement,
 ) -> Result<Dispatch, Error> {
     let mut dispatch = Dispatch::new(placement.function.kernel().clone(), shape.items, shape.group, 0);
+    // Triton declares a cluster of one workgroup for every ordinary kernel.
+    dispatch.cluster = shape.cluster.or(function.info().required_cluster).filter(|&cluster| cluster != [1; 3]);
     dispatch.schedule_seed = device.config().schedule_seed;
     if let Arguments::Dispatched(packet) = arguments {
         dispatch.lds_bytes = packet.lds_bytes;

@@ -16,6 +16,8 @@ pub struct Shape {
     pub items: [u64; 3],
     /// The workgroup, in work-items.
     pub group: [u32; 3],
+    /// The cluster, in workgroups. Without one, the kernel gets that which it was compiled for, if any.
+    pub cluster: Option<[u32; 3]>,
     /// LDS beyond what the kernel declares.
     pub dynamic_lds: u64,
     /// Whether the whole grid must be resident, so that it can synchronise.
@@ -26,7 +28,7 @@ impl Shape {
     /// A grid of whole workgroups.
     pub fn new(groups: [u32; 3], group: [u32; 3], dynamic_lds: u64) -> Self {
         let items = [0, 1, 2].map(|axis| u64::from(groups[axis]) * u64::from(group[axis]));
-        Self { items, group, dynamic_lds, cooperative: false }
+        Self { items, group, cluster: None, dynamic_lds, cooperative: false }
     }
 
     pub(crate) fn groups(&self) -> [u64; 3] {
@@ -53,6 +55,11 @@ pub(super) fn refusal(error: DispatchError, function: &Function, shape: &Shape, 
         )),
         DispatchError::EmptyGrid(_) => Error::Shape(format!("kernel `{kernel}`: the grid of {grid} is empty")),
         DispatchError::GridTooLarge(_) => Error::Shape(format!("kernel `{kernel}`: the grid of {grid} is too large")),
+        DispatchError::Cluster { limit: 1, .. } => Error::Shape(format!("kernel `{kernel}`: {target} has no clusters")),
+        DispatchError::Cluster { cluster, limit, .. } => Error::Shape(format!(
+            "kernel `{kernel}`: a cluster has 1 to {limit} workgroups and divides the grid of {grid}, which {} does not",
+            by(cluster)
+        )),
         DispatchError::TooMuchLds { .. } => {
             let fixed = function.static_lds();
             Error::TooMuchLds { kernel, fixed, dynamic: shape.dynamic_lds, target }
@@ -85,6 +92,10 @@ pub(super) fn check_against_metadata(function: &Function, shape: &Shape) -> Resu
     }
     if let Some(required) = info.required_workgroup_size.filter(|&required| required != shape.group) {
         return Err(compiled_for(by(required)));
+    }
+    if let Some((required, given)) = info.required_cluster.zip(shape.cluster).filter(|(required, given)| required != given) {
+        let name = function.name();
+        return Err(Error::LaunchBounds(format!("kernel `{name}` takes clusters of {}, not {}", by(required), by(given))));
     }
     let reads_packet = info.descriptor.user_sgprs().any(|sgpr| sgpr == UserSgpr::DispatchPtr);
     if reads_packet && shape.items.iter().any(|&items| items > u32::MAX.into()) {

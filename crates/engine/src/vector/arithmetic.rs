@@ -104,11 +104,6 @@ impl Arithmetic {
         Ok(Self { signature, recipe, order: source_order(opcode), clamp: false, omod: 0 })
     }
 
-    /// The same operation without output modifiers, for a step that is not the instruction's last.
-    pub fn unmodified(self) -> Self {
-        Self { clamp: false, omod: 0, ..self }
-    }
-
     /// The types of the sources, in the instruction's order.
     pub fn inputs(&self) -> [Kind; 3] {
         // Each order is its own inverse.

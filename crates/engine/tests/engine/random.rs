@@ -19,6 +19,7 @@ fn random_words(rng: &mut fastrand::Rng, target: Target) -> Vec<u8> {
         Family::Gfx9 => [0x2f, 0x30, 0x34, 0x34, 0x34, 0x36, 0x37, 0x38, 0x3a, 0x1f],
         Family::Gfx11 => [0x2f, 0x32, 0x33, 0x35, 0x35, 0x36, 0x37, 0x38, 0x3d, 0x1f],
         Family::Gfx12 => [0x2f, 0x32, 0x33, 0x35, 0x35, 0x36, 0x3b, 0x31, 0x3d, 0x1f],
+        Family::Gfx125 => [0x2f, 0x32, 0x33, 0x35, 0x34, 0x36, 0x3b, 0x31, 0x3d, 0x1f],
     };
     if rng.bool() {
         bits = bits & !(0x3f << 26) | encodings[rng.usize(..10)] << 26;
@@ -33,7 +34,7 @@ fn random_words(rng: &mut fastrand::Rng, target: Target) -> Vec<u8> {
         bits &= !(((1 << count) - 1) << first);
     }
     // gfx12's flat instructions need a null scalar base.
-    if layout::family(target) == Family::Gfx12 && rng.u32(..8) == 0 {
+    if layout::family(target).base() == Family::Gfx12 && rng.u32(..8) == 0 {
         bits = bits & !0xff | 0x7c;
     }
     bits.to_le_bytes().to_vec()

@@ -31,6 +31,7 @@ pub(crate) const fn raw_resource_flags(host: Target) -> u32 {
     match host.info().resource_layout {
         ResourceLayout::Cdna => 0x0002_7000,
         ResourceLayout::Rdna3 | ResourceLayout::Rdna4 => 0x3102_7000,
+        ResourceLayout::Cdna5 => 0,
     }
 }
 

@@ -78,6 +78,12 @@ fn resources(kernel: &KernelInfo, target: Option<Target>) -> Vec<(&'static str, 
         (None, Some(most)) => rows.push(("workgroup", format!("at most {most}"))),
         (None, None) => {}
     }
+    if let Some([x, y, z]) = kernel.required_cluster.filter(|&cluster| cluster != [1; 3]) {
+        rows.push(("cluster", format!("{x} x {y} x {z} workgroups")));
+    }
+    if let Some(barriers @ 1..) = target.map(|target| descriptor.named_barriers(target)) {
+        rows.push(("barriers", format!("{barriers} named")));
+    }
     if let (Some(sgprs), Some(vgprs)) = (kernel.sgprs, kernel.vgprs) {
         let agprs = kernel.agprs.filter(|&count| count > 0).map(|count| format!(" ({count} of them accumulation)"));
         rows.push(("registers", format!("{sgprs} scalar, {vgprs} vector{}", agprs.unwrap_or_default())));

@@ -1,6 +1,6 @@
 //! Instructions that move values between lanes.
 
-use wavetank_engine::{Wave, lanes_of, swizzle_source};
+use wavetank_engine::{Wave, group_source, lanes_of, swizzle_source};
 use wavetank_isa::{Field, Role, Shuffle, Value};
 
 use super::{Undefined, cell::Cell};
@@ -85,6 +85,11 @@ impl Undefined {
                     let column = if by_lane { value(Role::Src1, lane) } else { value(table, 0) >> (lane % 8 * 4) };
                     from((lane & 48 ^ distance) + column as usize % 16).unwrap_or(if reads_zero { 0 } else { old })
                 })
+            }
+            Shuffle::GroupBroadcast | Shuffle::GroupUp | Shuffle::GroupDown | Shuffle::GroupXor => {
+                let amount = value(Role::Src1, 0);
+                let group = value(Role::Src2, 0);
+                write(dst, exec, &|lane, _| data.get(group_source(shuffle, lane as u32, amount, group)))
             }
             // A wave32 has no other half, and keeps its destination.
             Shuffle::OtherHalf if lanes == 32 => {}
