@@ -41,6 +41,9 @@ impl Constants {
         match operand.value {
             Value::Int(number) => Some(Known { value: number as u64 & mask, since: address }),
             Value::Literal(bits) => Some(Known { value: bits.into(), since: address }),
+            Value::Literal64([low, high]) => {
+                Some(Known { value: (u64::from(high) << 32 | u64::from(low)) & mask, since: address })
+            }
             _ => registers_of(operand).take(2).zip([0, 32]).try_fold(
                 Known { value: 0, since: address },
                 |low, (register, shift)| {

@@ -29,7 +29,11 @@ impl Default for Padding {
 impl Padding {
     /// Whether `rule` counts.
     pub fn includes(self, rule: &Rule) -> bool {
-        match rule.standing {
+        self.admits(rule.standing)
+    }
+
+    pub(crate) fn admits(self, standing: Standing) -> bool {
+        match standing {
             Standing::Required => true,
             Standing::UnderXnack => self.xnack,
             Standing::Precaution => self.precautions,

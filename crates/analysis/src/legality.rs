@@ -15,6 +15,8 @@ pub enum Illegal {
     AddendOverlapsResult(RegisterRange),
     #[error("its two halves read v{0} and v{1} through the same port of one register bank")]
     DualBanks(u16, u16),
+    #[error("its two halves both write {0}")]
+    DualResults(RegisterRange),
     #[error("its lane mask is not in scalar registers")]
     MaskSource,
     #[error("with DPP, this GPU takes its second source only from a vector register")]
@@ -31,6 +33,7 @@ impl Illegal {
             Self::ResultOverlapsSource(_) => "result-overlaps-source",
             Self::AddendOverlapsResult(_) => "addend-overlaps-result",
             Self::DualBanks(..) => "dual-issue-banks",
+            Self::DualResults(_) => "dual-issue-results",
             Self::MaskSource => "mask-source",
             Self::DppSource => "dpp-source",
             Self::DotSelect => "dot-op-sel",
@@ -44,6 +47,7 @@ impl Illegal {
             Self::ResultOverlapsSource(_) => "give the result registers of its own",
             Self::AddendOverlapsResult(_) => "make the addend the same registers as the result, or wholly other ones",
             Self::DualBanks(..) => "renumber one of the two registers, or issue the halves apart",
+            Self::DualResults(_) => "give each half a result of its own",
             Self::MaskSource => "make the mask with a compare, into VCC or scalar registers",
             Self::DppSource => "move the second source into a vector register first",
             Self::DotSelect => "leave out op_sel and op_sel_hi, and arrange the halves first",
@@ -56,7 +60,7 @@ pub fn illegalities(inst: &Inst) -> Vec<Illegal> {
     if !inst.opcode().unit().is_vector_alu() {
         return Vec::new();
     }
-    let banks = inst.dual().and_then(dual_banks);
+    let banks = inst.dual().and_then(|halves| dual_results(halves).or_else(|| dual_banks(halves)));
     [constant_bus(inst), overlap(inst), banks, source_kinds(inst), dot_select(inst)].into_iter().flatten().collect()
 }
 
@@ -114,7 +118,8 @@ fn constant_bus(inst: &Inst) -> Option<Illegal> {
 
 fn overlap(inst: &Inst) -> Option<Illegal> {
     let registers = |role| inst.operand(role).and_then(RegisterRange::of_operand);
-    if matches!(inst.opcode().verb(), Some(Verb::QsadPk | Verb::Mqsad | Verb::MqsadPk)) {
+    let has_block_scale = inst.opcode().small_float().is_some_and(|conversion| conversion.has_block_scale);
+    if has_block_scale || matches!(inst.opcode().verb(), Some(Verb::QsadPk | Verb::Mqsad | Verb::MqsadPk)) {
         // These write their result in parts, while they still read.
         let result = registers(Role::Dst)?;
         return SOURCES
@@ -143,12 +148,17 @@ fn ports(half: &Inst) -> [Option<u16>; 3] {
     [vgpr(Role::Src0), vgpr(Role::Src1), vgpr(if accumulates { Role::Dst } else { Role::Src2 })]
 }
 
+fn dual_results(halves: [Inst; 2]) -> Option<Illegal> {
+    let [first, second] = halves.map(|half| half.operand(Role::Dst).and_then(RegisterRange::of_operand));
+    first?.overlaps(second?).then_some(Illegal::DualResults(second?))
+}
+
 fn dual_banks([first, second]: [Inst; 2]) -> Option<Illegal> {
     let shares_ports = first.target().info().pairs_share_ports;
     if shares_ports && [first, second].iter().all(|half| half.opcode() == Opcode::VMovB32) {
         return None;
     }
-    let banks = [4, 4, 2];
+    let banks = [4, 4, if first.is_long_pair() { 4 } else { 2 }];
     ports(&first).into_iter().zip(ports(&second)).zip(banks).find_map(|((a, b), banks)| {
         let a = a?;
         let b = b?;

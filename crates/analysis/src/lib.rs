@@ -6,6 +6,7 @@
 //! | To find | To repair |
 //! |---|---|
 //! | [`Analysis::missing_waits`] | [`wait_edits`], and [`redundant_wait_edits`] for the opposite |
+//! | [`Analysis::overtakings`] | [`interlock_edits`] |
 //! | [`Analysis::hazards`] | [`padding_edits`], last of all, since every instruction counts as padding |
 //! | [`illegalities`], [`RegisterUse::mismatches`], [`Program::errata`] | |
 //!
@@ -31,7 +32,9 @@ pub mod errata;
 mod exec;
 mod graph;
 mod hazards;
+mod high_registers;
 mod in_flight;
+mod interlocks;
 mod layout;
 mod legality;
 mod open_hazards;
@@ -47,6 +50,7 @@ pub use dataflow::Analysis;
 pub use exec::ExecChange;
 pub use graph::{Block, Edit, Graph, Place};
 pub use hazards::{Hazard, Padding, is_padding, padding_edits};
+pub use interlocks::{Overtaking, interlock_edits};
 pub use layout::Layout;
 pub use legality::{Illegal, illegalities};
 pub use program::{Code, Gap, Program};

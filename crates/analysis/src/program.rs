@@ -182,6 +182,11 @@ impl<'a> Search<'a> {
         let link = || inst.operand(Role::Dst);
         match inst.opcode().flow() {
             Some(Flow::Jump) => Onward { target: inst.branch_target(address), ..Onward::default() },
+            Some(Flow::JumpBy) => {
+                let target = inst.branch_target(address);
+                self.gaps.extend(target.is_none().then_some((address, Gap::UnknownJump)));
+                Onward { target, ..Onward::default() }
+            }
             Some(Flow::Call) => {
                 Onward { continues: true, target: inst.branch_target(address), pointer: None, link: link() }
             }
@@ -299,7 +304,12 @@ impl Program {
         search.gaps.sort_by_key(|gap| gap.0);
         search.gaps.dedup();
         let Search { gaps, open_traps, .. } = search;
-        Self { entry: Some(entry), graph: Graph { blocks, is_function }, addresses, is_certain, gaps, open_traps }
+        let graph = Graph { blocks, is_function };
+        let mut program = Self { entry: Some(entry), graph, addresses, is_certain, gaps, open_traps };
+        if search.code.target.info().has_vgpr_msbs {
+            program.resolve_high_registers();
+        }
+        program
     }
 
     /// The address of the instruction at `place`.

@@ -50,7 +50,7 @@ fn build(kernel: &Kernel, key: TraceKey) -> Vec<Op> {
             scalar::jump(&mut e, 0);
             break;
         }
-        let decoded = kernel.instruction_at(e.next_address()).map(|inst| inst.under(e.mode.msbs()));
+        let decoded = kernel.instruction_in(e.mode, e.next_address());
         e.begin(decoded.as_ref().map_or(0, Inst::size));
         match decoded {
             Ok(inst) if e.mode.skips_vectors() && !inst.opcode().unit().is_scalar() => {}

@@ -60,6 +60,9 @@ const UNBOUNDED_SIZE: u64 = 0x7fff_fffe;
 /// The offsets of Triton's masked lanes: one constant, plus what an instruction's immediate can add to it.
 pub const MASKED_OFFSETS: std::ops::RangeInclusive<u32> = 0x8000_0000..=0x8000_0fff;
 
+/// The LDS offsets of Triton's masked lanes on a GPU with asynchronous copies, likewise.
+pub const MASKED_LDS_OFFSETS: std::ops::RangeInclusive<u32> = 0x7fff_ffff..=0x8000_fffe;
+
 const fn field(dword: u32, mask: u32) -> u32 {
     (dword & mask) >> mask.trailing_zeros()
 }

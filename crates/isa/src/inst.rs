@@ -164,6 +164,20 @@ impl Inst {
         self.opcode() == Opcode::STrap && self.field(Field::Simm16) == Some(LLVM_TRAP)
     }
 
+    /// Whether it is a pair, or half of one, in the encoding that has room for three sources.
+    pub fn is_long_pair(&self) -> bool {
+        matches!(self.shape().format.encoding, Encoding::DualX | Encoding::DualY) && self.shape().format.dwords == 3
+    }
+
+    /// The barrier that it signals or waits for, unless M0 names that.
+    pub fn barrier_id(&self) -> Option<i32> {
+        match self.operand(Role::Src0).map(|id| id.value) {
+            Some(Value::Int(id)) => Some(id.into()),
+            Some(_) => None,
+            None => self.field(Field::Simm16).map(|id| (id as i16).into()),
+        }
+    }
+
     /// Whether it is a load to LDS or a store from there, with no data in registers.
     pub fn goes_through_lds(&self) -> bool {
         let is_copy = |form| matches!(form, Form::ThroughLds | Form::AsyncCopy | Form::Tensor);

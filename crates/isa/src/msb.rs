@@ -60,6 +60,11 @@ impl Inst {
         Self { msbs, ..self }
     }
 
+    /// The bits that it is under.
+    pub fn msbs(&self) -> Msbs {
+        self.msbs
+    }
+
     /// What MODE must hold for its bits to name its registers.
     pub fn needed_msbs(&self) -> NeededMsbs {
         let mask = match self.dual() {

@@ -27,6 +27,8 @@ pub struct Caches {
     pub plain_loads: Reach,
     /// The same for a store.
     pub plain_stores: Reach,
+    /// A workgroup's waves share a cache, and so see each other's accesses in the order of their issue.
+    pub keeps_order: bool,
 }
 
 impl Target {
@@ -39,43 +41,50 @@ impl Target {
                 invalidate: "buffer_wbinvl1_vol",
                 plain_loads: unit,
                 plain_stores: Reach::Device,
+                keeps_order: !is_split,
             },
             Generation::Cdna3 | Generation::Cdna4 => Caches {
                 write_back: Some("buffer_wbl2 sc1"),
                 invalidate: "buffer_inv sc1",
                 plain_loads: Reach::Wave,
                 plain_stores: Reach::Wave,
+                keeps_order: !is_split,
             },
             Generation::Rdna3 | Generation::Rdna35 => Caches {
                 write_back: None,
                 invalidate: "buffer_gl1_inv and buffer_gl0_inv",
                 plain_loads: unit,
                 plain_stores: Reach::Device,
+                keeps_order: !is_split,
             },
+            // Its cache has two ports, with no order between them.
             Generation::Cdna5 => Caches {
-                write_back: None,
+                write_back: Some("global_wb scope:SCOPE_DEV"),
                 invalidate: "global_inv scope:SCOPE_DEV",
                 plain_loads: Reach::Workgroup,
                 plain_stores: Reach::Workgroup,
+                keeps_order: false,
             },
             Generation::Rdna4 => Caches {
                 write_back: None,
                 invalidate: "global_inv scope:SCOPE_DEV",
                 plain_loads: unit,
                 plain_stores: unit,
+                keeps_order: !is_split,
             },
         }
     }
 }
 
 impl Inst {
-    /// The scope that a load, a store or a cache operation asks for.
+    /// The scope that a load, a store or a cache operation asks for. That of a cluster counts as the device's.
     pub fn reach(&self) -> Reach {
         let scope = self.field(Field::Scope).unwrap_or(0);
         // CDNA2 sets `glc` with `slc` for a non-temporal access.
         let is_streaming =
             self.is_set(Field::Nt) || self.is_set(Field::Slc) && self.target.info().family == Family::Gfx9;
-        if self.is_set(Field::Sc1) || scope >= 2 || self.is_set(Field::Glc) && !is_streaming {
+        let first_wide_scope = if self.target.info().cluster_size > 1 { 1 } else { 2 };
+        if self.is_set(Field::Sc1) || scope >= first_wide_scope || self.is_set(Field::Glc) && !is_streaming {
             Reach::Device
         } else if scope == 1 || self.is_set(Field::Sc0) && !is_streaming {
             Reach::Workgroup
@@ -95,6 +104,12 @@ impl Inst {
 
     /// Whether it is [`Caches::write_back`], or something stronger.
     pub fn writes_back(&self) -> bool {
-        self.opcode() == Opcode::BufferWbl2 && self.is_set(Field::Sc1)
+        match self.opcode() {
+            Opcode::BufferWbl2 => self.is_set(Field::Sc1),
+            Opcode::GlobalWb | Opcode::GlobalWbinv => {
+                self.reach() == Reach::Device && self.target.caches(false).write_back.is_some()
+            }
+            _ => false,
+        }
     }
 }

@@ -260,6 +260,8 @@ pub struct TargetInfo {
     pub repeats_packed_scalars: bool,
     /// MODE supplies the two high bits of vector register numbers.
     pub has_vgpr_msbs: bool,
+    /// Code can take over some of the hardware's [interlocks](crate::hazard::Interlock).
+    pub has_expert_scheduling: bool,
     /// The most workgroups in a cluster, or 1 if it has no clusters.
     pub cluster_size: u32,
     /// The most named barriers that a workgroup can have.
@@ -375,6 +377,7 @@ targets! {
         has_f32_constants_for_bf16: false,
         repeats_packed_scalars: false,
         has_vgpr_msbs: false,
+        has_expert_scheduling: false,
         cluster_size: 1,
         named_barriers: 0,
         has_global_scratch: false,
@@ -492,6 +495,7 @@ targets! {
         has_f32_constants_for_bf16: false,
         repeats_packed_scalars: false,
         has_vgpr_msbs: false,
+        has_expert_scheduling: false,
         cluster_size: 1,
         named_barriers: 0,
         has_global_scratch: false,
@@ -501,6 +505,7 @@ targets! {
     /// RDNA4: Radeon RX 9070.
     Gfx1201 = TargetInfo {
         name: "gfx1201",
+        has_expert_scheduling: true,
         product: "AMD Radeon RX 9070 XT",
         family: Family::Gfx12,
         generation: Generation::Rdna4,

@@ -94,7 +94,7 @@ fn describe(target: Target, format: &Format, mnemonic: &str, measured: &Measured
 
 /// The bits of `format` that we ignore although LLVM does not.
 pub fn amended_bits(format: &Format) -> u128 {
-    amendments::of(format).map_or(0, |amendment| amendment.ignored)
+    amendments::of(format).fold(0, |bits, amendment| bits | amendment.ignored)
 }
 
 fn sweep(machine: Machine, format: &'static Format) -> Result<Vec<Row>> {
@@ -103,7 +103,8 @@ fn sweep(machine: Machine, format: &'static Format) -> Result<Vec<Row>> {
     while !waiting.is_empty() {
         waiting.retain(|specimen| {
             let Ok(mut measured) = measure::measure(&oracle, specimen) else { return true };
-            let amended = amendments::of(format).map_or(0, |amendment| amendment.ignored);
+            let own = amendments::of(format).filter(|amendment| specimen.listing.mnemonic.ends_with(amendment.suffix));
+            let amended = own.fold(0, |bits, amendment| bits | amendment.ignored);
             measured.ignored |= amended;
             measured.fixed &= !amended;
             measured.unexplained &= !amended;
@@ -154,8 +155,11 @@ fn section(target: Target, format: &'static Format) -> Result<String> {
             writeln!(groups[at].1, "  {opcode:4} {mnemonic}")?;
         }
     }
-    let note = |it: &amendments::Amendment| format!("\n# Bits {} of {} are ignored: {}.", ranges(it.ignored), format.name, it.source);
-    let notes = amendments::of(format).map(note).into_iter();
+    let note = |it: &amendments::Amendment| {
+        let rows = if it.suffix.is_empty() { String::new() } else { format!(" for *{}", it.suffix) };
+        format!("\n# Bits {} of {} are ignored{rows}: {}.", ranges(it.ignored), format.name, it.source)
+    };
+    let notes = amendments::of(format).map(note);
     Ok(notes.chain(groups.iter().map(|(heading, rows)| format!("\n{}\n{rows}", heading.trim_end()))).collect())
 }
 

@@ -1,9 +1,9 @@
 //! The words of each static finding.
 
-use wavetank_analysis::{Gap, Hazard, Illegal, Layout, Mismatch, MissingWait, Place, Program};
+use wavetank_analysis::{Gap, Hazard, Illegal, Layout, Mismatch, MissingWait, Overtaking, Place, Program};
 use wavetank_isa::{
-    Erratum,
-    hazard::{Cure, Standing, UNBOUNDED},
+    Erratum, Inst,
+    hazard::{Cure, Interlock, Standing, UNBOUNDED},
 };
 
 use crate::{Finding, Kind, Located, Source};
@@ -18,6 +18,14 @@ pub(super) struct Describer<'a> {
 
 fn counted(count: u8, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn remark(standing: Standing) -> &'static str {
+    match standing {
+        Standing::Required => "",
+        Standing::UnderXnack => ", with XNACK on",
+        Standing::Precaution => ", a precaution",
+    }
 }
 
 /// What goes wrong, and what to do about it.
@@ -89,21 +97,36 @@ impl<'a> Describer<'a> {
             Cure::WaitStates => format!("{}, and has {}", counted(needed, "wait state"), needed - missing),
             Cure::Drain(counter) if needed == UNBOUNDED => format!("a wait for {}", counter.name()),
             Cure::Drain(counter) => format!("a wait for {}, or more vector instructions", counter.name()),
+            Cure::VectorNop if needed > 1 => format!("{needed} other vector instructions, and has {}", needed - missing),
             Cure::VectorNop | Cure::VectorMove => "another vector instruction".to_owned(),
         };
         let shared = if registers.is_empty() { String::new() } else { format!(" of {registers}") };
-        let standing = match rule.standing {
-            Standing::Required => "",
-            Standing::UnderXnack => ", with XNACK on",
-            Standing::Precaution => ", a precaution",
-        };
+        let standing = remark(rule.standing);
         let earlier = graph[first].name();
         let later = graph[second].name();
         let message = format!("after {earlier}{shared}, {later} needs {gap} (rule {}{standing})", rule.name);
         let cure = Cure::instructions(&[(rule.cure, missing)], &graph[second]);
-        let cure: Vec<_> = cure.iter().map(|inst| format!("`{inst}`")).collect();
+        let words = |same: &[Inst]| match same {
+            [inst] => format!("`{inst}`"),
+            _ => format!("{} times `{}`", same.len(), same[0]),
+        };
+        let cure: Vec<_> = cure.chunk_by(Inst::eq).map(words).collect();
         let instructions = vec![self.locate("too soon", second), self.locate("after", first)];
         self.finding(Kind::Hazard, message, &format!("put {} before the {later}", cure.join(" and ")), instructions)
+    }
+
+    pub fn overtaking(&self, overtaking: &Overtaking) -> Finding {
+        let Overtaking { interlock, first, second, registers, count, standing, distance } = *overtaking;
+        let earlier = self.program.graph[first].name();
+        let later = self.program.graph[second].name();
+        let danger = match interlock {
+            Interlock::VectorResult => format!("under expert scheduling, {later} can use {registers} before {earlier} writes it"),
+            Interlock::MemorySource => format!("under expert scheduling, {later} can overwrite {registers} before {earlier} reads it"),
+            Interlock::Translation => format!("{later} overwrites {registers}, which {earlier} needs if it is replayed"),
+        };
+        let message = format!("{danger} (rule {}{}) D{distance}", interlock.counter(), remark(standing));
+        let fix = format!("put `{}` before the {later}", interlock.wait_text(count));
+        self.finding(Kind::Hazard, message, &fix, vec![self.locate("too soon", second), self.locate("after", first)])
     }
 
     pub fn missing_wait(&self, missing: &MissingWait) -> Finding {

@@ -139,6 +139,7 @@ impl<'a> Checker<'a> {
         if self.checks.has(Check::Hazards) {
             let hazards = analysis.hazards(|rule| self.padding.includes(rule));
             findings.extend(hazards.iter().map(|hazard| describer.hazard(hazard)));
+            findings.extend(analysis.overtakings(self.padding).iter().map(|it| describer.overtaking(it)));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Barriers that only some of a workgroup's waves or lanes reach. Hardware lets the rest go on: it counts live waves.
 
-use wavetank_engine::{Access, Position, Wave, lanes_of};
+use wavetank_engine::{Access, BarrierId, Phase, Position, Wave, lanes_of};
 
 use super::{
     log::{Log, Sighting},
@@ -79,6 +79,19 @@ impl Tally {
                 .and("ended", &table[end], witness(absent))
         });
     }
+}
+
+/// A wave has one bit for the completion of a named barrier, and one for its cluster's, so it cannot tell two apart.
+pub fn report_missed_phase(phase: Phase, plan: &Plan, wave: &Wave, log: &mut Log) {
+    log.add(Kind::Barrier, [plan.id; 2], || {
+        let barrier = match phase.barrier {
+            BarrierId::Named(name) => format!("named barrier {name}"),
+            BarrierId::Cluster(_) => "the cluster's barrier".to_owned(),
+        };
+        let message = format!("{barrier} has completed twice since a wave last waited for it");
+        let fix = "check the barrier's count of members, and let each wave that listens to it wait in every phase";
+        Sighting::new(message, fix).by("wait", plan, wave, None)
+    });
 }
 
 /// The lanes that were switched off at a wave's barriers. That is harmless if they have returned, and only their next

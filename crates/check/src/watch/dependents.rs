@@ -6,14 +6,14 @@
 //! call. A vector register that is overwritten within a branch keeps the value in its other lanes, so it is set aside
 //! until those come back.
 
-use std::collections::{BTreeSet, hash_map::Entry};
+use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use wavetank_analysis::ExecChange;
 use wavetank_isa::{Class, Flow, Inst, Role, Space};
 
 use super::{
-    intent::successors,
+    intent::{instruction_after, successors},
     plan::{Plan, Plans},
     registers::Set,
 };
@@ -102,25 +102,26 @@ impl Dependents {
         let mut found = Self { escapes: load.dst.is_empty(), ..Self::default() };
         let loaded = Holders { registers: load.dst.clone().collect(), ..Holders::default() };
         let mut steps: FxHashMap<u64, Step> = FxHashMap::default();
-        let mut states: FxHashMap<u64, Holders> = successors(&load.inst, load.address).map(|at| (at, loaded)).collect();
-        let mut waiting: BTreeSet<u64> = states.keys().copied().collect();
-        while let Some(address) = waiting.pop_first() {
-            let step = match steps.entry(address) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => {
-                    let Ok(inst) = plans.kernel.instruction_at(address) else { continue };
-                    new.insert(Step::new(inst, plans))
-                }
-            };
-            let after = found.pass(states[&address], step, address, route);
-            for next in successors(&step.inst, address).filter(|_| !after.is_empty()) {
+        let mut states: FxHashMap<u64, Holders> = FxHashMap::default();
+        let mut waiting = BTreeSet::new();
+        let mut passed = (load.address, load.inst, loaded);
+        loop {
+            let (address, inst, after) = passed;
+            for next in successors(&inst, address).filter(|_| !after.is_empty()) {
                 let before = states.get(&next).copied();
+                if before.is_none() {
+                    let Some(next_inst) = instruction_after(&plans.kernel, &inst, next) else { continue };
+                    steps.insert(next, Step::new(next_inst, plans));
+                }
                 let joined = before.map_or(after, |before| before.joined(after));
                 if before != Some(joined) {
                     states.insert(next, joined);
                     waiting.insert(next);
                 }
             }
+            let Some(address) = waiting.pop_first() else { break };
+            let step = &steps[&address];
+            passed = (address, step.inst, found.pass(states[&address], step, address, route));
         }
         found
     }

@@ -33,8 +33,9 @@ pub struct Habits {
 /// Whether each lane moves no more than an atomic could.
 pub fn is_narrow(inst: &Inst) -> bool {
     let dwords = |role| inst.operand(role).map(|operand| operand.dwords);
+    let is_single = inst.field(Field::Offset1).is_none() && !inst.goes_through_lds();
     is_atomic(inst)
-        || inst.field(Field::Offset1).is_none() && matches!(dwords(Role::Dst).or(dwords(Role::Data0)), Some(..=2))
+        || is_single && matches!(dwords(Role::Dst).or(dwords(Role::Data0)), Some(..=2))
 }
 
 /// Whether it goes to memory that waves share.
@@ -59,8 +60,14 @@ pub fn is_swap(inst: &Inst) -> bool {
 }
 
 pub fn successors(inst: &Inst, address: u64) -> impl Iterator<Item = u64> + use<> {
-    let ends = matches!(inst.opcode().flow(), Some(Flow::Jump | Flow::JumpIndirect | Flow::End));
+    let ends = matches!(inst.opcode().flow(), Some(Flow::Jump | Flow::JumpBy | Flow::JumpIndirect | Flow::End));
     (!ends).then_some(address + inst.size() as u64).into_iter().chain(inst.branch_target(address))
+}
+
+/// The instruction at `address`, with the registers that it has when it runs right after `previous`.
+pub fn instruction_after(kernel: &Kernel, previous: &Inst, address: u64) -> Option<Inst> {
+    let msbs = previous.msbs_after(Some(previous.msbs())).unwrap_or(previous.msbs());
+    Some(kernel.instruction_at(address).ok()?.under(msbs))
 }
 
 /// Whether `register` holds the same value each time round `path`.
@@ -103,8 +110,9 @@ pub fn of(kernel: &Kernel, address: u64, first: &Inst) -> Intent {
     let mut open: Vec<_> = successors(first, address).map(|next| (next, 1)).collect();
     for _ in 0..MOST_STEPS {
         let Some((address, length)) = open.pop() else { break };
-        let Some(inst) = kernel.instruction_at(address).ok().filter(|_| visited.insert(address)) else { continue };
         path.truncate(length);
+        let next = instruction_after(kernel, &path[length - 1], address);
+        let Some(inst) = next.filter(|_| visited.insert(address)) else { continue };
         if repeats(&path, &inst) {
             return Intent::Polls;
         } else if is_load(first) && is_narrow(first) && is_compare_swap(&inst) {
@@ -144,11 +152,11 @@ pub fn far_constants(kernel: &Kernel, address: u64, access: &Inst) -> Vec<u32> {
 pub fn habits(kernel: &Kernel) -> Habits {
     let mut habits = Habits::default();
     let mut code = std::collections::BTreeMap::new();
-    let mut open = vec![kernel.entry()];
-    while let Some(address) = open.pop() {
-        if let (false, Ok(inst)) = (code.contains_key(&address), kernel.instruction_at(address)) {
-            open.extend(successors(&inst, address));
-            code.insert(address, inst);
+    let mut open = Vec::from_iter(kernel.instruction_at(kernel.entry()).ok().map(|first| (kernel.entry(), first)));
+    while let Some((address, inst)) = open.pop() {
+        if code.insert(address, inst).is_none() {
+            let unseen = successors(&inst, address).filter(|next| !code.contains_key(next));
+            open.extend(unseen.filter_map(|next| Some((next, instruction_after(kernel, &inst, next)?))));
         }
     }
     for (&address, inst) in &code {
@@ -157,7 +165,9 @@ pub fn habits(kernel: &Kernel) -> Habits {
         {
             return Habits { lds_flags: true, global_flags: true, across_workgroups: true };
         }
-        habits.across_workgroups |= inst.invalidates();
+        let joins_cluster = inst.opcode().class() == &Class::Barrier(Barrier::Signal) && inst.barrier_id() == Some(Barrier::CLUSTER_ID);
+        habits.global_flags |= joins_cluster;
+        habits.across_workgroups |= inst.invalidates() || joins_cluster;
         if is_atomic(inst) && inst.operand(Role::Dst).is_some() || is_load(inst) && inst.reach() > Reach::Wave {
             habits.add_flag(inst);
             // A wide load that passes the caches needs no invalidation.

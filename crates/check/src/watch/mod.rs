@@ -39,7 +39,7 @@ use rustc_hash::FxHashMap;
 pub use stats::{KernelStats, Stats};
 pub use views::{Axis, View};
 use wavetank_engine::{
-    Access, AccessKind, Block, Dispatch, Dropped, Events, Observer, Position, Site, Space, Step, Wave,
+    Access, AccessKind, Block, Dispatch, Dropped, Events, Observer, Phase, Position, Site, Space, Step, Wave,
 };
 use wavetank_isa::Reach;
 use wavetank_system::lock;
@@ -163,7 +163,7 @@ impl Checker {
             footprint: Footprint::default(),
             shapes: Shapes::default(),
             buffers: Buffers::new(common.buffers.clone()),
-            races: Races::new(&common.plans, dispatch.workgroups(), checks, common.pending.clone(), thread),
+            races: Races::new(&common.plans, dispatch, checks, common.pending.clone(), thread),
             stores: Stores::default(),
             counts: common.counts.then(|| Counts::new(dispatch)),
             log: Log::new(checks),
@@ -424,6 +424,21 @@ impl Observer for Checker {
     fn dropped(&mut self, wave: &Wave, dropped: &Dropped) {
         if self.checks.has(Check::Memory) {
             self.note_cut_off(wave, dropped);
+        }
+    }
+
+    fn signalled(&mut self, _: &Wave, phase: Phase) {
+        let Group { order, waves, .. } = &mut *self.group;
+        self.races.signal_barrier(phase, order, &mut waves[self.wave], self.wave);
+    }
+
+    fn passed(&mut self, wave: &Wave, phase: Phase, is_late: bool) {
+        let Group { order, waves, .. } = &mut *self.group;
+        self.races.pass_barrier(phase, order, &mut waves[self.wave].order);
+        if is_late {
+            // Hardware lets the wave go on at either, so neither may be missing from what it knows.
+            self.races.pass_barrier(Phase { number: phase.number + 1, ..phase }, order, &mut waves[self.wave].order);
+            barriers::report_missed_phase(phase, &self.plans.table[self.site], wave, &mut self.log);
         }
     }
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use wavetank_engine::{Block, Kernel, Site};
-use wavetank_isa::{Barrier, Class, Counter, Field, Flow, Inst, Reach, Register, Role, Shuffle, Space, Target, Ticket};
+use wavetank_isa::{Barrier, Class, Counter, Field, Flow, Inst, Reach, Register, Role, Shuffle, Space, Target, Ticket, buffer::MASKED_LDS_OFFSETS};
 
 use super::{
     dependents::{Dependents, Route},
@@ -91,6 +91,7 @@ pub enum Event {
     GridBarrier,
     Invalidate,
     WriteBack,
+    WriteBackInvalidate,
     End,
 }
 
@@ -158,10 +159,12 @@ impl Plan {
         inst.waits().for_each(|(counter, count)| waits[counter as usize] = Some(count as u8));
         let event = match opcode.class() {
             Class::Barrier(Barrier::Whole) => Event::Barrier,
-            Class::Barrier(Barrier::Signal) => Event::Signal,
-            Class::Barrier(Barrier::Wait) => Event::Await,
+            // The engine tells of the other barriers, since it counts their signals.
+            Class::Barrier(Barrier::Signal) if inst.barrier_id() == Some(Barrier::WORKGROUP_ID) => Event::Signal,
+            Class::Barrier(Barrier::Wait) if inst.barrier_id() == Some(Barrier::WORKGROUP_ID) => Event::Await,
             Class::Barrier(Barrier::Grid) => Event::GridBarrier,
             Class::Flow(Flow::End) => Event::End,
+            _ if inst.invalidates() && inst.writes_back() => Event::WriteBackInvalidate,
             _ if inst.invalidates() => Event::Invalidate,
             _ if inst.writes_back() => Event::WriteBack,
             _ => Event::None,
@@ -195,6 +198,12 @@ impl Plan {
         }
     }
 
+    /// Its counter, if that is one of asynchronous copies.
+    #[inline(always)]
+    pub fn copy_counter(&self) -> Option<Counter> {
+        self.tickets[0].map(|(ticket, _)| ticket.counter).filter(|counter| counter.counts_copies())
+    }
+
     pub fn intent(&self, plans: &Plans) -> Intent {
         *self.intent.get_or_init(|| intent::of(&plans.kernel, self.address, &self.inst))
     }
@@ -217,7 +226,8 @@ impl Plan {
     pub fn switches_off_with(&self, offset: u64, plans: &Plans) -> bool {
         let constants =
             self.far_constants.get_or_init(|| intent::far_constants(&plans.kernel, self.address, &self.inst));
-        constants.iter().any(|&constant| offset.wrapping_sub(constant.into()) <= intent::MOST_LDS_IMMEDIATE)
+        let is_masked = plans.makers.triton && u32::try_from(offset).is_ok_and(|it| MASKED_LDS_OFFSETS.contains(&it));
+        is_masked || constants.iter().any(|&constant| offset.wrapping_sub(constant.into()) <= intent::MOST_LDS_IMMEDIATE)
     }
 
     pub fn rule(&self) -> &Rule {

@@ -128,7 +128,7 @@ impl Function {
     /// The instruction at a guest address, with its symbol and source lines.
     pub(crate) fn locate(&self, address: u64) -> Located {
         let look_up = || Located {
-            text: self.kernel().instruction_at(address).map(|inst| inst.to_string()).unwrap_or_default(),
+            text: self.kernel().text_at(address).unwrap_or_default(),
             symbol: self.module.symbolise(address).unwrap_or_else(|| format!("{address:#x}")),
             source: self.module.code.frames(address).into_iter().map(Into::into).collect(),
             ..Located::default()

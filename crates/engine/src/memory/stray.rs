@@ -9,7 +9,7 @@ use crate::{
     wave::{LANES, Wave, lanes_of},
 };
 
-fn is_excused(wave: &Wave, cx: &Context, stray: Stray) -> bool {
+pub(super) fn is_excused(wave: &Wave, cx: &Context, stray: Stray) -> bool {
     cx.excuses.map_or(stray == Stray::Overhang, |excuses| excuses(stray, wave.position.address))
 }
 

@@ -7,9 +7,9 @@ use wavetank_isa::{
     tensor::{self, Descriptor, GROUP_STARTS, Piece},
 };
 
-use super::{LaneAccess, Place, announce::Places, atomic};
+use super::{LaneAccess, Place, announce::Places, atomic, stray::is_excused};
 use crate::{
-    fault::{AccessKind, FaultKind},
+    fault::{AccessKind, FaultKind, Stray},
     observer::{LaneBytes, Space},
     ops::{Context, Emitter, Flow, Lowered},
     wave::{Row, Wave, row},
@@ -24,6 +24,25 @@ const BATCH: usize = 32;
 fn in_lds(lds: &mut [u8], piece: Piece) -> &mut [u8] {
     let length = lds.len() as u64;
     &mut lds[piece.lds.min(length) as usize..(piece.lds + u64::from(piece.bytes)).min(length) as usize]
+}
+
+/// A piece that is not within one allocation. It may go on in the next, or be excused for straying.
+#[cold]
+fn copy_by_bytes(wave: &Wave, cx: &mut Context, hint: u8, kind: AccessKind, piece: Piece) -> Result<(), FaultKind> {
+    for done in 0..u64::from(piece.bytes) {
+        let global = piece.global.map(|address| address.wrapping_add(done));
+        let byte = Piece { global, lds: piece.lds + done, bytes: 1 };
+        match copy(cx, hint, kind, byte) {
+            Err(FaultKind::OutOfBounds { .. }) if kind == AccessKind::Load && is_excused(wave, cx, Stray::Load) => {
+                in_lds(&mut cx.lds, byte).fill(0);
+            }
+            Err(FaultKind::OutOfBounds { access, address, .. }) => {
+                return Err(FaultKind::OutOfBounds { access, address, size: piece.bytes - done as u32 });
+            }
+            other => other?,
+        }
+    }
+    Ok(())
 }
 
 fn copy(cx: &mut Context, hint: u8, kind: AccessKind, piece: Piece) -> Result<(), FaultKind> {
@@ -114,7 +133,7 @@ fn run(wave: &mut Wave, cx: &mut Context, hint: u8, descriptor: &Descriptor, is_
         announce(wave, cx, descriptor, is_load);
     }
     let kind = if is_load { AccessKind::Load } else { AccessKind::Store };
-    descriptor.try_each_piece(is_load, |piece| copy(cx, hint, kind, piece))?;
+    descriptor.try_each_piece(is_load, |piece| copy(cx, hint, kind, piece).or_else(|_| copy_by_bytes(wave, cx, hint, kind, piece)))?;
     cx.budget -= (descriptor.bytes() / 64) as i64;
     if let Some(barrier) = descriptor.barrier() {
         Places::single(Space::Lds, barrier.into()).tell(wave, cx, AccessKind::Atomic, 8, row::ZERO, &|_| [0; _]);

@@ -70,6 +70,8 @@ pub struct Kernel {
     traces: Mutex<HashMap<TraceKey, Vec<Op>>>,
     /// The number of each observed site, by its address and what moves its registers.
     sites: Mutex<HashMap<(u64, bool, Msbs), u32>>,
+    /// The high bits of register numbers under which each instruction has run, where they were not zero.
+    msbs: Mutex<HashMap<u64, Msbs>>,
     /// By their first site and their length.
     blocks: Mutex<HashMap<(u32, usize), Arc<Block>>>,
     whole_workgroups: Mutex<HashMap<WorkgroupKey, Arc<WholeWorkgroup>>>,
@@ -116,6 +118,7 @@ impl Kernel {
             builtins: Vec::new(),
             traces: Mutex::default(),
             sites: Mutex::default(),
+            msbs: Mutex::default(),
             blocks: Mutex::default(),
             whole_workgroups: Mutex::default(),
         };
@@ -224,6 +227,20 @@ impl Kernel {
         let indexes_gprs = mode.indexes_gprs();
         let next = sites.len() as u32;
         Site { id: *sites.entry((address, indexes_gprs, mode.msbs())).or_insert(next), address, inst, indexes_gprs }
+    }
+
+    /// The instruction at `address`, which is about to run in `mode`.
+    pub(crate) fn instruction_in(&self, mode: Mode, address: u64) -> Result<Inst, FaultKind> {
+        if mode.msbs() != Msbs::default() {
+            self.msbs.lock().unwrap_or_else(PoisonError::into_inner).insert(address, mode.msbs());
+        }
+        Ok(self.instruction_at(address)?.under(mode.msbs()))
+    }
+
+    /// The text of the instruction at `address`, with the registers that it had when it ran.
+    pub fn text_at(&self, address: u64) -> Option<String> {
+        let msbs = self.msbs.lock().unwrap_or_else(PoisonError::into_inner).get(&address).copied();
+        Some(self.instruction_at(address).ok()?.under(msbs.unwrap_or_default()).to_string())
     }
 
     /// The block of these sites, of which there is at least one.

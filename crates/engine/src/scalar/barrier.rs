@@ -2,10 +2,10 @@
 
 use std::mem::offset_of;
 
-use wavetank_isa::{Inst, Opcode, Role, Value};
+use wavetank_isa::{Barrier, Inst, Opcode, Role};
 use wavetank_jit::Condition;
 
-use super::{counted, immediate};
+use super::counted;
 use crate::{
     fault::FaultKind,
     ops::{Body, Context, Emitter, Flow, Lowered, Op, Stop, compile::Segment, plain_handler, unsupported},
@@ -61,8 +61,7 @@ fn ask(e: &mut Emitter, signals: bool) {
 }
 
 pub(super) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
-    const WORKGROUP: i8 = -1;
-    let is_workgroups = inst.operand(Role::Src0).is_some_and(|id| id.value == Value::Int(WORKGROUP));
+    let is_workgroups = inst.barrier_id() == Some(Barrier::WORKGROUP_ID);
     match inst.opcode() {
         Opcode::SBarrier => {
             e.push(Op::new(plain_handler::<Whole>()));
@@ -85,7 +84,7 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
                 wave.set_scalar(dst, signalled << 16 | members << 4 | 1);
             });
         }
-        Opcode::SBarrierWait if immediate(inst) == WORKGROUP as u16 => {
+        Opcode::SBarrierWait if is_workgroups => {
             e.action(|wave, cx| match std::mem::replace(&mut wave.arrival, Arrival::None) {
                 Arrival::Signalled => cx.stop(Stop::Barrier),
                 Arrival::Complete => Flow::Next,

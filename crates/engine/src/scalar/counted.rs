@@ -1,15 +1,14 @@
 //! The instructions on named barriers and on a cluster's.
 
-use wavetank_isa::{Inst, Opcode, Role, Value};
+use wavetank_isa::{Barrier, Inst, Opcode, Role};
 
-use super::immediate;
 use crate::{
     observer::{BarrierId, Phase},
-    ops::{Barriers, Context, Emitter, Flow, Lowered, Stop, required, unsupported},
+    ops::{Barriers, Context, Emitter, Flow, Lowered, Stop, unsupported},
     wave::{Wave, slot},
 };
 
-const CLUSTER: i32 = -3;
+const CLUSTER: i32 = Barrier::CLUSTER_ID;
 
 /// The barrier that an instruction names.
 #[derive(Clone, Copy)]
@@ -142,21 +141,17 @@ fn read_state(e: &mut Emitter, inst: &Inst, operand: Operand) -> Lowered {
 /// An instruction on any barrier but the workgroup's own. Those of the trap handler are ignored, as in hardware.
 pub(super) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
     let allotted = e.named_barriers();
-    let operand = || {
-        let constant = if let Value::Int(number) = required(inst, Role::Src0)?.value { Some(number.into()) } else { None };
-        Lowered::Ok(Operand { constant, allotted })
-    };
+    let operand = Operand { constant: inst.barrier_id(), allotted };
     match inst.opcode() {
-        Opcode::SBarrierSignal => signal(e, operand()?, false),
-        Opcode::SBarrierSignalIsfirst => signal(e, operand()?, true),
-        Opcode::SGetBarrierState => read_state(e, inst, operand()?)?,
-        Opcode::SBarrierWait => match i32::from(immediate(inst) as i16) {
-            CLUSTER => wait(e, true),
-            0.. => wait(e, false),
+        Opcode::SBarrierSignal => signal(e, operand, false),
+        Opcode::SBarrierSignalIsfirst => signal(e, operand, true),
+        Opcode::SGetBarrierState => read_state(e, inst, operand)?,
+        Opcode::SBarrierWait => match operand.constant {
+            Some(CLUSTER) => wait(e, true),
+            Some(0..) => wait(e, false),
             _ => {}
         },
         Opcode::SBarrierInit => {
-            let operand = operand()?;
             with_barriers(e, move |wave, barriers, _| {
                 let barrier = &mut barriers.named[usize::from(operand.name(wave)?)];
                 barrier.members = operand.members(wave).unwrap_or(barrier.members);
@@ -165,7 +160,6 @@ pub(super) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
             });
         }
         Opcode::SBarrierJoin => {
-            let operand = operand()?;
             with_barriers(e, move |wave, barriers, _| {
                 let name = operand.name(wave).unwrap_or(0);
                 let phase = barriers.phase_of(name).number;

@@ -70,7 +70,7 @@ fn set_mode(e: &mut Emitter, mode: Mode) -> Lowered {
 fn set_register(e: &mut Emitter, inst: &Inst) -> Lowered {
     let field = BitField::of(inst);
     // That only says which hazards the hardware leaves to the code.
-    if field.register == SCHEDULING_MODE && e.info.has_vgpr_msbs {
+    if field.register == SCHEDULING_MODE && e.info.has_expert_scheduling {
         return Ok(());
     }
     if field.register != MODE {

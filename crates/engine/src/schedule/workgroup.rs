@@ -281,6 +281,6 @@ fn run_wave(wave: &mut Wave, next: &mut OpPtr, cx: &mut Context) -> Stop {
 #[cold]
 fn fault(wave: &Wave, cx: &mut Context) -> Box<Fault> {
     let (kind, lane) = cx.fault.take().expect("a wave that faults says why");
-    let instruction = cx.kernel.instruction_at(wave.position.address).ok().map(|inst| inst.to_string());
+    let instruction = cx.kernel.text_at(wave.position.address);
     Box::new(Fault { kind, position: wave.position, lane, instruction, calls: wave.calls() })
 }

@@ -62,7 +62,7 @@ impl AluCounter {
 pub enum Cure {
     /// Enough `s_nop`, or other instructions, to make up the distance.
     WaitStates,
-    /// A `v_nop`, or any other vector instruction.
+    /// Enough `v_nop`, or other vector instructions.
     VectorNop,
     /// A vector instruction that is really issued, which `v_nop` is not.
     VectorMove,
@@ -85,7 +85,8 @@ impl Cure {
             let source = second.operand(Role::Src0).filter(|source| matches!(source.value, Value::Vgpr(_)));
             let register = Operand::new(source.map_or(Value::Vgpr(0), |source| source.value), 1);
             insts.push(build(Opcode::VMovB32, Encoding::E32, &[(Role::Dst, register), (Role::Src0, register)], &[]));
-        } else if missing(Self::VectorNop).is_some() {
+        }
+        while insts.len() < missing(Self::VectorNop).unwrap_or(0).into() {
             insts.push(build(Opcode::VNop, Encoding::E32, &[], &[]));
         }
         let drained = AluCounter::ALL.into_iter().filter(|&counter| missing(Self::Drain(counter)).is_some());

@@ -4,7 +4,9 @@
 //! the paths of a program is the `analysis` crate's job.
 
 mod cdna;
+mod cdna5;
 mod cure;
+mod interlock;
 mod profile;
 mod range;
 mod rdna;
@@ -12,6 +14,7 @@ mod rdna;
 use std::sync::LazyLock;
 
 pub use cure::{AluCounter, Cure};
+pub use interlock::{Interlock, Scheduling};
 pub use profile::{Profile, Use, kind, usage};
 pub use range::{RegisterBits, RegisterRange, file};
 
@@ -188,7 +191,7 @@ pub fn rules(target: Target, wave: WaveSize) -> &'static [Rule] {
                 Generation::Cdna2 => cdna::rules(0),
                 Generation::Cdna3 => cdna::rules(1),
                 Generation::Cdna4 => cdna::rules(2),
-                Generation::Cdna5 => Vec::new(),
+                Generation::Cdna5 => cdna5::rules(),
                 Generation::Rdna3 => rdna::rdna3_rules(wave),
                 Generation::Rdna35 => rdna::rdna35_rules(wave),
                 Generation::Rdna4 => rdna::rdna4_rules(),

@@ -92,6 +92,14 @@ pub mod kind {
     pub const BUFFER_TO_LDS: u64 = 1 << 36;
     /// A scalar or vector memory instruction that has a result register.
     pub const RETURNS: u64 = 1 << 37;
+    /// A WMMA that CDNA5's matrix core runs: all but that of f32.
+    pub const DENSE_WMMA: u64 = 1 << 38;
+    /// An SWMMAC of CDNA5.
+    pub const SPARSE_WMMA: u64 = 1 << 39;
+    /// An `s_setreg` of MODE.
+    pub const SETREG_MODE: u64 = 1 << 40;
+    /// `s_set_vgpr_msb`.
+    pub const SET_MSBS: u64 = 1 << 41;
 
     /// Any vector memory instruction.
     pub const VMEM: u64 = BUFFER | FLAT;
@@ -158,7 +166,7 @@ pub struct Profile {
     pub opcode: Opcode,
     /// Its [`kind`]s.
     pub kinds: u64,
-    /// How long an MFMA takes, in units of four cycles; otherwise 0.
+    /// How long an MFMA takes, in units of four cycles, or a WMMA of CDNA5, in cycles. Otherwise 0.
     pub passes: u8,
     /// How many wait states it stands for.
     pub wait_states: u8,
@@ -197,6 +205,11 @@ impl Profile {
             // Its `op_sel` picks scales, not halves.
             profile.kinds = profile.kinds & !kind::PACKED_HIGH | matrix_kind;
             profile.passes = passes(inst, &shape);
+        }
+        let is_cdna5 = inst.target().info().generation == Generation::Cdna5;
+        if let Some(shape) = opcode.matrix().filter(|shape| is_cdna5 && shape.inputs[0] != Element::F32) {
+            profile.kinds |= if shape.is_sparse { kind::SPARSE_WMMA } else { kind::DENSE_WMMA };
+            profile.passes = wmma_cycles(inst, &shape);
         }
         if profile.is(kind::S_NOP) {
             profile.wait_states += inst.field(Field::Simm16).unwrap_or(0) as u8 % LONGEST_NOP;
@@ -314,6 +327,8 @@ impl Profile {
                 Role::Src1 if self.is(kind::READ_LANE | kind::WRITE_LANE) => usage::LANE,
                 Role::Src2 if has_addend && !is_sparse => usage::ADDEND,
                 Role::Src2 if is_mask() => usage::MASK,
+                // An instruction of its own fetches these, ahead of the product.
+                Role::ScaleA | Role::ScaleB if self.is(kind::WMMA) => continue,
                 Role::Data0 | Role::Data1 => usage::SOURCE | usage::DATA,
                 _ => usage::SOURCE,
             };
@@ -367,7 +382,8 @@ impl Profile {
             let first_bit = bits >> 6 & 31;
             let extent = bits >> 11 & 31;
             self.add(RegisterRange::hardware(number), if self.is(kind::SETREG) { usage::WRITE } else { usage::READ });
-            if self.is(kind::SETREG) && number == MODE && (first_bit..=first_bit + extent).contains(&VSKIP_BIT) {
+            self.kinds |= when(self.is(kind::SETREG) && number == MODE, kind::SETREG_MODE);
+            if self.is(kind::SETREG_MODE) && (first_bit..=first_bit + extent).contains(&VSKIP_BIT) {
                 self.kinds |= kind::SETREG_VSKIP;
             }
         } else if self.is(kind::SETVSKIP) {
@@ -405,6 +421,7 @@ fn scalar_kinds(inst: &Inst) -> u64 {
         Opcode::SSetregB32 | Opcode::SSetregImm32B32 => kind::SETREG,
         Opcode::SGetregB32 => kind::GETREG,
         Opcode::SSetvskip => kind::SETVSKIP,
+        Opcode::SSetVgprMsb => kind::SET_MSBS,
         Opcode::SSendmsg if inst.releases_vgprs() => kind::DEALLOC,
         Opcode::SSendmsg | Opcode::SSendmsghalt | Opcode::STtracedata => kind::EARLY_M0,
         opcode => match opcode.class() {
@@ -486,4 +503,14 @@ fn passes(inst: &Inst, shape: &MatrixShape) -> u8 {
         _ => shape.blocks == 1 && generation != Generation::Cdna2,
     };
     (shape.size / if is_fast { 4 } else { 2 }) as u8
+}
+
+fn wmma_cycles(inst: &Inst, shape: &MatrixShape) -> u8 {
+    let is_fp4 = |format| inst.field(format).is_some_and(|code| Element::F8F6F4[code as usize] == Element::Fp4);
+    match shape.inputs[0] {
+        Element::Iu8 => 16,
+        Element::Fp8 | Element::Bf8 if shape.depth == 64 => 4,
+        Element::F8f6f4 if is_fp4(Field::Cbsz) && is_fp4(Field::Blgp) => 4,
+        _ => 8,
+    }
 }

@@ -12,19 +12,23 @@ use super::{
 };
 use crate::target::WaveSize;
 
+pub(super) const CMPX_THEN_PERMLANE: Rule = Rule {
+    distances: [1; 4],
+    counted: any(VALU).except(V_NOP),
+    cure: Cure::VectorMove,
+    ..rule("cmpx-then-permlane", any(COMPARE).writing(EXEC), Always, any(PERMLANE))
+};
+
+pub(super) const WMMA_THEN_FACTOR: Rule = Rule {
+    distances: [1; 4],
+    counted: any(VALU),
+    cure: Cure::VectorNop,
+    ..rule("wmma-then-factor", any(WMMA).using(RESULT, VECTOR), Overlap, any(WMMA).using(SOURCE, VECTOR))
+};
+
 const BOTH: &[Rule] = &[
-    Rule {
-        distances: [1; 4],
-        counted: any(VALU).except(V_NOP),
-        cure: Cure::VectorMove,
-        ..rule("cmpx-then-permlane", any(COMPARE).writing(EXEC), Always, any(PERMLANE))
-    },
-    Rule {
-        distances: [1; 4],
-        counted: any(VALU),
-        cure: Cure::VectorNop,
-        ..rule("wmma-then-factor", any(WMMA).using(RESULT, VECTOR), Overlap, any(WMMA).using(SOURCE, VECTOR))
-    },
+    CMPX_THEN_PERMLANE,
+    WMMA_THEN_FACTOR,
     // LLVM adds this `s_nop` together with the message, not in its hazard passes.
     Rule { distances: [1; 4], ..rule("nop-before-dealloc", any(ANY).except(S_NOP), Always, any(DEALLOC)) }
         .not_in_llvm(),

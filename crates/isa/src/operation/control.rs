@@ -82,3 +82,10 @@ pub enum Barrier {
     /// It works on a barrier or semaphore that the whole grid shares.
     Grid,
 }
+
+impl Barrier {
+    /// The [id](crate::Inst::barrier_id) of the barrier that a whole workgroup shares. Named ones count from 1.
+    pub const WORKGROUP_ID: i32 = -1;
+    /// That of a cluster's.
+    pub const CLUSTER_ID: i32 = -3;
+}

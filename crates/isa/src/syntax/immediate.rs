@@ -24,6 +24,12 @@ const DEPENDENCIES: [Counter; 7] = [
     ("depctr_vm_vsrc", bits(2, 4)),
 ];
 
+/// The field with this name in the immediate of an `s_wait_alu`.
+pub(crate) fn dependency_count(name: &str, immediate: i32) -> Option<u32> {
+    let (_, bits) = DEPENDENCIES.iter().find(|(known, _)| *known == name)?;
+    Some(bits.get(immediate as u128))
+}
+
 const PRODUCERS: &[&str] = &[
     "NO_DEP",
     "VALU_DEP_1",

@@ -10,6 +10,7 @@ mod reader;
 
 use std::fmt::{self, Write};
 
+pub(crate) use immediate::dependency_count;
 pub use immediate::wait_counts;
 pub use parse::{ParseError, assemble_line};
 pub use reader::LineReader;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use wavetank_isa::{Target, WaveSize, decode};
+use wavetank_isa::{Msbs, Target, WaveSize, decode};
 use wavetank_object::{CodeObject, CodeSection, Symbol, SymbolKind, code_objects};
 use wavetank_system::printable;
 
@@ -90,6 +90,8 @@ struct Listing<'a> {
     section: &'a CodeSection<'a>,
     /// Sorted. The first is at the start of the section.
     symbols: Vec<Place<'a>>,
+    /// The high bits of register numbers, as the code since the last branch has set them.
+    msbs: Msbs,
     text: String,
 }
 
@@ -110,7 +112,7 @@ impl<'a> Listing<'a> {
         if symbols.first().is_none_or(|first| first.offset > 0) {
             symbols.insert(0, Place { offset: 0, name: &section.name, is_label: false });
         }
-        Self { target, section, symbols, text: String::with_capacity(2 * CHUNK_BYTES) }
+        Self { target, section, symbols, msbs: Msbs::default(), text: String::with_capacity(2 * CHUNK_BYTES) }
     }
 
     fn address(&self, offset: usize) -> u64 {
@@ -150,7 +152,9 @@ impl<'a> Listing<'a> {
         let mut destination = None;
         match (decode(self.target, wave, bytes), bytes.first_chunk()) {
             (Ok(inst), _) => {
-                inst.write_to(&mut self.text)?;
+                inst.under(self.msbs).write_to(&mut self.text)?;
+                let goes_on = inst.opcode().flow().is_none();
+                self.msbs = inst.msbs_after(Some(self.msbs)).filter(|_| goes_on).unwrap_or_default();
                 size = inst.size();
                 destination = inst.branch_target(address).and_then(|to| self.name_branch(to));
             }

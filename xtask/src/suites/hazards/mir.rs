@@ -229,7 +229,7 @@ fn run_llc(machine: Machine, sequences: &[Vec<&Line>], passes: &str) -> Result<R
 
 /// An instruction that a hazard pass added.
 fn added(machine: Machine, line: &str) -> Result<Inst> {
-    let is_gfx12 = layout::family(machine.target) == Family::Gfx12;
+    let is_gfx12 = layout::family(machine.target).base() == Family::Gfx12;
     let text = match line.split_whitespace().collect::<Vec<_>>()[..] {
         ["S_NOP", count] => format!("s_nop {count}"),
         ["S_WAITCNT_DEPCTR", bits] => {

@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use wavetank_isa::Counter;
+
 /// The operations that share a way of becoming visible.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
@@ -23,11 +25,44 @@ pub enum Class {
     Flushed,
     /// Nor this: the one operation that carried the stamp.
     Signal,
+    /// Both halves of an asynchronous copy to LDS. This and the next two have the bit [`Class::IS_COPY`].
+    AsyncLoad,
+    /// Those of one from LDS.
+    AsyncStore,
+    /// Those of the tensor data mover's copies.
+    Tensor,
+}
+
+impl Class {
+    pub const IS_COPY: u32 = Self::AsyncLoad as u32;
+
+    /// That of the copies which `counter` counts, if it counts any.
+    #[inline(always)]
+    pub fn of_copy(counter: Counter) -> Option<Self> {
+        match counter {
+            Counter::AsyncLoad => Some(Self::AsyncLoad),
+            Counter::AsyncStore => Some(Self::AsyncStore),
+            Counter::Tensor => Some(Self::Tensor),
+            _ => None,
+        }
+    }
+
+    /// What to wait for, so that such an operation is over.
+    pub fn counter(self) -> Counter {
+        match self {
+            Self::Lds => Counter::Lds,
+            Self::Store | Self::Cached => Counter::Store,
+            Self::AsyncLoad => Counter::AsyncLoad,
+            Self::AsyncStore => Counter::AsyncStore,
+            Self::Tensor => Counter::Tensor,
+            _ => Counter::Load,
+        }
+    }
 }
 
 /// For each class, the time up to which one wave's operations are ordered before whoever holds this.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Stamp(pub [u32; 8]);
+pub struct Stamp(pub [u32; 12]);
 
 impl Stamp {
     #[inline(always)]

@@ -80,6 +80,10 @@ impl Flags {
         }
     }
 
+    pub fn at(&self, place: u64) -> Option<&Release> {
+        self.at.get(&place)
+    }
+
     pub fn read<'a>(&'a self, places: Option<&'a [u64]>, pieces: &'a [Piece]) -> impl Iterator<Item = &'a Release> {
         let shared = if places.is_some() { &self.scattered } else { &self.everything };
         let stored = pieces.iter().filter_map(|piece| self.stored.get(&piece.line)).map(|release| &**release);

@@ -12,20 +12,21 @@ const MOST_FOREIGN: usize = 6;
 const FEW_RECORDS: usize = 4;
 const RECORDS_OF_A_PAGE: usize = 64;
 const MOST_TWINS: usize = 64;
-const IS_ATOMIC: u32 = 8;
-const IS_LOCAL: u32 = 16;
+const CLASSES: u32 = 16;
+const IS_ATOMIC: u32 = 16;
+const IS_LOCAL: u32 = 32;
 /// The values that a record's class, those two bits and its [`Mark`]s can have together.
-const KINDS: u32 = 256;
+const KINDS: u32 = 512;
 
 /// What a record can say besides, in a launch of independent workgroups.
 #[derive(Clone, Copy)]
 pub enum Mark {
     /// A store whose lanes all have one address.
-    Uniform = 32,
+    Uniform = 64,
     /// A read of what its own workgroup had written before.
-    Covered = 64,
+    Covered = 128,
     /// A write that came in no order with another of its workgroup.
-    Twin = 128,
+    Twin = 256,
 }
 
 /// A wave: its workgroup's index, and five bits of its own number.
@@ -119,7 +120,14 @@ impl Record {
     #[inline(always)]
     pub fn class(&self) -> Class {
         use Class::*;
-        [Lds, Arrival, Load, Store, Cached, Scalar, Flushed, Signal][self.what as usize % 8]
+        let classes = [Lds, Arrival, Load, Store, Cached, Scalar, Flushed, Signal, AsyncLoad, AsyncStore, Tensor];
+        classes[(self.what % CLASSES).min(Tensor as u32) as usize]
+    }
+
+    /// Whether a copy made it that runs apart from its wave's other accesses.
+    #[inline(always)]
+    pub fn is_copy(&self) -> bool {
+        self.what & Class::IS_COPY != 0
     }
 }
 

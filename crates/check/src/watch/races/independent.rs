@@ -60,8 +60,8 @@ impl Claim {
         is_after: impl Fn(&Record) -> bool,
         mut found: impl FnMut(&Record, List, u64),
     ) -> u64 {
-        let is_ordered =
-            |earlier: &Record| earlier.who == self.record.who || self.is_near(earlier) && is_after(earlier);
+        let is_in_order = |earlier: &Record| earlier.who == self.record.who && !earlier.is_copy() && !self.record.is_copy();
+        let is_ordered = |earlier: &Record| is_in_order(earlier) || self.is_near(earlier) && is_after(earlier);
         let overlapping = |list| history.iter(line, list).filter(|earlier| earlier.bytes & piece.bytes != 0);
         let mut covered = 0;
         if self.list == List::Reads {
@@ -211,6 +211,10 @@ impl Visit<'_> {
 
         let mut twins = Vec::<Conflict>::new();
         for Conflict { earlier, list, piece } in conflicts {
+            if earlier.who == self.record.who {
+                self.report_early_use(piece, &self.sides(&earlier, list), log);
+                continue;
+            }
             let mut harmless = 0;
             if self.list == List::Writes && list == List::Writes {
                 harmless = self.twin_bytes(piece, &earlier, log);

@@ -21,6 +21,7 @@ mod history;
 mod independent;
 mod lanes;
 mod order;
+mod own;
 mod pending;
 mod postponed;
 mod verdict;
@@ -33,13 +34,14 @@ pub use independent::Claim;
 pub use order::{GroupOrder, WaveOrder};
 pub use pending::PendingStores;
 pub use postponed::Postponed;
-use wavetank_engine::{Access, AccessKind, Space, lanes_of};
-use wavetank_isa::{Caches, Counter, Reach};
+use wavetank_engine::{Access, AccessKind, Dispatch, Space, lanes_of};
+use wavetank_isa::{Caches, Counter, Opcode, Reach};
 
 use self::{
     clock::{Class, Foreign, Stamp, View},
     flags::Flags,
     history::{Fate, List, Mark, Record, Who},
+    order::Carrier,
     verdict::Jury,
 };
 use super::{
@@ -58,8 +60,9 @@ pub struct Races {
     /// LDS is also followed for the sake of loads into it.
     follows_lds: bool,
     caches: Caches,
-    is_split: bool,
     store_counter: Counter,
+    /// The GPU has asynchronous copies.
+    has_copies: bool,
     habits: Habits,
     workgroups: [u64; 3],
     levels: u32,
@@ -108,23 +111,20 @@ pub fn are_independent(plans: &Plans, checks: Checks) -> bool {
 }
 
 impl Races {
-    pub fn new(
-        plans: &Plans,
-        workgroups: [u64; 3],
-        checks: Checks,
-        pending: Arc<PendingStores>,
-        thread: usize,
-    ) -> Self {
+    pub fn new(plans: &Plans, dispatch: &Dispatch, checks: Checks, pending: Arc<PendingStores>, thread: usize) -> Self {
         let target = plans.kernel.target();
+        let workgroups = dispatch.workgroups();
         let is_on = checks.has(Check::Races);
-        let is_split = plans.kernel.descriptor().splits_workgroups(target);
+        let mut caches = target.caches(plans.kernel.descriptor().splits_workgroups(target));
+        // The workgroups of a cluster share the cache that a write-back is for.
+        caches.write_back = caches.write_back.filter(|_| dispatch.cluster.is_none());
         let total = workgroups.into_iter().fold(1, u64::saturating_mul).min(Who::MOST_WORKGROUPS);
         Self {
             is_on,
             follows_lds: is_on || checks.has(Check::Waits),
-            caches: target.caches(is_split),
-            is_split,
+            caches,
             store_counter: Counter::Store.shared_as(target),
+            has_copies: target.has(Opcode::SWaitAsynccnt),
             habits: habits(plans, checks),
             workgroups,
             levels: Foreign::levels(total),
@@ -217,7 +217,8 @@ impl Races {
         } else {
             visit.global(buffers, log);
         }
-        if plan.is_narrow && if is_lds { self.habits.lds_flags } else { self.habits.global_flags } {
+        let may_be_atomic = plan.is_narrow || access.kind == AccessKind::Atomic;
+        if may_be_atomic && if is_lds { self.habits.lds_flags } else { self.habits.global_flags } {
             self.signal(seen, group, state);
             if !is_lds && buffers.is_aimed_at_runtime() {
                 state.order.trust();
@@ -254,7 +255,8 @@ impl Races {
             }
         }
         if releases {
-            let release = self.release(group, state, wave.position().wave as usize, is_lds);
+            let carrier = if is_lds { Carrier::Lds(plan.copy_counter()) } else { Carrier::Global };
+            let release = self.release(group, state, wave.position().wave as usize, carrier);
             let flags = if is_lds { &mut group.flags } else { &mut self.flags };
             match places {
                 None if !is_marked => flags.publish_in_lines(&footprint.pieces, release),
@@ -279,6 +281,7 @@ impl Claim {
             true => Reach::Device,
         };
         let class = match access.kind {
+            _ if let Some(class) = plan.copy_counter().and_then(Class::of_copy) => class,
             _ if is_lds => {
                 if matches!(plan.tickets, [Some((ticket, _)), None] if ticket.counter == Counter::Load) {
                     Class::Arrival
@@ -360,17 +363,12 @@ impl Visit<'_> {
     #[inline(always)]
     fn is_after(&self, earlier: &Record, list: List) -> bool {
         if earlier.who == self.record.who {
-            // A wave's own LDS accesses are in order, except with its loads into LDS.
-            earlier.class() != Class::Arrival || self.has_arrived(earlier)
+            earlier.class() != Class::Arrival && !earlier.is_copy() && !self.record.is_copy() || self.follows_own(earlier)
         } else if earlier.who.group() == self.record.who.group() {
             Self::covers(&self.view.peers[earlier.who.wave()], earlier, earlier.class())
         } else {
             self.is_known(earlier, if list == List::Reads { &self.view.ordered } else { self.visible })
         }
-    }
-
-    fn has_arrived(&self, earlier: &Record) -> bool {
-        self.record.class() == Class::Arrival || earlier.time <= self.state.in_flight.finished(Counter::Load)
     }
 
     fn is_known(&self, earlier: &Record, foreign: &Foreign) -> bool {

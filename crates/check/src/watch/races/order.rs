@@ -1,5 +1,6 @@
 //! How barriers, flags and cache operations order waves.
 
+use wavetank_engine::{BarrierId, Phase};
 use wavetank_isa::Counter;
 
 use super::{
@@ -12,6 +13,26 @@ use crate::watch::{WaveState, plan::Event, waits::InFlight};
 
 /// The place that stands for the hardware's grid barrier among the flags.
 const GRID_BARRIER: &[u64] = &[u64::MAX];
+
+/// Those that stand for a named barrier or a cluster's. A wave can signal the next phase before another leaves this one.
+fn place_of(phase: Phase) -> u64 {
+    let barrier = match phase.barrier {
+        BarrierId::Named(name) => name.into(),
+        BarrierId::Cluster(cluster) => cluster,
+    };
+    u64::MAX - 1 - (2 * barrier + u64::from(phase.number % 2))
+}
+
+/// What passes a wave's order on to others.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Carrier {
+    /// A write to LDS. With a counter, it is made when the copies on that are over.
+    Lds(Option<Counter>),
+    /// A write to global memory.
+    Global,
+    NamedBarrier,
+    ClusterBarrier,
+}
 
 #[derive(Default)]
 pub struct GroupOrder {
@@ -61,6 +82,7 @@ struct Acquired {
 /// A write-back that has not finished.
 struct WriteBack {
     time: u32,
+    counter: Counter,
     /// How far each wave's stores had come.
     stores: Vec<u32>,
 }
@@ -87,7 +109,7 @@ impl WaveOrder {
     }
 
     fn finish_write_back(&mut self, in_flight: &InFlight) {
-        if let Some(finished) = self.write_back.take_if(|pending| pending.time <= in_flight.finished(Counter::Load)) {
+        if let Some(finished) = self.write_back.take_if(|pending| pending.time <= in_flight.finished(pending.counter)) {
             for (peer, time) in self.view.peers.iter_mut().zip(finished.stores) {
                 peer.raise(Class::Flushed, time);
             }
@@ -135,15 +157,21 @@ impl Races {
     fn stamp(&self, in_flight: &InFlight, is_near: bool) -> Stamp {
         let issued = in_flight.issued;
         let loads = in_flight.finished(Counter::Load);
-        // Waves that share a cache see each other's accesses in the order of their issue.
         let [load, store] =
-            if is_near && !self.is_split { [issued; 2] } else { [loads, in_flight.finished(self.store_counter)] };
+            if is_near && self.caches.keeps_order { [issued; 2] } else { [loads, in_flight.finished(self.store_counter)] };
         let flushed = if self.caches.write_back.is_some() { 0 } else { store };
-        Stamp([in_flight.finished(Counter::Lds), loads, load, store, store, issued, flushed, 0])
+        let mut stamp = Stamp::default();
+        stamp.0[..7].copy_from_slice(&[in_flight.finished(Counter::Lds), loads, load, store, store, issued, flushed]);
+        if self.has_copies {
+            for class in [Class::AsyncLoad, Class::AsyncStore, Class::Tensor] {
+                stamp.raise(class, in_flight.finished(class.counter()));
+            }
+        }
+        stamp
     }
 
     /// What the wave's current instruction carries to whoever reads it.
-    pub(super) fn release(&self, group: &mut GroupOrder, state: &mut WaveState, wave: usize, is_lds: bool) -> Release {
+    pub(super) fn release(&self, group: &mut GroupOrder, state: &mut WaveState, wave: usize, carrier: Carrier) -> Release {
         let WaveState { in_flight, order, .. } = state;
         order.finish_write_back(in_flight);
         let signed = |is_near| {
@@ -152,15 +180,21 @@ impl Races {
                 Class::Flushed,
                 if self.caches.write_back.is_some() { order.view.peers[wave].get(Class::Flushed) } else { 0 },
             );
-            stamp.raise(Class::Signal, in_flight.issued);
-            // LDS serves every wave's operations in one order.
-            stamp.raise(Class::Lds, if is_lds { in_flight.issued } else { 0 });
+            let followed: &[Class] = match carrier {
+                // LDS serves every wave's operations in one order.
+                Carrier::Lds(None) => &[Class::Signal, Class::Lds],
+                Carrier::Lds(Some(Counter::Tensor)) => &[Class::Lds, Class::Tensor],
+                Carrier::Lds(Some(_)) => &[Class::Lds, Class::Tensor, Class::AsyncLoad],
+                Carrier::Global => &[Class::Signal],
+                Carrier::NamedBarrier | Carrier::ClusterBarrier => &[],
+            };
+            followed.iter().for_each(|&class| stamp.raise(class, in_flight.issued));
             stamp
         };
         let mut near = order.view.clone();
         let mut far = Foreign::default();
         near.peers[wave].join(&signed(true));
-        if !is_lds && self.habits.across_workgroups {
+        if matches!(carrier, Carrier::Global | Carrier::ClusterBarrier) && self.habits.across_workgroups {
             let mut stamps = order.view.peers.clone();
             stamps[wave] = signed(false);
             far = Foreign::single(self.levels, group.index, stamps);
@@ -179,6 +213,22 @@ impl Races {
         // What came from a barrier is known to all, and what is older is still in the meeting.
         if std::mem::take(&mut order.has_news) {
             meeting.join(&order.view);
+        }
+    }
+
+    /// A wave has signalled a named barrier or its cluster's.
+    pub fn signal_barrier(&mut self, phase: Phase, group: &mut GroupOrder, state: &mut WaveState, wave: usize) {
+        let is_named = matches!(phase.barrier, BarrierId::Named(_));
+        let release = self.release(group, state, wave, if is_named { Carrier::NamedBarrier } else { Carrier::ClusterBarrier });
+        let flags = if is_named { &mut group.flags } else { &mut self.flags };
+        flags.publish(Some(&[place_of(phase)]), &release, true);
+    }
+
+    /// Its wait there is over.
+    pub fn pass_barrier(&self, phase: Phase, group: &GroupOrder, order: &mut WaveOrder) {
+        let flags = if matches!(phase.barrier, BarrierId::Named(_)) { &group.flags } else { &self.flags };
+        if let Some(release) = flags.at(place_of(phase)) {
+            order.acquire(release, group.index, self.levels, 0);
         }
     }
 
@@ -211,7 +261,7 @@ impl Races {
                 group.open_if_complete();
             }
             Event::GridBarrier => {
-                let release = self.release(group, state, wave, false);
+                let release = self.release(group, state, wave, Carrier::Global);
                 self.flags.publish(Some(GRID_BARRIER), &release, true);
                 let releases = self.flags.read(Some(GRID_BARRIER), &[]);
                 releases.for_each(|release| state.order.acquire(release, group.index, self.levels, 0));
@@ -224,11 +274,15 @@ impl Races {
                 *has_news |= !view.fresh.is(known);
                 view.fresh.join(known);
             }
+            Event::WriteBackInvalidate => {
+                self.synchronise(Event::WriteBack, group, state, wave);
+                self.synchronise(Event::Invalidate, group, state, wave);
+            }
             Event::WriteBack => {
                 state.order.finish_write_back(&state.in_flight);
                 let mut times: Vec<_> = state.order.view.peers.iter().map(|peer| peer.get(Class::Cached)).collect();
                 times[wave] = state.in_flight.issued;
-                state.order.write_back = Some(WriteBack { time: state.in_flight.issued, stores: times });
+                state.order.write_back = Some(WriteBack { time: state.in_flight.issued, counter: self.store_counter, stores: times });
             }
         }
     }

@@ -1,7 +1,7 @@
 //! What to say about two accesses that nothing ordered.
 
 use wavetank_engine::{AccessKind, Position, Space};
-use wavetank_isa::{Caches, Counter, Reach};
+use wavetank_isa::{Atomic, Caches, Reach};
 
 use super::{
     Doubt, Visit,
@@ -26,8 +26,8 @@ const FIX_BETWEEN_WORKGROUPS: &str =
 /// One of the two accesses.
 pub(super) struct Side<'a> {
     pub plan: &'a Plan,
-    kind: AccessKind,
-    record: Record,
+    pub kind: AccessKind,
+    pub record: Record,
     /// There if its wave is making it now.
     seen: Option<&'a Seen<'a>>,
 }
@@ -38,13 +38,23 @@ impl<'a> Side<'a> {
         let plan = &plans.table[record.site()];
         let kind = match list {
             List::Reads => AccessKind::Load,
-            List::Atomics if !plan.inst.opcode().is_store() => AccessKind::Atomic,
+            List::Atomics if !plan.inst.opcode().is_store() || record.is_copy() => AccessKind::Atomic,
             _ => AccessKind::Store,
         };
         Self { plan, kind, record, seen: None }
     }
 
-    fn noun(&self) -> &'static str {
+    /// Whether it arrives at a barrier in LDS.
+    fn arrives(&self) -> bool {
+        self.kind == AccessKind::Atomic && (self.record.is_copy() || self.plan.inst.opcode().atomic() == Some(Atomic::Arrive))
+    }
+
+    /// Whether one does, and the other reads the barrier, which is how a wave waits there.
+    fn share_barrier(sides: &[Self; 2]) -> bool {
+        sides.iter().any(Self::arrives) && sides.iter().any(|side| side.kind == AccessKind::Load && side.plan.is_narrow)
+    }
+
+    pub fn noun(&self) -> &'static str {
         match self.kind {
             AccessKind::Load => "read",
             AccessKind::Store => "write",
@@ -128,6 +138,9 @@ impl Jury<'_> {
 
     /// Reports two waves' accesses to `piece`, the later first. `visit` is that one's, if it is being made now.
     pub fn judge(&self, piece: Piece, sides: [Side; 2], visit: Option<&Visit>, log: &mut Log) {
+        if Side::share_barrier(&sides) {
+            return;
+        }
         let is_lds = self.space == Space::Lds;
         let is_near = are_near(&sides);
         let sides = self.in_order(sides);
@@ -241,7 +254,7 @@ impl Visit<'_> {
         {
             let sides = self.sides(earlier, list);
             let piece = Piece { bytes: piece.bytes & earlier.bytes, ..piece };
-            if earlier.who == self.record.who {
+            if earlier.who == self.record.who && !Side::share_barrier(&sides) {
                 self.report_early_use(piece, &sides, log);
             } else {
                 self.jury().judge(piece, sides, Some(self), log);
@@ -255,28 +268,11 @@ impl Visit<'_> {
         let Some(earlier) = history.iter(line, List::Writes).find(is_twin) else { return };
         let sides = self.sides(earlier, List::Writes);
         let piece = Piece { bytes: piece.bytes & earlier.bytes, ..piece };
-        if earlier.who == self.record.who {
-            self.report_early_use(piece, &sides, log);
-        } else {
+        if earlier.who != self.record.who {
             self.jury().note_twins(piece, sides, log);
+        } else if earlier.class() != self.record.class() {
+            self.report_early_use(piece, &sides, log);
         }
-    }
-
-    fn report_early_use(&self, piece: Piece, sides: &[Side; 2], log: &mut Log) {
-        log.add(Kind::MissingWait, sides.each_ref().map(|side| side.plan.id), || self.early_use(piece, sides));
-    }
-
-    fn early_use(&self, piece: Piece, [now, before]: &[Side; 2]) -> Sighting {
-        let count = self.state.in_flight.count_after(Counter::Load, before.record.time);
-        let wait = Counter::Load.wait_text(now.plan.inst.target(), count);
-        let verb = if now.kind == AccessKind::Load { "read" } else { "overwritten" };
-        Sighting::new(
-            format!("LDS is {verb} before the load into it has finished"),
-            format!("put `{wait}` before the {}", now.noun()),
-        )
-        .by(now.noun(), now.plan, self.seen.wave, piece.lane(self.seen.access))
-        .and("load", before.plan, None)
-        .at(Space::Lds, piece.address())
     }
 
     /// The likely fix, from how much of the order there is.
@@ -289,11 +285,7 @@ impl Visit<'_> {
             return if is_near { "put a barrier between them, or make both atomic" } else { FIX_BETWEEN_WORKGROUPS }
                 .into();
         };
-        let counter = match earlier.class() {
-            Class::Lds => Counter::Lds,
-            Class::Store | Class::Cached => Counter::Store,
-            _ => Counter::Load,
-        };
+        let counter = earlier.class().counter();
         let wait = counter.wait_text(self.seen.plan.inst.target(), 0);
         match self.races.caches.write_back {
             _ if is_near => {

@@ -14,6 +14,8 @@ pub struct Product {
     dst: Range<Id>,
     /// The lanes of a factor hold this many rows or columns, over all blocks, and then repeat.
     period: usize,
+    /// The registers of A that hold those rows. A WMMA of several blocks has the next block's in the next ones.
+    block_dwords: usize,
     /// For each register of the result and each lane, the row of A and the column of B that feed it.
     feeds: Vec<[[u8; 2]; 64]>,
     lanes: u64,
@@ -35,14 +37,15 @@ impl Product {
             let MatrixPlace { item, lane } = match wmma_layout {
                 Some(layout) => {
                     let first = MatrixPlace::in_wmma_result(layout, wave, row);
-                    MatrixPlace { lane: first.lane + column, ..first }
+                    MatrixPlace { lane: first.lane + column, item: first.item + block * items / blocks }
                 }
                 None => shape.result(block, row, column),
             };
             for register in
                 feeds.iter_mut().take(((item + 1) * dst.len()).div_ceil(items)).skip(item * dst.len() / items)
             {
-                register[lane] = [row, column].map(|index| (block * size + index) as u8);
+                let column_block = if shape.is_wmma { 0 } else { block };
+                register[lane] = [block * size + row, column_block * size + column].map(|index| index as u8);
             }
         }
         // Broadcasts make a factor's other lanes unused. Such a factor is taken as defined.
@@ -53,22 +56,25 @@ impl Product {
         };
         let factors = [factor(Role::Src0, Field::Cbsz), factor(Role::Src1, Field::Blgp)];
         let addend = range(if is_sparse { Role::Dst } else { Role::Src2 });
-        Box::new(Self { factors, addend, dst, period: size * blocks, feeds, lanes: u64::MAX >> (64 - wave.lanes()) })
+        let (period, block_dwords) = if shape.is_wmma { (size, factors[0].len() / blocks) } else { (size * blocks, usize::MAX) };
+        Box::new(Self { factors, addend, dst, period, block_dwords, feeds, lanes: u64::MAX >> (64 - wave.lanes()) })
     }
 }
 
 impl Undefined {
     pub(super) fn multiply(&mut self, product: &Product) {
         let mut origin = Origin::Register(0);
-        let [rows, columns] = product.factors.clone().map(|factor| {
-            factor.fold(0u64, |found, id| {
+        let [a, b] = product.factors.clone();
+        let [rows, columns] = [(a, product.block_dwords), (b, usize::MAX)].map(|(factor, block_dwords)| {
+            factor.enumerate().fold(0u64, |found, (index, id)| {
                 let lanes = self.cell(id).lanes_with(u32::MAX) & product.lanes;
                 origin = if lanes != 0 { self.origin(id) } else { origin };
-                lanes_of(lanes).fold(found, |found, lane| found | 1 << (lane % product.period))
+                let first = index / block_dwords * product.period;
+                lanes_of(lanes).fold(found, |found, lane| found | 1 << (first + lane % product.period))
             })
         });
         let mut addends =
-            product.addend.clone().map(|id| (self.cell(id).lanes_without_value(), self.origin(id))).collect::<Vec<_>>();
+            product.addend.clone().step_by((product.addend.len() / product.dst.len()).max(1)).map(|id| (self.cell(id).lanes_without_value(), self.origin(id))).collect::<Vec<_>>();
         addends.resize(product.dst.len(), (0, origin));
         for ((id, feeds), (lanes, own_origin)) in product.dst.clone().zip(&product.feeds).zip(addends) {
             let origin = if lanes != 0 { own_origin } else { origin };

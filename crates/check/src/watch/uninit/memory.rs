@@ -18,6 +18,13 @@ use crate::watch::{
     registers::{Id, V0, members},
 };
 
+/// What a copy between LDS and global memory has read, and is about to write.
+pub struct Arrivals {
+    /// For each lane, a bit for each byte that is undefined.
+    missing: [u64; 64],
+    origin: Origin,
+}
+
 /// Which bytes of LDS and global memory have been written.
 pub struct Definedness<'a> {
     pub lds: &'a mut [u64],
@@ -178,7 +185,7 @@ impl Undefined {
             }
         }
         let Some(data) = Data::new(seen, transfer) else {
-            return self.undefined_arrivals = (access.kind == AccessKind::Load).then(|| Box::new(missing));
+            return self.undefined_arrivals = (access.kind == AccessKind::Load).then(|| Box::new(Arrivals { missing, origin }));
         };
         if let Some(load) = plan.inst.opcode().access().filter(|load| load.form == Form::Transposed) {
             return self.load_transposed(load, seen, &missing, origin);
@@ -215,10 +222,13 @@ impl Undefined {
         let Seen { access, plan, wave, table, .. } = *seen;
         let Rule::Transfer(transfer) = plan.rule() else { return };
         let Some(data) = Data::new(seen, transfer) else {
-            let Some(missing) = self.undefined_arrivals.take() else { return };
+            let Some(Arrivals { missing, origin }) = self.undefined_arrivals.take().map(|it| *it) else { return };
+            if access.space == Space::Global && seen.plans.makers.triton {
+                return Use::Store.report(origin, plan, wave, missing.iter().position(|&it| it != 0), table, log);
+            }
             for (lane, at) in lanes_of(access.lanes).flat_map(|lane| lanes_of(missing[lane]).map(move |at| (lane, at)))
             {
-                memory.mark(Space::Lds, byte(access, lane, at as u32), false);
+                memory.mark(access.space, byte(access, lane, at as u32), false);
             }
             return;
         };

@@ -112,8 +112,7 @@ pub struct Undefined {
     /// As far as it has been reached.
     scratch: Vec<Cell>,
     scratch_dwords: usize,
-    /// The undefined bytes in each lane of the current load into LDS.
-    undefined_arrivals: Option<Box<[u64; 64]>>,
+    undefined_arrivals: Option<Box<memory::Arrivals>>,
 }
 
 static DEFINED: Cell = Cell::DEFINED;

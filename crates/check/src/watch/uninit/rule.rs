@@ -155,6 +155,7 @@ impl Reader<'_> {
         Holder::Constant(match operand.value {
             Value::Int(value) => value as u64,
             Value::Literal(bits) => bits.into(),
+            Value::Literal64([low, high]) => u64::from(high) << 32 | u64::from(low),
             Value::Float(float) => float.bits(Element::F32),
             _ => 0,
         })
@@ -263,7 +264,7 @@ impl Reader<'_> {
         match flow {
             Flow::Branch(Condition::Scc0 | Condition::Scc1) => Rule::Branch { part: SCC_BIT, tests_zero: true },
             Flow::Branch(Condition::Vccz | Condition::Vccnz) => Rule::Branch { part: vcc, tests_zero: true },
-            Flow::JumpIndirect | Flow::CallIndirect => Rule::Branch { part: self.source(0), tests_zero: false },
+            Flow::JumpIndirect | Flow::JumpBy | Flow::CallIndirect => Rule::Branch { part: self.source(0), tests_zero: false },
             _ => self.scalar(None),
         }
     }
@@ -385,14 +386,19 @@ impl Reader<'_> {
         let range = |role| self.inst.operand(role).map_or(0..0, |operand| self.numbering.range(operand));
         let mut address: Vec<_> = [Role::Addr, Role::Base, Role::ScalarOffset].into_iter().flat_map(range).collect();
         let is_lds_by_lane = access.is_some_and(|access| access.space == Space::Lds && access.form == Form::ByLane);
-        if is_lds_by_lane || self.inst.goes_through_lds() {
-            address.push(M0);
+        let mut data = range(Role::Data0);
+        match access.map(|access| access.form) {
+            Some(Form::AsyncCopy) => address.extend(std::mem::take(&mut data)),
+            // Compilers leave the groups that a tile has no use for undefined.
+            Some(Form::Tensor) => address.extend(range(Role::Src0)),
+            _ if is_lds_by_lane || self.inst.goes_through_lds() => address.push(M0),
+            _ => {}
         }
         let half = access.and_then(|access| access.half);
         let is_global = access.is_some_and(|access| matches!(access.space, Space::Global | Space::Buffer));
         Transfer {
             address,
-            data: range(Role::Data0),
+            data,
             shift: if half == Some(Half::High) { 16 } else { 0 },
             keeps_half: self.inst.destination().is_some_and(|dst| dst.rest == Rest::Kept),
             is_global_atomic: is_global && opcode.atomic().is_some(),

@@ -1,0 +1,47 @@
+//! CDNA5's hazards. A transcendental or a WMMA goes on beside later vector instructions, and nothing keeps those from
+//! its registers. The manual has the rules, and the distances are LLVM's.
+
+use super::{
+    Cure,
+    Link::{Always, Overlap},
+    Rule, Side, any,
+    file::{SGPR, VCC, VECTOR},
+    kind::*,
+    rdna::{CMPX_THEN_PERMLANE, WMMA_THEN_FACTOR},
+    rule,
+    usage::{RESULT, SOURCE},
+};
+
+/// So many vector instructions must stand between two that share a register, by the passes of the first.
+const fn apart(name: &'static str, first: Side, second: Side, distances: [u8; 4]) -> Rule {
+    Rule { distances, counted: any(VALU), cure: Cure::VectorNop, ..rule(name, first, Overlap, second) }
+}
+
+const OPERANDS: u8 = VECTOR | SGPR | VCC;
+const BESIDE_TRANS: Side = any(VALU).except(TRANS);
+const BESIDE_PRODUCT: Side = any(VALU).except(TRANS | WMMA);
+const FACTOR: Side = any(WMMA).using(SOURCE, VECTOR);
+
+const DENSE: Side = any(DENSE_WMMA);
+const DENSE_DISTANCES: [u8; 4] = [0, 1, 4, 8];
+const SPARSE: Side = any(SPARSE_WMMA);
+const SPARSE_DISTANCES: [u8; 4] = [0, 0, 2, 4];
+
+const RULES: &[Rule] = &[
+    CMPX_THEN_PERMLANE,
+    WMMA_THEN_FACTOR,
+    apart("trans-then-read", any(TRANS).using(RESULT, OPERANDS), BESIDE_TRANS.reading(OPERANDS), [1; 4]),
+    apart("trans-then-write", any(TRANS).using(SOURCE, OPERANDS), BESIDE_TRANS.using(RESULT, OPERANDS), [1; 4]),
+    apart("dense-then-factor", DENSE.using(RESULT, VECTOR), FACTOR, [0, 2, 5, 9]),
+    apart("dense-then-read", DENSE.using(RESULT, VECTOR), BESIDE_PRODUCT.reading(VECTOR), DENSE_DISTANCES),
+    apart("dense-then-write", DENSE.using(RESULT | SOURCE, VECTOR), BESIDE_PRODUCT.writing(VECTOR), DENSE_DISTANCES),
+    apart("sparse-then-factor", SPARSE.using(RESULT, VECTOR), FACTOR, [0, 0, 3, 5]),
+    apart("sparse-then-read", SPARSE.using(RESULT, VECTOR), BESIDE_PRODUCT.reading(VECTOR), SPARSE_DISTANCES),
+    apart("sparse-then-write", SPARSE.using(RESULT | SOURCE, VECTOR), BESIDE_PRODUCT.writing(VECTOR), SPARSE_DISTANCES),
+    // LLVM adds this `s_nop` together with the second instruction, not in its hazard passes.
+    Rule { distances: [1; 4], ..rule("setreg-then-msb", any(SETREG_MODE), Always, any(SET_MSBS)) }.not_in_llvm(),
+];
+
+pub(super) fn rules() -> Vec<Rule> {
+    RULES.to_vec()
+}
