@@ -8,7 +8,7 @@
 use std::cmp::Reverse;
 
 use wavetank_isa::{
-    Class, Counter, Encoding, Inst, Opcode, assemble_line,
+    Class, Counter, Encoding, Inst, Role, assemble_line,
     hazard::{Interlock, Profile, RegisterRange, Scheduling, Standing, file, kind, usage},
 };
 
@@ -33,14 +33,11 @@ pub struct Overtaking {
     pub count: u32,
     /// How much it is to be believed.
     pub standing: Standing,
-    pub distance: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Pipeline {
     Arithmetic,
-    Transcendental,
-    Matrix,
     Lds,
     Flat,
     VectorMemory,
@@ -52,8 +49,6 @@ impl Pipeline {
     /// The one in which the counter of `interlock` counts an instruction, if it does.
     fn of(interlock: Interlock, inst: &Inst, profile: &Profile) -> Option<Self> {
         match interlock {
-            Interlock::VectorResult if profile.is(kind::TRANS) => Some(Self::Transcendental),
-            Interlock::VectorResult if profile.is(kind::DENSE_WMMA | kind::SPARSE_WMMA) => Some(Self::Matrix),
             Interlock::VectorResult => profile.is(kind::VALU).then_some(Self::Arithmetic),
             _ if inst.encoding() == Encoding::Tensor => None,
             Interlock::MemorySource if profile.is(kind::LDS) => Some(Self::Lds),
@@ -67,7 +62,7 @@ impl Pipeline {
     /// Whether `counter` counts its instructions too. One that has finished needs its registers no more.
     fn reports_to(self, counter: Counter) -> bool {
         match self {
-            Self::Arithmetic | Self::Transcendental | Self::Matrix => false,
+            Self::Arithmetic => false,
             Self::Lds => counter == Counter::Lds,
             Self::ScalarMemory => counter == Counter::Scalar,
             Self::Flat => counter != Counter::Scalar,
@@ -84,8 +79,6 @@ struct Claim {
     registers: RegisterRange,
     by: Place,
     followers: u32,
-    /// How many instructions have come since.
-    distance: u32,
 }
 
 impl Claim {
@@ -94,7 +87,6 @@ impl Claim {
         let touches = match self.interlock {
             Interlock::VectorResult if profile.is(kind::VMEM | kind::LDS) => usage::READ | usage::WRITE,
             Interlock::VectorResult => return None,
-            Interlock::Translation if profile.is(kind::VMEM) => return None,
             Interlock::MemorySource if Pipeline::of(self.interlock, inst, profile) == Some(self.pipeline) => return None,
             Interlock::MemorySource | Interlock::Translation => usage::WRITE,
         };
@@ -104,8 +96,10 @@ impl Claim {
 
     fn standing(&self) -> Standing {
         match self.interlock {
+            Interlock::VectorResult => Standing::Required,
+            // LLVM waits, but AMD's hand-written kernels overwrite a store's data with the very next instruction.
+            Interlock::MemorySource => Standing::Precaution,
             Interlock::Translation => Standing::UnderXnack,
-            _ => Standing::Required,
         }
     }
 }
@@ -148,22 +142,29 @@ impl Claims {
             let overtaken = claims.filter_map(|claim| {
                 let registers = claim.overtaken_by(&analysis.graph[second], analysis.profile(second))?;
                 let standing = claim.standing();
-                Some(Overtaking { interlock, first: claim.by, second, registers, count: claim.followers, standing, distance: claim.distance })
+                Some(Overtaking { interlock, first: claim.by, second, registers, count: claim.followers, standing })
             });
             if let Some(overtaking) = overtaken.min_by_key(|overtaking| overtaking.count) {
                 self.wait(interlock, overtaking.count);
-                found.push(overtaking);
+                // Vector accesses are translated in order, so one of them waits for another by itself.
+                let waits_by_itself = interlock == Interlock::Translation && analysis.profile(second).is(kind::VMEM);
+                if !waits_by_itself {
+                    found.push(overtaking);
+                }
             }
         }
     }
 
     fn issue(&mut self, inst: &Inst, profile: &Profile, by: Place) {
-        self.claims.iter_mut().for_each(|claim| claim.distance = claim.distance.saturating_add(profile.wait_states.into()));
+        // A block-scaled product is two instructions to the counter.
+        let counted = 1 + u32::from(profile.is(kind::WMMA) && inst.operand(Role::ScaleA).is_some());
         for interlock in Interlock::ALL.into_iter().filter(|&interlock| self.scheduling.leaves(interlock)) {
             let Some(pipeline) = Pipeline::of(interlock, inst, profile) else { continue };
             self.claims.retain_mut(|claim| {
                 let is_followed = claim.interlock == interlock && claim.pipeline == pipeline;
-                claim.followers += u32::from(is_followed && pipeline != Pipeline::ScalarMemory);
+                if is_followed && pipeline != Pipeline::ScalarMemory {
+                    claim.followers += counted;
+                }
                 claim.followers < claim.interlock.limit()
             });
             let claimed = match interlock {
@@ -174,7 +175,7 @@ impl Claims {
             };
             for registers in claimed {
                 self.claims.retain(|claim| (claim.interlock, claim.pipeline, claim.registers) != (interlock, pipeline, registers));
-                self.claims.push(Claim { interlock, pipeline, registers, by, followers: 0, distance: 0 });
+                self.claims.push(Claim { interlock, pipeline, registers, by, followers: 0 });
             }
         }
         self.scheduling = self.scheduling.after(inst);
@@ -184,7 +185,7 @@ impl Claims {
 impl State for Claims {
     fn join(&mut self, other: &Self) -> bool {
         let key = |claim: &Claim| (claim.interlock, claim.pipeline, claim.registers);
-        let urgency = |claim: &Claim| Reverse((claim.followers, claim.distance));
+        let urgency = |claim: &Claim| Reverse(claim.followers);
         let has_new_claims = join_by_key(&mut self.claims, &other.claims, key, urgency);
         let becomes_expert = self.scheduling.is_expert.join(&other.scheduling.is_expert);
         let starts_replaying = self.scheduling.replays_groups.join(&other.scheduling.replays_groups);
@@ -195,10 +196,14 @@ impl State for Claims {
 impl Analysis<'_> {
     /// Every instruction that needs a wait for an interlock. After each, the check goes on as if the wait were there.
     pub fn overtakings(&self, padding: Padding) -> Vec<Overtaking> {
-        if !takes_over_interlocks(self.graph) {
+        self.overtakings_from(Scheduling::default(), padding)
+    }
+
+    fn overtakings_from(&self, scheduling: Scheduling, padding: Padding) -> Vec<Overtaking> {
+        if !takes_over_interlocks(self.graph, scheduling) {
             return Vec::new();
         }
-        self.run(Claims::default(), |state, place, found| {
+        self.run(Claims { scheduling, claims: Vec::new() }, |state, place, found| {
             let inst = &self.graph[place];
             let profile = self.profile(place);
             state.pass_waits(inst, profile);
@@ -208,14 +213,13 @@ impl Analysis<'_> {
     }
 }
 
-fn takes_over_interlocks(graph: &Graph) -> bool {
-    let mut settings = graph.insts().filter(|(_, inst)| inst.opcode() == Opcode::SSetregImm32B32);
-    settings.any(|(_, inst)| Scheduling::default().after(inst) != Scheduling::default())
+fn takes_over_interlocks(graph: &Graph, at_entry: Scheduling) -> bool {
+    Scheduling::ever(graph.insts().map(|(_, inst)| inst)) != Scheduling::default() || at_entry != Scheduling::default()
 }
 
-/// The waits that keep every instruction from overtaking another.
-pub fn interlock_edits(graph: &Graph, padding: Padding) -> Vec<Edit> {
-    if !takes_over_interlocks(graph) {
+/// The waits that keep every instruction from overtaking another, in code that may start under `at_entry`.
+pub fn interlock_edits(graph: &Graph, at_entry: Scheduling) -> Vec<Edit> {
+    if !takes_over_interlocks(graph, at_entry) {
         return Vec::new();
     }
     let wait = |overtaking: &Overtaking| {
@@ -223,7 +227,7 @@ pub fn interlock_edits(graph: &Graph, padding: Padding) -> Vec<Edit> {
         let text = overtaking.interlock.wait_text(overtaking.count);
         assemble_line(second.target(), second.wave(), &text).expect("a target can wait for its interlocks")
     };
-    let overtakings = Analysis::cautious(graph).overtakings(padding);
+    let overtakings = Analysis::cautious(graph).overtakings_from(at_entry, Padding { xnack: true, precautions: true });
     let by_place = overtakings.chunk_by(|a, b| a.second == b.second);
     by_place.map(|all| Edit { at: all[0].second, inserts: all.iter().map(wait).collect(), removes: false }).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use wavetank_isa::{Target, WaveSize};
+use wavetank_isa::{Opcode, Target, WaveSize};
 use wavetank_object::{CodeObject, CodeSection, Error, Frame, KernelInfo, Symbol, SymbolKind, demangle};
 
 use crate::{Code, Padding, Program};
@@ -13,6 +13,7 @@ const FEATURES_BYTE: usize = 49;
 const RELOCATABLE: u8 = 1;
 const XNACK_BITS: u8 = 3;
 const XNACK_ANY: u8 = 1;
+const XNACK_OFF: u8 = 2;
 const XNACK_ON: u8 = 3;
 
 /// The code of one code object.
@@ -78,12 +79,14 @@ impl<'a> Layout<'a> {
 
     /// The hazard rules that the code must keep.
     pub fn required_padding(&self) -> Padding {
-        Padding { xnack: self.xnack() == XNACK_ON, precautions: false }
+        // Where replay has a counter, the rule holds only in code that has asked for it. Newer LLVMs set no flag there.
+        let is_asked_for = self.target.has(Opcode::SWaitXcnt) && self.xnack() != XNACK_OFF;
+        Padding { xnack: is_asked_for || self.xnack() == XNACK_ON, precautions: false }
     }
 
     /// The hazard rules that LLVM keeps in such an object, and the manuals' others.
     pub fn cautious_padding(&self) -> Padding {
-        Padding { xnack: matches!(self.xnack(), XNACK_ON | XNACK_ANY), precautions: true }
+        Padding { xnack: self.required_padding().xnack || self.xnack() == XNACK_ANY, precautions: true }
     }
 
     fn xnack(&self) -> u8 {

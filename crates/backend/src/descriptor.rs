@@ -42,17 +42,17 @@ const PROPERTIES: usize = 56;
 const VGPR_GRANULES: Bits = Bits { word: RSRC1, low: 0, width: 6 };
 const SGPR_GRANULES: Bits = Bits { word: RSRC1, low: 6, width: 4 };
 const ACCUM_OFFSET: Bits = Bits { word: RSRC3, low: 0, width: 6 };
-const USER_SGPR_COUNT: Bits = Bits { word: RSRC2, low: 1, width: 5 };
 
 const ALL: Has = |_| true;
-const PAIRED_UNITS: Has = |info| info.has_workgroup_processors;
+const HAS_WAVE32: Has = |info| info.default_wave == WaveSize::Wave32;
 const OWN_SCRATCH: Has = |info| !info.architected_scratch;
 
-const ROWS: [Row; 44] = [
+const ROWS: [Row; 46] = [
     field("group_segment_fixed_size", 0, 0, 32, 0, ALL),
     field("private_segment_fixed_size", 4, 0, 32, 0, ALL),
     field("kernarg_size", 8, 0, 32, 0, ALL),
-    field("user_sgpr_count", RSRC2, 1, 5, 0, ALL),
+    field("user_sgpr_count", RSRC2, 1, 5, 0, |info| info.user_sgprs == 16),
+    field("user_sgpr_count", RSRC2, 1, 6, 0, |info| info.user_sgprs == 32),
     field("user_sgpr_private_segment_buffer", PROPERTIES, 0, 1, 0, OWN_SCRATCH),
     field("user_sgpr_dispatch_ptr", PROPERTIES, 1, 1, 0, ALL),
     field("user_sgpr_queue_ptr", PROPERTIES, 2, 1, 0, ALL),
@@ -62,7 +62,7 @@ const ROWS: [Row; 44] = [
     field("user_sgpr_kernarg_preload_length", PROPERTIES, 16, 7, 0, |info| info.argument_preload),
     field("user_sgpr_kernarg_preload_offset", PROPERTIES, 23, 9, 0, |info| info.argument_preload),
     field("user_sgpr_private_segment_size", PROPERTIES, 6, 1, 0, ALL),
-    field("wavefront_size32", PROPERTIES, 10, 1, 1, |info| info.default_wave == WaveSize::Wave32),
+    field("wavefront_size32", PROPERTIES, 10, 1, 1, HAS_WAVE32),
     field("uses_dynamic_stack", PROPERTIES, 11, 1, 0, ALL),
     field("system_sgpr_private_segment_wavefront_offset", RSRC2, 0, 1, 0, OWN_SCRATCH),
     field("enable_private_segment", RSRC2, 0, 1, 0, |info| info.architected_scratch),
@@ -80,9 +80,10 @@ const ROWS: [Row; 44] = [
     field("round_robin_scheduling", RSRC1, 21, 1, 0, |info| info.has_round_robin),
     field("fp16_overflow", RSRC1, 26, 1, 0, ALL),
     field("tg_split", RSRC3, 16, 1, 0, |info| info.has_agprs),
-    field("workgroup_processor_mode", RSRC1, 29, 1, 1, PAIRED_UNITS),
-    field("memory_ordered", RSRC1, 30, 1, 1, PAIRED_UNITS),
-    field("forward_progress", RSRC1, 31, 1, 1, PAIRED_UNITS),
+    field("workgroup_processor_mode", RSRC1, 29, 1, 1, |info| info.has_workgroup_processors),
+    field("memory_ordered", RSRC1, 30, 1, 1, HAS_WAVE32),
+    field("forward_progress", RSRC1, 31, 1, 1, HAS_WAVE32),
+    field("named_barrier_count", RSRC3, 14, 3, 0, |info| info.named_barriers > 0),
     field("shared_vgpr_count", RSRC3, 0, 4, 0, |info| info.has_shared_vgprs),
     field("inst_pref_size", RSRC3, 4, 6, 0, |info| info.prefetch_size_bits == 6),
     field("inst_pref_size", RSRC3, 4, 8, 0, |info| info.prefetch_size_bits == 8),
@@ -265,15 +266,15 @@ pub(crate) fn from_directives(
             .ok_or_else(|| Error::at(origin, format_args!("{PREFIX}{name} is missing"))),
     };
     let implied = implied_user_sgprs(&descriptor);
-    let user_sgprs = count("user_sgpr_count", Some(implied), 31)?;
-    if user_sgprs < implied || implied > 16 {
+    let user_sgprs = count("user_sgpr_count", Some(implied), info.user_sgprs.max(31))?;
+    if user_sgprs < implied || implied > info.user_sgprs {
         return Err(Error::at(
             origin,
-            format_args!("the enabled user SGPRs take {implied} registers, of {}", user_sgprs.min(16)),
+            format_args!("the enabled user SGPRs take {implied} registers, of {}", user_sgprs.min(info.user_sgprs)),
         ));
     }
-    put(&mut descriptor, USER_SGPR_COUNT, user_sgprs);
-    let vgprs = count("next_free_vgpr", None, if info.has_agprs { 512 } else { 256 })?;
+    set(&mut descriptor, target, "user_sgpr_count", user_sgprs.into()).map_err(|error| Error::at(origin, error))?;
+    let vgprs = count("next_free_vgpr", None, info.vgprs_per_wave)?;
     let accum_offset = count("accum_offset", (!info.has_agprs).then_some(4), 256)?;
     if accum_offset == 0
         || accum_offset % 4 != 0

@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use rustc_hash::FxHashSet;
-use wavetank_isa::Role;
+use wavetank_isa::{Msbs, Role, Value};
 use wavetank_object::{Machine, SectionKind, SymbolKind};
 
 use crate::{
@@ -204,7 +204,7 @@ impl<'m> Printer<'m> {
                 }
                 since_pc = if op.kind() == Kind::GetPc { 0 } else { since_pc + op.inst().size() as i64 };
                 out.push('\t');
-                self.write_op(out, function, &names, op, since_pc - 4)?;
+                self.write_op(out, function, &names, op, since_pc - i64::from(op.literal_bytes()))?;
                 out.push('\n');
             }
             self.write_pieces(out, &block.tail)?;
@@ -221,6 +221,8 @@ impl<'m> Printer<'m> {
         op: &Op,
         literal_after_pc: i64,
     ) -> fmt::Result {
+        // LLVM takes only the low bits of a register's number.
+        let op = &op.with_inst(op.inst().under(Msbs::default()));
         if !op.has_virtuals() && op.reference.is_none() {
             return write!(out, "{}", op.inst());
         }
@@ -233,8 +235,14 @@ impl<'m> Printer<'m> {
                     }
                     base => (base, 0),
                 };
-                let kind = if matches!(base, Expr::Got(_)) { "gotpcrel32" } else { "rel32" };
-                Some(format!("{}@{kind}@{}{addend:+}", self.expr(&base), if *high { "hi" } else { "lo" }))
+                let half = if *high { "hi" } else { "lo" };
+                let variant = match (&base, op.literal_bytes()) {
+                    (Expr::Got(_), 8) => "gotpcrel".to_owned(),
+                    (_, 8) => "rel64".to_owned(),
+                    (Expr::Got(_), _) => format!("gotpcrel32@{half}"),
+                    _ => format!("rel32@{half}"),
+                };
+                Some(format!("{}@{variant}{addend:+}", self.expr(&base)))
             }
             _ => None,
         };
@@ -242,7 +250,7 @@ impl<'m> Printer<'m> {
             let Some(unit) = arg.unit else {
                 return Some((
                     role,
-                    literal.clone().filter(|_| matches!(arg.operand.value, wavetank_isa::Value::Literal(_)))?,
+                    literal.clone().filter(|_| matches!(arg.operand.value, Value::Literal(_) | Value::Literal64(_)))?,
                 ));
             };
             let name = &names[function.virtuals.owner(unit)];

@@ -4,14 +4,14 @@ use wavetank_backend::{
     Error, Result,
     driver::{self, Job, Registry, Settings},
     flow::Liveness,
-    ir::{Class, Function, Kind, Linkage, Module, Op, Reference, RegisterSet, Symbol, Unit},
+    ir::{Class, Function, Kind, Linkage, Module, Op, RegisterSet, Symbol, Unit},
     lift,
     passes::{entry, frame},
 };
 use wavetank_isa::{Opcode, Role};
 use wavetank_object::CodeObject;
 
-use crate::{Note, Probe, Request, Selector, Site, call::Plan, loan::LOAN_BYTES, selector::is_access};
+use crate::{Note, Probe, Request, Selector, Site, call::Plan, loan::LOAN_BYTES, address::has_lane_addresses};
 
 const ORDER: [&str; 10] = [
     "link",
@@ -43,10 +43,10 @@ fn next_opening(ops: &[Op], index: usize) -> Option<usize> {
         if is_open && position >= index {
             return Some(position);
         }
-        is_open = match (op.opcode(), op.reference.as_deref()) {
+        is_open = match (op.opcode(), op.completed_address()) {
             (Opcode::SGetpcB64 | Opcode::SSetGprIdxOn, _) => false,
             (Opcode::SSetvskip, _) => op.arg(Role::Src0).and_then(|source| source.integer()) == Some(0),
-            (Opcode::SSetGprIdxOff, _) | (_, Some(Reference::Distance { high: true, .. })) => true,
+            (Opcode::SSetGprIdxOff, _) | (_, Some(_)) => true,
             _ => is_open,
         };
     }
@@ -92,7 +92,7 @@ fn find_sites(module: &Module, function: &Function, at: &[Selector], sites: &mut
                 } else if is_after && op.kind().ends_block() {
                     return Err(Error::at(op.origin, format_args!("no probe can be called after {}", op.name())));
                 }
-                add(number, index + usize::from(is_after), std::slice::from_ref(op), !is_after && is_access(op))?;
+                add(number, index + usize::from(is_after), std::slice::from_ref(op), !is_after && has_lane_addresses(op))?;
             }
         }
     }
@@ -160,8 +160,9 @@ fn provide(module: &mut Module, index: usize, clobbers: &RegisterSet) -> Result 
     let symbol = function.symbol;
     named.add_all(clobbers);
     let granule = info.vgpr_granule * info.default_wave.lanes() / lanes;
+    let vgprs = named.extent(Class::Vgpr).max(function.vgpr_extent());
     let count =
-        (named.extent(Class::Vgpr).max(8).next_multiple_of(4) + named.extent(Class::Agpr)).next_multiple_of(granule);
+        (vgprs.max(8).next_multiple_of(4) + named.extent(Class::Agpr)).next_multiple_of(granule);
     let is_split = function.kernel.as_ref().is_some_and(|kernel| kernel.descriptor.splits_workgroups(function.target));
     let simds = if !info.has_workgroup_processors || is_split { info.simds_per_unit } else { info.simds_per_unit / 2 };
     let most = info.vgprs_per_simd * info.default_wave.lanes() / lanes / count * simds * lanes;
@@ -217,7 +218,9 @@ fn apply(module: &mut Module, request: &Request) -> Result<Module> {
             frame::claim(function, end, true)?;
         }
         if !spots.is_empty() {
+            function.check_high_bits()?;
             used = used.max(insert_calls(function, spots, &plan, &named)?);
+            function.set_high_bits()?;
         }
         if needs_scratch {
             provide(module, index, &callee.clobbers)?;

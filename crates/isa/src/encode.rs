@@ -149,6 +149,13 @@ impl Inst {
         (self.size == 4 * (format.dwords + 1)).then_some(Self { word, ..*self })
     }
 
+    /// The same instruction with another value in its 64-bit literal, if it has one.
+    pub fn with_wide_literal(&self, literal: u64) -> Option<Self> {
+        let format = self.shape().format;
+        let word = self.word & format.mask() | u128::from(literal).checked_shl(32 * u32::from(format.dwords))?;
+        (self.size == 4 * (format.dwords + 2)).then_some(Self { word, ..*self })
+    }
+
     /// The same instruction with the constant 0, instead of `s0`, in the source fields that RDNA's long encodings leave
     /// unused. LLVMs after 22 write them so.
     pub fn with_constant_in_unused_sources(&self) -> Self {

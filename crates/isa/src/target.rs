@@ -215,8 +215,12 @@ pub struct TargetInfo {
     pub resource_layout: ResourceLayout,
     /// Workgroup and wave ids arrive in trap temporaries.
     pub architected_ids: bool,
+    /// The most scalar registers that a descriptor can have filled from the launch.
+    pub user_sgprs: u32,
     /// Leading kernel arguments can arrive in scalar registers.
     pub argument_preload: bool,
+    /// Firmware that preloads arguments skips this many bytes of a kernel, which load them where it does not.
+    pub preload_prologue_bytes: u64,
     /// The 8-bit float encodings, if it has any.
     pub fp8: Option<Fp8>,
     /// 16-bit dot and matrix instructions flush denormals whatever the mode.
@@ -355,7 +359,9 @@ targets! {
         architected_scratch: false,
         resource_layout: ResourceLayout::Cdna,
         architected_ids: false,
+        user_sgprs: 16,
         argument_preload: true,
+        preload_prologue_bytes: 256,
         fp8: None,
         dot_flushes_denormals: true,
         f32_atomics_flush_denormals: true,
@@ -473,7 +479,9 @@ targets! {
         architected_scratch: true,
         resource_layout: ResourceLayout::Rdna3,
         architected_ids: false,
+        user_sgprs: 16,
         argument_preload: false,
+        preload_prologue_bytes: 0,
         fp8: None,
         dot_flushes_denormals: false,
         f32_atomics_flush_denormals: false,
@@ -592,7 +600,9 @@ targets! {
         errata: &[],
         getpc_clears_top: false,
         resource_layout: ResourceLayout::Cdna5,
+        user_sgprs: 32,
         argument_preload: true,
+        preload_prologue_bytes: 0,
         dot_sums: None,
         fp8_has_one_nan: false,
         has_vector_captures: false,

@@ -176,6 +176,11 @@ impl KernelDescriptor {
         }
     }
 
+    /// How far after its entry the kernel starts, since firmware has preloaded its arguments.
+    pub fn skipped_bytes(&self, target: Target) -> u64 {
+        if self.preload_dwords().is_empty() { 0 } else { target.info().preload_prologue_bytes }
+    }
+
     /// The enabled user SGPRs, in register order.
     pub fn user_sgprs(&self) -> impl Iterator<Item = UserSgpr> + use<> {
         let properties = self.properties;

@@ -88,6 +88,7 @@ impl Relocation {
     pub const ABS64: u32 = 3;
     pub const REL32: u32 = 4;
     pub const REL64: u32 = 5;
+    pub const GOTPCREL: u32 = 7;
     pub const GOTPCREL32_LO: u32 = 8;
     pub const GOTPCREL32_HI: u32 = 9;
     pub const REL32_LO: u32 = 10;

@@ -4,7 +4,7 @@
 
 use std::fmt::Write;
 
-use wavetank_isa::{Field, Flow, Inst, Role, mnemonics};
+use wavetank_isa::{Field, Flow, Inst, Msbs, Role, mnemonics};
 
 use super::{
     Assembler, Filling, Step, aliases, fault,
@@ -93,12 +93,14 @@ fn is_reserved(word: &str) -> bool {
             "private_base",
             "private_limit",
             "pops_exiting_wave_id",
+            "flat_scratch_base_lo",
+            "flat_scratch_base_hi",
         ]
         .contains(&word.strip_prefix("src_").unwrap_or(word))
 }
 
 /// The words that are modifiers by themselves.
-const FLAGS: [&str; 17] = [
+const FLAGS: [&str; 20] = [
     "glc",
     "slc",
     "dlc",
@@ -116,6 +118,9 @@ const FLAGS: [&str; 17] = [
     "nv",
     "addr64",
     "high",
+    "scale_offset",
+    "matrix_a_reuse",
+    "matrix_b_reuse",
 ];
 
 /// A line on its way to the plain form.
@@ -154,6 +159,9 @@ impl Assembler<'_> {
             Some(inst) => self.new_op(inst),
             None => self.symbolic_instruction(text, mnemonic)?,
         };
+        if op.inst().msbs() != Msbs::default() {
+            return Err(fault(text, "a register past v255 is written less a multiple of 256, after s_set_vgpr_msb"));
+        }
         self.push_op(op).ok_or_else(|| fault(text, "instructions must be in a code section, such as .text"))
     }
 
@@ -190,7 +198,8 @@ impl Assembler<'_> {
                 return Err(fault(text, "a pair cannot have virtual registers; write its halves apart"));
             }
         }
-        let inst = self.plain_instruction(&line.text).or_else(|error| {
+        let wide = self.with_wide_unknown(&line);
+        let inst = wide.map_or_else(|| self.plain_instruction(&line.text), Ok).or_else(|error| {
             let blamed = line.tokens.iter().rposition(|token| token.0 <= error.offset);
             self.with_constants_in_registers(&mut line).ok_or_else(|| {
                 let name = mnemonic.to_ascii_lowercase();
@@ -203,15 +212,16 @@ impl Assembler<'_> {
         if !op.set_written_virtuals(&line.virtuals) {
             return Err(fault(text, "a virtual register stands where no register can"));
         }
+        let has_literal = op.literal_bytes() == 8 || inst.with_literal(0).is_some();
         match &line.reference {
             Some(Reference::Offset(_)) if inst.field(Field::Offset).is_none() => {
                 return Err(fault(text, "this instruction has no offset"));
             }
-            Some(Reference::Literal(expr)) if inst.with_literal(0).is_none() && inst.field(Field::Offset).is_some() => {
+            Some(Reference::Literal(expr)) if !has_literal && inst.field(Field::Offset).is_some() => {
                 line.reference = Some(Reference::Offset(expr.clone()));
             }
             Some(Reference::Literal(expr) | Reference::Distance { target: expr, .. })
-                if inst.with_literal(0).is_none() =>
+                if !has_literal =>
             {
                 let name = expr.symbols().first().map_or("this", |&symbol| self.module.name(symbol));
                 return Err(fault(text, format_args!("`{name}` has no known value here")));
@@ -224,6 +234,14 @@ impl Assembler<'_> {
 
     fn plain_instruction(&mut self, text: &str) -> Result<Inst, wavetank_isa::ParseError> {
         self.reader.read(self.module.target, self.wave, text)
+    }
+
+    /// The line with a 64-bit literal for its unknown value, if that operand can have one. LLVM chooses so too.
+    fn with_wide_unknown(&mut self, line: &Rewritten<'_>) -> Option<Inst> {
+        let (Reference::Literal(_) | Reference::Distance { .. }) = line.reference.as_ref()? else { return None };
+        let (before, after) = line.text.split_at(line.tokens[line.reference_position].0);
+        let after = after.strip_prefix(&UNKNOWN_LITERAL.to_string())?;
+        self.plain_instruction(&format!("{before}lit64({UNKNOWN_LITERAL}){after}")).ok()
     }
 
     /// In code with virtual registers, moves the fewest 32-bit constants into new ones that make the line encodable.
@@ -276,7 +294,7 @@ impl Assembler<'_> {
                 text.starts_with(['%', '|']) || is_reserved(word) || rest.starts_with('[') || word == "abs"
             };
             let (open, inner, close) = match call_parts(token) {
-                Some((name @ ("abs" | "neg" | "sext" | "lit"), inner)) => (format!("{name}("), inner, ")"),
+                Some((name @ ("abs" | "neg" | "sext" | "lit" | "lit64"), inner)) => (format!("{name}("), inner, ")"),
                 _ if let Some(inner) = token.strip_prefix('|').and_then(|rest| rest.strip_suffix('|')) => {
                     ("|".to_owned(), inner, "|")
                 }
@@ -334,11 +352,11 @@ impl Assembler<'_> {
                 return line.refer(token, Reference::Target(label));
             }
             _ if is_branch => return Err(fault(token, "a branch needs a label or a number")),
-            (None, expr) => Reference::Literal(expr),
+            (None | Some("abs64"), expr) => Reference::Literal(expr),
             (Some(variant @ ("abs32@lo" | "abs32@hi")), expr) => {
                 Reference::Literal(half(expr, variant.ends_with("hi")))
             }
-            (Some(variant @ ("rel32@lo" | "rel32@hi" | "gotpcrel32@lo" | "gotpcrel32@hi" | "gotpcrel")), target) => {
+            (Some(variant @ ("rel32@lo" | "rel32@hi" | "gotpcrel32@lo" | "gotpcrel32@hi" | "gotpcrel" | "rel64")), target) => {
                 Reference::Distance { target, high: variant.ends_with("hi"), from: Anchor::Literal }
             }
             (Some(variant), _) => return Err(fault(variant, format_args!("@{variant} is not supported"))),
@@ -399,7 +417,9 @@ impl Assembler<'_> {
             .ok_or_else(|| fault(text, "expected [first:last]"))?;
         let (first, last) = range.split_once(':').unwrap_or((range, range));
         let first = self.number_within(first, 0..=255)?;
-        Ok((first as u32, self.number_within(last, first..=255)? as u32, half))
+        // Where there are more registers, a range can run on into them.
+        let most_last = if self.module.target.info().has_vgpr_msbs { 511 } else { 255 };
+        Ok((first as u32, self.number_within(last, first..=most_last)? as u32, half))
     }
 
     /// The plain form of a list of consecutive registers, such as `s4, s[5]` or `exec_lo, exec_hi`.

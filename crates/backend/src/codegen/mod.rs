@@ -15,7 +15,7 @@ pub(crate) use padding::EndPadding;
 
 use crate::{
     Result,
-    ir::{Engine, Location, Module},
+    ir::{Engine, Function, Location, Module},
 };
 use layout::Layout;
 use walk::{Mode, Stream};
@@ -77,6 +77,7 @@ pub fn census(module: &Module) -> Result<BTreeMap<&'static str, Tally>> {
 
 /// Lays the module out, and emits it.
 pub fn generate(module: &Module, options: CodegenOptions) -> Result<Emitted> {
+    module.functions.iter().filter(|function| !function.frozen).try_for_each(Function::check_high_bits)?;
     let mode = if options.emit_only { Mode::Emit } else { Mode::EmitAndCheck };
     let first: Stream<'_> = walk::walk(module, if options.one_pass { mode } else { Mode::Census }, None)?;
     let layout = Layout::new(module, &first.sizes)?;

@@ -203,8 +203,11 @@ fn resolved(
 ) -> std::result::Result<Inst, String> {
     let inst = op.inst();
     let end = (address + inst.size() as u64) as i64;
-    let with_literal =
-        |value: i64| inst.with_literal(value as u32).ok_or_else(|| "it has no literal to fill in".to_owned());
+    let literal_address = end - i64::from(op.literal_bytes());
+    let with_literal = |value: i64| {
+        let filled = if op.literal_bytes() == 8 { inst.with_wide_literal(value as u64) } else { inst.with_literal(value as u32) };
+        filled.ok_or_else(|| "it has no literal to fill in".to_owned())
+    };
     match op.reference.as_deref() {
         Some(&Reference::Target(label)) if op.kind() != Kind::SetPc => {
             let distance = layout.address_of(&Expr::Symbol(label))? - end;
@@ -215,11 +218,11 @@ fn resolved(
         }
         // To LLVM a bare label means its distance from the literal, which is right only while no instruction moves.
         Some(Reference::Literal(expr)) if is_frozen && let Ok(target) = layout.address_of(expr) => {
-            with_literal(target.wrapping_sub(end - 4))
+            with_literal(target.wrapping_sub(literal_address))
         }
         Some(Reference::Literal(expr)) => {
             let value = layout.constant(expr)?;
-            stored(value, 4).and_then(|_| with_literal(value))
+            stored(value, op.literal_bytes()).and_then(|_| with_literal(value))
         }
         Some(Reference::Offset(expr)) => {
             let value = layout.constant(expr)?;
@@ -227,7 +230,7 @@ fn resolved(
                 .map_err(|error| error.to_string())
         }
         Some(Reference::Distance { target, high, from }) => {
-            let base = if *from == Anchor::Pc { pc.ok_or("no s_getpc_b64 comes before this")? as i64 } else { end - 4 };
+            let base = if *from == Anchor::Pc { pc.ok_or("no s_getpc_b64 comes before this")? as i64 } else { literal_address };
             with_literal(layout.address_of(target)?.wrapping_sub(base) >> if *high { 32 } else { 0 })
         }
         _ => Ok(*inst),

@@ -41,6 +41,7 @@ const ORDER: &[(&str, u8)] = &[
     ("mend-errata", 0),
     ("insert-waits", 0),
     ("drop-redundant-waits", 0),
+    ("set-high-bits", 0),
     ("pad-hazards", 0),
     ("far-branches", 0),
     ("set-resources", 0),

@@ -36,7 +36,7 @@ fn successors(function: &Function, labels: &FxHashMap<SymbolId, usize>, index: u
         match op.target().map(|label| labels.get(&label)) {
             Some(Some(&target)) => found.push(target),
             Some(None) => return Err(Error::at(op.origin, "this branch does not go to a label of its own function")),
-            None if op.kind() == Kind::SetPc => {
+            None if op.kind() == Kind::SetPc && op.opcode() != Opcode::SAddPcI64 => {
                 found.extend(function.taken_labels.iter().filter_map(|label| labels.get(label)))
             }
             None => {

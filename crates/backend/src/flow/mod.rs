@@ -1,6 +1,7 @@
 //! Analyses of one function: its control flow, its lane masks and its live registers.
 
 mod edges;
+mod high_registers;
 mod liveness;
 mod masks;
 mod webs;

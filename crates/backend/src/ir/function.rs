@@ -1,7 +1,7 @@
 //! Functions, their blocks and their virtual registers.
 
 use serde::{Deserialize, Serialize};
-use wavetank_isa::{Opcode, Target, WaveSize};
+use wavetank_isa::{Opcode, Operand, Target, Value, WaveSize};
 use wavetank_object::KernelDescriptor;
 
 use super::{Class, Expr, Kind, Location, Op, Piece, RegisterSet, Span, SymbolId, Unit, Use};
@@ -370,6 +370,9 @@ impl Function {
         // A compare that is skipped leaves VCC as it was.
         let may_skip = self.ops().any(|op| op.opcode() == Opcode::SSetvskip);
         self.pinned.extend(Span::new(Unit::VCC, 2 * u32::from(may_skip)).units());
+        if self.ops().any(names_high_register) {
+            self.pinned.extend(Span::new(Class::Vgpr.unit(0), Unit::NAMED_VGPRS.into()).units());
+        }
         for class in Class::ALL.into_iter().filter(|class| classes.contains(class)) {
             if self.pinned.extent(class) == 0 {
                 let allotted = self.kernel.as_ref().filter(|_| class == Class::Vgpr).map_or(0, |kernel| {
@@ -382,11 +385,21 @@ impl Function {
     }
 }
 
+fn names_high_register(op: &Op) -> bool {
+    let is_high = |(_, operand): (_, Operand)| {
+        matches!(operand.value, Value::Vgpr(first) if first + u16::from(operand.dwords) > Unit::NAMED_VGPRS)
+    };
+    let inst = op.inst();
+    inst.target().info().has_vgpr_msbs && (inst.msbs().0 != 0 || inst.operands().any(is_high))
+}
+
 /// The classes whose registers can no longer be told from the instructions, in a function that has `op`.
 fn modal_classes(op: &Op) -> &'static [Class] {
     let is_indexed = |opcode: Opcode| opcode.arithmetic().is_some_and(|arithmetic| arithmetic.indexed.is_some());
     match op.opcode() {
+        _ if names_high_register(op) => &[Class::Vgpr],
         _ if op.kind() != Kind::Effect => &[],
+        Opcode::SSetVgprMsb => &[Class::Vgpr],
         Opcode::SSetGprIdxOn => &[Class::Vgpr, Class::Agpr],
         Opcode::SSetvskip => &Class::ALL,
         opcode if is_indexed(opcode) && opcode.unit().is_vector_alu() => &[Class::Vgpr],

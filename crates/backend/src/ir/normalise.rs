@@ -17,10 +17,13 @@ impl Module {
         for function in &mut self.functions {
             function.anchor_addresses(&is_function);
             function.split_off_prologue();
-            function.pin_modal_registers();
             function.separate_entry(&mut self.symbols);
         }
         self.find_taken_labels();
+        for function in &mut self.functions {
+            function.resolve_high_registers();
+            function.pin_modal_registers();
+        }
         self.derive_conventions();
     }
 
@@ -73,9 +76,10 @@ impl Function {
             }
             for op in &mut block.ops {
                 let size = op.inst().size() as i64;
+                let literal_bytes = i64::from(op.literal_bytes());
                 match (op.reference.as_deref_mut(), since) {
                     (Some(Reference::Distance { target, from: from @ Anchor::Literal, .. }), Some(since)) => {
-                        *target = target.clone().plus(-(since + size - 4));
+                        *target = target.clone().plus(-(since + size - literal_bytes));
                         *from = Anchor::Pc;
                     }
                     (Some(reference @ Reference::Literal(_)), Some(_)) => {
@@ -85,11 +89,11 @@ impl Function {
                     }
                     _ => {}
                 }
-                match (op.reference.as_deref(), op.kind()) {
-                    (Some(Reference::Distance { target: Expr::Symbol(label), high: true, .. }), _) => {
-                        reached = op.span(wavetank_isa::Role::Dst).map(|half| (*label, half.first));
+                match (op.completed_address(), op.kind()) {
+                    (Some(Expr::Symbol(label)), _) => {
+                        reached = op.span(wavetank_isa::Role::Dst).map(|result| (*label, result.first.plus(result.count - 1)));
                     }
-                    (None, Kind::SetPc) => {
+                    (None, Kind::SetPc) if op.reference.is_none() => {
                         let high = op.span(wavetank_isa::Role::Src0).map(|pair| pair.first.plus(1));
                         let label =
                             reached.filter(|&(label, is_high)| Some(is_high) == high && !is_function[label.index()]);
@@ -110,7 +114,7 @@ impl Function {
     }
 
     fn split_off_prologue(&mut self) {
-        let Some(kernel) = self.kernel.as_mut().filter(|kernel| !kernel.descriptor.preload_dwords().is_empty()) else {
+        let Some(kernel) = self.kernel.as_mut().filter(|kernel| kernel.descriptor.skipped_bytes(self.target) != 0) else {
             return;
         };
         let mut size = 0;

@@ -28,7 +28,7 @@ pub enum Reference {
     Literal(Expr),
     /// The immediate offset of a memory access.
     Offset(Expr),
-    /// The literal is half of the distance to `target`.
+    /// The literal is half of the distance to `target`. A 64-bit one is all of it, and counts as the low half.
     #[allow(missing_docs)]
     Distance { target: Expr, high: bool, from: Anchor },
 }
@@ -97,7 +97,7 @@ impl Arg {
     pub fn span(&self) -> Option<(Class, Span)> {
         let (class, number) = match self.operand.value {
             Value::Sgpr(number) => (Class::Sgpr, number),
-            Value::Vgpr(number) => (Class::Vgpr, number),
+            Value::Vgpr(number) => (Class::Vgpr, number % Unit::NAMED_VGPRS),
             Value::Agpr(number) => (Class::Agpr, number),
             _ => return None,
         };
@@ -130,15 +130,18 @@ impl Arg {
                 ["0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "-4.0", "0.15915494"][float as usize].to_owned()
             }
             Value::Literal(bits) => format!("{bits:#x}"),
-            Value::Literal64([low, high]) => format!("{high:#x}{low:08x}"),
+            Value::Literal64([low, high]) => format!("lit64({high:#x}{low:08x})"),
         }
     }
 
     /// `count` of its dwords from `first` on. It must be in numbered or virtual registers.
     pub fn part(self, first: u32, count: u32) -> Self {
-        let value = match self.span() {
-            Some((class, span)) if self.unit.is_none() => class.value(((span.first.0 + first) % 256) as u16),
-            _ => self.operand.value,
+        let value = match self.operand.value {
+            value if self.unit.is_some() => value,
+            Value::Sgpr(number) => Value::Sgpr(number + first as u16),
+            Value::Vgpr(number) => Value::Vgpr(number + first as u16),
+            Value::Agpr(number) => Value::Agpr(number + first as u16),
+            value => value,
         };
         Self { unit: self.unit.map(|unit| unit.plus(first)), ..Self::value(value, count) }
     }
@@ -259,12 +262,26 @@ impl Op {
         if let Some(&Reference::Target(label)) = self.reference.as_deref() { Some(label) } else { None }
     }
 
+    /// The size of its literal, were it to have one.
+    pub fn literal_bytes(&self) -> u8 {
+        let is_wide = self.inst.operands().any(|(_, operand)| matches!(operand.value, Value::Literal64(_)));
+        if is_wide { 8 } else { 4 }
+    }
+
+    /// What its result is the address of, if it is the last step in building that.
+    pub fn completed_address(&self) -> Option<&Expr> {
+        match self.reference.as_deref()? {
+            Reference::Distance { target, high, .. } if *high || self.literal_bytes() == 8 => Some(target),
+            _ => None,
+        }
+    }
+
     /// Reports what it reads and writes. [`Function::uses`](super::Function::uses) adds what calls and returns do.
     #[inline]
     pub fn uses(&self, mut report: impl FnMut(Use)) {
         self.inst.touches(|touch| {
             let first = touch.role.and_then(|role| self.virtual_unit(role)).unwrap_or(touch.first.into());
-            let span = Span::new(first, touch.count.into());
+            let span = Span::new(first, touch.count.into()).within_class();
             report(Use { role: touch.role, span, reads: touch.reads, writes: touch.writes });
         });
     }

@@ -71,6 +71,8 @@ impl Unit {
     pub const MODE: Self = Self(FIRST_NAMED + 10);
     /// The number of physical units. Virtual ones follow them.
     pub const PHYSICAL: u32 = 768;
+    /// How many vector registers an operand can name. Higher ones share their units, and all are then pinned.
+    pub const NAMED_VGPRS: u16 = 256;
 }
 
 impl Unit {
@@ -110,7 +112,7 @@ impl From<Register> for Unit {
     fn from(register: Register) -> Self {
         match register {
             Register::Sgpr(number) => Class::Sgpr.unit(number.into()),
-            Register::Vgpr(number) => Class::Vgpr.unit(number.into()),
+            Register::Vgpr(number) => Class::Vgpr.unit((number % Self::NAMED_VGPRS).into()),
             Register::Agpr(number) => Class::Agpr.unit(number.into()),
             Register::Ttmp(number) => Self(FIRST_TTMP + u32::from(number)),
             Register::VccLo => Self::VCC,
@@ -155,6 +157,13 @@ impl Span {
     /// Each of its units.
     pub fn units(self) -> impl DoubleEndedIterator<Item = Unit> + Clone {
         (self.first.0..self.first.0 + self.count).map(Unit)
+    }
+
+    /// The same, but cut off where physical vector registers run on past the last one that has a unit of its own.
+    #[inline]
+    pub fn within_class(self) -> Self {
+        let end = Class::Agpr.unit(0);
+        if self.first < end { Self::new(self.first, self.count.min(end.0 - self.first.0)) } else { self }
     }
 
     /// Whether the two have a unit in common.

@@ -1,7 +1,7 @@
 //! Finds how the result of `s_getpc_b64` becomes an address, so that the code can move.
 //!
 //! Scalar constants are propagated from there on, and through the branches that they decide, until a constant has been
-//! added to or taken from both halves. Those two instructions are then given the distance to a label instead.
+//! added to or taken from both halves. The instructions that do it are then given the distance to a label instead.
 
 use rustc_hash::FxHashSet;
 use wavetank_analysis::Constants;
@@ -16,13 +16,13 @@ use crate::{
 /// How many instructions after `s_getpc_b64` are looked at.
 const REACH: usize = 16;
 
-/// The addition of a constant to one half of an address.
+/// The addition of a constant to an address, or to one half of it.
 #[derive(Clone, Copy)]
 pub(super) struct Addition {
     pub address: u64,
     /// The operand that has the constant.
     pub role: Role,
-    pub value: u32,
+    pub value: u64,
     pub subtracts: bool,
     pub is_literal: bool,
 }
@@ -36,9 +36,10 @@ pub(super) struct Decided {
 
 pub(super) struct Computation {
     pub low: Addition,
-    pub high: Addition,
+    /// There is none where the first has a 64-bit literal.
+    pub high: Option<Addition>,
     pub decided: Vec<Decided>,
-    /// The instructions up to the second addition.
+    /// The instructions up to the last addition.
     pub path: Vec<u64>,
     /// The address after that.
     pub end: u64,
@@ -47,13 +48,13 @@ pub(super) struct Computation {
 impl Computation {
     /// What is added to the program counter.
     pub fn distance(&self) -> u64 {
-        let constant = u64::from(self.high.value) << 32 | u64::from(self.low.value);
+        let constant = self.high.map_or(0, |high| high.value) << 32 | self.low.value;
         if self.low.subtracts { constant.wrapping_neg() } else { constant }
     }
 
     /// Whether it is written as compilers write it. They do no more arithmetic on an address of code.
     pub fn is_compilers(&self) -> bool {
-        self.low.is_literal && self.high.is_literal && !self.low.subtracts
+        self.low.is_literal && self.high.is_none_or(|high| high.is_literal) && !self.low.subtracts
     }
 }
 
@@ -81,9 +82,20 @@ fn addition(
         () if is_half(Role::Src1) && !subtracts => Role::Src0,
         () => return None,
     };
-    let value = constants.operand(inst, role, address)?.value as u32;
+    let value = u64::from(constants.operand(inst, role, address)?.value as u32);
     let is_literal = matches!(inst.operand(role)?.value, Value::Literal(_));
     Some(Addition { address, role, value, subtracts, is_literal })
+}
+
+/// What `inst` adds to the whole pair that starts at `first`, if that is a 64-bit literal.
+fn whole_addition(inst: &Inst, address: u64, first: Register) -> Option<Addition> {
+    let is_pair = |role| inst.operand(role).and_then(|operand| Register::named_by(operand.value)) == Some(first);
+    let role = if is_pair(Role::Src0) { Role::Src1 } else { Role::Src0 };
+    let is_in_place = is_pair(Role::Dst) && (is_pair(Role::Src0) || is_pair(Role::Src1));
+    let Value::Literal64([low, high]) = inst.operand(role)?.value else { return None };
+    let value = u64::from(high) << 32 | u64::from(low);
+    let addition = Addition { address, role, value, subtracts: false, is_literal: true };
+    (inst.opcode() == Opcode::SAddU64 && is_in_place).then_some(addition)
 }
 
 impl Lifter<'_> {
@@ -107,8 +119,11 @@ impl Lifter<'_> {
             let half = if low.is_some() { pair[1] } else { pair[0] };
             let mut next = address + inst.size() as u64;
             path.push(address);
+            if let (None, Some(whole)) = (low, whole_addition(&inst, address, pair[0])) {
+                return Ok(Computation { low: whole, high: None, decided, path, end: next });
+            }
             match (addition(&inst, address, half, low, &constants), low, constants.takes(&inst)) {
-                (Some(high), Some(low), _) => return Ok(Computation { low, high, decided, path, end: next }),
+                (Some(high), Some(low), _) => return Ok(Computation { low, high: Some(high), decided, path, end: next }),
                 (Some(found), None, _) => low = Some(found),
                 (None, None, Some(is_taken)) => {
                     decided.push(Decided { address, is_taken });

@@ -16,9 +16,6 @@ use crate::{
     ir::{Anchor, Arg, Block, Expr, Function, Kernel, Kind, Location, Op, Piece, Reference, Symbol, SymbolId},
 };
 
-/// A kernel with preloaded arguments starts this far after its entry.
-const PRELOAD_SKIP: u64 = 256;
-
 /// What is known of a function before its code is followed.
 struct Start {
     wave: WaveSize,
@@ -26,12 +23,12 @@ struct Start {
     end: u64,
 }
 
-/// What one half of an address becomes.
-enum Half {
+/// What the constant of an addition becomes.
+enum Part {
     /// A part of the distance to a label.
     Distance(Reference),
     /// A part of the address itself, for data that does not move.
-    Absolute(u32),
+    Absolute(u64),
 }
 
 /// The state of the search.
@@ -47,8 +44,8 @@ struct Search {
     /// For each section, whether an instruction starts at each dword.
     is_decoded: Vec<Vec<bool>>,
     ops: Vec<(u64, Op)>,
-    /// The halves of addresses, by the address of the addition that holds each.
-    halves: FxHashMap<u64, (Addition, Half)>,
+    /// The parts of addresses, by the address of the addition that holds each.
+    parts: FxHashMap<u64, (Addition, Part)>,
     /// Whether each branch that a computation of an address has decided is taken.
     decided: FxHashMap<u64, bool>,
     /// The instructions of those computations, which no other branch may enter, and where the other branches go.
@@ -74,15 +71,19 @@ impl Search {
 }
 
 /// What takes the place of `op`, which is `addition`.
-fn rebuilt(mut op: Op, addition: Addition, half: Half) -> Result<Op> {
-    let literal = |bits| Arg::value(Value::Literal(bits), 1);
+fn rebuilt(mut op: Op, addition: Addition, part: Part) -> Result<Op> {
+    let is_whole = op.literal_bytes() == 8;
+    let literal = |bits: u64| match is_whole {
+        true => Arg::value(Value::Literal64([bits as u32, (bits >> 32) as u32]), 2),
+        false => Arg::value(Value::Literal(bits as u32), 1),
+    };
     let kept = |role| op.arg(role).map(|arg| (role, arg));
-    let (args, reference): (Vec<_>, _) = match half {
-        Half::Absolute(bits) => {
+    let (args, reference): (Vec<_>, _) = match part {
+        Part::Absolute(bits) => {
             let sources = [(Role::Src0, Arg::number(0)), (Role::Src1, literal(bits))];
             (kept(Role::Dst).into_iter().chain(sources).collect(), None)
         }
-        Half::Distance(reference) => {
+        Part::Distance(reference) => {
             let other = if addition.role == Role::Src0 { Role::Src1 } else { Role::Src0 };
             let registers = [Role::Dst, other].into_iter().filter_map(kept);
             (registers.chain([(addition.role, literal(0x1234))]).collect(), Some(Box::new(reference)))
@@ -115,10 +116,7 @@ impl Lifter<'_> {
         for descriptor in &self.descriptors {
             let wave = descriptor.contents.wave_size(target);
             search.add_function(descriptor.entry, wave, 0);
-            search.waiting.extend(
-                (!descriptor.contents.preload_dwords().is_empty())
-                    .then_some((descriptor.entry.wrapping_add(PRELOAD_SKIP), wave)),
-            );
+            search.waiting.push((descriptor.entry.wrapping_add(descriptor.contents.skipped_bytes(target)), wave));
         }
         for symbol in image.symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function) {
             if let Place::At(section, offset) = symbol.location
@@ -212,6 +210,9 @@ impl Lifter<'_> {
                     Some(_) => op = replacement(&inst, address, Opcode::SBranch, "0")?,
                     None => _ = search.branch_targets.insert(target),
                 }
+                if inst.opcode().flow() == Some(Flow::JumpBy) {
+                    op = replacement(&inst, address, Opcode::SBranch, "0")?;
+                }
                 let (section, offset, _) = self.decode_at(target, wave)?;
                 op = op.with_target(self.label(section, offset));
                 if op.kind() == Kind::Call {
@@ -221,10 +222,10 @@ impl Lifter<'_> {
                 }
             } else if op.kind() == Kind::GetPc {
                 self.read_address(search, &op, next)?;
-            } else if let Some((addition, half)) = search.halves.remove(&address) {
-                op = rebuilt(op, addition, half)?;
+            } else if let Some((addition, part)) = search.parts.remove(&address) {
+                op = rebuilt(op, addition, part)?;
                 search.ends.insert(address, next);
-            } else if op.kind() == Kind::Branch || op.opcode().flow() == Some(Flow::ReturnFromTrap) {
+            } else if op.kind() == Kind::Branch || matches!(op.opcode().flow(), Some(Flow::ReturnFromTrap | Flow::JumpBy)) {
                 return Err(Error::at(op.origin, format_args!("where {} goes cannot be known", op.name())));
             }
             let may_not_return = op.kind() == Kind::Call || inst.is_fatal_trap();
@@ -243,26 +244,26 @@ impl Lifter<'_> {
         }
     }
 
-    /// Decides what becomes of the two additions that turn `pc`, the result of `getpc`, into an address.
+    /// Decides what becomes of the additions that turn `pc`, the result of `getpc`, into an address.
     fn read_address(&mut self, search: &mut Search, getpc: &Op, pc: u64) -> Result {
         let computation = self.computation(getpc, pc)?;
         let address = pc.wrapping_add(computation.distance());
         let place = self.image.locate(address);
         let is_code = place.is_some_and(|(section, _)| self.image.sections[section].kind == SectionKind::Code);
-        let halves = match self.data_base.filter(|_| !is_code) {
+        let parts = match self.data_base.filter(|_| !is_code) {
             Some(base) => {
                 self.has_data_address = true;
                 let address = base.wrapping_add(address);
-                [address as u32, (address >> 32) as u32].map(Half::Absolute)
+                [address, address >> 32].map(Part::Absolute)
             }
             None => {
                 let target = self.labelled_target(search, getpc, pc, &computation)?;
                 [false, true]
-                    .map(|high| Half::Distance(Reference::Distance { target: target.clone(), high, from: Anchor::Pc }))
+                    .map(|high| Part::Distance(Reference::Distance { target: target.clone(), high, from: Anchor::Pc }))
             }
         };
-        for (addition, half) in [computation.low, computation.high].into_iter().zip(halves) {
-            search.halves.insert(addition.address, (addition, half));
+        for (addition, part) in std::iter::once(computation.low).chain(computation.high).zip(parts) {
+            search.parts.insert(addition.address, (addition, part));
         }
         search.decided.extend(computation.decided.iter().map(|branch| (branch.address, branch.is_taken)));
         search.in_computations.extend(computation.path);
@@ -274,8 +275,8 @@ impl Lifter<'_> {
         let wave = getpc.inst().wave();
         let low = computation.low;
         let relocation = low.is_literal.then(|| search.relocations.remove(&(low.address + 4))).flatten();
-        if relocation.is_some() {
-            search.relocations.remove(&(computation.high.address + 4));
+        if let (Some(_), Some(high)) = (relocation, computation.high) {
+            search.relocations.remove(&(high.address + 4));
         }
         let known = self.taken.len();
         let target = match relocation {
@@ -284,8 +285,8 @@ impl Lifter<'_> {
             Some(Relocation { kind, symbol, addend, .. }) => {
                 let addend = addend.wrapping_sub((low.address + 4).wrapping_sub(pc) as i64);
                 match kind {
-                    Relocation::REL32_LO => self.symbol_plus(symbol, addend),
-                    Relocation::GOTPCREL32_LO => {
+                    Relocation::REL32_LO | Relocation::REL64 => self.symbol_plus(symbol, addend),
+                    Relocation::GOTPCREL32_LO | Relocation::GOTPCREL => {
                         symbol.and_then(|index| self.symbols[index]).map(|id| Expr::Got(id).plus(addend))
                     }
                     _ => None,
@@ -366,16 +367,15 @@ impl Lifter<'_> {
             let mut names = labels.remove(&address).unwrap_or_default();
             if let Some(&Start { wave, .. }) = search.starts.get(&address) {
                 self.start_function(address, wave, &mut names)?;
-                let has_preload = self
-                    .descriptors
-                    .iter()
-                    .any(|descriptor| descriptor.entry == address && !descriptor.contents.preload_dwords().is_empty());
-                body = has_preload.then_some(address + PRELOAD_SKIP);
+                let descriptor = self.descriptors.iter().find(|descriptor| descriptor.entry == address);
+                let skipped = descriptor.map_or(0, |descriptor| descriptor.contents.skipped_bytes(self.module.target));
+                body = (skipped != 0).then_some(address + skipped);
             }
+            let prologue_bytes = self.module.target.info().preload_prologue_bytes;
             let function =
                 self.module.functions.last_mut().ok_or_else(|| Error::at(op.origin, "this code is in no function"))?;
             let last = function.blocks.last_mut().expect("a function starts with a block");
-            last.tail.extend((body == Some(address)).then(|| Piece::align(PRELOAD_SKIP)));
+            last.tail.extend((body == Some(address)).then(|| Piece::align(prologue_bytes)));
             if last
                 .ops
                 .last()

@@ -37,7 +37,7 @@ fn callee(ops: &[Op]) -> Option<SymbolId> {
         let writer = earlier.iter().rev().find(|op| op.writes(unit) || op.kind() == Kind::Call)?;
         match writer.reference.as_deref()? {
             &Reference::Distance { target: Expr::Symbol(symbol), high: is_high, .. }
-                if is_high == high && writer.reads(unit) =>
+                if (is_high == high || writer.literal_bytes() == 8) && writer.reads(unit) =>
             {
                 Some(symbol)
             }

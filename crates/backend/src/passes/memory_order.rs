@@ -10,7 +10,7 @@
 //! limit is an acquire by a plain load, which shows only as a wait for its register.
 
 use wavetank_analysis::wait_instructions;
-use wavetank_isa::{Barrier, Cache, Class, Counter, Encoding, Flow, Form, Reach, Space};
+use wavetank_isa::{Barrier, Cache, Class, Counter, Encoding, Flow, Form, Opcode, Reach, Space};
 
 use crate::{
     Result,
@@ -28,6 +28,8 @@ const fn only(counter: Counter) -> Counters {
 
 const VECTOR_MEMORY: Counters = only(Counter::Load) | only(Counter::Store);
 const EVERY: Counters = VECTOR_MEMORY | only(Counter::Lds) | only(Counter::Scalar);
+/// These count only copies to and from LDS, so no wait for them is there for a register.
+const COPIES: Counters = only(Counter::AsyncLoad) | only(Counter::AsyncStore) | only(Counter::Tensor);
 
 fn counters_of(op: &Op) -> Counters {
     if op.kind().is_memory() { op.inst().tickets().fold(0, |all, ticket| all | only(ticket.counter)) } else { 0 }
@@ -51,17 +53,18 @@ struct Unfinished {
     acquires: Counters,
     /// Any read of memory that another wave can write.
     reads: Counters,
-    load_to_lds: bool,
+    /// Copies that use LDS by themselves.
+    copies: Counters,
 }
 
 impl Unfinished {
-    const ANYTHING: Self = Self { writes: EVERY, acquires: 0, reads: EVERY, load_to_lds: false };
+    const ANYTHING: Self = Self { writes: EVERY, acquires: 0, reads: EVERY, copies: 0 };
 
     fn drain(&mut self, counters: Counters) {
         self.writes &= !counters;
         self.acquires &= !counters;
         self.reads &= !counters;
-        self.load_to_lds &= counters & only(Counter::Load) == 0;
+        self.copies &= !counters;
     }
 
     fn pass(&mut self, op: &Op) {
@@ -70,11 +73,13 @@ impl Unfinished {
         if op.opcode().is_load() && !op.opcode().unit().is_scalar() {
             self.reads |= counters;
         }
+        if op.kind() == Kind::LoadToLds || counters & COPIES != 0 {
+            self.copies |= counters & (COPIES | only(Counter::Load));
+        }
         match op.kind() {
             Kind::Wait => self.drain(drained_by(op)),
             Kind::Load if op.is_coherent() => self.acquires |= counters,
-            Kind::Store => self.writes |= counters,
-            Kind::LoadToLds => (self.writes, self.load_to_lds) = (self.writes | counters, true),
+            Kind::Store | Kind::LoadToLds => self.writes |= counters,
             Kind::Atomic if op.arg(wavetank_isa::Role::Dst).is_none() => self.writes |= counters,
             Kind::Atomic => (self.writes, self.acquires) = (self.writes | counters, self.acquires | counters),
             Kind::Cache => self.acquires |= counters | only(Counter::Load),
@@ -100,7 +105,7 @@ fn solve(function: &Function, cfg: &Cfg, step: impl Fn(&mut Unfinished, &[Op])) 
                     writes: old.writes | state.writes,
                     acquires: old.acquires | state.acquires,
                     reads: old.reads | state.reads,
-                    load_to_lds: old.load_to_lds || state.load_to_lds,
+                    copies: old.copies | state.copies,
                 };
                 repeats |= states[next] != old && cfg.ranks[next] <= cfg.ranks[block];
             }
@@ -189,7 +194,7 @@ impl Wanted {
                 self.always |= fenced
             }
             _ if op.is_coherent() => self.always |= fenced,
-            Kind::LoadToLds => self.always |= only(Counter::Lds),
+            _ if op.inst().goes_through_lds() => self.always |= only(Counter::Lds),
             Kind::Load | Kind::Store if op.inst().encoding() != Encoding::Scratch => {
                 self.after_writes |= match op.inst().encoding() {
                     Encoding::Lds => VECTOR_MEMORY,
@@ -235,10 +240,12 @@ pub(super) fn strip_waits(function: &mut Function, _: &Context) -> Result {
     let target = function.target;
     let wave = function.wave;
     function.rewrite(|block, index, op, _, out| {
-        if op.kind() != Kind::Wait || op.args().any(|(_, arg)| arg.span().is_some()) {
+        // Compilers also wait for translations around an atomic, which must not be replayed.
+        let stays_whole = op.opcode() == Opcode::SWaitXcnt || op.args().any(|(_, arg)| arg.span().is_some());
+        if op.kind() != Kind::Wait || stays_whole {
             out.push(op);
         } else {
-            let waits = op.inst().waits().filter(|wait| kept[block][index] & only(wait.0) != 0);
+            let waits = op.inst().waits().filter(|wait| (kept[block][index] | COPIES) & only(wait.0) != 0);
             out.extend(wait_instructions(target, wave, waits).into_iter().map(|inst| op.sibling(inst)));
         }
         Ok(())
@@ -259,12 +266,13 @@ fn fence_before(state: Unfinished, ops: &[Op]) -> Counters {
         }
         Kind::Cache => EVERY,
         Kind::LoadToLds => only(Counter::Lds),
+        Kind::Store if op.inst().goes_through_lds() => only(Counter::Lds) | state.copies,
         Kind::Load | Kind::Store | Kind::Atomic
-            if state.load_to_lds && matches!(op.inst().encoding(), Encoding::Lds | Encoding::Flat) =>
+            if state.copies != 0 && matches!(op.inst().encoding(), Encoding::Lds | Encoding::Flat) =>
         {
-            only(Counter::Load)
+            state.copies
         }
-        Kind::Call if state.load_to_lds => only(Counter::Load),
+        Kind::Call if state.copies != 0 => state.copies,
         _ if earlier.last().is_some_and(is_write_back) => EVERY,
         _ => 0,
     }
@@ -288,7 +296,8 @@ pub(super) fn order(function: &mut Function, _: &Context) -> Result {
         let fence = step(&mut states[block], out);
         let last = out.len() - 1;
         if fence != 0 {
-            let is_own = |counter: &Counter| fence & only(*counter) != 0 && *counter == counter.shared_as(target);
+            let is_own = |counter: &Counter| {
+ fence & only(*counter) != 0 && (*counter == counter.shared_as(target) || only(*counter) & COPIES != 0) };
             let waits =
                 wait_instructions(target, wave, Counter::ALL.into_iter().filter(is_own).map(|counter| (counter, 0)));
             let waits: Vec<Op> = waits.into_iter().map(|inst| out[last].sibling(inst)).collect();

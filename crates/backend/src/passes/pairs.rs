@@ -17,7 +17,8 @@ fn depends(reader: &Op, writer: &Op) -> bool {
 fn halves(pair: &Op) -> Option<[Op; 2]> {
     let plain = |half: Inst| {
         let args: Vec<_> = pair.sibling(half).args().collect();
-        pair.build(half.opcode(), &args, &[]).ok()
+        let fields: Vec<_> = half.fields().collect();
+        pair.build(half.opcode(), &args, &fields).ok()
     };
     let [first, second] = pair.inst().dual().filter(|_| pair.reference.is_none())?;
     let first = plain(first)?;

@@ -15,7 +15,9 @@ use crate::{
 pub(super) fn extents(function: &Function) -> [u32; 3] {
     let mut named = function.physical_registers().0;
     named.extend(function.entry_registers().iter().filter(|_| function.kernel.is_some()));
-    Class::ALL.map(|class| named.extent(class))
+    let [sgprs, vgprs, agprs] = Class::ALL.map(|class| named.extent(class));
+    let high = if function.target.info().has_vgpr_msbs { function.vgpr_extent() } else { 0 };
+    [sgprs, vgprs.max(high), agprs]
 }
 
 fn calls(function: &Function) -> bool {
@@ -125,7 +127,7 @@ pub(super) fn check(job: &mut Job<'_>) -> Result {
                 ),
             );
         }
-        if !function.frozen && !descriptor.preload_dwords().is_empty() && kernel.preload_prologue.is_empty() {
+        if !function.frozen && descriptor.skipped_bytes(target) != 0 && kernel.preload_prologue.is_empty() {
             report(
                 None,
                 "a kernel with preloaded arguments must start with 256 bytes that load them, ending in .p2align 8"

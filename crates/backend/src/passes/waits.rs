@@ -1,8 +1,9 @@
 //! Waits and padding, by the dataflow that `wavetank check` uses.
 
 use wavetank_analysis::{
-    Analysis, Block, Edit, Graph, Padding, Place, padding_edits, redundant_wait_edits, wait_edits, wait_instructions,
+    Analysis, Block, Edit, Graph, Padding, Place, interlock_edits, padding_edits, redundant_wait_edits, wait_edits, wait_instructions,
 };
+use wavetank_isa::{Opcode, hazard::Scheduling};
 
 use crate::{
     Error, Problem, Result,
@@ -63,8 +64,36 @@ pub(super) fn drop_redundant(function: &mut Function, _: &Context) -> Result {
     })
 }
 
-pub(super) fn pad(function: &mut Function, context: &Context) -> Result {
-    apply(function, padding_edits(&graph(function)?, Padding { xnack: context.xnack, ..Padding::default() }))
+/// Lets nothing overtake across a call or a return, since each function is padded alone.
+fn drain_before_leaving(function: &mut Function) -> Result {
+    function.rewrite(|_, _, op, _, out| {
+        if op.kind() == Kind::Call || op.kind() == Kind::SetPc && op.target().is_none() {
+            out.push(op.expand(Opcode::SWaitAlu, "depctr_va_vdst(0) depctr_vm_vsrc(0)", &[])?);
+        }
+        out.push(op);
+        Ok(())
+    })
+}
+
+fn guard_interlocks(function: &mut Function, in_module: Scheduling) -> Result {
+    if in_module.is_expert {
+        drain_before_leaving(function)?;
+    }
+    // A device function runs in the modes that its caller has set.
+    let at_entry = if function.kernel.is_some() { Scheduling::default() } else { in_module };
+    apply(function, interlock_edits(&graph(function)?, at_entry))
+}
+
+pub(super) fn pad(job: &mut Job<'_>) -> Result {
+    let has_modes = job.module.target.info().has_expert_scheduling;
+    let functions = job.module.functions.iter().filter(|_| has_modes);
+    let in_module = Scheduling::ever(functions.flat_map(Function::ops).map(Op::inst));
+    job.each_function(|function, context| {
+        if in_module != Scheduling::default() {
+            guard_interlocks(function, in_module)?;
+        }
+        apply(function, padding_edits(&graph(function)?, Padding { xnack: context.xnack, ..Padding::default() }))
+    })
 }
 
 /// The waits that `function` lacks, and the hazards that it has.
@@ -86,7 +115,11 @@ pub(super) fn faults(function: &Function) -> Result<Vec<Problem>> {
     let hazards = hazards.into_iter().map(|hazard| {
         (hazard.second, format!("this comes too soon after `{}` ({})", op(hazard.first).inst(), hazard.rule.name))
     });
-    Ok(waits.chain(hazards).map(|(at, message)| Problem { at: Some(op(at).origin), message }).collect())
+    let overtakings = analysis.overtakings(Padding { xnack: true, precautions: false }).into_iter().map(|overtaking| {
+        let wait = overtaking.interlock.wait_text(overtaking.count);
+        (overtaking.second, format!("this can overtake `{}`; `{wait}` is missing", op(overtaking.first).inst()))
+    });
+    Ok(waits.chain(hazards).chain(overtakings).map(|(at, message)| Problem { at: Some(op(at).origin), message }).collect())
 }
 
 pub(super) fn check(job: &mut Job<'_>) -> Result {

@@ -116,7 +116,7 @@ impl<'a> Describer<'a> {
     }
 
     pub fn overtaking(&self, overtaking: &Overtaking) -> Finding {
-        let Overtaking { interlock, first, second, registers, count, standing, distance } = *overtaking;
+        let Overtaking { interlock, first, second, registers, count, standing } = *overtaking;
         let earlier = self.program.graph[first].name();
         let later = self.program.graph[second].name();
         let danger = match interlock {
@@ -124,7 +124,7 @@ impl<'a> Describer<'a> {
             Interlock::MemorySource => format!("under expert scheduling, {later} can overwrite {registers} before {earlier} reads it"),
             Interlock::Translation => format!("{later} overwrites {registers}, which {earlier} needs if it is replayed"),
         };
-        let message = format!("{danger} (rule {}{}) D{distance}", interlock.counter(), remark(standing));
+        let message = format!("{danger} (rule {}{})", interlock.counter(), remark(standing));
         let fix = format!("put `{}` before the {later}", interlock.wait_text(count));
         self.finding(Kind::Hazard, message, &fix, vec![self.locate("too soon", second), self.locate("after", first)])
     }

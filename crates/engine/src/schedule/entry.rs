@@ -14,8 +14,6 @@ use crate::{
 const MOST_USER_SGPRS: usize = 32;
 /// Which of the system registers has the workgroup's info word.
 const INFO: usize = 3;
-/// With argument preload, firmware skips this much code, which only loads the same values.
-const PRELOAD_PROLOGUE: u64 = 256;
 
 /// The work-items of one wave.
 #[derive(Clone)]
@@ -60,7 +58,7 @@ impl Entry {
             if enabled { next - 1 } else { slot::SINK }
         });
 
-        let skipped = if descriptor.preload_dwords().is_empty() { 0 } else { PRELOAD_PROLOGUE };
+        let skipped = descriptor.skipped_bytes(kernel.target);
         let mode = Mode(descriptor.mode(kernel.target));
         // A lone wave has none to wait for, and a seed is given in order to see what a race can do.
         let keeps_in_step = dispatch.items() > kernel.wave_size.lanes() && dispatch.schedule_seed.is_none();

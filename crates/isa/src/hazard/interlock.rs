@@ -81,6 +81,14 @@ impl Scheduling {
         if interlock == Interlock::Translation { self.replays_groups } else { self.is_expert }
     }
 
+    /// All that any of `insts` leaves to the code.
+    pub fn ever<'a>(insts: impl Iterator<Item = &'a Inst>) -> Self {
+        insts.map(|inst| Self::default().after(inst)).fold(Self::default(), |all, own| Self {
+            is_expert: all.is_expert || own.is_expert,
+            replays_groups: all.replays_groups || own.replays_groups,
+        })
+    }
+
     /// What holds after `inst`. A value that comes from a register is taken to change nothing.
     pub fn after(self, inst: &Inst) -> Self {
         const MODE: i32 = 1;
