@@ -16,10 +16,11 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parent / "src"))
 
 import casegen  # noqa: E402
+import cdna5_cases  # noqa: E402
 import clang_cases  # noqa: E402
 import triton_cases  # noqa: E402
 
-RECIPES = clang_cases.RECIPES | triton_cases.RECIPES
+RECIPES = cdna5_cases.RECIPES | clang_cases.RECIPES | triton_cases.RECIPES
 
 
 def build(destination: Path, name: str) -> None:

@@ -188,8 +188,12 @@ def clang_case(
     flags: Sequence[str] = ("-O3",),
     dynamic_lds: int = 0,
     wave64: bool = False,
+    shows: Sequence[str] = (),
 ) -> Case:
-    """The kernel is named after its file: .cl is OpenCL C, .hip is the HIP language."""
+    """The kernel is named after its file: .cl is OpenCL C, .hip is the HIP language.
+
+    `shows` is text that its assembly must have, where the compiler could avoid the feature that the case is for.
+    """
 
     def compile_(target: str) -> Code:
         if source.suffix == ".hip":
@@ -203,8 +207,12 @@ def clang_case(
         with tempfile.TemporaryDirectory() as scratch:
             image = Path(scratch, "code.hsaco")
             command = [CLANG, *language, "-nogpulib", "-Wall", "-Werror", *flags]
-            command += [f"-I{Path(__file__).parent}", source.name, "-o", str(image)]
-            subprocess.run(command, cwd=source.parent, check=True)
+            command += [f"-I{Path(__file__).parent}", source.name]
+            subprocess.run([*command, "-o", str(image)], cwd=source.parent, check=True)
+            if shows:
+                assembly = subprocess.check_output([*command, "-S", "-o", "-"], cwd=source.parent, text=True)
+                if missing := [text for text in shows if text not in assembly]:
+                    raise ValueError(f"{source.name} does not compile to {missing}")
             return Code(image.read_bytes(), source.stem, block, dynamic_lds)
 
     return Case(about, " ".join([source.name, *flags]), args, grid, targets, compile_)

@@ -21,7 +21,8 @@ def build_with_clang(case: Any, target: str) -> tuple[bytes, bytes]:
     run, listings = subprocess.run, []
 
     def run_twice(command: list[str], **options: Any) -> Any:
-        listings.append(run([*command[:-1], "-", "-S"], stdout=subprocess.PIPE, **options).stdout)
+        if "-S" not in command:
+            listings.append(run([*command[:-1], "-", "-S"], stdout=subprocess.PIPE, **options).stdout)
         return run(command, **options)
 
     with mock.patch("subprocess.run", run_twice):
@@ -55,7 +56,7 @@ def main() -> None:
         # Users' assembly has line tables, which the corpus turns off.
         os.environ.pop("TRITON_DISABLE_LINE_INFO", None)
         case = recipe(np.random.default_rng(zlib.crc32(name.encode())))
-        listing, image = (build_with_clang if compiler == "clang" else build_with_triton)(case, target)
+        listing, image = (build_with_triton if compiler == "triton" else build_with_clang)(case, target)
         stem.with_suffix(".s").write_bytes(listing)
         stem.with_suffix(".hsaco").write_bytes(image)
 

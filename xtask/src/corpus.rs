@@ -3,7 +3,7 @@
 use std::{
     fs,
     hash::{DefaultHasher, Hash, Hasher},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
     sync::Mutex,
 };
@@ -17,6 +17,11 @@ const PACKAGES: [&str; 4] = ["numpy", "triton==3.9.0", "ml_dtypes==0.7.0", "msgp
 /// The kernels, and the Python that gives their inputs and answers.
 pub fn sources() -> PathBuf {
     tools::root().join("corpus/src")
+}
+
+/// Whether the kernel in this file uses what no other GPU has.
+pub fn needs_gfx1250(source: &Path) -> bool {
+    source.starts_with(sources().join("cdna5"))
 }
 
 /// The program that runs cases through the HIP API, and compares what they give.

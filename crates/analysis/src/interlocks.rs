@@ -53,6 +53,8 @@ impl Pipeline {
             _ if inst.encoding() == Encoding::Tensor => None,
             Interlock::MemorySource if profile.is(kind::LDS) => Some(Self::Lds),
             Interlock::MemorySource if inst.encoding() == Encoding::Flat => Some(Self::Flat),
+            // LLVM does not count an asynchronous copy, nor wait for it.
+            Interlock::Translation if inst.goes_through_lds() => None,
             Interlock::Translation if profile.is(kind::SMEM) => Some(Self::ScalarMemory),
             _ if matches!(profile.opcode.class(), Class::Cache(_)) && inst.operands().next().is_none() => None,
             _ => profile.is(kind::VMEM).then_some(Self::VectorMemory),

@@ -262,6 +262,8 @@ pub struct TargetInfo {
     pub has_f32_constants_for_bf16: bool,
     /// Packed f32 arithmetic takes both of its values from the first register of a scalar source.
     pub repeats_packed_scalars: bool,
+    /// A transcendental or a WMMA goes on beside later vector instructions, and nothing keeps those from its registers.
+    pub has_unguarded_co_execution: bool,
     /// MODE supplies the two high bits of vector register numbers.
     pub has_vgpr_msbs: bool,
     /// Code can take over some of the hardware's [interlocks](crate::hazard::Interlock).
@@ -382,6 +384,7 @@ targets! {
         has_barrier_value_packet: true,
         has_f32_constants_for_bf16: false,
         repeats_packed_scalars: false,
+        has_unguarded_co_execution: false,
         has_vgpr_msbs: false,
         has_expert_scheduling: false,
         cluster_size: 1,
@@ -502,6 +505,7 @@ targets! {
         has_barrier_value_packet: false,
         has_f32_constants_for_bf16: false,
         repeats_packed_scalars: false,
+        has_unguarded_co_execution: false,
         has_vgpr_msbs: false,
         has_expert_scheduling: false,
         cluster_size: 1,
@@ -610,6 +614,7 @@ targets! {
         wmma_layout: Some(WmmaLayout::Runs),
         has_f32_constants_for_bf16: true,
         repeats_packed_scalars: true,
+        has_unguarded_co_execution: true,
         has_vgpr_msbs: true,
         cluster_size: 16,
         named_barriers: 16,

@@ -66,20 +66,16 @@ impl Descriptor {
     }
 
     /// Whether it asks for nothing, as that of a wave which is predicated off does.
+    /// Like a resource, it is also ignored if its type is wrong. AMD's attention kernels clear that to skip a prefetch.
     pub fn is_null(&self) -> bool {
-        self.field(0, 0, 2) == 0
+        const IMAGE: u64 = 2;
+        self.field(0, 0, 2) == 0 || self.field(0, 126, 2) != IMAGE
     }
 
     /// What keeps it from being one that a kernel may give, if anything does.
     pub fn problem(&self) -> Option<&'static str> {
-        const IMAGE: u64 = 2;
-        if self.field(0, 126, 2) != IMAGE {
-            Some("its type is not 2")
-        } else if self.field(0, 0, 2) != 1 || self.field(0, 2, 3) != 0 {
-            Some("it has bits that only a context switch may set")
-        } else {
-            None
-        }
+        let is_saved_state = self.field(0, 0, 2) != 1 || self.field(0, 2, 3) != 0;
+        is_saved_state.then_some("it has bits that only a context switch may set")
     }
 
     /// A bit for each workgroup of the cluster that makes the same load.

@@ -23,7 +23,7 @@ const MOST_MEMORY: &str = "256M";
 const MOST_SECONDS: u32 = 20;
 const FEW_CASES: usize = 20;
 const FULL_SAMPLE: usize = 200;
-const GPU: &str = "gfx950";
+const USUAL_GPU: &str = "gfx950";
 
 /// What the libraries and their tests import, besides torch, Triton and transformers.
 const PACKAGES: [&str; 10] = [
@@ -50,6 +50,8 @@ pub struct Library {
     sources: &'static [&'static str],
     /// pytest's, in the checkout.
     arguments: &'static [&'static str],
+    /// What it runs on, unless the user chooses.
+    gpu: &'static str,
     settings: &'static [(&'static str, &'static str)],
     own_faults: &'static [OwnFault],
 }
@@ -68,33 +70,19 @@ const TRITON: Library = Library {
     commit: "10f6be363d24",
     sources: &["python/triton_kernels"],
     arguments: &["python/triton_kernels/tests", "--ignore-glob=*distributed*", "--ignore-glob=*roofline*"],
+    gpu: USUAL_GPU,
     settings: &[],
     own_faults: &[OwnFault { symptom: "as argument `YFlexActual`", cause: "it takes a maximum with `torch.empty`" }],
 };
 
-pub const LIBRARIES: [Library; 7] = [
-    Library {
-        name: "outside-fla",
-        variable: "WAVETANK_TEST_FLA_SOURCE",
-        repository: "fla-org/flash-linear-attention",
-        commit: "bc3b101dcb71",
-        sources: &["."],
-        arguments: &["tests/ops", "tests/modules"],
-        settings: &[],
-        own_faults: &[
-            OwnFault { symptom: "Got tf32x3", cause: "it asks for NVIDIA's tf32x3" },
-            OwnFault { symptom: "failed to translate module to LLVM IR", cause: "Triton cannot compile it" },
-            OwnFault { symptom: "passed as argument `level_scales`", cause: "it reads beyond `level_scales`" },
-            OwnFault { symptom: "test_attnres[L1-", cause: "it expects an exact 0, and Triton fuses a product" },
-        ],
-    },
-    Library {
+pub const AITER: Library = Library {
         name: "outside-aiter",
         variable: "WAVETANK_TEST_AITER_SOURCE",
         repository: "ROCm/aiter",
         commit: "e4048607a535",
         sources: &[".", "aiter/jit/utils"],
         arguments: &["op_tests/triton_tests"],
+        gpu: USUAL_GPU,
         // The rest of it is compiled with hipcc.
         settings: &[("AITER_TRITON_ONLY", "1")],
         own_faults: &[
@@ -104,7 +92,26 @@ pub const LIBRARIES: [Library; 7] = [
             OwnFault { symptom: "bitmatrix.py:133: error: 4-byte store outside", cause: "it stores beyond a view" },
             OwnFault { symptom: "fp8_mqa_logits.py:14: error: after v_mfma", cause: "LLVM leaves out a wait state" },
         ],
+    };
+
+pub const LIBRARIES: [Library; 9] = [
+    Library {
+        name: "outside-fla",
+        variable: "WAVETANK_TEST_FLA_SOURCE",
+        repository: "fla-org/flash-linear-attention",
+        commit: "bc3b101dcb71",
+        sources: &["."],
+        arguments: &["tests/ops", "tests/modules"],
+        gpu: USUAL_GPU,
+        settings: &[],
+        own_faults: &[
+            OwnFault { symptom: "Got tf32x3", cause: "it asks for NVIDIA's tf32x3" },
+            OwnFault { symptom: "failed to translate module to LLVM IR", cause: "Triton cannot compile it" },
+            OwnFault { symptom: "passed as argument `level_scales`", cause: "it reads beyond `level_scales`" },
+            OwnFault { symptom: "test_attnres[L1-", cause: "it expects an exact 0, and Triton fuses a product" },
+        ],
     },
+    AITER,
     Library {
         name: "outside-liger",
         variable: "WAVETANK_TEST_LIGER_SOURCE",
@@ -112,6 +119,7 @@ pub const LIBRARIES: [Library; 7] = [
         commit: "ead96b618e5c",
         sources: &["src", "."],
         arguments: &["test/transformers", "--ignore-glob=*monkey_patch*", "--ignore-glob=*cutile*", "-o", "addopts="],
+        gpu: USUAL_GPU,
         settings: &[("USE_HUB_KERNELS", "0"), ("HF_HUB_OFFLINE", "1")],
         own_faults: &[
             OwnFault { symptom: "unexpected keyword argument 'device'", cause: "it is for an older transformers" },
@@ -135,6 +143,7 @@ pub const LIBRARIES: [Library; 7] = [
             "--ignore-glob=*remote*",
             "--ignore-glob=*benchmark*",
         ],
+        gpu: USUAL_GPU,
         settings: &[("HELION_AUTOTUNE_EFFORT", "none")],
         own_faults: &[
             OwnFault { symptom: "No module named 'jax'", cause: "it is for a TPU" },
@@ -149,6 +158,7 @@ pub const LIBRARIES: [Library; 7] = [
         commit: "532ff438c703",
         sources: &["src"],
         arguments: &["tests", "--mode=quick", "--ref=cpu"],
+        gpu: USUAL_GPU,
         settings: &[("GEMS_VENDOR", "amd")],
         own_faults: &[
             OwnFault { symptom: "object has no attribute 'element_ty'", cause: "it is for an older Triton" },
@@ -159,6 +169,35 @@ pub const LIBRARIES: [Library; 7] = [
     },
     TRITON,
     Library { name: "outside-gluon", sources: &[], arguments: &["python/test/gluon/test_lowerings.py"], ..TRITON },
+    Library {
+        name: "outside-triton-gfx1250",
+        sources: &[],
+        arguments: &[
+            "python/test/unit/language/test_core.py",
+            "python/test/unit/language/test_tensor_descriptor.py",
+        ],
+        gpu: "gfx1250",
+        own_faults: &[],
+        ..TRITON
+    },
+    Library {
+        name: "outside-gluon-gfx1250",
+        sources: &[],
+        arguments: &[
+            "third_party/amd/python/test/test_gluon_gfx1250.py",
+            "third_party/amd/python/test/test_tdm_copy.py",
+            "third_party/amd/python/test/test_f16_gemm_tdm.py",
+            "third_party/amd/python/test/test_mxfp_gemm_tdm.py",
+            "-k",
+            "not test_compile",
+        ],
+        gpu: "gfx1250",
+        own_faults: &[
+            OwnFault { symptom: "test_runtime_tdm_gather_multi_cta[16-16-", cause: "it ignores its column offset" },
+            OwnFault { symptom: "test_runtime_scaled_upcast_fp", cause: "Triton 3.8 picks other lanes' scales" },
+        ],
+        ..TRITON
+    },
 ];
 
 /// Runs the chosen libraries side by side, each on one core.
@@ -174,17 +213,22 @@ pub fn run(session: &mut Session, chosen: &[&Library], choice: &Choice) {
 }
 
 impl Library {
-    fn run(&self, session: &mut Session, size: usize, choice: &Choice) -> Result<()> {
+    /// Its folder. Without one, a skip is recorded.
+    pub fn checkout(&self, session: &mut Session) -> Result<Option<PathBuf>> {
         let Some(checkout) = env::var_os(self.variable).map(PathBuf::from) else {
             let advice = format!("set {} to a checkout of {} at {}", self.variable, self.repository, self.commit);
             session.skip("its sample", Skip::Missing(advice));
-            return Ok(());
+            return Ok(None);
         };
         let checkout = checkout.canonicalize().with_context(|| format!("{}={}", self.variable, checkout.display()))?;
         let head = output(Command::new("git").arg("-C").arg(&checkout).args(["rev-parse", "HEAD"]))?;
         ensure!(head.starts_with(self.commit), "{} is not at commit {}", checkout.display(), self.commit);
+        Ok(Some(checkout))
+    }
 
-        let gpus = if choice.gpus.is_empty() { &[GPU.to_owned()][..] } else { &choice.gpus };
+    fn run(&self, session: &mut Session, size: usize, choice: &Choice) -> Result<()> {
+        let Some(checkout) = self.checkout(session)? else { return Ok(()) };
+        let gpus = if choice.gpus.is_empty() { &[self.gpu.to_owned()][..] } else { &choice.gpus };
         for gpu in gpus {
             let results = tools::cache("outside/logs")?.join(format!("{}_{gpu}.tsv", self.name));
             let cases = sample::run(&mut self.pytest(&checkout, gpu, choice)?, &results, size, session.seed)?;

@@ -1,5 +1,6 @@
 //! The third tier: seeded samples of other people's test suites. AMD's are as Debian builds them.
 
+mod aiter_objects;
 mod built;
 mod catalogue;
 mod cupy;
@@ -65,7 +66,7 @@ impl Choice {
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    let packaged = SUITES.iter().map(|suite| suite.name).chain([cupy::NAME]);
+    let packaged = SUITES.iter().map(|suite| suite.name).chain([cupy::NAME, aiter_objects::NAME]);
     let libraries = LIBRARIES.iter().map(|library| library.name);
     packaged.chain(BUILT.iter().map(|built| built.name)).chain(libraries).chain([ALL])
 }
@@ -83,6 +84,9 @@ pub fn run(session: &mut Session, names: &[&str], choice: &Choice) {
     }
     if is_chosen(cupy::NAME) {
         session.run_suite(cupy::NAME, |session| cupy::run(session, choice));
+    }
+    if is_chosen(aiter_objects::NAME) {
+        session.run_suite(aiter_objects::NAME, |session| aiter_objects::run(session, choice));
     }
     for built in BUILT.iter().filter(|built| is_chosen(built.name)) {
         session.run_suite(built.name, |session| built.run(session, choice));

@@ -25,12 +25,13 @@ const BUGS: [(&str, bool, &str); 12] = [
 ];
 
 /// A sample takes the first five.
-const BUILDS: [(&str, &str); 9] = [
+const BUILDS: [(&str, &str); 10] = [
     ("gfx950", "-O3"),
     ("gfx942", "-O1"),
     ("gfx90a", "-O2"),
     ("gfx1100", "-O2"),
     ("gfx1201", "-O3"),
+    ("gfx1250", "-O3"),
     ("gfx950", "-O0"),
     ("gfx90a", "-O0"),
     ("gfx1100", "-O1"),

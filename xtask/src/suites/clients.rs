@@ -10,7 +10,7 @@ use crate::{tools, torch_env};
 const PACKAGES: [&str; 4] = ["numpy", "tinygrad==0.14.0", "iree-base-compiler==3.14.0", "iree-base-runtime==3.14.0"];
 
 fn gpus(session: &Session) -> &'static [&'static str] {
-    if session.full { &["gfx950", "gfx942", "gfx90a", "gfx1100", "gfx1201"] } else { &["gfx950", "gfx942"] }
+    if session.full { &["gfx950", "gfx942", "gfx90a", "gfx1100", "gfx1201", "gfx1250"] } else { &["gfx950", "gfx942"] }
 }
 
 pub fn frameworks(session: &mut Session) -> Result<()> {

@@ -14,7 +14,7 @@ use crate::{
     tools::{self, output},
 };
 
-const GPUS: [&str; 5] = ["gfx950", "gfx942", "gfx90a", "gfx1100", "gfx1201"];
+const GPUS: [&str; 6] = ["gfx950", "gfx942", "gfx90a", "gfx1100", "gfx1201", "gfx1250"];
 const SETTINGS: [&str; 4] =
     ["-O2 --allocator=coloring", "-O0 --allocator=lsa", "-O2 --allocator=lsa", "-O0 --allocator=coloring"];
 /// How far the registers and the waits can be from LLVM's.

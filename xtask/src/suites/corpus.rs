@@ -50,14 +50,19 @@ pub fn run(session: &mut Session) -> Result<()> {
 }
 
 fn lint() -> Result<String> {
-    const HIP: [&str; 5] = ["-xhip", "--offload-device-only", "--offload-arch=gfx950", "-nogpuinc", "-nogpulib"];
-    const OPENCL: [&str; 5] = ["-xcl", "-cl-std=CL2.0", "--target=amdgcn-amd-amdhsa", "-mcpu=gfx950", "-nogpulib"];
+    const HIP: [&str; 4] = ["-xhip", "--offload-device-only", "-nogpuinc", "-nogpulib"];
+    const OPENCL: [&str; 4] = ["-xcl", "-cl-std=CL2.0", "--target=amdgcn-amd-amdhsa", "-nogpulib"];
     tools::require(&[("clang-tidy-22", "clang-tidy-22")])?;
     let mut count = 0;
-    for (extension, flags) in [("hip", HIP), ("cl", OPENCL)] {
-        let files = tools::files(&corpus::sources(), extension)?;
-        tools::output(Command::new("clang-tidy-22").arg("--quiet").args(&files).arg("--").args(flags))?;
-        count += files.len();
+    for (extension, flags, gpu_flag) in [("hip", HIP, "--offload-arch"), ("cl", OPENCL, "-mcpu")] {
+        let all = tools::files(&corpus::sources(), extension)?;
+        let (newest, others): (Vec<_>, Vec<_>) = all.iter().partition(|file| corpus::needs_gfx1250(file));
+        for (files, gpu) in [(others, "gfx950"), (newest, "gfx1250")].into_iter().filter(|(files, _)| !files.is_empty()) {
+            let mut tidy = Command::new("clang-tidy-22");
+            tidy.arg("--quiet").args(&files).arg("--").args(flags).arg(format!("{gpu_flag}={gpu}"));
+            tools::output(&mut tidy)?;
+            count += files.len();
+        }
     }
     Ok(format!("nothing in {count} kernels"))
 }

@@ -49,9 +49,33 @@ fn timed(command: &mut Command) -> Result<(String, Duration)> {
     Ok((tools::output(command)?, start.elapsed()))
 }
 
+/// LLVM 22 decodes a block-scaled WMMA only if the unused source of its prefix is v0. Later ones write the constant 0
+/// there, so a file that has such products is compared with that field changed.
+fn readable_by_llvm(file: &Path) -> Result<PathBuf> {
+    const PREFIXES: [u32; 2] = [0xcc35, 0xcc3a];
+    const THIRD_SOURCE: u32 = 18;
+    let original = fs::read(file)?;
+    let mut bytes = original.clone();
+    let (words, _) = bytes.as_chunks_mut::<4>();
+    for index in 1..words.len() {
+        let [first, second] = [words[index - 1], words[index]].map(u32::from_le_bytes);
+        if PREFIXES.contains(&(first >> 16)) && second >> THIRD_SOURCE & 0x1ff == 0x80 {
+            words[index] = (second + (0x80 << THIRD_SOURCE)).to_le_bytes();
+        }
+    }
+    if bytes == original {
+        return Ok(file.to_owned());
+    }
+    let case = file.parent().and_then(Path::file_name).context("a case has a folder")?;
+    let changed = tools::cache("disasm")?.join(case);
+    fs::write(&changed, bytes)?;
+    Ok(changed)
+}
+
 fn compare(wavetank: &Path, file: &Path) -> Result<Tally> {
     let target =
         fs::read(file)?.get(MACHINE_BYTE).and_then(|&byte| Target::from_elf_machine(byte)).context("unknown GPU")?;
+    let file = &if target == Target::Gfx1250 { readable_by_llvm(file)? } else { file.to_owned() };
     let features = format!("--mattr={}", llvm::features(target));
     let (expected, theirs) = timed(Command::new("llvm-objdump-22").args(["-d", &features]).arg(file))?;
     let (found, ours) = timed(Command::new(wavetank).arg("disasm").arg(file))?;

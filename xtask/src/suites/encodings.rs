@@ -48,9 +48,11 @@ const LITERALS: &[u32] = &[
 ];
 
 /// LLVM accepts these, but AMD's manuals do not have them on our targets.
-fn is_not_in_hardware(text: &str) -> bool {
+fn is_not_in_hardware(target: Target, text: &str) -> bool {
     let has = |words: &[&str]| words.iter().any(|word| text.contains(word));
-    has(&[" nv", " scale_offset", "src_lds_direct"])
+    let is_newest = layout::family(target) == Family::Gfx125;
+    has(if is_newest { &["v_dual_dot2acc"] } else { &[" nv", " scale_offset"] })
+        || has(&["src_lds_direct"])
         || has(&["_e64_dpp"]) && has(&["0x1234", "0xbf801234"])
         || has(&["f8f6f4"]) && has(&["cbsz:5", "cbsz:6", "cbsz:7", "blgp:5", "blgp:6", "blgp:7"])
 }
@@ -70,6 +72,8 @@ fn is_misprinted(inst: &Inst) -> bool {
     let has_constant = name.contains("ak_f") || name.contains("mk_f");
     let is_misread = |(role, Operand { value, dwords, .. })| match value {
         Value::Literal(128..256) => has_constant,
+        // Where a literal can have 64 bits, its text for one of 32 is read back as that.
+        Value::Literal(bits) if dwords > 1 && inst.target().has(Opcode::SAddPcI64) => bits as i32 <= 64,
         // It reads the literal of an integer accumulator as the upper half of a double.
         Value::Literal(_) => name.starts_with("v_wmma_i32"),
         // It lacks these ranges of registers.
@@ -191,7 +195,7 @@ fn compare(
                 }
             }
             (None, Some(theirs))
-                if theirs.len() + 4 >= bytes.len() && bytes.starts_with(&theirs) && !is_not_in_hardware(text) =>
+                if theirs.len() + 4 >= bytes.len() && bytes.starts_with(&theirs) && !is_not_in_hardware(machine.target, text) =>
             {
                 if let Err(error) = decode(machine.target, machine.wave, bytes) {
                     problems.push(("not decoded", format!("{text} | {error}")));

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// A probe serves one size of wave.
-const GPUS: [(&str, u32); 7] = [
+const GPUS: [(&str, u32); 8] = [
     ("gfx90a", 64),
     ("gfx942", 64),
     ("gfx950", 64),
@@ -20,6 +20,7 @@ const GPUS: [(&str, u32); 7] = [
     ("gfx1100", 64),
     ("gfx1201", 32),
     ("gfx1201", 64),
+    ("gfx1250", 32),
 ];
 
 /// Runs the corpus's cases under `wavetank run` with `flags`, and returns its two outputs.

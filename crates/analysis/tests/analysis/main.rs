@@ -1,5 +1,6 @@
 //! Short programs whose answers come from the manuals, and from what LLVM pads, waits for and refuses.
 
+mod cdna5;
 mod cover;
 mod errata;
 mod hazards;

@@ -92,7 +92,9 @@ pub(super) fn pad(job: &mut Job<'_>) -> Result {
         if in_module != Scheduling::default() {
             guard_interlocks(function, in_module)?;
         }
-        apply(function, padding_edits(&graph(function)?, Padding { xnack: context.xnack, ..Padding::default() }))
+        // There the only precautions are those that newer LLVMs take too.
+        let precautions = function.target.info().has_unguarded_co_execution;
+        apply(function, padding_edits(&graph(function)?, Padding { xnack: context.xnack, precautions }))
     })
 }
 

@@ -78,13 +78,17 @@ impl Scene for Code {
     }
 }
 
+fn wave_size(target: Target) -> WaveSize {
+    if target == Target::Gfx1250 { WaveSize::Wave32 } else { WaveSize::Wave64 }
+}
+
 /// Instructions are separated by semicolons or lines. `@label` names the instruction that starts with `label:`.
 fn assemble(target: Target, text: &str) -> Vec<u8> {
     let lines: Vec<_> = text.split(['\n', ';']).map(str::trim).filter(|line| !line.is_empty()).collect();
     let encode = |line: &str, dwords: i32| {
         let line = line.split_once(": ").map_or(line, |parts| parts.1);
         let line = line.split_once('@').map_or(line.to_owned(), |parts| format!("{}{}", parts.0, dwords as u16));
-        assemble_line(target, WaveSize::Wave64, &line).unwrap_or_else(|error| panic!("{line}: {error}")).encode()
+        assemble_line(target, wave_size(target), &line).unwrap_or_else(|error| panic!("{line}: {error}")).encode()
     };
     let start = |index: usize| lines[..index].iter().map(|line| encode(line, 0).len() as i32 / 4).sum::<i32>();
     let labelled = |label| lines.iter().position(|line| line.starts_with(&format!("{label}: "))).unwrap();
@@ -110,10 +114,14 @@ impl Launch {
         space.map(Region::from_bytes(DATA, &[0; SIZE as usize], Permission::Write)).unwrap();
         // 256 registers, half of them for accumulation; and on RDNA, WGP mode.
         let (rsrc1, rsrc2) = (31 | 0xf0 << 12 | 1 << 29, 2 << 1 | 1 << 7);
-        let descriptor = KernelDescriptor { rsrc1, rsrc2, rsrc3: 31, properties: 1 << 3, ..Default::default() };
+        let lanes = wave_size(self.target).lanes();
+        let properties = 1 << 3 | u16::from(lanes == 32) << 10;
+        // Where there are named barriers, four of them.
+        let rsrc3 = 31 | u32::from(self.target.info().named_barriers > 0) << 14;
+        let descriptor = KernelDescriptor { rsrc1, rsrc2, rsrc3, properties, ..Default::default() };
         let kernel = Kernel::new(self.target, VectorLevel::detect(), space, descriptor, CODE).unwrap();
         let kernel = Arc::new(kernel.compiling_after(way.compiles.then_some(1)));
-        let items = 64 * self.waves;
+        let items = lanes * self.waves;
         let mut dispatch = Dispatch {
             lds_bytes: 4096,
             scratch_bytes: 64,

@@ -1,5 +1,6 @@
 //! The dynamic checks, on small kernels in assembly.
 
+mod cdna5;
 mod harness;
 mod races;
 mod stats;

@@ -100,6 +100,8 @@ pub mod kind {
     pub const SETREG_MODE: u64 = 1 << 40;
     /// `s_set_vgpr_msb`.
     pub const SET_MSBS: u64 = 1 << 41;
+    /// A dual-issue pair.
+    pub const PAIR: u64 = 1 << 42;
 
     /// Any vector memory instruction.
     pub const VMEM: u64 = BUFFER | FLAT;
@@ -189,7 +191,7 @@ impl Profile {
         let opcode = inst.opcode();
         let mut profile = Self {
             opcode,
-            kinds: kind::ANY | kinds(inst),
+            kinds: kind::ANY | kinds(inst) | when(opcode.class() == &Class::Pair, kind::PAIR),
             passes: 0,
             wait_states: 1,
             drained: 0,

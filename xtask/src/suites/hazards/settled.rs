@@ -1,7 +1,7 @@
 //! Where the table differs from `llc` on purpose, because the manuals do.
 
 use wavetank_isa::{
-    Inst, Register, assemble_line,
+    Inst, Opcode, Register, assemble_line,
     hazard::{Profile, file, kind, usage},
     layout::{self, Family},
 };
@@ -43,6 +43,9 @@ pub fn cause(difference: &Difference, sequence: &[Padded]) -> Option<&'static st
                 ("half-load-source", is_cdna && has(|it| it.opcode().is_load() && it.name().contains("_d16"))),
                 ("cmpswap-result", is_cdna && has(|it| it.name().starts_with("buffer_atomic_cmpswap"))),
                 ("dot-encoding", matches!(dots[..], [a, b] if a.name() == b.name() && a.encoding() != b.encoding())),
+                ("shorter-product", has(is_padded_longer_by_llvm_22)),
+                ("pair-between", has(|it| is(it, kind::PAIR)) && has(|it| is(it, kind::DENSE_WMMA | kind::SPARSE_WMMA | kind::TRANS))),
+                ("counted-replay", insts[index].target().has(Opcode::SWaitXcnt) && index > 0 && is(&insts[index - 1], kind::SMEM)),
                 ("unread-mask", is_gfx11 && awaits_reader(&insts[..index])),
                 (
                     "vcc-reload",
@@ -52,6 +55,12 @@ pub fn cause(difference: &Difference, sequence: &[Padded]) -> Option<&'static st
         }
     };
     causes.into_iter().find(|cause| cause.1).map(|cause| cause.0)
+}
+
+/// The products of the fewest passes, after which later LLVMs leave less room.
+fn is_padded_longer_by_llvm_22(inst: &Inst) -> bool {
+    let profile = Profile::of(inst);
+    profile.is(kind::DENSE_WMMA) && profile.passes <= 4
 }
 
 /// Whether the table would ask for a wait after `insts`, if what the last one writes were read next.

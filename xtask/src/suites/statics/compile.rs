@@ -54,7 +54,10 @@ pub fn programs() -> Result<Vec<Job>> {
     for folder in folders.into_iter().chain([corpus::sources()]) {
         files.extend([tools::files(&folder, "hip")?, tools::files(&folder, "cl")?].concat());
     }
-    Ok(jobs(files.into_iter().map(Source::Program), &[0, 1, 2, 3]))
+    let mut jobs = jobs(files.into_iter().map(Source::Program), &[0, 1, 2, 3]);
+    let needs_gfx1250 = |job: &Job| matches!(&job.source, Source::Program(path) if corpus::needs_gfx1250(path));
+    jobs.retain(|job| job.machine.target == Target::Gfx1250 || !needs_gfx1250(job));
+    Ok(jobs)
 }
 
 pub fn device_libraries() -> Result<Vec<Job>> {

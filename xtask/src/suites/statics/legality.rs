@@ -16,7 +16,7 @@ use crate::{llvm::Machine, suites::hazards::generate};
 fn shares_a_source(inst: &Inst) -> bool {
     let is_same =
         |[first, second]: [Inst; 2], role| first.operand(role).is_some() && first.operand(role) == second.operand(role);
-    layout::family(inst.target()) == Family::Gfx12
+    matches!(layout::family(inst.target()), Family::Gfx12 | Family::Gfx125)
         && inst
             .dual()
             .is_some_and(|halves| [Role::Src0, Role::Src1, Role::Src2].into_iter().any(|role| is_same(halves, role)))
