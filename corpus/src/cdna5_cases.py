@@ -91,7 +91,9 @@ def wmma_shapes(rng):
         fragments += [in_lanes(a, run), in_lanes(b, run)]
         sums.append(wide(a) @ wide(b).T)
     start = rng.integers(-99, 100, (16, 16))
-    return product_case("six shapes and types; every sum is exact", "wmma_shapes", operands(*fragments), start, sums, [])
+    return product_case(
+        "six shapes and types; every sum is exact", "wmma_shapes", operands(*fragments), start, sums, []
+    )
 
 
 @recipe

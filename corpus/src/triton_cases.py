@@ -192,7 +192,15 @@ RECIPES: dict[str, Recipe] = {
         matmul, "e4m3fnuz", "f32", (64, 64, 128), (64, 64, 64), targets=["gfx942"], **MFMA32
     ),
     "triton_matmul_big_lds": partial(
-        matmul, "f16", "f16", (128, 128, 384), (128, 128, 128), targets=["gfx950", *CDNA5], num_warps=8, num_stages=2, **MFMA16
+        matmul,
+        "f16",
+        "f16",
+        (128, 128, 384),
+        (128, 128, 128),
+        targets=["gfx950", *CDNA5],
+        num_warps=8,
+        num_stages=2,
+        **MFMA16,
     ),
     "triton_mx_dot_fp8": partial(mx_dot, "e4m3", 16),
     "triton_mx_dot_fp4": partial(mx_dot, "e2m1", 32),

@@ -70,7 +70,21 @@ def attention(folder: Path) -> None:
     row = 2 * width
     strides = [row, row * length, row * length * heads]
     options = 7
-    words = [length, row, 128 * row, *strides[1:], 1, *strides, options, 0, length, heads, *strides, *strides, 4 * length]
+    words = [
+        length,
+        row,
+        128 * row,
+        *strides[1:],
+        1,
+        *strides,
+        options,
+        0,
+        length,
+        heads,
+        *strides,
+        *strides,
+        4 * length,
+    ]
     scalars = struct.pack("<f20IQ", width**-0.5, *words, upload(np.zeros(heads, np.float32)).value)
     buffers = [np.zeros_like(q), q, k, v, np.zeros((heads, length), np.float32)]
     for suffix, mask in [("", np.ones((length, length))), ("_mask", np.tri(length))]:

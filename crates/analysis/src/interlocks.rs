@@ -8,7 +8,7 @@
 use std::cmp::Reverse;
 
 use wavetank_isa::{
-    Class, Counter, Encoding, Inst, Role, assemble_line,
+    Cache, Class, Counter, Encoding, Inst, Role, assemble_line,
     hazard::{Interlock, Profile, RegisterRange, Scheduling, Standing, file, kind, usage},
 };
 
@@ -73,6 +73,11 @@ impl Pipeline {
     }
 }
 
+/// A prefetch is never replayed, and a wrong address costs it only time.
+fn is_prefetch(profile: &Profile) -> bool {
+    *profile.opcode.class() == Class::Cache(Cache::Prefetch)
+}
+
 /// Registers that an instruction may not be done with.
 #[derive(Clone, Copy)]
 struct Claim {
@@ -87,9 +92,12 @@ impl Claim {
     /// The registers in which the instruction with this profile would overtake it.
     fn overtaken_by(&self, inst: &Inst, profile: &Profile) -> Option<RegisterRange> {
         let touches = match self.interlock {
+            _ if is_prefetch(profile) => return None,
             Interlock::VectorResult if profile.is(kind::VMEM | kind::LDS) => usage::READ | usage::WRITE,
             Interlock::VectorResult => return None,
-            Interlock::MemorySource if Pipeline::of(self.interlock, inst, profile) == Some(self.pipeline) => return None,
+            Interlock::MemorySource if Pipeline::of(self.interlock, inst, profile) == Some(self.pipeline) => {
+                return None;
+            }
             Interlock::MemorySource | Interlock::Translation => usage::WRITE,
         };
         let shared = profile.registers(touches, !0).find(|touched| touched.overlaps(self.registers))?;
@@ -122,7 +130,9 @@ impl Claims {
         if profile.is(kind::SMEM | kind::VMEM) {
             // Hardware ends the translations of scalar accesses before it starts on vector ones, and the other way round.
             let own = Pipeline::of(Interlock::Translation, inst, profile);
-            self.claims.retain(|claim| claim.interlock != Interlock::Translation || own.is_none_or(|own| own == claim.pipeline));
+            self.claims.retain(|claim| {
+                claim.interlock != Interlock::Translation || own.is_none_or(|own| own == claim.pipeline)
+            });
         }
         if !profile.is(kind::SALU) {
             return;
@@ -140,7 +150,8 @@ impl Claims {
     /// Takes each overtaking by the instruction at `second`, and goes on as if its wait were there.
     fn settle(&mut self, analysis: &Analysis<'_>, second: Place, padding: Padding, found: &mut Vec<Overtaking>) {
         for interlock in Interlock::ALL {
-            let claims = self.claims.iter().filter(|claim| claim.interlock == interlock && padding.admits(claim.standing()));
+            let claims =
+                self.claims.iter().filter(|claim| claim.interlock == interlock && padding.admits(claim.standing()));
             let overtaken = claims.filter_map(|claim| {
                 let registers = claim.overtaken_by(&analysis.graph[second], analysis.profile(second))?;
                 let standing = claim.standing();
@@ -169,6 +180,9 @@ impl Claims {
                 }
                 claim.followers < claim.interlock.limit()
             });
+            if is_prefetch(profile) {
+                continue;
+            }
             let claimed = match interlock {
                 Interlock::VectorResult => profile.registers(usage::WRITE, file::VECTOR),
                 Interlock::MemorySource => profile.registers(usage::SOURCE, file::VECTOR),
@@ -176,7 +190,9 @@ impl Claims {
                 Interlock::Translation => profile.registers(usage::READ, !0),
             };
             for registers in claimed {
-                self.claims.retain(|claim| (claim.interlock, claim.pipeline, claim.registers) != (interlock, pipeline, registers));
+                self.claims.retain(|claim| {
+                    (claim.interlock, claim.pipeline, claim.registers) != (interlock, pipeline, registers)
+                });
                 self.claims.push(Claim { interlock, pipeline, registers, by, followers: 0 });
             }
         }

@@ -62,7 +62,9 @@ impl Origins {
         match known[..] {
             [] => None,
             [Origin::Code(code)] => terms.iter().find_map(|term| match term.value {
-                Value::Literal(offset) | Value::Literal64([offset, _]) => Some(Origin::Root { address: code.wrapping_add(offset), is_indexed: false }),
+                Value::Literal(offset) | Value::Literal64([offset, _]) => {
+                    Some(Origin::Root { address: code.wrapping_add(offset), is_indexed: false })
+                }
                 _ => None,
             }),
             [Origin::Root { address, is_indexed }] => {

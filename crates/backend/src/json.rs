@@ -1,7 +1,7 @@
 //! The IR as JSON.
 
 use serde::{Deserialize, Serialize};
-use wavetank_isa::{Target, WaveSize, assemble_line};
+use wavetank_isa::{Msbs, Target, WaveSize, assemble_line};
 use wavetank_object::{KernelDescriptor, Note};
 
 use crate::{
@@ -84,6 +84,9 @@ struct StoredBlock {
 struct StoredOp {
     /// A virtual operand is written as register 0 of its class.
     text: String,
+    /// What the numbers of its vector registers lack, as `s_set_vgpr_msb` has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    high_bits: Option<u8>,
     /// The position of each virtual operand, and its first unit.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     virtuals: Vec<(usize, Unit)>,
@@ -99,7 +102,8 @@ fn store_blocks(blocks: &[Block]) -> Vec<StoredBlock> {
         let virtuals =
             roles.enumerate().filter_map(|(position, role)| Some((position, op.virtual_unit(role?)?))).collect();
         StoredOp {
-            text: op.inst().to_string(),
+            text: op.inst().under(Msbs::default()).to_string(),
+            high_bits: Some(op.inst().msbs().0).filter(|&bits| bits != 0),
             virtuals,
             reference: op.reference.clone(),
             origin: op.origin,
@@ -161,7 +165,11 @@ pub fn to_json(module: &Module) -> String {
 fn load_blocks(blocks: Vec<StoredBlock>, target: Target, wave: WaveSize) -> Result<Vec<Block>> {
     let load_op = |stored: StoredOp| {
         let refuse = |problem: &dyn std::fmt::Display| Error::new(format_args!("`{}`: {problem}", stored.text));
-        let mut op = Op::new(assemble_line(target, wave, &stored.text).map_err(|error| refuse(&error))?, stored.origin);
+        let inst = assemble_line(target, wave, &stored.text).map_err(|error| refuse(&error))?;
+        if stored.high_bits.is_some() && !target.info().has_vgpr_msbs {
+            return Err(refuse(&format_args!("{target} has no registers past v255")));
+        }
+        let mut op = Op::new(inst.under(Msbs(stored.high_bits.unwrap_or(0))), stored.origin);
         if stored.virtuals.iter().any(|(_, class)| !class.is_virtual()) || !op.set_written_virtuals(&stored.virtuals) {
             return Err(refuse(&"a virtual register is misplaced"));
         }

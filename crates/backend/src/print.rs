@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use rustc_hash::FxHashSet;
-use wavetank_isa::{Msbs, Role, Value};
+use wavetank_isa::{Role, Value};
 use wavetank_object::{Machine, SectionKind, SymbolKind};
 
 use crate::{
@@ -221,8 +221,6 @@ impl<'m> Printer<'m> {
         op: &Op,
         literal_after_pc: i64,
     ) -> fmt::Result {
-        // LLVM takes only the low bits of a register's number.
-        let op = &op.with_inst(op.inst().under(Msbs::default()));
         if !op.has_virtuals() && op.reference.is_none() {
             return write!(out, "{}", op.inst());
         }

@@ -21,7 +21,9 @@ mod wave;
 
 pub use fault::{AccessKind, DispatchError, Fault, FaultKind, Position, Stray};
 pub use guest_memory::{AddressSpace, Footprint, MapError, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE};
-pub use observer::{Access, BarrierId, Block, Dropped, Events, LaneBytes, Observer, Phase, SharedObserver, Site, Space, Step};
+pub use observer::{
+    Access, BarrierId, Block, Dropped, Events, LaneBytes, Observer, Phase, SharedObserver, Site, Space, Step,
+};
 pub use ops::{Bounds, Builtin, Excuses, Interrupt, Kernel, compile::HOT};
 pub use schedule::{Dispatch, Grid, Outcome, SliceEnd, WaveState, Worker};
 pub use simd::VectorLevel;

@@ -4,7 +4,10 @@ use wavetank_backend::{
     Result,
     ir::{Arg, Op},
 };
-use wavetank_isa::{Encoding, Field, Opcode, Role, Special, Value, buffer::{ResourceLayout, bits}};
+use wavetank_isa::{
+    Encoding, Field, Opcode, Role, Special, Value,
+    buffer::{ResourceLayout, bits},
+};
 
 use crate::{
     call::{Code, vgpr},
@@ -93,8 +96,11 @@ pub(crate) fn compute(code: &mut Code, op: &Op, registers: [u32; 3], spare: Arg)
                 sum.add(term, zero)?;
             }
         }
-        
-        (Some(index), _) if inst.encoding() == Encoding::Global && index.operand.dwords == 1 && has_signed_offsets || is_set(Field::ScaleOffset) => {
+
+        (Some(index), _)
+            if inst.encoding() == Encoding::Global && index.operand.dwords == 1 && has_signed_offsets
+                || is_set(Field::ScaleOffset) =>
+        {
             let element = op.opcode().access().filter(|_| is_set(Field::ScaleOffset));
             let scale = Arg::number(element.map_or(1, |access| access.bytes() as i32));
             sum.code.line(Opcode::VMulLoU32, "%0, %1, %2", &[term, scale, index])?;

@@ -11,7 +11,7 @@ use wavetank_backend::{
 use wavetank_isa::{Opcode, Role};
 use wavetank_object::CodeObject;
 
-use crate::{Note, Probe, Request, Selector, Site, call::Plan, loan::LOAN_BYTES, address::has_lane_addresses};
+use crate::{Note, Probe, Request, Selector, Site, address::has_lane_addresses, call::Plan, loan::LOAN_BYTES};
 
 const ORDER: [&str; 10] = [
     "link",
@@ -92,7 +92,12 @@ fn find_sites(module: &Module, function: &Function, at: &[Selector], sites: &mut
                 } else if is_after && op.kind().ends_block() {
                     return Err(Error::at(op.origin, format_args!("no probe can be called after {}", op.name())));
                 }
-                add(number, index + usize::from(is_after), std::slice::from_ref(op), !is_after && has_lane_addresses(op))?;
+                add(
+                    number,
+                    index + usize::from(is_after),
+                    std::slice::from_ref(op),
+                    !is_after && has_lane_addresses(op),
+                )?;
             }
         }
     }
@@ -161,8 +166,7 @@ fn provide(module: &mut Module, index: usize, clobbers: &RegisterSet) -> Result 
     named.add_all(clobbers);
     let granule = info.vgpr_granule * info.default_wave.lanes() / lanes;
     let vgprs = named.extent(Class::Vgpr).max(function.vgpr_extent());
-    let count =
-        (vgprs.max(8).next_multiple_of(4) + named.extent(Class::Agpr)).next_multiple_of(granule);
+    let count = (vgprs.max(8).next_multiple_of(4) + named.extent(Class::Agpr)).next_multiple_of(granule);
     let is_split = function.kernel.as_ref().is_some_and(|kernel| kernel.descriptor.splits_workgroups(function.target));
     let simds = if !info.has_workgroup_processors || is_split { info.simds_per_unit } else { info.simds_per_unit / 2 };
     let most = info.vgprs_per_simd * info.default_wave.lanes() / lanes / count * simds * lanes;

@@ -125,7 +125,9 @@ impl Target {
             _ => {}
         }
         match self.info().matrix_sums.filter(|_| !shape.is_sparse) {
-            None if !shape.is_wmma || self.info().dot_sums.is_none() => (Fidelity::Approximate, "no model of its sums is known"),
+            None if !shape.is_wmma || self.info().dot_sums.is_none() => {
+                (Fidelity::Approximate, "no model of its sums is known")
+            }
             _ if !has_exact_sums => {
                 (Fidelity::Approximate, "summed by multiply-adds, unless `--matrix exact` is given")
             }

@@ -192,7 +192,14 @@ impl Inst {
     /// A cheap key for remembering what has been worked out about it. Equal instructions can have different ones.
     #[inline]
     pub fn key(&self) -> InstKey {
-        InstKey(self.word, std::ptr::from_ref(self.row).addr(), self.second.is_some(), self.target, self.wave, self.msbs)
+        InstKey(
+            self.word,
+            std::ptr::from_ref(self.row).addr(),
+            self.second.is_some(),
+            self.target,
+            self.wave,
+            self.msbs,
+        )
     }
 
     #[inline]

@@ -16,8 +16,13 @@ fn rebuild(inst: Inst) -> Inst {
     }
     let operands: Vec<_> = inst.operands().collect();
     let fields: Vec<_> = inst.fields().collect();
-    Inst::build(inst.target(), inst.wave(), inst.opcode(), inst.encoding(), &operands, &fields)
-        .unwrap_or_else(|error| panic!("{inst:?}: {error}"))
+    let built = match inst.is_long_pair() {
+        // Asked for a half of a pair, the builder gives the short form.
+        true => Inst::with_fields(inst.target(), inst.wave(), inst.row, &fields)
+            .and_then(|begun| begun.with_operands(&operands, &fields)),
+        false => Inst::build(inst.target(), inst.wave(), inst.opcode(), inst.encoding(), &operands, &fields),
+    };
+    built.unwrap_or_else(|error| panic!("{inst:?}: {error}"))
 }
 
 /// Decodes `word`. If it is an instruction, every way round must lead back to it.

@@ -159,10 +159,12 @@ impl Descriptor {
         let interval = if is_padded { 8 << self.field(1, 22, 3) } else { 1 << 32 };
         let padding = 4 * (self.field(1, 25, 7) + 1);
         for iteration in 0..self.iterations() {
-            let tile_start = self.field(0, 64, 57).wrapping_add((iteration * self.field(2, 64, 48)).wrapping_mul(element));
+            let tile_start =
+                self.field(0, 64, 57).wrapping_add((iteration * self.field(2, 64, 48)).wrapping_mul(element));
             let lds_start = self.field(0, 32, 32) + iteration * self.field(2, 32, 32) * element;
             for row in 0..rows {
-                let row_start = self.row_offset(&axes, row).map(|offset| tile_start.wrapping_add(offset.wrapping_mul(element)));
+                let row_start =
+                    self.row_offset(&axes, row).map(|offset| tile_start.wrapping_add(offset.wrapping_mul(element)));
                 let mut done = 0;
                 while done < row_bytes {
                     let dense = row * row_bytes + done;

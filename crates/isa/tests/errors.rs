@@ -28,7 +28,9 @@ fn bad_words_are_refused_by_name() {
         let message = decode(target, target.info().default_wave, &bytes).unwrap_err().to_string();
         assert!(message.contains(expected), "{message}");
     }
-    assert!(decode(Target::Gfx950, WaveSize::Wave32, &[0; 4]).unwrap_err().to_string().contains("no wave32"));
+    assert!(
+        decode(Target::Gfx950, WaveSize::Wave32, &[0; 4]).unwrap_err().to_string().contains("no waves of this size")
+    );
 }
 
 /// Each line has a `^` before the place that the error must point at.

@@ -52,7 +52,7 @@ fn every_operation_has_the_unit_of_its_encodings() {
                     Scalar => Unit::Scalar,
                     ScalarMemory => Unit::ScalarMemory,
                     Lds => Unit::Lds,
-                    Buffer | Flat | Global | Scratch => Unit::VectorMemory,
+                    Buffer | Flat | Global | Scratch | Tensor => Unit::VectorMemory,
                     Packed if opcode.unit() == Unit::Matrix => Unit::Matrix,
                     _ => Unit::Vector,
                 };

@@ -129,7 +129,11 @@ impl KernelDescriptor {
     /// The number of lanes in each of the kernel's waves.
     pub fn wave_size(&self, target: Target) -> WaveSize {
         let can_choose = target.info().default_wave == WaveSize::Wave32;
-        if can_choose && bits(self.properties, 10, 1) == 1 || !target.info().has_wave64 { WaveSize::Wave32 } else { WaveSize::Wave64 }
+        if can_choose && bits(self.properties, 10, 1) == 1 || !target.info().has_wave64 {
+            WaveSize::Wave32
+        } else {
+            WaveSize::Wave64
+        }
     }
 
     /// The vector registers allocated to each wave, accumulation registers included.

@@ -36,7 +36,7 @@ fn queries_need_no_compiler() {
     let page = folder.path().join("matrix.html");
     probe(&["matrix", "-o", page.to_str().unwrap()]);
     let page = fs::read_to_string(page).unwrap();
-    for part in ["MI300", "MI450", ">llvm.amdgcn.permlane16.swap<td", "&lt;2 x float&gt;"] {
+    for part in ["MI300", "MI455X", ">llvm.amdgcn.permlane16.swap<td", "&lt;2 x float&gt;"] {
         assert!(page.contains(part), "{part}");
     }
 }

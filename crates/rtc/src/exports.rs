@@ -194,9 +194,7 @@ extern "C" fn hiprtcLinkCreate(count: u32, options: usize, values: usize, out: O
 
 #[unsafe(no_mangle)]
 extern "C" fn hiprtcLinkAddFile(link: Option<&mut Link>, kind: u32, path: Text) -> u32 {
-    with_link(link, |link| {
-        link.add(kind, fs::read(OsStr::from_bytes(&path.bytes()?)).map_err(|_| Error::Creation)?)
-    })
+    with_link(link, |link| link.add(kind, fs::read(OsStr::from_bytes(&path.bytes()?)).map_err(|_| Error::Creation)?))
 }
 
 #[unsafe(no_mangle)]

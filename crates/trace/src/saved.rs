@@ -77,10 +77,14 @@ impl SavedLaunch {
         let (version, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
         let version = u32::from_le_bytes(*version);
         if !(1..=VERSION).contains(&version) {
-            return Err(Error::other(path, format!("it has version {version}, and this wavetank reads 1 to {VERSION}")));
+            return Err(Error::other(
+                path,
+                format!("it has version {version}, and this wavetank reads 1 to {VERSION}"),
+            ));
         }
         let body = rest.split_last_chunk().filter(|(body, sum)| crc32fast::hash(body).to_le_bytes() == **sum);
-        let (mut launch, rest) = postcard::take_from_bytes::<Self>(body.ok_or_else(damaged)?.0).map_err(|_| damaged())?;
+        let (mut launch, rest) =
+            postcard::take_from_bytes::<Self>(body.ok_or_else(damaged)?.0).map_err(|_| damaged())?;
         if version >= 2 {
             launch.cluster = postcard::from_bytes(rest).map_err(|_| damaged())?;
         }

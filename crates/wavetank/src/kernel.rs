@@ -92,6 +92,12 @@ impl<'a> Launch<'a> {
         self
     }
 
+    /// Groups the workgroups into clusters of this many. Without it, the kernel gets those that it was compiled for, if any.
+    pub fn cluster(mut self, workgroups: [u32; 3]) -> Self {
+        self.shape.cluster = Some(workgroups);
+        self
+    }
+
     /// Runs the kernel to its end. Launches from several threads run at the same time.
     pub fn run(&self) -> Result<(), Error> {
         let device = &self.kernel.device.inner;

@@ -35,8 +35,8 @@ def adapt(cpp_extension: ModuleType) -> None:
             if missing is None:
                 raise
             raise NotImplementedError(
-                f"wavetank: an extension that includes {missing[1]} is not supported, as only ROCm's build of torch has "
-                "that; launch in the null stream, or pass the stream in"
+                f"wavetank: an extension that includes {missing[1]} is not supported, as only ROCm's build of torch "
+                "has that; launch in the null stream, or pass the stream in"
             ) from error
 
     vars(cpp_extension).update(

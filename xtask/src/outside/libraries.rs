@@ -76,23 +76,23 @@ const TRITON: Library = Library {
 };
 
 pub const AITER: Library = Library {
-        name: "outside-aiter",
-        variable: "WAVETANK_TEST_AITER_SOURCE",
-        repository: "ROCm/aiter",
-        commit: "e4048607a535",
-        sources: &[".", "aiter/jit/utils"],
-        arguments: &["op_tests/triton_tests"],
-        gpu: USUAL_GPU,
-        // The rest of it is compiled with hipcc.
-        settings: &[("AITER_TRITON_ONLY", "1")],
-        own_faults: &[
-            OwnFault { symptom: "module 'aiter' has no attribute", cause: "its reference needs hipcc" },
-            OwnFault { symptom: "passed as argument `K_Buffer`", cause: "it reads beyond `K_Buffer`" },
-            OwnFault { symptom: "passed as argument `a_scale_ptr`", cause: "it reads beyond `a_scale_ptr`" },
-            OwnFault { symptom: "bitmatrix.py:133: error: 4-byte store outside", cause: "it stores beyond a view" },
-            OwnFault { symptom: "fp8_mqa_logits.py:14: error: after v_mfma", cause: "LLVM leaves out a wait state" },
-        ],
-    };
+    name: "outside-aiter",
+    variable: "WAVETANK_TEST_AITER_SOURCE",
+    repository: "ROCm/aiter",
+    commit: "e4048607a535",
+    sources: &[".", "aiter/jit/utils"],
+    arguments: &["op_tests/triton_tests"],
+    gpu: USUAL_GPU,
+    // The rest of it is compiled with hipcc.
+    settings: &[("AITER_TRITON_ONLY", "1")],
+    own_faults: &[
+        OwnFault { symptom: "module 'aiter' has no attribute", cause: "its reference needs hipcc" },
+        OwnFault { symptom: "passed as argument `K_Buffer`", cause: "it reads beyond `K_Buffer`" },
+        OwnFault { symptom: "passed as argument `a_scale_ptr`", cause: "it reads beyond `a_scale_ptr`" },
+        OwnFault { symptom: "bitmatrix.py:133: error: 4-byte store outside", cause: "it stores beyond a view" },
+        OwnFault { symptom: "fp8_mqa_logits.py:14: error: after v_mfma", cause: "LLVM leaves out a wait state" },
+    ],
+};
 
 pub const LIBRARIES: [Library; 9] = [
     Library {
@@ -172,12 +172,16 @@ pub const LIBRARIES: [Library; 9] = [
     Library {
         name: "outside-triton-gfx1250",
         sources: &[],
-        arguments: &[
-            "python/test/unit/language/test_core.py",
-            "python/test/unit/language/test_tensor_descriptor.py",
-        ],
+        arguments: &["python/test/unit/language/test_core.py", "python/test/unit/language/test_tensor_descriptor.py"],
         gpu: "gfx1250",
-        own_faults: &[],
+        own_faults: &[
+            OwnFault { symptom: "PassManager::run failed", cause: "Triton 3.8 cannot compile it" },
+            OwnFault { symptom: "test_tensor_descriptor_padding", cause: "Triton 3.8 leaves out padding with NaN" },
+            OwnFault {
+                symptom: "test_scan2d[roll-bfloat16",
+                cause: "Triton 3.8 takes the wrong half of a bf16 constant",
+            },
+        ],
         ..TRITON
     },
     Library {

@@ -57,7 +57,8 @@ fn lint() -> Result<String> {
     for (extension, flags, gpu_flag) in [("hip", HIP, "--offload-arch"), ("cl", OPENCL, "-mcpu")] {
         let all = tools::files(&corpus::sources(), extension)?;
         let (newest, others): (Vec<_>, Vec<_>) = all.iter().partition(|file| corpus::needs_gfx1250(file));
-        for (files, gpu) in [(others, "gfx950"), (newest, "gfx1250")].into_iter().filter(|(files, _)| !files.is_empty()) {
+        for (files, gpu) in [(others, "gfx950"), (newest, "gfx1250")].into_iter().filter(|(files, _)| !files.is_empty())
+        {
             let mut tidy = Command::new("clang-tidy-22");
             tidy.arg("--quiet").args(&files).arg("--").args(flags).arg(format!("{gpu_flag}={gpu}"));
             tools::output(&mut tidy)?;

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use wavetank_isa::{
-    Encoding, Field, Inst, Invalid, Operand, Role, Target, Value, assemble_line, decode,
+    Encoding, Field, Inst, Invalid, Opcode, Operand, Role, Target, Value, assemble_line, decode,
     layout::{self, Family, Format},
 };
 
@@ -195,7 +195,9 @@ fn compare(
                 }
             }
             (None, Some(theirs))
-                if theirs.len() + 4 >= bytes.len() && bytes.starts_with(&theirs) && !is_not_in_hardware(machine.target, text) =>
+                if theirs.len() + 4 >= bytes.len()
+                    && bytes.starts_with(&theirs)
+                    && !is_not_in_hardware(machine.target, text) =>
             {
                 if let Err(error) = decode(machine.target, machine.wave, bytes) {
                     problems.push(("not decoded", format!("{text} | {error}")));

@@ -174,7 +174,9 @@ fn symbols(target: Target) -> Result<String> {
         ("hwreg", "s_getreg_b32 s0, hwreg(0)", (0..64).collect(), bits(0, 5)),
         ("sendmsg", "s_sendmsg 0", messages, bits(0, 15)),
     ];
-    kinds.extend(typed.map(|typed| ("format", "tbuffer_load_format_x v0, off, s[0:3], s0", (0..128).collect(), typed.bits)));
+    kinds.extend(
+        typed.map(|typed| ("format", "tbuffer_load_format_x v0, off, s[0:3], s0", (0..128).collect(), typed.bits)),
+    );
     let mut text = String::from("\n");
     for (kind, line, numbers, field) in kinds {
         let answer = machine.assemble(&[line.to_owned()])?.pop().flatten();

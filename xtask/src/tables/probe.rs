@@ -3,7 +3,10 @@
 use std::{cell::RefCell, collections::HashMap};
 
 use anyhow::Result;
-use wavetank_isa::{Encoding, layout::{self, Family, Format}};
+use wavetank_isa::{
+    Encoding,
+    layout::{self, Family, Format},
+};
 
 use crate::llvm::{Answer, Machine};
 

@@ -32,7 +32,8 @@ fn a_register_is_known_by_its_whole_number() {
 
 #[test]
 fn the_high_bits_are_followed_along_each_path() {
-    let text = "s_set_vgpr_msb 0x80; ds_load_b32 v1, v0; s_set_vgpr_msb 0; s_cbranch_scc0 @join; s_set_vgpr_msb 2; join:";
+    let text =
+        "s_set_vgpr_msb 0x80; ds_load_b32 v1, v0; s_set_vgpr_msb 0; s_cbranch_scc0 @join; s_set_vgpr_msb 2; join:";
     assert_eq!(unawaited(&format!("{text}; v_mov_b32 v2, v1")), ["v513"]);
 }
 

@@ -33,7 +33,11 @@ fn random_graph(rng: &mut Rng, target: Target) -> Graph {
         } else if target != Target::Gfx90a {
             text = text.replace("4f32", "4_f32");
         }
-        assemble_line(target, WaveSize::Wave64, &text).unwrap_or_else(|error| panic!("{text}: {error}"))
+        let wave = if target == Target::Gfx1250 { WaveSize::Wave32 } else { WaveSize::Wave64 };
+        if wave == WaveSize::Wave32 {
+            text = text.replace("s_mov_b64 exec", "s_mov_b32 exec_lo").replace("vcc", "vcc_lo");
+        }
+        assemble_line(target, wave, &text).unwrap_or_else(|error| panic!("{text}: {error}"))
     };
     let mut block = |index: usize| {
         let successors = if index < 4 { vec![index + 1, rng.usize(..5)] } else { vec![] };

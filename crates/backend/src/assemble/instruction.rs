@@ -4,7 +4,7 @@
 
 use std::fmt::Write;
 
-use wavetank_isa::{Field, Flow, Inst, Msbs, Role, mnemonics};
+use wavetank_isa::{Field, Flow, Inst, Role, mnemonics};
 
 use super::{
     Assembler, Filling, Step, aliases, fault,
@@ -159,9 +159,6 @@ impl Assembler<'_> {
             Some(inst) => self.new_op(inst),
             None => self.symbolic_instruction(text, mnemonic)?,
         };
-        if op.inst().msbs() != Msbs::default() {
-            return Err(fault(text, "a register past v255 is written less a multiple of 256, after s_set_vgpr_msb"));
-        }
         self.push_op(op).ok_or_else(|| fault(text, "instructions must be in a code section, such as .text"))
     }
 
@@ -220,9 +217,7 @@ impl Assembler<'_> {
             Some(Reference::Literal(expr)) if !has_literal && inst.field(Field::Offset).is_some() => {
                 line.reference = Some(Reference::Offset(expr.clone()));
             }
-            Some(Reference::Literal(expr) | Reference::Distance { target: expr, .. })
-                if !has_literal =>
-            {
+            Some(Reference::Literal(expr) | Reference::Distance { target: expr, .. }) if !has_literal => {
                 let name = expr.symbols().first().map_or("this", |&symbol| self.module.name(symbol));
                 return Err(fault(text, format_args!("`{name}` has no known value here")));
             }
@@ -356,9 +351,10 @@ impl Assembler<'_> {
             (Some(variant @ ("abs32@lo" | "abs32@hi")), expr) => {
                 Reference::Literal(half(expr, variant.ends_with("hi")))
             }
-            (Some(variant @ ("rel32@lo" | "rel32@hi" | "gotpcrel32@lo" | "gotpcrel32@hi" | "gotpcrel" | "rel64")), target) => {
-                Reference::Distance { target, high: variant.ends_with("hi"), from: Anchor::Literal }
-            }
+            (
+                Some(variant @ ("rel32@lo" | "rel32@hi" | "gotpcrel32@lo" | "gotpcrel32@hi" | "gotpcrel" | "rel64")),
+                target,
+            ) => Reference::Distance { target, high: variant.ends_with("hi"), from: Anchor::Literal },
             (Some(variant), _) => return Err(fault(variant, format_args!("@{variant} is not supported"))),
         };
         let _ = write!(line.text, "{UNKNOWN_LITERAL}");

@@ -205,7 +205,11 @@ fn resolved(
     let end = (address + inst.size() as u64) as i64;
     let literal_address = end - i64::from(op.literal_bytes());
     let with_literal = |value: i64| {
-        let filled = if op.literal_bytes() == 8 { inst.with_wide_literal(value as u64) } else { inst.with_literal(value as u32) };
+        let filled = if op.literal_bytes() == 8 {
+            inst.with_wide_literal(value as u64)
+        } else {
+            inst.with_literal(value as u32)
+        };
         filled.ok_or_else(|| "it has no literal to fill in".to_owned())
     };
     match op.reference.as_deref() {
@@ -230,7 +234,11 @@ fn resolved(
                 .map_err(|error| error.to_string())
         }
         Some(Reference::Distance { target, high, from }) => {
-            let base = if *from == Anchor::Pc { pc.ok_or("no s_getpc_b64 comes before this")? as i64 } else { literal_address };
+            let base = if *from == Anchor::Pc {
+                pc.ok_or("no s_getpc_b64 comes before this")? as i64
+            } else {
+                literal_address
+            };
             with_literal(layout.address_of(target)?.wrapping_sub(base) >> if *high { 32 } else { 0 })
         }
         _ => Ok(*inst),

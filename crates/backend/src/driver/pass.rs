@@ -77,7 +77,8 @@ impl<'a> Job<'a> {
             .iter_mut()
             .flat_map(|module| &mut module.functions)
             .for_each(|function| function.frozen = function.finished && keeps_finished);
-        let functions = inputs.iter().flat_map(|module| module.functions.iter().map(move |function| (module, function)));
+        let functions =
+            inputs.iter().flat_map(|module| module.functions.iter().map(move |function| (module, function)));
         for (module, function) in functions.filter(|(_, function)| !function.frozen) {
             function.check_high_bits().map_err(|error| error.explained(&module.sources))?;
         }

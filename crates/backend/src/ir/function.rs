@@ -386,9 +386,7 @@ impl Function {
 }
 
 fn names_high_register(op: &Op) -> bool {
-    let is_high = |(_, operand): (_, Operand)| {
-        matches!(operand.value, Value::Vgpr(first) if first + u16::from(operand.dwords) > Unit::NAMED_VGPRS)
-    };
+    let is_high = |(_, operand): (_, Operand)| matches!(operand.value, Value::Vgpr(first) if first + u16::from(operand.dwords) > Unit::NAMED_VGPRS);
     let inst = op.inst();
     inst.target().info().has_vgpr_msbs && (inst.msbs().0 != 0 || inst.operands().any(is_high))
 }

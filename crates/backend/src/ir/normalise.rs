@@ -91,7 +91,9 @@ impl Function {
                 }
                 match (op.completed_address(), op.kind()) {
                     (Some(Expr::Symbol(label)), _) => {
-                        reached = op.span(wavetank_isa::Role::Dst).map(|result| (*label, result.first.plus(result.count - 1)));
+                        reached = op
+                            .span(wavetank_isa::Role::Dst)
+                            .map(|result| (*label, result.first.plus(result.count - 1)));
                     }
                     (None, Kind::SetPc) if op.reference.is_none() => {
                         let high = op.span(wavetank_isa::Role::Src0).map(|pair| pair.first.plus(1));
@@ -114,7 +116,8 @@ impl Function {
     }
 
     fn split_off_prologue(&mut self) {
-        let Some(kernel) = self.kernel.as_mut().filter(|kernel| kernel.descriptor.skipped_bytes(self.target) != 0) else {
+        let Some(kernel) = self.kernel.as_mut().filter(|kernel| kernel.descriptor.skipped_bytes(self.target) != 0)
+        else {
             return;
         };
         let mut size = 0;

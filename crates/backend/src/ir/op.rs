@@ -114,7 +114,7 @@ impl Arg {
         .filter(|_| self.is_plain())
     }
 
-    /// Its value in LLVM's syntax.
+    /// Its value in LLVM's syntax, which has only the low bits of a register's number.
     fn text(&self) -> String {
         let range = |file: &str, first: u16| {
             format!("{file}[{first}:{}]", u32::from(first) + u32::from(self.operand.dwords) - 1)
@@ -122,7 +122,7 @@ impl Arg {
         match self.operand.value {
             Value::Sgpr(first) => range("s", first),
             Value::Ttmp(first) => range("ttmp", first),
-            Value::Vgpr(first) => range("v", first),
+            Value::Vgpr(first) => range("v", first % Unit::NAMED_VGPRS),
             Value::Agpr(first) => range("a", first),
             Value::Special(special) => special.name(self.operand.dwords).unwrap_or("?").to_owned(),
             Value::Int(number) => number.to_string(),
@@ -161,9 +161,9 @@ impl Arg {
 const fn slot(role: Role) -> usize {
     match role {
         Role::Dst => 0,
-        Role::CarryOut | Role::ScaleA | Role::Data1 => 1,
+        Role::CarryOut | Role::ScaleA | Role::Data1 | Role::Base => 1,
         Role::Src0 | Role::Addr => 2,
-        Role::Src1 | Role::Base => 3,
+        Role::Src1 => 3,
         Role::Src2 | Role::ScalarOffset => 4,
         Role::ScaleB | Role::Data0 => 5,
     }
@@ -443,14 +443,24 @@ impl Op {
         let mut parts = text.split('%');
         let mut plain = parts.next().unwrap_or_default().to_owned();
         let mut virtuals = Vec::new();
+        let mut high = Vec::new();
         for part in parts {
             let arg = part.get(..1).and_then(|digit| args.get(digit.parse::<usize>().ok()?));
             let arg = arg.ok_or_else(|| refuse(&"an operand is missing"))?;
-            virtuals.extend(arg.unit.map(|unit| (plain.matches(',').count(), unit)));
+            let position = plain.matches(',').count();
+            virtuals.extend(arg.unit.map(|unit| (position, unit)));
+            if let Value::Vgpr(Unit::NAMED_VGPRS..) = arg.operand.value {
+                high.push((position, *arg));
+            }
             plain.extend([&arg.text(), &part[1..]]);
         }
         let mut op =
             self.sibling(assemble_line(self.inst.target(), self.inst.wave(), &plain).map_err(|error| refuse(&error))?);
+        for (position, arg) in high {
+            let role =
+                op.inst.written_roles().nth(position).flatten().ok_or_else(|| refuse(&"a register is misplaced"))?;
+            op.set_args(&[(role, arg)]).map_err(|error| refuse(&error))?;
+        }
         if op.set_written_virtuals(&virtuals) { Ok(op) } else { Err(refuse(&"a register is misplaced")) }
     }
 

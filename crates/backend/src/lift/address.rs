@@ -123,7 +123,9 @@ impl Lifter<'_> {
                 return Ok(Computation { low: whole, high: None, decided, path, end: next });
             }
             match (addition(&inst, address, half, low, &constants), low, constants.takes(&inst)) {
-                (Some(high), Some(low), _) => return Ok(Computation { low, high: Some(high), decided, path, end: next }),
+                (Some(high), Some(low), _) => {
+                    return Ok(Computation { low, high: Some(high), decided, path, end: next });
+                }
                 (Some(found), None, _) => low = Some(found),
                 (None, None, Some(is_taken)) => {
                     decided.push(Decided { address, is_taken });

@@ -225,7 +225,9 @@ impl Lifter<'_> {
             } else if let Some((addition, part)) = search.parts.remove(&address) {
                 op = rebuilt(op, addition, part)?;
                 search.ends.insert(address, next);
-            } else if op.kind() == Kind::Branch || matches!(op.opcode().flow(), Some(Flow::ReturnFromTrap | Flow::JumpBy)) {
+            } else if op.kind() == Kind::Branch
+                || matches!(op.opcode().flow(), Some(Flow::ReturnFromTrap | Flow::JumpBy))
+            {
                 return Err(Error::at(op.origin, format_args!("where {} goes cannot be known", op.name())));
             }
             let may_not_return = op.kind() == Kind::Call || inst.is_fatal_trap();

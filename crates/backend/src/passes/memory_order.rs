@@ -297,7 +297,8 @@ pub(super) fn order(function: &mut Function, _: &Context) -> Result {
         let last = out.len() - 1;
         if fence != 0 {
             let is_own = |counter: &Counter| {
- fence & only(*counter) != 0 && (*counter == counter.shared_as(target) || only(*counter) & COPIES != 0) };
+                fence & only(*counter) != 0 && (*counter == counter.shared_as(target) || only(*counter) & COPIES != 0)
+            };
             let waits =
                 wait_instructions(target, wave, Counter::ALL.into_iter().filter(is_own).map(|counter| (counter, 0)));
             let waits: Vec<Op> = waits.into_iter().map(|inst| out[last].sibling(inst)).collect();

@@ -1,7 +1,8 @@
 //! Waits and padding, by the dataflow that `wavetank check` uses.
 
 use wavetank_analysis::{
-    Analysis, Block, Edit, Graph, Padding, Place, interlock_edits, padding_edits, redundant_wait_edits, wait_edits, wait_instructions,
+    Analysis, Block, Edit, Graph, Padding, Place, interlock_edits, padding_edits, redundant_wait_edits, wait_edits,
+    wait_instructions,
 };
 use wavetank_isa::{Opcode, hazard::Scheduling};
 
@@ -121,7 +122,11 @@ pub(super) fn faults(function: &Function) -> Result<Vec<Problem>> {
         let wait = overtaking.interlock.wait_text(overtaking.count);
         (overtaking.second, format!("this can overtake `{}`; `{wait}` is missing", op(overtaking.first).inst()))
     });
-    Ok(waits.chain(hazards).chain(overtakings).map(|(at, message)| Problem { at: Some(op(at).origin), message }).collect())
+    Ok(waits
+        .chain(hazards)
+        .chain(overtakings)
+        .map(|(at, message)| Problem { at: Some(op(at).origin), message })
+        .collect())
 }
 
 pub(super) fn check(job: &mut Job<'_>) -> Result {

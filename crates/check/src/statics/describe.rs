@@ -97,7 +97,9 @@ impl<'a> Describer<'a> {
             Cure::WaitStates => format!("{}, and has {}", counted(needed, "wait state"), needed - missing),
             Cure::Drain(counter) if needed == UNBOUNDED => format!("a wait for {}", counter.name()),
             Cure::Drain(counter) => format!("a wait for {}, or more vector instructions", counter.name()),
-            Cure::VectorNop if needed > 1 => format!("{needed} other vector instructions, and has {}", needed - missing),
+            Cure::VectorNop if needed > 1 => {
+                format!("{needed} other vector instructions, and has {}", needed - missing)
+            }
             Cure::VectorNop | Cure::VectorMove => "another vector instruction".to_owned(),
         };
         let shared = if registers.is_empty() { String::new() } else { format!(" of {registers}") };
@@ -120,9 +122,15 @@ impl<'a> Describer<'a> {
         let earlier = self.program.graph[first].name();
         let later = self.program.graph[second].name();
         let danger = match interlock {
-            Interlock::VectorResult => format!("under expert scheduling, {later} can use {registers} before {earlier} writes it"),
-            Interlock::MemorySource => format!("under expert scheduling, {later} can overwrite {registers} before {earlier} reads it"),
-            Interlock::Translation => format!("{later} overwrites {registers}, which {earlier} needs if it is replayed"),
+            Interlock::VectorResult => {
+                format!("under expert scheduling, {later} can use {registers} before {earlier} writes it")
+            }
+            Interlock::MemorySource => {
+                format!("under expert scheduling, {later} can overwrite {registers} before {earlier} reads it")
+            }
+            Interlock::Translation => {
+                format!("{later} overwrites {registers}, which {earlier} needs if it is replayed")
+            }
         };
         let message = format!("{danger} (rule {}{})", interlock.counter(), remark(standing));
         let fix = format!("put `{}` before the {later}", interlock.wait_text(count));

@@ -34,8 +34,7 @@ pub struct Habits {
 pub fn is_narrow(inst: &Inst) -> bool {
     let dwords = |role| inst.operand(role).map(|operand| operand.dwords);
     let is_single = inst.field(Field::Offset1).is_none() && !inst.goes_through_lds();
-    is_atomic(inst)
-        || is_single && matches!(dwords(Role::Dst).or(dwords(Role::Data0)), Some(..=2))
+    is_atomic(inst) || is_single && matches!(dwords(Role::Dst).or(dwords(Role::Data0)), Some(..=2))
 }
 
 /// Whether it goes to memory that waves share.
@@ -165,7 +164,8 @@ pub fn habits(kernel: &Kernel) -> Habits {
         {
             return Habits { lds_flags: true, global_flags: true, across_workgroups: true };
         }
-        let joins_cluster = inst.opcode().class() == &Class::Barrier(Barrier::Signal) && inst.barrier_id() == Some(Barrier::CLUSTER_ID);
+        let joins_cluster =
+            inst.opcode().class() == &Class::Barrier(Barrier::Signal) && inst.barrier_id() == Some(Barrier::CLUSTER_ID);
         habits.global_flags |= joins_cluster;
         habits.across_workgroups |= inst.invalidates() || joins_cluster;
         if is_atomic(inst) && inst.operand(Role::Dst).is_some() || is_load(inst) && inst.reach() > Reach::Wave {

@@ -6,7 +6,10 @@ use std::{
 };
 
 use wavetank_engine::{Block, Kernel, Site};
-use wavetank_isa::{Barrier, Class, Counter, Field, Flow, Inst, Opcode, Reach, Register, Role, Shuffle, Space, Target, Ticket, buffer::MASKED_LDS_OFFSETS};
+use wavetank_isa::{
+    Barrier, Class, Counter, Field, Flow, Inst, Opcode, Reach, Register, Role, Shuffle, Space, Target, Ticket,
+    buffer::MASKED_LDS_OFFSETS,
+};
 
 use super::{
     dependents::{Dependents, Route},
@@ -228,7 +231,8 @@ impl Plan {
             self.far_constants.get_or_init(|| intent::far_constants(&plans.kernel, self.address, &self.inst));
         let copies_to_lds = self.inst.target().has(Opcode::GlobalLoadAsyncToLdsB32);
         let is_masked = copies_to_lds && u32::try_from(offset).is_ok_and(|it| MASKED_LDS_OFFSETS.contains(&it));
-        is_masked || constants.iter().any(|&constant| offset.wrapping_sub(constant.into()) <= intent::MOST_LDS_IMMEDIATE)
+        is_masked
+            || constants.iter().any(|&constant| offset.wrapping_sub(constant.into()) <= intent::MOST_LDS_IMMEDIATE)
     }
 
     pub fn rule(&self) -> &Rule {

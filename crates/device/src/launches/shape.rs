@@ -93,9 +93,15 @@ pub(super) fn check_against_metadata(function: &Function, shape: &Shape) -> Resu
     if let Some(required) = info.required_workgroup_size.filter(|&required| required != shape.group) {
         return Err(compiled_for(by(required)));
     }
-    if let Some((required, given)) = info.required_cluster.zip(shape.cluster).filter(|(required, given)| required != given) {
+    if let Some((required, given)) =
+        info.required_cluster.zip(shape.cluster).filter(|(required, given)| required != given)
+    {
         let name = function.name();
-        return Err(Error::LaunchBounds(format!("kernel `{name}` takes clusters of {}, not {}", by(required), by(given))));
+        return Err(Error::LaunchBounds(format!(
+            "kernel `{name}` takes clusters of {}, not {}",
+            by(required),
+            by(given)
+        )));
     }
     let reads_packet = info.descriptor.user_sgprs().any(|sgpr| sgpr == UserSgpr::DispatchPtr);
     if reads_packet && shape.items.iter().any(|&items| items > u32::MAX.into()) {

@@ -125,8 +125,11 @@ impl Builtin for Free {
     }
 }
 
-/// What stands in for the allocator's functions in `image`, by their guest addresses.
-pub(crate) fn builtins(image: &Arc<Image>) -> Result<Vec<(u64, Arc<dyn Builtin>)>, Error> {
+/// A function's guest address, and what stands in for it.
+type StandIn = (u64, Arc<dyn Builtin>);
+
+/// What stands in for the allocator's functions in `image`.
+pub(crate) fn builtins(image: &Arc<Image>) -> Result<Vec<StandIn>, Error> {
     let mut found = Vec::new();
     for symbol in CodeObject::parse(&image.file)?.symbols()? {
         let builtin: Arc<dyn Builtin> = match (symbol.kind, &*symbol.name) {

@@ -184,7 +184,9 @@ impl Scene<'_> {
                 }
                 FaultKind::StackOverflow
             }
-            Cause::IllegalInstruction(_) | Cause::TensorDescriptor(_) | Cause::RegisterOutOfRange { .. } => FaultKind::Instruction,
+            Cause::IllegalInstruction(_) | Cause::TensorDescriptor(_) | Cause::RegisterOutOfRange { .. } => {
+                FaultKind::Instruction
+            }
             Cause::Unsupported(_) => FaultKind::Unsupported,
             Cause::Trap(_) if wrote_to_stderr => FaultKind::Assert,
             Cause::Trap(_) => FaultKind::Trap,

@@ -5,8 +5,8 @@ mod footprint;
 mod regions;
 mod touched;
 
-pub(crate) use address_space::{SCRATCH_BACKING, SCRATCH_LANE_SHIFT, own_scratch};
 pub use address_space::{AddressSpace, MapError, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE};
+pub(crate) use address_space::{SCRATCH_BACKING, SCRATCH_LANE_SHIFT, own_scratch};
 pub(crate) use footprint::Entry as JournalEntry;
 pub use footprint::Footprint;
 pub(crate) use regions::{RegionCache, Span};

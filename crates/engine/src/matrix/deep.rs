@@ -84,7 +84,8 @@ impl Product {
             Element::Float(format @ (Format::F16 | Format::BF16)) => format,
             result => {
                 for (row, line) in tile.iter().enumerate() {
-                    let line = if matches!(result, Element::Float(_)) { V::load(line).canonical() } else { V::load(line) };
+                    let line =
+                        if matches!(result, Element::Float(_)) { V::load(line).canonical() } else { V::load(line) };
                     line.store(wave.row_mut(self.dst + row as RowId % 8).chunk_mut(row / 8));
                 }
                 return;
@@ -102,7 +103,11 @@ impl Product {
                 };
             }
             let place = place_of(row, 16);
-            self.result.write_bits(wave.row_mut(self.dst + place.register).chunk_mut(place.chunk), place.shift, &halves);
+            self.result.write_bits(
+                wave.row_mut(self.dst + place.register).chunk_mut(place.chunk),
+                place.shift,
+                &halves,
+            );
         }
     }
 
@@ -169,7 +174,9 @@ impl Product {
         // Each is half of a scale, since the elements are doubled.
         let mut factors = [[[0.5f32.to_bits(); SIZE]; MOST_BLOCKS]; 2];
         let tables = [DOUBLED.map(|value| (value + RAISE) as u8), bytemuck::cast(DOUBLED)];
-        for (((factor, lines), factors), table) in [&self.a, &self.b].into_iter().zip([&mut *a, &mut *b]).zip(&mut factors).zip(tables) {
+        for (((factor, lines), factors), table) in
+            [&self.a, &self.b].into_iter().zip([&mut *a, &mut *b]).zip(&mut factors).zip(tables)
+        {
             let mut used = [0; MOST_BLOCKS];
             for register in 0..8 {
                 for chunk in 0..2 {
@@ -190,7 +197,8 @@ impl Product {
                 V::load(&whole).mul(V::load(halves)).store(halves);
             }
         }
-        for block in 0..blocks {
+        let [row_factors, column_factors] = &factors;
+        for (block, (row_factors, column_factors)) in row_factors.iter().zip(column_factors).enumerate().take(blocks) {
             let lines = block * lines_per_block..(block + 1) * lines_per_block;
             let mut excess = V::splat(0);
             for line in &b[lines.clone()] {
@@ -206,8 +214,8 @@ impl Product {
                     }
                 }
                 for (row, dot) in (first..).zip(dots) {
-                    let scaled = dot.halves_summed().mul(V::splat(factors[0][block][row]));
-                    scaled.fma(V::load(&factors[1][block]), V::load(&tile[row])).store(&mut tile[row]);
+                    let scaled = dot.halves_summed().mul(V::splat(row_factors[row]));
+                    scaled.fma(V::load(column_factors), V::load(&tile[row])).store(&mut tile[row]);
                 }
             }
         }
@@ -239,7 +247,8 @@ impl Product {
         if let Some(addends) = &integers {
             for (sum, &c) in tile.as_flattened_mut().iter_mut().zip(addends.as_flattened()) {
                 let products = f32::from_bits(*sum) as i32;
-                *sum = if self.saturates { products.saturating_add(c as i32) } else { products.wrapping_add(c as i32) } as u32;
+                *sum = if self.saturates { products.saturating_add(c as i32) } else { products.wrapping_add(c as i32) }
+                    as u32;
             }
         }
     }
@@ -281,8 +290,20 @@ struct Side {
 }
 
 const SIDES: [Side; 2] = [
-    Side { data: Role::Src0, format: Field::Cbsz, scales: Role::ScaleA, scale_row: Field::ScaleRowA, scale_format: Field::ScaleFormatA },
-    Side { data: Role::Src1, format: Field::Blgp, scales: Role::ScaleB, scale_row: Field::ScaleRowB, scale_format: Field::ScaleFormatB },
+    Side {
+        data: Role::Src0,
+        format: Field::Cbsz,
+        scales: Role::ScaleA,
+        scale_row: Field::ScaleRowA,
+        scale_format: Field::ScaleFormatA,
+    },
+    Side {
+        data: Role::Src1,
+        format: Field::Blgp,
+        scales: Role::ScaleB,
+        scale_row: Field::ScaleRowB,
+        scale_format: Field::ScaleFormatB,
+    },
 ];
 
 fn field(inst: &Inst, field: Field) -> usize {

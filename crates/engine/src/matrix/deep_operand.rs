@@ -97,7 +97,12 @@ impl Factor {
 
     /// Has `widen` make the `N` items of each register.
     #[inline(always)]
-    fn by_registers<V: Simd, const N: usize>(&self, wave: &Wave, steps: &mut Steps, mut widen: impl FnMut(V) -> [V; N]) {
+    fn by_registers<V: Simd, const N: usize>(
+        &self,
+        wave: &Wave,
+        steps: &mut Steps,
+        mut widen: impl FnMut(V) -> [V; N],
+    ) {
         for register in 0..self.steps / 2 / N {
             for chunk in 0..2 {
                 let items = widen(V::load(wave.row(self.rows + register as RowId).chunk(chunk)));
@@ -130,20 +135,35 @@ impl Factor {
     #[inline(always)]
     pub fn widen<V: Simd>(&self, wave: &Wave, steps: &mut Steps) {
         match (self.element, self.as_halves) {
-            (Element::Float(Format::F32), _) => self.by_registers(wave, steps, #[inline(always)] |words: V| [words]),
+            (Element::Float(Format::F32), _) => self.by_registers(
+                wave,
+                steps,
+                #[inline(always)]
+                |words: V| [words],
+            ),
             (Element::Float(Format::F16), _) => self.by_registers(wave, steps, V::widen_f16),
-            (Element::Float(Format::BF16), _) => self.by_registers(wave, steps, #[inline(always)] |words: V| {
-                let mut low = Line::default();
-                words.store(&mut low);
-                for word in &mut low {
-                    *word <<= 16;
-                }
-                [V::load(&low), words.and(V::splat(0xffff_0000))]
-            }),
+            (Element::Float(Format::BF16), _) => self.by_registers(
+                wave,
+                steps,
+                #[inline(always)]
+                |words: V| {
+                    let mut low = Line::default();
+                    words.store(&mut low);
+                    for word in &mut low {
+                        *word <<= 16;
+                    }
+                    [V::load(&low), words.and(V::splat(0xffff_0000))]
+                },
+            ),
             (_, Some(as_halves)) => {
                 let ones = V::splat(EACH_BYTE);
                 let mut least = ones;
-                self.by_registers(wave, steps, #[inline(always)] |codes| as_halves.widen_codes(codes, &mut least));
+                self.by_registers(
+                    wave,
+                    steps,
+                    #[inline(always)]
+                    |codes| as_halves.widen_codes(codes, &mut least),
+                );
                 if least.equal(ones) != u16::MAX {
                     self.by_items::<V>(wave, steps);
                 }

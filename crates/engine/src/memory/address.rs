@@ -111,7 +111,9 @@ impl Addressing {
     /// The same addressing, and the immediate offset that is left for it. CDNA5 does not wrap the sum of a buffer's
     /// vector and immediate offsets, so there the immediate joins the scalar offset.
     pub fn with_offset(mut self, e: &mut Emitter, offset: i32) -> (Self, i32) {
-        let Self::Buffer { layout: ResourceLayout::Cdna5, scalar_offset, .. } = &mut self else { return (self, offset) };
+        let Self::Buffer { layout: ResourceLayout::Cdna5, scalar_offset, .. } = &mut self else {
+            return (self, offset);
+        };
         let given = *scalar_offset;
         let Ok(offset @ 1..) = u32::try_from(offset) else { return (self, offset) };
         if given.slot == slot::ZERO {

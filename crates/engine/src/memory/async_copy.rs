@@ -21,7 +21,12 @@ fn lanes_within_lds(wave: &Wave, cx: &mut Context, address: RowId, offset: i32, 
     let within = (0..u32::BITS as usize).fold(0, |lanes, lane| lanes | u64::from(place(lane) < length) << lane);
     if cx.observer.is_some() {
         let beyond = lanes_of(wave.exec() & !within).filter(|&lane| !MASKED_LDS_OFFSETS.contains(&place(lane)));
-        let strays = Places { space: Space::Lds, lanes: beyond.map(|lane| 1 << lane).sum(), base: 0, offsets: &Row::from_fn(place) };
+        let strays = Places {
+            space: Space::Lds,
+            lanes: beyond.map(|lane| 1 << lane).sum(),
+            base: 0,
+            offsets: &Row::from_fn(place),
+        };
         if strays.lanes != 0 {
             cx.tell_unscripted(wave, |_| {});
             strays.tell(wave, cx, AccessKind::Store, size, row::ZERO, &|_| [0; _]);

@@ -42,8 +42,12 @@ fn lower_access(e: &mut Emitter, inst: &Inst, facts: &Access) -> Lowered {
         return pair(e, inst, addressing, facts, stride as i32);
     }
     match (facts.direction, facts.form) {
-        (Direction::Load, Form::Transposed) if facts.feeds_wmma => transpose::for_wmma(e, inst, addressing, offset, facts),
-        (Direction::Load, Form::Transposed) if facts.item_bits == 6 => transpose::by_table(e, inst, addressing, offset, facts),
+        (Direction::Load, Form::Transposed) if facts.feeds_wmma => {
+            transpose::for_wmma(e, inst, addressing, offset, facts)
+        }
+        (Direction::Load, Form::Transposed) if facts.item_bits == 6 => {
+            transpose::by_table(e, inst, addressing, offset, facts)
+        }
         (Direction::Load, Form::Transposed) => transpose::lower(e, inst, addressing, facts.item_bits.into()),
         (Direction::Load, _) => load(e, inst, addressing, offset, facts),
         (Direction::Store, _) => store(e, inst, addressing, offset, facts),

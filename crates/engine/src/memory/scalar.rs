@@ -263,7 +263,9 @@ fn lower_access(e: &mut Emitter, inst: &Inst, facts: &Access) -> Lowered {
     if let (scale @ 2.., false) = (u64::from(offset_scale(inst)), is_buffer) {
         let Address { base, scalar_offset, .. } = address;
         let moved = e.temporary_pair();
-        e.effect(move |wave| wave.set_pair(moved, wave.pair(base).wrapping_add(u64::from(wave.read(scalar_offset)) * scale)));
+        e.effect(move |wave| {
+            wave.set_pair(moved, wave.pair(base).wrapping_add(u64::from(wave.read(scalar_offset)) * scale))
+        });
         e.compile_as(move |segment, _| {
             let distance = segment.word(scalar_offset).widened() * scale;
             let sum = segment.split_pair(Scalar::register(base)) + distance;

@@ -104,7 +104,9 @@ fn announce(wave: &Wave, cx: &mut Context, descriptor: &Descriptor, is_load: boo
             let bytes = 1 << (piece.bytes - done).min(size_of::<LaneBytes>() as u32).ilog2();
             let global = piece.global.map(|address| address.wrapping_add(done.into()));
             let unit = Piece { global, lds: piece.lds + u64::from(done), bytes };
-            if units.len() == BATCH || units.first().is_some_and(|first| first.bytes != bytes || region(first) != region(&unit)) {
+            if units.len() == BATCH
+                || units.first().is_some_and(|first| first.bytes != bytes || region(first) != region(&unit))
+            {
                 announce_units(wave, cx, is_load, &units);
                 units.clear();
             }
@@ -125,7 +127,9 @@ fn run(wave: &mut Wave, cx: &mut Context, hint: u8, descriptor: &Descriptor, is_
     let is_alone = cx.barriers.as_ref().is_none_or(|barriers| barriers.membership.is_none());
     let problem = match descriptor.problem() {
         _ if descriptor.bytes() > MOST_BYTES => Some("its tile is far larger than the LDS"),
-        _ if is_load && is_alone && descriptor.multicast_mask() != 0 => Some("it asks for a multicast outside a cluster"),
+        _ if is_load && is_alone && descriptor.multicast_mask() != 0 => {
+            Some("it asks for a multicast outside a cluster")
+        }
         problem => problem,
     };
     problem.map_or(Ok(()), |problem| Err(FaultKind::TensorDescriptor(problem)))?;
@@ -133,7 +137,9 @@ fn run(wave: &mut Wave, cx: &mut Context, hint: u8, descriptor: &Descriptor, is_
         announce(wave, cx, descriptor, is_load);
     }
     let kind = if is_load { AccessKind::Load } else { AccessKind::Store };
-    descriptor.try_each_piece(is_load, |piece| copy(cx, hint, kind, piece).or_else(|_| copy_by_bytes(wave, cx, hint, kind, piece)))?;
+    descriptor.try_each_piece(is_load, |piece| {
+        copy(cx, hint, kind, piece).or_else(|_| copy_by_bytes(wave, cx, hint, kind, piece))
+    })?;
     cx.budget -= (descriptor.bytes() / 64) as i64;
     if let Some(barrier) = descriptor.barrier() {
         Places::single(Space::Lds, barrier.into()).tell(wave, cx, AccessKind::Atomic, 8, row::ZERO, &|_| [0; _]);
@@ -147,7 +153,9 @@ fn run(wave: &mut Wave, cx: &mut Context, hint: u8, descriptor: &Descriptor, is_
 pub(super) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
     let mut groups = Vec::new();
     for (role, start) in [Role::Base, Role::Src0, Role::Src1, Role::Src2].into_iter().zip(GROUP_STARTS) {
-        let Some(operand) = inst.operand(role).filter(|operand| Register::named_by(operand.value).is_some()) else { continue };
+        let Some(operand) = inst.operand(role).filter(|operand| Register::named_by(operand.value).is_some()) else {
+            continue;
+        };
         groups.push((start, usize::from(e.slots(operand, operand.dwords)?), usize::from(operand.dwords)));
     }
     let is_load = inst.opcode().is_load();

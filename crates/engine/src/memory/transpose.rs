@@ -99,7 +99,8 @@ pub(super) fn by_table(e: &mut Emitter, inst: &Inst, addressing: Addressing, off
     let items = 32 * usize::from(dwords) / bits;
     // For each element of the result, lane after lane, the lane that loaded it and its first bit there.
     let origin = |index: usize| {
-        let MatrixPlace { lane, item } = access.transposed_from(MatrixPlace { lane: index / items, item: index % items });
+        let MatrixPlace { lane, item } =
+            access.transposed_from(MatrixPlace { lane: index / items, item: index % items });
         [lane as u8, (item * bits) as u8]
     };
     let origins: Vec<_> = (0..inst.wave().lanes() as usize * items).map(origin).collect();

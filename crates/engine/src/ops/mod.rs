@@ -16,6 +16,7 @@ mod observe;
 mod op;
 pub(crate) mod script;
 
+pub(crate) use barriers::{Barriers, ClusterBarriers, Membership};
 pub use builtin::Builtin;
 pub(crate) use builtin::call_builtin;
 pub(crate) use context::{Context, MOST_MATRIX_ITEMS, Stop, SyncResource, Workspace};
@@ -31,4 +32,3 @@ pub(crate) use op::{
     Action, Body, Flow, Handler, Link, Op, OpPtr, avx2_handler, handler, hot_handler, lane_handler, plain_handler,
     run_as, vector_handler,
 };
-pub(crate) use barriers::{Barriers, ClusterBarriers, Membership};

@@ -2,7 +2,7 @@
 
 use std::{mem::offset_of, sync::Arc};
 
-use wavetank_isa::{Atomic, Direction, Opcode, Class, Form, Inst, Register, Role, Unit};
+use wavetank_isa::{Atomic, Class, Direction, Form, Inst, Opcode, Register, Role, Unit};
 use wavetank_jit::{Condition, Int, Mask, Shape};
 
 use super::{
@@ -46,7 +46,9 @@ fn ends_block(inst: &Inst) -> bool {
             | Class::Hint
             | Class::Pair
     );
-    !computes && opcode != Opcode::SSetVgprMsb || inst.tickets().next().is_some() || inst.effects().writes.contains(&Register::Mode)
+    !computes && opcode != Opcode::SSetVgprMsb
+        || inst.tickets().next().is_some()
+        || inst.effects().writes.contains(&Register::Mode)
 }
 
 /// The block that starts with the instruction in hand.

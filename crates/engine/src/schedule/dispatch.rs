@@ -104,7 +104,8 @@ impl Dispatch {
     fn is_whole_number_of(&self, cluster: [u32; 3]) -> bool {
         let size = cluster.iter().fold(1u32, |product, &size| product.saturating_mul(size));
         let divides = |(count, size): (u64, u32)| count.is_multiple_of(size.into());
-        (1..=self.kernel.target.info().cluster_size).contains(&size) && self.workgroups().into_iter().zip(cluster).all(divides)
+        (1..=self.kernel.target.info().cluster_size).contains(&size)
+            && self.workgroups().into_iter().zip(cluster).all(divides)
     }
 
     /// The work-items in a whole workgroup.

@@ -131,7 +131,8 @@ impl Entry {
             wave.set_scalar(slot, value);
         }
         let ClusterPlace { id: [x, y, z], shape, status } = ClusterPlace::of([x, y, z], self.cluster);
-        let temporaries = if self.architected_ids { [shape, z << 16 | y & 0xffff, 0, x, 0, 0] } else { [0, 0, x, y, z, 0] };
+        let temporaries =
+            if self.architected_ids { [shape, z << 16 | y & 0xffff, 0, x, 0, 0] } else { [0, 0, x, y, z, 0] };
         wave.scalars[usize::from(slot::TTMP) + 6..][..6].copy_from_slice(&temporaries);
         wave.set_scalar(slot::CLUSTER, status);
     }

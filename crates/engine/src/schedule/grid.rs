@@ -27,7 +27,8 @@ use crate::{
     guest_memory::RegionCache,
     observer::Observer,
     ops::{
-        Barriers, ClusterBarriers, Context, Membership, OpPtr, Pace, Stop, SyncResource, TraceKey, WorkgroupKey, Workspace,
+        Barriers, ClusterBarriers, Context, Membership, OpPtr, Pace, Stop, SyncResource, TraceKey, WorkgroupKey,
+        Workspace,
         compile::WholeWorkgroup,
         script::{Part, no_cue},
     },
@@ -319,7 +320,8 @@ impl Grid {
         let seed = self.dispatch.schedule_seed;
         // The workgroups of a cluster are admitted one after another.
         let members = self.clusters.map_or(1, Clusters::members);
-        let shuffled = |seed| Shuffle::workgroup(seed, admitted / members, self.total / members, self.most_resident / members);
+        let shuffled =
+            |seed| Shuffle::workgroup(seed, admitted / members, self.total / members, self.most_resident / members);
         let place = seed.map_or(admitted / members, shuffled);
         let index = self.clusters.map_or(place, |clusters| clusters.workgroup(place, admitted % members));
         workgroup.start(&self.entry, index, seed);

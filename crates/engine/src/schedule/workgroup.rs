@@ -207,9 +207,8 @@ impl Workgroup {
             let any = |stop: Stop| seen & 1 << stop as u32 != 0;
             // Waves that have ended do not hold up a barrier.
             is_open = !any(Stop::Preempted);
-            if any(Stop::Barrier) && (!is_open || any(Stop::Polling)) && self.complete_split_barrier() {
-                is_open = false;
-            } else if any(Stop::Polling) && std::mem::take(&mut cx.has_signalled) {
+            let is_released = any(Stop::Barrier) && (!is_open || any(Stop::Polling)) && self.complete_split_barrier();
+            if is_released || (any(Stop::Polling) && std::mem::take(&mut cx.has_signalled)) {
                 is_open = false;
             } else if is_open && any(Stop::Polling) {
                 return Ok(Pause::Stalled);

@@ -36,7 +36,9 @@ pub(crate) use cross_lane::lower_lds_permute;
 pub use cross_lane::{dpp_source, swizzle_source};
 pub use groups::group_source;
 pub(crate) use uniform::lower as lower_uniform;
-use wavetank_isa::{Class, Destination, Element, Field, Inst, Opcode, Rest, Role, Source, Value, Verb, hazard::RegisterRange};
+use wavetank_isa::{
+    Class, Destination, Element, Field, Inst, Opcode, Rest, Role, Source, Value, Verb, hazard::RegisterRange,
+};
 
 use crate::{
     fault::FaultKind,
@@ -100,7 +102,10 @@ fn special_lowering(facts: &wavetank_isa::Arithmetic) -> Option<fn(&mut Emitter,
 pub(crate) fn lower_dual(e: &mut Emitter, [first, second]: &[Inst; 2]) -> Lowered {
     let dst = required(first, Role::Dst)?;
     let written = RegisterRange::of_operand(dst).unwrap_or_default();
-    let is_read = second.operands().filter_map(|(_, operand)| RegisterRange::of_operand(operand)).any(|read| read.overlaps(written));
+    let is_read = second
+        .operands()
+        .filter_map(|(_, operand)| RegisterRange::of_operand(operand))
+        .any(|read| read.overlaps(written));
     let held = is_read.then(|| e.temporary(dst.dwords)).transpose()?;
     lower_plain(e, first, held)?;
     lower(e, second)?;

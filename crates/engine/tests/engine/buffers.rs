@@ -13,6 +13,11 @@ fn is_rdna(target: Target) -> bool {
     target.info().has_workgroup_processors
 }
 
+/// gfx1250 has another layout, and no measurements.
+fn measured_layouts() -> impl Iterator<Item = Target> {
+    Target::ALL.into_iter().filter(|&target| target != Gfx1250)
+}
+
 /// The raw resource that Tensile makes is in s[0:3], and s4 is a scalar offset of zero.
 fn numbered(target: Target, size: u32) -> State {
     let state = if is_rdna(target) { State::wave32(target) } else { State::on(target) };
@@ -38,7 +43,7 @@ fn lane_zero(state: &State, registers: std::ops::Range<usize>) -> Vec<u32> {
 
 #[test]
 fn a_lane_that_is_switched_off_stays_off_in_its_later_dwords() {
-    for target in Target::ALL {
+    for target in measured_layouts() {
         for offset in [-1, -4, -8, -12] {
             let before = numbered(target, 64).with(0, |lane| if lane == 1 { 16 } else { offset as u32 });
             let after = run(&before, "buffer_load_dwordx4 v[8:11], v0, s[0:3], s4 offen");
@@ -55,7 +60,7 @@ fn a_lane_that_is_switched_off_stays_off_in_its_later_dwords() {
 
 #[test]
 fn the_immediate_offset_wraps_around_and_the_scalar_one_does_not() {
-    for target in Target::ALL {
+    for target in measured_layouts() {
         let mut before = numbered(target, 64).with(0, |_| -4i32 as u32);
         let after = run(&before, "buffer_load_dwordx2 v[8:9], v0, s[0:3], s4 offen offset:12");
         assert_eq!(lane_zero(&after, 8..10), [2, 3], "{target}");
@@ -68,7 +73,7 @@ fn the_immediate_offset_wraps_around_and_the_scalar_one_does_not() {
 
 #[test]
 fn the_swizzle_bits_do_nothing_alone() {
-    for target in Target::ALL {
+    for target in measured_layouts() {
         let mut before = numbered(target, 16).with(0, |lane| 4 * lane);
         before.s[1] |= 3 << 30 | 1024 << 16;
         assert_eq!(run(&before, "buffer_load_dword v8, v0, s[0:3], s4 offen").v[8][..5], [0, 1, 2, 3, 0], "{target}");
@@ -102,7 +107,7 @@ fn an_index_replaces_the_lane_number_unless_cdna_swizzles() {
 
 #[test]
 fn a_resource_with_no_format_is_unbound_except_for_the_scalar_unit() {
-    for target in Target::ALL {
+    for target in measured_layouts() {
         let mut before = numbered(target, 64).with(0, |_| 8);
         before.s[3] &= 3 << 28;
         let after = run(
@@ -127,4 +132,15 @@ fn rdna_ignores_an_instruction_whose_resource_is_an_image() {
          buffer_store_b32 v1, v0, s[0:3], s4 offen",
     );
     after.assert_same(&before, "an image");
+}
+
+/// From the manual: the size has 45 bits, and starts at bit 57.
+#[test]
+fn gfx1250_counts_bytes_from_the_top_of_the_second_dword() {
+    let mut before = State::wave32(Gfx1250).with_buffer(bytes(0..DWORDS), 0).with(0, |lane| 132 + 4 * lane);
+    let size: u32 = 140;
+    before.s[1] |= size << 25;
+    before.s[2] = size >> 7;
+    before.s[3] = 0;
+    assert_eq!(before.run("buffer_load_b32 v8, v0, s[0:3], null offen").v[8][..4], [33, 34, 0, 0]);
 }

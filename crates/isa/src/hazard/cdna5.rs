@@ -27,12 +27,18 @@ const DENSE_DISTANCES: [u8; 4] = [0, 1, 4, 8];
 const SPARSE: Side = any(SPARSE_WMMA);
 const SPARSE_DISTANCES: [u8; 4] = [0, 0, 2, 4];
 
-const TRANS_THEN_READ: Rule = apart("trans-then-read", any(TRANS).using(RESULT, OPERANDS), BESIDE_TRANS.reading(OPERANDS), [1; 4]);
-const TRANS_THEN_WRITE: Rule = apart("trans-then-write", any(TRANS).using(SOURCE, OPERANDS), BESIDE_TRANS.using(RESULT, OPERANDS), [1; 4]);
-const DENSE_THEN_READ: Rule = apart("dense-then-read", DENSE.using(RESULT, VECTOR), BESIDE_PRODUCT.reading(VECTOR), DENSE_DISTANCES);
-const DENSE_THEN_WRITE: Rule = apart("dense-then-write", DENSE.using(RESULT | SOURCE, VECTOR), BESIDE_PRODUCT.writing(VECTOR), DENSE_DISTANCES);
-const SPARSE_THEN_READ: Rule = apart("sparse-then-read", SPARSE.using(RESULT, VECTOR), BESIDE_PRODUCT.reading(VECTOR), SPARSE_DISTANCES);
-const SPARSE_THEN_WRITE: Rule = apart("sparse-then-write", SPARSE.using(RESULT | SOURCE, VECTOR), BESIDE_PRODUCT.writing(VECTOR), SPARSE_DISTANCES);
+const TRANS_THEN_READ: Rule =
+    apart("trans-then-read", any(TRANS).using(RESULT, OPERANDS), BESIDE_TRANS.reading(OPERANDS), [1; 4]);
+const TRANS_THEN_WRITE: Rule =
+    apart("trans-then-write", any(TRANS).using(SOURCE, OPERANDS), BESIDE_TRANS.using(RESULT, OPERANDS), [1; 4]);
+const DENSE_THEN_READ: Rule =
+    apart("dense-then-read", DENSE.using(RESULT, VECTOR), BESIDE_PRODUCT.reading(VECTOR), DENSE_DISTANCES);
+const DENSE_THEN_WRITE: Rule =
+    apart("dense-then-write", DENSE.using(RESULT | SOURCE, VECTOR), BESIDE_PRODUCT.writing(VECTOR), DENSE_DISTANCES);
+const SPARSE_THEN_READ: Rule =
+    apart("sparse-then-read", SPARSE.using(RESULT, VECTOR), BESIDE_PRODUCT.reading(VECTOR), SPARSE_DISTANCES);
+const SPARSE_THEN_WRITE: Rule =
+    apart("sparse-then-write", SPARSE.using(RESULT | SOURCE, VECTOR), BESIDE_PRODUCT.writing(VECTOR), SPARSE_DISTANCES);
 
 const RULES: &[Rule] = &[
     CMPX_THEN_PERMLANE,

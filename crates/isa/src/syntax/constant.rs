@@ -143,9 +143,7 @@ pub(super) fn write(out: &mut impl Write, spec: &OperandSpec, value: Value) -> f
             };
             match (inline, class) {
                 (Some(inline), _) => write(out, spec, inline),
-                (None, Class::Int16 | Class::Float16(5)) if !spec.slot.is_constant() => {
-                    write_hex(out, bits & 0xffff)
-                }
+                (None, Class::Int16 | Class::Float16(5)) if !spec.slot.is_constant() => write_hex(out, bits & 0xffff),
                 (None, _) => write_hex(out, bits),
             }
         }

@@ -1,5 +1,6 @@
 //! Tests of `wavetank compile`. What it makes is run on the emulator, and compared with answers from elsewhere.
 
+mod cdna5;
 mod driver;
 mod examples;
 mod files;

@@ -289,6 +289,10 @@ fn a_saved_launch_runs_alone() {
     fs::write(file(data.as_str().unwrap()), "mine").unwrap();
     assert_mentions(replay(&file("add-"), &dump).exits_with(1), &["is not a dump of this buffer"]);
     let launch = wavetank_trace::SavedLaunch::read(&file("add-")).unwrap();
+    let in_clusters = wavetank_trace::SavedLaunch { cluster: Some([2, 1, 1]), ..launch.clone() };
+    let path = folder.path().join("clusters.launch");
+    in_clusters.write(&path).unwrap();
+    assert_eq!(wavetank_trace::SavedLaunch::read(&path).unwrap(), in_clusters);
     assert_mentions(launch.write(&file(data.as_str().unwrap())).unwrap_err(), &["did not write this file"]);
     assert_eq!(fs::read(file(data.as_str().unwrap())).unwrap(), b"mine");
     let bytes = fs::read(file("add-")).unwrap();

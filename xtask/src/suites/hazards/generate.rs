@@ -26,8 +26,20 @@ pub fn specimens(machine: Machine) -> Result<Vec<Inst>> {
 
 /// Whether `inst` can stand in the middle of a block, and is not padding itself.
 fn is_straight(inst: &Inst) -> bool {
-    const CONTROL: [&str; 12] =
-        ["branch", "pc_b64", "pc_i64", "vgpr_msb", "call", "endpgm", "code_end", "s_trap", "gpr_idx", "subvector", "illegal", "wait_idle"];
+    const CONTROL: [&str; 12] = [
+        "branch",
+        "pc_b64",
+        "pc_i64",
+        "vgpr_msb",
+        "call",
+        "endpgm",
+        "code_end",
+        "s_trap",
+        "gpr_idx",
+        "subvector",
+        "illegal",
+        "wait_idle",
+    ];
     !CONTROL.iter().any(|word| inst.name().contains(word)) && !is_padding(inst) && !is_wait(inst)
 }
 

@@ -44,8 +44,15 @@ pub fn cause(difference: &Difference, sequence: &[Padded]) -> Option<&'static st
                 ("cmpswap-result", is_cdna && has(|it| it.name().starts_with("buffer_atomic_cmpswap"))),
                 ("dot-encoding", matches!(dots[..], [a, b] if a.name() == b.name() && a.encoding() != b.encoding())),
                 ("shorter-product", has(is_padded_longer_by_llvm_22)),
-                ("pair-between", has(|it| is(it, kind::PAIR)) && has(|it| is(it, kind::DENSE_WMMA | kind::SPARSE_WMMA | kind::TRANS))),
-                ("counted-replay", insts[index].target().has(Opcode::SWaitXcnt) && index > 0 && is(&insts[index - 1], kind::SMEM)),
+                (
+                    "pair-between",
+                    has(|it| is(it, kind::PAIR))
+                        && has(|it| is(it, kind::DENSE_WMMA | kind::SPARSE_WMMA | kind::TRANS)),
+                ),
+                (
+                    "counted-replay",
+                    insts[index].target().has(Opcode::SWaitXcnt) && index > 0 && is(&insts[index - 1], kind::SMEM),
+                ),
                 ("unread-mask", is_gfx11 && awaits_reader(&insts[..index])),
                 (
                     "vcc-reload",

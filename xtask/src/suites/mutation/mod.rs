@@ -45,6 +45,14 @@ fn score(verdicts: &[Verdict], least: f64) -> Result<String> {
     Ok(text)
 }
 
+/// The waits that only gfx1250 has, and its barriers, in the cases that are written for them. All are always tried.
+const GFX1250S_OWN: [&str; 4] = ["s_wait_asynccnt", "s_wait_tensorcnt", "s_wait_xcnt", "s_barrier_wait"];
+
+fn is_of_gfx1250s_own(mutant: &Mutant) -> bool {
+    let case = mutant.case.folder.file_name().unwrap_or_default().to_string_lossy();
+    case.starts_with("cdna5_") && GFX1250S_OWN.contains(&mutant.inst().name())
+}
+
 pub fn run(session: &mut Session) -> Result<()> {
     let corpus = corpus::cases()?;
     let mut cases = Vec::new();
@@ -55,8 +63,10 @@ pub fn run(session: &mut Session) -> Result<()> {
     }
     let mut mutants: Vec<Mutant> = Vec::new();
     for kind in Kind::ALL {
-        let all = cases.iter().flat_map(Case::mutants).filter(|mutant| mutant.kind == kind).collect();
-        mutants.extend(session.sample(all, SAMPLE));
+        let all = cases.iter().flat_map(Case::mutants).filter(|mutant| mutant.kind == kind);
+        let (always, others): (Vec<_>, Vec<_>) = all.partition(is_of_gfx1250s_own);
+        mutants.extend(always);
+        mutants.extend(session.sample(others, SAMPLE));
     }
     let mut outcomes: Vec<Outcome> = tools::parallel(&mutants, Mutant::judge).into_iter().collect::<Result<_>>()?;
     let runner = Runner::new()?;
@@ -77,6 +87,14 @@ pub fn run(session: &mut Session) -> Result<()> {
     for kind in Kind::ALL {
         let of_kind = mutants.iter().zip(&outcomes).filter(|(mutant, _)| mutant.kind == kind);
         session.record(kind.name(), score(&of_kind.map(|(_, outcome)| outcome.0).collect::<Vec<_>>(), LEAST_OF_A_KIND));
+    }
+    for name in GFX1250S_OWN {
+        let own = mutants
+            .iter()
+            .zip(&outcomes)
+            .filter(|(mutant, _)| is_of_gfx1250s_own(mutant) && mutant.inst().name() == name);
+        let verdicts: Vec<_> = own.map(|(_, outcome)| outcome.0).collect();
+        session.record(format!("{name} in gfx1250's cases"), score(&verdicts, LEAST_OF_A_KIND));
     }
     session.record("every kind", score(&outcomes.iter().map(|outcome| outcome.0).collect::<Vec<_>>(), LEAST));
     Ok(())

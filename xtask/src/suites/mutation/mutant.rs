@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::Value;
 use wavetank_analysis::{Analysis, Cover, Layout, Padding, Place, Program, is_barrier, is_wait};
-use wavetank_isa::{Inst, Target, assemble_line};
+use wavetank_isa::{Barrier, Inst, Target, assemble_line};
 use wavetank_object::CodeObject;
 
 /// What is taken out.
@@ -25,7 +25,7 @@ impl Kind {
 
     fn of(inst: &Inst) -> Option<Self> {
         match inst.name() {
-            "s_nop" => Some(Self::Nop),
+            "s_nop" | "v_nop" => Some(Self::Nop),
             "s_wait_alu" | "s_waitcnt_depctr" => Some(Self::WaitAlu),
             _ if is_barrier(inst) => Some(Self::Barrier),
             _ => is_wait(inst).then_some(Self::Wait),
@@ -33,7 +33,7 @@ impl Kind {
     }
 
     pub fn name(self) -> &'static str {
-        ["wait", "barrier", "s_nop", "s_wait_alu"][self as usize]
+        ["wait", "barrier", "s_nop and v_nop", "s_wait_alu"][self as usize]
     }
 }
 
@@ -103,6 +103,11 @@ pub struct Mutant<'a> {
 }
 
 impl Mutant<'_> {
+    /// What is taken out.
+    pub fn inst(&self) -> &Inst {
+        &self.case.program.graph[self.place]
+    }
+
     pub fn title(&self) -> String {
         let name = self.case.folder.file_name().unwrap_or_default().display();
         format!("{} {name} {}", self.case.target, self.case.describe(self.place))
@@ -112,14 +117,20 @@ impl Mutant<'_> {
         Ok(assemble_line(self.case.target, self.case.program.graph[self.place].wave(), text)?)
     }
 
-    /// The code object with `text` in the instruction's place. A barrier in two parts loses its signal too.
+    /// The code object with `text` in the instruction's place. A workgroup's barrier in two parts loses its signal too.
     pub fn image_with(&self, text: &str) -> Result<Vec<u8>> {
         let Case { program, image, file_offset, .. } = self.case;
         let mut places = vec![self.place];
-        if program.graph[self.place].name() == "s_barrier_wait" {
-            let mut earlier = (0..self.place.index).rev().map(|index| Place { index, ..self.place });
-            let signal = earlier.find(|&place| program.graph[place].name() == "s_barrier_signal");
-            places.push(signal.with_context(|| format!("{} has no signal in its block", self.title()))?);
+        if self.inst().name() == "s_barrier_wait" && self.inst().barrier_id() == Some(Barrier::WORKGROUP_ID) {
+            let mut earlier = program
+                .graph
+                .insts()
+                .take_while(|&(place, _)| place != self.place)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .rev();
+            let signal = earlier.find(|(_, inst)| inst.name().starts_with("s_barrier_signal")).map(|(place, _)| place);
+            places.push(signal.with_context(|| format!("{} has no signal before it", self.title()))?);
         }
         let mut image = image.clone();
         let word = self.assemble(text)?.encode();
@@ -150,6 +161,12 @@ impl Mutant<'_> {
         let hazards = analysis.hazards(|rule| self.case.rules[1].includes(rule));
         if let Some(hazard) = hazards.iter().find(|hazard| self.case.rules[0].includes(hazard.rule)) {
             return Ok((Verdict::CaughtByCheck, hazard.rule.name.to_owned()));
+        }
+        for (rules, verdict) in self.case.rules.into_iter().zip([Verdict::CaughtByCheck, Verdict::CaughtByStrictCheck])
+        {
+            if let Some(overtaking) = analysis.overtakings(rules).first() {
+                return Ok((verdict, overtaking.interlock.counter().to_owned()));
+            }
         }
         if let Some(hazard) = hazards.first() {
             return Ok((Verdict::CaughtByStrictCheck, hazard.rule.name.to_owned()));

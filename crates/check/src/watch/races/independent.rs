@@ -60,7 +60,8 @@ impl Claim {
         is_after: impl Fn(&Record) -> bool,
         mut found: impl FnMut(&Record, List, u64),
     ) -> u64 {
-        let is_in_order = |earlier: &Record| earlier.who == self.record.who && !earlier.is_copy() && !self.record.is_copy();
+        let is_in_order =
+            |earlier: &Record| earlier.who == self.record.who && !earlier.is_copy() && !self.record.is_copy();
         let is_ordered = |earlier: &Record| is_in_order(earlier) || self.is_near(earlier) && is_after(earlier);
         let overlapping = |list| history.iter(line, list).filter(|earlier| earlier.bytes & piece.bytes != 0);
         let mut covered = 0;

@@ -363,7 +363,8 @@ impl Visit<'_> {
     #[inline(always)]
     fn is_after(&self, earlier: &Record, list: List) -> bool {
         if earlier.who == self.record.who {
-            earlier.class() != Class::Arrival && !earlier.is_copy() && !self.record.is_copy() || self.follows_own(earlier)
+            earlier.class() != Class::Arrival && !earlier.is_copy() && !self.record.is_copy()
+                || self.follows_own(earlier)
         } else if earlier.who.group() == self.record.who.group() {
             Self::covers(&self.view.peers[earlier.who.wave()], earlier, earlier.class())
         } else {

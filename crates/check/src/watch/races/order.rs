@@ -157,8 +157,11 @@ impl Races {
     fn stamp(&self, in_flight: &InFlight, is_near: bool) -> Stamp {
         let issued = in_flight.issued;
         let loads = in_flight.finished(Counter::Load);
-        let [load, store] =
-            if is_near && self.caches.keeps_order { [issued; 2] } else { [loads, in_flight.finished(self.store_counter)] };
+        let [load, store] = if is_near && self.caches.keeps_order {
+            [issued; 2]
+        } else {
+            [loads, in_flight.finished(self.store_counter)]
+        };
         let flushed = if self.caches.write_back.is_some() { 0 } else { store };
         let mut stamp = Stamp::default();
         stamp.0[..7].copy_from_slice(&[in_flight.finished(Counter::Lds), loads, load, store, store, issued, flushed]);
@@ -171,7 +174,13 @@ impl Races {
     }
 
     /// What the wave's current instruction carries to whoever reads it.
-    pub(super) fn release(&self, group: &mut GroupOrder, state: &mut WaveState, wave: usize, carrier: Carrier) -> Release {
+    pub(super) fn release(
+        &self,
+        group: &mut GroupOrder,
+        state: &mut WaveState,
+        wave: usize,
+        carrier: Carrier,
+    ) -> Release {
         let WaveState { in_flight, order, .. } = state;
         order.finish_write_back(in_flight);
         let signed = |is_near| {
@@ -219,7 +228,8 @@ impl Races {
     /// A wave has signalled a named barrier or its cluster's.
     pub fn signal_barrier(&mut self, phase: Phase, group: &mut GroupOrder, state: &mut WaveState, wave: usize) {
         let is_named = matches!(phase.barrier, BarrierId::Named(_));
-        let release = self.release(group, state, wave, if is_named { Carrier::NamedBarrier } else { Carrier::ClusterBarrier });
+        let release =
+            self.release(group, state, wave, if is_named { Carrier::NamedBarrier } else { Carrier::ClusterBarrier });
         let flags = if is_named { &mut group.flags } else { &mut self.flags };
         flags.publish(Some(&[place_of(phase)]), &release, true);
     }
@@ -282,7 +292,8 @@ impl Races {
                 state.order.finish_write_back(&state.in_flight);
                 let mut times: Vec<_> = state.order.view.peers.iter().map(|peer| peer.get(Class::Cached)).collect();
                 times[wave] = state.in_flight.issued;
-                state.order.write_back = Some(WriteBack { time: state.in_flight.issued, counter: self.store_counter, stores: times });
+                state.order.write_back =
+                    Some(WriteBack { time: state.in_flight.issued, counter: self.store_counter, stores: times });
             }
         }
     }

@@ -46,7 +46,8 @@ impl<'a> Side<'a> {
 
     /// Whether it arrives at a barrier in LDS.
     fn arrives(&self) -> bool {
-        self.kind == AccessKind::Atomic && (self.record.is_copy() || self.plan.inst.opcode().atomic() == Some(Atomic::Arrive))
+        self.kind == AccessKind::Atomic
+            && (self.record.is_copy() || self.plan.inst.opcode().atomic() == Some(Atomic::Arrive))
     }
 
     /// Whether one does, and the other reads the barrier, which is how a wave waits there.

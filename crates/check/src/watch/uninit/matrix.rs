@@ -56,7 +56,8 @@ impl Product {
         };
         let factors = [factor(Role::Src0, Field::Cbsz), factor(Role::Src1, Field::Blgp)];
         let addend = range(if is_sparse { Role::Dst } else { Role::Src2 });
-        let (period, block_dwords) = if shape.is_wmma { (size, factors[0].len() / blocks) } else { (size * blocks, usize::MAX) };
+        let (period, block_dwords) =
+            if shape.is_wmma { (size, factors[0].len() / blocks) } else { (size * blocks, usize::MAX) };
         Box::new(Self { factors, addend, dst, period, block_dwords, feeds, lanes: u64::MAX >> (64 - wave.lanes()) })
     }
 }
@@ -73,8 +74,12 @@ impl Undefined {
                 lanes_of(lanes).fold(found, |found, lane| found | 1 << (first + lane % product.period))
             })
         });
-        let mut addends =
-            product.addend.clone().step_by((product.addend.len() / product.dst.len()).max(1)).map(|id| (self.cell(id).lanes_without_value(), self.origin(id))).collect::<Vec<_>>();
+        let mut addends = product
+            .addend
+            .clone()
+            .step_by((product.addend.len() / product.dst.len()).max(1))
+            .map(|id| (self.cell(id).lanes_without_value(), self.origin(id)))
+            .collect::<Vec<_>>();
         addends.resize(product.dst.len(), (0, origin));
         for ((id, feeds), (lanes, own_origin)) in product.dst.clone().zip(&product.feeds).zip(addends) {
             let origin = if lanes != 0 { own_origin } else { origin };

@@ -185,7 +185,8 @@ impl Undefined {
             }
         }
         let Some(data) = Data::new(seen, transfer) else {
-            return self.undefined_arrivals = (access.kind == AccessKind::Load).then(|| Box::new(Arrivals { missing, origin }));
+            return self.undefined_arrivals =
+                (access.kind == AccessKind::Load).then(|| Box::new(Arrivals { missing, origin }));
         };
         if let Some(load) = plan.inst.opcode().access().filter(|load| load.form == Form::Transposed) {
             return self.load_transposed(load, seen, &missing, origin);

@@ -264,7 +264,9 @@ impl Reader<'_> {
         match flow {
             Flow::Branch(Condition::Scc0 | Condition::Scc1) => Rule::Branch { part: SCC_BIT, tests_zero: true },
             Flow::Branch(Condition::Vccz | Condition::Vccnz) => Rule::Branch { part: vcc, tests_zero: true },
-            Flow::JumpIndirect | Flow::JumpBy | Flow::CallIndirect => Rule::Branch { part: self.source(0), tests_zero: false },
+            Flow::JumpIndirect | Flow::JumpBy | Flow::CallIndirect => {
+                Rule::Branch { part: self.source(0), tests_zero: false }
+            }
             _ => self.scalar(None),
         }
     }

@@ -25,13 +25,13 @@ k:
     finish \lds
 .endm
 
-.macro finish lds=0
+.macro finish lds=0, vgprs=16
     .pushsection .rodata
     .p2align 6
     .amdhsa_kernel k
         .amdhsa_user_sgpr_kernarg_segment_ptr 1
         .amdhsa_group_segment_fixed_size \lds
-        .amdhsa_next_free_vgpr 16
+        .amdhsa_next_free_vgpr \vgprs
         .amdhsa_next_free_sgpr 32
         .if .amdgcn.gfx_generation_number == 9
             .amdhsa_accum_offset 16
