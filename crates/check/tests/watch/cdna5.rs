@@ -80,6 +80,15 @@ fn a_barrier_in_lds_hands_a_tile_to_the_waves_that_watch_its_phase() {
 }
 
 #[test]
+fn a_wave_that_sleeps_through_a_phase_is_reported() {
+    let after = |signals: &str| {
+        ONE_WAVE
+            .kinds(&format!("s_mov_b32 m0, 0x10001; s_barrier_init m0; s_barrier_join 1; {signals}; s_barrier_wait 1"))
+    };
+    assert_eq!(["s_barrier_signal m0", "s_barrier_signal m0; s_barrier_signal m0"].map(after), ["", "barrier"]);
+}
+
+#[test]
 fn a_named_barrier_orders_its_members() {
     let text = format!(
         "{OFFSETS}; s_mov_b32 m0, 0x20001; s_barrier_init m0; {BARRIER}; s_barrier_join 1
