@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use wavetank_engine::*;
-use wavetank_isa::{Target, WaveSize, assemble_line};
+use wavetank_isa::{Opcode, Target, WaveSize, assemble_line};
 use wavetank_object::KernelDescriptor;
 
 pub const CODE: u64 = 0x10_0000;
@@ -270,7 +270,7 @@ impl State {
             );
             text += "s_mov_b64 vcc, s[32:33]; s_mov_b64 exec, s[34:35]; s_mov_b32 m0, s36; s_cmp_lg_u32 s37, 0";
         }
-        if self.target.info().has_workgroup_processors {
+        if !self.target.has(Opcode::SSetGprIdxOff) {
             for (old, new) in [
                 ("_dword", "_b32"),
                 ("v_add_u32", "v_add_nc_u32"),

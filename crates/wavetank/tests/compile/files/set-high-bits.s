@@ -22,14 +22,14 @@ finish vgprs=258
 ;     s_load_b64 s[0:1], s[0:1], 0x0
 ;     v_lshlrev_b32_e32 v1, 2, v0
 ;     s_set_vgpr_msb 64
-;     v_mov_b32_e32 v1, 7
+;     v_mov_b32_e32 v1 /*v257*/, 7
 ;     s_set_vgpr_msb 0x4000
 ;     s_cbranch_execz .Lstore
 ;     s_set_vgpr_msb 0x44
-;     v_add_nc_u32_e32 v1, v0, v1
+;     v_add_nc_u32_e32 v1 /*v257*/, v0, v1 /*v257*/
 ;     s_set_vgpr_msb 0x4400
 ; .Lstore:
 ;     s_wait_kmcnt 0x0
 ;     s_set_vgpr_msb 4
-;     global_store_b32 v1, v1, s[0:1]
+;     global_store_b32 v1, v1 /*v257*/, s[0:1]
 ;     s_endpgm
