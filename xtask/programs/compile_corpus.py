@@ -62,13 +62,15 @@ def assemble(wavetank: str, folder: Path, stems: list[str]) -> None:
     print(f"{len(stems)} kernels have LLVM's code, descriptors and metadata")
 
 
-def measure(target: str, paths: list[Path]) -> list[list[int]]:
+def measure(wavetank: str, target: str, paths: list[Path]) -> list[list[int]]:
     """For each file: its scalar registers, its vector and accumulation registers, and its waits."""
     halves = ["--mattr=+real-true16"] if target.startswith("gfx1") else []
-    listing = subprocess.run(
-        ["llvm-objdump-22", "-d", *halves, *paths], capture_output=True, text=True, check=True
-    ).stdout
-    assert "<unknown>" not in listing and ".long" not in listing, "LLVM cannot disassemble a word"
+    listers: list[list[str | Path]] = [["llvm-objdump-22", "-d", *halves, *paths]]
+    if target == "gfx1250":
+        # LLVM 22 cannot read Triton's scaled products. The `disasm` suite compares the two listings.
+        listers = [[wavetank, "disasm", path] for path in paths]
+    listing = "".join(subprocess.run(each, capture_output=True, text=True, check=True).stdout for each in listers)
+    assert "<unknown>" not in listing and ".long" not in listing, "a word cannot be disassembled"
     counts = []
     for part in re.sub(r"//.*", "", listing).split("file format")[1:]:
         tops = {"s": 0, "v": 0, "a": 0}
@@ -85,7 +87,7 @@ def lift(wavetank: str, corpus: Path, out: Path, target: str, cases: list[str], 
     inputs, outputs = [corpus / it / f"{target}.hsaco" for it in cases], [out / f"{it}.hsaco" for it in cases]
     for source, result in zip(inputs, outputs, strict=True):
         subprocess.run([wavetank, "compile", source, "-o", result, *flags], check=True)
-    print(*(sum(column) for paths in (inputs, outputs) for column in zip(*measure(target, paths), strict=True)))
+    print(*(sum(column) for paths in (inputs, outputs) for column in zip(*measure(wavetank, target, paths), strict=True)))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ KERNEL void tensor_copies(const u32 *tensor, u32 *padded, u32 *gathered, u32 *st
     __builtin_amdgcn_s_wait_tensorcnt(1);
     for (u32 i = lane; i < 8 * 16; i += 32) padded[i] = first[i / 16 * 18 + i % 16];
     __builtin_amdgcn_s_wait_tensorcnt(0);
-    gathered[lane] = second[lane];
+    gathered[lane] = second[lane % 32];
 
     // Only 3 rows of 5 are stored.
     Tile corner = {stored, lds_offset(second), 3, 5, 8, 4, 8};

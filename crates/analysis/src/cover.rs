@@ -97,7 +97,9 @@ impl Analysis<'_> {
         let mut seen = BTreeSet::new();
         let mut waiting = step(start);
         while let Some(place) = waiting.pop() {
-            if place != start && is_barrier(&self.graph[place]) {
+            // Another barrier has other members, and does not do this one's job.
+            let is_same = self.graph[place].barrier_id() == self.graph[start].barrier_id();
+            if place != start && is_barrier(&self.graph[place]) && is_same {
                 barriers.insert(place);
             } else if seen.insert(place) {
                 waiting.extend(step(place));

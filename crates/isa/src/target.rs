@@ -229,6 +229,8 @@ pub struct TargetInfo {
     pub f32_atomics_flush_denormals: bool,
     /// Registers have ECC, so a load into one half of a register clears the other.
     pub register_ecc: bool,
+    /// Code objects say whether they are for XNACK and for SRAM ECC.
+    pub has_object_modes: bool,
     /// What follows its name in a target id: the settings of SRAM ECC and XNACK, where it has them.
     pub modes: &'static str,
     /// MODE has the IEEE and DX10_CLAMP bits. Without them, minima ignore every NaN, a clamp turns NaN into zero, and
@@ -368,6 +370,7 @@ targets! {
         dot_flushes_denormals: true,
         f32_atomics_flush_denormals: true,
         register_ecc: true,
+        has_object_modes: true,
         modes: ":sramecc+:xnack-",
         has_ieee_mode: true,
         permute_lanes: 64,
@@ -489,6 +492,7 @@ targets! {
         dot_flushes_denormals: false,
         f32_atomics_flush_denormals: false,
         register_ecc: false,
+        has_object_modes: false,
         modes: "",
         has_ieee_mode: true,
         permute_lanes: 32,
@@ -616,6 +620,7 @@ targets! {
         repeats_packed_scalars: true,
         has_unguarded_co_execution: true,
         has_vgpr_msbs: true,
+        has_object_modes: true,
         cluster_size: 16,
         named_barriers: 16,
         has_global_scratch: true,

@@ -121,6 +121,11 @@ impl Assembler<'_> {
         if let Some(machine) = generic.filter(|machine| machine.0 != target.info().elf_machine) {
             flags = flags & !0xff | u32::from(machine.0) | 1 << 24;
         }
+        let is_newer_llvm = triple.starts_with("amdgpu");
+        // There XNACK is no longer a setting of a GPU that counts its translations.
+        if is_newer_llvm && target.has(wavetank_isa::Opcode::SWaitXcnt) {
+            flags &= !(3 << 8);
+        }
         for feature in parts {
             let (shift, setting) = match feature {
                 "xnack-" => (8, 2),
@@ -134,7 +139,7 @@ impl Assembler<'_> {
         self.module.target = target;
         self.module.flags = flags;
         self.has_target = true;
-        self.is_newer_llvm = triple.starts_with("amdgpu");
+        self.is_newer_llvm = is_newer_llvm;
         self.choose_wave();
         Ok(())
     }

@@ -250,7 +250,7 @@ const CALLER_SAVED: [Span; 2] = [Span::new(Class::Sgpr.unit(4), 26), Span::new(C
 impl Module {
     /// A module with nothing in it, which runs whatever the GPU's XNACK and ECC settings are.
     pub fn new(target: Target) -> Self {
-        let any_setting = if target.info().register_ecc { 0x500 } else { 0 };
+        let any_setting = if target.info().has_object_modes { 0x500 } else { 0 };
         Self {
             target,
             flags: u32::from(target.info().elf_machine) | any_setting,

@@ -56,6 +56,8 @@ impl Interlock {
         match (self, inst.opcode()) {
             (_, Opcode::SWaitIdle) => Some(0),
             (Self::Translation, Opcode::SWaitXcnt) => immediate.map(|count| count as u32),
+            // Triton 3.9's LLVM leaves out the waits that would follow it.
+            (Self::Translation, Opcode::SSetVgprMsb) => Some(0),
             (Self::Translation, Opcode::SSetregB32 | Opcode::SSetregImm32B32 | Opcode::SGetregB32) => Some(0),
             (Self::Translation, opcode) => {
                 matches!(opcode.class(), Class::Flow(_) | Class::Barrier(_) | Class::Message).then_some(0)

@@ -1,7 +1,7 @@
 //! Where the table differs from `llc` on purpose, because the manuals do.
 
 use wavetank_isa::{
-    Inst, Opcode, Register, assemble_line,
+    Inst, Opcode, Register, Role, assemble_line,
     hazard::{Profile, file, kind, usage},
     layout::{self, Family},
 };
@@ -22,9 +22,13 @@ pub fn cause(difference: &Difference, sequence: &[Padded]) -> Option<&'static st
             let between = &insts[hazard.first.index + 1..hazard.second.index];
             let is_vector_read = (hazard.rule.second.usage, hazard.registers.file()) == (usage::READ, file::VECTOR);
             let keeps_part = !Profile::of(second).vector_inputs().any(|it| it.overlaps(hazard.registers));
+            let is_carried = hazard.registers.file() == file::VCC
+                || hazard.registers.file() == file::SGPR && second.operand(Role::CarryOut).is_some();
+            let products = kind::MFMA | kind::DENSE_WMMA | kind::SPARSE_WMMA;
             vec![
                 ("rfe-restore", second.name() == "s_rfe_restore_b64"),
-                ("older-mfma", is(first, kind::MFMA) && between.iter().any(|it| is(it, kind::MFMA))),
+                ("older-mfma", is(first, products) && between.iter().any(|it| is(it, products))),
+                ("carry-operand", is(first, kind::TRANS) && is_carried),
                 ("movreld-result", between.iter().chain([first]).any(|it| it.name().starts_with("s_movreld"))),
                 ("cmov-source", second.name().starts_with("s_cmov")),
                 ("class-compare", first.name().contains("_class_") && is(second, kind::PERMLANE)),

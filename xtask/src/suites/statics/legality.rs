@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use wavetank_analysis::{Illegal, illegalities};
 use wavetank_isa::{
-    Inst, Role,
+    Inst, Operand, Role, Value,
     layout::{self, Family},
 };
 
@@ -28,6 +28,14 @@ fn names_its_mask(inst: &Inst) -> bool {
     text.contains("v_dual_cndmask") && text.contains("vcc_lo")
 }
 
+/// gfx1250 reads only the first register of a scalar source of packed f32 arithmetic. LLVM 22 refuses to name the second.
+fn names_second_scalar(inst: &Inst) -> bool {
+    let is_scalar_pair = |operand: Operand| operand.dwords == 2 && !matches!(operand.value, Value::Vgpr(_));
+    inst.target().info().repeats_packed_scalars
+        && inst.opcode().arithmetic().is_some_and(|facts| facts.is_packed)
+        && Role::SOURCES.into_iter().filter_map(|role| inst.operand(role)).any(is_scalar_pair)
+}
+
 pub fn compare(machine: Machine, seed: u64, full: bool) -> Result<String> {
     let mut rng = Rng::with_seed(seed);
     let mut insts = Vec::new();
@@ -41,7 +49,7 @@ pub fn compare(machine: Machine, seed: u64, full: bool) -> Result<String> {
             // Code generation keeps these operands apart, though the assembler does not insist.
             (Some(Illegal::ResultOverlapsSource(_)), _) => None,
             (Some(Illegal::AddendOverlapsResult(_)), _) if inst.name().ends_with("f8f6f4") => None,
-            (None, None) if shares_a_source(inst) || names_its_mask(inst) => None,
+            (None, None) if shares_a_source(inst) || names_its_mask(inst) || names_second_scalar(inst) => None,
             (None, None) => differences.insert(inst.name(), format!("only llvm-mc refuses {inst}")),
             (Some(illegal), Some(_)) => differences.insert(inst.name(), format!("llvm-mc takes {inst}: {illegal}")),
             _ => None,
