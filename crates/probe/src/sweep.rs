@@ -30,7 +30,7 @@ struct Known {
 }
 
 /// The instructions of a kernel that calls nothing, or why the target cannot be probed.
-type Scaffold = Result<BTreeSet<String>, Failure>;
+type Scaffold = Result<Option<BTreeSet<String>>, Failure>;
 
 /// What reads a module and prints it again.
 enum Echo<'a> {
@@ -158,16 +158,16 @@ impl Sweep<'_> {
         &self,
         Known { declaration, resolved }: &Known,
         target: &str,
-        scaffold: &BTreeSet<String>,
+        scaffold: &Option<BTreeSet<String>>,
     ) -> Result<Cell, Failure> {
         let (immediates, decoded) = self.search(declaration, target, false)?;
         let mut cell = Cell { immediates, resolved_as: resolved.clone(), ..Cell::new(Status::Ok, None) };
-        match decoded {
-            Some(Decoded { illegal: Some(why), .. }) => {
+        match decoded.zip(scaffold.as_ref()) {
+            Some((Decoded { illegal: Some(why), .. }, _)) => {
                 cell.status = Status::IllegalEncoding;
                 cell.evidence = Some(why);
             }
-            Some(Decoded { instructions, has_refused, .. }) => {
+            Some((Decoded { instructions, has_refused, .. }, scaffold)) => {
                 cell.emulated = Some(!has_refused);
                 cell.instructions = Some(instructions.difference(scaffold).cloned().collect());
             }
@@ -182,10 +182,8 @@ impl Sweep<'_> {
             Blame::ArchAbsent | Blame::NameAbsent => Failure { blame: Blame::ProbeError, ..failure },
             _ => failure,
         })?;
-        match decoded.unwrap_or_default() {
-            Decoded { illegal: Some(evidence), .. } => Err(Failure { blame: Blame::ProbeError, evidence }),
-            Decoded { instructions, .. } => Ok(instructions),
-        }
+        // An LLVM that is older than the GPU can emit words that it came to lack. None of its code is then decoded.
+        Ok(decoded.filter(|decoded| decoded.illegal.is_none()).map(|decoded| decoded.instructions))
     }
 }
 

@@ -84,8 +84,10 @@ pub fn run(session: &mut Session) -> Result<()> {
         tools::cache("mutation")?.join("verdicts.txt"),
         mutants.iter().zip(&outcomes).map(line).collect::<String>(),
     )?;
+    // Those that are always tried would bias the sample.
+    let drawn = || mutants.iter().zip(&outcomes).filter(|(mutant, _)| !is_of_gfx1250s_own(mutant));
     for kind in Kind::ALL {
-        let of_kind = mutants.iter().zip(&outcomes).filter(|(mutant, _)| mutant.kind == kind);
+        let of_kind = drawn().filter(|(mutant, _)| mutant.kind == kind);
         session.record(kind.name(), score(&of_kind.map(|(_, outcome)| outcome.0).collect::<Vec<_>>(), LEAST_OF_A_KIND));
     }
     for name in GFX1250S_OWN {
@@ -96,6 +98,6 @@ pub fn run(session: &mut Session) -> Result<()> {
         let verdicts: Vec<_> = own.map(|(_, outcome)| outcome.0).collect();
         session.record(format!("{name} in gfx1250's cases"), score(&verdicts, LEAST_OF_A_KIND));
     }
-    session.record("every kind", score(&outcomes.iter().map(|outcome| outcome.0).collect::<Vec<_>>(), LEAST));
+    session.record("every kind", score(&drawn().map(|(_, outcome)| outcome.0).collect::<Vec<_>>(), LEAST));
     Ok(())
 }

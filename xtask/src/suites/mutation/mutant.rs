@@ -91,6 +91,12 @@ impl Case {
         insts.filter_map(|(place, inst)| Some(Mutant { case: self, place, kind: Kind::of(inst)? }))
     }
 
+    fn has_one_wave(&self) -> bool {
+        let sizes = self.manifest["targets"][self.target.info().name]["block"].as_array();
+        let items = sizes.into_iter().flatten().filter_map(Value::as_u64).product::<u64>();
+        self.program.graph.insts().next().is_some_and(|(_, inst)| items <= inst.wave().lanes().into())
+    }
+
     fn describe(&self, place: Place) -> String {
         format!("`{}` at {:#x}", self.program.graph[place], self.program.address(place))
     }
@@ -170,6 +176,10 @@ impl Mutant<'_> {
         }
         if let Some(hazard) = hazards.first() {
             return Ok((Verdict::CaughtByStrictCheck, hazard.rule.name.to_owned()));
+        }
+        let is_workgroups = self.inst().barrier_id().is_none_or(|id| id == Barrier::WORKGROUP_ID);
+        if self.kind == Kind::Barrier && is_workgroups && self.case.has_one_wave() {
+            return Ok((Verdict::Covered, "as the workgroup has one wave".to_owned()));
         }
         let cover = Analysis::new(&self.case.program.graph).cover(self.place, |rule| self.case.rules[1].includes(rule));
         Ok(self.explain(cover.context("a mutant cannot be reached")?))
