@@ -139,8 +139,9 @@ def compiled_for(seconds: float) -> None:
     load().wavetankCompiledFor(c_uint64(round(seconds * 1e6)))
 
 
-def name_arguments(function: int, names: Iterable[str]) -> None:
-    call("wavetankNameArguments", c_uint64(function), "\n".join(names).encode())
+def name_arguments(function: int, arguments: Iterable[tuple[str, str]]) -> None:
+    """Gives each argument of a kernel its name and its type."""
+    call("wavetankNameArguments", c_uint64(function), "\n".join(map("\t".join, arguments)).encode())
 
 
 class _Operand(ctypes.Structure):

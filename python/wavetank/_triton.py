@@ -19,17 +19,17 @@ NOTHING_MEASURED = "autotuning measured nothing: each kernel kept its first conf
 _DOES_NOT_FIT = [float("inf")] * 3
 
 
-def _flatten(name: str, kind: object) -> Iterator[str]:
-    """The name of each of the kernel's arguments that a parameter becomes."""
+def _flatten(name: str, kind: object) -> Iterator[tuple[str, str]]:
+    """The name and the type of each of the kernel's arguments that a parameter becomes."""
     if isinstance(kind, tuple):
         for index, member in enumerate(kind):
             yield from _flatten(f"{name}[{index}]", member)
     elif isinstance(kind, str) and kind.startswith("tensordesc"):
         from triton.backends.driver import expand_signature
 
-        yield from (name for _ in expand_signature([kind], None, "tensordesc"))
+        yield from ((name, str(part)) for part in expand_signature([kind], None, "tensordesc"))
     elif kind != "constexpr":
-        yield name
+        yield name, str(kind)
 
 
 def adapt_driver(driver: ModuleType) -> None:
@@ -45,7 +45,7 @@ def adapt_driver(driver: ModuleType) -> None:
         if signature := vars(self).pop("_wavetank_signature", None):
             # A kernel that is compiled from IR has numbers for names.
             named = [(name, kind) for name, kind in signature.items() if isinstance(name, str)]
-            _library.name_arguments(function, (name for parameter in named for name in _flatten(*parameter)))
+            _library.name_arguments(function, (each for parameter in named for each in _flatten(*parameter)))
         if views := _library.is_traced() and views_in(args):
             _library.set_views(views)
         try:

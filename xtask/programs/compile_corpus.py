@@ -87,7 +87,9 @@ def lift(wavetank: str, corpus: Path, out: Path, target: str, cases: list[str], 
     inputs, outputs = [corpus / it / f"{target}.hsaco" for it in cases], [out / f"{it}.hsaco" for it in cases]
     for source, result in zip(inputs, outputs, strict=True):
         subprocess.run([wavetank, "compile", source, "-o", result, *flags], check=True)
-    print(*(sum(column) for paths in (inputs, outputs) for column in zip(*measure(wavetank, target, paths), strict=True)))
+    print(
+        *(sum(column) for paths in (inputs, outputs) for column in zip(*measure(wavetank, target, paths), strict=True))
+    )
 
 
 if __name__ == "__main__":

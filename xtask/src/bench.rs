@@ -17,6 +17,7 @@ pub fn run(part: Option<&str>) -> Result<()> {
         ("compile", compiler),
         ("trace", tracing),
         ("translate", translator),
+        ("debug", debugger),
     ];
     parts.into_iter().filter(|&(name, _)| part.is_none_or(|part| part == name)).try_for_each(|(_, measure)| measure())
 }
@@ -56,6 +57,10 @@ fn torch() -> Result<()> {
 
 fn compiler() -> Result<()> {
     script("compiler.py", &[&tools::wavetank()?])
+}
+
+fn debugger() -> Result<()> {
+    script("debugger.py", &[&tools::wavetank()?])
 }
 
 fn tracing() -> Result<()> {

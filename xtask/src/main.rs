@@ -56,7 +56,17 @@ fn command() -> Command {
         );
     let bench = Command::new("bench").about("Time wavetank beside native code, PoCL, Oclgrind and llvm-mc").arg(
         Arg::new("part")
-            .value_parser(["run", "layers", "instructions", "triton", "torch", "compile", "trace", "translate"])
+            .value_parser([
+                "run",
+                "layers",
+                "instructions",
+                "triton",
+                "torch",
+                "compile",
+                "trace",
+                "translate",
+                "debug",
+            ])
             .help("The part to run [default: all]"),
     );
     let fuzz = Command::new("fuzz")

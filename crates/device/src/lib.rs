@@ -9,7 +9,7 @@
 //! | `code` | Loaded code objects and their kernels |
 //! | `tasks` | Streams, what each task waits for, and the threads that run tasks |
 //! | `launches` | One launch: its checks, its arguments, its time slices, and the interface for attachments |
-//! | `attachments` | What can be attached to a launch: checks and counters, tracing, saving, verifying, probes |
+//! | `attachments` | What can be attached to a launch: checks and counters, tracing, saving, verifying, probes, the debugger |
 //! | `reports` | Faults, and the way from a listener to the user |
 
 mod attachments;

@@ -71,7 +71,8 @@ pub struct Access<'a> {
     /// The first vector register that is loaded or stored, if whole registers are moved as they are.
     pub register: Option<u16>,
     pub(crate) stored: &'a dyn Fn(usize) -> LaneBytes,
-    pub(crate) lds: &'a [u8],
+    /// The workgroup's LDS, as it is before the access.
+    pub lds: &'a [u8],
     pub(crate) memory: &'a AddressSpace,
 }
 
@@ -164,13 +165,17 @@ pub struct Events {
     pub loads: bool,
     /// Each store and each atomic.
     pub writes: bool,
+    /// It is asked before each instruction whether to halt there.
+    pub halts: bool,
 }
 
 impl Events {
     /// Only the starts of workgroups and waves, which every observer is told of.
-    pub const NONE: Self = Self { instructions: false, blocks: false, loads: false, writes: false };
+    pub const NONE: Self = Self { instructions: false, blocks: false, loads: false, writes: false, halts: false };
     /// Everything, one instruction at a time.
-    pub const ALL: Self = Self { instructions: true, blocks: false, loads: true, writes: true };
+    pub const ALL: Self = Self { instructions: true, blocks: false, loads: true, writes: true, halts: false };
+    /// What the observer of a [stepped](crate::Dispatch::is_stepped) launch is told of.
+    pub const STEPPED: Self = Self { halts: true, ..Self::ALL };
 
     /// What either asks for, one instruction at a time.
     pub fn union(self, other: Self) -> Self {
@@ -179,6 +184,7 @@ impl Events {
             blocks: false,
             loads: self.loads || other.loads,
             writes: self.writes || other.writes,
+            halts: self.halts || other.halts,
         }
     }
 
@@ -207,6 +213,21 @@ pub trait Observer: Send {
     /// Comes before a block. With `None`, each of its instructions comes too.
     fn block(&mut self, _wave: &Wave, _block: &Block) -> Option<Step> {
         None
+    }
+
+    /// Whether the time slice is to end before this instruction. The next one starts with the same question.
+    fn halts(&mut self, _wave: &Wave, _site: &Site, _lds: &[u8]) -> bool {
+        false
+    }
+
+    /// The nanoseconds that a wave is to read from a clock, in place of the host's.
+    fn clock(&self) -> Option<u64> {
+        None
+    }
+
+    /// How many different things it has found wrong so far.
+    fn sightings(&self) -> usize {
+        0
     }
 
     /// Comes before each instruction, waits and no-ops included.

@@ -83,7 +83,8 @@ impl Register {
         })
     }
 
-    fn plus(self, index: u16) -> Self {
+    /// The register so many after this one, if it has a number.
+    pub fn plus(self, index: u16) -> Self {
         match self {
             Self::Sgpr(first) => Self::Sgpr(first + index),
             Self::Ttmp(first) => Self::Ttmp(first + index),

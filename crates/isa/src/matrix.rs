@@ -104,6 +104,24 @@ impl MatrixShape {
 }
 
 impl MatrixPlace {
+    /// Where step `k` of the first row of a dense WMMA's A lies, or of the first column of its B. The other rows or
+    /// columns take the next lanes. `bits` is the width of an element.
+    pub fn in_wmma_input(layout: WmmaLayout, wave: WaveSize, shape: &MatrixShape, k: usize, bits: usize) -> Self {
+        let groups = wave.lanes() as usize / 16;
+        let run = match layout {
+            WmmaLayout::Replicated => return Self { item: k, lane: 0 },
+            WmmaLayout::Runs => shape.run_length(bits, false),
+            WmmaLayout::Spread if bits == 16 => 4,
+            WmmaLayout::Spread => (shape.depth / groups).max(32 / bits),
+        };
+        let turn = k / run;
+        // Where four groups have one run each, the middle two change places.
+        if layout == WmmaLayout::Spread && bits != 16 && shape.depth / run == 4 {
+            return Self { item: k % run, lane: 16 * [0, 2, 1, 3][turn] };
+        }
+        Self { item: turn / groups * run + k % run, lane: 16 * (turn % groups) }
+    }
+
     /// Where the first column of a row lies in the 16 by 16 result of a WMMA. The other columns take the next lanes.
     pub fn in_wmma_result(layout: WmmaLayout, wave: WaveSize, row: usize) -> Self {
         let groups = wave.lanes() as usize / 16;

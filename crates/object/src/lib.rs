@@ -18,6 +18,7 @@ mod load;
 mod metadata;
 mod write;
 
+pub use addr2line::gimli;
 pub use bundle::{bundle, code_objects, is_bundle, select};
 pub use descriptor::{KernelDescriptor, UserSgpr};
 pub use elf::{CodeObject, CodeSection, Machine, Symbol, SymbolKind, demangle, target_id};
@@ -25,6 +26,6 @@ pub use error::Error;
 pub use extent::image_length;
 pub use image::{Image, ImageSection, ImageSymbol, Location, Note, Relocation, SectionKind};
 pub use line_table::{LineRow, LineTable, write_leb128};
-pub use lines::{Frame, SourceLine};
+pub use lines::{DebugBytes, Frame, SourceLine};
 pub use load::Segment;
 pub use metadata::{Argument, ArgumentKind, Hidden, KernelInfo, KernelKind};

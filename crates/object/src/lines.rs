@@ -10,6 +10,9 @@ use object::{LittleEndian as Le, read::elf::SectionHeader};
 
 use crate::{CodeObject, demangle};
 
+/// A part of a section of DWARF.
+pub type DebugBytes<'a> = EndianSlice<'a, gimli::LittleEndian>;
+
 /// A place in a source file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourceLine {
@@ -46,7 +49,19 @@ impl CodeObject<'_> {
     /// The same, with columns and functions.
     pub fn frames(&self, address: u64) -> Vec<Frame> {
         // addr2line adds one to the address.
-        self.read_frames(address.min(u64::MAX - 1)).unwrap_or_default()
+        self.dwarf().and_then(|context| read_frames(&context, address.min(u64::MAX - 1))).unwrap_or_default()
+    }
+
+    /// The frames of many instructions. One that the compiler gives no line has none, wherever it was inlined.
+    pub fn frames_of_each(&self, addresses: impl Iterator<Item = u64>) -> Vec<Vec<Frame>> {
+        let context = self.dwarf().ok();
+        let frames_at = |address: u64| {
+            let context = context.as_ref()?;
+            let address = address.min(u64::MAX - 1);
+            context.find_location(address).ok()??.line?;
+            read_frames(context, address).ok()
+        };
+        addresses.map(|address| frames_at(address).unwrap_or_default()).collect()
     }
 
     /// The compiler, as DWARF names it for the code at `address`.
@@ -57,29 +72,33 @@ impl CodeObject<'_> {
         Some(unit.attr_string(producer).ok()?.to_string_lossy().into_owned())
     }
 
-    pub(crate) fn dwarf(&self) -> gimli::Result<Context<EndianSlice<'_, gimli::LittleEndian>>> {
+    /// Its DWARF, whose sections are empty if it has none.
+    pub fn debug_sections(&self) -> gimli::Result<gimli::Dwarf<DebugBytes<'_>>> {
         let section = |id: SectionId| -> gimli::Result<_> {
             let header = self.sections.section_by_name(Le, id.name().as_bytes());
             let bytes = header.and_then(|(_, header)| header.data(Le, self.bytes).ok());
             Ok(EndianSlice::new(bytes.unwrap_or_default(), gimli::LittleEndian))
         };
-        Context::from_dwarf(gimli::Dwarf::load(section)?)
+        gimli::Dwarf::load(section)
     }
 
-    fn read_frames(&self, address: u64) -> gimli::Result<Vec<Frame>> {
-        let context = self.dwarf()?;
-        let mut frames = context.find_frames(address).skip_all_loads()?;
-        let mut found = Vec::new();
-        while let Some(frame) = frames.next()? {
-            if let Some(addr2line::Location { file: Some(file), line: Some(line), column }) = frame.location {
-                let name = frame.function.map(|function| demangle(&function.name.to_string_lossy()).into_owned());
-                found.push(Frame {
-                    place: SourceLine { file: file.to_owned(), line },
-                    column: column.unwrap_or(0),
-                    function: name.unwrap_or_default(),
-                });
-            }
-        }
-        Ok(found)
+    pub(crate) fn dwarf(&self) -> gimli::Result<Context<DebugBytes<'_>>> {
+        Context::from_dwarf(self.debug_sections()?)
     }
+}
+
+fn read_frames(context: &Context<DebugBytes>, address: u64) -> gimli::Result<Vec<Frame>> {
+    let mut frames = context.find_frames(address).skip_all_loads()?;
+    let mut found = Vec::new();
+    while let Some(frame) = frames.next()? {
+        if let Some(addr2line::Location { file: Some(file), line: Some(line), column }) = frame.location {
+            let name = frame.function.map(|function| demangle(&function.name.to_string_lossy()).into_owned());
+            found.push(Frame {
+                place: SourceLine { file: file.to_owned(), line },
+                column: column.unwrap_or(0),
+                function: name.unwrap_or_default(),
+            });
+        }
+    }
+    Ok(found)
 }

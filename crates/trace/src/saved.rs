@@ -3,7 +3,7 @@
 //! The file is `wavetank launch\n`, a 32-bit version, a [`SavedLaunch`] in postcard's encoding, and the CRC-32 of that.
 //! In version 2 the launch's cluster comes after its other fields. Version 1 has none.
 
-use std::path::Path;
+use std::{fs::File, io::Read, path::Path};
 
 use serde::{Deserialize, Serialize};
 use wavetank_system::{Occupant, occupant};
@@ -67,6 +67,12 @@ impl SavedLaunch {
         let body = postcard::to_stdvec(&(self, self.cluster)).map_err(|error| Error::other(path, error))?;
         let parts = [&MAGIC[..], &VERSION.to_le_bytes(), &body, &crc32fast::hash(&body).to_le_bytes()];
         wavetank_system::replace(path, &parts, 0o666).map_err(about(path))
+    }
+
+    /// Whether `path` is a file that starts as a saved launch does.
+    pub fn is_at(path: &Path) -> bool {
+        let mut start = [0; MAGIC.len()];
+        path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *MAGIC
     }
 
     /// Reads a file that [`write`](Self::write) made.

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    ffi::OsString,
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -39,13 +40,24 @@ impl Tools {
         command
     }
 
+    /// What clang needs in order to read a HIP program.
+    pub fn include_flags(&self) -> Vec<OsString> {
+        let mut flags = ["-x", "hip", "-std=c++20", "-nogpuinc", "-isystem"].map(OsString::from).to_vec();
+        flags.push(self.sdk.join("include").into());
+        flags.extend(["-include", "__clang_hip_runtime_wrapper.h", "-include"].map(OsString::from));
+        flags.push(tools::root().join("xtask/programs/controls.h").into());
+        flags
+    }
+
     pub fn compile(&self, source: &str, name: &str, gpus: &[&str], flags: &[&str]) -> Result<PathBuf> {
         let object = self.scratch.join(format!("{name}.o"));
         let sources = tools::root().join("xtask/programs");
         let mut clang = Command::new("clang++-22");
-        clang.args(["-x", "hip", "-std=c++20", "-O2", "-nogpuinc", "-c"]).args(flags);
-        clang.arg(format!("--offload-arch={}", gpus.join(","))).arg("-isystem").arg(self.sdk.join("include"));
-        clang.args(["-include", "__clang_hip_runtime_wrapper.h", "-include"]).arg(sources.join("controls.h"));
+        clang
+            .args(self.include_flags())
+            .args(["-O2", "-c"])
+            .args(flags)
+            .arg(format!("--offload-arch={}", gpus.join(",")));
         clang.arg(format!("--hip-device-lib-path={}", self.sdk.join("lib").display()));
         clang.args(["--hip-device-lib=ocml.bc", "--hip-device-lib=ockl.bc"]);
         output(clang.arg(sources.join(source)).arg("-o").arg(&object))?;

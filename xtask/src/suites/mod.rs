@@ -6,6 +6,7 @@ mod checks;
 mod clients;
 mod compile;
 mod corpus;
+mod debug;
 mod disasm;
 mod encodings;
 mod hazards;
@@ -45,6 +46,7 @@ const SUITES: &[&[(&str, Suite)]] = &[
     &[("hip", hip::run), ("rocm", rocm::run), ("checks", checks::run), ("arithmetic", arithmetic::run)],
     &[("build", build::run)],
     &[("twins", twins::run)],
+    &[("debug", debug::run)],
     &[("static", statics::run)],
     &[("translate", translate::translate), ("translated-model", translate::model)],
     &[("assemble", compile::assemble)],

@@ -145,6 +145,7 @@ impl Registry {
             ("--print-after", &settings.print_after),
             ("--enable-checker-after", &settings.enable_checker_after),
             ("--memory-analysis-after", &settings.memory_analysis_after),
+            ("--debug-after", settings.debug_after.as_slice()),
             ("--bugpoint-throw-after", settings.bugpoint_throw_after.as_slice()),
         ];
         for (flag, names) in watched {

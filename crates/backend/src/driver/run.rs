@@ -142,6 +142,9 @@ impl Watcher<'_> {
         if is_among(&settings.memory_analysis_after) {
             memory_analysis::report(job, name)?;
         }
+        if let Some(run) = self.emulator.filter(|_| settings.debug_after.as_deref() == Some(name)) {
+            run(&finish(job, true)?).map_err(|error| error.within(format_args!("after {name}")))?;
+        }
         if settings.bugpoint_throw_after.as_deref() == Some(name) {
             return Err(Error::new(format_args!("failing after {name}, as --bugpoint-throw-after asks")));
         }

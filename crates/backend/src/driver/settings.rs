@@ -89,6 +89,8 @@ pub struct Settings {
     pub memory_analysis_mem_types: Vec<MemoryType>,
     /// Fail after this pass, to see how a script takes it or to narrow a fault down
     pub bugpoint_throw_after: Option<String>,
+    /// The launch is run after this pass, for a debugger to stop in.
+    pub debug_after: Option<String>,
     /// Fail as soon as there are more instructions than this
     pub max_instruction_limit: Option<usize>,
     /// Print the time that each pass took
@@ -127,6 +129,7 @@ impl Default for Settings {
                 MemoryType::Scratch,
             ],
             bugpoint_throw_after: None,
+            debug_after: None,
             max_instruction_limit: None,
             time_passes: false,
         }

@@ -17,9 +17,11 @@ pub enum Check {
     Hazards,
     /// Instructions that the target forbids or gets wrong, and descriptors that do not fit their code.
     Legality,
+    /// Where stored NaNs and infinities come from. Right programs can make them, so it is not among [`Checks::ALL`].
+    Nans,
 }
 
-const CHECKS: [(Check, &str); 8] = [
+const CHECKS: [(Check, &str); 9] = [
     (Check::Waits, "waits"),
     (Check::Races, "races"),
     (Check::Uninit, "uninit"),
@@ -28,15 +30,16 @@ const CHECKS: [(Check, &str); 8] = [
     (Check::Hangs, "hangs"),
     (Check::Hazards, "hazards"),
     (Check::Legality, "legality"),
+    (Check::Nans, "nans"),
 ];
 
 /// A set of checks. Its text is `all`, or names joined by commas.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Checks(u8);
+pub struct Checks(u16);
 
 impl Checks {
-    /// Every check.
-    pub const ALL: Self = Self(u8::MAX);
+    /// Every check for bugs.
+    pub const ALL: Self = Self((1 << Check::Nans as u8) - 1);
 
     /// Whether `check` is on.
     pub fn has(self, check: Check) -> bool {
@@ -61,7 +64,7 @@ impl FromStr for Checks {
         text.split(',').map(str::trim).try_fold(Self(0), |checks, name| {
             match CHECKS.iter().find(|&&(_, known)| known == name) {
                 Some(&(check, _)) => Ok(Self(checks.0 | 1 << check as u8)),
-                None if name == "all" => Ok(Self::ALL),
+                None if name == "all" => Ok(Self(checks.0 | Self::ALL.0)),
                 None => {
                     Err(format!("there is no check {name:?}; there are {}", CHECKS.map(|(_, name)| name).join(", ")))
                 }
@@ -104,6 +107,7 @@ pub enum Kind {
     InvalidFree,
     Unfinished,
     Erratum,
+    NonFinite,
 }
 
 struct Facts {
@@ -119,7 +123,7 @@ const fn facts(kind: Kind, name: &'static str, check: Option<Check>, summary: &'
 }
 
 /// In the order of [`Kind`].
-const KINDS: [Facts; 29] = [
+const KINDS: [Facts; 30] = [
     facts(
         Kind::MissingWait,
         "missing-wait",
@@ -164,6 +168,7 @@ const KINDS: [Facts; 29] = [
     facts(Kind::InvalidFree, "invalid-free", Some(Check::Memory), "A buffer is freed twice, or was never allocated"),
     facts(Kind::Unfinished, "unfinished", None, "A process ended with launches that could not run to their end"),
     facts(Kind::Erratum, "erratum", Some(Check::Legality), "The code has a form that the GPU is known to get wrong"),
+    facts(Kind::NonFinite, "non-finite", Some(Check::Nans), "A NaN or an infinity that the kernel has made is stored"),
 ];
 
 impl Kind {

@@ -61,8 +61,13 @@ impl Source {
         frames.into_iter().filter(|frame| frame.line > 0).min_by_key(|frame| frame.is_in_library())
     }
 
+    /// `file:line`, with the file's name alone.
+    pub fn short(&self) -> String {
+        format!("{}:{}", self.file.rsplit('/').next().unwrap_or_default(), self.line)
+    }
+
     /// The bytes of the line, if its file is here.
-    fn text(&self) -> Option<Vec<u8>> {
+    pub fn text(&self) -> Option<Vec<u8>> {
         let path = Path::new(&self.file);
         let is_source = SOURCE_EXTENSIONS.contains(&path.extension()?.to_str()?) && path.is_file();
         let bytes = is_source.then(|| fs::read(path).ok())??;

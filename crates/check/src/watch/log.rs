@@ -174,6 +174,11 @@ impl Log {
         Some(&mut self.entries[index])
     }
 
+    /// How many different things it has.
+    pub fn sightings(&self) -> usize {
+        self.entries.len()
+    }
+
     pub fn has(&self, kind: Kind, sites: [u32; 2]) -> bool {
         self.sites.contains_key(&(kind, sites))
     }

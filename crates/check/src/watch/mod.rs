@@ -35,6 +35,7 @@ pub use intent::seeds_compare_swap;
 pub use launch::{LaunchChecker, Request};
 pub use log::Scene;
 pub use plan::{Makers, Plans};
+pub(crate) use registers::{Numbering, V0, value as register_value};
 use rustc_hash::FxHashMap;
 pub use stats::{KernelStats, Stats};
 pub use views::{Axis, View};
@@ -359,6 +360,10 @@ impl Observer for Checker {
         let gathered = &mut *lock(&self.gathered);
         self.log.hand_over(&mut gathered.log);
         gathered.stores.join(&self.stores);
+    }
+
+    fn sightings(&self) -> usize {
+        self.log.sightings()
     }
 
     fn block(&mut self, wave: &Wave, block: &Block) -> Option<Step> {

@@ -47,9 +47,7 @@ impl Plans {
     pub fn new(kernel: Arc<Kernel>, makers: Makers) -> Self {
         let descriptor = kernel.descriptor();
         let target = kernel.target();
-        let numbering = Numbering {
-            first_agpr: V0 + descriptor.accum_offset(target).unwrap_or(target.info().vgprs_per_wave) as Id,
-        };
+        let numbering = Numbering::of(&kernel);
         let sgprs = kernel.initial_sgprs() as Id..registers::FLAT_SCRATCH;
         let vgprs = V0 + 1..V0 + descriptor.vgpr_count(target).min(Target::MOST_VGPRS) as Id;
         let named = [registers::VCC, registers::VCC + 1, registers::M0, registers::SCC];

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wavetank_engine::Wave;
+use wavetank_engine::{Kernel, Wave};
 use wavetank_isa::{Operand, Register, Target, Value};
 
 /// Scalars have their gfx9 operand codes. Vector registers follow, and then accumulation registers.
@@ -25,6 +25,11 @@ pub struct Numbering {
 }
 
 impl Numbering {
+    pub fn of(kernel: &Kernel) -> Self {
+        let target = kernel.target();
+        Self { first_agpr: V0 + kernel.descriptor().accum_offset(target).unwrap_or(target.info().vgprs_per_wave) as Id }
+    }
+
     pub fn id(self, register: Register) -> Option<Id> {
         Some(match register {
             Register::Sgpr(index) => index,

@@ -85,7 +85,7 @@ fn binding_views(scene: &Scene) -> Vec<View> {
 pub(super) fn prepare(launch: &mut Preparation) {
     let config = launch.device.config();
     let function = launch.scene.running;
-    let is_wanted = config.stats || !config.checks.is_empty();
+    let is_wanted = config.stats || !config.checks.without(Check::Nans).is_empty();
     if !is_wanted || function.info().name == Function::RUNTIME_COPY {
         return;
     }

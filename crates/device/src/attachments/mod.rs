@@ -3,6 +3,8 @@
 //! To add one, implement [`Attachment`](crate::launches::Attachment) in a file here, and list it in [`prepare_all`].
 
 mod check;
+mod debug;
+mod nans;
 mod probes;
 mod save;
 mod strays;
@@ -10,6 +12,7 @@ mod trace;
 mod verify;
 
 pub(crate) use check::leaks;
+pub(crate) use debug::agent as debugger;
 
 use crate::{Error, launches::Preparation};
 
@@ -18,10 +21,13 @@ pub(crate) fn prepare_all(launch: &mut Preparation) -> Result<(), Error> {
     strays::prepare(launch);
     probes::prepare(launch);
     check::prepare(launch);
+    nans::prepare(launch);
     verify::prepare(launch)?;
     // After all that can fail, since `--capture-launch NAME@N` counts only launches that are made.
     save::prepare(launch);
-    // Last, so that a task's start in the trace leaves out what the others do to begin.
+    // After those, so that a task's start in the trace leaves out what the others do to begin.
     trace::prepare(launch);
+    // Last, since it copies what the engine is to be given.
+    debug::prepare(launch);
     Ok(())
 }

@@ -95,7 +95,7 @@ impl Stores {
 
 impl Observer for Stores {
     fn events(&self) -> Events {
-        Events { instructions: true, blocks: false, loads: false, writes: true }
+        Events { instructions: true, writes: true, ..Events::NONE }
     }
 
     fn instruction(&mut self, _wave: &Wave, site: &Site) -> Step {

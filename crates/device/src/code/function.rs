@@ -6,6 +6,7 @@ use std::{
 };
 
 use wavetank_check::{Check, Checks, Finding, Kind, Located, Makers, Plans, statics};
+use wavetank_debuggee::Program;
 use wavetank_engine::{Excuses, Kernel};
 use wavetank_object::{ArgumentKind, CodeObject, Hidden, KernelInfo, demangle};
 use wavetank_system::lock;
@@ -18,6 +19,8 @@ pub(super) struct Loaded {
     pub info: KernelInfo,
     kernel: Arc<Kernel>,
     argument_names: OnceLock<Vec<String>>,
+    argument_types: OnceLock<Vec<String>>,
+    program: OnceLock<Arc<Program>>,
     plans: OnceLock<Arc<Plans>>,
     static_findings: OnceLock<Vec<Finding>>,
     located: Mutex<HashMap<u64, Located>>,
@@ -30,6 +33,8 @@ impl Loaded {
             info,
             kernel: Arc::new(kernel),
             argument_names: OnceLock::new(),
+            argument_types: OnceLock::new(),
+            program: OnceLock::new(),
             plans: OnceLock::new(),
             static_findings: OnceLock::new(),
             located: Mutex::default(),
@@ -71,6 +76,13 @@ impl Function {
     pub(crate) fn plans(&self) -> Arc<Plans> {
         let makers = || Makers { triton: self.is_triton(), translator: self.module.note.is_some() };
         self.loaded().plans.get_or_init(|| Arc::new(Plans::new(self.kernel().clone(), makers()))).clone()
+    }
+
+    /// Its code, as the debugger reads it.
+    pub(crate) fn program(&self) -> Arc<Program> {
+        let image = &self.module.code;
+        let new = || Arc::new(Program::new(image.clone(), image.base, self.kernel().clone(), self.info()));
+        self.loaded().program.get_or_init(new).clone()
     }
 
     /// Whether Triton compiled it. Without DWARF, only its launcher tells, by naming the arguments.
@@ -139,6 +151,15 @@ impl Function {
     /// Names its first arguments, for a compiler that leaves names out of the metadata. Only the first call counts.
     pub fn name_arguments(&self, names: Vec<String>) {
         let _ = self.loaded().argument_names.set(names);
+    }
+
+    /// Gives the types of those arguments, as Triton writes them. Only the first call counts.
+    pub fn type_arguments(&self, types: Vec<String>) {
+        let _ = self.loaded().argument_types.set(types);
+    }
+
+    pub(crate) fn argument_type(&self, index: usize) -> Option<&String> {
+        self.loaded().argument_types.get()?.get(index)
     }
 
     pub(crate) fn argument_name(&self, index: usize) -> Option<&String> {

@@ -146,6 +146,12 @@ impl Image {
     }
 }
 
+impl AsRef<[u8]> for Image {
+    fn as_ref(&self) -> &[u8] {
+        &self.file
+    }
+}
+
 impl Drop for Image {
     fn drop(&mut self) {
         self.segments.iter().for_each(|segment| self.memory.free(segment));

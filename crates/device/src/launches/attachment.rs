@@ -7,7 +7,8 @@
 use std::sync::{Arc, Mutex};
 
 use wavetank_engine::{
-    Access, Dispatch, Dropped, Events, Observer, Phase, Position, SharedObserver, Site, SliceEnd, Space, Step, Wave,
+    Access, Dispatch, Dropped, Events, Grid, Observer, Phase, Position, SharedObserver, Site, SliceEnd, Space, Step,
+    Wave,
 };
 use wavetank_system::lock;
 
@@ -27,6 +28,16 @@ pub(crate) trait Attachment: Send + Sync {
     /// The first wave is about to run. Other threads wait for this, so the launch has touched no memory.
     fn begin(&self, _scene: &Scene, _listener: &dyn Listener) {}
 
+    /// Comes just after that. It can give a grid of the same launch, to be run in place of the launch's own.
+    fn replace_grid(&self, _scene: &Scene) -> Option<Grid> {
+        None
+    }
+
+    /// Runs a time slice of `grid` in the launch's place, if it wants to.
+    fn run_slice(&self, _grid: &Grid, _slice: &mut TimeSlice) -> Option<SliceEnd> {
+        None
+    }
+
     /// A time slice has ended with `slice_end`, and the launch has not. This can stop it.
     fn after_slice(&self, _scene: &Scene, _slice: &TimeSlice, _slice_end: SliceEnd) -> Option<Stop> {
         None
@@ -44,6 +55,9 @@ pub(crate) trait Attachment: Send + Sync {
 
     /// The launch is over, whether or not it ever began. Its memory is still there.
     fn conclude(&self, _scene: &Scene, _has_failed: bool, _listener: &dyn Listener) {}
+
+    /// All that it has found has been reported, and its memory is still there.
+    fn review(&self, _grid: &Grid, _fault: Option<&Fault>) {}
 }
 
 /// How far the work before a launch has come.
@@ -120,6 +134,10 @@ impl Observer for Pair {
         for member in &self.0 {
             lock(&member.observer).pause();
         }
+    }
+
+    fn sightings(&self) -> usize {
+        self.0.iter().map(|member| lock(&member.observer).sightings()).sum()
     }
 
     /// The first that wants the wave to give way decides how.

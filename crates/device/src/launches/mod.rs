@@ -29,7 +29,10 @@ pub use shape::{MAX_GROUP_SIZE, Shape};
 use wavetank_engine::{Dispatch, Grid, Outcome, Position, SliceEnd, WaveState, Worker};
 use wavetank_object::Hidden;
 
-use crate::{Dependency, Device, Error, Fault, FaultKind, Function, Listener, Origin, Progress, Task, reports::Scene};
+use crate::{
+    Dependency, Device, Error, Fault, FaultKind, Function, Listener, Origin, Progress, Task, attachments::debugger,
+    reports::Scene,
+};
 
 const PROGRESS_AFTER: Duration = Duration::from_secs(2);
 
@@ -82,19 +85,39 @@ impl Holdings {
     }
 }
 
+/// When a launch began.
+#[derive(Clone, Copy)]
+struct Start {
+    time: Instant,
+    /// How long a debugger had stopped the process by then.
+    stopped: Duration,
+}
+
+impl Start {
+    fn now() -> Self {
+        Self { time: Instant::now(), stopped: debugger().map_or(Duration::ZERO, |agent| agent.time_stopped()) }
+    }
+
+    /// How long the launch has been able to run.
+    fn elapsed(self) -> Duration {
+        let now = Self::now();
+        (now.time - self.time).saturating_sub(now.stopped - self.stopped)
+    }
+}
+
 /// A launch that has passed its checks.
 pub struct Launch {
-    grid: Grid,
+    own_grid: Grid,
+    /// One that an attachment has put in its place.
+    replacement: OnceLock<Grid>,
     shape: Shape,
     /// Each time slice has it for reading, so the launch concludes only when every thread has left it.
     holdings: RwLock<Option<Holdings>>,
     caller: Option<Arc<Caller>>,
-    /// It is observed, or its order is to be repeatable.
-    is_serial: bool,
     stopped: OnceLock<Stop>,
     /// The fault of work that had to come first.
     failed_prelude: OnceLock<Arc<Fault>>,
-    began: OnceLock<Instant>,
+    began: OnceLock<Start>,
     /// The second in which progress was last reported.
     reported_second: AtomicU64,
 }
@@ -175,8 +198,8 @@ impl Launch {
         holdings.attachments = preparation.attachments;
 
         Ok(Self {
-            is_serial: dispatch.observers.len() == 1 || dispatch.schedule_seed.is_some(),
-            grid: Grid::new(dispatch).map_err(|error| shape::refusal(error, function, &shape, device.target()))?,
+            replacement: OnceLock::new(),
+            own_grid: Grid::new(dispatch).map_err(|error| shape::refusal(error, function, &shape, device.target()))?,
             shape,
             holdings: RwLock::new(Some(holdings)),
             caller,
@@ -185,6 +208,10 @@ impl Launch {
             began: OnceLock::new(),
             reported_second: AtomicU64::new(0),
         })
+    }
+
+    fn grid(&self) -> &Grid {
+        self.replacement.get().unwrap_or(&self.own_grid)
     }
 
     fn holdings(&self) -> RwLockReadGuard<'_, Option<Holdings>> {
@@ -209,15 +236,15 @@ impl Launch {
 
     /// Whether one more thread than `threads` would find something to do.
     pub(crate) fn wants_thread(&self, threads: usize) -> bool {
-        let (finished, total) = self.grid.progress();
-        let most_threads = if self.is_serial { 1 } else { (total - finished).max(1) };
-        (threads as u64) < most_threads && self.grid.has_work()
+        let (finished, total) = self.grid().progress();
+        let most_threads = if self.grid().is_serial() { 1 } else { (total - finished).max(1) };
+        (threads as u64) < most_threads && self.grid().has_work()
     }
 
     /// Ends the launch in its next time slice. The first reason is the one reported.
     pub(crate) fn stop(&self, stop: Stop) {
         if self.stopped.set(stop).is_ok() {
-            self.grid.cancel();
+            self.grid().cancel();
         }
     }
 
@@ -236,11 +263,12 @@ impl Launch {
                 }
             }
         }
-        let began = *self.began.get_or_init(|| {
-            holdings.attachments.iter().for_each(|attachment| attachment.begin(&scene, slice.listener));
-            Instant::now()
-        });
-        let Ok(slice_end) = panic::catch_unwind(AssertUnwindSafe(|| self.grid.run_slice(slice.worker))) else {
+        let began = *self.began.get_or_init(|| self.begin(holdings, slice.listener));
+        let mut run_slice = || {
+            let taken = holdings.attachments.iter().find_map(|attachment| attachment.run_slice(self.grid(), slice));
+            taken.unwrap_or_else(|| self.grid().run_slice(slice.worker))
+        };
+        let Ok(slice_end) = panic::catch_unwind(AssertUnwindSafe(&mut run_slice)) else {
             *slice.worker = Worker::default();
             self.stop(Stop::new(FaultKind::Other, "the engine panicked; this is a bug in wavetank"));
             return SliceEnd::Finished;
@@ -256,6 +284,18 @@ impl Launch {
         slice_end
     }
 
+    fn begin(&self, holdings: &Holdings, listener: &dyn Listener) -> Start {
+        let scene = holdings.scene(&self.shape);
+        holdings.attachments.iter().for_each(|attachment| attachment.begin(&scene, listener));
+        if let Some(grid) = holdings.attachments.iter().find_map(|attachment| attachment.replace_grid(&scene)) {
+            let grid = self.replacement.get_or_init(|| grid);
+            if self.stopped.get().is_some() {
+                grid.cancel();
+            }
+        }
+        Start::now()
+    }
+
     /// Stops a launch that cannot or may not go on, and reports the progress of a long one.
     fn supervise(&self, function: &Function, elapsed: Duration, slice: &TimeSlice) {
         if let Some(limit) = slice.timeout.filter(|&limit| elapsed > limit) {
@@ -265,7 +305,7 @@ impl Launch {
             self.stop(refusal);
         }
         if elapsed > PROGRESS_AFTER && self.reported_second.swap(elapsed.as_secs(), Relaxed) < elapsed.as_secs() {
-            let (finished, total) = self.grid.progress();
+            let (finished, total) = self.grid().progress();
             slice.listener.progress(Some(Progress { kernel: &function.name(), finished, total, elapsed }));
         }
     }
@@ -290,9 +330,13 @@ impl Launch {
         for attachment in &holdings.attachments {
             attachment.conclude(&scene, earlier_fault.is_some() || own_fault.is_some(), listener);
         }
-        let Some(fault) = own_fault else { return earlier_fault };
-        listener.fault(&fault);
-        Some(Arc::new(fault))
+        if let Some(fault) = &own_fault {
+            listener.fault(fault);
+        }
+        for attachment in &holdings.attachments {
+            attachment.review(self.grid(), own_fault.as_ref());
+        }
+        own_fault.map(Arc::new).or(earlier_fault)
     }
 
     /// What went wrong in a launch whose last time slice is over.
@@ -303,9 +347,9 @@ impl Launch {
         let stopped = |stop: Option<Stop>, waves: &[(Position, WaveState)]| {
             let stop = stop.unwrap_or_else(|| Stop::new(FaultKind::Other, ""));
             let polled_by = |wave: &Position| attachments.iter().find_map(|attachment| attachment.polled_by(wave));
-            Some(scene.stopped(stop, self.grid.progress(), waves, polled_by))
+            Some(scene.stopped(stop, self.grid().progress(), waves, polled_by))
         };
-        match self.grid.outcome() {
+        match self.grid().outcome() {
             Some(Outcome::Completed) => match self.refused_request() {
                 None => attachments.iter().find_map(|attachment| attachment.judge(&scene, listener)),
                 refusal => stopped(refusal, &[]),

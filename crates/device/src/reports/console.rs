@@ -19,7 +19,7 @@ use wavetank_trace::SavedLaunch;
 use super::tally::Tally;
 use crate::{
     Abandoned, Counters, Dependency, Fault, FaultKind, Function, Listener, Note, Output, Progress, RunLog, Selection,
-    Task, Tracing, Work,
+    Task, Tracing, Work, attachments::debugger,
 };
 
 /// A program that fails in a loop should not bury the first reports.
@@ -271,8 +271,10 @@ impl Listener for Console {
         }
         let site = Some(finding.site());
         // The count so far would mislead.
-        let text = Finding { count: 1, ..finding }.to_string();
+        let finding = Finding { count: 1, ..finding };
+        let text = finding.to_string();
         if is_new {
+            debugger().inspect(|agent| agent.found(&finding));
             self.progress(None);
             write_stderr(format!("{text}\n").as_bytes());
         }

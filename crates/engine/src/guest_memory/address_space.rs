@@ -124,6 +124,17 @@ impl Region {
         unsafe { self.host.add((address - self.start) as usize).copy_to(bytes.as_mut_ptr(), count) };
         count
     }
+
+    /// Changes the bytes from `address` on, as far as the region goes and may be written, and says how far that was.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> usize {
+        if !self.is_writable() || !(self.start..self.end()).contains(&address) {
+            return 0;
+        }
+        let count = (self.end() - address).min(bytes.len() as u64) as usize;
+        // SAFETY: the range was just checked to lie in the region, which is writable.
+        unsafe { self.host.add((address - self.start) as usize).copy_from(bytes.as_ptr(), count) };
+        count
+    }
 }
 
 impl fmt::Debug for Region {

@@ -65,7 +65,7 @@ pub(crate) struct Listener {
 }
 
 /// Those of one workgroup.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Barriers {
     pub named: [Counted; NAMES],
     pub listeners: [Listener; MOST_WAVES],

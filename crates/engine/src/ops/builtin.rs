@@ -38,6 +38,11 @@ impl Kernel {
         self
     }
 
+    /// Whether the host computes something when a wave runs the instruction at `address`.
+    pub fn calls_host_at(&self, address: u64) -> bool {
+        self.builtin_at(address).is_some()
+    }
+
     pub(super) fn builtin_at(&self, address: u64) -> Option<&Arc<dyn Builtin>> {
         self.builtins.iter().find(|(place, _)| *place == address).map(|(_, builtin)| builtin)
     }

@@ -103,6 +103,8 @@ pub(crate) struct Context<'a> {
     pub resume: Option<OpPtr>,
     /// A wave has asked about the barrier.
     pub has_question: bool,
+    /// The observer has ended the time slice.
+    pub is_halted: bool,
     pub stopped: Stop,
     pub fault: Option<(FaultKind, Option<u32>)>,
     pub jumps: [Option<(TraceKey, OpPtr)>; REMEMBERED_JUMPS],

@@ -237,10 +237,20 @@ impl Kernel {
         Ok(self.instruction_at(address)?.under(mode.msbs()))
     }
 
-    /// The text of the instruction at `address`, with the registers that it had when it ran.
-    pub fn text_at(&self, address: u64) -> Option<String> {
+    /// The instruction at `address`, with the registers that it had when it ran.
+    pub fn instruction_as_run(&self, address: u64) -> Option<Inst> {
         let msbs = self.msbs.lock().unwrap_or_else(PoisonError::into_inner).get(&address).copied();
-        Some(self.instruction_at(address).ok()?.under(msbs.unwrap_or_default()).to_string())
+        Some(self.instruction_at(address).ok()?.under(msbs.unwrap_or_default()))
+    }
+
+    /// Its text.
+    pub fn text_at(&self, address: u64) -> Option<String> {
+        self.instruction_as_run(address).map(|inst| inst.to_string())
+    }
+
+    /// The memory that it runs in.
+    pub fn memory(&self) -> &Arc<AddressSpace> {
+        &self.memory
     }
 
     /// The block of these sites, of which there is at least one.

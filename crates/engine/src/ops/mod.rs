@@ -16,7 +16,7 @@ mod observe;
 mod op;
 pub(crate) mod script;
 
-pub(crate) use barriers::{Barriers, ClusterBarriers, Membership};
+pub(crate) use barriers::{Barriers, ClusterBarriers, Counted, Membership};
 pub use builtin::Builtin;
 pub(crate) use builtin::call_builtin;
 pub(crate) use context::{Context, MOST_MATRIX_ITEMS, Stop, SyncResource, Workspace};

@@ -97,6 +97,22 @@ impl Body for Announce {
     }
 }
 
+struct OfferHalt;
+
+impl Body for OfferHalt {
+    #[inline(always)]
+    fn run<V: Simd>(wave: &mut Wave, op: &Op, cx: &mut Context) -> Flow {
+        let site: &Site = op.detail();
+        if !cx.observer.as_mut().is_some_and(|observer| observer.halts(wave, site, &cx.lds)) {
+            return Flow::Next;
+        }
+        cx.is_halted = true;
+        cx.budget = 0;
+        cx.floor = i64::MAX;
+        Flow::Jump(OpPtr::within_trace(op))
+    }
+}
+
 /// The way to the same place at another pace.
 struct Hop {
     link: Link,
@@ -291,6 +307,9 @@ pub(crate) fn announce(e: &mut Emitter, kernel: &Kernel, inst: &Inst) -> bool {
     if e.observed.instructions && e.pace == Pace::Steps {
         let site = kernel.site(e.address(), *inst, e.mode);
         e.charge(4);
+        if e.observed.halts {
+            e.push(Op::new(plain_handler::<OfferHalt>()).with_detail(site));
+        }
         e.push(Op::new(plain_handler::<Announce>()).with_detail(site));
     }
     // One register and the instruction itself must settle all of its places, and it must announce them by an op.

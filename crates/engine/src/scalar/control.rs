@@ -127,7 +127,7 @@ pub(super) fn save_return_address(e: &mut Emitter, inst: &Inst) -> Lowered {
 fn enter_call(e: &mut Emitter, inst: &Inst) -> Lowered {
     let site = e.address();
     let returns_to = e.next_address();
-    e.effect(move |wave| wave.calls.enter(site, returns_to));
+    e.effect(move |wave| wave.enter_call(site, returns_to));
     save_return_address(e, inst)
 }
 

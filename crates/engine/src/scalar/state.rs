@@ -196,9 +196,13 @@ fn nanoseconds() -> u64 {
 
 fn read_clock(e: &mut Emitter, inst: &Inst, nanoseconds_per_tick: u64, dwords: u8) -> Lowered {
     let dst = e.slots_of(inst, Role::Dst, dwords)?;
-    e.effect(move |wave| match nanoseconds() / nanoseconds_per_tick {
-        ticks if dwords == 2 => wave.set_pair(dst, ticks),
-        ticks => wave.set_scalar(dst, ticks as u32),
+    e.action(move |wave, cx| {
+        let now = cx.observer.as_ref().and_then(|observer| observer.clock()).unwrap_or_else(nanoseconds);
+        match now / nanoseconds_per_tick {
+            ticks if dwords == 2 => wave.set_pair(dst, ticks),
+            ticks => wave.set_scalar(dst, ticks as u32),
+        }
+        Flow::Next
     });
     Ok(())
 }

@@ -40,6 +40,8 @@ pub struct Dispatch {
     /// What watches the launch, if anything. Each workgroup is shown to one of these, which must ask for the same events.
     /// A time slice locks one, so no more threads run the launch at once than there are of them.
     pub observers: Vec<SharedObserver>,
+    /// It is a debugger's, which brings its own observer to [each time slice](crate::Grid::step_slice).
+    pub is_stepped: bool,
     /// Where the bytes that it touches are noted.
     pub footprint: Option<Arc<Footprint>>,
     /// Chooses another order for workgroups and waves.
@@ -63,6 +65,7 @@ impl Dispatch {
             interrupt: None,
             excuses: None,
             observers: Vec::new(),
+            is_stepped: false,
             footprint: None,
             schedule_seed: None,
         }
@@ -70,8 +73,16 @@ impl Dispatch {
 
     /// What its observers ask for.
     pub(crate) fn events(&self) -> Events {
+        if self.is_stepped {
+            return Events::STEPPED;
+        }
         let Some(observer) = self.observers.first() else { return Events::NONE };
         observer.lock().unwrap_or_else(std::sync::PoisonError::into_inner).events()
+    }
+
+    /// How many observers its time slices can have.
+    pub(crate) fn seats(&self) -> usize {
+        if self.is_stepped { 1 } else { self.observers.len() }
     }
 
     /// Checks the launch against the target's limits.

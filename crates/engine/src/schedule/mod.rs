@@ -10,5 +10,5 @@ mod shuffle;
 mod workgroup;
 
 pub use dispatch::Dispatch;
-pub use grid::{Grid, Outcome, SliceEnd, Worker};
-pub use workgroup::WaveState;
+pub use grid::{Grid, Outcome, SliceEnd, Snapshot, Worker};
+pub use workgroup::{Resident, ResidentWave, WaveState};

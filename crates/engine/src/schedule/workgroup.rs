@@ -26,11 +26,33 @@ pub enum WaveState {
     Polling,
 }
 
+/// A workgroup that has started and not finished.
+pub struct Resident<'a> {
+    /// Its place in the grid.
+    pub index: u64,
+    /// Those that have not ended.
+    pub waves: Vec<ResidentWave<'a>>,
+    /// Its LDS.
+    pub lds: &'a mut [u8],
+}
+
+/// One of its waves.
+pub struct ResidentWave<'a> {
+    /// Its registers.
+    pub wave: &'a mut Wave,
+    /// What it is doing.
+    pub state: WaveState,
+    /// The guest address of the instruction that it runs next, or that it waits or has faulted at.
+    pub address: u64,
+}
+
 /// Why a workgroup left off.
 pub(super) enum Pause {
     Finished,
     /// The time slice is over.
     Preempted,
+    /// The observer has ended the time slice.
+    Halted,
     /// It cannot go on until something else runs.
     Stalled,
 }
@@ -64,6 +86,32 @@ struct Progress {
     stop: Stop,
 }
 
+impl Progress {
+    /// Where `wave` is, unless it has ended.
+    fn position(self, wave: &Wave) -> Option<(Position, WaveState)> {
+        match self.stop {
+            Stop::Ended => None,
+            Stop::Faulted => Some((wave.position, WaveState::Running)),
+            Stop::Barrier => Some((wave.position, WaveState::AtBarrier)),
+            Stop::Polling => Some((wave.position, WaveState::Polling)),
+            Stop::Preempted => {
+                Some((Position { address: self.next.get().address, ..wave.position }, WaveState::Running))
+            }
+        }
+    }
+}
+
+/// A copy has no part in a script, as a launch that is copied has no scripts.
+#[derive(Default)]
+struct ParkedPart(Part);
+
+impl Clone for ParkedPart {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+#[derive(Clone)]
 pub(super) struct Workgroup {
     shape: Shape,
     waves: Vec<Wave>,
@@ -78,8 +126,10 @@ pub(super) struct Workgroup {
     pub age: u32,
     /// The observer that it is shown to, by its place in the launch's.
     pub seat: usize,
+    /// The wave that was halted, which goes on first.
+    halted: Option<u8>,
     /// While it is not running, these are kept here rather than in the context.
-    part: Part,
+    part: ParkedPart,
     cue: usize,
 }
 
@@ -96,7 +146,8 @@ impl Workgroup {
             shuffle: None,
             age: 0,
             seat: 0,
-            part: Part::Nothing,
+            halted: None,
+            part: ParkedPart::default(),
             cue: 0,
         })
     }
@@ -119,9 +170,9 @@ impl Workgroup {
     /// Follows `start` in an observed launch. `scripted` is the entry for a follower, if there can be any.
     pub fn admit(&mut self, seat: &mut Seat, scripted: Option<impl FnOnce() -> OpPtr>, cx: &mut Context) {
         let Some(observer) = &mut cx.observer else { return };
-        self.part = seat.admit(*observer, self.index, self.progress.len(), scripted.is_some());
+        self.part.0 = seat.admit(*observer, self.index, self.progress.len(), scripted.is_some());
         self.cue = no_cue();
-        if let (Part::Following(follower), Some(scripted)) = (&self.part, scripted) {
+        if let (Part::Following(follower), Some(scripted)) = (&self.part.0, scripted) {
             self.cue = follower.first_cue();
             self.progress.fill(Progress { next: scripted(), stop: Stop::Preempted });
         }
@@ -129,18 +180,18 @@ impl Workgroup {
 
     /// [`run`](Self::run), in an observed launch.
     pub fn run_observed(&mut self, seat: &mut Seat, cx: &mut Context) -> Result<Pause, Box<Fault>> {
-        seat.resume(self.index, &mut self.part);
-        if let Part::Following(follower) = &self.part {
+        seat.resume(self.index, &mut self.part.0);
+        if let Part::Following(follower) = &self.part.0 {
             cx.script_rows = follower.rows();
         }
-        cx.part = std::mem::take(&mut self.part);
+        cx.part = std::mem::take(&mut self.part.0);
         cx.cue = self.cue;
         let pause = self.run(cx);
         self.cue = std::mem::replace(&mut cx.cue, no_cue());
         let part = std::mem::take(&mut cx.part);
         match (&pause, &mut cx.observer) {
             (Ok(Pause::Finished), Some(observer)) => seat.retire(*observer, part),
-            _ => self.part = part,
+            _ => self.part.0 = part,
         }
         pause
     }
@@ -191,7 +242,10 @@ impl Workgroup {
                 if let Some(shuffle) = &mut self.shuffle {
                     shuffle.apply(order);
                 }
-                for number in order.iter().map(|&number| usize::from(number)) {
+                let halted = self.halted.take().and_then(|halted| order.iter().position(|&number| number == halted));
+                let (earlier, later) = order.split_at(halted.unwrap_or(0));
+                let mut turns = later.iter().chain(earlier).map(|&number| usize::from(number));
+                while let Some(number) = turns.next() {
                     if let Some(observer) = &mut cx.observer
                         && !matches!(cx.part, Part::Following(_))
                         && runnable >> self.progress[number].stop as u32 & 1 != 0
@@ -199,6 +253,10 @@ impl Workgroup {
                         observer.resume(self.index, number);
                     }
                     visit(&mut self.waves[number], &mut self.progress[number], cx)?;
+                    if cx.is_halted {
+                        self.halt(number, turns.filter(|_| is_open));
+                        return Ok(Pause::Halted);
+                    }
                 }
             }
             if std::mem::take(&mut cx.has_question) {
@@ -216,6 +274,19 @@ impl Workgroup {
                 return Ok(Pause::Finished);
             }
         }
+    }
+
+    /// Leaves off within a round. The barrier has opened for the `released` waves, which have not had their turn.
+    #[cold]
+    fn halt(&mut self, wave: usize, released: impl Iterator<Item = usize>) {
+        self.halted = Some(wave as u8);
+        for number in released {
+            let Progress { stop, .. } = &mut self.progress[number];
+            if *stop == Stop::Barrier {
+                *stop = Stop::Preempted;
+            }
+        }
+        self.answer_questions();
     }
 
     #[cold]
@@ -252,12 +323,20 @@ impl Workgroup {
 
     /// Where each unfinished wave is.
     pub fn positions(&self) -> impl Iterator<Item = (Position, WaveState)> {
-        self.waves.iter().zip(&self.progress).filter_map(|(wave, &Progress { next, stop })| match stop {
-            Stop::Ended | Stop::Faulted => None,
-            Stop::Barrier => Some((wave.position, WaveState::AtBarrier)),
-            Stop::Polling => Some((wave.position, WaveState::Polling)),
-            Stop::Preempted => Some((Position { address: next.get().address, ..wave.position }, WaveState::Running)),
-        })
+        self.waves.iter().zip(&self.progress).filter_map(|(wave, progress)| progress.position(wave))
+    }
+
+    pub fn resident(&mut self) -> Resident<'_> {
+        let waves = self.waves.iter_mut().zip(&self.progress).filter_map(|(wave, progress)| {
+            let (position, state) = progress.position(wave)?;
+            Some(ResidentWave { wave, state, address: position.address })
+        });
+        Resident { index: self.index, waves: waves.collect(), lds: &mut self.lds }
+    }
+
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.lds.len() + self.waves.iter().map(Wave::bytes).sum::<usize>()
     }
 }
 

@@ -26,6 +26,7 @@ mod recipe;
 mod rules;
 mod shortcuts;
 pub(crate) mod small_float;
+mod source_lane;
 pub(crate) mod steps;
 mod truth_table;
 mod uniform;
@@ -35,6 +36,7 @@ use arithmetic::{Arithmetic, Signature};
 pub(crate) use cross_lane::lower_lds_permute;
 pub use cross_lane::{dpp_source, swizzle_source};
 pub use groups::group_source;
+pub use source_lane::source_lane;
 pub(crate) use uniform::lower as lower_uniform;
 use wavetank_isa::{
     Class, Destination, Element, Field, Inst, Opcode, Rest, Role, Source, Value, Verb, hazard::RegisterRange,

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The format of a float element, which for the 8-bit ones depends on the GPU.
-pub(crate) fn format_of(element: Element, info: &TargetInfo) -> Option<Format> {
+pub fn format_of(element: Element, info: &TargetInfo) -> Option<Format> {
     Some(match (element, info.fp8) {
         (Element::F64, _) => Format::F64,
         (Element::F32 | Element::Xf32, _) => Format::F32,

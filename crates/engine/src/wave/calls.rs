@@ -5,12 +5,17 @@ use std::collections::VecDeque;
 /// Hand-written code makes calls that never return, so the oldest are forgotten.
 const MOST_CALLS: usize = 64;
 
-struct Call {
-    site: u64,
-    returns_to: u64,
+/// A call that has not returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// The guest address of its instruction.
+    pub site: u64,
+    pub(crate) returns_to: u64,
+    /// The caller's `s32` and `s33`, which LLVM's code has for its stack pointer and its frame pointer.
+    pub stack_registers: [u32; 2],
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Calls(VecDeque<Call>);
 
 impl Calls {
@@ -19,9 +24,9 @@ impl Calls {
         self.0.clear();
     }
 
-    pub fn enter(&mut self, site: u64, returns_to: u64) {
+    pub fn enter(&mut self, call: Call) {
         self.0.truncate(MOST_CALLS - 1);
-        self.0.push_front(Call { site, returns_to });
+        self.0.push_front(call);
     }
 
     pub fn jump(&mut self, destination: u64) {
@@ -29,7 +34,7 @@ impl Calls {
     }
 
     /// Innermost first.
-    pub fn sites(&self) -> impl Iterator<Item = u64> {
-        self.0.iter().map(|call| call.site)
+    pub fn iter(&self) -> impl Iterator<Item = Call> {
+        self.0.iter().copied()
     }
 }

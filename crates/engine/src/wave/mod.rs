@@ -1,10 +1,12 @@
 //! A wave's registers. Everything that it needs in order to resume is here.
 
 mod calls;
+mod inspect;
 mod waiting;
 
 use std::ops::{Index, IndexMut};
 
+pub use calls::Call;
 pub(crate) use calls::Calls;
 pub(crate) use waiting::{Arrival, BarrierState, Polls, Signals};
 
@@ -186,7 +188,11 @@ impl Wave {
 
     /// The guest addresses of the calls that have not returned, innermost first.
     pub fn calls(&self) -> Vec<u64> {
-        self.calls.sites().collect()
+        self.calls.iter().map(|call| call.site).collect()
+    }
+
+    pub(crate) fn enter_call(&mut self, site: u64, returns_to: u64) {
+        self.calls.enter(Call { site, returns_to, stack_registers: [self.scalar(32), self.scalar(33)] });
     }
 
     /// The active lanes.

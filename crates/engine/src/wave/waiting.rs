@@ -32,7 +32,7 @@ pub(crate) struct BarrierState {
 const SPIN_THRESHOLD: u8 = 4;
 
 /// What a wave has lately read from shared memory.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Polls {
     /// Digests of address and value.
     recent: [u64; 4],

@@ -103,9 +103,14 @@ pub fn excuse(faults: u64) -> Result {
     Ok(())
 }
 
-/// `names` has a line for each of the kernel's first arguments.
+/// `names` has a line for each of the kernel's first arguments: its name, and after a tab its type.
 pub fn name_arguments(function: Handle, names: In<c_char>) -> Result {
-    function::by_handle(function)?.name_arguments(names.text()?.lines().map(str::to_owned).collect());
+    let function = function::by_handle(function)?;
+    let text = names.text()?;
+    let arguments = text.lines().map(|line| line.split_once('\t').unwrap_or((line, "")));
+    let (names, types) = arguments.map(|(name, kind)| (name.to_owned(), kind.to_owned())).unzip();
+    function.name_arguments(names);
+    function.type_arguments(types);
     Ok(())
 }
 

@@ -8,10 +8,13 @@ use wavetank_isa::Target;
 use wavetank_translate::check_pair;
 
 /// Each starts with the names of its command.
-const EXAMPLES: [&str; 26] = [
+const EXAMPLES: [&str; 29] = [
     "run --gpu gfx942 -- python my_kernel.py",
     "run --check --report findings.json -- ./my_hip_program",
     "run --gpu gfx950 --host gfx942 -- ./my_hip_program",
+    "debug --gpu gfx942 -- python my_kernel.py",
+    "debug --batch -ex 'break kernel.hip:12' -ex run -ex 'info locals' -- ./my_hip_program",
+    "debug attention-4711-1.launch",
     "hipcc saxpy.hip -o saxpy",
     "hipcc --offload-arch=gfx942,gfx950 -O2 -c kernels.hip",
     "setup-hip",
@@ -91,7 +94,8 @@ mod tests {
         }
         for example in super::EXAMPLES {
             let words = example.split(" > ").next().unwrap().split(' ');
-            root.clone().try_get_matches_from(["wavetank"].into_iter().chain(words)).unwrap();
+            let words = crate::debug::with_long_flags(["wavetank"].into_iter().chain(words).map(Into::into));
+            root.clone().try_get_matches_from(words).unwrap();
         }
     }
 }

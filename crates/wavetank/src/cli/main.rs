@@ -2,6 +2,7 @@
 
 mod check;
 mod compile;
+mod debug;
 mod disasm;
 mod doctor;
 #[path = "../files.rs"]
@@ -37,6 +38,8 @@ enum Command {
     Disasm(disasm::Args),
     /// Run a HIP program on an emulated GPU
     Run(run::Args),
+    /// Step through kernels, forwards and backwards, at a prompt or from an editor
+    Debug(debug::Args),
     /// Build a HIP program as hipcc would, for the emulated GPU by default
     Hipcc(hipcc::Args),
     /// Put HIP's headers, the device libraries and, if need be, a compiler into your cache
@@ -73,11 +76,13 @@ fn command() -> clap::Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit()) {
+    let matches = command().get_matches_from(debug::with_long_flags(std::env::args_os()));
+    let outcome = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
         Command::Completions(args) => help::completions(&args, command()).map(|()| ExitCode::SUCCESS),
         Command::Disasm(args) => disasm::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Doctor(args) => doctor::run(&args),
         Command::Run(args) => run::run(&args),
+        Command::Debug(args) => debug::run(&args, matches.subcommand().map_or(&matches, |(_, own)| own)),
         Command::Replay(args) => replay::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Compile(args) => compile::run(&args),

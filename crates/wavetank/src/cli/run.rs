@@ -46,7 +46,7 @@ pub struct Args {
     quiet: bool,
     /// The program, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
 }
 
 /// The device's settings, besides its GPU.
@@ -70,7 +70,7 @@ pub struct Settings {
     /// How matrix instructions sum: fast, or exact, which gives the bits of a gfx90a or gfx942 [default: fast]
     #[arg(long, value_name = "MODE")]
     matrix: Option<String>,
-    /// Look for bugs: all, or some of waits, races, uninit, memory, barriers, hangs, hazards and legality
+    /// Look for bugs: all, or some of waits, races, uninit, memory, barriers, hangs, hazards and legality; and nans, which all leaves out
     #[arg(long, value_name = "A,B", num_args = 0..=1, require_equals = true, default_missing_value = "all")]
     check: Option<String>,
     /// Run workgroups and waves in another order, which is the same for the same number
@@ -100,6 +100,10 @@ impl Args {
         files.find(|path| path.extension().is_some_and(|it| it == "py")).unwrap_or(Path::new(&self.command[0]))
     }
 
+    pub fn config(&self) -> Result<Config> {
+        Ok(Config::from_settings(self.settings())?)
+    }
+
     fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
         let own = [
             ("gpu", &self.gpu),
@@ -113,7 +117,7 @@ impl Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let config = Config::from_settings(args.settings())?;
+    let config = args.config()?;
     let suppressions = args.report.prepare()?;
     let library = library::unpack()?;
     let scrap = || tempfile::Builder::new().prefix("run-").tempfile_in(library.folder.join(".."));

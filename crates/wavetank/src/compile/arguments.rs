@@ -20,6 +20,7 @@ pub(super) enum Format {
 /// Assemble, allocate, schedule and validate kernels, with no LLVM
 #[derive(Parser)]
 #[command(name = "wavetank compile", bin_name = "wavetank compile", no_binary_name = true, args_override_self = true)]
+#[command(mut_arg("debug_after", |flag| flag.requires("launch")))]
 pub(super) struct Arguments {
     /// Assembly, code objects, fat binaries or the IR as JSON; `-` is standard input
     #[arg(value_name = "IN", required_unless_present_any = ["list_passes", "dry_run"])]
@@ -56,7 +57,7 @@ pub(super) struct Arguments {
     pub replay_script: Option<PathBuf>,
     #[command(flatten)]
     pub passes: PassFlags,
-    /// A launch for simulate, race-check and --enable-checker-after to run, as JSON
+    /// A launch for simulate, race-check, --enable-checker-after and --debug-after to run, as JSON
     #[arg(long, value_name = "FILE", help_heading = "Debugging")]
     pub launch: Option<PathBuf>,
     /// Plot the register pressure of the last memory analysis

@@ -1,4 +1,4 @@
-//! The same call in another process: now, or later from a script.
+//! The same call in another process: now, under the debugger, or later from a script.
 
 use std::{
     env,
@@ -58,6 +58,21 @@ pub(super) fn run(words: &[OsString], out: &mut dyn Write) -> Result<(), Compile
             said.trim_end()
         ))),
     }
+}
+
+/// Makes the call under the debugger, which stops at the first instruction of its launch.
+pub(super) fn debug(words: &[OsString]) -> Result<(), CompileError> {
+    let program = command();
+    let mut child = Command::new(&program);
+    child.args(["debug", "--quiet", "--ex=start", "--"]).arg(&program).arg("compile").args(repeatable(words, false));
+    let problem = match end_with_parent(&mut child).status() {
+        Ok(status) if status.success() => return Ok(()),
+        Ok(status) => format!("the debugger ended with {status}"),
+        Err(error) => {
+            format!("--debug-after cannot run {}: {error}; {COMMAND_VARIABLE} can name the command", program.display())
+        }
+    };
+    Err(CompileError::new(problem))
 }
 
 fn quoted(word: &OsStr) -> Vec<u8> {

@@ -97,6 +97,10 @@ fn run(words: &[OsString], out: &mut dyn Write) -> Result<(), CompileError> {
     if let Some(script) = &arguments.replay_script {
         child::write_replay_script(script, words).map_err(CompileError::new)?;
     }
+    let is_debugged = std::env::var_os(wavetank_debuggee::protocol::SOCKET_VARIABLE).is_some();
+    if arguments.passes.debug_after.is_some() && !is_debugged {
+        return child::debug(words);
+    }
     if arguments.isolate { child::run(words, out) } else { body(&arguments, out).map_err(CompileError::new) }
 }
 

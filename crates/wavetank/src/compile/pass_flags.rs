@@ -126,6 +126,9 @@ pub struct PassFlags {
         help_heading = "Debugging"
     )]
     memory_analysis_mem_types: Vec<MemoryType>,
+    /// Stop in the kernel of --launch with `wavetank debug`, as its code is after this pass
+    #[arg(long, value_name = "PASS", help_heading = "Debugging")]
+    pub debug_after: Option<String>,
     /// Fail after this pass, to see how a script takes it or to narrow a fault down
     #[arg(long, value_name = "PASS", help_heading = "Debugging")]
     bugpoint_throw_after: Option<String>,
@@ -202,6 +205,7 @@ impl From<PassFlags> for Settings {
             memory_analysis_after: flags.memory_analysis_after,
             memory_analysis_dump: flags.memory_analysis_dump.into_iter().map(Into::into).collect(),
             memory_analysis_mem_types: flags.memory_analysis_mem_types.into_iter().map(Into::into).collect(),
+            debug_after: flags.debug_after,
             bugpoint_throw_after: flags.bugpoint_throw_after,
             max_instruction_limit: flags.max_instruction_limit,
             time_passes: flags.time_passes,

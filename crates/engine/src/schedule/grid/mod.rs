@@ -6,12 +6,16 @@
 //! An observed launch has a *seat* for each of its observers. A time slice takes one, and a workgroup keeps to the seat
 //! at which it started.
 
+mod snapshot;
+
 use std::{
     collections::VecDeque,
     mem::MaybeUninit,
     ops::Range,
     sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, atomic::Ordering::Relaxed},
 };
+
+pub use snapshot::Snapshot;
 
 use super::{
     Dispatch, WaveState,
@@ -142,10 +146,10 @@ impl Grid {
         let by_units = kernel.occupancy(dispatch.items(), dispatch.lds_bytes) * kernel.target.info().compute_units;
         let by_scratch = MOST_SCRATCH / (u64::from(dispatch.scratch_bytes) * 64 * shape.waves as u64).max(1);
         let clusters = dispatch.cluster.map(|size| Clusters { grid: dispatch.workgroups(), size: size.map(u64::from) });
-        let is_watched = !dispatch.observers.is_empty() || dispatch.footprint.is_some();
+        let is_watched = dispatch.seats() > 0 || dispatch.footprint.is_some();
         let is_plain = !is_watched && dispatch.schedule_seed.is_none() && clusters.is_none();
         let key = WorkgroupKey { entry: entry.key, size: dispatch.workgroup, lds_bytes: shape.lds_bytes };
-        let free_seats = dispatch.observers.iter().map(|_| Some(Seat::default())).collect();
+        let free_seats = (0..dispatch.seats()).map(|_| Some(Seat::default())).collect();
         Ok(Self {
             whole: is_plain.then(|| kernel.whole_workgroup(key)),
             scripted_entry: OnceLock::new(),
@@ -171,6 +175,11 @@ impl Grid {
         self.state().outcome.clone()
     }
 
+    /// Whether it has to keep to one thread, for its one observer or so that its order repeats.
+    pub fn is_serial(&self) -> bool {
+        self.dispatch.seats() == 1 || self.dispatch.schedule_seed.is_some()
+    }
+
     /// Abandons the launch. It still takes a time slice to finish.
     pub fn cancel(&self) {
         self.state().cancelled = true;
@@ -188,12 +197,28 @@ impl Grid {
 
     /// Runs workgroups on this thread for about a millisecond at most.
     pub fn run_slice(&self, worker: &mut Worker) -> SliceEnd {
+        self.run_shown_to(worker, None)
+    }
+
+    /// The same for a [stepped](Dispatch::is_stepped) launch.
+    pub fn step_slice(&self, worker: &mut Worker, observer: &mut dyn Observer) -> SliceEnd {
+        self.run_shown_to(worker, Some(observer))
+    }
+
+    fn run_shown_to(&self, worker: &mut Worker, stepper: Option<&mut dyn Observer>) -> SliceEnd {
         let mut state = self.state();
         let Some(number) = state.best_seat() else { return SliceEnd::Idle };
         let mut seat = state.free_seats.get_mut(number).and_then(Option::take);
         state.slices += 1;
         drop(state);
-        let slice_end = self.work(worker, number, seat.as_mut());
+        let observer = self.dispatch.observers.get(number);
+        let mut observer = observer.map(|observer| observer.lock().unwrap_or_else(PoisonError::into_inner));
+        let shown_to = match stepper {
+            Some(stepper) => Some(stepper as &mut dyn Observer),
+            None => observer.as_deref_mut().map(|observer| observer as &mut dyn Observer),
+        };
+        let slice_end = self.work(worker, number, seat.as_mut(), shown_to);
+        drop(observer);
         let mut state = self.state();
         if let Some(place) = state.free_seats.get_mut(number) {
             *place = seat;
@@ -202,12 +227,11 @@ impl Grid {
         if state.slices > 0 || state.outcome.is_some() || !state.is_stopping() && state.finished < self.total {
             return slice_end;
         }
-        let parked = std::mem::take(&mut state.parked);
         state.outcome = Some(match state.fault.clone() {
             Some(fault) => Outcome::Faulted(fault),
             None if state.finished == self.total => Outcome::Completed,
             None => {
-                let mut waves: Vec<_> = parked.iter().flat_map(Workgroup::positions).collect();
+                let mut waves: Vec<_> = state.parked.iter().flat_map(Workgroup::positions).collect();
                 waves.sort_by_key(|(Position { workgroup: [x, y, z], wave, .. }, _)| (*z, *y, *x, *wave));
                 Outcome::Cancelled(waves)
             }
@@ -224,10 +248,14 @@ impl Grid {
         (self.total - state.admitted).min(self.most_resident - (state.admitted - state.finished))
     }
 
-    fn work(&self, worker: &mut Worker, seat_number: usize, seat: Option<&mut Seat>) -> SliceEnd {
+    fn work(
+        &self,
+        worker: &mut Worker,
+        seat_number: usize,
+        seat: Option<&mut Seat>,
+        observer: Option<&mut dyn Observer>,
+    ) -> SliceEnd {
         let _default = DefaultFloatEnv::enter();
-        let observer = self.dispatch.observers.get(seat_number);
-        let mut observer = observer.map(|observer| observer.lock().unwrap_or_else(PoisonError::into_inner));
         let kernel = &*self.dispatch.kernel;
         let mut cx = Context {
             offsets: Row::ZERO,
@@ -239,7 +267,7 @@ impl Grid {
             budget: SLICE_BUDGET,
             floor: 0,
             events: self.entry.key.observed,
-            observer: observer.as_deref_mut().map(|observer| observer as &mut dyn Observer),
+            observer: observer.map(|observer| observer as &mut dyn Observer),
             part: Part::Nothing,
             cue: no_cue(),
             script_rows: 0,
@@ -252,6 +280,7 @@ impl Grid {
             has_signalled: false,
             resume: None,
             has_question: false,
+            is_halted: false,
             stopped: Stop::Ended,
             fault: None,
             jumps: [None; _],
@@ -380,8 +409,12 @@ impl Grid {
                 workgroup.age = workgroup.age.wrapping_add(1);
                 self.state().parked.push_back(workgroup);
             }
+            Ok(Pause::Halted) => self.state().parked.push_front(workgroup),
             Err(fault) => {
-                self.state().fault.get_or_insert(fault);
+                let mut state = self.state();
+                state.fault.get_or_insert(fault);
+                // A debugger can still look at it.
+                state.parked.push_front(workgroup);
             }
         }
     }
