@@ -19,6 +19,16 @@ def thread_count() -> int:
     return int(os.environ.get("WAVETANK_THREADS") or len(os.sched_getaffinity(0)))
 
 
+def machine_size() -> int:
+    """How many GPUs the run has, whether or not this process sees them."""
+    return int(os.environ.get("WAVETANK_GPUS") or 1)
+
+
+def device_count() -> int:
+    """How many it sees. Asking does not settle that."""
+    return int(load().wavetankDeviceCount())
+
+
 def path() -> str:
     # The package is unpacked beside the library, unless pip installed it.
     beside = os.path.normpath(os.path.join(__file__, "../../../lib/libamdhip64.so"))
@@ -102,22 +112,22 @@ class _DeviceProperties(ctypes.Structure):
     )
 
 
-def _attribute(number: int) -> int:
+def _attribute(number: int, ordinal: int) -> int:
     value = ctypes.c_int()
-    call("hipDeviceGetAttribute", byref(value), number, 0)
+    call("hipDeviceGetAttribute", byref(value), number, ordinal)
     return value.value
 
 
 @functools.cache
-def properties() -> Properties:
+def properties(ordinal: int) -> Properties:
     raw = _DeviceProperties()
-    call("hipGetDevicePropertiesR0600", byref(raw), 0)
+    call("hipGetDevicePropertiesR0600", byref(raw), ordinal)
     return Properties(
         name=raw.name.decode(),
         gcnArchName=raw.gcnArchName.decode(),
         total_memory=raw.totalGlobalMem,
         uuid=UUID(bytes=bytes(raw.uuid)),
-        **{name: _attribute(number) for name, number in _ATTRIBUTES.items()},
+        **{name: _attribute(number, ordinal) for name, number in _ATTRIBUTES.items()},
     )
 
 

@@ -18,6 +18,7 @@ pub fn run(part: Option<&str>) -> Result<()> {
         ("trace", tracing),
         ("translate", translator),
         ("debug", debugger),
+        ("gpus", idle_gpus),
     ];
     parts.into_iter().filter(|&(name, _)| part.is_none_or(|part| part == name)).try_for_each(|(_, measure)| measure())
 }
@@ -61,6 +62,10 @@ fn compiler() -> Result<()> {
 
 fn debugger() -> Result<()> {
     script("debugger.py", &[&tools::wavetank()?])
+}
+
+fn idle_gpus() -> Result<()> {
+    script("gpus.py", &[&tools::wavetank()?])
 }
 
 fn tracing() -> Result<()> {

@@ -66,6 +66,7 @@ fn command() -> Command {
                 "trace",
                 "translate",
                 "debug",
+                "gpus",
             ])
             .help("The part to run [default: all]"),
     );

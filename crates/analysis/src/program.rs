@@ -95,8 +95,8 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn of(code: Code<'a>, ends: &'a [u64], entry: u64, is_function: bool, undecidable: &'a BTreeSet<u64>) -> Self {
-        let mut search = Search {
+    fn new(code: Code<'a>, ends: &'a [u64], is_function: bool, undecidable: &'a BTreeSet<u64>) -> Self {
+        Self {
             code,
             entry_link: is_function.then_some(Operand::new(Value::Sgpr(30), 2)),
             ends,
@@ -108,7 +108,11 @@ impl<'a> Search<'a> {
             undecidable,
             gaps: Vec::new(),
             open_traps: Vec::new(),
-        };
+        }
+    }
+
+    fn of(code: Code<'a>, ends: &'a [u64], entry: u64, is_function: bool, undecidable: &'a BTreeSet<u64>) -> Self {
+        let mut search = Self::new(code, ends, is_function, undecidable);
         search.explore(entry);
         search.doubt_computed_jumps();
         if search.needs_guess() {
@@ -126,8 +130,16 @@ impl<'a> Search<'a> {
 
     /// Decodes all that `entry` leads to by known addresses.
     fn explore(&mut self, entry: u64) {
+        self.explore_at_most(entry, usize::MAX);
+    }
+
+    /// The same, until it has more than `most` instructions.
+    fn explore_at_most(&mut self, entry: u64, most: usize) {
         let mut waiting = vec![(entry, entry, Constants::default())];
         while let Some((mut from, mut address, mut constants)) = waiting.pop() {
+            if self.insts.len() > most {
+                return;
+            }
             self.targets.insert(address);
             while !self.insts.contains_key(&address) {
                 let Some(inst) = self.decode(from, address) else { break };
@@ -278,6 +290,14 @@ impl Program {
     /// Follows every path from a kernel's `entry`.
     pub fn recover(code: Code<'_>, entry: u64) -> Self {
         Self::follow(code, &[], entry, false)
+    }
+
+    /// Whether a kernel's `entry` leads to more than `most` instructions. It looks at no more than that.
+    pub fn exceeds(code: Code<'_>, entry: u64, most: usize) -> bool {
+        let undecidable = BTreeSet::new();
+        let mut search = Search::new(code, &[], false, &undecidable);
+        search.explore_at_most(entry, most);
+        search.insts.len() > most
     }
 
     /// A function is taken to keep to LLVM's calling convention.

@@ -1,6 +1,7 @@
 //! The checkers, and their findings. Internal to wavetank: no stable interface.
 
 mod nans;
+pub mod peers;
 mod report;
 pub mod statics;
 mod watch;

@@ -3,14 +3,15 @@
 use std::{env, num::NonZeroUsize, thread, time::Duration};
 
 use wavetank_check::Checks;
-use wavetank_engine::{HOT, VectorLevel};
+use wavetank_engine::{GpuSet, HOT, VectorLevel};
 use wavetank_instrument::Request;
 use wavetank_isa::Target;
 
 use crate::{Error, physical_memory};
 
-const SETTINGS: [&str; 14] = [
+const SETTINGS: [&str; 15] = [
     "gpu",
+    "gpus",
     "host",
     "verify",
     "instrument",
@@ -32,6 +33,8 @@ const MOST_THREADS: usize = 1024;
 pub struct Config {
     /// The GPU.
     pub target: Target,
+    /// How many of them the machine has, if the user has said.
+    pub gpus: Option<usize>,
     /// The GPU that runs the code instead, translated.
     pub host: Option<Target>,
     /// Whether each translated launch is also run as it was built, and the two are compared.
@@ -67,6 +70,7 @@ impl Config {
     pub fn new(target: Target) -> Self {
         Self {
             target,
+            gpus: None,
             host: None,
             verifies: false,
             probes: None,
@@ -113,6 +117,10 @@ impl Config {
     fn set(&mut self, setting: &str, value: &str) -> Result<(), String> {
         match setting {
             "gpu" => self.target = parse(value)?,
+            "gpus" => {
+                let count = value.parse().ok().filter(|count| (1..=GpuSet::MOST).contains(count));
+                self.gpus = Some(count.ok_or_else(|| format!("expected a number from 1 to {}", GpuSet::MOST))?);
+            }
             "host" => self.host = Some(parse(value)?),
             "verify" => self.verifies = parse_switch(value)?,
             "instrument" => self.probes = Some(Request { probe: parse(value)?, at: Vec::new() }),

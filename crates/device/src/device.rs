@@ -27,7 +27,7 @@ use crate::{
 const LONGEST_IDLE_AT_EXIT: Duration = Duration::from_secs(1);
 
 /// The launches that a program left behind.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Abandoned {
     /// Those that were under way.
     pub polling: u64,
@@ -45,41 +45,72 @@ struct Awaited {
 }
 
 impl Awaited {
-    fn new(state: &Guard<'_>, scope: Scope) -> Result<Self, Error> {
+    fn new(state: &Guard<'_>, scope: Scope, ordinal: usize) -> Result<Self, Error> {
         let graph = &state.schedule.graph;
-        Ok(Self { scope, frontier: graph.frontier(scope)?, latest: graph.latest() })
+        Ok(Self { scope, frontier: graph.frontier(scope, ordinal)?, latest: graph.latest() })
     }
 }
 
-/// One emulated GPU. Any thread may use it. Dropping it drops whatever work is unfinished.
+/// Ends a machine's threads when the last of its devices has gone.
+struct Closer(Arc<Pool>);
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+/// One emulated GPU. Any thread may use it. Dropping all those of a machine drops whatever work is unfinished.
+///
+/// The devices of a machine have one set of threads, one graph of tasks and one address space. So any of them finds every
+/// allocation, and takes the streams and the tasks of the others.
 pub struct Device {
     pub(crate) memory: Arc<Memory>,
     pub(crate) launches_made: AtomicU64,
-    pool: Arc<Pool>,
+    pub(crate) pool: Arc<Pool>,
+    config: Config,
     stack_size: AtomicU32,
     hostcalls: Mutex<Option<Arc<Hostcalls>>>,
+    _closer: Arc<Closer>,
 }
 
 impl Device {
-    /// Makes a device. It starts no thread until it is given work.
+    /// Makes a device that is alone in its machine. It starts no thread until it is given work.
     pub fn new(config: Config, listener: Arc<dyn Listener>) -> Result<Self, Error> {
-        config.check()?;
-        let is_single_threaded = config.threads.get() == 1;
-        let memory = Arc::new(Memory::new(config.memory, config.checks.has(Check::Uninit), is_single_threaded));
-        let device = Self {
-            pool: Pool::new(config, memory.clone(), listener),
-            memory,
-            launches_made: AtomicU64::new(0),
-            stack_size: AtomicU32::new(0),
-            hostcalls: Mutex::default(),
+        Ok(Self::machine(vec![config], listener)?.remove(0))
+    }
+
+    /// Makes the devices of one machine, by ordinal. Their settings differ at most in the GPU and its memory.
+    pub fn machine(configs: Vec<Config>, listener: Arc<dyn Listener>) -> Result<Vec<Self>, Error> {
+        configs.iter().try_for_each(Config::check)?;
+        let Some(first) = configs.first() else { return Ok(Vec::new()) };
+        let capacities: Vec<_> = configs.iter().map(|config| config.memory).collect();
+        let memories = Memory::of_machine(&capacities, first.checks.has(Check::Uninit), first.threads.get() == 1);
+        let pool = Pool::new(first.clone(), memories[0].clone(), listener);
+        let closer = Arc::new(Closer(pool.clone()));
+        let make = |(config, memory)| {
+            let device = Self {
+                memory,
+                launches_made: AtomicU64::new(0),
+                pool: pool.clone(),
+                config,
+                stack_size: AtomicU32::new(0),
+                hostcalls: Mutex::default(),
+                _closer: closer.clone(),
+            };
+            device.set_stack_size(device.config.stack_size.into()).map(|()| device)
         };
-        device.set_stack_size(device.config().stack_size.into())?;
-        Ok(device)
+        configs.into_iter().zip(memories).map(make).collect()
     }
 
     /// Its settings.
     pub fn config(&self) -> &Config {
-        &self.pool.config
+        &self.config
+    }
+
+    /// Its place among the machine's devices.
+    pub fn ordinal(&self) -> usize {
+        self.memory.ordinal
     }
 
     /// The GPU that it emulates.
@@ -218,7 +249,7 @@ impl Device {
     pub fn finalise(&self, module: &Arc<Module>) -> Result<(), Error> {
         let destructors = module.functions_of_kind(KernelKind::Fini)?;
         if !destructors.is_empty() {
-            self.settle();
+            self.settle(Scope::Device);
         }
         self.run_each(&destructors)
     }
@@ -274,7 +305,7 @@ impl Device {
 
     /// Makes a stream. A blocking one keeps its order with the null stream.
     pub fn create_stream(&self, blocking: bool) -> StreamId {
-        self.pool.lock().schedule.graph.create_stream(blocking)
+        self.pool.lock().schedule.graph.create_stream(self.ordinal(), blocking)
     }
 
     /// Closes a stream to new work. What it holds still runs.
@@ -299,8 +330,13 @@ impl Device {
 
     /// Runs a launch to its end, in no order with other work.
     pub fn run(&self, launch: Arc<Launch>) -> Result<(), Error> {
+        self.run_alone(Work::Launch(launch))
+    }
+
+    /// The same for any work.
+    pub fn run_alone(&self, work: Work) -> Result<(), Error> {
         let stream = self.create_stream(false);
-        let outcome = self.submit(stream, Work::Launch(launch)).and_then(|task| self.wait(Scope::Task(task)));
+        let outcome = self.submit(stream, work).and_then(|task| self.wait(Scope::Task(task)));
         self.destroy_stream(stream);
         outcome
     }
@@ -308,7 +344,7 @@ impl Device {
     /// Waits for `scope` or until the deadline, and keeps the device's tasks locked.
     fn finish(&self, scope: Scope, deadline: Option<Instant>) -> Result<(Guard<'_>, Awaited), Error> {
         let state = self.pool.lock();
-        let awaited = Awaited::new(&state, scope)?;
+        let awaited = Awaited::new(&state, scope, self.ordinal())?;
         Ok((self.pool.wait(state, &awaited.frontier, deadline), awaited))
     }
 
@@ -319,13 +355,17 @@ impl Device {
         }
         drop(state);
         if let Some(tracer) = self.tracer() {
-            tracer.awaited(&awaited.frontier, matches!(awaited.scope, Scope::Device).then_some(awaited.latest));
+            let is_covered = |stream, last| last <= awaited.latest && awaited.scope.has_all_of(stream, self.ordinal());
+            tracer.awaited(
+                &awaited.frontier,
+                matches!(awaited.scope, Scope::Device | Scope::Machine).then_some(is_covered),
+            );
             tracer.flush();
         }
     }
 
     fn report(&self, mut state: Guard<'_>, awaited: &Awaited) -> Result<(), Error> {
-        let fault = state.schedule.graph.take_fault(awaited.scope, &awaited.frontier);
+        let fault = state.schedule.graph.take_fault(awaited.scope, self.ordinal(), &awaited.frontier);
         self.trace_wait(state, awaited);
         fault.map_or(Ok(()), |fault| Err(Error::Fault(fault)))
     }
@@ -339,7 +379,7 @@ impl Device {
     /// As [`wait`](Self::wait), where a program on a GPU would have gone on. So it orders nothing that is submitted later.
     pub fn wait_unseen(&self, task: Task) -> Result<(), Error> {
         let (mut state, awaited) = self.finish(Scope::Task(task), None)?;
-        let fault = state.schedule.graph.take_fault(awaited.scope, &awaited.frontier);
+        let fault = state.schedule.graph.take_fault(awaited.scope, self.ordinal(), &awaited.frontier);
         drop(state);
         if let Some(tracer) = self.tracer() {
             tracer.flush();
@@ -358,7 +398,7 @@ impl Device {
     /// Says whether [`wait`](Self::wait) would return at once, and if so does as it would.
     pub fn poll(&self, scope: Scope) -> Result<bool, Error> {
         let state = self.pool.lock();
-        let awaited = Awaited::new(&state, scope)?;
+        let awaited = Awaited::new(&state, scope, self.ordinal())?;
         if awaited.frontier.iter().all(|&task| state.schedule.graph.is_finished(task)) {
             return self.report(state, &awaited).map(|()| true);
         }
@@ -366,17 +406,17 @@ impl Device {
         Ok(false)
     }
 
-    /// Waits for all work, and leaves any fault for a later [`wait`](Self::wait).
-    pub fn settle(&self) {
-        if let Ok((state, awaited)) = self.finish(Scope::Device, None) {
+    /// Waits for the work in `scope`, and leaves any fault for a later [`wait`](Self::wait).
+    pub fn settle(&self, scope: Scope) {
+        if let Ok((state, awaited)) = self.finish(scope, None) {
             self.trace_wait(state, &awaited);
         }
     }
 
-    /// Ends the capture, if there is one. Launches that have been stopped get some time to say what they accessed.
+    /// Ends the machine's capture, if there is one. Launches that have been stopped get some time to say what they accessed.
     pub fn end_trace(&self, grace: Duration) {
         if let Some(tracer) = self.tracer()
-            && let Ok((state, _)) = self.finish(Scope::Device, Some(Instant::now() + grace))
+            && let Ok((state, _)) = self.finish(Scope::Machine, Some(Instant::now() + grace))
         {
             tracer.close(state.schedule.graph.latest());
         }
@@ -397,17 +437,32 @@ impl Device {
         self.pool.lock().schedule.graph.fault_before(task).map(Error::Fault)
     }
 
-    /// For a program that is ending: runs the work in `scope` until it has finished, or the device has long only polled.
+    /// For a program that is ending: runs the work in `scope` until it has finished, or the machine has long only polled.
     pub fn run_out(&self, scope: Scope) {
+        self.run_while_active(scope, LONGEST_IDLE_AT_EXIT, None);
+    }
+
+    /// Runs the work in `scope` until it has finished, the machine has only polled for `idle`, or `deadline` has passed.
+    pub fn run_while_active(&self, scope: Scope, idle: Duration, deadline: Option<Instant>) {
         let mut state = self.pool.lock();
-        let Ok(Awaited { frontier, .. }) = Awaited::new(&state, scope) else { return };
+        let Ok(Awaited { frontier, .. }) = Awaited::new(&state, scope, self.ordinal()) else { return };
         let mut activity = None;
-        while activity.replace(state.activity) != Some(state.activity) {
-            state = self.pool.wait(state, &frontier, Some(Instant::now() + LONGEST_IDLE_AT_EXIT));
+        while activity.replace(state.activity) != Some(state.activity)
+            && deadline.is_none_or(|end| Instant::now() < end)
+        {
+            state = self.pool.wait(state, &frontier, Some(Instant::now() + idle));
         }
     }
 
-    /// Ends the launches that are left.
+    /// The last task of each stream of the machine that has not finished.
+    pub fn unfinished(&self) -> Vec<Task> {
+        let graph = &self.pool.lock().schedule.graph;
+        let mut tasks = graph.frontier(Scope::Machine, 0).unwrap_or_default();
+        tasks.retain(|&task| !graph.is_finished(task));
+        tasks
+    }
+
+    /// Ends the launches that are left on any GPU.
     pub fn abandon(&self) -> Abandoned {
         let state = self.pool.lock();
         let polling = state.schedule.running_launches();
@@ -456,18 +511,12 @@ impl Device {
         }
     }
 
-    /// Waits for all work, forgets its faults, and frees what the program allocated.
+    /// Waits for its work, forgets its faults, and frees what the program allocated on it.
     pub fn reset(&self) {
         let _ = self.wait(Scope::Device);
         self.memory.free_all();
         // The heap's lists would lead to slabs that have gone.
         lock(&self.hostcalls).take();
         self.stack_size.store(self.config().stack_size, Relaxed);
-    }
-}
-
-impl Drop for Device {
-    fn drop(&mut self) {
-        self.pool.close();
     }
 }

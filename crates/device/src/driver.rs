@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use wavetank_engine::{Interrupt, Permission};
+use wavetank_engine::{GpuSet, Interrupt, Permission};
 use wavetank_object::KernelDescriptor;
 
 use crate::{
-    Allocation, Device, Error, Function, MemoryKind, Module,
+    Allocation, Device, Error, Function, Module, Request,
     memory::{Mapping, Pages},
 };
 
@@ -33,7 +33,8 @@ impl Function {
 }
 
 impl Device {
-    /// Shows `size` bytes at `host` to kernels, at `address`, to be written if `is_writable`. With `unmaps`, the device unmaps them when it is done.
+    /// Shows the request's bytes at `host` to kernels, at `address`, to be written if `is_writable`. Only this GPU reaches them at first.
+    /// With `unmaps`, the device unmaps them when it is done.
     ///
     /// # Safety
     /// They must stay valid until they have been [freed](Self::free) and no task that uses them is unfinished. With
@@ -42,8 +43,7 @@ impl Device {
         &self,
         address: u64,
         host: *mut u8,
-        size: u64,
-        kind: MemoryKind,
+        Request { size, kind, flags, .. }: Request,
         is_writable: bool,
         unmaps: bool,
     ) -> Result<Arc<Allocation>, Error> {
@@ -51,7 +51,8 @@ impl Device {
         unsafe {
             let pages = unmaps.then(|| Arc::new(Pages::adopt(host, size as usize)));
             let permission = if is_writable { Permission::All } else { Permission::Read };
-            self.memory.map(Mapping { address, permission, pages, ..Mapping::new(host, size, kind) })
+            let gpus = Some(GpuSet::only(self.ordinal()));
+            self.memory.map(Mapping { address, flags, permission, pages, gpus, ..Mapping::new(host, size, kind) })
         }
     }
 

@@ -75,6 +75,19 @@ pub enum Error {
     /// The kernel needs something that wavetank lacks.
     #[error("{0} is not supported")]
     Unsupported(String),
+    /// Memory cannot be shared with another process.
+    #[error("{0}")]
+    Sharing(String),
+    /// A launch is for another GPU than the one that its kernel was loaded on.
+    #[error("kernel `{kernel}` was loaded on GPU {loaded}, and cannot run on GPU {wanted}")]
+    OtherGpu {
+        /// The kernel's name.
+        kernel: String,
+        /// The ordinal of the GPU that has it.
+        loaded: usize,
+        /// That of the launch.
+        wanted: usize,
+    },
     /// The stream was destroyed.
     #[error("no such stream")]
     NoSuchStream,

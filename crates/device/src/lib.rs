@@ -5,7 +5,7 @@
 //!
 //! | Folder | Its job |
 //! |---|---|
-//! | `memory` | Allocations, the map that shows them to kernels, copies between them, the kernels' heap, and virtual memory |
+//! | `memory` | Allocations, the map that shows them to kernels, copies between them, the kernels' heap, virtual memory, and sharing with other processes |
 //! | `code` | Loaded code objects and their kernels |
 //! | `tasks` | Streams, what each task waits for, and the threads that run tasks |
 //! | `launches` | One launch: its checks, its arguments, its time slices, and the interface for attachments |
@@ -18,6 +18,7 @@ mod config;
 mod device;
 mod driver;
 mod error;
+mod identity;
 mod launches;
 mod memory;
 mod reports;
@@ -28,17 +29,18 @@ pub use config::Config;
 pub use device::{Abandoned, Device};
 pub use driver::Dispatched;
 pub use error::Error;
-pub use launches::{Arguments, Launch, MAX_GROUP_SIZE, MAX_KERNARG_SIZE, Shape};
+pub use identity::Slot;
+pub use launches::{Arguments, Launch, MAX_GROUP_SIZE, MAX_KERNARG_SIZE, MultiGrid, Shape};
 pub use memory::{
-    Access, Allocation, Layout, Lent, Loan, MemoryKind, Pedigree, Physical, Place, Request, Reservation, TensorType,
-    Transfer, physical_memory,
+    Access, Allocation, Layout, Lent, Loan, MemoryKind, Pedigree, Physical, Place, Request, Reservation, SharedFile,
+    TensorType, Ticket, Transfer, physical_memory,
 };
 pub use reports::{
     CallSite, Console, Counters, Fault, FaultKind, Listener, Note, Origin, Output, Progress, RunLog, Selection,
 };
 pub use tasks::{
-    Comparison, Dependency, GraphNode, Lifetime, Operand, Operator, OperatorRun, Reason, Scope, StreamId, Task,
-    Tracing, ValueWait, Work, race_finding, without_signals,
+    Comparison, Dependency, GraphNode, Lifetime, Operand, Operator, OperatorRun, Partners, Reason, Scope, StreamId,
+    Task, Tracing, ValueWait, Work, race_finding, without_signals,
 };
 pub use wavetank_check::{Axis, Check, Kind, Leniency, Source, View};
-pub use wavetank_engine::{PRIVATE_APERTURE, SHARED_APERTURE, VectorLevel};
+pub use wavetank_engine::{GpuSet, PRIVATE_APERTURE, SHARED_APERTURE, VectorLevel};

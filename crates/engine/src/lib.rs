@@ -20,7 +20,9 @@ mod vector;
 mod wave;
 
 pub use fault::{AccessKind, DispatchError, Fault, FaultKind, Position, Stray};
-pub use guest_memory::{AddressSpace, Footprint, MapError, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE};
+pub use guest_memory::{
+    AddressSpace, Audience, Footprint, GpuSet, MapError, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE,
+};
 pub use observer::{
     Access, BarrierId, Block, Dropped, Events, LaneBytes, Observer, Phase, SharedObserver, Site, Space, Step,
 };

@@ -50,7 +50,7 @@ codes! {
     52 c"hipErrorMissingConfiguration" c"__global__ function call is not configured" => MISSING_CONFIGURATION;
     53 c"hipErrorPriorLaunchFailure" c"unspecified launch failure in prior launch";
     98 c"hipErrorInvalidDeviceFunction" c"invalid device function" => INVALID_FUNCTION;
-    100 c"hipErrorNoDevice" c"no ROCm-capable device is detected";
+    100 c"hipErrorNoDevice" c"no ROCm-capable device is detected" => NO_DEVICE;
     101 c"hipErrorInvalidDevice" c"invalid device ordinal" => INVALID_DEVICE;
     200 c"hipErrorInvalidImage" c"device kernel image is invalid" => INVALID_IMAGE;
     201 c"hipErrorInvalidContext" c"invalid device context" => INVALID_CONTEXT;
@@ -82,8 +82,8 @@ codes! {
     700 c"hipErrorIllegalAddress" c"an illegal memory access was encountered" => ILLEGAL_ADDRESS;
     701 c"hipErrorLaunchOutOfResources" c"too many resources requested for launch" => OUT_OF_RESOURCES;
     702 c"hipErrorLaunchTimeOut" c"the launch timed out and was terminated" => TIMEOUT;
-    704 c"hipErrorPeerAccessAlreadyEnabled" c"peer access is already enabled";
-    705 c"hipErrorPeerAccessNotEnabled" c"peer access has not been enabled";
+    704 c"hipErrorPeerAccessAlreadyEnabled" c"peer access is already enabled" => PEER_ALREADY_ENABLED;
+    705 c"hipErrorPeerAccessNotEnabled" c"peer access has not been enabled" => PEER_NOT_ENABLED;
     708 c"hipErrorSetOnActiveProcess" c"cannot set while device is active in this process";
     709 c"hipErrorContextIsDestroyed" c"context is destroyed" => DESTROYED;
     710 c"hipErrorAssert" c"device-side assert triggered" => ASSERT;
@@ -182,7 +182,8 @@ impl From<DeviceError> for Error {
             DeviceError::Resources(_) => Code::OUT_OF_RESOURCES,
             DeviceError::NotResident { .. } => Code::COOPERATIVE_TOO_LARGE,
             DeviceError::Unsupported(_) => Code::NOT_SUPPORTED,
-            DeviceError::NoSuchStream => Code::INVALID_HANDLE,
+            DeviceError::Sharing(_) => Code::INVALID_VALUE,
+            DeviceError::NoSuchStream | DeviceError::OtherGpu { .. } => Code::INVALID_HANDLE,
             DeviceError::Thread(_) => Code::OPERATING_SYSTEM,
         };
         code.because(error.to_string())

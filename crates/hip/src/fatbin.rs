@@ -1,4 +1,4 @@
-//! The code that a HIP program carries, and registers before `main`. Each fat binary is loaded at its first use.
+//! The code that a HIP program carries, and registers before `main`. Each fat binary is loaded on a device at its first use there.
 
 use std::{
     collections::BTreeMap,
@@ -11,8 +11,10 @@ use wavetank_system::lock;
 
 use crate::{
     error::{Code, Result},
-    module::{Loaded, image_at},
+    large_binary::image_for,
+    module::Loaded,
     runtime::{DeviceRef, Table},
+    sysfs,
     types::{Address, Handle, In, Out},
 };
 
@@ -30,7 +32,8 @@ const WRAPPER_MAGIC: u32 = 0x4849_5046;
 #[derive(Default)]
 struct Binary {
     image: Address,
-    loaded: Option<Loaded>,
+    /// By the device's ordinal.
+    loaded: BTreeMap<usize, Loaded>,
     /// The host addresses that it has put in [`NAMES`].
     registered: Vec<Address>,
     managed: Vec<Managed>,
@@ -59,23 +62,17 @@ static NAMES: Mutex<BTreeMap<Address, Vec<Name>>> = Mutex::new(BTreeMap::new());
 
 impl Binary {
     fn load(&mut self, device: DeviceRef) -> Result<&mut Loaded> {
-        let loaded = match self.loaded.take() {
+        let loaded = match self.loaded.remove(&device.ordinal()) {
             Some(loaded) => loaded,
             None => {
-                let loaded = Loaded::new(device, &image_at(self.image)?)?;
+                let loaded = Loaded::new(device, &image_for(device, self.image)?)?;
                 for Managed { pointer, storage } in &self.managed {
                     device.write(loaded.module.variable(pointer)?.address, &storage.address.to_le_bytes())?;
                 }
                 loaded
             }
         };
-        Ok(self.loaded.insert(loaded))
-    }
-
-    fn unload(&mut self) {
-        if let Some(loaded) = self.loaded.take() {
-            loaded.unload();
-        }
+        Ok(self.loaded.entry(device.ordinal()).or_insert(loaded))
     }
 }
 
@@ -83,12 +80,14 @@ pub fn register(wrapper: In<Wrapper>) -> Result<Handle> {
     let Wrapper { magic: WRAPPER_MAGIC, version: 1, image } = wrapper.get()? else {
         return Err(Code::INVALID_IMAGE.because("the fat binary's wrapper is of an unknown kind"));
     };
+    // A library that has just been loaded registers its code before it does anything else.
+    sysfs::serve_readers();
     Ok(BINARIES.add(Arc::new(Mutex::new(Binary { image, ..Binary::default() }))))
 }
 
 pub fn unregister(handle: Handle) -> Result {
     let shared = BINARIES.remove(handle)?;
-    let mut binary = std::mem::take(&mut *lock(&shared));
+    let binary = std::mem::take(&mut *lock(&shared));
     let mut names = lock(&NAMES);
     for address in &binary.registered {
         names.entry(*address).or_default().retain(|name| !Arc::ptr_eq(&name.binary, &shared));
@@ -97,13 +96,13 @@ pub fn unregister(handle: Handle) -> Result {
         }
     }
     drop(names);
-    binary.unload();
+    binary.loaded.into_values().for_each(Loaded::unload);
     Ok(())
 }
 
-pub fn unload_all() {
+pub fn unload_all(device: DeviceRef) {
     let binaries: Vec<Shared> = BINARIES.entries().values().cloned().collect();
-    binaries.iter().for_each(|binary| lock(binary).unload());
+    binaries.iter().filter_map(|binary| lock(binary).loaded.remove(&device.ordinal())).for_each(Loaded::unload);
 }
 
 /// Registers a kernel or a variable: both calls start with these four arguments.

@@ -1,23 +1,23 @@
-//! Every way to launch a kernel.
+//! Every way to launch a kernel on one device.
 
 use std::sync::Mutex;
 
-use wavetank_device::{Arguments, Function, Origin, Shape, Work};
+use wavetank_device::{Arguments, Function, MultiGrid, Origin, Shape, Work};
 use wavetank_system::lock;
 
 use crate::{
-    adapter, caller, context,
+    adapter, caller,
     error::{Code, Result, require},
     event,
     function::{by_handle, by_stub, handle_of},
     graph::{action::Action, capture},
     runtime::{DeviceRef, not_supported, this_thread},
-    stream,
+    stream::{self, Stream},
     types::{Address, Dim3, Handle, In, Out},
 };
 
 /// One pointer for each of the kernel's explicit arguments.
-type Parameters = In<In<u8>>;
+pub type Parameters = In<In<u8>>;
 
 /// `extra`: pairs of a key and a pointer, then an end mark.
 type Extra = In<In<u8>>;
@@ -43,12 +43,22 @@ fn unpack<'a>(extra: Extra) -> Result<&'a [u8]> {
     Err(Code::INVALID_VALUE.because("`extra` must hold a buffer, its size and the end mark"))
 }
 
-fn submit(device: DeviceRef, function: &Function, shape: Shape, arguments: Arguments<'_>, stream: Handle) -> Result {
-    let stream = stream::find(device, stream)?;
-    if capture::add(stream.id, || Action::kernel(stream.device, handle_of(function), function, shape, arguments))? {
+/// The function of a host stub, on the device that `stream` belongs to.
+pub fn on_stream(device: DeviceRef, stub: Address, stream: Handle) -> Result<Function> {
+    by_stub(stream::find(device, stream).map_or(device, |stream| stream.device), stub)
+}
+
+pub fn submit(
+    stream: Stream,
+    function: &Function,
+    shape: Shape,
+    arguments: Arguments<'_>,
+    multi_grid: Option<MultiGrid>,
+) -> Result {
+    if capture::add(stream.id, || Action::kernel(handle_of(function), function, shape, arguments))? {
         return Ok(());
     }
-    let origin = Origin { call: caller::call_site(), views: adapter::operators::views() };
+    let origin = Origin { call: caller::call_site(), views: adapter::operators::views(), multi_grid };
     let launch = stream.device.prepare(function, shape, arguments, origin)?;
     adapter::finish(stream.device, stream.submit(Work::Launch(launch))?)
 }
@@ -61,7 +71,9 @@ fn launch(
     extra: Option<Extra>,
     stream: Handle,
 ) -> Result {
-    with_arguments(function, parameters, extra, |arguments| submit(device, function, shape, arguments, stream))
+    with_arguments(function, parameters, extra, |arguments| {
+        submit(stream::find(device, stream)?, function, shape, arguments, None)
+    })
 }
 
 /// Reads the arguments from whichever of the two forms was given.
@@ -104,7 +116,7 @@ pub fn kernel(
     lds: u64,
     stream: Handle,
 ) -> Result {
-    launch(device, &by_stub(device, stub)?, Shape::new(grid.0, block.0, lds), parameters, None, stream)
+    launch(device, &on_stream(device, stub, stream)?, Shape::new(grid.0, block.0, lds), parameters, None, stream)
 }
 
 pub fn kernel_timed(
@@ -130,7 +142,14 @@ pub fn kernel_cooperative(
     lds: u32,
     on: Handle,
 ) -> Result {
-    launch(device, &by_stub(device, stub)?, cooperative(Shape::new(grid.0, block.0, lds.into())), values, None, on)
+    launch(
+        device,
+        &on_stream(device, stub, on)?,
+        cooperative(Shape::new(grid.0, block.0, lds.into())),
+        values,
+        None,
+        on,
+    )
 }
 
 #[rustfmt::skip]
@@ -160,65 +179,6 @@ pub fn module_items(
 ) -> Result {
     let shape = Shape { items: [x, y, z].map(u64::from), ..Shape::new([0; 3], [width, height, depth], lds) };
     timed(device, start, stop, stream, || launch(device, &by_handle(function)?, shape, parameters, Some(extra), stream))
-}
-
-/// `hipLaunchParams`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct StubPart {
-    stub: Address,
-    grid: Dim3,
-    block: Dim3,
-    parameters: Parameters,
-    lds: u64,
-    stream: Handle,
-}
-
-/// `hipFunctionLaunchParams`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct FunctionPart {
-    function: Handle,
-    grid: Dim3,
-    block: Dim3,
-    lds: u32,
-    stream: Handle,
-    parameters: Parameters,
-}
-
-/// Launches the one part of a launch on several devices. Unless the flags say otherwise, the host waits before and after.
-fn on_every_device<P: Copy>(
-    device: DeviceRef,
-    parts: In<P>,
-    count: u32,
-    flags: u32,
-    go: impl Fn(P) -> Result,
-) -> Result {
-    const NO_WAIT_BEFORE: u32 = 1;
-    const NO_WAIT_AFTER: u32 = 2;
-    require(count > 0 && flags <= NO_WAIT_BEFORE | NO_WAIT_AFTER)?;
-    let part = parts.get()?;
-    if count > 1 {
-        return Err(Code::INVALID_DEVICE.because("there is one device"));
-    }
-    let wait_unless = |flag| if flags & flag == 0 { context::synchronize(device) } else { Ok(()) };
-    wait_unless(NO_WAIT_BEFORE)?;
-    go(part)?;
-    wait_unless(NO_WAIT_AFTER)
-}
-
-pub fn kernels<const COOPERATIVE: bool>(device: DeviceRef, parts: In<StubPart>, count: u32, flags: u32) -> Result {
-    on_every_device(device, parts, count, flags, |StubPart { stub, grid, block, parameters, lds, stream }| {
-        let shape = Shape { cooperative: COOPERATIVE, ..Shape::new(grid.0, block.0, lds) };
-        launch(device, &by_stub(device, stub)?, shape, parameters, None, stream)
-    })
-}
-
-pub fn module_kernels(device: DeviceRef, parts: In<FunctionPart>, count: u32, flags: u32) -> Result {
-    on_every_device(device, parts, count, flags, |FunctionPart { function, grid, block, lds, stream, parameters }| {
-        let shape = cooperative(Shape::new(grid.0, block.0, lds.into()));
-        launch(device, &by_handle(function)?, shape, parameters, None, stream)
-    })
 }
 
 /// `hipLaunchAttribute`.
@@ -264,7 +224,7 @@ impl<Size: Into<u64> + Copy> Config<Size> {
 
 pub fn kernel_configured(device: DeviceRef, config: In<Config<u64>>, stub: Address, parameters: Parameters) -> Result {
     let config = config.get()?;
-    launch(device, &by_stub(device, stub)?, config.shape()?, parameters, None, config.stream)
+    launch(device, &on_stream(device, stub, config.stream)?, config.shape()?, parameters, None, config.stream)
 }
 
 pub fn module_configured(
@@ -324,5 +284,12 @@ pub fn setup_argument(value: In<u8>, size: usize, offset: usize) -> Result {
 
 pub fn by_pointer(device: DeviceRef, stub: Address) -> Result {
     let Pending { grid, block, lds, stream, arguments, .. } = take_pending()?;
-    submit(device, &by_stub(device, stub)?, Shape::new(grid.0, block.0, lds), Arguments::Packed(&arguments), stream)
+    let function = on_stream(device, stub, stream)?;
+    submit(
+        stream::find(device, stream)?,
+        &function,
+        Shape::new(grid.0, block.0, lds),
+        Arguments::Packed(&arguments),
+        None,
+    )
 }

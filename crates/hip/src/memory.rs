@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use wavetank_device::{Allocation, Kind, MemoryKind, Pedigree, Request};
+use wavetank_device::{Allocation, Kind, MemoryKind, Pedigree, Request, Scope};
 
 use crate::{
     advice, caller,
     error::{Code, Result, require},
     graph::restrictions,
     host_access, pointer, pool,
-    runtime::DeviceRef,
+    runtime::{DeviceRef, owner_of},
     types::{Address, Extent, Out, Pitched},
 };
 
@@ -31,8 +31,8 @@ fn new_address(device: DeviceRef, size: u64, kind: MemoryKind, flags: u32) -> Re
 pub fn request(device: DeviceRef, size: u64, kind: MemoryKind, flags: u32) -> Request {
     let pedigree = Pedigree { call: caller::call_site(), tensor: None };
     // Flags ask for fine-grained memory, which is meant for the host too.
-    let is_hidden = kind == MemoryKind::Device && flags == 0 && host_access::is_watched(device);
-    Request { size, kind, flags, is_hidden, pedigree }
+    let is_hidden = kind.is_on_device() && flags == 0 && host_access::is_watched(device);
+    Request { size, kind, flags, is_hidden, pedigree, gpus: None }
 }
 
 pub fn malloc(device: DeviceRef, out: Out<Address>, size: u64) -> Result {
@@ -108,9 +108,9 @@ pub fn claim(device: DeviceRef, address: Address) -> Result<Arc<Allocation>> {
     Err(Code::INVALID_VALUE.because(format!("{address:#x} {problem}")))
 }
 
-/// As in HIP, this first waits for all earlier work, which may be using the memory.
+/// As in HIP, this first waits for all earlier work of the memory's own device, which may be using the memory.
 fn release(device: DeviceRef, allocation: &Allocation) -> Result {
-    device.settle();
+    owner_of(allocation).settle(Scope::Device);
     device.free(allocation);
     pool::release_spare_memory();
     Ok(())

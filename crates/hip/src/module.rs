@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use wavetank_device::{Allocation, Error as DeviceError, MemoryKind, Module, Request, Variable};
+use wavetank_device::{Allocation, Error as DeviceError, MemoryKind, Module, Request, Scope, Variable};
 use wavetank_object::CodeObject;
 
 use crate::{
@@ -80,7 +80,7 @@ impl Loaded {
             console().warn_once(&format!("a module's destructors failed: {error}"));
         }
         if !self.managed.is_empty() {
-            self.device.settle();
+            self.device.settle(Scope::Device);
         }
         self.managed.values().for_each(|storage| self.device.free(storage));
         for handle in self.functions.values() {
@@ -90,7 +90,7 @@ impl Loaded {
 }
 
 /// Copies the program's memory, or returns false if some of it cannot be read.
-fn read(address: Address, into: &mut [u8]) -> bool {
+pub fn read(address: Address, into: &mut [u8]) -> bool {
     let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
     let remote = libc::iovec { iov_base: address as *mut _, iov_len: into.len() };
     // SAFETY: the kernel checks `remote`, and `local` is `into`.
@@ -107,12 +107,16 @@ fn read(address: Address, into: &mut [u8]) -> bool {
     is_mapped
 }
 
+pub fn image_length(address: Address) -> Result<u64> {
+    require(address != 0)?;
+    let length = wavetank_object::image_length(|at, into| read(address.wrapping_add(at), into));
+    Ok(length.map_err(DeviceError::Object)?)
+}
+
 /// The code object or fat binary at `address`. HIP gives no length, so a damaged header can point anywhere.
 pub fn image_at(address: Address) -> Result<Vec<u8>> {
     const STEP: u64 = 16 << 20;
-    require(address != 0)?;
-    let length = wavetank_object::image_length(|at, into| read(address.wrapping_add(at), into));
-    let length = length.map_err(DeviceError::Object)?;
+    let length = image_length(address)?;
     let mut image = Vec::new();
     for at in (0..length).step_by(STEP as usize) {
         image.resize(length.min(at + STEP) as usize, 0);
@@ -146,9 +150,10 @@ pub fn unload(handle: Handle) -> Result {
     MODULES.remove(handle).map(Loaded::unload).map_err(|error| error.renamed(Code::INVALID_HANDLE, stale))
 }
 
-pub fn unload_all() {
-    let all = std::mem::take(&mut *MODULES.entries());
-    all.into_values().for_each(Loaded::unload);
+pub fn unload_all(device: DeviceRef) {
+    let own: Vec<_> =
+        MODULES.entries().extract_if(.., |_, loaded| loaded.device.ordinal() == device.ordinal()).collect();
+    own.into_iter().for_each(|(_, loaded)| loaded.unload());
 }
 
 pub fn module(handle: Handle) -> Result<Arc<Module>> {

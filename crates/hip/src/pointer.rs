@@ -12,7 +12,7 @@ use crate::{
     context,
     error::{Code, Result, require},
     pool,
-    runtime::{DeviceRef, not_supported, ordinal_of},
+    runtime::{DeviceRef, not_supported},
     types::{Address, AnyOut, In, Out},
     virtual_memory,
 };
@@ -71,7 +71,7 @@ pub fn attributes(device: DeviceRef, out: Out<Attributes>, address: Address) -> 
     let memory_type = found.as_deref().map_or(UNREGISTERED, memory_type);
     out.set(Attributes {
         memory_type,
-        ordinal: if found.is_some() { ordinal_of(device) } else { NO_DEVICE },
+        ordinal: found.as_ref().map_or(NO_DEVICE, |found| found.ordinal as i32),
         on_device: if found.is_some() { address } else { 0 },
         on_host: if matches!(memory_type, HOST | MANAGED) { address } else { 0 },
         is_managed: (memory_type == MANAGED).into(),
@@ -119,14 +119,14 @@ pub fn attribute(device: DeviceRef, out: AnyOut, attribute: u32, address: Addres
     let found = find(device, address)?;
     let memory_type = memory_type(&found);
     match attribute {
-        CONTEXT => out.set_as(context::PRIMARY),
+        CONTEXT => out.set_as(context::of_device(found.ordinal as i32)),
         MEMORY_TYPE => out.set_as(memory_type),
         DEVICE_POINTER => out.set_as(address),
         HOST_POINTER => require(memory_type != DEVICE).and_then(|()| out.set_as(address)),
         // AMD's runtime writes 32 bits here, so a caller may have room for no more.
         BUFFER_ID => out.set_as(found.id as u32),
         IS_MANAGED => out.set_as(memory_type == MANAGED),
-        DEVICE_ORDINAL => out.set_as(ordinal_of(device)),
+        DEVICE_ORDINAL => out.set_as(found.ordinal as i32),
         RANGE_START => out.set_as(found.address),
         // The same here, unless the size needs more.
         RANGE_SIZE => u32::try_from(found.size).map_or_else(|_| out.set_as(found.size), |size| out.set_as(size)),

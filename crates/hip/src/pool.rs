@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use wavetank_device::{Allocation, Lifetime, MemoryKind, Work};
+use wavetank_device::{Allocation, GpuSet, Lifetime, MemoryKind, Request, Work};
 use wavetank_system::lock;
 
 use crate::{
@@ -64,6 +64,9 @@ struct Spare {
 
 struct Pool {
     ordinal: i32,
+    /// The devices that can read its buffers, and those that can also write them.
+    readers: GpuSet,
+    writers: GpuSet,
     largest_size: u64,
     reuse_policies: [i32; 3],
     release_threshold: u64,
@@ -78,6 +81,8 @@ impl Pool {
     fn new(ordinal: i32) -> Self {
         Self {
             ordinal,
+            readers: GpuSet::only(ordinal as usize),
+            writers: GpuSet::only(ordinal as usize),
             largest_size: 0,
             reuse_policies: [1; 3],
             release_threshold: 0,
@@ -128,10 +133,9 @@ struct Pools {
     owners: BTreeMap<Address, Handle>,
 }
 
-const NO_POOLS: Pools = Pools { by_handle: BTreeMap::new(), standard: BTreeMap::new(), owners: BTreeMap::new() };
-
 fn pools() -> MutexGuard<'static, Pools> {
-    static POOLS: Mutex<Pools> = Mutex::new(NO_POOLS);
+    static POOLS: Mutex<Pools> =
+        Mutex::new(Pools { by_handle: BTreeMap::new(), standard: BTreeMap::new(), owners: BTreeMap::new() });
     lock(&POOLS)
 }
 
@@ -186,8 +190,11 @@ pub fn release_spare_memory() {
     }
 }
 
-pub fn forget_all() {
-    *pools() = NO_POOLS;
+pub fn forget_all(device: DeviceRef) {
+    let Pools { by_handle, standard, owners } = &mut *pools();
+    by_handle.retain(|_, pool| pool.ordinal != ordinal_of(device));
+    standard.remove(&ordinal_of(device));
+    owners.retain(|_, pool| by_handle.contains_key(pool));
 }
 
 pub fn create(out: Out<Handle>, properties: In<Properties>) -> Result {
@@ -267,29 +274,41 @@ pub fn set_attribute(handle: Handle, attribute: u32, value: AnyOut) -> Result {
     Ok(())
 }
 
-/// A pool's own device can always read and write, and there is no other.
+/// A pool's own device can always read and write.
 pub fn set_access(handle: Handle, descriptions: In<AccessDescription>, count: usize) -> Result {
-    pools().get(handle)?;
+    let mut pools = pools();
+    let pool = pools.get(handle)?;
     require(!descriptions.is_null())?;
     if count > devices()?.len() {
         return Err(Code::INVALID_DEVICE.into());
     }
+    let &mut Pool { ordinal, mut readers, mut writers, .. } = pool;
     // SAFETY: the array is as long as the count says.
     for AccessDescription { location, flags } in unsafe { descriptions.all(count)? } {
         require(location.kind == Location::DEVICE)?;
-        device_at(location.ordinal)?;
-        if flags == 0 {
+        let accessor = device_at(location.ordinal)?.ordinal();
+        if flags == 0 && location.ordinal == ordinal {
             return Err(Code::INVALID_DEVICE.because("a pool's own device cannot lose its access"));
         }
         require(flags <= READ_WRITE)?;
+        if location.ordinal != ordinal {
+            readers = readers.with(accessor, flags != 0);
+            writers = writers.with(accessor, flags == READ_WRITE);
+        }
     }
+    pool.readers = readers;
+    pool.writers = writers;
+    let device = device_at(ordinal)?;
+    let buffers = pools.owners.iter().filter(|&(_, &owner)| owner == handle);
+    buffers.filter_map(|(&address, _)| device.find(address)).for_each(|buffer| buffer.open_to(readers, writers));
     Ok(())
 }
 
 pub fn access(out: Out<u32>, handle: Handle, location: In<Location>) -> Result {
-    pools().get(handle)?;
-    device_in(location.get()?)?;
-    out.set(READ_WRITE)
+    const READ: u32 = 1;
+    let &mut Pool { readers, writers, .. } = pools().get(handle)?;
+    let accessor = device_in(location.get()?)?.ordinal();
+    out.set(if writers.has(accessor) { READ_WRITE } else { READ * u32::from(readers.has(accessor)) })
 }
 
 pub fn malloc(device: DeviceRef, out: Out<Address>, size: u64, stream: Handle) -> Result {
@@ -300,13 +319,13 @@ pub fn malloc(device: DeviceRef, out: Out<Address>, size: u64, stream: Handle) -
 
 pub fn malloc_from(device: DeviceRef, out: Out<Address>, size: u64, handle: Handle, stream: Handle) -> Result {
     out.set(0)?;
-    let &mut Pool { ordinal, largest_size, used, .. } = pools().get(handle)?;
+    let &mut Pool { ordinal, readers, writers, largest_size, used, .. } = pools().get(handle)?;
     let stream = stream::find(device, stream)?;
     let owner = device_at(ordinal)?;
     if size == 0 {
         return Ok(());
     }
-    let request = memory::request(owner, size, MemoryKind::Device, 0);
+    let request = Request { gpus: Some(readers), ..memory::request(owner, size, MemoryKind::Device, 0) };
     let node = || {
         let allocation = owner.plan(request.clone())?;
         out.set(allocation.address)?;
@@ -320,6 +339,7 @@ pub fn malloc_from(device: DeviceRef, out: Out<Address>, size: u64, handle: Hand
         return Err(Code::OUT_OF_MEMORY.because(format!("the pool has at most {largest_size} bytes")));
     }
     let allocation = owner.allocate(request)?;
+    allocation.open_to(readers, writers);
     note_allocated(handle, &allocation);
     out.set(allocation.address)?;
     stream.submit(Work::Lifetime(Lifetime::Begins, allocation)).map(drop)

@@ -2,15 +2,13 @@
 
 use std::ffi::c_char;
 
-use wavetank_device::{Device, MAX_GROUP_SIZE};
+use wavetank_device::{Device, MAX_GROUP_SIZE, Slot};
 
 use crate::{
     error::{Code, Result},
-    runtime::device_at,
+    runtime::{device_at, slot_at},
     types::Out,
 };
-
-const UUID: [u8; 16] = *b"wavetank-0000000";
 
 /// A fact, with its `hipDeviceAttribute_t`, its size in bytes, and its offsets in the current and the old layout.
 struct Fact {
@@ -42,6 +40,7 @@ fn facts(device: &Device) -> Vec<Fact> {
     let waves = info.simds_per_unit * info.waves_per_simd;
     let registers = info.simds_per_unit * info.vgprs_per_simd * lanes;
     let units = device.config().compute_units();
+    let bus = slot_at(device.ordinal() as i32).map_or(0, Slot::bus);
     let largest = i32::MAX as u32;
     let kilohertz = 2_100_000u32;
     facts! {
@@ -77,7 +76,7 @@ fn facts(device: &Device) -> Vec<Fact> {
         18    4 392  736 device.config().timeout.is_some();   // kernelExecTimeoutEnabled
         3     4 400  388 true;                     // canMapHostMemory
         8     4 576  360 true;                     // concurrentKernels
-        67    4 584  368 1u32;                     // pciBusID
+        67    4 584  368 bus;                      // pciBusID
         2     4 600  _   1u32;                     // asyncEngineCount
         85    4 604  _   true;                     // unifiedAddressing
         60    4 608  312 1_300_000u32;             // memoryClockRate
@@ -127,7 +126,7 @@ fn structure<const SIZE: usize>(device: &Device, layout: usize, arch_name_offset
 
 pub fn current_layout(out: Out<[u8; 1472]>, ordinal: i32) -> Result {
     let mut bytes = structure(device_at(ordinal)?, 0, 1160);
-    bytes[256..272].copy_from_slice(&UUID);
+    bytes[256..272].copy_from_slice(slot_at(ordinal)?.uuid().as_bytes());
     out.set(bytes)
 }
 
@@ -149,8 +148,7 @@ pub fn name(out: Out<c_char>, capacity: i32, ordinal: i32) -> Result {
 }
 
 pub fn uuid(out: Out<[u8; 16]>, ordinal: i32) -> Result {
-    device_at(ordinal)?;
-    out.set(UUID)
+    out.set(slot_at(ordinal)?.uuid().into_bytes().try_into().expect("a UUID has 16 bytes"))
 }
 
 pub fn total_memory(out: Out<u64>, ordinal: i32) -> Result {

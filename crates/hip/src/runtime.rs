@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use wavetank_device::{Config, Console, Device, Scope};
+use wavetank_device::{Allocation, Config, Console, Device, Scope, Slot};
 use wavetank_system::lock;
 
 use crate::{
@@ -25,9 +25,23 @@ use crate::{
 const GRACE_AT_EXIT: Duration = Duration::from_secs(1);
 
 static CONSOLE: OnceLock<Arc<Console>> = OnceLock::new();
-static DEVICES: OnceLock<std::result::Result<Vec<Device>, String>> = OnceLock::new();
+static MACHINE: OnceLock<std::result::Result<Machine, String>> = OnceLock::new();
 static CALLS_IN_PROGRESS: AtomicUsize = AtomicUsize::new(0);
 static BROKEN_BY_FORK: AtomicBool = AtomicBool::new(false);
+
+/// The GPUs that the process sees, by ordinal.
+struct Machine {
+    devices: Vec<Device>,
+    slots: Vec<Slot>,
+}
+
+impl Machine {
+    fn from_env() -> std::result::Result<Self, wavetank_device::Error> {
+        let config = Config::from_env()?;
+        let slots = config.slots_of_hip();
+        Ok(Self { devices: Device::machine(vec![config; slots.len()], console().clone())?, slots })
+    }
+}
 
 pub fn console() -> &'static Arc<Console> {
     CONSOLE.get_or_init(|| Arc::new(Console::from_env()))
@@ -40,20 +54,38 @@ thread_local! {
     static CURRENT_ORDINAL: Cell<i32> = const { Cell::new(0) };
 }
 
-/// The devices by ordinal, which the first call that needs one sets up from the environment. It describes one.
-pub fn devices() -> Result<&'static [Device]> {
-    let devices = DEVICES.get_or_init(|| {
+fn machine() -> Result<&'static Machine> {
+    let machine = MACHINE.get_or_init(|| {
         // SAFETY: `at_exit` lives as long as the process, since the library is never unloaded.
         unsafe { libc::atexit(at_exit) };
-        let device = Config::from_env().and_then(|config| Device::new(config, console().clone()));
-        Ok(vec![device.map_err(|error| error.to_string())?])
+        crate::sysfs::serve_readers();
+        Machine::from_env().map_err(|error| error.to_string())
     });
-    devices.as_deref().map_err(|cause| Code::NOT_INITIALIZED.because(cause))
+    let machine = machine.as_ref().map_err(|cause| Code::NOT_INITIALIZED.because(cause))?;
+    if machine.devices.is_empty() {
+        return Err(Code::NO_DEVICE.because("HIP_VISIBLE_DEVICES, or one of its relatives, hides every GPU"));
+    }
+    Ok(machine)
+}
+
+/// The devices by ordinal, which the first call that needs one sets up from the environment.
+pub fn devices() -> Result<&'static [Device]> {
+    Ok(&machine()?.devices)
 }
 
 /// The devices, if a call has set them up.
 pub fn existing_devices() -> &'static [Device] {
-    DEVICES.get().and_then(|devices| devices.as_deref().ok()).unwrap_or_default()
+    MACHINE.get().and_then(|machine| machine.as_ref().ok()).map_or(&[], |machine| &machine.devices)
+}
+
+/// Which of the machine's GPUs has this ordinal here.
+pub fn slot_at(ordinal: i32) -> Result<Slot> {
+    Ok(machine()?.slots[device_at(ordinal)?.ordinal()])
+}
+
+/// The device that has made `allocation`.
+pub fn owner_of(allocation: &Allocation) -> DeviceRef {
+    &existing_devices()[allocation.ordinal]
 }
 
 pub fn device_at(ordinal: i32) -> Result<DeviceRef> {
@@ -68,7 +100,7 @@ pub fn device_in(location: Location) -> Result<DeviceRef> {
 }
 
 pub fn ordinal_of(device: DeviceRef) -> i32 {
-    existing_devices().iter().take_while(|&other| !std::ptr::eq(other, device)).count() as i32
+    device.ordinal() as i32
 }
 
 /// The ordinal of the calling thread's device.
@@ -101,9 +133,16 @@ pub struct Entered(());
 impl Entered {
     pub fn new() -> Result<Self> {
         static WATCH_FOR_FORK: Once = Once::new();
-        /// They take no lock, and a forked child needs them to say what went wrong.
-        const EXPLANATIONS: [&str; 5] =
-            ["hipGetErrorName", "hipGetErrorString", "hipDrvGetErrorName", "hipDrvGetErrorString", "wavetankLastCause"];
+        /// They take no lock, and a forked child needs them to get as far as saying what went wrong.
+        const EXPLANATIONS: [&str; 7] = [
+            "wavetankDevice",
+            "wavetankDeviceCount",
+            "hipGetErrorName",
+            "hipGetErrorString",
+            "hipDrvGetErrorName",
+            "hipDrvGetErrorString",
+            "wavetankLastCause",
+        ];
         /// Any child may make these calls, as its destructors do, and loses nothing by their failing.
         const ROUTINE: [&str; 4] =
             ["__hipUnregisterFatBinary", "wavetankCompiledFor", "wavetankFind", "wavetankTakeBack"];
@@ -136,17 +175,13 @@ extern "C" fn in_child() {
 }
 
 extern "C" fn at_exit() {
-    if BROKEN_BY_FORK.load(SeqCst) || existing_devices().is_empty() {
-        return;
-    }
-    let mut abandoned = Vec::new();
-    for device in existing_devices() {
-        device.run_out(Scope::Device);
-        abandoned.push(device.abandon());
-        device.end_trace(GRACE_AT_EXIT);
-        device.note_leaks();
-    }
-    console().close(&abandoned);
+    // Each of these calls is about the whole machine.
+    let Some(device) = existing_devices().first().filter(|_| !BROKEN_BY_FORK.load(SeqCst)) else { return };
+    device.run_out(Scope::Machine);
+    let abandoned = device.abandon();
+    device.end_trace(GRACE_AT_EXIT);
+    device.note_leaks();
+    console().close(abandoned);
 }
 
 pub fn this_thread() -> libc::pthread_t {

@@ -71,7 +71,7 @@ fn per_thread_stream(device: DeviceRef) -> StreamId {
         id
     });
     // The null stream orders at least as much, so it can stand in while the thread is ending.
-    found.unwrap_or(StreamId::NULL)
+    found.unwrap_or(StreamId::null(device.ordinal()))
 }
 
 /// The stream that a program calls `handle`. A default stream is one of `device`, and any other knows its own.
@@ -79,7 +79,7 @@ pub fn find(device: DeviceRef, handle: Handle) -> Result<Stream> {
     let id = match handle {
         NULL if boundary::null_stream_is_per_thread() => per_thread_stream(device),
         PER_THREAD => per_thread_stream(device),
-        NULL | LEGACY => StreamId::NULL,
+        NULL | LEGACY => StreamId::null(device.ordinal()),
         _ => return STREAMS.get(handle),
     };
     Ok(Stream { device, id, flags: 0, priority: 0 })

@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use wavetank_device::{Access, Allocation, Pedigree, Physical, Reservation};
+use wavetank_device::{Access, Allocation, GpuSet, Pedigree, Physical, Reservation, Scope};
 use wavetank_system::lock;
 
 use crate::{
@@ -51,10 +51,27 @@ struct Mapping {
     size: u64,
     block: Handle,
     pedigree: Pedigree,
-    device_access: Access,
+    /// The devices that can read it, and those that can also write it.
+    readers: GpuSet,
+    writers: GpuSet,
     host_access: Access,
-    /// There unless the device has no access.
+    /// There unless no device has access.
     allocation: Option<Arc<Allocation>>,
+}
+
+impl Mapping {
+    fn access_of(&self, is_among: impl Fn(GpuSet) -> bool) -> Access {
+        match [self.readers, self.writers].map(is_among) {
+            [_, true] => Access::Write,
+            [true, _] => Access::Read,
+            _ => Access::None,
+        }
+    }
+
+    /// The most that any device may do.
+    fn widest_access(&self) -> Access {
+        self.access_of(|devices| devices != GpuSet::default())
+    }
 }
 
 struct Space {
@@ -134,15 +151,22 @@ impl Space {
             let physical = &self.blocks[&mapping.block].physical;
             return Ok(reservation.set_host_access(address, mapping.size, physical, access)?);
         }
+        let widest = mapping.widest_access();
+        mapping.readers = mapping.readers.with(location.ordinal as usize, access != Access::None);
+        mapping.writers = mapping.writers.with(location.ordinal as usize, access == Access::Write);
         // Kernels may be using a mapping whose access stays as it is.
-        if std::mem::replace(&mut mapping.device_access, access) != access {
+        if mapping.widest_access() != widest {
             if let Some(allocation) = mapping.allocation.take() {
                 mapping.device.free(&allocation);
             }
-            if access != Access::None {
-                mapping.allocation = Some(reservation.show(address, mapping.size, access, mapping.pedigree.clone())?);
+            if mapping.widest_access() != Access::None {
+                let physical = &self.blocks[&mapping.block].physical;
+                let pedigree = mapping.pedigree.clone();
+                mapping.allocation =
+                    Some(reservation.show(address, mapping.size, physical, mapping.widest_access(), pedigree)?);
             }
         }
+        mapping.allocation.iter().for_each(|allocation| allocation.open_to(mapping.readers, mapping.writers));
         Ok(())
     }
 }
@@ -265,15 +289,24 @@ pub fn map(device: DeviceRef, address: Address, size: u64, offset: u64, handle: 
     }
     reservation.map(address, size, &space.blocks[&handle].physical)?;
     space.block(handle)?.mappings += 1;
-    let [device_access, host_access] = [Access::None; 2];
-    let mapping = Mapping { device, size, block: handle, pedigree, device_access, host_access, allocation: None };
+    let [readers, writers] = [GpuSet::default(); 2];
+    let mapping = Mapping {
+        device,
+        size,
+        block: handle,
+        pedigree,
+        readers,
+        writers,
+        host_access: Access::None,
+        allocation: None,
+    };
     space.mappings.insert(address, mapping);
     Ok(())
 }
 
 /// As `hipFree` does, this first waits for all earlier work.
 pub fn unmap(device: DeviceRef, address: Address, size: u64) -> Result {
-    device.settle();
+    device.settle(Scope::Device);
     let mut space = space();
     for start in space.tiles(address, size)? {
         let Some(mapping) = space.mappings.remove(&start) else { continue };
@@ -312,7 +345,11 @@ pub fn access(out: Out<u64>, location: In<Location>, address: Address) -> Result
     check_accessor(location)?;
     let space = space();
     let mapping = space.mapping_at(address)?;
-    let access = if location.kind == Location::HOST { mapping.host_access } else { mapping.device_access };
+    let access = if location.kind == Location::HOST {
+        mapping.host_access
+    } else {
+        mapping.access_of(|devices| devices.has(location.ordinal as usize))
+    };
     let (flags, _) = ACCESSES.into_iter().find(|&(_, known)| known == access).expect("every access has flags");
     out.set(flags.into())
 }

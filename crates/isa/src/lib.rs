@@ -51,7 +51,7 @@ pub use operation::{
     Access, Arithmetic, Atomic, Barrier, Cache, Class, Compare, Condition, Direction, Flow, Form, Half, Indexed, Lanes,
     Opcode, OpcodeInfo, Predicate, SavedExec, Shuffle, SmallFloat, Space, Unit, Verb, Wait,
 };
-pub use ordering::{Caches, Reach};
+pub use ordering::{Caches, Reach, SystemCaches};
 pub use selection::{Destination, Part, Rest, Source};
 pub use syntax::{LineReader, ParseError, assemble_line, wait_counts};
 pub use table::mnemonics;

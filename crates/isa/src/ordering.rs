@@ -76,7 +76,52 @@ impl Target {
     }
 }
 
+/// What a target's code needs before another GPU sees its accesses.
+#[derive(Clone, Copy, Debug)]
+pub struct SystemCaches {
+    /// A release has an instruction that writes plain stores back.
+    pub needs_write_back: bool,
+    /// An access's encoding tells the system's scope from the device's.
+    pub marks_accesses: bool,
+}
+
+impl Target {
+    /// Its caches, as other GPUs meet them.
+    pub fn system_caches(self) -> SystemCaches {
+        let generation = self.info().generation;
+        SystemCaches {
+            needs_write_back: !matches!(generation, Generation::Rdna3 | Generation::Rdna35),
+            marks_accesses: self.caches(false).plain_stores < Reach::Device,
+        }
+    }
+}
+
 impl Inst {
+    /// Whether an access or a cache operation asks for the scope of the whole system, if its encoding says.
+    pub fn has_system_scope(&self) -> Option<bool> {
+        const SYSTEM: i32 = 3;
+        if let Some(scope) = self.field(Field::Scope) {
+            return Some(scope == SYSTEM);
+        }
+        // In an update, `sc0` asks for the old value.
+        let has_low_bit = self.is_set(Field::Sc0) || self.opcode().atomic().is_some();
+        self.field(Field::Sc1).map(|high_bit| high_bit != 0 && has_low_bit)
+    }
+
+    /// Whether it brings plain stores to the other GPUs.
+    pub fn writes_back_to_system(&self) -> bool {
+        matches!(self.opcode(), Opcode::BufferWbl2 | Opcode::GlobalWb | Opcode::GlobalWbinv)
+            && self.has_system_scope() != Some(false)
+    }
+
+    /// Whether it keeps later plain loads from seeing stale data of other GPUs.
+    pub fn invalidates_for_system(&self) -> bool {
+        match self.opcode() {
+            Opcode::BufferInv | Opcode::GlobalInv | Opcode::GlobalWbinv => self.has_system_scope() == Some(true),
+            opcode => matches!(opcode, Opcode::BufferInvl2 | Opcode::BufferGl1Inv),
+        }
+    }
+
     /// The scope that a load, a store or a cache operation asks for. That of a cluster counts as the device's.
     pub fn reach(&self) -> Reach {
         let scope = self.field(Field::Scope).unwrap_or(0);

@@ -185,6 +185,29 @@ structures! {
         flags: u32,
         fd: i32,
     }
+    DrmMetadata[284] {
+        handle: u32,
+        op: u32,
+        data: Metadata,
+    }
+    /// What a runtime has noted on a block, for whoever imports it.
+    Metadata[276] {
+        flags: u64,
+        tiling_info: u64,
+        data_size_bytes: u32,
+        data: [u32; 64],
+    }
+    DrmOperation[16] {
+        handle: u32,
+        op: u32,
+        value: u64,
+    }
+    DrmCreateInfo[32] {
+        bo_size: u64,
+        alignment: u64,
+        domains: u64,
+        domain_flags: u64,
+    }
     DrmVirtualAddress[40] {
         handle: u32,
         pad: u32,

@@ -7,9 +7,9 @@ use wavetank_device::{PRIVATE_APERTURE, SHARED_APERTURE};
 
 use crate::{
     Result, abi,
-    driver::{Driver, Gpu},
+    driver::Driver,
     events::{self, Watched},
-    memory::{Memory, VRAM},
+    memory::VRAM,
     queue::Layout,
     signal::{self, TICKS_PER_SECOND},
 };
@@ -146,15 +146,15 @@ pub fn answer(driver: &'static Driver, number: u8, arguments: Arguments) -> Resu
         }
         Call::IMPORT_DMABUF => {
             let request: abi::ImportDmabuf = arguments.read()?;
-            if request.va_addr != 0 {
-                return Err(driver.unsupported("importing memory at an address of its own"));
-            }
-            let handle = sharing.block_behind(driver, request.dmabuf_fd)?;
-            memory.share(handle)?;
+            let block = sharing.block_behind(driver, request.dmabuf_fd)?;
+            let handle = match request.va_addr {
+                0 => memory.share(block).map(|()| block)?,
+                address => memory.alias(driver.gpu(request.gpu_id)?, block, address)?,
+            };
             arguments.write(abi::ImportDmabuf { handle, ..request })
         }
-        Call::MAP_MEMORY_TO_GPU => on_each_gpu(driver, arguments, Memory::map),
-        Call::UNMAP_MEMORY_FROM_GPU => on_each_gpu(driver, arguments, Memory::unmap),
+        Call::MAP_MEMORY_TO_GPU => on_each_gpu(driver, arguments, true),
+        Call::UNMAP_MEMORY_FROM_GPU => on_each_gpu(driver, arguments, false),
 
         Call::CREATE_QUEUE => create_queue(driver, arguments),
         Call::UPDATE_QUEUE => {
@@ -206,11 +206,11 @@ fn apertures(driver: &Driver, arguments: Arguments) -> Result {
 }
 
 /// Maps or unmaps a block. After a failure, the caller learns for how many GPUs it was done, and can go on from there.
-fn on_each_gpu(driver: &Driver, arguments: Arguments, act: fn(&Memory, &Gpu, u64) -> Result) -> Result {
+fn on_each_gpu(driver: &Driver, arguments: Arguments, is_mapped: bool) -> Result {
     let request: abi::MapMemory = arguments.read()?;
     let ids = arguments.array::<u32>(request.device_ids_array_ptr, request.n_devices as usize);
     for index in request.n_success..request.n_devices {
-        act(&driver.memory, driver.gpu(ids.get(index as usize)?)?, request.handle)?;
+        driver.memory.set_mapped(driver, driver.gpu(ids.get(index as usize)?)?, request.handle, is_mapped)?;
         arguments.write(abi::MapMemory { n_success: index + 1, ..request })?;
     }
     Ok(())

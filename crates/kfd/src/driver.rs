@@ -1,11 +1,7 @@
 //! The process's driver: its GPUs, and what happens at `fork` and at exit.
 
 use std::{
-    env,
-    ffi::OsStr,
-    os::unix::ffi::{OsStrExt, OsStringExt},
-    path::PathBuf,
-    process, ptr,
+    env, process, ptr,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicPtr, Ordering::SeqCst},
@@ -14,13 +10,12 @@ use std::{
     time::Duration,
 };
 
-use wavetank_device::{Config, Console, Device, Listener, RunLog};
+use wavetank_device::{Config, Console, Device, GpuSet, Slot};
+use wavetank_sysfs::Root;
 
-use crate::{
-    Errno, Result, errno_of, events::Events, memory::Memory, processor::Processor, sharing::Sharing, topology,
-};
+use crate::{Errno, Result, errno_of, events::Events, memory::Memory, processor::Processor, sharing::Sharing};
 
-/// Names the GPU of a second node.
+/// Names the GPU of one more node.
 const SECOND_GPU: &str = "WAVETANK_SECOND_GPU";
 /// How long the launches that are ended at exit get to say what they accessed.
 const GRACE_AT_EXIT: Duration = Duration::from_secs(1);
@@ -29,7 +24,7 @@ pub struct Gpu {
     /// What the ioctls call it. Never 0.
     pub id: u32,
     pub device: Device,
-    /// Its memory. The device's own count would take in what other GPUs share with it.
+    /// Its memory. The device's own count would leave out blocks that are not mapped.
     pub capacity: u64,
 }
 
@@ -41,7 +36,7 @@ pub struct Driver {
     pub sharing: Sharing,
     pub events: Events,
     pub processor: Processor,
-    topology: OnceLock<Result<PathBuf>>,
+    root: OnceLock<Result<Root>>,
 }
 
 /// A forked child finds its parent's here, and makes its own, as it would have to with the real driver.
@@ -79,19 +74,15 @@ impl Driver {
                 thread.unpark();
             }
         }));
-        let gpu = |(config, id): (Config, u32)| {
-            let capacity = config.memory;
-            let listener: Arc<dyn Listener> = console.clone();
-            let device =
-                Device::new(Config { memory: u64::MAX, ..config }, listener).map_err(|error| error.to_string())?;
-            Ok(Gpu { id, device, capacity })
-        };
-        let gpus = [first]
-            .into_iter()
-            .chain(second.transpose()?)
-            .zip(0x1001..)
-            .map(gpu)
-            .collect::<std::result::Result<_, String>>()?;
+        let mut configs = vec![first.clone(); first.slots().len()];
+        configs.extend(second.transpose()?);
+        if configs.len() > GpuSet::MOST {
+            return Err(format!("with {SECOND_GPU}, there would be more than {} GPUs", GpuSet::MOST));
+        }
+        configs.iter_mut().for_each(|config| config.memory = u64::MAX);
+        let devices = Device::machine(configs, console.clone()).map_err(|error| error.to_string())?;
+        let gpu = |device: Device| Gpu { id: Slot(device.ordinal()).id(), device, capacity: first.memory };
+        let gpus = devices.into_iter().map(gpu).collect();
         let memory = Memory::new().map_err(|error| format!("cannot make the GPU's memory: {error}"))?;
         Ok(Self {
             pid: process::id(),
@@ -101,7 +92,7 @@ impl Driver {
             sharing: Sharing::default(),
             events: Events::default(),
             processor: Processor::new(thread),
-            topology: OnceLock::new(),
+            root: OnceLock::new(),
         })
     }
 
@@ -109,21 +100,19 @@ impl Driver {
         self.gpus.iter().find(|gpu| gpu.id == id).ok_or(libc::EINVAL)
     }
 
-    /// The path of the file that stands in for one of the driver's.
-    pub fn stand_in(&self, path: &[u8]) -> Result<Vec<u8>> {
-        if topology::is_node(path, self.gpus.len()) {
-            return Ok(self.memory.path().into_bytes());
-        }
-        let folder = self.topology.get_or_init(|| {
-            let folder = PathBuf::from(env::var_os(RunLog::SCRAP).ok_or(libc::ENOENT)?).join(self.pid.to_string());
-            let complain = |error: &_| Console::say(&format!("cannot write {}: {error}", folder.display()));
-            topology::write(&folder, &self.gpus).inspect_err(complain).map_err(errno_of).map(|()| folder)
+    /// The files that describe the GPUs.
+    pub fn root(&self) -> Result<&Root> {
+        let root = self.root.get_or_init(|| {
+            let config = |gpu: &Gpu| Config { memory: gpu.capacity, ..gpu.device.config().clone() };
+            let complain = |error: &_| Console::say(&format!("cannot describe the GPUs: {error}"));
+            Root::create(&self.gpus.iter().map(config).collect::<Vec<_>>()).inspect_err(complain).map_err(errno_of)
         });
-        Ok(folder
-            .clone()?
-            .join(OsStr::from_bytes(topology::within(path).ok_or(libc::ENOENT)?))
-            .into_os_string()
-            .into_vec())
+        root.as_ref().map_err(|&errno| errno)
+    }
+
+    /// A device, for the calls that are about the whole machine.
+    pub fn machine(&self) -> &Device {
+        &self.gpus[0].device
     }
 
     /// Names what the driver lacks.
@@ -137,7 +126,7 @@ impl Driver {
 extern "C" fn at_exit() {
     let Some(driver) = Driver::existing() else { return };
     driver.processor.run_out(driver);
-    let abandoned: Vec<_> = driver.gpus.iter().map(|gpu| gpu.device.abandon()).collect();
-    driver.gpus.iter().for_each(|gpu| gpu.device.end_trace(GRACE_AT_EXIT));
-    driver.console.close(&abandoned);
+    let abandoned = driver.machine().abandon();
+    driver.machine().end_trace(GRACE_AT_EXIT);
+    driver.console.close(abandoned);
 }

@@ -1,4 +1,4 @@
-//! The render node's ioctls, as far as libdrm needs them in order to start, and to map virtual memory.
+//! The render node's ioctls, as far as libdrm needs them in order to start, to map virtual memory, and to share it.
 
 use bytemuck::Zeroable;
 
@@ -10,7 +10,9 @@ const CLOSE_HANDLE: u8 = 0x09;
 const IMPORT: u8 = 0x2e;
 const MAP_OFFSET: u8 = 0x41;
 const INFO: u8 = 0x45;
+const METADATA: u8 = 0x46;
 const VIRTUAL_ADDRESS: u8 = 0x48;
+const OPERATION: u8 = 0x50;
 
 pub fn answer(driver: &Driver, number: u8, arguments: Arguments) -> Result {
     match number {
@@ -29,8 +31,23 @@ pub fn answer(driver: &Driver, number: u8, arguments: Arguments) -> Result {
         }
         // A handle holds nothing of its own.
         CLOSE_HANDLE => Ok(()),
-        MAP_OFFSET => arguments.write(driver.memory.extent(driver.sharing.block_of(arguments.read()?)?)?.offset),
+        MAP_OFFSET => {
+            let extent = driver.memory.extent(driver.sharing.block_of(arguments.read()?)?)?;
+            arguments.write(extent.offset.ok_or_else(|| driver.unsupported("the host's access to imported memory"))?)
+        }
         VIRTUAL_ADDRESS => driver.sharing.change_mapping(driver, arguments.read()?),
+        METADATA => arguments.write(driver.sharing.exchange_metadata(arguments.read()?)?),
+        OPERATION => {
+            const GET_CREATE_INFO: u32 = 0;
+            const VRAM_DOMAIN: u64 = 4;
+            let request: abi::DrmOperation = arguments.read()?;
+            if request.op != GET_CREATE_INFO {
+                return Err(driver.unsupported("changing where a block is placed"));
+            }
+            let bo_size = driver.memory.extent(driver.sharing.block_of(request.handle)?)?.size;
+            let info = abi::DrmCreateInfo { bo_size, alignment: 4096, domains: VRAM_DOMAIN, domain_flags: 0 };
+            arguments.array::<abi::DrmCreateInfo>(request.value, 1).write(info)
+        }
         INFO => {
             let request: abi::DrmInfo = arguments.read()?;
             info(driver, request.query, arguments.array::<u8>(request.return_pointer, request.return_size as usize))

@@ -20,7 +20,6 @@ mod requests;
 mod ring;
 mod sharing;
 mod signal;
-mod topology;
 
 /// What a system call would put in `errno`.
 type Errno = libc::c_int;

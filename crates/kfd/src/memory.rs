@@ -15,7 +15,7 @@ use std::{
     sync::{Arc, Mutex, atomic::AtomicU64},
 };
 
-use wavetank_device::{Allocation, MemoryKind};
+use wavetank_device::{Allocation, GpuSet, MemoryKind, Request, SharedFile, Ticket};
 use wavetank_system::lock;
 
 use crate::{
@@ -26,15 +26,19 @@ use crate::{
 
 pub const VRAM: u32 = 1;
 const USER_POINTER: u32 = 4;
+pub const UNCACHED: u32 = 1 << 25;
 const PAGE: u64 = 4096;
 const FILE_SIZE: u64 = 1 << 62;
 /// The file starts with the doorbells. Each GPU sees the same ones, because no two queues have one id.
 pub const DOORBELLS: usize = 1024;
 
+#[derive(Clone)]
 enum Backing {
     File {
         offset: u64,
     },
+    /// Another process's block.
+    Foreign(Arc<SharedFile>),
     /// The program's own memory, whose address there can differ from the GPU's.
     Program {
         host: u64,
@@ -50,9 +54,13 @@ struct Block {
     /// The GPU whose memory it takes up.
     vram_of: Option<u32>,
     is_internal: bool,
+    is_uncached: bool,
+    /// Another block or another process may have its pages, which therefore last as long as this process.
+    is_shared: bool,
     /// How many frees it takes: one, and one more for each import.
     owners: usize,
-    mappings: HashMap<u32, Arc<Allocation>>,
+    /// There while any GPU has it mapped.
+    allocation: Option<Arc<Allocation>>,
 }
 
 #[derive(Default)]
@@ -62,6 +70,21 @@ struct Blocks {
     /// Offsets are never used again, so a new block is always zeros.
     offsets_used: u64,
     vram_used: HashMap<u32, u64>,
+}
+
+impl Blocks {
+    fn add(&mut self, gpu: &Gpu, block: Block) -> Result<u64> {
+        self.made += 1;
+        // The runtime takes the GPU from the upper half.
+        let mut handles = (self.made..).map(|number| u64::from(gpu.id) << 32 | number & 0xffff_ffff);
+        let handle = handles.find(|handle| !self.by_handle.contains_key(handle)).ok_or(libc::ENOMEM)?;
+        self.by_handle.insert(handle, block);
+        Ok(handle)
+    }
+
+    fn get(&mut self, handle: u64) -> Result<&mut Block> {
+        self.by_handle.get_mut(&handle).ok_or(libc::EINVAL)
+    }
 }
 
 pub struct Memory {
@@ -104,7 +127,8 @@ pub fn new_file(name: &CStr, size: u64) -> io::Result<File> {
 
 /// Where a block lies in the device nodes.
 pub struct Extent {
-    pub offset: u64,
+    /// Another process's block has none.
+    pub offset: Option<u64>,
     pub size: u64,
 }
 
@@ -145,17 +169,67 @@ impl Memory {
         }
         *used += vram_of.map_or(0, |_| size);
         let backing = if flags & USER_POINTER == 0 { Backing::File { offset } } else { Backing::Program { host } };
-        blocks.made += 1;
         blocks.offsets_used += size;
-        // The runtime takes the GPU from the upper half.
-        let mut handles = (blocks.made..).map(|number| u64::from(gpu.id) << 32 | number & 0xffff_ffff);
-        let handle = handles.find(|handle| !blocks.by_handle.contains_key(handle)).ok_or(libc::ENOMEM)?;
-        let used = requests::take_size(size);
-        blocks.by_handle.insert(
-            handle,
-            Block { address, size, used, backing, vram_of, is_internal: false, owners: 1, mappings: HashMap::new() },
-        );
-        Ok(abi::AllocMemory { handle, mmap_offset: offset, ..request })
+        let block = Block {
+            address,
+            size,
+            used: requests::take_size(size),
+            backing,
+            vram_of,
+            is_internal: false,
+            is_uncached: flags & UNCACHED != 0,
+            is_shared: false,
+            owners: 1,
+            allocation: None,
+        };
+        Ok(abi::AllocMemory { handle: blocks.add(gpu, block)?, mmap_offset: offset, ..request })
+    }
+
+    /// Makes a block of another process's, with no address and no owner.
+    pub fn adopt(&self, gpu: &Gpu, file: SharedFile, is_uncached: bool) -> Result<u64> {
+        let block = Block {
+            address: 0,
+            size: file.size().next_multiple_of(PAGE),
+            used: file.size(),
+            backing: Backing::Foreign(Arc::new(file)),
+            vram_of: None,
+            is_internal: false,
+            is_uncached,
+            is_shared: true,
+            owners: 0,
+            allocation: None,
+        };
+        lock(&self.blocks).add(gpu, block)
+    }
+
+    /// Makes a block at `address`, with the pages of another.
+    pub fn alias(&self, gpu: &Gpu, handle: u64, address: u64) -> Result<u64> {
+        let mut blocks = lock(&self.blocks);
+        let original = blocks.get(handle)?;
+        original.is_shared = true;
+        let backing = original.backing.clone();
+        let alias = Block { address, backing, vram_of: None, owners: 1, allocation: None, ..*original };
+        blocks.add(gpu, alias)
+    }
+
+    /// What another process needs in order to have a block, and whether that is uncached.
+    pub fn ticket(&self, driver: &Driver, handle: u64) -> Result<(Ticket, bool)> {
+        let mut blocks = lock(&self.blocks);
+        let block = blocks.get(handle)?;
+        let (file, offset) = self.place_of(&block.backing).ok_or(libc::EINVAL)?;
+        let ticket = driver.machine().ticket_for(file, offset, block.used).map_err(|_| libc::EPERM)?;
+        block.is_shared = true;
+        block.allocation.iter().for_each(|allocation| allocation.mark_shared());
+        Ok((ticket, block.is_uncached))
+    }
+
+    /// The file that has a block, and its offset there.
+    fn place_of<'a>(&'a self, backing: &'a Backing) -> Option<(&'a File, u64)> {
+        match backing {
+            &Backing::File { offset } => Some((&self.file, offset)),
+            Backing::Foreign(file) => Some(file.place()),
+            Backing::Program { .. } => None,
+        }
     }
 
     pub fn free(&self, driver: &Driver, handle: u64) -> Result {
@@ -164,43 +238,71 @@ impl Memory {
             shared.owners -= 1;
             return Ok(());
         }
-        let Block { size, backing, vram_of, mappings, .. } = blocks.by_handle.remove(&handle).ok_or(libc::EINVAL)?;
-        mappings.iter().try_for_each(|(&id, allocation)| driver.gpu(id).map(|gpu| gpu.device.free(allocation)))?;
-        if let Some(used) = vram_of.and_then(|id| blocks.vram_used.get_mut(&id)) {
-            *used -= size;
+        let block = blocks.by_handle.remove(&handle).ok_or(libc::EINVAL)?;
+        block.allocation.iter().for_each(|allocation| driver.machine().free(allocation));
+        if let Some(used) = block.vram_of.and_then(|id| blocks.vram_used.get_mut(&id)) {
+            *used -= block.size;
         }
-        if let Backing::File { offset } = backing {
+        if let (Backing::File { offset }, false) = (block.backing, block.is_shared) {
             let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
             // SAFETY: it only gives the pages back. Whatever still maps them reads zeros.
-            unsafe { libc::fallocate(self.file.as_raw_fd(), mode, offset as i64, size as i64) };
+            unsafe { libc::fallocate(self.file.as_raw_fd(), mode, offset as i64, block.size as i64) };
         }
         Ok(())
     }
 
-    pub fn map(&self, gpu: &Gpu, handle: u64) -> Result {
-        let mut blocks = lock(&self.blocks);
-        let block = blocks.by_handle.get_mut(&handle).ok_or(libc::EINVAL)?;
-        if block.mappings.contains_key(&gpu.id) {
-            return Ok(());
-        }
-        let (host, is_own) = match block.backing {
-            Backing::File { offset } => (map_file(&self.file, offset, block.used).map_err(errno_of)?, true),
-            Backing::Program { host } => (host as *mut u8, false),
+    /// The allocation of a block that no GPU has mapped yet.
+    fn attach(&self, owner: &Gpu, block: &Block) -> Result<Arc<Allocation>> {
+        let (host, is_own) = match (&block.backing, self.place_of(&block.backing)) {
+            (&Backing::Program { host }, _) => (host as *mut u8, false),
+            (_, place) => {
+                let (file, offset) = place.ok_or(libc::EINVAL)?;
+                (map_file(file, offset, block.used).map_err(errno_of)?, true)
+            }
         };
-        let kind = if block.vram_of.is_some() { MemoryKind::Device } else { MemoryKind::Host };
+        let kind = match (&block.backing, block.vram_of) {
+            (Backing::Foreign(_), _) => MemoryKind::Imported,
+            (_, Some(_)) => MemoryKind::Device,
+            (_, None) => MemoryKind::Host,
+        };
+        let flags = if block.is_uncached { Allocation::UNCACHED } else { 0 };
+        let request = Request { flags, ..Request::new(block.used, kind) };
         // SAFETY: the mapping is new, or else the runtime keeps the program's memory until it has freed the block.
-        let allocation = unsafe { gpu.device.attach(block.address, host, block.used, kind, true, is_own) }
-            .map_err(|_| libc::EINVAL)?;
+        let allocation = unsafe { owner.device.attach(block.address, host, request, true, is_own) };
+        let allocation = allocation.map_err(|_| libc::EINVAL)?;
+        allocation.open_to(GpuSet::default(), GpuSet::default());
         if block.is_internal {
             allocation.mark_internal();
         }
-        block.mappings.insert(gpu.id, allocation);
+        if block.is_shared {
+            allocation.mark_shared();
+        }
+        Ok(allocation)
+    }
+
+    /// Maps a block on a GPU, or unmaps it.
+    pub fn set_mapped(&self, driver: &Driver, gpu: &Gpu, handle: u64, is_mapped: bool) -> Result {
+        let mut blocks = lock(&self.blocks);
+        let block = blocks.get(handle)?;
+        let allocation = match block.allocation.take() {
+            Some(allocation) => allocation,
+            None if is_mapped => self.attach(driver.gpu((handle >> 32) as u32)?, block)?,
+            None => return Ok(()),
+        };
+        let gpus = allocation.readers().with(gpu.device.ordinal(), is_mapped);
+        allocation.open_to(gpus, gpus);
+        if gpus == GpuSet::default() {
+            gpu.device.free(&allocation);
+        } else {
+            block.allocation = Some(allocation);
+        }
         Ok(())
     }
 
     pub fn extent(&self, handle: u64) -> Result<Extent> {
         match lock(&self.blocks).by_handle.get(&handle) {
-            Some(&Block { backing: Backing::File { offset }, size, .. }) => Ok(Extent { offset, size }),
+            Some(&Block { backing: Backing::File { offset }, size, .. }) => Ok(Extent { offset: Some(offset), size }),
+            Some(&Block { backing: Backing::Foreign(_), size, .. }) => Ok(Extent { offset: None, size }),
             _ => Err(libc::EINVAL),
         }
     }
@@ -211,39 +313,32 @@ impl Memory {
         Ok(())
     }
 
-    /// Shows a part of a block at an address that is not its own. The caller frees the allocation.
+    /// Shows a part of a block to every GPU, at an address that is not its own. The caller frees the allocation.
     pub fn map_part(
         &self,
-        gpu: &Gpu,
+        driver: &Driver,
         handle: u64,
         part: Range<u64>,
         address: u64,
         is_writable: bool,
     ) -> Result<Arc<Allocation>> {
-        let Extent { offset, size: whole } = self.extent(handle)?;
-        if part.end > whole {
-            return Err(libc::EINVAL);
-        }
+        let mut blocks = lock(&self.blocks);
+        let block = blocks.get(handle)?;
+        let (file, offset) = self.place_of(&block.backing).filter(|_| part.end <= block.size).ok_or(libc::EINVAL)?;
         let size = part.end - part.start;
-        let host = map_file(&self.file, offset + part.start, size).map_err(errno_of)?;
+        let host = map_file(file, offset + part.start, size).map_err(errno_of)?;
+        let owner = &driver.gpu((handle >> 32) as u32)?.device;
         // SAFETY: the mapping is new.
-        unsafe { gpu.device.attach(address, host, size, MemoryKind::Mapped, is_writable, true) }
-            .map_err(|_| libc::EINVAL)
-    }
-
-    pub fn unmap(&self, gpu: &Gpu, handle: u64) -> Result {
-        let mapping = lock(&self.blocks).by_handle.get_mut(&handle).ok_or(libc::EINVAL)?.mappings.remove(&gpu.id);
-        if let Some(allocation) = mapping {
-            gpu.device.free(&allocation);
-        }
-        Ok(())
+        let allocation =
+            unsafe { owner.attach(address, host, Request::new(size, MemoryKind::Mapped), is_writable, true) };
+        allocation.inspect(|allocation| allocation.open_to(GpuSet::ALL, GpuSet::ALL)).map_err(|_| libc::EINVAL)
     }
 
     /// Says that a block, if there is one with this handle, is the runtime's own.
     pub fn mark_internal(&self, handle: u64) {
         if let Some(block) = lock(&self.blocks).by_handle.get_mut(&handle) {
             block.is_internal = true;
-            block.mappings.values().for_each(|allocation| allocation.mark_internal());
+            block.allocation.iter().for_each(|allocation| allocation.mark_internal());
         }
     }
 }

@@ -86,7 +86,7 @@ impl Processor {
     pub fn destroy_queue(&self, id: u32) -> Result {
         let mut state = lock(&self.state);
         let Queue { gpu, stream, in_flight, .. } = state.queues.remove(&id).ok_or(libc::EINVAL)?;
-        state.completers.retain(|_, completer| (completer.gpu, completer.task.stream) != (gpu.id, stream));
+        state.completers.retain(|_, completer| completer.task.stream != stream);
         drop(state);
         // The runtime goes on to free what the queue's tasks use.
         if let Some(last) = in_flight.back() {
@@ -102,7 +102,7 @@ impl Processor {
         let launches = || driver.gpus.iter().map(|gpu| gpu.device.launch_count()).sum::<u64>();
         let mut before = None;
         while self.step(driver) | (before.replace(launches()) != Some(launches())) {
-            driver.gpus.iter().for_each(|gpu| gpu.device.run_out(Scope::Device));
+            driver.machine().run_out(Scope::Machine);
         }
     }
 
@@ -198,7 +198,6 @@ impl State {
             // The driver cannot tell when the host looks at a signal, so it counts as seen from now on.
             let _ = device.poll(Scope::Task(flight.task));
             if let Some(completer) = self.completers.get_mut(&flight.signal)
-                && completer.gpu == queue.gpu.id
                 && completer.task.stream == queue.stream
             {
                 completer.pending = (completer.pending - 1).max(0);

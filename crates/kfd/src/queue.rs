@@ -54,9 +54,8 @@ pub struct Flight {
     pub start: u64,
 }
 
-/// The last task that was to complete a signal, and how many of its GPU's have yet to.
+/// The last task that was to complete a signal, and how many of its queue's have yet to.
 pub struct Completer {
-    pub gpu: u32,
     pub task: Task,
     pub pending: i64,
 }
@@ -123,18 +122,18 @@ impl Queue {
         let ring = Ring { slots, write_index: &write_index[0], read_index: &read_index[0], doorbell: self.doorbell };
         let Some(packet) = ring.peek(&mut self.cursor) else { return Ok(false) };
         let flight = self.submit(bytemuck::cast(packet), driver, code, completers);
-        let Some(flight) =
-            flight.map_err(|cause| format!("packet {} of queue {}: {cause}", self.cursor.next, self.stream.0))?
+        let Some(flight) = flight
+            .map_err(|cause| format!("packet {} of queue {}: {cause}", self.cursor.next, self.stream.0 as u32))?
         else {
             return Ok(false);
         };
         // The launch has its own copy of the packet and of the arguments.
         ring.retire(&mut self.cursor);
         if flight.signal != 0 {
-            let earlier = completers.get(&flight.signal).filter(|earlier| earlier.gpu == self.gpu.id);
+            let earlier = completers.get(&flight.signal);
             let earlier = earlier.filter(|earlier| earlier.pending == 0 || earlier.task.stream == self.stream);
             let pending = earlier.map_or(0, |earlier| earlier.pending) + 1;
-            completers.insert(flight.signal, Completer { gpu: self.gpu.id, task: flight.task, pending });
+            completers.insert(flight.signal, Completer { task: flight.task, pending });
         }
         self.in_flight.push_back(flight);
         Ok(true)
@@ -188,7 +187,7 @@ impl Queue {
 
     fn readiness(&self, condition: Condition, completers: &Completers) -> std::result::Result<Readiness, String> {
         let value = Signal::find(self.gpu, condition.signal)?.value();
-        let completer = completers.get(&condition.signal).filter(|completer| completer.gpu == self.gpu.id);
+        let completer = completers.get(&condition.signal);
         if condition.holds_for(value) {
             // A finished task holds nothing up, but a trace needs the edge.
             let finished = completer.filter(|completer| completer.pending == 0);

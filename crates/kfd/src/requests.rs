@@ -15,6 +15,7 @@ use crate::driver::Driver;
 
 /// `HSA_STATUS_ERROR_NOT_INITIALIZED`.
 const NOT_INITIALIZED: u32 = 0x100b;
+const GUARD_BYTES: u64 = 4096;
 
 thread_local! {
     static WANTED: Cell<Option<u64>> = const { Cell::new(None) };
@@ -65,7 +66,8 @@ unsafe extern "C" fn mmap(
 ) -> *mut c_void {
     let is_reservation = place.is_null() && protection == libc::PROT_NONE && flags & libc::MAP_ANONYMOUS != 0;
     let is_for_request = is_reservation && WANTED.get().is_some_and(|wanted| wanted <= size as u64);
-    let spare = || Driver::existing()?.gpus[0].device.spare_address(size as u64);
+    // ROCr puts a guard page first. It shares a block that is not whole pages only if that is aligned to 2 MiB.
+    let spare = || Some(Driver::existing()?.machine().spare_address(size as u64)? - GUARD_BYTES);
     let place = is_for_request.then(spare).flatten().map_or(place, |address| address as *mut c_void);
     // SAFETY: the arguments are the caller's, and without `MAP_FIXED` a place is only a wish.
     unsafe {

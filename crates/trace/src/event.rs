@@ -82,6 +82,19 @@ pub enum Wait {
     Graph,
 }
 
+/// A stream's number has its GPU's ordinal from this bit on.
+pub const GPU_SHIFT: u32 = 32;
+
+/// The GPU of a stream.
+pub(crate) fn gpu_of(stream: u64) -> u64 {
+    stream >> GPU_SHIFT
+}
+
+/// A stream's number, less its GPU.
+pub(crate) fn within_gpu(stream: u64) -> u64 {
+    stream % (1 << GPU_SHIFT)
+}
+
 /// A task, as it was submitted.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Submission {
@@ -126,7 +139,8 @@ impl TaskKind {
         }
     }
 
-    pub(crate) fn name(self) -> &'static str {
+    /// As reports call it.
+    pub fn name(self) -> &'static str {
         ["kernel", "copy", "fill", "operator", "allocator"][self as usize]
     }
 }

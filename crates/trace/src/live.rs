@@ -1,4 +1,6 @@
 //! Finds races between launches while the program runs, with no file.
+//!
+//! Flags can order the tasks of different GPUs, so those pairs are left to the checker that follows flags.
 
 use std::{
     collections::{HashMap, HashSet, VecDeque},
@@ -8,6 +10,7 @@ use std::{
 use crate::{
     Completion, Event, Race, Submission, TaskKind,
     capture::Index,
+    event::gpu_of,
     order::Order,
     race::Party,
     shadow::{Shadow, Touch},
@@ -113,7 +116,8 @@ impl Live {
             let thin = |readers: &mut Vec<Touch>| readers.retain(|reader| !is_ordered(reader));
             let shadow = self.shadows.entry(access.buffer.id).or_default();
             shadow.apply(touch, [&access.reads.0, &access.writes.0], &mut conflicts, thin);
-            for conflict in conflicts.iter().filter(|conflict| !is_ordered(&conflict.earlier)) {
+            let is_on_same_gpu = |touch: &Touch| gpu_of(tasks[touch.task as usize].stream) == gpu_of(stream);
+            for conflict in conflicts.iter().filter(|it| is_on_same_gpu(&it.earlier) && !is_ordered(&it.earlier)) {
                 let touches = [conflict.earlier, touch];
                 let race = Race::new(touches.map(party), conflict, &access.buffer, self.has_queues);
                 let numbers = touches.map(|touch| u64::from(tasks[touch.task as usize].node) + 1);

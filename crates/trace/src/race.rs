@@ -2,6 +2,7 @@
 
 use crate::{
     Buffer, TaskKind,
+    event::{gpu_of, within_gpu},
     shadow::{Conflict, Hazard, Overlap, Touch},
 };
 
@@ -54,10 +55,12 @@ impl Race {
             Hazard::Waw => ("overwrites", "writes"),
         };
         let [earlier, later] = parties.each_ref().map(|party| format!("{} `{}`", party.kind.name(), party.name));
+        let names_gpus = parties.iter().any(|party| gpu_of(party.stream) != 0);
         let [there, here] = parties.each_ref().map(|party| {
             let argument = party.touch.argument.map(|index| format!("argument {index} of ")).unwrap_or_default();
             let lane = if has_queues { "queue" } else { "stream" };
-            format!("{argument}task {} in {lane} {}", party.touch.task, party.stream)
+            let gpu = if names_gpus { format!(" of GPU {}", gpu_of(party.stream)) } else { String::new() };
+            format!("{argument}task {} in {lane} {}{gpu}", party.touch.task, within_gpu(party.stream))
         });
         let Overlap { bytes, start, .. } = conflict.overlap;
         let Buffer { address, size, kind, .. } = buffer;

@@ -35,6 +35,11 @@ pub(crate) fn extent(runs: &[Run]) -> Option<(u64, Range<u64>)> {
 pub struct Ranges(pub(crate) Vec<Run>);
 
 impl Ranges {
+    /// Each of them.
+    pub fn iter(&self) -> impl Iterator<Item = Range<u64>> {
+        expand(&self.0)
+    }
+
     /// Whether they are what they should be, within `size` bytes. Those from a file may be anything.
     pub(crate) fn is_valid(&self, size: u64) -> bool {
         let end = self.0.iter().try_fold(0, |end, &Run { start, length, stride, count }| {

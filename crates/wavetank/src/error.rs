@@ -45,7 +45,7 @@ impl Error {
     /// What kind of failure this is.
     pub fn kind(&self) -> ErrorKind {
         match &self.0 {
-            Inner::Config(_) | Inner::Range(_) => ErrorKind::InvalidInput,
+            Inner::Config(_) | Inner::Range(_) | Inner::OtherGpu { .. } => ErrorKind::InvalidInput,
             Inner::OutOfMemory { .. } => ErrorKind::OutOfMemory,
             Inner::Object(ObjectError::WrongGpu { .. } | ObjectError::UnknownGpu(_)) => ErrorKind::WrongGpu,
             Inner::Object(_) => ErrorKind::InvalidCode,
@@ -54,7 +54,9 @@ impl Error {
             Inner::Shape(_) | Inner::LaunchBounds(_) | Inner::Arguments(_) => ErrorKind::InvalidLaunch,
             Inner::TooMuchLds { .. } | Inner::Resources(_) | Inner::NotResident { .. } => ErrorKind::InvalidLaunch,
             Inner::Unsupported(_) => ErrorKind::Unsupported,
-            Inner::AlreadyMapped { .. } | Inner::NoSuchStream | Inner::Thread(_) => ErrorKind::Other,
+            Inner::AlreadyMapped { .. } | Inner::Sharing(_) | Inner::NoSuchStream | Inner::Thread(_) => {
+                ErrorKind::Other
+            }
             Inner::Fault(fault) => match fault.kind {
                 FaultKind::Memory | FaultKind::StackOverflow => ErrorKind::MemoryFault,
                 FaultKind::Trap | FaultKind::Assert => ErrorKind::Trap,

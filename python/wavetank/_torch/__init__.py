@@ -50,12 +50,13 @@ def adapt(_torch: ModuleType) -> None:
     """The rest, once torch has been imported."""
     if _is_rocm_build():
         return
-    from wavetank._torch import bindings, memory, operators, sharing
+    from wavetank._torch import bindings, distributed, memory, operators, sharing
 
     operators.register()
     bindings.complete()
     memory.adapt_storages()
     sharing.adapt_storages()
+    distributed.adapt()
 
 
 def adapt_inductor(benchmarking: ModuleType) -> None:

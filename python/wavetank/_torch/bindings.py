@@ -12,7 +12,7 @@ import torch
 
 from wavetank import _library
 from wavetank._errors import unsupported
-from wavetank._torch import graphs, memory, native, streams
+from wavetank._torch import data_parallel, graphs, memory, native, streams
 
 _GPU_PREFIXES = ("_cuda_", "_gds_", "_nccl_")
 _GPU_CLASSES = ("_MemPool", "_HostMemPool", "_CUDAGreenContext")
@@ -41,23 +41,12 @@ def _constant(value: object = None) -> Callable[..., Any]:
     return lambda *_args, **_kwargs: value
 
 
-def _exchange_device(index: int) -> int:
-    """As in torch, a negative index leaves the device as it is."""
-    if index > 0:
-        raise RuntimeError(
-            f"HIP error: invalid device ordinal: there is no cuda:{index}, since wavetank emulates one GPU"
-        )
-    return 0 if index == 0 else -1
+def _set_device(index: int) -> None:
+    native.exchange_device(index)
 
 
-def _on_device(function: Callable[[], Any]) -> Callable[[int], Any]:
-    """Makes a function take a device's index."""
-
-    def call(index: int) -> Any:
-        _exchange_device(index)
-        return function()
-
-    return call
+def _can_access_peer(index: int, peer: int) -> bool:
+    return native.checked_device(index) != native.checked_device(peer)
 
 
 def _set_sync_debug_mode(mode: int) -> None:
@@ -70,24 +59,26 @@ def _functions() -> dict[str, Callable[..., Any]]:
     return {
         "init": _constant(),
         "isInBadFork": _constant(False),
-        "getDeviceCount": _constant(1),
-        "getDevice": _constant(0),
-        "setDevice": _on_device(_constant()),
-        "exchangeDevice": lambda index: _exchange_device(index),
-        "maybeExchangeDevice": lambda index: _exchange_device(index),
-        "canDeviceAccessPeer": _constant(False),
+        "getDeviceCount": lambda: _library.device_count(),
+        "getDevice": lambda: native.current_device(),
+        "setDevice": _set_device,
+        "exchangeDevice": lambda index: native.exchange_device(index),
+        "maybeExchangeDevice": lambda index: native.exchange_device(index),
+        "canDeviceAccessPeer": _can_access_peer,
         "hasPrimaryContext": _constant(True),
-        "getArchFlags": lambda: _library.properties().gcnArchName.partition(":")[0],
+        "getArchFlags": lambda: _library.properties(0).gcnArchName.partition(":")[0],
         "synchronize": lambda: _library.call("hipDeviceSynchronize"),
         "sleep": _constant(),
         "get_sync_debug_mode": _constant(0),
         "set_sync_debug_mode": _set_sync_debug_mode,
         # Streams.
-        "getCurrentRawStream": _on_device(native.current_stream),
-        "getCurrentStream": _on_device(lambda: streams.identity(native.current_stream())),
-        "getDefaultStream": _on_device(lambda: streams.identity(0)),
-        "getStreamFromExternal": lambda handle, _index: streams.identity(handle),
-        "setStream": lambda stream_id=0, device_index=0, device_type=0: native.set_current_stream(stream_id),
+        "getCurrentRawStream": lambda index: native.current_stream(index),
+        "getCurrentStream": lambda index: streams.identity(native.current_stream(index), index),
+        "getDefaultStream": lambda index: streams.identity(0, index),
+        "getStreamFromExternal": lambda handle, index: streams.identity(handle, index),
+        "setStream": lambda stream_id=0, device_index=0, device_type=0: native.set_current_stream(
+            device_index, stream_id
+        ),
         "isCurrentStreamCapturing": streams.is_capturing,
         # Memory. There is no cache, and Inductor does without its graphs when it hears that.
         "cudaCachingAllocator_is_enabled": _constant(False),
@@ -152,17 +143,6 @@ def _cudart() -> SimpleNamespace:
     )
 
 
-def _scatter(tensor: Any, devices: list[int], *_how: object) -> list[Any]:
-    """For `DataParallel`, which on one device only moves its inputs there."""
-    (index,) = devices
-    return [tensor.cuda(index)]
-
-
-def _gather(tensors: list[Any], dim: int, index: int | None) -> Any:
-    joined = torch.cat(tensors, dim)
-    return joined.cpu() if index == -1 else joined
-
-
 def replace() -> None:
     """Before `torch.cuda` is imported."""
     names = vars(torch._C)
@@ -181,8 +161,10 @@ def replace() -> None:
         _CUDAGraph=graphs.GraphBase,
         _graph_pool_handle=graphs.new_pool,
         _host_emptyCache=_constant(),
-        _scatter=_scatter,
-        _gather=_gather,
+        _scatter=data_parallel.scatter,
+        _gather=data_parallel.gather,
+        _broadcast=data_parallel.broadcast,
+        _broadcast_coalesced=data_parallel.broadcast_coalesced,
         _cudart=_cudart(),
         _nvtx=_nvtx(),
     )
@@ -205,10 +187,20 @@ def _profile_only_the_cpu() -> None:
     torch.autograd.profiler.profile.__init__ = construct_for_the_cpu
 
 
+def _count_devices_anew() -> None:
+    """torch would keep its first count, although a program can set `HIP_VISIBLE_DEVICES` after it has imported torch."""
+
+    @functools.wraps(torch.cuda.device_count)
+    def device_count() -> int:
+        return _library.device_count()
+
+    torch.cuda.device_count = device_count
+
+
 def complete() -> None:
     """After torch has been imported: what a GPU build would set as it starts the device."""
-    torch.cuda._get_device_properties = lambda _index: _library.properties()
-    torch.cuda._cached_device_count = 1
+    torch.cuda._get_device_properties = lambda index: _library.properties(index)
+    _count_devices_anew()
     torch.cuda._get_amdsmi_handler = _refusal("a GPU's sensors, such as its temperature and utilisation")
     for module in (torch.cuda, torch.cuda.memory):
         for name in _ONLY_NVIDIAS & vars(module).keys():
@@ -221,8 +213,9 @@ def complete() -> None:
     _profile_only_the_cpu()
     torch._C._dynamo.guards._empty_strided_cuda = _empty_strided
 
-    generator = torch.Generator("cuda:0")
-    native.call("wavetank_set_default_generator", generator._cdata)
-    torch.cuda.default_generators = (generator,)
+    # The program may yet change which GPUs it sees.
+    torch.cuda.default_generators = tuple(torch.Generator(f"cuda:{index}") for index in range(_library.machine_size()))
+    for generator in torch.cuda.default_generators:
+        native.call("wavetank_set_default_generator", generator._cdata)
     # torch would put off seeding the generator until it is first used from Python.
     torch.cuda.init()

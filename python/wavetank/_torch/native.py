@@ -24,9 +24,33 @@ def call(name: str, *numbers: int) -> None:
         raise RuntimeError(failure.decode(errors="replace"))
 
 
-def current_stream() -> int:
-    return int(_loaded().wavetank_current_stream())
+def current_device() -> int:
+    return int(_library.load().wavetankDevice())
 
 
-def set_current_stream(stream: int) -> None:
-    _loaded().wavetank_set_current_stream(ctypes.c_int64(stream))
+def checked_device(index: int) -> int:
+    """As in torch, a negative index stands for the current GPU."""
+    current = current_device()
+    if index < 0 or index == current:
+        return current
+    # torch's indices have eight bits.
+    call("wavetank_check_ordinal", min(index, 127))
+    return index
+
+
+def exchange_device(index: int) -> int:
+    """Returns the GPU that was current. As in torch, a negative index does nothing, and gives -1."""
+    before = current_device()
+    if checked_device(index) != before:
+        _library.call("hipSetDevice", index)
+    return before if index >= 0 else -1
+
+
+def current_stream(index: int = -1) -> int:
+    return int(_loaded().wavetank_current_stream(checked_device(index)))
+
+
+def set_current_stream(index: int, stream: int) -> None:
+    """This makes its GPU the current one too."""
+    exchange_device(index)
+    _loaded().wavetank_set_current_stream(index, ctypes.c_int64(stream))

@@ -37,11 +37,11 @@ def _send(storage: Any) -> tuple[Any, ...]:
             copy = torch.UntypedStorage._new_using_fd_cpu(size).copy_(storage)
             _map(storage, copy._get_shared_fd(), size)
         handle = DupFd(getattr(storage, _ATTRIBUTE).file._get_shared_fd())
-    return 0, handle, size, 0, None, 0, None, False
+    return storage.device.index, handle, size, 0, None, 0, None, False
 
 
-def _receive(_device: int, handle: Any, size: int, *_unused: object) -> Any:
-    storage = torch.UntypedStorage(device="cuda")
+def _receive(index: int, handle: Any, size: int, *_unused: object) -> Any:
+    storage = torch.UntypedStorage(device=torch.device("cuda", index))
     with open(handle.detach(), "rb") as file:
         _map(storage, file.fileno(), size)
     return storage

@@ -14,9 +14,9 @@ _DEVICE_TYPE = 1
 _DEFAULT_STREAM = 0
 
 
-def identity(stream: int) -> tuple[int, int, int]:
+def identity(stream: int, index: int) -> tuple[int, int, int]:
     """A stream's id, which is HIP's handle, and its device's index and type."""
-    return stream, 0, _DEVICE_TYPE
+    return stream, native.checked_device(index), _DEVICE_TYPE
 
 
 def is_capturing() -> bool:
@@ -39,8 +39,9 @@ class StreamBase(torch.Stream):
     ) -> Any:
         if stream_ptr is None and not device_type:
             return super().__new__(cls, "cuda", priority=priority)
-        handle = stream_id if stream_ptr is None else stream_ptr
-        return super().__new__(cls, stream_id=handle, device_index=device_index, device_type=_DEVICE_TYPE)
+        if stream_ptr is not None:
+            stream_id, device_index = stream_ptr, native.current_device()
+        return super().__new__(cls, stream_id=stream_id, device_index=device_index, device_type=_DEVICE_TYPE)
 
     @property
     def cuda_stream(self) -> int:

@@ -27,8 +27,12 @@ const FULL_SAMPLE: usize = 1000;
 /// A case that takes AMD's HIP longer is left out. Ours gets several times as long.
 const MOST_SECONDS: u32 = 5;
 const LEAST_PERCENT: usize = 98;
+const LEAST_PERCENT_WITH_PEERS: usize = 95;
 /// What the names of the calls for textures contain.
 const TEXTURE_WORDS: [&str; 6] = ["Tex", "Surface", "Array", "array", "AtoH", "HtoA"];
+/// What the names of the cases for several GPUs or processes contain, in lower case and without underscores.
+const PEER_WORDS: [&str; 10] =
+    ["multidev", "multipledev", "multigpu", "mgpu", "peer", "p2p", "ipc", "diffdev", "contextchange", "devicecontext"];
 
 pub struct Built {
     pub name: &'static str,
@@ -37,20 +41,31 @@ pub struct Built {
     repository: &'static str,
     /// Its programs are Catch2's, and each holds many cases. Otherwise a program is a case.
     has_named_cases: bool,
+    /// It has two GPUs, and only the cases that are about several.
+    has_peers: bool,
 }
 
-pub const BUILT: [Built; 2] = [
+pub const BUILT: [Built; 3] = [
+    Built {
+        name: "outside-hip-tests-gpus",
+        variable: "WAVETANK_TEST_HIP_TESTS_BUILD",
+        repository: "ROCm/hip-tests",
+        has_named_cases: true,
+        has_peers: true,
+    },
     Built {
         name: "outside-hip-tests",
         variable: "WAVETANK_TEST_HIP_TESTS_BUILD",
         repository: "ROCm/hip-tests",
         has_named_cases: true,
+        has_peers: false,
     },
     Built {
         name: "outside-rocm-examples",
         variable: "WAVETANK_TEST_ROCM_EXAMPLES_BUILD",
         repository: "ROCm/rocm-examples",
         has_named_cases: false,
+        has_peers: false,
     },
 ];
 
@@ -100,6 +115,11 @@ fn run_program(setup: &Setup, path: &Path, argument: Option<String>, seconds: u3
 }
 
 impl Case {
+    fn is_about_peers(&self) -> bool {
+        let name = self.name.as_deref().unwrap_or_default().to_lowercase().replace('_', "");
+        PEER_WORDS.iter().any(|word| name.contains(word))
+    }
+
     fn run(&self, setup: &Setup, seconds: u32) -> Result<(String, Verdict)> {
         let escaped = |name: &String| name.replace(',', "\\,").replace('[', "\\[").replace(']', "\\]");
         run_program(setup, &self.program, self.name.as_ref().map(escaped), seconds)
@@ -142,8 +162,9 @@ impl Built {
         let install = Install::with_packages(&["libhiprtc7", "libhiprtc-builtins7"], &[])?;
         let wavetank = choice.wavetank()?;
         let gpu = choice.gpus.first().map_or(GPU, String::as_str);
-        let ours = Setup { wavetank: &wavetank, install: &install, gpu, flags: &choice.flags() };
-        let amds = Setup { flags: &["--rocm"], ..ours };
+        let machine: &[&str] = if self.has_peers { &["--gpus=2"] } else { &[] };
+        let ours = Setup { wavetank: &wavetank, install: &install, gpu, flags: &[machine, &choice.flags()].concat() };
+        let amds = Setup { flags: &[machine, &["--rocm"]].concat(), ..ours };
 
         let programs = programs_in(&std::path::absolute(folder)?)?;
         let mut cases = Vec::new();
@@ -152,6 +173,7 @@ impl Built {
         }
         let label = |case: &Case| format!("{} {}", case.program.display(), case.name.as_deref().unwrap_or_default());
         cases.retain(|case| choice.matching.as_ref().is_none_or(|part| label(case).contains(part)));
+        cases.retain(|case| !self.has_peers || case.is_about_peers());
         let listed = cases.len();
         fastrand::Rng::with_seed(session.seed).shuffle(&mut cases);
         cases.truncate(choice.cases.unwrap_or(if session.full { FULL_SAMPLE } else { FEW_CASES }));
@@ -177,12 +199,16 @@ impl Built {
         }
         fs::write(tools::cache("outside/logs")?.join(format!("{}_{gpu}.txt", self.name)), log)?;
         let sample = format!("of {} sampled from {listed}", cases.len());
-        session.record(ours.label(), judge(passed, by_cause).map(|summary| format!("{sample}, {summary}")));
+        session.record(
+            ours.label(),
+            judge(passed, by_cause, self.has_peers).map(|summary| format!("{sample}, {summary}")),
+        );
         Ok(())
     }
 }
 
-fn judge(passed: usize, mut by_cause: BTreeMap<String, usize>) -> Result<String> {
+fn judge(passed: usize, mut by_cause: BTreeMap<String, usize>, has_peers: bool) -> Result<String> {
+    let least_percent = if has_peers { LEAST_PERCENT_WITH_PEERS } else { LEAST_PERCENT };
     let is_texture = |cause: &String, _: &mut usize| TEXTURE_WORDS.iter().any(|word| cause.contains(word));
     let textures: usize = by_cause.extract_if(.., is_texture).map(|(_, count)| count).sum();
     let expected = passed + by_cause.values().sum::<usize>();
@@ -191,6 +217,6 @@ fn judge(passed: usize, mut by_cause: BTreeMap<String, usize>) -> Result<String>
     for (cause, count) in by_cause {
         write!(summary, "; {count}: {cause}")?;
     }
-    ensure!(passed > 0 && 100 * passed >= LEAST_PERCENT * expected, "{summary}");
+    ensure!(passed > 0 && 100 * passed >= least_percent * expected, "{summary}");
     Ok(summary)
 }

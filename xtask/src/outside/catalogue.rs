@@ -16,6 +16,8 @@ pub struct Suite {
     pub links: &'static [Link],
     /// Those that Debian builds it for.
     pub gpus: &'static [&'static str],
+    /// What `wavetank run` is always given.
+    pub flags: &'static [&'static str],
     /// The cases for each GPU, with `--full`.
     pub full_sample: usize,
     /// Other flags of `wavetank run`, under which a part of the sample runs again.
@@ -56,7 +58,7 @@ impl Suite {
     }
 }
 
-pub const SUITES: [Suite; 6] = [ROCBLAS, ROCSOLVER, HIPBLASLT, ROCPRIM, ROCWMMA, GGML];
+pub const SUITES: [Suite; 7] = [ROCBLAS, ROCSOLVER, HIPBLASLT, ROCPRIM, ROCWMMA, GGML, RCCL];
 
 const MOST_GPUS: &[&str] = &["gfx942", "gfx90a", "gfx1100", "gfx1201", "gfx1151", "gfx1200"];
 
@@ -65,6 +67,7 @@ pub const ROCBLAS: Suite = Suite {
     packages: &["librocblas5", "librocblas5-tests", "librocblas5-tests-data"],
     links: &[],
     gpus: MOST_GPUS,
+    flags: &[],
     full_sample: 5000,
     variants: &[&["--rocm"], &["--engine=interpreter"]],
     counted_group: Some(Group { name: "of level 3", marker: ".blas3" }),
@@ -138,6 +141,20 @@ const GGML: Suite = Suite {
         let path = setup.install.path("usr/libexec/x86_64-linux-gnu/ggml/test-backend-ops");
         Ok(vec![Program { path, arguments: Vec::new(), protocol: Protocol::Ggml }])
     },
+    ..USUAL
+};
+
+const RCCL: Suite = Suite {
+    name: "outside-rccl",
+    packages: &["librccl1", "librccl1-tests"],
+    gpus: &["gfx942"],
+    flags: &["--gpus=2"],
+    full_sample: 20,
+    programs: |setup, _, _| {
+        Ok(vec![Program::google_test(setup.install.path("usr/libexec/rocm/librccl1-tests/rccl-UnitTests"))])
+    },
+    // The others launch nothing, or compare times.
+    includes: |name| !["Standalone.", "Recorder.", "Trace"].iter().any(|group| name.contains(group)),
     ..USUAL
 };
 

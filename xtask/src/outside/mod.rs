@@ -8,6 +8,7 @@ mod install;
 mod known;
 mod libraries;
 mod program;
+mod rccl;
 mod records;
 mod runner;
 
@@ -66,7 +67,7 @@ impl Choice {
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    let packaged = SUITES.iter().map(|suite| suite.name).chain([cupy::NAME, aiter_objects::NAME]);
+    let packaged = SUITES.iter().map(|suite| suite.name).chain([cupy::NAME, aiter_objects::NAME, rccl::NAME]);
     let libraries = LIBRARIES.iter().map(|library| library.name);
     packaged.chain(BUILT.iter().map(|built| built.name)).chain(libraries).chain([ALL])
 }
@@ -88,6 +89,9 @@ pub fn run(session: &mut Session, names: &[&str], choice: &Choice) {
     if is_chosen(aiter_objects::NAME) {
         session.run_suite(aiter_objects::NAME, |session| aiter_objects::run(session, choice));
     }
+    if is_chosen(rccl::NAME) {
+        session.run_suite(rccl::NAME, |session| rccl::run(session, choice));
+    }
     for built in BUILT.iter().filter(|built| is_chosen(built.name)) {
         session.run_suite(built.name, |session| built.run(session, choice));
     }
@@ -99,8 +103,9 @@ fn run_suite(session: &mut Session, suite: &Suite, choice: &Choice) -> Result<()
     let install = Install::with(suite)?;
     let wavetank = choice.wavetank()?;
     let known = KnownFailures::committed()?;
-    let count = choice.cases.unwrap_or(if session.full { suite.full_sample } else { FEW_CASES });
-    let flags = choice.flags();
+    let count =
+        choice.cases.unwrap_or(if session.full { suite.full_sample } else { FEW_CASES.min(suite.full_sample / 5) });
+    let flags = [suite.flags, &choice.flags()].concat();
     let is_chosen = |gpu: &str| choice.gpus.is_empty() || choice.gpus.iter().any(|chosen| chosen == gpu);
     for (number, &gpu) in (0..).zip(suite.gpus).filter(|(_, gpu)| is_chosen(gpu)) {
         // Each GPU gets cases of its own, so that together they cover more.

@@ -118,6 +118,9 @@ impl Program {
         // rocPRIM repeats each case with fresh random data, unless it is told how often.
         command.env("ROCPRIM_TEST_RUNS", "1");
         command.env("GGML_NO_BACKTRACE", "1");
+        // RCCL stays on loopback. Its tests leave out a single GPU, and wait for as long as an emulator takes.
+        command.envs([("NCCL_SOCKET_IFNAME", "lo"), ("NCCL_IB_DISABLE", "1"), ("NCCL_MAX_NCHANNELS", "4")]);
+        command.envs([("UT_MIN_GPUS", "2"), ("UT_TIMEOUT_US", "300000000")]);
         command.current_dir(work);
         command
     }

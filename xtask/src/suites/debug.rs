@@ -62,11 +62,7 @@ fn packs(modules: &Path) -> Result<&'static str> {
 
 fn lint(with: &Tools, modules: &Path) -> Result<&'static str> {
     output(Command::new(modules.join(".bin/eslint")).env("NODE_PATH", modules).current_dir(tools::root()))?;
-    tools::require(&[("clang-tidy-22", "clang-tidy-22")])?;
-    let mut tidy = Command::new("clang-tidy-22");
-    tidy.args(["--quiet", "--checks=bugprone-*,-bugprone-easily-swappable-parameters", "--warnings-as-errors=*"]);
-    tidy.args(["examples/debug/smooth.hip", "xtask/programs/debug/chatter.hip", "--", "--offload-host-only"]);
-    output(tidy.args(with.include_flags()).current_dir(tools::root()))?;
+    with.tidy(&["examples/debug/smooth.hip", "xtask/programs/debug/chatter.hip"])?;
     Ok("ESLint and clang-tidy find nothing")
 }
 

@@ -41,12 +41,21 @@ impl Tools {
     }
 
     /// What clang needs in order to read a HIP program.
-    pub fn include_flags(&self) -> Vec<OsString> {
+    fn include_flags(&self) -> Vec<OsString> {
         let mut flags = ["-x", "hip", "-std=c++20", "-nogpuinc", "-isystem"].map(OsString::from).to_vec();
         flags.push(self.sdk.join("include").into());
         flags.extend(["-include", "__clang_hip_runtime_wrapper.h", "-include"].map(OsString::from));
         flags.push(tools::root().join("xtask/programs/controls.h").into());
         flags
+    }
+
+    /// Lints HIP programs, whose paths start from the checkout.
+    pub fn tidy(&self, sources: &[&str]) -> Result<()> {
+        tools::require(&[("clang-tidy-22", "clang-tidy-22")])?;
+        let mut tidy = Command::new("clang-tidy-22");
+        tidy.args(["--quiet", "--checks=bugprone-*,-bugprone-easily-swappable-parameters", "--warnings-as-errors=*"]);
+        tidy.args(sources).args(["--", "--offload-host-only"]).args(self.include_flags());
+        output(tidy.current_dir(tools::root())).map(drop)
     }
 
     pub fn compile(&self, source: &str, name: &str, gpus: &[&str], flags: &[&str]) -> Result<PathBuf> {
@@ -66,9 +75,13 @@ impl Tools {
 
     /// Links against `library`, or against ours, which `wavetank run` puts on the linker's path.
     pub fn link(&self, object: &Path, name: &str, library: Option<&Path>) -> Result<PathBuf> {
+        self.link_with(object, name, &[library.unwrap_or(Path::new("-lamdhip64"))])
+    }
+
+    pub fn link_with(&self, object: &Path, name: &str, libraries: &[&Path]) -> Result<PathBuf> {
         let program = self.scratch.join(name);
         let mut link = self.run("gfx950", "clang++-22");
-        link.arg(object).arg(library.unwrap_or(Path::new("-lamdhip64"))).arg("-Wl,--allow-shlib-undefined");
+        link.arg(object).args(libraries).arg("-Wl,--allow-shlib-undefined");
         output(link.arg("-o").arg(&program))?;
         Ok(program)
     }

@@ -10,11 +10,12 @@ mod debug;
 mod disasm;
 mod encodings;
 mod hazards;
-mod hip;
+pub mod hip;
 mod install;
 mod instrument;
 mod mutation;
 mod operands;
+mod peers;
 mod probe;
 mod python;
 mod rocm;
@@ -47,6 +48,7 @@ const SUITES: &[&[(&str, Suite)]] = &[
     &[("build", build::run)],
     &[("twins", twins::run)],
     &[("debug", debug::run)],
+    &[("peers", peers::run)],
     &[("static", statics::run)],
     &[("translate", translate::translate), ("translated-model", translate::model)],
     &[("assemble", compile::assemble)],

@@ -108,6 +108,8 @@ pub enum Kind {
     Unfinished,
     Erratum,
     NonFinite,
+    PeerRace,
+    NarrowScope,
 }
 
 struct Facts {
@@ -123,7 +125,7 @@ const fn facts(kind: Kind, name: &'static str, check: Option<Check>, summary: &'
 }
 
 /// In the order of [`Kind`].
-const KINDS: [Facts; 30] = [
+const KINDS: [Facts; 32] = [
     facts(
         Kind::MissingWait,
         "missing-wait",
@@ -169,6 +171,8 @@ const KINDS: [Facts; 30] = [
     facts(Kind::Unfinished, "unfinished", None, "A process ended with launches that could not run to their end"),
     facts(Kind::Erratum, "erratum", Some(Check::Legality), "The code has a form that the GPU is known to get wrong"),
     facts(Kind::NonFinite, "non-finite", Some(Check::Nans), "A NaN or an infinity that the kernel has made is stored"),
+    facts(Kind::PeerRace, "peer-race", Some(Check::Races), "Two GPUs access the same bytes, and nothing orders them"),
+    facts(Kind::NarrowScope, "narrow-scope", Some(Check::Races), "An atomic or a fence does not reach another GPU"),
 ];
 
 impl Kind {

@@ -1,5 +1,7 @@
 //! Guesses from the code around an access what it is for, where its encoding does not say.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashSet;
 use wavetank_engine::Kernel;
 use wavetank_isa::{Atomic, Barrier, Class, Encoding, Field, Flow, Inst, Reach, Register, Role, Unit, Value, Verb};
@@ -148,9 +150,9 @@ pub fn far_constants(kernel: &Kernel, address: u64, access: &Inst) -> Vec<u32> {
     constants
 }
 
-pub fn habits(kernel: &Kernel) -> Habits {
-    let mut habits = Habits::default();
-    let mut code = std::collections::BTreeMap::new();
+/// The instructions that a kernel can reach without an indirect jump, by address.
+pub fn reachable_code(kernel: &Kernel) -> BTreeMap<u64, Inst> {
+    let mut code = BTreeMap::new();
     let mut open = Vec::from_iter(kernel.instruction_at(kernel.entry()).ok().map(|first| (kernel.entry(), first)));
     while let Some((address, inst)) = open.pop() {
         if code.insert(address, inst).is_none() {
@@ -158,6 +160,12 @@ pub fn habits(kernel: &Kernel) -> Habits {
             open.extend(unseen.filter_map(|next| Some((next, instruction_after(kernel, &inst, next)?))));
         }
     }
+    code
+}
+
+pub fn habits(kernel: &Kernel) -> Habits {
+    let mut habits = Habits::default();
+    let code = reachable_code(kernel);
     for (&address, inst) in &code {
         if let Class::Flow(Flow::CallIndirect | Flow::JumpIndirect) | Class::Barrier(Barrier::Grid) =
             inst.opcode().class()

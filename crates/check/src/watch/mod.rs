@@ -32,6 +32,7 @@ use std::{
 
 pub use buffers::{Buffer, Finder};
 pub use intent::seeds_compare_swap;
+pub(crate) use intent::{is_narrow, reachable_code};
 pub use launch::{LaunchChecker, Request};
 pub use log::Scene;
 pub use plan::{Makers, Plans};

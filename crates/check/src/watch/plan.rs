@@ -38,6 +38,7 @@ pub struct Plans {
     /// The registers that hold nothing when a wave starts.
     pub(super) unset: Set,
     habits: OnceLock<Habits>,
+    meets_peers: OnceLock<bool>,
     pub(super) table: Table,
     proofs: Slots<Proof>,
 }
@@ -58,9 +59,20 @@ impl Plans {
             makers,
             unset,
             habits: OnceLock::new(),
+            meets_peers: OnceLock::new(),
             table: Table::default(),
             proofs: Slots::default(),
         }
+    }
+
+    /// Whether its code has anything with which to signal to another GPU, or to wait for one.
+    pub fn may_meet_peers(&self) -> bool {
+        *self.meets_peers.get_or_init(|| self.habits().global_flags || crate::peers::may_signal(&self.kernel))
+    }
+
+    /// Whether the load at `site` is repeated until its value changes.
+    pub(crate) fn polls_at(&self, site: &Site) -> bool {
+        self.plan(site).polls(self)
     }
 
     pub(super) fn habits(&self) -> Habits {

@@ -114,7 +114,8 @@ impl Checking {
         *quiet = None;
         let places = self.checker.polled_places();
         let is_hidden_from_host = |&(space, address): &_| {
-            space != Space::Global || memory.find(address).is_none_or(|found| found.kind.is_on_device())
+            space != Space::Global
+                || memory.find(address).is_none_or(|found| found.kind.is_on_device() && !found.is_shared())
         };
         !places.is_empty() && places.iter().all(is_hidden_from_host)
     }

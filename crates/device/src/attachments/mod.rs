@@ -5,6 +5,7 @@
 mod check;
 mod debug;
 mod nans;
+mod peers;
 mod probes;
 mod save;
 mod strays;
@@ -27,6 +28,7 @@ pub(crate) fn prepare_all(launch: &mut Preparation) -> Result<(), Error> {
     save::prepare(launch);
     // After those, so that a task's start in the trace leaves out what the others do to begin.
     trace::prepare(launch);
+    peers::prepare(launch);
     // Last, since it copies what the engine is to be given.
     debug::prepare(launch);
     Ok(())

@@ -45,7 +45,7 @@ fn judge(function: &Function, listener: &dyn Listener, stray: Stray, address: u6
 
 pub(super) fn prepare(launch: &mut Preparation) {
     let function = launch.scene.running;
-    function.bound_variables();
+    function.bound_variables(&**launch.device.listener());
     launch.dispatch.excuses = Some(function.excuses(|function| {
         let listener = launch.device.listener().clone();
         let verdicts = Mutex::new(HashMap::new());

@@ -12,6 +12,10 @@ use wavetank_object::{ArgumentKind, CodeObject, Hidden, KernelInfo, demangle};
 use wavetank_system::lock;
 use wavetank_translate::{KernelNote, Note};
 
+use wavetank_system::short_name;
+
+use super::variables::TooLarge;
+use crate::Listener;
 use crate::{Error, MAX_GROUP_SIZE, Module};
 
 /// What a module keeps for each of its kernels.
@@ -60,6 +64,11 @@ pub struct Function {
 }
 
 impl Function {
+    /// The GPU that it is loaded on.
+    pub fn ordinal(&self) -> usize {
+        self.module.code.memory.ordinal
+    }
+
     fn loaded(&self) -> &Loaded {
         &self.module.kernels[self.index]
     }
@@ -102,8 +111,16 @@ impl Function {
     }
 
     /// Has the engine hold its accesses to their variables. The first launch pays for finding them.
-    pub(crate) fn bound_variables(&self) {
-        self.kernel().bound_accesses(|| self.module.variable_bounds(self.info()).unwrap_or_default());
+    pub(crate) fn bound_variables(&self, listener: &dyn Listener) {
+        self.kernel().bound_accesses(|| {
+            self.module.variable_bounds(self.info()).unwrap_or(Ok(HashMap::new())).unwrap_or_else(|TooLarge| {
+                listener.remark(&format!(
+                    "`{}` has over a million instructions, so an overrun from one of its variables into another is not seen",
+                    short_name(&self.name())
+                ));
+                HashMap::new()
+            })
+        });
     }
 
     pub(crate) fn has_hidden(&self, hidden: Hidden) -> bool {

@@ -227,7 +227,10 @@ impl Module {
     }
 
     /// What each access of `kernel` that indexes a variable is held to.
-    pub(super) fn variable_bounds(&self, kernel: &KernelInfo) -> Option<HashMap<u64, Bounds>> {
+    pub(super) fn variable_bounds(
+        &self,
+        kernel: &KernelInfo,
+    ) -> Option<Result<HashMap<u64, Bounds>, super::variables::TooLarge>> {
         let roots = if Arc::ptr_eq(&self.code, &self.data) { Roots::Relative } else { Roots::Absolute };
         self.data.layout()?.bounds(&CodeObject::parse(&self.code.file).ok()?, self.code.base, kernel, roots)
     }

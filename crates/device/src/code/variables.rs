@@ -20,6 +20,12 @@ const MOST_FOLDED: u64 = 64;
 /// Nothing this small is indexed. Compilers leave such marks in every code object.
 const LARGEST_SCALAR: u64 = 8;
 
+/// RCCL's kernel can call many times as many, and to follow them all takes seconds and gigabytes on each GPU.
+const MOST_INSTRUCTIONS: usize = 1_000_000;
+
+/// A kernel has over [`MOST_INSTRUCTIONS`].
+pub(super) struct TooLarge;
+
 /// How code refers to its variables.
 #[derive(Clone, Copy)]
 pub(super) enum Roots {
@@ -76,10 +82,15 @@ impl Variables {
         code_base: u64,
         kernel: &KernelInfo,
         roots: Roots,
-    ) -> Option<HashMap<u64, Bounds>> {
+    ) -> Option<Result<HashMap<u64, Bounds>, TooLarge>> {
         let target = object.target().ok()?;
         let sections: Vec<_> = object.code_sections().ok()?.iter().map(|it| (it.address, it.bytes)).collect();
         let code = Code { target, wave: kernel.descriptor.wave_size(target), sections: &sections, functions: &[] };
+        // An instruction has at least four bytes.
+        let may_be_large = sections.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() > 4 * MOST_INSTRUCTIONS;
+        if may_be_large && Program::exceeds(code, kernel.entry_address(), MOST_INSTRUCTIONS) {
+            return Some(Err(TooLarge));
+        }
         let base = self.image.start;
         let bound = |(access, root): (u64, u64)| {
             let root = match roots {
@@ -96,7 +107,7 @@ impl Variables {
             });
             (code_base.wrapping_add(access), bounds)
         };
-        Some(Program::recover(code, kernel.entry_address()).indexed_roots().into_iter().map(bound).collect())
+        Some(Ok(Program::recover(code, kernel.entry_address()).indexed_roots().into_iter().map(bound).collect()))
     }
 }
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytemuck::{Pod, Zeroable};
-use wavetank_engine::{Dispatch, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE};
+use wavetank_engine::{Dispatch, GpuSet, PRIVATE_APERTURE, Permission, Region, SHARED_APERTURE};
 use wavetank_object::{ArgumentKind, Hidden, aql::DispatchPacket};
 
 use super::placement::Placement;
@@ -35,7 +35,7 @@ struct GridBarrier {
     counters: [u32; 2],
     workgroups: u32,
     padding: u32,
-    /// What `multi_grid_barrier` points to. The launch is the only grid that meets there.
+    /// What `multi_grid_barrier` points to, if the launch is the only grid that meets there.
     multi_grid_counters: [u32; 4],
 }
 
@@ -86,7 +86,8 @@ impl Block {
         // A slot is still taken only if its launch has outlasted millions of others.
         let region = loop {
             dispatch.id = device.launches_made.fetch_add(1, Relaxed);
-            let slot = FIRST_SLOT + dispatch.id % SLOTS * SLOT_SIZE;
+            let first_of_gpu = device.ordinal() as u64 * SLOTS / GpuSet::MOST as u64;
+            let slot = FIRST_SLOT + (first_of_gpu + dispatch.id) % SLOTS * SLOT_SIZE;
             dispatch.packet_address = slot + offset_of!(Header, packet) as u64;
             dispatch.queue_address = slot + offset_of!(Header, queue) as u64;
             dispatch.kernarg_address = slot + size_of::<Header>() as u64;
@@ -144,9 +145,28 @@ pub(super) struct Services {
     pub hostcall_buffer: u64,
     pub heap: u64,
     pub printf_buffer: u64,
+    pub multi_grid: Option<super::MultiGrid>,
 }
 
 impl Contents<'_> {
+    fn grid_barrier(&self, block_address: u64) -> GridBarrier {
+        let alone = GridBarrier {
+            multi_grid_barrier: block_address + offset_of!(Header, grid_barrier.multi_grid_counters) as u64,
+            grids: 1,
+            items_in_all_grids: self.shape.work_items(),
+            workgroups: self.shape.workgroups() as u32,
+            ..GridBarrier::zeroed()
+        };
+        self.services.multi_grid.as_ref().map_or(alone, |part| GridBarrier {
+            multi_grid_barrier: part.barrier_address(),
+            grid_index: part.index,
+            grids: part.grids,
+            items_in_earlier_grids: part.items_before,
+            items_in_all_grids: part.items_in_all,
+            ..alone
+        })
+    }
+
     fn header(&self, dispatch: &Dispatch, block_address: u64) -> Header {
         let shape = self.shape;
         Header {
@@ -161,13 +181,7 @@ impl Contents<'_> {
                 kernarg: dispatch.kernarg_address,
                 ..DispatchPacket::zeroed()
             },
-            grid_barrier: GridBarrier {
-                multi_grid_barrier: block_address + offset_of!(Header, grid_barrier.multi_grid_counters) as u64,
-                grids: 1,
-                items_in_all_grids: shape.items.into_iter().fold(1, u64::saturating_mul),
-                workgroups: shape.workgroups() as u32,
-                ..GridBarrier::zeroed()
-            },
+            grid_barrier: self.grid_barrier(block_address),
             queue: Queue {
                 shared_aperture: (SHARED_APERTURE >> 32) as u32,
                 private_aperture: (PRIVATE_APERTURE >> 32) as u32,

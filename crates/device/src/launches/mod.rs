@@ -3,6 +3,7 @@
 mod attachment;
 mod hostcall;
 mod kernarg;
+mod multi_grid;
 mod placement;
 mod printf;
 pub(crate) mod printf_buffer;
@@ -23,6 +24,7 @@ pub(crate) use hostcall::Hostcalls;
 pub(crate) use kernarg::Block;
 use kernarg::Services;
 pub use kernarg::{Arguments, MAX_KERNARG_SIZE};
+pub use multi_grid::MultiGrid;
 use placement::{Backing, Placement};
 use printf_buffer::PrintfBuffer;
 pub use shape::{MAX_GROUP_SIZE, Shape};
@@ -160,6 +162,13 @@ impl Launch {
         origin: Origin,
         attach: &mut dyn FnMut(&mut Preparation) -> Result<(), Error>,
     ) -> Result<Self, Error> {
+        if function.ordinal() != device.ordinal() {
+            return Err(Error::OtherGpu {
+                kernel: function.name(),
+                loaded: function.ordinal(),
+                wanted: device.ordinal(),
+            });
+        }
         let function = &function.for_launch(shape.dynamic_lds)?;
         shape::check_entry(function)?;
         let placement = Placement::of(function, &shape, &device.memory)?;
@@ -178,6 +187,7 @@ impl Launch {
             hostcall_buffer: caller.as_ref().map_or(0, |caller| caller.buffer()),
             heap: caller.as_ref().map_or(0, |caller| caller.heap()),
             printf_buffer: printf_buffer.as_ref().map_or(0, |buffer| buffer.allocation.address),
+            multi_grid: origin.multi_grid.clone(),
         };
         let contents = kernarg::Contents { function, shape: &shape, arguments, placement: &placement, services };
         let block = Block::map(device, &contents, &mut dispatch)?;

@@ -35,6 +35,10 @@ impl Shape {
         [0, 1, 2].map(|axis| self.items[axis].div_ceil(self.group[axis].max(1).into()))
     }
 
+    pub(crate) fn work_items(&self) -> u64 {
+        self.items.into_iter().fold(1, u64::saturating_mul)
+    }
+
     pub(crate) fn workgroups(&self) -> u64 {
         self.groups().into_iter().fold(1, u64::saturating_mul)
     }

@@ -1,14 +1,14 @@
 //! One range of memory that kernels can reach.
 
 use std::sync::{
-    Arc,
+    Arc, OnceLock,
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use wavetank_check::Written;
-use wavetank_engine::{Permission, Region};
+use wavetank_engine::{Audience, Permission, Region};
 
-use super::{Loan, Mapping, Pages};
+use super::{Loan, Mapping, Pages, SharedFile};
 use crate::CallSite;
 
 /// Where an allocation came from.
@@ -28,6 +28,8 @@ pub enum MemoryKind {
     Mapped,
     /// `malloc` or `new` in a kernel.
     Heap,
+    /// Another process's, opened by its IPC handle.
+    Imported,
     /// A segment of a loaded code object.
     Module,
     /// The device's own use.
@@ -37,7 +39,7 @@ pub enum MemoryKind {
 impl MemoryKind {
     /// Whether it would be in the GPU's memory, out of the host's sight.
     pub fn is_on_device(self) -> bool {
-        matches!(self, Self::Device | Self::Tensor | Self::Mapped | Self::Heap | Self::Module)
+        matches!(self, Self::Device | Self::Tensor | Self::Mapped | Self::Heap | Self::Imported | Self::Module)
     }
 
     /// Its name in stored files.
@@ -50,6 +52,7 @@ impl MemoryKind {
             Self::Tensor => "tensor",
             Self::Mapped => "mapped",
             Self::Heap => "heap",
+            Self::Imported => "imported",
             Self::Module => "module",
             Self::Runtime => "runtime",
         }
@@ -57,7 +60,7 @@ impl MemoryKind {
 
     pub(crate) fn named(name: &str) -> Option<Self> {
         use MemoryKind::*;
-        let all = [Device, Managed, Host, Registered, Tensor, Mapped, Heap, Module, Runtime];
+        let all = [Device, Managed, Host, Registered, Tensor, Mapped, Heap, Imported, Module, Runtime];
         all.into_iter().find(|kind| kind.name() == name)
     }
 
@@ -74,6 +77,7 @@ impl MemoryKind {
             Self::Tensor => "tensor storage",
             Self::Mapped => "mapped range",
             Self::Heap => "heap block",
+            Self::Imported => "imported buffer",
             Self::Module => "module segment",
             Self::Runtime => "runtime buffer",
         }
@@ -103,6 +107,8 @@ pub struct Pedigree {
 pub struct Allocation {
     /// Never reused, although addresses are.
     pub id: u64,
+    /// The GPU that it was made on.
+    pub ordinal: usize,
     /// The guest address of the first byte.
     pub address: u64,
     /// In bytes, exactly as was asked for.
@@ -115,12 +121,15 @@ pub struct Allocation {
     pub(crate) written: Option<Arc<Written>>,
     pub(crate) pedigree: Pedigree,
     pub(super) permission: Permission,
-    /// The host makes no atomics in it.
-    pub(super) is_coarse: bool,
+    pub(super) audience: Arc<Audience>,
+    pub(super) follows_peers: bool,
+    /// What holds its bytes, once other processes can have them.
+    pub(super) shared: OnceLock<SharedFile>,
+    pub(super) is_exported: AtomicBool,
     host: *mut u8,
     retired: AtomicBool,
     internal: AtomicBool,
-    pages: Option<Arc<Pages>>,
+    pub(super) pages: Option<Arc<Pages>>,
     _loan: Option<Loan>,
 }
 
@@ -130,13 +139,24 @@ unsafe impl Send for Allocation {}
 unsafe impl Sync for Allocation {}
 
 impl Allocation {
-    pub(super) fn new(id: u64, mapping: Mapping, written: Option<Arc<Written>>) -> Self {
-        // The host may make atomics in fine-grained memory, which has flags, and in what the driver maps.
-        let is_own = mapping.kind == MemoryKind::Tensor || mapping.kind == MemoryKind::Device && mapping.is_unset;
+    /// The flags of device memory that no cache holds.
+    pub const UNCACHED: u32 = 3;
+
+    pub(super) fn new(
+        id: u64,
+        ordinal: usize,
+        mapping: Mapping,
+        written: Option<Arc<Written>>,
+        audience: Audience,
+    ) -> Self {
         Self {
             id,
+            ordinal,
             permission: mapping.permission,
-            is_coarse: is_own && mapping.flags == 0,
+            audience: Arc::new(audience),
+            follows_peers: mapping.gpus.is_none() && mapping.kind.is_on_device(),
+            shared: OnceLock::new(),
+            is_exported: AtomicBool::new(false),
             address: mapping.address,
             size: mapping.size,
             kind: mapping.kind,
@@ -177,6 +197,11 @@ impl Allocation {
 
     pub(crate) fn is_internal(&self) -> bool {
         self.kind == MemoryKind::Runtime || self.internal.load(Relaxed)
+    }
+
+    /// Whether it was asked to be uncached, with `hipDeviceMallocUncached`.
+    pub(crate) fn is_uncached(&self) -> bool {
+        self.kind.is_on_device() && self.flags == Self::UNCACHED
     }
 
     /// Whether kernels and transfers may write to it.

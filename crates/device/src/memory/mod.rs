@@ -4,6 +4,8 @@ mod addresses;
 mod allocation;
 mod heap;
 mod pages;
+mod peers;
+mod sharing;
 mod transfer;
 mod virtual_memory;
 
@@ -22,10 +24,11 @@ pub(crate) use heap::{Heap, builtins};
 use pages::PageSource;
 pub(crate) use pages::Pages;
 pub use pages::physical_memory;
+pub use sharing::{SharedFile, Ticket};
 pub use transfer::{Layout, Place, Transfer};
 pub use virtual_memory::{Access, Physical, Reservation};
 use wavetank_check::Written;
-use wavetank_engine::{AddressSpace, MapError, Permission, Region};
+use wavetank_engine::{AddressSpace, Audience, GpuSet, MapError, Permission, Region};
 use wavetank_system::lock;
 
 use crate::Error;
@@ -51,6 +54,8 @@ pub(crate) struct Mapping {
     /// Its bytes hold no value yet, and only kernels, transfers and operators can give them one.
     pub is_unset: bool,
     pub pedigree: Pedigree,
+    /// As in a [`Request`].
+    pub gpus: Option<GpuSet>,
 }
 
 impl Mapping {
@@ -68,6 +73,7 @@ impl Mapping {
             loan: None,
             is_unset: false,
             pedigree: Pedigree::default(),
+            gpus: None,
         }
     }
 }
@@ -94,12 +100,14 @@ pub struct Request {
     pub is_hidden: bool,
     /// What reports are to say of it.
     pub pedigree: Pedigree,
+    /// The GPUs that reach it. Otherwise all reach the host's memory, and a GPU's own follows its peers' access.
+    pub gpus: Option<GpuSet>,
 }
 
 impl Request {
     /// With no flags and no pedigree.
     pub fn new(size: u64, kind: MemoryKind) -> Self {
-        Self { size, kind, flags: 0, is_hidden: false, pedigree: Pedigree::default() }
+        Self { size, kind, flags: 0, is_hidden: false, pedigree: Pedigree::default(), gpus: None }
     }
 }
 
@@ -113,14 +121,16 @@ pub struct Lent {
     pub loan: Loan,
 }
 
-pub(crate) struct Memory {
-    pub space: Arc<AddressSpace>,
+/// What the GPUs of a machine have in common.
+struct Common {
     source: Arc<PageSource>,
     tracks_writes: bool,
-    /// Only one thread at a time runs the device's tasks.
+    /// Only one thread at a time runs the machine's tasks.
     is_single_threaded: bool,
-    capacity: u64,
-    used: AtomicU64,
+    /// The bytes that each GPU has in use.
+    used: Vec<AtomicU64>,
+    /// The GPUs that have access to each one's memory, which include itself.
+    peers: Mutex<Vec<GpuSet>>,
     allocations_made: AtomicU64,
     addresses: Addresses,
     freed: Mutex<VecDeque<Freed>>,
@@ -128,57 +138,80 @@ pub(crate) struct Memory {
     planned: Mutex<BTreeMap<u64, Weak<Allocation>>>,
 }
 
+/// A machine's memory, as one GPU has it. It finds and frees the allocations of all, and makes its own.
+pub(crate) struct Memory {
+    pub space: Arc<AddressSpace>,
+    pub ordinal: usize,
+    capacity: u64,
+    common: Arc<Common>,
+}
+
 impl Memory {
-    pub fn new(capacity: u64, tracks_writes: bool, is_single_threaded: bool) -> Self {
-        Self {
-            space: Arc::default(),
+    /// One for each of `capacities`.
+    pub fn of_machine(capacities: &[u64], tracks_writes: bool, is_single_threaded: bool) -> Vec<Arc<Self>> {
+        let space = AddressSpace::default();
+        let common = Arc::new(Common {
             source: Arc::default(),
             tracks_writes,
             is_single_threaded,
-            capacity,
-            used: AtomicU64::new(0),
+            used: capacities.iter().map(|_| AtomicU64::new(0)).collect(),
+            peers: Mutex::new((0..capacities.len()).map(GpuSet::only).collect()),
             allocations_made: AtomicU64::new(0),
             addresses: Addresses::default(),
             freed: Mutex::default(),
             planned: Mutex::default(),
-        }
+        });
+        let of_gpu = |(ordinal, &capacity)| {
+            Arc::new(Self { space: Arc::new(space.for_gpu(ordinal)), ordinal, capacity, common: common.clone() })
+        };
+        capacities.iter().enumerate().map(of_gpu).collect()
+    }
+
+    /// How many GPUs the machine has.
+    pub fn gpus(&self) -> usize {
+        self.common.used.len()
+    }
+
+    /// Whether any other GPU has memory in use.
+    pub fn has_neighbours(&self) -> bool {
+        self.common.used.iter().enumerate().any(|(ordinal, used)| ordinal != self.ordinal && used.load(Relaxed) > 0)
     }
 
     pub fn available(&self) -> u64 {
-        self.capacity.saturating_sub(self.used.load(Relaxed))
+        self.capacity.saturating_sub(self.common.used[self.ordinal].load(Relaxed))
     }
 
     fn take_capacity(&self, size: u64) -> Result<(), Error> {
         let grown = |used: u64| used.checked_add(size).filter(|&used| size == 0 || used <= self.capacity);
-        let taken = self.used.fetch_update(Relaxed, Relaxed, grown);
+        let taken = self.common.used[self.ordinal].fetch_update(Relaxed, Relaxed, grown);
         taken.map(drop).map_err(|_| Error::OutOfMemory { wanted: size, available: self.available() })
     }
 
-    fn return_capacity(&self, size: u64) {
-        self.used.fetch_sub(size, Relaxed);
+    fn return_capacity(&self, ordinal: usize, size: u64) {
+        self.common.used[ordinal].fetch_sub(size, Relaxed);
     }
 
     /// An address that has long been unused, with nothing near it or near `size` bytes on.
     pub fn spare_address(&self, size: u64) -> Result<u64, Error> {
         let no_room = || Error::Range(format!("no device addresses are left for {size} bytes"));
-        self.addresses.choose(&self.space, size).ok_or_else(no_room)
+        self.common.addresses.choose(&self.space, size).ok_or_else(no_room)
     }
 
     /// Pages for an allocation of `kind`, if there is room. [`Memory::map`] is what takes the room.
     pub fn pages(&self, size: u64, kind: MemoryKind) -> Result<Arc<Pages>, Error> {
         let available = if kind.takes_capacity() { self.available() } else { pages::physical_memory() };
         let places = std::iter::from_fn(|| self.spare_address(size).ok());
-        let pages = (size <= available).then(|| self.source.take(size, places)).flatten();
+        let pages = (size <= available).then(|| self.common.source.take(size, places)).flatten();
         pages.map(Arc::new).ok_or(Error::OutOfMemory { wanted: size, available })
     }
 
     fn mapping_for(&self, request: Request) -> Result<Mapping, Error> {
-        let Request { size, kind, flags, is_hidden, pedigree } = request;
+        let Request { size, kind, flags, is_hidden, pedigree, gpus } = request;
         let pages = self.pages(size, kind)?;
         let host = pages.start();
         let address = if is_hidden { self.spare_address(size)? } else { host as u64 };
         let is_unset = matches!(kind, MemoryKind::Device | MemoryKind::Heap);
-        Ok(Mapping { address, flags, pages: Some(pages), is_unset, pedigree, ..Mapping::new(host, size, kind) })
+        Ok(Mapping { address, flags, pages: Some(pages), is_unset, pedigree, gpus, ..Mapping::new(host, size, kind) })
     }
 
     pub fn allocate(&self, request: Request) -> Result<Arc<Allocation>, Error> {
@@ -191,7 +224,7 @@ impl Memory {
         // Only the host's own mapping keeps the address from being given out while the allocation is away.
         let allocation = self.new_allocation(self.mapping_for(Request { is_hidden: false, ..request })?)?;
         allocation.retire();
-        let mut planned = lock(&self.planned);
+        let mut planned = lock(&self.common.planned);
         planned.retain(|_, allocation| allocation.strong_count() > 0);
         planned.insert(allocation.address, Arc::downgrade(&allocation));
         Ok(allocation)
@@ -199,7 +232,7 @@ impl Memory {
 
     /// The planned allocation that holds `address`, whether or not kernels can reach it now.
     pub fn find_planned(&self, address: u64) -> Option<Arc<Allocation>> {
-        let planned = lock(&self.planned);
+        let planned = lock(&self.common.planned);
         let (_, below) = planned.range(..=address).next_back()?;
         below.upgrade().filter(|below| address - below.address < below.size)
     }
@@ -208,7 +241,7 @@ impl Memory {
     pub fn begin(&self, allocation: &Arc<Allocation>) {
         // SAFETY: a planned allocation keeps its pages.
         if unsafe { self.show(allocation) }.is_ok() {
-            self.used.fetch_add(allocation.size, Relaxed);
+            self.common.used[allocation.ordinal].fetch_add(allocation.size, Relaxed);
         }
     }
 
@@ -227,11 +260,11 @@ impl Memory {
     /// # Safety
     /// Its bytes must stay valid until its loan is dropped.
     pub unsafe fn lend(&self, request: Request, lent: Lent) -> Result<Arc<Allocation>, Error> {
-        let Request { size, kind, flags, is_hidden, pedigree } = request;
+        let Request { size, kind, flags, is_hidden, pedigree, gpus } = request;
         let Lent { host, is_unset, loan } = lent;
         let address = if is_hidden { self.spare_address(size)? } else { host as u64 };
         let mapping =
-            Mapping { address, flags, loan: Some(loan), is_unset, pedigree, ..Mapping::new(host, size, kind) };
+            Mapping { address, flags, loan: Some(loan), is_unset, pedigree, gpus, ..Mapping::new(host, size, kind) };
         // SAFETY: the allocation keeps the loan.
         unsafe { self.map(mapping) }
     }
@@ -246,29 +279,36 @@ impl Memory {
             let taken = if allocation.kind.takes_capacity() { allocation.size } else { 0 };
             self.take_capacity(taken)?;
             // SAFETY: the caller's promise.
-            unsafe { self.show(&allocation) }.inspect_err(|_| self.return_capacity(taken))?;
+            unsafe { self.show(&allocation) }.inspect_err(|_| self.return_capacity(self.ordinal, taken))?;
         }
         Ok(allocation)
     }
 
     fn new_allocation(&self, mapping: Mapping) -> Result<Arc<Allocation>, Error> {
         let Mapping { address, size, .. } = mapping;
-        let id = self.allocations_made.fetch_add(1, Relaxed) + 1;
+        let id = self.common.allocations_made.fetch_add(1, Relaxed) + 1;
         let end = address.checked_add(size).ok_or_else(|| Error::Range(MapError::OutOfRange.to_string()))?;
-        let is_tracked = self.tracks_writes && mapping.is_unset;
+        let is_tracked = self.common.tracks_writes && mapping.is_unset;
         let written = is_tracked.then(|| Arc::new(Written::new(address..end)));
-        Ok(Arc::new(Allocation::new(id, mapping, written)))
+        // The host may make atomics in fine-grained memory, which has flags, and in what the driver maps.
+        let is_own = mapping.kind == MemoryKind::Tensor || mapping.kind == MemoryKind::Device && mapping.is_unset;
+        let is_exclusive = is_own && mapping.flags == 0 && self.common.is_single_threaded;
+        let audience = Audience::new(mapping.gpus.unwrap_or(GpuSet::ALL), is_exclusive);
+        Ok(Arc::new(Allocation::new(id, self.ordinal, mapping, written, audience)))
     }
 
     /// # Safety
     /// As for [`map`](Self::map).
     unsafe fn show(&self, allocation: &Arc<Allocation>) -> Result<(), Error> {
-        let Allocation { address, size, permission, is_coarse, .. } = **allocation;
+        let Allocation { address, size, permission, .. } = **allocation;
         let host = allocation.host(0, 0).expect("it holds its start");
         // SAFETY: the caller's promise, and the region keeps the allocation.
         let region = unsafe { Region::new(address, host, size, permission, allocation.clone()) };
-        match self.space.map(region.exclusive(is_coarse && self.is_single_threaded)) {
-            Ok(_) => self.addresses.count(address, 1),
+        // Held until it is in the map, so that no change of access can miss it.
+        let peers = lock(&self.common.peers);
+        allocation.follow(&peers);
+        match self.space.map(region.for_audience(allocation.audience.clone())) {
+            Ok(_) => self.common.addresses.count(address, 1),
             Err(MapError::Overlap(address)) => return Err(Error::AlreadyMapped { address }),
             Err(error) => return Err(Error::Range(error.to_string())),
         }
@@ -282,11 +322,11 @@ impl Memory {
     /// Takes an allocation from the kernels' sight. Freeing it again does nothing.
     pub fn free(&self, allocation: &Allocation) {
         let &Allocation { id, address, size, kind, .. } = allocation;
-        let mut freed = lock(&self.freed);
+        let mut freed = lock(&self.common.freed);
         if self.find(address).is_some_and(|found| found.id == id) {
             self.space.unmap(address);
-            self.return_capacity(if kind.takes_capacity() { size } else { 0 });
-            self.addresses.count(address, -1);
+            self.return_capacity(allocation.ordinal, if kind.takes_capacity() { size } else { 0 });
+            self.common.addresses.count(address, -1);
             freed.truncate(FREED_REMEMBERED - 1);
             freed.push_front(Freed { address, size, kind, pedigree: allocation.pedigree.clone() });
             if self.find_planned(address).is_some() {
@@ -305,15 +345,16 @@ impl Memory {
             .filter_map(|region| Allocation::of(&region))
     }
 
-    /// Frees what the program allocated or registered.
+    /// Frees what the program allocated or registered on this GPU.
     pub fn free_all(&self) {
         let is_programs = |kind| matches!(kind, MemoryKind::Registered | MemoryKind::Heap);
         let programs = self.allocations().filter(|found| found.is_owned() || is_programs(found.kind));
-        programs.filter(|found| found.retire()).for_each(|allocation| self.free(&allocation));
+        let own = programs.filter(|found| found.ordinal == self.ordinal);
+        own.filter(|found| found.retire()).for_each(|allocation| self.free(&allocation));
     }
 
     /// The latest freed allocation that held `address`.
     pub fn freed_at(&self, address: u64) -> Option<Freed> {
-        lock(&self.freed).iter().find(|freed| address.wrapping_sub(freed.address) < freed.size).cloned()
+        lock(&self.common.freed).iter().find(|freed| address.wrapping_sub(freed.address) < freed.size).cloned()
     }
 }

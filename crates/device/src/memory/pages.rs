@@ -3,10 +3,16 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     ffi::c_void,
-    sync::{Arc, Mutex},
+    io,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use wavetank_system::lock;
+
+use super::SharedFile;
 
 /// Address space left unused after each allocation, so that a modest overrun cannot land in a neighbour.
 const GAP: usize = 64 << 10;
@@ -38,7 +44,7 @@ impl PageSource {
             lock(&self.kept).get_mut(&length).filter(|kept| kept.len() > QUARANTINE).and_then(VecDeque::pop_front);
         let mut places = places.take(if is_small { 0 } else { PLACES_TRIED });
         let start = kept.or_else(|| places.find_map(|place| map(Some(place), length))).or_else(|| map(None, length))?;
-        Some(Pages { start, length, source: is_small.then(|| self.clone()) })
+        Some(Pages { start, length, source: is_small.then(|| self.clone()), is_shared: false.into() })
     }
 }
 
@@ -74,17 +80,27 @@ pub struct Pages {
     start: usize,
     length: usize,
     source: Option<Arc<PageSource>>,
+    /// A file has taken their place, so the addresses cannot be used again as they are.
+    is_shared: AtomicBool,
 }
 
 impl Pages {
     /// # Safety
     /// The bytes must be a mapping that nothing else owns.
     pub unsafe fn adopt(start: *mut u8, length: usize) -> Self {
-        Self { start: start as usize, length, source: None }
+        Self { start: start as usize, length, source: None, is_shared: false.into() }
     }
 
     pub fn start(&self) -> *mut u8 {
         self.start as *mut u8
+    }
+
+    /// Maps `file` over the first of them.
+    pub fn replace_with(&self, file: &SharedFile) -> io::Result<()> {
+        assert!(file.size() <= self.length as u64, "the file is no longer than the pages");
+        self.is_shared.store(true, Relaxed);
+        // SAFETY: the range is this value's own, and only raw pointers reach it.
+        unsafe { file.map(self.start(), libc::MAP_FIXED).map(drop) }
     }
 
     /// Gives the memory back to the machine. It stays mapped, and reads as zeros.
@@ -109,7 +125,7 @@ impl Drop for Pages {
     fn drop(&mut self) {
         // SAFETY: the mapping is this value's own, and nothing refers to it any more.
         unsafe {
-            match &self.source {
+            match self.source.as_ref().filter(|_| !self.is_shared.load(Relaxed)) {
                 Some(source) if libc::madvise(self.start().cast(), self.length, libc::MADV_DONTNEED) == 0 => {
                     lock(&source.kept).entry(self.length).or_default().push_back(self.start);
                 }

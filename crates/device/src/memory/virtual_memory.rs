@@ -5,17 +5,11 @@
 //! the same size, in which the files are mapped side by side. So a transfer can run on from one mapping into the next.
 //! The window is never left without memory, because a time slice can still hold a mapping that has just gone.
 
-use std::{
-    ffi::c_void,
-    fs::File,
-    io,
-    os::fd::{AsRawFd, FromRawFd},
-    sync::Arc,
-};
+use std::{ffi::c_void, fs::File, io, os::fd::AsRawFd, sync::Arc};
 
-use wavetank_engine::Permission;
+use wavetank_engine::{GpuSet, Permission};
 
-use super::{Allocation, Mapping, Memory, MemoryKind, Pages, Pedigree};
+use super::{Allocation, Mapping, Memory, MemoryKind, Pages, Pedigree, SharedFile};
 use crate::{Device, Error};
 
 const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
@@ -43,13 +37,12 @@ pub struct Physical {
 
 impl Drop for Physical {
     fn drop(&mut self) {
-        self.memory.return_capacity(self.size);
+        self.memory.return_capacity(self.memory.ordinal, self.size);
     }
 }
 
 /// Addresses that are kept for mappings.
 pub struct Reservation {
-    memory: Arc<Memory>,
     /// The first of them.
     pub address: u64,
     /// How many there are.
@@ -79,15 +72,8 @@ fn new_pages(place: u64, size: u64, protection: i32) -> Result<Pages, Error> {
 impl Device {
     /// `size` bytes of zeroed physical memory.
     pub fn create_physical(&self, size: u64) -> Result<Physical, Error> {
-        // SAFETY: the name is a C string.
-        let descriptor = unsafe { libc::memfd_create(c"wavetank-physical".as_ptr(), libc::MFD_CLOEXEC) };
-        if descriptor < 0 {
-            return Err(exhausted(size, &io::Error::last_os_error()));
-        }
-        // SAFETY: nothing else owns the new descriptor.
-        let physical = self.adopt_physical(unsafe { File::from_raw_fd(descriptor) }, size)?;
-        physical.file.set_len(size).map_err(|error| exhausted(size, &error))?;
-        Ok(physical)
+        let file = SharedFile::create(size).map_err(|error| exhausted(size, &error))?;
+        self.adopt_physical(file.into_file(), size)
     }
 
     /// The physical memory that is in `file`, which has `size` bytes.
@@ -104,7 +90,6 @@ impl Device {
             addresses = new_pages(0, size.saturating_add(alignment), libc::PROT_NONE)?;
         }
         Ok(Reservation {
-            memory: self.memory.clone(),
             address: (addresses.start() as u64).next_multiple_of(alignment),
             size,
             window: Arc::new(new_pages(0, size, READ_WRITE)?),
@@ -138,17 +123,25 @@ impl Reservation {
         }
     }
 
-    /// Shows a mapping to kernels and transfers, until the allocation is freed.
-    pub fn show(&self, address: u64, size: u64, access: Access, pedigree: Pedigree) -> Result<Arc<Allocation>, Error> {
+    /// Shows a mapping of `physical` to transfers, until the allocation is freed. Kernels need it [opened](Allocation::open_to).
+    pub fn show(
+        &self,
+        address: u64,
+        size: u64,
+        physical: &Physical,
+        access: Access,
+        pedigree: Pedigree,
+    ) -> Result<Arc<Allocation>, Error> {
         let mapping = Mapping {
             address,
             permission: if access == Access::Write { Permission::Write } else { Permission::Read },
             pages: Some(self.window.clone()),
             pedigree,
+            gpus: Some(GpuSet::default()),
             ..Mapping::new(self.in_window(address, size) as *mut u8, size, MemoryKind::Mapped)
         };
         // SAFETY: the bytes are part of the window.
-        unsafe { self.memory.map(mapping) }
+        unsafe { physical.memory.map(mapping) }
     }
 
     /// Says what the host may do with the mapping of `physical` at `address`.

@@ -5,6 +5,7 @@ use std::{
     env,
     io::{IsTerminal, stderr},
     path::{Path, PathBuf},
+    process,
     sync::{
         Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -18,8 +19,8 @@ use wavetank_trace::SavedLaunch;
 
 use super::tally::Tally;
 use crate::{
-    Abandoned, Counters, Dependency, Fault, FaultKind, Function, Listener, Note, Output, Progress, RunLog, Selection,
-    Task, Tracing, Work, attachments::debugger,
+    Abandoned, Counters, Dependency, Fault, FaultKind, Function, Listener, Note, Output, Partners, Progress, RunLog,
+    Selection, Task, Tracing, Work, attachments::debugger,
 };
 
 /// A program that fails in a loop should not bury the first reports.
@@ -178,14 +179,12 @@ impl Console {
     }
 
     /// Says that the process is ending. The launches that were left polling do not fail the run, but those behind them do.
-    pub fn close(&self, left: &[Abandoned]) {
+    pub fn close(&self, left: Abandoned) {
         self.progress(None);
         lock(&self.tally).flush(&|kind, text| self.note(kind, text));
         self.count(|counters| &counters.pending, self.pending.swap(0, Relaxed).wrapping_neg());
-        for &Abandoned { polling, unstarted } in left {
-            self.count(|counters| &counters.abandoned, polling);
-            self.count(|counters| &counters.pending, unstarted);
-        }
+        self.count(|counters| &counters.abandoned, left.polling);
+        self.count(|counters| &counters.pending, left.unstarted);
     }
 
     /// Returns the count so far.
@@ -329,6 +328,22 @@ impl Listener for Console {
             let line = format!("{CLEAR_LINE}wavetank: {kernel:.24}: {finished} of {total} workgroups, {seconds} s");
             write_stderr(line.as_bytes());
         }
+    }
+
+    fn run_id(&self) -> Option<u64> {
+        self.log.as_ref().map(RunLog::id)
+    }
+
+    fn shares_with(&self, other: u32) {
+        self.note(Note::Shared, &format!("{} {other}", process::id()));
+    }
+
+    fn stalled(&self, is_stalled: bool) {
+        self.note(Note::Stalled, &format!("{} {is_stalled}", process::id()));
+    }
+
+    fn partners(&self) -> Partners {
+        self.log.as_ref().and_then(|log| log.partners().ok()).unwrap_or_default()
     }
 
     fn interrupts(&self) -> u64 {

@@ -8,7 +8,7 @@ use std::{
 use wavetank_check::{Finding, KernelStats, Leniency, Located};
 use wavetank_trace::SavedLaunch;
 
-use crate::{Dependency, Fault, Function, Task, Tracing, Work};
+use crate::{Dependency, Fault, Function, Partners, Task, Tracing, Work};
 
 /// How far a long launch has come.
 #[derive(Clone, Copy, Debug)]
@@ -87,6 +87,22 @@ pub trait Listener: Send + Sync {
 
     /// A launch is taking long, or with `None`, such a launch has ended.
     fn progress(&self, _progress: Option<Progress<'_>>) {}
+
+    /// A number that the processes of one run have in common, if this one is in a run.
+    fn run_id(&self) -> Option<u64> {
+        None
+    }
+
+    /// This process has opened memory of another.
+    fn shares_with(&self, _process: u32) {}
+
+    /// This process has begun to wait for nothing but its partners, or has gone on.
+    fn stalled(&self, _is_stalled: bool) {}
+
+    /// What has become of the processes that it shares memory with.
+    fn partners(&self) -> Partners {
+        Partners::default()
+    }
 
     /// How often the user has interrupted. Launches that outlast an interrupt by much are ended.
     fn interrupts(&self) -> u64 {

@@ -7,6 +7,7 @@ mod console;
 mod fault;
 mod listener;
 mod origin;
+mod partners;
 mod run_log;
 mod scene;
 mod selection;

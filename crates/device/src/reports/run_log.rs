@@ -5,6 +5,7 @@
 use std::{
     collections::HashSet,
     fs::{File, OpenOptions},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io::{self, Write},
     os::{fd::AsRawFd, unix::fs::FileExt},
     path::Path,
@@ -73,6 +74,10 @@ pub enum Note {
     Stats,
     /// What a probe has found at a source line, likewise.
     Probed,
+    /// The ids of two processes that share memory.
+    Shared,
+    /// A process's id, and whether it has stalled from now on.
+    Stalled,
 }
 
 impl Note {
@@ -87,6 +92,8 @@ impl Note {
             Self::Finding => "finding ",
             Self::Stats => "stats ",
             Self::Probed => "probed ",
+            Self::Shared => "shared ",
+            Self::Stalled => "stalled ",
         }
     }
 }
@@ -142,6 +149,11 @@ impl RunLog {
         let start = unsafe { libc::mmap(ptr::null_mut(), PAGE, protection, libc::MAP_SHARED, file.as_raw_fd(), 0) };
         let counters = NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED);
         Ok(Self { path: path.into(), counters: counters.ok_or_else(io::Error::last_os_error)? })
+    }
+
+    /// A number for the run.
+    pub fn id(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(&self.path)
     }
 
     /// The shared numbers.

@@ -16,6 +16,7 @@ use crate::{
 const PLACES_LISTED: usize = 8;
 /// An address below this is taken for an offset from a null pointer.
 const NEAR_NULL: u64 = 1 << 24;
+const GIVE_ACCESS: &str = "give the GPU access with hipDeviceEnablePeerAccess, hipMemPoolSetAccess or hipMemSetAccess";
 const AT_BARRIER: &str = "at a barrier";
 
 /// A launch, as its reports and its attachments see it.
@@ -132,13 +133,19 @@ impl Scene<'_> {
         let lane = fault.lane.map(|lane| format!(", lane {lane}, work-item {}", self.work_item(&fault.position, lane)));
         let calls = fault.calls.iter().map(|&call| self.locate(call)).collect();
         let located = Located { calls, ..self.located("instruction", &fault.position, fault.lane) };
-        let mut details = vec![
-            detail("cause", fault.kind.to_string()),
-            detail("instruction", self.instruction(fault.position.address)),
-        ];
+        let mut details =
+            vec![detail("cause", self.cause(fault)), detail("instruction", self.instruction(fault.position.address))];
         details.extend(located.stack().into_iter().map(|line| detail("", line)));
         details.push(detail("where", wave_name(&fault.position) + &lane.unwrap_or_default()));
+        if self.memory.gpus() > 1 {
+            details.push(detail("", format!("on GPU {}", self.memory.ordinal)));
+        }
         let kind = match fault.kind {
+            Cause::OutOfBounds { address, .. } if self.owner_beyond_reach(address).is_some() => {
+                details.push(detail("address", self.describe(address)));
+                details.push(detail("hint", GIVE_ACCESS));
+                FaultKind::Memory
+            }
             Cause::OutOfBounds { address, size, .. } => {
                 details.extend(self.surroundings(address, size.into()));
                 FaultKind::Memory
@@ -196,8 +203,22 @@ impl Scene<'_> {
         Fault { kind, kernel: self.function.name(), source, address: stray_address(&fault.kind), finding, details }
     }
 
+    /// The GPU that has the memory at `address`, if this one has no access to it.
+    fn owner_beyond_reach(&self, address: u64) -> Option<usize> {
+        self.memory.find(address).filter(|found| !found.readers().has(self.memory.ordinal)).map(|found| found.ordinal)
+    }
+
+    fn cause(&self, fault: &engine::Fault) -> String {
+        let Cause::OutOfBounds { access, address, size } = fault.kind else { return fault.kind.to_string() };
+        let Some(owner) = self.owner_beyond_reach(address) else { return fault.kind.to_string() };
+        let own = self.memory.ordinal;
+        format!("{size}-byte {access} at {address:#x} is in memory of GPU {owner}, to which GPU {own} has no access")
+    }
+
     fn finding(&self, fault: &engine::Fault, instruction: Located, details: &[Detail]) -> Finding {
+        let is_beyond_reach = stray_address(&fault.kind).and_then(|address| self.owner_beyond_reach(address)).is_some();
         let (kind, fix) = match fault.kind {
+            Cause::OutOfBounds { .. } if is_beyond_reach => (Kind::OutOfRange, GIVE_ACCESS),
             Cause::OutOfBounds { address, .. } if self.freed_at(address).is_some() => {
                 (Kind::UseAfterFree, "free the buffer after its last use has finished")
             }
@@ -225,7 +246,7 @@ impl Scene<'_> {
             buffer: details.iter().find(|detail| detail.label == "address").map(|detail| detail.text.clone()),
             allocated_at: in_buffer.map(|address| self.allocated_at(address)).unwrap_or_default(),
             lifted_by,
-            ..self.fault_finding(kind, fault.kind.to_string(), fix)
+            ..self.fault_finding(kind, self.cause(fault), fix)
         }
     }
 
@@ -351,7 +372,8 @@ impl Scene<'_> {
     }
 
     fn allocation(&self, allocation: &Allocation) -> String {
-        self.buffer(allocation.kind, allocation.address, allocation.size, &allocation.pedigree)
+        let buffer = self.buffer(allocation.kind, allocation.address, allocation.size, &allocation.pedigree);
+        buffer + &self.memory.home_of(allocation)
     }
 
     /// A buffer, with the arguments that point into it.

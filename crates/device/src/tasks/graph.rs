@@ -9,6 +9,8 @@ use std::{
     sync::Arc,
 };
 
+use wavetank_trace::GPU_SHIFT;
+
 use crate::{Error, Fault};
 
 /// A queue whose tasks run in order. Numbers are never reused.
@@ -16,8 +18,24 @@ use crate::{Error, Fault};
 pub struct StreamId(pub u64);
 
 impl StreamId {
-    /// HIP's null stream, whose tasks also keep their order with those of every blocking stream.
-    pub const NULL: Self = Self(0);
+    /// HIP's null stream of a GPU, whose tasks also keep their order with those of that GPU's blocking streams.
+    pub fn null(ordinal: usize) -> Self {
+        Self::numbered(ordinal, 0)
+    }
+
+    fn numbered(ordinal: usize, number: u64) -> Self {
+        Self((ordinal as u64) << GPU_SHIFT | number)
+    }
+
+    /// Whether it is a null stream.
+    pub fn is_null(self) -> bool {
+        self == Self::null(self.ordinal())
+    }
+
+    /// Its GPU.
+    pub fn ordinal(self) -> usize {
+        (self.origin().0.0 >> GPU_SHIFT) as usize
+    }
 
     /// Above a stream's own number, a graph's node has one more than the number of its branch.
     const BRANCH_SHIFT: u32 = 40;
@@ -38,7 +56,7 @@ impl StreamId {
 /// Something that was submitted. Numbers rise in the order of submission.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Task {
-    /// Its place among all of the device's tasks.
+    /// Its place among all of the machine's tasks.
     pub number: u64,
     /// Where it was submitted.
     pub stream: StreamId,
@@ -78,12 +96,21 @@ pub struct Dependency {
 /// The work that a wait is for.
 #[derive(Clone, Copy, Debug)]
 pub enum Scope {
-    /// All that has been submitted.
+    /// All that has been submitted to any GPU.
+    Machine,
+    /// All that has been submitted to the GPU that is asked.
     Device,
     /// All that has been submitted to a stream; for the null stream, to the blocking streams too.
     Stream(StreamId),
     /// One task.
     Task(Task),
+}
+
+impl Scope {
+    /// Whether it is that of one or all GPUs, and `stream` is one of theirs. `ordinal` is the GPU that is asked.
+    pub(crate) fn has_all_of(self, stream: StreamId, ordinal: usize) -> bool {
+        matches!(self, Self::Machine) || matches!(self, Self::Device) && stream.ordinal() == ordinal
+    }
 }
 
 #[derive(Default)]
@@ -127,9 +154,9 @@ pub(crate) struct Graph<W> {
 }
 
 impl<W> Graph<W> {
-    pub fn new() -> Self {
+    pub fn new(gpus: usize) -> Self {
         Self {
-            streams: BTreeMap::from([(StreamId::NULL, Stream::default())]),
+            streams: (0..gpus).map(|ordinal| (StreamId::null(ordinal), Stream::default())).collect(),
             streams_made: 0,
             tasks_made: 0,
             unfinished: BTreeMap::new(),
@@ -140,15 +167,16 @@ impl<W> Graph<W> {
         }
     }
 
-    pub fn create_stream(&mut self, blocking: bool) -> StreamId {
+    pub fn create_stream(&mut self, ordinal: usize, blocking: bool) -> StreamId {
         self.streams_made += 1;
-        self.streams.insert(StreamId(self.streams_made), Stream { blocking, ..Stream::default() });
-        StreamId(self.streams_made)
+        let id = StreamId::numbered(ordinal, self.streams_made);
+        self.streams.insert(id, Stream { blocking, ..Stream::default() });
+        id
     }
 
     /// Its tasks still run.
     pub fn destroy_stream(&mut self, id: StreamId) {
-        if id != StreamId::NULL {
+        if !id.is_null() {
             self.streams.remove(&id);
             self.forget_if_over(id);
         }
@@ -193,7 +221,7 @@ impl<W> Graph<W> {
         after: &[Task],
         record: impl FnOnce(Task, &W, &[Dependency]),
     ) -> Result<Task, Error> {
-        let last_null = self.streams[&StreamId::NULL].last;
+        let last_null = self.streams.get(&StreamId::null(id.ordinal())).and_then(|null| null.last);
         let stream = self.streams.get_mut(&id).ok_or(Error::NoSuchStream)?;
         self.tasks_made += 1;
         let task = Task { number: self.tasks_made, stream: id };
@@ -202,8 +230,9 @@ impl<W> Graph<W> {
 
         let edge = |reason| move |on| Dependency { on, reason };
         let mut dependencies: Vec<_> = previous.map(edge(Reason::Stream)).into_iter().collect();
-        if id == StreamId::NULL {
-            dependencies.extend(std::mem::take(&mut self.since_null).into_values().map(edge(Reason::NullStream)));
+        if id.is_null() {
+            let blocking = self.since_null.extract_if(.., |other, _| other.ordinal() == id.ordinal());
+            dependencies.extend(blocking.map(|(_, last)| last).map(edge(Reason::NullStream)));
         } else if stream.blocking {
             dependencies.extend(last_null.filter(|_| last_null > previous).map(edge(Reason::NullStream)));
             self.since_null.insert(id, task);
@@ -270,18 +299,20 @@ impl<W> Graph<W> {
         }
     }
 
-    /// Tasks whose end is the end of everything in `scope`.
-    pub fn frontier(&self, scope: Scope) -> Result<Vec<Task>, Error> {
+    /// Tasks whose end is the end of everything in `scope`, as the GPU `ordinal` means it.
+    pub fn frontier(&self, scope: Scope, ordinal: usize) -> Result<Vec<Task>, Error> {
         Ok(match scope {
             Scope::Task(task) => vec![task],
             Scope::Stream(id) => {
                 let last = self.streams.get(&id).ok_or(Error::NoSuchStream)?.last;
-                let others = self.since_null.values().copied().filter(|_| id == StreamId::NULL);
+                let others =
+                    self.since_null.values().copied().filter(|other| StreamId::null(other.stream.ordinal()) == id);
                 last.into_iter().chain(others).collect()
             }
-            Scope::Device => {
+            Scope::Machine | Scope::Device => {
                 let orphans = self.unfinished.keys().copied().filter(|task| !self.streams.contains_key(&task.stream));
-                self.streams.values().filter_map(|stream| stream.last).chain(orphans).collect()
+                let all = self.streams.values().filter_map(|stream| stream.last).chain(orphans);
+                all.filter(|task| scope.has_all_of(task.stream, ordinal)).collect()
             }
         })
     }
@@ -292,9 +323,11 @@ impl<W> Graph<W> {
     }
 
     /// Counts the faults in `scope` as reported, and returns the first.
-    pub fn take_fault(&mut self, scope: Scope, frontier: &[Task]) -> Option<Arc<Fault>> {
-        let everything = matches!(scope, Scope::Device);
-        let covered = |entry: &mut Unreported| everything || frontier.iter().any(|&task| entry.precedes(task));
+    pub fn take_fault(&mut self, scope: Scope, ordinal: usize, frontier: &[Task]) -> Option<Arc<Fault>> {
+        let covered = |entry: &mut Unreported| {
+            entry.reaches.iter().any(|task| scope.has_all_of(task.stream, ordinal))
+                || frontier.iter().any(|&task| entry.precedes(task))
+        };
         self.unreported.extract_if(.., covered).map(|entry| entry.fault).reduce(|first, _| first)
     }
 }
@@ -313,15 +346,15 @@ mod tests {
     #[test]
     fn edges_follow_hips_rules_for_the_null_stream() {
         use Reason::{Explicit, NullStream, Stream};
-        let graph = &mut Graph::new();
-        let blocking = graph.create_stream(true);
-        let free = graph.create_stream(false);
-        assert_eq!(add(graph, StreamId::NULL, &[]).1, []);
+        let graph = &mut Graph::new(1);
+        let blocking = graph.create_stream(0, true);
+        let free = graph.create_stream(0, false);
+        assert_eq!(add(graph, StreamId::null(0), &[]).1, []);
         assert_eq!(add(graph, blocking, &[]).1, [(1, NullStream)]);
         let (third, edges) = add(graph, blocking, &[]);
         assert_eq!(edges, [(2, Stream)]);
         assert_eq!(add(graph, free, &[]).1, []);
-        assert_eq!(add(graph, StreamId::NULL, &[]).1, [(1, Stream), (3, NullStream)]);
+        assert_eq!(add(graph, StreamId::null(0), &[]).1, [(1, Stream), (3, NullStream)]);
         assert_eq!(add(graph, free, &[third]).1, [(4, Stream), (3, Explicit)]);
 
         let mut rounds = Vec::new();

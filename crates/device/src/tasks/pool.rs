@@ -1,4 +1,4 @@
-//! The threads that run a device's tasks.
+//! The threads that run the tasks of a machine's GPUs.
 //!
 //! Waking a thread takes longer than a small launch does, so a program thread that waits for work also runs it. For
 //! N threads there are N - 1 *workers*, which are woken at once, and one *standby* thread, which runs jobs when no
@@ -18,11 +18,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use wavetank_check::Check;
 use wavetank_engine::SliceEnd;
 use wavetank_system::lock;
 
 use super::{
     HostChecks, branches,
+    partners::Watch,
     schedule::{HostJob, Job, Schedule, Step},
     tracer::{self, Tracer},
 };
@@ -87,6 +89,8 @@ pub(crate) struct State {
     interrupted: Option<Interrupted>,
     /// Counts the jobs that did more than poll, or that ran while the program was free to do something else.
     pub activity: u64,
+    /// There once the process shares memory with others.
+    partners: Option<Watch>,
     closed: bool,
 }
 
@@ -105,10 +109,23 @@ pub(crate) struct Pool {
     memory: Arc<Memory>,
 }
 
+/// While this lasts, no job runs and no task is submitted.
+pub(crate) struct Paused<'a> {
+    pool: &'a Pool,
+    state: Guard<'a>,
+}
+
+impl Drop for Paused<'_> {
+    fn drop(&mut self) {
+        self.state.schedule.pauses -= 1;
+        self.pool.hurry(&self.state);
+    }
+}
+
 impl Pool {
     pub fn new(config: Config, memory: Arc<Memory>, listener: Arc<dyn Listener>) -> Arc<Self> {
-        let tracer = Tracer::new(&config, &listener).map(Arc::new);
-        let mut schedule = Schedule::new(config.threads.get());
+        let tracer = Tracer::new(&config, &memory, &listener).map(Arc::new);
+        let mut schedule = Schedule::new(memory.gpus(), config.threads.get());
         schedule.graph.keeps_every_edge = tracer.is_some();
         let state = Mutex::new(State {
             schedule,
@@ -120,6 +137,7 @@ impl Pool {
             interrupts: listener.interrupts(),
             interrupted: None,
             activity: 0,
+            partners: None,
             closed: false,
         });
         Arc::new(Self {
@@ -137,6 +155,20 @@ impl Pool {
 
     pub fn lock(&self) -> Guard<'_> {
         lock(&self.state)
+    }
+
+    pub fn pause(&self) -> Paused<'_> {
+        let mut state = self.lock();
+        state.schedule.pauses += 1;
+        while state.schedule.is_any_job_running() {
+            state = self.sleep(state, Role::Waiter, Some(TICK));
+        }
+        Paused { pool: self, state }
+    }
+
+    /// Says that another process may now use some of the machine's memory.
+    pub fn begin_sharing(&self) {
+        self.lock().partners.get_or_insert_default();
     }
 
     pub fn submit(self: &Arc<Self>, stream: StreamId, work: Work, after: &[Task]) -> Result<Task, Error> {
@@ -376,7 +408,7 @@ impl Pool {
             }
             (Some(tracer), None) => {
                 // The function can tell the program that all before it has finished.
-                tracer.awaited(&[task], None);
+                tracer.awaited(&[task], None::<fn(_, _) -> _>);
                 call();
             }
             (None, _) => call(),
@@ -393,7 +425,8 @@ impl Pool {
             TimeSlice { worker: &mut worker, listener: &*self.listener, timeout: self.config.timeout, activity };
         let outcome = self.run_step(task, step, &mut slice);
         let mut state = self.lock();
-        if !matches!(outcome, Outcome::Polled | Outcome::StillWaiting(_)) || state.awaited.is_empty() {
+        let has_polled = matches!(outcome, Outcome::Polled | Outcome::StillWaiting(_));
+        if !has_polled || state.awaited.is_empty() {
             state.activity += 1;
         }
         state.schedule.put_back(task, worker, matches!(outcome, Outcome::Finished(_)));
@@ -407,7 +440,17 @@ impl Pool {
             Outcome::Advanced | Outcome::Polled => {}
         }
         self.check_interrupts(&mut state);
+        self.check_partners(&mut state, has_polled);
         state
+    }
+
+    fn check_partners(&self, state: &mut State, has_polled: bool) {
+        let Some(watch) = &mut state.partners else { return };
+        let reports_deadlocks = self.config.checks.has(Check::Hangs) && self.config.timeout.is_none();
+        if let Some(cause) = watch.after_job(has_polled, state.activity, reports_deadlocks, &*self.listener) {
+            state.schedule.stop_launches(u64::MAX, FaultKind::Hang, &cause);
+            state.schedule.value_waits.iter_mut().for_each(|(_, wait)| wait.give_up(&cause));
+        }
     }
 
     fn run_step(&self, task: Task, step: Step, slice: &mut TimeSlice) -> Outcome {
@@ -415,6 +458,7 @@ impl Pool {
             Step::Transfer(transfer) => {
                 self.host_checks.iter().for_each(|checks| checks.may_write(&transfer));
                 if let Some(tracer) = &self.tracer {
+                    tracer.will_transfer(task, &transfer);
                     let began = Instant::now();
                     transfer.run();
                     tracer.transferred(task, &transfer, began);
@@ -424,8 +468,14 @@ impl Pool {
                 self.host_checks.iter().for_each(|checks| checks.transferred(&transfer));
                 Outcome::Finished(None)
             }
-            Step::Look(wait) if wait.is_over() => Outcome::Finished(None),
-            Step::Look(wait) => match slice.timeout.and_then(|limit| wait.timed_out(limit)) {
+            Step::Look(wait) if wait.is_over() => {
+                if let Some(peers) = self.tracer.as_ref().and_then(|tracer| tracer.peers()) {
+                    let address = wait.place().layout().address;
+                    peers.saw_flag(task.number, address..address + wait.place().extent()[0]);
+                }
+                Outcome::Finished(None)
+            }
+            Step::Look(wait) => match wait.failure(slice.timeout) {
                 Some(fault) => {
                     self.listener.fault(&fault);
                     Outcome::Finished(Some(Arc::new(fault)))

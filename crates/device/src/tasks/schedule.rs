@@ -108,19 +108,24 @@ pub(crate) struct Schedule {
     running: VecDeque<Running>,
     /// How many more threads may run jobs now.
     permits: usize,
+    threads: usize,
+    /// How many threads want no job to run.
+    pub pauses: usize,
     spare_workers: Vec<Worker>,
 }
 
 impl Schedule {
-    pub fn new(threads: usize) -> Self {
+    pub fn new(gpus: usize, threads: usize) -> Self {
         Self {
-            graph: Graph::new(),
+            graph: Graph::new(gpus),
             host_calls: VecDeque::new(),
             transfers: VecDeque::new(),
             value_waits: VecDeque::new(),
             has_looked: false,
             running: VecDeque::new(),
             permits: threads,
+            threads,
+            pauses: 0,
             spare_workers: Vec::new(),
         }
     }
@@ -152,7 +157,11 @@ impl Schedule {
     }
 
     pub fn has_permit(&self) -> bool {
-        self.permits > 0
+        self.permits > 0 && self.pauses == 0
+    }
+
+    pub fn is_any_job_running(&self) -> bool {
+        self.permits < self.threads
     }
 
     pub fn has_job(&self) -> bool {

@@ -8,7 +8,10 @@ use std::{
     time::Instant,
 };
 
-use wavetank_check::{Check, Finding, Kind};
+use wavetank_check::{
+    Check, Finding, Kind,
+    peers::{Actor, Peers, TaskId, Touch},
+};
 use wavetank_engine::AccessKind;
 use wavetank_system::lock;
 use wavetank_trace::{
@@ -18,6 +21,7 @@ use wavetank_trace::{
 
 use crate::{
     Allocation, CallSite, Config, Dependency, Lifetime, Listener, Operator, Place, Reason, StreamId, Task, Transfer,
+    memory::Memory, reports::describe_buffer,
 };
 
 /// For so many of the latest launches, a report can say where the host made them.
@@ -49,6 +53,8 @@ pub(crate) struct Tracer {
     listener: Arc<dyn Listener>,
     recorder: OnceLock<Option<Recorder>>,
     live: Option<Mutex<Live>>,
+    /// It judges the pairs of tasks that are on different GPUs.
+    peers: Option<Arc<Peers>>,
     /// By the task's number.
     calls: Mutex<BTreeMap<u64, Arc<dyn CallSite>>>,
     /// The last task of each stream that no wait for the device has covered. The stream may have been destroyed.
@@ -56,6 +62,8 @@ pub(crate) struct Tracer {
     /// The streams that have waited for a value in memory, or for one that has. No edge shows who wrote the value, so
     /// a race with one of their tasks is only possible.
     ordered_by_value: Mutex<HashSet<StreamId>>,
+    /// The same for a kernel that may have waited for another GPU's flag. Only a capture cannot show that.
+    ordered_by_flag: Mutex<HashSet<StreamId>>,
 }
 
 /// One task's accesses, by allocation.
@@ -153,20 +161,41 @@ pub(super) fn describe_lifetime(change: Lifetime, allocation: &Allocation) -> tr
     }
 }
 
+fn place(memory: &Memory, address: u64) -> String {
+    memory.find(address).map_or(format!("{address:#x}"), |found| {
+        let buffer = describe_buffer(found.kind, found.address, found.size, &found.pedigree);
+        format!("byte {} of {buffer}{}", address - found.address, memory.home_of(&found))
+    })
+}
+
+fn touches(access: &Access) -> impl Iterator<Item = Touch> {
+    let start = access.buffer.address;
+    let ranges = access.reads.iter().map(|range| (range, false)).chain(access.writes.iter().map(|range| (range, true)));
+    ranges.map(move |(range, is_write)| Touch {
+        range: start + range.start..start + range.end,
+        is_write,
+        is_conservative: access.is_conservative,
+    })
+}
+
 impl Tracer {
     /// `None` if nothing asks for one.
-    pub fn new(config: &Config, listener: &Arc<dyn Listener>) -> Option<Self> {
+    pub fn new(config: &Config, memory: &Arc<Memory>, listener: &Arc<dyn Listener>) -> Option<Self> {
         let settings = listener.tracing();
         let live = config.checks.has(Check::Races).then(|| Mutex::new(Live::new(settings.has_queues)));
+        let memory = memory.clone();
+        let peers = (live.is_some() && memory.gpus() > 1).then(|| Peers::new(move |address| place(&memory, address)));
         (live.is_some() || settings.folder.is_some()).then(|| Self {
             settings,
             gpu: config.target.to_string(),
             listener: listener.clone(),
             recorder: OnceLock::new(),
             live,
+            peers: peers.map(Arc::new),
             calls: Mutex::default(),
             unawaited: Mutex::default(),
             ordered_by_value: Mutex::default(),
+            ordered_by_flag: Mutex::default(),
         })
     }
 
@@ -189,18 +218,44 @@ impl Tracer {
         self.recorder.get()?.as_ref()
     }
 
-    fn tell(&self, event: Event) {
+    /// `recorded` makes the event that the capture gets.
+    fn tell_as(&self, event: Event, recorded: impl FnOnce(Event) -> Event) {
         let Some(live) = &self.live else {
             if let Some(recorder) = self.recorder() {
-                recorder.record(event);
+                recorder.record(recorded(event));
             }
             return;
         };
         if let Some(recorder) = self.recorder() {
-            recorder.record(event.clone());
+            recorder.record(recorded(event.clone()));
         }
         let races = lock(live).take(event);
         races.into_iter().for_each(|race| self.report(race));
+    }
+
+    fn tell(&self, event: Event) {
+        self.tell_as(event, |event| event);
+    }
+
+    pub fn peers(&self) -> Option<&Arc<Peers>> {
+        self.peers.as_ref()
+    }
+
+    pub fn report_on_peers(&self) {
+        self.peers.iter().flat_map(|peers| peers.take_findings()).for_each(|finding| self.listener.finding(finding));
+    }
+
+    fn tell_peers(&self, peers: &Peers, task: Task, work: Option<&trace::Work>, dependencies: &[Dependency]) {
+        let id = TaskId { gpu: task.stream.ordinal(), stream: task.stream.0, number: task.number };
+        let call = lock(&self.calls).get(&task.number).cloned();
+        let actor = work.map(|work| Actor {
+            task: id,
+            name: work.name.clone(),
+            title: format!("{} `{}`", work.kind.name(), work.name),
+            launched_at: Box::new(move || call.as_ref().map(|call| call.frames()).unwrap_or_default()),
+            locate: None,
+        });
+        peers.submitted(id, dependencies.iter().map(|dependency| dependency.on.number).collect(), actor);
     }
 
     fn report(&self, LiveRace { race, numbers }: LiveRace) {
@@ -228,11 +283,14 @@ impl Tracer {
             Reason::Explicit => (on.number, Wait::Event),
             Reason::Graph => (on.number, Wait::Graph),
         };
-        let mut ordered_by_value = lock(&self.ordered_by_value);
-        if dependencies.iter().any(|dependency| ordered_by_value.contains(&dependency.on.stream)) {
-            ordered_by_value.insert(task.stream);
+        for mut streams in [&self.ordered_by_value, &self.ordered_by_flag].map(lock) {
+            if dependencies.iter().any(|dependency| streams.contains(&dependency.on.stream)) {
+                streams.insert(task.stream);
+            }
         }
-        drop(ordered_by_value);
+        if let Some(peers) = &self.peers {
+            self.tell_peers(peers, task, work.as_ref(), dependencies);
+        }
         let (StreamId(stream), branch) = task.stream.origin();
         let after = dependencies.iter().map(link).collect();
         self.tell(Event::Submitted(Submission {
@@ -250,12 +308,29 @@ impl Tracer {
         lock(&self.ordered_by_value).insert(stream);
     }
 
+    pub fn may_wait_for_flag(&self, stream: StreamId) {
+        lock(&self.ordered_by_flag).insert(stream);
+    }
+
+    pub fn will_transfer(&self, task: Task, transfer: &Transfer) {
+        let start = transfer.destination().layout().address;
+        if let (Some(peers), [size @ ..=8, 1, 1]) = (&self.peers, transfer.destination().extent())
+            && transfer.source().is_none_or(|source| source.allocation().is_none_or(|it| !it.kind.is_on_device()))
+            && transfer.destination().allocation().is_some()
+        {
+            peers.will_signal(task.number, start..start + size);
+        }
+    }
+
     pub fn changed_lifetime(&self, task: Task, change: Lifetime, allocation: &Allocation) {
         let mut accesses = Accesses::default();
         let whole = allocation.address..allocation.address + allocation.size;
         accesses.add(allocation, AccessKind::Store, std::iter::once(whole));
         let now = Instant::now();
         self.finished(task, now..now, Status::Completed, accesses.finish(&describe_lifetime(change, allocation)));
+        if let (Some(peers), Lifetime::Ends) = (&self.peers, change) {
+            peers.forget(allocation.address..allocation.address + allocation.size);
+        }
     }
 
     pub fn finished(&self, task: Task, time: Range<Instant>, status: Status, mut accesses: Vec<Access>) {
@@ -263,7 +338,17 @@ impl Tracer {
             accesses.iter_mut().for_each(|access| access.is_conservative = true);
         }
         let [start, end] = [time.start, time.end].map(trace::time_of);
-        self.tell(Event::Finished(Completion { number: task.number, start, end, status, accesses }));
+        if let Some(peers) = &self.peers {
+            peers.finished(task.number, accesses.iter().flat_map(touches));
+            self.report_on_peers();
+        }
+        let follows_flag = lock(&self.ordered_by_flag).contains(&task.stream);
+        self.tell_as(Event::Finished(Completion { number: task.number, start, end, status, accesses }), |mut event| {
+            if let (Event::Finished(completion), true) = (&mut event, follows_flag) {
+                completion.accesses.iter_mut().for_each(|access| access.is_conservative = true);
+            }
+            event
+        });
     }
 
     pub fn transferred(&self, task: Task, transfer: &Transfer, began: Instant) {
@@ -286,17 +371,22 @@ impl Tracer {
         if let Some(live) = &self.live {
             lock(live).forget(allocation.id);
         }
+        if let Some(peers) = &self.peers {
+            peers.forget(allocation.address..allocation.address + allocation.size);
+        }
     }
 
-    /// The host has seen `tasks` end, and all tasks up to the number `all_until`.
-    pub fn awaited(&self, tasks: &[Task], all_until: Option<u64>) {
+    /// The host has seen `tasks` end, and each stream's last task that `is_covered`, given the stream and its number.
+    pub fn awaited(&self, tasks: &[Task], is_covered: Option<impl Fn(StreamId, u64) -> bool>) {
         let mut numbers: Vec<_> = tasks.iter().map(|task| task.number).collect();
-        if let Some(latest) = all_until {
-            numbers.extend(lock(&self.unawaited).extract_if(|_, last| *last <= latest).map(|(_, last)| last));
+        if let Some(is_covered) = is_covered {
+            let mut unawaited = lock(&self.unawaited);
+            numbers.extend(unawaited.extract_if(|&stream, last| is_covered(stream, *last)).map(|(_, last)| last));
         }
         numbers.sort_unstable();
         numbers.dedup();
         if !numbers.is_empty() {
+            self.peers.iter().for_each(|peers| peers.awaited(&numbers));
             self.tell(Event::Awaited(numbers));
         }
     }

@@ -31,6 +31,8 @@ pub struct ValueWait {
     value: u64,
     mask: u64,
     began: OnceLock<Instant>,
+    /// Why it will never end.
+    hopeless: Option<String>,
 }
 
 impl ValueWait {
@@ -39,7 +41,7 @@ impl ValueWait {
         let address = place.layout().address;
         match place.extent() {
             [size @ (4 | 8), 1, 1] if address.is_multiple_of(size) => {
-                Ok(Self { place, comparison, value, mask, began: OnceLock::new() })
+                Ok(Self { place, comparison, value, mask, began: OnceLock::new(), hopeless: None })
             }
             _ => Err(Error::Range(format!("the value at {address:#x} is not aligned"))),
         }
@@ -61,7 +63,8 @@ impl ValueWait {
         }
     }
 
-    pub(super) fn is_over(&self) -> bool {
+    /// Whether the word passes the test now.
+    pub fn is_over(&self) -> bool {
         let masked = self.read() & self.mask;
         match self.comparison {
             Comparison::AtLeast => masked >= self.value,
@@ -71,13 +74,16 @@ impl ValueWait {
         }
     }
 
-    /// The fault of a wait that has lasted for longer than `limit`, counted from the first call.
-    pub(super) fn timed_out(&self, limit: Duration) -> Option<Fault> {
-        (self.began.get_or_init(Instant::now).elapsed() > limit).then(|| {
-            let address = self.place.layout().address;
-            let seconds = limit.as_secs_f64();
-            let cause = format!("after {seconds} s, the value at {address:#x} is still {:#x}", self.read());
-            Fault::of_wait("hipStreamWaitValue", cause)
-        })
+    pub(super) fn give_up(&mut self, cause: &str) {
+        self.hopeless = Some(cause.to_owned());
+    }
+
+    /// The fault of a wait that has been given up, or has lasted for longer than `limit` from the first call.
+    pub(super) fn failure(&self, limit: Option<Duration>) -> Option<Fault> {
+        let passed = limit.filter(|&limit| self.began.get_or_init(Instant::now).elapsed() > limit);
+        let cause = self.hopeless.clone().or(passed.map(|limit| format!("after {} s", limit.as_secs_f64())))?;
+        let address = self.place.layout().address;
+        let cause = format!("{cause}, the value at {address:#x} is still {:#x}", self.read());
+        Some(Fault::of_wait("hipStreamWaitValue", cause))
     }
 }

@@ -7,6 +7,7 @@ use std::{
     sync::{Arc, PoisonError, RwLock, RwLockReadGuard, atomic::AtomicU64},
 };
 
+use super::Audience;
 use crate::fault::Position;
 
 /// The flat address of a workgroup's LDS. The aperture is 4 GiB long.
@@ -45,7 +46,8 @@ pub struct Region {
     len: u64,
     host: *mut u8,
     permission: Permission,
-    pub(super) is_exclusive: bool,
+    /// Without one, every GPU reaches it.
+    pub(super) audience: Option<Arc<Audience>>,
     owner: Box<dyn Any + Send + Sync>,
 }
 
@@ -68,12 +70,12 @@ impl Region {
         permission: Permission,
         owner: impl Any + Send + Sync,
     ) -> Self {
-        Self { start, len, host, permission, is_exclusive: false, owner: Box::new(owner) }
+        Self { start, len, host, permission, audience: None, owner: Box::new(owner) }
     }
 
-    /// Says whether only one thread at a time uses the bytes. If so, an atomic there needs no locked instruction.
-    pub fn exclusive(self, is_exclusive: bool) -> Self {
-        Self { is_exclusive, ..self }
+    /// Shows it only to `audience`.
+    pub fn for_audience(self, audience: Arc<Audience>) -> Self {
+        Self { audience: Some(audience), ..self }
     }
 
     /// A region at `start` that owns a copy of `bytes`.
@@ -154,13 +156,24 @@ pub enum MapError {
     OutOfRange,
 }
 
-/// The regions that a device's kernels can reach.
+/// The regions of a machine, whose GPUs have the same addresses, as one of those GPUs sees them.
 #[derive(Debug, Default)]
 pub struct AddressSpace {
-    regions: RwLock<BTreeMap<u64, Arc<Region>>>,
+    regions: Arc<RwLock<BTreeMap<u64, Arc<Region>>>>,
+    pub(super) ordinal: usize,
 }
 
 impl AddressSpace {
+    /// The same regions, for the kernels of another GPU.
+    pub fn for_gpu(&self, ordinal: usize) -> Self {
+        Self { regions: self.regions.clone(), ordinal }
+    }
+
+    /// The region that holds `address`, if this GPU's kernels can reach it.
+    pub fn find_reachable(&self, address: u64) -> Option<Arc<Region>> {
+        self.find(address).filter(|region| region.audience.as_ref().is_none_or(|it| it.readers().has(self.ordinal)))
+    }
+
     fn regions(&self) -> RwLockReadGuard<'_, BTreeMap<u64, Arc<Region>>> {
         self.regions.read().unwrap_or_else(PoisonError::into_inner)
     }
@@ -182,7 +195,7 @@ impl AddressSpace {
         self.regions.write().unwrap_or_else(PoisonError::into_inner).remove(&start)
     }
 
-    /// The region that holds `address`.
+    /// The region that holds `address`, whichever GPUs can reach it.
     pub fn find(&self, address: u64) -> Option<Arc<Region>> {
         let regions = self.regions();
         regions.range(..=address).next_back().map(|(_, region)| region).filter(|region| address < region.end()).cloned()

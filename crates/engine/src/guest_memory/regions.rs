@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    AddressSpace, Footprint, Region,
+    AddressSpace, Audience, Footprint, Region,
     footprint::{JournalCursor, Marks},
 };
 use crate::fault::{AccessKind, FaultKind};
@@ -23,6 +23,19 @@ pub(crate) struct Span {
 
 impl Span {
     const NONE: Self = Self { start: 0, len: 0, host: std::ptr::null_mut(), writable_len: 0, is_exclusive: false };
+
+    fn of(region: &Region, ordinal: usize) -> Self {
+        let audience = region.audience.as_deref();
+        let len = region.end() - region.start();
+        let is_writable = region.is_writable() && audience.is_none_or(|audience| audience.writers().has(ordinal));
+        Self {
+            start: region.start(),
+            len,
+            host: region.host(),
+            writable_len: if is_writable { len } else { 0 },
+            is_exclusive: audience.is_some_and(Audience::is_exclusive),
+        }
+    }
 }
 
 pub(crate) struct RegionCache<'a> {
@@ -96,19 +109,14 @@ impl<'a> RegionCache<'a> {
         let above = self.held.partition_point(|region| region.start() <= address);
         let region = match above.checked_sub(1).filter(|&index| address < self.held[index].end()) {
             Some(index) => Some(&self.held[index]),
-            None => self.memory.find(address).map(|region| {
+            None => self.memory.find_reachable(address).map(|region| {
                 let index = self.held.partition_point(|held| held.start() <= region.start());
                 self.held.insert(index, region);
                 &self.held[index]
             }),
         };
-        self.recent[usize::from(hint) % REMEMBERED] = region.map_or(Span::NONE, |region| Span {
-            start: region.start(),
-            len: region.end() - region.start(),
-            host: region.host(),
-            writable_len: if region.is_writable() { region.end() - region.start() } else { 0 },
-            is_exclusive: region.is_exclusive,
-        });
+        self.recent[usize::from(hint) % REMEMBERED] =
+            region.map_or(Span::NONE, |region| Span::of(region, self.memory.ordinal));
     }
 
     /// The host address of `size` bytes, valid for this kind of access until the time slice ends.

@@ -10,12 +10,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use wavetank_device::{Error as DeviceError, Scope, Task};
+use wavetank_device::{Config, Error as DeviceError, Scope, Task};
 
 use crate::{
     error::{self, Result},
     function,
-    runtime::{DeviceRef, console, existing_devices},
+    runtime::{DeviceRef, console, current_ordinal, existing_devices},
     types::{Address, Handle, In, Out},
 };
 
@@ -47,12 +47,26 @@ pub fn block_launches(release: Option<extern "C" fn() -> Address>, acquire: Opti
     Ok(())
 }
 
+/// With several GPUs, a launch may be waiting for one that the program has yet to make. So it is left to run if it only
+/// polls, or takes long in a loop that is not recognised as polling. A later call then returns its fault.
+fn wait_for(device: DeviceRef, launch: Task) -> std::result::Result<(), DeviceError> {
+    const LONGEST_POLL: Duration = Duration::from_millis(10);
+    const LONGEST_WAIT: Duration = Duration::from_secs(5);
+    if existing_devices().len() > 1 {
+        device.run_while_active(Scope::Task(launch), LONGEST_POLL, Some(Instant::now() + LONGEST_WAIT));
+        if !device.is_finished(launch) {
+            return Ok(());
+        }
+    }
+    device.wait_unseen(launch)
+}
+
 /// Waits for a launch if the program has tensors.
 pub fn finish(device: DeviceRef, launch: Task) -> Result {
     let Some(interpreter_lock) = INTERPRETER_LOCK.get() else { return Ok(()) };
     let released = interpreter_lock.map(|lock| (lock.release)());
     let began = Instant::now();
-    let outcome = device.wait_unseen(launch);
+    let outcome = wait_for(device, launch);
     console().spent(|counters| &counters.launching, began.elapsed());
     if let Some((lock, released)) = interpreter_lock.zip(released) {
         (lock.acquire)(released);
@@ -71,6 +85,20 @@ pub fn last_cause() -> Result<*const c_char> {
 /// How many launches this process has made. It does not set the device up.
 pub fn launch_count(out: Out<u64>) -> Result {
     out.set(existing_devices().iter().map(|device| device.launch_count()).sum())
+}
+
+/// The calling thread's ordinal.
+pub fn device() -> Result<i32> {
+    Ok(current_ordinal())
+}
+
+/// How many GPUs this process sees. It does not set them up, since the program may yet choose among them.
+pub fn device_count() -> Result<i32> {
+    let count = match existing_devices().len() {
+        0 => Config::from_env().map_or(1, |config| config.slots_of_hip().len()),
+        count => count,
+    };
+    Ok(count as i32)
 }
 
 /// Adds to the run's time in Triton's compiler.

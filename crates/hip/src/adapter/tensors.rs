@@ -1,15 +1,25 @@
 //! The memory of torch's tensors. torch allocates it, and lends it to the device.
 
-use std::{ffi::c_char, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    ffi::c_char,
+    sync::{Arc, Mutex},
+};
 
-use wavetank_device::{Lent, MemoryKind, Pedigree, Request, TensorType};
+use wavetank_device::{Allocation, GpuSet, Lent, MemoryKind, Pedigree, Request, Task, TensorType, Ticket};
+use wavetank_system::lock;
 
 use crate::{
     caller,
     error::{Code, Result, require},
-    runtime::DeviceRef,
+    runtime::{DeviceRef, existing_devices, not_supported, owner_of},
     types::{Address, In, Out},
 };
+
+/// The `home` of each storage that can move, by its device address.
+static HOMES: Mutex<BTreeMap<Address, Address>> = Mutex::new(BTreeMap::new());
+/// Storages that have been taken back, with the tasks that were unfinished then.
+static IN_USE: Mutex<Vec<(Arc<Allocation>, Vec<Task>)>> = Mutex::new(Vec::new());
 
 /// Tells the lender when the device has finished with its memory, which can be after it was taken back.
 struct Loan {
@@ -27,7 +37,8 @@ impl Drop for Loan {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct GivenStorage {
-    host: Address,
+    /// Where the lender keeps the address of its bytes, until it takes them back. Sharing them changes that.
+    home: Out<Address>,
     size: u64,
     /// The type of the tensor that it is made for, or null.
     element: In<c_char>,
@@ -61,18 +72,57 @@ pub fn lend(
 ) -> Result {
     let loan = Box::new(release.map(|release| Loan { release, context }));
     out.check()?;
-    let storage @ GivenStorage { host, size, is_pinned, is_unset, .. } = storage.get()?;
+    let storage @ GivenStorage { home, size, is_pinned, is_unset, .. } = storage.get()?;
+    let host = home.get()?;
     require(size > 0 && host != 0)?;
     let kind = if is_pinned { MemoryKind::Registered } else { MemoryKind::Tensor };
     let pedigree = Pedigree { call: caller::python_call_site(), tensor: storage.tensor()? };
-    let request = Request { is_hidden: !is_pinned, pedigree, ..Request::new(size, kind) };
+    // torch gives each of its GPUs access to the others.
+    let request = Request { is_hidden: !is_pinned, pedigree, gpus: Some(GpuSet::ALL), ..Request::new(size, kind) };
     // SAFETY: the adapter keeps the memory until the loan is dropped.
-    out.set(unsafe { device.lend(request, Lent { host: host as *mut u8, is_unset, loan })? }.address)
+    let address = unsafe { device.lend(request, Lent { host: host as *mut u8, is_unset, loan })? }.address;
+    lock(&HOMES).insert(address, home.as_input().address());
+    out.set(address)
+}
+
+/// Says that something else holds the host's address of a storage's bytes, so that they cannot move.
+pub fn fix(address: Address) -> Result {
+    lock(&HOMES).remove(&address);
+    Ok(())
+}
+
+/// Runs `export`, which moves a storage's bytes, and tells the lender where they have gone.
+pub fn moving(storage: &Allocation, export: impl FnOnce() -> Result<Ticket>) -> Result<Ticket> {
+    if storage.is_shared() {
+        return export();
+    }
+    let homes = lock(&HOMES);
+    let refusal =
+        || not_supported("for a tensor that torch.multiprocessing shares, or that an operator in a graph uses");
+    let home = *homes.get(&storage.address).ok_or_else(refusal)?;
+    let ticket = export()?;
+    let moved =
+        owner_of(storage).find(storage.address).and_then(|moved| moved.host(0, 0)).ok_or(Code::INVALID_VALUE)?;
+    // SAFETY: a storage is among the homes only while its lender keeps that word.
+    unsafe { (home as *mut *mut u8).write(moved) };
+    Ok(ticket)
 }
 
 pub fn take_back(device: DeviceRef, address: Address) -> Result {
     let found = device.find(address).filter(|found| matches!(found.kind, MemoryKind::Tensor | MemoryKind::Registered));
-    device.free(&*found.ok_or(Code::INVALID_VALUE)?);
+    let found = found.ok_or(Code::INVALID_VALUE)?;
+    lock(&HOMES).remove(&address);
+    if existing_devices().len() == 1 {
+        device.free(&found);
+        return Ok(());
+    }
+    // A launch that was left to run may be using it, as torch's allocator allows.
+    let mut in_use = lock(&IN_USE);
+    in_use.push((found, device.unfinished()));
+    let unused: Vec<_> =
+        in_use.extract_if(.., |(_, tasks)| tasks.iter().all(|&task| device.is_finished(task))).collect();
+    drop(in_use);
+    unused.iter().for_each(|(storage, _)| device.free(storage));
     Ok(())
 }
 
@@ -85,6 +135,7 @@ pub struct Found {
     /// The bytes from there to the end of its allocation.
     size: u64,
     is_on_device: u32,
+    ordinal: i32,
 }
 
 pub fn find(device: DeviceRef, out: Out<Found>, address: Address) -> Result {
@@ -92,7 +143,12 @@ pub fn find(device: DeviceRef, out: Out<Found>, address: Address) -> Result {
     let offset = address - allocation.address;
     let host = allocation.host(offset, 0).ok_or(Code::INVALID_VALUE)?;
     let is_on_device = allocation.kind.is_on_device().into();
-    out.set(Found { host: host as Address, size: allocation.size - offset, is_on_device })
+    out.set(Found {
+        host: host as Address,
+        size: allocation.size - offset,
+        is_on_device,
+        ordinal: allocation.ordinal as i32,
+    })
 }
 
 /// The device memory that is free. Unlike `hipMemGetInfo`, it can be asked at any time.

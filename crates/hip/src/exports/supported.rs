@@ -7,8 +7,8 @@ use crate::{
     boundary::OnDevice,
     context, copy, copy_batch, error, event, fatbin, fill, function,
     graph::{self, action::HostCall, capture, exec, parameters as node, restrictions},
-    launch, library, memory, misc, module, pointer, pool, properties, rtc, runtime, stream, stream_attributes,
-    stream_value,
+    ipc, launch, library, memory, misc, module, multi_launch, peer, pointer, pool, properties, rtc, runtime, stream,
+    stream_attributes, stream_value,
     types::{In, Out},
     virtual_memory,
 };
@@ -24,13 +24,11 @@ exports! {
     context::get_device => hipDeviceGet@4.2;
     context::pci_bus_id => hipDeviceGetPCIBusId@4.2;
     context::by_pci_bus_id => hipDeviceGetByPCIBusId@4.2;
-    context::can_access_peer => hipDeviceCanAccessPeer@4.2;
-    context::no_peer => hipDeviceEnablePeerAccess@4.2 hipDeviceDisablePeerAccess@4.2 hipDeviceGetP2PAttribute@4.2;
     OnDevice(context::synchronize) => hipDeviceSynchronize@4.2 hipCtxSynchronize@4.2;
     OnDevice(context::reset) => hipDeviceReset@4.2;
     context::reset_device => hipDevicePrimaryCtxReset@4.2;
-    context::flags => hipGetDeviceFlags@4.2 hipCtxGetFlags@4.2;
-    context::set_flags => hipSetDeviceFlags@4.2;
+    OnDevice(context::flags) => hipGetDeviceFlags@4.2 hipCtxGetFlags@4.2;
+    OnDevice(context::set_flags) => hipSetDeviceFlags@4.2;
     context::set_device_flags => hipDevicePrimaryCtxSetFlags@4.2;
     OnDevice(context::limit) => hipDeviceGetLimit@4.2;
     OnDevice(context::set_limit) => hipDeviceSetLimit@5.3;
@@ -45,9 +43,19 @@ exports! {
     context::set_current => hipCtxSetCurrent@4.2;
     context::current => hipCtxGetCurrent@4.2;
     context::choose_device => hipChooseDevice@4.2 hipChooseDeviceR0000@4.2 hipChooseDeviceR0600@6.0;
-    context::link_type => hipExtGetLinkTypeAndHopCount@4.2;
     context::accept_hint::<3> => hipDeviceSetCacheConfig@4.2 hipCtxSetCacheConfig@4.2;
     context::accept_hint::<2> => hipDeviceSetSharedMemConfig@4.2 hipCtxSetSharedMemConfig@4.2;
+
+    peer::can_access => hipDeviceCanAccessPeer@4.2;
+    OnDevice(peer::enable) => hipDeviceEnablePeerAccess@4.2;
+    OnDevice(peer::disable) => hipDeviceDisablePeerAccess@4.2;
+    peer::attribute => hipDeviceGetP2PAttribute@4.2;
+    peer::link_type => hipExtGetLinkTypeAndHopCount@4.2;
+    OnDevice(ipc::memory_handle) => hipIpcGetMemHandle@4.2;
+    OnDevice(ipc::open_memory) => hipIpcOpenMemHandle@4.2;
+    OnDevice(ipc::close_memory) => hipIpcCloseMemHandle@4.2;
+    event::ipc_handle => hipIpcGetEventHandle@4.2;
+    OnDevice(event::open) => hipIpcOpenEventHandle@4.2;
 
     properties::current_layout => hipGetDevicePropertiesR0600@6.0;
     properties::old_layout => hipGetDeviceProperties@4.2 hipGetDevicePropertiesR0000@4.2;
@@ -218,9 +226,9 @@ exports! {
     OnDevice(launch::module_kernel) => hipModuleLaunchKernel@4.2;
     OnDevice(launch::module_cooperative) => hipModuleLaunchCooperativeKernel@5.5;
     OnDevice(launch::module_configured) => hipDrvLaunchKernelEx@6.5;
-    OnDevice(launch::kernels::<false>) => hipExtLaunchMultiKernelMultiDevice@4.2;
-    OnDevice(launch::kernels::<true>) => hipLaunchCooperativeKernelMultiDevice@4.2;
-    OnDevice(launch::module_kernels) => hipModuleLaunchCooperativeKernelMultiDevice@5.5;
+    OnDevice(multi_launch::kernels::<false>) => hipExtLaunchMultiKernelMultiDevice@4.2;
+    OnDevice(multi_launch::kernels::<true>) => hipLaunchCooperativeKernelMultiDevice@4.2;
+    OnDevice(multi_launch::module_kernels) => hipModuleLaunchCooperativeKernelMultiDevice@5.5;
     OnDevice(launch::module_items) => hipExtModuleLaunchKernel@4.2 hipHccModuleLaunchKernel@4.2
         _Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j@4.2
         _Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_@4.2;
@@ -363,6 +371,7 @@ exports! {
     misc::from_half => __gnu_h2f_ieee@4.2;
 
     OnDevice(adapter::tensors::lend) => wavetankLend@4.2;
+    adapter::tensors::fix => wavetankFix@4.2;
     OnDevice(adapter::tensors::take_back) => wavetankTakeBack@4.2;
     OnDevice(adapter::tensors::find) => wavetankFind@4.2;
     OnDevice(adapter::tensors::available) => wavetankAvailable@4.2;
@@ -373,6 +382,8 @@ exports! {
     OnDevice(adapter::operators::set_views) => wavetankSetViews@4.2;
     adapter::last_cause => wavetankLastCause@4.2;
     adapter::launch_count => wavetankLaunchCount@4.2;
+    adapter::device => wavetankDevice@4.2;
+    adapter::device_count => wavetankDeviceCount@4.2;
     adapter::compiled_for => wavetankCompiledFor@4.2;
     adapter::block_launches => wavetankBlockLaunches@4.2;
     adapter::launch_report => wavetankLaunchReport@4.2;

@@ -5,28 +5,19 @@ use crate::misc::{unsupported, unsupported_text};
 exports! {
     unsupported_text => amd_dbgapi_get_build_name@4.5 amd_dbgapi_get_git_hash@4.5 hipApiName@4.2 hipGetCmdName@4.2;
 
-    // Graphics and other processes.
+    // Graphics, and external memory and semaphores.
     unsupported => hipDestroyExternalMemory@4.3 hipDestroyExternalSemaphore@4.3 hipExternalMemoryGetMappedBuffer@4.3
         hipGLGetDevices@4.3 hipGraphicsGLRegisterBuffer@4.3 hipGraphicsGLRegisterImage@4.5 hipGraphicsMapResources@4.3
         hipGraphicsResourceGetMappedPointer@4.3 hipGraphicsSubResourceGetMappedArray@4.5 hipGraphicsUnmapResources@4.3
         hipGraphicsUnregisterResource@4.3 hipImportExternalMemory@4.3 hipImportExternalSemaphore@4.3
-        hipIpcCloseMemHandle@4.2 hipIpcGetEventHandle@4.2 hipIpcGetMemHandle@4.2 hipIpcOpenEventHandle@4.2
-        hipIpcOpenMemHandle@4.2 hipSignalExternalSemaphoresAsync@4.3 hipWaitExternalSemaphoresAsync@4.3;
+        hipSignalExternalSemaphoresAsync@4.3 hipWaitExternalSemaphoresAsync@4.3;
 
     // The nodes of external semaphores.
-    unsupported =>
-
-        hipGraphAddExternalSemaphoresSignalNode@5.3 hipGraphAddExternalSemaphoresWaitNode@5.3
-
-
+    unsupported => hipGraphAddExternalSemaphoresSignalNode@5.3 hipGraphAddExternalSemaphoresWaitNode@5.3
         hipGraphExecExternalSemaphoresSignalNodeSetParams@5.3
         hipGraphExecExternalSemaphoresWaitNodeSetParams@5.3
         hipGraphExternalSemaphoresSignalNodeGetParams@5.3 hipGraphExternalSemaphoresSignalNodeSetParams@5.3
-        hipGraphExternalSemaphoresWaitNodeGetParams@5.3 hipGraphExternalSemaphoresWaitNodeSetParams@5.3
-
-
-
-       ;
+        hipGraphExternalSemaphoresWaitNodeGetParams@5.3 hipGraphExternalSemaphoresWaitNodeSetParams@5.3;
 
     // Textures, surfaces and arrays.
     unsupported => __hipRegisterSurface@4.2 __hipRegisterTexture@4.2 hipArray3DCreate@4.2 hipArray3DGetDescriptor@5.6
@@ -53,18 +44,12 @@ exports! {
         hipTexRefSetMipmapLevelClamp@4.2 hipTexRefSetMipmappedArray@4.2 hipUnbindTexture@4.2;
 
     // Pools that processes share, and the mapping of arrays.
-    unsupported =>
-
-
-        hipMemGetHandleForAddressRange@6.5
+    unsupported => hipMemGetHandleForAddressRange@6.5
         hipMemMapArrayAsync@5.1
         hipMemPoolExportPointer@5.1 hipMemPoolExportToShareableHandle@5.1
-        hipMemPoolImportFromShareableHandle@5.1 hipMemPoolImportPointer@5.1
-
-
-       ;
+        hipMemPoolImportFromShareableHandle@5.1 hipMemPoolImportPointer@5.1;
 
     // The rest.
     unsupported => __hipGetPCH@4.2 amd_dbgapi_get_build_id@4.5 hipCtxDisablePeerAccess@4.2 hipCtxEnablePeerAccess@4.2
-        hipCtxGetApiVersion@4.2 hipProfilerStart@4.2 hipProfilerStop@4.2 hipRegisterTracerCallback@5.3 ;
+        hipCtxGetApiVersion@4.2 hipProfilerStart@4.2 hipProfilerStop@4.2 hipRegisterTracerCallback@5.3;
 }

@@ -9,7 +9,7 @@ use wavetank_device::{
 use super::memory::Allocating;
 use crate::{
     error::Result,
-    runtime::DeviceRef,
+    runtime::{DeviceRef, existing_devices},
     stream_value::{Batched, Operation},
     types::{Address, Handle},
 };
@@ -65,15 +65,14 @@ pub struct KernelCall {
     pub pointers: Vec<Address>,
 }
 
+/// A node's kernel runs on the device that it was added on, whichever stream its graph is launched in.
+fn device_of(function: &Function) -> DeviceRef {
+    &existing_devices()[function.ordinal()]
+}
+
 impl Action {
-    pub fn kernel(
-        device: DeviceRef,
-        name: Address,
-        function: &Function,
-        shape: Shape,
-        arguments: Arguments<'_>,
-    ) -> Result<Self> {
-        let segment = device.lay_out(function, shape, arguments)?;
+    pub fn kernel(name: Address, function: &Function, shape: Shape, arguments: Arguments<'_>) -> Result<Self> {
+        let segment = device_of(function).lay_out(function, shape, arguments)?;
         let pointers = function
             .info()
             .explicit_arguments()
@@ -108,12 +107,12 @@ impl Action {
     }
 
     /// What it does, in order. There is at least one. Anything to do with events is left to the caller.
-    pub fn works(&self, device: DeviceRef, origin: &Origin, is_cooperative: bool) -> Result<Vec<Work>> {
+    pub fn works(&self, origin: &Origin, is_cooperative: bool) -> Result<Vec<Work>> {
         Ok(vec![match self {
             Self::Kernel(call) => {
                 let shape = Shape { cooperative: call.shape.cooperative || is_cooperative, ..call.shape };
                 let arguments = Arguments::Packed(&call.segment);
-                Work::Launch(device.prepare(&call.function, shape, arguments, origin.clone())?)
+                Work::Launch(device_of(&call.function).prepare(&call.function, shape, arguments, origin.clone())?)
             }
             Self::Transfer { transfer, .. } => Work::Transfer(transfer.clone()),
             &Self::Host(HostCall { function: Some(function), data }) => Work::Host(Box::new(move || function(data))),

@@ -196,7 +196,7 @@ pub fn wait_event(waiter: Stream, event: Handle) -> Result<bool> {
         let Some(capture) = captures.open.iter_mut().find(|capture| capture.events.contains_key(&event)) else {
             return Ok(false);
         };
-        let refusal = if waiter.id == StreamId::NULL {
+        let refusal = if waiter.id.is_null() {
             Code::CAPTURE_IMPLICIT
         } else if own.is_some_and(|own| own != capture.id) {
             Code::CAPTURE_MERGE
@@ -214,7 +214,7 @@ pub fn wait_event(waiter: Stream, event: Handle) -> Result<bool> {
 fn start(device: DeviceRef, stream: Handle, given: Option<(Handle, Vec<Handle>)>, mode: u32) -> Result {
     require(mode <= RELAXED)?;
     let origin = stream::find(device, stream)?;
-    if origin.id == StreamId::NULL {
+    if origin.id.is_null() {
         return Err(Code::CAPTURE_UNSUPPORTED.because("the null stream cannot be captured"));
     }
     change(|captures| {
@@ -303,7 +303,7 @@ pub fn whole_info(
 ) -> Result {
     let stream = stream::find(device, stream)?.id;
     let found = if_any(|captures| {
-        if stream == StreamId::NULL && captures.active().any(|capture| capture.has_blocking_stream) {
+        if stream.is_null() && captures.active().any(|capture| capture.has_blocking_stream) {
             return Err(Code::CAPTURE_IMPLICIT.into());
         } else if captures.invalidated.contains(&stream) {
             return Ok(Some(INVALIDATED));

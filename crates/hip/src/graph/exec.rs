@@ -243,7 +243,7 @@ pub fn update(exec: Handle, graph: Handle, error_node: Out<Handle>, verdict: Out
 }
 
 pub fn launch(device: DeviceRef, exec: Handle, stream: Handle) -> Result {
-    let origin = Origin { call: caller::call_site(), views: Vec::new() };
+    let origin = Origin { call: caller::call_site(), ..Origin::default() };
     let Exec { steps, flags, references } = with_exec(exec, |exec| Ok(exec.clone()))?;
     let stream = stream::find(device, stream)?;
     capture::refuse_in(stream.id, "during stream capture")?;
@@ -251,10 +251,10 @@ pub fn launch(device: DeviceRef, exec: Handle, stream: Handle) -> Result {
     memory::check_launch(stream.device, &actions, flags == FREES_ON_LAUNCH)?;
 
     let mut nodes = Nodes::default();
-    steps.iter().try_for_each(|step| nodes.add(stream.device, step, &origin))?;
+    steps.iter().try_for_each(|step| nodes.add(step, &origin))?;
     let Nodes { all, recorded, of_pageable_memory, .. } = nodes;
     let tasks = stream.device.submit_graph(stream.id, all)?;
-    memory::note_launch(stream.device, &actions);
+    memory::note_launch(&actions);
     if !references.is_empty() {
         stream.submit(Work::Host(Box::new(move || drop(references))))?;
     }
@@ -278,11 +278,14 @@ struct Nodes {
 }
 
 impl Nodes {
-    fn add(&mut self, device: DeviceRef, step: &Step, origin: &Origin) -> Result {
+    fn add(&mut self, step: &Step, origin: &Origin) -> Result {
         let action = if step.is_enabled { &step.action } else { &Action::Empty };
-        let mut works = action.works(device, origin, step.is_cooperative)?;
+        let mut works = action.works(origin, step.is_cooperative)?;
         let mut parents: Vec<_> = step.parents.iter().map(|&parent| self.ends[parent]).collect();
         let mut after = Vec::new();
+        if let Action::RecordEvent(event) | Action::WaitEvent(event) = *action {
+            event::check_for_graph(event)?;
+        }
         match *action {
             Action::RecordEvent(event) => {
                 let (marker, time) = event::marker(event)?;

@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use wavetank_device::{Allocation, MemoryKind};
+use wavetank_device::{Allocation, MemoryKind, Scope};
 
 use super::{
     action::Action,
@@ -15,7 +15,7 @@ use crate::{
     error::{Code, Result, require},
     memory,
     pool::{self, Properties},
-    runtime::{DeviceRef, device_at, ordinal_of},
+    runtime::{DeviceRef, device_at},
     types::{AccessDescription, Address, AnyOut, Handle, In, Out},
 };
 
@@ -147,7 +147,7 @@ pub fn check_launch(device: DeviceRef, actions: &[&Action], frees_first: bool) -
     }
     if peak > device.available().into() {
         // Frees may be queued.
-        device.settle();
+        device.settle(Scope::Device);
     }
     if peak > device.available().into() {
         return Err(Code::OUT_OF_MEMORY.because(format!("the graph allocates {peak} bytes")));
@@ -156,11 +156,11 @@ pub fn check_launch(device: DeviceRef, actions: &[&Action], frees_first: bool) -
 }
 
 /// Counts what a launch of `actions` allocates and frees.
-pub fn note_launch(device: DeviceRef, actions: &[&Action]) {
+pub fn note_launch(actions: &[&Action]) {
     for action in actions {
         match action {
             Action::Allocate(node) if node.allocation.revive() => {
-                pool::note_allocated(pool::for_graphs(ordinal_of(device)), &node.allocation);
+                pool::note_allocated(pool::for_graphs(node.allocation.ordinal as i32), &node.allocation);
             }
             Action::Free(allocation) if allocation.retire() => pool::note_freed(allocation),
             _ => {}

@@ -100,7 +100,7 @@ impl Source for In<Kernel> {
         let function = by_stub(device, name)?;
         let shape = Shape::new(grid.0, block.0, lds.into());
         launch::with_arguments(&function, parameters, Some(extra), |arguments| {
-            Action::kernel(device, name, &function, shape, arguments)
+            Action::kernel(name, &function, shape, arguments)
         })
     }
 }

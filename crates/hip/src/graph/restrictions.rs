@@ -78,7 +78,7 @@ fn check_not_captured(captures: &mut Captures, stream: StreamId) -> Result {
 
 /// For a call that waits for `stream`, or asks whether it has finished.
 pub fn check_stream_wait(stream: StreamId) -> Result {
-    if stream == StreamId::NULL {
+    if stream.is_null() {
         return Ok(());
     }
     if_any(|captures| check_not_captured(captures, stream))?;
@@ -89,7 +89,7 @@ pub fn check_stream_wait(stream: StreamId) -> Result {
 pub fn check_callback(stream: StreamId) -> Result {
     if_any(|captures| {
         check_not_captured(captures, stream)?;
-        let is_disturbed = stream == StreamId::NULL && captures.active().any(|capture| capture.has_blocking_stream);
+        let is_disturbed = stream.is_null() && captures.active().any(|capture| capture.has_blocking_stream);
         invalidate(captures, Code::CAPTURE_IMPLICIT, |capture| is_disturbed && capture.has_blocking_stream)
     })
 }

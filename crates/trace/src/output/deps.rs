@@ -1,6 +1,7 @@
 //! `deps.json`: the whole graph, with a line for each task, buffer and edge.
 
 use super::{Edge, Out, Part, Trace, out::json};
+use crate::event::{gpu_of, within_gpu};
 use crate::{
     Status,
     capture::Index,
@@ -53,7 +54,10 @@ fn task<'a, 'f>(out: &'a mut Out<'f>, trace: &Trace, part: &Part, process: u32, 
     let task = part.task(index);
     let signature = capture.signature(task);
     out.text("\n{\"id\":").number(part.id(index)).text(",\"kind\":\"").text(signature.kind.name());
-    out.text("\",\"name\":").text(part.name(task)).text(",\"stream\":").number(capture.stream(task));
+    out.text("\",\"name\":").text(part.name(task)).text(",\"stream\":").number(within_gpu(capture.stream(task)));
+    if part.has_several_gpus {
+        out.text(",\"device\":").number(gpu_of(capture.stream(task)));
+    }
     let branch = capture.lanes[capture.lane(task) as usize].branch;
     if branch != 0 {
         out.text(",\"branch\":").number(branch);

@@ -10,6 +10,7 @@ use std::ops::Range;
 
 pub use out::Out;
 
+use crate::event::{gpu_of, within_gpu};
 use crate::{
     Certainty,
     capture::{Index, Lane, Task},
@@ -45,6 +46,7 @@ pub struct Part {
     pub graph: Graph,
     timing: Timing,
     first_task: u64,
+    has_several_gpus: bool,
     first_buffer: u64,
     /// The tasks in the pictures.
     drawn: Range<Index>,
@@ -130,12 +132,14 @@ impl Part {
 
     fn lane_name(&self, lane: Index) -> String {
         let has_queues = self.graph.capture.process.has_queues;
-        match self.graph.capture.lanes[lane as usize] {
-            Lane { stream, .. } if has_queues => format!("queue {stream}"),
-            Lane { stream: 0, branch: 0 } => "null stream".to_owned(),
-            Lane { stream, branch: 0 } => format!("stream {stream}"),
-            Lane { stream, branch } => format!("stream {stream}, branch {branch}"),
-        }
+        let Lane { stream, branch } = self.graph.capture.lanes[lane as usize];
+        let name = match (within_gpu(stream), branch) {
+            (stream, _) if has_queues => format!("queue {stream}"),
+            (0, 0) => "null stream".to_owned(),
+            (stream, 0) => format!("stream {stream}"),
+            (stream, branch) => format!("stream {stream}, branch {branch}"),
+        };
+        if self.has_several_gpus { format!("GPU {}: {name}", gpu_of(stream)) } else { name }
     }
 
     fn title(&self) -> String {
@@ -192,7 +196,9 @@ impl Trace {
             let tasks = graph.capture.tasks.len();
             let buffers = graph.capture.buffers.len();
             let names = graph.capture.signatures.iter().map(|signature| out::json(&signature.name)).collect();
-            let mut part = Part { timing: Timing::of(&graph), graph, first_task, first_buffer, drawn: 0..0, names };
+            let has_several_gpus = graph.capture.lanes.iter().any(|lane| gpu_of(lane.stream) != 0);
+            let timing = Timing::of(&graph);
+            let mut part = Part { timing, graph, first_task, first_buffer, has_several_gpus, drawn: 0..0, names };
             part.choose_drawn(first_drawn.saturating_sub(first_task as usize).min(tasks) as Index, &mut room);
             first_task += tasks as u64;
             first_buffer += buffers as u64;

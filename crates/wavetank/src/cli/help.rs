@@ -13,7 +13,7 @@ const EXAMPLES: [&str; 29] = [
     "run --check --report findings.json -- ./my_hip_program",
     "run --gpu gfx950 --host gfx942 -- ./my_hip_program",
     "debug --gpu gfx942 -- python my_kernel.py",
-    "debug --batch -ex 'break kernel.hip:12' -ex run -ex 'info locals' -- ./my_hip_program",
+    "debug --batch -ex start -ex next -ex disassemble -- ./my_hip_program",
     "debug attention-4711-1.launch",
     "hipcc saxpy.hip -o saxpy",
     "hipcc --offload-arch=gfx942,gfx950 -O2 -c kernels.hip",

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use wavetank_device::{Config, Console, Device, Error, RunLog};
+use wavetank_device::{Abandoned, Config, Console, Device, Error, RunLog};
 use wavetank_system::{printable, short_name};
 use wavetank_trace::{Options, SavedBuffer, SavedLaunch};
 
@@ -81,7 +81,7 @@ fn launch(args: &Args) -> Result<bool> {
         Err(Error::Fault(_)) => false,
         outcome => outcome.map(|()| true)?,
     };
-    console.close(&[]);
+    console.close(Abandoned::default());
 
     let mut lines = vec![format!("replayed `{}`", printable(&short_name(&function.name())))];
     for buffer in saved.buffers.iter().filter(|_| is_complete) {

@@ -3,13 +3,13 @@
 use std::{env, ffi::OsString, path::Path, process::Command};
 
 use anyhow::{Result, ensure};
-use tempfile::TempDir;
-use wavetank_device::{Config, RunLog};
 
 use crate::library::Unpacked;
 
 /// What the runtimes are told, unless the user has set it.
-const DEFAULTS: [(&str, &str); 3] = [
+const DEFAULTS: [(&str, &str); 4] = [
+    // The older way to share memory needs calls that Linux's own driver lacks too.
+    ("HSA_ENABLE_IPC_MODE_LEGACY", "0"),
     // There is no copy engine.
     ("HSA_ENABLE_SDMA", "0"),
     // hipMallocAsync would otherwise cut its buffers from one mapped range, where they would have no bounds.
@@ -27,16 +27,14 @@ pub fn prepend(command: &mut Command, variable: &str, file: &Path) {
     command.env(variable, list);
 }
 
-/// Makes `command` find the driver. The folder must last until the program has ended.
-pub fn arrange(command: &mut Command, library: &Unpacked, _config: &Config) -> Result<TempDir> {
+/// Makes `command` find the driver.
+pub fn arrange(command: &mut Command, library: &Unpacked) -> Result<()> {
     let driver = library.driver()?;
     let name = driver.to_string_lossy();
     ensure!(!name.contains(' '), "LD_PRELOAD cannot hold {name}; set XDG_CACHE_HOME to a folder without spaces");
     prepend(command, "LD_PRELOAD", &driver);
-    let folder = tempfile::Builder::new().prefix("run-").tempdir_in(library.folder.join(".."))?;
-    command.env(RunLog::SCRAP, folder.path());
     // Each buffer and code object gets a block of its own, which is all that the driver can see.
     command.env("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1");
     command.envs(DEFAULTS.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
-    Ok(folder)
+    Ok(())
 }

@@ -21,6 +21,9 @@ use crate::{instrument, library, report, rocm, stand_in, summary, supervise, tra
 pub struct Args {
     #[arg(long, value_name = "G", help = crate::help::any_gpu("The GPU to emulate"))]
     gpu: Option<String>,
+    /// How many of them there are, up to 8 [default: 1]
+    #[arg(long, value_name = "N")]
+    gpus: Option<String>,
     #[arg(long, value_name = "G", help = crate::help::any_host("Translate the program's kernels, and run them as this GPU"))]
     host: Option<String>,
     /// With --host, also run each launch as it was built, and name the first store that differs
@@ -107,6 +110,7 @@ impl Args {
     fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
         let own = [
             ("gpu", &self.gpu),
+            ("gpus", &self.gpus),
             ("host", &self.host),
             ("verify", &self.verify),
             ("instrument", &self.instrument),
@@ -133,8 +137,15 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let runtime_list = scrap()?;
     set_auditors(&mut command, (!args.rocm).then(|| library.loader()));
     command.env(wavetank_loader::RUNTIME_LIST, runtime_list.path());
-    let rocm = args.rocm.then(|| rocm::arrange(&mut command, &library, &config)).transpose()?;
-    if rocm.is_none() {
+    let scrap_folder = tempfile::Builder::new().prefix("run-").tempdir_in(library.folder.join(".."))?;
+    command.env(RunLog::SCRAP, scrap_folder.path());
+    // ROCm SMI would leave its locks in /dev/shm, where those of real GPUs are.
+    command.env("RSMI_MUTEX_THREAD_ONLY", "1");
+    // Scratch is never reclaimed here, and RCCL refuses to start unless it is told so.
+    command.env("HSA_NO_SCRATCH_RECLAIM", "1");
+    if args.rocm {
+        rocm::arrange(&mut command, &library)?;
+    } else {
         point_at_library(&mut command, &library);
         stand_in::arrange(&mut command, &library.stand_in);
     }
@@ -176,7 +187,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     if !args.rocm && log.counters().launches.load(Relaxed) == 0 {
         let loaded = fs::read_to_string(runtime_list.path())?;
-        if loaded.contains(wavetank_loader::HSA) {
+        // RCCL loads it beside HIP, and does without it.
+        if loaded.contains(wavetank_loader::HSA) && (!status.success() || !loaded.contains(wavetank_loader::HIP)) {
             summary::complain("the program loaded AMD's HSA runtime, which finds the emulated GPU only with --rocm");
         } else if loaded.is_empty() && !status.success() && !args.quiet {
             summary::complain("note: a program that opens /dev/kfd itself finds the emulated GPU only with --rocm");
@@ -189,7 +201,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         outer.add(&log).context("cannot tell the outer run what this one found")?;
     }
     // Ending by the program's signal runs no destructor.
-    drop((file, copy, rocm, runtime_list));
+    drop((file, copy, scrap_folder, runtime_list));
     args.report.write(&findings, args.program(), config.stats.then(|| ("stats", serde_json::json!(stats))))?;
     let has_failed = log.counters().has_failed() || replayed.is_err();
     Ok(if status.success() && has_failed { ExitCode::FAILURE } else { supervise::mirror(status) })

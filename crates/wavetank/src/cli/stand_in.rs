@@ -97,7 +97,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let config = Config::from_env()?;
     let mut out = io::stdout().lock();
     match args.tool {
-        Tool::AgentEnumerator | Tool::AmdgpuArch => writeln!(out, "{}", config.target)?,
+        Tool::AgentEnumerator | Tool::AmdgpuArch => {
+            config.slots_of_rocr().iter().try_for_each(|_| writeln!(out, "{}", config.target))?
+        }
         Tool::Rocminfo => describe_agents(&mut out, &config)?,
         Tool::Hipcc => return Tools::find()?.hipcc(&args.arguments),
         Tool::Hipconfig => return Tools::find()?.hipconfig(&args.arguments),
@@ -124,12 +126,15 @@ fn describe_agents(out: &mut impl Write, config: &Config) -> io::Result<()> {
         ("Workgroup Max Size", MAX_GROUP_SIZE.to_string()),
     ];
     writeln!(out, "HSA Agents")?;
-    for (number, fields) in (1..).zip([host, device]) {
+    let devices = config.slots_of_rocr().into_iter().map(|_| &device);
+    for (number, fields) in (1..).zip([&host].into_iter().chain(devices)) {
         writeln!(out, "*******\nAgent {number}\n*******")?;
         for (name, value) in fields {
             writeln!(out, "  {:<25}{value}", format!("{name}:"))?;
         }
+        if number > 1 {
+            writeln!(out, "  ISA Info:\n    ISA 1\n      {:<25}amdgcn-amd-amdhsa--{}{}", "Name:", gpu.name, gpu.modes)?;
+        }
     }
-    writeln!(out, "  ISA Info:\n    ISA 1\n      {:<25}amdgcn-amd-amdhsa--{}{}", "Name:", gpu.name, gpu.modes)?;
     writeln!(out, "*** Done ***")
 }

@@ -66,7 +66,9 @@ pub fn text(config: &Config, log: &RunLog, findings: &Findings, is_traced: bool,
     let threads = counted(config.threads.get() as u64, "thread", "threads");
     let verified = if config.verifies { ", verified" } else { "" };
     let host = config.translates_for().map(|host| format!(" on {host}{verified}")).unwrap_or_default();
-    let mut lines = vec![format!("{}{host}, {threads}: {counts}, {:.2} s", config.target, elapsed.as_secs_f64())];
+    let several = config.gpus.filter(|&count| count > 1).map(|count| format!("{count} x ")).unwrap_or_default();
+    let mut lines =
+        vec![format!("{several}{}{host}, {threads}: {counts}, {:.2} s", config.target, elapsed.as_secs_f64())];
     let [compiling, launching] =
         [&counters.compiling, &counters.launching].map(|time| Duration::from_micros(time.load(Relaxed)).as_secs_f64());
     if compiling > 0.0 {

@@ -51,7 +51,7 @@ class Captures {
 
   // The one that takes the calling thread's work, if any does.
   Capture* current() {
-    const uint64_t id = capture_id(current_stream);
+    const uint64_t id = capture_id(current_stream());
     if (id == 0) return nullptr;
     std::unique_lock lock(mutex_);
     const auto found = by_id_.find(id);

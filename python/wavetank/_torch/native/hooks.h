@@ -16,19 +16,27 @@ class Hooks final : public at::CUDAHooksInterface {
   bool isAvailable() const override { return true; }
   bool hasCUDA() const override { return true; }
   bool hasPrimaryContext(c10::DeviceIndex) const override { return true; }
-  int getNumGPUs() const override { return 1; }
-  c10::DeviceIndex deviceCount() const override { return 1; }
-  c10::DeviceIndex current_device() const override { return 0; }
-  c10::DeviceIndex getCurrentDevice() const override { return 0; }
-  void deviceSynchronize(c10::DeviceIndex) const override { check(hipDeviceSynchronize()); }
+  int getNumGPUs() const override { return wavetankDeviceCount(); }
+  c10::DeviceIndex deviceCount() const override { return immortal<Guard>().deviceCount(); }
+  c10::DeviceIndex current_device() const override { return current_ordinal(); }
+  c10::DeviceIndex getCurrentDevice() const override { return current_ordinal(); }
+  void deviceSynchronize(c10::DeviceIndex index) const override { immortal<Guard>().synchronizeDevice(index); }
   std::string showConfig() const override { return "  - an AMD GPU, emulated by wavetank\n"; }
-  c10::Device getDeviceFromPtr(void*) const override { return gpu(); }
+
+  c10::Device getDeviceFromPtr(void* address) const override {
+    const Found found = find(address);
+    return found.is_on_device ? c10::Device(c10::kCUDA, static_cast<c10::DeviceIndex>(found.ordinal)) : gpu();
+  }
+
   c10::Allocator* getCUDADeviceAllocator() const override { return &immortal<DeviceMemory>(); }
   c10::Allocator* getPinnedMemoryAllocator() const override { return &immortal<PinnedMemory>(); }
-  at::Generator getNewGenerator(c10::DeviceIndex) const override { return at::make_generator<Random>(); }
 
-  const at::Generator& getDefaultGenerator(c10::DeviceIndex) const override {
-    return immortal<DefaultGenerator>().generator;
+  at::Generator getNewGenerator(c10::DeviceIndex index) const override {
+    return at::make_generator<Random>(index < 0 ? current_ordinal() : index);
+  }
+
+  const at::Generator& getDefaultGenerator(c10::DeviceIndex index) const override {
+    return of_gpu<DefaultGenerator>(index).generator;
   }
 
   bool isPinnedPtr(const void* host) const override {

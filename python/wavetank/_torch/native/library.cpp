@@ -5,6 +5,7 @@
 
 #include "hooks.h"
 #include "registration.h"
+#include "timer.h"
 
 namespace wavetank {
 namespace {
@@ -36,20 +37,26 @@ const char* wavetank_install() {
     c10::impl::registerDeviceGuard(c10::kCUDA, &immortal<Guard>());
     Hooks::install();
     register_operators();
+    register_timer();
   });
 }
 
 const char* wavetank_set_default_generator(c10::GeneratorImpl* generator) {
   return attempt([&] {
     TORCH_CHECK(dynamic_cast<Random*>(generator) != nullptr, "torch did not take wavetank's hooks");
-    immortal<DefaultGenerator>().generator =
+    immortal<std::array<DefaultGenerator, MOST_GPUS>>().at(generator->device().index()).generator =
         at::Generator(c10::intrusive_ptr<c10::GeneratorImpl>::reclaim_copy(generator));
   });
 }
 
-Handle wavetank_current_stream() { return current_stream; }
+// Python has checked these indices.
+Handle wavetank_current_stream(c10::DeviceIndex index) { return current_stream(index); }
 
-void wavetank_set_current_stream(Handle stream) { current_stream = stream; }
+void wavetank_set_current_stream(c10::DeviceIndex index, Handle stream) { current_stream(index) = stream; }
+
+const char* wavetank_check_ordinal(c10::DeviceIndex index) {
+  return attempt([&] { checked_ordinal(index); });
+}
 
 // torch resizes a device storage with NVIDIA's runtime, so Python makes a new one and has them trade places.
 const char* wavetank_swap_storages(c10::StorageImpl* one, c10::StorageImpl* other) {
@@ -68,7 +75,9 @@ const char* wavetank_move_bytes(c10::StorageImpl* device, c10::StorageImpl* host
     const size_t size = host->nbytes();
     const c10::Storage bytes(c10::Storage::use_byte_size_t(), size, host->set_data_ptr({nullptr, c10::kCPU}));
     host->set_nbytes(0);
+    const OnGpu on(device->device().index());
     device->set_data_ptr_noswap(Block::lend(bytes));
+    check(wavetankFix(device->data()));
     device->set_nbytes(size);
   });
 }

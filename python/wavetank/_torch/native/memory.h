@@ -84,7 +84,7 @@ inline uint64_t available() {
 }
 
 [[noreturn]] inline void run_out_of_memory(const std::string& cause) {
-  immortal<Statistics>().count_failure();
+  of_gpu<Statistics>().count_failure();
   TORCH_CHECK_WITH(OutOfMemoryError, false, "HIP out of memory. ", cause);
 }
 
@@ -125,7 +125,8 @@ inline const char* type_name(caffe2::TypeMeta type) {
 // A CPU storage that kernels can reach.
 class Block final : public c10::intrusive_ptr_target {
  public:
-  Block(c10::Storage host, Contents contents) : host_(std::move(host)), is_pinned_(contents.is_pinned) {
+  Block(c10::Storage host, Contents contents)
+      : host_(std::move(host)), bytes_(host_.mutable_data()), is_pinned_(contents.is_pinned) {
     static const bool launches_block [[maybe_unused]] = [] {
       block_launches();
       return true;
@@ -134,7 +135,7 @@ class Block final : public c10::intrusive_ptr_target {
     void* loan = c10::Storage(host_).unsafeReleaseStorageImpl();
     const auto release = [](void* lent) { c10::raw::intrusive_ptr::decref(static_cast<c10::StorageImpl*>(lent)); };
     const c10::TensorImpl* tensor = contents.tensor;
-    const GivenStorage given{.host = bytes(),
+    const GivenStorage given{.home = &bytes_,
                              .size = size(),
                              .element = tensor != nullptr ? type_name(tensor->dtype()) : nullptr,
                              .lengths = tensor != nullptr ? tensor->sizes().data() : nullptr,
@@ -145,15 +146,15 @@ class Block final : public c10::intrusive_ptr_target {
     if (code == OUT_OF_MEMORY)
       run_out_of_memory(c10::str("Tried to allocate ", size(), " bytes, and ", available(), " are free"));
     check(code);
-    if (!is_pinned_) immortal<Statistics>().reserve(size());
+    if (!is_pinned_) statistics_.reserve(size());
   }
 
   ~Block() override {
     wavetankTakeBack(address_);
-    if (!is_pinned_) immortal<Statistics>().unreserve(size());
+    if (!is_pinned_) statistics_.unreserve(size());
   }
 
-  void* bytes() const { return host_.mutable_data(); }
+  void* bytes() const { return bytes_; }
   size_t size() const { return host_.nbytes(); }
 
   // Makes a block of `host`, and the pointer that owns it.
@@ -163,7 +164,7 @@ class Block final : public c10::intrusive_ptr_target {
     auto block = c10::make_intrusive<Block>(host, contents);
     // A graph's kernels hold only the address.
     if (Capture* capture = immortal<Captures>().current()) capture->keep(block);
-    if (!contents.is_pinned) immortal<Statistics>().count(block->size(), 1);
+    if (!contents.is_pinned) block->statistics_.count(block->size(), 1);
     void* address = block->address_;
     return {address, block.release(), let_go, device};
   }
@@ -174,11 +175,14 @@ class Block final : public c10::intrusive_ptr_target {
  private:
   static void let_go(void* context) {
     const auto block = c10::intrusive_ptr<Block>::reclaim(static_cast<Block*>(context));
-    if (!block->is_pinned_) immortal<Statistics>().count(block->size(), -1);
+    if (!block->is_pinned_) block->statistics_.count(block->size(), -1);
   }
 
   c10::Storage host_;
+  // The emulator changes this when it moves the bytes to share them with another process.
+  void* bytes_;
   bool is_pinned_;
+  Statistics& statistics_ = of_gpu<Statistics>();
   void* address_ = nullptr;
 };
 
@@ -213,19 +217,20 @@ class DeviceMemory final : public c10::DeviceAllocator {
   // Freed memory is never handed out while a task could still use it.
   void recordStream(const c10::DataPtr&, c10::Stream) override {}
 
-  Statistics::Counters getDeviceStats(c10::DeviceIndex) override { return immortal<Statistics>().copy(); }
+  Statistics::Counters getDeviceStats(c10::DeviceIndex index) override { return of_gpu<Statistics>(index).copy(); }
 
-  void resetAccumulatedStats(c10::DeviceIndex) override {
-    immortal<Statistics>().reset(&c10::CachingAllocator::Stat::reset_accumulated);
+  void resetAccumulatedStats(c10::DeviceIndex index) override {
+    of_gpu<Statistics>(index).reset(&c10::CachingAllocator::Stat::reset_accumulated);
   }
 
-  void resetPeakStats(c10::DeviceIndex) override {
-    immortal<Statistics>().reset(&c10::CachingAllocator::Stat::reset_peak);
+  void resetPeakStats(c10::DeviceIndex index) override {
+    of_gpu<Statistics>(index).reset(&c10::CachingAllocator::Stat::reset_peak);
   }
 
-  std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex) override {
+  std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex index) override {
+    const OnGpu on(index);
     size_t total = 0;
-    check(hipDeviceTotalMem(&total, 0));
+    check(hipDeviceTotalMem(&total, current_ordinal()));
     return {available(), total};
   }
 };

@@ -14,10 +14,37 @@ class Call {
   Call(const Plan& plan, Stack& stack) : plan_(plan), stack_(stack), first_(stack.size() - plan.uses.size()) {}
 
   void run() {
+    const OnGpu on(chosen_gpu());
+    // As on a GPU, a copy between two of them is in the source's stream, and in order with the destination's.
+    const c10::DeviceIndex peer = plan_.is_copy ? top()[0].toTensor().device().index() : c10::DeviceIndex{-1};
+    const bool reaches_peer = peer >= 0 && peer != current_ordinal();
+    if (reaches_peer) order_gpus(peer, current_ordinal());
+    run_here();
+    if (reaches_peer) order_gpus(current_ordinal(), peer);
+  }
+
+ private:
+  // The one that an argument names, or else that of a copy's source or of the first device tensor.
+  c10::DeviceIndex chosen_gpu() const {
+    if (plan_.is_copy && top()[1].toTensor().is_cuda()) return top()[1].toTensor().device().index();
+    for (const c10::IValue& value : top()) {
+      if (value.isDevice() && value.toDevice().is_cuda()) return value.toDevice().index();
+    }
+    for (const c10::IValue& value : top()) {
+      if (value.isTensor() && value.toTensor().is_cuda()) return value.toTensor().device().index();
+      if (!value.isTensorList()) continue;
+      for (const Tensor& tensor : tensors_in(value)) {
+        if (tensor.is_cuda()) return tensor.device().index();
+      }
+    }
+    return -1;
+  }
+
+  void run_here() {
     const bool host_waits = plan_.makes_host_wait(top());
     Capture* capture = immortal<Captures>().current();
     // In a capture this fails, with HIP's own error.
-    if (host_waits && capture != nullptr) check(hipStreamSynchronize(current_stream));
+    if (host_waits && capture != nullptr) check(hipStreamSynchronize(current_stream()));
     for (size_t index = 0; index < plan_.uses.size(); index++) bring_to_host(index, capture != nullptr);
     if (plan_.only_arranges) {
       arrange(capture != nullptr);
@@ -26,18 +53,17 @@ class Call {
     } else {
       compute();
     }
-    if (host_waits) check(hipStreamSynchronize(current_stream));
+    if (host_waits) check(hipStreamSynchronize(current_stream()));
   }
 
- private:
   c10::ArrayRef<c10::IValue> top() const { return c10::ArrayRef(stack_).slice(first_); }
 
   // As on a GPU, a host tensor can be a scalar or an index.
   void check_side(const Tensor& tensor, size_t parameter) const {
     const bool is_scalar = tensor.dim() == 0 && !plan_.uses[parameter].is_written;
     const bool is_index = stack_[first_ + parameter].isOptionalTensorList();
-    TORCH_CHECK(tensor.is_cuda() || is_scalar || is_index || plan_.is_copy,
-                "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and ",
+    TORCH_CHECK(plan_.is_copy || (tensor.is_cuda() ? tensor.device() == gpu() : is_scalar || is_index),
+                "Expected all tensors to be on the same device, but found at least two devices, ", gpu(), " and ",
                 tensor.device(), "! (when checking argument ", plan_.op.schema().arguments()[parameter].name(),
                 " of aten::", plan_.name, ")");
   }
@@ -46,14 +72,13 @@ class Call {
     c10::IValue& value = stack_[first_ + parameter];
     const Use use = plan_.uses[parameter];
     if (value.isDevice()) {
-      check_ordinal(value.toDevice().index());
       value = c10::Device(c10::kCPU);
     } else if (value.isStorage()) {
-      TORCH_CHECK(value.toStorage().device().is_cuda(), "Attempted to set the storage of a tensor on device \"cuda:0\"",
-                  " to a storage on different device \"", value.toStorage().device(), "\"");
+      TORCH_CHECK(value.toStorage().device() == gpu(), "Attempted to set the storage of a tensor on device \"", gpu(),
+                  "\" to a storage on different device \"", value.toStorage().device(), "\"");
       value = aliases_.to_host(value.toStorage());
     } else if (parameter == plan_.generator) {
-      generator_ = value.isNone() ? immortal<DefaultGenerator>().generator : value.toGenerator();
+      generator_ = value.isNone() ? of_gpu<DefaultGenerator>().generator : value.toGenerator();
       TORCH_CHECK(generator_.device().is_cuda(), "Expected a 'cuda' device type for generator but found '",
                   generator_.device().type(), "'");
     }
@@ -91,7 +116,11 @@ class Call {
     stack_.resize(first_);
     stack_.insert(stack_.end(), node->results().begin(), node->results().end());
     bring_to_device();
-    check(wavetankCaptureOperator(current_stream, Description(plan_, aliases_).get(), Node::replay, node.get()));
+    // The node holds the host's addresses of its tensors.
+    for (const auto& operand : aliases_.operands()) {
+      if (operand.given.is_cuda() && operand.given.has_storage()) check(wavetankFix(operand.given.storage().data()));
+    }
+    check(wavetankCaptureOperator(current_stream(), Description(plan_, aliases_).get(), Node::replay, node.get()));
   }
 
   void compute() {
@@ -101,14 +130,14 @@ class Call {
       check(wavetankIsTraced(&answer));
       return answer;
     }();
-    check(wavetankAwaitTurn(current_stream));
+    check(wavetankAwaitTurn(current_stream()));
     if (plan_.generator) stack_[first_ + *plan_.generator] = generator_.get<Random>()->draw(/*advances=*/true);
     const Clock::time_point began = is_traced ? Clock::now() : Clock::time_point();
     plan_.compute(stack_);
     bring_to_device();
     if (!is_traced) return;
     const std::chrono::nanoseconds time = Clock::now() - began;
-    check(wavetankRecordOperator(current_stream, Description(plan_, aliases_).get(), time.count()));
+    check(wavetankRecordOperator(current_stream(), Description(plan_, aliases_).get(), time.count()));
   }
 
   const Plan& plan_;

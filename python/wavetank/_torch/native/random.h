@@ -24,7 +24,8 @@ class Random final : public c10::GeneratorImpl {
   static constexpr uint64_t STEP = 4;
 
  public:
-  Random() : GeneratorImpl(gpu(), c10::DispatchKeySet(c10::DispatchKey::CUDA)) {}
+  explicit Random(c10::DeviceIndex index)
+      : GeneratorImpl({c10::kCUDA, index}, c10::DispatchKeySet(c10::DispatchKey::CUDA)) {}
 
   void set_current_seed(uint64_t seed) override { *state_ = {seed, 0}; }
   uint64_t current_seed() const override { return state_->seed; }
@@ -54,7 +55,7 @@ class Random final : public c10::GeneratorImpl {
 
   // These share the state rather than copy it.
   c10::intrusive_ptr<GeneratorImpl> graphsafe_get_state() const override {
-    auto other = c10::make_intrusive<Random>();
+    auto other = c10::make_intrusive<Random>(device().index());
     other->state_ = state_;
     return other;
   }
@@ -76,7 +77,7 @@ class Random final : public c10::GeneratorImpl {
 
  private:
   GeneratorImpl* clone_impl() const override {
-    auto* other = new Random;
+    auto* other = new Random(device().index());
     *other->state_ = *state_;
     return other;
   }
