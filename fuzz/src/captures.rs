@@ -37,10 +37,13 @@ fn events(tasks: u64) -> impl Iterator<Item = Event> {
         let access = Access { buffer, argument: None, reads, writes, is_atomic: false, is_conservative: false };
         let (start, end) = (10 * number, 10 * number + 5);
         let finished = Completion { number, start, end, status: Status::Completed, accesses: vec![access] };
-        let finished = work.is_some().then_some(Event::Finished(finished));
+        let weight = Weight { cost: number, measure: Measure::Work, label: Some(0) };
+        let finished = if number % 2 == 0 { Event::Weighed(finished, weight) } else { Event::Finished(finished) };
+        let finished = work.is_some().then_some(finished);
+        let label = (number == 1).then(|| Event::Label(Label { arguments: vec!["out".into()], launched_at: None }));
         let submitted = Submission { number, stream: number % 3, branch: 0, time: number, after, work };
         let awaited = (number % 4 == 0).then(|| Event::Awaited(vec![number - 1]));
-        [Event::Submitted(submitted)].into_iter().chain(finished).chain(awaited)
+        [Event::Submitted(submitted)].into_iter().chain(label).chain(finished).chain(awaited)
     })
 }
 

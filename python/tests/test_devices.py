@@ -1,4 +1,7 @@
-"""Several GPUs: torch's devices, Triton on a peer's tensors, and `torch.distributed`. The host computes what is expected."""
+"""Several GPUs: torch's devices, Triton on a peer's tensors, and `torch.distributed`.
+
+The host computes what is expected.
+"""
 
 import json
 import sys

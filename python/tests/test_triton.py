@@ -95,6 +95,20 @@ def test_autotuning_runs_each_configuration_once(policy, runs, monkeypatch):
     assert counts.tolist() == runs
 
 
+def test_the_model_prefers_the_configuration_that_coalesces(monkeypatch):
+    @triton.autotune([triton.Config({"ROWS": rows}) for rows in (512, 1, 256)], key=[])
+    @triton.jit
+    def gather(out, source, COUNT: tl.constexpr, ROWS: tl.constexpr):
+        at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+        tl.store(out + at, tl.load(source + at % ROWS * (COUNT // ROWS) + at // ROWS))
+
+    monkeypatch.setenv("WAVETANK_AUTOTUNE", "model")
+    source = torch.rand(1 << 19, device="cuda")
+    gather[(512,)](torch.empty_like(source), source, 1 << 19)
+    is_calibrated = torch.cuda.get_device_properties(0).gcnArchName.startswith(("gfx942", "gfx950"))
+    assert gather.best_config.kwargs["ROWS"] == (1 if is_calibrated else 512)
+
+
 @pytest.mark.parametrize("policy", ["once", "first"])
 def test_autotuning_passes_over_what_does_not_compile(policy, monkeypatch):
     @triton.autotune([triton.Config({"VALUE": value}) for value in (0, 7, 7)], key=[])

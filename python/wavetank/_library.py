@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from ctypes import byref, c_char_p, c_uint64
 from dataclasses import dataclass
 from typing import Any
@@ -142,6 +142,18 @@ def launch_count() -> int:
     count = c_uint64()
     call("wavetankLaunchCount", byref(count))
     return count.value
+
+
+def estimated_ns(launch: Callable[[], object]) -> float:
+    """What the timing model makes of the kernels that `launch` runs. It is zero on a GPU with no calibration."""
+    nanoseconds = ctypes.c_double()
+    call("wavetankEstimate", 1, byref(nanoseconds))
+    try:
+        launch()
+        call("hipDeviceSynchronize")
+    finally:
+        call("wavetankEstimate", 0, byref(nanoseconds))
+    return nanoseconds.value
 
 
 def compiled_for(seconds: float) -> None:

@@ -14,6 +14,8 @@ from wavetank import _library
 from wavetank._errors import KernelFault
 from wavetank._views import views_in
 
+ESTIMATED = "Triton's autotuner chose by the timing model's estimates"
+NOT_CALIBRATED = "the timing model has no calibration for this GPU, so Triton's autotuner kept its first configuration"
 NOTHING_MEASURED = "autotuning measured nothing: each kernel kept its first configuration that fits the GPU"
 # Triton's times for a configuration that it cannot run.
 _DOES_NOT_FIT = [float("inf")] * 3
@@ -121,8 +123,8 @@ def _compile_together(autotuner: Any, configurations: list[Any], kwargs: dict[st
 
 def autotuning_policy() -> str:
     policy = os.environ.get("WAVETANK_AUTOTUNE") or "once"
-    if policy not in ("once", "first", "timed"):
-        raise ValueError(f"WAVETANK_AUTOTUNE={policy}: expected once, first or timed")
+    if policy not in ("once", "first", "model", "timed"):
+        raise ValueError(f"WAVETANK_AUTOTUNE={policy}: expected once, first, model or timed")
     return policy
 
 
@@ -135,6 +137,15 @@ def adapt_autotuner(module: ModuleType) -> None:
         _library.remark(NOTHING_MEASURED)
         # Triton takes the first of equal times, so every run makes the same choice.
         return [1.0] * len(quantiles)
+
+    def estimate(call: Callable[[], object], quantiles: tuple[float, ...]) -> list[float]:
+        milliseconds = _library.estimated_ns(call) / 1e6
+        _library.remark(ESTIMATED if milliseconds else NOT_CALIBRATED)
+        return [milliseconds or 1.0] * len(quantiles)
+
+    def choose_clock(self: Any) -> Any:
+        policy = autotuning_policy()
+        return timed(self) if policy == "timed" else estimate if policy == "model" else run_once
 
     def begin_tuning(self: Any, kwargs: dict[str, Any]) -> Any:
         self._wavetank_winner = None
@@ -157,9 +168,7 @@ def adapt_autotuner(module: ModuleType) -> None:
         tune()
         return False
 
-    autotuner.do_bench = functools.cached_property(
-        lambda self: timed(self) if autotuning_policy() == "timed" else run_once
-    )
+    autotuner.do_bench = functools.cached_property(choose_clock)
     autotuner.do_bench.__set_name__(autotuner, "do_bench")
     autotuner._wavetank_winner = None
     autotuner.prune_configs, autotuner._bench = begin_tuning, try_configuration

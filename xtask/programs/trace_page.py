@@ -80,7 +80,7 @@ def settled(page: Any) -> bytes:
 def use_small(page: Any, trace: Path) -> None:
     page.goto((trace / "report.html").as_uri())
     name, whole = MARKUP.decode(), settled(page)
-    assert "emulator's" in page.inner_text("#summary") and page.locator("img").count() == 0
+    assert "count of the emulator's work" in page.inner_text("#summary") and page.locator("img").count() == 0
     assert f"#7 {name}: raw (race), 256 bytes" in page.inner_text("#findings")
     x, y = page.evaluate("[xOf((tasks.get(2).start + tasks.get(2).end) / 2), yOf(tasks.get(2).lane)]")
     page.locator("canvas").click(position={"x": x, "y": y})
@@ -92,7 +92,12 @@ def use_small(page: Any, trace: Path) -> None:
     page.wait_for_timeout(200)
     assert len({whole, selected, settled(page)}) == 3
     page.locator("#findings button").first.click()
-    assert page.inner_text("#details h2") == f"#7 {name}"
+    assert page.inner_text("#details h2") == f"#7 {name}" and "launched at" in page.inner_text("#details")
+    # In dependency order the tasks are equally wide. By their work, a fill of 4 KiB is less than a launch.
+    widths = "[0, 1].map((id) => tasks.get(id).end - tasks.get(id).start)"
+    assert len(set(page.evaluate(widths))) == 1
+    page.select_option("#axis", "work")
+    assert page.evaluate(widths)[0] == 4096 // 256 < page.evaluate(widths)[1]
 
     drawing = ElementTree.fromstring(subprocess.check_output(["dot", "-Tsvg", str(trace / "deps.dot")]))
     assert f"7: {name}" in [element.text for element in drawing.iter()]

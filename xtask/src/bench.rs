@@ -1,12 +1,17 @@
 //! Installs what the benchmark in `bench/` needs, and runs it.
 
-use std::{path::Path, process::Command};
+use std::{env, path::Path, process::Command};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::{corpus, tools, torch_env};
 
-pub fn run(part: Option<&str>) -> Result<()> {
+const AITER_VARIABLE: &str = "WAVETANK_TEST_AITER_SOURCE";
+
+pub fn run(part: Option<&str>, refits: bool) -> Result<()> {
+    if refits {
+        return beside_hardware(&["--fit"]);
+    }
     tools::require_llvm()?;
     let parts = [
         ("run", kernels as fn() -> Result<()>),
@@ -19,8 +24,14 @@ pub fn run(part: Option<&str>) -> Result<()> {
         ("translate", translator),
         ("debug", debugger),
         ("gpus", idle_gpus),
+        ("profile", profiler),
+        ("timing", || beside_hardware(&[])),
     ];
-    parts.into_iter().filter(|&(name, _)| part.is_none_or(|part| part == name)).try_for_each(|(_, measure)| measure())
+    // The last needs a checkout, so it runs only if it is named.
+    parts
+        .into_iter()
+        .filter(|&(name, _)| part.map_or(name != "timing", |part| part == name))
+        .try_for_each(|(_, measure)| measure())
 }
 
 fn script(name: &str, arguments: &[&Path]) -> Result<()> {
@@ -37,11 +48,27 @@ fn layers() -> Result<()> {
     script_in(&torch_env::python()?, "layers.py", &[&tools::wavetank()?])
 }
 
-fn instructions() -> Result<()> {
-    let arguments = ["bench", "--quiet", "--locked", "--package", "wavetank-engine", "--bench", "instructions"];
-    let status = Command::new(env!("CARGO")).args(arguments).current_dir(tools::root()).status()?;
+fn cargo_bench(package: &str, name: &str, arguments: &[&str]) -> Result<()> {
+    let mut command = Command::new(env!("CARGO"));
+    command.args(["bench", "--quiet", "--locked", "--package", package, "--bench", name, "--"]).args(arguments);
+    let status = command.current_dir(tools::root()).status()?;
     ensure!(status.success(), "the benchmark ended with {status}");
     Ok(())
+}
+
+fn instructions() -> Result<()> {
+    cargo_bench("wavetank-engine", "instructions", &[])
+}
+
+fn beside_hardware(flags: &[&str]) -> Result<()> {
+    let checkout =
+        env::var(AITER_VARIABLE).with_context(|| format!("set {AITER_VARIABLE} to a checkout of ROCm/aiter"))?;
+    let checkout = std::path::absolute(checkout)?;
+    cargo_bench("wavetank-device", "timing", &[&[&*checkout.to_string_lossy()], flags].concat())
+}
+
+fn profiler() -> Result<()> {
+    script("profiler.py", &[&tools::wavetank()?])
 }
 
 fn triton() -> Result<()> {

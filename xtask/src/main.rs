@@ -67,8 +67,16 @@ fn command() -> Command {
                 "translate",
                 "debug",
                 "gpus",
+                "profile",
+                "timing",
             ])
             .help("The part to run [default: all]"),
+    );
+    let bench = bench.arg(
+        Arg::new("fit")
+            .long("fit")
+            .action(ArgAction::SetTrue)
+            .help("Fit the timing model again, and print its parameters"),
     );
     let fuzz = Command::new("fuzz")
         .about("Fuzz the parsers with libFuzzer, under a memory cap")
@@ -106,7 +114,9 @@ fn main() -> ExitCode {
             let session = suites::Session::new(seed, matches.get_flag("full"), matches.get_flag("ci"));
             suites::run(&names, &session, &choice)
         }
-        Some(("bench", matches)) => bench::run(matches.get_one::<String>("part").map(String::as_str)),
+        Some(("bench", matches)) => {
+            bench::run(matches.get_one::<String>("part").map(String::as_str), matches.get_flag("fit"))
+        }
         Some(("fuzz", matches)) => {
             let names = matches.get_many::<String>("parser").into_iter().flatten().map(String::as_str);
             fuzz::run(&names.collect::<Vec<_>>(), *matches.get_one("seconds").expect("it has a default"))

@@ -27,7 +27,7 @@ pub use observer::{
     Access, BarrierId, Block, Dropped, Events, LaneBytes, Observer, Phase, SharedObserver, Site, Space, Step,
 };
 pub use ops::{Bounds, Builtin, Excuses, Interrupt, Kernel, compile::HOT};
-pub use schedule::{Dispatch, Grid, Outcome, Resident, ResidentWave, SliceEnd, Snapshot, WaveState, Worker};
+pub use schedule::{Dispatch, Grid, Outcome, Resident, ResidentWave, Sample, SliceEnd, Snapshot, WaveState, Worker};
 pub use simd::VectorLevel;
 pub use vector::{dpp_source, group_source, small_float::format_of, source_lane, swizzle_source};
 pub use wave::{Call, Wave, lanes_of};

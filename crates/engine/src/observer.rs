@@ -9,7 +9,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use wavetank_isa::Inst;
+use wavetank_isa::{Inst, LdsPasses, LdsUse, Target};
 
 use crate::{fault::AccessKind, guest_memory::AddressSpace, wave::Wave};
 
@@ -87,6 +87,16 @@ impl Access<'_> {
     #[inline]
     pub fn first_lane(&self) -> usize {
         self.lanes.trailing_zeros() as usize % 64
+    }
+
+    /// The passes that it takes, if it is to LDS.
+    pub fn lds_passes(&self, target: Target) -> LdsPasses {
+        let usage = match self.kind {
+            AccessKind::Load => LdsUse::Load,
+            AccessKind::Store => LdsUse::Store,
+            AccessKind::Atomic => LdsUse::Atomic,
+        };
+        target.lds_passes(usage, self.size, self.lanes, |lane| self.address(lane))
     }
 
     /// What a lane of a store is going to write.

@@ -10,6 +10,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod banks;
 pub mod buffer;
 mod counter;
 mod decode;
@@ -36,6 +37,7 @@ mod table;
 mod target;
 pub mod tensor;
 
+pub use banks::{LdsPasses, LdsUse};
 pub use counter::{Counter, Ticket};
 pub use decode::{DecodeError, Invalid, decode, decode_as_executed};
 pub use effects::{Effects, Register, Touch};

@@ -55,6 +55,11 @@ impl MatrixShape {
         inputs: [Element::F32; 2],
     };
 
+    /// Its multiplications and additions.
+    pub fn flops(&self) -> u64 {
+        (2 * self.size * self.size * self.depth * self.blocks) as u64
+    }
+
     /// The items that each lane holds of B, or of a dense A.
     pub fn input_items(&self) -> usize {
         self.size * self.depth * self.blocks / 64

@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    Buffer, Completion, Event, Process, Status, Submission, TaskKind, Wait,
+    Buffer, Completion, Event, Label, Measure, Process, Status, Submission, TaskKind, Wait, Weight,
     event::{Message, split_arguments},
     ranges::Run,
     record::{self, Decoder},
@@ -53,6 +53,9 @@ pub struct Task {
     pub submitted: u64,
     pub start: u64,
     pub end: u64,
+    /// In the capture's measure.
+    pub cost: u64,
+    label: Option<Index>,
     arguments: Range<Index>,
     uses: Range<Index>,
 }
@@ -85,6 +88,8 @@ pub struct Capture {
     pub process: Process,
     /// It has no end, and `--partial` let it through.
     pub is_partial: bool,
+    pub measure: Measure,
+    labels: Vec<Label>,
     pub lanes: Vec<Lane>,
     pub nodes: Vec<Node>,
     pub tasks: Vec<Task>,
@@ -121,6 +126,15 @@ impl Capture {
 
     pub fn arguments(&self, task: &Task) -> impl Iterator<Item = &[u8]> {
         split_arguments(&self.signature(task).argument_sizes, slice(&self.arguments, &task.arguments))
+    }
+
+    /// A capture that is cut short can lack it.
+    pub fn label(&self, task: &Task) -> Option<&Label> {
+        self.labels.get(task.label? as usize)
+    }
+
+    pub fn argument_name(&self, task: &Task, argument: Option<u16>) -> Option<&str> {
+        self.label(task)?.arguments.get(usize::from(argument?)).map(String::as_str).filter(|name| !name.is_empty())
     }
 
     pub fn uses(&self, task: &Task) -> &[Use] {
@@ -189,6 +203,7 @@ impl Capture {
             task.start = task.start.max(*free_from);
             task.end = task.end.max(task.start.saturating_add(2));
             *free_from = task.end;
+            task.cost = if self.measure == Measure::Time { task.end - task.start } else { task.cost.max(1) };
         }
     }
 }
@@ -202,7 +217,7 @@ struct Reader {
     signatures: HashMap<Signature, Index>,
     buffers: HashMap<u64, Index>,
     /// Ends that overtook their submissions, in another queue.
-    early: HashMap<u64, Completion>,
+    early: HashMap<u64, (Completion, Option<Weight>)>,
 }
 
 impl Reader {
@@ -215,7 +230,9 @@ impl Reader {
             (Message::Begin(process), false) => self.capture.process = process,
             (Message::Begin(_), true) | (_, false) => return Err("a capture begins once, at its start".to_owned()),
             (Message::Event(Event::Submitted(submission)), _) => self.submit(submission)?,
-            (Message::Event(Event::Finished(completion)), _) => self.finish(completion)?,
+            (Message::Event(Event::Finished(completion)), _) => self.finish(completion, None)?,
+            (Message::Event(Event::Weighed(completion, weight)), _) => self.finish(completion, Some(weight))?,
+            (Message::Event(Event::Label(label)), _) => self.capture.labels.push(label),
             (Message::Event(Event::Awaited(numbers)), _) => {
                 let nodes = numbers.into_iter().map(|number| self.node(number)).collect::<Result<Vec<_>, _>>()?;
                 let range = append(&mut self.capture.awaited, nodes);
@@ -266,18 +283,29 @@ impl Reader {
             let signature = *entry.or_insert_with_key(|new| append(&mut capture.signatures, [new.clone()]).start);
             let arguments = append(&mut capture.arguments, arguments);
             let status = Status::Unfinished;
-            let task = Task { node, signature, status, submitted: time, start: time, end: time, arguments, uses: 0..0 };
+            let task = Task {
+                node,
+                signature,
+                status,
+                submitted: time,
+                start: time,
+                end: time,
+                cost: 0,
+                label: None,
+                arguments,
+                uses: 0..0,
+            };
             append(&mut capture.tasks, [task]).start
         });
         capture.nodes.push(Node { lane, task, after });
-        self.early.remove(&number).map_or(Ok(()), |completion| self.finish(completion))
+        self.early.remove(&number).map_or(Ok(()), |(completion, weight)| self.finish(completion, weight))
     }
 
-    fn finish(&mut self, completion: Completion) -> Result<(), String> {
+    fn finish(&mut self, completion: Completion, weight: Option<Weight>) -> Result<(), String> {
         let number = completion.number;
         let twice = || format!("task {number} ends twice, or has no work to end");
         let Ok(node) = self.node(number) else {
-            return self.early.insert(number, completion).map_or(Ok(()), |_| Err(twice()));
+            return self.early.insert(number, (completion, weight)).map_or(Ok(()), |_| Err(twice()));
         };
         let Capture { nodes, tasks, buffers, uses, runs, .. } = &mut self.capture;
         let index = nodes[node as usize].task.filter(|&task| tasks[task as usize].status == Status::Unfinished);
@@ -304,6 +332,11 @@ impl Reader {
         task.end = completion.end;
         task.status = completion.status;
         task.uses = first as Index..uses.len() as Index;
+        if let Some(Weight { cost, measure, label }) = weight {
+            task.cost = cost;
+            task.label = label;
+            self.capture.measure = measure;
+        }
         Ok(())
     }
 }

@@ -32,6 +32,49 @@ pub enum Event {
     Awaited(Vec<u64>),
     /// A task that has [`Work`] has ended.
     Finished(Completion),
+    /// The same, from an emulator, which knows more of it. This and what follows are new in version 2.
+    Weighed(Completion, Weight),
+    /// A label for tasks. Labels count from 0 in the order of these.
+    Label(Label),
+}
+
+/// How much a task has done. Unlike its time, that is the same in each run.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Weight {
+    /// In the `measure`.
+    pub cost: u64,
+    /// All the tasks of a process have the same.
+    pub measure: Measure,
+    /// The number of its [`Label`].
+    pub label: Option<u32>,
+}
+
+/// What the costs of tasks are given in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Measure {
+    /// The nanoseconds that they took. It stands in for the others in a capture that has no weights.
+    #[default]
+    Time,
+    /// A count in which one plain instruction of a wave is about 1.
+    Work,
+    /// The timing model's nanoseconds.
+    Estimate,
+}
+
+impl Measure {
+    /// As `deps.json` calls it.
+    pub fn name(self) -> &'static str {
+        ["ns", "work", "estimated_ns"][self as usize]
+    }
+}
+
+/// What the program calls a launch's arguments, and where it has made the launch.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Label {
+    /// A name that is not known is empty.
+    pub arguments: Vec<String>,
+    /// As `file:line`.
+    pub launched_at: Option<String>,
 }
 
 /// An event, or one of the two messages that frame a capture.
@@ -130,7 +173,7 @@ pub enum TaskKind {
 
 impl TaskKind {
     /// What a kernel of this name does. AMD's runtime copies and fills with kernels of its own.
-    fn of_kernel(name: &str) -> Self {
+    pub fn of_kernel(name: &str) -> Self {
         match name.strip_prefix("__amd_rocclr_") {
             Some(verb) if verb.starts_with("copy") => Self::Copy,
             Some(verb) if verb.starts_with("fill") => Self::Fill,

@@ -110,10 +110,12 @@ impl<'a> Needs<'a> {
         let node = |task: Index| self.capture.tasks[task as usize].node;
         let can_judge = self.gain_count <= MOST_GAINS && !self.capture.process.has_queues;
         for edge in edges.iter_mut().filter(|edge| edge.means != Means::Sync && can_judge) {
-            edge.is_needed = Some(match edge.via {
+            let is_needed = match edge.via {
                 Some(crossing) => self.crossings.contains(&crossing),
                 None => self.needed_until[node(edge.pred) as usize] >= node(edge.succ),
-            });
+            };
+            // What needs it may be in the part of a capture that is missing.
+            edge.is_needed = (is_needed || !self.capture.is_partial).then_some(is_needed);
         }
     }
 }
@@ -125,16 +127,18 @@ impl Explicit {
     }
 }
 
-/// The chain of tasks that takes longest.
+/// The chain of tasks that costs most.
 #[derive(Default)]
 pub struct Path {
     pub tasks: Vec<Index>,
+    pub cost: u64,
+    /// The time that its tasks took.
     pub nanoseconds: u64,
 }
 
 /// The longest chain that ends in one task.
 struct Chain {
-    nanoseconds: u64,
+    cost: u64,
     pred: Option<Index>,
 }
 
@@ -144,20 +148,24 @@ fn longest(capture: &Capture, edges: impl Iterator<Item = (Index, Index)>) -> Pa
     let mut best = Vec::<Chain>::with_capacity(capture.tasks.len());
     for (task, index) in capture.tasks.iter().zip(0..) {
         let preds = std::iter::from_fn(|| edges.next_if(|&(_, succ)| succ == index)).map(|(pred, _)| pred);
-        let pred = preds.max_by_key(|&pred| best[pred as usize].nanoseconds);
-        let before = pred.map_or(0, |pred| best[pred as usize].nanoseconds);
-        best.push(Chain { nanoseconds: before.saturating_add(task.end - task.start), pred });
+        let pred = preds.max_by_key(|&pred| best[pred as usize].cost);
+        let before = pred.map_or(0, |pred| best[pred as usize].cost);
+        best.push(Chain { cost: before.saturating_add(task.cost), pred });
     }
-    let last = (0..best.len() as Index).max_by_key(|&task| best[task as usize].nanoseconds);
+    let last = (0..best.len() as Index).max_by_key(|&task| best[task as usize].cost);
     let mut tasks: Vec<_> = std::iter::successors(last, |&task| best[task as usize].pred).collect();
     tasks.reverse();
-    Path { tasks, nanoseconds: last.map_or(0, |last| best[last as usize].nanoseconds) }
+    let times = tasks.iter().map(|&task| &capture.tasks[task as usize]).map(|task| task.end - task.start);
+    let nanoseconds = times.fold(0, u64::saturating_add);
+    Path { tasks, cost: last.map_or(0, |last| best[last as usize].cost), nanoseconds }
 }
 
 /// How long one process's tasks took, and how long they had to.
 pub struct Timing {
     /// The sum of all durations.
     pub work: u64,
+    /// That of all costs.
+    pub cost: u64,
     /// Along the explicit edges.
     pub critical: Path,
     /// Along the data edges.
@@ -168,6 +176,7 @@ impl Timing {
     pub fn of(Graph { capture, explicit, data }: &Graph) -> Self {
         Self {
             work: capture.tasks.iter().fold(0, |sum, task| sum.saturating_add(task.end - task.start)),
+            cost: capture.tasks.iter().map(|task| task.cost).fold(0, u64::saturating_add),
             critical: longest(capture, explicit.iter().map(|edge| (edge.pred, edge.succ))),
             needed: longest(capture, data.iter().map(|edge| edge.ends())),
         }
@@ -175,6 +184,6 @@ impl Timing {
 
     /// How many tasks could run at once on average, as submitted and by the data alone.
     pub fn parallelism(&self) -> [f64; 2] {
-        [&self.critical, &self.needed].map(|path| self.work as f64 / path.nanoseconds.max(1) as f64)
+        [&self.critical, &self.needed].map(|path| self.cost as f64 / path.cost.max(1) as f64)
     }
 }

@@ -22,8 +22,8 @@ mod saved;
 mod shadow;
 
 pub use event::{
-    Access, Buffer, Completion, Event, GPU_SHIFT, Process, RUNTIME_COPY, Status, Submission, TaskKind, Wait, Work, now,
-    time_of,
+    Access, Buffer, Completion, Event, GPU_SHIFT, Label, Measure, Process, RUNTIME_COPY, Status, Submission, TaskKind,
+    Wait, Weight, Work, now, time_of,
 };
 pub use folder::{SetAside, has_captures};
 pub use live::{Live, LiveRace};

@@ -55,7 +55,9 @@ impl Live {
     /// Returns the races that are now known.
     pub fn take(&mut self, event: Event) -> Vec<LiveRace> {
         match event {
-            Event::Finished(completion) => drop(self.ended.insert(completion.number, completion)),
+            Event::Finished(completion) | Event::Weighed(completion, _) => {
+                drop(self.ended.insert(completion.number, completion))
+            }
             other => self.pending.push_back(other),
         }
         self.advance(false)
@@ -82,7 +84,7 @@ impl Live {
                 Event::Awaited(numbers) => {
                     numbers.iter().for_each(|&number| self.order.await_node(number as Index - 1, drop))
                 }
-                Event::Finished(_) => {}
+                Event::Finished(_) | Event::Weighed(..) | Event::Label(_) => {}
             }
         }
         if self.pending.is_empty() {

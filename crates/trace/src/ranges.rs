@@ -35,6 +35,11 @@ pub(crate) fn extent(runs: &[Run]) -> Option<(u64, Range<u64>)> {
 pub struct Ranges(pub(crate) Vec<Run>);
 
 impl Ranges {
+    /// How many bytes they hold.
+    pub fn bytes(&self) -> u64 {
+        extent(&self.0).map_or(0, |(bytes, _)| bytes)
+    }
+
     /// Each of them.
     pub fn iter(&self) -> impl Iterator<Item = Range<u64>> {
         expand(&self.0)

@@ -10,7 +10,8 @@ pub const SIZE: usize = 64;
 pub const QUEUES: usize = 8;
 pub const EXTENSION: &str = "capture";
 const MAGIC: &[u8] = b"wavetank capture";
-const VERSION: u32 = 1;
+/// Each version only adds kinds of message, so the earlier ones are read as they are.
+const VERSION: u32 = 2;
 const PAYLOAD_BYTES: usize = 48;
 const HEAD: u8 = 1;
 const OVERFLOW: u8 = 2;
@@ -46,9 +47,13 @@ impl Fields {
 }
 
 pub fn header() -> Record {
+    header_of(VERSION)
+}
+
+fn header_of(version: u32) -> Record {
     let mut header = [0; SIZE];
     header[..MAGIC.len()].copy_from_slice(MAGIC);
-    header[MAGIC.len()..][..4].copy_from_slice(&VERSION.to_le_bytes());
+    header[MAGIC.len()..][..4].copy_from_slice(&version.to_le_bytes());
     header
 }
 
@@ -60,9 +65,9 @@ pub fn is_capture(start: &[u8]) -> bool {
 /// `start` is the first bytes of a file, and may be less than a header.
 pub fn check_header(start: &[u8]) -> Result<(), String> {
     match start.strip_prefix(MAGIC).and_then(|rest| rest.first_chunk()) {
-        _ if header().starts_with(start) => Ok(()),
-        Some(&version) if u32::from_le_bytes(version) != VERSION => {
-            Err(format!("it has version {}, and this wavetank reads {VERSION}", u32::from_le_bytes(version)))
+        _ if (1..=VERSION).any(|version| header_of(version).starts_with(start)) => Ok(()),
+        Some(&version) if !(1..=VERSION).contains(&u32::from_le_bytes(version)) => {
+            Err(format!("it has version {}, and this wavetank reads 1 to {VERSION}", u32::from_le_bytes(version)))
         }
         _ => Err("it is not a wavetank capture".to_owned()),
     }

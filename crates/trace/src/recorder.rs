@@ -111,7 +111,8 @@ impl Recorder {
     pub fn record(&self, event: Event) {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static OWN: usize = 1 + THREADS.fetch_add(1, Relaxed) % (QUEUES - 1));
-        let queue = if matches!(event, Event::Finished(_)) { OWN.with(|own| *own) } else { IN_ORDER };
+        let queue =
+            if matches!(event, Event::Finished(_) | Event::Weighed(..)) { OWN.with(|own| *own) } else { IN_ORDER };
         self.publish(queue, &Message::Event(event));
     }
 

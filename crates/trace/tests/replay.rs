@@ -197,8 +197,11 @@ fn a_wait_is_needed_only_if_data_passes_through_it() {
     let waits: Vec<_> = waits.map(|edge| (ends(edge), edge["needed"] == true)).collect();
     assert_eq!(waits, [((0, 1), true), ((1, 3), true), ((2, 3), false)]);
     let process = &graph["processes"][0];
-    assert_eq!(process["critical_path"], serde_json::json!({"ns": 30, "parallelism": 1.333, "tasks": [0, 1, 3]}));
-    assert_eq!(process["data_path"], serde_json::json!({"ns": 20, "parallelism": 2.0, "tasks": [0, 3]}));
+    assert_eq!(
+        process["critical_path"],
+        serde_json::json!({"ns": 30, "cost": 30, "parallelism": 1.333, "tasks": [0, 1, 3]})
+    );
+    assert_eq!(process["data_path"], serde_json::json!({"ns": 20, "cost": 20, "parallelism": 2.0, "tasks": [0, 3]}));
 }
 
 #[test]

@@ -188,7 +188,7 @@ def _profile_only_the_cpu() -> None:
 
 
 def _count_devices_anew() -> None:
-    """torch would keep its first count, although a program can set `HIP_VISIBLE_DEVICES` after it has imported torch."""
+    """torch would keep its first count, although a program can set `HIP_VISIBLE_DEVICES` after the import."""
 
     @functools.wraps(torch.cuda.device_count)
     def device_count() -> int:

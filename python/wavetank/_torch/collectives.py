@@ -1,7 +1,8 @@
 """torch's collectives on device tensors, computed on the host.
 
 Each is one exchange, in which every rank gets what all have sent, and then takes its part. So every type and reduction
-works alike, and sums are in the order of the ranks. A function has its operator's arguments, with Gloo's back end for the group.
+works alike, and sums are in the order of the ranks. A function has its operator's arguments, with Gloo's back end
+for the group.
 """
 
 import functools

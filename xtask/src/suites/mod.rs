@@ -17,6 +17,7 @@ mod mutation;
 mod operands;
 mod peers;
 mod probe;
+mod profile;
 mod python;
 mod rocm;
 mod skip;
@@ -49,6 +50,7 @@ const SUITES: &[&[(&str, Suite)]] = &[
     &[("twins", twins::run)],
     &[("debug", debug::run)],
     &[("peers", peers::run)],
+    &[("profile", profile::run)],
     &[("static", statics::run)],
     &[("translate", translate::translate), ("translated-model", translate::model)],
     &[("assemble", compile::assemble)],

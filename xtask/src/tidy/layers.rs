@@ -46,7 +46,7 @@ fn a_crate_depends_only_on_those_above_it_in_the_docs() {
 #[test]
 fn what_the_engine_judges_does_not_depend_on_it() {
     assert!(needs("device", "engine"));
-    for name in ["backend", "translate", "instrument", "probe", "trace", "hsa-hook"] {
+    for name in ["backend", "translate", "instrument", "probe", "timing", "trace", "hsa-hook"] {
         assert!(!needs(name, "engine"), "{name} depends on the engine");
     }
     assert!(!needs("jit", "isa"), "jit knows nothing of GPUs");

@@ -43,7 +43,7 @@ pub(super) fn estimate(job: &mut Job<'_>) -> Result {
         let name = job.module.name(function.symbol);
         let _ = writeln!(
             job.log,
-            "{name}: about {cycles} cycles (a static estimate: one wave, every block, {TRIPS} trips of each loop; not measured)"
+            "{name}: about {cycles} cycles (a static estimate: one wave, every block, {TRIPS} trips of each loop, and loads that hit in L2)"
         );
     }
     Ok(())

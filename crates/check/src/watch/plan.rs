@@ -70,6 +70,11 @@ impl Plans {
         *self.meets_peers.get_or_init(|| self.habits().global_flags || crate::peers::may_signal(&self.kernel))
     }
 
+    /// Whether what a workgroup does can depend on how far the others have come.
+    pub fn may_read_flags(&self) -> bool {
+        self.habits().global_flags
+    }
+
     /// Whether the load at `site` is repeated until its value changes.
     pub(crate) fn polls_at(&self, site: &Site) -> bool {
         self.plan(site).polls(self)

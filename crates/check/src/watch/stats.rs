@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
-use wavetank_engine::{Access, AccessKind, Dispatch, Space, lanes_of};
-use wavetank_isa::{Class, Inst, Opcode, Role, Unit};
+use wavetank_engine::{Access, AccessKind, Dispatch, Space};
+use wavetank_isa::{Class, Inst, Opcode, Role, Target, Unit};
 
 use super::{log::Scene, plan::Table};
 use wavetank_system::{printable, short_name};
@@ -66,13 +66,8 @@ struct Resources {
 /// One launch's counters, by site.
 pub struct Counts {
     sites: Vec<Counters>,
-    banks: usize,
+    target: Target,
     resources: Resources,
-}
-
-fn matrix_flops(inst: &Inst) -> Option<u64> {
-    let shape = inst.opcode().matrix()?;
-    Some((2 * shape.size * shape.size * shape.depth * shape.blocks) as u64)
 }
 
 /// Whether a scalar instruction steers or paces the wave, rather than compute.
@@ -97,7 +92,7 @@ impl Counts {
             waves_per_unit: kernel.occupancy(items, dispatch.lds_bytes) * items.div_ceil(lanes),
             most_waves_per_unit: target.info().waves_per_simd * target.info().simds_per_unit,
         };
-        Self { sites: Vec::new(), banks: target.info().lds_banks as usize, resources }
+        Self { sites: Vec::new(), target, resources }
     }
 
     #[inline(never)]
@@ -122,25 +117,9 @@ impl Counts {
         if access.space != Space::Lds {
             return;
         }
-        // Neighbouring lanes are served together, as many as would fill the banks. A bank serves one dword a pass.
-        let dwords = access.size.div_ceil(4).next_power_of_two() as usize;
-        let together = (self.banks / dwords).max(1);
-        for first in (0..64).step_by(together) {
-            let lanes = access.lanes >> first & u64::MAX >> (64 - together);
-            let mut wanted = [0; 64];
-            let mut count = 0;
-            let mut depths = [0u64; 64];
-            for dword in lanes_of(lanes).map(|lane| access.address(first + lane) as usize / 4) {
-                if !wanted[..count].contains(&dword) {
-                    wanted[count] = dword;
-                    count += 1;
-                    (0..access.size.div_ceil(4) as usize).for_each(|part| depths[(dword + part) % self.banks] += 1);
-                }
-            }
-            let passes = depths.into_iter().max().unwrap_or(0);
-            counters.lds_passes += passes;
-            counters.lds_bank_conflicts += passes.saturating_sub(1);
-        }
+        let taken = access.lds_passes(self.target);
+        counters.lds_passes += u64::from(taken.passes);
+        counters.lds_bank_conflicts += u64::from(taken.conflicts);
     }
 
     pub fn summarise(self, table: &Table, scene: &dyn Scene, shadow_bytes: u64, touched_bytes: u64) -> KernelStats {
@@ -152,7 +131,7 @@ impl Counts {
         for (site, mut counters) in (0..).zip(self.sites).filter(|(_, counters)| counters.instructions > 0) {
             let plan = &table[site];
             let lanes = std::mem::take(&mut counters.active_lanes);
-            let flops = matrix_flops(&plan.inst);
+            let flops = plan.inst.opcode().matrix().map(|shape| shape.flops());
             let of_its_unit = match plan.inst.opcode().unit() {
                 Unit::Scalar if is_control(&plan.inst) => &mut counters.control,
                 Unit::Scalar => &mut counters.scalar,

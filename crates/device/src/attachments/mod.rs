@@ -7,6 +7,7 @@ mod debug;
 mod nans;
 mod peers;
 mod probes;
+mod profile;
 mod save;
 mod strays;
 mod trace;
@@ -26,8 +27,9 @@ pub(crate) fn prepare_all(launch: &mut Preparation) -> Result<(), Error> {
     verify::prepare(launch)?;
     // After all that can fail, since `--capture-launch NAME@N` counts only launches that are made.
     save::prepare(launch);
+    let estimate = profile::prepare(launch);
     // After those, so that a task's start in the trace leaves out what the others do to begin.
-    trace::prepare(launch);
+    trace::prepare(launch, estimate);
     peers::prepare(launch);
     // Last, since it copies what the engine is to be given.
     debug::prepare(launch);

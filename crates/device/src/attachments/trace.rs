@@ -7,14 +7,16 @@ use std::{
     time::Instant,
 };
 
+use wavetank_check::{Scene as _, Source};
 use wavetank_engine::Footprint;
-use wavetank_trace::{Status, Work};
+use wavetank_trace::{Label, Status, Work};
 
+use super::profile::SharedEstimate;
 use crate::{
     Allocation, CallSite, Dependency, Listener, Task,
     launches::{Attachment, Preparation},
     reports::Scene,
-    tasks::{Accesses, Tracer},
+    tasks::{Accesses, Effort, Tracer},
 };
 
 struct Traced {
@@ -22,11 +24,12 @@ struct Traced {
     footprint: Arc<Footprint>,
     work: Work,
     call: Option<Arc<dyn CallSite>>,
+    estimate: Option<SharedEstimate>,
     task: OnceLock<Task>,
     began: OnceLock<Instant>,
 }
 
-pub(super) fn prepare(launch: &mut Preparation) {
+pub(super) fn prepare(launch: &mut Preparation, estimate: Option<SharedEstimate>) {
     let Some(tracer) = launch.device.tracer().cloned() else { return };
     let Scene { function, shape, block, origin, .. } = launch.scene;
     let segment = block.segment(function.info().kernarg_size as usize);
@@ -35,7 +38,15 @@ pub(super) fn prepare(launch: &mut Preparation) {
     let footprint = Arc::<Footprint>::default();
     launch.dispatch.footprint = Some(footprint.clone());
     let call = origin.call.clone();
-    launch.attach(Traced { tracer, footprint, work, call, task: OnceLock::new(), began: OnceLock::new() });
+    launch.attach(Traced { tracer, footprint, work, call, estimate, task: OnceLock::new(), began: OnceLock::new() });
+}
+
+fn label(scene: &Scene) -> Label {
+    let function = scene.function;
+    let name = |index| function.argument_name(index).cloned().unwrap_or_default();
+    let mut arguments: Vec<_> = (0..function.info().explicit_arguments().count()).map(name).collect();
+    while arguments.pop_if(|name| name.is_empty()).is_some() {}
+    Label { arguments, launched_at: Source::own(&scene.launched_at()).map(Source::to_string) }
 }
 
 impl Attachment for Traced {
@@ -51,7 +62,7 @@ impl Attachment for Traced {
         self.began.get_or_init(Instant::now);
     }
 
-    fn conclude(&self, _scene: &Scene, has_failed: bool, _listener: &dyn Listener) {
+    fn conclude(&self, scene: &Scene, has_failed: bool, _listener: &dyn Listener) {
         let Some(&task) = self.task.get() else { return };
         let ended = Instant::now();
         let began = self.began.get().copied().unwrap_or(ended);
@@ -63,6 +74,9 @@ impl Attachment for Traced {
             }
         });
         let status = if has_failed { Status::Faulted } else { Status::Completed };
-        self.tracer.finished(task, began..ended, status, accesses.finish(&self.work));
+        let estimated_ns = self.estimate.as_ref().and_then(|estimate| estimate.get().copied());
+        let effort =
+            Effort::Launch { work: self.footprint.work(), estimated_ns, label: self.tracer.label(|| label(scene)) };
+        self.tracer.finished(task, began..ended, status, accesses.finish(&self.work), effort);
     }
 }

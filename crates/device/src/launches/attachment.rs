@@ -88,6 +88,7 @@ impl Preparation<'_> {
     /// Has the engine show each workgroup to one of `observers`, of which there is one for each thread that may run.
     /// If the launch has observers already, it runs on one thread, and those are called first.
     pub fn observe(&mut self, observers: Vec<SharedObserver>) {
+        self.dispatch.sample = None;
         self.dispatch.observers = match (self.dispatch.observers.first(), observers.first()) {
             (Some(earlier), Some(later)) => {
                 vec![Arc::new(Mutex::new(Pair([earlier.clone(), later.clone()].map(Member::new))))]

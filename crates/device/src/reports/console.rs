@@ -13,7 +13,8 @@ use std::{
     time::Duration,
 };
 
-use wavetank_check::{Finding, KernelStats, Kind, Leniency, Located, Suppressions};
+use wavetank_check::{Finding, KernelStats, Kind, Leniency, Located, Scene, Suppressions};
+use wavetank_profile::{Collector, Coverage, Entry, Measured};
 use wavetank_system::{lock, with_short_names};
 use wavetank_trace::SavedLaunch;
 
@@ -62,6 +63,10 @@ pub struct Console {
     /// A driver's, which is called when a task has ended.
     waker: Option<Box<dyn Fn() + Send + Sync>>,
     saving: Option<Saving>,
+    /// There if the run is profiled.
+    collector: Option<Mutex<Collector>>,
+    /// While an autotuner asks, the estimated nanoseconds of the launches so far.
+    estimated: Mutex<Option<f64>>,
 }
 
 /// Writes to stderr without Rust's lock, which a forked child may find held.
@@ -89,7 +94,13 @@ impl Console {
         let selection = env::var(RunLog::LAUNCHES_TO_SAVE).ok().and_then(|text| text.parse().ok());
         let folder = env::var_os(RunLog::SAVED_LAUNCHES).map(PathBuf::from);
         let saving = selection.zip(folder).map(|(selection, folder)| Saving { selection, folder });
-        Self { captures: env::var_os(RunLog::CAPTURES).map(PathBuf::from), saving, ..Self::new(log, suppressions) }
+        let collector = env::var_os(RunLog::PROFILE).map(|_| Mutex::default());
+        Self {
+            captures: env::var_os(RunLog::CAPTURES).map(PathBuf::from),
+            saving,
+            collector,
+            ..Self::new(log, suppressions)
+        }
     }
 
     /// The same for a driver, whose streams are queues, and which wants to be woken whenever a task has ended.
@@ -111,6 +122,8 @@ impl Console {
             captures: None,
             waker: None,
             saving: None,
+            collector: None,
+            estimated: Mutex::default(),
         }
     }
 
@@ -161,6 +174,11 @@ impl Console {
     /// The oldest report of a fault or a finding that has not been taken.
     pub fn take_report(&self) -> Option<String> {
         lock(&self.reports).pop_front().map(|report| report.text)
+    }
+
+    /// Starts or stops adding up the estimated nanoseconds of launches. Returns the sum since the last start.
+    pub fn estimate(&self, is_on: bool) -> f64 {
+        std::mem::replace(&mut *lock(&self.estimated), is_on.then_some(0.0)).unwrap_or_default()
     }
 
     /// Keeps some reports from failing the run.
@@ -300,6 +318,25 @@ impl Listener for Console {
 
     fn stats(&self, stats: KernelStats) {
         lock(&self.tally).add_stats(stats, &|kind, text| self.note(kind, text));
+    }
+
+    fn profiling(&self) -> Option<Coverage> {
+        (self.collector.is_some() || lock(&self.estimated).is_some()).then_some(Coverage::Whole)
+    }
+
+    fn profiled(&self, mut entry: Entry, measured: Option<Measured>, scene: &dyn Scene) {
+        let estimate = measured.as_ref().and_then(|measured| measured.estimate.as_ref());
+        if let Some((sum, estimate)) = lock(&self.estimated).as_mut().zip(estimate) {
+            *sum += estimate.nanoseconds;
+        }
+        let Some((collector, log)) = self.collector.as_ref().zip(self.log.as_ref()) else { return };
+        if let Some(measured) = &measured {
+            lock(collector).complete(&mut entry, measured, scene);
+        }
+        let text = serde_json::to_string(&entry).map_err(std::io::Error::from);
+        if let Err(error) = text.and_then(|text| log.note(Note::Profile, &text)) {
+            self.fail(&format!("cannot add a launch to the profile: {error}"));
+        }
     }
 
     fn print(&self, output: Output, text: &[u8]) {

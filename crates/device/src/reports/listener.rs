@@ -5,7 +5,8 @@ use std::{
     time::Duration,
 };
 
-use wavetank_check::{Finding, KernelStats, Leniency, Located};
+use wavetank_check::{Finding, KernelStats, Leniency, Located, Scene};
+use wavetank_profile::{Coverage, Entry, Measured};
 use wavetank_trace::SavedLaunch;
 
 use crate::{Dependency, Fault, Function, Partners, Task, Tracing, Work};
@@ -72,6 +73,14 @@ pub trait Listener: Send + Sync {
 
     /// A launch has ended, with these counters.
     fn stats(&self, _stats: KernelStats) {}
+
+    /// Whether a launch that is being prepared is to be profiled, and how.
+    fn profiling(&self) -> Option<Coverage> {
+        None
+    }
+
+    /// Such a launch has ended. One that has failed is not measured.
+    fn profiled(&self, _entry: Entry, _measured: Option<Measured>, _scene: &dyn Scene) {}
 
     /// An instruction has run whose last bits can differ from a GPU's. The same one can come again.
     fn approximated(&self, _name: &str) {}

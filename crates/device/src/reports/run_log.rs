@@ -74,6 +74,8 @@ pub enum Note {
     Stats,
     /// What a probe has found at a source line, likewise.
     Probed,
+    /// A profiled launch, as JSON.
+    Profile,
     /// The ids of two processes that share memory.
     Shared,
     /// A process's id, and whether it has stalled from now on.
@@ -92,6 +94,7 @@ impl Note {
             Self::Finding => "finding ",
             Self::Stats => "stats ",
             Self::Probed => "probed ",
+            Self::Profile => "profile ",
             Self::Shared => "shared ",
             Self::Stalled => "stalled ",
         }
@@ -121,6 +124,9 @@ impl RunLog {
 
     /// The one that holds the folder for captures.
     pub const CAPTURES: &str = "WAVETANK_INTERNAL_CAPTURES";
+
+    /// The one that is set if launches are to be profiled.
+    pub const PROFILE: &str = "WAVETANK_INTERNAL_PROFILE";
 
     /// The one that says which launches to save.
     pub const LAUNCHES_TO_SAVE: &str = "WAVETANK_INTERNAL_SAVE";
@@ -194,7 +200,7 @@ impl RunLog {
             total.fetch_add(part.load(Relaxed), Relaxed);
         }
         let forward = |kind| inner.lines(kind)?.iter().try_for_each(|line| self.note(kind, line));
-        [Note::Finding, Note::Stats, Note::Saved, Note::Lost].into_iter().try_for_each(forward)
+        [Note::Finding, Note::Stats, Note::Profile, Note::Saved, Note::Lost].into_iter().try_for_each(forward)
     }
 }
 

@@ -9,6 +9,7 @@ mod pool;
 mod schedule;
 mod tracer;
 mod value_wait;
+mod weights;
 
 pub use branches::GraphNode;
 pub use graph::{Dependency, Reason, Scope, StreamId, Task};
@@ -21,3 +22,4 @@ pub use schedule::{Lifetime, OperatorRun, Work};
 pub(crate) use tracer::{Accesses, Tracer};
 pub use tracer::{Tracing, race_finding};
 pub use value_wait::{Comparison, ValueWait};
+pub(crate) use weights::Effort;

@@ -15,10 +15,11 @@ use wavetank_check::{
 use wavetank_engine::AccessKind;
 use wavetank_system::lock;
 use wavetank_trace::{
-    self as trace, Access, Certainty, Completion, Event, Live, LiveRace, Process, Race, RangesBuilder, Recorder,
+    self as trace, Access, Certainty, Completion, Event, Label, Live, LiveRace, Process, Race, RangesBuilder, Recorder,
     Status, Submission, TaskKind, Wait,
 };
 
+use super::weights::{Effort, Scale};
 use crate::{
     Allocation, CallSite, Config, Dependency, Lifetime, Listener, Operator, Place, Reason, StreamId, Task, Transfer,
     memory::Memory, reports::describe_buffer,
@@ -52,6 +53,9 @@ pub(crate) struct Tracer {
     gpu: String,
     listener: Arc<dyn Listener>,
     recorder: OnceLock<Option<Recorder>>,
+    scale: Scale,
+    /// The number of each that has been recorded.
+    labels: Mutex<HashMap<Label, u32>>,
     live: Option<Mutex<Live>>,
     /// It judges the pairs of tasks that are on different GPUs.
     peers: Option<Arc<Peers>>,
@@ -120,11 +124,12 @@ impl Accesses {
     }
 }
 
+fn side(place: &Place) -> &'static str {
+    if place.allocation().is_some_and(|found| found.kind.is_on_device()) { "device" } else { "host" }
+}
+
 /// A copy's arguments are its destination and source, and a fill's its destination and value.
 pub(super) fn describe(transfer: &Transfer) -> trace::Work {
-    let side = |place: &Place| {
-        if place.allocation().is_some_and(|found| found.kind.is_on_device()) { "device" } else { "host" }
-    };
     let to = transfer.destination();
     let mut work = trace::Work {
         kind: TaskKind::Fill,
@@ -190,6 +195,8 @@ impl Tracer {
             gpu: config.target.to_string(),
             listener: listener.clone(),
             recorder: OnceLock::new(),
+            scale: Scale::new(config.host.unwrap_or(config.target), listener.profiling().is_some()),
+            labels: Mutex::default(),
             live,
             peers: peers.map(Arc::new),
             calls: Mutex::default(),
@@ -327,13 +334,33 @@ impl Tracer {
         let whole = allocation.address..allocation.address + allocation.size;
         accesses.add(allocation, AccessKind::Store, std::iter::once(whole));
         let now = Instant::now();
-        self.finished(task, now..now, Status::Completed, accesses.finish(&describe_lifetime(change, allocation)));
+        let accesses = accesses.finish(&describe_lifetime(change, allocation));
+        self.finished(task, now..now, Status::Completed, accesses, Effort::Nothing);
         if let (Some(peers), Lifetime::Ends) = (&self.peers, change) {
             peers.forget(allocation.address..allocation.address + allocation.size);
         }
     }
 
-    pub fn finished(&self, task: Task, time: Range<Instant>, status: Status, mut accesses: Vec<Access>) {
+    /// The number of the label that `make` gives, if there is a capture.
+    pub fn label(&self, make: impl FnOnce() -> Label) -> Option<u32> {
+        let recorder = self.recorder()?;
+        let label = make();
+        let mut labels = lock(&self.labels);
+        let next = labels.len() as u32;
+        Some(*labels.entry(label).or_insert_with_key(|new| {
+            recorder.record(Event::Label(new.clone()));
+            next
+        }))
+    }
+
+    pub fn finished(
+        &self,
+        task: Task,
+        time: Range<Instant>,
+        status: Status,
+        mut accesses: Vec<Access>,
+        effort: Effort,
+    ) {
         if lock(&self.ordered_by_value).contains(&task.stream) {
             accesses.iter_mut().for_each(|access| access.is_conservative = true);
         }
@@ -343,8 +370,10 @@ impl Tracer {
             self.report_on_peers();
         }
         let follows_flag = lock(&self.ordered_by_flag).contains(&task.stream);
-        self.tell_as(Event::Finished(Completion { number: task.number, start, end, status, accesses }), |mut event| {
-            if let (Event::Finished(completion), true) = (&mut event, follows_flag) {
+        let weight = self.scale.weigh(effort, &accesses);
+        let completion = Completion { number: task.number, start, end, status, accesses };
+        self.tell_as(Event::Weighed(completion, weight), |mut event| {
+            if let (Event::Weighed(completion, _), true) = (&mut event, follows_flag) {
                 completion.accesses.iter_mut().for_each(|access| access.is_conservative = true);
             }
             event
@@ -360,11 +389,14 @@ impl Tracer {
                 accesses.add(allocation, kind, place.ranges_in(allocation));
             }
         }
-        self.finished(task, began..ended, Status::Completed, accesses.finish(&describe(transfer)));
+        let crosses = transfer.source().is_some_and(|from| side(from) != side(transfer.destination()));
+        let effort =
+            if crosses { Effort::HostCopy(transfer.destination().extent().iter().product()) } else { Effort::Accesses };
+        self.finished(task, began..ended, Status::Completed, accesses.finish(&describe(transfer)), effort);
     }
 
     pub fn computed(&self, task: Task, operator: &Operator, time: Range<Instant>) {
-        self.finished(task, time, Status::Completed, operator.accesses());
+        self.finished(task, time, Status::Completed, operator.accesses(), Effort::Accesses);
     }
 
     pub fn freed(&self, allocation: &Allocation) {

@@ -7,7 +7,10 @@ use std::{
     collections::BTreeMap,
     mem::MaybeUninit,
     ops::Range,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use rustc_hash::FxHashMap;
@@ -33,9 +36,12 @@ fn key(kind: AccessKind, address: u64) -> u64 {
     (kind as u64) << 60 | (address / PAGE)
 }
 
-/// What a launch has touched so far.
+/// What a launch has touched so far, and how much it has done.
 #[derive(Default)]
-pub struct Footprint(Mutex<Pages>);
+pub struct Footprint {
+    pages: Mutex<Pages>,
+    work: AtomicU64,
+}
 
 #[derive(Default)]
 struct Pages {
@@ -44,10 +50,19 @@ struct Pages {
 }
 
 impl Footprint {
+    /// The scheduler's count of what the waves have done. A plain instruction of one wave counts about 1.
+    pub fn work(&self) -> u64 {
+        self.work.load(Relaxed)
+    }
+
+    pub(crate) fn add_work(&self, work: u64) {
+        self.work.fetch_add(work, Relaxed);
+    }
+
     /// Shows each region that was touched to `visit`, once for each kind of access, with the ranges in order. Then
     /// forgets everything.
     pub fn drain(&self, mut visit: impl FnMut(&Region, AccessKind, &mut dyn Iterator<Item = Range<u64>>)) {
-        let Pages { bits, regions } = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let Pages { bits, regions } = std::mem::take(&mut *self.pages.lock().unwrap_or_else(PoisonError::into_inner));
         let mut runs: Vec<_> =
             bits.into_iter().map(|(key, page)| (key, page.into_runs(key.wrapping_mul(PAGE)))).collect();
         runs.sort_unstable_by_key(|&(key, _)| key);
@@ -189,7 +204,7 @@ impl Marks {
     }
 
     pub fn add_to(mut self: Box<Self>, footprint: &Footprint, regions: &[Arc<Region>]) {
-        let mut all = footprint.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = footprint.pages.lock().unwrap_or_else(PoisonError::into_inner);
         all.regions.extend(regions.iter().map(|region| (region.start(), region.clone())));
         for (key, place) in self.places {
             all.bits.entry(key).or_default().join(std::mem::take(&mut self.pages[place]));

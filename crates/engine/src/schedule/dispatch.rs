@@ -10,6 +10,15 @@ use crate::{
     ops::{Excuses, Interrupt, Kernel},
 };
 
+/// The workgroups that a launch's observers are shown, if not all.
+#[derive(Clone, Debug)]
+pub struct Sample {
+    /// Their indices, in order.
+    pub workgroups: Vec<u64>,
+    /// The others do not run at all, so the launch's results are incomplete.
+    pub skips_rest: bool,
+}
+
 /// One launch of a kernel: what an AQL dispatch packet says.
 #[derive(Clone)]
 pub struct Dispatch {
@@ -40,6 +49,8 @@ pub struct Dispatch {
     /// What watches the launch, if anything. Each workgroup is shown to one of these, which must ask for the same events.
     /// A time slice locks one, so no more threads run the launch at once than there are of them.
     pub observers: Vec<SharedObserver>,
+    /// The workgroups that are left out of this run the code of an unobserved launch.
+    pub sample: Option<Sample>,
     /// It is a debugger's, which brings its own observer to [each time slice](crate::Grid::step_slice).
     pub is_stepped: bool,
     /// Where the bytes that it touches are noted.
@@ -65,6 +76,7 @@ impl Dispatch {
             interrupt: None,
             excuses: None,
             observers: Vec::new(),
+            sample: None,
             is_stepped: false,
             footprint: None,
             schedule_seed: None,

@@ -9,6 +9,6 @@ mod seat;
 mod shuffle;
 mod workgroup;
 
-pub use dispatch::Dispatch;
+pub use dispatch::{Dispatch, Sample};
 pub use grid::{Grid, Outcome, SliceEnd, Snapshot, Worker};
 pub use workgroup::{Resident, ResidentWave, WaveState};

@@ -3,6 +3,7 @@
 use super::{Dispatch, entry::Entry, seat::Seat, shuffle::Shuffle};
 use crate::{
     fault::{Fault, Position},
+    observer::Events,
     ops::{
         Barriers, Context, OpPtr, Stop,
         compile::WorkgroupCode,
@@ -126,6 +127,8 @@ pub(super) struct Workgroup {
     pub age: u32,
     /// The observer that it is shown to, by its place in the launch's.
     pub seat: usize,
+    /// It is not left out by a sample.
+    pub is_shown: bool,
     /// The wave that was halted, which goes on first.
     halted: Option<u8>,
     /// While it is not running, these are kept here rather than in the context.
@@ -146,6 +149,7 @@ impl Workgroup {
             shuffle: None,
             age: 0,
             seat: 0,
+            is_shown: true,
             halted: None,
             part: ParkedPart::default(),
             cue: 0,
@@ -193,6 +197,16 @@ impl Workgroup {
             (Ok(Pause::Finished), Some(observer)) => seat.retire(*observer, part),
             _ => self.part.0 = part,
         }
+        pause
+    }
+
+    /// The same, for one that is outside the launch's sample.
+    pub fn run_unobserved(&mut self, cx: &mut Context) -> Result<Pause, Box<Fault>> {
+        let observer = cx.observer.take();
+        let events = std::mem::replace(&mut cx.events, Events::NONE);
+        let pause = self.run(cx);
+        cx.observer = observer;
+        cx.events = events;
         pause
     }
 

@@ -72,6 +72,9 @@ pub(crate) fn lower(e: &mut Emitter, inst: &Inst) -> Lowered {
         Class::SmallFloat(conversion) => preserving_exec(e, inst, |e| small_float::lower(e, inst, &conversion))?,
         Class::Arithmetic(facts) => match (facts.indexed, special_lowering(&facts)) {
             (Some(indexed), _) => indexing::move_relative(e, inst, indexed)?,
+            (None, Some(lower)) if facts.is_packed && facts.result.bits() == 32 => {
+                return preserving_exec(e, inst, |e| lower(e, inst));
+            }
             (None, Some(lower)) => preserving_exec(e, inst, |e| lower(e, inst))?,
             (None, None) => return lower_plain(e, inst, None),
         },

@@ -2,11 +2,11 @@
 
 use wavetank_isa::{Element, Encoding, Field, Inst, Opcode, Operand, Part, Role, Source, Value, Verb};
 
-use super::{Arithmetic, UNUSED, bit, constant_kind, cross_lane, steps, write_part};
+use super::{Arithmetic, UNUSED, bit, constant_kind, cross_lane, indexing, steps, write_part};
 use crate::{
     fault::FaultKind,
     ops::{Arg, Emitter, Kind, Lowered, unsupported},
-    wave::slot,
+    wave::{RowId, slot},
 };
 
 /// What a source gives to the low or the high result.
@@ -61,6 +61,7 @@ pub(super) fn pair_of_dwords(e: &mut Emitter, inst: &Inst) -> Lowered {
         let is_vector = matches!(operand.value, Value::Vgpr(_) | Value::Agpr(_));
         let is_repeated = is_constant(operand) || !is_vector && e.info.repeats_packed_scalars;
         let whole = whole_source(e, inst, index, if is_repeated { Kind::F32 } else { Kind::Uint64 })?;
+        let whole = indexing::source(e, whole, Kind::Uint64, index)?;
         let mut take = |share: Share| {
             let arg = if share.is_upper && !is_repeated { whole.high() } else { whole };
             steps::with_sign(e, arg, Kind::F32, false, share.is_negated)
@@ -74,7 +75,11 @@ pub(super) fn pair_of_dwords(e: &mut Emitter, inst: &Inst) -> Lowered {
             args[1][index] = take(high)?;
         }
     }
-    let [low, high] = args;
+    indexing::destination(e, dst, Kind::Uint64, |e, dst| emit_pair(e, &operation, dst, args))
+}
+
+/// Computes both dwords, in an order in which neither overwrites a source of the other.
+fn emit_pair(e: &mut Emitter, operation: &Arithmetic, dst: RowId, [low, high]: [[Arg; 3]; 2]) -> Lowered {
     if !high.contains(&Arg::Row(dst)) {
         operation.emit(e, dst, slot::SINK, low)?;
         operation.emit(e, dst + 1, slot::SINK, high)

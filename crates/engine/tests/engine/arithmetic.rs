@@ -241,6 +241,15 @@ fn indexed_registers() {
     assert_eq!([8, 9, 10].map(|index| after.v[index][3]), [12, MARKER, 11]);
 }
 
+/// aiter's int8 GEMMs scale their sums in this way.
+#[test]
+fn indexed_pairs_of_floats() {
+    let code = "s_set_gpr_idx_on 2, gpr_idx(SRC0); v_pk_mul_f32 v[8:9], v[0:1], v[0:1]
+        s_set_gpr_idx_mode gpr_idx(SRC1,DST); v_pk_add_f32 v[8:9], v[0:1], v[0:1]; s_set_gpr_idx_off";
+    let after = State::new().uniform(&[2.0, 3.0, 5.0, 7.0].map(f32::to_bits)).run(code);
+    assert_eq!([8, 9, 10, 11].map(|index| f32::from_bits(after.v[index][3])), [10.0, 21.0, 7.0, 10.0]);
+}
+
 /// The compiler's division must equal IEEE division, at both ends of the range too.
 #[test]
 fn division_is_correctly_rounded() {

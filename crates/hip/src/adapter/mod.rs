@@ -107,6 +107,11 @@ pub fn compiled_for(microseconds: u64) -> Result {
     Ok(())
 }
 
+/// Starts or stops the timing model for an autotuner. Gives the nanoseconds of the launches since the last start.
+pub fn estimate(is_on: i32, out: Out<f64>) -> Result {
+    out.set(console().estimate(is_on != 0))
+}
+
 /// The report on the fault that this thread's last launch returned, once.
 pub fn launch_report() -> Result<*const c_char> {
     reply(LAUNCH_REPORT.take())

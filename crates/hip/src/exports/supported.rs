@@ -383,6 +383,7 @@ exports! {
     adapter::last_cause => wavetankLastCause@4.2;
     adapter::launch_count => wavetankLaunchCount@4.2;
     adapter::device => wavetankDevice@4.2;
+    adapter::estimate => wavetankEstimate@4.2;
     adapter::device_count => wavetankDeviceCount@4.2;
     adapter::compiled_for => wavetankCompiledFor@4.2;
     adapter::block_launches => wavetankBlockLaunches@4.2;

@@ -41,9 +41,12 @@ fn process<'a, 'f>(out: &'a mut Out<'f>, part: &Part) -> &'a mut Out<'f> {
     out.text(",\"gpu\":").text(&json(&capture.process.gpu)).text(",\"partial\":").flag(capture.is_partial);
     out.text(",\"lanes\":").text(if capture.process.has_queues { "\"queues\"" } else { "\"streams\"" });
     out.text(",\"work_ns\":").number(timing.work);
+    out.text(",\"measure\":\"").text(capture.measure.name()).text("\",\"cost\":").number(timing.cost);
     let paths = [("critical_path", &timing.critical), ("data_path", &timing.needed)];
-    for ((name, Path { tasks, nanoseconds }), parallelism) in paths.into_iter().zip(timing.parallelism()) {
-        out.text(&format!(",\"{name}\":{{\"ns\":{nanoseconds},\"parallelism\":{parallelism:.3},\"tasks\":"));
+    for ((name, Path { tasks, cost, nanoseconds }), parallelism) in paths.into_iter().zip(timing.parallelism()) {
+        out.text(&format!(
+            ",\"{name}\":{{\"ns\":{nanoseconds},\"cost\":{cost},\"parallelism\":{parallelism:.3},\"tasks\":"
+        ));
         out.list(tasks, |out, &task| out.number(part.id(task))).text("}");
     }
     out.text("}")
@@ -72,6 +75,13 @@ fn task<'a, 'f>(out: &'a mut Out<'f>, trace: &Trace, part: &Part, process: u32, 
     });
     out.text(",\"submitted_ns\":").number(trace.time(task.submitted));
     out.text(",\"start_ns\":").number(trace.time(task.start)).text(",\"end_ns\":").number(trace.time(task.end));
+    out.text(",\"cost\":").number(task.cost);
+    if let Some(label) = capture.label(task) {
+        out.text(",\"argument_names\":").list(&label.arguments, |out, name| out.text(&json(name)));
+        if let Some(place) = &label.launched_at {
+            out.text(",\"launched_at\":").text(&json(place));
+        }
+    }
     for (name, is_write) in [(",\"reads\":", false), (",\"writes\":", true)] {
         let runs = |each| -> &[Run] { if is_write { capture.writes(each) } else { capture.reads(each) } };
         let touched = capture.uses(task).iter().filter_map(|each| Some((each, extent(runs(each))?)));

@@ -12,7 +12,7 @@ pub use out::Out;
 
 use crate::event::{gpu_of, within_gpu};
 use crate::{
-    Certainty,
+    Certainty, Measure,
     capture::{Index, Lane, Task},
     graph::{Data, Explicit, Graph},
     insight::Timing,
@@ -253,16 +253,19 @@ impl Trace {
         let races = counted(self.remarks("race"), "racing edge");
         let needless = counted(self.remarks("needless"), "wait");
         let mut lines = vec![format!("{tasks}, {edges}, {races}, {needless} that no data needs")];
-        if let Some(Part { timing, .. }) =
-            self.parts.iter().max_by_key(|part| part.timing.work).filter(|part| part.timing.work > 0)
-        {
+        let busiest = self.parts.iter().max_by_key(|part| part.timing.cost);
+        if let Some(Part { timing, graph, .. }) = busiest.filter(|part| part.timing.cost > 0) {
             let [given, available] = timing.parallelism();
-            lines.push(format!(
-                "critical path: {}, {:.3} ms; parallelism {given:.2} as submitted, {available:.2} by the data ({})",
-                counted(timing.critical.tasks.len(), "task"),
-                timing.critical.nanoseconds as f64 / 1e6,
-                self.clock_label()
-            ));
+            let milliseconds = timing.critical.cost as f64 / 1e6;
+            let (length, caveat) = match graph.capture.measure {
+                Measure::Time => (format!("{milliseconds:.3} ms"), self.clock_label()),
+                Measure::Work => {
+                    (format!("{} units of work", timing.critical.cost), "by a count of the emulator's work")
+                }
+                Measure::Estimate => (format!("{milliseconds:.3} ms"), "by the timing model's estimates"),
+            };
+            let tasks = counted(timing.critical.tasks.len(), "task");
+            lines.push(format!("critical path: {tasks}, {length}; parallelism {given:.2} as submitted, {available:.2} by the data ({caveat})"));
         }
         if let count @ 1.. = self.total(|part| part.graph.data.iter().filter(|edge| edge.is_conservative()).count()) {
             lines.push(format!("conservative: {} may not be real", counted(count, "data edge")));

@@ -1,6 +1,6 @@
 "use strict";
 // Names come from the traced program, so they reach the page only as text nodes and canvas text.
-const LABELS = 170, AXIS = 26, LANE = 58, BAR = 22, MOST_ARROWS = 1500, MOST_LISTED = 100;
+const LABELS = 170, AXIS = 26, LANE = 58, BAR = 22, STEP = 100, MOST_ARROWS = 1500, MOST_LISTED = 100;
 const FILLS = { kernel: "#a9cdf5", copy: "#b5e0b8", fill: "#e3d3f2", operator: "#f2e2b3", allocator: "#d5d9e0" };
 const $ = (selector) => document.querySelector(selector);
 const data = JSON.parse($("#data").textContent);
@@ -13,14 +13,14 @@ for (const process of data.processes) {
     own.set(number, { name, process: process.title, row: lanes.length, tasks: [] });
     lanes.push(own.get(number));
   }
-  for (const [[id, lane, signature, start, end, critical], values, status] of process.tasks) {
+  for (const [[id, lane, signature, began, ended, cost, critical], names, source, values, status] of process.tasks) {
     const [name, kind, grid, workgroup] = signatures.get(signature);
-    const task = { id, lane: own.get(lane), name, kind, grid, workgroup, start, end, critical, values, status, edges: [] };
+    const task = { id, lane: own.get(lane), name, kind, grid, workgroup, began, ended, cost, measure: process.measure, critical, names, source, values, status, edges: [] };
     task.lane.tasks.push(task);
     tasks.set(id, task);
   }
-  for (const [pred, succ, kind, remark, bytes, offset, buffer, argument] of process.edges) {
-    const edge = { pred: tasks.get(pred), succ: tasks.get(succ), kind, remark, bytes, offset, buffer, argument };
+  for (const [pred, succ, kind, remark, bytes, offset, buffer, argument, name] of process.edges) {
+    const edge = { pred: tasks.get(pred), succ: tasks.get(succ), kind, remark, bytes, offset, buffer, argument, name };
     edge.pred.edges.push(edge);
     edge.succ.edges.push(edge);
     edges.push(edge);
@@ -29,7 +29,23 @@ for (const process of data.processes) {
 const races = edges.filter((edge) => edge.remark.endsWith("race"));
 races.forEach((edge) => (edge.pred.races = edge.succ.races = true));
 
-const view = { from: 0, to: 1, selected: null, isDue: false };
+const view = { from: 0, to: 1, selected: null, isDue: false, axis: "order" };
+const measures = new Set(data.processes.map((process) => process.measure));
+const AXES = { order: "dependency order", ns: data.clock.includes("emulator") ? "emulator's time" : "host's time", work: "count of work", estimated_ns: "estimated time" };
+
+/** Gives each task its place on the axis. Except in measured time, a task starts as soon as those that it waits for have ended. */
+function layOut() {
+  const freeFrom = new Map();
+  for (const task of tasks.values()) {
+    const awaited = task.edges.filter((edge) => edge.succ === task && edge.buffer === undefined);
+    const ready = awaited.reduce((latest, edge) => Math.max(latest, edge.pred.end), freeFrom.get(task.lane) ?? 0);
+    if (view.axis === "ns") [task.start, task.end] = [task.began, task.ended];
+    else if (view.axis === "order") [task.start, task.end] = [ready + STEP / 4, ready + STEP];
+    else [task.start, task.end] = [ready, ready + task.cost];
+    freeFrom.set(task.lane, task.end);
+  }
+}
+
 const width = () => scroller.clientWidth;
 const xOf = (time) => LABELS + ((time - view.from) / (view.to - view.from)) * (width() - LABELS);
 const timeAt = (x) => view.from + ((x - LABELS) / (width() - LABELS)) * (view.to - view.from);
@@ -63,19 +79,34 @@ function label(text, x, y, room) {
   if (fits > 2) pen.fillText(text.length > fits ? text.slice(0, fits - 1) + "…" : text, x, y);
 }
 
-/** Tasks that share a pixel are drawn once. Returns the tasks that it drew. */
-function drawLane(lane, right) {
-  const y = yOf(lane), drawn = [];
+/** Of the tasks that share a pixel, only the first is in view. */
+function tasksInView(lane) {
+  const found = [];
   for (let index = firstAfter(lane, view.from); lane.tasks[index]?.start < view.to; ) {
-    const task = lane.tasks[index], x = Math.max(xOf(task.start), LABELS);
-    const length = Math.max(Math.min(xOf(task.end), right) - x, 2);
-    box(task.status ? "#c9ccd2" : task.races ? "#f3a6ab" : FILLS[task.kind], x, y - BAR / 2, length > 4 ? length - 1 : length, BAR);
-    if (task.critical) box("#1c2330", x, y + BAR / 2, length, 3);
-    label(task.name, x + 4, y, length - 8);
-    drawn.push(task);
-    index = Math.max(index + 1, firstAfter(lane, timeAt(x + 1)));
+    found.push(lane.tasks[index]);
+    index = Math.max(index + 1, firstAfter(lane, timeAt(Math.max(xOf(lane.tasks[index].start), LABELS) + 1)));
   }
-  return drawn;
+  return found;
+}
+
+function drawTask(task) {
+  const y = yOf(task.lane), x = Math.max(xOf(task.start), LABELS);
+  const length = Math.max(Math.min(xOf(task.end), width()) - x, 2);
+  box(task.status ? "#c9ccd2" : task.races ? "#f3a6ab" : FILLS[task.kind], x, y - BAR / 2, length > 4 ? length - 1 : length, BAR);
+  if (task.critical) box("#1c2330", x, y + BAR / 2 - 3, length, 3);
+  label(task.name, x + 4, y, length - 8);
+}
+
+function drawAxis() {
+  const least = ((view.to - view.from) * 130) / (width() - LABELS), power = 10 ** Math.floor(Math.log10(least));
+  const round = [1, 2, 5, 10].map((factor) => factor * power).find((size) => size >= least);
+  const step = view.axis === "order" ? Math.max(round, STEP) : round;
+  const text = (tick) => ({ order: `step ${tick / STEP}`, work: `${tick}` })[view.axis] ?? duration(tick, step);
+  for (let tick = Math.max(Math.ceil(view.from / step), 0) * step; tick < view.to; tick += step) {
+    box("#9aa1ad", xOf(tick), 6, 1, AXIS - 6);
+    label(text(tick), xOf(tick) + 4, AXIS / 2, 126);
+  }
+  label(AXES[view.axis], 16, AXIS / 2, LABELS);
 }
 
 function drawArrow(edge, thickness) {
@@ -112,7 +143,7 @@ function drawArrows(visible) {
   if (view.selected) {
     const { start, end, lane } = view.selected, x = Math.max(xOf(start), 0);
     view.selected.edges.slice(0, MOST_ARROWS).filter(isWanted).forEach((edge) => drawArrow(edge, 1.6));
-    [pen.strokeStyle, pen.lineWidth] = ["#1c2330", 2];
+    [pen.strokeStyle, pen.lineWidth] = ["#1c2330", 4];
     pen.strokeRect(x, yOf(lane) - BAR / 2, Math.min(xOf(end), width()) - x, BAR);
   }
 }
@@ -126,7 +157,10 @@ function draw() {
   Object.assign(pen, { font: "12px ui-monospace, monospace", textBaseline: "middle" });
   const top = Math.floor(scroller.scrollTop / LANE), shown = lanes.slice(top, top + Math.ceil(height / LANE) + 1);
   shown.forEach((lane) => box(lane.row % 2 ? "#fff" : "#f4f6f9", 0, yOf(lane) - LANE / 2, right, LANE));
-  drawArrows(shown.flatMap((lane) => drawLane(lane, right)));
+  // The tasks come last, so that no arrow crosses a name.
+  const visible = shown.flatMap(tasksInView);
+  drawArrows(visible);
+  visible.forEach(drawTask);
   box("#fff", 0, 0, LABELS, height);
   for (const lane of shown) {
     const isOnly = data.processes.length === 1;
@@ -134,13 +168,7 @@ function draw() {
     if (!isOnly) label(lane.process, 16, yOf(lane) + 8, LABELS - 20);
   }
   box("#fff", 0, 0, right, AXIS);
-  const least = ((view.to - view.from) * 130) / (right - LABELS), power = 10 ** Math.floor(Math.log10(least));
-  const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => size >= least);
-  for (let tick = Math.ceil(view.from / step) * step; tick < view.to; tick += step) {
-    box("#9aa1ad", xOf(tick), 6, 1, AXIS - 6);
-    label(duration(tick, step), xOf(tick) + 4, AXIS / 2, 126);
-  }
-  label(data.clock.includes("emulator") ? "emulator's time" : "host's time", 16, AXIS / 2, LABELS);
+  drawAxis();
 }
 
 function redraw() {
@@ -175,10 +203,12 @@ function list(parent, heading, items, describe, choose) {
 
 const named = (task) => `#${task.id} ${task.name}`;
 
-function described({ kind, remark, bytes, offset, buffer, argument }) {
-  const data = buffer ? `, ${bytes} bytes from byte ${offset} of ${buffer}` : "";
-  return `${kind}${remark && ` (${remark})`}${data}${argument == null ? "" : `, argument ${argument}`}`;
+function described({ kind, remark, bytes, offset, buffer, argument, name }) {
+  const data = buffer ? `, ${bytes} bytes from byte ${offset} of ${name || buffer}` : "";
+  return `${kind}${remark && ` (${remark})`}${data}${argument == null || name ? "" : `, argument ${argument}`}`;
 }
+
+const costOf = ({ cost, measure }) => ({ work: `${cost} units of work`, estimated_ns: `an estimated ${duration(cost)}` })[measure] ?? duration(cost);
 
 function select(task) {
   view.selected = task;
@@ -188,10 +218,13 @@ function select(task) {
   panel.replaceChildren();
   add(panel, "h2", named(task));
   add(panel, "p", `${task.status ?? ""} ${task.kind} in ${task.lane.name} of ${task.lane.process}${task.critical ? ", on the critical path" : ""}`);
-  add(panel, "p", `from ${duration(task.start)} for ${duration(task.end - task.start)} (${data.clock})`);
+  if (task.source) add(panel, "p", `launched at ${task.source}`);
+  if (task.measure !== "ns") add(panel, "p", costOf(task));
+  add(panel, "p", `from ${duration(task.began)} for ${duration(task.ended - task.began)} (${data.clock})`);
   if (task.workgroup[0]) add(panel, "p", `${task.grid.join(" × ")} workgroups of ${task.workgroup.join(" × ")}`);
   else if (task.kind !== "operator") add(panel, "p", `${task.grid.join(" × ")} bytes`);
-  if (task.values.length) add(panel, "p", `arguments: ${task.values.join(", ")}`);
+  const values = task.values.map((value, index) => (task.names[index] ? `${task.names[index]} = ${value}` : value));
+  if (values.length) add(panel, "p", `arguments: ${values.join(", ")}`);
   for (const [heading, end, isData] of [["Waited for", "pred", false], ["Needed", "pred", true], ["Needed by", "succ", true]]) {
     const some = task.edges.filter((edge) => edge[end] !== task && (edge.buffer !== undefined) === isData);
     list(panel, heading, some, (edge) => `${named(edge[end])}: ${described(edge)}`, (edge) => visit(edge[end], task));
@@ -251,6 +284,13 @@ const visitEdge = (edge) => visit(edge.succ, edge.pred);
 list($("#findings"), "Races", races, between, visitEdge);
 list($("#findings"), "Waits that no data needs", edges.filter((edge) => edge.remark === "needless"), between, visitEdge);
 const critical = [...tasks.values()].filter((task) => task.critical);
-list($("#findings"), "Critical path", critical, (task) => `${named(task)}: ${duration(task.end - task.start)}`, visit);
+list($("#findings"), "Critical path", critical, (task) => `${named(task)}: ${costOf(task)}`, visit);
 $("#lanes").style.height = `${AXIS + lanes.length * LANE}px`;
+for (const axis of new Set(["order", ...(measures.size === 1 ? measures : []), "ns"])) add($("#axis"), "option", AXES[axis]).value = axis;
+$("#axis").onchange = () => {
+  view.axis = $("#axis").value;
+  layOut();
+  fit();
+};
+layOut();
 fit();

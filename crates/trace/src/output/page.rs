@@ -19,7 +19,8 @@ pub fn write(trace: &Trace, out: &mut Out) {
 
 fn process<'a, 'f>(out: &'a mut Out<'f>, trace: &Trace, part: &Part) -> &'a mut Out<'f> {
     let capture = &part.graph.capture;
-    out.text("{\"title\":").text(&json(&part.title())).text(",\"lanes\":");
+    out.text("{\"title\":").text(&json(&part.title()));
+    out.text(",\"measure\":\"").text(capture.measure.name()).text("\",\"lanes\":");
     out.list(part.drawn_lanes(), |out, lane| {
         out.text("[").number(lane).text(",").text(&json(&part.lane_name(lane))).text("]")
     });
@@ -42,9 +43,20 @@ fn process<'a, 'f>(out: &'a mut Out<'f>, trace: &Trace, part: &Part) -> &'a mut 
         let lane = capture.lane(task).into();
         let signature = task.signature.into();
         out.text("[").list(
-            [part.id(index), lane, signature, trace.time(task.start), trace.time(task.end), is_critical.into()],
+            [
+                part.id(index),
+                lane,
+                signature,
+                trace.time(task.start),
+                trace.time(task.end),
+                task.cost,
+                is_critical.into(),
+            ],
             Out::number,
         );
+        let label = capture.label(task);
+        out.text(",").list(label.iter().flat_map(|label| &label.arguments), |out, name| out.text(&json(name)));
+        out.text(",").text(&json(label.and_then(|label| label.launched_at.as_deref()).unwrap_or_default()));
         out.text(",").list(capture.arguments(task), Out::hex).text(match task.status {
             Status::Completed => "]",
             Status::Faulted => ",\"faulted\"]",
@@ -60,6 +72,9 @@ fn process<'a, 'f>(out: &'a mut Out<'f>, trace: &Trace, part: &Part) -> &'a mut 
                 .address(capture.buffers[edge.buffer as usize].address)
                 .text(",")
                 .optional(edge.later.argument);
+            let sides = [edge.later, edge.conflict.earlier];
+            let name = sides.into_iter().find_map(|touch| capture.argument_name(part.task(touch.task), touch.argument));
+            out.text(",").text(&json(name.unwrap_or_default()));
         }
         out.text("]")
     });

@@ -15,6 +15,7 @@ mod instrument;
 mod isa;
 mod library;
 mod probe;
+mod profile;
 mod python;
 mod replay;
 mod report;

@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use wavetank_check::{Finding, Kind, Suppressions};
 use wavetank_device::{Config, Note, RunLog};
 
-use crate::{instrument, library, report, rocm, stand_in, summary, supervise, trace};
+use crate::{instrument, library, profile, report, rocm, stand_in, summary, supervise, trace};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,6 +42,8 @@ pub struct Args {
     rocm: bool,
     #[command(flatten)]
     trace: trace::Args,
+    #[command(flatten)]
+    profile: profile::Args,
     #[command(flatten)]
     report: report::Args,
     /// Leave out the summary and the progress line
@@ -157,6 +159,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     // The pytest plugin starts a run for each GPU, and the stand-ins for ROCm's tools call it too.
     command.envs(env::current_exe().map(|path| ("WAVETANK_INTERNAL_COMMAND", path)));
 
+    args.profile.arrange(&mut command)?;
     let folder = args.trace.arrange(&mut command)?;
 
     let kills_before = wavetank_system::out_of_memory_kills();
@@ -178,11 +181,13 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         );
     }
     let replayed = args.trace.conclude(folder, &config, &log, &suppressions);
+    let profiled = args.profile.conclude(&log);
     let summary::Outcome { findings, stats } =
         summary::Outcome::read(&log).context("cannot read what the run found")?;
     summary::say(&instrument::table(&log).context("cannot read what the probes found")?);
     if !args.quiet {
         let text = summary::text(&config, &log, &findings, args.trace.is_on(), elapsed);
+        summary::say(&summary::prefixed(profiled.as_deref().unwrap_or_default()));
         summary::say(&format!("{stats}{text}{}", summary::prefixed(replayed.as_deref().unwrap_or_default())));
     }
     if !args.rocm && log.counters().launches.load(Relaxed) == 0 {
@@ -194,7 +199,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             summary::complain("note: a program that opens /dev/kfd itself finds the emulated GPU only with --rocm");
         }
     }
-    if let Err(error) = &replayed {
+    for error in [&replayed, &profiled].into_iter().filter_map(|outcome| outcome.as_ref().err()) {
         summary::say(&format!("wavetank: {error:#}\n"));
     }
     if let Some(outer) = env::var_os(RunLog::VARIABLE).and_then(|path| RunLog::open(path.as_ref()).ok()) {
@@ -203,7 +208,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     // Ending by the program's signal runs no destructor.
     drop((file, copy, scrap_folder, runtime_list));
     args.report.write(&findings, args.program(), config.stats.then(|| ("stats", serde_json::json!(stats))))?;
-    let has_failed = log.counters().has_failed() || replayed.is_err();
+    let has_failed = log.counters().has_failed() || replayed.is_err() || profiled.is_err();
     Ok(if status.success() && has_failed { ExitCode::FAILURE } else { supervise::mirror(status) })
 }
 

@@ -150,8 +150,9 @@ fn neighbouring_tensors_are_far_apart_and_their_launches_block() {
     let stderr = guest("", || {
         let kernels = Kernels::load();
         let mut host = [3u32, 4];
-        // An address and a size, with no type and no flags.
-        let storages = host.each_mut().map(|word| [std::ptr::from_mut(word) as u64, 4, 0, 0, 0]);
+        let mut homes = host.each_mut().map(std::ptr::from_mut);
+        // Where the address is kept, and a size, with no type and no flags.
+        let storages = homes.each_mut().map(|home| [std::ptr::from_mut(home) as u64, 4, 0, 0, 0]);
         let [first, second] = storages.each_ref().map(|storage| get!(wavetankLend(storage.as_ptr() as u64, 0, 0)));
         ok!(wavetankBlockLaunches(0, 0));
         ok!(wavetankNameArguments(kernels.function("add"), c"sum\nleft\nright"));

@@ -36,8 +36,8 @@ fn both_layouts_of_the_properties_agree_with_the_attributes() {
 #[test]
 fn errors_are_kept_until_read_and_unsupported_calls_are_named() {
     let stderr = guest("", || {
-        assert_eq!(code!(hipIpcGetMemHandle(&mut 0u64, 0)), 801);
-        assert_eq!(code!(hipIpcGetMemHandle(&mut 0u64, 0)), 801);
+        assert_eq!(code!(hipMemPoolExportPointer(&mut 0u64, 0)), 801);
+        assert_eq!(code!(hipMemPoolExportPointer(&mut 0u64, 0)), 801);
         ok!(hipInit(0));
         assert_eq!([code!(hipPeekAtLastError()), code!(hipGetLastError()), code!(hipGetLastError())], [801, 801, 0]);
         assert_eq!(text(call(symbol("hipGetErrorName"), &[700])), "hipErrorIllegalAddress");
@@ -45,8 +45,8 @@ fn errors_are_kept_until_read_and_unsupported_calls_are_named() {
         assert_eq!(code!(hipStreamSynchronize(get!(hipEventCreate()))), 400);
     })
     .exits_with(0);
-    assert_eq!(stderr.matches("hipIpcGetMemHandle is not supported").count(), 1);
-    assert_mentions(stderr, &["refused as not supported: hipIpcGetMemHandle"]);
+    assert_eq!(stderr.matches("hipMemPoolExportPointer is not supported").count(), 1);
+    assert_mentions(stderr, &["refused as not supported: hipMemPoolExportPointer"]);
 }
 
 #[test]

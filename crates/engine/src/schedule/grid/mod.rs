@@ -123,6 +123,8 @@ impl State {
 pub struct Grid {
     dispatch: Dispatch,
     entry: Entry,
+    /// That of the workgroups outside a sample.
+    unobserved_entry: Option<Entry>,
     shape: Shape,
     total: u64,
     most_resident: u64,
@@ -146,9 +148,13 @@ impl Grid {
         let by_units = kernel.occupancy(dispatch.items(), dispatch.lds_bytes) * kernel.target.info().compute_units;
         let by_scratch = MOST_SCRATCH / (u64::from(dispatch.scratch_bytes) * 64 * shape.waves as u64).max(1);
         let clusters = dispatch.cluster.map(|size| Clusters { grid: dispatch.workgroups(), size: size.map(u64::from) });
-        let is_watched = dispatch.seats() > 0 || dispatch.footprint.is_some();
+        let is_sampled = dispatch.sample.is_some() && !dispatch.is_stepped;
+        let unobserved = || Entry::new(&Dispatch { observers: Vec::new(), ..dispatch.clone() });
+        let unobserved_entry = is_sampled.then(unobserved).transpose()?;
+        let is_watched = dispatch.seats() > 0 && !is_sampled || dispatch.footprint.is_some();
         let is_plain = !is_watched && dispatch.schedule_seed.is_none() && clusters.is_none();
-        let key = WorkgroupKey { entry: entry.key, size: dispatch.workgroup, lds_bytes: shape.lds_bytes };
+        let plain_entry = unobserved_entry.as_ref().unwrap_or(&entry);
+        let key = WorkgroupKey { entry: plain_entry.key, size: dispatch.workgroup, lds_bytes: shape.lds_bytes };
         let free_seats = (0..dispatch.seats()).map(|_| Some(Seat::default())).collect();
         Ok(Self {
             whole: is_plain.then(|| kernel.whole_workgroup(key)),
@@ -159,6 +165,7 @@ impl Grid {
             cluster_barriers: Mutex::default(),
             dispatch,
             entry,
+            unobserved_entry,
             shape,
             state: Mutex::new(State { free_seats, ..State::default() }),
             global_sync: Mutex::default(),
@@ -287,8 +294,16 @@ impl Grid {
             spills: MaybeUninit::uninit(),
         };
         let spare = &mut worker.spare;
-        let mut tally =
-            Tally { slice_end: SliceEnd::Idle, finished: 0, run_whole: 0, misses: 0, spare, seat_number, seat };
+        let mut tally = Tally {
+            slice_end: SliceEnd::Idle,
+            finished: 0,
+            work: 0,
+            run_whole: 0,
+            misses: 0,
+            spare,
+            seat_number,
+            seat,
+        };
         let is_own = |workgroup: &Workgroup| workgroup.seat == seat_number;
 
         // The longest-parked workgroup goes first. If it is simply slow, it uses up the time slice and nothing is admitted.
@@ -323,6 +338,7 @@ impl Grid {
         }
         if let Some(footprint) = &self.dispatch.footprint {
             cx.regions.add_to(footprint);
+            footprint.add_work(tally.work);
         }
         if let Some(observer) = &mut cx.observer {
             observer.pause();
@@ -344,6 +360,16 @@ impl Grid {
         })
     }
 
+    fn plain_entry(&self) -> &Entry {
+        self.unobserved_entry.as_ref().unwrap_or(&self.entry)
+    }
+
+    /// Whether the launch has a sample, and the workgroup with this index is in it.
+    #[inline]
+    fn is_in_sample(&self, index: u64) -> bool {
+        self.dispatch.sample.as_ref().is_some_and(|sample| sample.workgroups.binary_search(&index).is_ok())
+    }
+
     /// Starts the workgroup that is admitted as number `admitted`.
     fn start(&self, workgroup: &mut Workgroup, admitted: u64, cx: &mut Context, tally: &mut Tally) {
         let seed = self.dispatch.schedule_seed;
@@ -353,12 +379,13 @@ impl Grid {
             |seed| Shuffle::workgroup(seed, admitted / members, self.total / members, self.most_resident / members);
         let place = seed.map_or(admitted / members, shuffled);
         let index = self.clusters.map_or(place, |clusters| clusters.workgroup(place, admitted % members));
-        workgroup.start(&self.entry, index, seed);
+        workgroup.is_shown = self.unobserved_entry.is_none() || self.is_in_sample(index);
+        workgroup.start(if workgroup.is_shown { &self.entry } else { self.plain_entry() }, index, seed);
         let membership = self.clusters.map(|_| Membership { cluster: place, members: members as u32 });
         let kernel = &self.dispatch.kernel;
         let has_barriers = membership.is_some() || kernel.descriptor.named_barriers(kernel.target) > 0;
         workgroup.barriers = has_barriers.then(|| Box::new(Barriers { membership, ..Barriers::default() }));
-        let Some(seat) = &mut tally.seat else { return };
+        let Some(seat) = tally.seat.as_mut().filter(|_| workgroup.is_shown) else { return };
         let may_repeat = self.entry.key.observed.blocks && seed.is_none() && self.total >= FEWEST_FOR_SCRIPTS;
         let key = TraceKey { pace: Pace::Script, ..self.entry.key };
         let scripted = || *self.scripted_entry.get_or_init(|| self.dispatch.kernel.trace(key));
@@ -368,13 +395,18 @@ impl Grid {
     fn run_new(&self, mut claim: Range<u64>, cx: &mut Context, tally: &mut Tally) {
         let mut workgroup = Workgroup::obtain(tally.spare.take(), self.shape);
         workgroup.seat = tally.seat_number;
+        let plain = self.plain_entry();
+        let skips_rest = self.dispatch.sample.as_ref().is_some_and(|sample| sample.skips_rest);
         let whole = self.whole.as_ref().and_then(|whole| {
             let upcoming = claim.end - claim.start;
-            whole.code(cx.kernel, self.entry.code, upcoming, self.shape.lds_bytes, || self.entry.wave_starts())
+            whole.code(cx.kernel, plain.code, upcoming, self.shape.lds_bytes, || plain.wave_starts())
         });
         let pause = loop {
-            let code = whole.filter(|_| tally.misses < MOST_MISSES + tally.run_whole / 4);
-            let pause = if code.is_some_and(|code| workgroup.run_whole(&self.entry, claim.start, code, cx)) {
+            let is_in_sample = self.is_in_sample(claim.start);
+            let code = whole.filter(|_| tally.misses < MOST_MISSES + tally.run_whole / 4 && !is_in_sample);
+            let pause = if skips_rest && !is_in_sample {
+                Ok(Pause::Finished)
+            } else if code.is_some_and(|code| workgroup.run_whole(plain, claim.start, code, cx)) {
                 tally.run_whole += 1;
                 Ok(Pause::Finished)
             } else {
@@ -425,6 +457,8 @@ struct Tally<'a> {
     slice_end: SliceEnd,
     /// Workgroups that the shared state does not count yet.
     finished: u64,
+    /// What the waves have spent of the budget.
+    work: u64,
     /// How many the code for whole workgroups has run, and how many it has handed back.
     run_whole: u64,
     misses: u64,
@@ -435,9 +469,13 @@ struct Tally<'a> {
 
 impl Tally<'_> {
     fn run(&mut self, workgroup: &mut Workgroup, cx: &mut Context) -> Result<Pause, Box<Fault>> {
-        match &mut self.seat {
-            Some(seat) => workgroup.run_observed(seat, cx),
+        let before = cx.budget;
+        let pause = match &mut self.seat {
             None => workgroup.run(cx),
-        }
+            Some(seat) if workgroup.is_shown => workgroup.run_observed(seat, cx),
+            Some(_) => workgroup.run_unobserved(cx),
+        };
+        self.work += (before - cx.budget).max(0) as u64;
+        pause
     }
 }

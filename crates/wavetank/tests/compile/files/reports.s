@@ -16,7 +16,7 @@ end
 ; expect:
 ; c1784171e6906eeb  k
 ; c1784171e6906eeb  k
-; k: about 87 cycles (a static estimate: one wave, every block, 8 trips of each loop; not measured)
+; k: about 188 cycles (a static estimate: one wave, every block, 8 trips of each loop, and loads that hit in L2)
 ; k: 10 instructions, 3 blocks, 0 waits, 0 padding; 3 sgprs, 1 vgprs, 0 agprs, 4 virtual
 ;        1 global_store_dword, 8 bytes
 ;        1 s_add_u32, 4 bytes
