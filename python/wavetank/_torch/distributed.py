@@ -89,6 +89,8 @@ def adapt() -> None:
     groups._NCCL_AVAILABLE = True
     groups._NCCL_LEGACY_AVAILABLE = False
     groups.default_pg_nccl_timeout = _Options()._timeout
+    # A new group is made from the store: there is no communicator to split.
+    groups._get_split_source = lambda *_args: None
     make_group = groups._new_process_group_helper
 
     @functools.wraps(make_group)
