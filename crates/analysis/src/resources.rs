@@ -1,6 +1,6 @@
 //! What code uses, against what its kernel descriptor provides.
 
-use wavetank_isa::{Encoding, Inst, Target, Value};
+use wavetank_isa::{Encoding, Inst, Special, Target, Value};
 use wavetank_object::KernelDescriptor;
 
 /// How many registers of each file some code needs, and its first use of scratch. Each comes with the caller's name
@@ -12,6 +12,8 @@ pub struct RegisterUse<T> {
     pub vgprs: Option<(u32, T)>,
     pub agprs: Option<(u32, T)>,
     pub scratch: Option<T>,
+    /// It asks where scratch lies. LLVM so gives a flat atomic a path for a private pointer, even in a kernel that has none.
+    pub reads_scratch_base: bool,
 }
 
 /// A descriptor that does not provide what its code uses, or that a GPU cannot follow.
@@ -69,7 +71,7 @@ impl Mismatch {
 impl<T: Copy> RegisterUse<T> {
     /// What `insts` use. A register that is indexed at run time counts as its base.
     pub fn of<'a>(insts: impl IntoIterator<Item = (T, &'a Inst)>) -> Self {
-        let mut used = Self { sgprs: None, vgprs: None, agprs: None, scratch: None };
+        let mut used = Self { sgprs: None, vgprs: None, agprs: None, scratch: None, reads_scratch_base: false };
         for (name, inst) in insts {
             match inst.dual() {
                 Some(halves) => halves.iter().for_each(|half| used.add(name, half)),
@@ -81,6 +83,8 @@ impl<T: Copy> RegisterUse<T> {
 
     fn add(&mut self, name: T, inst: &Inst) {
         for (_, operand) in inst.operands() {
+            self.reads_scratch_base |=
+                matches!(operand.value, Value::Special(Special::PrivateBase | Special::ScratchBaseHi));
             let (most, first) = match operand.value {
                 Value::Sgpr(first) => (&mut self.sgprs, first),
                 Value::Vgpr(first) => (&mut self.vgprs, first),
@@ -114,7 +118,7 @@ impl<T: Copy> RegisterUse<T> {
                 found.push((Mismatch::Registers { file, used, provided }, Some(name)));
             }
         }
-        if self.scratch.is_some() && !descriptor.private_segment_enabled() {
+        if self.scratch.is_some() && !self.reads_scratch_base && !descriptor.private_segment_enabled() {
             found.push((Mismatch::NoScratch, self.scratch));
         }
         if let Some(offset) = offset.filter(|&offset| offset > total) {

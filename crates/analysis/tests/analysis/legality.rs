@@ -51,4 +51,5 @@ fn scalar_registers_are_counted_only_on_cdna() {
     assert_eq!(mismatches(Gfx942, &["s_mov_b32 s16, 0"]), [Mismatch::Registers { file: 's', used: 17, provided: 16 }]);
     assert_eq!(mismatches(Gfx1201, &["s_mov_b32 s100, 0"]), []);
     assert_eq!(mismatches(Gfx1201, &["scratch_load_b32 v0, off, off"]), [Mismatch::NoScratch]);
+    assert_eq!(mismatches(Gfx1201, &["s_mov_b64 s[0:1], src_private_base", "scratch_load_b32 v0, off, off"]), []);
 }

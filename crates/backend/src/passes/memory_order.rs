@@ -3,14 +3,14 @@
 //! Nothing in machine code marks a fence. So stripping keeps, for each barrier, atomic, coherent access, cache
 //! operation, call and return, the last wait before it; the first wait after an atomic or a coherent load; and the
 //! wait between a write and an access that goes through another unit. Where an atomic store has the bits of a plain
-//! one, a release is nothing but a wait, so the last wait for zero before each such store stays too.
+//! one, a release is nothing but a wait, so the last wait for zero before each such store stays too. Likewise an
+//! acquire can be a plain load and a wait for zero, which stays if an access through another unit follows.
 //!
 //! A forward pass finds what may be unfinished at each wait, and a backward pass what relies on it. The invariant is
-//! that no access can overtake one that the input had made it wait for, unless no correct program could tell. The
-//! limit is an acquire by a plain load, which shows only as a wait for its register.
+//! that no access can overtake one that the input had made it wait for, unless no correct program could tell.
 
 use wavetank_analysis::wait_instructions;
-use wavetank_isa::{Barrier, Cache, Class, Counter, Encoding, Flow, Form, Opcode, Reach, Space};
+use wavetank_isa::{Access, Barrier, Cache, Class, Counter, Encoding, Flow, Form, Opcode, Reach, Space};
 
 use crate::{
     Result,
@@ -44,6 +44,11 @@ fn drained_by(op: &Op) -> Counters {
     }
 }
 
+/// No atomic load or store is wider, or has another form.
+fn may_be_atomic(access: &Access) -> bool {
+    access.bytes() <= 8 && access.form == Form::Plain
+}
+
 /// What may be unfinished at a point.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Unfinished {
@@ -53,17 +58,20 @@ struct Unfinished {
     acquires: Counters,
     /// Any read of memory that another wave can write.
     reads: Counters,
+    /// Those of them that may be atomic loads, for all that their bits show.
+    flag_reads: Counters,
     /// Copies that use LDS by themselves.
     copies: Counters,
 }
 
 impl Unfinished {
-    const ANYTHING: Self = Self { writes: EVERY, acquires: 0, reads: EVERY, copies: 0 };
+    const ANYTHING: Self = Self { writes: EVERY, acquires: 0, reads: EVERY, flag_reads: 0, copies: 0 };
 
     fn drain(&mut self, counters: Counters) {
         self.writes &= !counters;
         self.acquires &= !counters;
         self.reads &= !counters;
+        self.flag_reads &= !counters;
         self.copies &= !counters;
     }
 
@@ -72,6 +80,9 @@ impl Unfinished {
         // The scalar cache is not coherent, so scalar loads are only of what does not change.
         if op.opcode().is_load() && !op.opcode().unit().is_scalar() {
             self.reads |= counters;
+            if op.opcode().access().is_some_and(may_be_atomic) {
+                self.flag_reads |= counters;
+            }
         }
         if op.kind() == Kind::LoadToLds || counters & COPIES != 0 {
             self.copies |= counters & (COPIES | only(Counter::Load));
@@ -105,6 +116,7 @@ fn solve(function: &Function, cfg: &Cfg, step: impl Fn(&mut Unfinished, &[Op])) 
                     writes: old.writes | state.writes,
                     acquires: old.acquires | state.acquires,
                     reads: old.reads | state.reads,
+                    flag_reads: old.flag_reads | state.flag_reads,
                     copies: old.copies | state.copies,
                 };
                 repeats |= states[next] != old && cfg.ranks[next] <= cfg.ranks[block];
@@ -118,8 +130,8 @@ fn solve(function: &Function, cfg: &Cfg, step: impl Fn(&mut Unfinished, &[Op])) 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Wanted {
     always: Counters,
-    /// Only if a write is unfinished.
-    after_writes: Counters,
+    /// Only if a write is unfinished, or if it is a wait for zero and the read of a flag may be.
+    across_units: Counters,
     /// Only if it is a wait for zero, and a read or a write is unfinished.
     before_release: Counters,
 }
@@ -153,8 +165,7 @@ impl Fences {
     fn released_by(&self, op: &Op) -> Counters {
         let Some(store) = op.opcode().access().filter(|_| op.kind() == Kind::Store) else { return 0 };
         match store.space {
-            // No atomic store is as wide as these.
-            _ if store.bytes() > 8 || store.form != Form::Plain => 0,
+            _ if !may_be_atomic(store) => 0,
             Space::Global | Space::Buffer => self.global_release,
             Space::Lds => self.lds_release,
             Space::Flat => self.global_release | self.lds_release,
@@ -167,7 +178,7 @@ impl Wanted {
     fn union(self, other: Self) -> Self {
         Self {
             always: self.always | other.always,
-            after_writes: self.after_writes | other.after_writes,
+            across_units: self.across_units | other.across_units,
             before_release: self.before_release | other.before_release,
         }
     }
@@ -179,12 +190,13 @@ impl Wanted {
         match op.kind() {
             Kind::Wait => {
                 let drained = drained_by(op);
-                let writes = (self.always | self.after_writes) & before.writes;
+                let writes = (self.always | self.across_units) & before.writes;
                 let release = self.before_release & drained & (before.reads | before.writes);
-                let kept = before.acquires | writes | release | self.always & (drained | only(Counter::Lds));
+                let acquire = self.across_units & drained & before.flag_reads;
+                let kept = before.acquires | writes | release | acquire | self.always & (drained | only(Counter::Lds));
                 let done = kept & drained;
                 self.always &= !done;
-                self.after_writes &= !done;
+                self.across_units &= !done;
                 self.before_release &= !done;
                 return kept;
             }
@@ -196,7 +208,7 @@ impl Wanted {
             _ if op.is_coherent() => self.always |= fenced,
             _ if op.inst().goes_through_lds() => self.always |= only(Counter::Lds),
             Kind::Load | Kind::Store if op.inst().encoding() != Encoding::Scratch => {
-                self.after_writes |= match op.inst().encoding() {
+                self.across_units |= match op.inst().encoding() {
                     Encoding::Lds => VECTOR_MEMORY,
                     Encoding::Buffer | Encoding::Global => EVERY & !VECTOR_MEMORY,
                     _ => EVERY,

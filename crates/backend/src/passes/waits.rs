@@ -77,8 +77,8 @@ fn drain_before_leaving(function: &mut Function) -> Result {
 }
 
 fn guard_interlocks(function: &mut Function, in_module: Scheduling) -> Result {
-    if in_module.is_expert {
-        drain_before_leaving(function)?;
+    if in_module == Scheduling::default() {
+        return Ok(());
     }
     // A device function runs in the modes that its caller has set.
     let at_entry = if function.kernel.is_some() { Scheduling::default() } else { in_module };
@@ -90,12 +90,15 @@ pub(super) fn pad(job: &mut Job<'_>) -> Result {
     let functions = job.module.functions.iter().filter(|_| has_modes);
     let in_module = Scheduling::ever(functions.flat_map(Function::ops).map(Op::inst));
     job.each_function(|function, context| {
-        if in_module != Scheduling::default() {
-            guard_interlocks(function, in_module)?;
+        if in_module.is_expert {
+            drain_before_leaving(function)?;
         }
+        guard_interlocks(function, in_module)?;
         // There the only precautions are those that newer LLVMs take too.
         let precautions = function.target.info().has_unguarded_co_execution;
-        apply(function, padding_edits(&graph(function)?, Padding { xnack: context.xnack, precautions }))
+        apply(function, padding_edits(&graph(function)?, Padding { xnack: context.xnack, precautions }))?;
+        // Padding can be a move, which writes a register too.
+        guard_interlocks(function, in_module)
     })
 }
 

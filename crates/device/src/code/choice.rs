@@ -1,6 +1,9 @@
 //! Which code runs for a file that a program loads: its own, with probes in it if they were asked for, or a translation.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
 
 use wavetank_instrument::Request;
 use wavetank_object::{CodeObject, select};
@@ -13,6 +16,8 @@ pub(crate) struct Probes {
     pub note: wavetank_instrument::Note,
     /// The static scratch that each kernel has gained, by its symbol.
     pub added_scratch: HashMap<String, u32>,
+    /// How many launches of the module are running, and so may be adding to its trace.
+    pub running: Mutex<usize>,
 }
 
 pub(super) enum Chosen {
@@ -35,7 +40,7 @@ fn instrumented(original: &[u8], request: &Request) -> Result<Chosen, Error> {
         *bytes = bytes.saturating_sub(before.get(symbol).copied().unwrap_or(0));
     }
     let note = wavetank_instrument::Note::read(&object).map_err(refusal)?;
-    Ok(Chosen::Own { probes: note.map(|note| Arc::new(Probes { note, added_scratch })), code })
+    Ok(Chosen::Own { probes: note.map(|note| Arc::new(Probes { note, added_scratch, running: Mutex::new(0) })), code })
 }
 
 /// Picks the code for the device from `file`. An earlier translation serves only where there is no original.

@@ -95,3 +95,26 @@ fn a_descriptor_that_reaches_beyond_its_buffer_is_a_fault() {
     assert_eq!(error.kind(), ErrorKind::MemoryFault);
     assert!(error.to_string().contains("tensor_load_to_lds"), "{error}");
 }
+
+#[test]
+fn a_move_that_pads_a_hazard_waits_for_an_access_that_may_be_replayed() {
+    let source = r#".include "kernel.inc"
+        begin
+        .vreg other
+        s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1
+        v_cmpx_le_u32 0, %at
+        global_store_b32 %at, %at, %out
+        v_permlane16_b32 %other, %at, 0, 0
+        global_store_b32 %at, %other, %out offset:128
+        end"#;
+    let object = compile(source, "--gpu gfx1250 -O0").unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("padded.hsaco");
+    std::fs::write(&file, object).unwrap();
+    let checked = std::process::Command::new(env!("CARGO_BIN_EXE_wavetank"))
+        .args(["check", "--strict"])
+        .arg(file)
+        .output()
+        .unwrap();
+    assert!(checked.status.success(), "{checked:?}");
+}

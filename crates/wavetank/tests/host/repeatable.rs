@@ -61,6 +61,15 @@ amdhsa.kernels:
 .end_amdgpu_metadata
 ";
 
+fn racing_kernels() -> Kernels {
+    let folder = folder();
+    let source = folder.path().join("race.s");
+    fs::write(&source, RACE).unwrap();
+    let mut object = Vec::new();
+    wavetank::compile([source.to_str().unwrap(), "--gpu=gfx950", "-o", "-"], &mut object).unwrap();
+    Kernels(get!(hipModuleLoadData(&object[..])))
+}
+
 static IS_SUBMITTED: AtomicBool = AtomicBool::new(false);
 
 extern "C" fn wait_until_submitted() {
@@ -93,16 +102,9 @@ fn race(kernels: Kernels, pause: Duration) -> Vec<[u32; RESULTS]> {
 fn racing_launches_on_several_streams_repeat_with_one_thread() {
     let results_of_a_process = || {
         let outcome = guest("--threads 1", || {
-            let folder = folder();
-            let source = folder.path().join("race.s");
-            fs::write(&source, RACE).unwrap();
-            let mut object = Vec::new();
-            wavetank::compile([source.to_str().unwrap(), "--gpu=gfx950", "-o", "-"], &mut object).unwrap();
-            let load = || Kernels(get!(hipModuleLoadData(&object[..])));
-
-            let kernels = load();
+            let kernels = racing_kernels();
             let first = race(kernels, Duration::ZERO);
-            assert!(first == race(load(), Duration::from_millis(20)), "the host's timing changes the bits");
+            assert!(first == race(racing_kernels(), Duration::from_millis(20)), "the host's timing changes the bits");
             assert!(first == race(kernels, Duration::ZERO), "compiling the kernel changes the bits");
             // Had the launches run one after another, the first would have had only the first third of the tickets.
             let last_ticket = first[0].iter().skip(1).step_by(2).max().unwrap();
@@ -114,4 +116,22 @@ fn racing_launches_on_several_streams_repeat_with_one_thread() {
         results
     };
     assert!(results_of_a_process() == results_of_a_process());
+}
+
+#[test]
+fn a_probe_loses_no_access_of_launches_that_overlap() {
+    const LAUNCHES: u64 = 40;
+    const FEW_ROUNDS: u64 = 20;
+    let outcome = guest("--threads 2 --instrument trace --at atomic", || {
+        let kernels = racing_kernels();
+        let shared = upload(&[0, 0]);
+        let out = upload(&[0; RESULTS]);
+        let streams = [(); STREAMS].map(|()| non_blocking_stream());
+        for &stream in streams.iter().cycle().take(LAUNCHES as usize) {
+            assert_eq!(kernels.try_launch("race", [1, ITEMS as u64, 0], stream, &[shared, out, FEW_ROUNDS]), 0);
+        }
+        ok!(hipDeviceSynchronize());
+    });
+    let accesses = LAUNCHES * ITEMS as u64 * FEW_ROUNDS;
+    crate::assert_mentions(outcome.exits_with(0), &[&format!(" {accesses} ")]);
 }

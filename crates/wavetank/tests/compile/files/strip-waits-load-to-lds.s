@@ -26,5 +26,6 @@ finish 1024
 ;     global_load_lds_dword v0, s[0:1] offset:512
 ;     s_waitcnt vmcnt(1)
 ;     ds_read_b32 v1, v0
+;     s_waitcnt lgkmcnt(0)
 ;     global_store_dword v0, v1, s[0:1] offset:2048
 ;     s_endpgm
