@@ -1,4 +1,4 @@
-//! Gives the shared library HIP's soname and symbol versions.
+//! Gives the shared library HIP's soname and symbol versions. The versions need LLD, which is rustup's default linker.
 
 use std::{env, fs, io, path::PathBuf};
 

@@ -1,5 +1,5 @@
 // Ordinary bugs, each beside its corrected twin. `twins NAME bug` runs the one, and `twins NAME twin` the other.
-// docs/bugs.md says what catches each. Like many programs, this one ignores HIP's return codes.
+// docs/internals/bugs.md says what catches each. Like many programs, this one ignores HIP's return codes.
 #include <hip/hip_runtime.h>
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-"""Ordinary bugs in Triton kernels, each beside its corrected twin. docs/bugs.md says what catches each.
+"""Ordinary bugs in Triton kernels, each beside its corrected twin. docs/internals/bugs.md says what catches each.
 
 `wavetank run --check -- python twins.py [NAME...]` runs both of each, and prints a line of `NAME bug|twin [REPORT]`.
 """

@@ -5,13 +5,14 @@ use std::fs;
 use wavetank_trace::*;
 
 const RECORD: usize = 64;
-const LAUNCH: &[u8] = b"wavetank launch\n\x01\0\0\0";
+const LAUNCH: &[u8] = b"wavetank launch\n";
+const VERSION_BYTES: usize = 4;
 
 /// Checksums are put right first, or no change would get past them.
 pub fn capture(input: &[u8]) -> bool {
     let folder = tempfile::tempdir().expect("there is a temporary folder");
     let (path, mut bytes) = (folder.path().join("0.capture"), input.to_vec());
-    if let Some(body) = input.strip_prefix(LAUNCH) {
+    if let Some(body) = input.strip_prefix(LAUNCH).and_then(|rest| rest.get(VERSION_BYTES..)) {
         bytes.extend(crc32fast::hash(body).to_le_bytes());
         return fs::write(&path, bytes).is_ok() && SavedLaunch::read(&path).is_ok();
     }
@@ -56,5 +57,6 @@ pub fn seeds() -> Vec<Vec<u8>> {
         fs::read(folder.path().join("0.capture"))
     };
     let captures = [1, 3, 9].map(|tasks| recorded(tasks).expect("the temporary folder has room"));
-    captures.into_iter().chain([[LAUNCH, &[0; 16]].concat()]).collect()
+    let launches = [1u32, 2].map(|version| [LAUNCH, &version.to_le_bytes(), &[0; 17]].concat());
+    captures.into_iter().chain(launches).collect()
 }

@@ -4,8 +4,10 @@
 
 mod captures;
 mod code;
+mod debugging;
 mod libfuzzer;
 mod objects;
+mod text;
 
 use std::{fs, path::Path};
 
@@ -20,7 +22,7 @@ pub struct Parser {
 }
 
 /// All of them.
-pub const PARSERS: [Parser; 7] = [
+pub const PARSERS: [Parser; 11] = [
     Parser { name: "instructions", feed: code::instruction, seeds: code::instruction_seeds },
     Parser { name: "objects", feed: objects::object, seeds: objects::object_seeds },
     Parser { name: "bundles", feed: objects::bundle, seeds: objects::bundle_seeds },
@@ -28,6 +30,10 @@ pub const PARSERS: [Parser; 7] = [
     Parser { name: "ir", feed: code::ir, seeds: code::ir_seeds },
     Parser { name: "captures", feed: captures::capture, seeds: captures::seeds },
     Parser { name: "notes", feed: objects::note, seeds: objects::note_seeds },
+    Parser { name: "debugger", feed: debugging::conversation, seeds: debugging::conversation_seeds },
+    Parser { name: "variables", feed: debugging::variables, seeds: debugging::variable_seeds },
+    Parser { name: "suppressions", feed: text::suppressions, seeds: text::suppression_seeds },
+    Parser { name: "declarations", feed: text::declarations, seeds: text::declaration_seeds },
 ];
 
 /// The repository's files in `folder` that have `extension`, in the order of their names.

@@ -11,7 +11,19 @@ use anyhow::{Result, ensure};
 
 use crate::tools::{self, output};
 
-pub const PARSERS: [&str; 7] = ["instructions", "objects", "bundles", "assembly", "ir", "captures", "notes"];
+pub const PARSERS: [&str; 11] = [
+    "instructions",
+    "objects",
+    "bundles",
+    "assembly",
+    "ir",
+    "captures",
+    "notes",
+    "debugger",
+    "variables",
+    "suppressions",
+    "declarations",
+];
 const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3 \
                         -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table";
 /// With a target named, the flags stay away from build scripts.

@@ -2,6 +2,7 @@
 
 mod bench;
 mod corpus;
+mod differential;
 mod fuzz;
 mod llvm;
 mod outside;
@@ -15,6 +16,7 @@ mod tables;
 mod tidy;
 mod tools;
 mod torch_env;
+mod wheel;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -84,12 +86,27 @@ fn command() -> Command {
         .arg(
             Arg::new("seconds").long("seconds").value_parser(value_parser!(u32)).default_value("600").help("For each"),
         );
+    let number = |name: &'static str, default: &'static str, help: &'static str| {
+        Arg::new(name).long(name).value_parser(value_parser!(u64)).default_value(default).help(help)
+    };
+    let differential = Command::new("differential")
+        .about("Compare random HIP kernels with the host's CPU, across GPUs, engines, translation and reallocation")
+        .arg(number("seed", "1", "The first program"))
+        .arg(number("minutes", "60", "How long to go on; 0 tries one program"))
+        .arg(Arg::new("wavetank").long("wavetank").value_parser(value_parser!(PathBuf)).help("Test this build"));
     let rocm = Command::new("rocm").about("Install the ROCm 6 and 7 that the tests use, under target/xtask");
+    let wheel = Command::new("wheel").about("Build and audit the manylinux wheel, in target/xtask/dist");
     let setup = Command::new("setup").about("Do the large downloads and the release build ahead of `test`");
-    Command::new("cargo xtask")
-        .subcommand_required(true)
-        .arg_required_else_help(true)
-        .subcommands([tables, setup, test, bench, fuzz, rocm])
+    Command::new("cargo xtask").subcommand_required(true).arg_required_else_help(true).subcommands([
+        tables,
+        setup,
+        test,
+        bench,
+        fuzz,
+        differential,
+        rocm,
+        wheel,
+    ])
 }
 
 fn main() -> ExitCode {
@@ -121,7 +138,12 @@ fn main() -> ExitCode {
             let names = matches.get_many::<String>("parser").into_iter().flatten().map(String::as_str);
             fuzz::run(&names.collect::<Vec<_>>(), *matches.get_one("seconds").expect("it has a default"))
         }
+        Some(("differential", matches)) => {
+            let number = |name| *matches.get_one(name).expect("it has a default");
+            differential::run(matches.get_one("wavetank").cloned(), number("seed"), number("minutes"))
+        }
         Some(("setup", _)) => setup::run(),
+        Some(("wheel", _)) => wheel::run(),
         Some(("rocm", _)) => rocm::install(),
         _ => unreachable!("clap accepts only the subcommands above"),
     };

@@ -32,6 +32,12 @@ pub fn cache(name: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
+/// The same, with nothing in it.
+pub fn emptied(name: &str) -> Result<PathBuf> {
+    fs::remove_dir_all(cache(name)?)?;
+    cache(name)
+}
+
 /// Runs `command` and returns its standard output. If it fails, the error holds all that it printed.
 pub fn output(command: &mut Command) -> Result<String> {
     let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {command:?}"))?;

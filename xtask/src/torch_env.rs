@@ -77,6 +77,8 @@ pub fn with_packages(packages: &[&str]) -> Result<PathBuf> {
 
 /// The interpreter of a new virtual environment after `pip install torch`, which brings Triton. It takes about 6 GB.
 pub fn wheel(release: &str) -> Result<PathBuf> {
+    static LOCK: Mutex<()> = Mutex::new(());
+    let _guard = tools::lock(&LOCK);
     let torch = format!("torch=={release}");
     environment(&format!("wheel-{release}"), &[&[torch.as_str()][..], &FOR_TESTS].concat(), |prefix| {
         output(Command::new("python3").args(["-m", "venv"]).arg(prefix)).map(drop)

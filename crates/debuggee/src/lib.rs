@@ -24,7 +24,7 @@ mod subject;
 mod values;
 
 pub use agent::Agent;
-pub use code::Program;
+pub use code::{Program, variables_in_scope};
 pub use session::Session;
 pub use subject::{Argument, Subject};
 pub use values::check_syntax;

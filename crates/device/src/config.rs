@@ -9,7 +9,8 @@ use wavetank_isa::Target;
 
 use crate::{Error, physical_memory};
 
-const SETTINGS: [&str; 15] = [
+/// The flags of `wavetank run` that have a variable.
+pub const SETTINGS: [&str; 15] = [
     "gpu",
     "gpus",
     "host",

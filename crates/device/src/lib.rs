@@ -25,7 +25,7 @@ mod reports;
 mod tasks;
 
 pub use code::{Function, Module, Occupancy, Variable};
-pub use config::Config;
+pub use config::{Config, SETTINGS};
 pub use device::{Abandoned, Device};
 pub use driver::Dispatched;
 pub use error::Error;

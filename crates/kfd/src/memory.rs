@@ -10,7 +10,7 @@ use std::{
     io,
     mem::MaybeUninit,
     ops::Range,
-    os::fd::{AsRawFd, FromRawFd},
+    os::fd::AsRawFd,
     ptr,
     sync::{Arc, Mutex, atomic::AtomicU64},
 };
@@ -115,12 +115,7 @@ pub fn identify(descriptor: c_int) -> Option<FileId> {
 
 /// A sparse file in memory.
 pub fn new_file(name: &CStr, size: u64) -> io::Result<File> {
-    // SAFETY: the name is a C string.
-    let file = match unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) } {
-        -1 => return Err(io::Error::last_os_error()),
-        // SAFETY: nothing else owns the new descriptor.
-        descriptor => unsafe { File::from_raw_fd(descriptor) },
-    };
+    let file = wavetank_system::memory_file(name)?;
     file.set_len(size)?;
     Ok(file)
 }

@@ -18,3 +18,4 @@ mod toolchain;
 mod triton;
 
 pub use command::{Command, run};
+pub use ir::{calls, declarations};

@@ -1,15 +1,10 @@
-//! `wavetank hipcc`: the README's commands on a machine with no ROCm and no clang, and programs that need full headers.
+//! `wavetank hipcc` on a machine with no ROCm and no clang, and programs that need full headers.
 
-use std::{
-    env, fs,
-    os::unix::fs::symlink,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{env, path::Path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use super::{Session, Skip, rocm::prints};
+use super::{Session, Skip, newcomer::Newcomer, rocm::prints};
 use crate::{
     rocm::Rocm,
     tools::{self, output},
@@ -38,55 +33,11 @@ const BUGS: [(&str, &str, &[&str]); 11] = [
     ("value-never-comes", "--timeout=1", &["hipStreamWaitValue", "is still 0x6"]),
 ];
 
-/// A user who has `wavetank`, and none of LLVM, on the `PATH`.
-struct Newcomer {
-    programs: PathBuf,
-    cache: PathBuf,
-    /// Outside the checkout.
-    work: tempfile::TempDir,
-}
-
 impl Newcomer {
-    fn new(wavetank: &Path) -> Result<Self> {
-        tools::require(&[("cmake", "cmake"), ("make", "make")])?;
-        fs::remove_dir_all(tools::cache("newcomer/bin")?)?;
-        let programs = tools::cache("newcomer/bin")?;
-        symlink(wavetank, programs.join("wavetank"))?;
-        let path = env::var_os("PATH").unwrap_or_default();
-        for entry in env::split_paths(&path).flat_map(fs::read_dir).flatten().flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            let link = programs.join(&name);
-            if !["clang", "lld", "llvm", "hip"].iter().any(|part| name.contains(part)) && !link.is_symlink() {
-                symlink(entry.path(), link)?;
-            }
-        }
-        Ok(Self { programs, cache: tools::cache("newcomer/cache")?, work: tempfile::tempdir()? })
-    }
-
-    fn shell(&self, script: &str) -> Command {
-        let mut shell = Command::new("sh");
-        shell.args(["-ec", script]).current_dir(&self.work).env("PATH", &self.programs);
-        shell.env("XDG_CACHE_HOME", &self.cache).env_remove("ROCM_PATH");
-        shell
-    }
-
-    fn copy(&self, file: &str) -> Result<()> {
-        let name = Path::new(file).file_name().context("it is a file")?;
-        Ok(fs::copy(tools::root().join(file), self.work.path().join(name)).map(drop)?)
-    }
-
     fn prints_exactly(&self, script: &str, expected: &str) -> Result<String> {
         let text = output(&mut self.shell(script))?;
         ensure!(text == expected, "it printed\n{text}");
         Ok(format!("{} lines, as expected", text.lines().count()))
-    }
-
-    /// Runs the README's block of commands that has `marker`.
-    fn follows_readme(&self, marker: &str) -> Result<String> {
-        let readme = fs::read_to_string(tools::root().join("README.md"))?;
-        let blocks = readme.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
-        let script = blocks.into_iter().find(|block| block.contains(marker)).context("the README has no such block")?;
-        prints(&mut self.shell(script), true, &["1000 of 1000 values are right", "1 launch, 0 faults, 0 findings"])
     }
 
     fn first_steps(&self, session: &mut Session) -> Result<()> {
@@ -94,8 +45,7 @@ impl Newcomer {
         without_tools.env("XDG_CACHE_HOME", self.work.path());
         session.record("with nothing installed", prints(&mut without_tools, false, &["run `wavetank setup-hip`"]));
         session.record("compile, on source", prints(&mut self.shell("wavetank compile saxpy.hip"), false, &["hipcc"]));
-        session.record("the README's file", self.follows_readme("wavetank hipcc"));
-        session.record("the README's CMake project", self.follows_readme("cmake"));
+        output(&mut self.shell("wavetank setup-hip"))?;
         session.record("doctor", prints(&mut self.shell("wavetank doctor"), true, &["a kernel was built and ran"]));
         let native =
             "wavetank run --gpu gfx1201 -- sh -c 'hipcc --offload-arch=native saxpy.hip -o native && ./native'";
@@ -183,7 +133,6 @@ pub fn run(session: &mut Session) -> Result<()> {
     tools::require_llvm()?;
     let newcomer = Newcomer::new(&tools::wavetank()?)?;
     newcomer.copy("examples/hip/saxpy.hip")?;
-    newcomer.copy("examples/hip/CMakeLists.txt")?;
     newcomer.first_steps(session)?;
     newcomer.features(session)?;
     newcomer.own_runtimes(session)?;

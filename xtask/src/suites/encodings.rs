@@ -230,7 +230,7 @@ fn check(machine: Machine, seed: u64, steps: usize) -> Result<String> {
 
 pub fn run(session: &mut Session) -> Result<()> {
     tools::require_llvm()?;
-    for machine in Target::ALL.into_iter().flat_map(Machine::of) {
+    for machine in session.sample(Target::ALL.into_iter().flat_map(Machine::of).collect(), 5) {
         let result = check(machine, session.seed, if session.full { 200 } else { 10 });
         session.record(format_args!("{} wave{}", machine.target, machine.wave.lanes()), result);
     }

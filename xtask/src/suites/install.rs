@@ -1,15 +1,14 @@
 //! Each way of installing gives a `wavetank` that needs nothing from the checkout, and it runs the bundled example.
 
-use std::{
-    env, fs,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{env, fs, path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
 
 use super::Session;
-use crate::tools::{self, output};
+use crate::{
+    tools::{self, emptied, output},
+    wheel,
+};
 
 pub fn from_checkout(session: &mut Session) -> Result<()> {
     let built = tools::wavetank()?;
@@ -18,63 +17,94 @@ pub fn from_checkout(session: &mut Session) -> Result<()> {
         session.record(format!("example on {gpu}"), run_example(&built, &example, gpu));
     }
     let folder = tools::root().join("crates/wavetank");
-    session.record("cargo install --path", cargo(&["--path", &folder.display().to_string()], &example, true));
-    session.record("pip install of a wheel", wheel().and_then(|wheel| pip(&wheel, &example, true)));
+    session.record("cargo install --path", cargo(&["--path", &folder.display().to_string()], &example));
+    let checkout = tools::root().display().to_string();
+    session.record("pip install .", pip(&checkout, &example));
+    session.record("the action and the workflows", lint_workflows());
     Ok(())
 }
 
 /// Builds the last commit from nothing.
 pub fn from_git(session: &mut Session) -> Result<()> {
     let example = tools::wavetank()?.with_file_name("matmul");
-    // Cargo takes what it built from an earlier commit's checkout to be up to date.
-    emptied("unoptimised")?;
     let repository = format!("file://{}", tools::root().display());
-    session.record("cargo install --git", cargo(&["--git", &repository, "wavetank"], &example, session.full));
-    session.record("pip install git+file", pip(&format!("git+{repository}"), &example, session.full));
+    let for_pip = format!("git+{repository}");
+    session.record("the manylinux wheel", portable_wheel(&for_pip, &example, session.full));
+    if session.full {
+        session.record("cargo install --git", cargo(&["--git", &repository, "wavetank"], &example));
+        session.record("pip install git+file", pip(&for_pip, &example));
+    }
     Ok(())
 }
 
-/// A sample builds without optimising, which takes a third of the time and packages the same files.
-fn build(command: &mut Command, optimised: bool) -> Result<String> {
-    if !optimised {
-        command.env("CARGO_TARGET_DIR", tools::cache("unoptimised")?);
-        command.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0").env("CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS", "true");
-    }
-    output(command)
-}
-
-fn cargo(source: &[&str], example: &Path, optimised: bool) -> Result<String> {
+fn cargo(source: &[&str], example: &Path) -> Result<String> {
     let root = tools::cache("installed")?;
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    build(cargo.args(["install", "--quiet", "--locked", "--force"]).args(source).arg("--root").arg(&root), optimised)?;
+    output(cargo.args(["install", "--quiet", "--locked", "--force"]).args(source).arg("--root").arg(&root))?;
     run_example(&root.join("bin/wavetank"), example, "gfx950")
 }
 
-fn wheel() -> Result<String> {
-    let folder = emptied("dist")?;
-    output(
-        Command::new(tools::python(&[])?).args(["-m", "pip", "wheel", "--quiet", "-w"]).arg(&folder).arg(tools::root()),
-    )?;
-    Ok(tools::files(&folder, "whl")?.pop().context("pip built no wheel")?.display().to_string())
+fn portable_wheel(source: &str, example: &Path, is_optimised: bool) -> Result<String> {
+    let folder = emptied("manylinux/dist")?;
+    // Cargo takes what it built from an earlier commit's checkout to be up to date.
+    emptied("manylinux/target")?;
+    let mut builder = wheel::builder(source, &folder)?;
+    // This takes a third of the time, and packages and links the same files.
+    if !is_optimised {
+        builder.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0").env("CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS", "true");
+    }
+    output(&mut builder)?;
+    let works = pip(&wheel::audited(&folder)?.display().to_string(), example)?;
+    carries_nothing_newer(&tools::cache("installed-venv")?.join("bin/wavetank"))?;
+    Ok(format!("it passes auditwheel; {works}"))
 }
 
-fn pip(source: &str, example: &Path, optimised: bool) -> Result<String> {
+/// auditwheel cannot see the libraries that the command carries, and the linker leaves a symbol that it has not
+/// found in them with no version.
+fn carries_nothing_newer(wavetank: &Path) -> Result<()> {
+    let cache = emptied("manylinux/cache")?;
+    for words in ["run --rocm true", "hook"] {
+        output(Command::new(wavetank).args(words.split(' ')).env("XDG_CACHE_HOME", &cache))?;
+    }
+    let carried = [tools::files(&cache, "so")?, tools::files(&cache, "7")?].concat();
+    ensure!(carried.len() >= 6, "it unpacked only {carried:?}");
+    for library in carried {
+        let symbols = output(Command::new("llvm-nm-22").args(["--dynamic", "--undefined-only"]).arg(&library))?;
+        let is_unversioned = |line: &&str| line.trim_start().starts_with("U ") && !line.contains('@');
+        let lacking: Vec<_> = symbols.lines().filter(is_unversioned).collect();
+        ensure!(lacking.is_empty(), "{} needs {lacking:?}, which glibc 2.17 lacks", library.display());
+    }
+    Ok(())
+}
+
+fn lint_workflows() -> Result<&'static str> {
+    let prefix = tools::cache("actionlint")?.join("env");
+    if !prefix.exists() {
+        let create = ["create", "--yes", "--quiet", "-c", "conda-forge", "-p"];
+        output(Command::new("micromamba").args(create).arg(&prefix).args(["actionlint", "shellcheck"]))?;
+    }
+    let guide = fs::read_to_string(tools::root().join("docs/guides/triton-in-ci.md"))?;
+    let example =
+        guide.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).context("it has no workflow")?;
+    let file = tools::cache("actionlint")?.join("guide.yml");
+    fs::write(&file, example)?;
+    let workflows = tools::files(&tools::root().join(".github/workflows"), "yml")?;
+    let mut lint = Command::new(prefix.join("bin/actionlint"));
+    output(
+        lint.arg("-shellcheck").arg(prefix.join("bin/shellcheck")).args(workflows).arg(file).current_dir(tools::root()),
+    )?;
+    Ok("actionlint finds nothing")
+}
+
+fn pip(source: &str, example: &Path) -> Result<String> {
     let venv = emptied("installed-venv")?;
     output(Command::new(tools::python(&[])?).args(["-m", "venv"]).arg(&venv))?;
-    build(
-        Command::new(venv.join("bin/pip")).args(["install", "--quiet", "--no-cache-dir", source, "pytest"]),
-        optimised,
-    )?;
+    output(Command::new(venv.join("bin/pip")).args(["install", "--quiet", "--no-cache-dir", source, "pytest"]))?;
     fs::write(venv.join("test_gpu.py"), "import os\ndef test_gpu(): assert os.environ['WAVETANK_GPU'] == 'gfx942'\n")?;
     let mut pytest = Command::new(venv.join("bin/pytest"));
     let text = output(pytest.args(["--wavetank-gpu", "gfx942", "test_gpu.py"]).current_dir(&venv))?;
     ensure!(text.contains("1 passed"), "pytest printed {text}");
     Ok(run_example(&venv.join("bin/wavetank"), example, "gfx950")? + ", and the pytest plugin works")
-}
-
-fn emptied(name: &str) -> Result<PathBuf> {
-    fs::remove_dir_all(tools::cache(name)?)?;
-    tools::cache(name)
 }
 
 /// Runs a lone copy of `wavetank` from another folder, with an empty cache and none of Cargo's environment.

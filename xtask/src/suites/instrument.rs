@@ -13,9 +13,9 @@ use crate::{
 
 /// A probe serves one size of wave.
 const GPUS: [(&str, u32); 8] = [
+    ("gfx950", 64),
     ("gfx90a", 64),
     ("gfx942", 64),
-    ("gfx950", 64),
     ("gfx1100", 32),
     ("gfx1100", 64),
     ("gfx1201", 32),
@@ -73,7 +73,7 @@ pub fn run(session: &mut Session) -> Result<()> {
     let wavetank = tools::wavetank()?;
     let python = tools::python(&["numpy"])?;
     let folder = tools::cache("instrument")?;
-    for (gpu, lanes) in GPUS {
+    for (gpu, lanes) in [&GPUS[..1], &session.sample(GPUS[1..].into(), 3)].concat() {
         let mut files = tools::files(&corpus, "hsaco")?;
         files.retain(|path| path.file_stem().is_some_and(|stem| stem == gpu) && wave_size(path) == Some(lanes));
         let files = session.sample(files, 12);

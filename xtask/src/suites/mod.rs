@@ -13,7 +13,9 @@ mod hazards;
 pub mod hip;
 mod install;
 mod instrument;
+mod manual;
 mod mutation;
+mod newcomer;
 mod operands;
 mod peers;
 mod probe;
@@ -33,7 +35,7 @@ use std::{fmt::Display, time::Instant};
 use anyhow::{Result, anyhow, ensure};
 pub use skip::Skip;
 
-use crate::{outside, tools};
+use crate::{differential, outside, tools};
 
 type Suite = fn(&mut Session) -> Result<()>;
 
@@ -42,11 +44,11 @@ type Suite = fn(&mut Session) -> Result<()>;
 /// An error that a suite returns, such as a tool that cannot be installed, counts as one failure.
 #[rustfmt::skip]
 const SUITES: &[&[(&str, Suite)]] = &[
-    &[("install-git", install::from_git)],
+    &[(LONGEST, install::from_git)],
     &[("python", python::run), ("model", clients::model), ("triton", triton::run)],
     &[("wheels", python::wheels)],
     &[("hip", hip::run), ("rocm", rocm::run), ("checks", checks::run), ("arithmetic", arithmetic::run)],
-    &[("build", build::run)],
+    &[("build", build::run), ("manual", manual::run)],
     &[("twins", twins::run)],
     &[("debug", debug::run)],
     &[("peers", peers::run)],
@@ -62,11 +64,15 @@ const SUITES: &[&[(&str, Suite)]] = &[
     &[("hazards", hazards::run)],
     &[("corpus", corpus::run)],
     &[("mutation", mutation::run)],
+    &[("differential", differential::sample)],
     &[("trace", trace::run)],
     &[("recompile", compile::recompile)],
     &[("operands", operands::run)],
     &[("disasm", disasm::run)],
 ];
+
+/// This builds everything once more, so a sample leaves it out unless it is named.
+const LONGEST: &str = "install-git";
 
 /// This replaces the binary that the others run, so it waits for them.
 const LAST: (&str, Suite) = ("install", install::from_checkout);
@@ -152,9 +158,10 @@ pub fn names() -> Vec<&'static str> {
 
 /// Runs the suites in `names`, or the whole second tier if there are none.
 pub fn run(names: &[&str], blank: &Session, choice: &outside::Choice) -> Result<()> {
+    let is_chosen = |name| names.contains(&name) || names.is_empty() && (blank.full || name != LONGEST);
     let run_row = |row: &[(&'static str, Suite)]| {
         let mut session = blank.clone();
-        for &(name, suite) in row.iter().filter(|suite| names.is_empty() || names.contains(&suite.0)) {
+        for &(name, suite) in row.iter().filter(|suite| is_chosen(suite.0)) {
             session.run_suite(name, suite);
         }
         session

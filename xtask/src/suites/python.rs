@@ -45,21 +45,9 @@ pub fn wheels(session: &mut Session) -> Result<()> {
         let others = ["--ignore=python/tests/test_plugin.py", "--ignore=python/tests/test_transformers.py"];
         let tests = [&["python/tests"][..], &others].concat();
         session.record(format!("torch {release}"), pytest(session, &python, &[], &tests));
-        session.record(format!("the README's example on torch {release}"), readme_example(&python));
         session.record(format!("doctor on torch {release}"), doctor(&python));
     }
     Ok(())
-}
-
-fn readme_example(python: &Path) -> Result<&'static str> {
-    let readme = std::fs::read_to_string(tools::root().join("README.md"))?;
-    let example = readme.split("```python\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap_or_default();
-    let file = tools::cache("readme")?.join("add.py");
-    std::fs::write(&file, example)?;
-    let mut command = Command::new(tools::wavetank()?);
-    let text = output(command.args(["run", "--check", "--"]).arg(python).arg(file).envs(torch_env::caches()?))?;
-    ensure!(text == "True\n", "it printed {text:?}");
-    Ok("it is right, and clean")
 }
 
 fn doctor(python: &Path) -> Result<String> {

@@ -8,7 +8,7 @@ use crate::{tables, tools};
 
 pub fn run(session: &mut Session) -> Result<()> {
     tools::require_llvm()?;
-    for target in Target::ALL {
+    for target in session.sample(Target::ALL.into(), 3) {
         session.record(target, tables::check(target).map(|()| "no drift"));
     }
     if session.full {

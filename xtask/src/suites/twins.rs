@@ -1,4 +1,4 @@
-//! The tables of `docs/bugs.md`: each ordinary bug is caught as they say, on every GPU, and its twin is clean.
+//! The tables of `docs/internals/bugs.md`: each ordinary bug is caught as they say, on every GPU, and its twin is clean.
 
 use std::{
     collections::BTreeSet,
@@ -57,7 +57,7 @@ impl Row {
 }
 
 fn rows(section: &str) -> Result<Vec<Row>> {
-    let page = fs::read_to_string(tools::root().join("docs/bugs.md"))?;
+    let page = fs::read_to_string(tools::root().join("docs/internals/bugs.md"))?;
     let table = page.split("\n## ").find(|part| part.starts_with(section)).context("the page has no such section")?;
     let row = |line: &str| {
         let cells: Vec<_> = line.split('|').map(|cell| cell.trim().replace('`', "")).collect();
@@ -181,7 +181,7 @@ fn triton(python: &Path, gpu: &str) -> Result<String> {
 pub fn run(session: &mut Session) -> Result<()> {
     let with = Tools::install()?;
     let python = torch_env::python()?;
-    let gpus = Target::ALL.map(|target| target.to_string());
+    let gpus = session.sample(Target::ALL.map(|target| target.to_string()).into(), 3);
     let results = tools::parallel(&gpus, |gpu| [("HIP", hip(&with, gpu)), ("Triton", triton(&python, gpu))]);
     for (gpu, both) in gpus.iter().zip(results) {
         for (language, result) in both {

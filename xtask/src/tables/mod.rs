@@ -204,7 +204,7 @@ pub fn generate(target: Target) -> Result<String> {
     let owner = target.info().tables;
     let heading = format!(
         "# The instructions of {owner}, measured with llvm-mc-22. Do not edit: run `cargo xtask tables`.\n\
-         # docs/instruction-set.md explains the notation.\nversion 1\n"
+         # docs/internals/instruction-set.md explains the notation.\nversion 1\n"
     );
     Ok(heading + &sections.into_iter().collect::<Result<String>>()? + &symbols(target)?)
 }

@@ -5,9 +5,9 @@ use std::{collections::BTreeSet, fs};
 use super::{assert_none, source::Source};
 use crate::tools;
 
-/// The crates in the order of the table in `docs/architecture.md`.
+/// The crates in the order of the table in `docs/internals/architecture.md`.
 fn documented_order() -> Vec<String> {
-    let page = fs::read_to_string(tools::root().join("docs/architecture.md")).unwrap();
+    let page = fs::read_to_string(tools::root().join("docs/internals/architecture.md")).unwrap();
     let section = page.split("\n## ").find(|section| section.starts_with("Crates")).unwrap();
     let names = section.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next());
     names.map(str::to_owned).collect()

@@ -1,6 +1,7 @@
 //! The house rules, as tests of the first tier. `CONTRIBUTING.md` gives their reasons.
 
 mod layers;
+mod manual;
 mod source;
 mod style;
 mod targets;

@@ -91,6 +91,16 @@ pub(super) fn levels_at(object: &CodeObject, address: u64) -> Option<Vec<Level>>
     })
 }
 
+/// The names and types of the variables at an address in the file. It is for the fuzzer.
+pub fn variables_in_scope(object: &CodeObject, address: u64) -> Vec<String> {
+    let levels = levels_at(object, address).unwrap_or_default();
+    let described = |variable: &Variable| {
+        let members = if let Type::Record(record) = &variable.ty { record.named_members().len() } else { 0 };
+        format!("{} {}: {} bytes, {members} members", variable.ty, variable.name, variable.ty.size())
+    };
+    levels.iter().flat_map(|level| &level.variables).map(described).collect()
+}
+
 pub(super) fn global(object: &CodeObject, name: &str) -> Option<Variable> {
     search(object, 0, |mut reader| {
         let entry = reader.find(|reader, entry| {

@@ -8,6 +8,7 @@ mod stack;
 mod visits;
 
 pub(crate) use dwarf::Variable;
+pub use dwarf::variables_in_scope;
 pub(crate) use location::Location;
 pub use program::Program;
 pub(crate) use stack::{StackFrame, is_same_line};

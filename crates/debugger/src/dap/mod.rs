@@ -104,7 +104,20 @@ fn capabilities() -> Capabilities {
     }
 }
 
-impl Adapter<'_> {
+impl<'a> Adapter<'a> {
+    fn new(session: Session, commander: Commander<'a>) -> Self {
+        Self {
+            session,
+            state: State::default(),
+            commander,
+            handles: Handles::default(),
+            events: Vec::new(),
+            pending_launch: None,
+            is_configured: false,
+            first_line: 1,
+        }
+    }
+
     fn raise(&mut self, name: &str, body: Value) {
         self.events.push(dapts::Event::new(0, name.to_owned(), body));
     }
@@ -288,16 +301,7 @@ pub fn run(commander: Commander) -> Result<()> {
         };
         _ = sender.send(Input::End(end));
     });
-    let mut adapter = Adapter {
-        session,
-        state: State::default(),
-        commander,
-        handles: Handles::default(),
-        events: Vec::new(),
-        pending_launch: None,
-        is_configured: false,
-        first_line: 1,
-    };
+    let mut adapter = Adapter::new(session, commander);
     let mut writer = wire::Writer::default();
     while !adapter.state.is_done {
         match inputs.recv()? {
@@ -309,4 +313,13 @@ pub fn run(commander: Commander) -> Result<()> {
         adapter.events.drain(..).try_for_each(|event| writer.send("event", json!(event)))?;
     }
     Ok(())
+}
+
+/// The responses to the messages in `input`, from an adapter that starts no program. It is for the fuzzer.
+pub fn responses_to(mut input: &[u8]) -> Vec<Value> {
+    let (sender, _events) = mpsc::channel::<Input>();
+    let session = Session::new(Program::default(), true, sender);
+    let mut adapter = Adapter::new(session, &|_, _| bail!("no program can be started here"));
+    let messages = std::iter::from_fn(|| wire::read(&mut input).ok()?);
+    messages.map(|message| adapter.respond(&message)).collect()
 }

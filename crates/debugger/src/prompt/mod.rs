@@ -42,8 +42,12 @@ impl Prompt {
     /// Prints what has been said. A reader that has gone ends the session.
     fn flush(&mut self) {
         let text: String = self.state.said.drain(..).map(|line| line + "\n").collect();
-        if io::stdout().write_all(printable_lines(&text).as_bytes()).and_then(|()| io::stdout().flush()).is_err() {
-            self.state.is_done = true;
+        let written = io::stdout().write_all(printable_lines(&text).as_bytes()).and_then(|()| io::stdout().flush());
+        let Err(error) = written else { return };
+        self.state.is_done = true;
+        if error.kind() != io::ErrorKind::BrokenPipe {
+            self.has_failed = true;
+            _ = writeln!(io::stderr(), "error: cannot write the standard output: {error}");
         }
     }
 
@@ -100,7 +104,7 @@ fn read_script(path: &Path) -> Result<Vec<String>> {
     let text = String::from_utf8(bytes)
         .ok()
         .with_context(|| format!("{} is not UTF-8 text; save it as that", path.display()))?;
-    Ok(text.lines().map(str::to_owned).collect())
+    Ok(text.split(['\n', '\r']).map(str::to_owned).collect())
 }
 
 /// Runs the commands of `startup`, and then, unless `is_batch`, those of the standard input. In a batch, the status is

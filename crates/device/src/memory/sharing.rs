@@ -7,7 +7,7 @@ use std::{
     fs::{self, File},
     io,
     os::{
-        fd::{AsRawFd, FromRawFd},
+        fd::AsRawFd,
         unix::fs::{FileExt, MetadataExt},
     },
     process, ptr,
@@ -62,12 +62,7 @@ fn failed(error: io::Error) -> Error {
 impl SharedFile {
     /// A new file of `size` zeros, which cost nothing until they are touched.
     pub fn create(size: u64) -> io::Result<Self> {
-        // SAFETY: the name is a C string.
-        let file = match unsafe { libc::memfd_create(c"wavetank-memory".as_ptr(), libc::MFD_CLOEXEC) } {
-            -1 => return Err(io::Error::last_os_error()),
-            // SAFETY: nothing else owns the new descriptor.
-            descriptor => unsafe { File::from_raw_fd(descriptor) },
-        };
+        let file = wavetank_system::memory_file(c"wavetank-memory")?;
         // The dword that holds the last byte must be there too.
         file.set_len(size.next_multiple_of(PAGE))?;
         Ok(Self { file, offset: 0, size })

@@ -88,7 +88,7 @@ fn dot_products() {
     assert_all_match(include_str!("captures/dots.txt"));
 }
 
-/// `docs/engine.md` gives these figures.
+/// `docs/internals/semantics.md` gives these figures.
 #[test]
 fn transcendentals_are_as_close_as_the_docs_say() {
     let captures = parse(include_str!("captures/transcendentals.txt"));

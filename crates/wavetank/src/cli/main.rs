@@ -17,6 +17,8 @@ mod library;
 mod probe;
 mod profile;
 mod python;
+#[cfg(test)]
+mod reference;
 mod replay;
 mod report;
 mod rocm;
@@ -26,6 +28,7 @@ mod summary;
 mod supervise;
 mod trace;
 mod translate;
+mod variables;
 
 use std::{io, process::ExitCode};
 
@@ -35,9 +38,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 #[derive(Parser)]
 #[command(name = "wavetank", version)]
 enum Command {
-    /// Print a file's machine code in LLVM's syntax
-    Disasm(disasm::Args),
-    /// Run a HIP program on an emulated GPU
+    /// Run a Triton, PyTorch or HIP program on an emulated GPU
     Run(run::Args),
     /// Step through kernels, forwards and backwards, at a prompt or from an editor
     Debug(debug::Args),
@@ -57,6 +58,8 @@ enum Command {
     Instrument(instrument::Args),
     /// List a file's kernels, with their arguments and resources
     Info(info::Args),
+    /// Print a file's machine code in LLVM's syntax
+    Disasm(disasm::Args),
     /// List a GPU's instructions by how far their emulation can be trusted
     Isa(isa::Args),
     /// Ask an installed LLVM which intrinsics it can lower for each GPU
@@ -73,7 +76,7 @@ enum Command {
 }
 
 fn command() -> clap::Command {
-    help::with_examples(Command::command(), "")
+    help::with_examples(Command::command(), "").after_help(variables::help())
 }
 
 fn main() -> ExitCode {

@@ -1,6 +1,7 @@
 //! `run --profile`, and the folder that it fills.
 
 use std::{
+    io::Write,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -8,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use wavetank_device::{Note, RunLog};
 use wavetank_profile::{FILES, Report};
-use wavetank_system::{Occupant, occupant, write_whole};
+use wavetank_system::{Occupant, draft_in, occupant};
 
 use crate::trace::make_writable;
 
@@ -52,10 +53,16 @@ impl Args {
         let report =
             Report::new(log.lines(Note::Profile)?.iter().flat_map(|line| serde_json::from_str(line)).collect());
         check_names(folder)?;
+        // The files belong together, so none takes its name until all are written.
+        let cannot_write = |name| format!("cannot write {}", folder.join(name).display());
+        let mut drafts = Vec::new();
         for file in &FILES {
-            let path = folder.join(file.name);
-            write_whole(&path, (file.text)(&report).as_bytes())
-                .with_context(|| format!("cannot write {}", path.display()))?;
+            let mut draft = draft_in(folder).with_context(|| cannot_write(file.name))?;
+            draft.as_file_mut().write_all((file.text)(&report).as_bytes()).with_context(|| cannot_write(file.name))?;
+            drafts.push(draft);
+        }
+        for (file, draft) in FILES.iter().zip(drafts) {
+            draft.persist(folder.join(file.name)).with_context(|| cannot_write(file.name))?;
         }
         let wrote = format!("wrote profile.json and profile.html in {}", folder.display());
         Ok(report.summary().into_iter().chain([wrote]).collect())

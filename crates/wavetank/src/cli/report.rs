@@ -17,7 +17,7 @@ pub struct Args {
     /// Write the findings to a file, as SARIF
     #[arg(long, value_name = "FILE.sarif")]
     sarif: Option<PathBuf>,
-    /// Leave out the findings that this file lists, and lift the faults
+    /// Leave out the findings that this file lists, and allow its faults
     #[arg(long, value_name = "FILE")]
     pub suppressions: Option<PathBuf>,
     /// Add a line for each finding to this file of suppressions

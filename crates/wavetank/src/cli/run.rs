@@ -21,7 +21,7 @@ use crate::{instrument, library, profile, report, rocm, stand_in, summary, super
 pub struct Args {
     #[arg(long, value_name = "G", help = crate::help::any_gpu("The GPU to emulate"))]
     gpu: Option<String>,
-    /// How many of them there are, up to 8 [default: 1]
+    /// How many GPUs there are, up to 8 [default: 1]
     #[arg(long, value_name = "N")]
     gpus: Option<String>,
     #[arg(long, value_name = "G", help = crate::help::any_host("Translate the program's kernels, and run them as this GPU"))]
@@ -69,10 +69,10 @@ pub struct Settings {
     /// The CPU instructions to use: avx512, avx2 or portable [default: the best there is]
     #[arg(long, value_name = "LEVEL")]
     vector: Option<String>,
-    /// What runs hot code: compiler, which needs AVX2, or interpreter [default: compiler]
+    /// What runs hot code: compiler, which needs AVX2; interpreter; or eager, which compiles at once [default: compiler]
     #[arg(long, value_name = "NAME")]
     engine: Option<String>,
-    /// How matrix instructions sum: fast, or exact, which gives the bits of a gfx90a or gfx942 [default: fast]
+    /// How matrix instructions sum: fast, or exact, which gives the hardware's bits where they are known [default: fast]
     #[arg(long, value_name = "MODE")]
     matrix: Option<String>,
     /// Look for bugs: all, or some of waits, races, uninit, memory, barriers, hangs, hazards and legality; and nans, which all leaves out

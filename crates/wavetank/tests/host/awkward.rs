@@ -156,3 +156,41 @@ fn no_child_outlives_a_terminated_command() {
         soon(&|| (&pipe).write_all(b" ").is_err());
     }
 }
+
+#[test]
+fn a_debuggers_script_reads_the_same_however_it_is_saved() {
+    let folder = folder();
+    let script = folder.path().join(OsStr::from_bytes(b"a \xff 'b'"));
+    let batch = |text: &str| {
+        fs::write(&script, text).unwrap();
+        let mut command = wavetank();
+        command.args(["debug", "--batch", "-x"]).arg(&script).arg("true");
+        command
+    };
+    for text in ["break one\nbreak two\n", "\u{feff}break one \r\nbreak two\r\n", "break one\rbreak two"] {
+        let outcome = Outcome::of(&mut batch(text));
+        assert_eq!(outcome.stdout, "Breakpoint 1 at one\nBreakpoint 2 at two\n");
+        outcome.exits_with(0);
+    }
+    let to_full_disk = Outcome::of(batch("help").stdout(File::create("/dev/full").unwrap()));
+    assert_mentions(to_full_disk.exits_with(1), &["cannot write the standard output"]);
+    Outcome::of(batch("help").stdout(io::pipe().unwrap().1)).exits_with(0);
+}
+
+#[test]
+fn a_full_disk_leaves_both_files_of_the_old_profile() {
+    let folder = folder();
+    let old = include_bytes!("../../../../fixtures/released/0.2.0/profile.json");
+    let profile = |limit: &str| {
+        let mut limited = Command::new("sh");
+        limited.args(["-c", "trap '' XFSZ; ulimit -f $0; exec \"$@\"", limit]).arg(wavetank().get_program());
+        limited.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+        Outcome::of(limited.args(["run", "--profile"]).arg(folder.path()).arg("true"))
+    };
+    profile("unlimited").exits_with(0);
+    fs::write(folder.path().join("profile.json"), old).unwrap();
+    // There is room for the JSON, and not for the page.
+    assert_mentions(profile("16").exits_with(1), &["cannot write", "profile.html"]);
+    assert!(fs::read(folder.path().join("profile.json")).unwrap() == old);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+}

@@ -1,4 +1,4 @@
-//! Files that release 0.1.0 stored must open whole, for ever. `fixtures/released/write.sh` shows how they were made.
+//! Files that a release stored must open whole, for ever. `fixtures/released/write.sh` shows how they were made.
 
 use std::{fs, path::PathBuf};
 
@@ -10,9 +10,13 @@ use wavetank_trace::SavedLaunch;
 
 use crate::{
     assert_mentions,
-    guest::{Outcome, folder, wavetank},
+    guest::{Kernels, Outcome, folder, ok, program, upload, wavetank},
 };
 
+/// Each has a new version of captures and saved launches, and new members in graphs and reports.
+const RELEASES: [&str; 2] = ["../0.1.0", "../0.2.0"];
+
+/// `name` starts from the first release's folder.
 fn path(name: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "../../fixtures/released/0.1.0", name].iter().collect()
 }
@@ -61,9 +65,13 @@ fn assert_mirrors(gpu: Gpu, object: &[u8], lds_bytes: u32) {
 
 #[test]
 fn a_capture_replays_to_the_graph_that_was_stored_with_it() {
+    RELEASES.into_iter().for_each(replay_capture);
+}
+
+fn replay_capture(release: &str) {
     let folder = folder();
     for name in ["run.capture", "deps.json"] {
-        fs::write(folder.path().join(name), bytes(name)).unwrap();
+        fs::write(folder.path().join(name), bytes(&format!("{release}/{name}"))).unwrap();
     }
     let stderr = Outcome::of(wavetank().arg("replay").arg(folder.path())).exits_with(1);
     assert_mentions(
@@ -71,7 +79,7 @@ fn a_capture_replays_to_the_graph_that_was_stored_with_it() {
         &["`poke` overwrites what kernel `count_groups` writes", "7 tasks, 15 edges", "wrote deps"],
     );
     let graph = parse(&fs::read(folder.path().join("deps.json")).unwrap());
-    assert_keeps(&graph, &parse(&bytes("deps.json")), "deps");
+    assert_keeps(&graph, &parse(&bytes(&format!("{release}/deps.json"))), "deps");
     let names: Vec<_> = graph["tasks"].as_array().unwrap().iter().map(|task| &task["name"]).collect();
     assert_eq!(names, ["host to device", "memset", "add", "stack", "count_groups", "poke", "poke"]);
     assert_eq!(graph["tasks"][6]["status"], "faulted");
@@ -79,14 +87,18 @@ fn a_capture_replays_to_the_graph_that_was_stored_with_it() {
 
 #[test]
 fn a_saved_launch_runs_with_its_stack_beyond_its_static_scratch() {
-    let saved = SavedLaunch::read(&path("stack.launch")).unwrap();
+    RELEASES.into_iter().for_each(replay_launch);
+}
+
+fn replay_launch(release: &str) {
+    let saved = SavedLaunch::read(&path(&format!("{release}/stack.launch"))).unwrap();
     assert_eq!([&saved.gpu, &saved.symbol], ["gfx950", "stack"]);
     assert_eq!(saved.argument_names, ["out"]);
     assert_eq!(saved.stack_size, 1024);
     let out = u64::from_le_bytes(saved.arguments[..].try_into().unwrap());
 
     let folder = folder();
-    let stderr = run(&format!("replay stack.launch --dump {}", folder.path().display())).exits_with(0);
+    let stderr = run(&format!("replay {release}/stack.launch --dump {}", folder.path().display())).exits_with(0);
     assert_mentions(stderr, &[&format!("the 8-byte buffer at {out:#x} ends as it did in the original run")]);
     let dumped = fs::read(folder.path().join(format!("{out:#x}.bin"))).unwrap();
     assert_eq!(dumped, [256 + 1024, 77].map(u32::to_le_bytes).concat());
@@ -145,7 +157,11 @@ fn an_instrumented_object_runs_and_names_its_sites() {
 
 #[test]
 fn a_report_has_no_member_that_today_lacks() {
-    let released = parse(&bytes("report.json"));
+    RELEASES.into_iter().for_each(read_report);
+}
+
+fn read_report(release: &str) {
+    let released = parse(&bytes(&format!("{release}/report.json")));
     let list = |name: &str| serde_json::from_value::<Vec<Finding>>(released[name].clone()).unwrap();
     let findings: Findings = list("findings").into_iter().chain(list("notes")).collect();
     let kinds: Vec<_> = findings.iter().map(|finding| finding.kind.name()).collect();
@@ -153,4 +169,43 @@ fn a_report_has_no_member_that_today_lacks() {
     let mut today = findings.to_json();
     today["stats"] = json!(serde_json::from_value::<Vec<KernelStats>>(released["stats"].clone()).unwrap());
     assert_keeps(&today, &released, "report");
+}
+
+#[test]
+fn written_suppressions_cover_their_finding() {
+    let suppressions = wavetank_check::Suppressions::parse(&bytes("../0.2.0/suppressions.txt")).unwrap();
+    let report = parse(&bytes("../0.2.0/report.json"));
+    let findings: Vec<Finding> = serde_json::from_value(report["findings"].clone()).unwrap();
+    assert_eq!(findings.iter().map(|finding| suppressions.cover(finding)).collect::<Vec<_>>(), [true, false]);
+}
+
+/// An estimate can change with the model, so only the names of members are compared.
+#[track_caller]
+fn assert_keeps_names(today: &Value, released: &Value, place: &str) {
+    let members = released.as_object().into_iter().flatten();
+    for (name, member) in members.filter(|_| !place.ends_with("time")) {
+        let place = format!("{place}.{name}");
+        assert_keeps_names(today.get(name).unwrap_or_else(|| panic!("{place} is gone")), member, &place);
+    }
+    if let Some(first) = released.get(0) {
+        assert_keeps_names(&today[0], first, place);
+    }
+}
+
+#[test]
+fn a_profile_is_replaced_by_one_with_all_its_members() {
+    let program = program(|| {
+        let arguments = [(); 3].map(|()| upload(&[0; 64]));
+        assert_eq!(Kernels::load().try_launch("add", [1, 64, 0], 0, &arguments), 0);
+        ok!(hipDeviceSynchronize());
+    });
+    let released = bytes("../0.2.0/profile.json");
+    let folder = folder();
+    let file = folder.path().join("profile.json");
+    fs::write(&file, &released).unwrap();
+    Outcome::of(wavetank().args(["run", "--profile"]).arg(folder.path()).arg("--").args(program)).exits_with(0);
+    let today = parse(&fs::read(file).unwrap());
+    let released = parse(&released);
+    assert_keeps_names(&today, &released, "profile");
+    assert_keeps(&today["details"][0]["counts"], &released["details"][0]["counts"], "counts");
 }

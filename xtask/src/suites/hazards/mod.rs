@@ -125,7 +125,7 @@ fn check(machine: Machine, seed: u64, full: bool) -> Result<String> {
 
 pub fn run(session: &mut Session) -> Result<()> {
     tools::require_llvm()?;
-    let machines: Vec<Machine> = Target::ALL.into_iter().flat_map(Machine::of).collect();
+    let machines = session.sample(Target::ALL.into_iter().flat_map(Machine::of).collect(), 5);
     let seed = session.seed;
     let full = session.full;
     for (machine, result) in machines.iter().zip(tools::parallel(&machines, |&machine| check(machine, seed, full))) {

@@ -12,7 +12,7 @@ fn is(inst: &Inst, kinds: u64) -> bool {
     Profile::of(inst).is(kinds)
 }
 
-/// The name of the known cause of `difference`, if it has one. `docs/static-checks.md` has the reasons.
+/// The name of the known cause of `difference`, if it has one. `docs/internals/static-checks.md` has the reasons.
 pub fn cause(difference: &Difference, sequence: &[Padded]) -> Option<&'static str> {
     let insts: Vec<Inst> = sequence.iter().map(|it| it.inst).collect();
     let causes = match *difference {

@@ -22,7 +22,7 @@ use crate::{
     tools, torch_env,
 };
 
-/// What the aiter kernels break. `docs/static-checks.md` says what each is.
+/// What the aiter kernels break. `docs/internals/static-checks.md` says what each is.
 const KNOWN_IN_AITER: [&str; 8] = [
     "missing-wait",
     "valu-sgpr-then-valu",
