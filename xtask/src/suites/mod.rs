@@ -45,6 +45,7 @@ type Suite = fn(&mut Session) -> Result<()>;
 #[rustfmt::skip]
 const SUITES: &[&[(&str, Suite)]] = &[
     &[(LONGEST, install::from_git)],
+    &[("mutation", mutation::run)],
     &[("python", python::run), ("model", clients::model), ("triton", triton::run)],
     &[("wheels", python::wheels)],
     &[("hip", hip::run), ("rocm", rocm::run), ("checks", checks::run), ("arithmetic", arithmetic::run)],
@@ -63,7 +64,6 @@ const SUITES: &[&[(&str, Suite)]] = &[
     &[("encodings", encodings::run)],
     &[("hazards", hazards::run)],
     &[("corpus", corpus::run)],
-    &[("mutation", mutation::run)],
     &[("differential", differential::sample)],
     &[("trace", trace::run)],
     &[("recompile", compile::recompile)],
