@@ -181,7 +181,7 @@ fn triton(python: &Path, gpu: &str) -> Result<String> {
 pub fn run(session: &mut Session) -> Result<()> {
     let with = Tools::install()?;
     let python = torch_env::python()?;
-    let gpus = session.sample(Target::ALL.map(|target| target.to_string()).into(), 3);
+    let gpus = Target::ALL.map(|target| target.to_string());
     let results = tools::parallel(&gpus, |gpu| [("HIP", hip(&with, gpu)), ("Triton", triton(&python, gpu))]);
     for (gpu, both) in gpus.iter().zip(results) {
         for (language, result) in both {
