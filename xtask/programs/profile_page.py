@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import sync_playwright
+from browser import watched_page
 
 # As long as the name that it replaces in the program.
 MARKUP = b"</script><b"
@@ -42,17 +41,8 @@ def main(wavetank: str, pairs: Path, folder: Path) -> None:
     renamed.write_bytes(pairs.read_bytes().replace(b"11" + PLACEHOLDER, b"11" + MARKUP))
     renamed.chmod(0o755)
     subprocess.run([wavetank, "run", "--quiet", "--profile", folder, "--", renamed], check=True)
-    problems: list[object] = []
-    requests: list[str] = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-gpu", "--disable-quic"]
-        )
-        page = browser.new_page(viewport={"width": 1500, "height": 900}, offline=True)
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: requests.append(request.url))
+    with watched_page(1500, 900, files=1) as page:
         use(page, folder)
-    assert not problems and len(requests) == 1, (problems, requests)
     print("lines, waits and the timeline lead to their instructions, and names stay text")
 
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ctypes
 import json
-import shutil
 import subprocess
 import sys
 import time
@@ -15,6 +14,8 @@ from ctypes import byref, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
+
+from browser import watched_page
 
 # As long as the name that it replaces in a code object.
 MARKUP = b'</script><img src=x onerror="alert(1)">\\N&lt;'
@@ -123,25 +124,13 @@ def use_large(page: Any, trace: Path) -> str:
 
 
 def main(wavetank: str, folder: Path) -> None:
-    from playwright.sync_api import sync_playwright
-
     compiler = (
         "clang-22 -x hip --offload-device-only --no-gpu-bundle-output -nogpuinc -nogpulib -O2 --offload-arch=gfx950"
     )
     subprocess.run([*compiler.split(), "-", "-o", str(folder / "kernels.hsaco")], input=SOURCE.encode(), check=True)
-    problems: list[object] = []
-    requests: list[str] = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-gpu", "--disable-quic"]
-        )
-        page = browser.new_page(viewport={"width": 1300, "height": 760}, offline=True)
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("dialog", lambda dialog: problems.append(dialog))
-        page.on("request", lambda request: requests.append(request.url))
+    with watched_page(1300, 760, files=2) as page:
         use_small(page, traced(wavetank, folder, 2))
         print(use_large(page, traced(wavetank, folder, 33_332)))
-    assert not problems and len(requests) == 2, (problems, requests)
 
 
 if __name__ == "__main__":

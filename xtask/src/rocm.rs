@@ -4,14 +4,13 @@ use std::{
     fs,
     os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
-    process::Command,
     sync::Mutex,
 };
 
 use anyhow::{Context, Result, ensure};
 use wavetank_sdk::debian::{self, Packages};
 
-use crate::tools::{self, output};
+use crate::tools;
 
 const CONDA: [&str; 3] = ["rocr-runtime=6.3.3", "hip-runtime-amd=6.3.3", "rocm-comgr=6.3.3"];
 
@@ -49,9 +48,7 @@ impl Rocm {
     /// conda-forge's, which does not change.
     pub fn six() -> Result<Self> {
         Self::get("6", "lib", |folder, libraries| {
-            let create = ["create", "--yes", "--quiet", "-c", "conda-forge", "-p"];
-            output(Command::new("micromamba").args(create).arg(folder).args(CONDA))
-                .context("ROCm 6 needs micromamba")?;
+            tools::conda_create(folder, &CONDA).context("ROCm 6 needs micromamba")?;
             Ok(["6.3.3 from conda-forge".to_owned(), format!("LD_LIBRARY_PATH='{}' exec \"$@\"", libraries.display())])
         })
     }

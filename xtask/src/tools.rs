@@ -74,6 +74,12 @@ pub fn apt_install(packages: &[&str]) -> Result<()> {
     Ok(())
 }
 
+/// Makes an environment at `prefix` with these packages of conda-forge's.
+pub fn conda_create(prefix: &Path, packages: &[&str]) -> Result<()> {
+    let create = ["create", "--yes", "--quiet", "-c", "conda-forge", "-p"];
+    output(Command::new("micromamba").args(create).arg(prefix).args(packages)).map(drop)
+}
+
 /// Installs the Debian package of each `(program, package)` whose program is not on the `PATH`.
 pub fn require(programs: &[(&str, &str)]) -> Result<()> {
     let missing: Vec<&str> =

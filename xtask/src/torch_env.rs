@@ -61,8 +61,7 @@ pub fn python() -> Result<PathBuf> {
             "install micromamba, or set {VARIABLE} to a Python environment with torch and {}",
             packages.join(", ")
         );
-        let create = ["create", "--yes", "--quiet", "-c", "conda-forge", "-p"];
-        output(Command::new("micromamba").args(create).arg(prefix).args(CONDA)).map(drop)
+        tools::conda_create(prefix, &CONDA)
     })
 }
 

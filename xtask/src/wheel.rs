@@ -12,13 +12,11 @@ use crate::tools::{self, output};
 const POLICY: &str = "manylinux_2_17_x86_64";
 
 /// The root of a system with glibc 2.17.
-pub fn old_system() -> Result<PathBuf> {
+fn old_system() -> Result<PathBuf> {
     let prefix = tools::cache("manylinux")?.join("env");
     let root = prefix.join("x86_64-conda-linux-gnu/sysroot");
     if !root.exists() {
-        let mut create = Command::new("micromamba");
-        create.args(["create", "--yes", "--quiet", "-c", "conda-forge", "-p"]).arg(&prefix);
-        output(create.arg("sysroot_linux-64=2.17")).context("the wheel needs micromamba")?;
+        tools::conda_create(&prefix, &["sysroot_linux-64=2.17"]).context("the wheel needs micromamba")?;
     }
     Ok(root)
 }

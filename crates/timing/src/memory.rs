@@ -95,6 +95,13 @@ struct Level {
     cause: Cause,
 }
 
+/// The queue in which a request has spent longest.
+struct Bottleneck {
+    cycles: f64,
+    cause: Cause,
+    queue: Queue,
+}
+
 pub(crate) struct Memory<'a> {
     parameters: &'a Parameters,
     buffers: &'a [Sharing],
@@ -228,26 +235,24 @@ impl<'a> Memory<'a> {
             self.addresses.waste(site, cycles - ideal);
             time = accepted + cycles;
         }
-        let mut slowest = (time - now, Cause::CacheBandwidth, self.addresses);
+        let mut slowest = Bottleneck { cycles: time - now, cause: Cause::CacheBandwidth, queue: self.addresses };
         for (level, lines) in self.levels.iter_mut().zip([demand.l2, demand.far, demand.memory]) {
             if lines > 0.0 {
                 let cycles = lines * level.line_cycles;
                 let start = level.queue.serve(time, cycles);
                 level.queue.waste(site, if request.action == Action::ScalarLoad { 0.0 } else { cycles * unused });
-                if start + cycles - time > slowest.0 {
-                    slowest = (start + cycles - time, level.cause, level.queue);
+                if start + cycles - time > slowest.cycles {
+                    slowest = Bottleneck { cycles: start + cycles - time, cause: level.cause, queue: level.queue };
                 }
                 time = start + cycles;
             }
         }
-        let (_, mut queued_for, mut bottleneck) = slowest;
         if let (Action::Atomic, Some(buffer)) = (request.action, buffer) {
             let cycles = self.atomic_cycles(request, buffer);
             let end = self.atomics.serve(now, cycles) + cycles;
             if end > time {
                 time = end;
-                queued_for = Cause::Atomics;
-                bottleneck = self.atomics;
+                slowest = Bottleneck { cycles: end - now, cause: Cause::Atomics, queue: self.atomics };
             }
         }
 
@@ -258,11 +263,11 @@ impl<'a> Memory<'a> {
                 *arrival = done;
             }
         }
-        let needless = (time - now) * bottleneck.wastefulness();
+        let needless = (time - now) * slowest.queue.wastefulness();
         let mut parts = [
             Blame { site, cause: Cause::MemoryLatency, cycles: done - time },
-            Blame { site, cause: queued_for, cycles: time - now - needless },
-            Blame { site: bottleneck.waster, cause: Cause::Uncoalesced, cycles: needless },
+            Blame { site, cause: slowest.cause, cycles: time - now - needless },
+            Blame { site: slowest.queue.waster, cause: Cause::Uncoalesced, cycles: needless },
         ];
         if buffer == Some(Line::SCRATCH) {
             parts = parts.map(|part| Blame { site, cause: Cause::Spills, ..part });

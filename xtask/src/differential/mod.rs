@@ -26,14 +26,25 @@ const SOURCES: &str = "xtask/programs/differential";
 /// With these, the source has one meaning.
 const SEMANTICS: [&str; 5] = ["-std=c++20", "-fwrapv", "-ffp-contract=off", "-fno-strict-aliasing", "-w"];
 
-/// A GPU, and the hosts that its code can be translated for.
-type Gpu = (&'static str, &'static [&'static str]);
+#[derive(Clone, Copy)]
+struct Gpu {
+    name: &'static str,
+    /// Those that its code can be translated for.
+    hosts: &'static [&'static str],
+}
+
+const fn without_hosts(name: &'static str) -> Gpu {
+    Gpu { name, hosts: &[] }
+}
 
 /// A seed takes one GPU from each row.
 const GPUS: [&[Gpu]; 3] = [
-    &[("gfx950", &["gfx942", "gfx1100", "gfx1201"]), ("gfx942", &["gfx1100", "gfx1201"])],
-    &[("gfx1100", &[]), ("gfx1151", &[]), ("gfx90a", &[])],
-    &[("gfx1201", &[]), ("gfx1200", &[]), ("gfx1250", &[])],
+    &[
+        Gpu { name: "gfx950", hosts: &["gfx942", "gfx1100", "gfx1201"] },
+        Gpu { name: "gfx942", hosts: &["gfx1100", "gfx1201"] },
+    ],
+    &[without_hosts("gfx1100"), without_hosts("gfx1151"), without_hosts("gfx90a")],
+    &[without_hosts("gfx1201"), without_hosts("gfx1200"), without_hosts("gfx1250")],
 ];
 const WAYS_TO_RUN: [&str; 6] = [
     "--engine=interpreter",
@@ -117,7 +128,7 @@ impl Case<'_> {
     fn run(&mut self) -> Result<()> {
         let host = self.build_host()?;
         for row in GPUS {
-            let (gpu, hosts) = pick(&mut self.rng, row);
+            let Gpu { name: gpu, hosts } = pick(&mut self.rng, row);
             let object = self.build_kernel(gpu)?;
             for flags in WAYS_TO_RUN {
                 self.compare(&host, &object, gpu, flags)?;

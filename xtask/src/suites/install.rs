@@ -80,8 +80,7 @@ fn carries_nothing_newer(wavetank: &Path) -> Result<()> {
 fn lint_workflows() -> Result<&'static str> {
     let prefix = tools::cache("actionlint")?.join("env");
     if !prefix.exists() {
-        let create = ["create", "--yes", "--quiet", "-c", "conda-forge", "-p"];
-        output(Command::new("micromamba").args(create).arg(&prefix).args(["actionlint", "shellcheck"]))?;
+        tools::conda_create(&prefix, &["actionlint", "shellcheck"])?;
     }
     let guide = fs::read_to_string(tools::root().join("docs/guides/triton-in-ci.md"))?;
     let example =
