@@ -1,4 +1,4 @@
-//! The suites of libraries of Triton kernels, each from a checkout that the user names.
+//! The pytest suites of libraries of Triton kernels and of tinygrad, each from a checkout that the user names.
 
 use std::{
     collections::BTreeMap,
@@ -94,7 +94,23 @@ pub const AITER: Library = Library {
     ],
 };
 
-pub const LIBRARIES: [Library; 9] = [
+/// Each case runs a few instructions on the GPU and on tinygrad's emulator, compares the registers, and asserts some values.
+const TINYGRAD: Library = Library {
+    name: "outside-tinygrad-rdna3",
+    variable: "WAVETANK_TEST_TINYGRAD_SOURCE",
+    repository: "tinygrad/tinygrad",
+    commit: "a9069c177a",
+    sources: &["."],
+    arguments: &["-ptinygrad_hardware", "test/amd/hw", "--ignore-glob=*cdna*", "--ignore-glob=*rdna4*"],
+    gpu: "gfx1100",
+    settings: &[("USE_HW", "1")],
+    own_faults: &[
+        OwnFault { symptom: "test_v_interp_p10_", cause: "it interpolates, which is for graphics" },
+        OwnFault { symptom: "test_row_bcast15_", cause: "it has a DPP control that RDNA lacks" },
+    ],
+};
+
+pub const LIBRARIES: [Library; 12] = [
     Library {
         name: "outside-fla",
         variable: "WAVETANK_TEST_FLA_SOURCE",
@@ -201,6 +217,19 @@ pub const LIBRARIES: [Library; 9] = [
             OwnFault { symptom: "test_runtime_scaled_upcast_fp", cause: "Triton 3.8 picks other lanes' scales" },
         ],
         ..TRITON
+    },
+    TINYGRAD,
+    Library {
+        name: "outside-tinygrad-rdna4",
+        arguments: &["-ptinygrad_hardware", "test/amd/hw/test_rdna4_permlane_var.py"],
+        gpu: "gfx1201",
+        ..TINYGRAD
+    },
+    Library {
+        name: "outside-tinygrad-cdna",
+        arguments: &["-ptinygrad_hardware", "test/amd/hw/test_cdna_sdwa.py", "test/amd/hw/test_cdna_vop3.py"],
+        gpu: "gfx950",
+        ..TINYGRAD
     },
 ];
 

@@ -135,6 +135,8 @@ impl Entry {
             if self.architected_ids { [shape, z << 16 | y & 0xffff, 0, x, 0, 0] } else { [0, 0, x, y, z, 0] };
         wave.scalars[usize::from(slot::TTMP) + 6..][..6].copy_from_slice(&temporaries);
         wave.set_scalar(slot::CLUSTER, status);
+        // Registers keep what an earlier wave left, but SCC is a status bit, which a GPU clears.
+        wave.set_scalar(slot::SCC, 0);
     }
 
     /// The scalars that tell wave `number` of `count` from the others, besides EXEC.

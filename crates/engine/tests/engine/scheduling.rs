@@ -33,6 +33,18 @@ fn work_item_ids_are_packed_and_the_last_workgroup_may_be_partial() {
     assert_eq!(stored[1 + 90..][..3], [0, 1, 1 << 10]);
 }
 
+/// Most of tinygrad's hardware-comparison cases expect this.
+#[test]
+fn a_wave_starts_with_scc_clear() {
+    let machine = machine(
+        "s_cselect_b32 s4, 1, 2; s_lshl_b32 s3, s2, 2; v_mov_b32 v1, s3; v_mov_b32 v2, s4
+        global_store_dword v1, v2, s[0:1]; s_cmp_eq_u32 0, 0; s_endpgm",
+        5000,
+    );
+    assert_eq!(finish_on(1, machine.dispatch(5000, 128)), Outcome::Completed);
+    assert_eq!(words(&machine.read(DATA)), [2; 5000]);
+}
+
 #[test]
 fn each_workgroup_loads_into_its_own_lds() {
     let machine = machine(
