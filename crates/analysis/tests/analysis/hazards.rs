@@ -108,6 +108,17 @@ fn rdna3_tells_the_halves_of_a_register_apart() {
     assert_eq!(users.map(after_exp), [1, 0, 0, 1]);
 }
 
+/// LLVM 22 has the first of these in `__ocml_asin_2f16`, with no wait.
+#[test]
+fn a_mixed_product_does_not_read_the_half_that_it_replaces() {
+    let count = |user| {
+        let text = format!("v_mul_f16 v1.h, v0.h, v0.h; s_mov_b64 exec, -1; v_mov_b32 v2, 0; {user}");
+        broken(&kernel_in(Gfx1100, WaveSize::Wave64, &text), REQUIRED).len()
+    };
+    let users = ["v_fma_mixhi_f16 v1, v3, v2, s2", "v_fma_mixlo_f16 v1, v3, v2, s2", "v_fma_mixhi_f16 v1, v1, v2, s2"];
+    assert_eq!(users.map(count), [0, 1, 1]);
+}
+
 #[test]
 fn rdna3_masks_matter_only_in_a_wave64() {
     let text = "v_cndmask_b32 v0, v1, v2, s[2:3]; s_mov_b32 s2, 0; s_mov_b32 s4, s2";

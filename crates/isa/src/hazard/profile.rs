@@ -11,7 +11,7 @@ use crate::{
     operand::{Element, Encoding, Field, Role, Special, Value},
     operation::{Barrier, Class, Flow, Form, Opcode, Shuffle, Space, Unit, Verb},
     table::implicit,
-    target::{Generation, Target},
+    target::{Family, Generation, Target},
 };
 
 /// The kinds of instruction that rules tell apart, as bits. An instruction has several.
@@ -135,8 +135,9 @@ pub mod usage {
     pub const ZERO_TEST: u16 = 1 << 9;
 }
 
-/// A bit for the low half of a register, and one for the high.
-const BOTH_HALVES: u8 = 3;
+const LOW_HALF: u8 = 1;
+const HIGH_HALF: u8 = 2;
+const BOTH_HALVES: u8 = LOW_HALF | HIGH_HALF;
 const MODE: u16 = 1;
 const TRAPSTS: u16 = 3;
 const VSKIP_BIT: i32 = 28;
@@ -344,11 +345,18 @@ impl Profile {
     }
 
     fn add_halves(&mut self, inst: &Inst) {
-        let halves = |role| inst.half(role).map_or(BOTH_HALVES, |is_high| 1 << u8::from(is_high));
+        let named = |role| inst.half(role).map_or(BOTH_HALVES, |is_high| if is_high { HIGH_HALF } else { LOW_HALF });
+        // Where halves are registers of their own, a mixed product takes only the half of its result that it keeps.
+        let has_halves = inst.target().info().family != Family::Gfx9;
+        let halves = |role| match (role, inst.opcode()) {
+            (Role::Dst, Opcode::VFmaMixloF16) if has_halves => HIGH_HALF,
+            (Role::Dst, Opcode::VFmaMixhiF16) if has_halves => LOW_HALF,
+            _ => named(role),
+        };
         let registers =
             || inst.operands().filter_map(|(role, operand)| Some((role, RegisterRange::of_operand(operand)?)));
         let reads_result = self.takes_result();
-        self.halves_written = if self.opcode.verb() == Some(Verb::Swap) { BOTH_HALVES } else { halves(Role::Dst) };
+        self.halves_written = if self.opcode.verb() == Some(Verb::Swap) { BOTH_HALVES } else { named(Role::Dst) };
         for (_, register) in
             registers().filter(|&(role, register)| register.file() == file::VECTOR && halves(role) != BOTH_HALVES)
         {
