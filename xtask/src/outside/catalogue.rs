@@ -90,8 +90,8 @@ const ROCSOLVER: Suite = Suite {
     programs: |setup, _, _| {
         Ok(vec![Program::google_test(setup.install.path("usr/libexec/rocm/librocsolver0-tests/rocsolver-test"))])
     },
-    // The rest are its nightly tests.
-    includes: |name| name.starts_with("checkin_"),
+    // The rest are its nightly tests. Debian does not ship the matrices of the sparse ones.
+    includes: |name| name.starts_with("checkin_") && !name.contains("/CSRRF_"),
     ..USUAL
 };
 
