@@ -210,7 +210,8 @@ impl Memory {
         let pages = self.pages(size, kind)?;
         let host = pages.start();
         let address = if is_hidden { self.spare_address(size)? } else { host as u64 };
-        let is_unset = matches!(kind, MemoryKind::Device | MemoryKind::Heap);
+        // Flags ask for fine-grained memory, which the host can write unseen.
+        let is_unset = matches!(kind, MemoryKind::Device | MemoryKind::Heap) && flags == 0;
         Ok(Mapping { address, flags, pages: Some(pages), is_unset, pedigree, gpus, ..Mapping::new(host, size, kind) })
     }
 

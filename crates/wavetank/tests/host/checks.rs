@@ -57,6 +57,25 @@ fn a_site_is_reported_once_with_its_count() {
     assert_eq!(read(&sarif)["runs"][0]["results"][1]["ruleId"], "uninitialised");
 }
 
+/// RCCL sets its flags like this.
+#[test]
+fn fine_grained_memory_that_the_host_has_written_is_set() {
+    let outcome = guest("--check", || {
+        const FINE_GRAINED: u64 = 1;
+        const UNCACHED: u64 = 3;
+        let kernels = Kernels::load();
+        let sum = upload(&[1]);
+        for flags in [FINE_GRAINED, UNCACHED] {
+            let addend = get!(hipExtMallocWithFlags(4, flags));
+            // SAFETY: the host can reach such memory, and no kernel runs.
+            unsafe { (addend as *mut u32).write(10) };
+            kernels.launch("add", 0, &[sum, sum, addend]);
+        }
+        assert_eq!(download::<1>(sum), [21]);
+    });
+    assert_mentions(outcome.exits_with(0), &["0 findings"]);
+}
+
 #[test]
 fn notes_and_checks_that_are_off_fail_nothing() {
     assert_mentions(
