@@ -32,7 +32,7 @@ pub fn run(session: &mut Session, choice: &Choice) -> Result<()> {
     let path = with.link_with(&object, "rccl", &["-lamdhip64".as_ref(), &library])?;
     for stack in [None, Some("--rocm")] {
         for gpus in ["2", "8"].into_iter().take(if session.full { 2 } else { 1 }) {
-            let flags: Vec<_> = ["--gpus", gpus].into_iter().chain(stack).collect();
+            let flags: Vec<_> = ["--gpus", gpus].into_iter().chain(stack).chain(choice.flags()).collect();
             let setup = Setup { wavetank: &wavetank, install: &install, gpu, flags: &flags };
             // Under AMD's HIP each process unpacks RCCL's code for itself, which takes 3 GB.
             let processes = Some((gpus, "several processes")).filter(|_| stack.is_none() || gpus == "2");

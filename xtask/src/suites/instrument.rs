@@ -23,6 +23,9 @@ const GPUS: [(&str, u32); 8] = [
     ("gfx1250", 32),
 ];
 
+/// With a probe in it, the checker does not take this kernel's loop for a poll, and so misses the order that it gives.
+const HIDDEN_POLL: &str = "missing-wait lds_barrier\nlds-race lds_barrier\n";
+
 /// Runs the corpus's cases under `wavetank run` with `flags`, and returns its two outputs.
 type Cases<'a> = dyn Fn(&[&str]) -> Result<(String, String)> + 'a;
 
@@ -38,10 +41,16 @@ fn is_unchanged(cases: &Cases, gpu: &str, lanes: u32, folder: &Path) -> Result<S
     clang.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={gpu}"), "-nogpulib", "-O2", "-c"]);
     let (wave_flag, suffix) = if lanes == 64 { ("-mwavefrontsize64", "+wave64") } else { ("-mno-wavefrontsize64", "") };
     output(clang.args([wave_flag, &format!("-DWAVE={lanes}")]).arg(source).arg("-o").arg(&probe))?;
+    let suppressions = folder.join("suppressions.txt");
+    fs::write(&suppressions, HIDDEN_POLL)?;
+    let clobbering = [
+        "--check",
+        &format!("--suppressions={}", suppressions.display()),
+        "--at=memory",
+        &format!("--instrument={}{suffix}", probe.display()),
+    ];
     let plain = cases(&[])?.0;
-    for flags in
-        [&["--check", "--at=memory", &format!("--instrument={}{suffix}", probe.display())][..], &["--instrument=trace"]]
-    {
+    for flags in [&clobbering[..], &["--instrument=trace"]] {
         ensure!(cases(flags)?.0 == plain, "{flags:?} changes an output");
     }
     Ok(plain.lines().last().unwrap_or_default().to_owned())
