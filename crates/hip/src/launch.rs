@@ -48,7 +48,9 @@ pub fn on_stream(device: DeviceRef, stub: Address, stream: Handle) -> Result<Fun
     by_stub(stream::find(device, stream).map_or(device, |stream| stream.device), stub)
 }
 
+/// `current` is the GPU for which the launch is made.
 pub fn submit(
+    current: DeviceRef,
     stream: Stream,
     function: &Function,
     shape: Shape,
@@ -57,6 +59,12 @@ pub fn submit(
 ) -> Result {
     if capture::add(stream.id, || Action::kernel(handle_of(function), function, shape, arguments))? {
         return Ok(());
+    }
+    let owner = stream.device.ordinal();
+    let current = current.ordinal();
+    if owner != current {
+        let cause = format!("the stream is GPU {owner}'s, but GPU {current} is current; call hipSetDevice first");
+        return Err(Code::INVALID_HANDLE.because(cause));
     }
     let origin = Origin { call: caller::call_site(), views: adapter::operators::views(), multi_grid };
     let launch = stream.device.prepare(function, shape, arguments, origin)?;
@@ -72,7 +80,7 @@ fn launch(
     stream: Handle,
 ) -> Result {
     with_arguments(function, parameters, extra, |arguments| {
-        submit(stream::find(device, stream)?, function, shape, arguments, None)
+        submit(device, stream::find(device, stream)?, function, shape, arguments, None)
     })
 }
 
@@ -286,6 +294,7 @@ pub fn by_pointer(device: DeviceRef, stub: Address) -> Result {
     let Pending { grid, block, lds, stream, arguments, .. } = take_pending()?;
     let function = on_stream(device, stub, stream)?;
     submit(
+        device,
         stream::find(device, stream)?,
         &function,
         Shape::new(grid.0, block.0, lds),

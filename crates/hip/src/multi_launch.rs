@@ -79,7 +79,7 @@ fn launch_all(parts: &[Part], flags: u32) -> Result {
     for (part, grid) in parts.iter().zip(MultiGrid::of_all(first.stream.device, &shapes)?) {
         let grid = part.shape.cooperative.then_some(grid);
         with_arguments(&part.function, part.parameters, None, |arguments| {
-            submit(part.stream, &part.function, part.shape, arguments, grid)
+            submit(part.stream.device, part.stream, &part.function, part.shape, arguments, grid)
         })?;
     }
     wait_unless(NO_WAIT_AFTER)

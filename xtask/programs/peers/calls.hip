@@ -33,6 +33,38 @@ __global__ void swap_between_grids(int *values, int *seen) {
     seen[rank] = values[__ockl_multi_grid_size() - 1 - rank];
 }
 
+__global__ void idle() {}
+
+// Work for a stream of GPU 0, while GPU 1 is current.
+static void foreign_stream() {
+    const void *kernel = reinterpret_cast<const void *>(idle);
+    int *buffer = zeros_on(0, 2);
+    hipStream_t stream = nullptr;
+    hipFunction_t functions[2];
+    OK(hipStreamCreate(&stream));
+    for (int gpu = 0; gpu < 2; gpu++) {
+        OK(hipSetDevice(gpu));
+        OK(hipGetFuncBySymbol(&functions[gpu], kernel));
+    }
+    SHOW(hipLaunchKernel(kernel, 1, 1, nullptr, 0, stream));
+    SHOW(hipExtLaunchKernel(kernel, 1, 1, nullptr, 0, stream, nullptr, nullptr, 0));
+    SHOW(hipLaunchCooperativeKernel(kernel, 1, 1, nullptr, 0, stream));
+    for (hipFunction_t function : functions) {
+        SHOW(hipModuleLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, nullptr, nullptr));
+        SHOW(hipModuleLaunchCooperativeKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, nullptr));
+    }
+    const hipLaunchConfig_t config{1, 1, 0, stream, nullptr, 0};
+    SHOW(hipLaunchKernelExC(&config, kernel, nullptr));
+    SHOW(hipMemsetAsync(buffer, 0, sizeof(int), stream));
+    SHOW(hipMemcpyAsync(buffer + 1, buffer, sizeof(int), hipMemcpyDeviceToDevice, stream));
+
+    hipGraph_t graph = nullptr;
+    SHOW(hipStreamBeginCapture(stream, hipStreamCaptureModeRelaxed));
+    SHOW(hipLaunchKernel(kernel, 1, 1, nullptr, 0, stream));
+    SHOW(hipStreamEndCapture(stream, &graph));
+    SHOW(hipStreamSynchronize(stream));
+}
+
 static void codes() {
     int value = 0;
     int *first = zeros_on(0, 1);
@@ -85,6 +117,7 @@ static void codes() {
     SHOW(hipIpcCloseMemHandle(nullptr));
     SHOW(hipIpcGetEventHandle(&event, events[0]));
     SHOW(hipFree(first));
+    foreign_stream();
 }
 
 static void buses() {
