@@ -26,7 +26,9 @@ use crate::{
 
 pub const VRAM: u32 = 1;
 const USER_POINTER: u32 = 4;
-pub const UNCACHED: u32 = 1 << 25;
+/// What AMD's HIP asks for to get `hipDeviceMallocUncached`, where a GPU has it.
+const EXTENDED_COHERENCE: u32 = 1 << 24;
+const UNCACHED: u32 = 1 << 25;
 const PAGE: u64 = 4096;
 const FILE_SIZE: u64 = 1 << 62;
 /// The file starts with the doorbells. Each GPU sees the same ones, because no two queues have one id.
@@ -172,7 +174,7 @@ impl Memory {
             backing,
             vram_of,
             is_internal: false,
-            is_uncached: flags & UNCACHED != 0,
+            is_uncached: flags & (UNCACHED | EXTENDED_COHERENCE) != 0,
             is_shared: false,
             owners: 1,
             allocation: None,

@@ -52,10 +52,22 @@ __global__ void count(int *counter) {
     __hip_atomic_fetch_add(counter, 1, __ATOMIC_RELAXED, kScope);
 }
 
+// A kernel goes only into a stream of the current GPU.
+template <class Launch>
+void on_first_gpu(const Launch &launch) {
+    OK(hipSetDevice(0));
+    launch();
+    OK(hipGetLastError());
+    OK(hipSetDevice(1));
+}
+
 int main(int argc, char **argv) {
     EXPECT(argc == 2);
     const std::string way = argv[1];
     int *values = zeros_on(0, kCount);
+    if (way == "uncached") {
+        OK(hipExtMallocWithFlags(reinterpret_cast<void **>(&values), kCount * sizeof(int), hipDeviceMallocUncached));
+    }
     OK(hipDeviceEnablePeerAccess(1, 0));
     hipStream_t sender = nullptr;
     hipEvent_t event = nullptr;
@@ -66,7 +78,7 @@ int main(int argc, char **argv) {
     OK(hipDeviceEnablePeerAccess(0, 0));
 
     if (way == "event" || way == "no-event" || way == "copy-without-event") {
-        produce<<<1, kCount, 0, sender>>>(values);
+        on_first_gpu([&] { produce<<<1, kCount, 0, sender>>>(values); });
         OK(hipEventRecord(event, sender));
         if (way == "event") OK(hipStreamWaitEvent(nullptr, event, 0));
         if (way == "copy-without-event") OK(hipMemcpyPeerAsync(out, 1, values, 0, kCount * sizeof(int)));
@@ -74,28 +86,29 @@ int main(int argc, char **argv) {
     } else if (way == "flag-between-launches" || way == "written-flag") {
         receive<kNone><<<1, 1>>>(nullptr, flag, out);
         consume<<<1, kCount>>>(values, out);
-        produce<<<1, kCount, 0, sender>>>(values);
+        on_first_gpu([&] { produce<<<1, kCount, 0, sender>>>(values); });
         if (way == "written-flag") OK(hipStreamWriteValue32(sender, flag, 1, 0));
-        if (way != "written-flag") send<kNone><<<1, 1, 0, sender>>>(nullptr, flag);
+        if (way != "written-flag") on_first_gpu([&] { send<kNone><<<1, 1, 0, sender>>>(nullptr, flag); });
     } else if (way == "counter" || way == "half-counted") {
         receive<<<1, kCount>>>(values, flag, out, way == "counter" ? 2 : 1);
-        send_halves<<<way == "counter" ? 2 : 1, kCount / 2, 0, sender>>>(values, flag);
-        if (way != "counter") produce<<<1, kCount, 0, sender>>>(values);
+        on_first_gpu([&] { send_halves<<<way == "counter" ? 2 : 1, kCount / 2, 0, sender>>>(values, flag); });
+        if (way != "counter") on_first_gpu([&] { produce<<<1, kCount, 0, sender>>>(values); });
     } else if (way == "atomics" || way == "narrow-atomics") {
         const auto kernel = way == "atomics" ? count<kSystem> : count<kDevice>;
         kernel<<<1, 1>>>(flag);
-        kernel<<<1, 1, 0, sender>>>(flag);
+        on_first_gpu([&] { kernel<<<1, 1, 0, sender>>>(flag); });
     } else {
         auto receiver = receive<>;
-        if (way == "no-acquire") receiver = receive<kNone>;
+        if (way == "no-acquire" || way == "uncached") receiver = receive<kNone>;
         if (way == "narrow-acquire") receiver = receive<kNarrow>;
         if (way == "narrow-load") receiver = receive<kWide, kDevice>;
         auto transmitter = send<>;
+        if (way == "uncached") transmitter = send<kNone>;
         if (way == "narrow-release") transmitter = send<kNarrow>;
         if (way == "narrow-store") transmitter = send<kWide, kDevice>;
         if (way == "no-barrier") transmitter = send<kWide, kSystem, false>;
         receiver<<<1, kCount>>>(values, flag, out, 1);
-        transmitter<<<1, kCount, 0, sender>>>(values, flag);
+        on_first_gpu([&] { transmitter<<<1, kCount, 0, sender>>>(values, flag); });
     }
     OK(hipStreamSynchronize(sender));
     std::printf("the last value is %d\n", value_at(out + kCount - 1));

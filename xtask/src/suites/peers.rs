@@ -26,7 +26,8 @@ const FAILING_SCENES: [(&str, &[&str]); 4] = [
     ("stale-handle", &["hipIpcOpenMemHandle"]),
 ];
 
-const RIGHT_WAYS: [&str; 6] = ["right", "event", "flag-between-launches", "written-flag", "counter", "atomics"];
+const RIGHT_WAYS: [&str; 7] =
+    ["right", "event", "flag-between-launches", "written-flag", "counter", "atomics", "uncached"];
 /// Each with a part of its report, and how many of [`GPUS`] have other code for it than for the right way.
 const WRONG_WAYS: [(&str, &str, usize); 10] = [
     ("no-event", "and nothing orders them", GPUS.len()),
@@ -135,6 +136,8 @@ pub fn run(session: &mut Session) -> Result<()> {
     for (index, gpu) in GPUS.into_iter().enumerate() {
         session.record(format!("ordering on {gpu}"), programs.orderings(&ordering, index));
     }
+    let mut uncached = programs.run(GPUS[0], &["--check", "--rocm"], &ordering, "uncached");
+    session.record("uncached memory with --rocm", prints(&mut uncached, true, &["0 findings"]));
     let example = programs.build("examples/peers/all_reduce.hip", &[GPU])?;
     session.record("the all-reduce example", programs.example(&example));
     let sources =
