@@ -1,7 +1,7 @@
 """A pytest plugin that lets tinygrad's hardware-comparison cases take wavetank for their GPU.
 
-They ask for tinygrad's `AMD` device, which drives the kernel's driver itself. They get its `HIP` device instead, with the
-two attributes of the other that they use.
+They ask for tinygrad's `AMD` device, which drives the kernel's driver itself. They get its `HIP` device instead,
+with the two attributes of the other that they use.
 """
 
 import os
