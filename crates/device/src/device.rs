@@ -493,6 +493,11 @@ impl Device {
         self.listener().finding(finding);
     }
 
+    /// Whether the host's page at `address` is the machine's own: that of an allocation, its margin, or a freed one.
+    pub fn owns_page_at(&self, address: u64) -> bool {
+        self.memory.has_pages_at(address)
+    }
+
     /// Whether `address` was lately in an allocation, and now is in none.
     pub fn was_freed(&self, address: u64) -> bool {
         self.find(address).is_none() && self.memory.freed_at(address).is_some()

@@ -42,7 +42,7 @@ pub fn forget(allocation: &Allocation) {
 fn with_pages<R>(device: DeviceRef, address: Address, size: u64, act: impl FnOnce(&mut [Page]) -> R) -> Result<R> {
     require(size > 0)?;
     let Some(found) = device.find(address) else {
-        require(pointer::is_host_memory(address, size))?;
+        require(pointer::is_host_memory(device, address, size))?;
         return Ok(act(&mut []));
     };
     let offset = address - found.address;

@@ -92,7 +92,7 @@ pub fn place(device: DeviceRef, layout: Layout, extent: [u64; 3], must_be_alloca
     if let Some(place) = placed? {
         return Ok(place);
     }
-    if must_be_allocated || !pointer::is_host_memory(layout.address, layout.span(extent)?) {
+    if must_be_allocated || !pointer::is_host_memory(device, layout.address, layout.span(extent)?) {
         if device.was_freed(layout.address) {
             let action = "a copy or a fill uses a buffer that has been freed";
             device.report_misuse(Kind::UseAfterFree, action, "free it later", layout.address, caller::native());
@@ -364,7 +364,7 @@ impl Typed {
         let address = match self.memory_type {
             pointer::HOST => self.on_host,
             pointer::DEVICE | pointer::MANAGED | UNIFIED => self.on_device,
-            ARRAY => return Err(not_supported("for an array")),
+            ARRAY if self.array != 0 => return Err(not_supported("for an array")),
             _ => return Err(Code::INVALID_VALUE.into()),
         };
         require(address != 0)?;

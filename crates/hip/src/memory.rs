@@ -125,9 +125,11 @@ pub fn register(device: DeviceRef, address: Address, size: u64, flags: u32) -> R
     restrictions::check_unsafe_call()?;
     const KNOWN_FLAGS: u32 = 0x8000_000f;
     require(flags & !KNOWN_FLAGS == 0)?;
-    require(size > 0 && pointer::is_host_memory(address, size))?;
+    require(size > 0)?;
+    let known = device.find(address);
+    require(known.is_some() || pointer::is_host_memory(device, address, size))?;
     // AMD's runtime lets a range be registered again.
-    let earlier = device.find(address).filter(|found| found.kind == MemoryKind::Registered);
+    let earlier = known.filter(|found| found.kind == MemoryKind::Registered);
     if earlier.is_some_and(|earlier| earlier.address == address && earlier.size == size) {
         return Ok(());
     }

@@ -33,8 +33,8 @@ pub fn is_mapped(address: Address, size: u64) -> bool {
 }
 
 /// Whether a range that is in no allocation is the program's own memory.
-pub fn is_host_memory(address: Address, size: u64) -> bool {
-    is_mapped(address, size) && !virtual_memory::is_reserved(address, size)
+pub fn is_host_memory(device: DeviceRef, address: Address, size: u64) -> bool {
+    is_mapped(address, size) && !device.owns_page_at(address) && !virtual_memory::is_reserved(address, size)
 }
 
 fn find(device: DeviceRef, address: Address) -> Result<Arc<Allocation>> {

@@ -354,6 +354,11 @@ impl Memory {
         own.filter(|found| found.retire()).for_each(|allocation| self.free(&allocation));
     }
 
+    /// Whether `address` lies in pages that were taken for an allocation, live or freed.
+    pub fn has_pages_at(&self, address: u64) -> bool {
+        self.common.source.holds(address)
+    }
+
     /// The latest freed allocation that held `address`.
     pub fn freed_at(&self, address: u64) -> Option<Freed> {
         lock(&self.common.freed).iter().find(|freed| address.wrapping_sub(freed.address) < freed.size).cloned()

@@ -28,9 +28,12 @@ const PLACES_TRIED: usize = 64;
 /// How many others of its size are freed before an address is used again, so that a stale pointer goes on faulting.
 const QUARANTINE: usize = 256;
 
-/// Where pages come from. It holds the addresses of small freed allocations, by length.
+/// Where pages come from.
 #[derive(Debug, Default)]
 pub struct PageSource {
+    /// The length of each of its mappings, by address, whether it is in use or kept.
+    mapped: Mutex<BTreeMap<usize, usize>>,
+    /// The addresses of small freed allocations, by length.
     kept: Mutex<BTreeMap<usize, VecDeque<usize>>>,
 }
 
@@ -44,7 +47,16 @@ impl PageSource {
             lock(&self.kept).get_mut(&length).filter(|kept| kept.len() > QUARANTINE).and_then(VecDeque::pop_front);
         let mut places = places.take(if is_small { 0 } else { PLACES_TRIED });
         let start = kept.or_else(|| places.find_map(|place| map(Some(place), length))).or_else(|| map(None, length))?;
-        Some(Pages { start, length, source: is_small.then(|| self.clone()), is_shared: false.into() })
+        lock(&self.mapped).insert(start, length);
+        Some(Pages { start, length, source: Some(self.clone()), is_reusable: is_small.into() })
+    }
+
+    /// Whether `address` lies in its pages, which include the gap after each allocation.
+    pub fn holds(&self, address: u64) -> bool {
+        let address = address as usize;
+        let mapped = lock(&self.mapped);
+        let below = mapped.range(..=address).next_back();
+        below.is_some_and(|(start, &length)| address - start < length)
     }
 }
 
@@ -80,15 +92,15 @@ pub struct Pages {
     start: usize,
     length: usize,
     source: Option<Arc<PageSource>>,
-    /// A file has taken their place, so the addresses cannot be used again as they are.
-    is_shared: AtomicBool,
+    /// They are small, and no file has taken their place, so the source can keep them for another allocation.
+    is_reusable: AtomicBool,
 }
 
 impl Pages {
     /// # Safety
     /// The bytes must be a mapping that nothing else owns.
     pub unsafe fn adopt(start: *mut u8, length: usize) -> Self {
-        Self { start: start as usize, length, source: None, is_shared: false.into() }
+        Self { start: start as usize, length, source: None, is_reusable: false.into() }
     }
 
     pub fn start(&self) -> *mut u8 {
@@ -98,7 +110,7 @@ impl Pages {
     /// Maps `file` over the first of them.
     pub fn replace_with(&self, file: &SharedFile) -> io::Result<()> {
         assert!(file.size() <= self.length as u64, "the file is no longer than the pages");
-        self.is_shared.store(true, Relaxed);
+        self.is_reusable.store(false, Relaxed);
         // SAFETY: the range is this value's own, and only raw pointers reach it.
         unsafe { file.map(self.start(), libc::MAP_FIXED).map(drop) }
     }
@@ -123,15 +135,17 @@ impl Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        // SAFETY: the mapping is this value's own, and nothing refers to it any more.
-        unsafe {
-            match self.source.as_ref().filter(|_| !self.is_shared.load(Relaxed)) {
-                Some(source) if libc::madvise(self.start().cast(), self.length, libc::MADV_DONTNEED) == 0 => {
-                    lock(&source.kept).entry(self.length).or_default().push_back(self.start);
-                }
-                _ => _ = libc::munmap(self.start().cast(), self.length),
+        if let Some(source) = &self.source {
+            // SAFETY: the mapping is this value's own, and nothing refers to it any more.
+            let empty = || unsafe { libc::madvise(self.start().cast(), self.length, libc::MADV_DONTNEED) } == 0;
+            if self.is_reusable.load(Relaxed) && empty() {
+                lock(&source.kept).entry(self.length).or_default().push_back(self.start);
+                return;
             }
+            lock(&source.mapped).remove(&self.start);
         }
+        // SAFETY: as above.
+        unsafe { libc::munmap(self.start().cast(), self.length) };
     }
 }
 

@@ -103,6 +103,27 @@ fn copies_and_fills_stay_inside_their_allocations() {
 }
 
 #[test]
+fn a_pointer_beside_a_buffer_or_into_a_freed_one_is_not_host_memory() {
+    const INFERRED: i32 = 4;
+    guest("", || {
+        let mut word = 0u32;
+        for size in [36u64, 3 << 20] {
+            let buffers = [get!(hipMalloc(size)), get!(hipHostMalloc(size, 0)), get!(hipMallocManaged(size, 1))];
+            for buffer in buffers {
+                ok!(hipMemcpy(buffer + size - 4, &word, 4, INFERRED));
+                for stray in [buffer + size, buffer + size + 8192] {
+                    assert_eq!(code!(hipMemcpy(stray, &word, 4, INFERRED)), 1);
+                    assert_eq!(code!(hipMemcpy(&mut word, stray, 4, INFERRED)), 1);
+                }
+                ok!(hipFree(buffer));
+                assert_eq!(code!(hipMemcpy(buffer, &word, 4, INFERRED)), 1);
+            }
+        }
+    })
+    .exits_with(0);
+}
+
+#[test]
 fn copies_and_fills_reach_past_four_gibibytes() {
     guest("--memory 8G", || {
         let buffer = get!(hipMalloc(5u64 << 30));
