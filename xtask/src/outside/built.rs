@@ -5,7 +5,7 @@ use std::{
     env,
     fmt::Write as _,
     fs,
-    os::unix::fs::PermissionsExt,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -103,9 +103,15 @@ fn run_program(setup: &Setup, path: &Path, argument: Option<String>, seconds: u3
     command.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
     // Some cases take all the memory that the device says that it has.
     command.env("WAVETANK_MEMORY", "4G").current_dir(path.parent().context("a file has a folder")?);
-    let ran = command.stdin(Stdio::null()).output()?;
-    let text = String::from_utf8_lossy(&[ran.stdout, ran.stderr].concat()).into_owned();
-    let verdict = match ran.status.code() {
+    // A failing case can leave children waiting, which would hold a pipe open for ever.
+    let log = tempfile::NamedTempFile::new()?;
+    command.stdin(Stdio::null()).stdout(log.as_file().try_clone()?).stderr(log.as_file().try_clone()?);
+    let mut child = command.process_group(0).spawn()?;
+    let status = child.wait()?;
+    // SAFETY: it only sends a signal, to what is left of the case's own group.
+    unsafe { libc::killpg(child.id().cast_signed(), libc::SIGKILL) };
+    let text = String::from_utf8_lossy(&fs::read(&log)?).into_owned();
+    let verdict = match status.code() {
         Some(0) if text.contains("HIP_SKIP_THIS_TEST") || text.contains("No tests ran") => Verdict::Skipped,
         Some(0) => Verdict::Passed,
         Some(TIMED_OUT) => Verdict::TooSlow,
