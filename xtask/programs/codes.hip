@@ -52,6 +52,8 @@ void devices() {
     SHOW(hipDeviceGetLimit(&size, hipLimitMallocHeapSize));
     SHOW(hipDeviceGetLimit(&size, hipLimitPrintfFifoSize));
     SHOW(hipDeviceGetLimit(&size, hipLimit_t(99)));
+    SHOW(hipDeviceGetLimit(&size, hipLimit_t(-1)));
+    SHOW(hipDeviceSetLimit(hipLimit_t(-1), 1024));
     SHOW(hipDeviceSetLimit(hipLimitStackSize, 2048));
     SHOW(hipDeviceSetLimit(hipLimitStackSize, 1ul << 40));
     SHOW(hipSetDeviceFlags(hipDeviceScheduleYield));
@@ -122,6 +124,18 @@ void copies() {
     SHOW(hipMemcpy2D(data, 4, plain, 8, 8, 4, hipMemcpyHostToDevice));
     SHOW(hipMemcpy2D(data, 16, plain, 8, 0, 4, hipMemcpyHostToDevice));
     SHOW(hipMemcpy2D(data, 2048, plain, 8, 8, 4, hipMemcpyHostToDevice));
+    hip_Memcpy2D row{};
+    row.srcMemoryType = row.dstMemoryType = hipMemoryTypeDevice;
+    row.srcDevice = row.dstDevice = data;
+    row.srcPitch = row.dstPitch = 1024;
+    row.WidthInBytes = 4;
+    row.Height = 1;
+    for (size_t y : {3, 4}) {
+        row.srcY = y;
+        SHOW(hipDrvMemcpy2DUnaligned(&row));
+    }
+    row.srcMemoryType = hipMemoryTypeArray;
+    SHOW(hipDrvMemcpy2DUnaligned(&row));
     SHOW(hipMemcpy3D(nullptr));
     SHOW(hipMemcpyPeer(data, 0, data + 8, 1, 4));
     SHOW(hipMemset(data, 0, 4096));

@@ -21,9 +21,9 @@ use crate::{
 /// HIP 7.2, in the form major * 10^7 + minor * 10^5.
 const VERSION: i32 = 70_200_000;
 // `hipLimit_t`.
-const STACK_SIZE: u32 = 0;
-const HEAP_SIZE: u32 = 2;
-const LAST_LIMIT: u32 = 0x1002;
+const STACK_SIZE: i32 = 0;
+const HEAP_SIZE: i32 = 2;
+const LAST_LIMIT: i32 = 0x1002;
 
 /// As in AMD's runtime, every context is a device's primary one. This is that of the first.
 const FIRST_CONTEXT: Handle = 0x79 << 48;
@@ -141,7 +141,7 @@ pub fn set_device_flags(ordinal: i32, flags: u32) -> Result {
     set_flags(device_at(ordinal)?, flags)
 }
 
-pub fn limit(device: DeviceRef, out: Out<u64>, which: u32) -> Result {
+pub fn limit(device: DeviceRef, out: Out<u64>, which: i32) -> Result {
     match which {
         STACK_SIZE => out.set(device.stack_size().into()),
         HEAP_SIZE => out.set(INITIAL_HEAP_SIZES[device.ordinal()].load(Relaxed)),
@@ -150,7 +150,7 @@ pub fn limit(device: DeviceRef, out: Out<u64>, which: u32) -> Result {
     }
 }
 
-pub fn set_limit(device: DeviceRef, which: u32, value: u64) -> Result {
+pub fn set_limit(device: DeviceRef, which: i32, value: u64) -> Result {
     require(which <= LAST_LIMIT)?;
     if which == HEAP_SIZE {
         require(value < device.config().memory)?;

@@ -65,6 +65,27 @@ static void foreign_stream() {
     SHOW(hipStreamSynchronize(stream));
 }
 
+// An instantiated graph takes the kernel of another graph, which is for the same GPU or for the other.
+static void updates() {
+    hipGraph_t graphs[2] = {};
+    hipGraphNode_t node = nullptr;
+    hipKernelNodeParams launch{};
+    launch.func = reinterpret_cast<void *>(idle);
+    launch.gridDim = launch.blockDim = 1;
+    for (int gpu : {1, 0}) {
+        OK(hipSetDevice(gpu));
+        OK(hipGraphCreate(&graphs[gpu], 0));
+        OK(hipGraphAddKernelNode(&node, graphs[gpu], nullptr, 0, &launch));
+    }
+    hipGraphExec_t exec = nullptr;
+    OK(hipGraphInstantiate(&exec, graphs[0], nullptr, nullptr, 0));
+    for (hipGraph_t graph : graphs) {
+        hipGraphExecUpdateResult verdict;
+        SHOW(hipGraphExecUpdate(exec, graph, &node, &verdict));
+        std::printf("its verdict: %d\n", verdict);
+    }
+}
+
 static void codes() {
     int value = 0;
     int *first = zeros_on(0, 1);
@@ -118,6 +139,7 @@ static void codes() {
     SHOW(hipIpcGetEventHandle(&event, events[0]));
     SHOW(hipFree(first));
     foreign_stream();
+    updates();
 }
 
 static void buses() {

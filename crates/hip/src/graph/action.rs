@@ -102,6 +102,11 @@ impl Action {
         if let Self::Transfer { direction, .. } = self { *direction } else { None }
     }
 
+    /// The GPU that a kernel runs on, which cannot change either.
+    pub fn gpu(&self) -> Option<usize> {
+        if let Self::Kernel(call) = self { Some(call.function.ordinal()) } else { None }
+    }
+
     pub fn manages_memory(&self) -> bool {
         matches!(self, Self::Allocate(_) | Self::Free(_))
     }

@@ -214,6 +214,7 @@ pub fn update(exec: Handle, graph: Handle, error_node: Out<Handle>, verdict: Out
     const SHAPE_CHANGED: u32 = 2;
     const TYPE_CHANGED: u32 = 3;
     const PARAMETERS_CHANGED: u32 = 5;
+    const GPU_CHANGED: u32 = 7;
     verdict.check()?;
     let new = steps_of(graph)?;
     with_exec(exec, |Exec { steps, .. }| {
@@ -224,6 +225,8 @@ pub fn update(exec: Handle, graph: Handle, error_node: Out<Handle>, verdict: Out
                 Some((TYPE_CHANGED, new.node))
             } else if old.action.direction() != new.action.direction() {
                 Some((PARAMETERS_CHANGED, new.node))
+            } else if old.action.gpu() != new.action.gpu() {
+                Some((GPU_CHANGED, new.node))
             } else {
                 None
             }
