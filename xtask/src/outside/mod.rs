@@ -51,7 +51,7 @@ pub struct Choice {
 }
 
 /// The stray loads and the findings that are the suites' own.
-fn suppressions() -> PathBuf {
+pub fn suppressions() -> PathBuf {
     tools::root().join("xtask/outside-suppressions.txt")
 }
 

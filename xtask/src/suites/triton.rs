@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Session, Skip};
 use crate::{
+    outside,
     sample::{self, Outcome},
     tools::{self, output},
     torch_env,
@@ -48,7 +49,9 @@ impl Sample {
 impl Tools {
     fn python(&self) -> Command {
         let mut command = Command::new(&self.wavetank);
-        command.args(["run", "--gpu", &self.gpu, "--timeout", "120", "--"]).arg(&self.python);
+        command.args(["run", "--gpu", &self.gpu, "--timeout", "120"]);
+        command.arg("--suppressions").arg(outside::suppressions());
+        command.arg("--").arg(&self.python);
         command.current_dir(&self.scratch).env("TRITON_CACHE_DIR", &self.scratch);
         command.env("PYTHONPATH", tools::root().join("xtask/programs"));
         command
