@@ -189,3 +189,17 @@ fn half_conversions_round_to_nearest_even() {
     })
     .exits_with(0);
 }
+
+/// AMD's tests of HIP expect these codes.
+#[test]
+fn device_and_pinned_memory_have_no_range_attribute_but_coherency() {
+    guest("", || {
+        const READ_MOSTLY: u64 = 1;
+        const COHERENCY_MODE: u64 = 100;
+        let buffers = [get!(hipMallocManaged(4096, 1)), get!(hipMalloc(4096)), get!(hipHostMalloc(4096, 0))];
+        let ask = |attribute: u64, buffer: u64| code!(hipMemRangeGetAttribute(&mut 0u32, 4, attribute, buffer, 4096));
+        assert_eq!(buffers.map(|buffer| ask(READ_MOSTLY, buffer)), [0, 1, 1]);
+        assert_eq!(buffers.map(|buffer| ask(COHERENCY_MODE, buffer)), [0, 0, 0]);
+    })
+    .exits_with(0);
+}
