@@ -134,6 +134,9 @@ class Sample:
             is_large = self.seconds and any(sign in report.longreprtext for sign in TOO_LARGE)
             self.outcome = "large" if is_large else "failed"
             self.reason = details.reprcrash.message if hasattr(details, "reprcrash") else str(details)
+            # A race can fail the case's own assertion first. The finding is then the cause to go by.
+            for _, findings in report.get_sections("wavetank"):
+                self.reason = f"{findings}\n{self.reason}"
         elif report.skipped:
             self.outcome = "skipped"
             self.reason = details[2] if isinstance(details, tuple) else "expected to fail"

@@ -164,7 +164,7 @@ pub const LIBRARIES: [Library; 12] = [
         own_faults: &[
             OwnFault { symptom: "No module named 'jax'", cause: "it is for a TPU" },
             OwnFault { symptom: "_during_autotuning", cause: "it needs the autotuner, which the sample turns off" },
-            OwnFault { symptom: "[global-race] kernel _helion_backward_kernel", cause: "its workgroups share a tile" },
+            OwnFault { symptom: "[global-race] kernel _helion_backward_kernel", cause: "it races on a carried tensor" },
         ],
     },
     Library {
