@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use wavetank_analysis::{Illegal, illegalities};
 use wavetank_isa::{
-    Inst, Operand, Role, Value,
+    Inst, Opcode, Operand, Role, Value,
     layout::{self, Family},
 };
 
@@ -36,6 +36,12 @@ fn names_second_scalar(inst: &Inst) -> bool {
         && Role::SOURCES.into_iter().filter_map(|role| inst.operand(role)).any(is_scalar_pair)
 }
 
+/// LLVM 22's machine verifier gives gfx1250's 64-bit right shifts one scalar source. Its assembler allows them two.
+fn is_unchecked_shift(inst: &Inst) -> bool {
+    layout::family(inst.target()) == Family::Gfx125
+        && matches!(inst.opcode(), Opcode::VLshrrevB64 | Opcode::VAshrrevI64)
+}
+
 pub fn compare(machine: Machine, seed: u64, full: bool) -> Result<String> {
     let mut rng = Rng::with_seed(seed);
     let mut insts = Vec::new();
@@ -49,6 +55,7 @@ pub fn compare(machine: Machine, seed: u64, full: bool) -> Result<String> {
             // Code generation keeps these operands apart, though the assembler does not insist.
             (Some(Illegal::ResultOverlapsSource(_)), _) => None,
             (Some(Illegal::AddendOverlapsResult(_)), _) if inst.name().ends_with("f8f6f4") => None,
+            (Some(Illegal::ConstantBus { .. }), _) if is_unchecked_shift(inst) => None,
             (None, None) if shares_a_source(inst) || names_its_mask(inst) || names_second_scalar(inst) => None,
             (None, None) => differences.insert(inst.name(), format!("only llvm-mc refuses {inst}")),
             (Some(illegal), Some(_)) => differences.insert(inst.name(), format!("llvm-mc takes {inst}: {illegal}")),
