@@ -143,8 +143,9 @@ pub fn attribute(device: DeviceRef, out: AnyOut, room: usize, attribute: u32, ad
     out.check()?;
     require(room > 0 && room.is_multiple_of(4) && (room == 4 || attribute == ACCESSED_BY))?;
     // Memory that never migrates has only a coherency mode.
-    let stays_put = |found: &Allocation| found.kind.is_on_device() || found.kind == MemoryKind::Host;
-    require(attribute == COHERENCY_MODE || !device.find(address).is_some_and(|found| stays_put(&found)))?;
+    let kind = device.find(address).map(|found| found.kind);
+    let never_migrates = kind.is_some_and(|kind| kind.is_on_device() || kind == MemoryKind::Host);
+    require(attribute == COHERENCY_MODE || !never_migrates)?;
     let pages = with_pages(device, address, size, |pages| pages.to_vec())?;
     require(!pages.is_empty())?;
     let values = match attribute {
